@@ -1,0 +1,1 @@
+//! Swale's resources, their validation, and the plan.

@@ -1,0 +1,1 @@
+//! Drives a resource's tasks on Kafka.

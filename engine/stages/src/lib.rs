@@ -1,0 +1,1 @@
+//! The stages and the task that drives them, with no I/O.

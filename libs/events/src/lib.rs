@@ -1,0 +1,19 @@
+//! The events that travel between Swale's parts, as they are on the wire: JSON, camelCase, with times in
+//! Unix milliseconds. Readers ignore unknown fields. docs/events.md describes each.
+
+pub mod limits;
+mod measurement;
+mod report;
+mod telemetry;
+mod time;
+
+pub use measurement::{Contribution, Measurement, Quality, Window, WindowResult};
+pub use report::{DeadLetter, Notice, Reason};
+pub use telemetry::{DEFAULT_GROUP, InvalidTelemetry, Reading, Telemetry};
+pub use time::{InvalidTimestamp, Timestamp};
+
+/// A name, ID or unit. Up to 24 bytes it needs no allocation.
+pub type Name = compact_str::CompactString;
+
+/// Whatever a device wants handed on with its measurements.
+pub type ExtraData = serde_json::Map<String, serde_json::Value>;

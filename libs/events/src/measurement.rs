@@ -1,0 +1,99 @@
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+use crate::{ExtraData, Name, Timestamp};
+
+/// How far a reading can be trusted. Only good ones pass a Splitter.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::EnumString, strum::IntoStaticStr)]
+#[strum(ascii_case_insensitive)]
+pub enum Quality {
+    #[default]
+    Good,
+    Bad,
+    Unknown,
+    /// Set by Ingestion, on a reading outside its quantity's range.
+    OutOfRange,
+}
+
+impl Quality {
+    pub fn is_good(&self) -> bool {
+        *self == Self::Good
+    }
+}
+
+/// In any letter case; null is as good as absent.
+impl<'de> Deserialize<'de> for Quality {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let Some(text) = Option::<Name>::deserialize(from)? else { return Ok(Self::Good) };
+        text.parse().map_err(|_| de::Error::unknown_variant(&text, &["Good", "Bad", "Unknown"]))
+    }
+}
+
+/// One value of a known quantity, in that quantity's unit. A [`WindowResult`] reads as one too.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Measurement {
+    pub name: Name,
+    pub value: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unit: Option<Name>,
+    /// Absent only from a result whose grouping leaves it out, as is `node_group_id`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_id: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_group_id: Option<Name>,
+    pub timestamp: Timestamp,
+    pub received_at: Timestamp,
+    #[serde(default, skip_serializing_if = "Quality::is_good")]
+    pub quality: Quality,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extra_data: Option<ExtraData>,
+    /// Present only in a result, as is `revision`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub window: Option<Window>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u32>,
+}
+
+/// Holds `start <= timestamp < end`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Window {
+    pub start: Timestamp,
+    pub end: Timestamp,
+}
+
+/// The value of one window.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WindowResult<'a> {
+    pub name: &'a str,
+    pub value: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unit: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_id: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_group_id: Option<&'a str>,
+    pub timestamp: Timestamp,
+    pub received_at: Timestamp,
+    pub source: &'a str,
+    pub microservice_id: &'a str,
+    pub window: Window,
+    pub contributing_nodes: usize,
+    /// 0 when the window closes; each correction counts on from there.
+    pub revision: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub readings: Option<&'a [Contribution]>,
+    pub parameters: &'a serde_json::value::RawValue,
+}
+
+/// A reading that went into a [`WindowResult`].
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Contribution {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_id: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_group_id: Option<Name>,
+    pub value: f64,
+    pub timestamp: Timestamp,
+}

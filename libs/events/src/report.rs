@@ -1,0 +1,72 @@
+use std::borrow::Cow;
+
+use serde::Serialize;
+
+use crate::{Timestamp, Window, limits};
+
+/// Why something went no further. Each is counted; some are also reported in a [`DeadLetter`] or a [`Notice`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+pub enum Reason {
+    Undecodable,
+    UnknownQuantity,
+    UnknownUnit,
+    /// Conversion or calibration gave infinity.
+    NotFinite,
+    FutureTimestamp,
+    ClockNotSet,
+    Late,
+    TooLarge,
+    QuorumNotMet,
+    /// The value is one of the quantity's `missingValues`.
+    MissingValue,
+    /// The node's `bootId` and `sequence` were seen before.
+    Duplicate,
+    /// A Splitter held back a reading that is not good.
+    BadQuality,
+    /// A task was at its limit of nodes, and dropped an idle one's state.
+    Forgotten,
+    /// Kafka's retention deleted input before it was read.
+    InputLost,
+}
+
+/// Input that a stage refused, kept so that nothing is lost.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DeadLetter<'a> {
+    pub reason: Reason,
+    pub message: &'a str,
+    pub original: Cow<'a, str>,
+    pub source: &'a str,
+    pub microservice_id: &'a str,
+    pub received_at: Timestamp,
+}
+
+impl DeadLetter<'_> {
+    /// As much of `bytes` as a dead letter keeps, as text.
+    pub fn excerpt(bytes: &[u8]) -> Cow<'_, str> {
+        let mut text = String::from_utf8_lossy(&bytes[..bytes.len().min(limits::ORIGINAL_BYTES + 3)]);
+        if text.len() > limits::ORIGINAL_BYTES {
+            let end = text.floor_char_boundary(limits::ORIGINAL_BYTES);
+            text.to_mut().truncate(end);
+        }
+        text
+    }
+}
+
+/// A window that closed with too few nodes for a result.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Notice<'a> {
+    pub reason: Reason,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_id: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_group_id: Option<&'a str>,
+    pub window: Window,
+    pub contributing_nodes: usize,
+    pub minimum_nodes: usize,
+    pub source: &'a str,
+    pub microservice_id: &'a str,
+    pub received_at: Timestamp,
+}

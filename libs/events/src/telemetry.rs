@@ -1,0 +1,185 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{ExtraData, Name, Quality, Timestamp, limits};
+
+/// The group of a node that names none.
+pub const DEFAULT_GROUP: &str = "default";
+
+/// What a device posts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "an object with `nodeId` and `measurements`")]
+pub struct Telemetry {
+    pub node_id: Name,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_group_id: Option<Name>,
+    /// When it was measured, by the device's clock.
+    #[serde(default, with = "crate::time::of_device", skip_serializing_if = "Option::is_none")]
+    pub timestamp: Option<Timestamp>,
+    /// When the gateway took it, by the gateway's clock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub received_at: Option<Timestamp>,
+    pub measurements: Vec<Reading>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extra_data: Option<ExtraData>,
+    /// With `sequence`, identifies the event, so that a resent one is dropped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub boot_id: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sequence: Option<u64>,
+}
+
+/// One value in a [`Telemetry`], as the device names it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(expecting = "an object with `name` and `value`")]
+pub struct Reading {
+    pub name: Name,
+    pub value: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unit: Option<Name>,
+    #[serde(default, skip_serializing_if = "Quality::is_good")]
+    pub quality: Quality,
+}
+
+/// The field of a [`Telemetry`] that breaks a rule or a limit.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{field}: {message}")]
+pub struct InvalidTelemetry {
+    pub field: String,
+    pub message: String,
+}
+
+impl Reading {
+    /// A good reading.
+    pub fn new(name: &str, value: f64, unit: Option<&str>) -> Self {
+        Self { name: name.into(), value, unit: unit.map(Name::from), quality: Quality::Good }
+    }
+}
+
+impl Telemetry {
+    /// An event with none of the optional fields.
+    pub fn new(node_id: &str, measurements: Vec<Reading>) -> Self {
+        Self {
+            node_id: node_id.into(),
+            node_group_id: None,
+            timestamp: None,
+            received_at: None,
+            measurements,
+            extra_data: None,
+            boot_id: None,
+            sequence: None,
+        }
+    }
+
+    /// The node's group, which is also the record's key.
+    pub fn group(&self) -> &str {
+        self.node_group_id.as_deref().unwrap_or(DEFAULT_GROUP)
+    }
+
+    /// Checks what the types don't: the limits, and the fields that go together.
+    pub fn validate(&self) -> Result<(), InvalidTelemetry> {
+        let invalid = |field: &str, message: String| Err(InvalidTelemetry { field: field.into(), message });
+        let ids = [
+            ("nodeId", Some(&self.node_id)),
+            ("nodeGroupId", self.node_group_id.as_ref()),
+            ("bootId", self.boot_id.as_ref()),
+        ];
+        for (field, id) in ids {
+            if let Some(message) = id.and_then(|id| name_problem(id)) {
+                return invalid(field, message);
+            }
+        }
+        if self.boot_id.is_some() && self.sequence.is_none() {
+            return invalid("sequence", "is needed with bootId, to tell a resent event from a new one".into());
+        }
+        if self.received_at.is_some_and(|time| time.civil().is_none()) {
+            return invalid("receivedAt", "is not a time in Unix milliseconds".into());
+        }
+        let count = self.measurements.len();
+        if count > limits::MEASUREMENTS {
+            let message = format!("has {count} entries; send at most {} an event", limits::MEASUREMENTS);
+            return invalid("measurements", message);
+        }
+        for (index, reading) in self.measurements.iter().enumerate() {
+            if let Some((field, message)) = reading_problem(reading) {
+                return invalid(&format!("measurements[{index}].{field}"), message);
+            }
+        }
+        let extra = self.extra_data.as_ref().and_then(|data| serde_json::to_vec(data).ok());
+        match extra.map(|json| json.len()) {
+            Some(bytes) if bytes > limits::EXTRA_DATA_BYTES => {
+                invalid("extraData", format!("is {bytes} bytes; the limit is {}", limits::EXTRA_DATA_BYTES))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn reading_problem(reading: &Reading) -> Option<(&'static str, String)> {
+    if !reading.value.is_finite() {
+        return Some(("value", "is not a finite number".into()));
+    }
+    let unit = reading.unit.as_deref().filter(|unit| !unit.is_empty());
+    let name = name_problem(&reading.name).map(|message| ("name", message));
+    name.or_else(|| unit.and_then(name_problem).map(|message| ("unit", message)))
+}
+
+fn name_problem(name: &str) -> Option<String> {
+    match name.len() {
+        0 => Some("is empty".into()),
+        1..=limits::NAME_BYTES => None,
+        bytes => Some(format!("is {bytes} bytes; the limit is {}", limits::NAME_BYTES)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn with(field: &str, value: Value) -> Result<Telemetry, serde_json::Error> {
+        let mut event = json!({"nodeId": "pi-1", "measurements": []});
+        event[field] = value;
+        serde_json::from_value(event)
+    }
+
+    #[test]
+    fn a_timestamp_is_read_in_every_scale_and_as_text() {
+        for time in [
+            json!(1_780_300_802.25),
+            json!(1_780_300_802_250_u64),
+            json!(1_780_300_802_250_999_u64),
+            json!(1_780_300_802_250_999_999_u64),
+            json!("2026-06-01T10:00:02.25+02:00"),
+        ] {
+            assert_eq!(with("timestamp", time).unwrap().timestamp, Some(Timestamp(1_780_300_802_250)));
+        }
+        assert_eq!(with("timestamp", Value::Null).unwrap().timestamp, None);
+        for time in [json!("2026-06-01 10:00"), json!(1e300), json!(-1e300), json!(true)] {
+            assert!(with("timestamp", time).is_err());
+        }
+    }
+
+    #[test]
+    fn a_time_in_1970_is_still_in_1970_after_a_round_trip() {
+        let event = with("timestamp", json!("1970-01-21T14:31:40.802Z")).unwrap();
+        let again: Telemetry = serde_json::from_str(&serde_json::to_string(&event).unwrap()).unwrap();
+        assert_eq!(again.timestamp, Some(Timestamp(1_780_300_802)));
+    }
+
+    #[test]
+    fn a_broken_limit_names_its_field() {
+        let reading = json!({"name": "t", "value": 1});
+        for (field, value, named) in [
+            ("nodeId", json!(""), "nodeId"),
+            ("nodeGroupId", json!("g".repeat(129)), "nodeGroupId"),
+            ("bootId", json!("b"), "sequence"),
+            ("measurements", json!(vec![&reading; 1_001]), "measurements"),
+            ("measurements", json!([reading, {"name": "", "value": 1}]), "measurements[1].name"),
+            ("extraData", json!({"note": "x".repeat(4_096)}), "extraData"),
+        ] {
+            assert_eq!(with(field, value).unwrap().validate().unwrap_err().field, named);
+        }
+        assert_eq!(with("measurements", json!(vec![&reading; 1_000])).unwrap().validate(), Ok(()));
+    }
+}

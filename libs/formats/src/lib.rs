@@ -1,0 +1,1 @@
+//! Payloads and files, read as telemetry.

@@ -1,0 +1,10 @@
+//! What every Swale server has: logs, `/healthz`, `/readyz`, `/metrics`, and a way to be told to stop.
+
+mod health;
+mod logging;
+mod service;
+
+pub use health::{Health, Probe};
+pub use logging::LogOptions;
+pub use service::{Service, ServiceOptions, stop_on_signal};
+pub use tokio_util::sync::CancellationToken as Stop;

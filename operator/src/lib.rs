@@ -1,0 +1,1 @@
+//! Turns the plan into topics, Deployments and status.
