@@ -1,1 +1,9 @@
-//! The bus: Kafka, or a channel in memory.
+//! The bus between Swale's parts: Kafka, or a channel when everything runs in one process.
+
+mod kafka;
+mod publisher;
+mod topics;
+
+pub use kafka::{ConfigError, Kafka, KafkaOptions};
+pub use publisher::*;
+pub use topics::*;
