@@ -1,1 +1,24 @@
-//! Swale's resources, their validation, and the plan.
+//! Swale's resources as Rust types, and the *plan*: what each resource computes, under which ID, between
+//! which topics. The operator and the command line both work from [`plan`]. Nothing here does I/O.
+
+mod duration;
+mod input;
+mod kinds;
+mod names;
+mod plan;
+mod problem;
+mod resource;
+mod runtime;
+mod stage;
+mod status;
+
+pub use duration::Duration;
+pub use input::{Filter, GroupBy};
+pub use kinds::{Kind, Parameters, ingestion, splitter, windowed_average};
+pub use names::{DEAD_LETTER_TOPIC, MicroserviceId, NOTICE_TOPIC, Quantity, Topic, telemetry_topic};
+pub use plan::{Planned, plan};
+pub use problem::{Cause, Problem};
+pub use resource::{API_VERSION, Resource, ResourceId};
+pub use runtime::{Runtime, StartFrom};
+pub use stage::{Identity, Input, InvalidStage, Stage, Upstream};
+pub use status::{Condition, Status};

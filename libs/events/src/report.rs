@@ -5,8 +5,20 @@ use serde::Serialize;
 use crate::{Timestamp, Window, limits};
 
 /// Why something went no further. Each is counted; some are also reported in a [`DeadLetter`] or a [`Notice`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[derive(strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 pub enum Reason {
     Undecodable,
     UnknownQuantity,

@@ -89,7 +89,10 @@ impl Telemetry {
             }
         }
         if self.boot_id.is_some() && self.sequence.is_none() {
-            return invalid("sequence", "is needed with bootId, to tell a resent event from a new one".into());
+            return invalid(
+                "sequence",
+                "is needed with bootId, to tell a resent event from a new one".into(),
+            );
         }
         if self.received_at.is_some_and(|time| time.civil().is_none()) {
             return invalid("receivedAt", "is not a time in Unix milliseconds".into());

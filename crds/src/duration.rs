@@ -1,0 +1,87 @@
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+const SECOND: i64 = 1_000;
+const MINUTE: i64 = 60 * SECOND;
+const HOUR: i64 = 60 * MINUTE;
+const LONGEST: i64 = 87_600 * HOUR;
+const UNITS: [(i64, &str, &str); 4] =
+    [(HOUR, "h", "hour"), (MINUTE, "m", "minute"), (SECOND, "s", "second"), (1, "ms", "millisecond")];
+
+/// A length of time, in whole milliseconds, written as in Kubernetes: `90s`, `1h30m`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Duration(i64);
+
+impl Duration {
+    pub(crate) const fn from_seconds(seconds: i64) -> Self {
+        Self(seconds * SECOND)
+    }
+
+    pub fn millis(self) -> i64 {
+        self.0
+    }
+
+    pub(crate) fn seconds(self) -> i64 {
+        self.0 / SECOND
+    }
+
+    /// For a sentence, in the largest unit that fits exactly: `5 minutes`, `90 seconds`.
+    pub(crate) fn in_words(self) -> String {
+        let (length, _, word) = UNITS.into_iter().find(|unit| self.0 % unit.0 == 0).unwrap_or(UNITS[3]);
+        match self.0 / length {
+            1 => word.to_owned(),
+            count => format!("{count} {word}s"),
+        }
+    }
+}
+
+impl FromStr for Duration {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parsed = text.parse::<kube::core::Duration>().ok();
+        let parsed = parsed.filter(|_| text.starts_with(|first: char| first.is_ascii_digit())).ok_or_else(|| {
+            format!("`{text}` is not a duration; write it like 90s, 5m, 1h30m or 168h (there is no unit for days)")
+        })?;
+        // The parser goes through floats, so 1.1s may be a nanosecond short.
+        let micros = (std::time::Duration::from(parsed).as_nanos() + 500) / 1_000;
+        match i64::try_from(micros / 1_000) {
+            Ok(millis @ ..=LONGEST) if micros % 1_000 == 0 => Ok(Self(millis)),
+            Ok(..=LONGEST) => Err(format!("{text} is finer than a millisecond; round it")),
+            _ => Err(format!("{text} is too long; use {} or less", Self(LONGEST))),
+        }
+    }
+}
+
+impl fmt::Display for Duration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0 == 0 {
+            return f.write_str("0s");
+        }
+        let mut rest = self.0;
+        for (length, symbol, _) in UNITS {
+            if rest >= length {
+                write!(f, "{}{symbol}", rest / length)?;
+                rest %= length;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl From<Duration> for String {
+    fn from(duration: Duration) -> Self {
+        duration.to_string()
+    }
+}
+
+impl TryFrom<String> for Duration {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}

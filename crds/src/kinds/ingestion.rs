@@ -1,0 +1,288 @@
+//! Turns what devices send into measurements of known quantities.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use swale_events::limits::NAME_BYTES;
+
+use crate::input::in_words;
+use crate::plan::{Draft, Upstreams};
+use crate::problem::Problems;
+use crate::{Duration, Identity, Input, MicroserviceId, Quantity, Runtime, Stage, Status, telemetry_topic};
+
+const DEFAULT_SKEW: Duration = Duration::from_seconds(60);
+
+/// Which quantities to accept, and how to read them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, kube::CustomResource)]
+#[kube(group = "swale.dev", version = "v1alpha1", kind = "Ingestion", shortname = "ingest", namespaced)]
+#[kube(status = "Status", doc = "Turns what devices send into measurements: named, converted and checked.")]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Spec {
+    /// The quantities to accept. No other Ingestion in the namespace may have any of them.
+    #[schemars(length(min = 1))]
+    quantities: Vec<Accepted>,
+    /// A plant's tag names, each mapped to a quantity and an asset.
+    tags: Option<Vec<Tag>>,
+    /// Corrections for single sensors.
+    calibrations: Option<Vec<Calibration>>,
+    /// Discard readings of other quantities, the default, or Keep them as dead letters.
+    unknown_quantities: Option<UnknownQuantities>,
+    /// How far ahead a device's clock may be before its readings are refused. By default 1m.
+    max_clock_skew: Option<String>,
+    #[serde(default)]
+    pub(super) runtime: Runtime,
+}
+
+/// A quantity, and how its readings are recognised and checked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Accepted {
+    /// Up to 40 of a-z, 0-9 and _, starting with a letter. Readings match it in any letter case.
+    pub name: String,
+    /// Readings are converted to it, and one with no unit is taken to be in it. Only known units convert.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unit: Option<String>,
+    /// Other names for it, in any letter case; `*` stands for any text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub aliases: Vec<String>,
+    /// Values by which a logger says that it has no reading. They are compared before conversion.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing_values: Vec<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub range: Option<Range>,
+}
+
+/// The plausible values, inclusive. A reading outside is kept, with the quality OutOfRange.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Range {
+    /// The lowest, in the quantity's unit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min: Option<f64>,
+    /// The highest, in the quantity's unit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max: Option<f64>,
+}
+
+/// A name that stands for one quantity of one asset.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Tag {
+    /// The reading's name, in any letter case.
+    pub tag: String,
+    /// One of this Ingestion's quantities.
+    pub quantity: String,
+    /// The node that the reading is then of. By default the one that sent it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_id: Option<String>,
+}
+
+/// A reading is converted to the quantity's unit, then scaled, and then the offset is added.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Calibration {
+    /// The node; for a tag, the one that the tag names.
+    pub node_id: String,
+    /// The node's group. By default any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_group_id: Option<String>,
+    /// One of this Ingestion's quantities.
+    pub quantity: String,
+    /// The unit of those of its readings that name none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unit: Option<String>,
+    /// By default 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scale: Option<f64>,
+    /// In the quantity's unit. By default 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offset: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum UnknownQuantities {
+    #[default]
+    Discard,
+    Keep,
+}
+
+/// Every list is sorted, and every name that is matched in any letter case is in lower case.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Parameters {
+    pub quantities: Vec<Accepted>,
+    pub tags: Vec<Tag>,
+    pub calibrations: Vec<Calibration>,
+    pub unknown_quantities: UnknownQuantities,
+    pub max_clock_skew: Duration,
+    /// The names and patterns that other Ingestions accept, which are therefore not unknown.
+    pub known_elsewhere: BTreeSet<String>,
+    /// Every Ingestion reads the same topic, and only one reports a record that none can decode.
+    pub reports_undecodable: bool,
+}
+
+impl Spec {
+    pub(super) fn draft(&self, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Draft> {
+        let (quantities, tags, calibrations) =
+            (self.quantities(problems), self.tags(problems), self.calibrations(problems));
+        let skew = self.max_clock_skew.as_deref().map_or(Ok(DEFAULT_SKEW), str::parse);
+        let max_clock_skew = problems.check("spec.maxClockSkew", skew)?;
+        let unknown_quantities = self.unknown_quantities.unwrap_or_default();
+
+        let names: Vec<&str> = quantities.iter().map(|quantity| quantity.name.as_str()).collect();
+        let bare: Vec<_> = names.iter().map(|name| json!({"name": name})).collect();
+        let microservice_id = MicroserviceId::new(
+            format!("ingest_{}", names.join("_")),
+            &[
+                ("quantities", json!(quantities), json!(bare)),
+                ("tags", json!(tags), json!([])),
+                ("calibrations", json!(calibrations), json!([])),
+                ("unknownQuantities", json!(unknown_quantities), json!(UnknownQuantities::default())),
+                ("maxClockSkew", json!(max_clock_skew.millis()), json!(DEFAULT_SKEW.millis())),
+            ],
+        );
+        Some(Draft {
+            microservice_id,
+            parameters: super::Parameters::Ingestion(Parameters {
+                quantities,
+                tags,
+                calibrations,
+                unknown_quantities,
+                max_clock_skew,
+                known_elsewhere: BTreeSet::new(),
+                reports_undecodable: true,
+            }),
+            inputs: vec![Input { topic: telemetry_topic(upstreams.topic_prefix), upstream: None }],
+            routes: vec![vec!["sensor_telemetry_measurement_event".into()]],
+            gives_notices: false,
+            single_task: false,
+            identity: Identity::Name,
+        })
+    }
+
+    fn quantities(&self, problems: &mut Problems) -> Vec<Accepted> {
+        if self.quantities.is_empty() {
+            problems.invalid("spec.quantities", "is empty; name at least one");
+        }
+        let mut by_name = BTreeMap::new();
+        let mut meanings: BTreeMap<String, &str> =
+            self.quantities.iter().map(|quantity| (quantity.name.clone(), quantity.name.as_str())).collect();
+        for (index, given) in self.quantities.iter().enumerate() {
+            let field = |name: &str| format!("spec.quantities[{index}].{name}");
+            let Some(name) = problems.check(field("name"), given.name.parse::<Quantity>()) else { continue };
+            check_text(field("unit"), given.unit.as_deref(), problems);
+            for alias in &given.aliases {
+                check_text(field("aliases"), Some(alias), problems);
+                let meaning = *meanings.entry(alias.to_lowercase()).or_insert(&given.name);
+                if meaning != given.name {
+                    problems
+                        .invalid(field("aliases"), format!("`{alias}` already means {meaning}; remove one"));
+                }
+            }
+            if let Some(Range { min: Some(min), max: Some(max) }) = given.range
+                && min > max
+            {
+                problems.invalid(field("range"), format!("min ({min}) is above max ({max}); swap them"));
+            }
+            if by_name.insert(name, given.normalized()).is_some() {
+                problems.invalid(field("name"), format!("{} is listed twice; merge the two", given.name));
+            }
+        }
+        by_name.into_values().collect()
+    }
+
+    fn tags(&self, problems: &mut Problems) -> Vec<Tag> {
+        let mut by_name = BTreeMap::new();
+        for (index, tag) in self.tags.iter().flatten().enumerate() {
+            let field = |name: &str| format!("spec.tags[{index}].{name}");
+            check_text(field("tag"), Some(&tag.tag), problems);
+            check_text(field("nodeId"), tag.node_id.as_deref(), problems);
+            self.check_listed(field("quantity"), &tag.quantity, problems);
+            let name = tag.tag.to_lowercase();
+            if by_name.insert(name.clone(), Tag { tag: name, ..tag.clone() }).is_some() {
+                problems.invalid(field("tag"), format!("`{}` is listed twice; remove one", tag.tag));
+            }
+        }
+        by_name.into_values().collect()
+    }
+
+    fn calibrations(&self, problems: &mut Problems) -> Vec<Calibration> {
+        let mut by_sensor = BTreeMap::new();
+        for (index, given) in self.calibrations.iter().flatten().enumerate() {
+            let field = |name: &str| format!("spec.calibrations[{index}].{name}");
+            check_text(field("nodeId"), Some(&given.node_id), problems);
+            check_text(field("nodeGroupId"), given.node_group_id.as_deref(), problems);
+            check_text(field("unit"), given.unit.as_deref(), problems);
+            self.check_listed(field("quantity"), &given.quantity, problems);
+            let (scale, offset) = (given.scale.filter(|&by| by != 1.0), given.offset.filter(|&by| by != 0.0));
+            let sensor = (&given.quantity, &given.node_id, &given.node_group_id);
+            if by_sensor.insert(sensor, Calibration { scale, offset, ..given.clone() }).is_some() {
+                let message =
+                    format!("{} has two calibrations of {}; merge them", given.node_id, given.quantity);
+                problems.invalid(field("nodeId"), message);
+            }
+        }
+        by_sensor.into_values().collect()
+    }
+
+    fn check_listed(&self, field: String, quantity: &str, problems: &mut Problems) {
+        if !self.quantities.iter().any(|listed| listed.name == quantity) {
+            problems.invalid(field, format!("`{quantity}` is not in spec.quantities; add it there"));
+        }
+    }
+}
+
+fn check_text(field: String, text: Option<&str>, problems: &mut Problems) {
+    if text.is_some_and(|text| text.is_empty() || text.len() > NAME_BYTES) {
+        problems.invalid(field, format!("must have 1 to {NAME_BYTES} bytes"));
+    }
+}
+
+impl Accepted {
+    /// The one form of all that mean the same, so that they have one ID.
+    fn normalized(&self) -> Self {
+        let aliases: BTreeSet<String> = self.aliases.iter().map(|alias| alias.to_lowercase()).collect();
+        let mut missing_values = self.missing_values.clone();
+        missing_values.sort_by(f64::total_cmp);
+        missing_values.dedup();
+        let range = self.range.filter(|range| *range != Range::default());
+        Self { aliases: aliases.into_iter().collect(), missing_values, range, ..self.clone() }
+    }
+}
+
+impl Parameters {
+    pub(super) fn describe(&self) -> String {
+        let quantities = self.quantities.iter().map(|quantity| match &quantity.unit {
+            Some(unit) => format!("{} (in {unit})", quantity.name),
+            None => quantity.name.clone(),
+        });
+        format!("Takes {} from what devices send.", in_words(quantities))
+    }
+
+    fn names(&self) -> impl Iterator<Item = &String> {
+        let quantities = self.quantities.iter().flat_map(|one| [&one.name].into_iter().chain(&one.aliases));
+        quantities.chain(self.tags.iter().map(|tag| &tag.tag))
+    }
+}
+
+/// Sees to it that of several Ingestions, oldest first, only one writes any given dead letter.
+pub(crate) fn share_refusals<'a>(stages: impl Iterator<Item = &'a mut Stage>) {
+    let mut ingestions: Vec<&mut Parameters> = stages
+        .filter_map(|stage| match &mut stage.parameters {
+            super::Parameters::Ingestion(ingestion) => Some(ingestion),
+            _ => None,
+        })
+        .collect();
+    let keeper = ingestions.iter().position(|one| one.unknown_quantities == UnknownQuantities::Keep);
+    let others = ingestions.iter().enumerate().filter(|(index, _)| Some(*index) != keeper);
+    let known_elsewhere: BTreeSet<String> = others.flat_map(|(_, other)| other.names()).cloned().collect();
+    for (index, ingestion) in ingestions.iter_mut().enumerate() {
+        ingestion.reports_undecodable = index == 0;
+        if Some(index) == keeper {
+            ingestion.known_elsewhere.clone_from(&known_elsewhere);
+        } else {
+            ingestion.unknown_quantities = UnknownQuantities::Discard;
+        }
+    }
+}

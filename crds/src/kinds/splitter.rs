@@ -1,0 +1,84 @@
+//! Gives each quantity a topic of its own.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::input::in_words;
+use crate::plan::{Draft, Upstreams};
+use crate::problem::{Cause, Problems};
+use crate::{Identity, Kind, MicroserviceId, Quantity, Runtime, Stage, Status};
+
+/// Which quantities to forward.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema, kube::CustomResource)]
+#[kube(group = "swale.dev", version = "v1alpha1", kind = "Splitter", shortname = "split", namespaced)]
+#[kube(status = "Status", doc = "Forwards the good readings of each quantity to a topic of its own.")]
+pub(crate) struct Spec {
+    /// The quantities to forward, all from one Ingestion.
+    #[schemars(length(min = 1))]
+    quantities: Vec<String>,
+    #[serde(default)]
+    pub(super) runtime: Runtime,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Parameters {
+    /// Sorted, as the stage's routes are.
+    pub quantities: Vec<Quantity>,
+}
+
+impl Spec {
+    pub(super) fn draft(&self, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Draft> {
+        if self.quantities.is_empty() {
+            problems.invalid("spec.quantities", "is empty; name at least one");
+        }
+        let mut quantities = BTreeSet::new();
+        let mut ingestion: Option<&Stage> = None;
+        for (index, name) in self.quantities.iter().enumerate() {
+            let field = format!("spec.quantities[{index}]");
+            let Some(quantity) = problems.check(&field, name.parse::<Quantity>()) else { continue };
+            let giver = upstreams.running().find(|stage| {
+                stage.id.kind == Kind::Ingestion && stage.parameters.claimed_quantities().contains(&*quantity)
+            });
+            match (giver, ingestion) {
+                (None, _) => {
+                    let message =
+                        format!("no Ingestion has {quantity}; add it to the quantities of one that runs");
+                    problems.add(Cause::QuantityMissing, field, message);
+                }
+                (Some(giver), Some(first)) if giver.id != first.id => {
+                    let message = format!(
+                        "{quantity} comes from {}, and the others from {}; give it a Splitter of its own",
+                        giver.id, first.id
+                    );
+                    problems.add(Cause::SourceUnusable, field, message);
+                }
+                _ => ingestion = giver,
+            }
+            quantities.insert(quantity);
+        }
+        let ingestion = ingestion?;
+        let names: Vec<&str> = quantities.iter().map(Quantity::as_str).collect();
+        Some(Draft {
+            microservice_id: MicroserviceId::new(format!("split_{}", names.join("_")), &[]),
+            inputs: vec![ingestion.as_input(&ingestion.routes[0][0])],
+            routes: names
+                .iter()
+                .map(|name| vec![format!("sensor_telemetry_{name}_measurement_event")])
+                .collect(),
+            parameters: super::Parameters::Splitter(Parameters {
+                quantities: quantities.into_iter().collect(),
+            }),
+            gives_notices: false,
+            single_task: false,
+            identity: Identity::Name,
+        })
+    }
+}
+
+impl Parameters {
+    pub(super) fn describe(&self) -> String {
+        let topics = if self.quantities.len() == 1 { "its own topic" } else { "a topic each" };
+        format!("Forwards the good readings of {} to {topics}.", in_words(&self.quantities))
+    }
+}

@@ -1,0 +1,149 @@
+use std::collections::BTreeSet;
+
+use crate::kinds::ingestion;
+use crate::problem::{Cause, Problems};
+use crate::stage::FORMAT_VERSION;
+use crate::{
+    DEAD_LETTER_TOPIC, Identity, Input, MicroserviceId, NOTICE_TOPIC, Parameters, Problem, Resource,
+    ResourceId, Runtime, Stage, Topic,
+};
+
+/// One resource's part in the plan.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Planned {
+    pub id: ResourceId,
+    pub runtime: Runtime,
+    /// Its configuration, or every reason why it can't run.
+    pub outcome: Result<Stage, Vec<Problem>>,
+}
+
+/// What a kind makes of its spec. The plan derives the rest, the same way for all kinds.
+pub(crate) struct Draft {
+    pub(crate) microservice_id: MicroserviceId,
+    pub(crate) parameters: Parameters,
+    pub(crate) inputs: Vec<Input>,
+    /// Without the topic prefix.
+    pub(crate) routes: Vec<Vec<String>>,
+    pub(crate) gives_notices: bool,
+    pub(crate) single_task: bool,
+    pub(crate) identity: Identity,
+}
+
+/// What a resource can see while it is planned: those that it may read, and its elders.
+pub(crate) struct Upstreams<'a> {
+    pub(crate) topic_prefix: &'a str,
+    resources: &'a [Resource],
+    planned: Vec<Planned>,
+}
+
+/// Plans a namespace's resources, whose IDs must differ. Each comes after those that it reads.
+pub fn plan(resources: &[Resource], topic_prefix: &str) -> Vec<Planned> {
+    let mut upstreams = Upstreams { topic_prefix, resources, planned: Vec::new() };
+    // Resources that can conflict lie equally deep, so the older is planned first and wins.
+    let mut in_order: Vec<&Resource> = resources.iter().collect();
+    in_order.sort_by_cached_key(|resource| {
+        (
+            resource.id.kind.rank(),
+            upstreams.sources(&resource.id).len(),
+            resource.created,
+            resource.id.clone(),
+        )
+    });
+    for resource in in_order {
+        let runtime = resource.spec.runtime().clone();
+        let outcome = upstreams.plan_one(resource);
+        upstreams.planned.push(Planned { id: resource.id.clone(), runtime, outcome });
+    }
+    let mut planned = upstreams.planned;
+    ingestion::share_refusals(planned.iter_mut().filter_map(|one| one.outcome.as_mut().ok()));
+    planned
+}
+
+impl Upstreams<'_> {
+    fn plan_one(&self, resource: &Resource) -> Result<Stage, Vec<Problem>> {
+        let mut problems = Problems::default();
+        resource.spec.runtime().check(&mut problems);
+        let draft = resource.spec.draft(self, &mut problems);
+        let stage = draft.map(|draft| self.complete(resource, draft));
+        // The loser of a conflict is told so only once it is otherwise fit to run.
+        if let Some(stage) = stage.as_ref().filter(|_| problems.0.is_empty()) {
+            self.check_conflicts(stage, &mut problems);
+        }
+        problems.or(stage)
+    }
+
+    fn complete(&self, resource: &Resource, draft: Draft) -> Stage {
+        let topic = |name: &str| Topic::new(self.topic_prefix, name);
+        let owner = match draft.identity {
+            Identity::Parameters => draft.microservice_id.to_string(),
+            Identity::Name => format!("{}_{}", resource.id.kind.in_snake_case(), resource.id.name),
+        };
+        Stage {
+            version: FORMAT_VERSION,
+            id: resource.id.clone(),
+            microservice_id: draft.microservice_id,
+            parameters: draft.parameters,
+            inputs: draft.inputs,
+            routes: draft.routes.iter().map(|route| route.iter().map(|name| topic(name)).collect()).collect(),
+            notice_topic: draft.gives_notices.then(|| topic(NOTICE_TOPIC)),
+            dead_letter_topic: topic(DEAD_LETTER_TOPIC),
+            group: format!("{}swale_{owner}", self.topic_prefix),
+            state_topic: topic(&format!("swale_{owner}_state")),
+            single_task: draft.single_task,
+            identity: draft.identity,
+            start_from: resource.spec.runtime().start_from,
+            start_time: None,
+        }
+    }
+
+    fn check_conflicts(&self, stage: &Stage, problems: &mut Problems) {
+        for elder in self.running().filter(|elder| elder.id.kind == stage.id.kind) {
+            if elder.group == stage.group {
+                let message = format!(
+                    "{} already computes {}; read that one, or change a parameter",
+                    elder.id, elder.microservice_id
+                );
+                problems.add(Cause::Conflict, "spec", message);
+            }
+            let theirs = elder.parameters.claimed_quantities();
+            for quantity in stage.parameters.claimed_quantities().intersection(&theirs) {
+                let message = format!("{} already has {quantity}; keep it in only one of the two", elder.id);
+                problems.add(Cause::Conflict, "spec.quantities", message);
+            }
+        }
+    }
+
+    /// The stages planned so far that can run.
+    pub(crate) fn running(&self) -> impl Iterator<Item = &Stage> {
+        self.planned.iter().filter_map(|planned| planned.outcome.as_ref().ok())
+    }
+
+    /// The stage of the resource `id`, or why there is none to read.
+    pub(crate) fn stage(&self, id: &ResourceId) -> Result<&Stage, (Cause, String)> {
+        if let Some(stage) = self.running().find(|stage| stage.id == *id) {
+            return Ok(stage);
+        }
+        Err(if self.sources(id).contains(id) {
+            (
+                Cause::SourceCycle,
+                format!("following `from` leads in a circle through {id}; let one read a quantity"),
+            )
+        } else if self.resources.iter().any(|resource| resource.id == *id) {
+            (Cause::SourceUnusable, format!("{id} can't run; mend that first"))
+        } else {
+            (Cause::SourceMissing, format!("there is no {id}; apply it, or correct the name"))
+        })
+    }
+
+    /// Every resource that `id` reads through `from`, directly or not.
+    fn sources(&self, id: &ResourceId) -> BTreeSet<ResourceId> {
+        let mut found = BTreeSet::new();
+        let mut unvisited = vec![id.clone()];
+        while let Some(id) = unvisited.pop() {
+            let resource = self.resources.iter().find(|resource| resource.id == id);
+            let sources = resource.into_iter().flat_map(|resource| resource.spec.sources());
+            unvisited.extend(sources.filter(|source| found.insert(source.clone())));
+        }
+        found
+    }
+}

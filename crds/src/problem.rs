@@ -1,0 +1,60 @@
+use std::fmt;
+
+/// Why a resource can't run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    /// The path of the field to change, such as `spec.window.hop`; empty for the resource as a whole.
+    pub field: String,
+    pub cause: Cause,
+    /// What is wrong, and the way out.
+    pub message: String,
+}
+
+/// The sort of a [`Problem`]. Its name is the reason in the resource's status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::IntoStaticStr)]
+pub enum Cause {
+    /// The resource is wrong by itself, whatever else is applied.
+    InvalidSpec,
+    /// No Ingestion or Splitter gives the quantity.
+    QuantityMissing,
+    /// `from` names no resource.
+    SourceMissing,
+    /// `from` names a resource that can't run, or that gives nothing of the sort needed.
+    SourceUnusable,
+    /// Following `from` leads in a circle.
+    SourceCycle,
+    /// An older resource already writes the same events.
+    Conflict,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.field.as_str() {
+            "" => f.write_str(&self.message),
+            field => write!(f, "{field}: {}", self.message),
+        }
+    }
+}
+
+/// Collects every problem of a resource, so that one run reports them all.
+#[derive(Default)]
+pub(crate) struct Problems(pub(crate) Vec<Problem>);
+
+impl Problems {
+    pub(crate) fn add(&mut self, cause: Cause, field: impl Into<String>, message: impl Into<String>) {
+        self.0.push(Problem { field: field.into(), cause, message: message.into() });
+    }
+
+    pub(crate) fn invalid(&mut self, field: impl Into<String>, message: impl Into<String>) {
+        self.add(Cause::InvalidSpec, field, message);
+    }
+
+    /// The value, or `None` with its error noted against `field`.
+    pub(crate) fn check<T>(&mut self, field: impl Into<String>, result: Result<T, String>) -> Option<T> {
+        result.map_err(|message| self.invalid(field, message)).ok()
+    }
+
+    pub(crate) fn or<T>(self, value: Option<T>) -> Result<T, Vec<Problem>> {
+        value.filter(|_| self.0.is_empty()).ok_or(self.0)
+    }
+}

@@ -1,0 +1,153 @@
+use std::fmt;
+use std::str::FromStr;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use strum::VariantNames;
+use swale_events::Timestamp;
+
+use crate::kinds::Spec;
+use crate::names::LABEL_LENGTH;
+use crate::problem::Problems;
+use crate::{Kind, Problem};
+
+/// The `apiVersion` of every kind.
+pub const API_VERSION: &str = "swale.dev/v1alpha1";
+
+/// A resource's kind and name, written `WindowedAverage/temperature-majority`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ResourceId {
+    pub kind: Kind,
+    pub name: String,
+}
+
+/// A resource whose fields are known and of the right types. [`plan`](crate::plan) checks their values.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resource {
+    pub id: ResourceId,
+    /// When the cluster first had it. Of two resources in conflict, the older runs.
+    pub(crate) created: Option<Timestamp>,
+    pub(crate) spec: Spec,
+}
+
+impl fmt::Display for ResourceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.kind, self.name)
+    }
+}
+
+impl FromStr for ResourceId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (kind, name) = text.split_once('/').ok_or_else(|| {
+            format!("`{text}` names no kind; write it like WindowedAverage/temperature-majority")
+        })?;
+        Ok(Self { kind: parse_kind(kind)?, name: parse_name(name)? })
+    }
+}
+
+fn parse_kind(text: &str) -> Result<Kind, String> {
+    text.parse().map_err(|_| format!("`{text}` is not a kind; use one of {}", Kind::VARIANTS.join(", ")))
+}
+
+/// As Kubernetes has it, and short enough to be a label's value.
+fn parse_name(text: &str) -> Result<String, String> {
+    let is_label = |part: &str| {
+        !part.is_empty()
+            && part.trim_matches('-') == part
+            && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+    };
+    (text.len() <= LABEL_LENGTH && text.split('.').all(is_label)).then(|| text.to_owned()).ok_or_else(|| {
+        format!(
+            "`{text}` can't name a resource; use up to {LABEL_LENGTH} of a-z, 0-9, `-` and `.`, \
+             starting and ending with a letter or digit"
+        )
+    })
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a resource, with apiVersion, kind, metadata and spec")]
+struct Manifest {
+    api_version: String,
+    kind: String,
+    metadata: kube::core::ObjectMeta,
+    spec: Option<Value>,
+    #[serde(rename = "status")]
+    _status: Option<Value>,
+}
+
+impl Resource {
+    /// Reads a manifest, or an object from the Kubernetes API. An unknown field is a problem.
+    pub fn decode(object: &Value) -> Result<Self, Vec<Problem>> {
+        let mut problems = Problems::default();
+        let resource = Self::decode_noting(object, &mut problems);
+        problems.or(resource)
+    }
+
+    fn decode_noting(object: &Value, problems: &mut Problems) -> Option<Self> {
+        // A newer API server may know more of `metadata` than this program does.
+        let from_cluster = object["metadata"]["uid"].is_string();
+        let manifest: Manifest = decode_strictly(object, "", problems)?;
+        problems.0.retain(|problem| !(from_cluster && problem.field.starts_with("metadata.")));
+        if manifest.api_version != API_VERSION {
+            problems.invalid("apiVersion", format!("is `{}`; use {API_VERSION}", manifest.api_version));
+        }
+        let name = manifest.metadata.name.ok_or_else(|| "is missing; give the resource a name".to_owned());
+        let name = problems.check("metadata.name", name.and_then(|name| parse_name(&name)));
+        let kind = problems.check("kind", parse_kind(&manifest.kind))?;
+        let spec = problems.check("spec", manifest.spec.ok_or_else(|| "is missing".to_owned()))?;
+        let spec = Spec::decode(kind, &spec, problems)?;
+        let created = manifest.metadata.creation_timestamp.map(|time| time.0.into());
+        Some(Self { id: ResourceId { kind, name: name? }, created, spec })
+    }
+}
+
+/// Decodes `value`, which lies at the path `root`, and notes each unknown field and the first of a wrong type.
+pub(crate) fn decode_strictly<T: DeserializeOwned>(
+    value: &Value,
+    root: &str,
+    problems: &mut Problems,
+) -> Option<T> {
+    let mut unknown = |path: serde_ignored::Path<'_>| {
+        problems.invalid(field_path(root, &path), "is not a known field; check its spelling and indentation");
+    };
+    let value = without_nulls(value);
+    let decoded = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&value, &mut unknown));
+    let note = |error: serde_path_to_error::Error<serde_json::Error>| {
+        let path = format!("{root}.{}", error.path());
+        let mut message = error.inner().to_string();
+        if message.starts_with("invalid type") && message.ends_with("expected a string") {
+            message += "; give a duration its unit, and put other text in quotes";
+        }
+        problems.invalid(path.trim_matches('.'), message);
+    };
+    decoded.map_err(note).ok()
+}
+
+/// Kubernetes takes a field with no value for an absent one.
+fn without_nulls(value: &Value) -> Value {
+    match value {
+        Value::Object(fields) => {
+            let present = fields.iter().filter(|(_, value)| !value.is_null());
+            present.map(|(name, value)| (name.as_str(), without_nulls(value))).collect()
+        }
+        Value::Array(items) => items.iter().map(without_nulls).collect(),
+        other => other.clone(),
+    }
+}
+
+fn field_path(root: &str, path: &serde_ignored::Path<'_>) -> String {
+    use serde_ignored::Path;
+    match path {
+        Path::Root => root.to_owned(),
+        Path::Seq { parent, index } => format!("{}[{index}]", field_path(root, parent)),
+        Path::Map { parent, key } => {
+            format!("{}.{key}", field_path(root, parent)).trim_start_matches('.').into()
+        }
+        Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => {
+            field_path(root, parent)
+        }
+    }
+}

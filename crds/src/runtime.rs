@@ -1,0 +1,87 @@
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::ResourceRequirements;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+use crate::problem::Problems;
+
+/// How the resource runs. Nothing here changes its results or its ID.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Runtime {
+    /// How many pods share the work. A resource that groups by All is one task, and runs at most one.
+    #[schemars(range(min = 0))]
+    pub replicas: i32,
+    /// The pods' CPU and memory. What is left out comes from the chart's values.
+    resources: Resources,
+    /// Scales to zero and keeps the position, so that nothing is skipped on resuming.
+    pub suspend: bool,
+    /// Where a new computation starts: at its Creation, or at the Earliest event that Kafka still has.
+    pub start_from: StartFrom,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum StartFrom {
+    #[default]
+    Creation,
+    Earliest,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Resources {
+    /// What each pod is guaranteed, such as `{cpu: 50m, memory: 32Mi}`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    requests: BTreeMap<String, Amount>,
+    /// The most that each pod may use.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    limits: BTreeMap<String, Amount>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Amount(IntOrString);
+
+impl JsonSchema for Amount {
+    fn schema_name() -> Cow<'static, str> {
+        "Amount".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"x-kubernetes-int-or-string": true})
+    }
+}
+
+impl Default for Runtime {
+    fn default() -> Self {
+        Self { replicas: 1, resources: Resources::default(), suspend: false, start_from: StartFrom::Creation }
+    }
+}
+
+impl Runtime {
+    /// The requests and limits that the resource gives.
+    pub fn resources(&self) -> ResourceRequirements {
+        let quantities = |amounts: &BTreeMap<String, Amount>| {
+            let quantity = |amount: &Amount| match &amount.0 {
+                IntOrString::Int(number) => Quantity(number.to_string()),
+                IntOrString::String(text) => Quantity(text.clone()),
+            };
+            let all = amounts.iter().map(|(name, amount)| (name.clone(), quantity(amount)));
+            (!amounts.is_empty()).then(|| all.collect())
+        };
+        ResourceRequirements {
+            requests: quantities(&self.resources.requests),
+            limits: quantities(&self.resources.limits),
+            claims: None,
+        }
+    }
+
+    pub(crate) fn check(&self, problems: &mut Problems) {
+        if self.replicas < 0 {
+            problems.invalid("spec.runtime.replicas", "is negative; use 0 or more");
+        }
+    }
+}

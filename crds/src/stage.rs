@@ -1,0 +1,112 @@
+use serde::{Deserialize, Serialize};
+use swale_events::Timestamp;
+
+use crate::{MicroserviceId, Parameters, ResourceId, StartFrom, Topic};
+
+pub(crate) const FORMAT_VERSION: u32 = 1;
+
+/// All that an engine needs to run one resource. As JSON, it is the file that the engine's pods are given.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stage {
+    pub(crate) version: u32,
+    pub id: ResourceId,
+    pub microservice_id: MicroserviceId,
+    pub parameters: Parameters,
+    pub inputs: Vec<Input>,
+    /// The topics that each sort of output goes to, the stage's own first. A Splitter has a route a quantity.
+    pub routes: Vec<Vec<Topic>>,
+    pub notice_topic: Option<Topic>,
+    pub dead_letter_topic: Topic,
+    /// The consumer group.
+    pub group: String,
+    pub state_topic: Topic,
+    /// One task reads every partition, and writes to partition 0.
+    pub single_task: bool,
+    pub identity: Identity,
+    pub start_from: StartFrom,
+    /// When the computation began. The plan has no clock, so the operator fills this in; without it a stage
+    /// starts from the earliest event.
+    pub start_time: Option<Timestamp>,
+}
+
+/// What a stage's position and state belong to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Identity {
+    /// To its parameters and start time: an edit, a revert or a re-creation is a new computation.
+    Parameters,
+    /// To the resource's name: an edit carries on.
+    Name,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    pub topic: Topic,
+    /// The stage that writes it; none for the gateway's topic.
+    pub upstream: Option<Upstream>,
+}
+
+/// Where a stage says how far it has got: in the metadata of `group`'s offsets on `topic`, its first input.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Upstream {
+    pub id: ResourceId,
+    pub group: String,
+    pub topic: Topic,
+}
+
+/// Why an engine can't use its configuration.
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidStage {
+    #[error("not an engine's configuration: {0}")]
+    Malformed(#[from] serde_json::Error),
+    #[error(
+        "the configuration has format {0}, and this program knows up to {FORMAT_VERSION}; run a newer one"
+    )]
+    Newer(u32),
+}
+
+impl Stage {
+    pub fn from_json(json: &str) -> Result<Self, InvalidStage> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        match serde_json::from_str::<Versioned>(json)?.version {
+            ..=FORMAT_VERSION => Ok(serde_json::from_str(json)?),
+            newer => Err(InvalidStage::Newer(newer)),
+        }
+    }
+
+    pub fn input_topics(&self) -> Vec<&Topic> {
+        self.inputs.iter().map(|input| &input.topic).collect()
+    }
+
+    /// Every topic that it writes events to, its own first.
+    pub fn output_topics(&self) -> Vec<&Topic> {
+        self.routes.iter().flatten().chain(&self.notice_topic).chain([&self.dead_letter_topic]).collect()
+    }
+
+    /// The task's, not the pod's, so that whoever takes a task over fences whoever had it.
+    pub fn transactional_id(&self, task: i32) -> String {
+        format!("{}{task}", self.transactional_id_prefix())
+    }
+
+    pub fn transactional_id_prefix(&self) -> String {
+        format!("{}_task_", self.group)
+    }
+
+    /// What it computes, in a plain sentence.
+    pub fn describe(&self) -> String {
+        self.parameters.describe()
+    }
+
+    /// How another stage reads `topic`, which this one writes.
+    pub(crate) fn as_input(&self, topic: &Topic) -> Input {
+        let upstream = self.inputs.first().map(|first| Upstream {
+            id: self.id.clone(),
+            group: self.group.clone(),
+            topic: first.topic.clone(),
+        });
+        Input { topic: topic.clone(), upstream }
+    }
+}

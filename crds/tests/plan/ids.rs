@@ -1,0 +1,79 @@
+use crate::{beside_site, manifest, outcome, site};
+
+/// Users' consumers depend on these, so a row is never changed.
+#[test]
+fn ids_are_as_published() {
+    let average = |rest: &str| ("WindowedAverage/a", format!("{{quantity: temperature, {rest}}}"));
+    let long = "a_quantity_with_a_name_of_forty_letters_";
+    let table = [
+        (average("window: {size: 5m, hop: 1m}, minimumNodes: 4"), "w_avg_temperature_300_60_4"),
+        (average("window: {size: 300s, hop: 60s}, minimumNodes: 4"), "w_avg_temperature_300_60_4"),
+        (average("window: {size: 1h30m}"), "w_avg_temperature_5400_5400_1"),
+        (
+            average(
+                "window: {size: 5m, hop: 5m, grace: 5000ms, lateness: 0s, time: Event}, minimumNodes: 1, \
+                 groupBy: All, emit: OnClose, where: {groups: []}, copyTo: mine, runtime: {replicas: 3}",
+            ),
+            "w_avg_temperature_300_300_1",
+        ),
+        (average("window: {size: 5m, grace: 10s}"), "w_avg_temperature_300_300_1_a9e84720"),
+        (
+            average("window: {size: 5m, lateness: 1h, time: Ingestion}, groupBy: Node, emit: OnReading"),
+            "w_avg_temperature_300_300_1_43ceec9e",
+        ),
+        (average("window: {size: 5m}, where: {nodes: [a, b]}"), "w_avg_temperature_300_300_1_a7e9db8d"),
+        (average("window: {size: 5m}, where: {nodes: [b, a, b]}"), "w_avg_temperature_300_300_1_a7e9db8d"),
+        (
+            ("WindowedAverage/a", "{from: WindowedAverage/house, window: {size: 1h}}".into()),
+            "w_avg_temperature_3600_3600_1_f4aa53d4",
+        ),
+        (("Ingestion/a", "quantities: [{name: ph}, {name: level, range: {}}]".into()), "ingest_level_ph"),
+        (
+            ("Ingestion/a", "quantities: [{name: ph, aliases: [B, a], missingValues: [9, -1.5]}]".into()),
+            "ingest_ph_f3faa73d",
+        ),
+        (("Ingestion/a", "quantities: [{name: ph_}]".into()), "ingest_ph__438ee3c6"),
+        (
+            ("Ingestion/a", format!("quantities: [{{name: {long}}}, {{name: and_one_more_of_some_length}}]")),
+            "ingest_a_quantity_with_a_name_of_forty_letters__and_on_c98ce07f",
+        ),
+    ];
+    for ((id, spec), wanted) in table {
+        assert_eq!(beside_site(id, &spec).unwrap().microservice_id.as_str(), wanted, "{spec}");
+    }
+    let both = [site().remove(0), manifest("Splitter/a", "quantities: [temperature, humidity]")];
+    assert_eq!(outcome(&both, "").unwrap().microservice_id.as_str(), "split_humidity_temperature");
+}
+
+#[test]
+fn the_prefix_goes_before_every_topic_group_and_transactional_id() {
+    let spec = "{quantity: temperature, window: {size: 5m, hop: 1m}, minimumNodes: 4, copyTo: mine}";
+    let stage = outcome(&[site(), vec![manifest("WindowedAverage/a", spec)]].concat(), "farm.").unwrap();
+    assert_eq!(stage.input_topics()[0].as_str(), "farm.sensor_telemetry_temperature_measurement_event");
+    assert_eq!(
+        stage.output_topics().iter().map(|topic| topic.as_str()).collect::<Vec<_>>(),
+        [
+            "farm.windowed_average_temperature_measurement_value_event_w_avg_temperature_300_60_4",
+            "farm.windowed_average_temperature_measurement_value_event",
+            "farm.windowed_average_measurement_value_event",
+            "farm.mine",
+            "farm.notice_event",
+            "farm.dead_letter_event",
+        ]
+    );
+    assert_eq!(stage.group, "farm.swale_w_avg_temperature_300_60_4");
+    assert_eq!(stage.state_topic.as_str(), "farm.swale_w_avg_temperature_300_60_4_state");
+    assert_eq!(stage.transactional_id(0), "farm.swale_w_avg_temperature_300_60_4_task_0");
+    assert_eq!(stage.inputs[0].upstream.as_ref().unwrap().group, "farm.swale_splitter_site");
+}
+
+#[test]
+fn an_average_of_results_keeps_their_grouping() {
+    let stage =
+        beside_site("WindowedAverage/a", "{from: WindowedAverage/house, window: {size: 1h}}").unwrap();
+    assert!(!stage.single_task);
+    assert_eq!(
+        stage.describe(),
+        "Every hour, averages the latest results of WindowedAverage/house in the last hour, for each group."
+    );
+}

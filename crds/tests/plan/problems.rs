@@ -1,0 +1,119 @@
+use serde_json::json;
+use swale_crds::{Cause, Parameters, Problem};
+
+use crate::{beside_site, manifest, outcome, site};
+
+fn causes(problems: &[Problem]) -> Vec<(&str, Cause)> {
+    problems.iter().map(|problem| (problem.field.as_str(), problem.cause)).collect()
+}
+
+#[test]
+fn every_problem_of_a_resource_is_reported_at_once() {
+    let spec = "{quantity: Temperature, window: {size: 5m, hop: 10m, grace: 1d}, minimumNodes: 0, copyTo: notice_event}";
+    let problems = beside_site("WindowedAverage/a", spec).unwrap_err();
+    let fields: Vec<_> = problems.iter().map(|problem| problem.field.as_str()).collect();
+    assert_eq!(
+        fields,
+        ["spec.quantity", "spec.window.grace", "spec.window.hop", "spec.minimumNodes", "spec.copyTo"]
+    );
+    assert_eq!(
+        problems[2].to_string(),
+        "spec.window.hop: 10m is longer than the window (5m); use 5m or less"
+    );
+}
+
+#[test]
+fn a_mistake_is_named_by_its_field() {
+    use Cause::*;
+    let (average, ingestion, splitter) = ("WindowedAverage/a", "Ingestion/a", "Splitter/z");
+    for (id, spec, field, cause) in [
+        (average, "{quantity: temperature, window: {size: 5m, hops: 1m}}", "spec.window.hops", InvalidSpec),
+        (average, "{quantity: temperature, window: {size: 300}}", "spec.window.size", InvalidSpec),
+        (average, "{quantity: temperature, window: {size: 1500ms}}", "spec.window.size", InvalidSpec),
+        (average, "{quantity: temperature, window: {size: -5m}}", "spec.window.size", InvalidSpec),
+        (average, "{quantity: temperature, window: {size: 25h, hop: 1m}}", "spec.window.hop", InvalidSpec),
+        (average, "{window: {size: 5m}}", "spec", InvalidSpec),
+        (average, "{quantity: humidity, window: {size: 5m}}", "spec.quantity", QuantityMissing),
+        (average, "{from: Splitter/site, window: {size: 5m}}", "spec.from", InvalidSpec),
+        (average, "{from: WindowedAverage/b, window: {size: 5m}}", "spec.from", SourceMissing),
+        (average, "{from: WindowedAverage/a, window: {size: 5m}}", "spec.from", SourceCycle),
+        (
+            average,
+            "{from: WindowedAverage/house, window: {size: 5m}, groupBy: Node}",
+            "spec.groupBy",
+            SourceUnusable,
+        ),
+        (
+            "WindowedAverage/z",
+            "{quantity: temperature, window: {size: 60s}, groupBy: Group}",
+            "spec",
+            Conflict,
+        ),
+        ("WindowedAverage/Big", "{quantity: temperature, window: {size: 5m}}", "metadata.name", InvalidSpec),
+        ("Average/a", "{}", "kind", InvalidSpec),
+        (splitter, "quantities: []", "spec.quantities", InvalidSpec),
+        (splitter, "quantities: [ph]", "spec.quantities[0]", QuantityMissing),
+        (splitter, "quantities: [temperature]", "spec.quantities", Conflict),
+        ("Ingestion/z", "quantities: [{name: humidity}]", "spec.quantities", Conflict),
+        (ingestion, "quantities: [{name: a, units: m}]", "spec.quantities[0].units", InvalidSpec),
+        (ingestion, "quantities: [{name: a}, {name: a}]", "spec.quantities[1].name", InvalidSpec),
+        (
+            ingestion,
+            "quantities: [{name: a, aliases: [B]}, {name: b}]",
+            "spec.quantities[0].aliases",
+            InvalidSpec,
+        ),
+        (
+            ingestion,
+            "quantities: [{name: a, range: {min: 2, max: 1}}]",
+            "spec.quantities[0].range",
+            InvalidSpec,
+        ),
+        (
+            ingestion,
+            "{quantities: [{name: a}], tags: [{tag: t, quantity: b}]}",
+            "spec.tags[0].quantity",
+            InvalidSpec,
+        ),
+    ] {
+        assert_eq!(causes(&beside_site(id, spec).unwrap_err()), [(field, cause)], "{spec}");
+    }
+}
+
+#[test]
+fn of_two_in_conflict_the_older_runs_and_the_other_names_it() {
+    let created = |name: &str, time: &str| {
+        let mut average = manifest(name, "{quantity: temperature, window: {size: 5m}}");
+        average["metadata"]["creationTimestamp"] = json!(time);
+        average
+    };
+    let older = created("WindowedAverage/z", "2026-01-01T00:00:00Z");
+    let younger = created("WindowedAverage/a", "2026-01-02T00:00:00Z");
+    assert!(outcome(&[site(), vec![younger.clone(), older.clone()]].concat(), "").is_ok());
+    let problems = outcome(&[site(), vec![older, younger]].concat(), "").unwrap_err();
+    assert_eq!(causes(&problems), [("spec", Cause::Conflict)]);
+    assert!(problems[0].message.contains("WindowedAverage/z"));
+}
+
+#[test]
+fn a_resource_that_reads_a_stalled_one_is_stalled() {
+    let broken = manifest("WindowedAverage/z", "{quantity: ph, window: {size: 5m}}");
+    let reader = manifest("WindowedAverage/a", "{from: WindowedAverage/z, window: {size: 5m}}");
+    assert_eq!(causes(&outcome(&[broken, reader], "").unwrap_err()), [("spec.from", Cause::SourceUnusable)]);
+}
+
+#[test]
+fn a_splitter_takes_its_quantities_from_one_ingestion() {
+    let soil = manifest("Ingestion/soil", "quantities: [{name: ph}]");
+    let splitter = manifest("Splitter/both", "quantities: [humidity, ph]");
+    let problems = outcome(&[site(), vec![soil, splitter]].concat(), "").unwrap_err();
+    assert_eq!(causes(&problems), [("spec.quantities[1]", Cause::SourceUnusable)]);
+}
+
+#[test]
+fn what_one_ingestion_accepts_is_not_unknown_to_another() {
+    let stage = beside_site("Ingestion/soil", "{quantities: [{name: ph}], unknownQuantities: Keep}").unwrap();
+    let Parameters::Ingestion(soil) = stage.parameters else { panic!("not an Ingestion") };
+    assert_eq!(Vec::from_iter(soil.known_elsewhere), ["humidity", "temperature"]);
+    assert!(!soil.reports_undecodable);
+}
