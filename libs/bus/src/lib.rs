@@ -5,5 +5,5 @@ mod publisher;
 mod topics;
 
 pub use kafka::{ConfigError, Kafka, KafkaOptions};
-pub use publisher::*;
-pub use topics::*;
+pub use publisher::{PublishError, Publisher, Record};
+pub use topics::{TopicContent, TopicLayout, TopicProblem, Topics};
