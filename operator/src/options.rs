@@ -1,0 +1,54 @@
+use std::time::Duration;
+
+use clap::{ArgAction, value_parser};
+use swale_bus::TopicLayout;
+
+use crate::workload::EnginePod;
+
+/// The operator's own flags.
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "operator")]
+pub struct Options {
+    /// The namespace to serve; without it, the pod's own, or that of kubectl's context
+    #[arg(long, env = "SWALE_NAMESPACE")]
+    pub(crate) namespace: Option<String>,
+    /// The pod template for engines, as JSON, whose first container runs `swale`; the Helm chart writes it
+    #[arg(long, env = "SWALE_ENGINE_POD", value_name = "JSON", hide_env_values = true)]
+    pub(crate) engine_pod: EnginePod,
+    /// What goes before every topic, group and transactional ID
+    #[arg(long, env = "SWALE_TOPIC_PREFIX", value_name = "PREFIX", default_value = "")]
+    pub(crate) topic_prefix: String,
+    /// Whether to create missing topics, or only report them
+    #[arg(long, env = "SWALE_TOPICS_CREATE", value_name = "BOOL", default_value_t = true, action = ArgAction::Set)]
+    topics_create: bool,
+    /// How many partitions every topic has
+    #[arg(long, env = "SWALE_TOPICS_PARTITIONS", value_name = "COUNT", default_value_t = 4)]
+    #[arg(value_parser = value_parser!(u16).range(1..))]
+    topics_partitions: u16,
+    /// How many brokers keep a new topic; without it, as many as the brokers choose
+    #[arg(long, env = "SWALE_TOPICS_REPLICAS", value_name = "COUNT")]
+    #[arg(value_parser = value_parser!(u16).range(1..))]
+    topics_replicas: Option<u16>,
+    /// How long a new topic keeps events
+    #[arg(long, env = "SWALE_TOPICS_RETENTION", value_name = "DURATION", default_value = "720h")]
+    #[arg(value_parser = retention)]
+    topics_retention: Duration,
+}
+
+impl Options {
+    pub(crate) fn topic_layout(&self) -> TopicLayout {
+        TopicLayout {
+            create: self.topics_create,
+            partitions: self.topics_partitions,
+            replicas: self.topics_replicas,
+            retention: self.topics_retention,
+        }
+    }
+}
+
+fn retention(text: &str) -> Result<Duration, String> {
+    match text.parse::<swale_crds::Duration>()?.millis().unsigned_abs() {
+        0 => Err("Kafka would delete every event at once; use a longer time".into()),
+        millis => Ok(Duration::from_millis(millis)),
+    }
+}

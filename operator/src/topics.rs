@@ -1,0 +1,81 @@
+//! The topics that the plan needs, and whether Kafka has them.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use swale_bus::{TopicContent, TopicProblem, Topics};
+use swale_crds::{Stage, Topic};
+
+use crate::status::{Phase, Verdict};
+
+/// How long Kafka's answer holds, and how long a bad one does. Passes come far more often during a rollout.
+const GOOD_FOR: Duration = Duration::from_secs(30);
+const BAD_FOR: Duration = Duration::from_secs(3);
+
+pub(crate) struct TopicChecker {
+    kafka: Topics,
+    /// The gateway needs it even when no resource does.
+    telemetry: Topic,
+    checked: BTreeMap<String, TopicContent>,
+    /// The topics that can't be used, or why Kafka didn't say.
+    answer: Result<BTreeMap<String, TopicProblem>, String>,
+    expires: Instant,
+}
+
+impl TopicChecker {
+    pub(crate) fn new(kafka: Topics, topic_prefix: &str) -> Self {
+        let telemetry = swale_crds::telemetry_topic(topic_prefix);
+        Self {
+            kafka,
+            telemetry,
+            checked: BTreeMap::new(),
+            answer: Ok(BTreeMap::new()),
+            expires: Instant::now(),
+        }
+    }
+
+    /// Creates what `stages` lack, unless that was done a moment ago.
+    pub(crate) async fn ensure(&mut self, stages: &[&Stage]) {
+        let all =
+            stages.iter().flat_map(|stage| topics_of(stage)).chain([(&self.telemetry, TopicContent::Events)]);
+        let wanted = all.map(|(topic, content)| (topic.to_string(), content)).collect();
+        if wanted == self.checked && Instant::now() < self.expires {
+            return;
+        }
+        let answer = self.kafka.ensure(&wanted).await.map_err(|error| error.to_string());
+        match &answer {
+            _ if answer == self.answer => {}
+            Ok(problems) => {
+                problems.iter().for_each(|(topic, problem)| tracing::warn!("the topic {topic} {problem}"))
+            }
+            Err(error) => tracing::warn!(error, "Kafka doesn't answer; trying again"),
+        }
+        self.expires =
+            Instant::now() + if answer.as_ref().is_ok_and(BTreeMap::is_empty) { GOOD_FOR } else { BAD_FOR };
+        (self.checked, self.answer) = (wanted, answer);
+    }
+
+    /// What keeps `stage`, one of those last ensured, from using its topics.
+    pub(crate) fn obstacle(&self, stage: &Stage) -> Option<Verdict> {
+        let problems = match &self.answer {
+            Ok(problems) => problems,
+            Err(error) => {
+                let message = format!("Kafka doesn't answer; check the brokers and their address: {error}");
+                return Some(Verdict::new(Phase::Reconciling, "KafkaUnreachable", message));
+            }
+        };
+        let (topic, problem) =
+            topics_of(stage).find_map(|(topic, _)| problems.get_key_value(topic.as_str()))?;
+        let reason = match problem {
+            TopicProblem::Missing { .. } => "TopicMissing",
+            TopicProblem::WrongPartitionCount { .. } => "WrongPartitionCount",
+            TopicProblem::Refused(_) => "TopicRefused",
+        };
+        Some(Verdict::new(Phase::Stalled, reason, format!("the topic {topic} {problem}")))
+    }
+}
+
+fn topics_of(stage: &Stage) -> impl Iterator<Item = (&Topic, TopicContent)> {
+    let events = stage.input_topics().into_iter().chain(stage.output_topics());
+    events.map(|topic| (topic, TopicContent::Events)).chain([(&stage.state_topic, TopicContent::State)])
+}
