@@ -3,6 +3,6 @@ ARG BASE_IMAGE=debian:trixie-slim
 FROM $BASE_IMAGE
 COPY java /opt/java
 COPY libs /opt/kafka/libs
-ENV PATH=/opt/java/bin:$PATH
+ENV PATH=/opt/java/bin:$PATH LD_LIBRARY_PATH=/opt/java/lib
 RUN java -Xshare:dump >/dev/null
 USER 1000

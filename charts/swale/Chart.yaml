@@ -1,0 +1,8 @@
+apiVersion: v2
+name: swale
+description: Complex event processing for sensor networks, declared as Kubernetes resources
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.29.0-0"
+keywords: [iot, sensors, kafka, operator]

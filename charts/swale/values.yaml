@@ -1,0 +1,90 @@
+# The one image that holds both programs. None is published: build it from the Dockerfile.
+image:
+  repository: swale
+  # The chart's appVersion, if empty.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+log:
+  # A level, or a list such as info,librdkafka=debug.
+  level: info
+  # text or json
+  format: text
+
+crds:
+  # Set to false for every release on a cluster but the first.
+  install: true
+
+kafka:
+  # Your own brokers, as HOST:PORT, separated by commas. If empty, the chart runs the bundled one.
+  bootstrapServers: ""
+  # One broker, without authentication or replication.
+  bundled:
+    image: apache/kafka:4.4.0
+    heap: 512m
+    javaOptions: [-XX:+UseSerialGC]
+    # A client on your machine reaches the broker through `kubectl port-forward` of this port.
+    localPort: 9094
+    storage:
+      size: 8Gi
+      # The cluster's default, if empty.
+      className: ""
+    resources:
+      requests: {cpu: 100m, memory: 640Mi}
+      limits: {memory: 1Gi}
+    nodeSelector: {}
+    tolerations: []
+
+# Goes before every topic, group and transactional ID, so that releases can share a Kafka cluster.
+topicPrefix: ""
+
+# These shape topics as they are created. A topic that exists is never changed.
+topics:
+  # If false, the operator only reports the topics that are missing.
+  create: true
+  # The same for every topic, and fixed for the life of the release.
+  partitions: 4
+  # The brokers' default, if null.
+  replicas: null
+  retention: 720h
+
+operator:
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 128Mi}
+  nodeSelector: {}
+  tolerations: []
+
+# The pods that the operator starts. A resource's spec.runtime.resources overrides these, entry by entry.
+engine:
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+  nodeSelector: {}
+  tolerations: []
+
+gateway:
+  replicas: 1
+  service:
+    type: ClusterIP
+    port: 8080
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 256Mi}
+  nodeSelector: {}
+  tolerations: []
+
+agent:
+  # The release's, if empty. It must exist.
+  namespace: ""
+  # A DaemonSet each. A reading's nodeGroupId is the group's name, and its nodeId the node's name.
+  groups:
+    - name: simulated
+      nodeSelector: {swale.dev/simulate: "true"}
+      tolerations: []
+      interval: 10s
+      # Makes readings up. The agent has no other source, so this must be true.
+      simulate: true
+  resources:
+    requests: {cpu: 5m, memory: 8Mi}
+    limits: {memory: 32Mi}
