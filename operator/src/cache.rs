@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
+use std::future::ready;
 use std::hash::Hash;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -95,9 +96,11 @@ impl Watchers {
         let watch = Watch { store: writer.as_reader(), listed: Arc::default() };
         let (listed, changed) = (watch.listed.clone(), self.changed.clone());
         let events = watcher(api, config)
-            .default_backoff()
             .modify(|object| object.meta_mut().managed_fields = None)
-            .reflect(writer);
+            .reflect(writer)
+            // Each attempt at a list starts with this event, which would reset the back-off.
+            .filter(|event| ready(!matches!(event, Ok(watcher::Event::Init))))
+            .default_backoff();
         self.tasks.spawn(events.for_each(move |event| {
             match event {
                 Ok(watcher::Event::InitDone) => listed.store(true, Ordering::Release),
@@ -109,7 +112,7 @@ impl Watchers {
                 Err(error) => tracing::warn!(%error, "can't watch {name}; trying again"),
             }
             changed.notify_one();
-            std::future::ready(())
+            ready(())
         }));
         watch
     }

@@ -47,7 +47,7 @@ pub enum TopicContent {
 pub enum TopicProblem {
     #[error("doesn't exist; create it with {wanted} partitions, or let Swale create topics")]
     Missing { wanted: u16 },
-    #[error("has {found} partitions, but every topic needs {wanted}; delete it, or use another name")]
+    #[error("has {found} partitions, not {wanted}; set topics.partitions to {found}, or use other topics")]
     WrongPartitionCount { found: usize, wanted: u16 },
     #[error("can't be created: {0}")]
     Refused(RDKafkaErrorCode),
