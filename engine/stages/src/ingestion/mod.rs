@@ -1,0 +1,143 @@
+//! Turns telemetry into measurements: once each, named, converted, checked, and with orderly times.
+
+mod catalogue;
+mod sequences;
+mod units;
+
+use swale_crds::ingestion::{Parameters, UnknownQuantities};
+use swale_events::{Measurement, Name, Reading, Reason, Telemetry, Timestamp};
+
+use self::catalogue::{Catalogue, Meaning, Refusal};
+use self::sequences::Sequences;
+use crate::output::Outbox;
+use crate::state::Stored;
+use crate::task::{Arrival, Context, Logic};
+
+/// 1980-01-01. A device with no battery clock boots in 1970.
+const EARLIEST_PLAUSIBLE: Timestamp = Timestamp(315_532_800_000);
+
+pub(crate) struct Ingestion {
+    catalogue: Catalogue,
+    sequences: Sequences,
+    keeps_unknown: bool,
+    reports_undecodable: bool,
+    max_clock_skew: swale_crds::Duration,
+}
+
+impl Ingestion {
+    pub(crate) fn new(parameters: &Parameters) -> Self {
+        Self {
+            catalogue: Catalogue::new(parameters),
+            sequences: Sequences::new(),
+            keeps_unknown: parameters.unknown_quantities == UnknownQuantities::Keep,
+            reports_undecodable: parameters.reports_undecodable,
+            max_clock_skew: parameters.max_clock_skew,
+        }
+    }
+
+    /// The timestamp that the event's measurements get. It is never after `now`, so no device can push time on.
+    fn timestamp(&self, event: &Telemetry, now: Timestamp) -> Result<Timestamp, (Reason, String)> {
+        let timestamp = event.timestamp.unwrap_or(now);
+        if timestamp < EARLIEST_PLAUSIBLE {
+            let message = format!("{timestamp} is before 1980; set the device's clock, or send no timestamp");
+            return Err((Reason::ClockNotSet, message));
+        }
+        if timestamp - now > self.max_clock_skew.millis() {
+            let message = format!(
+                "{timestamp} is more than {} after it arrived, at {now}; check the device's clock and time zone",
+                self.max_clock_skew
+            );
+            return Err((Reason::FutureTimestamp, message));
+        }
+        Ok(timestamp.min(now))
+    }
+
+    fn unknown(&self, event: &Telemetry, reading: &Reading, out: &mut Outbox<'_>) {
+        if !self.keeps_unknown {
+            out.count(Reason::UnknownQuantity, 1);
+        } else if !self.catalogue.is_known_elsewhere(&reading.name) {
+            let message = format!("no Ingestion has a quantity, alias or tag `{}`; add one", reading.name);
+            reject_reading(event, reading, Reason::UnknownQuantity, &message, out);
+        }
+    }
+}
+
+impl Logic for Ingestion {
+    type Input = Telemetry;
+
+    fn decode(&self, payload: &[u8], timestamp: Timestamp) -> Result<Option<Arrival<Telemetry>>, String> {
+        let event = serde_json::from_slice::<Telemetry>(payload).map_err(|error| error.to_string());
+        match event.and_then(|event| event.validate().map(|()| event).map_err(|error| error.to_string())) {
+            Ok(event) if !event.measurements.is_empty() => {
+                let received_at = event.received_at.unwrap_or(timestamp);
+                Ok(Some(Arrival { received_at, timestamp: received_at, input: event }))
+            }
+            Err(error) if self.reports_undecodable => Err(format!("not telemetry: {error}")),
+            _ => Ok(None),
+        }
+    }
+
+    fn receive(&mut self, event: Telemetry, payload: &[u8], context: &mut Context<'_>) {
+        let out = &mut context.out;
+        if !self.sequences.is_new(&event, out) {
+            return out.count(Reason::Duplicate, 1);
+        }
+        let timestamp = self.timestamp(&event, out.now);
+        let mut any_is_ours = false;
+        for reading in &event.measurements {
+            match (self.catalogue.meaning(&reading.name), &timestamp) {
+                (None, _) => self.unknown(&event, reading, out),
+                (Some(meaning), Ok(timestamp)) => measure(&event, reading, meaning, *timestamp, out),
+                (Some(_), Err(_)) => any_is_ours = true,
+            }
+        }
+        if let (Err((reason, message)), true) = (timestamp, any_is_ours) {
+            out.reject(reason, &message, Some(event.group()), payload);
+        }
+    }
+
+    fn state(&mut self) -> Vec<&mut dyn Stored> {
+        vec![self.sequences.state()]
+    }
+}
+
+fn measure(
+    event: &Telemetry,
+    reading: &Reading,
+    meaning: Meaning<'_>,
+    timestamp: Timestamp,
+    out: &mut Outbox<'_>,
+) {
+    let (group, node) = (event.group(), meaning.node_id.unwrap_or(&event.node_id));
+    match meaning.quantity.read(reading, group, node) {
+        Ok((value, quality)) => {
+            let measurement = Measurement {
+                name: meaning.quantity.name.clone(),
+                value,
+                unit: meaning.quantity.unit.clone(),
+                node_id: Some(node.clone()),
+                node_group_id: Some(Name::from(group)),
+                timestamp,
+                received_at: out.now,
+                quality,
+                extra_data: event.extra_data.clone(),
+                window: None,
+                revision: None,
+            };
+            out.send(0, Some(group), &measurement);
+        }
+        Err(Refusal::Missing) => out.count(Reason::MissingValue, 1),
+        Err(Refusal::Rejected(reason, message)) => reject_reading(event, reading, reason, &message, out),
+    }
+}
+
+/// The dead letter holds the event with this reading alone, and without `sequence`, so it can be posted again.
+fn reject_reading(event: &Telemetry, reading: &Reading, reason: Reason, message: &str, out: &mut Outbox<'_>) {
+    let alone = Telemetry {
+        node_group_id: event.node_group_id.clone(),
+        timestamp: event.timestamp.or(Some(out.now)),
+        extra_data: event.extra_data.clone(),
+        ..Telemetry::new(&event.node_id, vec![reading.clone()])
+    };
+    out.reject(reason, message, Some(event.group()), &serde_json::to_vec(&alone).unwrap_or_default());
+}

@@ -1,0 +1,69 @@
+//! Tells a resent event from a new one, by its node's `bootId` and `sequence`.
+
+use rangemap::RangeInclusiveSet;
+use serde::{Deserialize, Serialize};
+use swale_events::{Name, Reason, Telemetry, Timestamp};
+
+use crate::output::Outbox;
+use crate::state::{Stored, Table, Tag, idlest};
+
+// Past either limit the oldest is forgotten. That may let a very old repeat through, but never drops a new event.
+const MOST_BOOTS: usize = 64;
+const MOST_RUNS: usize = 1_024;
+
+/// A node's group and ID, and one of its boots.
+type Boot = (Name, Name, Name);
+
+#[derive(Default, Serialize, Deserialize)]
+struct Seen {
+    // A gap may still be filled, so keep the runs, not the highest number.
+    runs: RangeInclusiveSet<u64>,
+    heard: Timestamp,
+}
+
+pub(super) struct Sequences(Table<Boot, Seen>);
+
+impl Sequences {
+    pub(super) fn new() -> Self {
+        Self(Table::new(Tag::Sequences))
+    }
+
+    /// Whether this is the first time that the event is seen. One that doesn't identify itself always is.
+    pub(super) fn is_new(&mut self, event: &Telemetry, out: &mut Outbox<'_>) -> bool {
+        let (Some(boot_id), Some(sequence)) = (&event.boot_id, event.sequence) else { return true };
+        let boot = (Name::from(event.group()), event.node_id.clone(), boot_id.clone());
+        match self.0.get(&boot) {
+            Some(seen) if seen.runs.contains(&sequence) => return false,
+            Some(_) => {}
+            None => self.make_room(&boot, out),
+        }
+        let seen = self.0.edit(&boot, Seen::default);
+        seen.heard = out.now;
+        seen.runs.insert(sequence..=sequence);
+        if let Some(oldest) = seen.runs.first().filter(|_| seen.runs.len() > MOST_RUNS).cloned() {
+            seen.runs.remove(oldest);
+        }
+        true
+    }
+
+    fn make_room(&mut self, (group, node, _): &Boot, out: &mut Outbox<'_>) {
+        let from = (group.clone(), node.clone(), Name::default());
+        let boots = self
+            .0
+            .range(from..)
+            .take_while(|((other_group, other, _), _)| (other_group, other) == (group, node));
+        if boots.clone().count() >= MOST_BOOTS
+            && let Some(oldest) = boots.min_by_key(|(_, seen)| seen.heard).map(|(boot, _)| boot.clone())
+        {
+            self.0.remove(&oldest);
+        }
+        for boot in idlest(&self.0, |seen| seen.heard) {
+            self.0.remove(&boot);
+            out.count(Reason::Forgotten, 1);
+        }
+    }
+
+    pub(super) fn state(&mut self) -> &mut dyn Stored {
+        &mut self.0
+    }
+}

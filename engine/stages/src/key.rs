@@ -1,0 +1,26 @@
+use serde::{Deserialize, Serialize};
+use swale_crds::GroupBy;
+use swale_events::Name;
+
+/// A node, a group, or everything: as much of a node's identity as a grouping keeps.
+///
+/// A key sorts just before the nodes that it covers.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Key {
+    pub(crate) group: Option<Name>,
+    pub(crate) node: Option<Name>,
+}
+
+impl Key {
+    pub(crate) fn under(&self, grouping: GroupBy) -> Self {
+        match grouping {
+            GroupBy::All => Self::default(),
+            GroupBy::Group => Self { group: self.group.clone(), node: None },
+            GroupBy::Node => self.clone(),
+        }
+    }
+
+    pub(crate) fn covers(&self, node: &Self) -> bool {
+        (self.group.is_none() || self.group == node.group) && (self.node.is_none() || self.node == node.node)
+    }
+}

@@ -1,0 +1,154 @@
+use swale_crds::Stage;
+use swale_events::{Reason, Timestamp};
+
+use super::{Arrival, Clock, Context, Logic, Timers};
+use crate::key::Key;
+use crate::output::{Outbox, Output, Sender};
+use crate::state::{Stored, Table, Tag, idlest};
+
+/// A [`Driver`] of any stage. [`Task`](super::Task) documents the methods.
+pub(super) trait Drive: Send {
+    fn discard_before(&mut self, time: Timestamp);
+    fn wants(&self, lane: usize) -> bool;
+    fn offer(&mut self, lane: usize, timestamp: Timestamp, payload: &[u8], output: &mut Output);
+    fn report_loss(&mut self, message: &str, noticed_at: Timestamp, output: &mut Output);
+    fn reach(&mut self, lane: usize, time: Timestamp);
+    fn step(&mut self, output: &mut Output) -> bool;
+    fn receive_time(&self) -> Timestamp;
+    fn parts(&mut self) -> Vec<&mut dyn Stored>;
+    fn resume(&mut self);
+}
+
+pub(super) struct Driver<L: Logic> {
+    logic: L,
+    sender: Sender,
+    lanes: Vec<Lane<L::Input>>,
+    receive_time: Timestamp,
+    saved_time: Table<(), Timestamp>,
+    clocks: Table<Key, Clock>,
+    timers: Timers,
+}
+
+struct Lane<I> {
+    head: Option<Arrival<I>>,
+    /// The head's bytes, for forwarding and for dead letters.
+    payload: Vec<u8>,
+    /// Nothing after the head was received earlier.
+    reached: Timestamp,
+}
+
+impl<L: Logic> Driver<L> {
+    pub(super) fn boxed(logic: L, stage: &Stage, lanes: usize) -> Box<dyn Drive> {
+        Box::new(Self {
+            logic,
+            sender: Sender::new(stage),
+            lanes: (0..lanes)
+                .map(|_| Lane { head: None, payload: Vec::new(), reached: Timestamp::MIN })
+                .collect(),
+            receive_time: Timestamp::MIN,
+            saved_time: Table::new(Tag::ReceiveTime),
+            clocks: Table::new(Tag::Clocks),
+            timers: Timers::new(),
+        })
+    }
+
+    /// The earliest `receivedAt` that is still to come on any lane.
+    fn horizon(&self) -> Timestamp {
+        let next = |lane: &Lane<_>| lane.head.as_ref().map_or(lane.reached, |head| head.received_at);
+        self.lanes.iter().map(next).min().unwrap_or(Timestamp::MIN).max(self.receive_time)
+    }
+
+    /// The lane whose head comes first, if no silent lane can still bring a record that goes before it.
+    fn next_lane(&self) -> Option<usize> {
+        let order = |(number, lane): (usize, &Lane<_>)| {
+            lane.head.as_ref().map(|head| (head.received_at, head.timestamp, number))
+        };
+        let (received_at, _, number) = self.lanes.iter().enumerate().filter_map(order).min()?;
+        self.lanes.iter().all(|lane| lane.head.is_some() || lane.reached > received_at).then_some(number)
+    }
+}
+
+impl<L: Logic> Drive for Driver<L> {
+    fn discard_before(&mut self, time: Timestamp) {
+        self.sender.silent_before = time;
+    }
+
+    fn wants(&self, lane: usize) -> bool {
+        self.lanes[lane].head.is_none()
+    }
+
+    fn offer(&mut self, lane: usize, timestamp: Timestamp, payload: &[u8], output: &mut Output) {
+        let lane = &mut self.lanes[lane];
+        assert!(lane.head.is_none(), "a record was offered on a lane that wants none");
+        match self.logic.decode(payload, timestamp) {
+            Ok(None) => {}
+            Ok(Some(arrival)) => {
+                lane.reached = lane.reached.max(arrival.received_at);
+                lane.head = Some(arrival);
+                payload.clone_into(&mut lane.payload);
+            }
+            Err(message) => {
+                let mut out = Outbox { sender: &self.sender, now: timestamp.max(self.receive_time), output };
+                out.reject(Reason::Undecodable, &message, None, payload);
+            }
+        }
+    }
+
+    fn report_loss(&mut self, message: &str, noticed_at: Timestamp, output: &mut Output) {
+        Outbox { sender: &self.sender, now: noticed_at, output }.reject(
+            Reason::InputLost,
+            message,
+            None,
+            b"",
+        );
+    }
+
+    fn reach(&mut self, lane: usize, time: Timestamp) {
+        let lane = &mut self.lanes[lane];
+        lane.reached = lane.reached.max(time);
+    }
+
+    fn step(&mut self, output: &mut Output) -> bool {
+        let horizon = self.horizon();
+        let is_due = self.timers.first().is_some_and(|timer| timer.due <= horizon);
+        let timer = if is_due { self.timers.pop_first() } else { None };
+        self.receive_time = timer.as_ref().map_or(horizon, |timer| timer.due.max(self.receive_time));
+        let next_lane = self.next_lane();
+        let out = Outbox { sender: &self.sender, now: self.receive_time, output };
+        let mut context = Context { out, timers: &mut self.timers, clocks: &mut self.clocks };
+        if let Some(timer) = timer {
+            self.logic.wake(&timer, &mut context);
+            return true;
+        }
+        let Some(Lane { head, payload, .. }) = next_lane.map(|number| &mut self.lanes[number]) else {
+            return false;
+        };
+        if let Some(arrival) = head.take() {
+            self.logic.receive(arrival.input, payload, &mut context);
+        }
+        for key in idlest(context.clocks, |clock| clock.arrived) {
+            context.clocks.remove(&key);
+            self.logic.forget(&key, context.timers);
+            context.out.count(Reason::Forgotten, 1);
+        }
+        true
+    }
+
+    fn receive_time(&self) -> Timestamp {
+        self.receive_time
+    }
+
+    fn parts(&mut self) -> Vec<&mut dyn Stored> {
+        if self.receive_time > self.saved_time.get(&()).copied().unwrap_or(Timestamp::MIN) {
+            self.saved_time.insert(&(), self.receive_time);
+        }
+        let mut parts = self.logic.state();
+        parts.extend([&mut self.saved_time as &mut dyn Stored, &mut self.clocks]);
+        parts
+    }
+
+    fn resume(&mut self) {
+        self.receive_time = self.saved_time.get(&()).copied().unwrap_or(Timestamp::MIN);
+        self.logic.resume(&mut self.timers);
+    }
+}

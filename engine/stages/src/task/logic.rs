@@ -1,0 +1,58 @@
+use swale_events::Timestamp;
+
+use super::time::{Clock, Timer, Timers};
+use crate::key::Key;
+use crate::output::Outbox;
+use crate::state::{Stored, Table};
+
+/// What is particular to a kind: a synchronous state machine, handed an event or a later time.
+pub(crate) trait Logic: Send + 'static {
+    type Input: Send;
+
+    /// Reads a record. `None` if it is not meant for this stage, and so must not move its time.
+    fn decode(&self, payload: &[u8], timestamp: Timestamp) -> Result<Option<Arrival<Self::Input>>, String>;
+
+    /// Takes an event, once every timer that is due by its arrival has fired.
+    fn receive(&mut self, input: Self::Input, payload: &[u8], context: &mut Context<'_>);
+
+    fn wake(&mut self, _timer: &Timer, _context: &mut Context<'_>) {}
+
+    /// Drops all that it has for a key whose clock is being forgotten.
+    fn forget(&mut self, _key: &Key, _timers: &mut Timers) {}
+
+    fn state(&mut self) -> Vec<&mut dyn Stored> {
+        Vec::new()
+    }
+
+    /// Timers are not stored: after a restore, the stage sets them again from its state.
+    fn resume(&mut self, _timers: &mut Timers) {}
+}
+
+/// An event, with the times by which lanes are merged.
+pub(crate) struct Arrival<I> {
+    pub(crate) received_at: Timestamp,
+    pub(crate) timestamp: Timestamp,
+    pub(crate) input: I,
+}
+
+/// What the task lends a stage for one event or timer. The receive time is `out.now`.
+pub(crate) struct Context<'a> {
+    pub(crate) out: Outbox<'a>,
+    pub(crate) timers: &'a mut Timers,
+    pub(super) clocks: &'a mut Table<Key, Clock>,
+}
+
+impl Context<'_> {
+    pub(crate) fn clock(&self, key: &Key) -> Option<Clock> {
+        self.clocks.get(key).copied()
+    }
+
+    /// Sets the key's clock by a reading that has just arrived, if that is its newest.
+    pub(crate) fn observe(&mut self, key: &Key, timestamp: Timestamp) -> Clock {
+        self.clock(key).filter(|clock| clock.newest >= timestamp).unwrap_or_else(|| {
+            let clock = Clock::new(timestamp, self.out.now);
+            self.clocks.insert(key, clock);
+            clock
+        })
+    }
+}

@@ -1,0 +1,92 @@
+//! The task: merges a stage's inputs, keeps its time, and tracks its state.
+
+mod driver;
+mod logic;
+mod time;
+
+use swale_crds::{Parameters, Stage};
+use swale_events::Timestamp;
+
+use self::driver::{Drive, Driver};
+pub(crate) use self::logic::{Arrival, Context, Logic};
+pub(crate) use self::time::{Clock, Timer, Timers};
+use crate::ingestion::Ingestion;
+use crate::splitter::Splitter;
+use crate::windowed::WindowedAverage;
+use crate::{Output, StateError};
+
+/// One stage at work on some *lanes*, each a partition of an input.
+///
+/// [`offer`](Self::offer) it a record for each lane that it [`wants`](Self::wants) one from, tell it the time
+/// that silent lanes have [`reach`](Self::reach)ed, and [`step`](Self::step) it until it must wait. However those
+/// calls are interleaved, and wherever it is saved and restored, its results are the same.
+pub struct Task(Box<dyn Drive>);
+
+impl Task {
+    pub fn new(stage: &Stage, lanes: usize) -> Self {
+        Self(match &stage.parameters {
+            Parameters::Ingestion(given) => Driver::boxed(Ingestion::new(given), stage, lanes),
+            Parameters::Splitter(given) => Driver::boxed(Splitter::new(given), stage, lanes),
+            Parameters::WindowedAverage(given) => Driver::boxed(WindowedAverage::new(given), stage, lanes),
+        })
+    }
+
+    /// Discards the outputs that fall due before `time`, so that history can be read first.
+    pub fn discard_before(&mut self, time: Timestamp) {
+        self.0.discard_before(time);
+    }
+
+    /// Whether it has dealt with every record offered on `lane`. One that it still holds is not in its state,
+    /// and must be offered again after a restore.
+    pub fn wants(&self, lane: usize) -> bool {
+        self.0.wants(lane)
+    }
+
+    /// Hands it the next record of a lane that it [`wants`](Self::wants) one from. The record's `timestamp`
+    /// stands in for a `receivedAt` that is missing or can't be read.
+    pub fn offer(&mut self, lane: usize, timestamp: Timestamp, payload: &[u8], output: &mut Output) {
+        self.0.offer(lane, timestamp, payload, output);
+    }
+
+    /// Writes a dead letter about input that was deleted before it could be offered.
+    pub fn report_loss(&mut self, message: &str, noticed_at: Timestamp, output: &mut Output) {
+        self.0.report_loss(message, noticed_at, output);
+    }
+
+    /// Promises that no record still to be offered on `lane` was received before `time`.
+    pub fn reach(&mut self, lane: usize, time: Timestamp) {
+        self.0.reach(lane, time);
+    }
+
+    /// Deals with one timer or one record. False when it can do neither until it is given more.
+    pub fn step(&mut self, output: &mut Output) -> bool {
+        self.0.step(output)
+    }
+
+    /// No result still to come has an earlier `receivedAt`, which is the promise that the next stage needs.
+    pub fn receive_time(&self) -> Timestamp {
+        self.0.receive_time()
+    }
+
+    /// Hands `sink` each entry of state that has changed since the last call. No value means that it is gone.
+    pub fn save(&mut self, mut sink: impl FnMut(&[u8], Option<&[u8]>)) {
+        for part in self.0.parts() {
+            part.save(&mut sink);
+        }
+    }
+
+    /// Gives a new task the last value saved under `key`. After the last entry, call [`resume`](Self::resume).
+    pub fn restore(&mut self, key: &[u8], value: &[u8]) -> Result<(), StateError> {
+        crate::state::read_entry(self.0.parts(), key, value)
+    }
+
+    /// Sets the timers that the restored state calls for.
+    pub fn resume(&mut self) {
+        self.0.resume();
+    }
+
+    /// How many entries of state it holds.
+    pub fn state_entries(&mut self) -> usize {
+        self.0.parts().iter().map(|part| part.entries()).sum()
+    }
+}

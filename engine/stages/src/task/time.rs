@@ -1,0 +1,41 @@
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use swale_events::Timestamp;
+
+use crate::key::Key;
+
+/// A key's own time: its newest timestamp, plus the receive time since that reading arrived.
+///
+/// So it runs on when sensors fall silent, and a key whose readings come late has a clock that is as late.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Clock {
+    pub(crate) newest: Timestamp,
+    pub(super) arrived: Timestamp,
+}
+
+impl Clock {
+    pub(super) fn new(newest: Timestamp, arrived: Timestamp) -> Self {
+        Self { newest, arrived }
+    }
+
+    /// What it shows at a receive time.
+    pub(crate) fn at(self, receive_time: Timestamp) -> Timestamp {
+        self.newest + (receive_time - self.arrived)
+    }
+
+    /// The receive time at which it shows `time`, unless a newer reading sets it first.
+    pub(crate) fn reaches(self, time: Timestamp) -> Timestamp {
+        self.arrived + (time - self.newest)
+    }
+}
+
+/// Something that falls due at a receive time. The order of the fields is the order of outputs.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Timer {
+    pub(crate) due: Timestamp,
+    pub(crate) key: Key,
+    pub(crate) window: i64,
+}
+
+pub(crate) type Timers = BTreeSet<Timer>;
