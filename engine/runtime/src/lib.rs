@@ -1,1 +1,20 @@
-//! Drives a resource's tasks on Kafka.
+//! Runs one resource's stage on Kafka, exactly once.
+//!
+//! The consumer group only hands out tasks (`membership`). Each task is a thread (`worker`) with its own
+//! consumer (`lanes`) and transactional producer (`transaction`), which fences, restores (`restore`) and then
+//! works (`shift`), and does all three again after any failure. `upstream` lets time move through silence.
+
+mod engine;
+mod error;
+mod lanes;
+mod membership;
+mod metrics;
+mod position;
+mod restore;
+mod shift;
+mod transaction;
+mod upstream;
+mod worker;
+
+pub use engine::run;
+pub use error::Error;

@@ -32,10 +32,10 @@ pub(crate) enum Tag {
 #[derive(Debug, thiserror::Error)]
 pub enum StateError {
     #[error(
-        "the state has format {0}, and this program knows up to {FORMAT_VERSION}; \
+        "the state has format {found}, and this program knows up to {known}; \
          run the release that wrote it, or a later one"
     )]
-    Newer(u8),
+    Newer { found: u8, known: u8 },
     #[error("the state has an entry that this kind of stage never writes")]
     Foreign,
     #[error("an entry of the state is damaged: {0}")]
@@ -68,7 +68,7 @@ fn encode(first: u8, rest: &impl Serialize) -> Vec<u8> {
 pub(crate) fn read_entry(parts: Vec<&mut dyn Stored>, key: &[u8], value: &[u8]) -> Result<(), StateError> {
     let ([tag, key @ ..], [version, value @ ..]) = (key, value) else { return Err(StateError::Foreign) };
     if *version > FORMAT_VERSION {
-        return Err(StateError::Newer(*version));
+        return Err(StateError::Newer { found: *version, known: FORMAT_VERSION });
     }
     let part = parts.into_iter().find(|part| part.tag() as u8 == *tag).ok_or(StateError::Foreign)?;
     Ok(part.restore(key, value)?)

@@ -42,6 +42,10 @@ pub enum Reason {
     InputLost,
 }
 
+impl Reason {
+    pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
+}
+
 /// Input that a stage refused, kept so that nothing is lost.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -1,0 +1,140 @@
+//! A task's life from one fencing to the next.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rdkafka::{Offset, TopicPartitionList};
+use swale_events::Timestamp;
+use swale_stages::{Output, Task};
+
+use crate::error::Failure;
+use crate::lanes::{self, Lanes};
+use crate::metrics::Tally;
+use crate::position::{self, Position};
+use crate::restore::{Restored, restore};
+use crate::transaction::Transactions;
+use crate::upstream;
+use crate::worker::Post;
+
+/// The least time from one commit to the next, and so about the most that a stage adds to a result's delay.
+const COMMIT_INTERVAL: Duration = Duration::from_millis(100);
+/// The most steps between two looks at the time.
+const STEPS_A_ROUND: usize = 256;
+
+pub(crate) struct Shift<'a> {
+    post: &'a Post,
+    transactions: Transactions<'a>,
+    lanes: Lanes,
+    task: Task,
+    output: Output,
+    /// As last committed, with the receive time then.
+    position: Position,
+    promised: Timestamp,
+    tally: Tally,
+}
+
+impl<'a> Shift<'a> {
+    /// Fences first: only then is the state topic sure to hold the last word of whoever had the task.
+    pub(crate) fn begin(post: &'a Post) -> Result<Self, Failure> {
+        let began = Instant::now();
+        let consumer = lanes::consumer(post)?;
+        let mut transactions = Transactions::fence(post)?;
+        let Restored { mut task, position, obsolete } = restore(post, &consumer, lanes::sources(post).len())?;
+        let mut output = Output::default();
+        let lanes = Lanes::open(post, consumer, &position, &mut task, &mut output)?;
+        obsolete.iter().try_for_each(|key| transactions.write_state(key, None))?;
+        tracing::info!(task = post.task, entries = task.state_entries(), took = ?began.elapsed(), "restored");
+        Ok(Self {
+            post,
+            transactions,
+            lanes,
+            task,
+            output,
+            position,
+            promised: Timestamp::MIN,
+            tally: Tally::default(),
+        })
+    }
+
+    /// Works until the worker is told to stop.
+    pub(crate) fn work(mut self) -> Result<(), Failure> {
+        let engine = &self.post.engine;
+        // At once, so that the starting point is on record and the pod is ready only if it can write.
+        self.commit()?;
+        self.post.probe.set_ready(true);
+        let mut next_commit = Instant::now();
+        while self.post.carry_on().is_ok() {
+            let busy = self.round()?;
+            self.lanes.catch_up(&engine.board, &mut self.task)?;
+            let busy = busy || self.round()?;
+            let now = Instant::now();
+            if now >= next_commit && self.has_news() {
+                self.commit()?;
+                next_commit = Instant::now() + COMMIT_INTERVAL;
+            } else if !busy {
+                engine.metrics.observe(self.post.task, &mut self.task, self.lanes.lag(&engine.board));
+                thread::park_timeout(next_commit.checked_duration_since(now).unwrap_or(COMMIT_INTERVAL));
+            }
+        }
+        if self.has_news() { self.commit() } else { Ok(()) }
+    }
+
+    /// Takes some steps, and says whether there is more to do right away.
+    fn round(&mut self) -> Result<bool, Failure> {
+        for _ in 0..STEPS_A_ROUND {
+            let offered = self.lanes.feed(&mut self.task, &mut self.output)?;
+            self.tally.read += offered;
+            let stepped = self.task.step(&mut self.output);
+            self.write_output()?;
+            if offered == 0 && !stepped {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn write_output(&mut self) -> Result<(), Failure> {
+        self.output.events().try_for_each(|event| self.transactions.write_event(event))?;
+        self.tally.add(&self.output);
+        self.output.clear();
+        Ok(())
+    }
+
+    fn has_news(&self) -> bool {
+        let moved = |(topic, partition, offset)| self.position.offset(topic, partition) != Some(offset);
+        self.transactions.is_open()
+            || self.task.receive_time() > self.promised
+            || self.lanes.offsets(&self.task).any(moved)
+    }
+
+    fn commit(&mut self) -> Result<(), Failure> {
+        let began = Instant::now();
+        self.write_output()?;
+        let mut saved = Ok(());
+        self.task.save(|key, value| {
+            if saved.is_ok() {
+                saved = self.transactions.write_state(key, value);
+            }
+        });
+        saved?;
+
+        self.promised = self.task.receive_time();
+        let promise = upstream::promise(self.promised);
+        let mut offsets = TopicPartitionList::new();
+        // Built anew, so that an input which is dropped and later taken up again starts afresh.
+        self.position.offsets.clear();
+        for (topic, partition, offset) in self.lanes.offsets(&self.task) {
+            self.position.offsets.entry(topic.clone()).or_default().insert(partition, offset);
+            let mut entry = offsets.add_partition(topic, partition);
+            entry.set_offset(Offset::Offset(offset))?;
+            entry.set_metadata(&promise);
+        }
+        self.transactions.write_state(position::KEY, Some(&self.position.encode()))?;
+        self.transactions.commit(&offsets, &self.lanes.group()?)?;
+
+        let engine = &self.post.engine;
+        engine.metrics.committed(std::mem::take(&mut self.tally), began.elapsed());
+        engine.metrics.observe(self.post.task, &mut self.task, self.lanes.lag(&engine.board));
+        Ok(())
+    }
+}

@@ -1,0 +1,160 @@
+//! How time moves through silence, without ever passing what the stages upstream have finished.
+//!
+//! With each commit a stage promises, in its offsets' metadata, that all its results before some receive time
+//! are written. A watcher reads that promise, and *then* the end of the stage's output. A lane that has read to
+//! that end has therefore seen all that the promise covers. For the gateway's topic, the promise is the wall
+//! clock less a margin.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaResult;
+use rdkafka::{Offset, TopicPartitionList};
+use serde::{Deserialize, Serialize};
+use swale_crds::{Input, Topic, Upstream};
+use swale_events::Timestamp;
+
+use crate::Error;
+use crate::engine::{Engine, REQUEST_TIMEOUT, STUCK_AFTER};
+
+/// How long a reading may take from the gateway's stamp to Kafka and keep its `receivedAt`.
+const GATEWAY_MARGIN: Duration = Duration::from_secs(2);
+/// Each tick of the wall clock costs every idle task a transaction, so it ticks slowly. The stages after
+/// Ingestion look more often, since their delays add up.
+const WALL_CLOCK_INTERVAL: Duration = Duration::from_secs(1);
+const STAGE_INTERVAL: Duration = Duration::from_millis(200);
+
+/// The metadata of a stage's offsets. A later format keeps `completeThrough`, so that releases can be mixed.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Promise {
+    version: u8,
+    complete_through: Timestamp,
+}
+
+pub(crate) fn promise(complete_through: Timestamp) -> String {
+    serde_json::to_string(&Promise { version: 1, complete_through }).expect("a promise is two numbers")
+}
+
+/// No record from offset `end` on was received before `complete_through`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Mark {
+    pub(crate) complete_through: Option<Timestamp>,
+    pub(crate) end: i64,
+}
+
+/// The latest [`Mark`] of each partition of each input.
+#[derive(Default)]
+pub(crate) struct Board(Mutex<HashMap<Topic, Vec<Option<Mark>>>>);
+
+impl Board {
+    pub(crate) fn mark(&self, topic: &Topic, partition: i32) -> Option<Mark> {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner).get(topic)?.get(partition as usize)?
+    }
+}
+
+/// Starts a watcher for each input, which runs until the service stops.
+pub(crate) fn watch(engine: &Arc<Engine>) -> Result<(), Error> {
+    for input in &engine.stage.inputs {
+        let group = input.upstream.as_ref().map_or(&engine.stage.group, |upstream| &upstream.group);
+        // Read committed, the end would be that of the oldest open transaction, which may be another stage's.
+        let required = [
+            ("group.id", group.as_str()),
+            ("isolation.level", "read_uncommitted"),
+            ("enable.auto.commit", "false"),
+        ];
+        let client = engine.kafka.client(&[], &required).create().map_err(Error::Client)?;
+        let watcher = Watcher { engine: engine.clone(), input: input.clone(), client };
+        thread::Builder::new().name("watcher".into()).spawn(move || watcher.run())?;
+    }
+    Ok(())
+}
+
+struct Watcher {
+    engine: Arc<Engine>,
+    input: Input,
+    client: BaseConsumer,
+}
+
+impl Watcher {
+    fn run(&self) {
+        let (engine, topic) = (&self.engine, &self.input.topic);
+        let probe = engine.service.health.probe(format!("the watcher of {topic}"));
+        probe.set_ready(true);
+        let mut in_touch_since = Instant::now();
+        while !engine.service.stop.is_cancelled() {
+            probe.beat(STUCK_AFTER);
+            let asked = Instant::now();
+            let marks = self.marks(in_touch_since);
+            if marks.is_err() || asked.elapsed() > GATEWAY_MARGIN {
+                in_touch_since = Instant::now();
+            }
+            match marks {
+                Ok(marks) => {
+                    engine
+                        .board
+                        .0
+                        .lock()
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .insert(topic.clone(), marks);
+                }
+                Err(cause) => tracing::warn!(%topic, %cause, "time stands still until Kafka answers"),
+            }
+            while self.client.poll(Duration::ZERO).is_some() {}
+            thread::sleep(if self.input.upstream.is_some() { STAGE_INTERVAL } else { WALL_CLOCK_INTERVAL });
+        }
+    }
+
+    fn marks(&self, in_touch_since: Instant) -> KafkaResult<Vec<Option<Mark>>> {
+        let promises = match &self.input.upstream {
+            Some(upstream) => self.promises(upstream)?,
+            None => {
+                // After an outage the gateways get the margin to deliver what they hold.
+                let time = Timestamp::now() - GATEWAY_MARGIN.as_millis() as i64;
+                vec![
+                    Some(time).filter(|_| in_touch_since.elapsed() >= GATEWAY_MARGIN);
+                    self.engine.partitions as usize
+                ]
+            }
+        };
+        let mut query = self.all_partitions(&self.input.topic);
+        query.set_all_offsets(Offset::End)?;
+        let ends = self.client.offsets_for_times(query, REQUEST_TIMEOUT)?;
+        let mark =
+            |(partition, complete_through)| match ends.find_partition(&self.input.topic, partition)?.offset()
+            {
+                Offset::Offset(end) => Some(Mark { complete_through, end }),
+                _ => None,
+            };
+        Ok((0..).zip(promises).map(mark).collect())
+    }
+
+    fn promises(&self, upstream: &Upstream) -> KafkaResult<Vec<Option<Timestamp>>> {
+        let committed =
+            self.client.committed_offsets(self.all_partitions(&upstream.topic), REQUEST_TIMEOUT)?;
+        let promise = |partition| {
+            let entry = committed.find_partition(&upstream.topic, partition)?;
+            Some(serde_json::from_str::<Promise>(entry.metadata()).ok()?.complete_through)
+        };
+        Ok((0..self.engine.partitions).map(promise).collect())
+    }
+
+    fn all_partitions(&self, topic: &Topic) -> TopicPartitionList {
+        let mut partitions = TopicPartitionList::new();
+        partitions.add_partition_range(topic, 0, self.engine.partitions - 1);
+        partitions
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_promise_is_written_in_format_1() {
+        assert_eq!(promise(Timestamp(1_780_300_800_000)), r#"{"version":1,"completeThrough":1780300800000}"#);
+    }
+}
