@@ -2,6 +2,8 @@
 
 mod driver;
 mod logic;
+#[cfg(test)]
+mod tests;
 mod time;
 
 use swale_crds::{Parameters, Stage};

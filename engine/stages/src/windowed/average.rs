@@ -209,7 +209,10 @@ impl Logic for WindowedAverage {
                 let summary = self.latest.summary(&key, self.windows.window(first));
                 self.report(&key, &progress, (first, time), &summary, 0, out);
             }
-            out.count(Reason::Forgotten, self.latest.forget_idlest());
+            // Where a node is a key, the task keeps to the limit.
+            if key != node {
+                out.count(Reason::Forgotten, self.latest.forget_idlest());
+            }
         } else {
             let message = format!(
                 "every window that holds {time} had closed by {}; raise the window's grace or lateness",

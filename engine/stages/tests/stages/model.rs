@@ -1,0 +1,175 @@
+//! The rules of time, by brute force: every window keeps its own readings, and every step looks at them all.
+//! Times are milliseconds after `T0`.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::rig::T0;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) size: i64,
+    pub(crate) hop: i64,
+    pub(crate) grace: i64,
+    pub(crate) lateness: i64,
+    pub(crate) minimum_nodes: usize,
+    pub(crate) group_by: &'static str,
+    pub(crate) emit: &'static str,
+    pub(crate) time: &'static str,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Sent {
+    pub(crate) group: String,
+    pub(crate) node: String,
+    pub(crate) value: f64,
+    pub(crate) timestamp: i64,
+    pub(crate) received_at: i64,
+}
+
+type Key = (Option<String>, Option<String>);
+
+#[derive(Default)]
+struct Window {
+    latest: BTreeMap<(String, String), (i64, f64)>,
+    closed: bool,
+    revision: u32,
+    correction_due: Option<i64>,
+}
+
+struct Keyed {
+    newest: i64,
+    arrived: i64,
+    /// By start.
+    windows: BTreeMap<i64, Window>,
+}
+
+struct Model {
+    settings: Settings,
+    keys: BTreeMap<Key, Keyed>,
+    outputs: Vec<Value>,
+}
+
+/// What Ingestion, Splitter and WindowedAverage together must make of `sent`, as far as the last one writes it.
+pub(crate) fn expected(settings: &Settings, sent: &[Sent]) -> Vec<Value> {
+    let mut model = Model { settings: settings.clone(), keys: BTreeMap::new(), outputs: Vec::new() };
+    let mut now = i64::MIN;
+    let mut accepted = Vec::new();
+    for reading in sent {
+        now = now.max(reading.received_at);
+        if reading.timestamp <= now + 60_000 && T0 + reading.timestamp >= 315_532_800_000 {
+            let timestamp = if settings.time == "Event" { reading.timestamp.min(now) } else { now };
+            accepted.push(Sent { timestamp, received_at: now, ..reading.clone() });
+        }
+    }
+    let times = || accepted.iter().map(|reading| reading.timestamp);
+    let first = times().min().unwrap_or(0) - settings.size;
+    let span = first - (T0 + first) % settings.hop..=times().max().unwrap_or(0);
+    let starts: Vec<i64> = span.step_by(settings.hop as usize).collect();
+    for reading in &accepted {
+        model.pass_time(reading.received_at);
+        model.take(reading, &starts);
+    }
+    model.pass_time(i64::MAX);
+    model.outputs
+}
+
+impl Model {
+    fn pass_time(&mut self, until: i64) {
+        let Settings { size, grace, .. } = self.settings;
+        let mut due = Vec::new();
+        for (key, keyed) in &self.keys {
+            for (&start, window) in &keyed.windows {
+                let closes = !window.closed && start <= keyed.newest;
+                let time = closes
+                    .then(|| keyed.arrived + start + size + grace - keyed.newest)
+                    .or(window.correction_due);
+                due.extend(time.filter(|&time| time <= until).map(|time| (time, key.clone(), start)));
+            }
+        }
+        due.sort();
+        for (time, key, start) in due {
+            self.fall_due(&key, start, time);
+        }
+    }
+
+    fn fall_due(&mut self, key: &Key, start: i64, now: i64) {
+        let Settings { size, minimum_nodes, emit, .. } = self.settings;
+        let window = self.keys.get_mut(key).unwrap().windows.get_mut(&start).unwrap();
+        let is_correction = window.correction_due.take().is_some();
+        window.closed = true;
+        let nodes = window.latest.len();
+        if emit == "OnClose" && nodes >= minimum_nodes {
+            window.revision += u32::from(is_correction);
+            self.result(key, start, start + size, now);
+        } else if emit == "OnClose" && nodes > 0 && !is_correction {
+            self.outputs.push(json!({
+                "reason": "QuorumNotMet", "nodeGroupId": key.0, "nodeId": key.1, "contributingNodes": nodes,
+                "window": {"start": T0 + start, "end": T0 + start + size}, "receivedAt": T0 + now,
+            }));
+        }
+    }
+
+    fn take(&mut self, reading: &Sent, starts: &[i64]) {
+        let Settings { size, grace, lateness, minimum_nodes, group_by, emit, .. } = self.settings;
+        let Sent { timestamp, received_at: now, .. } = *reading;
+        let key = (
+            (group_by != "All").then(|| reading.group.clone()),
+            (group_by == "Node").then(|| reading.node.clone()),
+        );
+        let keyed = self.keys.entry(key.clone()).or_insert_with(|| Keyed {
+            newest: i64::MIN,
+            arrived: now,
+            windows: starts.iter().map(|&start| (start, Window::default())).collect(),
+        });
+        if timestamp > keyed.newest {
+            (keyed.newest, keyed.arrived) = (timestamp, now);
+            let passed = keyed
+                .windows
+                .iter()
+                .filter(|(start, window)| !window.closed && *start + size + grace <= timestamp);
+            for start in passed.map(|(start, _)| *start).collect::<Vec<_>>() {
+                self.fall_due(&key, start, now);
+            }
+        }
+        let keyed = self.keys.get_mut(&key).unwrap();
+        let mut joined = Vec::new();
+        for (&start, window) in keyed.windows.range_mut(timestamp - size + 1..=timestamp) {
+            let correctable =
+                emit == "OnClose" && lateness > 0 && keyed.newest < start + size + grace + lateness;
+            if window.closed && !correctable {
+                continue;
+            }
+            let node = (reading.group.clone(), reading.node.clone());
+            if window.latest.get(&node).is_none_or(|(held, _)| *held < timestamp) {
+                window.latest.insert(node, (timestamp, reading.value));
+                if window.closed {
+                    window.correction_due.get_or_insert(now + grace);
+                }
+            }
+            joined.push((start, window.latest.len()));
+        }
+        match joined.first() {
+            None => self.outputs.push(json!({"reason": "Late", "receivedAt": T0 + now})),
+            Some(&(start, nodes)) if emit == "OnReading" && nodes >= minimum_nodes => {
+                self.result(&key, start, timestamp, now)
+            }
+            Some(_) => {}
+        }
+    }
+
+    fn result(&mut self, key: &Key, start: i64, timestamp: i64, now: i64) {
+        let window = &self.keys[key].windows[&start];
+        let readings = window.latest.iter().map(|((group, node), (timestamp, value))| {
+            json!({"nodeId": node, "nodeGroupId": group, "value": value, "timestamp": T0 + timestamp})
+        });
+        self.outputs.push(json!({
+            "value": window.latest.values().map(|(_, value)| value).sum::<f64>() / window.latest.len() as f64,
+            "nodeGroupId": key.0, "nodeId": key.1, "timestamp": T0 + timestamp, "receivedAt": T0 + now,
+            "window": {"start": T0 + start, "end": T0 + start + self.settings.size},
+            "contributingNodes": window.latest.len(), "revision": window.revision,
+            "readings": readings.collect::<Vec<_>>(),
+        }));
+    }
+}

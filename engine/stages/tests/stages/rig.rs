@@ -1,0 +1,123 @@
+//! A task with a store for its state, so that it can be restarted at any point.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use swale_crds::{API_VERSION, Resource, Stage};
+use swale_events::{Reason, Timestamp};
+use swale_stages::{Output, Task};
+
+/// 2026-06-01 08:00 UTC, a whole hour.
+pub(crate) const T0: i64 = 1_780_300_800_000;
+
+pub(crate) type Store = BTreeMap<Vec<u8>, Vec<u8>>;
+
+pub(crate) struct Rig {
+    stage: Stage,
+    lanes: usize,
+    pub(crate) task: Task,
+    pub(crate) store: Store,
+    pub(crate) output: Output,
+}
+
+/// Plans `Kind/name` and spec pairs, and gives the stages in the order of the pipeline.
+pub(crate) fn stages(resources: &[(&str, &str)]) -> Vec<Stage> {
+    let decode = |(id, spec): &(&str, &str)| {
+        let (kind, name) = id.split_once('/').unwrap();
+        let spec: Value = serde_yaml::from_str(spec).unwrap();
+        Resource::decode(
+            &json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}),
+        )
+    };
+    let resources: Vec<_> = resources.iter().map(|resource| decode(resource).unwrap()).collect();
+    swale_crds::plan(&resources, "").into_iter().map(|planned| planned.outcome.unwrap()).collect()
+}
+
+/// An Ingestion and a Splitter of the quantity `t`, and then `averages`.
+pub(crate) fn pipeline(averages: &[(&str, &str)]) -> Vec<Stage> {
+    let start =
+        [("Ingestion/site", "quantities: [{name: t, unit: celsius}]"), ("Splitter/site", "quantities: [t]")];
+    stages(&[&start, averages].concat())
+}
+
+pub(crate) fn average(spec: &str) -> Stage {
+    pipeline(&[("WindowedAverage/a", spec)]).remove(2)
+}
+
+/// A measurement of `t`, with times in milliseconds after [`T0`].
+pub(crate) fn measurement(group: &str, node: &str, value: f64, timestamp: i64, received_at: i64) -> Value {
+    json!({"name": "t", "value": value, "unit": "celsius", "nodeId": node, "nodeGroupId": group,
+           "timestamp": T0 + timestamp, "receivedAt": T0 + received_at})
+}
+
+impl Rig {
+    pub(crate) fn new(stage: &Stage) -> Self {
+        Self::restored(stage, 1, Store::new())
+    }
+
+    pub(crate) fn restored(stage: &Stage, lanes: usize, store: Store) -> Self {
+        let mut task = Task::new(stage, lanes);
+        // Backwards, since a compacted topic gives entries in no particular order.
+        store.iter().rev().for_each(|(key, value)| task.restore(key, value).unwrap());
+        task.resume();
+        Self { stage: stage.clone(), lanes, task, store, output: Output::default() }
+    }
+
+    pub(crate) fn save(&mut self) {
+        self.task.save(|key, value| match value {
+            Some(value) => drop(self.store.insert(key.to_vec(), value.to_vec())),
+            None => drop(self.store.remove(key)),
+        });
+    }
+
+    pub(crate) fn restart(&mut self) {
+        self.save();
+        self.task = Self::restored(&self.stage, self.lanes, self.store.clone()).task;
+    }
+
+    pub(crate) fn offer(&mut self, lane: usize, event: &Value) {
+        self.task.offer(lane, Timestamp(T0), event.to_string().as_bytes(), &mut self.output);
+    }
+
+    pub(crate) fn feed(&mut self, event: &Value) {
+        self.offer(0, event);
+        self.settle();
+    }
+
+    pub(crate) fn reach(&mut self, time: Timestamp) {
+        (0..self.lanes).for_each(|lane| self.task.reach(lane, time));
+        self.settle();
+    }
+
+    pub(crate) fn settle(&mut self) {
+        while self.task.step(&mut self.output) {}
+    }
+
+    /// What it has written to its own topic.
+    pub(crate) fn results(&self) -> Vec<Value> {
+        self.on(&[&self.stage.routes[0][0]])
+    }
+
+    pub(crate) fn dead_letters(&self) -> Vec<Value> {
+        self.on(&["dead_letter_event"])
+    }
+
+    /// Its results, notices and dead letters, in the order written.
+    pub(crate) fn everything(&self) -> Vec<Value> {
+        self.on(&[&self.stage.routes[0][0], "notice_event", "dead_letter_event"])
+    }
+
+    pub(crate) fn rejected(&self) -> Vec<(Reason, u64)> {
+        self.output.rejected().collect()
+    }
+
+    fn on(&self, topics: &[&str]) -> Vec<Value> {
+        let events = self.output.events().filter(|event| topics.contains(&event.topic.as_str()));
+        events.map(|event| serde_json::from_slice(event.payload).unwrap()).collect()
+    }
+}
+
+/// One field of each event.
+pub(crate) fn column(events: &[Value], field: &str) -> Value {
+    events.iter().map(|event| event[field].clone()).collect()
+}
