@@ -1,1 +1,9 @@
-//! The devices' side: readings in.
+//! The devices' side: takes readings over HTTP, stamps them with the time of arrival, and answers once the
+//! bus has them. It knows nothing of stages.
+
+mod http;
+mod intake;
+mod metrics;
+mod server;
+
+pub use server::{Error, TELEMETRY_PATH, serve};

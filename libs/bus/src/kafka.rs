@@ -47,7 +47,9 @@ impl Kafka {
         let shared = [("client.id", "swale"), ("reconnect.backoff.max.ms", "1000")];
         let users = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         let mut config = ClientConfig::new();
-        for (name, value) in shared.iter().chain(defaults).copied().chain(users).chain(required.iter().copied()) {
+        for (name, value) in
+            shared.iter().chain(defaults).copied().chain(users).chain(required.iter().copied())
+        {
             config.set(name, value);
         }
         config.set("allow.auto.create.topics", "false");

@@ -1,0 +1,154 @@
+use serde_json::value::RawValue;
+use serde_json::{Deserializer, Map, Value};
+use swale_events::{Telemetry, Timestamp};
+
+use crate::text::Lines;
+use crate::{Entry, Refusal};
+
+/// Whether `text` starts as [`read_json`] expects.
+pub fn is_json(text: &str) -> bool {
+    text.trim_start().starts_with(['{', '['])
+}
+
+/// Reads one object, an array of them, or JSON Lines. A bad event, or a broken line of JSON Lines, spoils no
+/// other. `received_at`, if given, replaces whatever the events say.
+pub fn read_json(text: &str, received_at: Option<Timestamp>) -> Result<impl Iterator<Item = Entry>, Refusal> {
+    let events = match values(text) {
+        Ok(events) => events,
+        Err(_) if has_an_object_a_line(text) => {
+            text.split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty()).collect()
+        }
+        Err(error) => return Err(Refusal::new(format!("not valid JSON: {error}"))),
+    };
+    let mut lines = Lines::new(text.as_bytes());
+    Ok(events.into_iter().map(move |json| {
+        let offset = json.as_ptr().addr() - text.as_ptr().addr();
+        Entry { line: lines.at(offset), event: event(json, received_at) }
+    }))
+}
+
+/// The values in `text`, as slices of it, with each array opened.
+fn values(text: &str) -> serde_json::Result<Vec<&str>> {
+    let mut values = Vec::new();
+    for value in Deserializer::from_str(text).into_iter::<&RawValue>() {
+        let json = value?.get();
+        if json.starts_with('[') {
+            values.extend(serde_json::from_str::<Vec<&RawValue>>(json)?.into_iter().map(RawValue::get));
+        } else {
+            values.push(json);
+        }
+    }
+    Ok(values)
+}
+
+/// Tells damaged JSON Lines from a damaged array or an indented object, of which no part can be trusted.
+fn has_an_object_a_line(text: &str) -> bool {
+    let is_object = |line: &str| line.starts_with('{') && serde_json::from_str::<&RawValue>(line).is_ok();
+    !text.trim_start().starts_with('[') && text.split(['\r', '\n']).any(is_object)
+}
+
+fn event(json: &str, received_at: Option<Timestamp>) -> Result<Telemetry, Refusal> {
+    if !json.starts_with('{') {
+        return Err(Refusal::new("not an event; write a JSON object with `nodeId` and `measurements`"));
+    }
+    let mut event: Telemetry = match serde_json::from_str(json) {
+        Ok(event) => event,
+        Err(error) => match explain(json, &error) {
+            refusal if received_at.is_some() && refusal.field.as_deref() == Some("receivedAt") => {
+                return without_received_at(json).map_or(Err(refusal), |json| event(&json, received_at));
+            }
+            refusal => return Err(refusal),
+        },
+    };
+    event.received_at = received_at.or(event.received_at);
+    event.validate().map_err(|invalid| Refusal::of(&invalid.field, invalid.message))?;
+    Ok(event)
+}
+
+fn without_received_at(json: &str) -> Option<String> {
+    let mut fields: Map<String, Value> = serde_json::from_str(json).ok()?;
+    fields.remove("receivedAt")?;
+    Some(Value::Object(fields).to_string())
+}
+
+/// Reads a bad event again to find the field: keeping track of the path would slow the good ones.
+fn explain(json: &str, error: &serde_json::Error) -> Refusal {
+    let message = error.to_string();
+    // The position counts from the event's start, so it would mislead.
+    let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
+    let traced = serde_path_to_error::deserialize::<_, Telemetry>(&mut Deserializer::from_str(json));
+    let path = traced.err().filter(|e| e.path().iter().next().is_some()).map(|e| e.path().to_string());
+    let missing = message.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`'));
+    match (path, missing) {
+        _ if !error.is_data() => Refusal::new(format!("not valid JSON: {message}")),
+        (Some(path), Some(field)) => Refusal::of(&format!("{path}.{field}"), "is missing"),
+        (None, Some(field)) => Refusal::of(field, "is missing"),
+        (Some(path), None) => Refusal::of(&path, message.replace("expected f64", "expected a number")),
+        (None, None) => Refusal::new(message),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const A: &str = r#"{"nodeId": "a", "measurements": [{"name": "t", "value": 1}]}"#;
+    const B: &str = r#"{"nodeId": "b", "measurements": []}"#;
+
+    /// Each entry's line, with its node or its refusal.
+    fn read(text: &str) -> Vec<String> {
+        let show = |Entry { line, event }| match event {
+            Ok(Telemetry { node_id, .. }) => format!("{line} {node_id}"),
+            Err(refusal) => format!("{line} {refusal}"),
+        };
+        read_json(text, None).unwrap().map(show).collect()
+    }
+
+    #[test]
+    fn an_object_an_array_and_lines_are_read_alike() {
+        assert_eq!(read(&A.replace(", ", ",\n  ")), ["1 a"]);
+        assert_eq!(read(&format!("[\n{A},\n{B}\n]")), ["2 a", "3 b"]);
+        assert_eq!(read(&format!("{A}\r\n\r\n{B}\r\n")), ["1 a", "3 b"]);
+    }
+
+    #[test]
+    fn a_broken_line_spoils_no_other() {
+        assert_eq!(
+            read(&format!("{}\n{B}\n{A}", &A[..14])),
+            ["1 not valid JSON: EOF while parsing an object", "2 b", "3 a"]
+        );
+    }
+
+    #[test]
+    fn no_part_of_a_broken_array_is_taken() {
+        let refusal = read_json(&format!("[\n{A},\n{B}\n"), None).err().unwrap();
+        assert!(refusal.message.starts_with("not valid JSON"), "{refusal}");
+    }
+
+    #[test]
+    fn a_refusal_names_the_field() {
+        for (from, to, refusal) in [
+            ("1}", r#""1"}"#, r#"1 measurements[0].value: invalid type: string "1", expected a number"#),
+            (r#", "value": 1"#, "", "1 measurements[0].value: is missing"),
+            ("nodeId", "node", "1 nodeId: is missing"),
+            (r#""a""#, r#""""#, "1 nodeId: is empty"),
+        ] {
+            assert_eq!(read(&A.replace(from, to)), [refusal]);
+        }
+    }
+
+    #[test]
+    fn a_refusal_stays_short_whatever_it_quotes() {
+        let refusals = read(&A.replace("1}", &format!("\"{}\"}}", "é".repeat(100_000))));
+        assert!(refusals[0].len() < 500 && refusals[0].ends_with("expected a number"));
+    }
+
+    #[test]
+    fn the_readers_receive_time_replaces_anything_the_device_says() {
+        for said in ["5", "\"yesterday\"", "9223372036854775807"] {
+            let json = B.replacen('{', &format!("{{\"receivedAt\": {said}, "), 1);
+            let entry = read_json(&json, Some(Timestamp(7))).unwrap().next().unwrap();
+            assert_eq!(entry.event.unwrap().received_at, Some(Timestamp(7)));
+        }
+    }
+}
