@@ -1,1 +1,63 @@
-fn main() {}
+//! The `swale` binary: arguments, printing and wiring.
+
+mod plan;
+mod print;
+mod run;
+mod servers;
+mod summary;
+mod test;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+/// Complex event processing for sensor networks
+#[derive(Parser)]
+#[command(name = "swale", version, after_help = "To begin: swale run scenarios/greenhouse --simulate")]
+enum Command {
+    /// Run manifests on this machine, against files or live
+    Run(run::Arguments),
+    /// Check manifests, and show what each resource computes
+    Plan(plan::Arguments),
+    /// Run test cases: folders with resources.yaml, input.jsonl and expected.jsonl
+    Test(test::Arguments),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Serve a Kubernetes namespace (the Helm chart runs this)
+    Operator(servers::Operator),
+    /// Run one resource on Kafka (the operator runs this)
+    Engine(servers::Engine),
+    /// Take readings from devices, for Kafka (the Helm chart runs this)
+    Gateway(servers::Gateway),
+}
+
+/// A flag, or a file that a flag names, can't be used.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Misuse(String);
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Run(arguments) => arguments.run(),
+        Command::Plan(arguments) => arguments.run(),
+        Command::Test(arguments) => arguments.run(),
+        Command::Completions { shell } => completions(shell),
+        Command::Operator(server) => server.run(),
+        Command::Engine(server) => server.run(),
+        Command::Gateway(server) => server.run(),
+    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    // As after `| head`: the reader has all that it wants.
+    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    format!("{error:#}").lines().for_each(|line| print::remark(format!("error: {line}")));
+    ExitCode::from(if error.is::<Misuse>() || error.is::<swale_standalone::Invalid>() { 2 } else { 1 })
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "swale", &mut script);
+    Ok(io::stdout().write_all(&script)?)
+}

@@ -15,7 +15,9 @@ mod status;
 pub use duration::Duration;
 pub use input::{Filter, GroupBy};
 pub use kinds::{Kind, Parameters, ingestion, splitter, windowed_average};
-pub use names::{DEAD_LETTER_TOPIC, MicroserviceId, NOTICE_TOPIC, Quantity, Topic, telemetry_topic};
+pub use names::{
+    DEAD_LETTER_TOPIC, MicroserviceId, NOTICE_TOPIC, Quantity, SHARED_TOPICS, Topic, telemetry_topic,
+};
 pub use plan::{Planned, plan};
 pub use problem::{Cause, Problem};
 pub use resource::{API_VERSION, Resource, ResourceId};

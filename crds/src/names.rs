@@ -13,6 +13,9 @@ pub const NOTICE_TOPIC: &str = "notice_event";
 /// Every stage's dead letters, before the topic prefix.
 pub const DEAD_LETTER_TOPIC: &str = "dead_letter_event";
 
+/// The topics that stages of many kinds write to, before the topic prefix.
+pub const SHARED_TOPICS: [&str; 4] = [NOTICE_TOPIC, DEAD_LETTER_TOPIC, "alert_event", "command_event"];
+
 /// The longest value of a Kubernetes label.
 pub(crate) const LABEL_LENGTH: usize = 63;
 
@@ -97,7 +100,7 @@ impl Topic {
         let kinds = ["formula_", "threshold_", "pattern_", "anomaly_detector_", "actuator_"];
         let ours = beginnings.iter().any(|start| plain.starts_with(start))
             || kinds.iter().any(|kind| plain.starts_with(kind) && plain.ends_with("_event"))
-            || [NOTICE_TOPIC, DEAD_LETTER_TOPIC, "alert_event", "command_event"].contains(&plain.as_str());
+            || SHARED_TOPICS.contains(&plain.as_str());
         if ours {
             Err(format!("`{name}` is named like Swale's own topics; choose another name"))
         } else {

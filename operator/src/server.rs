@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kube::Client;
 use prometheus_client::metrics::counter::Counter;
-use swale_bus::{Kafka, KafkaOptions};
+use swale_bus::Kafka;
 use swale_service::Service;
 use tokio::time::{sleep, timeout};
 
@@ -24,15 +24,13 @@ const LONGEST_PASS: Duration = Duration::from_secs(300);
 pub enum Error {
     #[error("can't find a Kubernetes cluster; run in a pod, or set KUBECONFIG")]
     Kubernetes(#[source] Box<kube::Error>),
-    #[error(transparent)]
-    KafkaProperties(#[from] swale_bus::ConfigError),
     #[error("can't make a Kafka client")]
     Kafka(#[source] Box<dyn std::error::Error + Send + Sync>),
 }
 
 /// Serves one namespace until `service` is told to stop.
-pub async fn run(options: Options, kafka: &KafkaOptions, service: Service) -> Result<(), Error> {
-    let topics = swale_bus::Topics::new(&Kafka::new(kafka)?, options.topic_layout());
+pub async fn run(options: Options, kafka: &Kafka, service: Service) -> Result<(), Error> {
+    let topics = swale_bus::Topics::new(kafka, options.topic_layout());
     let topics =
         TopicChecker::new(topics.map_err(|error| Error::Kafka(error.into()))?, &options.topic_prefix);
     let client = Client::try_default().await.map_err(|error| Error::Kubernetes(error.into()))?;

@@ -1,1 +1,16 @@
-//! The whole system in one process.
+//! The whole system in one process, with no cluster and no broker: the same plan and the same tasks, joined by
+//! queues. It replays files, runs live behind a gateway, and runs test cases.
+
+mod case;
+mod live;
+mod manifests;
+mod pipeline;
+mod recording;
+mod simulator;
+mod yaml;
+
+pub use case::run_case;
+pub use live::{LiveError, run_live};
+pub use manifests::{Invalid, load_manifests};
+pub use pipeline::{Pipeline, Rejection};
+pub use recording::Recording;

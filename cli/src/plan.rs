@@ -1,0 +1,94 @@
+use std::io::{self, Write, stdout};
+use std::path::PathBuf;
+
+use serde::Serialize;
+use swale_crds::{Kind, MicroserviceId, ResourceId, Stage, Topic};
+
+use crate::print::printable;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// A manifest, or a folder of them
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    #[arg(long, short, default_value = "table")]
+    output: Format,
+    /// The release's topicPrefix
+    #[arg(long, value_name = "PREFIX", default_value = "")]
+    topic_prefix: String,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// The pipeline as a tree
+    Table,
+    /// Each resource's ID, topics, groups and transactional IDs
+    Json,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Row<'a> {
+    kind: Kind,
+    name: &'a str,
+    microservice_id: &'a MicroserviceId,
+    inputs: Vec<&'a Topic>,
+    outputs: Vec<&'a Topic>,
+    /// Its own, and then those whose progress it looks up.
+    groups: Vec<&'a str>,
+    state_topics: [&'a Topic; 1],
+    transactional_ids: [String; 1],
+}
+
+impl Arguments {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
+        let stages = swale_standalone::load_manifests(&self.paths, &self.topic_prefix)?;
+        let mut out = stdout().lock();
+        match self.output {
+            Format::Table => {
+                writeln!(out, "gateway ─▶ {}", swale_crds::telemetry_topic(&self.topic_prefix))?;
+                draw(&stages, None, "", &mut out)?;
+            }
+            Format::Json => {
+                let rows: Vec<_> = stages.iter().map(row).collect();
+                writeln!(out, "{}", serde_json::to_string_pretty(&rows)?)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn row(stage: &Stage) -> Row<'_> {
+    let upstreams = stage.inputs.iter().filter_map(|input| Some(input.upstream.as_ref()?.group.as_str()));
+    Row {
+        kind: stage.id.kind,
+        name: &stage.id.name,
+        microservice_id: &stage.microservice_id,
+        inputs: stage.input_topics(),
+        outputs: stage.output_topics(),
+        groups: [stage.group.as_str()].into_iter().chain(upstreams).collect(),
+        state_topics: [&stage.state_topic],
+        transactional_ids: [format!("{}*", stage.transactional_id_prefix())],
+    }
+}
+
+/// The stages whose first input `source` writes.
+fn readers<'a>(stages: &'a [Stage], source: Option<&ResourceId>) -> Vec<&'a Stage> {
+    stages.iter().filter(|stage| stage.inputs[0].upstream.as_ref().map(|up| &up.id) == source).collect()
+}
+
+fn draw(stages: &[Stage], source: Option<&ResourceId>, indent: &str, out: &mut impl Write) -> io::Result<()> {
+    let siblings = readers(stages, source);
+    for (nth, stage) in (1..).zip(&siblings) {
+        let (branch, stem) = if nth == siblings.len() { ("└─", "   ") } else { ("├─", "│  ") };
+        writeln!(out, "{indent}{branch} {} ({})", stage.id, stage.microservice_id)?;
+        let indent = format!("{indent}{stem}");
+        let bar = if readers(stages, Some(&stage.id)).is_empty() { ' ' } else { '│' };
+        writeln!(out, "{indent}{bar} {}", printable(&stage.describe()))?;
+        for route in &stage.routes {
+            writeln!(out, "{indent}{bar} ─▶ {}", route[0])?;
+        }
+        draw(stages, Some(&stage.id), &indent, out)?;
+    }
+    Ok(())
+}

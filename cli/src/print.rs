@@ -1,0 +1,157 @@
+//! Events as a table, JSON Lines or CSV. Each is written as it comes, so a live run prints like a replay.
+
+use std::io::{self, Write, stderr};
+
+use serde::Deserialize;
+use swale_crds::Stage;
+use swale_events::{Timestamp, Window};
+use swale_stages::Event;
+
+const CSV_HEADER: &str = "topic,time,source,name,value,unit,nodeGroupId,nodeId,windowStart,windowEnd,\
+    contributingNodes,revision,quality,reason,message";
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(crate) enum Format {
+    /// For people
+    Table,
+    /// A line an event: {"topic": …, "event": …}
+    Json,
+    /// For spreadsheets
+    Csv,
+}
+
+/// What the table and the CSV show of any event.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Fields {
+    timestamp: Option<Timestamp>,
+    source: String,
+    name: String,
+    value: Option<f64>,
+    unit: String,
+    node_group_id: String,
+    node_id: String,
+    window: Option<Window>,
+    contributing_nodes: Option<u64>,
+    minimum_nodes: Option<u64>,
+    revision: Option<u64>,
+    quality: String,
+    reason: String,
+    message: String,
+}
+
+pub(crate) struct Printer<W> {
+    format: Format,
+    source_width: usize,
+    out: W,
+}
+
+impl<W: Write> Printer<W> {
+    pub(crate) fn start(format: Format, stages: &[Stage], mut out: W) -> io::Result<Self> {
+        let source_width = stages.iter().map(|stage| stage.id.to_string().len()).max().unwrap_or_default();
+        match format {
+            Format::Table => {
+                writeln!(out, "{:20}  {:source_width$}  {:>9}  DETAILS", "TIME", "SOURCE", "VALUE")?
+            }
+            Format::Csv => writeln!(out, "{CSV_HEADER}")?,
+            Format::Json => {}
+        }
+        Ok(Self { format, source_width, out })
+    }
+
+    pub(crate) fn print(&mut self, event: Event<'_>) -> io::Result<()> {
+        match self.format {
+            Format::Table => writeln!(self.out, "{}", self.table_row(event)?),
+            Format::Csv => self.out.write_all(&csv_row(event)?),
+            Format::Json => {
+                // A topic's name has nothing to escape.
+                write!(self.out, r#"{{"topic":"{}","event":"#, event.topic)?;
+                self.out.write_all(event.payload)?;
+                writeln!(self.out, "}}")
+            }
+        }
+    }
+
+    pub(crate) fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+
+    pub(crate) fn table_row(&self, event: Event<'_>) -> io::Result<String> {
+        let fields: Fields = serde_json::from_slice(event.payload)?;
+        let second = Timestamp(fields.time(event).0.div_euclid(1_000) * 1_000).to_string();
+        let node = joined("/", [&fields.node_group_id, &fields.node_id]);
+        let (source, node) =
+            if fields.source.is_empty() { (node, String::new()) } else { (fields.source, node) };
+        let nodes = match (fields.contributing_nodes, fields.minimum_nodes) {
+            (Some(nodes), Some(needed)) => format!("{nodes} of {needed} nodes"),
+            (Some(1), None) => "1 node".into(),
+            (Some(nodes), None) => format!("{nodes} nodes"),
+            (None, _) => String::new(),
+        };
+        let revision = fields.revision.filter(|&nth| nth > 0).map(|nth| format!("correction {nth}"));
+        let what = joined(" ", [&fields.unit, &fields.name]);
+        let details = [&what, &fields.reason, &node, &nodes, &fields.quality, &fields.message];
+        let details = joined(", ", details.into_iter().chain(&revision));
+        let value = fields.value.map(rounded).unwrap_or_default();
+        Ok(printable(&format!("{second:20}  {source:0$}  {value:>9}  {details}", self.source_width)))
+    }
+}
+
+impl Fields {
+    fn time(&self, event: Event<'_>) -> Timestamp {
+        self.timestamp.or(self.window.map(|window| window.end)).unwrap_or(event.received_at)
+    }
+}
+
+fn joined<'a>(separator: &str, parts: impl IntoIterator<Item = &'a String>) -> String {
+    let parts: Vec<_> = parts.into_iter().map(String::as_str).filter(|part| !part.is_empty()).collect();
+    parts.join(separator)
+}
+
+fn rounded(value: f64) -> String {
+    if value == 0.0 || (0.1..1e9).contains(&value.abs()) {
+        format!("{value:.3}")
+    } else {
+        format!("{value:.2e}")
+    }
+}
+
+fn csv_row(event: Event<'_>) -> io::Result<Vec<u8>> {
+    fn cell(value: Option<impl ToString>) -> String {
+        value.map(|value| value.to_string()).unwrap_or_default()
+    }
+    // A spreadsheet would run text that starts like a formula.
+    let text = |text: &str| {
+        if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{text}") } else { text.to_owned() }
+    };
+    let fields: Fields = serde_json::from_slice(event.payload)?;
+    let mut row = csv::Writer::from_writer(Vec::new());
+    row.write_record([
+        text(event.topic),
+        fields.time(event).to_string(),
+        text(&fields.source),
+        text(&fields.name),
+        cell(fields.value),
+        text(&fields.unit),
+        text(&fields.node_group_id),
+        text(&fields.node_id),
+        cell(fields.window.map(|window| window.start)),
+        cell(fields.window.map(|window| window.end)),
+        cell(fields.contributing_nodes),
+        cell(fields.revision),
+        text(&fields.quality),
+        text(&fields.reason),
+        text(&fields.message),
+    ])?;
+    row.into_inner().map_err(csv::IntoInnerError::into_error)
+}
+
+/// A device's text must not be able to steer the terminal.
+pub(crate) fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}
+
+/// Writes a line to standard error, which may have no reader.
+pub(crate) fn remark(line: String) {
+    let _ = writeln!(stderr(), "{}", printable(&line));
+}

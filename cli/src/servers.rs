@@ -1,0 +1,104 @@
+//! The three servers' flags, and their start.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use swale_bus::{Kafka, KafkaOptions, Publisher};
+use swale_crds::Stage;
+use swale_service::{Service, ServiceOptions};
+use tokio::net::TcpListener;
+
+use crate::Misuse;
+
+#[derive(clap::Args)]
+pub(crate) struct Operator {
+    #[command(flatten)]
+    options: swale_operator::Options,
+    #[command(flatten)]
+    server: Server,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Engine {
+    /// The resource's configuration, as the operator writes it
+    #[arg(long, env = "SWALE_CONFIG", value_name = "FILE")]
+    config: PathBuf,
+    #[command(flatten)]
+    server: Server,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Gateway {
+    #[command(flatten)]
+    listen: Listen,
+    /// What goes before every topic
+    #[arg(long, env = "SWALE_TOPIC_PREFIX", value_name = "PREFIX", default_value = "")]
+    topic_prefix: String,
+    #[command(flatten)]
+    server: Server,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Listen {
+    /// Where the gateway takes readings
+    #[arg(long, env = "SWALE_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
+    listen: SocketAddr,
+}
+
+#[derive(clap::Args)]
+struct Server {
+    #[command(flatten)]
+    kafka: KafkaOptions,
+    #[command(flatten)]
+    service: ServiceOptions,
+}
+
+impl Operator {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
+        self.server.run(async |kafka, service| Ok(swale_operator::run(self.options, &kafka, service).await?))
+    }
+}
+
+impl Engine {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
+        let unusable = |cause: &dyn std::error::Error| Misuse(format!("{}: {cause}", self.config.display()));
+        let json = fs::read_to_string(&self.config).map_err(|error| unusable(&error))?;
+        let stage = Stage::from_json(&json).map_err(|error| unusable(&error))?;
+        self.server.run(async |kafka, service| {
+            Ok(tokio::task::spawn_blocking(move || swale_runtime::run(&stage, &kafka, &service)).await??)
+        })
+    }
+}
+
+impl Gateway {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
+        self.server.run(async |kafka, service| {
+            let publisher = Publisher::kafka(&kafka, &swale_crds::telemetry_topic(&self.topic_prefix))?;
+            Ok(swale_gateway::serve(self.listen.bind().await?, publisher, service).await?)
+        })
+    }
+}
+
+impl Listen {
+    pub(crate) async fn bind(&self) -> anyhow::Result<TcpListener> {
+        let listener = TcpListener::bind(self.listen).await;
+        listener.with_context(|| format!("can't listen on {}, so choose another --listen", self.listen))
+    }
+}
+
+impl Server {
+    fn run(&self, serve: impl AsyncFnOnce(Kafka, Service) -> anyhow::Result<()>) -> anyhow::Result<()> {
+        let kafka = Kafka::new(&self.kafka).map_err(|error| Misuse(error.to_string()))?;
+        block_on(async { serve(kafka, Service::start(&self.service).await?).await })
+    }
+}
+
+/// Returns as soon as `work` is done, though some thread may still be waiting for Kafka.
+pub(crate) fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(work);
+    runtime.shutdown_background();
+    outcome
+}

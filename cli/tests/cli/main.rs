@@ -1,0 +1,67 @@
+//! The `swale` binary, as a user runs it on a laptop.
+#![allow(clippy::unwrap_used)]
+
+mod cases;
+mod live;
+mod manifests;
+mod replay;
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+const GREENHOUSE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scenarios/greenhouse");
+
+/// An Ingestion and a Splitter of the quantity `t`.
+const SITE: &str = "\
+{apiVersion: swale.dev/v1alpha1, kind: Ingestion, metadata: {name: site}, spec: {quantities: [{name: t}]}}
+---
+{apiVersion: swale.dev/v1alpha1, kind: Splitter, metadata: {name: site}, spec: {quantities: [t]}}
+";
+
+fn average(name: &str, spec: &str) -> String {
+    format!(
+        "---\n{{apiVersion: swale.dev/v1alpha1, kind: WindowedAverage, metadata: {{name: {name}}}, spec: {spec}}}\n"
+    )
+}
+
+struct Ran {
+    status: i32,
+    out: String,
+    err: String,
+}
+
+/// Runs `swale` in a folder of `files`. The `arguments` are split at spaces.
+fn swale(files: &[(&str, &str)], arguments: &str) -> Ran {
+    let folder = TempDir::new().unwrap();
+    files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
+    let arguments = arguments.split(' ').map(|word| word.replace("GREENHOUSE", GREENHOUSE));
+    let ran =
+        Command::new(env!("CARGO_BIN_EXE_swale")).args(arguments).current_dir(&folder).output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Ran { status: ran.status.code().unwrap(), out: text(ran.stdout), err: text(ran.stderr) }
+}
+
+impl Ran {
+    /// One field of each event that `--output json` printed.
+    #[track_caller]
+    fn column(&self, field: &str) -> Value {
+        assert_eq!(self.status, 0, "{}", self.err);
+        self.out
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap()["event"][field].take())
+            .collect()
+    }
+
+    #[track_caller]
+    fn says(&self, status: i32, phrases: &[&str]) {
+        let said = format!("{}{}", self.out, self.err);
+        assert!(
+            self.status == status && phrases.iter().all(|phrase| said.contains(phrase)),
+            "{}: {said}",
+            self.status
+        );
+    }
+}

@@ -1,0 +1,77 @@
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::{SITE, average, swale};
+
+#[test]
+fn files_are_merged_by_timestamp_and_the_last_window_closes() {
+    let manifest = format!("{SITE}{}", average("a", "{quantity: t, window: {size: 1m}}"));
+    let csv = "time,t\n2026-06-01T08:01:10Z,30\n2026-06-01T08:00:10Z,10\n";
+    let json = r#"{"nodeId": "b", "timestamp": "2026-06-01T08:00:20Z", "measurements": [{"name": "t", "value": 20}]}"#;
+    let ran = swale(
+        &[("m.yaml", &manifest), ("a.csv", csv), ("b.jsonl", json)],
+        "run . -i a.csv -i b.jsonl -o json",
+    );
+    assert_eq!(ran.column("value"), json!([15.0, 30.0]));
+    ran.says(0, &["Read 3 readings in 3 rows, skipped 0 rows, printed 2 events."]);
+}
+
+#[test]
+fn rows_with_a_receive_time_keep_their_order_and_do_not_mix_with_others() {
+    let with = "time,receivedAt,t\n1780300805,1780300806,1\n1780300801,1780300807,2\n";
+    let files = [("m.yaml", SITE), ("a.csv", with), ("b.csv", "time,t\n1780300801,3\n")];
+    assert_eq!(swale(&files, "run . -i a.csv -o json").column("value"), json!([1.0, 2.0]));
+    swale(&files, "run . -i a.csv -i b.csv").says(2, &["a.csv:2 has `receivedAt` and b.csv:2 has none"]);
+}
+
+#[test]
+fn what_is_skipped_or_rejected_is_in_the_summary() {
+    let run = |csv| swale(&[("m.yaml", SITE), ("a.csv", csv)], "run . -i a.csv");
+    run("time,t,u\n1780300801,1,2\n1780300802,warm,2\n")
+        .says(0, &["skipped a.csv:3: t: `warm`", "1 UnknownQuantity"]);
+    run("time,t\n1780300802,warm\n").says(2, &["no row can be read", "`warm`"]);
+    run("time,Tair\n1780300802,1\n").says(0, &["The input has Tair"]);
+}
+
+#[test]
+fn a_topic_that_nothing_writes_is_a_mistake() {
+    swale(&[], "run GREENHOUSE -i GREENHOUSE/readings.csv --topic notices").says(2, &["notice_event"]);
+}
+
+#[test]
+fn a_nodes_name_stays_text_in_a_spreadsheet_and_on_a_terminal() {
+    let files = [("m.yaml", SITE), ("a.csv", "time,node,t\n1780300801,=1+1\u{1b}[2J,-3\n")];
+    swale(&files, "run . -i a.csv -o csv").says(0, &[",t,-3,,default,'=1+1"]);
+    swale(&files, "run . -i a.csv").says(0, &["default/=1+1\u{fffd}[2J"]);
+}
+
+/// Six hours from twenty motes in a library, recorded by the ULB Machine Learning Group.
+#[test]
+fn real_readings_with_packet_loss_give_the_known_averages() {
+    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data/ulb-library-motes/library2.csv");
+    let Ok(csv) = std::fs::read_to_string(&file) else {
+        return eprintln!("skipped: there is no {}", file.display());
+    };
+    let site = SITE.replace("{name: t}", "{name: t, aliases: [temperature]}");
+    // Computed apart from Swale. A window is its end's minute of the day, and its value.
+    for (quorum, results, notices, first, last, sum) in [
+        (1, 373, 0, (12 * 60 + 36, 23.686667), (18 * 60 + 48, 24.77), 9457.3458),
+        (19, 346, 27, (12 * 60 + 38, 24.14), (18 * 60 + 45, 24.622105), 8782.5907),
+        (20, 333, 40, (12 * 60 + 40, 24.656), (18 * 60 + 44, 24.628), 8458.5560),
+    ] {
+        let spec = format!("{{quantity: t, window: {{size: 5m, hop: 1m}}, minimumNodes: {quorum}}}");
+        let files = [("m.yaml", &*format!("{site}{}", average("a", &spec))), ("motes.csv", &csv)];
+        let ran = swale(&files, "run . -i motes.csv -o json");
+        let values: Vec<f64> = serde_json::from_value(ran.column("value")).unwrap();
+        let ends: Vec<i64> = serde_json::from_value(ran.column("timestamp")).unwrap();
+        assert_eq!(values.len(), results);
+        for (index, (minute, value)) in [(0, first), (results - 1, last)] {
+            assert_eq!(ends[index] / 60_000 % 1_440, minute);
+            assert!((values[index] - value).abs() < 1e-6, "{}, not {value}", values[index]);
+        }
+        assert!((values.iter().sum::<f64>() - sum).abs() < 1e-4);
+        let reasons = swale(&files, "run . -i motes.csv -o json -t notice_* -t dead_*").column("reason");
+        assert_eq!(reasons, Value::from(vec!["QuorumNotMet"; notices]));
+    }
+}

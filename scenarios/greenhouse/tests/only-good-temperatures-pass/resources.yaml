@@ -1,0 +1,1 @@
+../../1-latest-temperature.yaml

@@ -1,0 +1,1 @@
+../../2b-average-of-majority.yaml

@@ -1,0 +1,118 @@
+//! Tests as data: a folder with `resources.yaml`, `input.jsonl` and `expected.jsonl`.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use swale_crds::Stage;
+use swale_events::{Telemetry, Timestamp};
+use swale_stages::Event;
+
+use crate::{Invalid, Pipeline, Recording, load_manifests};
+
+const TOLERANCE: f64 = 1e-9;
+/// A restart costs a pass over all state, so a long case doesn't get one after every event.
+const MOST_RESTARTS: usize = 200;
+
+type Topics = BTreeMap<String, Vec<Value>>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `topic`, and perhaps `event`")]
+struct Expectation {
+    topic: String,
+    event: Option<Map<String, Value>>,
+}
+
+/// Runs a case, and gives the first difference on each topic: none if it passes.
+pub fn run_case(folder: &Path) -> Result<Vec<String>, Invalid> {
+    let stages = load_manifests(&[folder.join("resources.yaml")], "")?;
+    let Recording { events, skipped } = Recording::read(&[folder.join("input.jsonl")])?;
+    if let Some(first) = skipped.first() {
+        return Err(Invalid::new(folder, first));
+    }
+    let expected = expectations(&folder.join("expected.jsonl"), &stages)?;
+    let run = |restarts| outputs(&stages, &events, restarts).map_err(|error| Invalid::new(folder, error));
+    let found = run(false)?;
+    let differences = expected.iter().filter_map(|(topic, wanted)| {
+        let difference = compare(wanted, found.get(topic).map_or(&[], Vec::as_slice))?;
+        Some(format!("{topic}: {difference}"))
+    });
+    let mut differences: Vec<_> = differences.collect();
+    if run(true)? != found {
+        differences.push("the results change when the stages restart, which is a fault in Swale".into());
+    }
+    Ok(differences)
+}
+
+fn expectations(file: &Path, stages: &[Stage]) -> Result<Topics, Invalid> {
+    let text =
+        File::open(file).and_then(swale_formats::read_text).map_err(|error| Invalid::new(file, error))?;
+    let written: Vec<&str> =
+        stages.iter().flat_map(Stage::output_topics).map(|topic| topic.as_str()).collect();
+    let mut topics = Topics::new();
+    for expectation in serde_json::Deserializer::from_str(&text).into_iter() {
+        let Expectation { topic, event } = expectation.map_err(|error| Invalid::new(file, error))?;
+        // A misspelt topic would stay empty whatever the resources did.
+        if event.is_none()
+            && !written.contains(&topic.as_str())
+            && !swale_crds::SHARED_TOPICS.contains(&topic.as_str())
+        {
+            return Err(Invalid::new(
+                file,
+                format!("no resource writes `{topic}`; `swale plan` lists the topics"),
+            ));
+        }
+        topics.entry(topic).or_default().extend(event.map(Value::Object));
+    }
+    if topics.is_empty() {
+        return Err(Invalid::new(file, "names no topic, so the case could not fail; add what you expect"));
+    }
+    Ok(topics)
+}
+
+fn outputs(stages: &[Stage], events: &[Telemetry], restarts: bool) -> io::Result<Topics> {
+    let (mut pipeline, mut topics) = (Pipeline::new(stages), Topics::new());
+    let mut sink = |event: Event<'_>| {
+        topics.entry(event.topic.to_string()).or_default().push(serde_json::from_slice(event.payload)?);
+        Ok(())
+    };
+    for stretch in events.chunks(events.len().div_ceil(MOST_RESTARTS).max(1)) {
+        stretch.iter().try_for_each(|event| pipeline.push(event, &mut sink))?;
+        if restarts {
+            pipeline.restart()?;
+        }
+    }
+    pipeline.reach(Timestamp::MAX, &mut sink)?;
+    Ok(topics)
+}
+
+fn compare(wanted: &[Value], found: &[Value]) -> Option<String> {
+    let mut pairs = (1..).zip(wanted.iter().zip(found));
+    let unequal = pairs.find_map(|(nth, (wanted, found))| {
+        Some(format!("event {nth}: {}", difference(wanted, found, "")?.trim_start_matches('.')))
+    });
+    let counts = format!("{} events expected, {} found", wanted.len(), found.len());
+    unequal
+        .or_else(|| Some(format!("{counts}; the first missing is {}", wanted.get(found.len())?)))
+        .or_else(|| Some(format!("{counts}; the first too many is {}", found.get(wanted.len())?)))
+}
+
+/// Looks only at the fields that `wanted` has, where null stands for an absent one.
+fn difference(wanted: &Value, found: &Value, path: &str) -> Option<String> {
+    match (wanted, found) {
+        (Value::Object(fields), Value::Object(_)) => fields
+            .iter()
+            .find_map(|(name, wanted)| difference(wanted, &found[name], &format!("{path}.{name}"))),
+        (Value::Array(wanted), Value::Array(found)) if wanted.len() == found.len() => {
+            let mut pairs = wanted.iter().zip(found).enumerate();
+            pairs.find_map(|(index, (wanted, found))| difference(wanted, found, &format!("{path}[{index}]")))
+        }
+        _ if wanted == found => None,
+        _ if wanted.as_f64().zip(found.as_f64()).is_some_and(|(a, b)| (a - b).abs() <= TOLERANCE) => None,
+        (_, Value::Null) => Some(format!("{path} is absent, not {wanted}")),
+        _ => Some(format!("{path} is {found}, not {wanted}")),
+    }
+}

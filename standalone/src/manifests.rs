@@ -1,0 +1,127 @@
+//! From files and folders of manifests to planned stages.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+use serde_json::Value;
+use swale_crds::{Kind, Resource, ResourceId, Stage};
+
+use crate::yaml;
+
+/// Everything that is wrong with the user's files, a line each.
+#[derive(Debug, Default, thiserror::Error)]
+#[error("{}", .0.join("\n"))]
+pub struct Invalid(Vec<String>);
+
+impl Invalid {
+    pub(crate) fn new(file: &Path, message: impl fmt::Display) -> Self {
+        let mut invalid = Self::default();
+        invalid.add(file, message);
+        invalid
+    }
+
+    fn add(&mut self, file: &Path, message: impl fmt::Display) {
+        self.0.push(format!("{}: {message}", file.display()));
+    }
+
+    fn or<T>(self, value: T) -> Result<T, Self> {
+        if self.0.is_empty() { Ok(value) } else { Err(self) }
+    }
+}
+
+/// Plans the resources in `paths`, each a manifest or a folder of them. A stage comes after those that it reads.
+pub fn load_manifests(paths: &[PathBuf], topic_prefix: &str) -> Result<Vec<Stage>, Invalid> {
+    let mut shelf = Shelf::default();
+    for path in paths {
+        match files_at(path) {
+            Ok(files) => files.iter().for_each(|file| shelf.add_file(file)),
+            Err(error) => shelf.invalid.add(path, error),
+        }
+    }
+    if shelf.resources.is_empty() && shelf.invalid.0.is_empty() {
+        let message = "holds no Swale resource; name a manifest, or the folder that has the .yaml files";
+        paths.iter().for_each(|path| shelf.invalid.add(path, message));
+    }
+    // A resource that can't be read would make those after it look wrong too.
+    let found = shelf.invalid.or(shelf.resources)?;
+    let resources: Vec<_> = found.values().map(|(resource, _)| resource.clone()).collect();
+    let (mut stages, mut invalid) = (Vec::new(), Invalid::default());
+    for planned in swale_crds::plan(&resources, topic_prefix) {
+        let (id, file) = (&planned.id, &found[&planned.id].1);
+        match planned.outcome {
+            Ok(stage) => stages.push(stage),
+            Err(problems) => {
+                problems.iter().for_each(|problem| invalid.add(file, format!("{id}: {problem}")))
+            }
+        }
+    }
+    invalid.or(stages)
+}
+
+/// As kubectl does, it leaves a folder's own folders alone.
+fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let mut files = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    files.retain(|file| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        !name.starts_with('.') && [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending))
+    });
+    files.sort();
+    Ok(files)
+}
+
+#[derive(Default)]
+struct Shelf {
+    resources: BTreeMap<ResourceId, (Resource, PathBuf)>,
+    namespace: Option<String>,
+    invalid: Invalid,
+}
+
+impl Shelf {
+    fn add_file(&mut self, file: &Path) {
+        let text = File::open(file).and_then(swale_formats::read_text).map_err(|error| error.to_string());
+        match text.and_then(|text| yaml::documents(&text)) {
+            Ok(documents) => (1..).zip(&documents).for_each(|(nth, document)| self.add(file, nth, document)),
+            Err(message) => self.invalid.add(file, message),
+        }
+    }
+
+    fn add(&mut self, file: &Path, nth: usize, document: &Value) {
+        let (version, kind) = (document["apiVersion"].as_str(), document["kind"].as_str());
+        if let (Some("List"), Some(items)) = (kind, document["items"].as_array()) {
+            return items.iter().for_each(|item| self.add(file, nth, item));
+        }
+        // A folder that is applied as a whole may also hold a Namespace, a Secret or a kustomization.
+        if version.zip(kind).is_some_and(|(version, kind)| {
+            !version.to_lowercase().contains("swale") && kind.parse::<Kind>().is_err()
+        }) {
+            return;
+        }
+        let label = match kind.zip(document["metadata"]["name"].as_str()) {
+            Some((kind, name)) => format!("{kind}/{name}"),
+            None => format!("document {nth}"),
+        };
+        let mut complain = |message: &dyn fmt::Display| self.invalid.add(file, format!("{label}: {message}"));
+        if let Some(namespace) = document["metadata"]["namespace"].as_str() {
+            let first = self.namespace.get_or_insert_with(|| namespace.into());
+            if first != namespace {
+                complain(&format!("metadata.namespace: others are in {first}; give one namespace at a time"));
+            }
+        }
+        match Resource::decode(document) {
+            Err(problems) => problems.iter().for_each(|problem| complain(problem)),
+            Ok(resource) => {
+                let entry = self.resources.entry(resource.id.clone());
+                let (earlier, its_file) = entry.or_insert_with(|| (resource.clone(), file.to_owned()));
+                if *earlier != resource {
+                    let elsewhere = its_file.display();
+                    complain(&format!("{elsewhere} defines it differently; make them equal, or rename one"));
+                }
+            }
+        }
+    }
+}
