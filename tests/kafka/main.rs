@@ -1,0 +1,17 @@
+//! The gateway and the engines, as programs, on a real Kafka broker. Run it with `tests/run kafka`.
+#![allow(clippy::unwrap_used)]
+
+mod motes;
+mod time;
+
+use std::sync::LazyLock;
+
+use swale_tests::{Brokers, Site};
+
+const AVERAGE: &str = "WindowedAverage/a";
+
+/// A site on the broker that the tests share.
+fn site(name: &str, resources: &[(&str, &str)]) -> Site {
+    static BROKER: LazyLock<Brokers> = LazyLock::new(|| Brokers::start("shared-broker", 1));
+    Site::new(&BROKER, name, resources)
+}

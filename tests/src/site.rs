@@ -1,0 +1,167 @@
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use rdkafka::ClientConfig;
+use rdkafka::producer::{FutureProducer, FutureRecord};
+use serde_json::{Value, json};
+use swale_bus::{Kafka, KafkaOptions, TopicContent, TopicLayout, Topics};
+use swale_crds::{API_VERSION, Resource, Stage};
+use swale_events::Timestamp;
+
+use crate::records::{Reader, Record};
+use crate::server::{Server, http};
+use crate::{Brokers, eventually, free_port, scratch, swale};
+
+pub const PARTITIONS: i32 = 4;
+
+/// One release's worth of Swale, under a topic prefix of its own. It does by hand what the operator would.
+pub struct Site {
+    /// The flags by which Swale's programs reach Kafka.
+    pub kafka_flags: Vec<String>,
+    servers: String,
+    prefix: String,
+    folder: PathBuf,
+    gateway_port: u16,
+    stages: BTreeMap<String, Stage>,
+}
+
+/// Telemetry with one reading of the quantity `t`.
+pub fn reading(group: &str, node: &str, value: f64, timestamp: Option<i64>) -> Value {
+    json!({"nodeGroupId": group, "nodeId": node, "timestamp": timestamp, "measurements": [{"name": "t", "value": value}]})
+}
+
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
+}
+
+impl Site {
+    /// With `Ingestion/site` and `Splitter/site` of the quantity `t`, and then `more`.
+    pub fn new(brokers: &Brokers, name: &str, more: &[(&str, &str)]) -> Self {
+        let mut site = Self {
+            kafka_flags: vec!["--kafka-bootstrap-servers".into(), brokers.servers()],
+            servers: brokers.servers(),
+            prefix: format!("{name}."),
+            folder: scratch(name),
+            gateway_port: free_port(),
+            stages: BTreeMap::new(),
+        };
+        site.apply(more);
+        site
+    }
+
+    /// Plans `Kind/name` and spec pairs, and makes their topics. Engines started from now on begin their
+    /// computation now, unless they carry on from a stored position.
+    pub fn apply(&mut self, more: &[(&str, &str)]) {
+        let first = [("Ingestion/site", "quantities: [{name: t}]"), ("Splitter/site", "quantities: [t]")];
+        let specs: BTreeMap<_, _> = first.iter().chain(more).copied().collect();
+        let decode = |(id, spec): (&str, &str)| {
+            let ((kind, name), spec) =
+                (id.split_once('/').unwrap(), serde_yaml::from_str::<Value>(spec).unwrap());
+            Resource::decode(
+                &json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}),
+            )
+        };
+        let resources: Vec<_> = specs.into_iter().map(|resource| decode(resource).unwrap()).collect();
+        let mut topics = BTreeMap::new();
+        for planned in swale_crds::plan(&resources, &self.prefix) {
+            let mut stage = planned.outcome.unwrap();
+            stage.start_time = Some(Timestamp::now());
+            let events = [stage.input_topics(), stage.output_topics()].concat();
+            topics.extend(events.iter().map(|topic| (topic.to_string(), TopicContent::Events)));
+            topics.insert(stage.state_topic.to_string(), TopicContent::State);
+            self.stages.insert(stage.id.to_string(), stage);
+        }
+        let options = KafkaOptions { kafka_bootstrap_servers: self.servers.clone(), kafka_properties: None };
+        let retention = Duration::from_secs(86_400);
+        let layout = TopicLayout { create: true, partitions: PARTITIONS as u16, replicas: None, retention };
+        let admin = Topics::new(&Kafka::new(&options).unwrap(), layout).unwrap();
+        assert_eq!(eventually("topics", || block_on(admin.ensure(&topics)).ok()), BTreeMap::new());
+    }
+
+    pub fn stage(&self, id: &str) -> &Stage {
+        &self.stages[id]
+    }
+
+    /// A shared topic's whole name.
+    pub fn topic(&self, name: &str) -> String {
+        format!("{}{name}", self.prefix)
+    }
+
+    /// The topic of a resource's own.
+    pub fn output(&self, id: &str) -> &str {
+        &self.stage(id).routes[0][0]
+    }
+
+    fn command(&self, server: &str) -> Command {
+        let mut command = swale();
+        command.arg(server).args(&self.kafka_flags);
+        command
+    }
+
+    /// Starts a replica, and doesn't wait for it.
+    pub fn engine(&self, id: &str) -> Server {
+        let name = id.replace('/', "-");
+        let config = self.folder.join(format!("{name}-{}.json", free_port()));
+        fs::write(&config, serde_json::to_vec(self.stage(id)).unwrap()).unwrap();
+        let mut command = self.command("engine");
+        command.arg("--config").arg(config);
+        Server::start(command, &self.folder, &name)
+    }
+
+    pub fn gateway(&self) -> Server {
+        let mut command = self.command("gateway");
+        command.args([
+            "--listen",
+            &format!("127.0.0.1:{}", self.gateway_port),
+            "--topic-prefix",
+            &self.prefix,
+        ]);
+        Server::start(command, &self.folder, "gateway")
+    }
+
+    /// The gateway, as `gateway`, and a replica of each resource, by its `Kind/name`; all ready.
+    pub fn start(&self) -> BTreeMap<String, Server> {
+        let engines = self.stages.keys().map(|id| (id.clone(), self.engine(id)));
+        let servers: BTreeMap<_, _> = engines.chain([("gateway".into(), self.gateway())]).collect();
+        servers.values().for_each(Server::wait_until_ready);
+        servers
+    }
+
+    /// The gateway's status, if it answers.
+    pub fn try_post(&self, body: &str) -> Option<u16> {
+        let url = format!("http://127.0.0.1:{}/api/v1/sensor-telemetry-events", self.gateway_port);
+        Some(http().post(url).content_type("application/json").send(body).ok()?.status().as_u16())
+    }
+
+    pub fn post(&self, events: &[Value]) {
+        assert_eq!(self.try_post(&json!(events).to_string()), Some(202));
+    }
+
+    /// For a client of the test's own.
+    pub fn client_config(&self) -> ClientConfig {
+        ClientConfig::new().set("bootstrap.servers", &self.servers).clone()
+    }
+
+    /// Writes to a topic, past the gateway.
+    pub fn produce(&self, topic: &str, partition: i32, key: &[u8], payload: &[u8]) {
+        let producer: FutureProducer = self.client_config().create().unwrap();
+        block_on(producer.send(FutureRecord::to(topic).partition(partition).key(key).payload(payload), None))
+            .unwrap();
+    }
+
+    /// All that is committed on a topic by now, partition by partition.
+    pub fn read(&self, topic: &str) -> Vec<Record> {
+        self.wait_for(topic, 0)
+    }
+
+    /// As [`Self::read`], once there are at least `count` records.
+    #[track_caller]
+    pub fn wait_for(&self, topic: &str, count: usize) -> Vec<Record> {
+        let mut reader = Reader::new(&self.servers, topic);
+        eventually(&format!("{count} records on {topic}"), || (reader.poll(drop) >= count).then_some(()));
+        reader.into_records()
+    }
+}
