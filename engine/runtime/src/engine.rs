@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::types::RDKafkaErrorCode;
-use swale_bus::Kafka;
+use swale_bus::{Kafka, Reports};
 use swale_crds::{Stage, Topic};
 use swale_service::Service;
 
@@ -19,9 +19,13 @@ use crate::worker::Worker;
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 /// A thread that shows no life for this long is stuck. Every wait for Kafka is shorter, so an outage isn't.
 pub(crate) const STUCK_AFTER: Duration = Duration::from_secs(60);
+/// A consumer that brings none of the records that are there for this long is replaced.
+pub(crate) const STALLED_AFTER: Duration = Duration::from_secs(30);
 /// On stopping: for the tasks' last commits, and then for leaving the group. Both are courtesies.
 const TIME_TO_COMMIT: Duration = Duration::from_secs(3);
 const TIME_TO_LEAVE: Duration = Duration::from_secs(1);
+
+pub(crate) type Reader = BaseConsumer<Reports>;
 
 /// What an engine's threads share.
 pub(crate) struct Engine {
@@ -81,7 +85,7 @@ fn staff(engine: &Arc<Engine>, assigned: &[i32], workers: &mut BTreeMap<i32, Wor
 
 /// The number of partitions, once every topic exists; none if the service is stopped first.
 fn wait_for_topics(stage: &Stage, kafka: &Kafka, service: &Service) -> Result<Option<i32>, Error> {
-    let client: BaseConsumer = kafka.client(&[], &[]).create().map_err(Error::Client)?;
+    let client: Reader = kafka.client(&[], &[]).create_with_context(Reports).map_err(Error::Client)?;
     while !service.stop.is_cancelled() {
         match count_partitions(stage, &client, service) {
             Ok(count) => return Ok(Some(count)),
@@ -90,14 +94,14 @@ fn wait_for_topics(stage: &Stage, kafka: &Kafka, service: &Service) -> Result<Op
         }
         // Polling is also what logs the client's own account of what is wrong.
         wait_until(Duration::from_secs(1), || {
-            client.poll(Duration::ZERO);
+            client.poll(Duration::from_millis(1));
             service.stop.is_cancelled()
         });
     }
     Ok(None)
 }
 
-fn count_partitions(stage: &Stage, client: &BaseConsumer, service: &Service) -> Result<i32, Failure> {
+fn count_partitions(stage: &Stage, client: &Reader, service: &Service) -> Result<i32, Failure> {
     let count = |topic: &Topic| {
         if service.stop.is_cancelled() {
             return Err(Failure::Passing("told to stop".into()));

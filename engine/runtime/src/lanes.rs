@@ -3,16 +3,17 @@
 
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::consumer::base_consumer::PartitionQueue;
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerGroupMetadata, DefaultConsumerContext};
+use rdkafka::consumer::{Consumer, ConsumerGroupMetadata};
 use rdkafka::{Message, Offset, TopicPartitionList};
+use swale_bus::Reports;
 use swale_crds::{StartFrom, Topic};
 use swale_events::Timestamp;
 use swale_stages::{Output, Task};
 
-use crate::engine::REQUEST_TIMEOUT;
+use crate::engine::{REQUEST_TIMEOUT, Reader, STALLED_AFTER};
 use crate::error::{Error, Failure};
 use crate::position::Position;
 use crate::upstream::{Board, Mark};
@@ -20,18 +21,20 @@ use crate::worker::Post;
 
 pub(crate) struct Lanes {
     lanes: Vec<Lane>,
-    consumer: Arc<BaseConsumer>,
+    consumer: Arc<Reader>,
 }
 
 struct Lane {
     topic: Topic,
     partition: i32,
-    queue: PartitionQueue<DefaultConsumerContext>,
+    queue: PartitionQueue<Reports>,
     /// The offset of the last record offered, which the task may still hold.
     offered: i64,
     next: i64,
     /// The upstream's promise that this lane is reading towards. A newer one would keep running away.
     awaited: Option<Mark>,
+    /// Where and since when the task has waited for a record that is known to be there.
+    starved: Option<(i64, Instant)>,
 }
 
 /// The topics and partitions that a task reads, in the order that settles ties.
@@ -44,7 +47,7 @@ pub(crate) fn sources(post: &Post) -> Vec<(Topic, i32)> {
 }
 
 /// A consumer that is given its partitions, and never joins the group.
-pub(crate) fn consumer(post: &Post) -> Result<BaseConsumer, Error> {
+pub(crate) fn consumer(post: &Post) -> Result<Reader, Error> {
     let defaults = [
         ("queued.max.messages.kbytes", "1024"),
         ("max.partition.fetch.bytes", "262144"),
@@ -62,14 +65,14 @@ pub(crate) fn consumer(post: &Post) -> Result<BaseConsumer, Error> {
         ("enable.partition.eof", "false"),
         ("auto.offset.reset", "error"),
     ];
-    post.engine.kafka.client(&defaults, &required).create().map_err(Error::Client)
+    post.engine.kafka.client(&defaults, &required).create_with_context(Reports).map_err(Error::Client)
 }
 
 impl Lanes {
     /// Starts reading at `position`, and has the task report any input that is no longer there.
     pub(crate) fn open(
         post: &Post,
-        consumer: BaseConsumer,
+        consumer: Reader,
         position: &Position,
         task: &mut Task,
         output: &mut Output,
@@ -107,7 +110,7 @@ impl Lanes {
             let worker = thread::current();
             queue.set_nonempty_callback(move || worker.unpark());
             assignment.add_partition_offset(&topic, partition, Offset::Offset(next))?;
-            lanes.push(Lane { topic, partition, queue, offered: next, next, awaited: None });
+            lanes.push(Lane { topic, partition, queue, offered: next, next, awaited: None, starved: None });
         }
         consumer.assign(&assignment)?;
         Ok(Self { lanes, consumer })
@@ -150,6 +153,7 @@ impl Lanes {
             if let Some(Mark { complete_through: Some(time), .. }) = reached {
                 task.reach(number, time);
             }
+            lane.check_flow(task.wants(number) && latest.is_some_and(|mark| mark.end > lane.next))?;
         }
         Ok(())
     }
@@ -172,10 +176,25 @@ impl Lanes {
     }
 }
 
+impl Lane {
+    /// A consumer that has hung reports nothing, and a new one is the cure.
+    fn check_flow(&mut self, is_starved: bool) -> Result<(), Failure> {
+        let so_far = self.starved.filter(|(offset, _)| *offset == self.next);
+        self.starved = is_starved.then(|| so_far.unwrap_or_else(|| (self.next, Instant::now())));
+        if self.starved.is_some_and(|(_, since)| since.elapsed() > STALLED_AFTER) {
+            return Err(Failure::Passing(format!(
+                "reading {}, partition {} has stalled at offset {}; is a transaction on it left open?",
+                self.topic, self.partition, self.next
+            )));
+        }
+        Ok(())
+    }
+}
+
 /// Where to begin a partition that was never read: early enough for the first result to be whole.
 fn first_offset(
     post: &Post,
-    consumer: &BaseConsumer,
+    consumer: &Reader,
     topic: &Topic,
     partition: i32,
     (start, end): (i64, i64),

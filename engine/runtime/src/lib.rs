@@ -9,6 +9,7 @@ mod error;
 mod lanes;
 mod membership;
 mod metrics;
+mod pace;
 mod position;
 mod restore;
 mod shift;

@@ -3,19 +3,16 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::Consumer;
 use rdkafka::{Message, Offset, TopicPartitionList};
 use swale_crds::Identity;
 use swale_events::Timestamp;
 use swale_stages::Task;
 
-use crate::engine::REQUEST_TIMEOUT;
+use crate::engine::{REQUEST_TIMEOUT, Reader, STALLED_AFTER};
 use crate::error::{Error, Failure};
 use crate::position::{self, Position};
 use crate::worker::Post;
-
-/// Without a record for this long, the end that was asked for may be out of date.
-const STALLED_AFTER: Duration = Duration::from_secs(30);
 
 pub(crate) struct Restored {
     pub(crate) task: Task,
@@ -25,7 +22,7 @@ pub(crate) struct Restored {
 }
 
 /// Call it only after fencing, when no transaction on the partition is open and nobody else can write to it.
-pub(crate) fn restore(post: &Post, consumer: &BaseConsumer, lanes: usize) -> Result<Restored, Failure> {
+pub(crate) fn restore(post: &Post, consumer: &Reader, lanes: usize) -> Result<Restored, Failure> {
     let stage = &post.engine.stage;
     let unusable = |cause| Error::State { topic: stage.state_topic.clone(), partition: post.task, cause };
     let mut entries = read_state(post, consumer)?;
@@ -47,7 +44,7 @@ pub(crate) fn restore(post: &Post, consumer: &BaseConsumer, lanes: usize) -> Res
     Ok(Restored { task, position, obsolete: entries.into_keys().collect() })
 }
 
-fn read_state(post: &Post, consumer: &BaseConsumer) -> Result<HashMap<Vec<u8>, Vec<u8>>, Failure> {
+fn read_state(post: &Post, consumer: &Reader) -> Result<HashMap<Vec<u8>, Vec<u8>>, Failure> {
     let (topic, partition) = (&post.engine.stage.state_topic, post.task);
     let (start, end) = consumer.fetch_watermarks(topic, partition, REQUEST_TIMEOUT)?;
     let mut entries = HashMap::new();

@@ -1,7 +1,7 @@
 //! A task's life from one fencing to the next.
 
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rdkafka::{Offset, TopicPartitionList};
 use swale_events::Timestamp;
@@ -10,14 +10,13 @@ use swale_stages::{Output, Task};
 use crate::error::Failure;
 use crate::lanes::{self, Lanes};
 use crate::metrics::Tally;
+use crate::pace::Pace;
 use crate::position::{self, Position};
 use crate::restore::{Restored, restore};
 use crate::transaction::Transactions;
 use crate::upstream;
 use crate::worker::Post;
 
-/// The least time from one commit to the next, and so about the most that a stage adds to a result's delay.
-const COMMIT_INTERVAL: Duration = Duration::from_millis(100);
 /// The most steps between two looks at the time.
 const STEPS_A_ROUND: usize = 256;
 
@@ -31,6 +30,7 @@ pub(crate) struct Shift<'a> {
     position: Position,
     promised: Timestamp,
     tally: Tally,
+    pace: Pace,
 }
 
 impl<'a> Shift<'a> {
@@ -53,6 +53,7 @@ impl<'a> Shift<'a> {
             position,
             promised: Timestamp::MIN,
             tally: Tally::default(),
+            pace: Pace::new(),
         })
     }
 
@@ -62,18 +63,15 @@ impl<'a> Shift<'a> {
         // At once, so that the starting point is on record and the pod is ready only if it can write.
         self.commit()?;
         self.post.probe.set_ready(true);
-        let mut next_commit = Instant::now();
         while self.post.carry_on().is_ok() {
             let busy = self.round()?;
             self.lanes.catch_up(&engine.board, &mut self.task)?;
             let busy = busy || self.round()?;
-            let now = Instant::now();
-            if now >= next_commit && self.has_news() {
+            if self.pace.is_spent() || self.pace.wait().is_none() && self.has_news() {
                 self.commit()?;
-                next_commit = Instant::now() + COMMIT_INTERVAL;
             } else if !busy {
                 engine.metrics.observe(self.post.task, &mut self.task, self.lanes.lag(&engine.board));
-                thread::park_timeout(next_commit.checked_duration_since(now).unwrap_or(COMMIT_INTERVAL));
+                thread::park_timeout(self.pace.rest());
             }
         }
         if self.has_news() { self.commit() } else { Ok(()) }
@@ -82,6 +80,9 @@ impl<'a> Shift<'a> {
     /// Takes some steps, and says whether there is more to do right away.
     fn round(&mut self) -> Result<bool, Failure> {
         for _ in 0..STEPS_A_ROUND {
+            if self.pace.is_spent() {
+                break;
+            }
             let offered = self.lanes.feed(&mut self.task, &mut self.output)?;
             self.tally.read += offered;
             let stepped = self.task.step(&mut self.output);
@@ -89,6 +90,7 @@ impl<'a> Shift<'a> {
             if offered == 0 && !stepped {
                 return Ok(false);
             }
+            self.pace.count_step();
         }
         Ok(true)
     }
@@ -130,7 +132,7 @@ impl<'a> Shift<'a> {
             entry.set_metadata(&promise);
         }
         self.transactions.write_state(position::KEY, Some(&self.position.encode()))?;
-        self.transactions.commit(&offsets, &self.lanes.group()?)?;
+        self.pace.committed(self.transactions.commit(offsets, self.lanes.group()?)?);
 
         let engine = &self.post.engine;
         engine.metrics.committed(std::mem::take(&mut self.tally), began.elapsed());

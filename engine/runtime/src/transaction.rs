@@ -1,5 +1,6 @@
 //! A task's outputs, changed state and position, committed as one.
 
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -8,26 +9,31 @@ use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::error::KafkaError;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::types::RDKafkaErrorCode;
+use swale_bus::Reports;
 use swale_stages::Event;
 
+use crate::engine::STUCK_AFTER;
 use crate::error::{Error, Failure};
 use crate::worker::Post;
 
-/// The longest wait for one step of a transaction.
+/// The longest wait for Kafka to take any more of a transaction.
 const STEP_TIMEOUT: Duration = Duration::from_secs(15);
+/// An open transaction holds up every reader of its topics, so a dead pod's must not last long.
+pub(crate) const FIRST_TIMEOUT: Duration = Duration::from_secs(10);
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(80);
 
 pub(crate) struct Transactions<'a> {
     post: &'a Post,
-    producer: BaseProducer,
-    open: bool,
+    producer: Arc<BaseProducer<Reports>>,
+    opened: Option<Instant>,
 }
 
 impl<'a> Transactions<'a> {
     /// Takes the task over: whoever had it can write no more, and what they left open is aborted.
     pub(crate) fn fence(post: &'a Post) -> Result<Self, Failure> {
+        let timeout = post.transaction_timeout.get().as_millis().to_string();
         let defaults = [
-            // An open transaction holds up every reader of its topics, so a dead pod's must not last long.
-            ("transaction.timeout.ms", "10000"),
+            ("transaction.timeout.ms", timeout.as_str()),
             // A full queue makes the task wait, and so stop reading: that is the back-pressure.
             ("queue.buffering.max.kbytes", "2048"),
             ("queue.buffering.max.messages", "20000"),
@@ -40,17 +46,24 @@ impl<'a> Transactions<'a> {
             ("transactional.id", id.as_str()),
             ("enable.idempotence", "true"),
             ("acks", "all"),
+            // After bootstrapping again, librdkafka 2.16 can wait for ever for a coordinator that it has dropped.
+            // A task gets a new producer instead.
+            ("metadata.recovery.strategy", "none"),
             // A record that fails also fails its transaction, so the reports of the rest are of no use.
             ("delivery.report.only.error", "true"),
         ];
-        let producer: BaseProducer =
-            post.engine.kafka.client(&defaults, &required).create().map_err(Error::Client)?;
+        let producer: BaseProducer<Reports> = post
+            .engine
+            .kafka
+            .client(&defaults, &required)
+            .create_with_context(Reports)
+            .map_err(Error::Client)?;
         producer.init_transactions(STEP_TIMEOUT)?;
-        Ok(Self { post, producer, open: false })
+        Ok(Self { post, producer: Arc::new(producer), opened: None })
     }
 
     pub(crate) fn is_open(&self) -> bool {
-        self.open
+        self.opened.is_some()
     }
 
     pub(crate) fn write_event(&mut self, event: Event<'_>) -> Result<(), Failure> {
@@ -66,12 +79,11 @@ impl<'a> Transactions<'a> {
     }
 
     fn write(&mut self, record: BaseRecord<'_, [u8], [u8]>) -> Result<(), Failure> {
-        if !self.open {
+        if self.opened.is_none() {
             self.producer.begin_transaction()?;
-            self.open = true;
+            self.opened = Some(Instant::now());
         }
         let mut record = record.partition(self.post.task);
-        let mut deadline = None;
         loop {
             match self.producer.send(record) {
                 Ok(()) => return Ok(()),
@@ -80,33 +92,55 @@ impl<'a> Transactions<'a> {
                 }
                 Err((cause, _)) => return Err(cause.into()),
             }
-            self.wait_a_moment(&mut deadline)?;
+            self.wait_for_a_delivery()?;
         }
     }
 
-    /// Commits what was written, with the group's `offsets`.
+    /// Commits what was written, with the group's `offsets`, and says how long the transaction was open.
     pub(crate) fn commit(
         &mut self,
-        offsets: &TopicPartitionList,
-        group: &ConsumerGroupMetadata,
-    ) -> Result<(), Failure> {
-        self.producer.send_offsets_to_transaction(offsets, group, STEP_TIMEOUT)?;
+        offsets: TopicPartitionList,
+        group: ConsumerGroupMetadata,
+    ) -> Result<Duration, Failure> {
+        self.send_offsets(offsets, group)?;
         // With anything still on its way, `commit_transaction` would sleep for 100 ms.
-        let mut deadline = None;
         while self.producer.in_flight_count() > 0 {
-            self.wait_a_moment(&mut deadline)?;
+            self.wait_for_a_delivery()?;
         }
         self.producer.commit_transaction(STEP_TIMEOUT)?;
-        self.open = false;
-        Ok(())
+        Ok(self.opened.take().map_or(Duration::ZERO, |opened| opened.elapsed()))
     }
 
-    fn wait_a_moment(&self, deadline: &mut Option<Instant>) -> Result<(), Failure> {
-        if Instant::now() > *deadline.get_or_insert_with(|| Instant::now() + STEP_TIMEOUT) {
-            return Err(Failure::Passing(format!("Kafka has not taken the output in {STEP_TIMEOUT:?}")));
+    /// From another thread, because librdkafka ignores the timeout while the group's coordinator is away. The next
+    /// fencing makes a call that was left behind harmless.
+    fn send_offsets(&self, offsets: TopicPartitionList, group: ConsumerGroupMetadata) -> Result<(), Failure> {
+        let (producer, (done, answer)) = (self.producer.clone(), mpsc::channel());
+        let send = move || done.send(producer.send_offsets_to_transaction(&offsets, &group, STEP_TIMEOUT));
+        thread::Builder::new().spawn(send).map_err(Error::Thread)?;
+        let unanswered = |_| Failure::Passing("the group's coordinator doesn't answer".into());
+        Ok(answer.recv_timeout(STEP_TIMEOUT).map_err(unanswered)??)
+    }
+
+    fn wait_for_a_delivery(&self) -> Result<(), Failure> {
+        self.post.probe.beat(STUCK_AFTER);
+        let (waiting, since) = (self.producer.in_flight_count(), Instant::now());
+        while self.producer.in_flight_count() >= waiting.max(1) {
+            if since.elapsed() > STEP_TIMEOUT {
+                return Err(Failure::Passing(format!("Kafka has taken no output in {STEP_TIMEOUT:?}")));
+            }
+            self.producer.poll(Duration::ZERO);
+            thread::sleep(Duration::from_millis(1));
         }
-        self.producer.poll(Duration::ZERO);
-        thread::sleep(Duration::from_millis(1));
         Ok(())
+    }
+}
+
+impl Drop for Transactions<'_> {
+    /// One step can't be split, and may be large: a window of a million nodes closes. So it gets longer next time.
+    fn drop(&mut self) {
+        let timeout = self.post.transaction_timeout.get();
+        if self.opened.is_some_and(|opened| opened.elapsed() >= timeout) {
+            self.post.transaction_timeout.set(LONGEST_TIMEOUT.min(2 * timeout));
+        }
     }
 }

@@ -10,15 +10,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::Consumer;
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
+use swale_bus::Reports;
 use swale_crds::{Input, Topic, Upstream};
 use swale_events::Timestamp;
 
 use crate::Error;
-use crate::engine::{Engine, REQUEST_TIMEOUT, STUCK_AFTER};
+use crate::engine::{Engine, REQUEST_TIMEOUT, Reader, STUCK_AFTER};
 
 /// How long a reading may take from the gateway's stamp to Kafka and keep its `receivedAt`.
 const GATEWAY_MARGIN: Duration = Duration::from_secs(2);
@@ -66,7 +67,8 @@ pub(crate) fn watch(engine: &Arc<Engine>) -> Result<(), Error> {
             ("isolation.level", "read_uncommitted"),
             ("enable.auto.commit", "false"),
         ];
-        let client = engine.kafka.client(&[], &required).create().map_err(Error::Client)?;
+        let client =
+            engine.kafka.client(&[], &required).create_with_context(Reports).map_err(Error::Client)?;
         let watcher = Watcher { engine: engine.clone(), input: input.clone(), client };
         thread::Builder::new().name("watcher".into()).spawn(move || watcher.run())?;
     }
@@ -76,7 +78,7 @@ pub(crate) fn watch(engine: &Arc<Engine>) -> Result<(), Error> {
 struct Watcher {
     engine: Arc<Engine>,
     input: Input,
-    client: BaseConsumer,
+    client: Reader,
 }
 
 impl Watcher {
@@ -84,7 +86,7 @@ impl Watcher {
         let (engine, topic) = (&self.engine, &self.input.topic);
         let probe = engine.service.health.probe(format!("the watcher of {topic}"));
         probe.set_ready(true);
-        let mut in_touch_since = Instant::now();
+        let (mut in_touch_since, mut was_in_touch) = (Instant::now(), true);
         while !engine.service.stop.is_cancelled() {
             probe.beat(STUCK_AFTER);
             let asked = Instant::now();
@@ -92,6 +94,7 @@ impl Watcher {
             if marks.is_err() || asked.elapsed() > GATEWAY_MARGIN {
                 in_touch_since = Instant::now();
             }
+            let is_news = std::mem::replace(&mut was_in_touch, marks.is_ok());
             match marks {
                 Ok(marks) => {
                     engine
@@ -101,9 +104,13 @@ impl Watcher {
                         .unwrap_or_else(PoisonError::into_inner)
                         .insert(topic.clone(), marks);
                 }
-                Err(cause) => tracing::warn!(%topic, %cause, "time stands still until Kafka answers"),
+                Err(cause) if is_news => {
+                    tracing::warn!(%topic, %cause, "time stands still until Kafka answers")
+                }
+                Err(_) => {}
             }
-            while self.client.poll(Duration::ZERO).is_some() {}
+            // With no time at all, a poll would take one waiting log line, and leave the rest to pile up.
+            while self.client.poll(Duration::from_millis(1)).is_some() {}
             thread::sleep(if self.input.upstream.is_some() { STAGE_INTERVAL } else { WALL_CLOCK_INTERVAL });
         }
     }

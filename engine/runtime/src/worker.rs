@@ -1,3 +1,4 @@
+use std::cell::Cell;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -7,6 +8,7 @@ use swale_service::{Probe, Stop};
 use crate::engine::{Engine, STUCK_AFTER, wait_until};
 use crate::error::{Error, Failure};
 use crate::shift::Shift;
+use crate::transaction::FIRST_TIMEOUT;
 
 /// Long enough for a replica that was fenced to learn that the task is no longer its own, before it fences back.
 const RETRY_AFTER: Duration = Duration::from_millis(1_500);
@@ -25,6 +27,7 @@ pub(crate) struct Post {
     pub(crate) task: i32,
     pub(crate) stop: Stop,
     pub(crate) probe: Probe,
+    pub(crate) transaction_timeout: Cell<Duration>,
 }
 
 impl Worker {
@@ -35,6 +38,7 @@ impl Worker {
             task,
             stop: stop.clone(),
             probe: engine.service.health.probe(&name),
+            transaction_timeout: Cell::new(FIRST_TIMEOUT),
         };
         Ok(Self { task, stop, thread: thread::Builder::new().name(name).spawn(move || post.hold())? })
     }

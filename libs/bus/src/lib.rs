@@ -2,8 +2,10 @@
 
 mod kafka;
 mod publisher;
+mod reports;
 mod topics;
 
 pub use kafka::{ConfigError, Kafka, KafkaOptions};
 pub use publisher::{PublishError, Publisher, Record};
+pub use reports::Reports;
 pub use topics::{TopicContent, TopicLayout, TopicProblem, Topics};

@@ -7,7 +7,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
 use swale_events::{Name, Timestamp};
 
-use crate::Kafka;
+use crate::{Kafka, Reports};
 
 /// One event on its way to a topic.
 #[derive(Clone, Debug, PartialEq)]
@@ -39,7 +39,7 @@ pub struct Publisher(Destination);
 
 #[derive(Clone)]
 enum Destination {
-    Kafka { producer: FutureProducer, topic: String },
+    Kafka { producer: FutureProducer<Reports>, topic: String },
     Memory(SyncSender<Vec<Record>>),
 }
 
@@ -54,7 +54,7 @@ impl Publisher {
             ("queue.buffering.max.messages", "100000"),
         ];
         let required = [("acks", "all"), ("enable.idempotence", "true"), ("partitioner", "murmur2_random")];
-        let producer = kafka.client(&defaults, &required).create()?;
+        let producer = kafka.client(&defaults, &required).create_with_context(Reports)?;
         Ok(Self(Destination::Kafka { producer, topic: topic.to_owned() }))
     }
 

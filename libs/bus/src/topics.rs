@@ -10,7 +10,7 @@ use rdkafka::client::DefaultClientContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, Producer};
 
-use crate::Kafka;
+use crate::{Kafka, Reports};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -57,14 +57,14 @@ pub enum TopicProblem {
 pub struct Topics {
     config: ClientConfig,
     /// Asks for metadata. An admin client could too, but has no way to log why a broker can't be reached.
-    observer: Arc<BaseProducer>,
+    observer: Arc<BaseProducer<Reports>>,
     layout: TopicLayout,
 }
 
 impl Topics {
     pub fn new(kafka: &Kafka, layout: TopicLayout) -> Result<Self, KafkaError> {
         let config = kafka.client(&[], &[]);
-        Ok(Self { observer: Arc::new(config.create()?), config, layout })
+        Ok(Self { observer: Arc::new(config.create_with_context(Reports)?), config, layout })
     }
 
     /// Creates those of `wanted` that are missing, and returns the ones that can't be used. A topic that exists

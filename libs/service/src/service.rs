@@ -106,3 +106,21 @@ async fn metrics(State(service): State<Service>) -> Response {
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn liveness_fails_for_a_stuck_part_and_not_for_one_that_waits() {
+        let service = Service::default();
+        let task = service.health.probe("task 0");
+        task.beat(Duration::from_secs(60));
+        assert_eq!(healthz(State(service.clone())).await.status(), StatusCode::OK);
+        task.beat(Duration::ZERO);
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        assert_eq!(healthz(State(service)).await.status(), StatusCode::SERVICE_UNAVAILABLE);
+    }
+}

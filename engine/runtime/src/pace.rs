@@ -1,0 +1,70 @@
+//! How much work goes into one transaction.
+//!
+//! One that Kafka can't take within its timeout is aborted, and would be built just as large again. So the
+//! allowance starts small, grows while commits are quick, and shrinks when they are not.
+
+use std::time::{Duration, Instant};
+
+/// The least time from one commit to the next, and so about the most that a stage adds to a result's delay.
+const COMMIT_INTERVAL: Duration = Duration::from_millis(100);
+const QUICK: Duration = Duration::from_millis(500);
+const SLOW: Duration = Duration::from_secs(2);
+const FIRST_ALLOWANCE: usize = 16;
+
+pub(crate) struct Pace {
+    allowance: usize,
+    steps: usize,
+    next_commit: Instant,
+}
+
+impl Pace {
+    pub(crate) fn new() -> Self {
+        Self { allowance: FIRST_ALLOWANCE, steps: 0, next_commit: Instant::now() }
+    }
+
+    pub(crate) fn count_step(&mut self) {
+        self.steps += 1;
+    }
+
+    pub(crate) fn is_spent(&self) -> bool {
+        self.steps >= self.allowance
+    }
+
+    /// How long until the next commit may be made; none if it is due.
+    pub(crate) fn wait(&self) -> Option<Duration> {
+        self.next_commit.checked_duration_since(Instant::now()).filter(|_| !self.is_spent())
+    }
+
+    /// How long a task with nothing to do may sleep.
+    pub(crate) fn rest(&self) -> Duration {
+        self.wait().unwrap_or(COMMIT_INTERVAL)
+    }
+
+    /// Notes a commit of a transaction that was `open_for` so long.
+    pub(crate) fn committed(&mut self, open_for: Duration) {
+        if open_for > SLOW {
+            self.allowance = (self.steps / 2).max(1);
+        } else if open_for < QUICK && self.is_spent() {
+            self.allowance *= 2;
+        }
+        self.steps = 0;
+        self.next_commit = Instant::now() + COMMIT_INTERVAL;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn transactions_settle_at_a_size_that_kafka_takes_in_time() {
+        let mut pace = Pace::new();
+        for millis_a_step in [1, 5, 200, 1] {
+            for _ in 0..20 {
+                pace.steps = pace.allowance;
+                pace.committed(Duration::from_millis(pace.steps as u64 * millis_a_step));
+            }
+            assert!((QUICK..=SLOW).contains(&Duration::from_millis(pace.allowance as u64 * millis_a_step)));
+        }
+    }
+}
