@@ -19,6 +19,8 @@ crds:
 kafka:
   # Your own brokers, as HOST:PORT, separated by commas. If empty, the chart runs the bundled one.
   bootstrapServers: ""
+  # A Secret with a key for each librdkafka property, such as security.protocol and sasl.password.
+  propertiesSecret: ""
   # One broker, without authentication or replication.
   bundled:
     image: apache/kafka:4.4.0

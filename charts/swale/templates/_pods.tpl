@@ -65,6 +65,9 @@ env:
   - {name: SWALE_METRICS_LISTEN, value: "0.0.0.0:9090"}
   - {name: SWALE_LOG_LEVEL, value: {{ $.Values.log.level | quote }}}
   - {name: SWALE_LOG_FORMAT, value: {{ $.Values.log.format | quote }}}
+  - {name: SWALE_KAFKA_PROPERTIES, value: /etc/swale/kafka}
+volumeMounts:
+  - {name: kafka, mountPath: /etc/swale/kafka, readOnly: true}
 readinessProbe:
   httpGet: {path: /readyz, port: metrics}
   periodSeconds: 3
@@ -72,6 +75,16 @@ readinessProbe:
 livenessProbe:
   httpGet: {path: /healthz, port: metrics}
   timeoutSeconds: 5
+{{- end }}
+
+{{/* The volume of a `swale` server's Kafka properties. */}}
+{{- define "swale.kafkaVolume" -}}
+- name: kafka
+  projected:
+    sources:
+      {{- with .Values.kafka.propertiesSecret }}
+      - secret: {name: {{ quote . }}}
+      {{- end }}
 {{- end }}
 
 {{- define "swale.bundledKafka" -}}
@@ -87,6 +100,8 @@ spec:
   {{- include "swale.pod" (list . .Values.engine) | nindent 2 }}
   automountServiceAccountToken: false
   terminationGracePeriodSeconds: 10
+  volumes:
+    {{- include "swale.kafkaVolume" . | nindent 4 }}
   containers:
     - name: engine
       {{- include "swale.server" (list . .Values.engine) | nindent 6 }}

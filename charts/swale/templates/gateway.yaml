@@ -33,6 +33,8 @@ spec:
     spec:
       {{- include "swale.pod" (list . .Values.gateway) | nindent 6 }}
       automountServiceAccountToken: false
+      volumes:
+        {{- include "swale.kafkaVolume" . | nindent 8 }}
       containers:
         - name: gateway
           {{- include "swale.server" (list . .Values.gateway) | nindent 10 }}

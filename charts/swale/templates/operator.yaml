@@ -66,6 +66,8 @@ spec:
     spec:
       {{- include "swale.pod" (list . .Values.operator) | nindent 6 }}
       serviceAccountName: swale-operator
+      volumes:
+        {{- include "swale.kafkaVolume" . | nindent 8 }}
       containers:
         - name: operator
           {{- include "swale.server" (list . .Values.operator) | nindent 10 }}
