@@ -14,7 +14,7 @@ FROM $RUST_IMAGE AS build
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/src/target,sharing=locked \
-    cargo build --release --locked --workspace --bins \
+    cargo build --release --locked --package swale --package swale-sensor-agent \
     && mkdir /out && cp target/release/swale target/release/swale-sensor-agent /out/
 
 FROM base

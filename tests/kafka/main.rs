@@ -1,7 +1,12 @@
 //! The gateway and the engines, as programs, on a real Kafka broker. Run it with `tests/run kafka`.
 #![allow(clippy::unwrap_used)]
 
+mod damage;
+mod edits;
 mod motes;
+mod outage;
+mod replicas;
+mod security;
 mod time;
 
 use std::sync::LazyLock;

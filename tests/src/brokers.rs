@@ -1,3 +1,4 @@
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -12,7 +13,9 @@ const LOGGING: &str = "appender.out.type=Console\nappender.out.name=out\nappende
     appender.out.layout.pattern=%d %p %c{1} %m%n\nrootLogger.level=WARN\nrootLogger.appenderRef.out.ref=out\n";
 
 /// Runs a command until standard input closes, so a broker can't outlive its test, however that ends.
-const TETHER: &str = r#"exec 3<&0; "$@" & read -r _ <&3; kill -KILL $!; wait"#;
+/// A line of input is a signal to send it.
+const TETHER: &str =
+    r#"exec 3<&0; "$@" & while read -r signal <&3; do kill -"$signal" $!; done; kill -KILL $!; wait"#;
 
 /// An Apache Kafka cluster in KRaft mode. Every topic is on every broker.
 pub struct Brokers {
@@ -70,6 +73,12 @@ impl Brokers {
     pub fn kill(&mut self, id: usize) {
         // Waiting closes the tether's input first.
         self.running[id].take().map(|mut tether| tether.wait().unwrap());
+    }
+
+    /// With SIGSTOP, so that its connections stay open and nothing is answered.
+    pub fn freeze(&self, id: usize) {
+        let mut tether = self.running[id].as_ref().unwrap().stdin.as_ref().unwrap();
+        writeln!(tether, "STOP").unwrap();
     }
 
     /// Starts a killed broker again, on its old data.

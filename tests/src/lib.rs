@@ -3,13 +3,17 @@
 #![allow(clippy::unwrap_used)]
 
 mod brokers;
+mod fleet;
 mod machine;
 mod records;
+mod replay;
 mod server;
 mod site;
 
 pub use brokers::Brokers;
-pub use machine::{eventually, free_port, scratch, swale};
-pub use records::{Record, column};
-pub use server::Server;
+pub use fleet::Fleet;
+pub use machine::{block_on, eventually, free_port, scratch, swale};
+pub use records::{Reader, Record, column};
+pub use replay::replay;
+pub use server::{Server, wait_until_shared};
 pub use site::{PARTITIONS, Site, reading};

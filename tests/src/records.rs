@@ -28,7 +28,7 @@ pub fn column(records: &[Record], field: &str) -> Value {
 }
 
 /// Reads a topic from its start, and keeps what it has read.
-pub(crate) struct Reader {
+pub struct Reader {
     consumer: BaseConsumer,
     records: Vec<Record>,
 }
@@ -58,8 +58,13 @@ impl Reader {
         reader
     }
 
-    /// Takes in what has come, and says how many records there are by now.
-    pub(crate) fn poll(&mut self, mut at_end: impl FnMut(i32)) -> usize {
+    /// All that has come by now.
+    pub fn records(&mut self) -> &[Record] {
+        self.poll(drop);
+        &self.records
+    }
+
+    fn poll(&mut self, mut at_end: impl FnMut(i32)) {
         while let Some(polled) = self.consumer.poll(Duration::ZERO) {
             let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
             match polled {
@@ -73,7 +78,6 @@ impl Reader {
                 Err(_) => {}
             }
         }
-        self.records.len()
     }
 
     /// Partition by partition, each in its order.

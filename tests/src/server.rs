@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 
-use crate::{eventually, free_port};
+use crate::{PARTITIONS, eventually, free_port};
 
 /// A running `swale engine` or `swale gateway`. Dropping it sends SIGKILL.
 pub struct Server {
@@ -15,6 +15,16 @@ pub struct Server {
 pub(crate) fn http() -> ureq::Agent {
     let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
     config.timeout_global(Some(Duration::from_secs(30))).build().into()
+}
+
+/// Waits until every one of an engine's `replicas` is at work, and each partition is with one of them.
+pub fn wait_until_shared(replicas: &[&Server]) {
+    eventually("the replicas to share the tasks", || {
+        let tasks: Vec<_> = replicas.iter().map(|replica| replica.tasks()).collect();
+        let fair = tasks.iter().max()? - tasks.iter().min()? <= 1;
+        let ready = replicas.iter().all(|replica| replica.status("/readyz") == Some(200));
+        (fair && ready && tasks.iter().sum::<usize>() == PARTITIONS as usize).then_some(())
+    });
 }
 
 impl Server {
@@ -63,7 +73,7 @@ impl Server {
         fs::read_to_string(&self.log).unwrap()
     }
 
-    /// Sends `TERM`, `STOP` or `CONT`.
+    /// Sends a signal, such as `TERM`.
     pub fn signal(&self, name: &str) {
         let kill = format!("kill -{name} {}", self.child.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());

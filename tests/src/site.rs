@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use rdkafka::ClientConfig;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{FutureProducer, FutureRecord};
+use rdkafka::{ClientConfig, TopicPartitionList};
 use serde_json::{Value, json};
 use swale_bus::{Kafka, KafkaOptions, TopicContent, TopicLayout, Topics};
 use swale_crds::{API_VERSION, Resource, Stage};
@@ -13,14 +14,16 @@ use swale_events::Timestamp;
 
 use crate::records::{Reader, Record};
 use crate::server::{Server, http};
-use crate::{Brokers, eventually, free_port, scratch, swale};
+use crate::{Brokers, block_on, eventually, free_port, scratch, swale};
 
 pub const PARTITIONS: i32 = 4;
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// One release's worth of Swale, under a topic prefix of its own. It does by hand what the operator would.
 pub struct Site {
-    /// The flags by which Swale's programs reach Kafka.
-    pub kafka_flags: Vec<String>,
+    /// Where Swale's programs reach Kafka. The test's own clients keep to the plain listener.
+    pub bootstrap_servers: String,
+    properties: Option<PathBuf>,
     servers: String,
     prefix: String,
     folder: PathBuf,
@@ -33,15 +36,17 @@ pub fn reading(group: &str, node: &str, value: f64, timestamp: Option<i64>) -> V
     json!({"nodeGroupId": group, "nodeId": node, "timestamp": timestamp, "measurements": [{"name": "t", "value": value}]})
 }
 
-fn block_on<T>(future: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
+/// The gateway's status, if it answers.
+pub(crate) fn try_post(url: &str, body: &str) -> Option<u16> {
+    Some(http().post(url).content_type("application/json").send(body).ok()?.status().as_u16())
 }
 
 impl Site {
     /// With `Ingestion/site` and `Splitter/site` of the quantity `t`, and then `more`.
     pub fn new(brokers: &Brokers, name: &str, more: &[(&str, &str)]) -> Self {
         let mut site = Self {
-            kafka_flags: vec!["--kafka-bootstrap-servers".into(), brokers.servers()],
+            bootstrap_servers: brokers.servers(),
+            properties: None,
             servers: brokers.servers(),
             prefix: format!("{name}."),
             folder: scratch(name),
@@ -95,9 +100,16 @@ impl Site {
         &self.stage(id).routes[0][0]
     }
 
+    /// For the programs that start from now on.
+    pub fn set_kafka_properties(&mut self, properties: &[(&str, &str)]) {
+        let folder = self.properties.insert(scratch(&format!("{}properties-{}", self.prefix, free_port())));
+        properties.iter().for_each(|(name, value)| fs::write(folder.join(name), value).unwrap());
+    }
+
     fn command(&self, server: &str) -> Command {
         let mut command = swale();
-        command.arg(server).args(&self.kafka_flags);
+        command.args([server, "--kafka-bootstrap-servers", &self.bootstrap_servers]);
+        command.envs(self.properties.iter().map(|folder| ("SWALE_KAFKA_PROPERTIES", folder)));
         command
     }
 
@@ -130,10 +142,13 @@ impl Site {
         servers
     }
 
+    pub fn telemetry_url(&self) -> String {
+        format!("http://127.0.0.1:{}/api/v1/sensor-telemetry-events", self.gateway_port)
+    }
+
     /// The gateway's status, if it answers.
     pub fn try_post(&self, body: &str) -> Option<u16> {
-        let url = format!("http://127.0.0.1:{}/api/v1/sensor-telemetry-events", self.gateway_port);
-        Some(http().post(url).content_type("application/json").send(body).ok()?.status().as_u16())
+        try_post(&self.telemetry_url(), body)
     }
 
     pub fn post(&self, events: &[Value]) {
@@ -160,8 +175,46 @@ impl Site {
     /// As [`Self::read`], once there are at least `count` records.
     #[track_caller]
     pub fn wait_for(&self, topic: &str, count: usize) -> Vec<Record> {
-        let mut reader = Reader::new(&self.servers, topic);
-        eventually(&format!("{count} records on {topic}"), || (reader.poll(drop) >= count).then_some(()));
+        let mut reader = self.reader(topic);
+        eventually(&format!("{count} records on {topic}"), || {
+            (reader.records().len() >= count).then_some(())
+        });
         reader.into_records()
+    }
+
+    pub fn reader(&self, topic: &str) -> Reader {
+        Reader::new(&self.servers, topic)
+    }
+
+    /// The broker that leads a partition.
+    pub fn leader(&self, topic: &str, partition: usize) -> usize {
+        let client: BaseConsumer = self.client_config().create().unwrap();
+        client.fetch_metadata(Some(topic), TIMEOUT).unwrap().topics()[0].partitions()[partition].leader()
+            as usize
+    }
+
+    /// The receive time before which a resource has promised that all its outputs are written.
+    pub fn complete_through(&self, id: &str) -> Option<Timestamp> {
+        let stage = self.stage(id);
+        let client: BaseConsumer = self
+            .client_config()
+            .set("group.id", &stage.group)
+            .set("isolation.level", "read_uncommitted")
+            .create()
+            .unwrap();
+        let mut partitions = TopicPartitionList::new();
+        partitions.add_partition_range(&stage.inputs[0].topic, 0, PARTITIONS - 1);
+        let offsets = client.committed_offsets(partitions, TIMEOUT).ok()?;
+        let promise =
+            |metadata: &str| serde_json::from_str::<Value>(metadata).ok()?["completeThrough"].as_i64();
+        offsets.elements().iter().map(|offset| promise(offset.metadata())).min()?.map(Timestamp)
+    }
+
+    #[track_caller]
+    pub fn wait_until_complete(&self, id: &str, time: Timestamp) {
+        eventually(&format!("{id} to reach {time}"), || {
+            std::thread::sleep(Duration::from_millis(200));
+            (self.complete_through(id)? >= time).then_some(())
+        });
     }
 }

@@ -1,0 +1,39 @@
+use std::collections::BTreeMap;
+
+use swale_crds::Stage;
+use swale_events::Timestamp;
+use swale_stages::{Output, Task};
+
+use crate::{PARTITIONS, Record};
+
+/// What `stage` writes to each topic when it reads `input` in this process, with nothing going wrong.
+pub fn replay(stage: &Stage, input: &[Record]) -> BTreeMap<String, Vec<Record>> {
+    let mut topics = BTreeMap::<_, Vec<_>>::new();
+    let partitions: Vec<i32> = (0..PARTITIONS).collect();
+    for partitions in partitions.chunks(if stage.single_task { partitions.len() } else { 1 }) {
+        let lane = |&partition| input.iter().filter(move |record| record.partition == partition);
+        let mut lanes: Vec<_> = partitions.iter().map(lane).collect();
+        let (mut task, mut output, mut busy) = (Task::new(stage, lanes.len()), Output::default(), true);
+        while std::mem::take(&mut busy) {
+            for (number, lane) in lanes.iter_mut().enumerate() {
+                while task.wants(number) {
+                    let Some(record) = lane.next() else {
+                        task.reach(number, Timestamp::MAX);
+                        break;
+                    };
+                    task.offer(number, Timestamp(record.timestamp), record.text.as_bytes(), &mut output);
+                }
+            }
+            busy = task.step(&mut output);
+        }
+        for event in output.events() {
+            topics.entry(event.topic.to_string()).or_default().push(Record {
+                partition: partitions[0],
+                key: event.key.map(Into::into),
+                timestamp: event.received_at.0,
+                text: String::from_utf8_lossy(event.payload).into(),
+            });
+        }
+    }
+    topics
+}
