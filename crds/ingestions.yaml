@@ -47,11 +47,19 @@ spec:
                   properties:
                     nodeGroupId:
                       description: The node's group. By default any.
+                      maxLength: 128
                       nullable: true
                       type: string
+                      x-kubernetes-validations:
+                      - message: must have 1 to 128 bytes
+                        rule: self != '' && size(bytes(self)) <= 128
                     nodeId:
                       description: The node; for a tag, the one that the tag names.
+                      maxLength: 128
                       type: string
+                      x-kubernetes-validations:
+                      - message: must have 1 to 128 bytes
+                        rule: self != '' && size(bytes(self)) <= 128
                     offset:
                       description: In the quantity's unit. By default 0.
                       format: double
@@ -59,7 +67,11 @@ spec:
                       type: number
                     quantity:
                       description: One of this Ingestion's quantities.
+                      maxLength: 40
                       type: string
+                      x-kubernetes-validations:
+                      - message: use a-z, 0-9 and _, starting with a letter
+                        rule: self.matches('^[a-z][a-z0-9_]*$')
                     scale:
                       description: By default 1.
                       format: double
@@ -67,18 +79,27 @@ spec:
                       type: number
                     unit:
                       description: The unit of those of its readings that name none.
+                      maxLength: 128
                       nullable: true
                       type: string
+                      x-kubernetes-validations:
+                      - message: must have 1 to 128 bytes
+                        rule: self != '' && size(bytes(self)) <= 128
                   required:
                   - nodeId
                   - quantity
                   type: object
+                maxItems: 2000
                 nullable: true
                 type: array
               maxClockSkew:
                 description: How far ahead a device's clock may be before its readings are refused. By default 1m.
+                maxLength: 32
                 nullable: true
                 type: string
+                x-kubernetes-validations:
+                - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                  rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && string(duration(self)).matches('^[0-9]+([.][0-9]{1,3})?s$')
               quantities:
                 description: The quantities to accept. No other Ingestion in the namespace may have any of them.
                 items:
@@ -87,7 +108,12 @@ spec:
                     aliases:
                       description: Other names for it, in any letter case; `*` stands for any text.
                       items:
+                        maxLength: 128
                         type: string
+                        x-kubernetes-validations:
+                        - message: must have 1 to 128 bytes
+                          rule: self != '' && size(bytes(self)) <= 128
+                      maxItems: 32
                       type: array
                     missingValues:
                       description: Values by which a logger says that it has no reading. They are compared before conversion.
@@ -97,7 +123,11 @@ spec:
                       type: array
                     name:
                       description: Up to 40 of a-z, 0-9 and _, starting with a letter. Readings match it in any letter case.
+                      maxLength: 40
                       type: string
+                      x-kubernetes-validations:
+                      - message: use a-z, 0-9 and _, starting with a letter
+                        rule: self.matches('^[a-z][a-z0-9_]*$')
                     range:
                       description: The plausible values, inclusive. A reading outside is kept, with the quality OutOfRange.
                       nullable: true
@@ -113,13 +143,21 @@ spec:
                           nullable: true
                           type: number
                       type: object
+                      x-kubernetes-validations:
+                      - message: min is above max; swap them
+                        rule: '!has(self.min) || !has(self.max) || self.min <= self.max'
                     unit:
                       description: Readings are converted to it, and one with no unit is taken to be in it. Only known units convert.
+                      maxLength: 128
                       nullable: true
                       type: string
+                      x-kubernetes-validations:
+                      - message: must have 1 to 128 bytes
+                        rule: self != '' && size(bytes(self)) <= 128
                   required:
                   - name
                   type: object
+                maxItems: 200
                 minItems: 1
                 type: array
               runtime:
@@ -170,18 +208,31 @@ spec:
                   properties:
                     nodeId:
                       description: The node that the reading is then of. By default the one that sent it.
+                      maxLength: 128
                       nullable: true
                       type: string
+                      x-kubernetes-validations:
+                      - message: must have 1 to 128 bytes
+                        rule: self != '' && size(bytes(self)) <= 128
                     quantity:
                       description: One of this Ingestion's quantities.
+                      maxLength: 40
                       type: string
+                      x-kubernetes-validations:
+                      - message: use a-z, 0-9 and _, starting with a letter
+                        rule: self.matches('^[a-z][a-z0-9_]*$')
                     tag:
                       description: The reading's name, in any letter case.
+                      maxLength: 128
                       type: string
+                      x-kubernetes-validations:
+                      - message: must have 1 to 128 bytes
+                        rule: self != '' && size(bytes(self)) <= 128
                   required:
                   - quantity
                   - tag
                   type: object
+                maxItems: 2000
                 nullable: true
                 type: array
               unknownQuantities:
@@ -195,6 +246,17 @@ spec:
             required:
             - quantities
             type: object
+            x-kubernetes-validations:
+            - message: a name or an alias can mean only one quantity
+              rule: 'size(self.quantities.transformMapEntry(i, q, [q.?aliases.orValue([]).map(a, a.lowerAscii()) + [q.name]].map(all, all.transformMapEntry(j, a, all.indexOf(a) == j, {a: 0}))[0])) >= 0'
+            - message: a tag is listed twice; remove one
+              rule: '!has(self.tags) || size(self.tags.transformMapEntry(i, t, {t.tag.lowerAscii(): 0})) >= 0'
+            - message: a node has two calibrations of one quantity; merge them
+              rule: '!has(self.calibrations) || size(self.calibrations.transformMapEntry(i, c, {c.quantity + ''\n'' + c.nodeId + ''\n'' + (has(c.nodeGroupId) ? c.nodeGroupId : ''''): 0})) >= 0'
+            - message: a tag's quantity is not in spec.quantities; add it there
+              rule: '!has(self.tags) || [self.quantities.transformMapEntry(i, q, {q.name: 0})].all(known, self.tags.all(t, known[?t.quantity].hasValue()))'
+            - message: a calibration's quantity is not in spec.quantities; add it there
+              rule: '!has(self.calibrations) || [self.quantities.transformMapEntry(i, q, {q.name: 0})].all(known, self.calibrations.all(c, known[?c.quantity].hasValue()))'
           status:
             default:
               observedGeneration: -1
@@ -276,6 +338,9 @@ spec:
         - spec
         title: Ingestion
         type: object
+        x-kubernetes-validations:
+        - message: a name has up to 63 characters
+          rule: size(self.metadata.name) <= 63
     served: true
     storage: true
     subresources:

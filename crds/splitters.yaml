@@ -43,7 +43,12 @@ spec:
               quantities:
                 description: The quantities to forward, all from one Ingestion.
                 items:
+                  maxLength: 40
                   type: string
+                  x-kubernetes-validations:
+                  - message: use a-z, 0-9 and _, starting with a letter
+                    rule: self.matches('^[a-z][a-z0-9_]*$')
+                maxItems: 200
                 minItems: 1
                 type: array
               runtime:
@@ -171,6 +176,9 @@ spec:
         - spec
         title: Splitter
         type: object
+        x-kubernetes-validations:
+        - message: a name has up to 63 characters
+          rule: size(self.metadata.name) <= 63
     served: true
     storage: true
     subresources:

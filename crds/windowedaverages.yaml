@@ -42,8 +42,14 @@ spec:
             properties:
               copyTo:
                 description: A topic of your naming that also gets the results.
+                maxLength: 200
                 nullable: true
                 type: string
+                x-kubernetes-validations:
+                - message: use letters, digits, `.`, `_` and `-`, starting with a letter or digit
+                  rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+                - message: is named like Swale's own topics; choose another name
+                  rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(formula|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|command_event)$)'')'
               emit:
                 description: A result OnClose of each window, the default, or the value so far OnReading.
                 enum:
@@ -54,8 +60,12 @@ spec:
                 type: string
               from:
                 description: The resource whose results to average, as Kind/name. Use this or `quantity`.
+                maxLength: 100
                 nullable: true
                 type: string
+                x-kubernetes-validations:
+                - message: name a resource that gives results, like WindowedAverage/house
+                  rule: self.matches('^(WindowedAverage)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
               groupBy:
                 description: One average for All nodes, for each Group, or for each Node. By default All, or as the source in `from`.
                 enum:
@@ -74,8 +84,12 @@ spec:
                 type: integer
               quantity:
                 description: The quantity to average, which a Splitter must give. Use this or `from`.
+                maxLength: 40
                 nullable: true
                 type: string
+                x-kubernetes-validations:
+                - message: use a-z, 0-9 and _, starting with a letter
+                  rule: self.matches('^[a-z][a-z0-9_]*$')
               runtime:
                 default:
                   replicas: 1
@@ -142,19 +156,35 @@ spec:
                 properties:
                   grace:
                     description: How long after its end a window waits for readings. By default 5s.
+                    maxLength: 32
                     nullable: true
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                      rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && string(duration(self)).matches('^[0-9]+([.][0-9]{1,3})?s$')
                   hop:
                     description: The time from one window's start to the next, in whole seconds. By default the size.
+                    maxLength: 32
                     nullable: true
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                      rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && string(duration(self)).matches('^[1-9][0-9]*s$')
                   lateness:
                     description: How long after its grace a window can still be corrected. By default 0s.
+                    maxLength: 32
                     nullable: true
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                      rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && string(duration(self)).matches('^[0-9]+([.][0-9]{1,3})?s$')
                   size:
                     description: The length of a window, in whole seconds.
+                    maxLength: 32
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                      rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && string(duration(self)).matches('^[1-9][0-9]*s$')
                   time:
                     description: Place readings by their Event timestamp, the default, or by the time of their Ingestion.
                     enum:
@@ -166,9 +196,19 @@ spec:
                 required:
                 - size
                 type: object
+                x-kubernetes-validations:
+                - message: the hop is longer than the size; shorten it
+                  rule: '!has(self.hop) || duration(self.hop) <= duration(self.size)'
+                - message: the hop puts a reading in over 1440 windows; lengthen it
+                  rule: '!has(self.hop) || duration(self.size).getSeconds() <= 1440 * duration(self.hop).getSeconds()'
             required:
             - window
             type: object
+            x-kubernetes-validations:
+            - message: needs either `quantity` or `from`, and not both
+              rule: has(self.quantity) != has(self.from)
+            - message: 'minimumNodes can never be met with groupBy: Node; use 1, or group by Group or All'
+              rule: self.?groupBy.orValue('') != 'Node' || self.?minimumNodes.orValue(1) == 1
           status:
             default:
               observedGeneration: -1
@@ -250,6 +290,11 @@ spec:
         - spec
         title: WindowedAverage
         type: object
+        x-kubernetes-validations:
+        - message: a name has up to 63 characters
+          rule: size(self.metadata.name) <= 63
+        - message: 'spec.from: a resource can''t read itself'
+          rule: '!has(self.spec.from) || self.spec.from != ''WindowedAverage/'' + self.metadata.name'
     served: true
     storage: true
     subresources:

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use crate::Kind;
+
 /// Every stage's notices, before the topic prefix.
 pub const NOTICE_TOPIC: &str = "notice_event";
 /// Every stage's dead letters, before the topic prefix.
@@ -16,12 +18,38 @@ pub const DEAD_LETTER_TOPIC: &str = "dead_letter_event";
 /// The topics that stages of many kinds write to, before the topic prefix.
 pub const SHARED_TOPICS: [&str; 4] = [NOTICE_TOPIC, DEAD_LETTER_TOPIC, "alert_event", "command_event"];
 
+/// Swale's other topics start with one of these, or are named `<kind>_<resource name>_event`.
+pub(crate) const OWN_BEGINNINGS: [&str; 3] = ["sensor_telemetry_", "windowed_", "swale_"];
+pub(crate) const OWN_KINDS: [&str; 5] = ["formula", "threshold", "pattern", "anomaly_detector", "actuator"];
+
 /// The longest value of a Kubernetes label.
 pub(crate) const LABEL_LENGTH: usize = 63;
 
 /// Where the gateway writes what devices send.
 pub fn telemetry_topic(prefix: &str) -> Topic {
     Topic::new(prefix, "sensor_telemetry_event")
+}
+
+/// `owner` is a microservice ID, or a [resource's own name](crate::ResourceId::as_owner).
+pub fn group_and_state_topic(prefix: &str, owner: &str) -> (String, Topic) {
+    (format!("{prefix}swale_{owner}"), Topic::new(prefix, &format!("swale_{owner}_state")))
+}
+
+/// Whether some resource's consumer group could have this name, after the topic prefix.
+pub fn is_one_resources_group(name: &str) -> bool {
+    let owners = Kind::ALL.iter().map(|kind| kind.in_snake_case()).chain(["w".into()]);
+    owners.into_iter().any(|owner| name.starts_with(&format!("swale_{owner}_")))
+}
+
+/// Whether a topic of this name, after the topic prefix, is there for some resources only, and not for every release.
+pub fn is_one_resources_topic(name: &str) -> bool {
+    let between = |start: &str, end: &str| name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end));
+    name.strip_suffix("_state").is_some_and(is_one_resources_group)
+        || between("sensor_telemetry_", "_measurement_event")
+        || ["windowed_average_", "windowed_statistic_"].iter().any(|start| {
+            name.strip_prefix(start).is_some_and(|rest| rest.contains("_measurement_value_event"))
+        })
+        || OWN_KINDS.iter().any(|kind| between(&format!("{kind}_"), "_event"))
 }
 
 macro_rules! text_type {
@@ -96,10 +124,10 @@ impl Topic {
         }
         // Kafka takes `.` and `_` for the same when it looks for a clash.
         let plain = name.replace('.', "_");
-        let beginnings = ["sensor_telemetry_", "windowed_", "swale_"];
-        let kinds = ["formula_", "threshold_", "pattern_", "anomaly_detector_", "actuator_"];
-        let ours = beginnings.iter().any(|start| plain.starts_with(start))
-            || kinds.iter().any(|kind| plain.starts_with(kind) && plain.ends_with("_event"))
+        let ours = OWN_BEGINNINGS.iter().any(|start| plain.starts_with(start))
+            || OWN_KINDS
+                .iter()
+                .any(|kind| plain.starts_with(&format!("{kind}_")) && plain.ends_with("_event"))
             || SHARED_TOPICS.contains(&plain.as_str());
         if ours {
             Err(format!("`{name}` is named like Swale's own topics; choose another name"))

@@ -5,7 +5,7 @@ use crate::problem::{Cause, Problems};
 use crate::stage::FORMAT_VERSION;
 use crate::{
     DEAD_LETTER_TOPIC, Identity, Input, MicroserviceId, NOTICE_TOPIC, Parameters, Problem, Resource,
-    ResourceId, Runtime, Stage, Topic,
+    ResourceId, Runtime, Stage, Topic, group_and_state_topic,
 };
 
 /// One resource's part in the plan.
@@ -76,8 +76,9 @@ impl Upstreams<'_> {
         let topic = |name: &str| Topic::new(self.topic_prefix, name);
         let owner = match draft.identity {
             Identity::Parameters => draft.microservice_id.to_string(),
-            Identity::Name => format!("{}_{}", resource.id.kind.in_snake_case(), resource.id.name),
+            Identity::Name => resource.id.as_owner(),
         };
+        let (group, state_topic) = group_and_state_topic(self.topic_prefix, &owner);
         Stage {
             version: FORMAT_VERSION,
             id: resource.id.clone(),
@@ -87,8 +88,8 @@ impl Upstreams<'_> {
             routes: draft.routes.iter().map(|route| route.iter().map(|name| topic(name)).collect()).collect(),
             notice_topic: draft.gives_notices.then(|| topic(NOTICE_TOPIC)),
             dead_letter_topic: topic(DEAD_LETTER_TOPIC),
-            group: format!("{}swale_{owner}", self.topic_prefix),
-            state_topic: topic(&format!("swale_{owner}_state")),
+            group,
+            state_topic,
             single_task: draft.single_task,
             identity: draft.identity,
             start_from: resource.spec.runtime().start_from,

@@ -54,6 +54,16 @@ impl Problems {
         result.map_err(|message| self.invalid(field, message)).ok()
     }
 
+    /// The same limit is in the CRD, whose rules need one.
+    pub(crate) fn at_most(&mut self, field: impl Into<String>, count: usize, most: usize) {
+        if count > most {
+            self.invalid(
+                field,
+                format!("has {count} entries, and the limit is {most}; use a second resource"),
+            );
+        }
+    }
+
     pub(crate) fn or<T>(self, value: Option<T>) -> Result<T, Vec<Problem>> {
         value.filter(|_| self.0.is_empty()).ok_or(self.0)
     }

@@ -31,6 +31,13 @@ pub struct Resource {
     pub(crate) spec: Spec,
 }
 
+impl ResourceId {
+    /// For names that belong to the resource, whatever its parameters: `splitter_greenhouse`.
+    pub fn as_owner(&self) -> String {
+        format!("{}_{}", self.kind.in_snake_case(), self.name)
+    }
+}
+
 impl fmt::Display for ResourceId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.kind, self.name)

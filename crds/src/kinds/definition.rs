@@ -2,6 +2,7 @@
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceColumnDefinition, CustomResourceDefinition, CustomResourceSubresourceScale, JSON,
+    JSONSchemaProps, ValidationRule,
 };
 use serde_json::json;
 
@@ -20,10 +21,26 @@ pub(super) fn complete(mut crd: CustomResourceDefinition) -> CustomResourceDefin
             status_replicas_path: ".status.replicas".into(),
             label_selector_path: Some(".status.selector".into()),
         });
-        // A GitOps tool takes a resource with no status for a healthy one.
         let schema = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut());
-        if let Some(status) = schema.and_then(|root| root.properties.as_mut()?.get_mut("status")) {
-            status.default = Some(JSON(json!({"observedGeneration": -1})));
+        let Some(JSONSchemaProps { properties: Some(fields), x_kubernetes_validations: rules, .. }) = schema
+        else {
+            continue;
+        };
+        // A GitOps tool takes a resource with no status for a healthy one.
+        fields.entry("status".into()).or_default().default = Some(JSON(json!({"observedGeneration": -1})));
+        let rule = |rule: String, message: &str| ValidationRule {
+            rule,
+            message: Some(message.into()),
+            ..Default::default()
+        };
+        let rules = rules
+            .insert(vec![rule("size(self.metadata.name) <= 63".into(), "a name has up to 63 characters")]);
+        if fields["spec"].properties.as_ref().is_some_and(|spec| spec.contains_key("from")) {
+            let other = format!(
+                "!has(self.spec.from) || self.spec.from != '{}/' + self.metadata.name",
+                crd.spec.names.kind
+            );
+            rules.push(rule(other, "spec.from: a resource can't read itself"));
         }
     }
     crd

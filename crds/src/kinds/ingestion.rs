@@ -10,26 +10,67 @@ use swale_events::limits::NAME_BYTES;
 use crate::input::in_words;
 use crate::plan::{Draft, Upstreams};
 use crate::problem::Problems;
-use crate::{Duration, Identity, Input, MicroserviceId, Quantity, Runtime, Stage, Status, telemetry_topic};
+use crate::{
+    Duration, Identity, Input, MicroserviceId, Quantity, Runtime, Stage, Status, schema, telemetry_topic,
+};
 
 const DEFAULT_SKEW: Duration = Duration::from_seconds(60);
+
+pub(super) const MOST_QUANTITIES: usize = 200;
+const MOST_ALIASES: usize = 32;
+/// Of tags, and of calibrations.
+const MOST_ENTRIES: usize = 2_000;
+
+// Building a map fails on a repeated key, which finds one without comparing each pair.
+const RULES: [(&str, &str); 5] = [
+    (
+        "size(self.quantities.transformMapEntry(i, q, [q.?aliases.orValue([]).map(a, a.lowerAscii()) + [q.name]]\
+         .map(all, all.transformMapEntry(j, a, all.indexOf(a) == j, {a: 0}))[0])) >= 0",
+        "a name or an alias can mean only one quantity",
+    ),
+    (
+        "!has(self.tags) || size(self.tags.transformMapEntry(i, t, {t.tag.lowerAscii(): 0})) >= 0",
+        "a tag is listed twice; remove one",
+    ),
+    (
+        "!has(self.calibrations) || size(self.calibrations.transformMapEntry(i, c, \
+         {c.quantity + '\\n' + c.nodeId + '\\n' + (has(c.nodeGroupId) ? c.nodeGroupId : ''): 0})) >= 0",
+        "a node has two calibrations of one quantity; merge them",
+    ),
+    (
+        "!has(self.tags) || [self.quantities.transformMapEntry(i, q, {q.name: 0})]\
+         .all(known, self.tags.all(t, known[?t.quantity].hasValue()))",
+        "a tag's quantity is not in spec.quantities; add it there",
+    ),
+    (
+        "!has(self.calibrations) || [self.quantities.transformMapEntry(i, q, {q.name: 0})]\
+         .all(known, self.calibrations.all(c, known[?c.quantity].hasValue()))",
+        "a calibration's quantity is not in spec.quantities; add it there",
+    ),
+];
+const RANGE_RULE: (&str, &str) =
+    ("!has(self.min) || !has(self.max) || self.min <= self.max", "min is above max; swap them");
 
 /// Which quantities to accept, and how to read them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, kube::CustomResource)]
 #[kube(group = "swale.dev", version = "v1alpha1", kind = "Ingestion", shortname = "ingest", namespaced)]
 #[kube(status = "Status", doc = "Turns what devices send into measurements: named, converted and checked.")]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = schema::rules(&RULES)))]
 pub(crate) struct Spec {
     /// The quantities to accept. No other Ingestion in the namespace may have any of them.
-    #[schemars(length(min = 1))]
+    #[schemars(length(min = 1, max = MOST_QUANTITIES))]
     quantities: Vec<Accepted>,
     /// A plant's tag names, each mapped to a quantity and an asset.
+    #[schemars(length(max = MOST_ENTRIES))]
     tags: Option<Vec<Tag>>,
     /// Corrections for single sensors.
+    #[schemars(length(max = MOST_ENTRIES))]
     calibrations: Option<Vec<Calibration>>,
     /// Discard readings of other quantities, the default, or Keep them as dead letters.
     unknown_quantities: Option<UnknownQuantities>,
     /// How far ahead a device's clock may be before its readings are refused. By default 1m.
+    #[schemars(with = "Option<schema::Duration>")]
     max_clock_skew: Option<String>,
     #[serde(default)]
     pub(super) runtime: Runtime,
@@ -40,12 +81,15 @@ pub(crate) struct Spec {
 #[serde(rename_all = "camelCase")]
 pub struct Accepted {
     /// Up to 40 of a-z, 0-9 and _, starting with a letter. Readings match it in any letter case.
+    #[schemars(with = "schema::Quantity")]
     pub name: String,
     /// Readings are converted to it, and one with no unit is taken to be in it. Only known units convert.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<schema::Text>")]
     pub unit: Option<String>,
     /// Other names for it, in any letter case; `*` stands for any text.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<schema::Text>", length(max = MOST_ALIASES))]
     pub aliases: Vec<String>,
     /// Values by which a logger says that it has no reading. They are compared before conversion.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -56,6 +100,7 @@ pub struct Accepted {
 
 /// The plausible values, inclusive. A reading outside is kept, with the quality OutOfRange.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = schema::rules(&[RANGE_RULE])))]
 pub struct Range {
     /// The lowest, in the quantity's unit.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -70,11 +115,14 @@ pub struct Range {
 #[serde(rename_all = "camelCase")]
 pub struct Tag {
     /// The reading's name, in any letter case.
+    #[schemars(with = "schema::Text")]
     pub tag: String,
     /// One of this Ingestion's quantities.
+    #[schemars(with = "schema::Quantity")]
     pub quantity: String,
     /// The node that the reading is then of. By default the one that sent it.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<schema::Text>")]
     pub node_id: Option<String>,
 }
 
@@ -83,14 +131,18 @@ pub struct Tag {
 #[serde(rename_all = "camelCase")]
 pub struct Calibration {
     /// The node; for a tag, the one that the tag names.
+    #[schemars(with = "schema::Text")]
     pub node_id: String,
     /// The node's group. By default any.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<schema::Text>")]
     pub node_group_id: Option<String>,
     /// One of this Ingestion's quantities.
+    #[schemars(with = "schema::Quantity")]
     pub quantity: String,
     /// The unit of those of its readings that name none.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<schema::Text>")]
     pub unit: Option<String>,
     /// By default 1.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -126,6 +178,9 @@ impl Spec {
     pub(super) fn draft(&self, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Draft> {
         let (quantities, tags, calibrations) =
             (self.quantities(problems), self.tags(problems), self.calibrations(problems));
+        problems.at_most("spec.quantities", self.quantities.len(), MOST_QUANTITIES);
+        problems.at_most("spec.tags", self.tags.as_ref().map_or(0, Vec::len), MOST_ENTRIES);
+        problems.at_most("spec.calibrations", self.calibrations.as_ref().map_or(0, Vec::len), MOST_ENTRIES);
         let skew = self.max_clock_skew.as_deref().map_or(Ok(DEFAULT_SKEW), str::parse);
         let max_clock_skew = problems.check("spec.maxClockSkew", skew)?;
         let unknown_quantities = self.unknown_quantities.unwrap_or_default();
@@ -172,6 +227,7 @@ impl Spec {
             let field = |name: &str| format!("spec.quantities[{index}].{name}");
             let Some(name) = problems.check(field("name"), given.name.parse::<Quantity>()) else { continue };
             check_text(field("unit"), given.unit.as_deref(), problems);
+            problems.at_most(field("aliases"), given.aliases.len(), MOST_ALIASES);
             for alias in &given.aliases {
                 check_text(field("aliases"), Some(alias), problems);
                 let meaning = *meanings.entry(alias.to_lowercase()).or_insert(&given.name);

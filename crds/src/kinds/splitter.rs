@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::ingestion::MOST_QUANTITIES;
 use crate::input::in_words;
 use crate::plan::{Draft, Upstreams};
 use crate::problem::{Cause, Problems};
-use crate::{Identity, Kind, MicroserviceId, Quantity, Runtime, Stage, Status};
+use crate::{Identity, Kind, MicroserviceId, Quantity, Runtime, Stage, Status, schema};
 
 /// Which quantities to forward.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema, kube::CustomResource)]
@@ -15,7 +16,7 @@ use crate::{Identity, Kind, MicroserviceId, Quantity, Runtime, Stage, Status};
 #[kube(status = "Status", doc = "Forwards the good readings of each quantity to a topic of its own.")]
 pub(crate) struct Spec {
     /// The quantities to forward, all from one Ingestion.
-    #[schemars(length(min = 1))]
+    #[schemars(with = "Vec<schema::Quantity>", length(min = 1, max = MOST_QUANTITIES))]
     quantities: Vec<String>,
     #[serde(default)]
     pub(super) runtime: Runtime,
@@ -32,6 +33,7 @@ impl Spec {
         if self.quantities.is_empty() {
             problems.invalid("spec.quantities", "is empty; name at least one");
         }
+        problems.at_most("spec.quantities", self.quantities.len(), MOST_QUANTITIES);
         let mut quantities = BTreeSet::new();
         let mut ingestion: Option<&Stage> = None;
         for (index, name) in self.quantities.iter().enumerate() {

@@ -7,22 +7,40 @@ use serde_json::json;
 use crate::input::Source;
 use crate::plan::{Draft, Upstreams};
 use crate::problem::Problems;
-use crate::{Duration, Filter, GroupBy, Identity, MicroserviceId, Quantity, Runtime, Status, Topic};
+use crate::{Duration, Filter, GroupBy, Identity, MicroserviceId, Quantity, Runtime, Status, Topic, schema};
 
 const DEFAULT_GRACE: Duration = Duration::from_seconds(5);
 const NO_LATENESS: Duration = Duration::from_seconds(0);
 const MOST_OVERLAP: i64 = 1_440;
 const MOST_NODES: i32 = 1_000_000;
 
+const REACHABLE_QUORUM: (&str, &str) = (
+    "self.?groupBy.orValue('') != 'Node' || self.?minimumNodes.orValue(1) == 1",
+    "minimumNodes can never be met with groupBy: Node; use 1, or group by Group or All",
+);
+const HOP_RULES: [(&str, &str); 2] = [
+    (
+        "!has(self.hop) || duration(self.hop) <= duration(self.size)",
+        "the hop is longer than the size; shorten it",
+    ),
+    (
+        "!has(self.hop) || duration(self.size).getSeconds() <= 1440 * duration(self.hop).getSeconds()",
+        "the hop puts a reading in over 1440 windows; lengthen it",
+    ),
+];
+
 /// What to average, and over which windows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, kube::CustomResource)]
 #[kube(group = "swale.dev", version = "v1alpha1", kind = "WindowedAverage", shortname = "wavg", namespaced)]
 #[kube(status = "Status", doc = "The mean of each node's latest reading, window by window.")]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = schema::rules(&[schema::QUANTITY_OR_FROM, REACHABLE_QUORUM])))]
 pub(crate) struct Spec {
     /// The quantity to average, which a Splitter must give. Use this or `from`.
+    #[schemars(with = "Option<schema::Quantity>")]
     quantity: Option<String>,
     /// The resource whose results to average, as Kind/name. Use this or `quantity`.
+    #[schemars(with = "Option<schema::Results>")]
     pub(super) from: Option<String>,
     window: WindowSpec,
     /// The quorum: a window with fewer nodes gives a notice instead of a result. By default 1.
@@ -35,6 +53,7 @@ pub(crate) struct Spec {
     #[serde(rename = "where")]
     filter: Option<Filter>,
     /// A topic of your naming that also gets the results.
+    #[schemars(with = "Option<schema::UsersTopic>")]
     copy_to: Option<String>,
     #[serde(default)]
     pub(super) runtime: Runtime,
@@ -42,14 +61,19 @@ pub(crate) struct Spec {
 
 /// The windows, which are aligned to the Unix epoch. Durations are written like 90s, 1h30m or 168h.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = schema::rules(&HOP_RULES)))]
 struct WindowSpec {
     /// The length of a window, in whole seconds.
+    #[schemars(with = "schema::WholeSeconds")]
     size: String,
     /// The time from one window's start to the next, in whole seconds. By default the size.
+    #[schemars(with = "Option<schema::WholeSeconds>")]
     hop: Option<String>,
     /// How long after its end a window waits for readings. By default 5s.
+    #[schemars(with = "Option<schema::Duration>")]
     grace: Option<String>,
     /// How long after its grace a window can still be corrected. By default 0s.
+    #[schemars(with = "Option<schema::Duration>")]
     lateness: Option<String>,
     /// Place readings by their Event timestamp, the default, or by the time of their Ingestion.
     time: Option<Time>,

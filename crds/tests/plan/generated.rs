@@ -1,6 +1,7 @@
 use std::path::Path;
 use std::{env, fs};
 
+use serde_json::{Value, json};
 use swale_crds::{Kind, Stage};
 
 use crate::{outcome, site};
@@ -8,15 +9,37 @@ use crate::{outcome, site};
 #[test]
 fn the_crd_files_are_current() {
     for kind in Kind::ALL {
-        let file = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("{}.yaml", kind.api_resource().plural));
         let yaml = serde_yaml::to_string(&kind.crd()).unwrap();
         let wanted =
             format!("# Generated from crds/src. To renew: SWALE_UPDATE=1 cargo test -p swale-crds\n{yaml}");
-        if env::var_os("SWALE_UPDATE").is_some() {
-            fs::write(&file, &wanted).unwrap();
+        // `kubectl apply` keeps a copy in an annotation, which can't pass 256 KiB.
+        assert!(wanted.len() < 64 << 10, "the CRD of {kind} has {} bytes", wanted.len());
+        // The chart has copies, because Flux leaves symbolic links out.
+        for folder in [".", "../charts/swale/definitions"] {
+            let name = format!("{folder}/{}.yaml", kind.api_resource().plural);
+            let file = Path::new(env!("CARGO_MANIFEST_DIR")).join(name);
+            if env::var_os("SWALE_UPDATE").is_some() {
+                fs::write(&file, &wanted).unwrap();
+            }
+            let current = fs::read_to_string(&file).is_ok_and(|found| found == wanted);
+            assert!(current, "{} is stale; run SWALE_UPDATE=1 cargo test -p swale-crds", file.display());
         }
-        let current = fs::read_to_string(&file).is_ok_and(|found| found == wanted);
-        assert!(current, "{} is stale; run SWALE_UPDATE=1 cargo test -p swale-crds", file.display());
+    }
+}
+
+#[test]
+fn kubectl_explain_has_words_for_every_field() {
+    fn check(path: &str, schema: &Value) {
+        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+            assert!(field["description"].is_string(), "{path}.{name} has no description");
+            check(&format!("{path}.{name}"), field);
+        }
+        for inner in ["items", "additionalProperties"].into_iter().filter_map(|key| schema.get(key)) {
+            check(path, inner);
+        }
+    }
+    for kind in Kind::ALL {
+        check(&kind.to_string(), &json!(kind.crd())["spec"]["versions"][0]["schema"]["openAPIV3Schema"]);
     }
 }
 

@@ -1,4 +1,4 @@
-use serde_json::json;
+use serde_json::{Value, json};
 use swale_crds::{Cause, Parameters, Problem};
 
 use crate::{beside_site, manifest, outcome, site};
@@ -23,58 +23,42 @@ fn every_problem_of_a_resource_is_reported_at_once() {
 }
 
 #[test]
-fn a_mistake_is_named_by_its_field() {
+fn a_mistake_within_a_resource_is_named_by_its_field() {
+    let rows: Vec<(String, Value, String, String)> =
+        serde_yaml::from_str(include_str!("../fixtures/refused.yaml")).unwrap();
+    for (id, spec, field, _) in rows {
+        let problems = beside_site(&id, &spec.to_string()).unwrap_err();
+        assert!(problems.iter().all(|problem| problem.field == field), "{spec}: {problems:?}");
+    }
+}
+
+#[test]
+fn what_is_just_within_the_rules_is_accepted() {
+    let rows: Vec<(String, Value)> = serde_yaml::from_str(include_str!("../fixtures/accepted.yaml")).unwrap();
+    for (id, spec) in rows {
+        assert_eq!(beside_site(&id, &spec.to_string()).err(), None, "{spec}");
+    }
+}
+
+#[test]
+fn a_mistake_among_resources_is_named_by_its_field_and_cause() {
     use Cause::*;
-    let (average, ingestion, splitter) = ("WindowedAverage/a", "Ingestion/a", "Splitter/z");
+    let (average, splitter) = ("WindowedAverage/z", "Splitter/z");
     for (id, spec, field, cause) in [
-        (average, "{quantity: temperature, window: {size: 5m, hops: 1m}}", "spec.window.hops", InvalidSpec),
-        (average, "{quantity: temperature, window: {size: 300}}", "spec.window.size", InvalidSpec),
-        (average, "{quantity: temperature, window: {size: 1500ms}}", "spec.window.size", InvalidSpec),
-        (average, "{quantity: temperature, window: {size: -5m}}", "spec.window.size", InvalidSpec),
-        (average, "{quantity: temperature, window: {size: 25h, hop: 1m}}", "spec.window.hop", InvalidSpec),
-        (average, "{window: {size: 5m}}", "spec", InvalidSpec),
         (average, "{quantity: humidity, window: {size: 5m}}", "spec.quantity", QuantityMissing),
-        (average, "{from: Splitter/site, window: {size: 5m}}", "spec.from", InvalidSpec),
         (average, "{from: WindowedAverage/b, window: {size: 5m}}", "spec.from", SourceMissing),
-        (average, "{from: WindowedAverage/a, window: {size: 5m}}", "spec.from", SourceCycle),
+        (average, "{from: WindowedAverage/z, window: {size: 5m}}", "spec.from", SourceCycle),
         (
             average,
             "{from: WindowedAverage/house, window: {size: 5m}, groupBy: Node}",
             "spec.groupBy",
             SourceUnusable,
         ),
-        (
-            "WindowedAverage/z",
-            "{quantity: temperature, window: {size: 60s}, groupBy: Group}",
-            "spec",
-            Conflict,
-        ),
-        ("WindowedAverage/Big", "{quantity: temperature, window: {size: 5m}}", "metadata.name", InvalidSpec),
+        (average, "{quantity: temperature, window: {size: 60s}, groupBy: Group}", "spec", Conflict),
         ("Average/a", "{}", "kind", InvalidSpec),
-        (splitter, "quantities: []", "spec.quantities", InvalidSpec),
         (splitter, "quantities: [ph]", "spec.quantities[0]", QuantityMissing),
         (splitter, "quantities: [temperature]", "spec.quantities", Conflict),
         ("Ingestion/z", "quantities: [{name: humidity}]", "spec.quantities", Conflict),
-        (ingestion, "quantities: [{name: a, units: m}]", "spec.quantities[0].units", InvalidSpec),
-        (ingestion, "quantities: [{name: a}, {name: a}]", "spec.quantities[1].name", InvalidSpec),
-        (
-            ingestion,
-            "quantities: [{name: a, aliases: [B]}, {name: b}]",
-            "spec.quantities[0].aliases",
-            InvalidSpec,
-        ),
-        (
-            ingestion,
-            "quantities: [{name: a, range: {min: 2, max: 1}}]",
-            "spec.quantities[0].range",
-            InvalidSpec,
-        ),
-        (
-            ingestion,
-            "{quantities: [{name: a}], tags: [{tag: t, quantity: b}]}",
-            "spec.tags[0].quantity",
-            InvalidSpec,
-        ),
     ] {
         assert_eq!(causes(&beside_site(id, spec).unwrap_err()), [(field, cause)], "{spec}");
     }

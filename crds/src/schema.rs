@@ -1,0 +1,91 @@
+//! The schemas of fields that many kinds have. With them the API server refuses what the plan would.
+//!
+//! It also estimates each rule's cost, and refuses a CRD whose lists and texts have no stated limit.
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde_json::{Value, json};
+
+use crate::Kind;
+use crate::names::{OWN_BEGINNINGS, OWN_KINDS, SHARED_TOPICS};
+
+/// For `x-kubernetes-validations`: pairs of a rule and what to say when it is broken.
+pub(crate) fn rules(rules: &[(&str, &str)]) -> Value {
+    rules.iter().map(|(rule, message)| json!({"rule": rule, "message": message})).collect()
+}
+
+/// Declares a name for `#[schemars(with = …)]`.
+macro_rules! text_schema {
+    ($name:ident, $longest:expr, $rules:expr) => {
+        pub(crate) enum $name {}
+
+        impl JsonSchema for $name {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!({"type": "string", "maxLength": $longest, "x-kubernetes-validations": rules(&$rules)})
+            }
+        }
+    };
+}
+
+const IS_DURATION: &str = "self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$')";
+const DURATION_ADVICE: &str = "write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h";
+
+fn duration_rule(seconds: &str) -> String {
+    format!(
+        "{IS_DURATION} && duration(self) <= duration('87600h') && string(duration(self)).matches('^{seconds}s$')"
+    )
+}
+
+text_schema!(
+    Duration,
+    32,
+    [(&*duration_rule("[0-9]+([.][0-9]{1,3})?"), &*format!("must be whole milliseconds; {DURATION_ADVICE}"))]
+);
+text_schema!(
+    WholeSeconds,
+    32,
+    [(&*duration_rule("[1-9][0-9]*"), &*format!("must be whole seconds, from 1s; {DURATION_ADVICE}"))]
+);
+text_schema!(
+    Quantity,
+    40,
+    [("self.matches('^[a-z][a-z0-9_]*$')", "use a-z, 0-9 and _, starting with a letter")]
+);
+text_schema!(Text, 128, [("self != '' && size(bytes(self)) <= 128", "must have 1 to 128 bytes")]);
+text_schema!(
+    Results,
+    100,
+    [(&*source_rule(Kind::gives_results), "name a resource that gives results, like WindowedAverage/house")]
+);
+text_schema!(
+    UsersTopic,
+    200,
+    [
+        (
+            "self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')",
+            "use letters, digits, `.`, `_` and `-`, starting with a letter or digit"
+        ),
+        (&*not_own_topic_rule(), "is named like Swale's own topics; choose another name"),
+    ]
+);
+
+fn source_rule(fits: fn(Kind) -> bool) -> String {
+    let kinds: Vec<_> = Kind::ALL.iter().filter(|kind| fits(**kind)).map(Kind::to_string).collect();
+    let label = "[a-z0-9]([a-z0-9-]*[a-z0-9])?";
+    format!("self.matches('^({})/{label}([.]{label})*$') && !self.matches('/.{{64}}')", kinds.join("|"))
+}
+
+fn not_own_topic_rule() -> String {
+    let (beginnings, kinds, shared) =
+        (OWN_BEGINNINGS.join("|"), OWN_KINDS.join("|"), SHARED_TOPICS.join("|"));
+    format!("!self.replace('.', '_').matches('^({beginnings}|({kinds})_(.*_)?event$|({shared})$)')")
+}
+
+/// The rule of a spec that reads either.
+pub(crate) const QUANTITY_OR_FROM: (&str, &str) =
+    ("has(self.quantity) != has(self.from)", "needs either `quantity` or `from`, and not both");
