@@ -2,6 +2,7 @@
 
 mod plan;
 mod print;
+mod prune;
 mod run;
 mod servers;
 mod summary;
@@ -22,10 +23,12 @@ enum Command {
     Plan(plan::Arguments),
     /// Run test cases: folders with resources.yaml, input.jsonl and expected.jsonl
     Test(test::Arguments),
+    /// List the topics and groups that belong to no resource; delete them only if told to
+    Prune(prune::Arguments),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Serve a Kubernetes namespace (the Helm chart runs this)
-    Operator(servers::Operator),
+    Operator(Box<servers::Operator>),
     /// Run one resource on Kafka (the operator runs this)
     Engine(servers::Engine),
     /// Take readings from devices, for Kafka (the Helm chart runs this)
@@ -42,6 +45,7 @@ fn main() -> ExitCode {
         Command::Run(arguments) => arguments.run(),
         Command::Plan(arguments) => arguments.run(),
         Command::Test(arguments) => arguments.run(),
+        Command::Prune(arguments) => arguments.run(),
         Command::Completions { shell } => completions(shell),
         Command::Operator(server) => server.run(),
         Command::Engine(server) => server.run(),

@@ -62,8 +62,8 @@ impl Arguments {
     async fn live(&self, stages: &[Stage], topics: BTreeSet<Topic>) -> anyhow::Result<()> {
         let mut service = Service::default();
         service.stop = swale_service::stop_on_signal()?;
-        let listener = self.listen.bind().await?;
-        let url = format!("http://{}{}", listener.local_addr()?, swale_gateway::TELEMETRY_PATH);
+        let door = self.listen.open().await?;
+        let url = format!("http://{}{}", door.listener.local_addr()?, swale_gateway::TELEMETRY_PATH);
         print::remark(format!("Taking readings at {url} (Ctrl-C stops)"));
         let mut printer = Printer::start(self.output, stages, stdout())?;
         let sink = move |event: Event<'_>| -> io::Result<()> {
@@ -75,7 +75,7 @@ impl Arguments {
             }
             printer.flush()
         };
-        match swale_standalone::run_live(stages, listener, self.simulate, service, sink).await {
+        match swale_standalone::run_live(stages, door, self.simulate, service, sink).await {
             Ok(pipeline) => summary::of_rejections(&pipeline),
             Err(LiveError::Output(error)) => return Err(error.into()),
             Err(error) => return Err(error.into()),

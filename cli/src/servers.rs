@@ -4,10 +4,11 @@ use std::fs;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use swale_bus::{Kafka, KafkaOptions, Publisher};
 use swale_crds::Stage;
-use swale_service::{Service, ServiceOptions};
+use swale_gateway::Door;
+use swale_service::{Service, ServiceOptions, Tokens};
 use tokio::net::TcpListener;
 
 use crate::Misuse;
@@ -45,6 +46,12 @@ pub(crate) struct Listen {
     /// Where the gateway takes readings
     #[arg(long, env = "SWALE_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
+    /// A folder, such as a mounted Secret, in which each file holds a bearer token that the gateway accepts
+    #[arg(long, env = "SWALE_TOKENS", value_name = "DIR")]
+    tokens: Option<PathBuf>,
+    /// Take readings from anyone, even beyond loopback
+    #[arg(long, conflicts_with = "tokens")]
+    allow_anonymous: bool,
 }
 
 #[derive(clap::Args)]
@@ -76,15 +83,29 @@ impl Gateway {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         self.server.run(async |kafka, service| {
             let publisher = Publisher::kafka(&kafka, &swale_crds::telemetry_topic(&self.topic_prefix))?;
-            Ok(swale_gateway::serve(self.listen.bind().await?, publisher, service).await?)
+            Ok(swale_gateway::serve(self.listen.open().await?, publisher, service).await?)
         })
     }
 }
 
 impl Listen {
-    pub(crate) async fn bind(&self) -> anyhow::Result<TcpListener> {
-        let listener = TcpListener::bind(self.listen).await;
-        listener.with_context(|| format!("can't listen on {}, so choose another --listen", self.listen))
+    pub(crate) async fn open(&self) -> anyhow::Result<Door> {
+        let address = self.listen;
+        let tokens = match &self.tokens {
+            Some(folder) => {
+                Tokens::in_folder(folder).map_err(|error| Misuse(format!("{}: {error}", folder.display())))?
+            }
+            None if address.ip().is_loopback() || self.allow_anonymous => Tokens::default(),
+            None => {
+                bail!(Misuse(format!("anyone could post to {address}; pass --tokens, or --allow-anonymous")))
+            }
+        };
+        let listener = TcpListener::bind(address).await;
+        Ok(Door {
+            listener: listener
+                .with_context(|| format!("can't listen on {address}, so choose another --listen"))?,
+            tokens,
+        })
     }
 }
 

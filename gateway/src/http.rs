@@ -3,23 +3,25 @@
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, FromRequest, Request, State};
 use axum::http::{StatusCode, header};
-use axum::middleware::map_response_with_state;
+use axum::middleware::{map_request_with_state, map_response_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
 use serde::Serialize;
 use swale_events::{Timestamp, limits};
 use swale_formats::{read_json, read_text};
+use swale_service::Tokens;
 
 use crate::TELEMETRY_PATH;
 use crate::intake::{Intake, Receipt};
 
 const RETRY_AFTER_SECONDS: &str = "5";
 
-pub(crate) fn routes(intake: Intake) -> Router {
+pub(crate) fn routes(intake: Intake, tokens: Tokens) -> Router {
     let elsewhere = |status| Answer::failure(status, format!("POST telemetry to {TELEMETRY_PATH}"));
     Router::new()
         .route(TELEMETRY_PATH, post(telemetry))
+        .route_layer(map_request_with_state(tokens, admit))
         .method_not_allowed_fallback(move || async move { elsewhere(StatusCode::METHOD_NOT_ALLOWED) })
         .fallback(move || async move { elsewhere(StatusCode::NOT_FOUND) })
         .layer(DefaultBodyLimit::max(limits::MESSAGE_BYTES))
@@ -52,8 +54,19 @@ impl IntoResponse for Answer {
     fn into_response(self) -> Response {
         let unavailable = self.status == StatusCode::SERVICE_UNAVAILABLE;
         let retry = unavailable.then_some([(header::RETRY_AFTER, RETRY_AFTER_SECONDS)]);
-        (self.status, retry, Json(self)).into_response()
+        let challenge =
+            (self.status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (self.status, retry, challenge, Json(self)).into_response()
     }
+}
+
+async fn admit(State(tokens): State<Tokens>, request: Request) -> Result<Request, Answer> {
+    let credentials =
+        request.headers().get(header::AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked(7));
+    let token =
+        credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer ")).map(|(_, token)| token);
+    let message = "send `Authorization: Bearer TOKEN`, with one of the gateway's tokens";
+    tokens.admit(token).then_some(request).ok_or_else(|| Answer::failure(StatusCode::UNAUTHORIZED, message))
 }
 
 async fn count(State(intake): State<Intake>, response: Response) -> Response {

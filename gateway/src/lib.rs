@@ -6,4 +6,4 @@ mod intake;
 mod metrics;
 mod server;
 
-pub use server::{Error, TELEMETRY_PATH, serve};
+pub use server::{Door, Error, TELEMETRY_PATH, serve};

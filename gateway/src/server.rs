@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use swale_bus::{PublishError, Publisher};
-use swale_service::Service;
+use swale_service::{Service, Tokens};
 use tokio::net::TcpListener;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
@@ -29,12 +29,22 @@ pub enum Error {
     Bus(PublishError),
 }
 
+/// Where devices come in, and which of them may.
+pub struct Door {
+    pub listener: TcpListener,
+    pub tokens: Tokens,
+}
+
 /// Serves until `service` is told to stop, then finishes the requests under way.
-pub async fn serve(listener: TcpListener, publisher: Publisher, service: Service) -> Result<(), Error> {
+pub async fn serve(
+    Door { listener, tokens }: Door,
+    publisher: Publisher,
+    service: Service,
+) -> Result<(), Error> {
     tracing::info!(address = %listener.local_addr()?, "taking telemetry");
     let intake = Intake { publisher: publisher.clone(), metrics: Metrics::new(&service) };
-    let server =
-        axum::serve(listener, routes(intake)).with_graceful_shutdown(service.stop.clone().cancelled_owned());
+    let server = axum::serve(listener, routes(intake, tokens))
+        .with_graceful_shutdown(service.stop.clone().cancelled_owned());
     let out_of_time = async {
         service.stop.cancelled().await;
         sleep(DRAIN).await;

@@ -7,8 +7,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use swale_bus::{Publisher, Record};
 use swale_events::{Timestamp, limits};
-use swale_gateway::{Error, TELEMETRY_PATH, serve};
-use swale_service::Service;
+use swale_gateway::{Door, Error, TELEMETRY_PATH, serve};
+use swale_service::{Service, Tokens};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
@@ -25,11 +25,15 @@ struct Gateway {
 impl Gateway {
     /// Its bus has room for one batch.
     fn start() -> Self {
+        Self::admitting(Tokens::default())
+    }
+
+    fn admitting(tokens: Tokens) -> Self {
         let runtime = Runtime::new().unwrap();
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}{TELEMETRY_PATH}", listener.local_addr().unwrap());
         let ((publisher, bus), service) = (Publisher::memory(1), Service::default());
-        let served = runtime.spawn(serve(listener, publisher, service.clone()));
+        let served = runtime.spawn(serve(Door { listener, tokens }, publisher, service.clone()));
         Self { url, bus, service, served, runtime }
     }
 
@@ -142,4 +146,28 @@ fn the_gateway_becomes_ready_and_stops_when_told() {
         served.await.unwrap().unwrap();
     };
     runtime.block_on(async { tokio::time::timeout(Duration::from_secs(60), life).await }).unwrap();
+}
+
+#[test]
+fn only_a_token_in_the_folder_gets_in_and_a_change_there_needs_no_restart() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name, token| std::fs::write(folder.path().join(name), token).unwrap();
+    write("blank", "\n");
+    assert!(Tokens::in_folder(folder.path()).is_err());
+    write("token", "old\n");
+    let gateway = Gateway::admitting(Tokens::in_folder(folder.path()).unwrap());
+    let status = |credentials: &str| {
+        let request = ureq::post(&gateway.url).config().proxy(None).http_status_as_error(false).build();
+        request.header("authorization", credentials).send("[]").unwrap().status().as_u16()
+    };
+    assert_eq!(["bearer old", "Bearer new", "Bearer  ", "Basic old"].map(status), [202, 401, 401, 401]);
+    assert_eq!(gateway.post(&event("a").to_string()).status(), 401);
+    assert!(gateway.published().is_empty());
+
+    write("next", "new");
+    assert!((0..600).any(|_| {
+        std::thread::sleep(Duration::from_millis(50));
+        status("Bearer new") == 202
+    }));
+    assert_eq!(status("Bearer old"), 202);
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::StreamExt;
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::api::{ApiResource, DynamicObject};
 use kube::runtime::reflector::{Store, store::Writer};
 use kube::runtime::{WatchStreamExt, watcher};
@@ -28,12 +28,14 @@ pub(crate) struct Snapshot {
     /// The operator's own, by name.
     pub(crate) deployments: BTreeMap<String, Arc<Deployment>>,
     pub(crate) config_maps: Vec<Arc<ConfigMap>>,
+    pub(crate) pods: Vec<Arc<Pod>>,
 }
 
 pub(crate) struct Cache {
     resources: Vec<(Kind, Watch<DynamicObject>)>,
     deployments: Watch<Deployment>,
     config_maps: Watch<ConfigMap>,
+    pods: Watch<Pod>,
     watchers: Watchers,
 }
 
@@ -54,13 +56,21 @@ impl Cache {
         let mut watch_kind = |kind: Kind| {
             let resource: ApiResource = kind.api_resource();
             let api = Api::namespaced_with(client.clone(), namespace, &resource);
-            (kind, watchers.start(api, resource, watcher::Config::default()))
+            (kind, watchers.start(api, resource, watcher::Config::default(), |_| {}))
         };
         let resources = Kind::ALL.iter().copied().map(&mut watch_kind).collect();
         let ours = watcher::Config::default().labels(&format!("{MANAGED_BY}={MANAGER}"));
-        let deployments = watchers.start(Api::namespaced(client.clone(), namespace), (), ours.clone());
-        let config_maps = watchers.start(Api::namespaced(client.clone(), namespace), (), ours);
-        Self { resources, deployments, config_maps, watchers }
+        let (deployments, maps, pods) = (
+            Api::namespaced(client.clone(), namespace),
+            Api::namespaced(client.clone(), namespace),
+            Api::namespaced(client.clone(), namespace),
+        );
+        let deployments = watchers.start(deployments, (), ours.clone(), |deployment: &mut Deployment| {
+            deployment.spec.iter_mut().for_each(|spec| spec.template.spec = None);
+        });
+        let config_maps = watchers.start(maps, (), ours.clone(), |map: &mut ConfigMap| map.data = None);
+        let pods = watchers.start(pods, (), ours, |pod: &mut Pod| pod.spec = None);
+        Self { resources, deployments, config_maps, pods, watchers }
     }
 
     /// Waits until something has changed since the last call.
@@ -75,7 +85,12 @@ impl Cache {
             resources.extend(watch.objects()?.into_iter().map(|object| (*kind, object)));
         }
         let deployments = self.deployments.objects()?.into_iter().map(|one| (one.name_any(), one)).collect();
-        Some(Snapshot { resources, deployments, config_maps: self.config_maps.objects()? })
+        Some(Snapshot {
+            resources,
+            deployments,
+            config_maps: self.config_maps.objects()?,
+            pods: self.pods.objects()?,
+        })
     }
 }
 
@@ -86,7 +101,14 @@ impl<K: Resource<DynamicType: Eq + Hash + Clone> + Clone> Watch<K> {
 }
 
 impl Watchers {
-    fn start<K>(&mut self, api: Api<K>, type_: K::DynamicType, config: watcher::Config) -> Watch<K>
+    /// `trim` takes from each object what no pass looks at, which is most of the memory.
+    fn start<K>(
+        &mut self,
+        api: Api<K>,
+        type_: K::DynamicType,
+        config: watcher::Config,
+        trim: fn(&mut K),
+    ) -> Watch<K>
     where
         K: Resource + Clone + Debug + DeserializeOwned + Send + Sync,
         K::DynamicType: Eq + Hash + Clone + Send + Sync,
@@ -96,7 +118,10 @@ impl Watchers {
         let watch = Watch { store: writer.as_reader(), listed: Arc::default() };
         let (listed, changed) = (watch.listed.clone(), self.changed.clone());
         let events = watcher(api, config)
-            .modify(|object| object.meta_mut().managed_fields = None)
+            .modify(move |object| {
+                object.meta_mut().managed_fields = None;
+                trim(object);
+            })
             .reflect(writer)
             // Each attempt at a list starts with this event, which would reset the back-off.
             .filter(|event| ready(!matches!(event, Ok(watcher::Event::Init))))

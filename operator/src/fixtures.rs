@@ -10,7 +10,7 @@ use swale_events::Timestamp;
 
 use crate::intent::{Intent, intents};
 
-pub(crate) struct Namespace(Vec<(Kind, Arc<DynamicObject>)>);
+pub(crate) struct Namespace(pub(crate) Vec<(Kind, Arc<DynamicObject>)>);
 
 impl Namespace {
     /// The Ingestion `ingest`, the Splitter `split` and the WindowedAverage `a`.

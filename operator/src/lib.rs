@@ -1,18 +1,23 @@
 //! The operator: turns the plan of one namespace into topics, Deployments and status.
 //!
 //! A plan spans resources, so any change sets off one pass over all of them, the same for every kind. `cache`
-//! reads from Kubernetes and `reconciler` writes to it; `intent`, `workload` and `status` between them are pure.
+//! reads from Kubernetes and `reconciler` writes to it; `intent`, `workload`, `pods` and `status` between them are pure.
 
 mod cache;
 #[cfg(test)]
 mod fixtures;
 mod intent;
+mod leader;
 mod options;
+mod pods;
+mod prune;
 mod reconciler;
 mod server;
 mod status;
+mod tokens;
 mod topics;
 mod workload;
 
 pub use options::Options;
+pub use prune::leftovers;
 pub use server::{Error, run};

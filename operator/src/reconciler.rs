@@ -9,6 +9,7 @@ use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, Preconditions};
+use kube::runtime::events::{Event, EventType, Recorder};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -31,6 +32,7 @@ pub(crate) struct Reconciler {
     namespace: String,
     options: Options,
     topics: TopicChecker,
+    events: Recorder,
     applied: HashMap<ResourceId, Applied>,
 }
 
@@ -52,7 +54,8 @@ impl Applied {
 
 impl Reconciler {
     pub(crate) fn new(client: Client, namespace: String, options: Options, topics: TopicChecker) -> Self {
-        Self { client, namespace, options, topics, applied: HashMap::new() }
+        let events = Recorder::new(client.clone(), MANAGER.into());
+        Self { client, namespace, options, topics, events, applied: HashMap::new() }
     }
 
     /// Returns how many resources failed. The next pass tries them again.
@@ -78,6 +81,23 @@ impl Reconciler {
             }
         }
         failures
+    }
+
+    /// The status has it too, so an Event that is lost is not made up for.
+    async fn announce(&self, Intent { id, object, .. }: &Intent, verdict: &Verdict) {
+        tracing::info!(resource = %id, reason = verdict.reason, "{}", verdict.message);
+        let is_usual =
+            matches!(verdict.phase, Phase::Ready | Phase::Suspended) || verdict.reason == "RollingOut";
+        let event = Event {
+            type_: if is_usual { EventType::Normal } else { EventType::Warning },
+            reason: verdict.reason.into(),
+            note: Some(verdict.message.clone()),
+            action: "Reconcile".into(),
+            secondary: None,
+        };
+        if let Err(error) = self.events.publish(&event, &object.object_ref(&id.kind.api_resource())).await {
+            tracing::warn!(resource = %id, %error, "can't record an event");
+        }
     }
 
     fn api<K: Owned>(&self) -> Api<K> {
@@ -162,7 +182,7 @@ impl<'a> Turn<'a> {
         let workload = Workload::new(self.intent, work, &self.reconciler.options.engine_pod);
         match self.apply(&workload).await {
             Ok(deployment) => {
-                let verdict = Verdict::of_rollout(&deployment);
+                let verdict = Verdict::of_rollout(&deployment, &self.snapshot.pods);
                 self.applied = Some(Applied::new(&workload.deployment, &deployment));
                 self.deployment = Some(deployment);
                 self.report(&verdict).await?;
@@ -217,7 +237,7 @@ impl<'a> Turn<'a> {
         let written =
             api.patch_status(&id.name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(patch)).await?;
         if self.status.conditions.first().is_none_or(|ready| ready.reason != verdict.reason) {
-            tracing::info!(resource = %id, reason = verdict.reason, "{}", verdict.message);
+            self.reconciler.announce(self.intent, verdict).await;
         }
         (self.status, self.version) = (status, written.resource_version());
         Ok(())

@@ -8,10 +8,10 @@ use swale_bus::Kafka;
 use swale_service::Service;
 use tokio::time::{sleep, timeout};
 
-use crate::Options;
 use crate::cache::Cache;
 use crate::reconciler::Reconciler;
 use crate::topics::TopicChecker;
+use crate::{Options, leader, tokens};
 
 /// Lets the changes of one `kubectl apply` gather into one pass.
 const DEBOUNCE: Duration = Duration::from_millis(200);
@@ -19,11 +19,15 @@ const DEBOUNCE: Duration = Duration::from_millis(200);
 const LONGEST_REST: Duration = Duration::from_secs(5);
 const LONGEST_PASS: Duration = Duration::from_secs(300);
 
-/// Why the operator can't start.
+/// Why the operator can't start, or can't prune.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("can't find a Kubernetes cluster; run in a pod, or set KUBECONFIG")]
     Kubernetes(#[source] Box<kube::Error>),
+    #[error("can't list the resources of the kind {0}")]
+    List(swale_crds::Kind, #[source] Box<kube::Error>),
+    #[error("can't take part in leader election")]
+    Lease(#[source] Box<kube_lease_manager::LeaseManagerError>),
     #[error("can't make a Kafka client")]
     Kafka(#[source] Box<dyn std::error::Error + Send + Sync>),
 }
@@ -37,25 +41,47 @@ pub async fn run(options: Options, kafka: &Kafka, service: Service) -> Result<()
     let namespace = options.namespace.clone().unwrap_or_else(|| client.default_namespace().into());
     tracing::info!(namespace, "watching");
     let cache = Cache::start(&client, &namespace);
-    let reconciler = Reconciler::new(client, namespace, options, topics);
-    service.stop.run_until_cancelled(serve(cache, reconciler, &service)).await;
-    Ok(())
+    let mut reconciler = Reconciler::new(client.clone(), namespace.clone(), options.clone(), topics);
+    let metrics = Metrics {
+        passes: service.metric("operator_passes", "Passes over the namespace", Counter::default()),
+        failures: service.metric(
+            "operator_failures",
+            "Times that a resource could not be reconciled",
+            Counter::default(),
+        ),
+    };
+    // One that stands by is ready too, or a rolling update would wait for ever.
+    let listed = service.health.probe("the namespace's resources");
+    while cache.snapshot().is_none() {
+        if service.stop.run_until_cancelled(cache.changed()).await.is_none() {
+            return Ok(());
+        }
+    }
+    listed.set_ready(true);
+    let lead = async || {
+        tokio::join!(
+            reconcile(&cache, &mut reconciler, &service, &metrics),
+            tokens::keep(&client, &namespace, &options)
+        );
+    };
+    leader::while_leading(&client, &namespace, &service.stop, lead)
+        .await
+        .map_err(|error| Error::Lease(error.into()))
 }
 
-async fn serve(cache: Cache, mut reconciler: Reconciler, service: &Service) {
-    let passes: Counter = service.metric("operator_passes", "Passes over the namespace", Counter::default());
-    let failures: Counter = service.metric(
-        "operator_failures",
-        "Times that a resource could not be reconciled",
-        Counter::default(),
-    );
-    let probe = service.health.probe("the namespace's resources");
+struct Metrics {
+    passes: Counter,
+    failures: Counter,
+}
+
+async fn reconcile(cache: &Cache, reconciler: &mut Reconciler, service: &Service, metrics: &Metrics) {
+    let probe = service.health.probe("the reconciler");
+    probe.set_ready(true);
     loop {
         probe.beat(LONGEST_PASS);
         if let Some(snapshot) = cache.snapshot() {
-            probe.set_ready(true);
-            failures.inc_by(reconciler.pass(&snapshot).await);
-            passes.inc();
+            metrics.failures.inc_by(reconciler.pass(&snapshot).await);
+            metrics.passes.inc();
         }
         if timeout(LONGEST_REST, cache.changed()).await.is_ok() {
             sleep(DEBOUNCE).await;

@@ -1,13 +1,16 @@
 //! A resource's status, in the shape that kstatus reads: Ready, and Reconciling or Stalled only while true.
 
+use std::sync::Arc;
+
 use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::Pod;
 use swale_crds::{Cause, Condition, Problem, Status};
 
 use crate::intent::Intent;
 use crate::workload::selector;
 
-/// Kubernetes' own limit for a condition's message is 32 KiB; a table column needs far less.
-const MESSAGE_BYTES: usize = 2_048;
+/// The most that an Event's note may have.
+const MESSAGE_BYTES: usize = 1_024;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Phase {
@@ -46,7 +49,7 @@ impl Verdict {
     }
 
     /// `deployment` must already have the resource's present configuration.
-    pub(crate) fn of_rollout(deployment: &Deployment) -> Self {
+    pub(crate) fn of_rollout(deployment: &Deployment, pods: &[Arc<Pod>]) -> Self {
         let wanted = deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1);
         if wanted == 0 {
             return Self::new(
@@ -64,7 +67,9 @@ impl Verdict {
             ready if ready == wanted => {
                 Self::new(Phase::Ready, "Running", format!("{ready} of {wanted} pods ready"))
             }
-            ready => Self::starting(ready, wanted),
+            ready => status
+                .and_then(|_| crate::pods::trouble(deployment, pods.iter().map(Arc::as_ref)))
+                .unwrap_or_else(|| Self::starting(ready, wanted)),
         }
     }
 }
@@ -136,7 +141,7 @@ mod tests {
             let spec = json!({"replicas": replicas, "selector": {}, "template": {}});
             let deployment = json!({"metadata": {"generation": 7}, "spec": spec, "status": status});
             assert_eq!(
-                Verdict::of_rollout(&serde_json::from_value(deployment).unwrap()).phase,
+                Verdict::of_rollout(&serde_json::from_value(deployment).unwrap(), &[]).phase,
                 phase,
                 "{status}"
             );

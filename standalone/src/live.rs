@@ -7,9 +7,9 @@ use std::time::Duration;
 use swale_bus::{Publisher, Record};
 use swale_crds::Stage;
 use swale_events::Timestamp;
+use swale_gateway::Door;
 use swale_service::Service;
 use swale_stages::Event;
-use tokio::net::TcpListener;
 
 use crate::Pipeline;
 use crate::pipeline::Sink;
@@ -30,10 +30,10 @@ pub enum LiveError {
     Output(#[from] io::Error),
 }
 
-/// Takes telemetry on `listener` until `service` is told to stop, and then deals with all that was accepted.
+/// Takes telemetry at `door` until `service` is told to stop, and then deals with all that was accepted.
 pub async fn run_live(
     stages: &[Stage],
-    listener: TcpListener,
+    door: Door,
     simulate: bool,
     service: Service,
     mut sink: impl FnMut(Event<'_>) -> io::Result<()> + Send + 'static,
@@ -46,7 +46,7 @@ pub async fn run_live(
         let _stop_with_it = stop_with_it;
         work(&mut pipeline, &batches, greenhouse, &mut sink).map(|()| pipeline)
     });
-    let served = swale_gateway::serve(listener, publisher, service).await;
+    let served = swale_gateway::serve(door, publisher, service).await;
     let pipeline = working.await.map_err(io::Error::other)??;
     Ok(served.map(|()| pipeline)?)
 }

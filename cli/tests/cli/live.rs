@@ -60,3 +60,8 @@ fn a_posted_reading_and_then_silence_gives_a_result_and_sigterm_ends_the_run_wel
     Command::new("sh").args(["-c", &format!("kill {}", live.child.id())]).status().unwrap();
     assert!(live.child.wait().unwrap().success());
 }
+
+#[test]
+fn beyond_loopback_nothing_is_open_by_default() {
+    crate::swale(&[], "run GREENHOUSE --listen 0.0.0.0:0").says(2, &["--tokens", "--allow-anonymous"]);
+}

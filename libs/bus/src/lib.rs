@@ -1,10 +1,12 @@
 //! The bus between Swale's parts: Kafka, or a channel when everything runs in one process.
 
+mod inventory;
 mod kafka;
 mod publisher;
 mod reports;
 mod topics;
 
+pub use inventory::Inventory;
 pub use kafka::{ConfigError, Kafka, KafkaOptions};
 pub use publisher::{PublishError, Publisher, Record};
 pub use reports::Reports;

@@ -1,10 +1,12 @@
-//! What every Swale server has: logs, `/healthz`, `/readyz`, `/metrics`, and a way to be told to stop.
+//! What every Swale server has: logs, `/healthz`, `/readyz`, `/metrics`, tokens, and a way to be told to stop.
 
 mod health;
 mod logging;
 mod service;
+mod tokens;
 
 pub use health::{Health, Probe};
 pub use logging::LogOptions;
 pub use service::{Service, ServiceOptions, stop_on_signal};
+pub use tokens::Tokens;
 pub use tokio_util::sync::CancellationToken as Stop;
