@@ -10,7 +10,7 @@ pub(crate) fn run() {
     let site = Site::new(&brokers, "broker-loss", &[average]);
     let _servers = site.start();
     let victim = site.leader(&site.topic("sensor_telemetry_event"), 0);
-    let (fleet, began) = (Fleet::start(&site, RATE, 1), Instant::now());
+    let (fleet, began) = (Fleet::start(site.door(), RATE, 1), Instant::now());
     let rate = || fleet.acknowledged() as f64 / began.elapsed().as_secs_f64();
     fleet.wait_for_more(20 * RATE);
     println!("killing broker {victim}, at {:.0} readings a second", rate());

@@ -3,6 +3,7 @@
 
 mod broker_loss;
 mod engine;
+mod operator;
 
 use clap::Parser;
 
@@ -17,6 +18,8 @@ enum Benchmark {
     BackPressure,
     /// Kills one of three brokers at 8,000 readings a second, and fails if a reading is lost
     BrokerLoss,
+    /// The time and memory that the operator takes for 100 resources, on a kind cluster
+    Operator,
 }
 
 fn main() {
@@ -25,6 +28,7 @@ fn main() {
         Benchmark::Silence => engine::silence(),
         Benchmark::BackPressure => engine::back_pressure(),
         Benchmark::BrokerLoss => broker_loss::run(),
+        Benchmark::Operator => operator::run(),
     }
 }
 

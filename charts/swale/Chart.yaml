@@ -4,5 +4,6 @@ description: Complex event processing for sensor networks, declared as Kubernete
 type: application
 version: 0.1.0
 appVersion: 0.1.0
-kubeVersion: ">=1.29.0-0"
+# The CRDs' rules use two-variable comprehensions.
+kubeVersion: ">=1.33.0-0"
 keywords: [iot, sensors, kafka, operator]

@@ -19,12 +19,24 @@ crds:
 kafka:
   # Your own brokers, as HOST:PORT, separated by commas. If empty, the chart runs the bundled one.
   bootstrapServers: ""
-  # A Secret with a key for each librdkafka property, such as security.protocol and sasl.password.
+  # The Secrets are in the release's namespace, with the keys that Strimzi gives them.
+  tls:
+    # With ca.crt. Turns TLS on.
+    caSecret: ""
+    # With user.crt and user.key, to log in by certificate.
+    clientSecret: ""
+  sasl:
+    mechanism: SCRAM-SHA-512
+    username: ""
+    # With password. Turns SASL on.
+    passwordSecret: ""
+  # Any other librdkafka properties: here, or in a Secret with a key for each. Give each in one place only.
+  properties: {}
   propertiesSecret: ""
   # One broker, without authentication or replication.
   bundled:
     image: apache/kafka:4.4.0
-    heap: 512m
+    heap: 384m
     javaOptions: [-XX:+UseSerialGC]
     # A client on your machine reaches the broker through `kubectl port-forward` of this port.
     localPort: 9094
@@ -52,6 +64,8 @@ topics:
   retention: 720h
 
 operator:
+  # One leads; the others stand by.
+  replicas: 1
   resources:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 128Mi}
@@ -67,9 +81,22 @@ engine:
 
 gateway:
   replicas: 1
+  auth:
+    # If false, anyone who reaches the gateway can post.
+    enabled: true
+    # Your own Secret, in which every key holds a token, and `token` the agents'.
+    # If empty, the operator creates swale-tokens once.
+    existingSecret: ""
   service:
     type: ClusterIP
     port: 8080
+  ingress:
+    enabled: false
+    className: ""
+    # Any, if empty.
+    host: ""
+    tlsSecret: ""
+    annotations: {}
   resources:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 256Mi}
@@ -90,3 +117,16 @@ agent:
   resources:
     requests: {cpu: 5m, memory: 8Mi}
     limits: {memory: 32Mi}
+
+# For the Prometheus operator.
+podMonitor:
+  enabled: false
+  labels: {}
+
+# Closes every port of the release's pods but the gateway's, the metrics, and the bundled Kafka to Swale's servers.
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers that may reach each. For the gateway and the metrics, an empty list is everyone.
+  gatewayFrom: []
+  metricsFrom: []
+  kafkaFrom: []

@@ -39,7 +39,7 @@ fn run(options: &Options) -> anyhow::Result<()> {
         signal_hook::flag::register_conditional_shutdown(signal, 0, Arc::new(AtomicBool::new(true)))
             .context("can't handle signals")?;
     }
-    let gateway = Gateway::new(&options.gateway);
+    let gateway = Gateway::new(&options.gateway, options.token_file.clone());
     let mut sensor = SimulatedSensor::new();
     let mut event = Telemetry::new(&options.node_id, Vec::new());
     event.node_group_id = options.group.as_deref().map(Into::into);

@@ -12,6 +12,9 @@ pub(crate) struct Options {
     /// The gateway's address, such as http://swale-gateway:8080
     #[arg(long, env = "SWALE_GATEWAY", value_name = "URL", value_parser = base_url, hide_env_values = true)]
     pub(crate) gateway: Uri,
+    /// A file that holds the gateway's bearer token. It is read for each request
+    #[arg(long, env = "SWALE_TOKEN_FILE", value_name = "FILE")]
+    pub(crate) token_file: Option<std::path::PathBuf>,
     /// This node's ID
     #[arg(long, env = "SWALE_NODE_ID", value_name = "ID", value_parser = name)]
     pub(crate) node_id: String,

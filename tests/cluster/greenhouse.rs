@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use swale_events::Timestamp;
+use swale_tests::{KafkaForward, PATIENCE};
 
-use crate::bus::Reader;
-use crate::release::{FIRST, PATIENCE};
+use crate::FIRST;
 
 const MINUTE: i64 = 60_000;
 const TEMPERATURES: &str = "sensor_telemetry_temperature_measurement_event";
@@ -54,20 +54,18 @@ fn results_topic(quorum: usize) -> String {
 #[ignore = "needs a kind cluster: tests/run cluster"]
 fn the_greenhouse_runs_from_kubectl_apply() {
     FIRST.kubectl("apply --filename=scenarios/greenhouse");
-    FIRST.kubectl("wait --for=condition=Ready --timeout=3m --filename=scenarios/greenhouse");
-    let results = QUORUMS.map(results_topic);
-    let topics: Vec<&str> =
-        results.iter().map(String::as_str).chain([TEMPERATURES, NOTICES, DEAD_LETTERS]).collect();
-    let mut bus = Reader::new(&topics);
+    FIRST.kubectl("wait --for=condition=Ready --timeout=5m --filename=scenarios/greenhouse");
+    FIRST.kubectl("rollout status deployment swale-gateway");
+    let bus = FIRST.kafka();
 
     // The recording goes first: after a live reading, it would be late.
-    a_recording_gives_its_averages_and_notices(&mut bus);
-    an_agents_reading_reaches_the_temperature_topic(&mut bus);
-    assert_eq!(bus.events(DEAD_LETTERS), [] as [Value; 0]);
+    a_recording_gives_its_averages_and_notices(&bus);
+    an_agents_reading_reaches_the_temperature_topic(&bus);
+    assert_eq!(bus.reader(DEAD_LETTERS).events(), [] as [Value; 0]);
     deleting_a_resource_removes_its_pods();
 }
 
-fn a_recording_gives_its_averages_and_notices(bus: &mut Reader) {
+fn a_recording_gives_its_averages_and_notices(bus: &KafkaForward) {
     let start = (Timestamp::now().0 / MINUTE - 60) * MINUTE;
     let recording = recording(start);
     post(&recording);
@@ -76,10 +74,11 @@ fn a_recording_gives_its_averages_and_notices(bus: &mut Reader) {
     let ends: Vec<i64> = (1..=24).map(|minutes| start + minutes * MINUTE).collect();
     for quorum in QUORUMS {
         let of_this = |event: &&Value| event["microserviceId"] == id(quorum);
+        let (mut results, mut notices) = (bus.reader(&results_topic(quorum)), bus.reader(NOTICES));
         let limit = Duration::from_secs(240) + PATIENCE;
         let (results, notices) = FIRST.wait_for(&format!("the last window of {}", id(quorum)), limit, || {
-            let results = bus.events(&results_topic(quorum)).to_vec();
-            let notices: Vec<Value> = bus.events(NOTICES).iter().filter(of_this).cloned().collect();
+            let results = results.events();
+            let notices: Vec<Value> = notices.events().iter().filter(of_this).cloned().collect();
             let closed = results.iter().chain(&notices).any(|event| event["window"]["end"] == ends[23]);
             closed.then_some((results, notices))
         });
@@ -105,30 +104,23 @@ fn post(recording: &[Reading]) {
         let measurement = json!({"name": "temperature", "value": reading.celsius, "unit": "celsius"});
         json!({"nodeId": format!("pi-{}", reading.node), "timestamp": reading.time, "measurements": [measurement]})
     };
-    let gateway = FIRST.forward("service/swale-gateway", ":8080");
-    let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
-    let request = agent.post(format!("http://{}/api/v1/sensor-telemetry-events", gateway.address));
-    request
-        .content_type("application/json")
-        .send(recording.iter().map(event).collect::<Value>().to_string())
-        .unwrap();
+    FIRST.gateway().post(&recording.iter().map(event).collect::<Vec<_>>());
 }
 
-fn an_agents_reading_reaches_the_temperature_topic(bus: &mut Reader) {
+fn an_agents_reading_reaches_the_temperature_topic(bus: &KafkaForward) {
     let node = FIRST.get("nodes")["items"][0]["metadata"]["name"].as_str().unwrap().to_owned();
     FIRST.kubectl(&format!("label node {node} swale.dev/simulate=true"));
+    let mut temperatures = bus.reader(TEMPERATURES);
     let reading = FIRST.wait_for("the agent's reading", PATIENCE, || {
-        bus.events(TEMPERATURES).iter().find(|event| event["nodeId"] == node).cloned()
+        temperatures.events().into_iter().find(|event| event["nodeId"] == node)
     });
     assert_eq!((&reading["nodeGroupId"], &reading["unit"]), (&json!("simulated"), &json!("celsius")));
     FIRST.kubectl(&format!("label node {node} swale.dev/simulate-"));
 }
 
 fn deleting_a_resource_removes_its_pods() {
-    let pods = FIRST.pods_of(&id(4));
-    assert_eq!(pods.len(), 1);
-    let name = pods[0]["metadata"]["labels"]["swale.dev/name"].as_str().unwrap();
-    FIRST.kubectl(&format!("delete windowedaverage {name}"));
-    FIRST.wait_for("the pods to go", PATIENCE, || FIRST.pods_of(&id(4)).is_empty().then_some(()));
+    assert_eq!(FIRST.pods_of(&id(4)).len(), 1);
+    FIRST.kubectl("delete windowedaverage temperature-majority");
+    FIRST.wait_until("the pods to go", || FIRST.pods_of(&id(4)).is_empty());
     assert_eq!(FIRST.pods_of(&id(6)).len(), 1);
 }

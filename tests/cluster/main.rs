@@ -1,7 +1,33 @@
 //! The chart, the operator and the built programs on a kind cluster, which `with-cluster` provides.
 #![allow(clippy::unwrap_used)]
 
-mod bus;
+mod crds;
 mod greenhouse;
+mod lifecycle;
 mod operator;
-mod release;
+
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+use swale_tests::{CHART, Release, resource};
+
+/// The release with default values, but for a node port. Its CRDs serve the others too.
+static FIRST: LazyLock<Release> = LazyLock::new(|| {
+    let release = Release::new("swale", json!({"gateway": {"service": {"type": "NodePort"}}}));
+    crds::are_upgraded_and_kept_and_a_missing_one_stops_no_other_kind(&release);
+    release.upgrade(CHART, "");
+    release
+});
+
+/// A further release.
+fn release(namespace: &'static str, mut values: Value) -> Release {
+    LazyLock::force(&FIRST);
+    values["crds"] = json!({"install": false});
+    values["agent"]["groups"] = values["agent"]["groups"].as_array().cloned().unwrap_or_default().into();
+    Release::installed(namespace, values)
+}
+
+fn apply_ingestion_and_splitter(release: &Release) {
+    release.apply(&resource("Ingestion", "site", json!({"quantities": [{"name": "t"}, {"name": "u"}]})));
+    release.apply(&resource("Splitter", "site", json!({"quantities": ["t"]})));
+}

@@ -27,7 +27,7 @@ fn no_fault_loses_repeats_or_changes_anything() {
     let mut brokers = Brokers::start("faults-broker", 1);
     let site = Site::new(&brokers, "faults", &[(BY_GROUP, &by_group), (OVERALL, &overall)]);
     let mut servers = site.start();
-    let fleet = Fleet::start(&site, 1_500, seed);
+    let fleet = Fleet::start(site.door(), 1_500, seed);
 
     let kills = faults::kill_each_engine_again_and_again(&site, &mut servers, seed);
     faults::scale_and_freeze(&site, &mut servers, &fleet);

@@ -18,12 +18,12 @@ fn while_kafka_is_away_servers_stay_healthy_and_can_be_stopped_and_afterwards_al
     let leaver = site.engine("Ingestion/site");
     leaver.wait_until_ready();
     // Under load, so that the broker goes in the middle of some commits.
-    let fleet = Fleet::start(&site, 400, 1);
+    let fleet = Fleet::start(site.door(), 400, 1);
     site.wait_for(site.output(AVERAGE), 1);
     brokers.kill(0);
     let killed = Timestamp::now();
 
-    assert_eq!(site.try_post(r#"{"nodeId": "a", "measurements": []}"#), Some(503));
+    assert_eq!(site.door().try_post(r#"{"nodeId": "a", "measurements": []}"#), Some(503));
     leaver.stop();
     eventually("the outage to have lasted", || {
         for (id, server) in servers.iter().chain(&idlers) {
@@ -35,7 +35,7 @@ fn while_kafka_is_away_servers_stay_healthy_and_can_be_stopped_and_afterwards_al
     brokers.revive(0);
     fleet.wait_for_more(400);
     eventually("the gateway", || {
-        (idle.try_post(&reading("g", "a", 7.0, None).to_string())? == 202).then_some(())
+        (idle.door().try_post(&reading("g", "a", 7.0, None).to_string())? == 202).then_some(())
     });
     idle.wait_for(idle.output("Splitter/site"), 1);
     let expected =

@@ -17,7 +17,7 @@ fn scaling_under_load_settles_and_moves_only_the_tasks_that_must_move() {
     let site = site("scaling", &[]);
     let (_gateway, first) = (site.gateway(), site.engine(INGESTION));
     first.wait_until_ready();
-    let fleet = Fleet::start(&site, 200, 1);
+    let fleet = Fleet::start(site.door(), 200, 1);
     let second = site.engine(INGESTION);
     wait_until_shared(&[&first, &second]);
     fleet.wait_for_more(2_000);
@@ -45,7 +45,7 @@ fn a_replica_that_wakes_after_its_tasks_were_taken_writes_nothing_twice_and_reco
     let site = site("stale", &[]);
     let (_gateway, stale) = (site.gateway(), site.engine(INGESTION));
     stale.wait_until_ready();
-    let fleet = Fleet::start(&site, 200, 1);
+    let fleet = Fleet::start(site.door(), 200, 1);
     fleet.wait_for_more(200);
     stale.signal("STOP");
     let heir = site.engine(INGESTION);

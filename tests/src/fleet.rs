@@ -1,13 +1,12 @@
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use swale_events::Timestamp;
 
-use crate::site::try_post;
-use crate::{Record, Site, eventually};
+use crate::{Gateway, Record, Site, eventually};
 
 const NODES: u64 = 48;
 const GROUPS: u64 = 8;
@@ -22,14 +21,15 @@ pub struct Fleet {
 
 #[derive(Default)]
 struct Shared {
+    token: Mutex<String>,
     stop: AtomicBool,
     acknowledged: AtomicU64,
     unanswered: AtomicU64,
 }
 
 impl Fleet {
-    pub fn start(site: &Site, readings_a_second: u64, seed: u64) -> Self {
-        let (shared, url) = (Arc::<Shared>::default(), site.telemetry_url());
+    pub fn start(mut gateway: Gateway, readings_a_second: u64, seed: u64) -> Self {
+        let shared = Arc::new(Shared { token: gateway.token.clone().into(), ..Shared::default() });
         let (progress, mut random) = (shared.clone(), fastrand::Rng::with_seed(seed));
         let thread = thread::spawn(move || {
             let (began, mut events) = (Instant::now(), 0);
@@ -42,7 +42,8 @@ impl Fleet {
                     (events..next).map(|number| event(number, &mut random)).collect::<Value>().to_string();
                 for _ in 0..if random.u8(..20) == 0 { 2 } else { 1 } {
                     eventually("the gateway's acknowledgement", || {
-                        let accepted = try_post(&url, &body) == Some(202);
+                        gateway.token.clone_from(&progress.token.lock().unwrap());
+                        let accepted = gateway.try_post(&body) == Some(202);
                         progress.unanswered.fetch_add(u64::from(!accepted), Ordering::Relaxed);
                         accepted.then_some(())
                     });
@@ -69,25 +70,35 @@ impl Fleet {
         eventually(&format!("{readings} more readings"), || (self.acknowledged() >= goal).then_some(()));
     }
 
-    /// Stops, and checks that every acknowledged reading is on the measurement topic once. Gives that topic.
-    pub fn stop_and_check(self, site: &Site) -> Vec<Record> {
+    pub fn set_token(&self, token: &str) {
+        *self.shared.token.lock().unwrap() = token.into();
+    }
+
+    /// Gives how many readings were acknowledged.
+    pub fn stop(self) -> usize {
         self.shared.stop.store(true, Ordering::Relaxed);
         self.thread.join().unwrap();
-        let stopped = Timestamp::now();
-        site.wait_until_complete("Ingestion/site", stopped);
+        self.shared.acknowledged.load(Ordering::Relaxed) as usize
+    }
+
+    /// Stops, and checks that every acknowledged reading is on the measurement topic once. Gives that topic.
+    pub fn stop_and_check(self, site: &Site) -> Vec<Record> {
+        let acknowledged = self.stop();
+        site.wait_until_complete("Ingestion/site", Timestamp::now());
         let records = site.read(&site.topic("sensor_telemetry_measurement_event"));
-        let mut times_seen = vec![0; self.shared.acknowledged.load(Ordering::Relaxed) as usize];
-        for record in &records {
+        Self::check(&records, acknowledged);
+        records
+    }
+
+    /// That `records` have each of a fleet's readings once.
+    pub fn check(records: &[Record], acknowledged: usize) {
+        let mut times_seen = vec![0; acknowledged];
+        for record in records {
             times_seen[record.event()["value"].as_f64().unwrap() as usize] += 1;
         }
         let lost = times_seen.iter().filter(|&&times| times == 0).count();
         let repeated = times_seen.iter().filter(|&&times| times > 1).count();
-        assert!(
-            lost + repeated == 0,
-            "of {} readings, {lost} are lost and {repeated} repeated",
-            times_seen.len()
-        );
-        records
+        assert!(lost + repeated == 0, "of {acknowledged} readings, {lost} are lost and {repeated} repeated");
     }
 }
 

@@ -1,19 +1,25 @@
 //! What the suites and benchmarks that need servers share: real Kafka brokers, and Swale's own programs around
-//! them, all on loopback. `tests/run` fetches the brokers' jars. Logs are kept under `target/tmp/servers`.
+//! them, on loopback or in a kind cluster. `tests/run` fetches the brokers' jars. Logs are kept under `target/tmp/servers`.
 #![allow(clippy::unwrap_used)]
 
 mod brokers;
+mod doors;
 mod fleet;
+mod gateway;
 mod machine;
 mod records;
+mod release;
 mod replay;
 mod server;
 mod site;
 
 pub use brokers::Brokers;
+pub use doors::KafkaForward;
 pub use fleet::Fleet;
+pub use gateway::Gateway;
 pub use machine::{block_on, eventually, free_port, scratch, swale};
 pub use records::{Reader, Record, column};
+pub use release::{CHART, PATIENCE, Release, resource};
 pub use replay::replay;
-pub use server::{Server, wait_until_shared};
+pub use server::{Server, peak_memory, wait_until_shared};
 pub use site::{PARTITIONS, Site, reading};

@@ -64,6 +64,10 @@ impl Reader {
         &self.records
     }
 
+    pub fn events(&mut self) -> Vec<Value> {
+        self.records().iter().map(Record::event).collect()
+    }
+
     fn poll(&mut self, mut at_end: impl FnMut(i32)) {
         while let Some(polled) = self.consumer.poll(Duration::ZERO) {
             let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();

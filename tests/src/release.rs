@@ -1,132 +1,143 @@
 //! A Helm release in a namespace of its own, driven with the tools that a user has.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
-use std::process::{Child, Command, Stdio};
-use std::sync::LazyLock;
+use std::io::Write;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use serde_json::{Value, json};
 
+use crate::free_port;
+
 /// The longest that anything but a window may take.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(180);
+pub const PATIENCE: Duration = Duration::from_secs(240);
+pub const CHART: &str = "charts/swale";
 
-/// The release with default values. Its CRDs and its Kafka serve the others too.
-pub(crate) static FIRST: LazyLock<Release> = LazyLock::new(|| {
-    // In a short test, optimizing hot code costs the JVM more than it saves.
-    let mut bundled =
-        json!({"localPort": *KAFKA_PORT, "javaOptions": ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]});
-    if let Ok(image) = env::var("SWALE_TEST_KAFKA_IMAGE") {
-        bundled["image"] = json!(image);
-    }
-    Release::install("swale", json!({"kafka": {"bundled": bundled}}))
-});
-
-/// The bundled broker names this port in its answers, so it must be the same in the pod and here.
-pub(crate) static KAFKA_PORT: LazyLock<u16> =
-    LazyLock::new(|| TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
-
-pub(crate) struct Release {
-    namespace: &'static str,
+/// It is named after its namespace, on the cluster that `tests/cluster/with-cluster` provides.
+pub struct Release {
+    pub namespace: &'static str,
+    /// The bundled broker names this port in its answers, so it must be the same in the pod and here.
+    pub(crate) kafka_port: u16,
+    values: Value,
 }
 
-/// A `kubectl port-forward`, for as long as this lives.
-pub(crate) struct Forward {
-    kubectl: Child,
-    pub(crate) address: String,
+pub fn resource(kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": swale_crds::API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
 
 impl Release {
-    fn install(namespace: &'static str, mut values: Value) -> Self {
-        let release = Self { namespace };
-        let labels = json!({"swale.dev/test": "true", "pod-security.kubernetes.io/enforce": "restricted"});
-        release.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": labels}}));
+    /// Makes the namespace, which allows only `restricted` pods.
+    pub fn new(namespace: &'static str, mut values: Value) -> Self {
+        let kafka_port = free_port();
         values["image"] = json!({"tag": "test"});
-        let install = ["install", namespace, "charts/swale", "--values=-", "--wait", "--timeout=5m"];
-        release.run("helm", &install, &values.to_string());
+        // In a short test, optimizing hot code costs the JVM more than it saves.
+        let java = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"];
+        values["kafka"]["bundled"] = json!({"localPort": kafka_port, "javaOptions": java});
+        if let Ok(image) = env::var("SWALE_TEST_KAFKA_IMAGE") {
+            values["kafka"]["bundled"]["image"] = json!(image);
+        }
+        let release = Self { namespace, kafka_port, values };
+        release.make_namespace(namespace, "restricted");
         release
     }
 
-    /// A release on the first one's Kafka, whose topics start with `<namespace>.`.
-    pub(crate) fn beside_the_first(namespace: &'static str) -> Self {
-        let brokers = format!("swale-kafka.{}.svc:9092", FIRST.namespace);
-        let values = json!({
-            "crds": {"install": false},
-            "kafka": {"bootstrapServers": brokers},
-            "topicPrefix": format!("{namespace}."),
-            "agent": {"groups": []},
-        });
-        Self::install(namespace, values)
+    pub fn installed(namespace: &'static str, values: Value) -> Self {
+        let release = Self::new(namespace, values);
+        release.upgrade(CHART, "--wait");
+        release
+    }
+
+    pub fn make_namespace(&self, name: &str, security: &str) {
+        let labels = json!({"swale.dev/test": "true", "pod-security.kubernetes.io/enforce": security});
+        self.apply(
+            &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}),
+        );
+    }
+
+    /// Installs or upgrades, with the release's values and then `flags`.
+    pub fn upgrade(&self, chart: &str, flags: &str) {
+        let arguments =
+            format!("upgrade --install {} {chart} --values=- --timeout=6m {flags}", self.namespace);
+        self.run("helm", &arguments, &self.values.to_string());
+    }
+
+    pub fn helm(&self, command: &str) -> String {
+        self.run("helm", &format!("{command} {}", self.namespace), "")
     }
 
     /// Runs kubectl with `arguments`, which are split at spaces, and gives what it prints.
-    pub(crate) fn kubectl(&self, arguments: &str) -> String {
-        self.run("kubectl", &arguments.split(' ').collect::<Vec<_>>(), "")
+    pub fn kubectl(&self, arguments: &str) -> String {
+        self.run("kubectl", arguments, "")
     }
 
-    pub(crate) fn get(&self, arguments: &str) -> Value {
+    pub fn get(&self, arguments: &str) -> Value {
         serde_json::from_str(&self.kubectl(&format!("get {arguments} --output=json"))).unwrap()
     }
 
-    pub(crate) fn apply(&self, manifest: &Value) {
-        self.run("kubectl", &["apply", "--filename=-"], &manifest.to_string());
+    /// One field of each object that `arguments` name, by a JSONPath such as `.metadata.name`.
+    pub fn each(&self, arguments: &str, field: &str) -> Vec<String> {
+        let text = self.kubectl(&format!("get {arguments} --output=jsonpath={{.items[*]{field}}}"));
+        text.split_whitespace().map(String::from).collect()
     }
 
-    /// The pods that carry a microservice ID.
-    pub(crate) fn pods_of(&self, id: &str) -> Vec<Value> {
-        self.get(&format!("pods --selector=swale.dev/microservice-id={id}"))["items"]
-            .as_array()
-            .unwrap()
-            .clone()
+    pub fn apply(&self, manifest: &Value) {
+        self.run("kubectl", "apply --filename=-", &manifest.to_string());
     }
 
-    /// `ports` is `LOCAL:REMOTE`, or `:REMOTE` for any free port.
-    pub(crate) fn forward(&self, target: &str, ports: &str) -> Forward {
-        let arguments = ["port-forward", "--address=127.0.0.1", target, ports];
-        let mut kubectl = self.command("kubectl", &arguments).stdout(Stdio::piped()).spawn().unwrap();
-        let mut lines = BufReader::new(kubectl.stdout.take().unwrap()).lines();
-        // "Forwarding from 127.0.0.1:40123 -> 8080"
-        let address = lines.next().unwrap().unwrap().split(' ').nth(2).unwrap().to_owned();
-        thread::spawn(move || lines.map_while(Result::ok).count());
-        Forward { kubectl, address }
+    /// The names of the pods that carry a microservice ID.
+    pub fn pods_of(&self, id: &str) -> Vec<String> {
+        self.each(&format!("pods --selector=swale.dev/microservice-id={id}"), ".metadata.name")
+    }
+
+    /// Waits until a resource's Ready condition has `reason` for its present spec, and gives its status.
+    pub fn status_when(&self, id: &str, reason: &str) -> Value {
+        self.wait_for(&format!("{id} to be {reason}"), PATIENCE, || {
+            let resource = self.get(id);
+            let status = &resource["status"];
+            let is_current = status["observedGeneration"] == resource["metadata"]["generation"];
+            (is_current && status["conditions"][0]["reason"] == reason).then(|| status.clone())
+        })
+    }
+
+    pub fn wait_until(&self, what: &str, mut holds: impl FnMut() -> bool) {
+        self.wait_for(what, PATIENCE, || holds().then_some(()));
     }
 
     /// Asks again and again until `found` gives something.
-    pub(crate) fn wait_for<T>(&self, what: &str, limit: Duration, mut found: impl FnMut() -> Option<T>) -> T {
+    pub fn wait_for<T>(&self, what: &str, limit: Duration, mut found: impl FnMut() -> Option<T>) -> T {
         let deadline = Instant::now() + limit;
         while Instant::now() < deadline {
             match found() {
                 Some(value) => return value,
-                None => thread::sleep(Duration::from_millis(500)),
+                None => thread::sleep(Duration::from_secs(1)),
             }
         }
         self.fail(&format!("waited {limit:?} for {what}"))
     }
 
-    fn command(&self, program: &str, arguments: &[&str]) -> Command {
+    pub(crate) fn command(&self, program: &str, arguments: &str) -> Command {
         // Without the script's kubeconfig, these tests would change whatever cluster is current.
         let kubeconfig = concat!(env!("CARGO_MANIFEST_DIR"), "/.cache/kubeconfig");
         let mut command = Command::new(program);
         command.env("KUBECONFIG", kubeconfig).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
-        command.args(["--namespace", self.namespace]).args(arguments);
+        command.args(["--namespace", self.namespace]).args(arguments.split_whitespace());
         command
     }
 
-    fn run(&self, program: &str, arguments: &[&str], input: &str) -> String {
+    /// What it prints, or else its complaint.
+    pub fn try_run(&self, program: &str, arguments: &str, input: &str) -> Result<String, String> {
         let mut command = self.command(program, arguments);
         let mut child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
         let output = child.wait_with_output().unwrap();
-        if !output.status.success() {
-            self.fail(&format!(
-                "{program} {}: {}",
-                arguments.join(" "),
-                String::from_utf8_lossy(&output.stderr)
-            ));
-        }
-        String::from_utf8(output.stdout).unwrap()
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+    }
+
+    fn run(&self, program: &str, arguments: &str, input: &str) -> String {
+        let outcome = self.try_run(program, arguments, input);
+        outcome.unwrap_or_else(|complaint| self.fail(&format!("{program} {arguments}: {complaint}")))
     }
 
     /// Shows the namespace first, since the cluster is gone by the time that someone reads the failure.
@@ -135,21 +146,11 @@ impl Release {
             "get pods",
             "get swale",
             "get events --field-selector=type=Warning",
-            "logs --selector=app.kubernetes.io/name=swale --prefix --tail=30 --ignore-errors",
+            "logs --selector=app.kubernetes.io/name=swale --prefix --tail=20 --ignore-errors",
         ] {
-            let output = self.command("kubectl", &arguments.split(' ').collect::<Vec<_>>()).output().unwrap();
-            eprintln!(
-                "$ kubectl {arguments}\n{}",
-                String::from_utf8_lossy(&[output.stdout, output.stderr].concat())
-            );
+            let (Ok(text) | Err(text)) = self.try_run("kubectl", arguments, "");
+            eprintln!("$ kubectl {arguments}\n{text}");
         }
         panic!("{message}")
-    }
-}
-
-impl Drop for Forward {
-    fn drop(&mut self) {
-        let _ = self.kubectl.kill();
-        let _ = self.kubectl.wait();
     }
 }

@@ -95,10 +95,14 @@ impl Server {
 
     /// The most memory that it has had resident, in MiB. Linux only.
     pub fn peak_memory(&self) -> f64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        kib.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1_024.0
+        peak_memory(&fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap())
     }
+}
+
+/// In MiB, from the text of a process's `/proc/PID/status`.
+pub fn peak_memory(status: &str) -> f64 {
+    let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    kib.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1_024.0
 }
 
 impl Drop for Server {

@@ -9,12 +9,12 @@ use rdkafka::producer::{FutureProducer, FutureRecord};
 use rdkafka::{ClientConfig, TopicPartitionList};
 use serde_json::{Value, json};
 use swale_bus::{Kafka, KafkaOptions, TopicContent, TopicLayout, Topics};
-use swale_crds::{API_VERSION, Resource, Stage};
+use swale_crds::{Resource, Stage};
 use swale_events::Timestamp;
 
 use crate::records::{Reader, Record};
-use crate::server::{Server, http};
-use crate::{Brokers, block_on, eventually, free_port, scratch, swale};
+use crate::server::Server;
+use crate::{Brokers, Gateway, block_on, eventually, free_port, resource, scratch, swale};
 
 pub const PARTITIONS: i32 = 4;
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -34,11 +34,6 @@ pub struct Site {
 /// Telemetry with one reading of the quantity `t`.
 pub fn reading(group: &str, node: &str, value: f64, timestamp: Option<i64>) -> Value {
     json!({"nodeGroupId": group, "nodeId": node, "timestamp": timestamp, "measurements": [{"name": "t", "value": value}]})
-}
-
-/// The gateway's status, if it answers.
-pub(crate) fn try_post(url: &str, body: &str) -> Option<u16> {
-    Some(http().post(url).content_type("application/json").send(body).ok()?.status().as_u16())
 }
 
 impl Site {
@@ -65,9 +60,7 @@ impl Site {
         let decode = |(id, spec): (&str, &str)| {
             let ((kind, name), spec) =
                 (id.split_once('/').unwrap(), serde_yaml::from_str::<Value>(spec).unwrap());
-            Resource::decode(
-                &json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}),
-            )
+            Resource::decode(&resource(kind, name, spec))
         };
         let resources: Vec<_> = specs.into_iter().map(|resource| decode(resource).unwrap()).collect();
         let mut topics = BTreeMap::new();
@@ -142,17 +135,13 @@ impl Site {
         servers
     }
 
-    pub fn telemetry_url(&self) -> String {
-        format!("http://127.0.0.1:{}/api/v1/sensor-telemetry-events", self.gateway_port)
+    pub fn door(&self) -> Gateway {
+        Gateway { address: format!("127.0.0.1:{}", self.gateway_port), token: String::new() }
     }
 
-    /// The gateway's status, if it answers.
-    pub fn try_post(&self, body: &str) -> Option<u16> {
-        try_post(&self.telemetry_url(), body)
-    }
-
+    #[track_caller]
     pub fn post(&self, events: &[Value]) {
-        assert_eq!(self.try_post(&json!(events).to_string()), Some(202));
+        self.door().post(events);
     }
 
     /// For a client of the test's own.

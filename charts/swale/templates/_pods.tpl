@@ -53,7 +53,7 @@ image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
 
-{{/* The container of a `swale` server, but for its args and ports. Takes (list $ VALUES). */}}
+{{/* The container of a `swale` server, but for its args and ports. More mounts may follow it. Takes (list $ VALUES). */}}
 {{- define "swale.server" -}}
 {{- $ := first . -}}
 {{ include "swale.image" $ }}
@@ -62,12 +62,11 @@ command: [swale]
 env:
   - name: SWALE_KAFKA_BOOTSTRAP_SERVERS
     value: {{ $.Values.kafka.bootstrapServers | default (include "swale.bundledKafka" $) | quote }}
+  - {name: SWALE_KAFKA_PROPERTIES, value: /etc/swale/kafka}
+  - {name: SWALE_TOPIC_PREFIX, value: {{ $.Values.topicPrefix | quote }}}
   - {name: SWALE_METRICS_LISTEN, value: "0.0.0.0:9090"}
   - {name: SWALE_LOG_LEVEL, value: {{ $.Values.log.level | quote }}}
   - {name: SWALE_LOG_FORMAT, value: {{ $.Values.log.format | quote }}}
-  - {name: SWALE_KAFKA_PROPERTIES, value: /etc/swale/kafka}
-volumeMounts:
-  - {name: kafka, mountPath: /etc/swale/kafka, readOnly: true}
 readinessProbe:
   httpGet: {path: /readyz, port: metrics}
   periodSeconds: 3
@@ -75,20 +74,17 @@ readinessProbe:
 livenessProbe:
   httpGet: {path: /healthz, port: metrics}
   timeoutSeconds: 5
+volumeMounts:
+  - {name: kafka, mountPath: /etc/swale/kafka, readOnly: true}
 {{- end }}
 
-{{/* The volume of a `swale` server's Kafka properties. */}}
-{{- define "swale.kafkaVolume" -}}
-- name: kafka
-  projected:
-    sources:
-      {{- with .Values.kafka.propertiesSecret }}
-      - secret: {name: {{ quote . }}}
-      {{- end }}
+{{/* The name of the Secret of the gateway's tokens, or nothing if it wants none. */}}
+{{- define "swale.tokenSecret" -}}
+{{- if .Values.gateway.auth.enabled }}{{ .Values.gateway.auth.existingSecret | default "swale-tokens" }}{{ end }}
 {{- end }}
 
-{{- define "swale.bundledKafka" -}}
-swale-kafka.{{ .Release.Namespace }}.svc:9092
+{{- define "swale.gatewayUrl" -}}
+http://swale-gateway.{{ .Release.Namespace }}.svc:{{ .Values.gateway.service.port }}
 {{- end }}
 
 {{/* The operator makes each resource's pods from this, adding labels, arguments and the configuration. */}}
@@ -107,4 +103,13 @@ spec:
       {{- include "swale.server" (list . .Values.engine) | nindent 6 }}
       ports:
         - {name: metrics, containerPort: 9090}
+{{- end }}
+
+{{/* An object's metadata. Takes (list $ COMPONENT NAME). */}}
+{{- define "swale.metadata" -}}
+metadata:
+  name: {{ last . }}
+  namespace: {{ (first .).Release.Namespace | quote }}
+  labels:
+    {{- include "swale.labels" (initial .) | nindent 4 }}
 {{- end }}

@@ -30,7 +30,7 @@ spec:
           {{- include "swale.container" $.Values.agent | nindent 10 }}
           command: [swale-sensor-agent]
           args:
-            - --gateway=http://swale-gateway.{{ $.Release.Namespace }}.svc:{{ $.Values.gateway.service.port }}
+            - --gateway={{ include "swale.gatewayUrl" $ }}
             - --group={{ $name }}
             - --interval={{ .interval | default "10s" }}
             - --simulate
@@ -38,4 +38,12 @@ spec:
             - name: SWALE_NODE_ID
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
+      {{- with include "swale.tokenSecret" $ }}
+            - {name: SWALE_TOKEN_FILE, value: /etc/swale/token/token}
+          volumeMounts:
+            - {name: token, mountPath: /etc/swale/token, readOnly: true}
+      volumes:
+        - name: token
+          secret: {secretName: {{ quote . }}, items: [{key: token, path: token}]}
+      {{- end }}
 {{- end }}

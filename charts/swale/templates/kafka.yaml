@@ -21,6 +21,9 @@ server.properties: |
   share.coordinator.state.topic.replication.factor=1
   share.coordinator.state.topic.min.isr=1
   group.initial.rebalance.delay.ms=0
+  # Only closed segments are compacted, and every commit adds to these two. At 100 MiB, a restart takes long.
+  offsets.topic.segment.bytes=16777216
+  transaction.state.log.segment.bytes=16777216
   # The default would take 128 MiB of the heap.
   log.cleaner.dedupe.buffer.size=33554432
 log4j2.properties: |
@@ -38,21 +41,13 @@ log4j2.properties: |
 {{- $kafka := .Values.kafka.bundled }}
 apiVersion: v1
 kind: ConfigMap
-metadata:
-  name: swale-kafka
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "swale.labels" (list . "kafka") | nindent 4 }}
+{{ include "swale.metadata" (list . "kafka" "swale-kafka") }}
 data:
   {{- include "swale.kafkaFiles" . | nindent 2 }}
 ---
 apiVersion: v1
 kind: Service
-metadata:
-  name: swale-kafka
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "swale.labels" (list . "kafka") | nindent 4 }}
+{{ include "swale.metadata" (list . "kafka" "swale-kafka") }}
 spec:
   selector:
     {{- include "swale.selector" (list . "kafka") | nindent 4 }}
@@ -61,11 +56,7 @@ spec:
 ---
 apiVersion: apps/v1
 kind: StatefulSet
-metadata:
-  name: swale-kafka
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "swale.labels" (list . "kafka") | nindent 4 }}
+{{ include "swale.metadata" (list . "kafka" "swale-kafka") }}
 spec:
   serviceName: swale-kafka
   # Under the default policy, a pod that never gets ready is not replaced by the upgrade that mends it.

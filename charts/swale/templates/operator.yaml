@@ -1,10 +1,10 @@
+{{- $tokens := include "swale.tokenSecret" . }}
+{{- $createsToken := and $tokens (not .Values.gateway.auth.existingSecret) }}
+{{- $agents := .Values.agent.namespace | default .Release.Namespace }}
+{{- $copiesToken := and $tokens (ne $agents .Release.Namespace) }}
 apiVersion: v1
 kind: ServiceAccount
-metadata:
-  name: swale-operator
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "swale.labels" (list . "operator") | nindent 4 }}
+{{ include "swale.metadata" (list . "operator" "swale-operator") }}
 ---
 {{- $plurals := list }}
 {{- $statuses := list }}
@@ -15,11 +15,7 @@ metadata:
 {{- end }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata:
-  name: swale-operator
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "swale.labels" (list . "operator") | nindent 4 }}
+{{ include "swale.metadata" (list . "operator" "swale-operator") }}
 rules:
   - apiGroups: [swale.dev]
     resources: {{ toJson $plurals }}
@@ -33,29 +29,61 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  # `create` can't be limited to a name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [swale-operator]
+    verbs: [get, patch]
+  {{- if or $createsToken $copiesToken }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ quote $tokens }}]
+    verbs: [get]
+  {{- end }}
+  {{- if $createsToken }}
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-metadata:
-  name: swale-operator
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "swale.labels" (list . "operator") | nindent 4 }}
+{{ include "swale.metadata" (list . "operator" "swale-operator") }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: swale-operator}
 subjects:
   - {kind: ServiceAccount, name: swale-operator, namespace: {{ .Release.Namespace | quote }}}
+{{- if $copiesToken }}
+{{- $copier := printf "swale-operator-of-%s" .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: {{ $copier }}, namespace: {{ quote $agents }}}
+rules:
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [{{ quote $tokens }}], verbs: [get, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: {{ $copier }}, namespace: {{ quote $agents }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $copier }}}
+subjects:
+  - {kind: ServiceAccount, name: swale-operator, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata:
-  name: swale-operator
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "swale.labels" (list . "operator") | nindent 4 }}
+{{ include "swale.metadata" (list . "operator" "swale-operator") }}
 spec:
-  # Two operators with different settings would undo each other's work.
-  replicas: 1
-  strategy: {type: Recreate}
+  replicas: {{ .Values.operator.replicas }}
   selector:
     matchLabels:
       {{- include "swale.selector" (list . "operator") | nindent 6 }}
@@ -73,7 +101,15 @@ spec:
           {{- include "swale.server" (list . .Values.operator) | nindent 10 }}
           args:
             - operator
-            - {{ print "--topic-prefix=" .Values.topicPrefix | quote }}
+            {{- if or $createsToken $copiesToken }}
+            - --token-secret={{ $tokens }}
+            {{- end }}
+            {{- if $createsToken }}
+            - --create-token-secret
+            {{- end }}
+            {{- if $copiesToken }}
+            - --copy-token-to={{ $agents }}
+            {{- end }}
             - --topics-create={{ .Values.topics.create }}
             - --topics-partitions={{ .Values.topics.partitions }}
             - --topics-retention={{ .Values.topics.retention }}

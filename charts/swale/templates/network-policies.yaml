@@ -1,0 +1,50 @@
+{{- if .Values.networkPolicy.enabled }}
+{{- $policy := .Values.networkPolicy }}
+{{- $ours := dict "app.kubernetes.io/name" "swale" "app.kubernetes.io/instance" .Release.Name }}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+{{ include "swale.metadata" (list . "monitoring" "swale") }}
+spec:
+  podSelector: {matchLabels: {{ toJson $ours }}}
+  policyTypes: [Ingress]
+  ingress:
+    - {ports: [{port: 9090}], from: {{ toJson $policy.metricsFrom }}}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+{{ include "swale.metadata" (list . "gateway" "swale-gateway") }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "swale.selector" (list . "gateway") | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - {ports: [{port: 8080}], from: {{ toJson $policy.gatewayFrom }}}
+    - ports: [{port: 8080}]
+      from:
+        {{- range list .Release.Namespace .Values.agent.namespace | compact | uniq }}
+        - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: {{ quote . }}}}
+          podSelector: {matchLabels: {{ toJson $ours }}}
+        {{- end }}
+{{- if not .Values.kafka.bootstrapServers }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+{{ include "swale.metadata" (list . "kafka" "swale-kafka") }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "swale.selector" (list . "kafka") | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: 9092}]
+      from:
+        - podSelector:
+            matchLabels: {{ toJson $ours }}
+            matchExpressions:
+              - {key: app.kubernetes.io/component, operator: NotIn, values: [agent]}
+        {{- range $policy.kafkaFrom }}
+        - {{ toJson . }}
+        {{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,125 @@
+//! A release with a Kafka of its own, from install to uninstall, while readings flow.
+
+use serde_json::{Value, json};
+use swale_tests::{CHART, Fleet, Gateway, PATIENCE, Release, resource};
+
+use crate::{apply_ingestion_and_splitter, release};
+
+const WAIT_FOR_ALL: &str = "wait --for=condition=Ready --timeout=4m swale --all";
+
+#[test]
+#[ignore = "needs a kind cluster: tests/run cluster"]
+fn no_reading_is_lost_or_repeated_through_edits_an_upgrade_and_an_outage() {
+    let gateway = json!({"service": {"type": "NodePort"}, "ingress": {"enabled": true}});
+    let release = release("lifecycle", json!({"gateway": gateway, "networkPolicy": {"enabled": true}}));
+    release.helm("test");
+    apply_ingestion_and_splitter(&release);
+    release.apply(&inner("10s"));
+    let outer = json!({"from": "WindowedAverage/inner", "window": {"size": "10s"}});
+    release.apply(&resource("WindowedAverage", "outer", outer));
+    release.kubectl(WAIT_FOR_ALL);
+
+    let fleet = Fleet::start(release.gateway(), 40, 1);
+    fleet.wait_for_more(200);
+    release.apply(&resource("Splitter", "site", json!({"quantities": ["t", "u"]})));
+    assert_eq!(release.status_when("splitter/site", "Running")["microserviceId"], "split_t_u");
+    an_upgrade_replaces_every_server(&release);
+    a_token_is_rotated(&release, &fleet);
+    an_edited_window_starts_whole_and_rewires_its_reader(&release);
+    kafka_goes_and_comes_back(&release);
+    fleet.wait_for_more(200);
+
+    let (acknowledged, kafka) = (fleet.stop(), release.kafka());
+    let mut split = kafka.reader("sensor_telemetry_t_measurement_event");
+    let has_last = |event: &Value| event["value"] == (acknowledged - 1) as f64;
+    release.wait_until("the readings", || {
+        split.records().len() >= acknowledged && split.events().iter().any(has_last)
+    });
+    Fleet::check(split.records(), acknowledged);
+
+    an_image_that_cannot_be_pulled_is_reported(&release);
+    release.helm("uninstall --wait");
+    assert_eq!(release.each("swale", ".metadata.name").len(), 4);
+    assert_eq!(release.kubectl("get services,statefulsets,roles --output=name"), "");
+    release.kubectl("delete namespace lifecycle --timeout=3m");
+}
+
+fn inner(size: &str) -> Value {
+    resource("WindowedAverage", "inner", json!({"quantity": "t", "window": {"size": size, "hop": "2s"}}))
+}
+
+fn an_upgrade_replaces_every_server(release: &Release) {
+    let servers = || release.each("pods --selector=app.kubernetes.io/component!=kafka", ".metadata.name");
+    let before = servers();
+    release.upgrade(CHART, "--wait --set=log.format=json");
+    release.wait_until("new pods", || !servers().iter().any(|pod| before.contains(pod)));
+    release.kubectl(WAIT_FOR_ALL);
+}
+
+fn a_token_is_rotated(release: &Release, fleet: &Fleet) {
+    let old = release.gateway();
+    let new = Gateway { token: "the-next-token".into(), ..old.clone() };
+    let status = |gateway: &Gateway| gateway.try_post(r#"{"nodeId": "a", "measurements": []}"#);
+    let change = |patch: Value, awaited: &Gateway, answer| {
+        release.kubectl(&format!("patch secret swale-tokens --patch={patch}"));
+        // Makes the kubelet look now, and not within a minute or two.
+        let pods = "pods --selector=app.kubernetes.io/component=gateway";
+        release.kubectl(&format!("annotate --overwrite {pods} changed={answer}"));
+        release.wait_until("the gateway to see the Secret", || status(awaited) == Some(answer));
+    };
+    assert_eq!(status(&new), Some(401));
+    let unanswered = fleet.unanswered();
+    change(json!({"stringData": {"token": new.token, "previous": old.token}}), &new, 202);
+    fleet.set_token(&new.token);
+    fleet.wait_for_more(8);
+    change(json!({"data": {"previous": null}}), &old, 401);
+    fleet.wait_for_more(40);
+    assert_eq!(fleet.unanswered(), unanswered);
+}
+
+fn an_edited_window_starts_whole_and_rewires_its_reader(release: &Release) {
+    let before = release.status_when("windowedaverage/outer", "Running");
+    release.apply(&inner("20s"));
+    let inner = release.status_when("windowedaverage/inner", "Running");
+    assert_eq!(inner["outputs"][0], "windowed_average_t_measurement_value_event_w_avg_t_20_2_1");
+    let outer = release.status_when("windowedaverage/outer", "Running");
+    assert_eq!(outer["inputs"], json!([inner["outputs"][0]]));
+    assert_ne!(outer["microserviceId"], before["microserviceId"]);
+
+    let kafka = release.kafka();
+    let first_result = |status: &Value| {
+        let mut results = kafka.reader(status["outputs"][0].as_str().unwrap());
+        release.wait_for("a result", PATIENCE, || results.events().into_iter().next())
+    };
+    // With the default grace, that window ended before the edit.
+    let first = first_result(&inner);
+    let start: swale_events::Timestamp = inner["startTime"].as_str().unwrap().parse().unwrap();
+    assert!(first["window"]["end"].as_i64().unwrap() < start.0, "{first}");
+    assert_eq!(first["contributingNodes"], 48);
+    first_result(&outer);
+}
+
+fn kafka_goes_and_comes_back(release: &Release) {
+    let engines =
+        || release.each("pods --selector=swale.dev/kind", ".status.containerStatuses[0].containerID");
+    let before = engines();
+    release.kubectl("scale statefulset swale-kafka --replicas=0");
+    release.status_when("ingestion/site", "KafkaUnreachable");
+    release.kubectl("scale statefulset swale-kafka --replicas=1");
+    release.kubectl("rollout status statefulset swale-kafka");
+    release.kubectl(WAIT_FOR_ALL);
+    assert_eq!(engines(), before);
+}
+
+/// Only the engines' image is changed, since the operator must run to report it.
+fn an_image_that_cannot_be_pulled_is_reported(release: &Release) {
+    let operator =
+        release.get("deployment swale-operator")["spec"]["template"]["spec"]["containers"][0].take();
+    let arguments =
+        operator["args"].to_string().replace("swale:test", "swale:absent").replace("IfNotPresent", "Never");
+    let pod = json!({"containers": [{"name": "operator", "args": serde_json::from_str::<Value>(&arguments).unwrap()}]});
+    let patch = json!({"spec": {"template": {"spec": pod}}});
+    release.kubectl(&format!("patch deployment swale-operator --patch={patch}"));
+    let status = release.status_when("ingestion/site", "ImagePullFailed");
+    assert!(status["conditions"][0]["message"].as_str().unwrap().contains("swale:absent"), "{status}");
+}
