@@ -1,6 +1,7 @@
 //! Benchmarks of the release build, on loopback. Run them with `bench/run`; README.md has the figures.
 #![allow(clippy::unwrap_used)]
 
+mod agent;
 mod broker_loss;
 mod engine;
 mod operator;
@@ -20,6 +21,8 @@ enum Benchmark {
     BrokerLoss,
     /// The time and memory that the operator takes for 100 resources, on a kind cluster
     Operator,
+    /// The sensor agent's size and memory, and the time it takes to deliver a week's backlog
+    Agent,
 }
 
 fn main() {
@@ -29,6 +32,7 @@ fn main() {
         Benchmark::BackPressure => engine::back_pressure(),
         Benchmark::BrokerLoss => broker_loss::run(),
         Benchmark::Operator => operator::run(),
+        Benchmark::Agent => agent::run(),
     }
 }
 

@@ -104,16 +104,26 @@ gateway:
   tolerations: []
 
 agent:
-  # The release's, if empty. It must exist.
+  # The release's, if empty. It must exist, and allow privileged pods.
   namespace: ""
   # A DaemonSet each. A reading's nodeGroupId is the group's name, and its nodeId the node's name.
   groups:
-    - name: simulated
-      nodeSelector: {swale.dev/simulate: "true"}
+    - name: default
+      nodeSelector: {swale.dev/dht20: "true"}
       tolerations: []
       interval: 10s
-      # Makes readings up. The agent has no other source, so this must be true.
-      simulate: true
+      # What is wired to each of those nodes; docs/sensor-agent.md has the fields.
+      sensors: [{bus: 1}]
+      # A device plugin's resources, such as {squat.ai/i2c: 1}. Without any, the container is privileged.
+      devices: {}
+      # Reads a model of the DHT20 in place of each real one.
+      simulate: false
+  # Undelivered readings wait on the node, in HOSTPATH/NAMESPACE/GROUP.
+  spool:
+    hostPath: /var/lib/swale
+    mib: 256
+    # The most that a power cut can lose.
+    flushAfter: 1m
   resources:
     requests: {cpu: 5m, memory: 8Mi}
     limits: {memory: 32Mi}

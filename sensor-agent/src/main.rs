@@ -1,65 +1,87 @@
-//! The program beside the sensors: it takes a reading on an interval and posts it to a gateway.
+//! The program beside the sensors: it reads them, and keeps each reading until a gateway has it.
 
+mod backlog;
+mod check;
+mod clock;
+mod dht20;
+mod forward;
 mod gateway;
+mod metrics;
 mod options;
-mod simulated;
+mod probe;
+mod sensors;
+mod serial;
+mod spool;
+mod trouble;
 
-use std::hash::{BuildHasher, RandomState};
 use std::io::{Write, stderr};
-use std::process::ExitCode;
+use std::process::{self, ExitCode};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::thread::sleep;
-use std::time::Instant;
+use std::{panic, thread};
 
 use anyhow::{Context, ensure};
 use clap::Parser;
 use signal_hook::consts::{SIGINT, SIGTERM};
-use swale_events::{Telemetry, Timestamp};
+use signal_hook::iterator::Signals;
 
+use crate::backlog::Backlog;
 use crate::gateway::Gateway;
-use crate::options::Options;
-use crate::simulated::SimulatedSensor;
+use crate::metrics::Metrics;
+use crate::options::{Command, Options};
+use crate::sensors::Sensors;
 
 fn main() -> ExitCode {
-    match run(&Options::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            log(&format!("error: {error:#}"));
-            ExitCode::from(2)
-        }
-    }
+    let options = Options::parse();
+    let outcome = Sensors::new(&options).and_then(|sensors| match options.command {
+        Some(Command::Check) => Ok(check::run(sensors)),
+        None => run(&options, sensors).map(|()| ExitCode::SUCCESS),
+    });
+    outcome.unwrap_or_else(|error| {
+        log(format!("error: {error:#}"));
+        ExitCode::from(2)
+    })
 }
 
-fn run(options: &Options) -> anyhow::Result<()> {
-    ensure!(options.simulate, "this agent has no sensor to read; pass --simulate for made-up readings");
-    // As a container's first process, a program gets only the signals that it handles. Nothing is held in
-    // memory between readings, so the handler can exit at once.
-    for signal in [SIGTERM, SIGINT] {
-        signal_hook::flag::register_conditional_shutdown(signal, 0, Arc::new(AtomicBool::new(true)))
-            .context("can't handle signals")?;
+fn run(options: &Options, Sensors { probes, ports }: Sensors) -> anyhow::Result<()> {
+    let interval = options.interval;
+    ensure!(
+        interval >= dht20::LEAST_INTERVAL || options.simulate || probes.is_empty(),
+        "a DHT20 warms itself when read that often; use an --interval of 2s or more"
+    );
+    let mut signals = Signals::new([SIGTERM, SIGINT]).context("can't handle signals")?;
+    let gateway = Gateway::new(options)?;
+    let metrics = Metrics::default();
+    let backlog = Arc::new(Backlog::open(options, metrics.clone())?);
+    // An agent that has lost a thread would look alive, and do only part of its work.
+    let report = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        process::exit(1)
+    }));
+    let spawn = |work: Box<dyn FnOnce(&Backlog) + Send>| {
+        let backlog = backlog.clone();
+        thread::spawn(move || work(&backlog));
+    };
+
+    if let Some(address) = options.metrics_listen {
+        let listener = std::net::TcpListener::bind(address)
+            .with_context(|| format!("can't listen on {address}, so choose another --metrics-listen"))?;
+        spawn(Box::new(|backlog| metrics::serve(listener, backlog)));
     }
-    let gateway = Gateway::new(&options.gateway, options.token_file.clone());
-    let mut sensor = SimulatedSensor::new();
-    let mut event = Telemetry::new(&options.node_id, Vec::new());
-    event.node_group_id = options.group.as_deref().map(Into::into);
-    // Seeded by the system, not the clock: a Pi may start at the same time of day on every boot.
-    event.boot_id = Some(format!("{:016x}", RandomState::new().hash_one(())).into());
-    log(&format!("posting simulated readings of {:?} every {:?}", options.node_id, options.interval));
-    for sequence in 0.. {
-        let start = Instant::now();
-        event.sequence = Some(sequence);
-        event.timestamp = Some(Timestamp::now());
-        event.measurements = sensor.read();
-        if let Err(error) = gateway.post(&event) {
-            log(&format!("reading {sequence} was not delivered: {error:#}"));
-        }
-        sleep(options.interval.saturating_sub(start.elapsed()));
+    spawn(Box::new(move |backlog| forward::run(&gateway, backlog)));
+    spawn(Box::new(Backlog::flush_when_due));
+    for probe in probes {
+        spawn(Box::new(move |backlog| probe.run(interval, backlog)));
     }
+    for port in ports {
+        spawn(Box::new(move |backlog| port.run(backlog)));
+    }
+    signals.forever().next();
+    backlog.close();
     Ok(())
 }
 
 /// A log that nobody reads any more must not stop the readings.
-fn log(line: &str) {
-    let _ = writeln!(stderr(), "{line}");
+fn log(line: String) {
+    let _ = stderr().write_all((line + "\n").as_bytes());
 }

@@ -1,48 +1,82 @@
+use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use jiff::SignedDuration;
-use swale_events::limits::NAME_BYTES;
 use ureq::http::Uri;
 
-/// Posts a node's temperature and humidity to a Swale gateway
+/// Reads a Pi's sensors, and keeps each reading until a Swale gateway has it
 #[derive(Debug, clap::Parser)]
 #[command(version)]
 pub(crate) struct Options {
+    #[command(subcommand)]
+    pub(crate) command: Option<Command>,
     /// The gateway's address, such as http://swale-gateway:8080
     #[arg(long, env = "SWALE_GATEWAY", value_name = "URL", value_parser = base_url, hide_env_values = true)]
-    pub(crate) gateway: Uri,
+    pub(crate) gateway: Option<Uri>,
     /// A file that holds the gateway's bearer token. It is read for each request
     #[arg(long, env = "SWALE_TOKEN_FILE", value_name = "FILE")]
-    pub(crate) token_file: Option<std::path::PathBuf>,
-    /// This node's ID
-    #[arg(long, env = "SWALE_NODE_ID", value_name = "ID", value_parser = name)]
-    pub(crate) node_id: String,
+    pub(crate) token_file: Option<PathBuf>,
+    /// The authorities, in PEM, to trust for HTTPS in place of the public ones
+    #[arg(long, env = "SWALE_CA_FILE", value_name = "FILE")]
+    pub(crate) ca_file: Option<PathBuf>,
+    /// This node's ID; without it, the host's name
+    #[arg(long, env = "SWALE_NODE_ID", value_name = "ID", global = true)]
+    node_id: Option<String>,
     /// The group that this node belongs to; without it, `default`
-    #[arg(long, env = "SWALE_GROUP", value_parser = name)]
+    #[arg(long, env = "SWALE_GROUP", global = true)]
     pub(crate) group: Option<String>,
-    /// The time from one reading to the next
-    #[arg(long, env = "SWALE_INTERVAL", default_value = "10s", value_parser = interval)]
-    pub(crate) interval: Duration,
-    /// Make readings up
-    #[arg(long, env = "SWALE_SIMULATE", value_parser = BoolishValueParser::new())]
+    /// What is wired, such as [{"bus": 1, "channel": 0, "nodeId": "{node}-north"}, {"serial": "/dev/ttyUSB0"}]
+    #[arg(
+        long,
+        env = "SWALE_SENSORS",
+        value_name = "JSON",
+        default_value = r#"[{"bus": 1}]"#,
+        global = true
+    )]
+    pub(crate) sensors: String,
+    /// Read a model of the DHT20 in place of each real one
+    #[arg(long, env = "SWALE_SIMULATE", value_parser = BoolishValueParser::new(), global = true)]
     pub(crate) simulate: bool,
+    /// The time from one reading of a DHT20 to the next
+    #[arg(long, env = "SWALE_INTERVAL", default_value = "10s", value_parser = duration)]
+    pub(crate) interval: Duration,
+    /// The folder for readings that the gateway doesn't have yet
+    #[arg(long, env = "SWALE_SPOOL", value_name = "DIR", default_value = "/var/lib/swale-sensor-agent")]
+    pub(crate) spool: PathBuf,
+    /// The most that the spool may take of the disk; past it the oldest readings are dropped
+    #[arg(long, env = "SWALE_SPOOL_MIB", value_name = "MIB", default_value_t = 256)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    pub(crate) spool_mib: u32,
+    /// How long an undelivered reading waits in memory for others to be written with; a power cut loses that much
+    #[arg(long, env = "SWALE_FLUSH_AFTER", value_name = "DURATION", default_value = "1m", value_parser = duration)]
+    pub(crate) flush_after: Duration,
+    /// Where to serve Prometheus metrics
+    #[arg(long, env = "SWALE_METRICS_LISTEN", value_name = "ADDRESS")]
+    pub(crate) metrics_listen: Option<SocketAddr>,
 }
 
-fn base_url(text: &str) -> Result<Uri, &'static str> {
-    let url =
-        text.parse::<Uri>().ok().filter(|url| url.scheme_str() == Some("http") && url.query().is_none());
-    url.ok_or("use a plain HTTP address with no query, such as http://swale-gateway:8080")
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Command {
+    /// Read each sensor once, and explain what is wrong
+    Check,
 }
 
-fn name(text: &str) -> Result<String, String> {
-    match text.len() {
-        1..=NAME_BYTES => Ok(text.to_owned()),
-        _ => Err(format!("use 1 to {NAME_BYTES} bytes")),
+impl Options {
+    pub(crate) fn node_id(&self) -> String {
+        let host = || rustix::system::uname().nodename().to_string_lossy().into_owned();
+        self.node_id.clone().unwrap_or_else(host)
     }
 }
 
-fn interval(text: &str) -> Result<Duration, &'static str> {
+fn base_url(text: &str) -> Result<Uri, &'static str> {
+    let is_plain = |url: &Uri| matches!(url.scheme_str(), Some("http" | "https")) && url.query().is_none();
+    let url = text.parse::<Uri>().ok().filter(is_plain);
+    url.ok_or("use an HTTP or HTTPS address with no query, such as http://swale-gateway:8080")
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
     let duration = text.parse::<SignedDuration>().ok().filter(SignedDuration::is_positive);
     duration.map(SignedDuration::unsigned_abs).ok_or("use a duration above zero, such as 10s or 1m30s")
 }

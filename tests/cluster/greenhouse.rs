@@ -115,6 +115,13 @@ fn an_agents_reading_reaches_the_temperature_topic(bus: &KafkaForward) {
         temperatures.events().into_iter().find(|event| event["nodeId"] == node)
     });
     assert_eq!((&reading["nodeGroupId"], &reading["unit"]), (&json!("simulated"), &json!("celsius")));
+    FIRST.kubectl("--namespace=agents rollout status daemonset/swale-agent-wired --timeout=2m");
+    let check = FIRST.try_run(
+        "kubectl",
+        "--namespace=agents exec daemonset/swale-agent-wired -- swale-sensor-agent check",
+        "",
+    );
+    assert!(check.unwrap_err().contains("I2C is off"));
     FIRST.kubectl(&format!("label node {node} swale.dev/simulate-"));
 }
 

@@ -11,9 +11,16 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 use swale_tests::{CHART, Release, resource};
 
-/// The release with default values, but for a node port. Its CRDs serve the others too.
+/// The release that runs the greenhouse. Its CRDs serve the others too.
 static FIRST: LazyLock<Release> = LazyLock::new(|| {
-    let release = Release::new("swale", json!({"gateway": {"service": {"type": "NodePort"}}}));
+    let groups = json!([
+        {"name": "simulated", "nodeSelector": {"swale.dev/simulate": "true"}, "simulate": true, "interval": "2s"},
+        {"name": "wired", "nodeSelector": {"swale.dev/simulate": "true"}, "sensors": [{"bus": 250}]},
+    ]);
+    let agent = json!({"namespace": "agents", "groups": groups});
+    let release =
+        Release::new("swale", json!({"gateway": {"service": {"type": "NodePort"}}, "agent": agent}));
+    release.make_namespace("agents", "privileged");
     crds::are_upgraded_and_kept_and_a_missing_one_stops_no_other_kind(&release);
     release.upgrade(CHART, "");
     release
@@ -23,7 +30,6 @@ static FIRST: LazyLock<Release> = LazyLock::new(|| {
 fn release(namespace: &'static str, mut values: Value) -> Release {
     LazyLock::force(&FIRST);
     values["crds"] = json!({"install": false});
-    values["agent"]["groups"] = values["agent"]["groups"].as_array().cloned().unwrap_or_default().into();
     Release::installed(namespace, values)
 }
 

@@ -1,6 +1,7 @@
 //! The gateway and the engines, as programs, on a real Kafka broker. Run it with `tests/run kafka`.
 #![allow(clippy::unwrap_used)]
 
+mod agents;
 mod damage;
 mod edits;
 mod motes;

@@ -2,6 +2,7 @@
 //! them, on loopback or in a kind cluster. `tests/run` fetches the brokers' jars. Logs are kept under `target/tmp/servers`.
 #![allow(clippy::unwrap_used)]
 
+mod agent;
 mod brokers;
 mod doors;
 mod fleet;
@@ -13,11 +14,12 @@ mod replay;
 mod server;
 mod site;
 
+pub use agent::agent;
 pub use brokers::Brokers;
 pub use doors::KafkaForward;
 pub use fleet::Fleet;
 pub use gateway::Gateway;
-pub use machine::{block_on, eventually, free_port, scratch, swale};
+pub use machine::{block_on, eventually, free_port, program, scratch};
 pub use records::{Reader, Record, column};
 pub use release::{CHART, PATIENCE, Release, resource};
 pub use replay::replay;

@@ -35,9 +35,9 @@ fn built() -> PathBuf {
     if folder.ends_with("deps") { folder.parent().unwrap().to_owned() } else { folder }
 }
 
-/// The built `swale`.
-pub fn swale() -> Command {
-    Command::new(built().join("swale"))
+/// One of the built programs.
+pub fn program(name: &str) -> Command {
+    Command::new(built().join(name))
 }
 
 /// An empty folder, which is left behind so that a failure can be looked into.

@@ -132,7 +132,11 @@ impl Release {
         child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
         let output = child.wait_with_output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+        if output.status.success() {
+            Ok(text(output.stdout))
+        } else {
+            Err(text([output.stdout, output.stderr].concat()))
+        }
     }
 
     fn run(&self, program: &str, arguments: &str, input: &str) -> String {

@@ -14,7 +14,7 @@ use swale_events::Timestamp;
 
 use crate::records::{Reader, Record};
 use crate::server::Server;
-use crate::{Brokers, Gateway, block_on, eventually, free_port, resource, scratch, swale};
+use crate::{Brokers, Gateway, block_on, eventually, free_port, program, resource, scratch};
 
 pub const PARTITIONS: i32 = 4;
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -100,7 +100,7 @@ impl Site {
     }
 
     fn command(&self, server: &str) -> Command {
-        let mut command = swale();
+        let mut command = program("swale");
         command.args([server, "--kafka-bootstrap-servers", &self.bootstrap_servers]);
         command.envs(self.properties.iter().map(|folder| ("SWALE_KAFKA_PROPERTIES", folder)));
         command

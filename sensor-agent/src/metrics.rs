@@ -1,0 +1,93 @@
+//! What the agent counts, and the page that shows it.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::time::Duration;
+
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
+
+use crate::backlog::Backlog;
+use crate::log;
+
+type CounterBy = Family<[(&'static str, String); 1], Counter>;
+
+#[derive(Clone, Default)]
+pub(crate) struct Metrics {
+    pub(crate) delivered: Counter,
+    pub(crate) failed_requests: Counter,
+    reads: CounterBy,
+    errors: CounterBy,
+    dropped: CounterBy,
+}
+
+pub(crate) struct SourceCounts {
+    pub(crate) reads: Counter,
+    pub(crate) errors: Counter,
+}
+
+/// Why events never reach the gateway.
+#[derive(Debug)]
+pub(crate) enum Loss {
+    SpoolFull,
+    DiskFailed,
+    Damaged,
+    Refused,
+}
+
+impl Metrics {
+    pub(crate) fn source(&self, name: &str) -> SourceCounts {
+        // The encoder writes a label's value as it is.
+        let label = [("sensor", name.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))];
+        SourceCounts {
+            reads: self.reads.get_or_create_owned(&label),
+            errors: self.errors.get_or_create_owned(&label),
+        }
+    }
+
+    pub(crate) fn lose(&self, loss: Loss, events: usize) {
+        if events == 0 {
+            return;
+        }
+        self.dropped.get_or_create(&[("reason", format!("{loss:?}"))]).inc_by(events as u64);
+        let cause = match loss {
+            Loss::SpoolFull => "the oldest, since the spool is full; raise --spool-mib",
+            Loss::DiskFailed => "the oldest in memory, since the disk takes nothing",
+            Loss::Damaged => "their part of the spool can't be read",
+            Loss::Refused => "the gateway will never take them",
+        };
+        log(format!("dropped {events} events: {cause}"));
+    }
+}
+
+/// Answers every request with the metrics, one at a time.
+pub(crate) fn serve(listener: TcpListener, backlog: &Backlog) {
+    for client in listener.incoming().flatten() {
+        let _ = answer(&client, backlog);
+    }
+}
+
+fn answer(mut client: &TcpStream, backlog: &Backlog) -> anyhow::Result<()> {
+    client.set_read_timeout(Some(Duration::from_secs(2)))?;
+    let head = BufReader::new(client.take(8 << 10)).lines().map_while(Result::ok);
+    head.take_while(|line| !line.is_empty()).for_each(drop);
+
+    let (Metrics { delivered, failed_requests, reads, errors, dropped }, (depth, age)) =
+        (backlog.metrics.clone(), backlog.depth_and_age());
+    let mut all = Registry::with_prefix("swale_agent");
+    all.register("reads", "Attempts to read a DHT20, and lines from a port", reads);
+    all.register("read_errors", "Those that failed, and failures of a port", errors);
+    all.register("delivered_events", "Events that the gateway took", delivered);
+    all.register("dropped_events", "Events that it will never have", dropped);
+    all.register("failed_requests", "Requests that must be made again", failed_requests);
+    all.register("spool_events", "Events that wait, on disk or in memory", ConstGauge::new(depth as i64));
+    all.register("spool_age_seconds", "The age of the oldest", ConstGauge::new(age.as_secs_f64()));
+    let mut page = String::new();
+    encode(&mut page, &all)?;
+    let sort = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    let head = format!("Content-Type: {sort}\r\nContent-Length: {}\r\nConnection: close", page.len());
+    Ok(write!(client, "HTTP/1.1 200 OK\r\n{head}\r\n\r\n{page}")?)
+}

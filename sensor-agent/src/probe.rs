@@ -1,0 +1,112 @@
+//! One DHT20 of this node, read on an interval.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+use std::{fmt, io, thread};
+
+use anyhow::anyhow;
+use swale_events::{Reading, Telemetry};
+
+use crate::backlog::Backlog;
+use crate::dht20::{Board, Channel, Dht20, Sample};
+use crate::trouble::Trouble;
+
+/// A multiplexer must stay on one channel for a whole read.
+static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+
+pub(crate) struct Probe {
+    pub(crate) bus: u8,
+    pub(crate) channel: Option<Channel>,
+    pub(crate) simulated: bool,
+    /// Its events, but for their measurements.
+    pub(crate) node: Telemetry,
+}
+
+impl Probe {
+    pub(crate) fn run(&self, interval: Duration, backlog: &Backlog) {
+        let (mut read, mut trouble) = (self.reader(), Trouble::new(self));
+        let counts = backlog.metrics.source(&self.node.node_id);
+        loop {
+            let start = Instant::now();
+            counts.reads.inc();
+            let wait = match read() {
+                Ok(event) => {
+                    trouble.worked();
+                    backlog.add(event);
+                    interval
+                }
+                Err(error) => {
+                    counts.errors.inc();
+                    trouble.failed(&error).max(interval)
+                }
+            };
+            thread::sleep(wait.saturating_sub(start.elapsed()));
+        }
+    }
+
+    pub(crate) fn reader(&self) -> impl FnMut() -> anyhow::Result<Telemetry> {
+        let (mut driver, model) = (Dht20::new(self.channel), Board::new(self.channel));
+        move || {
+            let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+            let Sample { celsius, percent } = if self.simulated {
+                model.drift();
+                driver.read(&mut &model, &mut &model)?
+            } else {
+                read_device(&mut driver, &self.device())?
+            };
+            // The part resolves about a hundredth.
+            let reading =
+                |name, value: f64, unit| Reading::new(name, (value * 100.0).round() / 100.0, Some(unit));
+            let measurements =
+                vec![reading("temperature", celsius, "celsius"), reading("humidity", percent, "percent")];
+            Ok(Telemetry { measurements, ..self.node.clone() })
+        }
+    }
+
+    fn device(&self) -> String {
+        format!("/dev/i2c-{}", self.bus)
+    }
+}
+
+/// Opens the bus for each read, so that one which comes late, or comes back, is found.
+#[cfg(target_os = "linux")]
+fn read_device(driver: &mut Dht20, path: &str) -> anyhow::Result<Sample> {
+    let mut bus = linux_embedded_hal::I2cdev::new(path).map_err(|error| explain(error.into()))?;
+    Ok(driver.read(&mut bus, &mut linux_embedded_hal::Delay)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn read_device(_: &mut Dht20, _: &str) -> anyhow::Result<Sample> {
+    Err(explain(io::ErrorKind::Unsupported.into()))
+}
+
+fn explain(error: io::Error) -> anyhow::Error {
+    match error.kind() {
+        io::ErrorKind::NotFound => {
+            anyhow!(
+                "there is no such bus, so I2C is off; run `sudo raspi-config nonint do_i2c 0`, and reboot"
+            )
+        }
+        io::ErrorKind::PermissionDenied => anyhow!(
+            "no permission to use the bus; join the group i2c, or in a pod be privileged or use a device plugin"
+        ),
+        _ => anyhow!("can't open the bus: {error}"),
+    }
+}
+
+impl fmt::Display for Probe {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sort = if self.simulated { "simulated " } else { "" };
+        write!(f, "{} ({sort}DHT20 on {}", self.node.node_id, self.device())?;
+        self.channel.iter().try_for_each(|channel| write!(f, ", channel {}", channel.number))?;
+        write!(f, ")")
+    }
+}
+
+#[test]
+fn a_bus_that_may_not_be_opened_is_explained() {
+    // A container without the device's cgroup rule gets EPERM, and a user outside the group EACCES.
+    for code in [1, 13] {
+        assert!(explain(io::Error::from_raw_os_error(code)).to_string().contains("join the group i2c"));
+    }
+}

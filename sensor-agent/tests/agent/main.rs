@@ -1,0 +1,7 @@
+//! The built agent, against a listener that plays the gateway.
+#![allow(clippy::unwrap_used)]
+
+mod delivery;
+mod rig;
+mod sensors;
+mod spool;
