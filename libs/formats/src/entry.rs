@@ -1,6 +1,6 @@
-use std::fmt;
+use std::{fmt, io};
 
-use swale_events::Telemetry;
+use swale_events::{InvalidTelemetry, Telemetry};
 
 /// One event of a payload or file, or one row.
 #[derive(Debug, PartialEq)]
@@ -19,12 +19,24 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    pub(crate) fn new(message: impl Into<String>) -> Self {
+    pub fn new(message: impl Into<String>) -> Self {
         Self { field: None, message: shortened(message.into()) }
     }
 
     pub(crate) fn of(field: &str, message: impl Into<String>) -> Self {
         Self { field: Some(shortened(field.to_owned())), ..Self::new(message) }
+    }
+}
+
+impl From<InvalidTelemetry> for Refusal {
+    fn from(invalid: InvalidTelemetry) -> Self {
+        Self::of(&invalid.field, invalid.message)
+    }
+}
+
+impl From<io::Error> for Refusal {
+    fn from(error: io::Error) -> Self {
+        Self::new(error.to_string())
     }
 }
 

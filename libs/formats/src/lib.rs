@@ -1,11 +1,15 @@
 //! Payloads and files, read as telemetry. What can't be read for sure is a [`Refusal`], never a guess.
 
-mod csv;
 mod entry;
-mod json;
+mod file;
+mod number;
+mod payload;
 mod text;
+mod time;
 
-pub use csv::read_csv;
 pub use entry::{Entry, Refusal};
-pub use json::{is_json, read_json};
-pub use text::read_text;
+pub use file::{Entries, FileOptions, FileReader, Source};
+pub use number::Decimal;
+pub use payload::{Decoder, Format};
+pub use text::{Encoding, read_text};
+pub use time::Zone;

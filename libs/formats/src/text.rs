@@ -1,15 +1,35 @@
 use std::io::{self, Read};
+use std::str::FromStr;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+
+/// A character encoding, by any of the names that browsers know.
+#[derive(Clone, Copy, Debug)]
+pub struct Encoding(&'static encoding_rs::Encoding);
+
+impl FromStr for Encoding {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let known = encoding_rs::Encoding::for_label_no_replacement(name.as_bytes());
+        known.map(Self).ok_or("use a name such as windows-1252, shift_jis or utf-16le")
+    }
+}
+
+/// Gives `source` as UTF-8, unchecked. A byte order mark comes before `encoding`.
+pub(crate) fn decoded(source: impl Read, encoding: Option<Encoding>) -> impl Read {
+    DecodeReaderBytesBuilder::new()
+        .encoding(encoding.map(|encoding| encoding.0))
+        .bom_override(true)
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(source)
+}
 
 /// Reads UTF-8, or UTF-16 that starts with a byte order mark. Anything else is an error that names the line.
 pub fn read_text(source: impl Read) -> io::Result<String> {
     let mut bytes = Vec::new();
-    DecodeReaderBytesBuilder::new()
-        .utf8_passthru(true)
-        .strip_bom(true)
-        .build(source)
-        .read_to_end(&mut bytes)?;
+    decoded(source, None).read_to_end(&mut bytes)?;
     String::from_utf8(bytes).map_err(|error| {
         let line = Lines::new(error.as_bytes()).at(error.utf8_error().valid_up_to());
         io::Error::new(

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 use swale_crds::ingestion::{Accepted, Calibration, Parameters, Range};
 use swale_events::{Name, Quality, Reading, Reason};
+use swale_units::{Converter, split_label};
 
-use super::units::Converter;
 use crate::readings::Pattern;
 
 pub(super) struct Catalogue {
@@ -65,19 +65,27 @@ impl Catalogue {
         }
     }
 
-    pub(super) fn meaning(&self, name: &Name) -> Option<Meaning<'_>> {
-        let name = name.to_lowercase();
-        let (index, node_id) = match self.exact.get(&name) {
+    pub(super) fn meaning(&self, reading: &Reading) -> Option<Meaning<'_>> {
+        names(reading).find_map(|name| self.look_up(&name))
+    }
+
+    fn look_up(&self, name: &Name) -> Option<Meaning<'_>> {
+        let (index, node_id) = match self.exact.get(name) {
             Some((index, node_id)) => (*index, node_id.as_ref()),
-            None => (self.patterns.iter().find(|(pattern, _)| pattern.matches(&name))?.1, None),
+            None => (self.patterns.iter().find(|(pattern, _)| pattern.matches(name))?.1, None),
         };
         Some(Meaning { quantity: &self.quantities[index], node_id })
     }
 
-    pub(super) fn is_known_elsewhere(&self, name: &Name) -> bool {
-        let name = name.to_lowercase();
-        self.elsewhere.iter().any(|pattern| pattern.matches(&name))
+    pub(super) fn is_known_elsewhere(&self, reading: &Reading) -> bool {
+        names(reading).any(|name| self.elsewhere.iter().any(|pattern| pattern.matches(&name)))
     }
+}
+
+/// In lower case: the reading's name, and then what is left of it without its unit.
+fn names(reading: &Reading) -> impl Iterator<Item = Name> {
+    let bare = reading.unit.iter().filter_map(|_| Some(Name::from(split_label(&reading.name)?.0)));
+    [reading.name.to_lowercase()].into_iter().chain(bare.map(|name| name.to_lowercase()))
 }
 
 impl Quantity {

@@ -2,7 +2,6 @@
 
 mod catalogue;
 mod sequences;
-mod units;
 
 use swale_crds::ingestion::{Parameters, UnknownQuantities};
 use swale_events::{Measurement, Name, Reading, Reason, Telemetry, Timestamp};
@@ -55,7 +54,7 @@ impl Ingestion {
     fn unknown(&self, event: &Telemetry, reading: &Reading, out: &mut Outbox<'_>) {
         if !self.keeps_unknown {
             out.count(Reason::UnknownQuantity, 1);
-        } else if !self.catalogue.is_known_elsewhere(&reading.name) {
+        } else if !self.catalogue.is_known_elsewhere(reading) {
             let message = format!("no Ingestion has a quantity, alias or tag `{}`; add one", reading.name);
             reject_reading(event, reading, Reason::UnknownQuantity, &message, out);
         }
@@ -85,7 +84,7 @@ impl Logic for Ingestion {
         let timestamp = self.timestamp(&event, out.now);
         let mut any_is_ours = false;
         for reading in &event.measurements {
-            match (self.catalogue.meaning(&reading.name), &timestamp) {
+            match (self.catalogue.meaning(reading), &timestamp) {
                 (None, _) => self.unknown(&event, reading, out),
                 (Some(meaning), Ok(timestamp)) => measure(&event, reading, meaning, *timestamp, out),
                 (Some(_), Err(_)) => any_is_ours = true,

@@ -1,18 +1,15 @@
+//! Swale's own JSON, and the ways in which JSON values come one after another.
+
 use serde_json::value::RawValue;
 use serde_json::{Deserializer, Map, Value};
-use swale_events::{Telemetry, Timestamp};
+use swale_events::Telemetry;
 
+use super::{Decoded, Decoder};
 use crate::text::Lines;
 use crate::{Entry, Refusal};
 
-/// Whether `text` starts as [`read_json`] expects.
-pub fn is_json(text: &str) -> bool {
-    text.trim_start().starts_with(['{', '['])
-}
-
-/// Reads one object, an array of them, or JSON Lines. A bad event, or a broken line of JSON Lines, spoils no
-/// other. `received_at`, if given, replaces whatever the events say.
-pub fn read_json(text: &str, received_at: Option<Timestamp>) -> Result<impl Iterator<Item = Entry>, Refusal> {
+/// Reads one object, an array of them, or JSON Lines, of which a broken line spoils no other.
+pub(super) fn each(text: &str, event: impl Fn(&str) -> Decoded) -> Result<Vec<Entry>, Refusal> {
     let events = match values(text) {
         Ok(events) => events,
         Err(_) if has_an_object_a_line(text) => {
@@ -23,8 +20,8 @@ pub fn read_json(text: &str, received_at: Option<Timestamp>) -> Result<impl Iter
     let mut lines = Lines::new(text.as_bytes());
     Ok(events.into_iter().map(move |json| {
         let offset = json.as_ptr().addr() - text.as_ptr().addr();
-        Entry { line: lines.at(offset), event: event(json, received_at) }
-    }))
+        Entry { line: lines.at(offset), event: event(json) }
+    }).collect())
 }
 
 /// The values in `text`, as slices of it, with each array opened.
@@ -47,28 +44,23 @@ fn has_an_object_a_line(text: &str) -> bool {
     !text.trim_start().starts_with('[') && text.split(['\r', '\n']).any(is_object)
 }
 
-fn event(json: &str, received_at: Option<Timestamp>) -> Result<Telemetry, Refusal> {
+/// If it `is_stamped` on arrival, its own `receivedAt` doesn't matter.
+pub(super) fn event(json: &str, decoder: &Decoder, is_stamped: bool) -> Decoded {
     if !json.starts_with('{') {
         return Err(Refusal::new("not an event; write a JSON object with `nodeId` and `measurements`"));
     }
-    let mut event: Telemetry = match serde_json::from_str(json) {
-        Ok(event) => event,
-        Err(error) => match explain(json, &error) {
-            refusal if received_at.is_some() && refusal.field.as_deref() == Some("receivedAt") => {
-                return without_received_at(json).map_or(Err(refusal), |json| event(&json, received_at));
+    serde_json::from_str(json).or_else(|error| {
+        let refusal = explain(json, &error);
+        let Ok(mut fields) = serde_json::from_str::<Map<String, Value>>(json) else { return Err(refusal) };
+        match (refusal.field.as_deref(), &decoder.node) {
+            (Some("receivedAt"), _) if is_stamped => fields.remove("receivedAt"),
+            (Some("nodeId"), Some(node)) if is_stamped && !fields.contains_key("nodeId") => {
+                fields.insert("nodeId".into(), node.as_str().into())
             }
-            refusal => return Err(refusal),
-        },
-    };
-    event.received_at = received_at.or(event.received_at);
-    event.validate().map_err(|invalid| Refusal::of(&invalid.field, invalid.message))?;
-    Ok(event)
-}
-
-fn without_received_at(json: &str) -> Option<String> {
-    let mut fields: Map<String, Value> = serde_json::from_str(json).ok()?;
-    fields.remove("receivedAt")?;
-    Some(Value::Object(fields).to_string())
+            _ => return Err(refusal),
+        };
+        event(&Value::Object(fields).to_string(), decoder, is_stamped)
+    })
 }
 
 /// Reads a bad event again to find the field: keeping track of the path would slow the good ones.
@@ -90,7 +82,13 @@ fn explain(json: &str, error: &serde_json::Error) -> Refusal {
 
 #[cfg(test)]
 mod tests {
+    use swale_events::Timestamp;
+
     use super::*;
+    use crate::Format;
+
+    fn read_json(text: &str, at: Option<Timestamp>) -> Result<impl Iterator<Item = Entry>, Refusal> {
+ Decoder::default().decode_text(Format::Json, text, at).map(Vec::into_iter) }
 
     const A: &str = r#"{"nodeId": "a", "measurements": [{"name": "t", "value": 1}]}"#;
     const B: &str = r#"{"nodeId": "b", "measurements": []}"#;

@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
+use compact_str::CompactString as Name;
 use foldhash::HashMap;
-use swale_events::Name;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Dimension {
@@ -138,19 +138,23 @@ fn find(spelling: &str) -> &'static [&'static Unit] {
     found.map_or(&[], Vec::as_slice)
 }
 
+pub(crate) fn is_known(spelling: &str) -> bool {
+    !find(spelling).is_empty()
+}
+
 /// Converts to one unit, which may be any text.
-pub(super) struct Converter {
+pub struct Converter {
     spelling: Name,
     units: &'static [&'static Unit],
 }
 
 impl Converter {
-    pub(super) fn to(spelling: &str) -> Self {
+    pub fn to(spelling: &str) -> Self {
         Self { spelling: spelling.trim().into(), units: find(spelling) }
     }
 
     /// `None` unless `from` is spelled as our unit is, or both are known and measure the same thing.
-    pub(super) fn convert(&self, value: f64, from: &str) -> Option<f64> {
+    pub fn convert(&self, value: f64, from: &str) -> Option<f64> {
         if from.trim() == self.spelling {
             return Some(value);
         }

@@ -1,0 +1,43 @@
+//! What must hold of any bytes: no panic, and whatever is accepted reads back from the telemetry topic unchanged.
+//!
+//! In `libs/formats`: `cargo +nightly fuzz run --features fuzz TARGET -- -max_total_time=300`. A finding goes into
+//! `findings/TARGET/`, which `cargo test` replays.
+
+use std::io::Cursor;
+use std::rc::Rc;
+
+use swale_events::{Telemetry, Timestamp};
+use swale_formats::{Decoder, Entry, FileOptions, FileReader, Format};
+
+pub fn message(format: Format, bytes: &[u8]) {
+    let mut decoder = Decoder::default();
+    (decoder.format, decoder.node, decoder.name) = (Some(format), Some("node".into()), Some("t".into()));
+    decoder.decode(bytes, Timestamp(1_780_000_000_000)).into_iter().flatten().for_each(check);
+}
+
+pub fn file(bytes: &[u8]) {
+    let options = FileOptions { node: "node".into(), timezone: "Europe/Athens".parse().ok(), ..Default::default() };
+    let bytes = bytes.to_vec();
+    let file = FileReader::open(Rc::new(move || Ok(Box::new(Cursor::new(bytes.clone())))), &options);
+    file.and_then(|file| file.entries()).into_iter().flatten().map_while(Result::ok).for_each(check);
+}
+
+fn check(entry: Entry) {
+    let Ok(event) = entry.event else { return };
+    let again = serde_json::to_vec(&event).and_then(|json| serde_json::from_slice::<Telemetry>(&json));
+    assert_eq!(event.validate(), Ok(()));
+    assert_eq!(again.map_err(|error| error.to_string()), Ok(event));
+}
+
+#[test]
+fn what_fuzzing_found_stays_mended() {
+    let list = |folder: &std::path::Path| std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    for target in list(concat!(env!("CARGO_MANIFEST_DIR"), "/findings").as_ref()) {
+        for bytes in list(&target).map(|finding| std::fs::read(finding).unwrap()) {
+            match target.file_name().unwrap().to_str().unwrap().parse() {
+                Ok(format) => message(format, &bytes),
+                Err(_) => file(&bytes),
+            }
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! A file of readings: first its form is found, and then it can be streamed, as often as is needed.
+
+mod columns;
+mod layout;
+mod lines;
+mod rows;
+mod survey;
+mod table;
+
+use std::io::{self, Read};
+use std::rc::Rc;
+
+use swale_events::Name;
+
+use self::lines::Text;
+use self::table::Table;
+use crate::{Decimal, Decoder, Encoding, Entry, Format, Refusal, Zone};
+
+/// The entries of a file. An `Err` ends it.
+pub type Entries = Box<dyn Iterator<Item = Result<Entry, Refusal>>>;
+
+/// Opens a file at its start.
+pub type Source = Rc<dyn Fn() -> io::Result<Box<dyn Read>>>;
+
+/// What settles the things that a file leaves open. Each is a flag, which docs/files.md describes.
+#[derive(Clone, Debug, Default)]
+pub struct FileOptions {
+    pub format: Option<Format>,
+    pub columns: Option<Vec<String>>,
+    pub time_column: Option<String>,
+    pub node_column: Option<String>,
+    pub time_format: Option<String>,
+    pub timezone: Option<Zone>,
+    pub decimal: Option<Decimal>,
+    pub encoding: Option<Encoding>,
+    /// For rows that name none, as is `group`.
+    pub node: Name,
+    pub group: Option<Name>,
+}
+
+/// A file whose form is known.
+pub struct FileReader {
+    text: Text,
+    form: Form,
+}
+
+enum Form {
+    Table(Rc<Table>),
+    /// A message on each line.
+    Lines(Format, Rc<Decoder>),
+    /// One JSON document over many lines.
+    Whole(Format, Decoder),
+}
+
+impl FileReader {
+    pub fn open(source: Source, options: &FileOptions) -> Result<Self, Refusal> {
+        let text = Text { source, encoding: options.encoding };
+        let head = text.head()?;
+        // An empty file is no rows in any format.
+        let empty = head.trim().is_empty().then_some(Format::Lines);
+        let Some(format) = options.format.or_else(|| Format::of(&head)).or(empty) else {
+            return Ok(Self { form: Form::Table(Table::new(&text, &head, options)?.into()), text });
+        };
+        let is_json = matches!(format, Format::Json | Format::Object | Format::Senml);
+        let pointer = |key: &String| if key.starts_with('/') || !is_json { key.clone() } else { format!("/{key}") };
+        let decoder = Decoder {
+            node: Some(options.node.clone()),
+            group: options.group.clone(),
+            node_pointer: options.node_column.as_ref().map(pointer),
+            time_pointer: options.time_column.as_ref().map(pointer),
+            timezone: options.timezone.clone().or(Some(Zone::UTC.clone())),
+            ..Decoder::default()
+        };
+        let is_whole = |line: &str| serde_json::from_str::<serde::de::IgnoredAny>(line).is_ok();
+        let mut lines = head.lines().map(str::trim).filter(|line| !line.is_empty());
+        let first = lines.next().unwrap_or_default();
+        // The first of JSON Lines may be the damaged one.
+        let is_damaged = first.len() > 1 && first.starts_with('{') && lines.next().is_some_and(is_whole);
+        let form = if !is_json || is_whole(first) || is_damaged {
+            Form::Lines(format, decoder.into())
+        } else {
+            Form::Whole(format, decoder)
+        };
+        Ok(Self { text, form })
+    }
+
+    /// The columns that were passed over because they hold no number.
+    pub fn text_columns(&self) -> &[String] {
+        if let Form::Table(table) = &self.form { &table.text_columns } else { &[] }
+    }
+
+    pub fn entries(&self) -> Result<Entries, Refusal> {
+        match &self.form {
+            Form::Table(table) => table.clone().entries(&self.text),
+            Form::Whole(format, decoder) => {
+                Ok(Box::new(decoder.decode_text(*format, &self.text.whole()?, None)?.into_iter().map(Ok)))
+            }
+            Form::Lines(format, decoder) => {
+                let (format, decoder) = (*format, decoder.clone());
+                Ok(Box::new(self.text.lines()?.flat_map(move |line| {
+                    let (line, text) = match line {
+                        Ok((_, text)) if text.trim().is_empty() => return Vec::new(),
+                        Ok(line) => line,
+                        Err(refusal) => return vec![Err(refusal)],
+                    };
+                    match decoder.decode_text(format, &text, None) {
+                        Ok(entries) => entries.into_iter().map(|entry| Ok(Entry { line, ..entry })).collect(),
+                        Err(refusal) => vec![Ok(Entry { line, event: Err(refusal) })],
+                    }
+                })))
+            }
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! A table's text as rows of tidy cells.
+
+use std::io::Read;
+
+use csv::{ByteRecord, ReaderBuilder};
+use swale_events::Name;
+
+use super::lines::not_utf8;
+use crate::Refusal;
+
+#[derive(Clone, Default)]
+pub(super) struct Row {
+    pub(super) line: usize,
+    pub(super) cells: Vec<Name>,
+}
+
+impl Row {
+    pub(super) fn cell(&self, column: usize) -> &str {
+        self.cells.get(column).map_or("", Name::as_str)
+    }
+
+    pub(super) fn filled(&self) -> impl Iterator<Item = &str> {
+        self.cells.iter().map(Name::as_str).filter(|cell| !cell.is_empty())
+    }
+}
+
+/// Leaves out the rows that are empty. Every line of `text` ends in LF.
+pub(super) fn rows(text: impl Read, delimiter: u8) -> impl Iterator<Item = Result<Row, Refusal>> {
+    let mut reader = ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(text);
+    let mut record = ByteRecord::new();
+    let mut next = move || {
+        if !reader.read_byte_record(&mut record).map_err(|error| Refusal::new(error.to_string()))? {
+            return Ok(None);
+        }
+        // The record's own position is that of the empty lines before it.
+        let breaks = record.as_slice().iter().filter(|byte| **byte == b'\n').count();
+        let unclosed = usize::from(record.iter().next_back().is_some_and(|last| last.ends_with(b"\n")));
+        let line = (reader.position().line() as usize + unclosed).saturating_sub(1 + breaks);
+        let cells = record.iter().filter(|cell| delimiter != b' ' || !cell.is_empty());
+        let cells = cells.map(|cell| str::from_utf8(cell).map(tidy).map_err(|_| not_utf8(line)));
+        Ok(Some(Row { line, cells: cells.collect::<Result<_, _>>()? }))
+    };
+    std::iter::from_fn(move || next().transpose()).filter(|row| !matches!(row, Ok(row) if row.filled().next().is_none()))
+}
+
+/// Quotes are still there after a space, and in `="007"`, which keeps a spreadsheet from making it a number.
+fn tidy(cell: &str) -> Name {
+    let cell = cell.trim_matches(|sign: char| sign.is_whitespace() || matches!(sign, '\u{feff}' | '\u{200b}' | '\u{1a}'));
+    let inside = |start, end| cell.strip_prefix(start)?.strip_suffix(end);
+    inside("\"", '"').or_else(|| inside("=\"", '"')).or_else(|| inside("'", '\'')).unwrap_or(cell).trim().into()
+}

@@ -1,0 +1,119 @@
+//! What only a whole table can settle: the order of its dates' parts, its decimal marks, and its direction.
+
+use super::FileOptions;
+use super::columns::Columns;
+use super::rows::Row;
+use crate::Refusal;
+use crate::number::{Decimal, Number};
+use crate::time::{DateOrder, Stamp, Zone};
+
+/// What the cells of one column have shown.
+#[derive(Clone, Default)]
+struct Marks {
+    has_number: bool,
+    point: bool,
+    comma: bool,
+    /// The first cell that reads two ways, with its line and its mark.
+    doubt: Option<(usize, String, Decimal)>,
+}
+
+pub(super) struct Survey {
+    marks: Vec<Marks>,
+    /// How many rows each of [`DateOrder::ALL`] can read.
+    readable: [usize; 3],
+    /// The first time on which they differ, with its line.
+    disputed: Option<(usize, String)>,
+    /// The first and the last time, as text.
+    ends: Option<(String, String)>,
+}
+
+impl Survey {
+    pub(super) fn new(columns: &Columns) -> Self {
+        Self { marks: vec![Marks::default(); columns.values.len()], readable: [0; 3], disputed: None, ends: None }
+    }
+
+    pub(super) fn take(&mut self, row: &Row, time: &str, columns: &Columns) {
+        // A year in front leaves nothing open.
+        let has_year_first = time.bytes().take_while(u8::is_ascii_digit).count() >= 4;
+        let stamps = DateOrder::ALL.map(|order| if has_year_first { None } else { Stamp::read(time, order) });
+        self.readable.iter_mut().zip(stamps).for_each(|(count, stamp)| *count += usize::from(stamp.is_some()));
+        if stamps.iter().flatten().any(|one| stamps.iter().flatten().any(|other| one != other)) {
+            self.disputed.get_or_insert_with(|| (row.line, time.into()));
+        }
+        if has_year_first || stamps.iter().any(Option::is_some) {
+            self.ends.get_or_insert_with(|| (time.into(), String::new())).1.replace_range(.., time);
+        }
+        for (column, marks) in columns.values.iter().zip(&mut self.marks) {
+            let number = Number::with_unit(row.cell(column.at)).0;
+            marks.has_number |= number.is_some();
+            match number {
+                Number::Sure(_, Some(Decimal::Point)) => marks.point = true,
+                Number::Sure(_, Some(Decimal::Comma)) => marks.comma = true,
+                Number::Doubtful { mark, .. } if marks.doubt.as_ref().is_none_or(|(.., first)| *first != mark) => {
+                    marks.doubt = Some((row.line, row.cell(column.at).into(), mark));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub(super) fn date_order(&self, options: &FileOptions) -> Result<DateOrder, Refusal> {
+        let most = self.readable.iter().max();
+        let mut best = DateOrder::ALL.into_iter().zip(&self.readable).filter(|(_, count)| Some(*count) == most);
+        let (first, second) = (best.next().map_or(DateOrder::DayFirst, |(order, _)| order), best.next());
+        match (&self.disputed, second) {
+            (Some((line, time)), Some((second, _))) if options.time_format.is_none() => {
+                let [one, other] = [first, second].map(|order| format_of(time, order));
+                Err(Refusal::new(format!(
+                    "line {line}: `{time}` could be two dates; give --time-format '{one}' or '{other}'"
+                )))
+            }
+            _ => Ok(first),
+        }
+    }
+
+    pub(super) fn is_newest_first(&self, read: impl Fn(&str) -> Option<Stamp>) -> bool {
+        let moment = |text| read(text)?.in_zone(Zone::UTC);
+        self.ends.as_ref().is_some_and(|(first, last)| moment(last).is_some() && moment(first) > moment(last))
+    }
+
+    /// The decimal mark of each column of values; none for one that holds no number.
+    pub(super) fn decimals(&self, delimiter: u8, options: &FileOptions) -> Result<Vec<Option<Decimal>>, Refusal> {
+        let any = |has: fn(&Marks) -> bool| self.marks.iter().any(has);
+        let in_file = (any(|marks| marks.point), any(|marks| marks.comma));
+        let decimal = |marks: &Marks| {
+            let Some((line, cell, mark)) = &marks.doubt else { return Ok(Decimal::Point) };
+            let settled = match ((marks.point, marks.comma), in_file, mark) {
+                ((true, false), ..) | ((false, false), (_, false), Decimal::Point) => Some(Decimal::Point),
+                ((false, true), ..) | (_, (false, true), Decimal::Comma) => Some(Decimal::Comma),
+                // Between commas, points are decimal and commas are not; between semicolons it is the other way.
+                ((false, false), (true, _), Decimal::Point) if delimiter == b',' => Some(Decimal::Point),
+                (_, (true, false), Decimal::Comma) if delimiter == b',' => Some(Decimal::Point),
+                (_, (false, false), Decimal::Comma) if delimiter == b';' => Some(Decimal::Comma),
+                _ => None,
+            };
+            options.decimal.or(settled).ok_or_else(|| {
+                Refusal::new(format!("line {line}: `{cell}` could be two numbers; give --decimal point or --decimal comma"))
+            })
+        };
+        self.marks.iter().map(|marks| marks.has_number.then(|| decimal(marks)).transpose()).collect()
+    }
+}
+
+/// The strftime format that reads `time` in `order`.
+fn format_of(time: &str, order: DateOrder) -> String {
+    let date = match order {
+        DateOrder::DayFirst => ["%d", "%m", "%y"],
+        DateOrder::MonthFirst => ["%m", "%d", "%y"],
+        DateOrder::YearFirst => ["%y", "%m", "%d"],
+    };
+    let has_half = time.to_uppercase().ends_with('M');
+    let mut fields = date.into_iter().chain([if has_half { "%I" } else { "%H" }, "%M", "%S", "%f"]);
+    let runs = time.as_bytes().chunk_by(|one, next| one.is_ascii_digit() == next.is_ascii_digit());
+    let runs = runs.map(|run| match (run[0].is_ascii_digit().then(|| fields.next()).flatten(), run.len()) {
+        (Some("%y"), 4) => "%Y".into(),
+        (Some(field), _) => field.into(),
+        (None, _) => ["AM", "PM", "am", "pm"].iter().fold(String::from_utf8_lossy(run).into_owned(), |text, half| text.replace(half, "%p")),
+    });
+    runs.collect()
+}

@@ -1,0 +1,46 @@
+//! InfluxDB's line protocol.
+
+use influxdb_line_protocol::{FieldValue, parse_lines};
+use swale_events::{ExtraData, Reading, Telemetry, Timestamp};
+
+use super::{Decoded, Decoder};
+use crate::Refusal;
+
+const NODE_TAGS: &str = "nodeId node_id node device device_id sensor sensor_id mac host";
+
+pub(super) fn is_line(line: &str) -> bool {
+    line.contains('=') && parse_lines(line).next().is_some_and(|line| line.is_ok())
+}
+
+pub(super) fn event(line: &str, decoder: &Decoder) -> Decoded {
+    let parsed = parse_lines(line).next().ok_or_else(|| Refusal::new("the line is empty"))?;
+    let line = parsed.map_err(|error| Refusal::new(format!("not the line protocol: {error}")))?;
+    let readings = line.field_set.iter().filter_map(|(field, value)| {
+        let value = match *value {
+            FieldValue::F64(value) => value,
+            FieldValue::I64(value) => value as f64,
+            FieldValue::U64(value) => value as f64,
+            FieldValue::String(_) | FieldValue::Boolean(_) => return None,
+        };
+        let name = if *field == "value" { &line.series.measurement } else { field };
+        Some(Reading::new(name, value, decoder.unit.as_deref()))
+    });
+    let readings: Vec<_> = readings.collect();
+    if readings.is_empty() {
+        return Err(Refusal::new("no field is a number"));
+    }
+    let tags = line.series.tag_set.iter().flatten();
+    let mut tags: ExtraData = tags.map(|(name, value)| (name.to_string(), value.as_str().into())).collect();
+    let node = match &decoder.node_pointer {
+        Some(tag) => Some(tags.remove(tag).ok_or_else(|| Refusal::of(tag, "the line has no such tag"))?),
+        None => NODE_TAGS.split(' ').find_map(|tag| tags.remove(tag)),
+    };
+    let group = tags.remove("nodeGroupId").or_else(|| tags.remove("group"));
+    let timestamp = line.timestamp.map(|time| Timestamp::from_epoch_integer(time.into())).transpose();
+    Ok(Telemetry {
+        node_group_id: group.and_then(|group| group.as_str().map(Into::into)),
+        timestamp: timestamp.map_err(|error| Refusal::of("timestamp", error.to_string()))?,
+        extra_data: Some(tags).filter(|tags| !tags.is_empty()),
+        ..decoder.event(node.as_ref().and_then(|node| node.as_str()), readings)?
+    })
+}

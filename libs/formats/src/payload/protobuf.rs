@@ -1,0 +1,83 @@
+//! The messages of `telemetry.proto`. The test that encodes with Python's protobuf keeps the two alike.
+
+use std::collections::BTreeMap;
+
+use prost::Message;
+use swale_events::{ExtraData, Name, Quality, Reading, Timestamp};
+
+use super::{Decoded, Decoder};
+use crate::{Entry, Refusal};
+
+#[derive(Message)]
+struct Batch {
+    #[prost(message, repeated, tag = "15")]
+    events: Vec<Telemetry>,
+}
+
+#[derive(Message)]
+struct Telemetry {
+    #[prost(string, tag = "1")]
+    node_id: String,
+    #[prost(string, tag = "2")]
+    node_group_id: String,
+    #[prost(int64, tag = "3")]
+    timestamp: i64,
+    #[prost(message, repeated, tag = "4")]
+    measurements: Vec<Measurement>,
+    #[prost(btree_map = "string, string", tag = "5")]
+    extra_data: BTreeMap<String, String>,
+    #[prost(string, tag = "6")]
+    boot_id: String,
+    #[prost(uint64, optional, tag = "7")]
+    sequence: Option<u64>,
+}
+
+#[derive(Message)]
+struct Measurement {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(double, optional, tag = "2")]
+    value: Option<f64>,
+    #[prost(string, tag = "3")]
+    unit: String,
+    #[prost(int32, tag = "4")]
+    quality: i32,
+}
+
+pub(super) fn read(message: &[u8], decoder: &Decoder) -> Result<Vec<Entry>, Refusal> {
+    let refusal = |error| Refusal::new(format!("not a swale.v1.Telemetry or Batch: {error}"));
+    let mut events = Batch::decode(message).map_err(refusal)?.events;
+    if events.is_empty() {
+        events.push(Telemetry::decode(message).map_err(refusal)?);
+    }
+    Ok(events.into_iter().map(|wire| Entry { line: 1, event: event(wire, decoder) }).collect())
+}
+
+fn event(wire: Telemetry, decoder: &Decoder) -> Decoded {
+    fn given(text: &str) -> Option<&str> {
+        Some(text).filter(|text| !text.is_empty())
+    }
+    // Almost any bytes are some message, so one that says nothing is taken for another program's.
+    if wire.node_id.is_empty() && wire.measurements.is_empty() {
+        return Err(Refusal::new("has neither a node nor measurements; encode a swale.v1.Telemetry"));
+    }
+    let readings = wire.measurements.iter().enumerate().map(|(index, one)| {
+        let value = one.value.ok_or_else(|| Refusal::of(&format!("measurements[{index}].value"), "is missing"))?;
+        let quality = match one.quality {
+            0 => Quality::Good,
+            1 => Quality::Bad,
+            _ => Quality::Unknown,
+        };
+        Ok(Reading { quality, ..Reading::new(&one.name, value, given(&one.unit)) })
+    });
+    let timestamp = (wire.timestamp != 0).then(|| Timestamp::from_epoch_integer(wire.timestamp.into()));
+    let extra: ExtraData = wire.extra_data.into_iter().map(|(name, value)| (name, value.into())).collect();
+    Ok(swale_events::Telemetry {
+        node_group_id: given(&wire.node_group_id).map(Name::from),
+        timestamp: timestamp.transpose().map_err(|error| Refusal::of("timestamp", error.to_string()))?,
+        extra_data: Some(extra).filter(|extra| !extra.is_empty()),
+        boot_id: given(&wire.boot_id).map(Name::from),
+        sequence: wire.sequence,
+        ..decoder.event(given(&wire.node_id), readings.collect::<Result<_, Refusal>>()?)?
+    })
+}

@@ -1,0 +1,70 @@
+use serde_json::json;
+
+use crate::message;
+
+#[test]
+fn each_text_format_is_recognised() {
+    for text in [
+        r#"{"measurements": [{"name": "t", "value": 20.5}]}"#,
+        r#"[{"n": "t", "bv": 20, "v": 0.5}, {"n": "label", "vs": "shed"}]"#,
+        r#"{"t": "20.5", "on": true, "time": "2026-06-01T12:00:00"}"#,
+        r#"{"value": 20.5}"#,
+        "t,20.5,GOOD\r\n",
+        "t value=20.5,note=\"a b\"",
+        " 20.5\n",
+    ] {
+        assert_eq!(message(json!({"node": "a", "group": "g", "name": "t"}), text), ["g/a t=20.5"], "{text}");
+    }
+}
+
+#[test]
+fn senml_bases_carry_on_and_small_times_count_from_now() {
+    let pack = json!([
+        {"bn": "urn:dev:mac:01:", "bt": 1_780_000_000, "bu": "V", "n": "battery", "v": 3.1},
+        {"n": "battery", "t": -1.5, "v": 3.2},
+        {"bn": "urn:dev:mac:02", "bt": 0, "u": "Cel", "t": -60, "v": 4},
+    ]);
+    assert_eq!(
+        message(json!({}), pack.to_string()),
+        [
+            "urn:dev:mac:01 battery=3.1 V @2026-05-28T20:26:40Z",
+            "urn:dev:mac:01 battery=3.2 V @2026-05-28T20:26:38.5Z",
+            "urn:dev:mac:02 temperature=4 Cel @2026-06-01T09:59:00Z",
+        ]
+    );
+}
+
+#[test]
+fn an_objects_numbers_are_named_by_their_paths_and_keep_their_units() {
+    let tasmota = r#"{"Time": "2026-06-01T12:00:00", "AM2301": {"Id": "01AB", "Temperature": 70.7}, "TempUnit": "F"}"#;
+    assert_eq!(
+        message(json!({"node": "a", "timezone": "Europe/Berlin"}), tasmota),
+        ["a AM2301.Temperature=70.7 F @2026-06-01T10:00:00Z"]
+    );
+    let pointers = json!({"nodePointer": "/meta/id", "timePointer": "/meta/at", "valuesPointer": "/data"});
+    let nested = r#"{"meta": {"id": 7, "at": 1780308000}, "data": {"soil": ["31 %"]}}"#;
+    assert_eq!(message(pointers, nested), ["7 soil.0=31 % @2026-06-01T10:00:00Z"]);
+    let uplink = json!({"deviceInfo": {"devEui": "0a"}, "time": "2026-06-01T10:00:00Z", "fCnt": 4, "object": {"t": 1}});
+    assert_eq!(message(json!({}), uplink.to_string()), ["0a t=1 @2026-06-01T10:00:00Z"]);
+}
+
+#[test]
+fn what_cannot_be_read_says_why() {
+    for (options, text, cause) in [
+        (json!({}), "t,20,GOOD", "`?node=`"),
+        (json!({"node": "a"}), "20.5", "`{name}`"),
+        (json!({"node": "a"}), "20,5", "`20` is a number"),
+        (json!({"node": "a"}), "t,20,5", "`5` is not GOOD, BAD or UNKNOWN"),
+        (json!({"node": "a"}), "t,01/02/2026,5,GOOD", "not surely a time"),
+        (json!({"node": "a", "name": "t"}), "ON", "not a number"),
+        (json!({"node": "a"}), r#"{"state": "ON"}"#, "holds no number"),
+        (json!({"nodePointer": "/id"}), r#"{"t": 1}"#, "/id: the message has nothing"),
+        (json!({}), r#"{"end_device_ids": {"device_id": "a"}, "uplink_message": {"f_cnt": 1}}"#, "payload formatter"),
+        (json!({}), r#"[{"n": "a:t", "v": 1, "new_": 1}]"#, "new_: must be understood"),
+        (json!({"format": "influx"}), "air t=", "not the line protocol"),
+        (json!({"format": "protobuf"}), "\n\u{1}a\"\u{3}\n\u{1}t", "measurements[0].value: is missing"),
+    ] {
+        let said = message(options, text);
+        assert!(said.len() == 1 && said[0].contains(cause), "{text}: {said:?}");
+    }
+}
