@@ -99,7 +99,7 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
-                  rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && string(duration(self)).matches('^[0-9]+([.][0-9]{1,3})?s$')
+                  rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
               quantities:
                 description: The quantities to accept. No other Ingestion in the namespace may have any of them.
                 items:
@@ -247,8 +247,8 @@ spec:
             - quantities
             type: object
             x-kubernetes-validations:
-            - message: a name or an alias can mean only one quantity
-              rule: 'size(self.quantities.transformMapEntry(i, q, [q.?aliases.orValue([]).map(a, a.lowerAscii()) + [q.name]].map(all, all.transformMapEntry(j, a, all.indexOf(a) == j, {a: 0}))[0])) >= 0'
+            - message: a name or an alias can mean only one quantity, and is listed once, in any letter case
+              rule: '[self.quantities.transformMapEntry(i, q, has(q.aliases), q.aliases.transformMapEntry(j, a, {a.lowerAscii(): i}))].all(known, self.quantities.all(i, q, known[?q.name].orValue(i) == i))'
             - message: a tag is listed twice; remove one
               rule: '!has(self.tags) || size(self.tags.transformMapEntry(i, t, {t.tag.lowerAscii(): 0})) >= 0'
             - message: a node has two calibrations of one quantity; merge them

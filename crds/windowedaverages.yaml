@@ -161,7 +161,7 @@ spec:
                     type: string
                     x-kubernetes-validations:
                     - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
-                      rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && string(duration(self)).matches('^[0-9]+([.][0-9]{1,3})?s$')
+                      rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
                   hop:
                     description: The time from one window's start to the next, in whole seconds. By default the size.
                     maxLength: 32
@@ -169,7 +169,7 @@ spec:
                     type: string
                     x-kubernetes-validations:
                     - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
-                      rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && string(duration(self)).matches('^[1-9][0-9]*s$')
+                      rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000000 == 0
                   lateness:
                     description: How long after its grace a window can still be corrected. By default 0s.
                     maxLength: 32
@@ -177,14 +177,14 @@ spec:
                     type: string
                     x-kubernetes-validations:
                     - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
-                      rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && string(duration(self)).matches('^[0-9]+([.][0-9]{1,3})?s$')
+                      rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
                   size:
                     description: The length of a window, in whole seconds.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
                     - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
-                      rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && string(duration(self)).matches('^[1-9][0-9]*s$')
+                      rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000000 == 0
                   time:
                     description: Place readings by their Event timestamp, the default, or by the time of their Ingestion.
                     enum:

@@ -35,21 +35,23 @@ macro_rules! text_schema {
 const IS_DURATION: &str = "self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$')";
 const DURATION_ADVICE: &str = "write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h";
 
-fn duration_rule(seconds: &str) -> String {
+/// In nanoseconds: a whole number of `step`, from `least`.
+fn duration_rule(least: i64, step: i64) -> String {
+    let nanos = "int(duration(self))";
     format!(
-        "{IS_DURATION} && duration(self) <= duration('87600h') && string(duration(self)).matches('^{seconds}s$')"
+        "{IS_DURATION} && duration(self) <= duration('87600h') && {nanos} >= {least} && {nanos} % {step} == 0"
     )
 }
 
 text_schema!(
     Duration,
     32,
-    [(&*duration_rule("[0-9]+([.][0-9]{1,3})?"), &*format!("must be whole milliseconds; {DURATION_ADVICE}"))]
+    [(&*duration_rule(0, 1_000_000), &*format!("must be whole milliseconds; {DURATION_ADVICE}"))]
 );
 text_schema!(
     WholeSeconds,
     32,
-    [(&*duration_rule("[1-9][0-9]*"), &*format!("must be whole seconds, from 1s; {DURATION_ADVICE}"))]
+    [(&*duration_rule(1, 1_000_000_000), &*format!("must be whole seconds, from 1s; {DURATION_ADVICE}"))]
 );
 text_schema!(
     Quantity,

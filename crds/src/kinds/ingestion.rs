@@ -24,9 +24,9 @@ const MOST_ENTRIES: usize = 2_000;
 // Building a map fails on a repeated key, which finds one without comparing each pair.
 const RULES: [(&str, &str); 5] = [
     (
-        "size(self.quantities.transformMapEntry(i, q, [q.?aliases.orValue([]).map(a, a.lowerAscii()) + [q.name]]\
-         .map(all, all.transformMapEntry(j, a, all.indexOf(a) == j, {a: 0}))[0])) >= 0",
-        "a name or an alias can mean only one quantity",
+        "[self.quantities.transformMapEntry(i, q, has(q.aliases), q.aliases.transformMapEntry(j, a, {a.lowerAscii(): i}))]\
+         .all(known, self.quantities.all(i, q, known[?q.name].orValue(i) == i))",
+        "a name or an alias can mean only one quantity, and is listed once, in any letter case",
     ),
     (
         "!has(self.tags) || size(self.tags.transformMapEntry(i, t, {t.tag.lowerAscii(): 0})) >= 0",
@@ -228,7 +228,14 @@ impl Spec {
             let Some(name) = problems.check(field("name"), given.name.parse::<Quantity>()) else { continue };
             check_text(field("unit"), given.unit.as_deref(), problems);
             problems.at_most(field("aliases"), given.aliases.len(), MOST_ALIASES);
+            let mut seen = BTreeSet::new();
             for alias in &given.aliases {
+                if !seen.insert(alias.to_lowercase()) {
+                    problems.invalid(
+                        field("aliases"),
+                        format!("`{alias}` is listed twice, as letter case doesn't count; remove one"),
+                    );
+                }
                 check_text(field("aliases"), Some(alias), problems);
                 let meaning = *meanings.entry(alias.to_lowercase()).or_insert(&given.name);
                 if meaning != given.name {
