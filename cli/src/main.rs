@@ -1,5 +1,7 @@
 //! The `swale` binary: arguments, printing and wiring.
 
+mod feed;
+mod files;
 mod plan;
 mod print;
 mod prune;
@@ -18,11 +20,13 @@ use clap::{CommandFactory, Parser};
 #[command(name = "swale", version, after_help = "To begin: swale run scenarios/greenhouse --simulate")]
 enum Command {
     /// Run manifests on this machine, against files or live
-    Run(run::Arguments),
+    Run(Box<run::Arguments>),
     /// Check manifests, and show what each resource computes
     Plan(plan::Arguments),
     /// Run test cases: folders with resources.yaml, input.jsonl and expected.jsonl
     Test(test::Arguments),
+    /// Replay files of readings to a gateway
+    Feed(Box<feed::Arguments>),
     /// List the topics and groups that belong to no resource; delete them only if told to
     Prune(prune::Arguments),
     /// Print a shell's completion script
@@ -45,6 +49,7 @@ fn main() -> ExitCode {
         Command::Run(arguments) => arguments.run(),
         Command::Plan(arguments) => arguments.run(),
         Command::Test(arguments) => arguments.run(),
+        Command::Feed(arguments) => arguments.run(),
         Command::Prune(arguments) => arguments.run(),
         Command::Completions { shell } => completions(shell),
         Command::Operator(server) => server.run(),

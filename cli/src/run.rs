@@ -2,14 +2,17 @@ use std::collections::BTreeSet;
 use std::io::{self, BufWriter, stdout};
 use std::path::PathBuf;
 
-use swale_crds::{DEAD_LETTER_TOPIC, NOTICE_TOPIC, Stage, Topic};
+use swale_crds::{Stage, Topic};
+use swale_events::topics::{DEAD_LETTERS, NOTICES};
 use swale_service::Service;
 use swale_stages::Event;
-use swale_standalone::{LiveError, Pipeline, Recording};
+use swale_standalone::{LiveError, Pipeline};
 use wildmatch::WildMatch;
 
+use crate::files::FileFlags;
 use crate::print::{self, Format, Printer};
 use crate::servers::{Listen, block_on};
+use crate::summary::Tally;
 use crate::{Misuse, summary};
 
 #[derive(clap::Args)]
@@ -17,7 +20,7 @@ pub(crate) struct Arguments {
     /// A manifest, or a folder of them
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Replay a JSON Lines or CSV file (`-` is standard input), and exit; without it, run live
+    /// Replay a file of readings (`-` is standard input), and exit; without it, run live
     #[arg(long, short, value_name = "FILE")]
     input: Vec<PathBuf>,
     /// Print the topics that match, instead of the ends of the pipeline
@@ -30,6 +33,8 @@ pub(crate) struct Arguments {
     simulate: bool,
     #[command(flatten)]
     listen: Listen,
+    #[command(flatten)]
+    reading: FileFlags,
 }
 
 impl Arguments {
@@ -44,39 +49,41 @@ impl Arguments {
     }
 
     fn replay(&self, stages: &[Stage], topics: &BTreeSet<Topic>) -> anyhow::Result<()> {
-        let recording = Recording::read(&self.input)?;
+        let recording = self.reading.read(&self.input)?;
+        recording.check_times()?;
         let mut printer = Printer::start(self.output, stages, BufWriter::new(stdout()))?;
-        let (mut pipeline, mut printed) = (Pipeline::new(stages), 0);
-        pipeline.replay(&recording.events, &mut |event| {
+        let (mut pipeline, mut tally) = (Pipeline::new(stages), Tally::default());
+        pipeline.replay(&recording, &mut |event| {
+            tally.count(event);
             if topics.contains(event.topic) {
-                printed += 1;
+                tally.printed += 1;
                 printer.print(event)?;
             }
             Ok(())
         })?;
         printer.flush()?;
-        summary::of_replay(&recording, &pipeline, printed);
+        summary::of_replay(&recording, &pipeline, &tally);
         Ok(())
     }
 
     async fn live(&self, stages: &[Stage], topics: BTreeSet<Topic>) -> anyhow::Result<()> {
         let mut service = Service::default();
         service.stop = swale_service::stop_on_signal()?;
-        let door = self.listen.open().await?;
-        let url = format!("http://{}{}", door.listener.local_addr()?, swale_gateway::TELEMETRY_PATH);
+        let doors = self.listen.open().await?;
+        let url = format!("http://{}{}", doors.http.local_addr()?, swale_gateway::TELEMETRY_PATH);
         print::remark(format!("Taking readings at {url} (Ctrl-C stops)"));
         let mut printer = Printer::start(self.output, stages, stdout())?;
         let sink = move |event: Event<'_>| -> io::Result<()> {
             if topics.contains(event.topic) {
                 printer.print(event)?;
-            } else if [NOTICE_TOPIC, DEAD_LETTER_TOPIC].contains(&event.topic.as_str()) {
+            } else if [NOTICES, DEAD_LETTERS].contains(&event.topic.as_str()) {
                 // The summary is far off, and whoever is trying a device wants to know now.
                 print::remark(printer.table_row(event)?);
             }
             printer.flush()
         };
-        match swale_standalone::run_live(stages, door, self.simulate, service, sink).await {
-            Ok(pipeline) => summary::of_rejections(&pipeline),
+        match swale_standalone::run_live(stages, doors, self.simulate, service, sink).await {
+            Ok(pipeline) => summary::of_rejections(&pipeline, &Tally::default()),
             Err(LiveError::Output(error)) => return Err(error.into()),
             Err(error) => return Err(error.into()),
         }

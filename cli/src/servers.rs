@@ -3,13 +3,14 @@
 use std::fs;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, bail};
 use swale_bus::{Kafka, KafkaOptions, Publisher};
 use swale_crds::Stage;
-use swale_gateway::Door;
+use swale_gateway::Doors;
 use swale_service::{Service, ServiceOptions, Tokens};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, UdpSocket};
 
 use crate::Misuse;
 
@@ -52,6 +53,15 @@ pub(crate) struct Listen {
     /// Take readings from anyone, even beyond loopback
     #[arg(long, conflicts_with = "tokens")]
     allow_anonymous: bool,
+    /// Where the gateway also takes readings over CoAP, such as 127.0.0.1:5683
+    #[arg(long, env = "SWALE_COAP_LISTEN", value_name = "ADDRESS")]
+    coap_listen: Option<SocketAddr>,
+    /// A YAML file with the gateway's MQTT broker and subscriptions, and the groups of nodes
+    #[arg(long, env = "SWALE_GATEWAY_CONFIG", value_name = "FILE")]
+    gateway_config: Option<PathBuf>,
+    /// Names the session that the MQTT broker keeps; each replica needs its own, and must keep it
+    #[arg(long, env = "SWALE_MQTT_CLIENT_ID", value_name = "ID", default_value = "swale")]
+    mqtt_client_id: String,
 }
 
 #[derive(clap::Args)]
@@ -82,29 +92,40 @@ impl Engine {
 impl Gateway {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         self.server.run(async |kafka, service| {
-            let publisher = Publisher::kafka(&kafka, &swale_crds::telemetry_topic(&self.topic_prefix))?;
+            let publisher = Publisher::kafka(&kafka, &self.topic_prefix)?;
             Ok(swale_gateway::serve(self.listen.open().await?, publisher, service).await?)
         })
     }
 }
 
 impl Listen {
-    pub(crate) async fn open(&self) -> anyhow::Result<Door> {
-        let address = self.listen;
-        let tokens = match &self.tokens {
-            Some(folder) => {
+    pub(crate) async fn open(&self) -> anyhow::Result<Doors> {
+        let exposed =
+            self.coap_listen.into_iter().chain([self.listen]).find(|address| !address.ip().is_loopback());
+        let tokens = match (&self.tokens, exposed) {
+            (Some(folder), _) => {
                 Tokens::in_folder(folder).map_err(|error| Misuse(format!("{}: {error}", folder.display())))?
             }
-            None if address.ip().is_loopback() || self.allow_anonymous => Tokens::default(),
-            None => {
+            (None, Some(address)) if !self.allow_anonymous => {
                 bail!(Misuse(format!("anyone could post to {address}; pass --tokens, or --allow-anonymous")))
             }
+            (None, _) => Tokens::default(),
         };
-        let listener = TcpListener::bind(address).await;
-        Ok(Door {
-            listener: listener
-                .with_context(|| format!("can't listen on {address}, so choose another --listen"))?,
+        let settings = self.gateway_config.as_deref().map(swale_standalone::load_settings).transpose()?;
+        let taken = |address, flag| format!("can't listen on {address}, so choose another {flag}");
+        let coap = match self.coap_listen {
+            Some(address) => {
+                Some(UdpSocket::bind(address).await.with_context(|| taken(address, "--coap-listen"))?)
+            }
+            None => None,
+        };
+        Ok(Doors {
+            http: TcpListener::bind(self.listen).await.with_context(|| taken(self.listen, "--listen"))?,
+            coap,
             tokens,
+            patience: Duration::from_secs(30),
+            settings: settings.unwrap_or_default(),
+            mqtt_client_id: self.mqtt_client_id.clone(),
         })
     }
 }

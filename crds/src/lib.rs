@@ -17,8 +17,8 @@ pub use duration::Duration;
 pub use input::{Filter, GroupBy};
 pub use kinds::{Kind, Parameters, ingestion, splitter, windowed_average};
 pub use names::{
-    DEAD_LETTER_TOPIC, MicroserviceId, NOTICE_TOPIC, Quantity, SHARED_TOPICS, Topic, group_and_state_topic,
-    is_one_resources_group, is_one_resources_topic, telemetry_topic,
+    MicroserviceId, Quantity, SHARED_TOPICS, Topic, group_and_state_topic, is_one_resources_group,
+    is_one_resources_topic, standing_topics, telemetry_topic,
 };
 pub use plan::{Planned, plan};
 pub use problem::{Cause, Problem};

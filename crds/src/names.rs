@@ -7,16 +7,13 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+use swale_events::topics;
 
 use crate::Kind;
 
-/// Every stage's notices, before the topic prefix.
-pub const NOTICE_TOPIC: &str = "notice_event";
-/// Every stage's dead letters, before the topic prefix.
-pub const DEAD_LETTER_TOPIC: &str = "dead_letter_event";
-
 /// The topics that stages of many kinds write to, before the topic prefix.
-pub const SHARED_TOPICS: [&str; 4] = [NOTICE_TOPIC, DEAD_LETTER_TOPIC, "alert_event", "command_event"];
+pub const SHARED_TOPICS: [&str; 4] =
+    [topics::NOTICES, topics::DEAD_LETTERS, topics::ALERTS, topics::COMMANDS];
 
 /// Swale's other topics start with one of these, or are named `<kind>_<resource name>_event`.
 pub(crate) const OWN_BEGINNINGS: [&str; 3] = ["sensor_telemetry_", "windowed_", "swale_"];
@@ -27,7 +24,16 @@ pub(crate) const LABEL_LENGTH: usize = 63;
 
 /// Where the gateway writes what devices send.
 pub fn telemetry_topic(prefix: &str) -> Topic {
-    Topic::new(prefix, "sensor_telemetry_event")
+    Topic::new(prefix, topics::TELEMETRY)
+}
+
+/// The topics that a release needs even when it has no resources.
+pub fn standing_topics(prefix: &str) -> Vec<Topic> {
+    [topics::TELEMETRY, topics::MEASUREMENTS]
+        .iter()
+        .chain(&SHARED_TOPICS)
+        .map(|name| Topic::new(prefix, name))
+        .collect()
 }
 
 /// `owner` is a microservice ID, or a [resource's own name](crate::ResourceId::as_owner).
@@ -107,7 +113,7 @@ impl FromStr for Quantity {
 }
 
 impl Topic {
-    pub(crate) fn new(prefix: &str, name: &str) -> Self {
+    pub fn new(prefix: &str, name: &str) -> Self {
         Self(format!("{prefix}{name}"))
     }
 

@@ -1,11 +1,13 @@
 use std::collections::BTreeSet;
 
+use swale_events::topics;
+
 use crate::kinds::ingestion;
 use crate::problem::{Cause, Problems};
 use crate::stage::FORMAT_VERSION;
 use crate::{
-    DEAD_LETTER_TOPIC, Identity, Input, MicroserviceId, NOTICE_TOPIC, Parameters, Problem, Resource,
-    ResourceId, Runtime, Stage, Topic, group_and_state_topic,
+    Identity, Input, MicroserviceId, Parameters, Problem, Resource, ResourceId, Runtime, Stage, Topic,
+    group_and_state_topic,
 };
 
 /// One resource's part in the plan.
@@ -86,8 +88,8 @@ impl Upstreams<'_> {
             parameters: draft.parameters,
             inputs: draft.inputs,
             routes: draft.routes.iter().map(|route| route.iter().map(|name| topic(name)).collect()).collect(),
-            notice_topic: draft.gives_notices.then(|| topic(NOTICE_TOPIC)),
-            dead_letter_topic: topic(DEAD_LETTER_TOPIC),
+            notice_topic: draft.gives_notices.then(|| topic(topics::NOTICES)),
+            dead_letter_topic: topic(topics::DEAD_LETTERS),
             group,
             state_topic,
             single_task: draft.single_task,

@@ -1,13 +1,15 @@
 //! From decoded events to the bus, whatever transport brought them.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use serde::Serialize;
 use swale_bus::{PublishError, Publisher, Record};
-use swale_events::{Telemetry, Timestamp, limits};
+use swale_events::{Name, Telemetry, Timestamp, limits, topics};
 use swale_formats::{Entry, Refusal};
 
 use crate::metrics::{Metrics, Outcome};
+use crate::settings::Groups;
 
 /// A message full of tiny bad events must not earn an answer a hundred times its size.
 const LISTED_ERRORS: usize = 1_000;
@@ -30,23 +32,43 @@ pub(crate) struct RefusedEvent {
     pub(crate) message: String,
 }
 
+impl Receipt {
+    /// What was refused, in a line.
+    pub(crate) fn summary(&self) -> Option<String> {
+        let RefusedEvent { line, field, message, .. } = self.errors.first()?;
+        let field = field.as_ref().map(|field| format!("{field}: ")).unwrap_or_default();
+        Some(match self.accepted + self.refused {
+            1 => format!("{field}{message}"),
+            all => format!(
+                "{} of {all} events refused, the first on line {line}: {field}{message}",
+                self.refused
+            ),
+        })
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Intake {
     pub(crate) publisher: Publisher,
     pub(crate) metrics: Metrics,
+    pub(crate) groups: Arc<Groups>,
 }
 
 impl Intake {
-    /// Publishes the good entries, in order, and returns once the bus has them.
-    pub(crate) async fn take(
+    /// Adds the good entries to `records`, in order.
+    pub(crate) fn sort(
         &self,
-        entries: impl Iterator<Item = Entry>,
-        received_at: Timestamp,
-    ) -> Result<Receipt, PublishError> {
-        let (mut receipt, mut records) = (Receipt::default(), Vec::new());
-        for (index, Entry { line, event }) in entries.enumerate() {
-            match event.and_then(|event| record(&event, received_at)) {
-                Ok(record) => records.push(record),
+        entries: Vec<Entry>,
+        default_group: Option<&Name>,
+        records: &mut Vec<Record>,
+    ) -> Receipt {
+        let mut receipt = Receipt::default();
+        for (index, Entry { line, event }) in entries.into_iter().enumerate() {
+            match event.and_then(|event| self.record(event, default_group)) {
+                Ok(record) => {
+                    receipt.accepted += 1;
+                    records.push(record);
+                }
                 Err(Refusal { field, message }) => {
                     receipt.refused += 1;
                     if receipt.errors.len() < LISTED_ERRORS {
@@ -55,26 +77,36 @@ impl Intake {
                 }
             }
         }
-        receipt.accepted = records.len();
         self.metrics.count_events(Outcome::Refused, receipt.refused);
-        if !records.is_empty() {
-            let start = Instant::now();
-            let published = self.publisher.publish(records).await;
-            self.metrics.publish_seconds.observe(start.elapsed().as_secs_f64());
-            let outcome = if published.is_ok() { Outcome::Accepted } else { Outcome::Unavailable };
-            self.metrics.count_events(outcome, receipt.accepted);
-            published?;
-        }
-        Ok(receipt)
+        receipt
     }
-}
 
-fn record(event: &Telemetry, received_at: Timestamp) -> Result<Record, Refusal> {
-    let refusal = |message| Refusal { field: None, message };
-    let payload = serde_json::to_vec(event).map_err(|error| refusal(error.to_string()))?;
-    let (bytes, limit) = (payload.len(), limits::RECORD_BYTES);
-    if bytes > limit {
-        return Err(refusal(format!("the event is {bytes} bytes, and the limit is {limit}; split it")));
+    /// Returns once the bus has them all.
+    pub(crate) async fn publish(&self, records: Vec<Record>) -> Result<(), PublishError> {
+        if records.is_empty() {
+            return Ok(());
+        }
+        let (start, events) =
+            (Instant::now(), records.iter().filter(|record| record.topic == topics::TELEMETRY).count());
+        let published = self.publisher.publish(records).await;
+        self.metrics.publish_seconds.observe(start.elapsed().as_secs_f64());
+        self.metrics
+            .count_events(if published.is_ok() { Outcome::Accepted } else { Outcome::Unavailable }, events);
+        published
     }
-    Ok(Record { key: event.group().into(), received_at, payload })
+
+    fn record(&self, mut event: Telemetry, default_group: Option<&Name>) -> Result<Record, Refusal> {
+        if event.node_group_id.is_none() {
+            event.node_group_id = self.groups.of(&event.node_id).or(default_group).cloned();
+        }
+        let payload = serde_json::to_vec(&event).map_err(|error| Refusal::new(error.to_string()))?;
+        let (bytes, limit) = (payload.len(), limits::RECORD_BYTES);
+        if bytes > limit {
+            return Err(Refusal::new(format!(
+                "the event is {bytes} bytes, and the limit is {limit}; split it"
+            )));
+        }
+        let received_at = event.received_at.unwrap_or_else(Timestamp::now);
+        Ok(Record { topic: topics::TELEMETRY, key: event.group().into(), received_at, payload })
+    }
 }

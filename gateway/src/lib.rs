@@ -1,9 +1,15 @@
-//! The devices' side: takes readings over HTTP, stamps them with the time of arrival, and answers once the
-//! bus has them. It knows nothing of stages.
+//! The devices' side: takes readings over HTTP, MQTT and CoAP, stamps them with the time of arrival, and
+//! acknowledges them once the bus has them. It knows nothing of stages.
 
+mod answer;
+mod coap;
 mod http;
 mod intake;
 mod metrics;
+mod mqtt;
 mod server;
+mod settings;
+mod subscription;
 
-pub use server::{Door, Error, TELEMETRY_PATH, serve};
+pub use server::{Doors, TELEMETRY_PATH, serve};
+pub use settings::Settings;

@@ -1,5 +1,6 @@
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use swale_service::Service;
 
@@ -13,6 +14,8 @@ pub(crate) enum Outcome {
     Refused,
     /// The bus didn't take it.
     Unavailable,
+    /// An MQTT message that is no new reading.
+    Ignored,
 }
 
 #[derive(Clone)]
@@ -20,6 +23,7 @@ pub(crate) struct Metrics {
     events: Labelled<&'static str>,
     requests: Labelled<u16>,
     pub(crate) publish_seconds: Histogram,
+    pub(crate) mqtt_connected: Gauge,
 }
 
 impl Metrics {
@@ -27,6 +31,11 @@ impl Metrics {
         let metrics = Self {
             events: service.metric("gateway_events", "Telemetry events, by outcome", Family::default()),
             requests: service.metric("gateway_http_requests", "HTTP requests, by status", Family::default()),
+            mqtt_connected: service.metric(
+                "gateway_mqtt_connected",
+                "1 while the MQTT broker answers",
+                Gauge::default(),
+            ),
             publish_seconds: service.metric(
                 "gateway_publish_seconds",
                 "How long the bus took to answer for a batch",
@@ -34,7 +43,7 @@ impl Metrics {
             ),
         };
         // A series that starts at zero shows its first rise.
-        for outcome in [Outcome::Accepted, Outcome::Refused, Outcome::Unavailable] {
+        for outcome in [Outcome::Accepted, Outcome::Refused, Outcome::Unavailable, Outcome::Ignored] {
             metrics.count_events(outcome, 0);
         }
         metrics
@@ -45,6 +54,7 @@ impl Metrics {
             Outcome::Accepted => "accepted",
             Outcome::Refused => "refused",
             Outcome::Unavailable => "unavailable",
+            Outcome::Ignored => "ignored",
         };
         self.events.get_or_create(&[("outcome", outcome)]).inc_by(events as u64);
     }

@@ -1,58 +1,54 @@
 //! The gateway's life: becoming ready, serving, and stopping.
 
-use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use swale_bus::{PublishError, Publisher};
-use swale_service::{Service, Tokens};
-use tokio::net::TcpListener;
+use swale_events::topics;
+use swale_service::{Service, Tokens, serve_http};
+use tokio::net::{TcpListener, UdpSocket};
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
-use crate::http::routes;
 use crate::intake::Intake;
 use crate::metrics::Metrics;
+use crate::{Settings, coap, http, mqtt};
 
 /// Where devices post.
 pub const TELEMETRY_PATH: &str = "/api/v1/sensor-telemetry-events";
 
-/// Longer than the publisher waits for Kafka, so a request that was read gets its answer.
-const DRAIN: Duration = Duration::from_secs(7);
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 
-/// Why the gateway can't go on.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("can't serve HTTP: {0}")]
-    Http(#[from] io::Error),
-    #[error(transparent)]
-    Bus(PublishError),
-}
-
 /// Where devices come in, and which of them may.
-pub struct Door {
-    pub listener: TcpListener,
+pub struct Doors {
+    pub http: TcpListener,
+    pub coap: Option<UdpSocket>,
     pub tokens: Tokens,
+    /// How long a connection may be idle, and a request's head or body take.
+    pub patience: Duration,
+    pub settings: Settings,
+    pub mqtt_client_id: String,
 }
 
 /// Serves until `service` is told to stop, then finishes the requests under way.
-pub async fn serve(
-    Door { listener, tokens }: Door,
-    publisher: Publisher,
-    service: Service,
-) -> Result<(), Error> {
-    tracing::info!(address = %listener.local_addr()?, "taking telemetry");
-    let intake = Intake { publisher: publisher.clone(), metrics: Metrics::new(&service) };
-    let server = axum::serve(listener, routes(intake, tokens))
-        .with_graceful_shutdown(service.stop.clone().cancelled_owned());
-    let out_of_time = async {
-        service.stop.cancelled().await;
-        sleep(DRAIN).await;
+pub async fn serve(doors: Doors, publisher: Publisher, service: Service) -> Result<(), PublishError> {
+    let Doors { http, coap, tokens, patience, settings, mqtt_client_id: id } = doors;
+    let intake = Intake {
+        publisher: publisher.clone(),
+        metrics: Metrics::new(&service),
+        groups: Arc::new(settings.groups),
     };
+    let stop = &service.stop;
+    let http =
+        serve_http(http, http::routes(intake.clone(), tokens.clone(), patience), patience, stop.clone());
+    let coap =
+        OptionFuture::from(coap.map(|socket| coap::serve(socket, intake.clone(), tokens, stop.clone())));
+    let client = settings.mqtt.map(|settings| mqtt::Client { settings, id, intake });
+    let mqtt = OptionFuture::from(client.as_ref().map(|client| client.run(stop)));
     tokio::select! {
-        served = server => Ok(served?),
-        error = watch(&publisher, &service) => Err(Error::Bus(error)),
-        () = out_of_time => Ok(()),
+        _ = async { tokio::join!(http, coap, mqtt) } => Ok(()),
+        error = watch(&publisher, &service) => Err(error),
     }
 }
 
@@ -62,7 +58,7 @@ async fn watch(publisher: &Publisher, service: &Service) -> PublishError {
     let probe = service.health.probe("the telemetry topic");
     loop {
         let asking = publisher.clone();
-        match spawn_blocking(move || asking.find_topic(2 * CHECK_EVERY)).await {
+        match spawn_blocking(move || asking.find_topic(topics::TELEMETRY, 2 * CHECK_EVERY)).await {
             Ok(Ok(())) => break,
             Ok(Err(error)) => tracing::info!(%error, "waiting for the telemetry topic"),
             Err(error) => tracing::warn!(%error, "can't look for the telemetry topic"),

@@ -1,13 +1,14 @@
-//! The gateway over real HTTP, on the bus in memory.
+//! The gateway over real HTTP and CoAP, on the bus in memory.
 #![allow(clippy::unwrap_used)]
 
+use std::io::{Read, Write};
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use swale_bus::{Publisher, Record};
+use swale_bus::{PublishError, Publisher, Record};
 use swale_events::{Timestamp, limits};
-use swale_gateway::{Door, Error, TELEMETRY_PATH, serve};
+use swale_gateway::{Doors, Settings, TELEMETRY_PATH, serve};
 use swale_service::{Service, Tokens};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
@@ -16,9 +17,10 @@ use ureq::http::Response;
 
 struct Gateway {
     url: String,
+    coap_address: std::net::SocketAddr,
     bus: Receiver<Vec<Record>>,
     service: Service,
-    served: JoinHandle<Result<(), Error>>,
+    served: JoinHandle<Result<(), PublishError>>,
     runtime: Runtime,
 }
 
@@ -33,8 +35,20 @@ impl Gateway {
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}{TELEMETRY_PATH}", listener.local_addr().unwrap());
         let ((publisher, bus), service) = (Publisher::memory(1), Service::default());
-        let served = runtime.spawn(serve(Door { listener, tokens }, publisher, service.clone()));
-        Self { url, bus, service, served, runtime }
+        let coap = runtime.block_on(tokio::net::UdpSocket::bind("127.0.0.1:0")).unwrap();
+        let settings: Settings =
+            serde_json::from_value(json!({"groups": [{"nodes": ["shed-*"], "group": "yard"}]})).unwrap();
+        let coap_address = coap.local_addr().unwrap();
+        let doors = Doors {
+            http: listener,
+            coap: Some(coap),
+            tokens,
+            patience: Duration::from_secs(3),
+            settings,
+            mqtt_client_id: String::new(),
+        };
+        let served = runtime.spawn(serve(doors, publisher, service.clone()));
+        Self { url, coap_address, bus, service, served, runtime }
     }
 
     fn post(&self, body: &str) -> Response<Value> {
@@ -170,4 +184,72 @@ fn only_a_token_in_the_folder_gets_in_and_a_change_there_needs_no_restart() {
         status("Bearer new") == 202
     }));
     assert_eq!(status("Bearer old"), 202);
+}
+
+#[test]
+fn the_query_and_the_headers_say_how_to_read_a_body() {
+    let gateway = Gateway::start();
+    let gzip = |bytes: &[u8]| {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        encoder.write_all(bytes).unwrap();
+        encoder.finish().unwrap()
+    };
+    let status = |query: &str, (name, value), body: &[u8]| {
+        let request =
+            ureq::post(format!("{}?{query}", gateway.url)).config().proxy(None).http_status_as_error(false);
+        request.build().header(name, value).send(body).unwrap().status().as_u16()
+    };
+    let (zipped, plain) = (("content-encoding", "gzip"), ("content-type", "text/plain"));
+    assert_eq!(status("node=shed-1&name=t&unit=%C2%B0F", zipped, &gzip(b"70")), 202);
+    let event = gateway.published().remove(0);
+    assert_eq!(event["measurements"], json!([{"name": "t", "value": 70.0, "unit": "°F"}]));
+    assert_eq!(event["nodeGroupId"], "yard");
+    assert_eq!(status("", zipped, &gzip(&vec![b' '; limits::MESSAGE_BYTES + 1])), 413);
+    assert_eq!(status("", zipped, b"[]"), 400);
+    assert_eq!(status("nodeid=a", plain, b"[]"), 400);
+    assert_eq!(status("", ("content-encoding", "br"), b"[]"), 415);
+    assert_eq!(status("", ("content-type", "application/xml"), b"[]"), 415);
+}
+
+#[test]
+fn a_slow_or_idle_connection_is_closed() {
+    let gateway = Gateway::start();
+    let head = format!("POST {TELEMETRY_PATH} HTTP/1.1\r\nHost: x\r\nContent-Length: 2\r\n");
+    let sent = [
+        (head.clone(), ""),
+        (format!("{head}\r\n["), "HTTP/1.1 408"),
+        (format!("{head}\r\n[]"), "HTTP/1.1 202"),
+    ];
+    let streams = sent.map(|(request, answer)| {
+        let mut stream = std::net::TcpStream::connect(gateway.url.split('/').nth(2).unwrap()).unwrap();
+        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        stream.write_all(request.as_bytes()).unwrap();
+        (stream, answer)
+    });
+    for (mut stream, answer) in streams {
+        let mut all = String::new();
+        stream.read_to_string(&mut all).unwrap();
+        assert!(all.starts_with(answer), "{all}");
+    }
+}
+
+#[test]
+fn a_coap_retransmission_gets_the_same_answer_and_counts_once() {
+    let (gateway, socket) = (Gateway::start(), std::net::UdpSocket::bind("127.0.0.1:0").unwrap());
+    socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    let exchange = |node: &str| {
+        let mut request = coap_lite::CoapRequest::<()>::new();
+        request.set_method(coap_lite::RequestType::Post);
+        request.set_path(TELEMETRY_PATH);
+        request.message.payload = event(node).to_string().into();
+        socket.send_to(&request.message.to_bytes().unwrap(), gateway.coap_address).unwrap();
+        let mut answer = [0; 512];
+        let length = socket.recv(&mut answer).unwrap();
+        (
+            coap_lite::Packet::from_bytes(&answer[..length]).unwrap().header.get_code(),
+            gateway.published().len(),
+        )
+    };
+    // The last is a device that starts its message IDs again on waking.
+    assert_eq!(["a", "a", "b"].map(exchange), [("2.04".into(), 1), ("2.04".into(), 0), ("2.04".into(), 1)]);
 }

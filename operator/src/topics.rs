@@ -14,8 +14,7 @@ const BAD_FOR: Duration = Duration::from_secs(3);
 
 pub(crate) struct TopicChecker {
     kafka: Topics,
-    /// The gateway needs it even when no resource does.
-    telemetry: Topic,
+    standing: Vec<Topic>,
     checked: BTreeMap<String, TopicContent>,
     /// The topics that can't be used, or why Kafka didn't say.
     answer: Result<BTreeMap<String, TopicProblem>, String>,
@@ -24,10 +23,9 @@ pub(crate) struct TopicChecker {
 
 impl TopicChecker {
     pub(crate) fn new(kafka: Topics, topic_prefix: &str) -> Self {
-        let telemetry = swale_crds::telemetry_topic(topic_prefix);
         Self {
             kafka,
-            telemetry,
+            standing: swale_crds::standing_topics(topic_prefix),
             checked: BTreeMap::new(),
             answer: Ok(BTreeMap::new()),
             expires: Instant::now(),
@@ -36,8 +34,10 @@ impl TopicChecker {
 
     /// Creates what `stages` lack, unless that was done a moment ago.
     pub(crate) async fn ensure(&mut self, stages: &[&Stage]) {
-        let all =
-            stages.iter().flat_map(|stage| topics_of(stage)).chain([(&self.telemetry, TopicContent::Events)]);
+        let all = stages
+            .iter()
+            .flat_map(|stage| topics_of(stage))
+            .chain(self.standing.iter().map(|topic| (topic, TopicContent::Events)));
         let wanted = all.map(|(topic, content)| (topic.to_string(), content)).collect();
         if wanted == self.checked && Instant::now() < self.expires {
             return;

@@ -11,7 +11,7 @@ use swale_crds::Stage;
 use swale_events::{Telemetry, Timestamp};
 use swale_stages::Event;
 
-use crate::{Invalid, Pipeline, Recording, load_manifests};
+use crate::{Invalid, Pipeline, Reading, Recording, load_manifests};
 
 const TOLERANCE: f64 = 1e-9;
 /// A restart costs a pass over all state, so a long case doesn't get one after every event.
@@ -29,8 +29,10 @@ struct Expectation {
 /// Runs a case, and gives the first difference on each topic: none if it passes.
 pub fn run_case(folder: &Path) -> Result<Vec<String>, Invalid> {
     let stages = load_manifests(&[folder.join("resources.yaml")], "")?;
-    let Recording { events, skipped } = Recording::read(&[folder.join("input.jsonl")])?;
-    if let Some(first) = skipped.first() {
+    let recording = Recording::read(&[folder.join("input.jsonl")], &Reading::default())?;
+    recording.check_times()?;
+    let events: Vec<_> = recording.events().collect::<Result<_, _>>()?;
+    if let Some(first) = recording.skips.first() {
         return Err(Invalid::new(folder, first));
     }
     let expected = expectations(&folder.join("expected.jsonl"), &stages)?;

@@ -2,6 +2,7 @@
 //! queues. It replays files, runs live behind a gateway, and runs test cases.
 
 mod case;
+mod feed;
 mod live;
 mod manifests;
 mod pipeline;
@@ -10,7 +11,8 @@ mod simulator;
 mod yaml;
 
 pub use case::run_case;
+pub use feed::{Feed, FeedError, Pace};
 pub use live::{LiveError, run_live};
-pub use manifests::{Invalid, load_manifests};
+pub use manifests::{Invalid, load_manifests, load_settings};
 pub use pipeline::{Pipeline, Rejection};
-pub use recording::Recording;
+pub use recording::{Reading, Recording};

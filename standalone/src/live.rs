@@ -5,9 +5,9 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use swale_bus::{Publisher, Record};
-use swale_crds::Stage;
-use swale_events::Timestamp;
-use swale_gateway::Door;
+use swale_crds::{Stage, Topic};
+use swale_events::{Timestamp, topics};
+use swale_gateway::Doors;
 use swale_service::Service;
 use swale_stages::Event;
 
@@ -25,15 +25,15 @@ const LEAST_PAST: i64 = 30_000;
 #[derive(Debug, thiserror::Error)]
 pub enum LiveError {
     #[error(transparent)]
-    Gateway(#[from] swale_gateway::Error),
+    Gateway(#[from] swale_bus::PublishError),
     #[error(transparent)]
     Output(#[from] io::Error),
 }
 
-/// Takes telemetry at `door` until `service` is told to stop, and then deals with all that was accepted.
+/// Takes telemetry at `doors` until `service` is told to stop, and then deals with all that was accepted.
 pub async fn run_live(
     stages: &[Stage],
-    door: Door,
+    doors: Doors,
     simulate: bool,
     service: Service,
     mut sink: impl FnMut(Event<'_>) -> io::Result<()> + Send + 'static,
@@ -46,7 +46,7 @@ pub async fn run_live(
         let _stop_with_it = stop_with_it;
         work(&mut pipeline, &batches, greenhouse, &mut sink).map(|()| pipeline)
     });
-    let served = swale_gateway::serve(door, publisher, service).await;
+    let served = swale_gateway::serve(doors, publisher, service).await;
     let pipeline = working.await.map_err(io::Error::other)??;
     Ok(served.map(|()| pipeline)?)
 }
@@ -63,9 +63,17 @@ fn work(
         simulated.try_for_each(|event| pipeline.push(&event, sink))?;
         match batches.recv_timeout(TICK) {
             Ok(batch) => {
-                batch
-                    .iter()
-                    .try_for_each(|record| pipeline.push_json(record.received_at, &record.payload, sink))?;
+                for Record { topic, key, received_at, payload } in &batch {
+                    match *topic {
+                        topics::TELEMETRY => pipeline.push_json(*received_at, payload, sink)?,
+                        topic => sink(Event {
+                            topic: &Topic::new("", topic),
+                            key: Some(key),
+                            received_at: *received_at,
+                            payload,
+                        })?,
+                    }
+                }
             }
             // Only when nothing waits, or time would pass readings that are still in the queue.
             Err(RecvTimeoutError::Timeout) => pipeline.reach(now - GATEWAY_MARGIN, sink)?,

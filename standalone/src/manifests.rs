@@ -7,6 +7,7 @@ use std::{fmt, io};
 
 use serde_json::Value;
 use swale_crds::{Kind, Resource, ResourceId, Stage};
+use swale_gateway::Settings;
 
 use crate::yaml;
 
@@ -58,6 +59,18 @@ pub fn load_manifests(paths: &[PathBuf], topic_prefix: &str) -> Result<Vec<Stage
         }
     }
     invalid.or(stages)
+}
+
+/// Reads the gateway's configuration, which is YAML or JSON.
+pub fn load_settings(file: &Path) -> Result<Settings, Invalid> {
+    let load = || {
+        let text = File::open(file).and_then(swale_formats::read_text).map_err(|error| error.to_string())?;
+        let Some(document) = yaml::documents(&text)?.pop() else { return Ok(Settings::default()) };
+        let settings: Settings =
+            serde_path_to_error::deserialize(document).map_err(|error| error.to_string())?;
+        settings.check().map(|()| settings)
+    };
+    load().map_err(|message| Invalid::new(file, message))
 }
 
 /// As kubectl does, it leaves a folder's own folders alone.

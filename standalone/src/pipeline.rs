@@ -7,6 +7,8 @@ use swale_crds::{ResourceId, Stage};
 use swale_events::{Reason, Telemetry, Timestamp};
 use swale_stages::{Event, Output, Task};
 
+use crate::Recording;
+
 /// Takes each event that a stage writes, to each of its topics.
 pub(crate) type Sink<'a> = dyn FnMut(Event<'_>) -> io::Result<()> + 'a;
 
@@ -62,9 +64,9 @@ impl Pipeline {
         Self { stations, reached: Timestamp::MIN, output: Output::default() }
     }
 
-    /// Runs `events` through, and then closes what is still open.
-    pub fn replay(&mut self, events: &[Telemetry], sink: &mut Sink<'_>) -> io::Result<()> {
-        events.iter().try_for_each(|event| self.push(event, sink))?;
+    /// Runs a recording through, and then closes what is still open.
+    pub fn replay(&mut self, recording: &Recording, sink: &mut Sink<'_>) -> io::Result<()> {
+        recording.events().try_for_each(|event| self.push(&event.map_err(io::Error::other)?, sink))?;
         self.reach(Timestamp::MAX, sink)
     }
 

@@ -63,7 +63,9 @@ impl Site {
             Resource::decode(&resource(kind, name, spec))
         };
         let resources: Vec<_> = specs.into_iter().map(|resource| decode(resource).unwrap()).collect();
-        let mut topics = BTreeMap::new();
+        let standing = swale_crds::standing_topics(&self.prefix);
+        let mut topics: BTreeMap<_, _> =
+            standing.iter().map(|topic| (topic.to_string(), TopicContent::Events)).collect();
         for planned in swale_crds::plan(&resources, &self.prefix) {
             let mut stage = planned.outcome.unwrap();
             stage.start_time = Some(Timestamp::now());

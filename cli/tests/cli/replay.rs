@@ -14,7 +14,7 @@ fn files_are_merged_by_timestamp_and_the_last_window_closes() {
         "run . -i a.csv -i b.jsonl -o json",
     );
     assert_eq!(ran.column("value"), json!([15.0, 30.0]));
-    ran.says(0, &["Read 3 readings in 3 rows, skipped 0 rows, printed 2 events."]);
+    ran.says(0, &["Read 3 readings in 3 rows, skipped 0 rows or cells, printed 2 events."]);
 }
 
 #[test]
@@ -28,10 +28,10 @@ fn rows_with_a_receive_time_keep_their_order_and_do_not_mix_with_others() {
 #[test]
 fn what_is_skipped_or_rejected_is_in_the_summary() {
     let run = |csv| swale(&[("m.yaml", SITE), ("a.csv", csv)], "run . -i a.csv");
-    run("time,t,u\n1780300801,1,2\n1780300802,warm,2\n")
+    run("time,t,u\n1780300801,1,2\n1780300802,warm,\n")
         .says(0, &["skipped a.csv:3: t: `warm`", "1 UnknownQuantity"]);
-    run("time,t\n1780300802,warm\n").says(2, &["no row can be read", "`warm`"]);
-    run("time,Tair\n1780300802,1\n").says(0, &["The input has Tair"]);
+    run("time,t\n1780300802,warm\n").says(2, &["none of the columns time, t holds readings"]);
+    run("time,Tair\n1780300802,1\n").says(0, &["No column matched a quantity. The input has `Tair`"]);
 }
 
 #[test]
@@ -74,4 +74,31 @@ fn real_readings_with_packet_loss_give_the_known_averages() {
         let reasons = swale(&files, "run . -i motes.csv -o json -t notice_* -t dead_*").column("reason");
         assert_eq!(reasons, Value::from(vec!["QuorumNotMet"; notices]));
     }
+}
+
+#[test]
+fn a_unit_in_a_header_converts_and_a_path_can_name_the_node() {
+    let site = SITE.replace("{name: t}", "{name: t, unit: celsius}");
+    let files = [("m.yaml", &*site), ("log-7.csv", "Zeit;T (°F)\n03.07.2026 12:00;71,6\n")];
+    swale(&files, "run . -i log-7.csv").says(2, &["--time-format '%d.%m.%Y %H:%M'"]);
+    let files = [files[0], ("log-7.csv", "Zeit;T (°F)\n13.07.2026 12:00;71,6\n")];
+    let ran = swale(
+        &files,
+        r"run . -i log-7.csv -o json --timezone Europe/Berlin --node-from-path log-(\d+) --group g",
+    );
+    let row = ["value", "nodeId", "nodeGroupId", "timestamp"].map(|field| ran.column(field)[0].take());
+    assert_eq!(json!(row), json!([22.0, "7", "g", 1_783_936_800_000_i64]));
+}
+
+#[test]
+fn long_files_are_merged_whether_or_not_they_are_in_order() {
+    let rows = |seconds: &mut dyn Iterator<Item = i32>| {
+        seconds.fold("time,t\n".to_owned(), |text, second| {
+            text + &format!("{},{second}\n", 1_780_300_800 + second)
+        })
+    };
+    let (even, odd) = (rows(&mut (0..2_400).step_by(2)), rows(&mut (1..2_400).rev().step_by(2)));
+    let ran =
+        swale(&[("m.yaml", SITE), ("a.csv", &even), ("b.csv", &odd)], "run . -i a.csv -i b.csv -o json");
+    assert_eq!(ran.column("value"), (0..2_400).map(f64::from).collect::<Value>());
 }

@@ -209,7 +209,7 @@ impl Spec {
                 reports_undecodable: true,
             }),
             inputs: vec![Input { topic: telemetry_topic(upstreams.topic_prefix), upstream: None }],
-            routes: vec![vec!["sensor_telemetry_measurement_event".into()]],
+            routes: vec![vec![swale_events::topics::MEASUREMENTS.into()]],
             gives_notices: false,
             single_task: false,
             identity: Identity::Name,

@@ -1,4 +1,4 @@
-//! Publishing to one topic.
+//! Publishing single events, outside any transaction.
 
 use std::sync::mpsc::{Receiver, SyncSender, TrySendError, sync_channel};
 use std::time::Duration;
@@ -12,6 +12,8 @@ use crate::{Kafka, Reports};
 /// One event on its way to a topic.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {
+    /// Without the topic prefix.
+    pub topic: &'static str,
     pub key: Name,
     pub received_at: Timestamp,
     pub payload: Vec<u8>,
@@ -33,19 +35,19 @@ pub enum PublishError {
     Fatal(String),
 }
 
-/// Writes records to one topic, and says when the bus has them.
+/// Writes records, and says when the bus has them.
 #[derive(Clone)]
 pub struct Publisher(Destination);
 
 #[derive(Clone)]
 enum Destination {
-    Kafka { producer: FutureProducer<Reports>, topic: String },
+    Kafka { producer: FutureProducer<Reports>, prefix: String },
     Memory(SyncSender<Vec<Record>>),
 }
 
 impl Publisher {
-    /// Publishes to a Kafka topic, partitioned by key as Java's clients do it.
-    pub fn kafka(kafka: &Kafka, topic: &str) -> Result<Self, PublishError> {
+    /// Publishes to Kafka, partitioned by key as Java's clients do it.
+    pub fn kafka(kafka: &Kafka, topic_prefix: &str) -> Result<Self, PublishError> {
         let defaults = [
             ("linger.ms", "2"),
             // A device is waiting for the answer, and can send again.
@@ -55,7 +57,7 @@ impl Publisher {
         ];
         let required = [("acks", "all"), ("enable.idempotence", "true"), ("partitioner", "murmur2_random")];
         let producer = kafka.client(&defaults, &required).create_with_context(Reports)?;
-        Ok(Self(Destination::Kafka { producer, topic: topic.to_owned() }))
+        Ok(Self(Destination::Kafka { producer, prefix: topic_prefix.to_owned() }))
     }
 
     /// Publishes to the receiver that comes with it, for which at most `batches` wait.
@@ -71,10 +73,11 @@ impl Publisher {
                 TrySendError::Full(_) => PublishError::Full,
                 TrySendError::Disconnected(_) => PublishError::Closed,
             }),
-            Destination::Kafka { producer, topic } => {
+            Destination::Kafka { producer, prefix } => {
                 // Nothing is queued after a record that found no room, so a batch is never left with a hole.
-                let queued = records.into_iter().map(|Record { key, received_at, payload }| {
-                    let record = FutureRecord::to(topic).key(key.as_str()).payload(&payload);
+                let queued = records.into_iter().map(|Record { topic, key, received_at, payload }| {
+                    let topic = [prefix, topic].concat();
+                    let record = FutureRecord::to(&topic).key(key.as_str()).payload(&payload);
                     producer.send_result(record.timestamp(received_at.0)).map_err(|(error, _)| match error {
                         KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull) => PublishError::Full,
                         other => other.into(),
@@ -89,15 +92,16 @@ impl Publisher {
     }
 
     /// Asks the bus whether it knows the topic. Blocks for up to `timeout`.
-    pub fn find_topic(&self, timeout: Duration) -> Result<(), PublishError> {
-        let Destination::Kafka { producer, topic } = &self.0 else { return Ok(()) };
-        let metadata = producer.client().fetch_metadata(Some(topic), timeout)?;
+    pub fn find_topic(&self, topic: &str, timeout: Duration) -> Result<(), PublishError> {
+        let Destination::Kafka { producer, prefix } = &self.0 else { return Ok(()) };
+        let topic = [prefix, topic].concat();
+        let metadata = producer.client().fetch_metadata(Some(&topic), timeout)?;
         let cause = match metadata.topics().first().map(|found| (found.error(), found.partitions().len())) {
             Some((None, 1..)) => return Ok(()),
             Some((Some(error), _)) => error.into(),
             _ => RDKafkaErrorCode::UnknownTopic,
         };
-        Err(PublishError::NoTopic { topic: topic.clone(), cause })
+        Err(PublishError::NoTopic { topic, cause })
     }
 
     /// The error that has ended this publisher, if one has.

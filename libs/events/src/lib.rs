@@ -6,6 +6,7 @@ mod measurement;
 mod report;
 mod telemetry;
 mod time;
+pub mod topics;
 
 pub use measurement::{Contribution, Measurement, Quality, Window, WindowResult};
 pub use report::{DeadLetter, Notice, Reason};

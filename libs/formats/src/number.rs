@@ -1,7 +1,8 @@
 //! Numbers as people and spreadsheets write them.
 
 /// What cells say in place of a reading, besides nothing and NaN.
-const NO_READING: &str = "na n/a n.a. n.a nd null none nil missing unavailable unknown undefined - -- --- ---- --.- – — ?";
+const NO_READING: &str =
+    "na n/a n.a. n.a nd null none nil missing unavailable unknown undefined - -- --- ---- --.- – — ?";
 
 /// The mark between a number's whole part and its fraction.
 #[derive(Clone, Copy, Debug, PartialEq, strum::EnumString)]
@@ -18,7 +19,11 @@ pub(crate) enum Number {
     /// With the decimal mark that it shows.
     Sure(f64, Option<Decimal>),
     /// Such as `1,234`: `value` if its `mark` is the decimal one, or else `thousands`.
-    Doubtful { mark: Decimal, value: f64, thousands: f64 },
+    Doubtful {
+        mark: Decimal,
+        value: f64,
+        thousands: f64,
+    },
     NoReading,
     Text,
 }
@@ -31,7 +36,8 @@ impl Number {
         let Some((digits, unit)) = unit_at.filter(|_| whole == Self::Text).map(|at| text.split_at(at)) else {
             return (whole, None);
         };
-        let is_apart = digits.ends_with(char::is_whitespace) || unit.starts_with(['%', '°', 'º', '‰', '℃', '℉']);
+        let is_apart =
+            digits.ends_with(char::is_whitespace) || unit.starts_with(['%', '°', 'º', '‰', '℃', '℉']);
         match Self::of(digits.trim_end()) {
             number if is_apart && number.is_some() && unit.len() <= 16 => (number, Some(unit)),
             _ => (Self::Text, None),
@@ -58,7 +64,9 @@ impl Number {
             let first = groups[0].trim_start_matches(['-', '+']);
             let is_grouped = (1..=3).contains(&first.len())
                 && !first.starts_with('0')
-                && groups[1..].iter().all(|group| group.len() == 3 && group.bytes().all(|b| b.is_ascii_digit()));
+                && groups[1..]
+                    .iter()
+                    .all(|group| group.len() == 3 && group.bytes().all(|b| b.is_ascii_digit()));
             let dot = if text.contains(mark) { "." } else { "" };
             plain(&format!("{}{dot}{fraction}", groups.concat())).filter(|_| groups.len() == 1 || is_grouped)
         });
@@ -80,7 +88,9 @@ impl Number {
     pub(crate) fn value(self, decimal: Decimal) -> Option<f64> {
         match self {
             Self::Sure(value, _) => Some(value),
-            Self::Doubtful { mark, value, thousands } => Some(if mark == decimal { value } else { thousands }),
+            Self::Doubtful { mark, value, thousands } => {
+                Some(if mark == decimal { value } else { thousands })
+            }
             Self::NoReading | Self::Text => None,
         }
     }

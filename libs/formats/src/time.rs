@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
+use jiff::SignedDuration;
 use jiff::civil::{Date, DateTime, date};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{Offset, TimeZone};
-use jiff::SignedDuration;
 use regex::Regex;
 use swale_events::Timestamp;
 
@@ -49,7 +49,8 @@ impl FromStr for Zone {
         let upper = text.to_uppercase();
         let fixed = offset(upper.trim_start_matches("UTC").trim_start_matches("GMT").trim());
         let zone = fixed.map(TimeZone::fixed).or_else(|| TimeZone::get(text).ok());
-        zone.map(Self).ok_or_else(|| format!("`{text}` is no time zone; use one such as Europe/Athens or +02:00"))
+        zone.map(Self)
+            .ok_or_else(|| format!("`{text}` is no time zone; use one such as Europe/Athens or +02:00"))
     }
 }
 
@@ -184,7 +185,8 @@ fn spelled(text: &str, order: DateOrder) -> Option<Stamp> {
     let millis = (hour * 60 + minute) * 60_000 + (seconds * 1e3 + 1e-6) as i64;
     // Some loggers end a day at 24:00.
     let is_valid = minute < 60 && seconds < 61.0 && millis <= 86_400_000;
-    let local = DateTime::from(day).checked_add(SignedDuration::from_millis(millis)).ok().filter(|_| is_valid)?;
+    let local =
+        DateTime::from(day).checked_add(SignedDuration::from_millis(millis)).ok().filter(|_| is_valid)?;
     let offset = match (clock.get(5), clock.get(6)) {
         (_, Some(text)) => offset(text.as_str())?,
         (Some(_), None) => Offset::UTC,
@@ -198,7 +200,8 @@ fn day(text: &str, order: DateOrder) -> Option<Date> {
     let parts = text.split([' ', '-', '/', '.', ',', '年', '月', '日']).filter(|part| !part.is_empty());
     for part in parts.map(str::to_lowercase) {
         let digits = ["st", "nd", "rd", "th"].iter().find_map(|end| part.strip_suffix(end)).unwrap_or(&part);
-        let among = |words: &str| words.split(' ').position(|word| part.len() >= 3 && word.starts_with(&part));
+        let among =
+            |words: &str| words.split(' ').position(|word| part.len() >= 3 && word.starts_with(&part));
         match (digits.parse::<u16>(), among(MONTHS)) {
             (Ok(number), _) if matches!(digits.len(), 1 | 2 | 4) => numbers.push(number as i16),
             (_, Some(month)) if named.is_none() => named = Some(month as i16 + 1),
@@ -248,7 +251,9 @@ fn the_usual_spellings_give_one_moment() {
         assert_eq!(moment(text), Some(Timestamp(1_782_050_700_000)), "{text}");
     }
     assert_eq!(moment("2026-06-20 24:00:00"), moment("21.06.2026 12:00 AM"));
-    for text in ["01/06/2026", "21-06-26", "2026-02-30", "2026-06-21 14:05 CST", "1.78E+12", "46194.5", "14:05"] {
+    for text in
+        ["01/06/2026", "21-06-26", "2026-02-30", "2026-06-21 14:05 CST", "1.78E+12", "46194.5", "14:05"]
+    {
         assert_eq!(moment(text), None, "{text}");
     }
 }

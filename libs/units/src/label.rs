@@ -1,11 +1,13 @@
 use crate::convert::is_known;
 
 /// After `_` or a space, a short word is more often something else: `temp_in`, `probe_c`.
-const ENDINGS: &str = "celsius fahrenheit kelvin degc degf hpa kpa mbar inhg mmhg psi ppm ppb mv mm cm pct percent";
+const ENDINGS: &str =
+    "celsius fahrenheit kelvin degc degf hpa kpa mbar inhg mmhg psi ppm ppb mv mm cm pct percent";
 
 /// The name and the unit in a label that has both: `Temp (°C)`, `RH, % (S/N 7)`, `level [m]`, `temperature_F`.
 pub fn split_label(label: &str) -> Option<(&str, &str)> {
-    let has_sign = |text: &str| text.starts_with(['°', 'º', '%', '℃', '℉']) || text.contains(['µ', 'μ', '²', '³']);
+    let has_sign =
+        |text: &str| text.starts_with(['°', 'º', '%', '℃', '℉']) || text.contains(['µ', 'μ', '²', '³']);
     let enclosed = label.match_indices(['(', '[', ',', '/']).find_map(|(at, mark)| {
         let unit = label[at + 1..].split([')', ']', '(', '[', ',']).next()?.trim();
         let is_rate = mark != "/" && unit.contains('/') && !unit.contains([' ', ':']);
@@ -35,7 +37,8 @@ fn only_what_is_surely_a_unit_is_split_off() {
     ] {
         assert_eq!(split_label(label), Some((name, unit)));
     }
-    for label in ["probe(1,2)", "temp (indoor)", "temp_in", "probe_f", "Battery (S/N: 7)", "(°C)", "soil ph"] {
+    for label in ["probe(1,2)", "temp (indoor)", "temp_in", "probe_f", "Battery (S/N: 7)", "(°C)", "soil ph"]
+    {
         assert_eq!(split_label(label), None, "{label}");
     }
 }

@@ -80,7 +80,7 @@ fn while_a_certificate_is_not_yet_valid_readings_are_spooled() {
         let certificate = parameters.self_signed(&key).unwrap();
         let key = PrivateKeyDer::try_from(key.serialize_der()).unwrap();
         #[expect(deprecated, reason = "ring is the provider that ureq and kube bring")]
-let config = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+        let config = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_no_client_auth()

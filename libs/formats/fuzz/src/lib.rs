@@ -16,7 +16,8 @@ pub fn message(format: Format, bytes: &[u8]) {
 }
 
 pub fn file(bytes: &[u8]) {
-    let options = FileOptions { node: "node".into(), timezone: "Europe/Athens".parse().ok(), ..Default::default() };
+    let options =
+        FileOptions { node: "node".into(), timezone: "Europe/Athens".parse().ok(), ..Default::default() };
     let bytes = bytes.to_vec();
     let file = FileReader::open(Rc::new(move || Ok(Box::new(Cursor::new(bytes.clone())))), &options);
     file.and_then(|file| file.entries()).into_iter().flatten().map_while(Result::ok).for_each(check);
@@ -31,7 +32,8 @@ fn check(entry: Entry) {
 
 #[test]
 fn what_fuzzing_found_stays_mended() {
-    let list = |folder: &std::path::Path| std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let list =
+        |folder: &std::path::Path| std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     for target in list(concat!(env!("CARGO_MANIFEST_DIR"), "/findings").as_ref()) {
         for bytes in list(&target).map(|finding| std::fs::read(finding).unwrap()) {
             match target.file_name().unwrap().to_str().unwrap().parse() {

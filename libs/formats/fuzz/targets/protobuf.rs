@@ -1,3 +1,6 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| swale_formats_fuzz::message(swale_formats::Format::Protobuf, bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| swale_formats_fuzz::message(
+    swale_formats::Format::Protobuf,
+    bytes
+));

@@ -10,10 +10,12 @@ use crate::number::Number;
 use crate::time::{Stamp, is_clock};
 
 // Plain names, the likeliest first.
-const NODE: &str = "node nodeid device deviceid devicename sensorid sensorname sensor station stationid logger mote moteid";
+const NODE: &str =
+    "node nodeid device deviceid devicename sensorid sensorname sensor station stationid logger mote moteid";
 const GROUP: &str = "group nodegroupid nodegroup groupid";
 const VALUE: &str = "value state reading val measurementvalue";
-const NAME: &str = "name quantity field parameter variable metric entityid tag tagname measurement sensortype type";
+const NAME: &str =
+    "name quantity field parameter variable metric entityid tag tagname measurement sensortype type";
 
 /// The places of the columns that have a role.
 #[derive(Default)]
@@ -47,7 +49,10 @@ impl Columns {
         };
         let width = layout.width();
         if options.columns.is_some() && names.len() > width && width > 0 {
-            return Err(Refusal::new(format!("--columns has {} names, and the rows {width} cells", names.len())));
+            return Err(Refusal::new(format!(
+                "--columns has {} names, and the rows {width} cells",
+                names.len()
+            )));
         }
         // Between spaces, a date and a time under one name are two cells.
         if layout.delimiter == b' '
@@ -79,7 +84,9 @@ impl Columns {
     }
 
     fn find_time(&mut self, layout: &Layout, options: &FileOptions) -> Result<(), Refusal> {
-        let all = || (0..self.names.len()).filter(|at| Some(*at) != self.received_at && !self.names[*at].is_empty());
+        let all = || {
+            (0..self.names.len()).filter(|at| Some(*at) != self.received_at && !self.names[*at].is_empty())
+        };
         let has_times = |at: &usize| layout.mostly(*at, |cell| is_time(cell, options));
         let has_serials = |at: &usize| layout.mostly(*at, |cell| Stamp::read_serial(cell).is_some());
         let has_clocks = |at: &usize| layout.mostly(*at, is_clock);
@@ -87,7 +94,8 @@ impl Columns {
         let mut found: Vec<_> = named.iter().copied().filter(|at| has_times(at) || has_serials(at)).collect();
         if found.is_empty() {
             let is_text = |at: &usize| layout.mostly(*at, |cell| Number::of(cell) == Number::Text);
-            let unnamed = (0..self.names.len()).filter(|at| options.columns.is_none() && Some(*at) != self.received_at);
+            let unnamed =
+                (0..self.names.len()).filter(|at| options.columns.is_none() && Some(*at) != self.received_at);
             found = unnamed.filter(|at| has_times(at) && (is_text(at) || *at == 0)).collect();
         }
         // A column of bare dates loses to one that has the time too.
@@ -99,23 +107,33 @@ impl Columns {
             found.retain(|at| !is_dates(at));
         }
         let exact = self.named("timestamp time datetime").find(|at| found.contains(at));
-        let agree = |one: usize, other: usize| layout.sample.iter().all(|row| row.cell(one) == row.cell(other));
+        let agree =
+            |one: usize, other: usize| layout.sample.iter().all(|row| row.cell(one) == row.cell(other));
         let time = match (&options.time_column, exact, &found[..]) {
             (Some(wanted), ..) => self.asked("--time-column", wanted)?,
             (_, Some(exact), _) => exact,
             (_, _, [first, rest @ ..]) if rest.iter().all(|other| agree(*first, *other)) => *first,
             (_, _, [_, ..]) => {
                 let names: Vec<_> = found.iter().map(|at| format!("`{}`", self.names[*at])).collect();
-                return Err(Refusal::new(format!("{} are all times; choose with --time-column", names.join(", "))));
+                return Err(Refusal::new(format!(
+                    "{} are all times; choose with --time-column",
+                    names.join(", ")
+                )));
             }
             // Its rows will each say that they can't be read.
-            (_, _, []) => named.iter().copied().find(|at| !has_clocks(at)).or(self.received_at).ok_or_else(|| {
-                let advice = "name the one with the date, with --time-column";
-                Refusal::new(format!("none of the columns {} holds dates; {advice}", self.names.join(", ")))
-            })?,
+            (_, _, []) => {
+                named.iter().copied().find(|at| !has_clocks(at)).or(self.received_at).ok_or_else(|| {
+                    let advice = "name the one with the date, with --time-column";
+                    Refusal::new(format!(
+                        "none of the columns {} holds dates; {advice}",
+                        self.names.join(", ")
+                    ))
+                })?
+            }
         };
         let mut others = named.iter().copied().chain(all().filter(has_clocks)).filter(|at| *at != time);
-        let clock = others.clone().find(has_clocks).or_else(|| others.find(|at| plain(&self.names[*at]) == "time"));
+        let clock =
+            others.clone().find(has_clocks).or_else(|| others.find(|at| plain(&self.names[*at]) == "time"));
         (self.time, self.clock) = (time, clock.filter(|_| is_dates(&time)));
         Ok(())
     }
@@ -123,21 +141,32 @@ impl Columns {
     fn find_others(&mut self, layout: &Layout, options: &FileOptions) -> Result<(), Refusal> {
         let is_words = |at: &usize| layout.mostly(*at, |cell| Number::with_unit(cell).0 == Number::Text);
         let value = self.named(VALUE).next();
-        let asked = options.node_column.as_ref().map(|wanted| self.asked("--node-column", wanted)).transpose()?;
+        let asked =
+            options.node_column.as_ref().map(|wanted| self.asked("--node-column", wanted)).transpose()?;
         self.name = value.and(self.named(NAME).find(|at| Some(*at) != asked && is_words(at)));
         // `sensor` may well be the name of the readings.
         let is_id = |at: &usize| plain(&self.names[*at]) != "sensor" || is_words(at);
         self.node = asked.or_else(|| self.named(NODE).find(is_id));
         self.group = self.named(GROUP).find(|at| Some(*at) != self.node);
         self.unit = value.and(self.named("unit units uom unitofmeasurement").next());
-        self.quality = self.named("quality").find(|at| layout.mostly(*at, |cell| cell.parse::<Quality>().is_ok()));
+        self.quality =
+            self.named("quality").find(|at| layout.mostly(*at, |cell| cell.parse::<Quality>().is_ok()));
 
-        let roles =
-            [Some(self.time), self.clock, self.received_at, self.node, self.group, self.name, self.unit, self.quality];
+        let roles = [
+            Some(self.time),
+            self.clock,
+            self.received_at,
+            self.node,
+            self.group,
+            self.name,
+            self.unit,
+            self.quality,
+        ];
         for (at, label) in self.names.iter().enumerate() {
             let is_value = if self.name.is_some() { Some(at) == value } else { !roles.contains(&Some(at)) };
             let twin = self.names[..at].iter().position(|other| other.to_lowercase() == label.to_lowercase());
-            let matters = |twin| roles.contains(&Some(twin)) || layout.mostly(at, |cell| Number::of(cell).is_some());
+            let matters =
+                |twin| roles.contains(&Some(twin)) || layout.mostly(at, |cell| Number::of(cell).is_some());
             if label.is_empty() || !is_value {
                 continue;
             } else if twin.is_some_and(matters) {
@@ -145,8 +174,11 @@ impl Columns {
             }
             let stated = layout.units.cell(at).trim_matches(['(', ')', '[', ']']);
             let split = split_label(label);
-            let unit = split.map(|(_, unit)| unit).or(Some(stated).filter(|unit| Number::of(unit) != Number::NoReading));
-            let name = split.filter(|_| label.len() > limits::NAME_BYTES).map_or(label.as_str(), |(name, _)| name);
+            let unit = split
+                .map(|(_, unit)| unit)
+                .or(Some(stated).filter(|unit| Number::of(unit) != Number::NoReading));
+            let name =
+                split.filter(|_| label.len() > limits::NAME_BYTES).map_or(label.as_str(), |(name, _)| name);
             self.values.push(ValueColumn { at, name: name.into(), unit: unit.map(Name::from) });
         }
         Ok(())

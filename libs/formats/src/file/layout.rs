@@ -48,7 +48,9 @@ impl Layout {
             let is_value = |cell: &str| Number::with_unit(cell).0 != Number::Text;
             let is_data = |row: &&Row| {
                 let time = row.cells.iter().position(|cell| could_be_time(cell));
-                time.is_some_and(|time| row.cells.iter().enumerate().any(|(at, cell)| at != time && is_value(cell)))
+                time.is_some_and(|time| {
+                    row.cells.iter().enumerate().any(|(at, cell)| at != time && is_value(cell))
+                })
             };
             let is_split = rows.iter().filter(|row| row.cells.len() > 1).count() * 2 > rows.len();
             Reverse((rows.iter().filter(is_data).count(), is_split))
@@ -56,7 +58,8 @@ impl Layout {
         let (delimiter, mut rows) = best.unwrap_or_default();
 
         let width = commonest(rows.iter().map(|row| row.cells.len()));
-        let is_asked = |cell: &str| options.time_column.as_deref().is_some_and(|name| plain(name) == plain(cell));
+        let is_asked =
+            |cell: &str| options.time_column.as_deref().is_some_and(|name| plain(name) == plain(cell));
         let has_time = |row: &Row| row.filled().any(|cell| is_time(cell, options) || is_clock(cell));
         let has_number = |row: &Row| row.filled().any(|cell| Number::with_unit(cell).0.is_some());
         // A title may have a date and a number too, but a header comes after it.
@@ -71,10 +74,14 @@ impl Layout {
         let header = named.min_by_key(fullest).or_else(|| {
             let is_data = |row: &Row| has_number(row) && row.cells.len() >= width;
             let first = rows.iter().position(|row| is_data(row) && has_time(row));
-            let before = rows[..first.or(rows.iter().position(is_data)).unwrap_or(rows.len())].iter().enumerate();
-            before.filter(|(_, row)| row.filled().count() > 1 && row.cells.len() + 1 >= width).min_by_key(fullest)
+            let before =
+                rows[..first.or(rows.iter().position(is_data)).unwrap_or(rows.len())].iter().enumerate();
+            before
+                .filter(|(_, row)| row.filled().count() > 1 && row.cells.len() + 1 >= width)
+                .min_by_key(fullest)
         });
-        let header = header.map(|(at, _)| at).and_then(|at| rows.drain(..=at).next_back()).unwrap_or_default();
+        let header =
+            header.map(|(at, _)| at).and_then(|at| rows.drain(..=at).next_back()).unwrap_or_default();
         let is_words = |row: &&Row| !has_number(row) && !has_time(row);
         let words: Vec<_> = rows.drain(..rows.iter().take_while(is_words).count()).collect();
         let is_units = |row: &Row| {
@@ -105,5 +112,8 @@ impl Layout {
 
 /// In a tie, the largest.
 fn commonest(values: impl Iterator<Item = usize> + Clone) -> usize {
-    values.clone().max_by_key(|value| (values.clone().filter(|other| other == value).count(), *value)).unwrap_or(0)
+    values
+        .clone()
+        .max_by_key(|value| (values.clone().filter(|other| other == value).count(), *value))
+        .unwrap_or(0)
 }

@@ -17,13 +17,19 @@ pub(super) struct Text {
 impl Text {
     /// UTF-8, unchecked, in which every line ends in LF.
     pub(super) fn open(&self) -> io::Result<impl Read + use<>> {
-        Ok(LineFeeds { inner: decoded((self.source)()?, self.encoding).chain(&b"\n"[..]), after_return: false })
+        Ok(LineFeeds {
+            inner: decoded((self.source)()?, self.encoding).chain(&b"\n"[..]),
+            after_return: false,
+        })
     }
 
     pub(super) fn head(&self) -> Result<String, Refusal> {
         let (mut reader, mut bytes) = (BufReader::new(self.open()?), Vec::new());
         reader.by_ref().take(HEAD_BYTES).read_to_end(&mut bytes)?;
-        if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") || bytes.starts_with(b"\x1f\x8b") {
+        if bytes.starts_with(b"PK\x03\x04")
+            || bytes.starts_with(b"\xd0\xcf\x11\xe0")
+            || bytes.starts_with(b"\x1f\x8b")
+        {
             return Err(Refusal::new("this is a workbook or an archive; save it as CSV, or unpack it"));
         }
         reader.read_until(b'\n', &mut bytes)?;
@@ -47,11 +53,14 @@ impl Text {
 }
 
 fn checked(bytes: Vec<u8>) -> Result<String, Refusal> {
-    String::from_utf8(bytes).map_err(|error| not_utf8(Lines::new(error.as_bytes()).at(error.utf8_error().valid_up_to())))
+    String::from_utf8(bytes)
+        .map_err(|error| not_utf8(Lines::new(error.as_bytes()).at(error.utf8_error().valid_up_to())))
 }
 
 pub(super) fn not_utf8(line: usize) -> Refusal {
-    Refusal::new(format!("line {line} is not UTF-8; name the encoding, as in --encoding windows-1252 or utf-16le"))
+    Refusal::new(format!(
+        "line {line} is not UTF-8; name the encoding, as in --encoding windows-1252 or utf-16le"
+    ))
 }
 
 /// Makes CR and CRLF into LF, which is all that the readers after it count as a line.

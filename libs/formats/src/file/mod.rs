@@ -62,7 +62,8 @@ impl FileReader {
             return Ok(Self { form: Form::Table(Table::new(&text, &head, options)?.into()), text });
         };
         let is_json = matches!(format, Format::Json | Format::Object | Format::Senml);
-        let pointer = |key: &String| if key.starts_with('/') || !is_json { key.clone() } else { format!("/{key}") };
+        let pointer =
+            |key: &String| if key.starts_with('/') || !is_json { key.clone() } else { format!("/{key}") };
         let decoder = Decoder {
             node: Some(options.node.clone()),
             group: options.group.clone(),

@@ -26,7 +26,8 @@ impl Row {
 
 /// Leaves out the rows that are empty. Every line of `text` ends in LF.
 pub(super) fn rows(text: impl Read, delimiter: u8) -> impl Iterator<Item = Result<Row, Refusal>> {
-    let mut reader = ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(text);
+    let mut reader =
+        ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(text);
     let mut record = ByteRecord::new();
     let mut next = move || {
         if !reader.read_byte_record(&mut record).map_err(|error| Refusal::new(error.to_string()))? {
@@ -40,12 +41,20 @@ pub(super) fn rows(text: impl Read, delimiter: u8) -> impl Iterator<Item = Resul
         let cells = cells.map(|cell| str::from_utf8(cell).map(tidy).map_err(|_| not_utf8(line)));
         Ok(Some(Row { line, cells: cells.collect::<Result<_, _>>()? }))
     };
-    std::iter::from_fn(move || next().transpose()).filter(|row| !matches!(row, Ok(row) if row.filled().next().is_none()))
+    std::iter::from_fn(move || next().transpose())
+        .filter(|row| !matches!(row, Ok(row) if row.filled().next().is_none()))
 }
 
 /// Quotes are still there after a space, and in `="007"`, which keeps a spreadsheet from making it a number.
 fn tidy(cell: &str) -> Name {
-    let cell = cell.trim_matches(|sign: char| sign.is_whitespace() || matches!(sign, '\u{feff}' | '\u{200b}' | '\u{1a}'));
+    let cell = cell.trim_matches(|sign: char| {
+        sign.is_whitespace() || matches!(sign, '\u{feff}' | '\u{200b}' | '\u{1a}')
+    });
     let inside = |start, end| cell.strip_prefix(start)?.strip_suffix(end);
-    inside("\"", '"').or_else(|| inside("=\"", '"')).or_else(|| inside("'", '\'')).unwrap_or(cell).trim().into()
+    inside("\"", '"')
+        .or_else(|| inside("=\"", '"'))
+        .or_else(|| inside("'", '\''))
+        .unwrap_or(cell)
+        .trim()
+        .into()
 }

@@ -29,14 +29,22 @@ pub(super) struct Survey {
 
 impl Survey {
     pub(super) fn new(columns: &Columns) -> Self {
-        Self { marks: vec![Marks::default(); columns.values.len()], readable: [0; 3], disputed: None, ends: None }
+        Self {
+            marks: vec![Marks::default(); columns.values.len()],
+            readable: [0; 3],
+            disputed: None,
+            ends: None,
+        }
     }
 
     pub(super) fn take(&mut self, row: &Row, time: &str, columns: &Columns) {
         // A year in front leaves nothing open.
         let has_year_first = time.bytes().take_while(u8::is_ascii_digit).count() >= 4;
         let stamps = DateOrder::ALL.map(|order| if has_year_first { None } else { Stamp::read(time, order) });
-        self.readable.iter_mut().zip(stamps).for_each(|(count, stamp)| *count += usize::from(stamp.is_some()));
+        self.readable
+            .iter_mut()
+            .zip(stamps)
+            .for_each(|(count, stamp)| *count += usize::from(stamp.is_some()));
         if stamps.iter().flatten().any(|one| stamps.iter().flatten().any(|other| one != other)) {
             self.disputed.get_or_insert_with(|| (row.line, time.into()));
         }
@@ -49,7 +57,9 @@ impl Survey {
             match number {
                 Number::Sure(_, Some(Decimal::Point)) => marks.point = true,
                 Number::Sure(_, Some(Decimal::Comma)) => marks.comma = true,
-                Number::Doubtful { mark, .. } if marks.doubt.as_ref().is_none_or(|(.., first)| *first != mark) => {
+                Number::Doubtful { mark, .. }
+                    if marks.doubt.as_ref().is_none_or(|(.., first)| *first != mark) =>
+                {
                     marks.doubt = Some((row.line, row.cell(column.at).into(), mark));
                 }
                 _ => {}
@@ -59,7 +69,8 @@ impl Survey {
 
     pub(super) fn date_order(&self, options: &FileOptions) -> Result<DateOrder, Refusal> {
         let most = self.readable.iter().max();
-        let mut best = DateOrder::ALL.into_iter().zip(&self.readable).filter(|(_, count)| Some(*count) == most);
+        let mut best =
+            DateOrder::ALL.into_iter().zip(&self.readable).filter(|(_, count)| Some(*count) == most);
         let (first, second) = (best.next().map_or(DateOrder::DayFirst, |(order, _)| order), best.next());
         match (&self.disputed, second) {
             (Some((line, time)), Some((second, _))) if options.time_format.is_none() => {
@@ -78,7 +89,11 @@ impl Survey {
     }
 
     /// The decimal mark of each column of values; none for one that holds no number.
-    pub(super) fn decimals(&self, delimiter: u8, options: &FileOptions) -> Result<Vec<Option<Decimal>>, Refusal> {
+    pub(super) fn decimals(
+        &self,
+        delimiter: u8,
+        options: &FileOptions,
+    ) -> Result<Vec<Option<Decimal>>, Refusal> {
         let any = |has: fn(&Marks) -> bool| self.marks.iter().any(has);
         let in_file = (any(|marks| marks.point), any(|marks| marks.comma));
         let decimal = |marks: &Marks| {
@@ -93,7 +108,9 @@ impl Survey {
                 _ => None,
             };
             options.decimal.or(settled).ok_or_else(|| {
-                Refusal::new(format!("line {line}: `{cell}` could be two numbers; give --decimal point or --decimal comma"))
+                Refusal::new(format!(
+                    "line {line}: `{cell}` could be two numbers; give --decimal point or --decimal comma"
+                ))
             })
         };
         self.marks.iter().map(|marks| marks.has_number.then(|| decimal(marks)).transpose()).collect()
@@ -113,7 +130,9 @@ fn format_of(time: &str, order: DateOrder) -> String {
     let runs = runs.map(|run| match (run[0].is_ascii_digit().then(|| fields.next()).flatten(), run.len()) {
         (Some("%y"), 4) => "%Y".into(),
         (Some(field), _) => field.into(),
-        (None, _) => ["AM", "PM", "am", "pm"].iter().fold(String::from_utf8_lossy(run).into_owned(), |text, half| text.replace(half, "%p")),
+        (None, _) => ["AM", "PM", "am", "pm"]
+            .iter()
+            .fold(String::from_utf8_lossy(run).into_owned(), |text, half| text.replace(half, "%p")),
     });
     runs.collect()
 }

@@ -47,10 +47,13 @@ impl Table {
             (Ok(None), None) => Zone::UTC.clone(),
             (Err(initials), None) => {
                 let advice = "give --timezone, such as America/Chicago or -06:00";
-                return Err(Refusal::new(format!("the header says `{initials}`, which is no one zone; {advice}")));
+                return Err(Refusal::new(format!(
+                    "the header says `{initials}`, which is no one zone; {advice}"
+                )));
             }
         };
-        let is_padded = options.columns.is_some() || layout.sample.iter().all(|row| row.cells.len() == layout.width());
+        let is_padded =
+            options.columns.is_some() || layout.sample.iter().all(|row| row.cells.len() == layout.width());
         let mut table = Self {
             options: options.clone(),
             width: columns.names.len().max(if is_padded { layout.width() } else { 0 }),
@@ -67,16 +70,22 @@ impl Table {
     }
 
     fn survey(&mut self, text: &Text) -> Result<(), Refusal> {
-        let (mut survey, mut has_gaps_only) = (Survey::new(&self.columns), vec![true; self.columns.values.len()]);
+        let (mut survey, mut has_gaps_only) =
+            (Survey::new(&self.columns), vec![true; self.columns.values.len()]);
         for row in rows(text.open()?, self.layout.delimiter) {
             let row = row?;
             if !self.is_data(&row) {
                 continue;
             }
             let is_header = row.filled().all(|cell| Number::of(cell) == Number::Text)
-                && row.filled().any(|cell| cell == self.layout.header.cell(self.columns.time) && names_a_time(cell));
+                && row
+                    .filled()
+                    .any(|cell| cell == self.layout.header.cell(self.columns.time) && names_a_time(cell));
             if is_header {
-                return Err(Refusal::new(format!("line {} is another header; split the file there", row.line)));
+                return Err(Refusal::new(format!(
+                    "line {} is another header; split the file there",
+                    row.line
+                )));
             }
             survey.take(&row, &self.time_text(&row), &self.columns);
             for (column, only) in self.columns.values.iter().zip(&mut has_gaps_only) {
@@ -91,7 +100,9 @@ impl Table {
         self.text_columns = words.map(|((column, _), _)| column.name.to_string()).collect();
         if self.text_columns.len() == self.decimals.len() {
             let names = self.columns.names.join(", ");
-            return Err(Refusal::new(format!("none of the columns {names} holds readings, which are numbers")));
+            return Err(Refusal::new(format!(
+                "none of the columns {names} holds readings, which are numbers"
+            )));
         }
         Ok(())
     }
@@ -112,7 +123,8 @@ impl Table {
             Ok(row) if self.is_data(&row) => {
                 let mut bad_cells = Vec::new();
                 let event = self.event(&row, &mut repeats, &mut bad_cells);
-                let is_spoilt = !bad_cells.is_empty() && event.as_ref().is_ok_and(|event| event.measurements.is_empty());
+                let is_spoilt =
+                    !bad_cells.is_empty() && event.as_ref().is_ok_and(|event| event.measurements.is_empty());
                 let events = bad_cells.into_iter().map(Err).chain((!is_spoilt).then_some(event));
                 events.map(|event| Ok(Entry { line: row.line, event })).collect()
             }
@@ -121,7 +133,12 @@ impl Table {
         })))
     }
 
-    fn event(&self, row: &Row, repeats: &mut Repeats, bad_cells: &mut Vec<Refusal>) -> Result<Telemetry, Refusal> {
+    fn event(
+        &self,
+        row: &Row,
+        repeats: &mut Repeats,
+        bad_cells: &mut Vec<Refusal>,
+    ) -> Result<Telemetry, Refusal> {
         self.check_shape(row)?;
         let columns = &self.columns;
         let cell = |at: Option<usize>| at.map(|at| row.cell(at)).filter(|cell| !cell.is_empty());
@@ -133,8 +150,12 @@ impl Table {
         event.node_group_id = cell(columns.group).map(Name::from).or_else(|| self.options.group.clone());
         let key = [node, cell(columns.group), name];
         event.timestamp = Some(self.time(columns.time, &self.time_text(row), key, repeats)?);
-        event.received_at = columns.received_at.map(|at| self.time(at, row.cell(at), key, &mut Repeats::new())).transpose()?;
-        let quality = cell(columns.quality).map_or(Quality::Good, |word| word.parse().unwrap_or(Quality::Unknown));
+        event.received_at = columns
+            .received_at
+            .map(|at| self.time(at, row.cell(at), key, &mut Repeats::new()))
+            .transpose()?;
+        let quality =
+            cell(columns.quality).map_or(Quality::Good, |word| word.parse().unwrap_or(Quality::Unknown));
         for (ValueColumn { at, name: label, unit }, decimal) in columns.values.iter().zip(&self.decimals) {
             let Some(decimal) = *decimal else { continue };
             let (number, own_unit) = Number::with_unit(row.cell(*at));
@@ -142,10 +163,13 @@ impl Table {
             let unit = own_unit.or(cell(columns.unit).filter(|_| is_the_value)).or(unit.as_deref());
             let unit = unit.or_else(|| Some(split_label(name?)?.1));
             match number.value(decimal) {
-                Some(value) => event.measurements.push(Reading { quality, ..Reading::new(name.unwrap_or(label), value, unit) }),
+                Some(value) => event
+                    .measurements
+                    .push(Reading { quality, ..Reading::new(name.unwrap_or(label), value, unit) }),
                 None if number == Number::Text => {
                     let advice = "write one such as 21.5, or leave the cell empty";
-                    bad_cells.push(Refusal::of(label, format!("`{}` is not a number; {advice}", row.cell(*at))));
+                    bad_cells
+                        .push(Refusal::of(label, format!("`{}` is not a number; {advice}", row.cell(*at))));
                 }
                 None => {}
             }
@@ -157,19 +181,25 @@ impl Table {
     /// A cell too many or too few moves the others into the wrong columns.
     fn check_shape(&self, row: &Row) -> Result<(), Refusal> {
         let delimiter = char::from(self.layout.delimiter);
-        let swallows_a_row = |cell: &str| cell.lines().skip(1).any(|line| line.split(delimiter).count() >= self.width);
+        let swallows_a_row =
+            |cell: &str| cell.lines().skip(1).any(|line| line.split(delimiter).count() >= self.width);
         if row.filled().any(|cell| cell.contains('\n') && swallows_a_row(cell)) {
             return Err(Refusal::new("a stray quote makes one cell of this and the next lines; remove it"));
         }
-        let with_numbers = self.columns.values.iter().zip(&self.decimals).filter(|(_, decimal)| decimal.is_some());
+        let with_numbers =
+            self.columns.values.iter().zip(&self.decimals).filter(|(_, decimal)| decimal.is_some());
         let least = with_numbers.map(|(column, _)| column.at + 1).max().unwrap_or(0);
         let named = self.columns.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        let is_overfull = self.options.columns.is_none() && row.cells.iter().skip(named).any(|cell| !cell.is_empty());
+        let is_overfull =
+            self.options.columns.is_none() && row.cells.iter().skip(named).any(|cell| !cell.is_empty());
         // Between commas, even an empty cell too many may be what a decimal comma has pushed out.
         let is_long = row.cells.len() > self.width && (delimiter == ',' || !row.cell(self.width).is_empty());
         if row.cells.len() < least || is_overfull || is_long {
             let advice = "give each column one cell, and put a number that has a comma in quotes";
-            return Err(Refusal::new(format!("the row has {} cells, for {named} columns; {advice}", row.cells.len())));
+            return Err(Refusal::new(format!(
+                "the row has {} cells, for {named} columns; {advice}",
+                row.cells.len()
+            )));
         }
         Ok(())
     }
@@ -188,7 +218,13 @@ impl Table {
         }
     }
 
-    fn time(&self, at: usize, text: &str, key: [Option<&str>; 3], repeats: &mut Repeats) -> Result<Timestamp, Refusal> {
+    fn time(
+        &self,
+        at: usize,
+        text: &str,
+        key: [Option<&str>; 3],
+        repeats: &mut Repeats,
+    ) -> Result<Timestamp, Refusal> {
         let refusal = |cause: &str| Refusal::of(&self.columns.names[at], format!("`{text}` {cause}"));
         let unreadable = || match &self.options.time_format {
             Some(format) => refusal(&format!("doesn't fit --time-format '{format}'")),
@@ -198,17 +234,20 @@ impl Table {
             Stamp::Instant(instant) => return Ok(instant),
             Stamp::Local(local) => local,
         };
-        let at = |offset: jiff::tz::Offset| offset.to_timestamp(local).map(Timestamp::from).map_err(|_| unreadable());
+        let at = |offset: jiff::tz::Offset| {
+            offset.to_timestamp(local).map(Timestamp::from).map_err(|_| unreadable())
+        };
         match self.zone.0.to_ambiguous_timestamp(local).offset() {
             AmbiguousOffset::Unambiguous { offset } => at(offset),
-            AmbiguousOffset::Gap { .. } => {
-                Err(refusal("is in the hour that the clocks skip; if the logger ignores summer time, give --timezone as an offset"))
-            }
+            AmbiguousOffset::Gap { .. } => Err(refusal(
+                "is in the hour that the clocks skip; if the logger ignores summer time, give --timezone as an offset",
+            )),
             // The hour comes twice, and the second starts where a node's times stop moving on.
             AmbiguousOffset::Fold { before, after } => {
                 let (first, second) = if self.is_newest_first { (after, before) } else { (before, after) };
                 let (key, first) = (key.map(|part| Name::from(part.unwrap_or_default())), at(first)?);
-                let is_passed = |last: &Timestamp| if self.is_newest_first { first >= *last } else { first <= *last };
+                let is_passed =
+                    |last: &Timestamp| if self.is_newest_first { first >= *last } else { first <= *last };
                 let time = if repeats.get(&key).is_some_and(is_passed) { at(second)? } else { first };
                 repeats.insert(key, time);
                 Ok(time)

@@ -18,10 +18,13 @@ pub(super) fn each(text: &str, event: impl Fn(&str) -> Decoded) -> Result<Vec<En
         Err(error) => return Err(Refusal::new(format!("not valid JSON: {error}"))),
     };
     let mut lines = Lines::new(text.as_bytes());
-    Ok(events.into_iter().map(move |json| {
-        let offset = json.as_ptr().addr() - text.as_ptr().addr();
-        Entry { line: lines.at(offset), event: event(json) }
-    }).collect())
+    Ok(events
+        .into_iter()
+        .map(move |json| {
+            let offset = json.as_ptr().addr() - text.as_ptr().addr();
+            Entry { line: lines.at(offset), event: event(json) }
+        })
+        .collect())
 }
 
 /// The values in `text`, as slices of it, with each array opened.
@@ -88,7 +91,8 @@ mod tests {
     use crate::Format;
 
     fn read_json(text: &str, at: Option<Timestamp>) -> Result<impl Iterator<Item = Entry>, Refusal> {
- Decoder::default().decode_text(Format::Json, text, at).map(Vec::into_iter) }
+        Decoder::default().decode_text(Format::Json, text, at).map(Vec::into_iter)
+    }
 
     const A: &str = r#"{"nodeId": "a", "measurements": [{"name": "t", "value": 1}]}"#;
     const B: &str = r#"{"nodeId": "b", "measurements": []}"#;

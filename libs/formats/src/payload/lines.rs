@@ -19,10 +19,17 @@ pub(super) fn event(line: &str, decoder: &Decoder) -> Decoded {
         [name, value] => (name, None, value, "Good"),
         [name, value, quality] => (name, None, value, quality),
         [name, time, value, quality] => (name, Some(time), value, quality),
-        _ => return Err(Refusal::new(format!("`{line}` is not name,value,quality or name,timestamp,value,quality"))),
+        _ => {
+            return Err(Refusal::new(format!(
+                "`{line}` is not name,value,quality or name,timestamp,value,quality"
+            )));
+        }
     };
     if Number::of(name).is_some() {
-        return Err(Refusal::of("name", format!("`{name}` is a number; start the line with the quantity's name")));
+        return Err(Refusal::of(
+            "name",
+            format!("`{name}` is a number; start the line with the quantity's name"),
+        ));
     }
     let unknown = |_| Refusal::of("quality", format!("`{quality}` is not GOOD, BAD or UNKNOWN"));
     let quality = quality.parse().map_err(unknown)?;
@@ -34,7 +41,10 @@ pub(super) fn event(line: &str, decoder: &Decoder) -> Decoded {
 pub(super) fn bare_number(text: &str, decoder: &Decoder) -> Decoded {
     let reading = reading(decoder.name.as_deref().unwrap_or_default(), text, decoder)?;
     if decoder.name.is_none() {
-        return Err(Refusal::of("name", "is missing; say what the number is with `name`, or `{name}` in the topic"));
+        return Err(Refusal::of(
+            "name",
+            "is missing; say what the number is with `name`, or `{name}` in the topic",
+        ));
     }
     decoder.event(None, reading.into_iter().collect())
 }
@@ -44,8 +54,8 @@ fn reading(name: &str, text: &str, decoder: &Decoder) -> Result<Option<Reading>,
         (Number::Text | Number::Doubtful { mark: Decimal::Comma, .. }, _) => {
             Err(Refusal::of("value", format!("`{text}` is not a number such as 21.5")))
         }
-        (number, unit) => {
-            Ok(number.value(Decimal::Point).map(|value| Reading::new(name, value, unit.or(decoder.unit.as_deref()))))
-        }
+        (number, unit) => Ok(number
+            .value(Decimal::Point)
+            .map(|value| Reading::new(name, value, unit.or(decoder.unit.as_deref())))),
     }
 }

@@ -82,8 +82,18 @@ impl Decoder {
         if text.trim().is_empty() {
             return Err(Refusal::new("the message is empty"));
         }
-        let otherwise = if text.contains(',') && self.name.is_none() { Format::Lines } else { Format::Number };
-        self.decode_text(self.format.or_else(|| Format::of(&text)).unwrap_or(otherwise), &text, Some(received_at))
+        let format = self.format.unwrap_or_else(|| match Format::of(&text) {
+            // A mistake in our own JSON deserves its message, and must not pass for some other object.
+            Some(Format::Object) if ["\"nodeId\"", "\"measure"].iter().any(|key| text.contains(key)) => {
+                Format::Json
+            }
+            Some(format) => format,
+            None if text.trim_start().starts_with('[') => Format::Json,
+            None if text.contains(',') && self.name.is_none() => Format::Lines,
+            None if text.trim().contains('\n') => Format::Lines,
+            None => Format::Number,
+        });
+        self.decode_text(format, &text, Some(received_at))
     }
 
     pub(crate) fn decode_text(
@@ -131,7 +141,9 @@ impl Decoder {
 }
 
 fn each_line(text: &str, event: impl Fn(&str) -> Decoded) -> Vec<Entry> {
-    let lines = (1..).zip(text.lines()).flat_map(|(line, text)| text.split('\r').map(move |text| (line, text.trim())));
+    let lines = (1..)
+        .zip(text.lines())
+        .flat_map(|(line, text)| text.split('\r').map(move |text| (line, text.trim())));
     let lines = lines.filter(|(_, text)| !text.is_empty() && !text.starts_with('#'));
     lines.map(|(line, text)| Entry { line, event: event(text) }).collect()
 }

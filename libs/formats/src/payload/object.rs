@@ -37,7 +37,8 @@ const ENVELOPES: [Envelope; 2] = [
 ];
 
 pub(super) fn event(json: &str, decoder: &Decoder) -> Decoded {
-    let root: Value = serde_json::from_str(json).map_err(|error| Refusal::new(format!("not valid JSON: {error}")))?;
+    let root: Value =
+        serde_json::from_str(json).map_err(|error| Refusal::new(format!("not valid JSON: {error}")))?;
     if !root.is_object() {
         return Err(Refusal::new("not a JSON object"));
     }
@@ -58,7 +59,8 @@ pub(super) fn event(json: &str, decoder: &Decoder) -> Decoded {
 
     let mut readings = Vec::new();
     gather(values.unwrap_or(&root), "", &root, &mut readings);
-    let is_reading = |name: &str| ![&NODE_KEYS[..], &GROUP_KEYS, &TIME_KEYS].iter().any(|keys| keys.contains(&name));
+    let is_reading =
+        |name: &str| ![&NODE_KEYS[..], &GROUP_KEYS, &TIME_KEYS].iter().any(|keys| keys.contains(&name));
     readings.retain(|reading| is_reading(&reading.name));
     if readings.is_empty() {
         return Err(Refusal::new("the object holds no number"));
@@ -93,7 +95,9 @@ fn text(value: &Value) -> Option<String> {
 
 fn gather(value: &Value, path: &str, root: &Value, readings: &mut Vec<Reading>) {
     // Validation refuses what is past either limit, so there is no use in making more of it.
-    if readings.len() > limits::MEASUREMENTS || readings.last().is_some_and(|last| last.name.len() > limits::NAME_BYTES) {
+    if readings.len() > limits::MEASUREMENTS
+        || readings.last().is_some_and(|last| last.name.len() > limits::NAME_BYTES)
+    {
         return;
     }
     let path = &path[..path.floor_char_boundary(2 * limits::NAME_BYTES)];
@@ -101,11 +105,15 @@ fn gather(value: &Value, path: &str, root: &Value, readings: &mut Vec<Reading>) 
         gather(value, &format!("{path}{}{key}", if path.is_empty() { "" } else { "." }), root, readings);
     };
     let (number, unit) = match value {
-        Value::Object(fields) if value["value"].is_number() && value["unit"].is_string() && !path.is_empty() => {
+        Value::Object(fields)
+            if value["value"].is_number() && value["unit"].is_string() && !path.is_empty() =>
+        {
             (fields["value"].as_f64(), fields["unit"].as_str())
         }
         Value::Object(fields) => return fields.iter().for_each(|(key, value)| descend(key, value)),
-        Value::Array(items) => return items.iter().enumerate().for_each(|(index, value)| descend(&index, value)),
+        Value::Array(items) => {
+            return items.iter().enumerate().for_each(|(index, value)| descend(&index, value));
+        }
         Value::String(text) => match Number::with_unit(text.trim()) {
             (Number::Doubtful { mark: Decimal::Comma, .. }, _) => return,
             (number, unit) => (number.value(Decimal::Point), unit),
@@ -120,5 +128,7 @@ fn gather(value: &Value, path: &str, root: &Value, readings: &mut Vec<Reading>) 
         _ => None,
     };
     let unit = unit.or(stated).or_else(|| Some(split_label(key)?.1));
-    readings.extend(number.map(|number| Reading::new(if path.is_empty() { "value" } else { path }, number, unit)));
+    readings.extend(
+        number.map(|number| Reading::new(if path.is_empty() { "value" } else { path }, number, unit)),
+    );
 }

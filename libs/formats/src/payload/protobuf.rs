@@ -62,7 +62,8 @@ fn event(wire: Telemetry, decoder: &Decoder) -> Decoded {
         return Err(Refusal::new("has neither a node nor measurements; encode a swale.v1.Telemetry"));
     }
     let readings = wire.measurements.iter().enumerate().map(|(index, one)| {
-        let value = one.value.ok_or_else(|| Refusal::of(&format!("measurements[{index}].value"), "is missing"))?;
+        let value =
+            one.value.ok_or_else(|| Refusal::of(&format!("measurements[{index}].value"), "is missing"))?;
         let quality = match one.quality {
             0 => Quality::Good,
             1 => Quality::Bad,

@@ -41,18 +41,24 @@ pub(super) fn read(text: &str, decoder: &Decoder, now: Option<Timestamp>) -> Res
             return Err(Refusal::of("bver", format!("is past {VERSION}, the version of RFC 8428")));
         }
         if [&record.bn, &record.bu].into_iter().flatten().any(|text| text.len() > 2 * limits::NAME_BYTES) {
-            return Err(Refusal::new(format!("a base is too long; a name has at most {} bytes", limits::NAME_BYTES)));
+            return Err(Refusal::new(format!(
+                "a base is too long; a name has at most {} bytes",
+                limits::NAME_BYTES
+            )));
         }
         base.bn = record.bn.take().or(base.bn);
         base.bu = record.bu.take().or(base.bu);
         (base.bt, base.bv) = (record.bt.or(base.bt), record.bv.or(base.bv));
-        entries.extend(record.v.map(|value| Entry { line: 1, event: event(&base, &record, value, decoder, now) }));
+        entries.extend(
+            record.v.map(|value| Entry { line: 1, event: event(&base, &record, value, decoder, now) }),
+        );
     }
     if entries.is_empty() { Err(Refusal::new("no record has a number in `v`")) } else { Ok(entries) }
 }
 
 fn event(base: &Record, record: &Record, value: f64, decoder: &Decoder, now: Option<Timestamp>) -> Decoded {
-    let (base_name, own_name) = (base.bn.as_deref().unwrap_or_default(), record.n.as_deref().unwrap_or_default());
+    let (base_name, own_name) =
+        (base.bn.as_deref().unwrap_or_default(), record.n.as_deref().unwrap_or_default());
     let whole = format!("{base_name}{own_name}");
     let is_device = whole.starts_with("urn:dev:") && whole.matches(':').count() == 3 && !whole.contains('/');
     let (node, name) = match whole.rsplit_once([':', '/']) {

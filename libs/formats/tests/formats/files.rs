@@ -8,8 +8,14 @@ fn read(text: impl AsRef<[u8]>, flags: &str) -> Vec<String> {
 fn a_table_reads_the_same_however_it_was_saved() {
     for (text, flags) in [
         ("time,t\n2026-06-21T14:00:00Z,20.5\n2026-06-21T14:15:00Z,-1.25", ""),
-        ("\u{feff}sep=;\r\nZeit;t;Notiz\r\n;;\r\n21.06.2026 14:00;20,5;\"a\r\nb\"\r\n21.06.2026 14:15;-1,25\r\n", ""),
-        ("Site: north\rExported,2026-07-01,3\r\rDate,Time,t\r6/21/26,2:00 PM,20.5\r6/21/26,2:15 PM,-1.25\r", ""),
+        (
+            "\u{feff}sep=;\r\nZeit;t;Notiz\r\n;;\r\n21.06.2026 14:00;20,5;\"a\r\nb\"\r\n21.06.2026 14:15;-1,25\r\n",
+            "",
+        ),
+        (
+            "Site: north\rExported,2026-07-01,3\r\rDate,Time,t\r6/21/26,2:00 PM,20.5\r6/21/26,2:15 PM,-1.25\r",
+            "",
+        ),
         ("t\t\"Time, GMT+02:00\"\n20.5\t2026/06/21 16:00\n-1.25\t2026/06/21 16:15\n", ""),
         ("time   t\n2026-06-21 14:00   20,5\n2026-06-21 14:15  -1,25\n", ""),
         ("t,LogTime,\n20.5,46194.5833333333,\nNaN,46194.59,\n-1.25,46194.59375,\n", ""),
@@ -22,7 +28,11 @@ fn a_table_reads_the_same_however_it_was_saved() {
         ("t,1782050400,20.5,GOOD\nt,1782051300,-1.25,good\n", ""),
         ("# air\nair t=20.5 1782050400000000000\nair t=-1.25 1782051300000000000\n", ""),
     ] {
-        assert_eq!(read(text, flags), ["f t=20.5 @2026-06-21T14:00:00Z", "f t=-1.25 @2026-06-21T14:15:00Z"], "{text}");
+        assert_eq!(
+            read(text, flags),
+            ["f t=20.5 @2026-06-21T14:00:00Z", "f t=-1.25 @2026-06-21T14:15:00Z"],
+            "{text}"
+        );
     }
 }
 
@@ -30,7 +40,11 @@ fn a_table_reads_the_same_however_it_was_saved() {
 fn units_and_nodes_are_found() {
     let at = " @2026-06-21T14:00:00Z";
     for (text, flags, wanted) in [
-        (&b"time,\"Air, \xb0F (S/N 7)\"\n1782050400,70"[..], "encoding=windows-1252", "f Air, °F (S/N 7)=70 °F"),
+        (
+            &b"time,\"Air, \xb0F (S/N 7)\"\n1782050400,70"[..],
+            "encoding=windows-1252",
+            "f Air, °F (S/N 7)=70 °F",
+        ),
         (b"LOG,x,45715,y\nTIMESTAMP,air\nTS,Deg C\n,Avg\n2026-06-21 14:00:00,20", "", "f air=20 Deg C"),
         (b"time,Device ID,group,t\n1782050400,007,north,20 degC", "", "north/007 t=20 degC"),
         (b"time,room,t\n1782050400,shed,20", "node-column=room", "shed t=20"),
@@ -68,13 +82,18 @@ fn a_date_far_down_the_file_settles_those_before_it() {
 
 #[test]
 fn the_hour_that_the_clocks_repeat_is_told_apart_for_each_node_in_either_direction() {
-    let mut rows: Vec<_> = (0..8).map(|nth| format!("2026-10-25 0{}:30,{},{}", [2, 3, 3, 4][nth / 2], nth % 2, nth / 2)).collect();
+    let mut rows: Vec<_> = (0..8)
+        .map(|nth| format!("2026-10-25 0{}:30,{},{}", [2, 3, 3, 4][nth / 2], nth % 2, nth / 2))
+        .collect();
     for _ in 0..2 {
         let events = entries(format!("time,node,t\n{}", rows.join("\n")), "timezone=Europe/Athens").unwrap();
         assert_eq!(events.len(), 8);
         for event in events.into_iter().map(|entry| entry.event.unwrap()) {
             let hours = event.measurements[0].value as i64;
-            assert_eq!(event.timestamp, Some("2026-10-24T23:30:00Z".parse::<swale_events::Timestamp>().unwrap() + hours * 3_600_000));
+            assert_eq!(
+                event.timestamp,
+                Some("2026-10-24T23:30:00Z".parse::<swale_events::Timestamp>().unwrap() + hours * 3_600_000)
+            );
         }
         rows.reverse();
     }

@@ -22,13 +22,17 @@ fn show(entries: Result<Vec<Entry>, Refusal>) -> Vec<String> {
             let time = event.timestamp.map(|time| format!(" @{time}")).unwrap_or_default();
             let show = |reading: &swale_events::Reading| {
                 let unit = reading.unit.as_ref().map(|unit| format!(" {unit}")).unwrap_or_default();
-                let quality = if reading.quality.is_good() { String::new() } else { format!(" {:?}", reading.quality) };
+                let quality =
+                    if reading.quality.is_good() { String::new() } else { format!(" {:?}", reading.quality) };
                 format!("{group}{} {}={}{unit}{quality}{time}", event.node_id, reading.name, reading.value)
             };
             event.measurements.iter().map(show).collect()
         }
     };
-    entries.map_or_else(|refusal| vec![refusal.to_string()], |entries| entries.into_iter().flat_map(show).collect())
+    entries.map_or_else(
+        |refusal| vec![refusal.to_string()],
+        |entries| entries.into_iter().flat_map(show).collect(),
+    )
 }
 
 fn message(options: serde_json::Value, bytes: impl AsRef<[u8]>) -> Vec<String> {
@@ -51,5 +55,7 @@ fn entries(bytes: impl AsRef<[u8]>, flags: &str) -> Result<Vec<Entry>, Refusal> 
         }
     }
     let bytes = bytes.as_ref().to_vec();
-    FileReader::open(Rc::new(move || Ok(Box::new(Cursor::new(bytes.clone())))), &options)?.entries()?.collect()
+    FileReader::open(Rc::new(move || Ok(Box::new(Cursor::new(bytes.clone())))), &options)?
+        .entries()?
+        .collect()
 }

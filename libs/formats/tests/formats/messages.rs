@@ -36,7 +36,8 @@ fn senml_bases_carry_on_and_small_times_count_from_now() {
 
 #[test]
 fn an_objects_numbers_are_named_by_their_paths_and_keep_their_units() {
-    let tasmota = r#"{"Time": "2026-06-01T12:00:00", "AM2301": {"Id": "01AB", "Temperature": 70.7}, "TempUnit": "F"}"#;
+    let tasmota =
+        r#"{"Time": "2026-06-01T12:00:00", "AM2301": {"Id": "01AB", "Temperature": 70.7}, "TempUnit": "F"}"#;
     assert_eq!(
         message(json!({"node": "a", "timezone": "Europe/Berlin"}), tasmota),
         ["a AM2301.Temperature=70.7 F @2026-06-01T10:00:00Z"]
@@ -59,7 +60,11 @@ fn what_cannot_be_read_says_why() {
         (json!({"node": "a", "name": "t"}), "ON", "not a number"),
         (json!({"node": "a"}), r#"{"state": "ON"}"#, "holds no number"),
         (json!({"nodePointer": "/id"}), r#"{"t": 1}"#, "/id: the message has nothing"),
-        (json!({}), r#"{"end_device_ids": {"device_id": "a"}, "uplink_message": {"f_cnt": 1}}"#, "payload formatter"),
+        (
+            json!({}),
+            r#"{"end_device_ids": {"device_id": "a"}, "uplink_message": {"f_cnt": 1}}"#,
+            "payload formatter",
+        ),
         (json!({}), r#"[{"n": "a:t", "v": 1, "new_": 1}]"#, "new_: must be understood"),
         (json!({"format": "influx"}), "air t=", "not the line protocol"),
         (json!({"format": "protobuf"}), "\n\u{1}a\"\u{3}\n\u{1}t", "measurements[0].value: is missing"),

@@ -16,33 +16,94 @@ fn sample(name: &str) -> Option<Vec<u8>> {
 fn loggers_exports_give_their_known_readings() {
     let boreholes = "columns=date,time,ec";
     for (file, flags, column, count, first, mean) in [
-        ("logger-exports/hobo-title-ampm.csv", "time-format=%m/%d/%y %I:%M:%S %p", "Temp, °C", 49, "2019-11-05T13:00:00Z 21.855", 16.1059),
-        ("logger-exports/hobo-fahrenheit.csv", "time-format=%m.%d.%y %H:%M:%S", "Temp, °F", 49, "2021-04-08T21:00:00Z 65.788", 62.6745),
-        ("logger-exports/hobo-semicolon-decimal-comma.txt", "time-format=%d.%m.%Y %H:%M:%S", "Temp (°C)", 101, "2023-10-09T05:00:00Z 7.87", 12.6634),
-        ("logger-exports/tomst-decimal-comma-sentinels.csv", "columns=,time,,t", "t", 50, "2021-06-15T00:00:00Z 16.875", 18.0063),
-        ("logger-exports/campbell-toa5-hourly.dat", "", "AirT_C(42)", 3, "2021-06-18T21:00:00Z 26.29", 25.0233),
-        ("logger-exports/campbell-toa5-teros-soil.dat", "", "Teros(1,2)", 8, "2022-07-12T00:15:00Z 21", 20.9875),
+        (
+            "logger-exports/hobo-title-ampm.csv",
+            "time-format=%m/%d/%y %I:%M:%S %p",
+            "Temp, °C",
+            49,
+            "2019-11-05T13:00:00Z 21.855",
+            16.1059,
+        ),
+        (
+            "logger-exports/hobo-fahrenheit.csv",
+            "time-format=%m.%d.%y %H:%M:%S",
+            "Temp, °F",
+            49,
+            "2021-04-08T21:00:00Z 65.788",
+            62.6745,
+        ),
+        (
+            "logger-exports/hobo-semicolon-decimal-comma.txt",
+            "time-format=%d.%m.%Y %H:%M:%S",
+            "Temp (°C)",
+            101,
+            "2023-10-09T05:00:00Z 7.87",
+            12.6634,
+        ),
+        (
+            "logger-exports/tomst-decimal-comma-sentinels.csv",
+            "columns=,time,,t",
+            "t",
+            50,
+            "2021-06-15T00:00:00Z 16.875",
+            18.0063,
+        ),
+        (
+            "logger-exports/campbell-toa5-hourly.dat",
+            "",
+            "AirT_C(42)",
+            3,
+            "2021-06-18T21:00:00Z 26.29",
+            25.0233,
+        ),
+        (
+            "logger-exports/campbell-toa5-teros-soil.dat",
+            "",
+            "Teros(1,2)",
+            8,
+            "2022-07-12T00:15:00Z 21",
+            20.9875,
+        ),
         ("logger-exports/govee-h5106.csv", "", "Temperature_F", 2_880, "2025-11-01T00:00:00Z 63.32", 64.2581),
         ("logger-exports/thingspeak-soil-2025.csv", "", "Moisture", 762, "2025-06-23T09:20:29Z 70", 52.0289),
-        ("logger-exports/home-assistant-history.csv", "", "sensor.", 18, "2026-02-25T23:00:00Z 20.02965", 18.8960),
+        (
+            "logger-exports/home-assistant-history.csv",
+            "",
+            "sensor.",
+            18,
+            "2026-02-25T23:00:00Z 20.02965",
+            18.8960,
+        ),
         ("bgs-boreholes/emb3-2017-02.csv", boreholes, "ec", 672, "2017-02-01T00:00:00Z 845", 829.1354),
         ("bgs-boreholes/emb2-2017-01.csv", boreholes, "ec", 734, "2017-01-01T00:00:00Z 949", 722.8283),
     ] {
         let Some(bytes) = sample(file) else { return };
         let events = entries(bytes, flags).unwrap().into_iter().map(|entry| entry.event.expect(file));
         let readings = events.filter_map(|event| {
-            Some((event.timestamp?, event.measurements.iter().find(|one| one.name.starts_with(column))?.value))
+            Some((
+                event.timestamp?,
+                event.measurements.iter().find(|one| one.name.starts_with(column))?.value,
+            ))
         });
         let readings: Vec<_> = readings.collect();
         assert_eq!(readings.len(), count, "{file}");
-        assert!(format!("{} {}", readings[0].0, readings[0].1).starts_with(first), "{file}: {:?}", readings[0]);
-        assert!((readings.iter().map(|(_, value)| value).sum::<f64>() / count as f64 - mean).abs() < 1e-4, "{file}");
+        assert!(
+            format!("{} {}", readings[0].0, readings[0].1).starts_with(first),
+            "{file}: {:?}",
+            readings[0]
+        );
+        assert!(
+            (readings.iter().map(|(_, value)| value).sum::<f64>() / count as f64 - mean).abs() < 1e-4,
+            "{file}"
+        );
     }
 }
 
 #[test]
 fn the_motes_raw_log_reads_as_its_tidy_copy() {
-    let Some((raw, tidy)) = sample("ulb-library-motes/library2-readings.txt").zip(sample("ulb-library-motes/library2.csv")) else {
+    let Some((raw, tidy)) =
+        sample("ulb-library-motes/library2-readings.txt").zip(sample("ulb-library-motes/library2.csv"))
+    else {
         return;
     };
     let read = |bytes, flags| {
@@ -71,7 +132,10 @@ fn devices_messages_give_their_values() {
         assert!(said.iter().any(|line| line.contains(wanted)), "{file}: {said:?}");
     }
     for example in ["ex3", "ex5"] {
-        assert_eq!(read(&format!("senml/{example}.gen.json")), read(&format!("senml/{example}.gen.resolved.json")));
+        assert_eq!(
+            read(&format!("senml/{example}.gen.json")),
+            read(&format!("senml/{example}.gen.resolved.json"))
+        );
     }
     for (file, wanted) in [
         ("zigbee2mqtt.txt", "n humidity=58.5"),

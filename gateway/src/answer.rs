@@ -1,0 +1,75 @@
+//! A request with readings and its answer, which are the same over HTTP and CoAP.
+
+use axum::http::StatusCode;
+use serde::Serialize;
+use serde_json::{Map, Value};
+use swale_events::Timestamp;
+use swale_formats::{Decoder, Format};
+
+use crate::intake::{Intake, Receipt};
+
+pub(crate) const RETRY_AFTER_SECONDS: u8 = 5;
+
+#[derive(Serialize)]
+pub(crate) struct Answer {
+    #[serde(skip)]
+    pub(crate) status: StatusCode,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) message: Option<String>,
+    #[serde(flatten)]
+    pub(crate) receipt: Receipt,
+}
+
+impl Answer {
+    pub(crate) fn failure(status: StatusCode, message: impl ToString) -> Self {
+        Self { status, message: Some(message.to_string()), receipt: Receipt::default() }
+    }
+
+    pub(crate) fn bad_request(message: impl ToString) -> Self {
+        Self::failure(StatusCode::BAD_REQUEST, message)
+    }
+}
+
+/// How to read a body, from the request's query and its media type.
+pub(crate) fn decoder(
+    query: impl Iterator<Item = (String, String)>,
+    media_type: &str,
+) -> Result<Decoder, Answer> {
+    // ChirpStack adds `event` to any URL that it is given.
+    let query: Map<_, _> =
+        query.filter(|(name, _)| name != "event").map(|(name, value)| (name, value.into())).collect();
+    let mut decoder: Decoder = serde_json::from_value(Value::Object(query))
+        .map_err(|error| Answer::bad_request(format!("the query: {error}")))?;
+    let media_type = media_type.split(';').next().unwrap_or_default().trim().to_lowercase();
+    let implied = match media_type.as_str() {
+        "application/protobuf" | "application/x-protobuf" => Some(Format::Protobuf),
+        "application/senml+json" => Some(Format::Senml),
+        // What curl says when it isn't told.
+        "" | "application/x-www-form-urlencoded" | "text/plain" => None,
+        json if json.contains("json") => None,
+        _ if decoder.format.is_some() => None,
+        other => {
+            let message =
+                format!("can't read {}; send JSON or text, or say `?format=`", other.escape_debug());
+            return Err(Answer::failure(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
+        }
+    };
+    decoder.format = decoder.format.or(implied);
+    Ok(decoder)
+}
+
+/// Answers once the bus has the good events of `body`.
+pub(crate) async fn take(intake: &Intake, decoder: &Decoder, body: &[u8]) -> Result<Answer, Answer> {
+    let entries = decoder.decode(body, Timestamp::now()).map_err(Answer::bad_request)?;
+    let mut records = Vec::with_capacity(entries.len());
+    let receipt = intake.sort(entries, None, &mut records);
+    intake.publish(records).await.map_err(|error| {
+        tracing::warn!(%error, "a request's events were not stored");
+        Answer::failure(StatusCode::SERVICE_UNAVAILABLE, format!("{error}; send the request again"))
+    })?;
+    Ok(if receipt.accepted == 0 && receipt.refused > 0 {
+        Answer { receipt, ..Answer::bad_request("every event was refused; see `errors`") }
+    } else {
+        Answer { status: StatusCode::ACCEPTED, message: None, receipt }
+    })
+}

@@ -1,0 +1,138 @@
+//! POST over CoAP (RFC 7252), a datagram a request.
+
+use std::collections::{HashMap, VecDeque};
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use axum::http::StatusCode;
+use coap_lite::{CoapOption, CoapResponse, MessageClass, MessageType, Packet, RequestType, ResponseType};
+use swale_formats::Decoder;
+use swale_service::{Stop, Tokens};
+use tokio::net::UdpSocket;
+use tokio::task::JoinSet;
+
+use crate::TELEMETRY_PATH;
+use crate::answer::{self, Answer, RETRY_AFTER_SECONDS};
+use crate::intake::Intake;
+
+/// EXCHANGE_LIFETIME: after it, a sender may use a message ID again.
+const REMEMBERED_FOR: Duration = Duration::from_secs(247);
+const MOST_REMEMBERED: usize = 65_536;
+const MOST_AT_ONCE: usize = 512;
+
+/// A sender, its message ID, and a checksum: a device that wakes from sleep may start at the same ID each time.
+type Exchange = (SocketAddr, u16, u32);
+
+/// The requests taken lately, each with its answer once there is one.
+#[derive(Default)]
+struct Exchanges {
+    answers: HashMap<Exchange, Option<Vec<u8>>>,
+    oldest_first: VecDeque<(Instant, Exchange)>,
+}
+
+impl Exchanges {
+    fn forget_old(&mut self) {
+        let is_full = self.oldest_first.len() >= MOST_REMEMBERED;
+        let old = self.oldest_first.partition_point(|(began, _)| began.elapsed() > REMEMBERED_FOR);
+        for (_, exchange) in self.oldest_first.drain(..old.max(is_full.into())) {
+            self.answers.remove(&exchange);
+        }
+    }
+}
+
+pub(crate) async fn serve(socket: UdpSocket, intake: Intake, tokens: Tokens, stop: Stop) {
+    let (mut exchanges, mut working, mut buffer) = (Exchanges::default(), JoinSet::new(), vec![0; 1 << 16]);
+    while !stop.is_cancelled() || !working.is_empty() {
+        let (datagram, peer) = tokio::select! {
+            Ok((length, peer)) = socket.recv_from(&mut buffer), if working.len() < MOST_AT_ONCE && !stop.is_cancelled() => {
+                (&buffer[..length], peer)
+            }
+            Some(Ok((exchange, reply))) = working.join_next() => {
+                let (exchange, reply): (Exchange, Vec<u8>) = (exchange, reply);
+                let _ = socket.send_to(&reply, exchange.0).await;
+                exchanges.answers.entry(exchange).and_modify(|answer| *answer = Some(reply));
+                continue;
+            }
+            () = stop.cancelled(), if working.is_empty() => break,
+            else => continue,
+        };
+        let Ok(request) = Packet::from_bytes(datagram) else { continue };
+        let Some(CoapResponse { message: mut blank }) = CoapResponse::new(&request) else { continue };
+        let exchange = (peer, request.header.message_id, crc32fast::hash(datagram));
+        exchanges.forget_old();
+        let reply = match (exchanges.answers.get(&exchange), admit(&request, &tokens)) {
+            (Some(answer), _) => answer.clone(),
+            // A ping.
+            _ if request.header.code == MessageClass::Empty => {
+                blank.header.set_type(MessageType::Reset);
+                blank.header.code = MessageClass::Empty;
+                blank.to_bytes().ok()
+            }
+            (None, Err(refusal)) => Some(encode(blank, &refusal)),
+            (None, Ok(decoder)) => {
+                exchanges.answers.insert(exchange, None);
+                exchanges.oldest_first.push_back((Instant::now(), exchange));
+                let intake = intake.clone();
+                working.spawn(async move {
+                    let (Ok(answer) | Err(answer)) = answer::take(&intake, &decoder, &request.payload).await;
+                    (exchange, encode(blank, &answer))
+                });
+                None
+            }
+        };
+        if let Some(reply) = reply {
+            let _ = socket.send_to(&reply, peer).await;
+        }
+    }
+}
+
+fn admit(request: &Packet, tokens: &Tokens) -> Result<Decoder, Answer> {
+    let texts =
+        |option| request.get_option(option).into_iter().flatten().map(|bytes| String::from_utf8_lossy(bytes));
+    let pairs = texts(CoapOption::UriQuery)
+        .filter_map(|pair| pair.split_once('=').map(|(name, value)| (name.into(), value.into())));
+    let (token, query): (Vec<(String, String)>, _) = pairs.partition(|(name, _)| name == "token");
+    // Whoever forges an address must not get much more sent to it than they sent, so this one is terse.
+    if !tokens.admit(token.first().map(|(_, token)| token.as_bytes())) {
+        return Err(Answer::failure(StatusCode::UNAUTHORIZED, "?token="));
+    }
+    if texts(CoapOption::UriPath).map(|part| format!("/{part}")).collect::<String>() != TELEMETRY_PATH {
+        return Err(Answer::failure(StatusCode::NOT_FOUND, TELEMETRY_PATH));
+    }
+    if request.header.code != MessageClass::Request(RequestType::Post) {
+        return Err(Answer::failure(StatusCode::METHOD_NOT_ALLOWED, "use POST"));
+    }
+    // All but its lowest three bits say that there are other blocks.
+    if request
+        .get_first_option(CoapOption::Block1)
+        .is_some_and(|block| block.len() > 1 || block.first() > Some(&7))
+    {
+        return Err(Answer::failure(StatusCode::PAYLOAD_TOO_LARGE, "send each message in one datagram"));
+    }
+    let media_type = match request.get_first_option(CoapOption::ContentFormat).map(Vec::as_slice) {
+        None | Some([] | [0] | [50]) => "",
+        Some([110]) => "application/senml+json",
+        Some([42]) => "application/protobuf",
+        Some(_) => "this content format",
+    };
+    answer::decoder(query.into_iter(), media_type)
+}
+
+fn encode(mut reply: Packet, answer: &Answer) -> Vec<u8> {
+    reply.header.code = MessageClass::Response(match answer.status {
+        StatusCode::ACCEPTED => ResponseType::Changed,
+        StatusCode::UNAUTHORIZED => ResponseType::Unauthorized,
+        StatusCode::NOT_FOUND => ResponseType::NotFound,
+        StatusCode::METHOD_NOT_ALLOWED => ResponseType::MethodNotAllowed,
+        StatusCode::PAYLOAD_TOO_LARGE => ResponseType::RequestEntityTooLarge,
+        StatusCode::UNSUPPORTED_MEDIA_TYPE => ResponseType::UnsupportedContentFormat,
+        StatusCode::SERVICE_UNAVAILABLE => {
+            reply.add_option(CoapOption::MaxAge, vec![RETRY_AFTER_SECONDS]);
+            ResponseType::ServiceUnavailable
+        }
+        _ => ResponseType::BadRequest,
+    });
+    let text = answer.receipt.summary().or(answer.message.clone()).unwrap_or_default();
+    reply.payload = text[..text.floor_char_boundary(256)].into();
+    reply.to_bytes().unwrap_or_default()
+}

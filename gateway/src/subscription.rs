@@ -1,0 +1,78 @@
+//! A pattern of MQTT topics, such as `farm/{group}/{node}/#`, and how its messages are read.
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use swale_events::Name;
+use swale_formats::Decoder;
+
+const PLACEHOLDERS: [&str; 3] = ["{group}", "{node}", "{name}"];
+
+#[derive(Deserialize)]
+#[serde(try_from = "Map<String, Value>")]
+pub(crate) struct Subscription {
+    levels: Vec<String>,
+    /// As the broker takes it.
+    pub(crate) filter: String,
+    /// From the filter, since a session outlives a change to the list. The protocol allows 1 to 2²⁸ − 1.
+    pub(crate) id: usize,
+    decoder: Decoder,
+    /// For the nodes that nothing else places.
+    pub(crate) default_group: Option<Name>,
+}
+
+impl TryFrom<Map<String, Value>> for Subscription {
+    type Error = String;
+
+    fn try_from(mut fields: Map<String, Value>) -> Result<Self, String> {
+        let Some(Value::String(topic)) = fields.remove("topic") else {
+            return Err("needs a `topic`, in quotes if it starts with `{` or `#`".into());
+        };
+        let levels: Vec<_> = topic.split('/').map(String::from).collect();
+        for (nth, level) in (1..).zip(&levels) {
+            let is_wild =
+                level == "+" || level == "#" && nth == levels.len() || PLACEHOLDERS.contains(&&**level);
+            if !is_wild && level.contains(['+', '#', '{', '}', '\0']) || topic.is_empty() {
+                return Err(format!(
+                    "`{topic}`: a level is plain text, +, {{group}}, {{node}}, {{name}} or, at the end, #"
+                ));
+            }
+        }
+        let mut decoder: Decoder =
+            serde_json::from_value(fields.into()).map_err(|error| error.to_string())?;
+        let filter = PLACEHOLDERS.iter().fold(topic, |topic, placeholder| topic.replace(placeholder, "+"));
+        let id = crc32fast::hash(filter.as_bytes()) as usize % ((1 << 28) - 1) + 1;
+        Ok(Self { levels, filter, id, default_group: decoder.group.take(), decoder })
+    }
+}
+
+impl Subscription {
+    /// How to read a message on `topic`, if that matches.
+    pub(crate) fn decoder(&self, topic: &str) -> Option<Decoder> {
+        let (mut decoder, mut parts) = (self.decoder.clone(), topic.split('/'));
+        decoder.node.get_or_insert_with(|| topic.into());
+        for level in &self.levels {
+            match (level.as_str(), parts.next()) {
+                ("#", _) => return Some(decoder),
+                ("{group}", Some(part)) => decoder.group = Some(part.into()),
+                ("{node}", Some(part)) => decoder.node = Some(part.into()),
+                ("{name}", Some(part)) => decoder.name = Some(part.into()),
+                (level, Some(part)) if level == "+" || level == part => {}
+                _ => return None,
+            }
+        }
+        parts.next().is_none().then_some(decoder)
+    }
+}
+
+#[test]
+fn a_pattern_matches_as_its_filter_does_and_names_the_levels() {
+    let parse = |topic: &str| serde_json::from_value::<Subscription>(serde_json::json!({"topic": topic}));
+    let farm = parse("farm/{group}/{node}/#").unwrap();
+    assert_eq!(farm.filter, "farm/+/+/#");
+    for topic in ["farm/north/a", "farm/north/a/x/y"] {
+        let decoder = farm.decoder(topic).unwrap();
+        assert_eq!((decoder.group.unwrap(), decoder.node.unwrap()), ("north".into(), "a".into()));
+    }
+    assert!(farm.decoder("farm/north").is_none() && parse("z/{node}").unwrap().decoder("z/a/set").is_none());
+    assert!(["a/#/b", "a/{nodeId}", "a/x{node}", ""].iter().all(|topic| parse(topic).is_err()));
+}

@@ -1,0 +1,10 @@
+//! The topics that every release has, before its topic prefix.
+
+/// Where the gateway writes what devices send.
+pub const TELEMETRY: &str = "sensor_telemetry_event";
+/// Every Ingestion's measurements, of any quality.
+pub const MEASUREMENTS: &str = "sensor_telemetry_measurement_event";
+pub const NOTICES: &str = "notice_event";
+pub const DEAD_LETTERS: &str = "dead_letter_event";
+pub const ALERTS: &str = "alert_event";
+pub const COMMANDS: &str = "command_event";

@@ -1,0 +1,44 @@
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::{HeaderMap, header};
+use axum::serve::{Listener, ListenerExt};
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use crate::Stop;
+
+const MOST_CONNECTIONS: usize = 10_000;
+/// Longer than a publisher waits for Kafka, so a request that was read gets its answer.
+const DRAIN: Duration = Duration::from_secs(7);
+
+/// Serves until `stop`, then finishes the requests under way. A connection that sends no whole head of a
+/// request within `patience` is closed, whether it is slow or idle.
+pub async fn serve_http(listener: TcpListener, routes: Router, patience: Duration, stop: Stop) {
+    let mut listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    let (graceful, mut connections) = (GracefulShutdown::new(), JoinSet::new());
+    loop {
+        tokio::select! {
+            (stream, _) = listener.accept(), if connections.len() < MOST_CONNECTIONS => {
+                let mut http = http1::Builder::new();
+                http.timer(TokioTimer::new()).header_read_timeout(patience).max_buf_size(64 << 10);
+                let connection = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone()));
+                connections.spawn(graceful.watch(connection));
+            }
+            Some(_) = connections.join_next() => {}
+            () = stop.cancelled() => break,
+        }
+    }
+    drop(listener);
+    let _ = tokio::time::timeout(DRAIN, graceful.shutdown()).await;
+}
+
+/// The token in a request's `Authorization` header.
+pub fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.as_bytes().split_at_checked(7)?;
+    scheme.eq_ignore_ascii_case(b"bearer ").then_some(token)
+}
