@@ -90,6 +90,24 @@ gateway:
   service:
     type: ClusterIP
     port: 8080
+  # Places the devices that name no group, such as [{nodes: ["shed-*"], group: yard}].
+  groups: []
+  # On UDP port 5683 of the same Service, without DTLS.
+  coap:
+    enabled: false
+  # On if there is a url, or with mosquitto.enabled.
+  mqtt:
+    # mqtt://HOST[:PORT] or mqtts://HOST[:PORT]
+    url: ""
+    username: ""
+    # Secrets with password; with ca.crt; and with tls.crt and tls.key.
+    passwordSecret: ""
+    caSecret: ""
+    clientSecret: ""
+    # Each has a session on the broker. Read docs/gateway.md before lowering it.
+    replicas: 1
+    # Such as [{topic: "farm/{group}/{node}/#"}]; docs/gateway.md has the fields.
+    subscriptions: []
   ingress:
     enabled: false
     className: ""
@@ -99,6 +117,23 @@ gateway:
     annotations: {}
   resources:
     requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 256Mi}
+  nodeSelector: {}
+  tolerations: []
+
+# An MQTT broker, without TLS. Its users and their passwords are the keys and tokens of the gateway's Secret.
+mosquitto:
+  enabled: false
+  image: eclipse-mosquitto:2.0.22
+  service:
+    type: ClusterIP
+  # For each client that is away or slow. Past it, the broker drops messages.
+  maxQueuedMessages: 200000
+  storage:
+    size: 1Gi
+    className: ""
+  resources:
+    requests: {cpu: 10m, memory: 16Mi}
     limits: {memory: 256Mi}
   nodeSelector: {}
   tolerations: []

@@ -45,6 +45,11 @@ enum Command {
 struct Misuse(String);
 
 fn main() -> ExitCode {
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but is far smaller than the alternative"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     let outcome = match Command::parse() {
         Command::Run(arguments) => arguments.run(),
         Command::Plan(arguments) => arguments.run(),

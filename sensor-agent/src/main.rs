@@ -31,6 +31,11 @@ use crate::options::{Command, Options};
 use crate::sensors::Sensors;
 
 fn main() -> ExitCode {
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but is far smaller than the alternative"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     let options = Options::parse();
     let outcome = Sensors::new(&options).and_then(|sensors| match options.command {
         Some(Command::Check) => Ok(check::run(sensors)),

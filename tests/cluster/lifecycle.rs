@@ -10,14 +10,18 @@ const WAIT_FOR_ALL: &str = "wait --for=condition=Ready --timeout=4m swale --all"
 #[test]
 #[ignore = "needs a kind cluster: tests/run cluster"]
 fn no_reading_is_lost_or_repeated_through_edits_an_upgrade_and_an_outage() {
-    let gateway = json!({"service": {"type": "NodePort"}, "ingress": {"enabled": true}});
-    let release = release("lifecycle", json!({"gateway": gateway, "networkPolicy": {"enabled": true}}));
+    let gateway = json!({"service": {"type": "NodePort"}, "ingress": {"enabled": true}, "coap": {"enabled": true},
+        "mqtt": {"subscriptions": [{"topic": "farm/{node}/{name}"}]}, "groups": [{"nodes": ["shed*"], "group": "yard"}]});
+    let on = json!({"enabled": true});
+    let release = release("lifecycle", json!({"gateway": gateway, "networkPolicy": on, "mosquitto": on}));
     release.helm("test");
     apply_ingestion_and_splitter(&release);
     release.apply(&inner("10s"));
     let outer = json!({"from": "WindowedAverage/inner", "window": {"size": "10s"}});
     release.apply(&resource("WindowedAverage", "outer", outer));
     release.kubectl(WAIT_FOR_ALL);
+
+    a_reading_comes_through_the_bundled_mosquitto(&release);
 
     let fleet = Fleet::start(release.gateway(), 40, 1);
     fleet.wait_for_more(200);
@@ -48,8 +52,30 @@ fn inner(size: &str) -> Value {
     resource("WindowedAverage", "inner", json!({"quantity": "t", "window": {"size": size, "hop": "2s"}}))
 }
 
+fn a_reading_comes_through_the_bundled_mosquitto(release: &Release) {
+    let publish = |password: &str| {
+        let arguments = format!(
+            "exec swale-mosquitto-0 -- mosquitto_pub -q 1 -u token -P {password} -t farm/shed/u -m 7"
+        );
+        release.try_run("kubectl", &arguments, "")
+    };
+    assert!(publish("wrong").unwrap_err().contains("not authorised"));
+    let (token, kafka) = (release.gateway().token, release.kafka());
+    let mut measurements = kafka.reader("sensor_telemetry_measurement_event");
+    let found = release.wait_for("the reading", PATIENCE, || {
+        publish(&token).unwrap();
+        measurements.events().pop()
+    });
+    assert_eq!(json!([found["nodeGroupId"], found["nodeId"], found["value"]]), json!(["yard", "shed", 7.0]));
+}
+
 fn an_upgrade_replaces_every_server(release: &Release) {
-    let servers = || release.each("pods --selector=app.kubernetes.io/component!=kafka", ".metadata.name");
+    let servers = || {
+        release.each(
+            "pods --selector=app.kubernetes.io/component!=kafka,app.kubernetes.io/component!=mosquitto",
+            ".metadata.uid",
+        )
+    };
     let before = servers();
     release.upgrade(CHART, "--wait --set=log.format=json");
     release.wait_until("new pods", || !servers().iter().any(|pod| before.contains(pod)));

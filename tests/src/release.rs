@@ -36,6 +36,9 @@ impl Release {
         if let Ok(image) = env::var("SWALE_TEST_KAFKA_IMAGE") {
             values["kafka"]["bundled"]["image"] = json!(image);
         }
+        if let Ok(image) = env::var("SWALE_TEST_MOSQUITTO_IMAGE") {
+            values["mosquitto"]["image"] = json!(image);
+        }
         let release = Self { namespace, kafka_port, values };
         release.make_namespace(namespace, "restricted");
         release

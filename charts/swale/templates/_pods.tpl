@@ -62,6 +62,7 @@ command: [swale]
 env:
   - name: SWALE_KAFKA_BOOTSTRAP_SERVERS
     value: {{ $.Values.kafka.bootstrapServers | default (include "swale.bundledKafka" $) | quote }}
+  - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
   - {name: SWALE_KAFKA_PROPERTIES, value: /etc/swale/kafka}
   - {name: SWALE_TOPIC_PREFIX, value: {{ $.Values.topicPrefix | quote }}}
   - {name: SWALE_METRICS_LISTEN, value: "0.0.0.0:9090"}

@@ -7,6 +7,11 @@ spec:
     {{- include "swale.selector" (list . "gateway") | nindent 4 }}
   ports:
     - {name: http, port: {{ .Values.gateway.service.port }}, targetPort: http}
+  {{- if .Values.gateway.coap.enabled }}
+    - {name: coap, port: 5683, protocol: UDP}
+  # A retransmission must reach the pod that had the original.
+  sessionAffinity: ClientIP
+  {{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -15,39 +20,27 @@ spec:
   replicas: {{ .Values.gateway.replicas }}
   strategy:
     rollingUpdate: {maxUnavailable: 0}
-  selector:
-    matchLabels:
-      {{- include "swale.selector" (list . "gateway") | nindent 6 }}
-  template:
-    metadata:
-      labels:
-        {{- include "swale.selector" (list . "gateway") | nindent 8 }}
-    spec:
-      {{- include "swale.pod" (list . .Values.gateway) | nindent 6 }}
-      automountServiceAccountToken: false
-      volumes:
-        {{- include "swale.kafkaVolume" . | nindent 8 }}
-        {{- with include "swale.tokenSecret" . }}
-        - name: tokens
-          secret: {secretName: {{ quote . }}}
-        {{- end }}
-      containers:
-        - name: gateway
-          {{- include "swale.server" (list . .Values.gateway) | nindent 10 }}
-            {{- if .Values.gateway.auth.enabled }}
-            - {name: tokens, mountPath: /etc/swale/tokens, readOnly: true}
-            {{- end }}
-          args:
-            - gateway
-            - --listen=0.0.0.0:8080
-            - {{ .Values.gateway.auth.enabled | ternary "--tokens=/etc/swale/tokens" "--allow-anonymous" }}
-          # Connections keep coming until every node has heard that the pod is going.
-          lifecycle:
-            preStop:
-              sleep: {seconds: 3}
-          ports:
-            - {name: http, containerPort: 8080}
-            - {name: metrics, containerPort: 9090}
+  {{- include "swale.gatewayPods" (list . "gateway") | nindent 2 }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{ include "swale.metadata" (list . "gateway" "swale-gateway") }}
+data:
+  gateway.json: {{ include "swale.gatewayConfig" (list . "gateway") | quote }}
+{{- if include "swale.broker" . }}
+  gateway-mqtt.json: {{ include "swale.gatewayConfig" (list . "gateway-mqtt") | quote }}
+---
+# A StatefulSet, because a pod's name is its session on the broker, and must outlive it.
+apiVersion: apps/v1
+kind: StatefulSet
+{{ include "swale.metadata" (list . "gateway-mqtt" "swale-gateway-mqtt") }}
+spec:
+  replicas: {{ .Values.gateway.mqtt.replicas }}
+  podManagementPolicy: Parallel
+  {{- include "swale.gatewayPods" (list . "gateway-mqtt") | nindent 2 }}
+{{- else if .Values.gateway.mqtt.subscriptions }}
+{{- fail "gateway.mqtt.subscriptions need a broker: set gateway.mqtt.url, or mosquitto.enabled" }}
+{{- end }}
 {{- if .Values.gateway.ingress.enabled }}
 {{- $ingress := .Values.gateway.ingress }}
 ---

@@ -15,12 +15,13 @@ kind: NetworkPolicy
 {{ include "swale.metadata" (list . "gateway" "swale-gateway") }}
 spec:
   podSelector:
-    matchLabels:
-      {{- include "swale.selector" (list . "gateway") | nindent 6 }}
+    matchLabels: {{ toJson $ours }}
+    matchExpressions:
+      - {key: app.kubernetes.io/component, operator: In, values: [gateway, mosquitto]}
   policyTypes: [Ingress]
   ingress:
-    - {ports: [{port: 8080}], from: {{ toJson $policy.gatewayFrom }}}
-    - ports: [{port: 8080}]
+    - {ports: [{port: 8080}, {port: 1883}, {port: 5683, protocol: UDP}], from: {{ toJson $policy.gatewayFrom }}}
+    - ports: [{port: 8080}, {port: 1883}]
       from:
         {{- range list .Release.Namespace .Values.agent.namespace | compact | uniq }}
         - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: {{ quote . }}}}
@@ -42,7 +43,7 @@ spec:
         - podSelector:
             matchLabels: {{ toJson $ours }}
             matchExpressions:
-              - {key: app.kubernetes.io/component, operator: NotIn, values: [agent]}
+              - {key: app.kubernetes.io/component, operator: NotIn, values: [agent, mosquitto]}
         {{- range $policy.kafkaFrom }}
         - {{ toJson . }}
         {{- end }}

@@ -79,7 +79,7 @@ fn while_a_certificate_is_not_yet_valid_readings_are_spooled() {
         parameters.not_before = date_time_ymd(year, 1, 1);
         let certificate = parameters.self_signed(&key).unwrap();
         let key = PrivateKeyDer::try_from(key.serialize_der()).unwrap();
-        #[expect(deprecated, reason = "ring is the provider that ureq and kube bring")]
+        #[expect(deprecated, reason = "the provider that the programs use")]
         let config = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
             .with_safe_default_protocol_versions()
             .unwrap()

@@ -1,0 +1,101 @@
+{{/* The MQTT broker and how to log in, as JSON; nothing if there is none. */}}
+{{- define "swale.broker" -}}
+{{- $mqtt := .Values.gateway.mqtt }}
+{{- if $mqtt.url }}
+{{- $broker := dict "url" $mqtt.url }}
+{{- with $mqtt.username }}{{ $_ := set $broker "username" . }}{{ end }}
+{{- if $mqtt.passwordSecret }}{{ $_ := set $broker "passwordFile" "/etc/swale/mqtt/password" }}{{ end }}
+{{- if $mqtt.caSecret }}{{ $_ := set $broker "caFile" "/etc/swale/mqtt/ca.crt" }}{{ end }}
+{{- if $mqtt.clientSecret }}
+{{- $_ := merge $broker (dict "certificateFile" "/etc/swale/mqtt/tls.crt" "keyFile" "/etc/swale/mqtt/tls.key") }}
+{{- end }}
+{{- toJson $broker }}
+{{- else if .Values.mosquitto.enabled }}
+{{- $url := printf "mqtt://swale-mosquitto.%s.svc" .Release.Namespace }}
+{{- toJson (dict "url" $url "username" "token" "passwordFile" "/etc/swale/mqtt/password") }}
+{{- end }}
+{{- end }}
+
+{{/* The volume of the files that swale.broker names. */}}
+{{- define "swale.brokerVolume" -}}
+{{- $mqtt := .Values.gateway.mqtt -}}
+- name: mqtt
+  projected:
+    sources:
+      {{- if $mqtt.url }}
+      {{- range $key, $secret := dict "password" $mqtt.passwordSecret "ca.crt" $mqtt.caSecret "tls.crt" $mqtt.clientSecret "tls.key" $mqtt.clientSecret }}
+      {{- with $secret }}
+      - secret: {name: {{ quote . }}, items: [{key: {{ $key }}, path: {{ $key }}}]}
+      {{- end }}
+      {{- end }}
+      {{- else if .Values.mosquitto.enabled }}
+      - secret: {name: {{ include "swale.tokenSecret" . | quote }}, items: [{key: token, path: password}]}
+      {{- end }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT). Only the component gateway-mqtt connects to the broker. */}}
+{{- define "swale.gatewayConfig" -}}
+{{- $ := first . }}
+{{- $config := dict "groups" $.Values.gateway.groups }}
+{{- if eq (last .) "gateway-mqtt" }}
+{{- $broker := include "swale.broker" $ | fromJson }}
+{{- $share := printf "swale-%s" $.Release.Namespace }}
+{{- $_ := set $config "mqtt" (dict "broker" $broker "share" $share "subscriptions" $.Values.gateway.mqtt.subscriptions) }}
+{{- end }}
+{{- toJson $config }}
+{{- end }}
+
+{{/* The selector and the pods of a gateway's workload. Takes (list $ COMPONENT). */}}
+{{- define "swale.gatewayPods" -}}
+{{- $ := first . }}
+{{- $isMqtt := eq (last .) "gateway-mqtt" -}}
+selector:
+  matchLabels:
+    {{- include "swale.selector" . | nindent 4 }}
+template:
+  metadata:
+    labels:
+      {{- include "swale.selector" . | nindent 6 }}
+    annotations:
+      swale.dev/config-hash: {{ include "swale.gatewayConfig" . | sha256sum | quote }}
+  spec:
+    {{- include "swale.pod" (list $ $.Values.gateway) | nindent 4 }}
+    automountServiceAccountToken: false
+    volumes:
+      {{- include "swale.kafkaVolume" $ | nindent 6 }}
+      - {name: config, configMap: {name: swale-gateway}}
+      {{- if $isMqtt }}
+      {{- include "swale.brokerVolume" $ | nindent 6 }}
+      {{- else if $.Values.gateway.auth.enabled }}
+      - {name: tokens, secret: {secretName: {{ include "swale.tokenSecret" $ | quote }}}}
+      {{- end }}
+    containers:
+      - name: gateway
+        {{- include "swale.server" (list $ $.Values.gateway) | nindent 8 }}
+          - {name: config, mountPath: /etc/swale/gateway, readOnly: true}
+          {{- if $isMqtt }}
+          - {name: mqtt, mountPath: /etc/swale/mqtt, readOnly: true}
+          {{- else if $.Values.gateway.auth.enabled }}
+          - {name: tokens, mountPath: /etc/swale/tokens, readOnly: true}
+          {{- end }}
+        args:
+          - gateway
+          - --gateway-config=/etc/swale/gateway/{{ last . }}.json
+          {{- if $isMqtt }}
+          - --mqtt-client-id={{ $.Release.Namespace }}-$(POD_NAME)
+        ports:
+          {{- else }}
+          - --listen=0.0.0.0:8080
+          - {{ $.Values.gateway.auth.enabled | ternary "--tokens=/etc/swale/tokens" "--allow-anonymous" }}
+          {{- if $.Values.gateway.coap.enabled }}
+          - --coap-listen=0.0.0.0:5683
+          {{- end }}
+        # Connections keep coming until every node has heard that the pod is going.
+        lifecycle:
+          preStop:
+            sleep: {seconds: 3}
+        ports:
+          - {name: http, containerPort: 8080}
+          {{- end }}
+          - {name: metrics, containerPort: 9090}
+{{- end }}
