@@ -248,7 +248,7 @@ spec:
             type: object
             x-kubernetes-validations:
             - message: a name or an alias can mean only one quantity, and is listed once, in any letter case
-              rule: '[self.quantities.transformMapEntry(i, q, has(q.aliases), q.aliases.transformMapEntry(j, a, {a.lowerAscii(): i}))].all(known, self.quantities.all(i, q, known[?q.name].orValue(i) == i))'
+              rule: '[self.quantities.transformMapEntry(i, q, has(q.aliases), q.aliases.transformMapEntry(j, a, {a.lowerAscii(): i}))].all(known, self.quantities.all(i, q, known[?q.name].orValue(i) == i)) && size(self.quantities.transformMapEntry(i, q, {q.name: 0})) >= 0'
             - message: a tag is listed twice; remove one
               rule: '!has(self.tags) || size(self.tags.transformMapEntry(i, t, {t.tag.lowerAscii(): 0})) >= 0'
             - message: a node has two calibrations of one quantity; merge them

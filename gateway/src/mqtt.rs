@@ -65,6 +65,7 @@ impl Client {
         mut events: EventLoop,
         arrivals: mpsc::Sender<(Publish, Timestamp)>,
     ) -> Result<(), String> {
+        let mut unconfirmed = self.settings.subscriptions.len();
         loop {
             let event = tokio::select! {
                 event = events.poll() => event,
@@ -78,9 +79,10 @@ impl Client {
                             != Some(0);
                     self.subscribe(client, has_ids)?;
                     tracing::info!(resumed = answer.session_present, "connected to the MQTT broker");
-                    self.intake.metrics.mqtt_connected.set(1);
                 }
                 Event::Incoming(Packet::SubAck(answer)) => {
+                    unconfirmed = unconfirmed.saturating_sub(1);
+                    self.intake.metrics.mqtt_connected.set((unconfirmed == 0).into());
                     if let [code] = answer.return_codes[..]
                         && !matches!(code, SubscribeReasonCode::Success(_))
                     {

@@ -2,9 +2,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod agents;
+mod clients;
 mod damage;
 mod edits;
 mod motes;
+mod mqtt;
 mod outage;
 mod replicas;
 mod security;

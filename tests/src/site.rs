@@ -14,7 +14,7 @@ use swale_events::Timestamp;
 
 use crate::records::{Reader, Record};
 use crate::server::Server;
-use crate::{Brokers, Gateway, block_on, eventually, free_port, program, resource, scratch};
+use crate::{Brokers, Gateway, Mosquitto, block_on, eventually, free_port, program, resource, scratch};
 
 pub const PARTITIONS: i32 = 4;
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -119,13 +119,29 @@ impl Site {
     }
 
     pub fn gateway(&self) -> Server {
+        self.gateway_with(&[])
+    }
+
+    pub fn gateway_with(&self, flags: &[&str]) -> Server {
+        self.gateway_at(self.gateway_port, flags)
+    }
+
+    /// A gateway that is a client of `mosquitto`, once it has connected.
+    pub fn mqtt_gateway(&self, mosquitto: &Mosquitto, client_id: &str, mut settings: Value) -> Server {
+        settings["mqtt"]["broker"] = mosquitto.broker();
+        let file = self.folder.join("gateway.json");
+        fs::write(&file, settings.to_string()).unwrap();
+        let gateway =
+            self.gateway_at(0, &["--mqtt-client-id", client_id, "--gateway-config", file.to_str().unwrap()]);
+        eventually("the MQTT connection", || {
+            (gateway.metric("swale_gateway_mqtt_connected") == 1.0).then_some(())
+        });
+        gateway
+    }
+
+    fn gateway_at(&self, port: u16, flags: &[&str]) -> Server {
         let mut command = self.command("gateway");
-        command.args([
-            "--listen",
-            &format!("127.0.0.1:{}", self.gateway_port),
-            "--topic-prefix",
-            &self.prefix,
-        ]);
+        command.args(["--listen", &format!("127.0.0.1:{port}"), "--topic-prefix", &self.prefix]).args(flags);
         Server::start(command, &self.folder, "gateway")
     }
 

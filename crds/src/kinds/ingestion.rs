@@ -25,7 +25,8 @@ const MOST_ENTRIES: usize = 2_000;
 const RULES: [(&str, &str); 5] = [
     (
         "[self.quantities.transformMapEntry(i, q, has(q.aliases), q.aliases.transformMapEntry(j, a, {a.lowerAscii(): i}))]\
-         .all(known, self.quantities.all(i, q, known[?q.name].orValue(i) == i))",
+         .all(known, self.quantities.all(i, q, known[?q.name].orValue(i) == i)) \
+         && size(self.quantities.transformMapEntry(i, q, {q.name: 0})) >= 0",
         "a name or an alias can mean only one quantity, and is listed once, in any letter case",
     ),
     (
