@@ -132,16 +132,12 @@ impl Quantity {
     }
 
     fn convert(&self, value: f64, unit: &str) -> Result<f64, Refusal> {
-        self.converter.as_ref().and_then(|converter| converter.convert(value, unit)).ok_or_else(|| {
-            let name = &self.name;
-            let message = match &self.unit {
-                Some(ours) => {
-                    format!("can't convert {name} from `{unit}` to `{ours}`; send a unit that converts")
-                }
-                None => {
-                    format!("{name} came in `{unit}`, but has no unit to convert to; give the quantity one")
-                }
-            };
+        let Some((converter, ours)) = self.converter.as_ref().zip(self.unit.as_ref()) else {
+            return Ok(value);
+        };
+        converter.convert(value, unit).ok_or_else(|| {
+            let message =
+                format!("can't convert {} from `{unit}` to `{ours}`; send a unit that converts", self.name);
             Refusal::Rejected(Reason::UnknownUnit, message)
         })
     }

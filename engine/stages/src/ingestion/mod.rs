@@ -113,7 +113,11 @@ fn measure(
             let measurement = Measurement {
                 name: meaning.quantity.name.clone(),
                 value,
-                unit: meaning.quantity.unit.clone(),
+                unit: meaning
+                    .quantity
+                    .unit
+                    .clone()
+                    .or_else(|| reading.unit.clone().filter(|unit| !unit.is_empty())),
                 node_id: Some(node.clone()),
                 node_group_id: Some(Name::from(group)),
                 timestamp,

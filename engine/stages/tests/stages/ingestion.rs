@@ -87,16 +87,18 @@ fn a_refused_reading_is_a_dead_letter_that_can_be_posted_again_and_the_rest_go_o
         {"name": "Tair", "value": 1e308, "unit": "C"}, {"name": "count", "value": 5},
     ])));
     let letters = rig.dead_letters();
-    assert_eq!(
-        column(&letters, "reason"),
-        json!(["UnknownUnit", "UnknownQuantity", "UnknownUnit", "NotFinite"])
-    );
+    assert_eq!(column(&letters, "reason"), json!(["UnknownUnit", "UnknownQuantity", "NotFinite"]));
     let original: Value = serde_json::from_str(letters[1]["original"].as_str().unwrap()).unwrap();
     assert_eq!(
         original,
         json!({"nodeId": "old", "timestamp": T0, "measurements": [{"name": "lux", "value": 2.0}]})
     );
-    assert_eq!(column(&rig.results(), "value"), json!([5.0]));
+    assert_eq!(column(&rig.results(), "value"), json!([3.0, 5.0]));
+    assert_eq!(
+        column(&rig.results(), "unit"),
+        json!(["kg", null]),
+        "a quantity with no unit converts nothing"
+    );
 }
 
 #[test]
