@@ -47,12 +47,12 @@ spec:
             - sh
             - -euc
             - |
-              cd /run/swale
+              cd /tmp
               umask 077
               for file in /etc/swale/tokens/*; do printf '%s:%s\n' "${file##*/}" "$(cat "$file")"; done >passwords
               mosquitto_passwd -U passwords
-              printf '%s\n' 'listener 1883' 'password_file /run/swale/passwords' 'connection_messages false' \
-                'persistence true' 'persistence_location /data/' 'autosave_interval 60' 'queue_qos0_messages true' \
+              printf '%s\n' 'listener 1883' 'password_file /tmp/passwords' 'connection_messages false' \
+                'persistence true' 'persistence_location /data/' 'autosave_interval 60' \
                 'max_queued_messages {{ int $mosquitto.maxQueuedMessages }}' >mosquitto.conf
               exec mosquitto -c mosquitto.conf
           ports:
@@ -61,6 +61,6 @@ spec:
             tcpSocket: {port: mqtt}
           volumeMounts:
             - {name: data, mountPath: /data}
-            - {name: run, mountPath: /run/swale}
+            - {name: run, mountPath: /tmp}
             - {name: tokens, mountPath: /etc/swale/tokens, readOnly: true}
 {{- end }}
