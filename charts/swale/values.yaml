@@ -149,6 +149,7 @@ agent:
       interval: 10s
       # What is wired to each of those nodes; docs/sensor-agent.md has the fields.
       sensors: [{bus: 1}]
+      relays: []
       # A device plugin's resources, such as {squat.ai/i2c: 1}. Without any, the container is privileged.
       devices: {}
       # Reads a model of the DHT20 in place of each real one.

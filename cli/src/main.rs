@@ -2,6 +2,7 @@
 
 mod feed;
 mod files;
+mod manual;
 mod plan;
 mod print;
 mod prune;
@@ -27,6 +28,8 @@ enum Command {
     Test(test::Arguments),
     /// Replay files of readings to a gateway
     Feed(Box<feed::Arguments>),
+    /// Command a device for a time, after which automation resumes
+    Override(manual::Arguments),
     /// List the topics and groups that belong to no resource; delete them only if told to
     Prune(prune::Arguments),
     /// Print a shell's completion script
@@ -55,6 +58,7 @@ fn main() -> ExitCode {
         Command::Plan(arguments) => arguments.run(),
         Command::Test(arguments) => arguments.run(),
         Command::Feed(arguments) => arguments.run(),
+        Command::Override(arguments) => arguments.run(),
         Command::Prune(arguments) => arguments.run(),
         Command::Completions { shell } => completions(shell),
         Command::Operator(server) => server.run(),

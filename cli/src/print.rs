@@ -8,7 +8,7 @@ use swale_events::{Timestamp, Window};
 use swale_stages::Event;
 
 const CSV_HEADER: &str = "topic,time,source,name,value,unit,nodeGroupId,nodeId,windowStart,windowEnd,\
-    contributingNodes,revision,quality,reason,message";
+    contributingNodes,revision,quality,reason,message,state,device,command";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -38,6 +38,9 @@ struct Fields {
     quality: String,
     reason: String,
     message: String,
+    state: String,
+    device: String,
+    command: String,
 }
 
 pub(crate) struct Printer<W> {
@@ -90,7 +93,14 @@ impl<W: Write> Printer<W> {
         };
         let revision = fields.revision.filter(|&nth| nth > 0).map(|nth| format!("correction {nth}"));
         let what = joined(" ", [&fields.unit, &fields.name]);
-        let details = [&what, &fields.reason, &node, &nodes, &fields.quality, &fields.message];
+        let act = joined(" ", [&fields.state, &fields.command, &fields.device]);
+        // An alert's message has the rest.
+        let is_alert = !fields.state.is_empty() && !fields.message.is_empty();
+        let details = if is_alert {
+            vec![&act, &fields.message]
+        } else {
+            vec![&what, &act, &fields.reason, &node, &nodes, &fields.quality, &fields.message]
+        };
         let details = joined(", ", details.into_iter().chain(&revision));
         let value = fields.value.map(rounded).unwrap_or_default();
         Ok(printable(&format!("{second:20}  {source:0$}  {value:>9}  {details}", self.source_width)))
@@ -142,6 +152,9 @@ fn csv_row(event: Event<'_>) -> io::Result<Vec<u8>> {
         text(&fields.quality),
         text(&fields.reason),
         text(&fields.message),
+        text(&fields.state),
+        text(&fields.device),
+        text(&fields.command),
     ])?;
     row.into_inner().map_err(csv::IntoInnerError::into_error)
 }

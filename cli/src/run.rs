@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::io::{self, BufWriter, stdout};
 use std::path::PathBuf;
 
-use swale_crds::{Stage, Topic};
+use swale_crds::{Kind, Stage, Topic};
 use swale_events::topics::{DEAD_LETTERS, NOTICES};
 use swale_service::Service;
 use swale_stages::Event;
@@ -91,9 +91,10 @@ impl Arguments {
     }
 }
 
-/// The stages' own topics that no stage reads.
+/// The stages' own topics that no stage reads, and those that only an Actuator does.
 fn ends(stages: &[Stage]) -> BTreeSet<Topic> {
-    let read: BTreeSet<_> = stages.iter().flat_map(Stage::input_topics).collect();
+    let read: BTreeSet<_> =
+        stages.iter().filter(|stage| stage.id.kind != Kind::Actuator).flat_map(Stage::input_topics).collect();
     let own = stages.iter().flat_map(|stage| &stage.routes).map(|route| &route[0]);
     own.filter(|topic| !read.contains(topic)).cloned().collect()
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use swale_bus::{Kafka, KafkaOptions, Publisher};
 use swale_crds::Stage;
+use swale_events::{Command, Timestamp, topics};
 use swale_gateway::Doors;
 use swale_service::{Service, ServiceOptions, Tokens};
 use tokio::net::{TcpListener, UdpSocket};
@@ -93,7 +94,9 @@ impl Gateway {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         self.server.run(async |kafka, service| {
             let publisher = Publisher::kafka(&kafka, &self.topic_prefix)?;
-            Ok(swale_gateway::serve(self.listen.open().await?, publisher, service).await?)
+            let topic = format!("{}{}", self.topic_prefix, topics::COMMANDS);
+            let commands = swale_bus::follow(&kafka, topic, Timestamp::now() - Command::LONGEST)?;
+            Ok(swale_gateway::serve(self.listen.open().await?, publisher, commands, service).await?)
         })
     }
 }

@@ -16,6 +16,19 @@ const UNITS: [(i64, &str, &str); 4] =
 pub struct Duration(i64);
 
 impl Duration {
+    pub(crate) const ZERO: Self = Self(0);
+
+    pub const fn from_millis(millis: i64) -> Self {
+        Self(millis)
+    }
+
+    /// Reads whole seconds, from 1s.
+    pub(crate) fn whole_seconds(text: &str) -> Result<Self, String> {
+        let length: Self = text.parse()?;
+        let is_whole = length.0 > 0 && length.0 % SECOND == 0;
+        is_whole.then_some(length).ok_or_else(|| format!("is {text}; use whole seconds, from 1s"))
+    }
+
     pub(crate) const fn from_seconds(seconds: i64) -> Self {
         Self(seconds * SECOND)
     }

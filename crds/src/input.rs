@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::plan::Upstreams;
 use crate::problem::{Cause, Problems};
-use crate::{Input, MicroserviceId, Parameters, Quantity, ResourceId};
+use crate::{Duration, Input, MicroserviceId, Parameters, Quantity, ResourceId, Stage, Topic};
 
 // In order, from the coarsest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -57,33 +57,60 @@ pub(crate) fn in_words<T: ToString>(items: impl IntoIterator<Item = T>) -> Strin
     }
 }
 
+/// What a resource's results or alerts are like.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Flow {
+    pub quantity: Quantity,
+    pub group_by: GroupBy,
+    /// How long after its timestamp an event goes out, when the readings are on time.
+    pub delay: Duration,
+    /// The patterns of the groups that it is limited to.
+    pub(crate) groups: BTreeSet<String>,
+}
+
 /// What a resource reads, once the plan has found who gives it.
 pub(crate) struct Source {
     pub(crate) input: Input,
-    pub(crate) quantity: Quantity,
-    /// The ID and grouping of the resource named in `from`.
-    pub(crate) from: Option<(MicroserviceId, GroupBy)>,
+    pub(crate) flow: Flow,
+    /// The ID of the resource named in `from`.
+    pub(crate) from: Option<MicroserviceId>,
 }
 
 impl Source {
+    /// `at` is the path of the object that has the two fields.
     pub(crate) fn find(
-        quantity: Option<&str>,
-        from: Option<&str>,
+        at: &str,
+        (quantity, from): (&Option<String>, &Option<String>),
         upstreams: &Upstreams<'_>,
         problems: &mut Problems,
     ) -> Option<Self> {
         match (quantity, from) {
-            (Some(name), None) => {
-                Self::of_quantity(problems.check("spec.quantity", name.parse())?, upstreams, problems)
-            }
+            (Some(name), None) => Self::of_quantity(&format!("{at}.quantity"), name, upstreams, problems),
             (None, Some(id)) => {
-                Self::of_resource(&problems.check("spec.from", id.parse())?, upstreams, problems)
+                let field = format!("{at}.from");
+                let id: ResourceId = problems.check(&field, id.parse())?;
+                if !id.kind.gives_results() {
+                    let message = format!(
+                        "{id} gives no results; name a windowed resource or a Formula, or use `quantity`"
+                    );
+                    return problems.check(field, Err(message));
+                }
+                Self::of_stage(
+                    upstreams.stage(&id).map_err(|(cause, why)| problems.add(cause, field, why)).ok()?,
+                )
             }
-            _ => problems.check("spec", Err("needs either `quantity` or `from`, and not both".into())),
+            _ => problems.check(at, Err("needs either `quantity` or `from`, and not both".into())),
         }
     }
 
-    fn of_quantity(quantity: Quantity, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Self> {
+    fn of_quantity(
+        field: &str,
+        name: &str,
+        upstreams: &Upstreams<'_>,
+        problems: &mut Problems,
+    ) -> Option<Self> {
+        let quantity: Quantity = problems.check(field, name.parse())?;
         let input = upstreams.running().find_map(|stage| match &stage.parameters {
             Parameters::Splitter(splitter) => {
                 let route = splitter.quantities.iter().position(|given| *given == quantity)?;
@@ -92,34 +119,47 @@ impl Source {
             _ => None,
         });
         if input.is_none() {
-            let message = format!("no Splitter gives {quantity}; add it to the quantities of one that runs");
-            problems.add(Cause::QuantityMissing, "spec.quantity", message);
+            let message = format!(
+                "no Splitter gives {quantity}; add it to the quantities of one that runs, or for a Formula use `from`"
+            );
+            problems.add(Cause::QuantityMissing, field, message);
         }
-        Some(Self { input: input?, quantity, from: None })
+        let flow = Flow { quantity, group_by: GroupBy::Node, delay: Duration::ZERO, groups: BTreeSet::new() };
+        Some(Self { input: input?, flow, from: None })
     }
 
-    fn of_resource(id: &ResourceId, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Self> {
-        if !id.kind.gives_results() {
-            let message = format!("{id} gives no results; read its measurements with `quantity`");
-            return problems.check("spec.from", Err(message));
-        }
-        let stage = upstreams.stage(id).map_err(|(cause, why)| problems.add(cause, "spec.from", why)).ok()?;
-        let (quantity, group_by) = stage.parameters.results()?;
+    pub(crate) fn of_stage(stage: &Stage) -> Option<Self> {
+        let flow = stage.parameters.computation().flow()?;
         Some(Self {
             input: stage.as_input(&stage.routes[0][0]),
-            quantity: quantity.clone(),
-            from: Some((stage.microservice_id.clone(), group_by)),
+            flow,
+            from: Some(stage.microservice_id.clone()),
         })
     }
 
-    /// The grouping that holds where `groupBy` is not given: the source's, or on a quantity the kind's default.
-    pub(crate) fn grouping(&self, kinds_default: GroupBy) -> GroupBy {
-        self.from.as_ref().map_or(kinds_default, |(_, group_by)| *group_by)
+    /// Stands for it in an ID.
+    pub(crate) fn id(&self) -> &str {
+        self.from.as_deref().unwrap_or(&self.flow.quantity)
     }
 
-    /// Checks that the source's events still name the groups and nodes that `group_by` and `filter` ask about.
-    pub(crate) fn check_detail(&self, group_by: GroupBy, filter: &Filter, problems: &mut Problems) {
-        let kept = self.grouping(GroupBy::Node);
+    /// Its place in `inputs`, to which it is added unless it is there.
+    pub(crate) fn place_in(&self, inputs: &mut Vec<Input>) -> usize {
+        inputs.iter().position(|input| *input == self.input).unwrap_or_else(|| {
+            inputs.push(self.input.clone());
+            inputs.len() - 1
+        })
+    }
+}
+
+impl Flow {
+    /// What is left of it after `groupBy` and `where`, which may ask only about the groups and nodes that it names.
+    pub(crate) fn narrowed(
+        &self,
+        group_by: Option<GroupBy>,
+        filter: &Filter,
+        problems: &mut Problems,
+    ) -> Self {
+        let (kept, group_by) = (self.group_by, group_by.unwrap_or(self.group_by));
         let needs = [
             ("spec.groupBy", true, group_by),
             ("spec.where.groups", !filter.groups.is_empty(), GroupBy::Group),
@@ -132,5 +172,25 @@ impl Source {
             );
             problems.add(Cause::SourceUnusable, field, message);
         }
+        let groups = if filter.groups.is_empty() { &self.groups } else { &filter.groups };
+        Self { group_by, groups: groups.clone(), ..self.clone() }
     }
+}
+
+impl GroupBy {
+    /// For the end of a sentence.
+    pub(crate) fn describe(self) -> &'static str {
+        match self {
+            Self::All => "",
+            Self::Group => ", for each group",
+            Self::Node => ", for each node",
+        }
+    }
+}
+
+/// The topics of a resource's one sort of output: `ours`, and then its `copyTo`.
+pub(crate) fn route(ours: &[&str], copy_to: &Option<String>, problems: &mut Problems) -> Vec<Vec<String>> {
+    let copy =
+        copy_to.iter().filter(|name| problems.check("spec.copyTo", Topic::check_users(name)).is_some());
+    vec![ours.iter().map(|name| name.to_string()).chain(copy.cloned()).collect()]
 }

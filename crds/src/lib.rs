@@ -14,8 +14,10 @@ mod stage;
 mod status;
 
 pub use duration::Duration;
-pub use input::{Filter, GroupBy};
-pub use kinds::{Kind, Parameters, ingestion, splitter, windowed_average};
+pub use input::{Filter, Flow, GroupBy};
+pub use kinds::{
+    Kind, Parameters, actuator, formula, ingestion, pattern, rule, splitter, threshold, window, windowed,
+};
 pub use names::{
     MicroserviceId, Quantity, SHARED_TOPICS, Topic, group_and_state_topic, is_one_resources_group,
     is_one_resources_topic, standing_topics, telemetry_topic,

@@ -11,9 +11,9 @@ use swale_events::topics;
 
 use crate::Kind;
 
-/// The topics that stages of many kinds write to, before the topic prefix.
-pub const SHARED_TOPICS: [&str; 4] =
-    [topics::NOTICES, topics::DEAD_LETTERS, topics::ALERTS, topics::COMMANDS];
+/// The topics that many parts write to, before the topic prefix.
+pub const SHARED_TOPICS: [&str; 5] =
+    [topics::NOTICES, topics::DEAD_LETTERS, topics::ALERTS, topics::COMMANDS, topics::REPORTS];
 
 /// Swale's other topics start with one of these, or are named `<kind>_<resource name>_event`.
 pub(crate) const OWN_BEGINNINGS: [&str; 3] = ["sensor_telemetry_", "windowed_", "swale_"];

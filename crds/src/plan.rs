@@ -19,12 +19,14 @@ pub struct Planned {
     pub outcome: Result<Stage, Vec<Problem>>,
 }
 
+pub(crate) const OWN_TOPIC: &str = "";
+
 /// What a kind makes of its spec. The plan derives the rest, the same way for all kinds.
 pub(crate) struct Draft {
     pub(crate) microservice_id: MicroserviceId,
     pub(crate) parameters: Parameters,
     pub(crate) inputs: Vec<Input>,
-    /// Without the topic prefix.
+    /// Without the topic prefix. [`OWN_TOPIC`] stands for `<kind>_<resource name>_event`.
     pub(crate) routes: Vec<Vec<String>>,
     pub(crate) gives_notices: bool,
     pub(crate) single_task: bool,
@@ -41,18 +43,12 @@ pub(crate) struct Upstreams<'a> {
 /// Plans a namespace's resources, whose IDs must differ. Each comes after those that it reads.
 pub fn plan(resources: &[Resource], topic_prefix: &str) -> Vec<Planned> {
     let mut upstreams = Upstreams { topic_prefix, resources, planned: Vec::new() };
-    // Resources that can conflict lie equally deep, so the older is planned first and wins.
     let mut in_order: Vec<&Resource> = resources.iter().collect();
     in_order.sort_by_cached_key(|resource| {
-        (
-            resource.id.kind.rank(),
-            upstreams.sources(&resource.id).len(),
-            resource.created,
-            resource.id.clone(),
-        )
+        (resource.id.kind.rank(upstreams.sources(&resource.id).len()), resource.created, resource.id.clone())
     });
     for resource in in_order {
-        let runtime = resource.spec.runtime().clone();
+        let runtime = resource.runtime.clone();
         let outcome = upstreams.plan_one(resource);
         upstreams.planned.push(Planned { id: resource.id.clone(), runtime, outcome });
     }
@@ -64,7 +60,7 @@ pub fn plan(resources: &[Resource], topic_prefix: &str) -> Vec<Planned> {
 impl Upstreams<'_> {
     fn plan_one(&self, resource: &Resource) -> Result<Stage, Vec<Problem>> {
         let mut problems = Problems::default();
-        resource.spec.runtime().check(&mut problems);
+        resource.runtime.check(&mut problems);
         let draft = resource.spec.draft(self, &mut problems);
         let stage = draft.map(|draft| self.complete(resource, draft));
         // The loser of a conflict is told so only once it is otherwise fit to run.
@@ -75,13 +71,20 @@ impl Upstreams<'_> {
     }
 
     fn complete(&self, resource: &Resource, draft: Draft) -> Stage {
-        let topic = |name: &str| Topic::new(self.topic_prefix, name);
+        let own = format!("{}_event", resource.id.as_owner());
+        let topic = |name: &str| Topic::new(self.topic_prefix, if name == OWN_TOPIC { &own } else { name });
+        // A single task writes to partition 0, where a task for each partition would find no other input to go with it.
+        let is_single = |input: &Input| {
+            self.running()
+                .any(|stage| stage.single_task && input.upstream.as_ref().is_some_and(|up| up.id == stage.id))
+        };
         let owner = match draft.identity {
             Identity::Parameters => draft.microservice_id.to_string(),
             Identity::Name => resource.id.as_owner(),
         };
         let (group, state_topic) = group_and_state_topic(self.topic_prefix, &owner);
         Stage {
+            single_task: draft.single_task || draft.inputs.iter().any(is_single),
             version: FORMAT_VERSION,
             id: resource.id.clone(),
             microservice_id: draft.microservice_id,
@@ -92,9 +95,8 @@ impl Upstreams<'_> {
             dead_letter_topic: topic(topics::DEAD_LETTERS),
             group,
             state_topic,
-            single_task: draft.single_task,
             identity: draft.identity,
-            start_from: resource.spec.runtime().start_from,
+            start_from: resource.runtime.start_from,
             start_time: None,
         }
     }
@@ -108,8 +110,18 @@ impl Upstreams<'_> {
                 );
                 problems.add(Cause::Conflict, "spec", message);
             }
-            let theirs = elder.parameters.claimed_quantities();
-            for quantity in stage.parameters.claimed_quantities().intersection(&theirs) {
+            if let (Parameters::Actuator(ours), Parameters::Actuator(theirs)) =
+                (&stage.parameters, &elder.parameters)
+                && ours.could_meet(theirs)
+            {
+                let message = format!(
+                    "{} could drive the same {}; give each other `where.groups`, or another device",
+                    elder.id, ours.device
+                );
+                problems.add(Cause::Conflict, "spec.device", message);
+            }
+            let theirs = elder.parameters.computation().claimed_quantities();
+            for quantity in stage.parameters.computation().claimed_quantities().intersection(&theirs) {
                 let message = format!("{} already has {quantity}; keep it in only one of the two", elder.id);
                 problems.add(Cause::Conflict, "spec.quantities", message);
             }
@@ -145,6 +157,7 @@ impl Upstreams<'_> {
         while let Some(id) = unvisited.pop() {
             let resource = self.resources.iter().find(|resource| resource.id == id);
             let sources = resource.into_iter().flat_map(|resource| resource.spec.sources());
+            let sources = sources.filter_map(|source| source.parse::<ResourceId>().ok());
             unvisited.extend(sources.filter(|source| found.insert(source.clone())));
         }
         found

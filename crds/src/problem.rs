@@ -1,5 +1,9 @@
 use std::fmt;
 
+use swale_events::limits::NAME_BYTES;
+
+use crate::Duration;
+
 /// Why a resource can't run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
@@ -54,6 +58,18 @@ impl Problems {
         result.map_err(|message| self.invalid(field, message)).ok()
     }
 
+    /// An optional duration, or `default`.
+    pub(crate) fn duration(&mut self, field: &str, text: &Option<String>, default: Duration) -> Duration {
+        text.as_ref().and_then(|text| self.check(field, text.parse())).unwrap_or(default)
+    }
+
+    /// Notes `message` unless the rule `holds`.
+    pub(crate) fn require(&mut self, holds: bool, field: impl Into<String>, message: &str) {
+        if !holds {
+            self.invalid(field, message);
+        }
+    }
+
     /// The same limit is in the CRD, whose rules need one.
     pub(crate) fn at_most(&mut self, field: impl Into<String>, count: usize, most: usize) {
         if count > most {
@@ -66,5 +82,11 @@ impl Problems {
 
     pub(crate) fn or<T>(self, value: Option<T>) -> Result<T, Vec<Problem>> {
         value.filter(|_| self.0.is_empty()).ok_or(self.0)
+    }
+}
+
+pub(crate) fn check_text(field: String, text: Option<&str>, problems: &mut Problems) {
+    if text.is_some_and(|text| text.is_empty() || text.len() > NAME_BYTES) {
+        problems.invalid(field, format!("must have 1 to {NAME_BYTES} bytes"));
     }
 }

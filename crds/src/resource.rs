@@ -1,5 +1,6 @@
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -7,6 +8,7 @@ use serde_json::Value;
 use strum::VariantNames;
 use swale_events::Timestamp;
 
+use crate::Runtime;
 use crate::kinds::Spec;
 use crate::names::LABEL_LENGTH;
 use crate::problem::Problems;
@@ -23,12 +25,20 @@ pub struct ResourceId {
 }
 
 /// A resource whose fields are known and of the right types. [`plan`](crate::plan) checks their values.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Resource {
     pub id: ResourceId,
     /// When the cluster first had it. Of two resources in conflict, the older runs.
     pub(crate) created: Option<Timestamp>,
-    pub(crate) spec: Spec,
+    pub(crate) spec: Arc<dyn Spec>,
+    pub(crate) runtime: Runtime,
+    written: Value,
+}
+
+impl PartialEq for Resource {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.id, &self.written) == (&other.id, &other.written)
+    }
 }
 
 impl ResourceId {
@@ -105,9 +115,11 @@ impl Resource {
         let name = problems.check("metadata.name", name.and_then(|name| parse_name(&name)));
         let kind = problems.check("kind", parse_kind(&manifest.kind))?;
         let spec = problems.check("spec", manifest.spec.ok_or_else(|| "is missing".to_owned()))?;
-        let spec = Spec::decode(kind, &spec, problems)?;
+        let written = without_nulls(&spec);
+        let spec = (kind.entry().decode)(&written, problems)?.into();
+        let runtime = Runtime::deserialize(&written["runtime"]).unwrap_or_default();
         let created = manifest.metadata.creation_timestamp.map(|time| time.0.into());
-        Some(Self { id: ResourceId { kind, name: name? }, created, spec })
+        Some(Self { id: ResourceId { kind, name: name? }, created, spec, runtime, written })
     }
 }
 

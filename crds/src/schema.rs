@@ -65,6 +65,17 @@ text_schema!(
     [(&*source_rule(Kind::gives_results), "name a resource that gives results, like WindowedAverage/house")]
 );
 text_schema!(
+    Rule,
+    100,
+    [(&*source_rule(Kind::can_fire), "name a Threshold or a Pattern, like Threshold/too-hot")]
+);
+text_schema!(Expression, swale_expressions::LONGEST, [("self != ''", "is empty")]);
+text_schema!(
+    Device,
+    63,
+    [("self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')", "use letters, digits, `.`, `_` and `-`")]
+);
+text_schema!(
     UsersTopic,
     200,
     [
@@ -91,3 +102,11 @@ fn not_own_topic_rule() -> String {
 /// The rule of a spec that reads either.
 pub(crate) const QUANTITY_OR_FROM: (&str, &str) =
     ("has(self.quantity) != has(self.from)", "needs either `quantity` or `from`, and not both");
+
+pub(crate) const VARIABLE: &str =
+    "a name that an expression uses has letters, digits and _, and starts with no digit";
+
+pub(crate) fn is_variable(name: &str) -> bool {
+    name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}

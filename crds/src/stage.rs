@@ -97,7 +97,7 @@ impl Stage {
 
     /// What it computes, in a plain sentence.
     pub fn describe(&self) -> String {
-        self.parameters.describe()
+        self.parameters.computation().describe()
     }
 
     /// How another stage reads `topic`, which this one writes.

@@ -16,14 +16,17 @@ use swale_service::{Tokens, bearer};
 
 use crate::TELEMETRY_PATH;
 use crate::answer::{self, Answer, RETRY_AFTER_SECONDS};
+use crate::commands::{self, Desk};
 use crate::intake::Intake;
 
 const OPENAPI: &str = include_str!("../openapi.json");
 
-pub(crate) fn routes(intake: Intake, tokens: Tokens, patience: Duration) -> Router {
+pub(crate) fn routes(desk: Desk, tokens: Tokens, patience: Duration) -> Router {
+    let intake = desk.intake.clone();
     let elsewhere = |status| Answer::failure(status, format!("POST telemetry to {TELEMETRY_PATH}"));
     Router::new()
         .route(TELEMETRY_PATH, post(move |intake, request| telemetry(intake, request, patience)))
+        .route("/api/v1/commands/{group}/{device}", commands::route(desk))
         .route_layer(map_request_with_state(tokens, admit))
         .route("/api/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], OPENAPI)))
         .method_not_allowed_fallback(move || async move { elsewhere(StatusCode::METHOD_NOT_ALLOWED) })

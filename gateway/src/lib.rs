@@ -1,8 +1,11 @@
 //! The devices' side: takes readings over HTTP, MQTT and CoAP, stamps them with the time of arrival, and
-//! acknowledges them once the bus has them. It knows nothing of stages.
+//! acknowledges them once the bus has them. It hands them their commands.
+//! It knows nothing of stages.
 
 mod answer;
+mod board;
 mod coap;
+mod commands;
 mod http;
 mod intake;
 mod metrics;

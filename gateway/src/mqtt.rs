@@ -1,6 +1,7 @@
 //! A client of the user's MQTT broker. The broker keeps each message until it is acknowledged, and that happens
 //! only once the bus has it, in the order of arrival.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use swale_bus::Record;
@@ -14,6 +15,8 @@ use swale_service::Stop;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
+use crate::board::Board;
+use crate::commands::{self, COMMAND_TOPICS, REPORT_TOPICS};
 use crate::intake::Intake;
 use crate::metrics::Outcome;
 use crate::settings::MqttSettings;
@@ -25,12 +28,14 @@ const SESSION_SECONDS: u32 = 7 * 86_400;
 const WINDOW: u16 = 128;
 /// Room for an acknowledgement of every packet ID, so that giving one never waits.
 const REQUESTS: usize = 1 << 17;
+const REPORTS_ID: usize = 1;
 const PAUSE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Client {
     pub(crate) settings: MqttSettings,
     pub(crate) id: String,
     pub(crate) intake: Intake,
+    pub(crate) board: Arc<Board>,
 }
 
 impl Client {
@@ -56,7 +61,11 @@ impl Client {
         options.set_max_packet_size(Some(4 * limits::MESSAGE_BYTES as u32));
         let (client, events) = AsyncClient::new(options, REQUESTS);
         let (arrivals, queue) = mpsc::channel(WINDOW.into());
-        tokio::join!(self.listen(&client, events, arrivals), self.store(&client, queue, stop)).0
+        let is_commander = self.settings.commander.as_ref().is_none_or(|id| *id == self.id);
+        tokio::select! {
+            (listened, ()) = async { tokio::join!(self.listen(&client, events, arrivals), self.store(&client, queue, stop)) } => listened,
+            () = commands::announce(&self.board, &client), if is_commander => Ok(()),
+        }
     }
 
     async fn listen(
@@ -65,7 +74,7 @@ impl Client {
         mut events: EventLoop,
         arrivals: mpsc::Sender<(Publish, Timestamp)>,
     ) -> Result<(), String> {
-        let mut unconfirmed = self.settings.subscriptions.len();
+        let mut unconfirmed = self.settings.subscriptions.len() + 1;
         loop {
             let event = tokio::select! {
                 event = events.poll() => event,
@@ -102,11 +111,15 @@ impl Client {
 
     fn subscribe(&self, client: &AsyncClient, has_ids: bool) -> Result<(), String> {
         let share = self.settings.share.as_ref().map(|name| format!("$share/{name}/")).unwrap_or_default();
-        for subscription in &self.settings.subscriptions {
-            let mut filter = Filter::new(format!("{share}{}", subscription.filter), QoS::AtLeastOnce);
+        let ours = self
+            .settings
+            .subscriptions
+            .iter()
+            .map(|subscription| (subscription.filter.clone(), subscription.id));
+        for (filter, id) in ours.chain([(format!("{REPORT_TOPICS}+/+"), REPORTS_ID)]) {
+            let mut filter = Filter::new(format!("{share}{filter}"), QoS::AtLeastOnce);
             filter.retain_forward_rule = RetainForwardRule::Never;
-            let properties =
-                SubscribeProperties { id: has_ids.then_some(subscription.id), user_properties: Vec::new() };
+            let properties = SubscribeProperties { id: has_ids.then_some(id), user_properties: Vec::new() };
             client
                 .try_subscribe_many_with_properties([filter], properties)
                 .map_err(|error| error.to_string())?;
@@ -150,25 +163,34 @@ impl Client {
         // Where patterns overlap the broker sends a copy for each, and only the first pattern's counts.
         let ids = message.properties.as_ref().map_or(&[][..], |given| &given.subscription_identifiers);
         let is_for = |subscription: &Subscription| ids.contains(&subscription.id);
-        let is_copy =
-            found.as_ref().is_some_and(|(first, _)| !is_for(first) && subscriptions.iter().any(is_for));
+        let report = topic.strip_prefix(REPORT_TOPICS);
+        let is_copy = match report {
+            Some(_) => !ids.is_empty() && !ids.contains(&REPORTS_ID),
+            None => {
+                found.as_ref().is_some_and(|(first, _)| !is_for(first) && subscriptions.iter().any(is_for))
+            }
+        };
         // An empty message only clears a retained one.
-        if message.retain || is_copy || message.payload.is_empty() {
+        if message.retain || is_copy || message.payload.is_empty() || topic.starts_with(COMMAND_TOPICS) {
             return self.intake.metrics.count_events(Outcome::Ignored, 1);
         }
         let whole = |reason, cause: String| {
             self.intake.metrics.count_events(Outcome::Refused, 1);
             Some((reason, cause))
         };
-        let refusal = match &found {
-            None => whole(
+        let refusal = match (report, &found) {
+            (Some(levels), _) => match commands::mqtt_report(levels, &message.payload, received_at) {
+                Ok(record) => return records.push(record),
+                Err(cause) => whole(Reason::Undecodable, cause),
+            },
+            (_, None) => whole(
                 Reason::Undecodable,
                 "no subscription has this topic; an older one is still on the broker".into(),
             ),
-            Some(_) if message.payload.len() > limits::MESSAGE_BYTES => {
+            _ if message.payload.len() > limits::MESSAGE_BYTES => {
                 whole(Reason::TooLarge, format!("the message is over {} bytes", limits::MESSAGE_BYTES))
             }
-            Some((subscription, decoder)) => match decoder.decode(&message.payload, received_at) {
+            (_, Some((subscription, decoder))) => match decoder.decode(&message.payload, received_at) {
                 Ok(entries) => {
                     let receipt = self.intake.sort(entries, subscription.default_group.as_ref(), records);
                     receipt.summary().map(|cause| (Reason::Undecodable, cause))
@@ -185,7 +207,6 @@ impl Client {
             microservice_id: "gateway",
             received_at,
         };
-        let payload = serde_json::to_vec(&letter).unwrap_or_default();
-        records.push(Record { topic: topics::DEAD_LETTERS, key: DEFAULT_GROUP.into(), received_at, payload });
+        records.push(Record::of(topics::DEAD_LETTERS, DEFAULT_GROUP, received_at, &letter));
     }
 }

@@ -4,13 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
-use swale_bus::{PublishError, Publisher};
+use swale_bus::{Heard, PublishError, Publisher};
 use swale_events::topics;
 use swale_service::{Service, Tokens, serve_http};
 use tokio::net::{TcpListener, UdpSocket};
+use tokio::sync::mpsc::Receiver;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
+use crate::board::Board;
+use crate::commands::Desk;
 use crate::intake::Intake;
 use crate::metrics::Metrics;
 use crate::{Settings, coap, http, mqtt};
@@ -31,8 +34,13 @@ pub struct Doors {
     pub mqtt_client_id: String,
 }
 
-/// Serves until `service` is told to stop, then finishes the requests under way.
-pub async fn serve(doors: Doors, publisher: Publisher, service: Service) -> Result<(), PublishError> {
+/// Serves until `service` is told to stop, then finishes the requests under way. `commands` is the command topic.
+pub async fn serve(
+    doors: Doors,
+    publisher: Publisher,
+    commands: Receiver<Heard>,
+    service: Service,
+) -> Result<(), PublishError> {
     let Doors { http, coap, tokens, patience, settings, mqtt_client_id: id } = doors;
     let intake = Intake {
         publisher: publisher.clone(),
@@ -40,14 +48,15 @@ pub async fn serve(doors: Doors, publisher: Publisher, service: Service) -> Resu
         groups: Arc::new(settings.groups),
     };
     let stop = &service.stop;
-    let http =
-        serve_http(http, http::routes(intake.clone(), tokens.clone(), patience), patience, stop.clone());
+    let board = Arc::new(Board::default());
+    let desk = Desk { board: board.clone(), intake: intake.clone(), stop: stop.clone() };
+    let http = serve_http(http, http::routes(desk, tokens.clone(), patience), patience, stop.clone());
     let coap =
         OptionFuture::from(coap.map(|socket| coap::serve(socket, intake.clone(), tokens, stop.clone())));
-    let client = settings.mqtt.map(|settings| mqtt::Client { settings, id, intake });
+    let client = settings.mqtt.map(|settings| mqtt::Client { settings, id, intake, board: board.clone() });
     let mqtt = OptionFuture::from(client.as_ref().map(|client| client.run(stop)));
     tokio::select! {
-        _ = async { tokio::join!(http, coap, mqtt) } => Ok(()),
+        _ = async { tokio::join!(http, coap, mqtt, stop.run_until_cancelled(board.keep(commands))) } => Ok(()),
         error = watch(&publisher, &service) => Err(error),
     }
 }

@@ -20,6 +20,8 @@ pub(crate) struct MqttSettings {
     pub(crate) broker: Broker,
     /// Gateways with the same one share the messages between them.
     pub(crate) share: Option<String>,
+    /// The client ID of the one gateway that publishes commands, so that they keep their order. By default any.
+    pub(crate) commander: Option<String>,
     #[serde(default)]
     pub(crate) subscriptions: Vec<Subscription>,
 }

@@ -6,7 +6,7 @@ use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use swale_bus::{PublishError, Publisher, Record};
+use swale_bus::{Heard, PublishError, Publisher, Record};
 use swale_events::{Timestamp, limits};
 use swale_gateway::{Doors, Settings, TELEMETRY_PATH, serve};
 use swale_service::{Service, Tokens};
@@ -17,6 +17,7 @@ use ureq::http::Response;
 
 struct Gateway {
     url: String,
+    commands: tokio::sync::mpsc::Sender<Heard>,
     coap_address: std::net::SocketAddr,
     bus: Receiver<Vec<Record>>,
     service: Service,
@@ -47,8 +48,9 @@ impl Gateway {
             settings,
             mqtt_client_id: String::new(),
         };
-        let served = runtime.spawn(serve(doors, publisher, service.clone()));
-        Self { url, coap_address, bus, service, served, runtime }
+        let (commands, heard) = swale_bus::hearing();
+        let served = runtime.spawn(serve(doors, publisher, heard, service.clone()));
+        Self { url, commands, coap_address, bus, service, served, runtime }
     }
 
     fn post(&self, body: &str) -> Response<Value> {
@@ -252,4 +254,43 @@ fn a_coap_retransmission_gets_the_same_answer_and_counts_once() {
     };
     // The last is a device that starts its message IDs again on waking.
     assert_eq!(["a", "a", "b"].map(exchange), [("2.04".into(), 1), ("2.04".into(), 0), ("2.04".into(), 1)]);
+}
+
+#[test]
+fn a_device_gets_its_present_command_and_no_older_one() {
+    let gateway = Gateway::start();
+    let url = gateway.url.replace(TELEMETRY_PATH, "/api/v1/commands/house/vent");
+    let tell = |source: &str, command: &str, age: i64, lasts: i64| {
+        let time = Timestamp::now() - age;
+        let command = json!({"id": command, "source": source, "nodeGroupId": "house", "device": "vent", "command": command,
+                             "timestamp": time, "receivedAt": time, "expiresAt": time + lasts});
+        gateway.commands.blocking_send(Heard::Record(command.to_string().into())).unwrap();
+    };
+    let mut tag = None::<String>;
+    let mut next = || {
+        let request =
+            ureq::get(format!("{url}?wait=50")).config().proxy(None).http_status_as_error(false).build();
+        let mut answer =
+            tag.iter().fold(request, |request, tag| request.header("if-none-match", tag)).call().unwrap();
+        tag = answer.headers().get("etag").map(|tag| tag.to_str().unwrap().into());
+        let body: Value = serde_json::from_reader(answer.body_mut().as_reader()).unwrap_or_default();
+        body["command"].as_str().map_or(answer.status().as_str().into(), String::from)
+    };
+    tell("Actuator/a", "history", 90_000, 600_000);
+    assert_eq!(next(), "503");
+    tell("Actuator/a", "open", 80_000, 600_000);
+    gateway.commands.blocking_send(Heard::CaughtUp).unwrap();
+    assert_eq!(std::iter::repeat_with(&mut next).find(|answer| answer != "503").unwrap(), "open");
+    // An Actuator catches up.
+    tell("Actuator/a", "passed", 70_000, 600_000);
+    tell("Actuator/a", "close", 60_000, 600_000);
+    assert_eq!(next(), "close");
+    tell("override", "half", 0, 4_000);
+    assert_eq!([next(), next()], ["half", "close"]);
+    tell("Actuator/a", "void", 10_000, 5_000);
+    assert_eq!(next(), "204");
+
+    let report = ureq::post(&url).config().proxy(None).build().send(r#"{"state": "close", "id": "7"}"#);
+    assert_eq!(report.unwrap().status(), 202);
+    assert_eq!(gateway.published()[0]["device"], "vent");
 }

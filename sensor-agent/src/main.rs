@@ -9,10 +9,12 @@ mod gateway;
 mod metrics;
 mod options;
 mod probe;
+mod relay;
 mod sensors;
 mod serial;
 mod spool;
 mod trouble;
+mod tty;
 
 use std::io::{Write, stderr};
 use std::process::{self, ExitCode};
@@ -54,7 +56,7 @@ fn run(options: &Options, Sensors { probes, ports }: Sensors) -> anyhow::Result<
         "a DHT20 warms itself when read that often; use an --interval of 2s or more"
     );
     let mut signals = Signals::new([SIGTERM, SIGINT]).context("can't handle signals")?;
-    let gateway = Gateway::new(options)?;
+    let (gateway, relays) = (Arc::new(Gateway::new(options)?), relay::Relay::all(options)?);
     let metrics = Metrics::default();
     let backlog = Arc::new(Backlog::open(options, metrics.clone())?);
     // An agent that has lost a thread would look alive, and do only part of its work.
@@ -73,6 +75,7 @@ fn run(options: &Options, Sensors { probes, ports }: Sensors) -> anyhow::Result<
             .with_context(|| format!("can't listen on {address}, so choose another --metrics-listen"))?;
         spawn(Box::new(|backlog| metrics::serve(listener, backlog)));
     }
+    let relays: Vec<_> = relays.into_iter().map(|relay| relay.start(&gateway, options.simulate)).collect();
     spawn(Box::new(move |backlog| forward::run(&gateway, backlog)));
     spawn(Box::new(Backlog::flush_when_due));
     for probe in probes {
@@ -82,6 +85,7 @@ fn run(options: &Options, Sensors { probes, ports }: Sensors) -> anyhow::Result<
         spawn(Box::new(move |backlog| port.run(backlog)));
     }
     signals.forever().next();
+    relays.into_iter().for_each(relay::Running::stop);
     backlog.close();
     Ok(())
 }

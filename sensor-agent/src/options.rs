@@ -36,7 +36,10 @@ pub(crate) struct Options {
         global = true
     )]
     pub(crate) sensors: String,
-    /// Read a model of the DHT20 in place of each real one
+    /// What to switch, such as [{"device": "roof-vent", "line": 17, "on": "open", "off": "close"}]
+    #[arg(long, env = "SWALE_RELAYS", value_name = "JSON", default_value = "[]")]
+    pub(crate) relays: String,
+    /// Read a model of the DHT20 in place of each real one, and switch no real relay
     #[arg(long, env = "SWALE_SIMULATE", value_parser = BoolishValueParser::new(), global = true)]
     pub(crate) simulate: bool,
     /// The time from one reading of a DHT20 to the next

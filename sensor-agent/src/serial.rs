@@ -6,12 +6,12 @@ use std::time::Duration;
 use std::{fmt, thread};
 
 use anyhow::{Context, anyhow, bail};
-use serial2::SerialPort;
 use swale_events::{Reading, Telemetry};
 
 use crate::backlog::Backlog;
 use crate::log;
 use crate::trouble::Trouble;
+use crate::tty::Tty;
 
 const LINE_BYTES: usize = 512;
 /// After a pause this long, the next byte begins a line.
@@ -56,15 +56,14 @@ impl Port {
         }
     }
 
-    pub(crate) fn open(&self) -> anyhow::Result<Lines<SerialPort>> {
-        let mut port = SerialPort::open(&self.path, self.baud).map_err(|error| match error.kind() {
+    pub(crate) fn open(&self) -> anyhow::Result<Lines<Tty>> {
+        let port = Tty::open(&self.path, self.baud, PAUSE).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => anyhow!("there is no such port; is the receiver plugged in?"),
             io::ErrorKind::PermissionDenied => {
                 anyhow!("no permission to use the port; join the group dialout")
             }
             _ => anyhow!("can't open the port: {error}"),
         })?;
-        port.set_read_timeout(PAUSE)?;
         Ok(Lines { reader: BufReader::new(port), line: Vec::new(), has_its_start: false })
     }
 

@@ -8,7 +8,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use swale_crds::Stage;
-use swale_events::{Telemetry, Timestamp};
+use swale_events::Telemetry;
 use swale_stages::Event;
 
 use crate::{Invalid, Pipeline, Reading, Recording, load_manifests};
@@ -87,7 +87,7 @@ fn outputs(stages: &[Stage], events: &[Telemetry], restarts: bool) -> io::Result
             pipeline.restart()?;
         }
     }
-    pipeline.reach(Timestamp::MAX, &mut sink)?;
+    pipeline.finish(&mut sink)?;
     Ok(topics)
 }
 

@@ -1,10 +1,11 @@
 //! The pipeline behind a gateway, on the wall clock.
 
+use std::cell::RefCell;
 use std::io;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use swale_bus::{Publisher, Record};
+use swale_bus::{Heard, Publisher, Record};
 use swale_crds::{Stage, Topic};
 use swale_events::{Timestamp, topics};
 use swale_gateway::Doors;
@@ -20,6 +21,7 @@ const TICK: Duration = Duration::from_millis(100);
 /// How many milliseconds a reading may take from the gateway's stamp to the pipeline and keep its `receivedAt`.
 const GATEWAY_MARGIN: i64 = 500;
 const LEAST_PAST: i64 = 30_000;
+const AN_HOUR: i64 = 3_600_000;
 
 /// Why a live run has ended early.
 #[derive(Debug, thiserror::Error)]
@@ -39,28 +41,49 @@ pub async fn run_live(
     mut sink: impl FnMut(Event<'_>) -> io::Result<()> + Send + 'static,
 ) -> Result<Pipeline, LiveError> {
     let (publisher, batches) = Publisher::memory(WAITING_BATCHES);
-    let past = stages.iter().map(|stage| stage.parameters.history()).fold(LEAST_PAST, i64::max);
-    let greenhouse = simulate.then(|| Greenhouse::new(Timestamp::now(), past));
+    let greenhouse = simulate.then(|| Greenhouse::new(Timestamp::now(), past(stages)));
+    let (commands, heard) = swale_bus::hearing();
+    let _ = commands.try_send(Heard::CaughtUp);
+    let mut sink = move |event: Event<'_>| {
+        if event.topic.as_str() == topics::COMMANDS {
+            let _ = commands.blocking_send(Heard::Record(event.payload.into()));
+        }
+        sink(event)
+    };
     let (mut pipeline, stop_with_it) = (Pipeline::new(stages), service.stop.clone().drop_guard());
     let working = tokio::task::spawn_blocking(move || {
         let _stop_with_it = stop_with_it;
         work(&mut pipeline, &batches, greenhouse, &mut sink).map(|()| pipeline)
     });
-    let served = swale_gateway::serve(doors, publisher, service).await;
+    let served = swale_gateway::serve(doors, publisher, heard, service).await;
     let pipeline = working.await.map_err(io::Error::other)??;
     Ok(served.map(|()| pipeline)?)
+}
+
+/// Enough for a first result of each resource that needs up to an hour, or else of the one that needs least.
+/// A day's past for one daily window would bury it under every other resource's results.
+fn past(stages: &[Stage]) -> i64 {
+    let needs =
+        || stages.iter().map(|stage| stage.parameters.history(0)).filter(|need| (1..i64::MAX).contains(need));
+    needs().filter(|need| *need <= AN_HOUR).max().or(needs().min()).unwrap_or(0).max(LEAST_PAST)
 }
 
 fn work(
     pipeline: &mut Pipeline,
     batches: &Receiver<Vec<Record>>,
-    mut greenhouse: Option<Greenhouse>,
+    greenhouse: Option<Greenhouse>,
     sink: &mut Sink<'_>,
 ) -> io::Result<()> {
+    let greenhouse = greenhouse.map(RefCell::new);
+    let sink = &mut |event: Event<'_>| {
+        greenhouse.iter().for_each(|house| house.borrow_mut().hear(event));
+        sink(event)
+    };
     loop {
         let now = Timestamp::now();
-        let mut simulated = greenhouse.iter_mut().flat_map(|house| house.until(now));
-        simulated.try_for_each(|event| pipeline.push(&event, sink))?;
+        while let Some(readings) = greenhouse.as_ref().and_then(|house| house.borrow_mut().round(now)) {
+            readings.iter().try_for_each(|event| pipeline.push(event, sink))?;
+        }
         match batches.recv_timeout(TICK) {
             Ok(batch) => {
                 for Record { topic, key, received_at, payload } in &batch {

@@ -18,6 +18,8 @@ pub struct Pipeline {
     stations: Vec<Station>,
     /// No telemetry still to come was received earlier.
     reached: Timestamp,
+    /// The latest receive time of any telemetry.
+    latest: Timestamp,
     output: Output,
 }
 
@@ -61,12 +63,18 @@ impl Pipeline {
             }
         };
         let stations = stages.iter().map(station).collect();
-        Self { stations, reached: Timestamp::MIN, output: Output::default() }
+        Self { stations, reached: Timestamp::MIN, latest: Timestamp::MIN, output: Output::default() }
     }
 
     /// Runs a recording through, and then closes what is still open.
     pub fn replay(&mut self, recording: &Recording, sink: &mut Sink<'_>) -> io::Result<()> {
         recording.events().try_for_each(|event| self.push(&event.map_err(io::Error::other)?, sink))?;
+        self.finish(sink)
+    }
+
+    /// Ends a recording at the last event pushed.
+    pub(crate) fn finish(&mut self, sink: &mut Sink<'_>) -> io::Result<()> {
+        self.stations.iter_mut().for_each(|station| station.task.end_at(self.latest));
         self.reach(Timestamp::MAX, sink)
     }
 
@@ -82,6 +90,7 @@ impl Pipeline {
     }
 
     pub(crate) fn push_json(&mut self, at: Timestamp, json: &[u8], sink: &mut Sink<'_>) -> io::Result<()> {
+        self.latest = self.latest.max(at);
         let lanes = self.stations.iter_mut().flat_map(|station| &mut station.lanes);
         for lane in lanes.filter(|lane| lane.upstream.is_none()) {
             lane.records.push_back((at, json.to_vec()));

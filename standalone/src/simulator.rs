@@ -1,8 +1,9 @@
-//! Six sensors in a greenhouse.
+//! Six sensors in a greenhouse, which its roof vent cools.
 
 use std::f64::consts::TAU;
 
-use swale_events::{Reading, Telemetry, Timestamp};
+use swale_events::{Command, Orders, Reading, Telemetry, Timestamp, topics};
+use swale_stages::Event;
 
 const SENSORS: usize = 6;
 const INTERVAL: i64 = 10_000;
@@ -11,39 +12,66 @@ const MOST_PAST_ROUNDS: i64 = 1_000;
 /// A "day" of twenty minutes, so that something changes while one watches.
 const CYCLE: i64 = 20 * 60_000;
 
+const GROUP: &str = "house-1";
+/// What the open vent takes off, in degrees, and the milliseconds in which it does two thirds of that.
+const VENT: (f64, f64) = (7.0, 90_000.0);
+
 pub(crate) struct Greenhouse {
+    /// The sun is rising fast then, so that the house soon gets too hot.
+    began: Timestamp,
     next: Timestamp,
+    step: i64,
+    vent: Orders,
+    cooling: f64,
     random: fastrand::Rng,
 }
 
 impl Greenhouse {
     /// Its first readings lie `past` milliseconds before `now`.
     pub(crate) fn new(now: Timestamp, past: i64) -> Self {
-        Self { next: now - past, random: fastrand::Rng::new() }
+        let step = INTERVAL.max(past / MOST_PAST_ROUNDS);
+        Self {
+            began: now,
+            next: now - past,
+            step,
+            vent: Orders::default(),
+            cooling: 0.0,
+            random: fastrand::Rng::new(),
+        }
     }
 
-    /// The readings that have fallen due by `now`.
-    pub(crate) fn until(&mut self, now: Timestamp) -> Vec<Telemetry> {
-        let step = INTERVAL.max((now - self.next) / MOST_PAST_ROUNDS);
-        let mut events = Vec::new();
-        while self.next <= now {
-            events.extend((1..=SENSORS).map(|sensor| self.read(sensor)));
-            self.next = self.next + step;
+    pub(crate) fn hear(&mut self, event: Event<'_>) {
+        if event.topic.as_str() == topics::COMMANDS
+            && let Ok(command) = serde_json::from_slice::<Command>(event.payload)
+            && (command.node_group_id == GROUP && command.device == "roof-vent")
+        {
+            self.vent.take(command);
         }
-        self.next = self.next.min(now + INTERVAL);
-        events
+    }
+
+    /// Each sensor's next reading, if that has fallen due by `now`.
+    pub(crate) fn round(&mut self, now: Timestamp) -> Option<Vec<Telemetry>> {
+        (self.next <= now).then(|| {
+            let is_open = self.vent.present(self.next).is_some_and(|command| command.command == "open");
+            let target = if is_open { VENT.0 } else { 0.0 };
+            self.cooling = target + (self.cooling - target) * (-INTERVAL as f64 / VENT.1).exp();
+            let events = (1..=SENSORS).map(|sensor| self.read(sensor)).collect();
+            self.next = (self.next + self.step).min(now.max(self.next) + INTERVAL);
+            self.step = if self.next > now { INTERVAL } else { self.step };
+            events
+        })
     }
 
     fn read(&mut self, sensor: usize) -> Telemetry {
-        let sun = (TAU * (self.next.0 % CYCLE) as f64 / CYCLE as f64).sin();
-        let celsius = 21.0 + 3.0 * sun + 0.3 * sensor as f64 + 0.2 * self.random.f64();
-        let humidity = 115.0 - 2.5 * celsius + self.random.f64();
+        let sun = (TAU * ((self.next - self.began) as f64 / CYCLE as f64 + 0.15)).sin();
+        let celsius = 25.0 + 6.0 * sun - self.cooling + 0.3 * sensor as f64 + 0.2 * self.random.f64();
+        let humidity = 125.0 - 2.5 * celsius + self.random.f64();
         let reading =
             |name, value: f64, unit| Reading::new(name, (value * 100.0).round() / 100.0, Some(unit));
         let readings =
             vec![reading("temperature", celsius, "celsius"), reading("humidity", humidity, "percent")];
         Telemetry {
-            node_group_id: Some("house-1".into()),
+            node_group_id: Some(GROUP.into()),
             timestamp: Some(self.next),
             received_at: Some(self.next),
             ..Telemetry::new(&format!("pi-{sensor}"), readings)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use swale_events::Timestamp;
-use swale_tests::{KafkaForward, PATIENCE};
+use swale_tests::{KafkaForward, PATIENCE, resource};
 
 use crate::FIRST;
 
@@ -54,6 +54,10 @@ fn results_topic(quorum: usize) -> String {
 #[ignore = "needs a kind cluster: tests/run cluster"]
 fn the_greenhouse_runs_from_kubectl_apply() {
     FIRST.kubectl("apply --filename=scenarios/greenhouse");
+    FIRST.apply(&resource("Threshold", "scorching", json!({"quantity": "temperature", "above": 60})));
+    let fan =
+        json!({"from": "Threshold/scorching", "device": "fan", "onFiring": "run", "onResolved": "stop"});
+    FIRST.apply(&resource("Actuator", "fan", fan));
     FIRST.kubectl("wait --for=condition=Ready --timeout=5m --filename=scenarios/greenhouse");
     FIRST.kubectl("rollout status deployment swale-gateway");
     let bus = FIRST.kafka();
@@ -115,6 +119,7 @@ fn an_agents_reading_reaches_the_temperature_topic(bus: &KafkaForward) {
         temperatures.events().into_iter().find(|event| event["nodeId"] == node)
     });
     assert_eq!((&reading["nodeGroupId"], &reading["unit"]), (&json!("simulated"), &json!("celsius")));
+    a_hot_reading_moves_the_agents_relay_and_its_report_comes_back(bus);
     FIRST.kubectl("--namespace=agents rollout status daemonset/swale-agent-wired --timeout=2m");
     let check = FIRST.try_run(
         "kubectl",
@@ -123,6 +128,20 @@ fn an_agents_reading_reaches_the_temperature_topic(bus: &KafkaForward) {
     );
     assert!(check.unwrap_err().contains("I2C is off"));
     FIRST.kubectl(&format!("label node {node} swale.dev/simulate-"));
+}
+
+fn a_hot_reading_moves_the_agents_relay_and_its_report_comes_back(bus: &KafkaForward) {
+    let mut reports = bus.reader("command_report_event");
+    for (celsius, state) in [(70, "run"), (20, "stop")] {
+        let measurement = json!({"name": "temperature", "value": celsius});
+        FIRST
+            .gateway()
+            .post(&[json!({"nodeGroupId": "simulated", "nodeId": "probe", "measurements": [measurement]})]);
+        let is_done = |report: &Value| {
+            report["device"] == "fan" && report["state"] == state && report["id"].is_string()
+        };
+        FIRST.wait_until(&format!("the fan to {state}"), || reports.events().iter().any(is_done));
+    }
 }
 
 fn deleting_a_resource_removes_its_pods() {

@@ -14,7 +14,8 @@ use swale_tests::{CHART, Release, resource};
 /// The release that runs the greenhouse. Its CRDs serve the others too.
 static FIRST: LazyLock<Release> = LazyLock::new(|| {
     let groups = json!([
-        {"name": "simulated", "nodeSelector": {"swale.dev/simulate": "true"}, "simulate": true, "interval": "2s"},
+        {"name": "simulated", "nodeSelector": {"swale.dev/simulate": "true"}, "simulate": true, "interval": "2s",
+         "relays": [{"device": "fan", "line": 17, "on": "run", "off": "stop"}]},
         {"name": "wired", "nodeSelector": {"swale.dev/simulate": "true"}, "sensors": [{"bus": 250}]},
     ]);
     let agent = json!({"namespace": "agents", "groups": groups});

@@ -88,11 +88,17 @@ fn the_gateway_keeps_to_its_openapi_document() {
     // A schema can't say which queries and texts go together, nor that a batch's good events go in without the bad.
     let flags = "--exclude-checks positive_data_acceptance,negative_data_rejection --seed 1 --max-examples 50 --suppress-health-check all";
     let document = format!("http://{}/api/v1/openapi.json", site.door().address);
+    // Or each long poll would take its minute.
+    let folder = scratch("schemathesis");
+    fs::write(folder.join("schemathesis.toml"), "[parameters]\nwait = 0\n").unwrap();
+    swale_tests::eventually("the commands to be read", || {
+        (site.door().command("g/d", None).0 != 503).then_some(())
+    });
     let mut schemathesis = python("schemathesis");
     schemathesis
         .args(["run", &document, "--header", "Authorization: Bearer open-sesame"])
         .args(flags.split(' '));
-    run(schemathesis.env("NO_PROXY", "*").current_dir(scratch("schemathesis")));
+    run(schemathesis.env("NO_PROXY", "*").current_dir(folder));
     assert!(gateway.metric("swale_gateway_events_total{outcome=\"accepted\"") > 0.0);
 }
 

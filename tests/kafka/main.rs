@@ -3,6 +3,7 @@
 
 mod agents;
 mod clients;
+mod commands;
 mod damage;
 mod edits;
 mod motes;

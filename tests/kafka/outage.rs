@@ -38,7 +38,8 @@ fn while_kafka_is_away_servers_stay_healthy_and_can_be_stopped_and_afterwards_al
         (idle.door().try_post(&reading("g", "a", 7.0, None).to_string())? == 202).then_some(())
     });
     idle.wait_for(idle.output("Splitter/site"), 1);
-    let expected =
-        replay(site.stage(AVERAGE), &fleet.stop_and_check(&site)).remove(site.output(AVERAGE)).unwrap();
+    let expected = replay(site.stage(AVERAGE), &[&fleet.stop_and_check(&site)], Timestamp::MAX)
+        .remove(site.output(AVERAGE))
+        .unwrap();
     assert_eq!(site.wait_for(site.output(AVERAGE), expected.len()), expected);
 }

@@ -17,6 +17,24 @@ impl Gateway {
         Some(request.content_type("application/json").send(body).ok()?.status().as_u16())
     }
 
+    /// The status, the ETag and the command for a `group/device`, once that differs from the `known` ETag.
+    pub fn command(&self, device: &str, known: Option<&str>) -> (u16, String, Value) {
+        let wait = if known.is_some() { 25 } else { 0 };
+        let request = http().get(format!("http://{}/api/v1/commands/{device}?wait={wait}", self.address));
+        let request = request.header("Authorization", format!("Bearer {}", self.token));
+        let mut answer = known
+            .into_iter()
+            .fold(request, |request, tag| request.header("If-None-Match", tag))
+            .call()
+            .unwrap();
+        let tag = answer.headers().get("etag").map_or("", |tag| tag.to_str().unwrap()).to_owned();
+        (
+            answer.status().as_u16(),
+            tag,
+            serde_json::from_reader(answer.body_mut().as_reader()).unwrap_or_default(),
+        )
+    }
+
     #[track_caller]
     pub fn post(&self, events: &[Value]) {
         assert_eq!(self.try_post(&json!(events).to_string()), Some(202));

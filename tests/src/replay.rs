@@ -6,14 +6,18 @@ use swale_stages::{Output, Task};
 
 use crate::{PARTITIONS, Record};
 
-/// What `stage` writes to each topic when it reads `input` in this process, with nothing going wrong.
-pub fn replay(stage: &Stage, input: &[Record]) -> BTreeMap<String, Vec<Record>> {
+/// What `stage` writes to each topic when it reads its `inputs` in this process, with nothing going wrong. Silence
+/// and renewals stop at `end`.
+pub fn replay(stage: &Stage, inputs: &[&[Record]], end: Timestamp) -> BTreeMap<String, Vec<Record>> {
     let mut topics = BTreeMap::<_, Vec<_>>::new();
     let partitions: Vec<i32> = (0..PARTITIONS).collect();
     for partitions in partitions.chunks(if stage.single_task { partitions.len() } else { 1 }) {
-        let lane = |&partition| input.iter().filter(move |record| record.partition == partition);
-        let mut lanes: Vec<_> = partitions.iter().map(lane).collect();
+        let of = |partition: i32| {
+            inputs.iter().map(move |input| input.iter().filter(move |record| record.partition == partition))
+        };
+        let mut lanes: Vec<_> = partitions.iter().copied().flat_map(of).collect();
         let (mut task, mut output, mut busy) = (Task::new(stage, lanes.len()), Output::default(), true);
+        task.end_at(end);
         while std::mem::take(&mut busy) {
             for (number, lane) in lanes.iter_mut().enumerate() {
                 while task.wants(number) {

@@ -38,7 +38,7 @@ spec:
         description: The mean of each node's latest reading, window by window.
         properties:
           spec:
-            description: What to average, and over which windows.
+            description: What to sum up, and over which windows.
             properties:
               copyTo:
                 description: A topic of your naming that also gets the results.
@@ -49,7 +49,7 @@ spec:
                 - message: use letters, digits, `.`, `_` and `-`, starting with a letter or digit
                   rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
                 - message: is named like Swale's own topics; choose another name
-                  rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(formula|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|command_event)$)'')'
+                  rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(formula|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|command_event|command_report_event)$)'')'
               emit:
                 description: A result OnClose of each window, the default, or the value so far OnReading.
                 enum:
@@ -59,15 +59,15 @@ spec:
                 nullable: true
                 type: string
               from:
-                description: The resource whose results to average, as Kind/name. Use this or `quantity`.
+                description: Another resource whose results to read, as Kind/name. Use this or `quantity`.
                 maxLength: 100
                 nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: name a resource that gives results, like WindowedAverage/house
-                  rule: self.matches('^(WindowedAverage)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
+                  rule: self.matches('^(WindowedAverage|WindowedStatistic|Formula)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
               groupBy:
-                description: One average for All nodes, for each Group, or for each Node. By default All, or as the source in `from`.
+                description: One result for All nodes, for each Group, or for each Node. By default All, or as the source in `from`.
                 enum:
                 - All
                 - Group
@@ -83,7 +83,7 @@ spec:
                 nullable: true
                 type: integer
               quantity:
-                description: The quantity to average, which a Splitter must give. Use this or `from`.
+                description: The quantity to read, which a Splitter must give. Use this or `from`.
                 maxLength: 40
                 nullable: true
                 type: string
@@ -152,8 +152,23 @@ spec:
                     type: array
                 type: object
               window:
-                description: The windows, which are aligned to the Unix epoch. Durations are written like 90s, 1h30m or 168h.
+                description: 'The windows: of a size, of calendar days, or up to a gap. Durations are written like 90s, 1h30m or 168h.'
                 properties:
+                  days:
+                    description: The length of a window in calendar days, from midnight to midnight.
+                    format: int32
+                    maximum: 366.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  gap:
+                    description: A window lasts until the readings pause for this long, in whole seconds.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                      rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000000 == 0
                   grace:
                     description: How long after its end a window waits for readings. By default 5s.
                     maxLength: 32
@@ -179,12 +194,17 @@ spec:
                     - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                       rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
                   size:
-                    description: The length of a window, in whole seconds.
+                    description: The length of a window, in whole seconds. Windows are aligned to the Unix epoch.
                     maxLength: 32
+                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                       rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000000 == 0
+                  sliding:
+                    description: Gives a result at each reading, of the size that ends with it.
+                    nullable: true
+                    type: boolean
                   time:
                     description: Place readings by their Event timestamp, the default, or by the time of their Ingestion.
                     enum:
@@ -193,14 +213,30 @@ spec:
                     - null
                     nullable: true
                     type: string
-                required:
-                - size
+                  timeZone:
+                    description: Whose midnight, such as Europe/Athens. By default UTC.
+                    maxLength: 128
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must have 1 to 128 bytes
+                      rule: self != '' && size(bytes(self)) <= 128
                 type: object
                 x-kubernetes-validations:
+                - message: needs one of `size`, `days` and `gap`
+                  rule: '(has(self.size) ? 1 : 0) + (has(self.days) ? 1 : 0) + (has(self.gap) ? 1 : 0) == 1'
+                - message: a hop goes with a size, and not with sliding
+                  rule: '!has(self.hop) || has(self.size) && !self.?sliding.orValue(false)'
+                - message: sliding needs a size
+                  rule: '!self.?sliding.orValue(false) || has(self.size)'
+                - message: a timeZone goes with days
+                  rule: '!has(self.timeZone) || has(self.days)'
+                - message: sliding and gap windows are never corrected; raise grace in place of lateness
+                  rule: '!has(self.lateness) || duration(self.lateness) == duration(''0s'') || !has(self.gap) && !self.?sliding.orValue(false)'
                 - message: the hop is longer than the size; shorten it
-                  rule: '!has(self.hop) || duration(self.hop) <= duration(self.size)'
+                  rule: '!has(self.hop) || !has(self.size) || duration(self.hop) <= duration(self.size)'
                 - message: the hop puts a reading in over 1440 windows; lengthen it
-                  rule: '!has(self.hop) || duration(self.size).getSeconds() <= 1440 * duration(self.hop).getSeconds()'
+                  rule: '!has(self.hop) || !has(self.size) || duration(self.size).getSeconds() <= 1440 * duration(self.hop).getSeconds()'
             required:
             - window
             type: object

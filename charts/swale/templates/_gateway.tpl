@@ -40,7 +40,7 @@
 {{- if eq (last .) "gateway-mqtt" }}
 {{- $broker := include "swale.broker" $ | fromJson }}
 {{- $share := printf "swale-%s" $.Release.Namespace }}
-{{- $_ := set $config "mqtt" (dict "broker" $broker "share" $share "subscriptions" $.Values.gateway.mqtt.subscriptions) }}
+{{- $_ := set $config "mqtt" (dict "broker" $broker "share" $share "commander" (printf "%s-swale-gateway-mqtt-0" $.Release.Namespace) "subscriptions" $.Values.gateway.mqtt.subscriptions) }}
 {{- end }}
 {{- toJson $config }}
 {{- end }}

@@ -46,6 +46,7 @@ spec:
             - {name: SWALE_GATEWAY, value: {{ include "swale.gatewayUrl" $ | quote }}}
             - {name: SWALE_GROUP, value: {{ quote .name }}}
             - {name: SWALE_SENSORS, value: {{ .sensors | default (list (dict "bus" 1)) | toJson | quote }}}
+            - {name: SWALE_RELAYS, value: {{ .relays | default list | toJson | quote }}}
             - {name: SWALE_SIMULATE, value: {{ .simulate | default false | quote }}}
             - {name: SWALE_INTERVAL, value: {{ .interval | default "10s" | quote }}}
             - {name: SWALE_SPOOL_MIB, value: {{ $.Values.agent.spool.mib | int | quote }}}

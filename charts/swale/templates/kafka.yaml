@@ -13,6 +13,9 @@ server.properties: |
   # Below the volume's root, where Kafka would take lost+found for a topic.
   log.dirs=/data/kafka
   auto.create.topics.enable=false
+  # With no broker to take over, that leaves partitions leaderless while commits go on. Kafka then skips their
+  # markers, and the engines would repeat what they had committed.
+  controlled.shutdown.enable=false
   offsets.topic.replication.factor=1
   offsets.topic.num.partitions=4
   transaction.state.log.replication.factor=1

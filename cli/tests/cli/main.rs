@@ -21,10 +21,15 @@ const SITE: &str = "\
 {apiVersion: swale.dev/v1alpha1, kind: Splitter, metadata: {name: site}, spec: {quantities: [t]}}
 ";
 
-fn average(name: &str, spec: &str) -> String {
+fn resource(id: &str, spec: &str) -> String {
+    let (kind, name) = id.split_once('/').unwrap();
     format!(
-        "---\n{{apiVersion: swale.dev/v1alpha1, kind: WindowedAverage, metadata: {{name: {name}}}, spec: {spec}}}\n"
+        "---\n{{apiVersion: swale.dev/v1alpha1, kind: {kind}, metadata: {{name: {name}}}, spec: {spec}}}\n"
     )
+}
+
+fn average(name: &str, spec: &str) -> String {
+    resource(&format!("WindowedAverage/{name}"), spec)
 }
 
 struct Ran {

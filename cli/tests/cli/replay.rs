@@ -2,7 +2,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::{SITE, average, swale};
+use crate::{SITE, average, resource, swale};
 
 #[test]
 fn files_are_merged_by_timestamp_and_the_last_window_closes() {
@@ -101,4 +101,55 @@ fn long_files_are_merged_whether_or_not_they_are_in_order() {
     let ran =
         swale(&[("m.yaml", SITE), ("a.csv", &even), ("b.csv", &odd)], "run . -i a.csv -i b.csv -o json");
     assert_eq!(ran.column("value"), (0..2_400).map(f64::from).collect::<Value>());
+}
+
+/// Four months of a real greenhouse's climate. The figures were computed apart from Swale.
+#[test]
+fn a_real_greenhouse_gives_the_known_maxima_alerts_and_deficits() {
+    let file = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../../shared/data/greenhouse-agc-2018/Greenhouse_climate.csv");
+    let Ok(csv) = std::fs::read_to_string(&file) else {
+        return eprintln!("skipped: there is no {}", file.display());
+    };
+    let deficit = "expression: '0.6108 * exp(17.27 * t / (t + 237.3)) * (1 - rh / 100)'";
+    let manifest = [
+        SITE.replace("{name: t}", "{name: t, aliases: [Tair]}, {name: rh, aliases: [RHair]}")
+            .replace("[t]", "[t, rh]"),
+        resource(
+            "WindowedStatistic/a",
+            "{quantity: t, statistic: Max, window: {days: 1, timeZone: Europe/Amsterdam}}",
+        ),
+        resource("Threshold/a", "{quantity: t, above: 28}"),
+        resource("Threshold/b", "{quantity: t, above: 28, hysteresis: 2}"),
+        resource(
+            "Formula/a",
+            &format!("{{name: vpd, inputs: {{t: {{quantity: t}}, rh: {{quantity: rh}}}}, {deficit}}}"),
+        ),
+    ];
+    let ran = swale(&[("m.yaml", &manifest.concat()), ("climate.csv", &csv)], "run . -i climate.csv -o json");
+    let events: Vec<Value> =
+        ran.out.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["event"].take()).collect();
+    let of = |source: &'static str| events.iter().filter(move |event| event["source"] == source);
+    let values = |source| of(source).map(|event| event["value"].as_f64().unwrap()).collect::<Vec<_>>();
+
+    let (maxima, deficits) = (values("WindowedStatistic/a"), values("Formula/a"));
+    assert_eq!((maxima.len(), deficits.len()), (116, 32_991), "{}", ran.err);
+    let hottest = of("WindowedStatistic/a").find(|day| day["value"].as_f64() > Some(30.899)).unwrap();
+    assert_eq!(hottest["window"]["start"], 1_538_517_600_000_i64, "3 October");
+    assert!((maxima.iter().sum::<f64>() - 3034.70).abs() < 0.005);
+    assert!(
+        (deficits[0] - 0.385858).abs() < 1e-6
+            && (deficits.iter().sum::<f64>() / 32_991.0 - 0.680477).abs() < 1e-6
+    );
+    let firings = |source| of(source).filter(|alert| alert["state"] == "Firing").count();
+    assert_eq!(
+        [
+            firings("Threshold/a"),
+            of("Threshold/a").count(),
+            firings("Threshold/b"),
+            of("Threshold/b").count()
+        ],
+        [23, 46, 11, 22]
+    );
+    assert_eq!(of("Threshold/a").next().unwrap()["timestamp"], 1_534_248_000_000_i64);
 }

@@ -5,11 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use swale_events::limits::NAME_BYTES;
 
 use crate::input::in_words;
 use crate::plan::{Draft, Upstreams};
-use crate::problem::Problems;
+use crate::problem::{Problems, check_text};
 use crate::{
     Duration, Identity, Input, MicroserviceId, Quantity, Runtime, Stage, Status, schema, telemetry_topic,
 };
@@ -74,7 +73,7 @@ pub(crate) struct Spec {
     #[schemars(with = "Option<schema::Duration>")]
     max_clock_skew: Option<String>,
     #[serde(default)]
-    pub(super) runtime: Runtime,
+    runtime: Runtime,
 }
 
 /// A quantity, and how its readings are recognised and checked.
@@ -175,8 +174,8 @@ pub struct Parameters {
     pub reports_undecodable: bool,
 }
 
-impl Spec {
-    pub(super) fn draft(&self, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Draft> {
+impl super::Spec for Spec {
+    fn draft(&self, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Draft> {
         let (quantities, tags, calibrations) =
             (self.quantities(problems), self.tags(problems), self.calibrations(problems));
         problems.at_most("spec.quantities", self.quantities.len(), MOST_QUANTITIES);
@@ -216,7 +215,9 @@ impl Spec {
             identity: Identity::Name,
         })
     }
+}
 
+impl Spec {
     fn quantities(&self, problems: &mut Problems) -> Vec<Accepted> {
         if self.quantities.is_empty() {
             problems.invalid("spec.quantities", "is empty; name at least one");
@@ -297,12 +298,6 @@ impl Spec {
     }
 }
 
-fn check_text(field: String, text: Option<&str>, problems: &mut Problems) {
-    if text.is_some_and(|text| text.is_empty() || text.len() > NAME_BYTES) {
-        problems.invalid(field, format!("must have 1 to {NAME_BYTES} bytes"));
-    }
-}
-
 impl Accepted {
     /// The one form of all that mean the same, so that they have one ID.
     fn normalized(&self) -> Self {
@@ -315,15 +310,21 @@ impl Accepted {
     }
 }
 
-impl Parameters {
-    pub(super) fn describe(&self) -> String {
+impl super::Computation for Parameters {
+    fn claimed_quantities(&self) -> BTreeSet<&str> {
+        self.quantities.iter().map(|one| one.name.as_str()).collect()
+    }
+
+    fn describe(&self) -> String {
         let quantities = self.quantities.iter().map(|quantity| match &quantity.unit {
             Some(unit) => format!("{} (in {unit})", quantity.name),
             None => quantity.name.clone(),
         });
         format!("Takes {} from what devices send.", in_words(quantities))
     }
+}
 
+impl Parameters {
     fn names(&self) -> impl Iterator<Item = &String> {
         let quantities = self.quantities.iter().flat_map(|one| [&one.name].into_iter().chain(&one.aliases));
         quantities.chain(self.tags.iter().map(|tag| &tag.tag))

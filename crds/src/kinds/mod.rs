@@ -1,22 +1,31 @@
 //! A file a kind: its spec, and how that becomes parameters, an ID and topics. This file lists them.
 
+pub mod actuator;
 mod definition;
+pub mod formula;
 pub mod ingestion;
+pub mod pattern;
+pub mod rule;
 pub mod splitter;
-pub mod windowed_average;
+pub mod threshold;
+pub mod window;
+pub mod windowed;
+mod windowed_average;
+mod windowed_statistic;
 
 use std::collections::BTreeSet;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 use kube::core::ApiResource;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::input::Flow;
 use crate::plan::{Draft, Upstreams};
 use crate::problem::Problems;
 use crate::resource::decode_strictly;
-use crate::{GroupBy, Quantity, ResourceId, Runtime};
 
 #[derive(
     Clone,
@@ -38,13 +47,11 @@ pub enum Kind {
     Ingestion,
     Splitter,
     WindowedAverage,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Spec {
-    Ingestion(ingestion::Spec),
-    Splitter(splitter::Spec),
-    WindowedAverage(windowed_average::Spec),
+    WindowedStatistic,
+    Formula,
+    Threshold,
+    Pattern,
+    Actuator,
 }
 
 /// A spec once it is checked, with its defaults filled in.
@@ -52,41 +59,106 @@ pub(crate) enum Spec {
 pub enum Parameters {
     Ingestion(ingestion::Parameters),
     Splitter(splitter::Parameters),
-    WindowedAverage(windowed_average::Parameters),
+    WindowedAverage(windowed::Parameters),
+    WindowedStatistic(windowed::Parameters),
+    Formula(formula::Parameters),
+    Threshold(threshold::Parameters),
+    Pattern(pattern::Parameters),
+    Actuator(actuator::Parameters),
+}
+
+/// What a user writes under `spec`.
+pub(crate) trait Spec: std::fmt::Debug + Send + Sync {
+    fn draft(&self, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Draft>;
+
+    /// The resources that it names in `from`.
+    fn sources(&self) -> Vec<&String> {
+        Vec::new()
+    }
+}
+
+/// What the plan asks of a kind's parameters.
+pub(crate) trait Computation {
+    /// In a plain sentence.
+    fn describe(&self) -> String;
+
+    /// See [`Parameters::history`].
+    fn history(&self, _input: usize) -> i64 {
+        0
+    }
+
+    /// What it gives to a resource that names it in `from`.
+    fn flow(&self) -> Option<Flow> {
+        None
+    }
+
+    /// The quantities that no other resource of its kind may have.
+    fn claimed_quantities(&self) -> BTreeSet<&str> {
+        BTreeSet::new()
+    }
+}
+
+/// What differs from kind to kind before there is a spec.
+pub(crate) struct Entry {
+    crd: fn() -> CustomResourceDefinition,
+    api_resource: fn() -> ApiResource,
+    pub(crate) decode: fn(&Value, &mut Problems) -> Option<Box<dyn Spec>>,
+}
+
+impl Entry {
+    fn of<Resource: CustomResourceExt, S: Spec + DeserializeOwned + 'static>() -> Self {
+        Self {
+            crd: Resource::crd,
+            api_resource: Resource::api_resource,
+            decode: |spec, problems| Some(Box::new(decode_strictly::<S>(spec, "spec", problems)?)),
+        }
+    }
 }
 
 impl Kind {
     /// Every kind, in the order of a pipeline.
     pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
 
+    pub(crate) fn entry(self) -> Entry {
+        match self {
+            Self::Ingestion => Entry::of::<ingestion::Ingestion, ingestion::Spec>(),
+            Self::Splitter => Entry::of::<splitter::Splitter, splitter::Spec>(),
+            Self::WindowedAverage => Entry::of::<windowed_average::WindowedAverage, windowed_average::Spec>(),
+            Self::WindowedStatistic => {
+                Entry::of::<windowed_statistic::WindowedStatistic, windowed_statistic::Spec>()
+            }
+            Self::Formula => Entry::of::<formula::Formula, formula::Spec>(),
+            Self::Threshold => Entry::of::<threshold::Threshold, threshold::Spec>(),
+            Self::Pattern => Entry::of::<pattern::Pattern, pattern::Spec>(),
+            Self::Actuator => Entry::of::<actuator::Actuator, actuator::Spec>(),
+        }
+    }
+
     pub fn crd(self) -> CustomResourceDefinition {
-        definition::complete(match self {
-            Self::Ingestion => ingestion::Ingestion::crd(),
-            Self::Splitter => splitter::Splitter::crd(),
-            Self::WindowedAverage => windowed_average::WindowedAverage::crd(),
-        })
+        definition::complete((self.entry().crd)())
     }
 
     pub fn api_resource(self) -> ApiResource {
+        (self.entry().api_resource)()
+    }
+
+    /// The order of planning, before the length of the chain of `from`, if that counts. Resources that can
+    /// conflict must tie, so that the older is planned first and wins.
+    pub(crate) fn rank(self, chain: usize) -> (u8, usize) {
         match self {
-            Self::Ingestion => ingestion::Ingestion::api_resource(),
-            Self::Splitter => splitter::Splitter::api_resource(),
-            Self::WindowedAverage => windowed_average::WindowedAverage::api_resource(),
+            Self::Ingestion => (0, 0),
+            Self::Splitter => (1, 0),
+            Self::Actuator => (3, 0),
+            _ => (2, chain),
         }
     }
 
-    /// A kind that is found by its quantities is planned before those that look for them.
-    pub(crate) fn rank(self) -> u8 {
-        match self {
-            Self::Ingestion => 0,
-            Self::Splitter => 1,
-            _ => 2,
-        }
-    }
-
-    /// Whether `from` can name it.
     pub(crate) fn gives_results(self) -> bool {
-        matches!(self, Self::WindowedAverage)
+        matches!(self, Self::WindowedAverage | Self::WindowedStatistic | Self::Formula)
+    }
+
+    pub(crate) fn can_fire(self) -> bool {
+        matches!(self, Self::Threshold | Self::Pattern)
     }
 
     pub(crate) fn in_snake_case(self) -> String {
@@ -97,72 +169,22 @@ impl Kind {
     }
 }
 
-impl Spec {
-    pub(crate) fn decode(kind: Kind, spec: &Value, problems: &mut Problems) -> Option<Self> {
-        match kind {
-            Kind::Ingestion => decode_strictly(spec, "spec", problems).map(Self::Ingestion),
-            Kind::Splitter => decode_strictly(spec, "spec", problems).map(Self::Splitter),
-            Kind::WindowedAverage => decode_strictly(spec, "spec", problems).map(Self::WindowedAverage),
-        }
-    }
-
-    pub(crate) fn draft(&self, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Draft> {
-        match self {
-            Self::Ingestion(spec) => spec.draft(upstreams, problems),
-            Self::Splitter(spec) => spec.draft(upstreams, problems),
-            Self::WindowedAverage(spec) => spec.draft(upstreams, problems),
-        }
-    }
-
-    pub(crate) fn runtime(&self) -> &Runtime {
-        match self {
-            Self::Ingestion(spec) => &spec.runtime,
-            Self::Splitter(spec) => &spec.runtime,
-            Self::WindowedAverage(spec) => &spec.runtime,
-        }
-    }
-
-    /// The resources that it names in `from`.
-    pub(crate) fn sources(&self) -> Vec<ResourceId> {
-        let from = match self {
-            Self::Ingestion(_) | Self::Splitter(_) => &None,
-            Self::WindowedAverage(spec) => &spec.from,
-        };
-        from.iter().filter_map(|id| id.parse().ok()).collect()
-    }
-}
-
 impl Parameters {
-    /// How many milliseconds before its start a new computation reads, so that its first result is whole.
-    pub fn history(&self) -> i64 {
+    pub(crate) fn computation(&self) -> &dyn Computation {
         match self {
-            Self::Ingestion(_) | Self::Splitter(_) => 0,
-            Self::WindowedAverage(average) => average.window.history(),
+            Self::Ingestion(given) => given,
+            Self::Splitter(given) => given,
+            Self::WindowedAverage(given) => given,
+            Self::WindowedStatistic(given) => given,
+            Self::Formula(given) => given,
+            Self::Threshold(given) => given,
+            Self::Pattern(given) => given,
+            Self::Actuator(given) => given,
         }
     }
 
-    pub(crate) fn describe(&self) -> String {
-        match self {
-            Self::Ingestion(ingestion) => ingestion.describe(),
-            Self::Splitter(splitter) => splitter.describe(),
-            Self::WindowedAverage(average) => average.describe(),
-        }
-    }
-
-    /// The quantities that no other resource of its kind may have.
-    pub(crate) fn claimed_quantities(&self) -> BTreeSet<&str> {
-        match self {
-            Self::Ingestion(ingestion) => ingestion.quantities.iter().map(|one| one.name.as_str()).collect(),
-            Self::Splitter(splitter) => splitter.quantities.iter().map(Quantity::as_str).collect(),
-            Self::WindowedAverage(_) => BTreeSet::new(),
-        }
-    }
-
-    /// The quantity and grouping of its results, if its kind [gives any](Kind::gives_results).
-    pub(crate) fn results(&self) -> Option<(&Quantity, GroupBy)> {
-        match self {
-            Self::Ingestion(_) | Self::Splitter(_) => None,
-            Self::WindowedAverage(average) => Some((&average.quantity, average.group_by)),
-        }
+    /// How many milliseconds before its start a new computation reads of an input, so that its first result is whole.
+    pub fn history(&self, input: usize) -> i64 {
+        self.computation().history(input)
     }
 }

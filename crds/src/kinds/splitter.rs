@@ -19,7 +19,7 @@ pub(crate) struct Spec {
     #[schemars(with = "Vec<schema::Quantity>", length(min = 1, max = MOST_QUANTITIES))]
     quantities: Vec<String>,
     #[serde(default)]
-    pub(super) runtime: Runtime,
+    runtime: Runtime,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,8 +28,8 @@ pub struct Parameters {
     pub quantities: Vec<Quantity>,
 }
 
-impl Spec {
-    pub(super) fn draft(&self, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Draft> {
+impl super::Spec for Spec {
+    fn draft(&self, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Draft> {
         if self.quantities.is_empty() {
             problems.invalid("spec.quantities", "is empty; name at least one");
         }
@@ -40,7 +40,8 @@ impl Spec {
             let field = format!("spec.quantities[{index}]");
             let Some(quantity) = problems.check(&field, name.parse::<Quantity>()) else { continue };
             let giver = upstreams.running().find(|stage| {
-                stage.id.kind == Kind::Ingestion && stage.parameters.claimed_quantities().contains(&*quantity)
+                stage.id.kind == Kind::Ingestion
+                    && stage.parameters.computation().claimed_quantities().contains(&*quantity)
             });
             match (giver, ingestion) {
                 (None, _) => {
@@ -78,8 +79,12 @@ impl Spec {
     }
 }
 
-impl Parameters {
-    pub(super) fn describe(&self) -> String {
+impl super::Computation for Parameters {
+    fn claimed_quantities(&self) -> BTreeSet<&str> {
+        self.quantities.iter().map(Quantity::as_str).collect()
+    }
+
+    fn describe(&self) -> String {
         let topics = if self.quantities.len() == 1 { "its own topic" } else { "a topic each" };
         format!("Forwards the good readings of {} to {topics}.", in_words(&self.quantities))
     }

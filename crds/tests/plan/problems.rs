@@ -101,3 +101,57 @@ fn what_one_ingestion_accepts_is_not_unknown_to_another() {
     assert_eq!(Vec::from_iter(soil.known_elsewhere), ["humidity", "temperature"]);
     assert!(!soil.reports_undecodable);
 }
+
+#[test]
+fn a_bad_expression_or_zone_is_found_by_the_plan() {
+    let step = |name: &str, condition: &str| {
+        format!("{{name: {name}, quantity: temperature, condition: {condition}}}")
+    };
+    for (id, spec, said) in [
+        (
+            "Formula/a",
+            "{name: x, inputs: {t: {quantity: temperature}}, expression: t + rh}".into(),
+            "spec.expression: `rh` is not known",
+        ),
+        (
+            "Pattern/a",
+            format!("{{within: 1m, steps: [{}, {}]}}", step("a", "b.value > 1"), step("b", "a.value > 1")),
+            "spec.steps[0].condition: `b.value`",
+        ),
+        (
+            "WindowedAverage/a",
+            "{quantity: temperature, window: {days: 1, timeZone: Athens}}".into(),
+            "spec.window.timeZone: `Athens`",
+        ),
+    ] {
+        let problems = crate::beside_site(id, &spec).unwrap_err();
+        assert!(problems.len() == 1 && problems[0].to_string().starts_with(said), "{problems:?}");
+    }
+}
+
+#[test]
+fn actuators_conflict_only_where_they_could_drive_one_device() {
+    let actuator = |name: &str, rest: &str| {
+        crate::manifest(
+            &format!("Actuator/{name}"),
+            &format!("{{from: Threshold/hot, onFiring: a, onResolved: b, {rest}}}"),
+        )
+    };
+    for (second, cause) in [
+        ("device: fan", None),
+        ("device: vent, where: {groups: [barn, 'shed-*']}", None),
+        ("device: vent, where: {groups: [house-1]}", Some(swale_crds::Cause::Conflict)),
+        ("device: vent, where: {groups: ['*-1']}", Some(swale_crds::Cause::Conflict)),
+        ("device: vent", Some(swale_crds::Cause::Conflict)),
+        ("device: fan, group: barn", Some(swale_crds::Cause::SourceUnusable)),
+    ] {
+        let rule = crate::manifest("Threshold/hot", "{quantity: temperature, above: 1}");
+        let more =
+            vec![rule, actuator("a", "device: vent, where: {groups: ['house-*']}"), actuator("b", second)];
+        assert_eq!(
+            crate::outcome(&[crate::site(), more].concat(), "").err().map(|problems| problems[0].cause),
+            cause,
+            "{second}"
+        );
+    }
+}

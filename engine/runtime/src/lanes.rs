@@ -203,11 +203,12 @@ fn first_offset(
     let Some(time) = stage.start_time.filter(|_| stage.start_from == StartFrom::Creation) else {
         return Ok(start);
     };
+    let input = stage.inputs.iter().position(|input| input.topic == *topic).unwrap_or_default();
     let mut query = TopicPartitionList::new();
     query.add_partition_offset(
         topic,
         partition,
-        Offset::Offset((time - stage.parameters.history()).0.max(0)),
+        Offset::Offset((time - stage.parameters.history(input)).0.max(0)),
     )?;
     let answer = consumer.offsets_for_times(query, REQUEST_TIMEOUT)?;
     let mut first = end;

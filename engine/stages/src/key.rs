@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 use swale_crds::GroupBy;
-use swale_events::Name;
+use swale_events::{Measurement, Name};
 
 /// A node, a group, or everything: as much of a node's identity as a grouping keeps.
 ///
@@ -12,6 +12,19 @@ pub(crate) struct Key {
 }
 
 impl Key {
+    /// As much of the node as a measurement or result names.
+    pub(crate) fn of(measurement: &Measurement) -> Self {
+        Self { group: measurement.node_group_id.clone(), node: measurement.node_id.clone() }
+    }
+
+    pub(crate) fn grouping(&self) -> GroupBy {
+        match (&self.group, &self.node) {
+            (_, Some(_)) => GroupBy::Node,
+            (Some(_), None) => GroupBy::Group,
+            (None, None) => GroupBy::All,
+        }
+    }
+
     pub(crate) fn under(&self, grouping: GroupBy) -> Self {
         match grouping {
             GroupBy::All => Self::default(),

@@ -1,10 +1,13 @@
 //! The stages, and the [`Task`] that drives one. Pure logic: no I/O, no threads and no time of day, so the
 //! same records give the same outputs on Kafka, in one process and in a test. docs/time.md has the rules.
 
+mod actuator;
+mod formula;
 mod ingestion;
 mod key;
 mod output;
 mod readings;
+mod rules;
 mod splitter;
 mod state;
 mod task;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde::Serialize;
+use sha2::{Digest, Sha256};
 use swale_crds::{Stage, Topic};
 use swale_events::{DeadLetter, Name, Reason, Timestamp, limits};
 
@@ -118,6 +119,13 @@ impl Outbox<'_> {
             received_at: self.now,
         };
         self.write(&self.sender.dead_letters, key, |bytes| write_json(bytes, &letter));
+    }
+
+    /// Names an alert or a command by its stage and by `parts`, so that a replay gives the same name.
+    pub(crate) fn id(&self, parts: &impl Serialize) -> Name {
+        let mut bytes = Vec::new();
+        write_json(&mut bytes, &(&self.sender.source, parts));
+        Sha256::digest(bytes)[..10].iter().map(|byte| format!("{byte:02x}")).collect()
     }
 
     pub(crate) fn count(&mut self, reason: Reason, count: usize) {

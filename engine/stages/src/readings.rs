@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use swale_crds::Filter;
-use swale_events::{Measurement, limits};
+use swale_events::{Measurement, Timestamp, limits};
+
+use crate::task::Arrival;
 
 /// Text in which `*` stands for anything, and no other character is special.
 pub(crate) type Pattern = wildmatch::WildMatchPattern<'*', '\0'>;
@@ -42,21 +44,28 @@ impl Selection {
     }
 
     /// Reads a record, and keeps it if it is good, selected, and not a correction.
-    pub(crate) fn decode(&self, payload: &[u8]) -> Result<Option<Measurement>, String> {
-        let mut measurement = decode(payload)?;
-        // A closing result is stamped with its window's end, which lies just outside what it sums up.
-        if measurement.window.is_some_and(|window| window.end == measurement.timestamp) {
-            measurement.timestamp = measurement.timestamp - 1;
-        }
-        let any = |patterns: &[Pattern], name: Option<&str>| {
-            name.is_some_and(|name| patterns.iter().any(|pattern| pattern.matches(name)))
-        };
-        let (group, node) = (measurement.node_group_id.as_deref(), measurement.node_id.as_deref());
-        let wanted = measurement.quality.is_good()
-            && measurement.revision.unwrap_or(0) == 0
-            && (self.groups.is_empty() || any(&self.groups, group))
-            && (self.nodes.is_empty() || any(&self.nodes, node))
-            && !any(&self.excluded, node);
-        Ok(wanted.then_some(measurement))
+    pub(crate) fn decode(&self, payload: &[u8]) -> Result<Option<Arrival<Measurement>>, String> {
+        let input = decode(payload)?;
+        let wanted = input.quality.is_good()
+            && input.revision.unwrap_or(0) == 0
+            && self.has(input.node_group_id.as_deref(), input.node_id.as_deref());
+        Ok(wanted.then(|| Arrival { received_at: input.received_at, timestamp: place(&input), input }))
     }
+
+    /// A part that isn't named can't be held against it.
+    pub(crate) fn has(&self, group: Option<&str>, node: Option<&str>) -> bool {
+        let any = |patterns: &[Pattern], name: &str| patterns.iter().any(|pattern| pattern.matches(name));
+        let allow = |patterns: &[Pattern], name: Option<&str>| {
+            patterns.is_empty() || name.is_none_or(|name| any(patterns, name))
+        };
+        allow(&self.groups, group)
+            && allow(&self.nodes, node)
+            && !node.is_some_and(|node| any(&self.excluded, node))
+    }
+}
+
+/// Where it lies in time. A closing result is stamped with its window's end, which is just outside what it sums up.
+pub(crate) fn place(measurement: &Measurement) -> Timestamp {
+    measurement.timestamp
+        - i64::from(measurement.window.is_some_and(|window| window.end == measurement.timestamp))
 }

@@ -19,7 +19,7 @@ impl Splitter {
 impl Logic for Splitter {
     type Input = (usize, Measurement);
 
-    fn decode(&self, payload: &[u8], _: Timestamp) -> Result<Option<Arrival<Self::Input>>, String> {
+    fn decode(&self, _: usize, payload: &[u8], _: Timestamp) -> Result<Option<Arrival<Self::Input>>, String> {
         let measurement = readings::decode(payload)?;
         // Another Ingestion's quantities share the topic, and may be far ahead of ours.
         let route = self.quantities.iter().position(|quantity| quantity.as_str() == measurement.name);

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
-use std::ops::Deref;
+use std::ops::{Deref, RangeBounds};
 
 use foldhash::HashSet;
 use serde::Serialize;
@@ -26,6 +26,17 @@ pub(crate) enum Tag {
     Windows = 3,
     Latest = 4,
     Corrections = 5,
+    Panes = 6,
+    Points = 7,
+    Stretches = 8,
+    Operands = 9,
+    Used = 10,
+    Thresholds = 11,
+    Silences = 12,
+    Matches = 13,
+    Waiting = 14,
+    Firing = 15,
+    Devices = 16,
 }
 
 /// Why stored state can't be used.
@@ -111,6 +122,12 @@ impl<K: Clone + Ord + Hash, V> Table<K, V> {
         let (key, value) = self.entries.remove_entry(key)?;
         self.changed.insert(key);
         Some(value)
+    }
+
+    /// Removes the entries in `range`, and gives their values.
+    pub(crate) fn remove_range(&mut self, range: impl RangeBounds<K>) -> Vec<V> {
+        let keys: Vec<_> = self.entries.range(range).map(|(key, _)| key.clone()).collect();
+        keys.iter().filter_map(|key| self.remove(key)).collect()
     }
 }
 

@@ -19,6 +19,13 @@ pub struct Record {
     pub payload: Vec<u8>,
 }
 
+impl Record {
+    pub fn of(topic: &'static str, key: &str, received_at: Timestamp, event: &impl serde::Serialize) -> Self {
+        let payload = serde_json::to_vec(event).expect("events have text keys");
+        Self { topic, key: key.into(), received_at, payload }
+    }
+}
+
 /// Why the bus doesn't have a batch. It may have a part of it.
 #[derive(Debug, thiserror::Error)]
 pub enum PublishError {

@@ -1,6 +1,8 @@
 //! The events that travel between Swale's parts, as they are on the wire: JSON, camelCase, with times in
 //! Unix milliseconds. Readers ignore unknown fields. docs/events.md describes each.
 
+mod alert;
+mod command;
 pub mod limits;
 mod measurement;
 mod report;
@@ -8,6 +10,8 @@ mod telemetry;
 mod time;
 pub mod topics;
 
+pub use alert::{Alert, AlertState};
+pub use command::{Command, Orders, Report};
 pub use measurement::{Contribution, Measurement, Quality, Window, WindowResult};
 pub use report::{DeadLetter, Notice, Reason};
 pub use telemetry::{DEFAULT_GROUP, InvalidTelemetry, Reading, Telemetry};

@@ -29,7 +29,7 @@ impl<'de> Deserialize<'de> for Quality {
 }
 
 /// One value of a known quantity, in that quantity's unit. A [`WindowResult`] reads as one too.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Measurement {
     pub name: Name,

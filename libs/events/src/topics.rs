@@ -8,3 +8,4 @@ pub const NOTICES: &str = "notice_event";
 pub const DEAD_LETTERS: &str = "dead_letter_event";
 pub const ALERTS: &str = "alert_event";
 pub const COMMANDS: &str = "command_event";
+pub const REPORTS: &str = "command_report_event";

@@ -59,15 +59,15 @@ fn readings_taken_by_a_wrong_clock_get_their_right_time_even_after_a_restart() {
 
     let pi = Pi { gateway: Pi::new().gateway, ..pi };
     let _second = pi.start("--simulate");
-    let mut events = Vec::new();
-    while events.len() < 20 {
+    let mut events = Vec::<swale_events::Telemetry>::new();
+    // After the first, which only asks the time, until both runs have been heard from.
+    while events.len() < 20 || events[1].boot_id == events[events.len() - 1].boot_id {
         let request = pi.request();
         let date = (Timestamp::now() + MONTH).civil().unwrap().strftime("date: %a, %d %b %Y %T GMT\r\n");
         events.extend(request.accept(&date.to_string()));
     }
     let possible = began + MONTH - 2_000..Timestamp::now() + MONTH;
     assert!(events[1..].iter().all(|event| possible.contains(&event.timestamp.unwrap())), "{events:?}");
-    assert_ne!(events[1].boot_id, events[19].boot_id);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod delivery;
+mod relay;
 mod rig;
 mod sensors;
 mod spool;

@@ -64,7 +64,12 @@ impl Ingestion {
 impl Logic for Ingestion {
     type Input = Telemetry;
 
-    fn decode(&self, payload: &[u8], timestamp: Timestamp) -> Result<Option<Arrival<Telemetry>>, String> {
+    fn decode(
+        &self,
+        _: usize,
+        payload: &[u8],
+        timestamp: Timestamp,
+    ) -> Result<Option<Arrival<Telemetry>>, String> {
         let event = serde_json::from_slice::<Telemetry>(payload).map_err(|error| error.to_string());
         match event.and_then(|event| event.validate().map(|()| event).map_err(|error| error.to_string())) {
             Ok(event) if !event.measurements.is_empty() => {

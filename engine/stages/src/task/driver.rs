@@ -9,6 +9,7 @@ use crate::state::{Stored, Table, Tag, idlest};
 /// A [`Driver`] of any stage. [`Task`](super::Task) documents the methods.
 pub(super) trait Drive: Send {
     fn discard_before(&mut self, time: Timestamp);
+    fn end_at(&mut self, time: Timestamp);
     fn wants(&self, lane: usize) -> bool;
     fn offer(&mut self, lane: usize, timestamp: Timestamp, payload: &[u8], output: &mut Output);
     fn report_loss(&mut self, message: &str, noticed_at: Timestamp, output: &mut Output);
@@ -23,6 +24,8 @@ pub(super) struct Driver<L: Logic> {
     logic: L,
     sender: Sender,
     lanes: Vec<Lane<L::Input>>,
+    inputs: usize,
+    end: Timestamp,
     receive_time: Timestamp,
     saved_time: Table<(), Timestamp>,
     clocks: Table<Key, Clock>,
@@ -45,6 +48,8 @@ impl<L: Logic> Driver<L> {
             lanes: (0..lanes)
                 .map(|_| Lane { head: None, payload: Vec::new(), reached: Timestamp::MIN })
                 .collect(),
+            inputs: stage.inputs.len(),
+            end: Timestamp::MAX,
             receive_time: Timestamp::MIN,
             saved_time: Table::new(Tag::ReceiveTime),
             clocks: Table::new(Tag::Clocks),
@@ -73,14 +78,18 @@ impl<L: Logic> Drive for Driver<L> {
         self.sender.silent_before = time;
     }
 
+    fn end_at(&mut self, time: Timestamp) {
+        self.end = time;
+    }
+
     fn wants(&self, lane: usize) -> bool {
         self.lanes[lane].head.is_none()
     }
 
     fn offer(&mut self, lane: usize, timestamp: Timestamp, payload: &[u8], output: &mut Output) {
-        let lane = &mut self.lanes[lane];
+        let (input, lane) = (lane % self.inputs, &mut self.lanes[lane]);
         assert!(lane.head.is_none(), "a record was offered on a lane that wants none");
-        match self.logic.decode(payload, timestamp) {
+        match self.logic.decode(input, payload, timestamp) {
             Ok(None) => {}
             Ok(Some(arrival)) => {
                 lane.reached = lane.reached.max(arrival.received_at);
@@ -115,7 +124,7 @@ impl<L: Logic> Drive for Driver<L> {
         self.receive_time = timer.as_ref().map_or(horizon, |timer| timer.due.max(self.receive_time));
         let next_lane = self.next_lane();
         let out = Outbox { sender: &self.sender, now: self.receive_time, output };
-        let mut context = Context { out, timers: &mut self.timers, clocks: &mut self.clocks };
+        let mut context = Context { out, timers: &mut self.timers, end: self.end, clocks: &mut self.clocks };
         if let Some(timer) = timer {
             self.logic.wake(&timer, &mut context);
             return true;

@@ -9,8 +9,13 @@ use crate::state::{Stored, Table};
 pub(crate) trait Logic: Send + 'static {
     type Input: Send;
 
-    /// Reads a record. `None` if it is not meant for this stage, and so must not move its time.
-    fn decode(&self, payload: &[u8], timestamp: Timestamp) -> Result<Option<Arrival<Self::Input>>, String>;
+    /// Reads a record of the stage's `input`th input. `None` if it is not meant for this stage, and so must not move its time.
+    fn decode(
+        &self,
+        input: usize,
+        payload: &[u8],
+        timestamp: Timestamp,
+    ) -> Result<Option<Arrival<Self::Input>>, String>;
 
     /// Takes an event, once every timer that is due by its arrival has fired.
     fn receive(&mut self, input: Self::Input, payload: &[u8], context: &mut Context<'_>);
@@ -35,10 +40,18 @@ pub(crate) struct Arrival<I> {
     pub(crate) input: I,
 }
 
+impl<I> Arrival<I> {
+    pub(crate) fn map<J>(self, change: impl FnOnce(I) -> J) -> Arrival<J> {
+        Arrival { received_at: self.received_at, timestamp: self.timestamp, input: change(self.input) }
+    }
+}
+
 /// What the task lends a stage for one event or timer. The receive time is `out.now`.
 pub(crate) struct Context<'a> {
     pub(crate) out: Outbox<'a>,
     pub(crate) timers: &'a mut Timers,
+    /// Where a recording ends. Windows close after it, but no silence follows from it.
+    pub(crate) end: Timestamp,
     pub(super) clocks: &'a mut Table<Key, Clock>,
 }
 

@@ -6,18 +6,22 @@ mod logic;
 mod tests;
 mod time;
 
+use swale_crds::pattern::Form;
 use swale_crds::{Parameters, Stage};
 use swale_events::Timestamp;
 
 use self::driver::{Drive, Driver};
 pub(crate) use self::logic::{Arrival, Context, Logic};
-pub(crate) use self::time::{Clock, Timer, Timers};
+pub(crate) use self::time::{Clock, Timer, Timers, reschedule};
+use crate::actuator::Actuator;
+use crate::formula::Formula;
 use crate::ingestion::Ingestion;
+use crate::rules::{Sequence, Silence, Threshold};
 use crate::splitter::Splitter;
-use crate::windowed::WindowedAverage;
+use crate::windowed::{Aligned, Unaligned};
 use crate::{Output, StateError};
 
-/// One stage at work on some *lanes*, each a partition of an input.
+/// One stage at work on some *lanes*, each a partition of an input: first every input of one partition, then of the next.
 ///
 /// [`offer`](Self::offer) it a record for each lane that it [`wants`](Self::wants) one from, tell it the time
 /// that silent lanes have [`reach`](Self::reach)ed, and [`step`](Self::step) it until it must wait. However those
@@ -29,13 +33,33 @@ impl Task {
         Self(match &stage.parameters {
             Parameters::Ingestion(given) => Driver::boxed(Ingestion::new(given), stage, lanes),
             Parameters::Splitter(given) => Driver::boxed(Splitter::new(given), stage, lanes),
-            Parameters::WindowedAverage(given) => Driver::boxed(WindowedAverage::new(given), stage, lanes),
+            Parameters::WindowedAverage(given) | Parameters::WindowedStatistic(given) => {
+                match Aligned::new(given) {
+                    Some(aligned) => Driver::boxed(aligned, stage, lanes),
+                    None => Driver::boxed(Unaligned::new(given), stage, lanes),
+                }
+            }
+            Parameters::Formula(given) => Driver::boxed(Formula::new(given), stage, lanes),
+            Parameters::Threshold(given) => Driver::boxed(Threshold::new(given), stage, lanes),
+            Parameters::Pattern(given) => match &given.form {
+                Form::Silence(length) => Driver::boxed(Silence::new(&given.rule, *length), stage, lanes),
+                Form::Sequence { steps, within, grace } => {
+                    Driver::boxed(Sequence::new(&given.rule, steps, *within, *grace), stage, lanes)
+                }
+            },
+            Parameters::Actuator(given) => Driver::boxed(Actuator::new(given), stage, lanes),
         })
     }
 
     /// Discards the outputs that fall due before `time`, so that history can be read first.
     pub fn discard_before(&mut self, time: Timestamp) {
         self.0.discard_before(time);
+    }
+
+    /// Says that the input is a recording which ends at `time`. Later, windows still close, but no node counts as
+    /// silent and no command is renewed.
+    pub fn end_at(&mut self, time: Timestamp) {
+        self.0.end_at(time);
     }
 
     /// Whether it has dealt with every record offered on `lane`. One that it still holds is not in its state,

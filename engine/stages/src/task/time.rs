@@ -38,4 +38,17 @@ pub(crate) struct Timer {
     pub(crate) window: i64,
 }
 
+impl Timer {
+    /// For a stage that has one timer a key.
+    pub(crate) fn of(key: &Key, due: Timestamp) -> Self {
+        Self { due, key: key.clone(), window: 0 }
+    }
+}
+
+/// Moves a key's one timer.
+pub(crate) fn reschedule(timers: &mut Timers, key: &Key, from: Option<Timestamp>, to: Option<Timestamp>) {
+    from.map(|due| timers.remove(&Timer::of(key, due)));
+    timers.extend(to.map(|due| Timer::of(key, due)));
+}
+
 pub(crate) type Timers = BTreeSet<Timer>;

@@ -7,7 +7,7 @@ use rangemap::RangeSet;
 use serde::{Deserialize, Serialize};
 use swale_events::Timestamp;
 
-use super::latest::Summary;
+use super::summary::Summary;
 use crate::key::Key;
 use crate::state::{Stored, Table, Tag};
 use crate::task::{Timer, Timers};

@@ -7,60 +7,36 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use foldhash::HashSet;
-use serde::{Deserialize, Serialize};
-use swale_events::{Contribution, Timestamp, Window};
+use swale_events::{Timestamp, Window};
 
-use super::hopping::Hopping;
+use super::grid::Grid;
+use super::summary::Point;
 use crate::key::Key;
 use crate::state::{Sink, Stored, Tag, idlest, write_entry};
 
-/// A result lists its readings up to this many.
-const MOST_LISTED: usize = 1_000;
 /// A node's readings are stored in pages of this many hops, so that a long lateness makes no large entry.
 const HOPS_A_PAGE: i64 = 64;
 
-type Point = (Timestamp, f64);
-
 pub(super) struct Latest {
-    windows: Hopping,
+    windows: Grid,
     /// In order of time, and never empty.
     nodes: BTreeMap<Key, VecDeque<Point>>,
     changed: HashSet<(Key, i64)>,
 }
 
-/// What one window holds.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Summary {
-    pub(super) nodes: usize,
-    pub(super) mean: f64,
-    listed: Vec<(Key, Point)>,
-}
-
-impl Summary {
-    pub(super) fn readings(&self) -> Option<Vec<Contribution>> {
-        let contribution = |(Key { group, node }, (timestamp, value)): (Key, Point)| Contribution {
-            node_id: node,
-            node_group_id: group,
-            value,
-            timestamp,
-        };
-        (self.nodes <= MOST_LISTED).then(|| self.listed.iter().cloned().map(contribution).collect())
-    }
-}
-
-fn page(windows: Hopping, time: Timestamp) -> i64 {
+fn page(windows: &Grid, time: Timestamp) -> i64 {
     windows.first_holding(time).div_euclid(HOPS_A_PAGE)
 }
 
 impl Latest {
-    pub(super) fn new(windows: Hopping) -> Self {
+    pub(super) fn new(windows: Grid) -> Self {
         Self { windows, nodes: BTreeMap::new(), changed: HashSet::default() }
     }
 
     /// Stores a reading, and returns the window before which it is the node's latest, if it is so in any.
     /// No window before `live_from` will be asked for again.
     pub(super) fn insert(&mut self, node: &Key, time: Timestamp, value: f64, live_from: i64) -> Option<i64> {
-        let windows = self.windows;
+        let windows = &self.windows;
         let slot = |time| windows.first_holding(time).max(live_from);
         let points = self.nodes.entry(node.clone()).or_default();
         let mut at = points.partition_point(|(other, _)| *other < time);
@@ -88,21 +64,16 @@ impl Latest {
         self.nodes.range(key..).take_while(|(node, _)| key.covers(node))
     }
 
-    pub(super) fn summary(&self, key: &Key, window: Window) -> Summary {
-        let latest = self.of(key).filter_map(|(node, points)| {
+    /// Each node's latest reading in `window`.
+    pub(super) fn within<'a>(
+        &'a self,
+        key: &'a Key,
+        window: Window,
+    ) -> impl Iterator<Item = (&'a Key, Point)> + Clone {
+        self.of(key).filter_map(move |(node, points)| {
             let before_end = points.partition_point(|(time, _)| *time < window.end);
             Some((node, points[before_end.checked_sub(1)?])).filter(|(_, (time, _))| *time >= window.start)
-        });
-        // Always in the order of the nodes, so the sum is the same to the last bit after any restore.
-        let (nodes, sum) =
-            latest.clone().fold((0, 0.0), |(nodes, sum), (_, (_, value))| (nodes + 1, sum + value));
-        let mut mean: f64 = sum / nodes.max(1) as f64;
-        if !mean.is_finite() {
-            let shares = latest.clone().map(|(_, (_, value))| value / nodes as f64);
-            mean = shares.sum::<f64>().clamp(f64::MIN, f64::MAX);
-        }
-        let listed = latest.take(if nodes <= MOST_LISTED { nodes } else { 0 });
-        Summary { nodes, mean, listed: listed.map(|(node, point)| (node.clone(), point)).collect() }
+        })
     }
 
     /// The key's earliest reading from `time` on.
@@ -128,7 +99,7 @@ impl Latest {
     fn remove(&mut self, nodes: &[Key]) {
         for node in nodes {
             let points = self.nodes.remove(node).into_iter().flatten();
-            self.changed.extend(points.map(|(time, _)| (node.clone(), page(self.windows, time))));
+            self.changed.extend(points.map(|(time, _)| (node.clone(), page(&self.windows, time))));
         }
     }
 }
@@ -149,8 +120,8 @@ impl Stored for Latest {
     fn save(&mut self, sink: Sink<'_>) {
         for entry @ (node, number) in &std::mem::take(&mut self.changed) {
             let on_page = self.nodes.get(node).into_iter().flat_map(|points| {
-                let from = points.partition_point(|(time, _)| page(self.windows, *time) < *number);
-                points.range(from..).take_while(|(time, _)| page(self.windows, *time) == *number)
+                let from = points.partition_point(|(time, _)| page(&self.windows, *time) < *number);
+                points.range(from..).take_while(|(time, _)| page(&self.windows, *time) == *number)
             });
             let points: Vec<_> = on_page.collect();
             write_entry(sink, Tag::Latest, entry, Some(&points).filter(|points| !points.is_empty()));

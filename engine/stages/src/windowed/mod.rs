@@ -1,9 +1,17 @@
-//! WindowedAverage: `hopping` says which windows there are, `latest` keeps the readings, `corrections` keeps
-//! track of closed windows that changed, and `average` decides when each goes out.
+//! WindowedAverage and WindowedStatistic.
+//!
+//! `aligned` runs the windows that lie on a `grid`, with their readings in `latest` and `panes`, and closed ones that
+//! changed in `corrections`. `unaligned` runs those that the readings themselves place. Both sum a window up in a
+//! `summary`, and send it through `results`.
 
-mod average;
+mod aligned;
 mod corrections;
-mod hopping;
+mod grid;
 mod latest;
+mod panes;
+mod results;
+mod summary;
+mod unaligned;
 
-pub(crate) use average::WindowedAverage;
+pub(crate) use aligned::Aligned;
+pub(crate) use unaligned::Unaligned;

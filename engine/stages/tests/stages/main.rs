@@ -1,9 +1,14 @@
 //! The stages, each driven through a `Task` as the runtimes drive it.
 #![allow(clippy::unwrap_used)]
 
+mod actuator;
 mod average;
+mod fitful;
+mod formula;
 mod ingestion;
 mod model;
 mod properties;
 mod rig;
+mod rules;
 mod state;
+mod unaligned;

@@ -17,6 +17,9 @@ pub(crate) struct Settings {
     pub(crate) group_by: &'static str,
     pub(crate) emit: &'static str,
     pub(crate) time: &'static str,
+    /// None for a WindowedAverage.
+    pub(crate) statistic: Option<&'static str>,
+    pub(crate) over_all: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -33,6 +36,7 @@ type Key = (Option<String>, Option<String>);
 #[derive(Default)]
 struct Window {
     latest: BTreeMap<(String, String), (i64, f64)>,
+    all: Vec<f64>,
     closed: bool,
     revision: u32,
     correction_due: Option<i64>,
@@ -112,7 +116,7 @@ impl Model {
     }
 
     fn take(&mut self, reading: &Sent, starts: &[i64]) {
-        let Settings { size, grace, lateness, minimum_nodes, group_by, emit, .. } = self.settings;
+        let Settings { size, grace, lateness, minimum_nodes, group_by, emit, over_all, .. } = self.settings;
         let Sent { timestamp, received_at: now, .. } = *reading;
         let key = (
             (group_by != "All").then(|| reading.group.clone()),
@@ -142,11 +146,13 @@ impl Model {
                 continue;
             }
             let node = (reading.group.clone(), reading.node.clone());
-            if window.latest.get(&node).is_none_or(|(held, _)| *held < timestamp) {
+            let is_latest = window.latest.get(&node).is_none_or(|(held, _)| *held < timestamp);
+            if is_latest {
                 window.latest.insert(node, (timestamp, reading.value));
-                if window.closed {
-                    window.correction_due.get_or_insert(now + grace);
-                }
+            }
+            window.all.push(reading.value);
+            if window.closed && (is_latest || over_all) {
+                window.correction_due.get_or_insert(now + grace);
             }
             joined.push((start, window.latest.len()));
         }
@@ -164,12 +170,37 @@ impl Model {
         let readings = window.latest.iter().map(|((group, node), (timestamp, value))| {
             json!({"nodeId": node, "nodeGroupId": group, "value": value, "timestamp": T0 + timestamp})
         });
+        let Settings { statistic: name, over_all, .. } = self.settings;
+        let values = if over_all {
+            window.all.clone()
+        } else {
+            window.latest.values().map(|(_, value)| *value).collect()
+        };
         self.outputs.push(json!({
-            "value": window.latest.values().map(|(_, value)| value).sum::<f64>() / window.latest.len() as f64,
+            "value": statistic(name.unwrap_or("Mean"), values),
             "nodeGroupId": key.0, "nodeId": key.1, "timestamp": T0 + timestamp, "receivedAt": T0 + now,
             "window": {"start": T0 + start, "end": T0 + start + self.settings.size},
             "contributingNodes": window.latest.len(), "revision": window.revision,
-            "readings": readings.collect::<Vec<_>>(),
+            "readings": (!over_all).then(|| readings.collect::<Vec<_>>()),
         }));
+    }
+}
+
+pub(crate) const STATISTICS: [&str; 7] =
+    ["Mean", "Min", "Max", "Sum", "Count", "StandardDeviation", "Median"];
+
+pub(crate) fn statistic(name: &str, mut values: Vec<f64>) -> f64 {
+    let (count, sum) = (values.len(), values.iter().sum::<f64>());
+    let mean = sum / count as f64;
+    values.sort_by(f64::total_cmp);
+    match name {
+        "Mean" => mean,
+        "Min" => values[0],
+        "Max" => values[count - 1],
+        "Sum" => sum,
+        "Count" => count as f64,
+        "Median" => (values[count / 2] + values[(count - 1) / 2]) / 2.0,
+        _ => (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1).max(1) as f64)
+            .sqrt(),
     }
 }

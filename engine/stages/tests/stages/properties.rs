@@ -3,20 +3,19 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use serde_json::{Value, json};
-use swale_crds::Stage;
+use serde_json::json;
 use swale_events::Timestamp;
 
+use crate::fitful::{assert_agree, pick, run_fitfully};
 use crate::model::{self, Sent, Settings};
 use crate::rig::{self, Rig, T0};
 
-fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
-    choices[rng.usize(..choices.len())]
-}
-
 fn settings(rng: &mut Rng) -> Settings {
     let (hop, group_by) = (pick(rng, &[1, 3, 5, 10]), pick(rng, &["All", "All", "Group", "Node"]));
+    let statistic = rng.bool().then(|| pick(rng, &model::STATISTICS));
     Settings {
+        statistic,
+        over_all: statistic.is_some() && rng.u8(..4) > 0,
         size: 1_000 * (hop * rng.i64(1..5) + pick(rng, &[0, 0, 1, 2])),
         hop: 1_000 * hop,
         grace: pick(rng, &[0, 500, 5_000, 20_000]),
@@ -29,9 +28,12 @@ fn settings(rng: &mut Rng) -> Settings {
 }
 
 fn spec(settings: &Settings) -> String {
-    let Settings { size, hop, grace, lateness, minimum_nodes, group_by, emit, time } = settings;
+    let Settings { size, hop, grace, lateness, minimum_nodes, group_by, emit, time, statistic, over_all } =
+        settings;
+    let over = if *over_all { "AllReadings" } else { "LatestPerNode" };
+    let own = statistic.map(|name| format!("statistic: {name}, over: {over}, ")).unwrap_or_default();
     format!(
-        "{{quantity: t, minimumNodes: {minimum_nodes}, groupBy: {group_by}, emit: {emit}, window: \
+        "{{{own}quantity: t, minimumNodes: {minimum_nodes}, groupBy: {group_by}, emit: {emit}, window: \
          {{size: {size}ms, hop: {hop}ms, grace: {grace}ms, lateness: {lateness}ms, time: {time}}}}}"
     )
 }
@@ -61,64 +63,31 @@ fn traffic(rng: &mut Rng) -> Vec<Sent> {
     (0..60).map(reading).collect()
 }
 
-/// Runs `stage` over each lane's events, in a random interleaving, with promises and restarts at random points.
-fn run_fitfully(stage: &Stage, lanes: &[Vec<Value>], rng: &mut Rng) -> Rig {
-    let mut rig = Rig::restored(stage, lanes.len(), Default::default());
-    let mut next = vec![0; lanes.len()];
-    loop {
-        let lane = rng.usize(..lanes.len());
-        let rest = &lanes[lane][next[lane]..];
-        match rng.u8(..24) {
-            0 => {
-                (0..lanes.len()).for_each(|lane| next[lane] -= usize::from(!rig.task.wants(lane)));
-                rig.restart();
-            }
-            1 => rig.save(),
-            2..=5 => {
-                let earliest = rest.iter().map(|event| event["receivedAt"].as_i64().unwrap()).min();
-                rig.task.reach(
-                    lane,
-                    earliest.map_or(Timestamp::MAX, |time| Timestamp(time - pick(rng, &[0, 700]))),
-                );
-            }
-            6..=12 if rig.task.wants(lane) && !rest.is_empty() => {
-                rig.offer(lane, &rest[0]);
-                next[lane] += 1;
-            }
-            _ if rig.task.step(&mut rig.output) => {}
-            _ if rig.task.receive_time() == Timestamp::MAX => return rig,
-            _ => {}
-        }
-    }
-}
-
 #[test]
-fn an_average_agrees_with_brute_force_through_disorder_and_restarts() {
+fn a_window_on_a_grid_agrees_with_brute_force_through_disorder_and_restarts() {
     let mut sorts_seen = BTreeSet::new();
-    for seed in 0..600 {
+    for seed in 0..800 {
         let rng = &mut Rng::with_seed(seed);
         let (settings, sent) = (settings(rng), traffic(rng));
         let telemetry = |sent: &Sent| {
             json!({"nodeId": sent.node, "nodeGroupId": sent.group, "timestamp": T0 + sent.timestamp,
                    "receivedAt": T0 + sent.received_at, "measurements": [{"name": "t", "value": sent.value}]})
         };
-        let stages = rig::pipeline(&[("WindowedAverage/a", &spec(&settings))]);
+        let stages = rig::pipeline(&[(
+            if settings.statistic.is_some() { "WindowedStatistic/a" } else { "WindowedAverage/a" },
+            &spec(&settings),
+        )]);
         let measurements = run_fitfully(&stages[0], &[sent.iter().map(telemetry).collect()], rng).results();
         let readings = run_fitfully(&stages[1], &[measurements], rng).results();
         let found = run_fitfully(&stages[2], &[readings], rng).everything();
 
         let expected = model::expected(&settings, &sent);
-        for (index, (found, expected)) in found.iter().zip(&expected).enumerate() {
-            for (field, value) in expected.as_object().unwrap() {
-                assert_eq!(
-                    &found[field], value,
-                    "seed {seed}, output {index}, {field}\n{settings:?}\n{found}\n{expected}"
-                );
-            }
-            sorts_seen
-                .insert(expected["reason"].as_str().map_or(expected["revision"].to_string(), String::from));
-        }
-        assert_eq!(found.len(), expected.len(), "seed {seed}");
+        assert_agree(&found, &expected, &format!("seed {seed}, {settings:?}"));
+        sorts_seen.extend(
+            expected
+                .iter()
+                .map(|event| event["reason"].as_str().map_or(event["revision"].to_string(), String::from)),
+        );
     }
     for sort in ["Late", "QuorumNotMet", "0", "1", "2"] {
         assert!(sorts_seen.contains(sort), "the traffic never gave rise to {sort}");
@@ -129,7 +98,7 @@ fn an_average_agrees_with_brute_force_through_disorder_and_restarts() {
 fn partitions_merge_the_same_way_however_they_are_fetched() {
     for seed in 0..150 {
         let rng = &mut Rng::with_seed(seed);
-        let settings = Settings { group_by: "All", ..settings(rng) };
+        let settings = Settings { group_by: "All", statistic: None, over_all: false, ..settings(rng) };
         let mut sent = traffic(rng);
         sent.retain(|sent| (-1_000_000..=sent.received_at).contains(&sent.timestamp));
         // The fourth partition never has a record.

@@ -33,15 +33,21 @@ pub(crate) fn stages(resources: &[(&str, &str)]) -> Vec<Stage> {
     swale_crds::plan(&resources, "").into_iter().map(|planned| planned.outcome.unwrap()).collect()
 }
 
-/// An Ingestion and a Splitter of the quantity `t`, and then `averages`.
+/// An Ingestion and a Splitter of the quantities `t` and `u`, and then `averages`.
 pub(crate) fn pipeline(averages: &[(&str, &str)]) -> Vec<Stage> {
-    let start =
-        [("Ingestion/site", "quantities: [{name: t, unit: celsius}]"), ("Splitter/site", "quantities: [t]")];
+    let start = [
+        ("Ingestion/site", "quantities: [{name: t, unit: celsius}, {name: u}]"),
+        ("Splitter/site", "quantities: [t, u]"),
+    ];
     stages(&[&start, averages].concat())
 }
 
+pub(crate) fn stage(id: &str, spec: &str) -> Stage {
+    pipeline(&[(id, spec)]).remove(2)
+}
+
 pub(crate) fn average(spec: &str) -> Stage {
-    pipeline(&[("WindowedAverage/a", spec)]).remove(2)
+    stage("WindowedAverage/a", spec)
 }
 
 /// A measurement of `t`, with times in milliseconds after [`T0`].

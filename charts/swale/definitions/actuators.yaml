@@ -1,0 +1,276 @@
+# Generated from crds/src. To renew: SWALE_UPDATE=1 cargo test -p swale-crds
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: actuators.swale.dev
+spec:
+  group: swale.dev
+  names:
+    categories:
+    - swale
+    kind: Actuator
+    plural: actuators
+    shortNames:
+    - act
+    singular: actuator
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.microserviceId
+      name: ID
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    - jsonPath: .status.outputs[0]
+      name: Topic
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Turns a rule's Firing and Resolved into commands for a device.
+        properties:
+          spec:
+            description: Which device follows which rule.
+            properties:
+              copyTo:
+                description: A topic of your naming that also gets the commands.
+                maxLength: 200
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: use letters, digits, `.`, `_` and `-`, starting with a letter or digit
+                  rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+                - message: is named like Swale's own topics; choose another name
+                  rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(formula|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|command_event|command_report_event)$)'')'
+              device:
+                description: The device's name. Each group that the rule covers has one, active while any of the group's keys fires.
+                maxLength: 63
+                type: string
+                x-kubernetes-validations:
+                - message: use letters, digits, `.`, `_` and `-`
+                  rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+              from:
+                description: 'The rule, as Kind/name: a Threshold that notifies OnChange, or a Pattern with silentFor.'
+                maxLength: 100
+                type: string
+                x-kubernetes-validations:
+                - message: name a Threshold or a Pattern, like Threshold/too-hot
+                  rule: self.matches('^(Threshold|Pattern)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
+              group:
+                description: The device's group. Needed, and allowed, only when the rule groups by All.
+                maxLength: 128
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must have 1 to 128 bytes
+                  rule: self != '' && size(bytes(self)) <= 128
+              maxAge:
+                description: An alert about older readings is of a backlog, and moves nothing. By default 1m more than the source's grace.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                  rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
+              minInterval:
+                description: The least time from one change of command to the next. By default 0s.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                  rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
+              onFiring:
+                description: The command while the rule fires.
+                maxLength: 128
+                type: string
+                x-kubernetes-validations:
+                - message: must have 1 to 128 bytes
+                  rule: self != '' && size(bytes(self)) <= 128
+              onResolved:
+                description: The command once it has resolved.
+                maxLength: 128
+                type: string
+                x-kubernetes-validations:
+                - message: must have 1 to 128 bytes
+                  rule: self != '' && size(bytes(self)) <= 128
+              runtime:
+                default:
+                  replicas: 1
+                  resources: {}
+                  startFrom: Creation
+                  suspend: false
+                description: How the resource runs. Nothing here changes its results or its ID.
+                properties:
+                  replicas:
+                    default: 1
+                    description: How many pods share the work. A resource that groups by All is one task, and runs at most one.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  resources:
+                    default: {}
+                    description: The pods' CPU and memory. What is left out comes from the chart's values.
+                    properties:
+                      limits:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        description: The most that each pod may use.
+                        type: object
+                      requests:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        description: 'What each pod is guaranteed, such as `{cpu: 50m, memory: 32Mi}`.'
+                        type: object
+                    type: object
+                  startFrom:
+                    default: Creation
+                    description: 'Where a new computation starts: at its Creation, or at the Earliest event that Kafka still has.'
+                    enum:
+                    - Creation
+                    - Earliest
+                    type: string
+                  suspend:
+                    default: false
+                    description: Scales to zero and keeps the position, so that nothing is skipped on resuming.
+                    type: boolean
+                type: object
+              ttl:
+                description: A command is void after this, and is renewed while it holds. By default 10m.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                  rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
+              where:
+                description: Which nodes count. In each list `*` stands for any text, and an empty list is the same as none.
+                nullable: true
+                properties:
+                  excludeNodes:
+                    description: Never these nodes.
+                    items:
+                      type: string
+                    type: array
+                  groups:
+                    description: Only nodes in these groups.
+                    items:
+                      type: string
+                    type: array
+                  nodes:
+                    description: Only these nodes.
+                    items:
+                      type: string
+                    type: array
+                type: object
+            required:
+            - device
+            - from
+            - onFiring
+            - onResolved
+            type: object
+            x-kubernetes-validations:
+            - message: use a ttl of 2s to 24h
+              rule: '!has(self.ttl) || duration(self.ttl) >= duration(''2s'') && duration(self.ttl) <= duration(''24h'')'
+          status:
+            default:
+              observedGeneration: -1
+            description: What the operator has made of the resource.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, and Reconciling or Stalled while it is not.
+                items:
+                  description: One aspect of the resource's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, and what to do about it.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this condition describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - observedGeneration
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              inputs:
+                description: The topics that it reads.
+                items:
+                  type: string
+                type: array
+              microserviceId:
+                description: Names the computation by its parameters. The pods carry it as a label.
+                nullable: true
+                type: string
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes; -1 until the operator has seen the resource.
+                format: int64
+                type: integer
+              outputs:
+                description: The topics that it writes, its own first.
+                items:
+                  type: string
+                type: array
+              replicas:
+                default: 0
+                description: How many pods there are.
+                format: int32
+                type: integer
+              selector:
+                description: The label selector of those pods.
+                nullable: true
+                type: string
+              startTime:
+                description: When the present computation began.
+                format: date-time
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: Actuator
+        type: object
+        x-kubernetes-validations:
+        - message: a name has up to 63 characters
+          rule: size(self.metadata.name) <= 63
+        - message: 'spec.from: a resource can''t read itself'
+          rule: '!has(self.spec.from) || self.spec.from != ''Actuator/'' + self.metadata.name'
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.runtime.replicas
+        statusReplicasPath: .status.replicas
+      status: {}

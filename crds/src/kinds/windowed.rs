@@ -1,0 +1,186 @@
+//! What WindowedAverage and WindowedStatistic share, which is nearly all.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::window::{Window, WindowSpec};
+use crate::input::{Source, route};
+use crate::plan::{Draft, Upstreams};
+use crate::problem::Problems;
+use crate::{Filter, Flow, GroupBy, Identity, MicroserviceId, Quantity};
+
+pub(super) const MOST_NODES: i32 = 1_000_000;
+pub(super) const UNREACHABLE_QUORUM: &str =
+    "minimumNodes can never be met with groupBy: Node; use 1, or group by Group or All";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Emit {
+    #[default]
+    OnClose,
+    OnReading,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Statistic {
+    Mean,
+    Min,
+    Max,
+    Sum,
+    Count,
+    StandardDeviation,
+    Median,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Over {
+    #[default]
+    AllReadings,
+    LatestPerNode,
+}
+
+/// As JSON, these are the `parameters` of each result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Parameters {
+    pub quantity: Quantity,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    from: Option<String>,
+    /// None in a WindowedAverage, as is `over`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    statistic: Option<Statistic>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    over: Option<Over>,
+    pub window: Window,
+    pub minimum_nodes: usize,
+    pub group_by: GroupBy,
+    pub emit: Emit,
+    #[serde(rename = "where", default, skip_serializing_if = "Filter::is_empty")]
+    pub filter: Filter,
+}
+
+/// The fields of either kind's spec. `flatten` would lose the CRD's rules, so the specs can't share a struct.
+pub(super) struct Fields<'a> {
+    pub(super) source: (&'a Option<String>, &'a Option<String>),
+    pub(super) statistic: Option<(Statistic, Over)>,
+    pub(super) window: &'a WindowSpec,
+    pub(super) minimum_nodes: Option<i32>,
+    pub(super) group_by: Option<GroupBy>,
+    pub(super) emit: Option<Emit>,
+    pub(super) filter: &'a Option<Filter>,
+    pub(super) copy_to: &'a Option<String>,
+}
+
+impl Fields<'_> {
+    pub(super) fn draft(&self, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Draft> {
+        let source = Source::find("spec", self.source, upstreams, problems);
+        let window = self.window.resolve(problems);
+        let default_grouping = match (self.source.1, self.statistic) {
+            (Some(_), _) => source.as_ref().map_or(GroupBy::All, |source| source.flow.group_by),
+            (None, Some(_)) => GroupBy::Node,
+            (None, None) => GroupBy::All,
+        };
+        let group_by = self.group_by.unwrap_or(default_grouping);
+        let checked = match self.minimum_nodes.unwrap_or(1) {
+            2.. if group_by == GroupBy::Node => Err(UNREACHABLE_QUORUM.into()),
+            count @ 1..=MOST_NODES => Ok(count as usize),
+            count => Err(format!("is {count}; use 1 to {MOST_NODES}")),
+        };
+        let minimum_nodes = problems.check("spec.minimumNodes", checked);
+        let mut routes = route(&[], self.copy_to, problems);
+        let (source, window, minimum_nodes) = (source?, window?, minimum_nodes?);
+
+        let (emit, filter) = (self.emit.unwrap_or_default(), self.filter.clone().unwrap_or_default());
+        let quantity = source.flow.narrowed(Some(group_by), &filter, problems).quantity;
+        let (statistic, over) = self.statistic.unzip();
+        let others = [
+            ("from", json!(source.from), json!(null)),
+            ("over", json!(over.unwrap_or_default()), json!(Over::default())),
+            ("groupBy", json!(group_by), json!(default_grouping)),
+            ("emit", json!(emit), json!(Emit::default())),
+            ("where", json!(filter), json!({})),
+        ];
+        let (word, (size, hop)) = (statistic.map_or("avg", Into::into), window.seconds());
+        let readable = format!("w_{word}_{quantity}_{size}_{hop}_{minimum_nodes}");
+        let id = MicroserviceId::new(readable, &[&others[..], &window.others()].concat());
+        let ours = match statistic {
+            Some(_) => vec![format!("windowed_statistic_{quantity}_measurement_value_event_{id}")],
+            None => vec![
+                format!("windowed_average_{quantity}_measurement_value_event_{id}"),
+                format!("windowed_average_{quantity}_measurement_value_event"),
+                "windowed_average_measurement_value_event".into(),
+            ],
+        };
+        routes[0].splice(..0, ours);
+        let from = self.source.1.clone();
+        let kind = if statistic.is_some() {
+            super::Parameters::WindowedStatistic
+        } else {
+            super::Parameters::WindowedAverage
+        };
+        Some(Draft {
+            microservice_id: id,
+            parameters: kind(Parameters {
+                quantity,
+                from,
+                statistic,
+                over,
+                window,
+                minimum_nodes,
+                group_by,
+                emit,
+                filter,
+            }),
+            inputs: vec![source.input],
+            routes,
+            gives_notices: true,
+            single_task: group_by == GroupBy::All,
+            identity: Identity::Parameters,
+        })
+    }
+}
+
+impl Parameters {
+    pub fn statistic(&self) -> Statistic {
+        self.statistic.unwrap_or(Statistic::Mean)
+    }
+
+    pub fn over(&self) -> Over {
+        self.over.unwrap_or(Over::LatestPerNode)
+    }
+}
+
+impl super::Computation for Parameters {
+    fn history(&self, _: usize) -> i64 {
+        self.window.history()
+    }
+
+    fn flow(&self) -> Option<Flow> {
+        let (quantity, groups) = (self.quantity.clone(), self.filter.groups.clone());
+        Some(Flow { quantity, group_by: self.group_by, delay: self.window.grace, groups })
+    }
+
+    fn describe(&self) -> String {
+        let (closing, span) = self.window.describe();
+        let when = if self.emit == Emit::OnReading { "At each reading" } else { &closing };
+        let does = self.statistic.map_or("averages".into(), |statistic| {
+            format!("takes the {} of", <&str>::from(statistic).replace('_', " "))
+        });
+        let what = match (&self.from, self.over()) {
+            (Some(from), Over::LatestPerNode) => format!("latest results of {from}"),
+            (Some(from), Over::AllReadings) => format!("results of {from}"),
+            (None, Over::LatestPerNode) => format!("latest {} of each node", self.quantity),
+            (None, Over::AllReadings) => format!("readings of {}", self.quantity),
+        };
+        let quorum = match self.minimum_nodes {
+            1 => String::new(),
+            count => format!(", if at least {count} nodes reported"),
+        };
+        format!(
+            "{when}, {does} the {what} {span}{}{}{quorum}.",
+            self.group_by.describe(),
+            self.filter.describe()
+        )
+    }
+}

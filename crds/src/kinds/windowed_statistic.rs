@@ -1,0 +1,81 @@
+//! A statistic of the readings, window by window.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::window::WindowSpec;
+use super::windowed::{Emit, Fields, MOST_NODES, Over, Statistic, UNREACHABLE_QUORUM};
+use crate::plan::{Draft, Upstreams};
+use crate::problem::Problems;
+use crate::{Filter, GroupBy, Runtime, Status, schema};
+
+const RULES: [(&str, &str); 2] = [
+    schema::QUANTITY_OR_FROM,
+    (
+        "self.?groupBy.orValue(has(self.quantity) ? 'Node' : '') != 'Node' || self.?minimumNodes.orValue(1) == 1",
+        UNREACHABLE_QUORUM,
+    ),
+];
+
+/// What to sum up, and over which windows.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, kube::CustomResource)]
+#[kube(
+    group = "swale.dev",
+    version = "v1alpha1",
+    kind = "WindowedStatistic",
+    shortname = "wstat",
+    namespaced
+)]
+#[kube(status = "Status", doc = "A statistic of the readings, window by window.")]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = schema::rules(&RULES)))]
+pub(crate) struct Spec {
+    /// The quantity to read, which a Splitter must give. Use this or `from`.
+    #[schemars(with = "Option<schema::Quantity>")]
+    quantity: Option<String>,
+    /// Another resource whose results to read, as Kind/name. Use this or `quantity`.
+    #[schemars(with = "Option<schema::Results>")]
+    from: Option<String>,
+    /// What to compute. The standard deviation is that of a sample.
+    statistic: Statistic,
+    /// Of AllReadings in the window, the default, or of the LatestPerNode.
+    over: Option<Over>,
+    window: WindowSpec,
+    /// The quorum: a window with fewer nodes gives a notice instead of a result. By default 1.
+    #[schemars(range(min = 1, max = MOST_NODES))]
+    minimum_nodes: Option<i32>,
+    /// One result for All nodes, for each Group, or for each Node. By default Node, or as the source in `from`.
+    group_by: Option<GroupBy>,
+    /// A result OnClose of each window, the default, or the value so far OnReading.
+    emit: Option<Emit>,
+    #[serde(rename = "where")]
+    filter: Option<Filter>,
+    /// A topic of your naming that also gets the results.
+    #[schemars(with = "Option<schema::UsersTopic>")]
+    copy_to: Option<String>,
+    #[serde(default)]
+    runtime: Runtime,
+}
+
+impl super::Spec for Spec {
+    fn draft(&self, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Draft> {
+        let Self { window, minimum_nodes, group_by, emit, filter, copy_to, .. } = self;
+        let (source, statistic) =
+            ((&self.quantity, &self.from), Some((self.statistic, self.over.unwrap_or_default())));
+        Fields {
+            source,
+            statistic,
+            window,
+            minimum_nodes: *minimum_nodes,
+            group_by: *group_by,
+            emit: *emit,
+            filter,
+            copy_to,
+        }
+        .draft(upstreams, problems)
+    }
+
+    fn sources(&self) -> Vec<&String> {
+        self.from.iter().collect()
+    }
+}

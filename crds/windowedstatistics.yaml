@@ -1,0 +1,361 @@
+# Generated from crds/src. To renew: SWALE_UPDATE=1 cargo test -p swale-crds
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: windowedstatistics.swale.dev
+spec:
+  group: swale.dev
+  names:
+    categories:
+    - swale
+    kind: WindowedStatistic
+    plural: windowedstatistics
+    shortNames:
+    - wstat
+    singular: windowedstatistic
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.microserviceId
+      name: ID
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    - jsonPath: .status.outputs[0]
+      name: Topic
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A statistic of the readings, window by window.
+        properties:
+          spec:
+            description: What to sum up, and over which windows.
+            properties:
+              copyTo:
+                description: A topic of your naming that also gets the results.
+                maxLength: 200
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: use letters, digits, `.`, `_` and `-`, starting with a letter or digit
+                  rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+                - message: is named like Swale's own topics; choose another name
+                  rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(formula|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|command_event|command_report_event)$)'')'
+              emit:
+                description: A result OnClose of each window, the default, or the value so far OnReading.
+                enum:
+                - OnClose
+                - OnReading
+                - null
+                nullable: true
+                type: string
+              from:
+                description: Another resource whose results to read, as Kind/name. Use this or `quantity`.
+                maxLength: 100
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: name a resource that gives results, like WindowedAverage/house
+                  rule: self.matches('^(WindowedAverage|WindowedStatistic|Formula)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
+              groupBy:
+                description: One result for All nodes, for each Group, or for each Node. By default Node, or as the source in `from`.
+                enum:
+                - All
+                - Group
+                - Node
+                - null
+                nullable: true
+                type: string
+              minimumNodes:
+                description: 'The quorum: a window with fewer nodes gives a notice instead of a result. By default 1.'
+                format: int32
+                maximum: 1000000.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+              over:
+                description: Of AllReadings in the window, the default, or of the LatestPerNode.
+                enum:
+                - AllReadings
+                - LatestPerNode
+                - null
+                nullable: true
+                type: string
+              quantity:
+                description: The quantity to read, which a Splitter must give. Use this or `from`.
+                maxLength: 40
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: use a-z, 0-9 and _, starting with a letter
+                  rule: self.matches('^[a-z][a-z0-9_]*$')
+              runtime:
+                default:
+                  replicas: 1
+                  resources: {}
+                  startFrom: Creation
+                  suspend: false
+                description: How the resource runs. Nothing here changes its results or its ID.
+                properties:
+                  replicas:
+                    default: 1
+                    description: How many pods share the work. A resource that groups by All is one task, and runs at most one.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  resources:
+                    default: {}
+                    description: The pods' CPU and memory. What is left out comes from the chart's values.
+                    properties:
+                      limits:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        description: The most that each pod may use.
+                        type: object
+                      requests:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        description: 'What each pod is guaranteed, such as `{cpu: 50m, memory: 32Mi}`.'
+                        type: object
+                    type: object
+                  startFrom:
+                    default: Creation
+                    description: 'Where a new computation starts: at its Creation, or at the Earliest event that Kafka still has.'
+                    enum:
+                    - Creation
+                    - Earliest
+                    type: string
+                  suspend:
+                    default: false
+                    description: Scales to zero and keeps the position, so that nothing is skipped on resuming.
+                    type: boolean
+                type: object
+              statistic:
+                description: What to compute. The standard deviation is that of a sample.
+                enum:
+                - Mean
+                - Min
+                - Max
+                - Sum
+                - Count
+                - StandardDeviation
+                - Median
+                type: string
+              where:
+                description: Which nodes count. In each list `*` stands for any text, and an empty list is the same as none.
+                nullable: true
+                properties:
+                  excludeNodes:
+                    description: Never these nodes.
+                    items:
+                      type: string
+                    type: array
+                  groups:
+                    description: Only nodes in these groups.
+                    items:
+                      type: string
+                    type: array
+                  nodes:
+                    description: Only these nodes.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              window:
+                description: 'The windows: of a size, of calendar days, or up to a gap. Durations are written like 90s, 1h30m or 168h.'
+                properties:
+                  days:
+                    description: The length of a window in calendar days, from midnight to midnight.
+                    format: int32
+                    maximum: 366.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  gap:
+                    description: A window lasts until the readings pause for this long, in whole seconds.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                      rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000000 == 0
+                  grace:
+                    description: How long after its end a window waits for readings. By default 5s.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                      rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
+                  hop:
+                    description: The time from one window's start to the next, in whole seconds. By default the size.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                      rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000000 == 0
+                  lateness:
+                    description: How long after its grace a window can still be corrected. By default 0s.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                      rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
+                  size:
+                    description: The length of a window, in whole seconds. Windows are aligned to the Unix epoch.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                      rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000000 == 0
+                  sliding:
+                    description: Gives a result at each reading, of the size that ends with it.
+                    nullable: true
+                    type: boolean
+                  time:
+                    description: Place readings by their Event timestamp, the default, or by the time of their Ingestion.
+                    enum:
+                    - Event
+                    - Ingestion
+                    - null
+                    nullable: true
+                    type: string
+                  timeZone:
+                    description: Whose midnight, such as Europe/Athens. By default UTC.
+                    maxLength: 128
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must have 1 to 128 bytes
+                      rule: self != '' && size(bytes(self)) <= 128
+                type: object
+                x-kubernetes-validations:
+                - message: needs one of `size`, `days` and `gap`
+                  rule: '(has(self.size) ? 1 : 0) + (has(self.days) ? 1 : 0) + (has(self.gap) ? 1 : 0) == 1'
+                - message: a hop goes with a size, and not with sliding
+                  rule: '!has(self.hop) || has(self.size) && !self.?sliding.orValue(false)'
+                - message: sliding needs a size
+                  rule: '!self.?sliding.orValue(false) || has(self.size)'
+                - message: a timeZone goes with days
+                  rule: '!has(self.timeZone) || has(self.days)'
+                - message: sliding and gap windows are never corrected; raise grace in place of lateness
+                  rule: '!has(self.lateness) || duration(self.lateness) == duration(''0s'') || !has(self.gap) && !self.?sliding.orValue(false)'
+                - message: the hop is longer than the size; shorten it
+                  rule: '!has(self.hop) || !has(self.size) || duration(self.hop) <= duration(self.size)'
+                - message: the hop puts a reading in over 1440 windows; lengthen it
+                  rule: '!has(self.hop) || !has(self.size) || duration(self.size).getSeconds() <= 1440 * duration(self.hop).getSeconds()'
+            required:
+            - statistic
+            - window
+            type: object
+            x-kubernetes-validations:
+            - message: needs either `quantity` or `from`, and not both
+              rule: has(self.quantity) != has(self.from)
+            - message: 'minimumNodes can never be met with groupBy: Node; use 1, or group by Group or All'
+              rule: 'self.?groupBy.orValue(has(self.quantity) ? ''Node'' : '''') != ''Node'' || self.?minimumNodes.orValue(1) == 1'
+          status:
+            default:
+              observedGeneration: -1
+            description: What the operator has made of the resource.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, and Reconciling or Stalled while it is not.
+                items:
+                  description: One aspect of the resource's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, and what to do about it.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this condition describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - observedGeneration
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              inputs:
+                description: The topics that it reads.
+                items:
+                  type: string
+                type: array
+              microserviceId:
+                description: Names the computation by its parameters. The pods carry it as a label.
+                nullable: true
+                type: string
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes; -1 until the operator has seen the resource.
+                format: int64
+                type: integer
+              outputs:
+                description: The topics that it writes, its own first.
+                items:
+                  type: string
+                type: array
+              replicas:
+                default: 0
+                description: How many pods there are.
+                format: int32
+                type: integer
+              selector:
+                description: The label selector of those pods.
+                nullable: true
+                type: string
+              startTime:
+                description: When the present computation began.
+                format: date-time
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: WindowedStatistic
+        type: object
+        x-kubernetes-validations:
+        - message: a name has up to 63 characters
+          rule: size(self.metadata.name) <= 63
+        - message: 'spec.from: a resource can''t read itself'
+          rule: '!has(self.spec.from) || self.spec.from != ''WindowedStatistic/'' + self.metadata.name'
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.runtime.replicas
+        statusReplicasPath: .status.replicas
+      status: {}

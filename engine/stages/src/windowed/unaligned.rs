@@ -1,0 +1,186 @@
+//! Windows that the readings place: one that slides with each reading, and one that lasts until a gap.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use swale_crds::window::Shape;
+use swale_crds::windowed::{Emit, Over, Parameters};
+use swale_events::{Measurement, Name, Reason, Timestamp, Window};
+
+use super::results::{Due, Results};
+use super::summary::{Moments, Summary};
+use crate::key::Key;
+use crate::output::Outbox;
+use crate::state::{Stored, Table, Tag};
+use crate::task::{Arrival, Clock, Context, Logic, Timer, Timers, reschedule};
+
+const MOST_POINTS: usize = 100_000;
+
+/// A key, a reading's time, and a number that keeps equal times in their order of arrival.
+type Place = (Key, Timestamp, u64);
+
+pub(crate) struct Unaligned {
+    results: Results,
+    keys: Table<Key, Stretches>,
+    /// Each reading's node and value.
+    points: Table<Place, (Key, f64)>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Stretches {
+    arrivals: u64,
+    points: usize,
+    unit: Option<Name>,
+    /// The windows that await their gap, in order, and the end of the last that closed.
+    open: Vec<(Timestamp, Timestamp)>,
+    closed_until: Option<Timestamp>,
+    closes_at: Option<Timestamp>,
+}
+
+fn span(key: &Key, start: Timestamp, end: Timestamp) -> Range<Place> {
+    (key.clone(), start, 0)..(key.clone(), end, 0)
+}
+
+impl Unaligned {
+    pub(crate) fn new(parameters: &Parameters) -> Self {
+        Self {
+            results: Results::new(parameters),
+            keys: Table::new(Tag::Stretches),
+            points: Table::new(Tag::Points),
+        }
+    }
+
+    fn summary(&self, key: &Key, window: Window) -> Summary {
+        let (points, statistic) =
+            (self.points.range(span(key, window.start, window.end)), self.results.parameters.statistic());
+        if self.results.parameters.over() == Over::AllReadings {
+            let (mut moments, mut nodes) = (Moments::default(), BTreeSet::new());
+            for (_, (node, value)) in points {
+                moments.add(*value, statistic);
+                nodes.insert(node);
+            }
+            return moments.summary(nodes.len(), statistic);
+        }
+        let mut latest = BTreeMap::new();
+        for ((_, time, _), (node, value)) in points {
+            // Of equal timestamps the first to arrive stays.
+            if latest.get(node).is_none_or(|(held, _)| held < time) {
+                latest.insert(node, (*time, *value));
+            }
+        }
+        Summary::of_latest(latest.iter().map(|(node, point)| (*node, *point)), statistic)
+    }
+
+    /// Closes the windows whose gap the key's clock has passed, and drops the readings that nothing needs.
+    fn advance(&mut self, key: &Key, state: &mut Stretches, clock: Clock, out: &mut Outbox<'_>) {
+        let grace = self.results.grace();
+        let passed = state.open.partition_point(|(_, end)| *end + grace <= clock.at(out.now));
+        for (start, end) in state.open.drain(..passed) {
+            let due = Due::at_close(key, state.unit.as_deref(), Window { start, end });
+            if self.results.parameters.emit == Emit::OnClose {
+                self.results.close(&due, &self.summary(key, due.window), out);
+            }
+            state.closed_until = Some(end);
+        }
+        let needed_from = match self.results.parameters.window.shape {
+            Shape::Sliding { size, .. } => clock.newest - grace - size.millis(),
+            _ => state.closed_until.unwrap_or(Timestamp::MIN),
+        };
+        state.points -= self.points.remove_range(span(key, Timestamp::MIN, needed_from)).len();
+    }
+
+    /// The window that a reading at `time` belongs to, unless it is late.
+    fn window(&self, state: &Stretches, time: Timestamp, clock: Clock, now: Timestamp) -> Option<Window> {
+        let grace = self.results.grace();
+        match self.results.parameters.window.shape {
+            Shape::Sliding { size, .. } => (time >= clock.newest - grace)
+                .then(|| Window { start: time - size.millis() + 1, end: time + 1 }),
+            Shape::Gap { gap } => {
+                let touched =
+                    state.open.iter().filter(|(start, end)| time < *end && *start < time + gap.millis());
+                let (start, end) = touched
+                    .fold((time, time + gap.millis()), |all, one| (all.0.min(one.0), all.1.max(one.1)));
+                (state.closed_until <= Some(time) && clock.at(now) < end + grace)
+                    .then_some(Window { start, end })
+            }
+            Shape::Hopping { .. } | Shape::Days { .. } => None,
+        }
+    }
+
+    fn store(&mut self, key: &Key, mut state: Stretches, clock: Clock, timers: &mut Timers) {
+        let closes_at = state.open.first().map(|(_, end)| clock.reaches(*end + self.results.grace()));
+        reschedule(timers, key, std::mem::replace(&mut state.closes_at, closes_at), closes_at);
+        self.keys.insert(key, state);
+    }
+}
+
+impl Logic for Unaligned {
+    type Input = Measurement;
+
+    fn decode(&self, _: usize, payload: &[u8], _: Timestamp) -> Result<Option<Arrival<Measurement>>, String> {
+        self.results.selection.decode(payload)
+    }
+
+    fn receive(&mut self, reading: Measurement, payload: &[u8], context: &mut Context<'_>) {
+        let (time, node) = (self.results.time_of(&reading), Key::of(&reading));
+        let key = node.under(self.results.parameters.group_by);
+        let (clock, out) = (context.observe(&key, time), &mut context.out);
+        let mut state = self.keys.get(&key).cloned().unwrap_or_default();
+        self.advance(&key, &mut state, clock, out);
+        if time == clock.newest {
+            state.unit = reading.unit;
+        }
+        match self.window(&state, time, clock, out.now) {
+            None => {
+                let message =
+                    format!("the window of {time} had closed by {}; raise the window's grace", out.now);
+                out.reject(Reason::Late, &message, node.group.as_deref(), payload);
+            }
+            Some(_) if state.points >= MOST_POINTS => {
+                let message = format!(
+                    "a sliding or gap window holds {MOST_POINTS} readings; shorten it, or group more finely"
+                );
+                out.reject(Reason::TooLarge, &message, node.group.as_deref(), payload);
+            }
+            Some(window) => {
+                self.points.insert(&(key.clone(), time, state.arrivals), (node, reading.value));
+                (state.arrivals, state.points) = (state.arrivals + 1, state.points + 1);
+                let is_sliding = matches!(self.results.parameters.window.shape, Shape::Sliding { .. });
+                if !is_sliding {
+                    state.open.retain(|(start, _)| !(window.start..window.end).contains(start));
+                    state.open.insert(
+                        state.open.partition_point(|(start, _)| *start < time),
+                        (window.start, window.end),
+                    );
+                }
+                if is_sliding || self.results.parameters.emit == Emit::OnReading {
+                    let due = Due { timestamp: time, ..Due::at_close(&key, state.unit.as_deref(), window) };
+                    self.results.report(&due, &self.summary(&key, window), out);
+                }
+            }
+        }
+        self.store(&key, state, clock, context.timers);
+    }
+
+    fn wake(&mut self, Timer { key, .. }: &Timer, context: &mut Context<'_>) {
+        let (Some(mut state), Some(clock)) = (self.keys.get(key).cloned(), context.clock(key)) else {
+            return;
+        };
+        self.advance(key, &mut state, clock, &mut context.out);
+        self.store(key, state, clock, context.timers);
+    }
+
+    fn forget(&mut self, key: &Key, timers: &mut Timers) {
+        reschedule(timers, key, self.keys.remove(key).and_then(|state| state.closes_at), None);
+        self.points.remove_range(span(key, Timestamp::MIN, Timestamp::MAX));
+    }
+
+    fn state(&mut self) -> Vec<&mut dyn Stored> {
+        vec![&mut self.keys, &mut self.points]
+    }
+
+    fn resume(&mut self, timers: &mut Timers) {
+        self.keys.iter().for_each(|(key, state)| reschedule(timers, key, None, state.closes_at));
+    }
+}

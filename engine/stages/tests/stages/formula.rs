@@ -1,0 +1,59 @@
+use fastrand::Rng;
+use serde_json::json;
+use swale_events::Timestamp;
+
+use crate::fitful::{Point, assert_agree, lanes, pick, points, run_fitfully};
+use crate::rig::{self, Rig, T0, column, measurement, stage};
+
+#[test]
+fn a_formula_agrees_with_brute_force() {
+    for seed in 0..200 {
+        let rng = &mut Rng::with_seed(seed);
+        let (tolerance, points) = (pick(rng, &[0, 2_000, 30_000]), points(rng, 2, &[0, 0, 0, 1, 4]));
+        let spec = format!(
+            "{{name: x, inputs: {{a: {{quantity: t}}, b: {{quantity: u}}}}, tolerance: {tolerance}ms, expression: 1 + a / b}}"
+        );
+        let (mut used, mut expected) = (Vec::new(), Vec::new());
+        for (nth, point) in points.iter().enumerate() {
+            let latest = |input| {
+                let own = |(_, other): &(usize, &Point)| (other.node, other.input) == (point.node, input);
+                points[..=nth]
+                    .iter()
+                    .enumerate()
+                    .rev()
+                    .filter(own)
+                    .max_by_key(|(_, other)| other.time)
+                    .filter(|(nth, _)| !used.contains(nth))
+            };
+            if let (Some((first, a)), Some((second, b))) = (latest(0), latest(1))
+                && (a.time - b.time).abs() <= tolerance
+            {
+                used.extend([first, second]);
+                let result = json!({"value": 1.0 + a.value / b.value, "nodeId": point.node, "timestamp": T0 + a.time.max(b.time)});
+                expected.push(if b.value == 0.0 { json!({"reason": "NotFinite"}) } else { result });
+            }
+        }
+        assert_agree(
+            &run_fitfully(&stage("Formula/f", &spec), &lanes(&points, 2), rng).everything(),
+            &expected,
+            &format!("seed {seed}"),
+        );
+    }
+}
+
+#[test]
+fn a_coarser_input_serves_every_node_that_it_covers() {
+    let formula = "{name: x, inputs: {own: {quantity: t}, all: {from: WindowedAverage/a}}, tolerance: 1m, expression: own - all}";
+    let stage =
+        rig::pipeline(&[("WindowedAverage/a", "{quantity: t, window: {size: 1m}}"), ("Formula/f", formula)])
+            .remove(3);
+    assert!(stage.single_task);
+    let mut rig = Rig::restored(&stage, 2, Default::default());
+    rig.offer(0, &json!({"name": "t", "value": 21, "timestamp": T0 + 60_000, "receivedAt": T0 + 65_000}));
+    for (node, value) in [("a", 20.0), ("b", 22.0)] {
+        rig.offer(1, &measurement("h", node, value, 30_000, 30_000));
+        rig.settle();
+    }
+    rig.reach(Timestamp::MAX);
+    assert_eq!(column(&rig.results(), "value"), json!([-1.0, 1.0]));
+}

@@ -1,0 +1,169 @@
+//! Commands to devices, and their reports: over HTTP, and as MQTT topics.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::rejection::{BytesRejection, PathRejection};
+use axum::extract::{Path, RawQuery, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodRouter, get};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+use serde::Deserialize;
+use swale_bus::Record;
+use swale_events::{Command, Name, Report, Timestamp, limits, topics};
+use swale_mqtt::QoS;
+use swale_mqtt::client::AsyncClient;
+use swale_mqtt::packets::PublishProperties;
+use swale_service::Stop;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::answer::Answer;
+use crate::board::{Board, Device};
+use crate::intake::Intake;
+
+pub(crate) const COMMAND_TOPICS: &str = "swale/commands/";
+pub(crate) const REPORT_TOPICS: &str = "swale/reports/";
+const NOT_IN_A_LEVEL: &AsciiSet = &CONTROLS.add(b'/').add(b'+').add(b'#').add(b'%');
+const LONGEST_WAIT: u64 = 60;
+
+#[derive(Clone)]
+pub(crate) struct Desk {
+    pub(crate) board: Arc<Board>,
+    pub(crate) intake: Intake,
+    pub(crate) stop: Stop,
+}
+
+type DevicePath = Result<Path<Device>, PathRejection>;
+
+pub(crate) fn route(desk: Desk) -> MethodRouter<Intake> {
+    get(poll).post(take_report).with_state(desk)
+}
+
+/// A renewal has another, so that the device learns of the new expiry.
+fn tag(command: &Command) -> String {
+    format!("\"{:08x}-{}\"", crc32fast::hash(command.id.as_bytes()), command.expires_at.0)
+}
+
+async fn poll(
+    State(desk): State<Desk>,
+    device: DevicePath,
+    RawQuery(query): RawQuery,
+    headers: HeaderMap,
+) -> Result<Response, Answer> {
+    let query = query.unwrap_or_default();
+    let wait = form_urlencoded::parse(query.as_bytes())
+        .find(|(name, _)| name == "wait")
+        .map_or(Ok(0), |(_, wait)| wait.parse::<u64>());
+    let wait = wait.map_err(|_| Answer::bad_request("`wait` is a whole number of seconds"))?;
+    let deadline = Instant::now() + Duration::from_secs(wait.min(LONGEST_WAIT));
+    let unread =
+        || Answer::failure(StatusCode::SERVICE_UNAVAILABLE, "the commands have not been read from Kafka yet");
+    let mut orders = desk.board.watch(device.map_err(Answer::bad_request)?.0).ok_or_else(unread)?;
+    let known = headers
+        .get(header::IF_NONE_MATCH)
+        .and_then(|tag| tag.to_str().ok())
+        .map(|tag| tag.trim_start_matches("W/"));
+    loop {
+        let present = orders.borrow_and_update().present(Timestamp::now()).cloned();
+        let is_news = present.as_ref().map(tag).as_deref() != known;
+        match present {
+            _ if !is_news && Instant::now() < deadline && !desk.stop.is_cancelled() => {}
+            Some(_) if !is_news => return Ok(StatusCode::NOT_MODIFIED.into_response()),
+            Some(command) => {
+                let headers = [(header::ETAG, tag(&command)), (header::CACHE_CONTROL, "no-store".into())];
+                return Ok((headers, Json(command)).into_response());
+            }
+            None => return Ok(StatusCode::NO_CONTENT.into_response()),
+        }
+        let lapse = present.map(|command| {
+            Instant::now()
+                + Duration::from_millis((command.expires_at - Timestamp::now()).clamp(1, 60_000) as u64)
+        });
+        desk.stop
+            .run_until_cancelled(timeout_at(deadline.min(lapse.unwrap_or(deadline)), orders.changed()))
+            .await;
+    }
+}
+
+async fn take_report(
+    State(desk): State<Desk>,
+    device: DevicePath,
+    body: Result<Bytes, BytesRejection>,
+) -> Result<StatusCode, Answer> {
+    let body = body.map_err(|rejection| Answer::failure(rejection.status(), rejection.body_text()))?;
+    let record = report(device.map_err(Answer::bad_request)?.0, &body, Timestamp::now())
+        .map_err(Answer::bad_request)?;
+    let published = desk.intake.publish(vec![record]).await;
+    published
+        .map(|()| StatusCode::ACCEPTED)
+        .map_err(|error| Answer::failure(StatusCode::SERVICE_UNAVAILABLE, error))
+}
+
+/// `said` is `{"state": "open", "id": "…"}`, or the state alone.
+fn report((node_group_id, device): Device, said: &[u8], received_at: Timestamp) -> Result<Record, String> {
+    #[derive(Deserialize)]
+    struct Said {
+        state: Name,
+        id: Option<Name>,
+    }
+    let Said { state, id } = match str::from_utf8(said.trim_ascii()) {
+        Ok(word) if !word.starts_with('{') => Said { state: word.into(), id: None },
+        _ => serde_json::from_slice(said).map_err(|error| format!("not a report: {error}"))?,
+    };
+    if [&node_group_id, &device, &state]
+        .into_iter()
+        .chain(&id)
+        .any(|name| !(1..=limits::NAME_BYTES).contains(&name.len()))
+    {
+        return Err(format!("a report's group, device, state and id have 1 to {} bytes", limits::NAME_BYTES));
+    }
+    Ok(Record::of(
+        topics::REPORTS,
+        &node_group_id.clone(),
+        received_at,
+        &Report { node_group_id, device, state, id, received_at },
+    ))
+}
+
+/// `levels` are the rest of the topic.
+pub(crate) fn mqtt_report(levels: &str, said: &[u8], received_at: Timestamp) -> Result<Record, String> {
+    let (group, device) = levels.split_once('/').ok_or("the topic names no device")?;
+    report(
+        [group, device].map(|level| Name::from(percent_decode_str(level).decode_utf8_lossy())).into(),
+        said,
+        received_at,
+    )
+}
+
+/// Keeps the broker's retained messages equal to the board, for the life of a connection. They go at QoS 0, which a
+/// broker doesn't queue, so a device that was away gets the present command and no older one.
+pub(crate) async fn announce(board: &Board, client: &AsyncClient) {
+    let mut announced = HashMap::new();
+    loop {
+        let Some(present) = board.present() else {
+            sleep(Duration::from_millis(200)).await;
+            continue;
+        };
+        let lapsed =
+            announced.keys().filter(|device| !present.contains_key(device)).map(|device| (device, None));
+        let changed = present.iter().filter(|(device, command)| announced.get(*device) != Some(*command));
+        for ((group, device), command) in
+            lapsed.chain(changed.map(|(device, command)| (device, Some(command))))
+        {
+            let [group, device] = [group, device].map(|name| utf8_percent_encode(name, NOT_IN_A_LEVEL));
+            let payload = command.and_then(|command| serde_json::to_vec(command).ok()).unwrap_or_default();
+            let seconds = command.map(|command| {
+                ((command.expires_at - Timestamp::now()) / 1_000).clamp(1, u32::MAX.into()) as u32
+            });
+            let properties = PublishProperties { message_expiry_interval: seconds, ..Default::default() };
+            let topic = format!("{COMMAND_TOPICS}{group}/{device}");
+            let _ = client.publish_with_properties(topic, QoS::AtMostOnce, true, payload, properties).await;
+        }
+        announced = present;
+        sleep(Duration::from_millis(200)).await;
+    }
+}

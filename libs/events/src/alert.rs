@@ -1,0 +1,35 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{Name, Timestamp};
+
+/// What a rule has found.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Alert {
+    /// The same in a Firing and its Resolved, as is `since`.
+    pub id: Name,
+    pub source: String,
+    pub microservice_id: String,
+    pub state: AlertState,
+    pub severity: Name,
+    pub name: Name,
+    pub value: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unit: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_id: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_group_id: Option<Name>,
+    pub message: String,
+    pub since: Timestamp,
+    pub timestamp: Timestamp,
+    pub received_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum AlertState {
+    Firing,
+    Resolved,
+    /// Something that has no end.
+    Occurred,
+}

@@ -1,0 +1,86 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{Name, Timestamp};
+
+/// What a device should be doing until `expires_at`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Command {
+    /// A renewal keeps it.
+    pub id: Name,
+    /// An Actuator, or [`Command::OVERRIDE`].
+    pub source: Name,
+    pub node_group_id: Name,
+    pub device: Name,
+    pub command: Name,
+    pub timestamp: Timestamp,
+    pub received_at: Timestamp,
+    pub expires_at: Timestamp,
+}
+
+/// What a device says that it has done.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub node_group_id: Name,
+    pub device: Name,
+    pub state: Name,
+    /// Of the command that it followed; none if it acted by itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<Name>,
+    pub received_at: Timestamp,
+}
+
+/// One device's newest commands.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Orders {
+    pub automatic: Option<Command>,
+    pub manual: Option<Command>,
+}
+
+impl Command {
+    /// The source of a person's command.
+    pub const OVERRIDE: &str = "override";
+    /// No command lasts longer, in milliseconds, so whoever has read that far back knows every one that holds.
+    pub const LONGEST: i64 = 24 * 3_600_000;
+
+    /// A person's command. One that lasts no time ends the one before it.
+    pub fn manual(group: &str, device: &str, command: &str, millis: i64) -> Result<Self, String> {
+        if [group, device, command].iter().any(|name| !(1..=crate::limits::NAME_BYTES).contains(&name.len()))
+        {
+            return Err(format!(
+                "a group, a device and a command have 1 to {} bytes",
+                crate::limits::NAME_BYTES
+            ));
+        }
+        if !(0..=Self::LONGEST).contains(&millis) {
+            return Err("an override lasts at most 24h".into());
+        }
+        let now = Timestamp::now();
+        Ok(Self {
+            id: format!("{}-{}", Self::OVERRIDE, now.0).into(),
+            source: Self::OVERRIDE.into(),
+            node_group_id: group.into(),
+            device: device.into(),
+            command: command.into(),
+            timestamp: now,
+            received_at: now,
+            expires_at: now + millis,
+        })
+    }
+}
+
+impl Orders {
+    /// Keeps `command` unless it has a newer one.
+    pub fn take(&mut self, command: Command) {
+        let slot = if command.source == Command::OVERRIDE { &mut self.manual } else { &mut self.automatic };
+        if slot.as_ref().is_none_or(|held| held.timestamp <= command.timestamp) {
+            *slot = Some(command);
+        }
+    }
+
+    /// A person's command comes before the automation's, for as long as it lasts.
+    pub fn present(&self, now: Timestamp) -> Option<&Command> {
+        self.manual.iter().chain(&self.automatic).find(|command| now < command.expires_at)
+    }
+}

@@ -1,0 +1,86 @@
+//! From a hot reading to a device, and its report back.
+
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+use swale_tests::{Mosquitto, column, eventually, program, reading};
+
+use crate::site;
+
+#[test]
+#[ignore = "needs Kafka: tests/run kafka"]
+fn of_three_houses_only_the_hot_ones_vent_opens_and_a_device_gets_only_its_present_command() {
+    let actuator = "{from: Threshold/hot, device: vent, onFiring: open, onResolved: close}";
+    let site =
+        site("commands", &[("Threshold/hot", "{quantity: t, above: 28}"), ("Actuator/vent", actuator)]);
+    let (mut servers, mosquitto) = (site.start(), Mosquitto::start("commands-mosquitto"));
+    let _subscriber = site.mqtt_gateway(&mosquitto, "one", json!({"mqtt": {}}));
+    let door = site.door();
+    let becomes = |wanted: &str| {
+        eventually(wanted, || {
+            Some(door.command("h%2F2/vent", None)).filter(|(.., command)| command["command"] == wanted)
+        })
+    };
+    // A device with a persistent session, which connects, takes what there is, and goes.
+    let connect = || {
+        let mut device = mosquitto.client("mosquitto_sub", "swale/commands/#");
+        let heard = device
+            .args(["-c", "-i", "device", "-v", "-W", "2"])
+            .stderr(Stdio::null())
+            .output()
+            .unwrap()
+            .stdout;
+        let line = |line: &str| {
+            let (topic, command) = line.split_once(' ').unwrap();
+            format!("{topic} {}", serde_json::from_str::<Value>(command).unwrap()["command"])
+        };
+        String::from_utf8(heard).unwrap().lines().map(line).collect::<Vec<_>>()
+    };
+    assert_eq!(connect(), [""; 0]);
+
+    let an_hour_ago = swale_events::Timestamp::now().0 - 3_600_000;
+    site.post(&[
+        reading("h1", "a", 35.0, Some(an_hour_ago)),
+        reading("h/2", "a", 30.0, None),
+        reading("h3", "a", 20.0, None),
+    ]);
+    let (_, tag, _) = becomes("open");
+    assert_eq!([door.command("h1/vent", None).0, door.command("h3/vent", None).0], [204, 204]);
+    site.post(&[reading("h/2", "a", 20.0, None)]);
+    let (_, _, close) = eventually("the long poll", || {
+        Some(door.command("h%2F2/vent", Some(&tag))).filter(|answer| answer.0 == 200)
+    });
+    assert_eq!(close["command"], "close");
+    let heard = connect();
+    assert_eq!(heard.last().unwrap(), r#"swale/commands/h%2F2/vent "close""#);
+    assert_eq!(connect(), heard[heard.len() - 1..]);
+
+    mosquitto.publish(
+        "swale/reports/h%2F2/vent",
+        "-s",
+        json!({"state": "close", "id": close["id"]}).to_string(),
+    );
+    let reports = site.wait_for(&site.topic("command_report_event"), 1);
+    assert_eq!(
+        (column(&reports, "nodeGroupId"), column(&reports, "id")),
+        (json!(["h/2"]), json!([close["id"]]))
+    );
+
+    let by_hand = |length| {
+        let mut command = program("swale");
+        command.args(["override", "h/2", "vent", "half", "--for", length, "--topic-prefix", &site.topic("")]);
+        assert!(
+            command.args(["--kafka-bootstrap-servers", &site.bootstrap_servers]).status().unwrap().success()
+        );
+    };
+    by_hand("1h");
+    servers.remove("gateway");
+    let gateway = site.gateway();
+    gateway.wait_until_ready();
+    becomes("half");
+    by_hand("0s");
+    becomes("close");
+    assert!(
+        site.read(&site.topic("command_event")).iter().all(|command| command.event()["nodeGroupId"] == "h/2")
+    );
+}
