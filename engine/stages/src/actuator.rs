@@ -71,7 +71,7 @@ impl Actuator {
                 &mut device.sent,
                 &mut context.out,
             );
-            device.due = Some(due).filter(|due| *due <= context.end);
+            device.due = Some(due);
             self.devices.insert(group, device.clone());
         }
         reschedule(context.timers, group, was_due, device.due);
@@ -156,7 +156,9 @@ impl Logic for Actuator {
     }
 
     fn wake(&mut self, Timer { key, .. }: &Timer, context: &mut Context<'_>) {
-        self.drive(key, context);
+        if context.out.now <= context.end {
+ self.drive(key, context);
+ }
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {
