@@ -2,6 +2,7 @@
 
 mod feed;
 mod files;
+mod learn;
 mod manual;
 mod plan;
 mod print;
@@ -28,6 +29,8 @@ enum Command {
     Test(test::Arguments),
     /// Replay files of readings to a gateway
     Feed(Box<feed::Arguments>),
+    /// Learn from a log how wrong lost readings make a windowed result, and print an ErrorModel
+    Learn(Box<learn::Arguments>),
     /// Command a device for a time, after which automation resumes
     Override(manual::Arguments),
     /// List the topics and groups that belong to no resource; delete them only if told to
@@ -58,6 +61,7 @@ fn main() -> ExitCode {
         Command::Plan(arguments) => arguments.run(),
         Command::Test(arguments) => arguments.run(),
         Command::Feed(arguments) => arguments.run(),
+        Command::Learn(arguments) => arguments.run(),
         Command::Override(arguments) => arguments.run(),
         Command::Prune(arguments) => arguments.run(),
         Command::Completions { shell } => completions(shell),

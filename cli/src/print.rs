@@ -4,11 +4,11 @@ use std::io::{self, Write, stderr};
 
 use serde::Deserialize;
 use swale_crds::Stage;
-use swale_events::{Timestamp, Window};
+use swale_events::{Bounds, Timestamp, Window};
 use swale_stages::Event;
 
 const CSV_HEADER: &str = "topic,time,source,name,value,unit,nodeGroupId,nodeId,windowStart,windowEnd,\
-    contributingNodes,revision,quality,reason,message,state,device,command";
+    contributingNodes,revision,quality,reason,message,state,device,command,lower,upper";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -41,6 +41,7 @@ struct Fields {
     state: String,
     device: String,
     command: String,
+    bounds: Option<Bounds>,
 }
 
 pub(crate) struct Printer<W> {
@@ -92,6 +93,8 @@ impl<W: Write> Printer<W> {
             (None, _) => String::new(),
         };
         let revision = fields.revision.filter(|&nth| nth > 0).map(|nth| format!("correction {nth}"));
+        let bounds =
+            fields.bounds.map(|bounds| format!("{} to {}", rounded(bounds.lower), rounded(bounds.upper)));
         let what = joined(" ", [&fields.unit, &fields.name]);
         let act = joined(" ", [&fields.state, &fields.command, &fields.device]);
         // An alert's message has the rest.
@@ -101,7 +104,7 @@ impl<W: Write> Printer<W> {
         } else {
             vec![&what, &act, &fields.reason, &node, &nodes, &fields.quality, &fields.message]
         };
-        let details = joined(", ", details.into_iter().chain(&revision));
+        let details = joined(", ", details.into_iter().chain(&bounds).chain(&revision));
         let value = fields.value.map(rounded).unwrap_or_default();
         Ok(printable(&format!("{second:20}  {source:0$}  {value:>9}  {details}", self.source_width)))
     }
@@ -155,6 +158,8 @@ fn csv_row(event: Event<'_>) -> io::Result<Vec<u8>> {
         text(&fields.state),
         text(&fields.device),
         text(&fields.command),
+        cell(fields.bounds.map(|bounds| bounds.lower)),
+        cell(fields.bounds.map(|bounds| bounds.upper)),
     ])?;
     row.into_inner().map_err(csv::IntoInnerError::into_error)
 }

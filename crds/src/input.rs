@@ -67,6 +67,7 @@ pub struct Flow {
     pub delay: Duration,
     /// The patterns of the groups that it is limited to.
     pub(crate) groups: BTreeSet<String>,
+    pub(crate) has_bounds: bool,
 }
 
 /// What a resource reads, once the plan has found who gives it.
@@ -124,7 +125,13 @@ impl Source {
             );
             problems.add(Cause::QuantityMissing, field, message);
         }
-        let flow = Flow { quantity, group_by: GroupBy::Node, delay: Duration::ZERO, groups: BTreeSet::new() };
+        let flow = Flow {
+            quantity,
+            group_by: GroupBy::Node,
+            delay: Duration::ZERO,
+            groups: BTreeSet::new(),
+            has_bounds: false,
+        };
         Some(Self { input: input?, flow, from: None })
     }
 

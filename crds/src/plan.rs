@@ -1,12 +1,13 @@
+use std::any::Any;
 use std::collections::BTreeSet;
 
 use swale_events::topics;
 
-use crate::kinds::ingestion;
+use crate::kinds::{error_model, ingestion};
 use crate::problem::{Cause, Problems};
 use crate::stage::FORMAT_VERSION;
 use crate::{
-    Identity, Input, MicroserviceId, Parameters, Problem, Resource, ResourceId, Runtime, Stage, Topic,
+    Identity, Input, Kind, MicroserviceId, Parameters, Problem, Resource, ResourceId, Runtime, Stage, Topic,
     group_and_state_topic,
 };
 
@@ -40,12 +41,13 @@ pub(crate) struct Upstreams<'a> {
     planned: Vec<Planned>,
 }
 
-/// Plans a namespace's resources, whose IDs must differ. Each comes after those that it reads.
+/// Plans a namespace's resources, whose IDs must differ. Each comes after those that it reads. One that is
+/// only data is left out, unless it has problems.
 pub fn plan(resources: &[Resource], topic_prefix: &str) -> Vec<Planned> {
     let mut upstreams = Upstreams { topic_prefix, resources, planned: Vec::new() };
     let mut in_order: Vec<&Resource> = resources.iter().collect();
     in_order.sort_by_cached_key(|resource| {
-        (resource.id.kind.rank(upstreams.sources(&resource.id).len()), resource.created, resource.id.clone())
+        (resource.id.kind.rank(sources(resources, &resource.id).len()), resource.created, resource.id.clone())
     });
     for resource in in_order {
         let runtime = resource.runtime.clone();
@@ -53,6 +55,9 @@ pub fn plan(resources: &[Resource], topic_prefix: &str) -> Vec<Planned> {
         upstreams.planned.push(Planned { id: resource.id.clone(), runtime, outcome });
     }
     let mut planned = upstreams.planned;
+    planned.retain(|one| {
+        one.id.kind != Kind::ErrorModel || one.outcome.as_ref().is_err_and(|problems| !problems.is_empty())
+    });
     ingestion::share_refusals(planned.iter_mut().filter_map(|one| one.outcome.as_mut().ok()));
     planned
 }
@@ -138,7 +143,7 @@ impl Upstreams<'_> {
         if let Some(stage) = self.running().find(|stage| stage.id == *id) {
             return Ok(stage);
         }
-        Err(if self.sources(id).contains(id) {
+        Err(if sources(self.resources, id).contains(id) {
             (
                 Cause::SourceCycle,
                 format!("following `from` leads in a circle through {id}; let one read a quantity"),
@@ -150,16 +155,35 @@ impl Upstreams<'_> {
         })
     }
 
-    /// Every resource that `id` reads through `from`, directly or not.
-    fn sources(&self, id: &ResourceId) -> BTreeSet<ResourceId> {
-        let mut found = BTreeSet::new();
-        let mut unvisited = vec![id.clone()];
-        while let Some(id) = unvisited.pop() {
-            let resource = self.resources.iter().find(|resource| resource.id == id);
-            let sources = resource.into_iter().flat_map(|resource| resource.spec.sources());
-            let sources = sources.filter_map(|source| source.parse::<ResourceId>().ok());
-            unvisited.extend(sources.filter(|source| found.insert(source.clone())));
+    pub(crate) fn error_model(&self, name: &str) -> Result<&error_model::Spec, (Cause, String)> {
+        let id = ResourceId { kind: Kind::ErrorModel, name: name.into() };
+        let is_sound =
+            self.planned.iter().any(|one| one.id == id && one.outcome.as_ref().is_err_and(Vec::is_empty));
+        match self
+            .resources
+            .iter()
+            .find(|resource| resource.id == id)
+            .and_then(|found| (&*found.spec as &dyn Any).downcast_ref())
+        {
+            Some(model) if is_sound => Ok(model),
+            Some(_) => Err((Cause::SourceUnusable, format!("{id} is damaged; run `swale learn` again"))),
+            None => Err((
+                Cause::SourceMissing,
+                format!("there is no {id}; make it with `swale learn`, and apply it"),
+            )),
         }
-        found
     }
+}
+
+/// Every resource that `id` reads through `from`, directly or not.
+pub fn sources(resources: &[Resource], id: &ResourceId) -> BTreeSet<ResourceId> {
+    let mut found = BTreeSet::new();
+    let mut unvisited = vec![id.clone()];
+    while let Some(id) = unvisited.pop() {
+        let resource = resources.iter().find(|resource| resource.id == id);
+        let sources = resource.into_iter().flat_map(|resource| resource.spec.sources());
+        let sources = sources.filter_map(|source| source.parse::<ResourceId>().ok());
+        unvisited.extend(sources.filter(|source| found.insert(source.clone())));
+    }
+    found
 }

@@ -103,6 +103,14 @@ impl Resource {
         problems.or(resource)
     }
 
+    /// The same resource, less its `errorBounds`.
+    pub fn without_error_bounds(&self) -> Self {
+        let mut written = self.written.clone();
+        written.as_object_mut().map(|fields| fields.remove("errorBounds"));
+        let spec = (self.id.kind.entry().decode)(&written, &mut Problems::default());
+        Self { spec: spec.map_or(self.spec.clone(), Into::into), written, ..self.clone() }
+    }
+
     fn decode_noting(object: &Value, problems: &mut Problems) -> Option<Self> {
         // A newer API server may know more of `metadata` than this program does.
         let from_cluster = object["metadata"]["uid"].is_string();

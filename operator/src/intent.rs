@@ -20,6 +20,7 @@ pub(crate) struct Intent {
     /// `recorded`, with the ID, topics and start time of the present plan. A resource that can't run keeps those
     /// of its last run, so that it carries on once it is mended.
     pub(crate) planned: Status,
+    /// A resource that is only data has neither work nor problems.
     pub(crate) outcome: Result<Work, Vec<Problem>>,
 }
 

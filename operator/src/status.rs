@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
-use swale_crds::{Cause, Condition, Problem, Status};
+use swale_crds::{Condition, Problem, Status};
 
 use crate::intent::Intent;
 use crate::workload::selector;
@@ -39,9 +39,11 @@ impl Verdict {
     }
 
     pub(crate) fn of_problems(problems: &[Problem]) -> Self {
-        let cause = problems.first().map_or(Cause::InvalidSpec, |problem| problem.cause);
+        let Some(Problem { cause, .. }) = problems.first() else {
+            return Self::new(Phase::Ready, "Stored", "it is data, and runs no pods");
+        };
         let messages: Vec<String> = problems.iter().map(Problem::to_string).collect();
-        Self::new(Phase::Stalled, cause.into(), messages.join(". "))
+        Self::new(Phase::Stalled, (*cause).into(), messages.join(". "))
     }
 
     pub(crate) fn starting(ready: i32, wanted: i32) -> Self {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 use serde_json::Value;
-use swale_crds::{Kind, Resource, ResourceId, Stage};
+use swale_crds::{Kind, Problem, Resource, ResourceId, Stage};
 use swale_gateway::Settings;
 
 use crate::yaml;
@@ -34,19 +34,7 @@ impl Invalid {
 
 /// Plans the resources in `paths`, each a manifest or a folder of them. A stage comes after those that it reads.
 pub fn load_manifests(paths: &[PathBuf], topic_prefix: &str) -> Result<Vec<Stage>, Invalid> {
-    let mut shelf = Shelf::default();
-    for path in paths {
-        match files_at(path) {
-            Ok(files) => files.iter().for_each(|file| shelf.add_file(file)),
-            Err(error) => shelf.invalid.add(path, error),
-        }
-    }
-    if shelf.resources.is_empty() && shelf.invalid.0.is_empty() {
-        let message = "holds no Swale resource; name a manifest, or the folder that has the .yaml files";
-        paths.iter().for_each(|path| shelf.invalid.add(path, message));
-    }
-    // A resource that can't be read would make those after it look wrong too.
-    let found = shelf.invalid.or(shelf.resources)?;
+    let found = read_all(paths)?;
     let resources: Vec<_> = found.values().map(|(resource, _)| resource.clone()).collect();
     let (mut stages, mut invalid) = (Vec::new(), Invalid::default());
     for planned in swale_crds::plan(&resources, topic_prefix) {
@@ -59,6 +47,55 @@ pub fn load_manifests(paths: &[PathBuf], topic_prefix: &str) -> Result<Vec<Stage
         }
     }
     invalid.or(stages)
+}
+
+/// The stages that `target` needs, and last its own, less its error bounds. What comes after it may well be unable to
+/// run until its model is learned.
+pub fn load_for_learning(paths: &[PathBuf], target: &ResourceId) -> Result<Vec<Stage>, Invalid> {
+    let found = read_all(paths)?;
+    let (_, file) = found
+        .get(target)
+        .ok_or_else(|| Invalid(vec![format!("--for {target}: the manifests have no such resource")]))?;
+    let stripped = found
+        .values()
+        .map(|(one, _)| if one.id == *target { one.without_error_bounds() } else { one.clone() });
+    let mut resources: Vec<_> = stripped.collect();
+    // A twin that lacks the bounds would conflict with it.
+    let sources = swale_crds::sources(&resources, target);
+    resources.retain(|one| one.id == *target || one.id.kind != target.kind || sources.contains(&one.id));
+    let (mut needed, mut stages) = (vec![target.clone()], Vec::new());
+    for planned in swale_crds::plan(&resources, "").into_iter().rev() {
+        if needed.contains(&planned.id) {
+            let lines = |problems: Vec<Problem>| {
+                Invalid(
+                    problems
+                        .iter()
+                        .map(|problem| format!("{}: {target}: {problem}", file.display()))
+                        .collect(),
+                )
+            };
+            let stage = planned.outcome.map_err(lines)?;
+            needed.extend(stage.inputs.iter().filter_map(|input| Some(input.upstream.as_ref()?.id.clone())));
+            stages.insert(0, stage);
+        }
+    }
+    Ok(stages)
+}
+
+fn read_all(paths: &[PathBuf]) -> Result<Found, Invalid> {
+    let mut shelf = Shelf::default();
+    for path in paths {
+        match files_at(path) {
+            Ok(files) => files.iter().for_each(|file| shelf.add_file(file)),
+            Err(error) => shelf.invalid.add(path, error),
+        }
+    }
+    if shelf.resources.is_empty() && shelf.invalid.0.is_empty() {
+        let message = "holds no Swale resource; name a manifest, or the folder that has the .yaml files";
+        paths.iter().for_each(|path| shelf.invalid.add(path, message));
+    }
+    // A resource that can't be read would make those after it look wrong too.
+    shelf.invalid.or(shelf.resources)
 }
 
 /// Reads the gateway's configuration, which is YAML or JSON.
@@ -87,9 +124,11 @@ fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
+type Found = BTreeMap<ResourceId, (Resource, PathBuf)>;
+
 #[derive(Default)]
 struct Shelf {
-    resources: BTreeMap<ResourceId, (Resource, PathBuf)>,
+    resources: Found,
     namespace: Option<String>,
     invalid: Invalid,
 }

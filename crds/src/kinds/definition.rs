@@ -16,11 +16,6 @@ pub(super) fn complete(mut crd: CustomResourceDefinition) -> CustomResourceDefin
             column("Topic", "string", ".status.outputs[0]", Some(1)),
             column("Age", "date", ".metadata.creationTimestamp", None),
         ]);
-        version.subresources.get_or_insert_default().scale = Some(CustomResourceSubresourceScale {
-            spec_replicas_path: ".spec.runtime.replicas".into(),
-            status_replicas_path: ".status.replicas".into(),
-            label_selector_path: Some(".status.selector".into()),
-        });
         let schema = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut());
         let Some(JSONSchemaProps { properties: Some(fields), x_kubernetes_validations: rules, .. }) = schema
         else {
@@ -35,7 +30,16 @@ pub(super) fn complete(mut crd: CustomResourceDefinition) -> CustomResourceDefin
         };
         let rules = rules
             .insert(vec![rule("size(self.metadata.name) <= 63".into(), "a name has up to 63 characters")]);
-        if fields["spec"].properties.as_ref().is_some_and(|spec| spec.contains_key("from")) {
+        let has =
+            |field: &str| fields["spec"].properties.as_ref().is_some_and(|spec| spec.contains_key(field));
+        if has("runtime") {
+            version.subresources.get_or_insert_default().scale = Some(CustomResourceSubresourceScale {
+                spec_replicas_path: ".spec.runtime.replicas".into(),
+                status_replicas_path: ".status.replicas".into(),
+                label_selector_path: Some(".status.selector".into()),
+            });
+        }
+        if has("from") {
             let other = format!(
                 "!has(self.spec.from) || self.spec.from != '{}/' + self.metadata.name",
                 crd.spec.names.kind

@@ -100,7 +100,12 @@ impl super::Spec for Spec {
         let finest = &sources.iter().max_by_key(|source| source.flow.group_by)?.flow;
         let filter = self.filter.clone().unwrap_or_default();
         let delay = sources.iter().map(|source| source.flow.delay).max()?;
-        let flow = Flow { quantity: quantity?, delay, ..finest.narrowed(self.group_by, &filter, problems) };
+        let flow = Flow {
+            quantity: quantity?,
+            delay,
+            has_bounds: false,
+            ..finest.narrowed(self.group_by, &filter, problems)
+        };
         let mut inputs = Vec::new();
         let variables = names.numbers.iter().zip(&sources).map(|(name, source)| Variable {
             name: name.clone(),

@@ -1,7 +1,9 @@
 //! A file a kind: its spec, and how that becomes parameters, an ID and topics. This file lists them.
 
 pub mod actuator;
+pub mod anomaly_detector;
 mod definition;
+pub mod error_model;
 pub mod formula;
 pub mod ingestion;
 pub mod pattern;
@@ -51,7 +53,9 @@ pub enum Kind {
     Formula,
     Threshold,
     Pattern,
+    AnomalyDetector,
     Actuator,
+    ErrorModel,
 }
 
 /// A spec once it is checked, with its defaults filled in.
@@ -64,11 +68,12 @@ pub enum Parameters {
     Formula(formula::Parameters),
     Threshold(threshold::Parameters),
     Pattern(pattern::Parameters),
+    AnomalyDetector(anomaly_detector::Parameters),
     Actuator(actuator::Parameters),
 }
 
 /// What a user writes under `spec`.
-pub(crate) trait Spec: std::fmt::Debug + Send + Sync {
+pub(crate) trait Spec: std::any::Any + std::fmt::Debug + Send + Sync {
     fn draft(&self, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Draft>;
 
     /// The resources that it names in `from`.
@@ -130,6 +135,8 @@ impl Kind {
             Self::Formula => Entry::of::<formula::Formula, formula::Spec>(),
             Self::Threshold => Entry::of::<threshold::Threshold, threshold::Spec>(),
             Self::Pattern => Entry::of::<pattern::Pattern, pattern::Spec>(),
+            Self::AnomalyDetector => Entry::of::<anomaly_detector::AnomalyDetector, anomaly_detector::Spec>(),
+            Self::ErrorModel => Entry::of::<error_model::ErrorModel, error_model::Spec>(),
             Self::Actuator => Entry::of::<actuator::Actuator, actuator::Spec>(),
         }
     }
@@ -146,7 +153,7 @@ impl Kind {
     /// conflict must tie, so that the older is planned first and wins.
     pub(crate) fn rank(self, chain: usize) -> (u8, usize) {
         match self {
-            Self::Ingestion => (0, 0),
+            Self::Ingestion | Self::ErrorModel => (0, 0),
             Self::Splitter => (1, 0),
             Self::Actuator => (3, 0),
             _ => (2, chain),
@@ -179,6 +186,7 @@ impl Parameters {
             Self::Formula(given) => given,
             Self::Threshold(given) => given,
             Self::Pattern(given) => given,
+            Self::AnomalyDetector(given) => given,
             Self::Actuator(given) => given,
         }
     }

@@ -8,7 +8,7 @@ use super::rule::{self, Rule, Severity};
 use crate::input::Source;
 use crate::plan::{Draft, Upstreams};
 use crate::problem::Problems;
-use crate::{Duration, Filter, Flow, GroupBy, Runtime, Status, schema};
+use crate::{Cause, Duration, Filter, Flow, GroupBy, Runtime, Status, schema};
 
 const A_LIMIT: &str = "needs `above`, `below` or both";
 const LIMITS_APART: &str =
@@ -46,6 +46,8 @@ pub(crate) struct Spec {
     #[serde(rename = "for")]
     #[schemars(with = "Option<schema::Duration>")]
     hold: Option<String>,
+    /// Tests the Value, the default; or whether its error bounds are Possibly or Certainly beyond the limit.
+    when: Option<When>,
     /// OnChange, the default, gives Firing and then Resolved. Always gives Occurred for every value beyond the limit.
     notify: Option<Notify>,
     /// Info, Warning or Critical. By default Warning.
@@ -68,6 +70,25 @@ pub enum Notify {
     Always,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum When {
+    #[default]
+    Value,
+    Possibly,
+    Certainly,
+}
+
+impl When {
+    /// The word that goes before `above` or `below`.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Value => "",
+            Self::Possibly => "possibly ",
+            Self::Certainly => "certainly ",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Parameters {
     pub rule: Rule,
@@ -76,6 +97,7 @@ pub struct Parameters {
     pub hysteresis: f64,
     #[serde(rename = "for")]
     pub hold: Duration,
+    pub when: When,
     pub notify: Notify,
 }
 
@@ -93,6 +115,14 @@ impl super::Spec for Spec {
         let (hold, notify) =
             (problems.duration("spec.for", &self.hold, Duration::ZERO), self.notify.unwrap_or_default());
         let (routes, source) = (rule::routes(&self.copy_to, problems), source?);
+        let when = self.when.unwrap_or_default();
+        if when != When::Value && !source.flow.has_bounds {
+            problems.add(
+                Cause::SourceUnusable,
+                "spec.when",
+                "needs results with bounds; read a windowed resource that has errorBounds",
+            );
+        }
         let rule = Rule::new(&source.flow, (self.group_by, &self.filter, self.severity), problems);
         let id = rule.id(
             "threshold",
@@ -102,10 +132,11 @@ impl super::Spec for Spec {
                 ("below", json!(below), json!(null)),
                 ("hysteresis", json!(hysteresis), json!(0.0)),
                 ("for", json!(hold.millis()), json!(0)),
+                ("when", json!(when), json!(When::default())),
                 ("notify", json!(notify), json!(Notify::default())),
             ],
         );
-        let parameters = Parameters { rule, above, below, hysteresis, hold, notify };
+        let parameters = Parameters { rule, above, below, hysteresis, hold, when, notify };
         rule::draft(id, super::Parameters::Threshold(parameters), vec![source.input], routes)
     }
 
@@ -121,8 +152,10 @@ impl super::Computation for Parameters {
 
     fn describe(&self) -> String {
         let limits = [("above", self.above), ("below", self.below)];
-        let limits: Vec<_> =
-            limits.iter().filter_map(|(word, limit)| Some(format!("{word} {}", (*limit)?))).collect();
+        let limits: Vec<_> = limits
+            .iter()
+            .filter_map(|(word, limit)| Some(format!("{}{word} {}", self.when.word(), (*limit)?)))
+            .collect();
         let hold = if self.hold == Duration::ZERO { String::new() } else { format!(" for {}", self.hold) };
         let when = if self.notify == Notify::Always { "at every value of" } else { "while" };
         let is = if self.notify == Notify::Always { "" } else { " is" };

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::error_model::{self, ErrorBounds};
 use super::window::{Window, WindowSpec};
 use crate::input::{Source, route};
 use crate::plan::{Draft, Upstreams};
@@ -58,6 +59,14 @@ pub struct Parameters {
     pub emit: Emit,
     #[serde(rename = "where", default, skip_serializing_if = "Filter::is_empty")]
     pub filter: Filter,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error_bounds: Option<ErrorBounds>,
+    /// What `error_bounds` names. Results leave it out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<error_model::Spec>,
+    /// Results tell what a model would see of them.
+    #[serde(skip)]
+    pub is_learning: bool,
 }
 
 /// The fields of either kind's spec. `flatten` would lose the CRD's rules, so the specs can't share a struct.
@@ -68,6 +77,7 @@ pub(super) struct Fields<'a> {
     pub(super) minimum_nodes: Option<i32>,
     pub(super) group_by: Option<GroupBy>,
     pub(super) emit: Option<Emit>,
+    pub(super) error_bounds: &'a Option<ErrorBounds>,
     pub(super) filter: &'a Option<Filter>,
     pub(super) copy_to: &'a Option<String>,
 }
@@ -103,7 +113,18 @@ impl Fields<'_> {
         ];
         let (word, (size, hop)) = (statistic.map_or("avg", Into::into), window.seconds());
         let readable = format!("w_{word}_{quantity}_{size}_{hop}_{minimum_nodes}");
-        let id = MicroserviceId::new(readable, &[&others[..], &window.others()].concat());
+        let id_with = |bounds| {
+            MicroserviceId::new(
+                readable.clone(),
+                &[&others[..], &window.others(), &[("errorBounds", bounds, json!(null))]].concat(),
+            )
+        };
+        let bounded = self
+            .error_bounds
+            .as_ref()
+            .and_then(|bounds| bounds.resolve(&id_with(json!(null)), upstreams, problems));
+        let (error_bounds, model) = bounded.unzip();
+        let id = id_with(json!(error_bounds));
         let ours = match statistic {
             Some(_) => vec![format!("windowed_statistic_{quantity}_measurement_value_event_{id}")],
             None => vec![
@@ -131,6 +152,9 @@ impl Fields<'_> {
                 group_by,
                 emit,
                 filter,
+                error_bounds,
+                model,
+                is_learning: false,
             }),
             inputs: vec![source.input],
             routes,
@@ -153,12 +177,19 @@ impl Parameters {
 
 impl super::Computation for Parameters {
     fn history(&self, _: usize) -> i64 {
-        self.window.history()
+        // A model also looks at the windows before, of which some thirty count.
+        self.window.history() + if self.model.is_some() { 30_000 * self.window.seconds().1 } else { 0 }
     }
 
     fn flow(&self) -> Option<Flow> {
         let (quantity, groups) = (self.quantity.clone(), self.filter.groups.clone());
-        Some(Flow { quantity, group_by: self.group_by, delay: self.window.grace, groups })
+        Some(Flow {
+            quantity,
+            group_by: self.group_by,
+            delay: self.window.grace,
+            groups,
+            has_bounds: self.model.is_some(),
+        })
     }
 
     fn describe(&self) -> String {

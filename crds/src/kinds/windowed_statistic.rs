@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::error_model::ErrorBounds;
 use super::window::WindowSpec;
 use super::windowed::{Emit, Fields, MOST_NODES, Over, Statistic, UNREACHABLE_QUORUM};
 use crate::plan::{Draft, Upstreams};
@@ -48,6 +49,7 @@ pub(crate) struct Spec {
     group_by: Option<GroupBy>,
     /// A result OnClose of each window, the default, or the value so far OnReading.
     emit: Option<Emit>,
+    error_bounds: Option<ErrorBounds>,
     #[serde(rename = "where")]
     filter: Option<Filter>,
     /// A topic of your naming that also gets the results.
@@ -59,7 +61,7 @@ pub(crate) struct Spec {
 
 impl super::Spec for Spec {
     fn draft(&self, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Draft> {
-        let Self { window, minimum_nodes, group_by, emit, filter, copy_to, .. } = self;
+        let Self { window, minimum_nodes, group_by, emit, error_bounds, filter, copy_to, .. } = self;
         let (source, statistic) =
             ((&self.quantity, &self.from), Some((self.statistic, self.over.unwrap_or_default())));
         Fields {
@@ -69,6 +71,7 @@ impl super::Spec for Spec {
             minimum_nodes: *minimum_nodes,
             group_by: *group_by,
             emit: *emit,
+            error_bounds,
             filter,
             copy_to,
         }

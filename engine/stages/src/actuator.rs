@@ -157,8 +157,8 @@ impl Logic for Actuator {
 
     fn wake(&mut self, Timer { key, .. }: &Timer, context: &mut Context<'_>) {
         if context.out.now <= context.end {
- self.drive(key, context);
- }
+            self.drive(key, context);
+        }
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {

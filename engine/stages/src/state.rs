@@ -37,6 +37,9 @@ pub(crate) enum Tag {
     Waiting = 14,
     Firing = 15,
     Devices = 16,
+    Unrest = 17,
+    Series = 18,
+    Runs = 19,
 }
 
 /// Why stored state can't be used.

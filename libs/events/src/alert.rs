@@ -21,6 +21,11 @@ pub struct Alert {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_group_id: Option<Name>,
     pub message: String,
+    /// Of an anomaly: what the season suggested, and how many robust standard deviations away the value is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expected: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub score: Option<f64>,
     pub since: Timestamp,
     pub timestamp: Timestamp,
     pub received_at: Timestamp,

@@ -12,7 +12,7 @@ pub mod topics;
 
 pub use alert::{Alert, AlertState};
 pub use command::{Command, Orders, Report};
-pub use measurement::{Contribution, Measurement, Quality, Window, WindowResult};
+pub use measurement::{Bounds, Contribution, Measurement, Quality, Window, WindowResult};
 pub use report::{DeadLetter, Notice, Reason};
 pub use telemetry::{DEFAULT_GROUP, InvalidTelemetry, Reading, Telemetry};
 pub use time::{InvalidTimestamp, Timestamp};

@@ -52,6 +52,16 @@ pub struct Measurement {
     pub window: Option<Window>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bounds: Option<Bounds>,
+}
+
+/// Where a result would lie had no reading been lost, with that probability.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Bounds {
+    pub lower: f64,
+    pub upper: f64,
+    pub confidence: f64,
 }
 
 /// Holds `start <= timestamp < end`.
@@ -83,6 +93,11 @@ pub struct WindowResult<'a> {
     pub revision: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub readings: Option<&'a [Contribution]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bounds: Option<Bounds>,
+    /// Only while an error model is being learned, and so never on a topic.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<[f64; 3]>,
     pub parameters: &'a serde_json::value::RawValue,
 }
 

@@ -129,8 +129,7 @@ fn measure(
                 received_at: out.now,
                 quality,
                 extra_data: event.extra_data.clone(),
-                window: None,
-                revision: None,
+                ..Measurement::default()
             };
             out.send(0, Some(group), &measurement);
         }

@@ -95,6 +95,8 @@ impl Alerts {
             node_id: key.node.clone(),
             node_group_id: key.group.clone(),
             message: if place.is_empty() { words.into() } else { format!("{}: {words}", place.join("/")) },
+            expected: None,
+            score: None,
             since: episode.since,
             timestamp: seen.timestamp,
             received_at: out.now,

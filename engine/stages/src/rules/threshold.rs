@@ -1,5 +1,5 @@
 use serde::{Deserialize, Serialize};
-use swale_crds::threshold::{Notify, Parameters};
+use swale_crds::threshold::{Notify, Parameters, When};
 use swale_events::{AlertState, Measurement, Reason, Timestamp};
 
 use super::alerts::{Alerts, Episode, Seen, UNWATCHED};
@@ -39,9 +39,16 @@ impl Threshold {
 
     /// The limit on one side, if the reading is beyond it, or not yet `margin` inside it.
     fn passed(&self, reading: &Measurement, side: Side, margin: f64) -> Option<f64> {
+        let (lower, upper) =
+            reading.bounds.map_or((reading.value, reading.value), |bounds| (bounds.lower, bounds.upper));
+        let (high, low) = match self.parameters.when {
+            When::Value => (reading.value, reading.value),
+            When::Possibly => (upper, lower),
+            When::Certainly => (lower, upper),
+        };
         match side {
-            Side::Above => self.parameters.above.filter(|limit| reading.value > limit - margin),
-            Side::Below => self.parameters.below.filter(|limit| reading.value < limit + margin),
+            Side::Above => self.parameters.above.filter(|limit| high > limit - margin),
+            Side::Below => self.parameters.below.filter(|limit| low < limit + margin),
         }
     }
 }
@@ -88,8 +95,9 @@ impl Logic for Threshold {
         } else if seen.timestamp - since >= self.parameters.hold.millis() {
             let episode = Episode::new(&key, since, &mut watch.episodes, out);
             let words = format!(
-                "{}, {} {limit}",
+                "{}, {}{} {limit}",
                 seen.describe(),
+                self.parameters.when.word(),
                 if side == Side::Above { "above" } else { "below" }
             );
             let state = if is_always { AlertState::Occurred } else { AlertState::Firing };

@@ -16,7 +16,7 @@ pub(crate) use self::time::{Clock, Timer, Timers, reschedule};
 use crate::actuator::Actuator;
 use crate::formula::Formula;
 use crate::ingestion::Ingestion;
-use crate::rules::{Sequence, Silence, Threshold};
+use crate::rules::{AnomalyDetector, Sequence, Silence, Threshold};
 use crate::splitter::Splitter;
 use crate::windowed::{Aligned, Unaligned};
 use crate::{Output, StateError};
@@ -47,6 +47,7 @@ impl Task {
                     Driver::boxed(Sequence::new(&given.rule, steps, *within, *grace), stage, lanes)
                 }
             },
+            Parameters::AnomalyDetector(given) => Driver::boxed(AnomalyDetector::new(given), stage, lanes),
             Parameters::Actuator(given) => Driver::boxed(Actuator::new(given), stage, lanes),
         })
     }

@@ -86,11 +86,11 @@ impl Aligned {
             (Emit::OnClose, lateness @ 1..) => grid.first_holding(clock.newest - grace - lateness),
             _ => open_from,
         };
+        progress.closes_at =
+            (open_from < unreached).then(|| clock.reaches(grid.window(open_from).end + grace));
         if parameters.emit == Emit::OnClose {
             self.close(key, progress, open_from, out);
         }
-        progress.closes_at =
-            (open_from < unreached).then(|| clock.reaches(grid.window(open_from).end + grace));
         if live_from > progress.live_from {
             self.corrections
                 .expire(key, progress.live_from..live_from, |window| self.contents.summary(key, window));
@@ -101,7 +101,7 @@ impl Aligned {
     }
 
     /// Gives a result or a notice for each open window before `until` that holds anything.
-    fn close(&self, key: &Key, progress: &Progress, until: i64, out: &mut Outbox<'_>) {
+    fn close(&mut self, key: &Key, progress: &Progress, until: i64, out: &mut Outbox<'_>) {
         let Contents { grid, latest, .. } = &self.contents;
         let mut number = progress.open_from;
         while number < until {
@@ -217,13 +217,14 @@ impl Logic for Aligned {
     fn forget(&mut self, key: &Key, timers: &mut Timers) {
         self.keys.remove(key).and_then(|progress| progress.timer(key)).map(|timer| timers.remove(&timer));
         self.corrections.forget(key, timers);
+        self.results.unrest.remove(key);
         self.contents.latest.drop_before(key, Timestamp::MAX);
         self.contents.panes.iter_mut().for_each(|panes| panes.drop_before(key, i64::MAX));
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {
-        let always: [&mut dyn Stored; 3] =
-            [&mut self.keys, &mut self.contents.latest, self.corrections.state()];
+        let always: [&mut dyn Stored; 4] =
+            [&mut self.keys, &mut self.contents.latest, self.corrections.state(), &mut self.results.unrest];
         always.into_iter().chain(self.contents.panes.as_mut().map(Panes::state)).collect()
     }
 

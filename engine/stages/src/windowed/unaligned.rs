@@ -79,7 +79,8 @@ impl Unaligned {
         for (start, end) in state.open.drain(..passed) {
             let due = Due::at_close(key, state.unit.as_deref(), Window { start, end });
             if self.results.parameters.emit == Emit::OnClose {
-                self.results.close(&due, &self.summary(key, due.window), out);
+                let summary = self.summary(key, due.window);
+                self.results.close(&due, &summary, out);
             }
             state.closed_until = Some(end);
         }
@@ -156,7 +157,8 @@ impl Logic for Unaligned {
                 }
                 if is_sliding || self.results.parameters.emit == Emit::OnReading {
                     let due = Due { timestamp: time, ..Due::at_close(&key, state.unit.as_deref(), window) };
-                    self.results.report(&due, &self.summary(&key, window), out);
+                    let summary = self.summary(&key, window);
+                    self.results.report(&due, &summary, out);
                 }
             }
         }
@@ -174,10 +176,11 @@ impl Logic for Unaligned {
     fn forget(&mut self, key: &Key, timers: &mut Timers) {
         reschedule(timers, key, self.keys.remove(key).and_then(|state| state.closes_at), None);
         self.points.remove_range(span(key, Timestamp::MIN, Timestamp::MAX));
+        self.results.unrest.remove(key);
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {
-        vec![&mut self.keys, &mut self.points]
+        vec![&mut self.keys, &mut self.points, &mut self.results.unrest]
     }
 
     fn resume(&mut self, timers: &mut Timers) {

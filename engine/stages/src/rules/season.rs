@@ -1,0 +1,39 @@
+//! What is expected of a series: its season by STL, on a median in place of its trend (Hochenbaum, Vallis and
+//! Kejariwal, 2017). A trend would bend towards a long anomaly, and make the ordinary readings beside it look odd.
+
+use super::esd::median;
+
+/// `grid` has a value for each interval but its gaps, and one at each end. A long series has a median for each `piece`
+/// of intervals (Vallis, Hochenbaum and Kejariwal, 2014). None if it is shorter than two periods.
+pub(super) fn expected(grid: &[Option<f64>], period: usize, piece: usize) -> Option<Vec<f64>> {
+    // From the end, so that the newest readings are in a whole piece, and the first takes what is left over.
+    let pieces = (grid.len() / piece).max(1);
+    let (first, rest) = grid.split_at(grid.len() - (pieces - 1) * piece);
+    let whole = middle(grid.iter())?;
+    let levels = [first]
+        .into_iter()
+        .chain(rest.chunks(piece))
+        .flat_map(|piece| vec![middle(piece.iter()).unwrap_or(whole); piece.len()]);
+    let levels: Vec<_> = levels.collect();
+
+    // STL takes no gaps, so each is filled with what is usual at that place in the period.
+    let usual: Vec<_> =
+        (0..period).map(|phase| middle(grid.iter().skip(phase).step_by(period)).unwrap_or(whole)).collect();
+    let filled = grid.iter().zip(usual.iter().cycle()).map(|(value, usual)| value.unwrap_or(*usual) - whole);
+    // A seasonal smoother far longer than the series keeps the season the same from period to period.
+    let fit = stlrs::params()
+        .robust(true)
+        .seasonal_length(10 * grid.len() + 1)
+        .fit(&filled.collect::<Vec<_>>(), period)
+        .ok()?;
+    let at_phase = |phase| fit.seasonal().iter().skip(phase).step_by(period);
+    let season: Vec<_> =
+        (0..period).map(|phase| at_phase(phase).sum::<f64>() / at_phase(phase).count() as f64).collect();
+    Some(levels.iter().zip(season.iter().cycle()).map(|(level, season)| level + season).collect())
+}
+
+fn middle<'a>(values: impl Iterator<Item = &'a Option<f64>>) -> Option<f64> {
+    let mut values: Vec<_> = values.flatten().copied().collect();
+    values.sort_unstable_by(f64::total_cmp);
+    (!values.is_empty()).then(|| median(&values))
+}

@@ -1,0 +1,191 @@
+//! Learns an error model: runs the real stage on a log and on damaged copies of it, and fits a tree to the differences.
+
+mod loss;
+mod tree;
+
+use std::collections::BTreeMap;
+use std::io;
+
+use serde::Deserialize;
+use swale_crds::error_model::Spec as Model;
+use swale_crds::window::Shape;
+use swale_crds::windowed::Emit;
+use swale_crds::{Parameters, Stage};
+use swale_events::{Name, Telemetry, Timestamp, Window};
+use swale_stages::Event;
+
+pub use self::loss::{Loss, Rate};
+use self::tree::Sample;
+use crate::{Invalid, Pipeline};
+
+const LEAST_WINDOWS: usize = 300;
+/// Copies are made until about this many damaged windows are in hand.
+const WANTED_SAMPLES: usize = 60_000;
+/// The log is cut into blocks, which take turns: two to fit, two to calibrate, one held out. Neighbouring windows
+/// share readings, so taking turns by window would show the tree its own test.
+const BLOCKS: usize = 50;
+const REPORTED: [f64; 3] = [0.95, 0.9, 0.8];
+
+#[derive(Debug, thiserror::Error)]
+pub enum LearnError {
+    #[error(transparent)]
+    File(#[from] Invalid),
+    #[error("{0}")]
+    Unfit(String),
+    #[error(transparent)]
+    Replay(#[from] io::Error),
+}
+
+pub struct Learned {
+    pub model: Model,
+    pub gap_free_windows: usize,
+    pub loss_in_log: f64,
+    pub trials: Vec<Trial>,
+}
+
+/// How the model did on the part that was held out.
+pub struct Trial {
+    pub confidence: f64,
+    pub coverage: f64,
+    /// The mean distance from a value to a bound, and that of one bound for all results.
+    pub width: f64,
+    pub constant_width: f64,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Outcome {
+    node_group_id: Option<Name>,
+    node_id: Option<Name>,
+    value: f64,
+    timestamp: Timestamp,
+    window: Window,
+    revision: u32,
+    evidence: [f64; 3],
+}
+
+type Place = (Option<Name>, Option<Name>, Timestamp);
+
+/// The stages up to the windowed one that is learned for, which is the last.
+struct Rig {
+    stages: Vec<Stage>,
+    is_per_reading: bool,
+    has_gaps: bool,
+}
+
+/// `progress` hears how many runs are done, and of how many.
+pub fn learn(
+    stages: Vec<Stage>,
+    log: &[Telemetry],
+    loss: &Loss,
+    mut progress: impl FnMut(usize, usize),
+) -> Result<Learned, LearnError> {
+    let rig = Rig::new(stages)?;
+    let mut truth: BTreeMap<_, _> =
+        rig.run(log.iter())?.into_iter().map(|outcome| (rig.place(&outcome), outcome)).collect();
+    let counts: Vec<_> = truth.values().map(|outcome| outcome.evidence[0]).collect();
+    let expected_readings = full_count(&counts);
+    let missing = |outcome: &Outcome| Model::features(expected_readings, outcome.evidence)[0];
+    let loss_in_log = truth.values().map(missing).sum::<f64>() / truth.len().max(1) as f64;
+    // A window that ends at a gap has no size to fall short of.
+    truth.retain(|_, outcome| rig.has_gaps || missing(outcome) == 0.0);
+    let mut times: Vec<_> = truth.values().map(|outcome| outcome.timestamp).collect();
+    times.sort();
+    if times.len() < LEAST_WINDOWS {
+        return Err(too_short(format!(
+            "it has {} results of gap-free windows, and learning needs {LEAST_WINDOWS}",
+            times.len()
+        )));
+    }
+
+    let copies = (WANTED_SAMPLES / times.len()).clamp(1, 10).next_multiple_of(6);
+    let mut parts: [Vec<Sample>; 3] = Default::default();
+    for copy in 0..copies {
+        progress(1 + copy, 1 + copies);
+        let mut is_kept = loss.sieve(copy, loss_in_log, log);
+        for damaged in rig.run(log.iter().filter(|event| is_kept(event)))? {
+            let place = rig.place(&damaged);
+            let found = truth.range(..=&place).next_back().filter(|(own, whole)| {
+                **own == place
+                    || rig.has_gaps && (&own.0, &own.1) == (&place.0, &place.1) && place.2 < whole.window.end
+            });
+            let Some((_, whole)) = found else { continue };
+            let block = times.partition_point(|time| *time < whole.timestamp) * BLOCKS / times.len();
+            let features = Model::features(expected_readings, damaged.evidence);
+            parts[[0, 1, 0, 1, 2][block % 5]]
+                .push(Sample { features, error: (damaged.value - whole.value).abs() });
+        }
+    }
+    if parts.iter().any(|part| part.len() < tree::LEAST_SAMPLES) {
+        return Err(too_short("too few results are left at this loss".into()));
+    }
+    let [fitting, calibrating, held_out] = parts;
+    let microservice_id =
+        rig.stages.last().map(|stage| stage.microservice_id.to_string()).unwrap_or_default();
+    let constant = Model { microservice_id, expected_readings, tree: vec![tree::leaf(&calibrating)] };
+    let model = Model { tree: tree::fit(fitting, calibrating), ..constant.clone() };
+    let trial = |confidence| {
+        let mean = |of: &dyn Fn(&Sample) -> f64| held_out.iter().map(of).sum::<f64>() / held_out.len() as f64;
+        let width = |sample: &Sample| model.error(sample.features, confidence);
+        let coverage = mean(&|sample| f64::from(sample.error <= width(sample)));
+        Trial {
+            confidence,
+            coverage,
+            width: mean(&width),
+            constant_width: constant.error([0.0; 3], confidence),
+        }
+    };
+    Ok(Learned { trials: REPORTED.map(trial).into(), model, gap_free_windows: times.len(), loss_in_log })
+}
+
+fn too_short(cause: String) -> LearnError {
+    LearnError::Unfit(format!(
+        "the log is too short: {cause}; record for longer, and check that its columns are the resource's quantity"
+    ))
+}
+
+/// The most values that a tenth of the windows have. Jitter gives a few of them one more.
+fn full_count(counts: &[f64]) -> i32 {
+    let mut counts = counts.to_vec();
+    counts.sort_by(f64::total_cmp);
+    counts.get(counts.len() * 9 / 10).map_or(1, |count| *count as i32)
+}
+
+impl Rig {
+    fn new(mut stages: Vec<Stage>) -> Result<Self, LearnError> {
+        let Some(Parameters::WindowedAverage(target) | Parameters::WindowedStatistic(target)) =
+            stages.last_mut().map(|stage| &mut stage.parameters)
+        else {
+            return Err(LearnError::Unfit("--for must name a WindowedAverage or a WindowedStatistic".into()));
+        };
+        target.is_learning = true;
+        let is_per_reading =
+            target.emit == Emit::OnReading || matches!(target.window.shape, Shape::Sliding { .. });
+        let has_gaps = !is_per_reading && matches!(target.window.shape, Shape::Gap { .. });
+        Ok(Self { stages, is_per_reading, has_gaps })
+    }
+
+    /// What a result has in common with that of the same window in another run.
+    fn place(&self, outcome: &Outcome) -> Place {
+        let time = if self.is_per_reading { outcome.timestamp } else { outcome.window.start };
+        (outcome.node_group_id.clone(), outcome.node_id.clone(), time)
+    }
+
+    fn run<'a>(&self, mut events: impl Iterator<Item = &'a Telemetry>) -> io::Result<Vec<Outcome>> {
+        let (mut pipeline, mut outcomes) = (Pipeline::new(&self.stages), Vec::<Outcome>::new());
+        let topic = self.stages.last().map(|stage| &stage.routes[0][0]);
+        let mut sink = |event: Event<'_>| {
+            if Some(event.topic) == topic {
+                outcomes.extend(
+                    serde_json::from_slice(event.payload)
+                        .ok()
+                        .filter(|outcome: &Outcome| outcome.revision == 0),
+                );
+            }
+            Ok(())
+        };
+        events.try_for_each(|event| pipeline.push(event, &mut sink))?;
+        pipeline.finish(&mut sink)?;
+        Ok(outcomes)
+    }
+}
