@@ -157,6 +157,15 @@ spec:
                 - null
                 nullable: true
                 type: string
+              when:
+                description: Tests the Value, the default; or whether its error bounds are Possibly or Certainly beyond the limit.
+                enum:
+                - Value
+                - Possibly
+                - Certainly
+                - null
+                nullable: true
+                type: string
               where:
                 description: Which nodes count. In each list `*` stands for any text, and an empty list is the same as none.
                 nullable: true

@@ -58,6 +58,27 @@ spec:
                 - null
                 nullable: true
                 type: string
+              errorBounds:
+                description: 'Adds `bounds` to each result: where it would lie had no reading been lost.'
+                nullable: true
+                properties:
+                  confidence:
+                    description: How often the bounds should hold, from 0.5 to 0.99. By default 0.95.
+                    format: double
+                    maximum: 0.99
+                    minimum: 0.5
+                    nullable: true
+                    type: number
+                  model:
+                    description: The name of an ErrorModel that was learned for this resource.
+                    maxLength: 128
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must have 1 to 128 bytes
+                      rule: self != '' && size(bytes(self)) <= 128
+                required:
+                - model
+                type: object
               from:
                 description: Another resource whose results to read, as Kind/name. Use this or `quantity`.
                 maxLength: 100

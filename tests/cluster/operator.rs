@@ -27,6 +27,10 @@ fn the_operator_follows_edits_and_repairs_drift() {
         release("second", json!({"kafka": kafka, "topicPrefix": "second.", "operator": {"replicas": 2}}));
     let first = a_resource_waits_for_its_source(&release);
     a_conflict_ends_with_an_edit_of_the_older(&release, &first);
+    let model =
+        json!({"microserviceId": "x", "expectedReadings": 1, "tree": [{"errors": [0, 0, 0, 0, 1, 1, 1.5]}]});
+    release.apply(&resource("ErrorModel", "m", model));
+    assert_eq!(release.status_when("errormodel/m", "Stored")["conditions"][0]["status"], "True");
     kubectl_shows_and_scales_resources(&release);
     at_rest_nothing_is_written(&release);
     drift_is_repaired_though_the_leader_is_killed(&release);

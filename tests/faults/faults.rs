@@ -61,11 +61,14 @@ pub(crate) fn scale_and_freeze(site: &Site, servers: &mut Servers, fleet: &Fleet
 }
 
 pub(crate) fn restart_the_broker(brokers: &mut Brokers, fleet: &Fleet) {
-    let before = fleet.unanswered();
-    brokers.kill(0);
-    eventually("the gateway to refuse", || (fleet.unanswered() > before).then_some(()));
-    brokers.revive(0);
-    fleet.wait_for_more(A_WHILE);
+    // A lone broker that stops in good order leaves some commits unmarked.
+    for end in [Brokers::kill, Brokers::stop] {
+        let before = fleet.unanswered();
+        end(brokers, 0);
+        eventually("the gateway to refuse", || (fleet.unanswered() > before).then_some(()));
+        brokers.revive(0);
+        fleet.wait_for_more(A_WHILE);
+    }
 }
 
 pub(crate) fn kill_the_gateway(site: &Site, servers: &mut Servers, fleet: &Fleet) {

@@ -96,8 +96,9 @@ fn check(site: &Site, id: &str, expected: &mut BTreeMap<String, Vec<Record>>, en
 
 #[track_caller]
 fn assert_same(what: &str, found: &[Record], expected: &[Record]) {
-    for (nth, (found, expected)) in found.iter().zip(expected).enumerate() {
-        assert_eq!(found, expected, "{what}: record {nth} differs from the replay's");
+    for (nth, (one, wanted)) in found.iter().zip(expected).enumerate() {
+        let sort = if one != wanted && found[..nth].contains(one) { "a repeat" } else { "no repeat" };
+        assert_eq!(one, wanted, "{what}: record {nth}, {sort}, differs from the replay's");
     }
     assert_eq!(found.len(), expected.len(), "{what}");
 }

@@ -75,6 +75,15 @@ impl Brokers {
         self.running[id].take().map(|mut tether| tether.wait().unwrap());
     }
 
+    /// With SIGTERM, so that it first gives up its partitions.
+    pub fn stop(&mut self, id: usize) {
+        writeln!(self.running[id].as_ref().unwrap().stdin.as_ref().unwrap(), "TERM").unwrap();
+        eventually("the broker to stop", || {
+            std::net::TcpStream::connect(("127.0.0.1", self.ports[id])).err()
+        });
+        self.kill(id);
+    }
+
     /// With SIGSTOP, so that its connections stay open and nothing is answered.
     pub fn freeze(&self, id: usize) {
         let mut tether = self.running[id].as_ref().unwrap().stdin.as_ref().unwrap();

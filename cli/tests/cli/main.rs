@@ -1,7 +1,9 @@
 //! The `swale` binary, as a user runs it on a laptop.
 #![allow(clippy::unwrap_used)]
 
+mod anomalies;
 mod cases;
+mod learning;
 mod live;
 mod manifests;
 mod replay;
@@ -30,6 +32,12 @@ fn resource(id: &str, spec: &str) -> String {
 
 fn average(name: &str, spec: &str) -> String {
     resource(&format!("WindowedAverage/{name}"), spec)
+}
+
+/// Other people's real data, which is kept outside the repository.
+fn real_data(name: &str) -> Option<String> {
+    let file = format!("{}/../../shared/data/{name}", env!("CARGO_MANIFEST_DIR"));
+    fs::read_to_string(&file).inspect_err(|_| eprintln!("skipped: there is no {file}")).ok()
 }
 
 struct Ran {

@@ -1,8 +1,6 @@
-use std::path::Path;
-
 use serde_json::{Value, json};
 
-use crate::{SITE, average, resource, swale};
+use crate::{SITE, average, real_data, resource, swale};
 
 #[test]
 fn files_are_merged_by_timestamp_and_the_last_window_closes() {
@@ -49,10 +47,7 @@ fn a_nodes_name_stays_text_in_a_spreadsheet_and_on_a_terminal() {
 /// Six hours from twenty motes in a library, recorded by the ULB Machine Learning Group.
 #[test]
 fn real_readings_with_packet_loss_give_the_known_averages() {
-    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data/ulb-library-motes/library2.csv");
-    let Ok(csv) = std::fs::read_to_string(&file) else {
-        return eprintln!("skipped: there is no {}", file.display());
-    };
+    let Some(csv) = real_data("ulb-library-motes/library2.csv") else { return };
     let site = SITE.replace("{name: t}", "{name: t, aliases: [temperature]}");
     // Computed apart from Swale. A window is its end's minute of the day, and its value.
     for (quorum, results, notices, first, last, sum) in [
@@ -106,11 +101,7 @@ fn long_files_are_merged_whether_or_not_they_are_in_order() {
 /// Four months of a real greenhouse's climate. The figures were computed apart from Swale.
 #[test]
 fn a_real_greenhouse_gives_the_known_maxima_alerts_and_deficits() {
-    let file = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("../../shared/data/greenhouse-agc-2018/Greenhouse_climate.csv");
-    let Ok(csv) = std::fs::read_to_string(&file) else {
-        return eprintln!("skipped: there is no {}", file.display());
-    };
+    let Some(csv) = real_data("greenhouse-agc-2018/Greenhouse_climate.csv") else { return };
     let deficit = "expression: '0.6108 * exp(17.27 * t / (t + 237.3)) * (1 - rh / 100)'";
     let manifest = [
         SITE.replace("{name: t}", "{name: t, aliases: [Tair]}, {name: rh, aliases: [RHair]}")

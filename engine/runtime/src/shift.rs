@@ -38,7 +38,7 @@ impl<'a> Shift<'a> {
     pub(crate) fn begin(post: &'a Post) -> Result<Self, Failure> {
         let began = Instant::now();
         let consumer = lanes::consumer(post)?;
-        let mut transactions = Transactions::fence(post)?;
+        let mut transactions = Transactions::fence(post, &consumer)?;
         let Restored { mut task, position, obsolete } = restore(post, &consumer, lanes::sources(post).len())?;
         let mut output = Output::default();
         let lanes = Lanes::open(post, consumer, &position, &mut task, &mut output)?;

@@ -5,14 +5,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rdkafka::TopicPartitionList;
-use rdkafka::consumer::ConsumerGroupMetadata;
+use rdkafka::consumer::{Consumer, ConsumerGroupMetadata};
 use rdkafka::error::KafkaError;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::types::RDKafkaErrorCode;
 use swale_bus::Reports;
 use swale_stages::Event;
 
-use crate::engine::STUCK_AFTER;
+use crate::engine::{REQUEST_TIMEOUT, Reader, STUCK_AFTER};
 use crate::error::{Error, Failure};
 use crate::worker::Post;
 
@@ -30,7 +30,7 @@ pub(crate) struct Transactions<'a> {
 
 impl<'a> Transactions<'a> {
     /// Takes the task over: whoever had it can write no more, and what they left open is aborted.
-    pub(crate) fn fence(post: &'a Post) -> Result<Self, Failure> {
+    pub(crate) fn fence(post: &'a Post, consumer: &Reader) -> Result<Self, Failure> {
         let timeout = post.transaction_timeout.get().as_millis().to_string();
         let defaults = [
             ("transaction.timeout.ms", timeout.as_str()),
@@ -59,7 +59,27 @@ impl<'a> Transactions<'a> {
             .create_with_context(Reports)
             .map_err(Error::Client)?;
         producer.init_transactions(STEP_TIMEOUT)?;
-        Ok(Self { post, producer: Arc::new(producer), opened: None })
+        let mut transactions = Self { post, producer: Arc::new(producer), opened: None };
+        transactions.mark_unmarked(consumer)?;
+        Ok(transactions)
+    }
+
+    /// Kafka skips a commit's marker on a partition that has no leader just then, as when a lone broker stops or
+    /// starts. The state would be read without that commit, and its outputs written again. Fencing has ended every
+    /// transaction that was really open, so one that still looks open was committed, and any later commit marks it.
+    fn mark_unmarked(&mut self, consumer: &Reader) -> Result<(), Failure> {
+        let (engine, task) = (&self.post.engine, self.post.task);
+        let end = |client: &Reader| {
+            client.fetch_watermarks(&engine.stage.state_topic, task, REQUEST_TIMEOUT).map(|(_, end)| end)
+        };
+        let uncommitted = engine.kafka.client(&[], &[("isolation.level", "read_uncommitted")]);
+        if end(consumer)? < end(&uncommitted.create_with_context(Reports).map_err(Error::Client)?)? {
+            tracing::warn!(task, "Kafka left the last commit unmarked; marking it");
+            self.write_state(b"mark", None)?;
+            self.producer.commit_transaction(STEP_TIMEOUT)?;
+            self.opened = None;
+        }
+        Ok(())
     }
 
     pub(crate) fn is_open(&self) -> bool {

@@ -23,7 +23,7 @@ const LEAST_WINDOWS: usize = 300;
 const WANTED_SAMPLES: usize = 60_000;
 /// The log is cut into blocks, which take turns: two to fit, two to calibrate, one held out. Neighbouring windows
 /// share readings, so taking turns by window would show the tree its own test.
-const BLOCKS: usize = 50;
+const WINDOWS_A_BLOCK: usize = 50;
 const REPORTED: [f64; 3] = [0.95, 0.9, 0.8];
 
 #[derive(Debug, thiserror::Error)]
@@ -110,7 +110,7 @@ pub fn learn(
                     || rig.has_gaps && (&own.0, &own.1) == (&place.0, &place.1) && place.2 < whole.window.end
             });
             let Some((_, whole)) = found else { continue };
-            let block = times.partition_point(|time| *time < whole.timestamp) * BLOCKS / times.len();
+            let block = times.partition_point(|time| *time < whole.timestamp) / WINDOWS_A_BLOCK;
             let features = Model::features(expected_readings, damaged.evidence);
             parts[[0, 1, 0, 1, 2][block % 5]]
                 .push(Sample { features, error: (damaged.value - whole.value).abs() });
@@ -119,11 +119,11 @@ pub fn learn(
     if parts.iter().any(|part| part.len() < tree::LEAST_SAMPLES) {
         return Err(too_short("too few results are left at this loss".into()));
     }
-    let [fitting, calibrating, held_out] = parts;
+    let [fitting, mut calibrating, held_out] = parts;
     let microservice_id =
         rig.stages.last().map(|stage| stage.microservice_id.to_string()).unwrap_or_default();
     let constant = Model { microservice_id, expected_readings, tree: vec![tree::leaf(&calibrating)] };
-    let model = Model { tree: tree::fit(fitting, calibrating), ..constant.clone() };
+    let model = Model { tree: tree::fit(fitting.clone(), calibrating.clone()), ..constant.clone() };
     let trial = |confidence| {
         let mean = |of: &dyn Fn(&Sample) -> f64| held_out.iter().map(of).sum::<f64>() / held_out.len() as f64;
         let width = |sample: &Sample| model.error(sample.features, confidence);
@@ -135,7 +135,11 @@ pub fn learn(
             constant_width: constant.error([0.0; 3], confidence),
         }
     };
-    Ok(Learned { trials: REPORTED.map(trial).into(), model, gap_free_windows: times.len(), loss_in_log })
+    let trials = REPORTED.map(trial).into();
+    // Once it has given its verdict, the held-out part helps to calibrate.
+    calibrating.extend(held_out);
+    let model = Model { tree: tree::fit(fitting, calibrating), ..model };
+    Ok(Learned { trials, model, gap_free_windows: times.len(), loss_in_log })
 }
 
 fn too_short(cause: String) -> LearnError {

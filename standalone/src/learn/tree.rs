@@ -4,10 +4,11 @@ use swale_crds::error_model::{CONFIDENCES, Feature, Node};
 
 const FEATURES: [Feature; 3] = [Feature::MissingShare, Feature::Variance, Feature::RecentDeviation];
 /// In each leaf, of both sorts: enough for a 99th percentile.
-pub(super) const LEAST_SAMPLES: usize = 150;
+pub(super) const LEAST_SAMPLES: usize = 100;
 /// A leaf has at least this share of the samples, which bounds the size of the tree.
-const MOST_LEAVES: usize = 64;
+const MOST_LEAVES: usize = 150;
 
+#[derive(Clone)]
 pub(super) struct Sample {
     pub(super) features: [f64; 3],
     pub(super) error: f64,

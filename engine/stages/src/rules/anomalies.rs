@@ -107,6 +107,10 @@ impl AnomalyDetector {
             .then(|| season::expected(&grid, period, in_intervals(TWO_WEEKS).max(2 * period)))
             .flatten()?;
         let residuals: Vec<_> = readings.iter().map(|(slot, value)| value - expected[*slot]).collect();
+        // A series' median is not quite the middle of its season, least of all when that ends part way.
+        let mut sorted = residuals.clone();
+        sorted.sort_unstable_by(f64::total_cmp);
+        let offset = esd::median(&sorted);
         let noise = readings.iter().map(|(_, value)| value.abs() * 1e-9).fold(f64::MIN_POSITIVE, f64::max);
         let most = ((readings.len() as f64 * max_anomalies) as usize).max(1);
         let mut outliers =
@@ -116,7 +120,9 @@ impl AnomalyDetector {
         Some(
             outliers
                 .iter()
-                .map(|outlier| (outlier.place, expected[readings[outlier.place].0], outlier.statistic))
+                .map(|outlier| {
+                    (outlier.place, expected[readings[outlier.place].0] + offset, outlier.statistic)
+                })
                 .collect(),
         )
     }

@@ -2,7 +2,9 @@
 #![allow(clippy::unwrap_used)]
 
 mod actuator;
+mod anomalies;
 mod average;
+mod bounds;
 mod fitful;
 mod formula;
 mod ingestion;

@@ -1,0 +1,311 @@
+# Generated from crds/src. To renew: SWALE_UPDATE=1 cargo test -p swale-crds
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: anomalydetectors.swale.dev
+spec:
+  group: swale.dev
+  names:
+    categories:
+    - swale
+    kind: AnomalyDetector
+    plural: anomalydetectors
+    shortNames:
+    - anomaly
+    singular: anomalydetector
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.microserviceId
+      name: ID
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    - jsonPath: .status.outputs[0]
+      name: Topic
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: An alert for each reading that is far from what its season suggests.
+        properties:
+          spec:
+            description: Which series to watch, and its season.
+            properties:
+              alpha:
+                description: The test's level of significance. By default 0.05.
+                format: double
+                nullable: true
+                type: number
+              copyTo:
+                description: A topic of your naming that also gets the alerts.
+                maxLength: 200
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: use letters, digits, `.`, `_` and `-`, starting with a letter or digit
+                  rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+                - message: is named like Swale's own topics; choose another name
+                  rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(formula|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|command_event|command_report_event)$)'')'
+              direction:
+                description: Both, the default, or only Up or Down.
+                enum:
+                - Both
+                - Up
+                - Down
+                - null
+                nullable: true
+                type: string
+              every:
+                description: How often it judges the readings that have come. By default 15m.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                  rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000000 == 0
+              from:
+                description: Another resource whose results to read, as Kind/name. Use this or `quantity`.
+                maxLength: 100
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: name a resource that gives results, like WindowedAverage/house
+                  rule: self.matches('^(WindowedAverage|WindowedStatistic|Formula)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
+              groupBy:
+                description: Watches All nodes as one, each Group, or each Node. By default Node, or as the source in `from`.
+                enum:
+                - All
+                - Group
+                - Node
+                - null
+                nullable: true
+                type: string
+              history:
+                description: How far back each run looks.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                  rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000000 == 0
+              interval:
+                description: The grid that readings are put on, in whole seconds.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                  rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000000 == 0
+              maxAnomalies:
+                description: The largest share of the history that can be anomalous. By default 0.2.
+                format: double
+                nullable: true
+                type: number
+              minimumDeviation:
+                description: A reading nearer than this to what is expected is no anomaly. In the quantity's unit; by default 0.
+                format: double
+                minimum: 0.0
+                nullable: true
+                type: number
+              period:
+                description: The length of the season, such as 24h.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                  rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000000 == 0
+              quantity:
+                description: The quantity to read, which a Splitter must give. Use this or `from`.
+                maxLength: 40
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: use a-z, 0-9 and _, starting with a letter
+                  rule: self.matches('^[a-z][a-z0-9_]*$')
+              runtime:
+                default:
+                  replicas: 1
+                  resources: {}
+                  startFrom: Creation
+                  suspend: false
+                description: How the resource runs. Nothing here changes its results or its ID.
+                properties:
+                  replicas:
+                    default: 1
+                    description: How many pods share the work. A resource that groups by All is one task, and runs at most one.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  resources:
+                    default: {}
+                    description: The pods' CPU and memory. What is left out comes from the chart's values.
+                    properties:
+                      limits:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        description: The most that each pod may use.
+                        type: object
+                      requests:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        description: 'What each pod is guaranteed, such as `{cpu: 50m, memory: 32Mi}`.'
+                        type: object
+                    type: object
+                  startFrom:
+                    default: Creation
+                    description: 'Where a new computation starts: at its Creation, or at the Earliest event that Kafka still has.'
+                    enum:
+                    - Creation
+                    - Earliest
+                    type: string
+                  suspend:
+                    default: false
+                    description: Scales to zero and keeps the position, so that nothing is skipped on resuming.
+                    type: boolean
+                type: object
+              severity:
+                description: Info, Warning or Critical. By default Warning.
+                enum:
+                - Info
+                - Warning
+                - Critical
+                - null
+                nullable: true
+                type: string
+              where:
+                description: Which nodes count. In each list `*` stands for any text, and an empty list is the same as none.
+                nullable: true
+                properties:
+                  excludeNodes:
+                    description: Never these nodes.
+                    items:
+                      type: string
+                    type: array
+                  groups:
+                    description: Only nodes in these groups.
+                    items:
+                      type: string
+                    type: array
+                  nodes:
+                    description: Only these nodes.
+                    items:
+                      type: string
+                    type: array
+                type: object
+            required:
+            - history
+            - interval
+            - period
+            type: object
+            x-kubernetes-validations:
+            - message: needs either `quantity` or `from`, and not both
+              rule: has(self.quantity) != has(self.from)
+            - message: the period must be two or more whole intervals
+              rule: duration(self.period) > duration(self.interval) && duration(self.period).getSeconds() % duration(self.interval).getSeconds() == 0
+            - message: the history must be at least two periods, and at most 20,000 intervals
+              rule: duration(self.history).getSeconds() >= 2 * duration(self.period).getSeconds() && duration(self.history).getSeconds() <= 20000 * duration(self.interval).getSeconds()
+            - message: maxAnomalies is a share above 0 and up to 0.49
+              rule: '!has(self.maxAnomalies) || self.maxAnomalies > 0.0 && self.maxAnomalies <= 0.49'
+            - message: alpha is above 0 and below 1
+              rule: '!has(self.alpha) || self.alpha > 0.0 && self.alpha < 1.0'
+          status:
+            default:
+              observedGeneration: -1
+            description: What the operator has made of the resource.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, and Reconciling or Stalled while it is not.
+                items:
+                  description: One aspect of the resource's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, and what to do about it.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this condition describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - observedGeneration
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              inputs:
+                description: The topics that it reads.
+                items:
+                  type: string
+                type: array
+              microserviceId:
+                description: Names the computation by its parameters. The pods carry it as a label.
+                nullable: true
+                type: string
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes; -1 until the operator has seen the resource.
+                format: int64
+                type: integer
+              outputs:
+                description: The topics that it writes, its own first.
+                items:
+                  type: string
+                type: array
+              replicas:
+                default: 0
+                description: How many pods there are.
+                format: int32
+                type: integer
+              selector:
+                description: The label selector of those pods.
+                nullable: true
+                type: string
+              startTime:
+                description: When the present computation began.
+                format: date-time
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: AnomalyDetector
+        type: object
+        x-kubernetes-validations:
+        - message: a name has up to 63 characters
+          rule: size(self.metadata.name) <= 63
+        - message: 'spec.from: a resource can''t read itself'
+          rule: '!has(self.spec.from) || self.spec.from != ''AnomalyDetector/'' + self.metadata.name'
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.runtime.replicas
+        statusReplicasPath: .status.replicas
+      status: {}

@@ -1,0 +1,41 @@
+apiVersion: swale.dev/v1alpha1
+kind: ErrorModel
+metadata:
+  name: "stress"
+spec:
+  microserviceId: w_mean_lf_hf_ratio_600_600_1_3cae38ea
+  expectedReadings: 10
+  tree:
+    - {"feature":"MissingShare","atMost":0.04999999999999999,"otherwise":2}
+    - {"errors":[0.0,0.0,0.0,0.0,0.0,0.0,0.0]}
+    - {"feature":"MissingShare","atMost":0.35000000000000003,"otherwise":24}
+    - {"feature":"MissingShare","atMost":0.14999999999999997,"otherwise":13}
+    - {"feature":"RecentDeviation","atMost":0.4897620723059979,"otherwise":12}
+    - {"feature":"Variance","atMost":0.08409027777777778,"otherwise":7}
+    - {"errors":[0.026225,0.03667,0.044449,0.069563,0.085008,0.11523,0.11812]}
+    - {"feature":"Variance","atMost":0.19487777777777776,"otherwise":11}
+    - {"feature":"Variance","atMost":0.12361111111111103,"otherwise":10}
+    - {"errors":[0.021002,0.031559,0.037448,0.049449,0.062784,0.13968,0.14246]}
+    - {"errors":[0.02967,0.051783,0.063451,0.082897,0.10801,0.12068,0.12946]}
+    - {"errors":[0.031448,0.047894,0.059784,0.078008,0.089565,0.10912,0.11957]}
+    - {"errors":[0.033892,0.066118,0.079452,0.099566,0.11512,0.1269,0.14946]}
+    - {"feature":"Variance","atMost":0.2759038690476191,"otherwise":23}
+    - {"feature":"MissingShare","atMost":0.25,"otherwise":20}
+    - {"feature":"Variance","atMost":0.09019285714285716,"otherwise":17}
+    - {"errors":[0.036254,0.057756,0.066757,0.094509,0.11701,0.15527,0.16302]}
+    - {"feature":"RecentDeviation","atMost":0.3888916565150985,"otherwise":19}
+    - {"errors":[0.039254,0.062756,0.079008,0.10801,0.14051,0.21527,0.23602]}
+    - {"errors":[0.051505,0.081508,0.10851,0.13126,0.15802,0.17802,0.20952]}
+    - {"feature":"RecentDeviation","atMost":0.3533542078219888,"otherwise":22}
+    - {"errors":[0.042861,0.07015,0.083437,0.12416,0.14016,0.16973,0.1903]}
+    - {"errors":[0.061863,0.091866,0.11187,0.14873,0.19388,0.22245,0.26503]}
+    - {"errors":[0.062256,0.10576,0.12551,0.16116,0.19673,0.25417,0.28446]}
+    - {"feature":"MissingShare","atMost":0.55,"otherwise":30}
+    - {"feature":"RecentDeviation","atMost":0.4527037013352179,"otherwise":29}
+    - {"feature":"MissingShare","atMost":0.45,"otherwise":28}
+    - {"errors":[0.069007,0.10568,0.13135,0.15802,0.19002,0.26336,0.27603]}
+    - {"errors":[0.080008,0.11801,0.14601,0.21502,0.26303,0.32503,0.38504]}
+    - {"errors":[0.082342,0.14201,0.17968,0.24802,0.33703,0.40371,0.48205]}
+    - {"feature":"MissingShare","atMost":0.6499999999999999,"otherwise":32}
+    - {"errors":[0.093009,0.17952,0.21752,0.33053,0.40354,0.48105,0.48405]}
+    - {"errors":[0.12301,0.19602,0.28036,0.41004,0.53472,0.76108,0.83108]}
