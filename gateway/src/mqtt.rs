@@ -1,6 +1,7 @@
 //! A client of the user's MQTT broker. The broker keeps each message until it is acknowledged, and that happens
 //! only once the bus has it, in the order of arrival.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -75,11 +76,15 @@ impl Client {
         arrivals: mpsc::Sender<(Publish, Timestamp)>,
     ) -> Result<(), String> {
         let mut unconfirmed = self.settings.subscriptions.len() + 1;
+        let mut stopped = pin!(async {
+            arrivals.closed().await;
+            // Time for the last acknowledgements to go out.
+            sleep(PAUSE / 4).await;
+        });
         loop {
             let event = tokio::select! {
                 event = events.poll() => event,
-                // Time for the last acknowledgements to go out.
-                () = async { arrivals.closed().await; sleep(PAUSE / 4).await } => return Ok(()),
+                () = &mut stopped => return Ok(()),
             };
             match event.map_err(|error| error.to_string())? {
                 Event::Incoming(Packet::ConnAck(answer)) => {

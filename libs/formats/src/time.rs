@@ -86,13 +86,13 @@ fn offset(text: &str) -> Option<Offset> {
 /// How to read a date whose parts could be told apart in more than one way.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum DateOrder {
-    DayFirst,
-    MonthFirst,
-    YearFirst,
+    Dmy,
+    Mdy,
+    Ymd,
 }
 
 impl DateOrder {
-    pub(crate) const ALL: [Self; 3] = [Self::DayFirst, Self::MonthFirst, Self::YearFirst];
+    pub(crate) const ALL: [Self; 3] = [Self::Dmy, Self::Mdy, Self::Ymd];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -212,10 +212,10 @@ fn day(text: &str, order: DateOrder) -> Option<Date> {
     let (year, month, day) = match (&numbers[..], named, order) {
         (&[year @ 100..=9_999, day], Some(month), _) | (&[day, year], Some(month), _) => (year, month, day),
         (&[year @ 100..=9_999, month, day], None, _) => (year, month, day),
-        (&[day, month, year], None, DateOrder::DayFirst) => (year, month, day),
-        (&[month, day, year], None, DateOrder::MonthFirst) => (year, month, day),
+        (&[day, month, year], None, DateOrder::Dmy) => (year, month, day),
+        (&[month, day, year], None, DateOrder::Mdy) => (year, month, day),
         // With other marks, a short year comes first too seldom to be worth a question on every file.
-        (&[year, month, day], None, DateOrder::YearFirst) if text.contains('-') => (year, month, day),
+        (&[year, month, day], None, DateOrder::Ymd) if text.contains('-') => (year, month, day),
         _ => return None,
     };
     let year = match year {

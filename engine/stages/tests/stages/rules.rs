@@ -97,7 +97,8 @@ fn silence_agrees_with_brute_force() {
 }
 
 /// An input, how many times (0 is absent), and a condition on the value and that of the first step.
-type Step = (usize, usize, &'static str, fn(f64, f64) -> bool);
+type Step = (usize, usize, &'static str, Condition);
+type Condition = fn(f64, f64) -> bool;
 
 /// The place in `all` and the time at which the match that starts at `start` is whole.
 fn match_from(all: &[Point], start: usize, steps: &[Step], within: i64, end: i64) -> Option<(usize, i64)> {
@@ -134,7 +135,7 @@ fn a_pattern_agrees_with_brute_force_in_the_order_of_the_timestamps() {
         let rng = &mut Rng::with_seed(seed);
         let mut steps: Vec<Step> = vec![(0, pick(rng, &[1, 1, 2]), "value > 4", |value, _| value > 4.0)];
         for _ in 0..rng.usize(1..4) {
-            let conditions: [(_, fn(f64, f64) -> bool); 2] = [
+            let conditions: [(_, Condition); 2] = [
                 ("value < s0.value - 3", |value, first| value < first - 3.0),
                 ("value > 6", |value, _| value > 6.0),
             ];

@@ -47,6 +47,78 @@ fn an_averages_state_of_format_1_opens() {
     assert_eq!(results[0]["unit"], "celsius");
 }
 
+/// Each fixture is a stage's configuration, and its state after the first 30 steps. It must go on as if it had never
+/// been stored. A new one is written with SWALE_UPDATE=1; one that is there never changes.
+#[test]
+fn the_configuration_and_state_of_format_1_of_each_further_kind_open() {
+    let steps = "[{name: a, quantity: t}, {name: b, quantity: t, condition: value > a.value + 3, times: 2}]";
+    let resources = [
+        ("WindowedStatistic/median", "{quantity: t, statistic: Median, window: {size: 8s, hop: 3s}}"),
+        ("WindowedStatistic/gap", "{quantity: t, statistic: Sum, window: {gap: 3s}}"),
+        (
+            "ErrorModel/m",
+            "{microserviceId: w_avg_t_9_9_1, expectedReadings: 2, tree: [{errors: [1, 1, 1, 1, 2, 2, 2]}]}",
+        ),
+        ("WindowedAverage/bounded", "{quantity: t, window: {size: 9s}, errorBounds: {model: m}}"),
+        (
+            "Formula/formula",
+            "{name: x, inputs: {a: {quantity: t}, b: {quantity: u}}, tolerance: 9s, expression: a - b}",
+        ),
+        ("Threshold/threshold", "{quantity: t, above: 3, for: 1s}"),
+        ("Pattern/sequence", &format!("{{steps: {steps}, within: 9s}}")),
+        ("Pattern/silence", "{quantity: t, silentFor: 1s}"),
+        (
+            "AnomalyDetector/anomalies",
+            "{quantity: t, interval: 2s, period: 4s, history: 40s, every: 7s, alpha: 0.9}",
+        ),
+        ("Actuator/actuator", "{from: Threshold/threshold, device: d, onFiring: a, onResolved: b, ttl: 6s}"),
+    ];
+    let run = |rig: &mut Rig, lanes: usize, seconds: std::ops::Range<i64>| {
+        for second in seconds {
+            let value = if second == 40 { 99 } else { second * 5 % 11 };
+            let mut event = measurement(
+                "h",
+                ["a", "b"][second as usize % 2],
+                value as f64,
+                second * 1_000,
+                second * 1_000,
+            );
+            let state = if value > 3 { "Firing" } else { "Resolved" };
+            let as_alert = json!({"id": "", "source": "", "microserviceId": "", "state": state, "severity": "", "message": "", "since": 0});
+            event.as_object_mut().unwrap().extend(as_alert.as_object().unwrap().clone());
+            rig.offer(second as usize / 2 % lanes, &event);
+            rig.reach(Timestamp(T0 + second * 1_000 + 1));
+        }
+    };
+    for stage in &rig::pipeline(&resources)[2..] {
+        let (file, lanes) = (
+            format!("{}/tests/fixtures/{}-v1.hex", env!("CARGO_MANIFEST_DIR"), stage.id.name),
+            stage.inputs.len(),
+        );
+        let mut unbroken = Rig::restored(stage, lanes, Store::new());
+        run(&mut unbroken, lanes, 0..30);
+        unbroken.save();
+        unbroken.output.clear();
+        if std::env::var_os("SWALE_UPDATE").is_some() && !std::fs::exists(&file).unwrap() {
+            let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+            let entries: String =
+                unbroken.store.iter().map(|(key, value)| format!("{} {}\n", hex(key), hex(value))).collect();
+            std::fs::write(&file, format!("{}\n{entries}", json!(stage))).unwrap();
+        }
+        let text = std::fs::read_to_string(&file).unwrap();
+        let (configuration, entries) = text.split_once('\n').unwrap();
+        let stored = Stage::from_json(configuration).unwrap();
+        assert_eq!((&stored.microservice_id, &stored.routes), (&stage.microservice_id, &stage.routes));
+        let mut restored = Rig::restored(&stored, lanes, fixture(entries));
+        for rig in [&mut unbroken, &mut restored] {
+            run(rig, lanes, 30..60);
+            rig.task.end_at(Timestamp(T0 + 60_000));
+            rig.reach(Timestamp::MAX);
+        }
+        assert!(!unbroken.results().is_empty() && restored.results() == unbroken.results(), "{}", stage.id);
+    }
+}
+
 #[test]
 fn state_of_a_newer_format_is_refused_as_such() {
     let error = Task::new(&stages()[2], 1).restore(&[200], &[2, 0]).unwrap_err();

@@ -1,7 +1,7 @@
 //! What must hold of any bytes: no panic, and whatever is accepted reads back from the telemetry topic unchanged.
 //!
-//! In `libs/formats`: `cargo +nightly fuzz run --features fuzz TARGET -- -max_total_time=300`. A finding goes into
-//! `findings/TARGET/`, which `cargo test` replays.
+//! In `libs/formats`: `cargo +nightly fuzz run --features fuzz TARGET fuzz/corpus/TARGET fuzz/seeds/TARGET`, with the
+//! first folder made empty. A finding joins the seeds, which `cargo test` replays.
 
 use std::io::Cursor;
 use std::rc::Rc;
@@ -31,11 +31,11 @@ fn check(entry: Entry) {
 }
 
 #[test]
-fn what_fuzzing_found_stays_mended() {
+fn every_seed_holds() {
     let list =
         |folder: &std::path::Path| std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    for target in list(concat!(env!("CARGO_MANIFEST_DIR"), "/findings").as_ref()) {
-        for bytes in list(&target).map(|finding| std::fs::read(finding).unwrap()) {
+    for target in list(concat!(env!("CARGO_MANIFEST_DIR"), "/seeds").as_ref()) {
+        for bytes in list(&target).map(|seed| std::fs::read(seed).unwrap()) {
             match target.file_name().unwrap().to_str().unwrap().parse() {
                 Ok(format) => message(format, &bytes),
                 Err(_) => file(&bytes),

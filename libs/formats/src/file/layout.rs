@@ -83,7 +83,9 @@ impl Layout {
         let header =
             header.map(|(at, _)| at).and_then(|at| rows.drain(..=at).next_back()).unwrap_or_default();
         let is_words = |row: &&Row| !has_number(row) && !has_time(row);
-        let words: Vec<_> = rows.drain(..rows.iter().take_while(is_words).count()).collect();
+        // If that is all of them, they are the data, and must be refused as such.
+        let preamble = rows.iter().position(|row| !is_words(&row)).unwrap_or(0);
+        let words: Vec<_> = rows.drain(..preamble).collect();
         let is_units = |row: &Row| {
             let is_rule = row.filled().all(|cell| cell.trim_matches(['-', '=', ':']).is_empty());
             !header.cells.is_empty() && row.cells.len() > 1 && !is_rule && row.cells != header.cells

@@ -56,9 +56,10 @@ impl FileReader {
     pub fn open(source: Source, options: &FileOptions) -> Result<Self, Refusal> {
         let text = Text { source, encoding: options.encoding };
         let head = text.head()?;
+        let body = head.split_inclusive('\n').skip_while(|line| is_remark(line)).collect::<String>();
         // An empty file is no rows in any format.
         let empty = head.trim().is_empty().then_some(Format::Lines);
-        let Some(format) = options.format.or_else(|| Format::of(&head)).or(empty) else {
+        let Some(format) = options.format.or_else(|| Format::of(&body)).or(empty) else {
             return Ok(Self { form: Form::Table(Table::new(&text, &head, options)?.into()), text });
         };
         let is_json = matches!(format, Format::Json | Format::Object | Format::Senml);
@@ -73,7 +74,7 @@ impl FileReader {
             ..Decoder::default()
         };
         let is_whole = |line: &str| serde_json::from_str::<serde::de::IgnoredAny>(line).is_ok();
-        let mut lines = head.lines().map(str::trim).filter(|line| !line.is_empty());
+        let mut lines = body.lines().map(str::trim).filter(|line| !line.is_empty());
         let first = lines.next().unwrap_or_default();
         // The first of JSON Lines may be the damaged one.
         let is_damaged = first.len() > 1 && first.starts_with('{') && lines.next().is_some_and(is_whole);
@@ -100,7 +101,7 @@ impl FileReader {
                 let (format, decoder) = (*format, decoder.clone());
                 Ok(Box::new(self.text.lines()?.flat_map(move |line| {
                     let (line, text) = match line {
-                        Ok((_, text)) if text.trim().is_empty() => return Vec::new(),
+                        Ok((_, text)) if is_remark(&text) => return Vec::new(),
                         Ok(line) => line,
                         Err(refusal) => return vec![Err(refusal)],
                     };
@@ -112,4 +113,10 @@ impl FileReader {
             }
         }
     }
+}
+
+/// What people leave around lines of messages.
+fn is_remark(line: &str) -> bool {
+    let line = line.trim();
+    line.is_empty() || ["#", "//", "```"].iter().any(|start| line.starts_with(start))
 }

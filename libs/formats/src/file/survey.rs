@@ -71,7 +71,7 @@ impl Survey {
         let most = self.readable.iter().max();
         let mut best =
             DateOrder::ALL.into_iter().zip(&self.readable).filter(|(_, count)| Some(*count) == most);
-        let (first, second) = (best.next().map_or(DateOrder::DayFirst, |(order, _)| order), best.next());
+        let (first, second) = (best.next().map_or(DateOrder::Dmy, |(order, _)| order), best.next());
         match (&self.disputed, second) {
             (Some((line, time)), Some((second, _))) if options.time_format.is_none() => {
                 let [one, other] = [first, second].map(|order| format_of(time, order));
@@ -120,9 +120,9 @@ impl Survey {
 /// The strftime format that reads `time` in `order`.
 fn format_of(time: &str, order: DateOrder) -> String {
     let date = match order {
-        DateOrder::DayFirst => ["%d", "%m", "%y"],
-        DateOrder::MonthFirst => ["%m", "%d", "%y"],
-        DateOrder::YearFirst => ["%y", "%m", "%d"],
+        DateOrder::Dmy => ["%d", "%m", "%y"],
+        DateOrder::Mdy => ["%m", "%d", "%y"],
+        DateOrder::Ymd => ["%y", "%m", "%d"],
     };
     let has_half = time.to_uppercase().ends_with('M');
     let mut fields = date.into_iter().chain([if has_half { "%I" } else { "%H" }, "%M", "%S", "%f"]);

@@ -60,7 +60,7 @@ impl Table {
             layout,
             columns,
             zone,
-            order: DateOrder::DayFirst,
+            order: DateOrder::Dmy,
             is_newest_first: false,
             decimals: Vec::new(),
             text_columns: Vec::new(),
