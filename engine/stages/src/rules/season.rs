@@ -1,7 +1,10 @@
 //! What is expected of a series: its season by STL, on a median in place of its trend (Hochenbaum, Vallis and
 //! Kejariwal, 2017). A trend would bend towards a long anomaly, and make the ordinary readings beside it look odd.
 
-use super::esd::median;
+use super::esd::{median, robust};
+
+/// In robust standard deviations from what is usual at a place in the period.
+const WILD: f64 = 50.0;
 
 /// `grid` has a value for each interval but its gaps, and one at each end. A long series has a median for each `piece`
 /// of intervals (Vallis, Hochenbaum and Kejariwal, 2014). None if it is shorter than two periods.
@@ -19,7 +22,13 @@ pub(super) fn expected(grid: &[Option<f64>], period: usize, piece: usize) -> Opt
     // STL takes no gaps, so each is filled with what is usual at that place in the period.
     let usual: Vec<_> =
         (0..period).map(|phase| middle(grid.iter().skip(phase).step_by(period)).unwrap_or(whole)).collect();
-    let filled = grid.iter().zip(usual.iter().cycle()).map(|(value, usual)| value.unwrap_or(*usual) - whole);
+    // So is each wild value. STL would weigh it down only after a first pass that it has bent, and with it its neighbours.
+    let placed = || grid.iter().zip(usual.iter().cycle());
+    let mut deviations: Vec<_> = placed().filter_map(|(value, usual)| Some((*value)? - usual)).collect();
+    deviations.sort_unstable_by(f64::total_cmp);
+    let wild = WILD * robust(&deviations).1;
+    let filled = placed()
+        .map(|(value, usual)| value.filter(|value| (value - usual).abs() <= wild).unwrap_or(*usual) - whole);
     // A seasonal smoother far longer than the series keeps the season the same from period to period.
     let fit = stlrs::params()
         .robust(true)
