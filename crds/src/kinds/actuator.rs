@@ -69,7 +69,7 @@ pub(crate) struct Spec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Parameters {
-    from: String,
+    pub from: String,
     pub device: String,
     pub group: Option<String>,
     pub on_firing: String,

@@ -21,6 +21,8 @@ pub(crate) struct Actuator {
     keys: Table<Key, Firing>,
     /// By group.
     devices: Table<Key, Device>,
+    /// The rule that `keys` are of.
+    followed: Table<(), String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -47,13 +49,19 @@ pub(crate) struct News {
     node: Key,
     /// From an alert; a value has none.
     is_firing: Option<bool>,
-    is_live: bool,
+    timestamp: Timestamp,
 }
 
 impl Actuator {
     pub(crate) fn new(parameters: &Parameters) -> Self {
         let (keys, devices) = (Table::new(Tag::Firing), Table::new(Tag::Devices));
-        Self { parameters: parameters.clone(), selection: Selection::new(&parameters.filter), keys, devices }
+        Self {
+            parameters: parameters.clone(),
+            selection: Selection::new(&parameters.filter),
+            keys,
+            devices,
+            followed: Table::new(Tag::Followed),
+        }
     }
 
     /// Sends the command that the group's device is due, if any, and sets its timer.
@@ -135,12 +143,22 @@ impl Logic for Actuator {
             value.map(|arrival| arrival.map(|value| (Key::of(&value).under(self.parameters.group_by), None)))
         };
         Ok(arrival.map(|arrival| {
-            let is_live = arrival.received_at - arrival.timestamp <= self.parameters.max_age.millis();
-            arrival.map(|(node, is_firing)| News { node, is_firing, is_live })
+            let timestamp = arrival.timestamp;
+            arrival.map(|(node, is_firing)| News { node, is_firing, timestamp })
         }))
     }
 
-    fn receive(&mut self, News { node: key, is_firing, is_live }: News, _: &[u8], context: &mut Context<'_>) {
+    fn receive(
+        &mut self,
+        News { node: key, is_firing, timestamp }: News,
+        _: &[u8],
+        context: &mut Context<'_>,
+    ) {
+        // Not by when it was received: after an edit of `from`, the new rule's whole past comes now.
+        let is_live = context.out.now - timestamp <= self.parameters.max_age.millis();
+        if self.followed.is_empty() {
+            self.followed.insert(&(), self.parameters.from.clone());
+        }
         let before = self.keys.get(&key).copied().unwrap_or_default();
         let says = is_firing.unwrap_or(before.says);
         let firing = Firing { says, counts: if is_live { says } else { before.counts } };
@@ -162,11 +180,15 @@ impl Logic for Actuator {
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {
-        vec![&mut self.keys, &mut self.devices]
+        vec![&mut self.keys, &mut self.devices, &mut self.followed]
     }
 
     /// At once, since the resource may have been edited. If not, nothing is due before its time.
     fn resume(&mut self, timers: &mut Timers) {
+        if self.followed.get(&()).is_some_and(|rule| *rule != self.parameters.from) {
+            self.followed.remove(&());
+            self.keys.remove_range(..);
+        }
         for (group, device) in self.devices.iter() {
             timers.extend(device.due.into_iter().chain([Timestamp::MIN]).map(|due| Timer::of(group, due)));
         }

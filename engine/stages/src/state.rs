@@ -40,6 +40,7 @@ pub(crate) enum Tag {
     Unrest = 17,
     Series = 18,
     Runs = 19,
+    Followed = 20,
 }
 
 /// Why stored state can't be used.

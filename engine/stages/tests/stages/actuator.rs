@@ -78,3 +78,27 @@ fn a_new_actuator_replays_old_alerts_in_silence_and_then_sends_only_the_present_
         (json!(["open"]), json!([T0 + 65_000]))
     );
 }
+
+#[test]
+fn an_actuator_given_another_rule_lets_go_of_the_first_and_is_not_moved_by_the_seconds_past() {
+    let stages = stages("");
+    let mut rule = Rig::new(&stages[0]);
+    [(9.0, 0), (1.0, 1_000), (9.0, 2_000)]
+        .iter()
+        .for_each(|(value, time)| rule.feed(&measurement("h", "a", *value, *time, *time)));
+    let mut before = Rig::restored(&stages[1], 2, Default::default());
+    before.offer(0, &rule.results()[0]);
+    before.reach(Timestamp(T0 + 60_000));
+    before.save();
+
+    let other = "{from: Threshold/b, device: vent, onFiring: open, onResolved: close, ttl: 20s, maxAge: 5s}";
+    let edited =
+        rig::pipeline(&[("Threshold/b", "{quantity: t, above: 7}"), ("Actuator/a", other)]).remove(3);
+    let mut after = Rig::restored(&edited, 2, before.store.clone());
+    after.task.reach(1, Timestamp(T0 + 61_000));
+    rule.results().iter().for_each(|alert| after.feed(alert));
+    assert_eq!(column(&after.results(), "command"), json!(["close"]));
+    after.offer(1, &measurement("h", "a", 9.0, 61_000, 61_000));
+    after.reach(Timestamp(T0 + 62_000));
+    assert_eq!(column(&after.results(), "command"), json!(["close", "open"]));
+}
