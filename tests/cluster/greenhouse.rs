@@ -58,7 +58,7 @@ fn the_greenhouse_runs_from_kubectl_apply() {
     let fan =
         json!({"from": "Threshold/scorching", "device": "fan", "onFiring": "run", "onResolved": "stop"});
     FIRST.apply(&resource("Actuator", "fan", fan));
-    FIRST.kubectl("wait --for=condition=Ready --timeout=5m --filename=scenarios/greenhouse");
+    FIRST.kubectl("wait --for=condition=Ready --timeout=5m swale --all");
     FIRST.kubectl("rollout status deployment swale-gateway");
     let bus = FIRST.kafka();
 
