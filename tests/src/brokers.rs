@@ -130,12 +130,8 @@ impl Drop for Brokers {
 
 fn java_options() -> Vec<String> {
     let jars = env::var("SWALE_TEST_KAFKA_LIBS").expect("SWALE_TEST_KAFKA_LIBS is not set; use tests/run");
-    // Without the optimising compiler a broker starts in half the CPU time.
-    let options = [
-        "-Xmx512m",
-        "-XX:+UseSerialGC",
-        "-XX:TieredStopAtLevel=1",
-        "-Dlog4j2.configurationFile=log4j2.properties",
-    ];
-    options.into_iter().map(String::from).chain(["-cp".into(), format!("{jars}/*")]).collect()
+    let options = ["-Xmx512m", "-XX:+UseSerialGC", "-Dlog4j2.configurationFile=log4j2.properties"];
+    // Without the optimising compiler a broker starts in half the CPU time. A benchmark needs it.
+    let quick = cfg!(debug_assertions).then_some("-XX:TieredStopAtLevel=1");
+    options.into_iter().chain(quick).map(String::from).chain(["-cp".into(), format!("{jars}/*")]).collect()
 }

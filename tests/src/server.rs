@@ -1,18 +1,17 @@
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus};
+use std::ops::{Deref, DerefMut};
+use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
-use crate::{PARTITIONS, eventually, free_port};
+use crate::{PARTITIONS, Process, eventually, free_port};
 
-/// A running `swale engine` or `swale gateway`. Dropping it sends SIGKILL.
+/// One of Swale's servers, which has health and metrics.
 pub struct Server {
-    child: Child,
+    pub process: Process,
     port: u16,
-    log: PathBuf,
 }
 
-pub(crate) fn http() -> ureq::Agent {
+pub fn http() -> ureq::Agent {
     let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
     config.timeout_global(Some(Duration::from_secs(30))).build().into()
 }
@@ -30,11 +29,8 @@ pub fn wait_until_shared(replicas: &[&Server]) {
 impl Server {
     pub(crate) fn start(mut command: Command, folder: &Path, name: &str) -> Self {
         let port = free_port();
-        let log = folder.join(format!("{name}-{port}.log"));
-        command
-            .args(["--metrics-listen", &format!("127.0.0.1:{port}")])
-            .stderr(fs::File::create(&log).unwrap());
-        Self { child: command.spawn().unwrap(), port, log }
+        command.args(["--metrics-listen", &format!("127.0.0.1:{port}")]);
+        Self { process: Process::start(&mut command, folder.join(format!("{name}-{port}.log"))), port }
     }
 
     /// The status of a GET, if it answers.
@@ -69,44 +65,23 @@ impl Server {
         self.samples("swale_state_entries").len()
     }
 
-    pub fn log(&self) -> String {
-        fs::read_to_string(&self.log).unwrap()
-    }
-
-    /// Sends a signal, such as `TERM`.
-    pub fn signal(&self, name: &str) {
-        let kill = format!("kill -{name} {}", self.child.id());
-        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
-    }
-
-    pub fn has_exited(&mut self) -> bool {
-        self.child.try_wait().unwrap().is_some()
-    }
-
-    pub fn wait_for_exit(&mut self) -> ExitStatus {
-        eventually(&format!("{} to exit", self.log.display()), || self.child.try_wait().unwrap())
-    }
-
     /// Stops it as Kubernetes would, and checks that it ends well.
     pub fn stop(mut self) {
         self.signal("TERM");
         assert!(self.wait_for_exit().success(), "{}", self.log());
     }
+}
 
-    /// The most memory that it has had resident, in MiB. Linux only.
-    pub fn peak_memory(&self) -> f64 {
-        peak_memory(&fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap())
+impl Deref for Server {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.process
     }
 }
 
-/// In MiB, from the text of a process's `/proc/PID/status`.
-pub fn peak_memory(status: &str) -> f64 {
-    let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    kib.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1_024.0
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.child.kill().and_then(|()| self.child.wait()).unwrap();
+impl DerefMut for Server {
+    fn deref_mut(&mut self) -> &mut Process {
+        &mut self.process
     }
 }

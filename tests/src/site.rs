@@ -9,7 +9,7 @@ use rdkafka::producer::{FutureProducer, FutureRecord};
 use rdkafka::{ClientConfig, TopicPartitionList};
 use serde_json::{Value, json};
 use swale_bus::{Kafka, KafkaOptions, TopicContent, TopicLayout, Topics};
-use swale_crds::{Resource, Stage};
+use swale_crds::{Resource, Stage, Topic};
 use swale_events::Timestamp;
 
 use crate::records::{Reader, Record};
@@ -83,6 +83,12 @@ impl Site {
 
     pub fn stage(&self, id: &str) -> &Stage {
         &self.stages[id]
+    }
+
+    /// Has a resource read all of another site's topic, in place of its own input.
+    pub fn redirect(&mut self, id: &str, topic: &str) {
+        let stage = self.stages.get_mut(id).unwrap();
+        (stage.inputs[0].topic, stage.start_time) = (Topic::new("", topic), None);
     }
 
     /// A shared topic's whole name.
