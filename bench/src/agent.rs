@@ -5,13 +5,15 @@ use serde_json::json;
 use swale_events::Timestamp;
 use swale_tests::{Brokers, Site, agent, eventually, program, scratch};
 
+use crate::figures::Figures;
+
 const EVENTS: i64 = 300_000;
 /// What five sensors give in a minute.
 const BATCH: i64 = 30;
 
-pub(crate) fn run() {
+pub(crate) fn run(figures: &mut Figures) {
     let bytes = fs::metadata(program("swale-sensor-agent").get_program()).unwrap().len();
-    crate::report("the binary", "MiB", vec![bytes as f64 / f64::from(1 << 20)], 5.0);
+    figures.add("the binary", "MiB", [bytes as f64 / f64::from(1 << 20)]);
 
     let (disk, start) = (scratch("bench-agent"), Timestamp::now().0 - EVENTS * 2_000);
     fs::create_dir(disk.join("spool")).unwrap();
@@ -39,6 +41,6 @@ pub(crate) fn run() {
     eventually("the backlog", || {
         (agent.metric("swale_agent_delivered_events_total") >= EVENTS as f64).then_some(())
     });
-    crate::report("draining 300,000 events", "s", vec![began.elapsed().as_secs_f64()], 60.0);
-    crate::report("resident at most", "MiB", vec![agent.peak_memory()], 8.0);
+    figures.add("draining 300,000 events", "s", [began.elapsed().as_secs_f64()]);
+    figures.add("resident at most", "MiB", [agent.peak_memory()]);
 }

@@ -2,9 +2,11 @@ use std::time::Instant;
 
 use swale_tests::{Brokers, Fleet, Site};
 
+use crate::figures::Figures;
+
 const RATE: u64 = 8_000;
 
-pub(crate) fn run() {
+pub(crate) fn run(figures: &mut Figures) {
     let mut brokers = Brokers::start("bench-brokers", 3);
     let average = ("WindowedAverage/a", "{quantity: t, window: {size: 10s}, groupBy: Group}");
     let site = Site::new(&brokers, "broker-loss", &[average]);
@@ -13,12 +15,9 @@ pub(crate) fn run() {
     let (fleet, began) = (Fleet::start(site.door(), RATE, 1), Instant::now());
     let rate = || fleet.acknowledged() as f64 / began.elapsed().as_secs_f64();
     fleet.wait_for_more(20 * RATE);
-    println!("killing broker {victim}, at {:.0} readings a second", rate());
     brokers.kill(victim);
     fleet.wait_for_more(40 * RATE);
-    println!("{:.0} readings a second over all; {} requests were sent again", rate(), fleet.unanswered());
-    println!(
-        "each of {} acknowledged readings is on the measurement topic once",
-        fleet.stop_and_check(&site).len()
-    );
+    figures.add("acknowledged", "readings a second", [rate()]);
+    figures.add("sent again", "requests", [fleet.unanswered() as f64]);
+    figures.add("found exactly once", "readings", [fleet.stop_and_check(&site).len() as f64]);
 }

@@ -4,12 +4,12 @@ use serde_json::json;
 use swale_events::Timestamp;
 use swale_tests::{Brokers, Reader, Record, Site, eventually, reading};
 
-use crate::report;
+use crate::figures::Figures;
 
 const AVERAGE: &str = "WindowedAverage/a";
 const NODES: usize = 100_000;
 
-pub(crate) fn recovery() {
+pub(crate) fn recovery(figures: &mut Figures) {
     let brokers = Brokers::start("bench-broker", 1);
     let site = Site::new(
         &brokers,
@@ -39,8 +39,8 @@ pub(crate) fn recovery() {
         stopped.push(told.elapsed().as_secs_f64());
         servers.entry(AVERAGE.into()).or_insert(site.engine(AVERAGE)).wait_until_ready();
     }
-    report("from SIGKILL to a new result", "s", resumed, 15.0);
-    report("from SIGTERM to the exit", "s", stopped, 5.0);
+    figures.add("from SIGKILL to a new result", "s", resumed);
+    figures.add("from SIGTERM to the exit", "s", stopped);
 
     brokers.freeze(0);
     let stop = |(_, server): (_, swale_tests::Server)| {
@@ -49,10 +49,10 @@ pub(crate) fn recovery() {
         told.elapsed().as_secs_f64()
     };
     servers.remove("gateway");
-    report("from SIGTERM to the exit, with Kafka hung", "s", servers.into_iter().map(stop).collect(), 5.0);
+    figures.add("from SIGTERM to the exit, with Kafka hung", "s", servers.into_iter().map(stop));
 }
 
-pub(crate) fn silence() {
+pub(crate) fn silence(figures: &mut Figures) {
     let brokers = Brokers::start("bench-broker", 1);
     let site = Site::new(
         &brokers,
@@ -68,10 +68,10 @@ pub(crate) fn silence() {
         last = result.timestamp;
         (Timestamp::now().0 - result.event()["window"]["end"].as_i64().unwrap() - 5_000) as f64 / 1e3
     };
-    report("from end + grace to a reader", "s", (0..30).map(delay).collect(), 5.0);
+    figures.add("from end + grace to a reader", "s", (0..30).map(delay));
 }
 
-pub(crate) fn back_pressure() {
+pub(crate) fn back_pressure(figures: &mut Figures) {
     let brokers = Brokers::start("bench-broker", 1);
     let [short, long] = [100_000, 1_000_000].map(|backlog| {
         let mut site = Site::new(&brokers, &format!("backlog-{backlog}"), &[]);
@@ -80,13 +80,11 @@ pub(crate) fn back_pressure() {
         let event = |nth: usize| json!({"nodeGroupId": (nth % 50).to_string(), "nodeId": "a", "measurements": [{"name": "t", "value": nth}]});
         (0..backlog / 5_000).for_each(|_| site.post(&(0..5_000).map(event).collect::<Vec<_>>()));
         site.set_kafka_properties(&[("batch.num.messages", "2"), ("max.in.flight", "1")]);
-        let (engine, began) = (site.engine("Ingestion/site"), Instant::now());
+        let engine = site.engine("Ingestion/site");
         eventually("the output", || (engine.metric("swale_events_out_total") >= 90_000.0).then_some(()));
-        let (memory, rate) = (engine.peak_memory(), 90_000.0 / began.elapsed().as_secs_f64());
-        println!("a backlog of {backlog}: {memory:.1} MiB at most, writing {rate:.0} records a second");
-        memory
+        figures.add(&format!("peak memory with a backlog of {backlog}"), "MiB", [engine.peak_memory()])
     });
-    println!("ten times the backlog takes {:.2} times the memory", long / short);
+    figures.add("memory at ten times the backlog", "times", [long / short]);
 }
 
 fn next(reader: &mut Reader, wanted: impl Fn(&Record) -> bool) -> Record {

@@ -1,16 +1,46 @@
-//! Benchmarks of the release build, on loopback. Run them with `bench/run`; README.md has the figures.
+//! Benchmarks of the release build, on loopback. Run them with `bench/run`; docs/performance.md has the figures.
 #![allow(clippy::unwrap_used)]
 
 mod agent;
 mod broker_loss;
+mod ceiling;
+mod contender;
 mod engine;
+mod figures;
+mod gateway;
 mod operator;
+mod race;
+mod replay;
+mod workload;
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
+
+use crate::figures::Figures;
 
 #[derive(Parser)]
 #[command(bin_name = "bench/run")]
+struct Arguments {
+    /// By default all but `operator`
+    benchmarks: Vec<Benchmark>,
+    #[command(flatten)]
+    race: race::Options,
+    /// Be the bare librdkafka loop of a race
+    #[arg(long, hide = true, num_args = 3..=4)]
+    ceiling: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Benchmark {
+    /// Each stage against Kafka Streams and a bare librdkafka loop, with 10,000 nodes
+    Stages,
+    /// The same for WindowedAverage, with other numbers of nodes and sizes of window
+    Shapes,
+    /// The requests and readings that a gateway gets acknowledged
+    Gateway,
+    /// From a POST to its Threshold alert, at 1,000 readings a second
+    Latency,
+    /// `swale run` on JSON Lines, on one core
+    Replay,
     /// From a kill to the next result, and from SIGTERM to the exit, with 100,000 nodes of state
     Recovery,
     /// From a window's end and grace to its result, when every sensor is silent
@@ -19,29 +49,34 @@ enum Benchmark {
     BackPressure,
     /// Kills one of three brokers at 8,000 readings a second, and fails if a reading is lost
     BrokerLoss,
-    /// The time and memory that the operator takes for 100 resources, on a kind cluster
-    Operator,
     /// The sensor agent's size and memory, and the time it takes to deliver a week's backlog
     Agent,
+    /// The time and memory that the operator takes for 100 resources, on a kind cluster. Name it first
+    Operator,
 }
 
 fn main() {
-    match Benchmark::parse() {
-        Benchmark::Recovery => engine::recovery(),
-        Benchmark::Silence => engine::silence(),
-        Benchmark::BackPressure => engine::back_pressure(),
-        Benchmark::BrokerLoss => broker_loss::run(),
-        Benchmark::Operator => operator::run(),
-        Benchmark::Agent => agent::run(),
+    let Arguments { mut benchmarks, race, ceiling } = Arguments::parse();
+    if let [brokers, group, input, output @ ..] = &ceiling[..] {
+        return ceiling::run(brokers, group, input, output.first());
     }
-}
-
-/// Prints the median and the worst of `samples`, and the worst as a share of the `target`.
-fn report(what: &str, unit: &str, mut samples: Vec<f64>, target: f64) {
-    samples.sort_by(f64::total_cmp);
-    let (count, median, worst) = (samples.len(), samples[samples.len() / 2], samples[samples.len() - 1]);
-    println!(
-        "{what}: median {median:.2}, worst {worst:.2} {unit} of {count}; {:.2} of the target, {target}",
-        worst / target
-    );
+    if benchmarks.is_empty() {
+        benchmarks.extend(Benchmark::value_variants().iter().filter(|one| **one != Benchmark::Operator));
+    }
+    for benchmark in benchmarks {
+        let figures = &mut Figures::new(benchmark.to_possible_value().unwrap().get_name());
+        match benchmark {
+            Benchmark::Stages => race::stages(&race, figures),
+            Benchmark::Shapes => race::shapes(&race, figures),
+            Benchmark::Gateway => gateway::throughput(figures),
+            Benchmark::Latency => gateway::latency(figures),
+            Benchmark::Replay => replay::run(figures),
+            Benchmark::Recovery => engine::recovery(figures),
+            Benchmark::Silence => engine::silence(figures),
+            Benchmark::BackPressure => engine::back_pressure(figures),
+            Benchmark::BrokerLoss => broker_loss::run(figures),
+            Benchmark::Agent => agent::run(figures),
+            Benchmark::Operator => operator::run(figures),
+        }
+    }
 }

@@ -3,9 +3,11 @@ use std::time::Instant;
 use serde_json::{Value, json};
 use swale_tests::{Release, resource};
 
+use crate::figures::Figures;
+
 const RESOURCES: usize = 100;
 
-pub(crate) fn run() {
+pub(crate) fn run(figures: &mut Figures) {
     // No node has this label, so no engine starts.
     let release =
         Release::installed("bench", json!({"engine": {"nodeSelector": {"swale.dev/none": "true"}}}));
@@ -22,16 +24,13 @@ pub(crate) fn run() {
     let deployments =
         || release.kubectl("get deployments --selector=swale.dev/kind --no-headers").lines().count();
     release.wait_until("the Deployments", || deployments() == RESOURCES);
-    let seconds = began.elapsed().as_secs_f64();
-    println!(
-        "{RESOURCES} resources have topics and Deployments after {seconds:.1} s, {applied:.1} s of them kubectl's"
-    );
-    println!("that is {:.2} of the target, 10 s", seconds / 10.0);
+    figures.add("until all have topics and Deployments", "s", [began.elapsed().as_secs_f64()]);
+    figures.add("of which kubectl apply", "s", [applied]);
 
     let reasons = || release.each("swale", ".status.conditions[0].reason");
     release.wait_until("the pods", || reasons().iter().all(|reason| reason == "Unschedulable"));
     for pod in ["deployment/swale-operator", "pod/swale-kafka-0"] {
         let status = release.kubectl(&format!("exec {pod} -- cat /proc/1/status"));
-        println!("{pod}: {:.1} MiB resident at most", swale_tests::peak_memory(&status));
+        figures.add(&format!("{pod}: peak memory"), "MiB", [swale_tests::peak_memory(&status)]);
     }
 }

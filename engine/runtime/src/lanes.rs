@@ -49,10 +49,12 @@ pub(crate) fn sources(post: &Post) -> Vec<(Topic, i32)> {
 /// A consumer that is given its partitions, and never joins the group.
 pub(crate) fn consumer(post: &Post) -> Result<Reader, Error> {
     let defaults = [
-        ("queued.max.messages.kbytes", "1024"),
-        ("max.partition.fetch.bytes", "262144"),
+        ("queued.max.messages.kbytes", "512"),
+        ("queued.min.messages", "3000"),
+        // Compressed. Unpacked, with what librdkafka keeps about each record, it is some twenty times as much.
+        ("max.partition.fetch.bytes", "65536"),
         // By default a full queue is left alone for a second, which would throttle one as small as this.
-        ("fetch.queue.backoff.ms", "5"),
+        ("fetch.queue.backoff.ms", "3"),
         // While a fetch waits on silent partitions, a busy one whose queue has emptied waits too.
         ("fetch.wait.max.ms", if sources(post).len() > 1 { "50" } else { "250" }),
     ];

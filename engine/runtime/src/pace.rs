@@ -7,19 +7,21 @@ use std::time::{Duration, Instant};
 
 /// The least time from one commit to the next, and so about the most that a stage adds to a result's delay.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(100);
-const QUICK: Duration = Duration::from_millis(500);
+/// The same behind a backlog. Each commit saves every entry of state that has changed, however often it has.
+const BACKLOG_INTERVAL: Duration = Duration::from_millis(1_000);
+const QUICK: Duration = Duration::from_millis(900);
 const SLOW: Duration = Duration::from_secs(2);
 const FIRST_ALLOWANCE: usize = 16;
 
 pub(crate) struct Pace {
     allowance: usize,
     steps: usize,
-    next_commit: Instant,
+    committed: Instant,
 }
 
 impl Pace {
     pub(crate) fn new() -> Self {
-        Self { allowance: FIRST_ALLOWANCE, steps: 0, next_commit: Instant::now() }
+        Self { allowance: FIRST_ALLOWANCE, steps: 0, committed: Instant::now() }
     }
 
     pub(crate) fn count_step(&mut self) {
@@ -30,14 +32,14 @@ impl Pace {
         self.steps >= self.allowance
     }
 
-    /// How long until the next commit may be made; none if it is due.
-    pub(crate) fn wait(&self) -> Option<Duration> {
-        self.next_commit.checked_duration_since(Instant::now()).filter(|_| !self.is_spent())
+    pub(crate) fn is_due(&self, is_behind: impl FnOnce() -> bool) -> bool {
+        let since = self.committed.elapsed();
+        since >= BACKLOG_INTERVAL || since >= COMMIT_INTERVAL && !is_behind()
     }
 
     /// How long a task with nothing to do may sleep.
     pub(crate) fn rest(&self) -> Duration {
-        self.wait().unwrap_or(COMMIT_INTERVAL)
+        COMMIT_INTERVAL.checked_sub(self.committed.elapsed()).unwrap_or(COMMIT_INTERVAL)
     }
 
     /// Notes a commit of a transaction that was `open_for` so long.
@@ -48,7 +50,7 @@ impl Pace {
             self.allowance *= 2;
         }
         self.steps = 0;
-        self.next_commit = Instant::now() + COMMIT_INTERVAL;
+        self.committed = Instant::now();
     }
 }
 

@@ -18,7 +18,11 @@ use crate::upstream;
 use crate::worker::Post;
 
 /// The most steps between two looks at the time.
-const STEPS_A_ROUND: usize = 256;
+const STEPS_A_ROUND: usize = 1_024;
+/// So much output goes to Kafka at once, within the producer's `batch.size`.
+const BATCH_BYTES: usize = 192 << 10;
+/// A task that is so many offsets behind is not live, so a commit can wait.
+const BACKLOG: i64 = 20_000;
 
 pub(crate) struct Shift<'a> {
     post: &'a Post,
@@ -67,7 +71,8 @@ impl<'a> Shift<'a> {
             let busy = self.round()?;
             self.lanes.catch_up(&engine.board, &mut self.task)?;
             let busy = busy || self.round()?;
-            if self.pace.is_spent() || self.pace.wait().is_none() && self.has_news() {
+            let is_behind = || self.lanes.lag(&engine.board) > BACKLOG;
+            if self.pace.is_spent() || self.pace.is_due(is_behind) && self.has_news() {
                 self.commit()?;
             } else if !busy {
                 engine.metrics.observe(self.post.task, &mut self.task, self.lanes.lag(&engine.board));
@@ -86,7 +91,9 @@ impl<'a> Shift<'a> {
             let offered = self.lanes.feed(&mut self.task, &mut self.output)?;
             self.tally.read += offered;
             let stepped = self.task.step(&mut self.output);
-            self.write_output()?;
+            if self.output.bytes() >= BATCH_BYTES {
+                self.write_output()?;
+            }
             if offered == 0 && !stepped {
                 return Ok(false);
             }
@@ -96,7 +103,7 @@ impl<'a> Shift<'a> {
     }
 
     fn write_output(&mut self) -> Result<(), Failure> {
-        self.output.events().try_for_each(|event| self.transactions.write_event(event))?;
+        self.transactions.write_batch(self.output.events())?;
         self.tally.add(&self.output);
         self.output.clear();
         Ok(())
@@ -105,6 +112,7 @@ impl<'a> Shift<'a> {
     fn has_news(&self) -> bool {
         let moved = |(topic, partition, offset)| self.position.offset(topic, partition) != Some(offset);
         self.transactions.is_open()
+            || self.output.bytes() > 0
             || self.task.receive_time() > self.promised
             || self.lanes.offsets(&self.task).any(moved)
     }

@@ -38,6 +38,7 @@ impl<'a> Transactions<'a> {
             ("queue.buffering.max.kbytes", "2048"),
             ("queue.buffering.max.messages", "20000"),
             ("batch.size", "262144"),
+            ("linger.ms", "3"),
             ("compression.type", "lz4"),
             ("retry.backoff.ms", "20"),
         ];
@@ -86,9 +87,17 @@ impl<'a> Transactions<'a> {
         self.opened.is_some()
     }
 
-    pub(crate) fn write_event(&mut self, event: Event<'_>) -> Result<(), Failure> {
-        let record = BaseRecord::to(event.topic).payload(event.payload).timestamp(event.received_at.0.max(1));
-        self.write(BaseRecord { key: event.key.map(str::as_bytes), ..record })
+    /// Waits for the batch before. librdkafka sends a partition one at a time, and spins while a second is ready.
+    pub(crate) fn write_batch<'e>(
+        &mut self,
+        mut events: impl Iterator<Item = Event<'e>>,
+    ) -> Result<(), Failure> {
+        self.drain()?;
+        events.try_for_each(|event| {
+            let record =
+                BaseRecord::to(event.topic).payload(event.payload).timestamp(event.received_at.0.max(1));
+            self.write(BaseRecord { key: event.key.map(str::as_bytes), ..record })
+        })
     }
 
     pub(crate) fn write_state(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Failure> {
@@ -124,9 +133,7 @@ impl<'a> Transactions<'a> {
     ) -> Result<Duration, Failure> {
         self.send_offsets(offsets, group)?;
         // With anything still on its way, `commit_transaction` would sleep for 100 ms.
-        while self.producer.in_flight_count() > 0 {
-            self.wait_for_a_delivery()?;
-        }
+        self.drain()?;
         self.producer.commit_transaction(STEP_TIMEOUT)?;
         Ok(self.opened.take().map_or(Duration::ZERO, |opened| opened.elapsed()))
     }
@@ -139,6 +146,13 @@ impl<'a> Transactions<'a> {
         thread::Builder::new().spawn(send).map_err(Error::Thread)?;
         let unanswered = |_| Failure::Passing("the group's coordinator doesn't answer".into());
         Ok(answer.recv_timeout(STEP_TIMEOUT).map_err(unanswered)??)
+    }
+
+    fn drain(&self) -> Result<(), Failure> {
+        while self.producer.in_flight_count() > 0 {
+            self.wait_for_a_delivery()?;
+        }
+        Ok(())
     }
 
     fn wait_for_a_delivery(&self) -> Result<(), Failure> {

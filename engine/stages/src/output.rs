@@ -49,6 +49,11 @@ impl Output {
         })
     }
 
+    /// The size of the events, each counted once.
+    pub fn bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
     /// How much went no further, for each reason, whether or not an event says so.
     pub fn rejected(&self) -> impl Iterator<Item = (Reason, u64)> {
         self.rejected.iter().map(|(reason, count)| (*reason, *count))

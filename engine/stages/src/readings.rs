@@ -11,8 +11,8 @@ use crate::task::Arrival;
 pub(crate) type Pattern = wildmatch::WildMatchPattern<'*', '\0'>;
 
 pub(crate) fn decode(payload: &[u8]) -> Result<Measurement, String> {
-    let measurement: Measurement =
-        serde_json::from_slice(payload).map_err(|error| format!("not a measurement: {error}"))?;
+    let measurement =
+        Measurement::from_json(payload).map_err(|error| format!("not a measurement: {error}"))?;
     if measurement.timestamp.civil().is_none() || measurement.received_at.civil().is_none() {
         return Err("not a measurement: its times are not Unix milliseconds".into());
     }

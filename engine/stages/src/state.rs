@@ -113,13 +113,22 @@ impl<K: Clone + Ord + Hash, V> Table<K, V> {
 
     /// The entry, to be changed; `initial` if there was none.
     pub(crate) fn edit(&mut self, key: &K, initial: impl FnOnce() -> V) -> &mut V {
-        self.changed.insert(key.clone());
+        self.mark(key);
         self.entries.entry(key.clone()).or_insert_with(initial)
     }
 
     pub(crate) fn insert(&mut self, key: &K, value: V) {
-        self.changed.insert(key.clone());
-        self.entries.insert(key.clone(), value);
+        self.mark(key);
+        match self.entries.get_mut(key) {
+            Some(entry) => *entry = value,
+            None => drop(self.entries.insert(key.clone(), value)),
+        }
+    }
+
+    fn mark(&mut self, key: &K) {
+        if !self.changed.contains(key) {
+            self.changed.insert(key.clone());
+        }
     }
 
     pub(crate) fn remove(&mut self, key: &K) -> Option<V> {

@@ -70,7 +70,9 @@ impl Logic for Ingestion {
         payload: &[u8],
         timestamp: Timestamp,
     ) -> Result<Option<Arrival<Telemetry>>, String> {
-        let event = serde_json::from_slice::<Telemetry>(payload).map_err(|error| error.to_string());
+        let text = str::from_utf8(payload).map_err(|error| error.to_string());
+        let event =
+            text.and_then(|text| serde_json::from_str::<Telemetry>(text).map_err(|error| error.to_string()));
         match event.and_then(|event| event.validate().map(|()| event).map_err(|error| error.to_string())) {
             Ok(event) if !event.measurements.is_empty() => {
                 let received_at = event.received_at.unwrap_or(timestamp);

@@ -6,7 +6,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
+use slab::Slab;
 use swale_events::{Timestamp, Window};
 
 use super::grid::Grid;
@@ -19,9 +20,19 @@ const HOPS_A_PAGE: i64 = 64;
 
 pub(super) struct Latest {
     windows: Grid,
-    /// In order of time, and never empty.
-    nodes: BTreeMap<Key, VecDeque<Point>>,
+    /// Each node's place in `nodes`: for a reading to find it quickly, and for a window to go through them in order.
+    places: HashMap<Key, usize>,
+    order: BTreeMap<Key, usize>,
+    nodes: Slab<Node>,
     changed: HashSet<(Key, i64)>,
+}
+
+#[derive(Default)]
+struct Node {
+    /// In order of time, and never empty.
+    points: VecDeque<Point>,
+    /// A page that is known to be in `changed`.
+    changed_page: Option<i64>,
 }
 
 fn page(windows: &Grid, time: Timestamp) -> i64 {
@@ -30,22 +41,42 @@ fn page(windows: &Grid, time: Timestamp) -> i64 {
 
 impl Latest {
     pub(super) fn new(windows: Grid) -> Self {
-        Self { windows, nodes: BTreeMap::new(), changed: HashSet::default() }
+        Self {
+            windows,
+            places: HashMap::default(),
+            order: BTreeMap::new(),
+            nodes: Slab::new(),
+            changed: HashSet::default(),
+        }
+    }
+
+    fn place(&mut self, node: &Key) -> usize {
+        self.places.get(node).copied().unwrap_or_else(|| {
+            let place = self.nodes.insert(Node::default());
+            self.places.insert(node.clone(), place);
+            self.order.insert(node.clone(), place);
+            place
+        })
     }
 
     /// Stores a reading, and returns the window before which it is the node's latest, if it is so in any.
     /// No window before `live_from` will be asked for again.
     pub(super) fn insert(&mut self, node: &Key, time: Timestamp, value: f64, live_from: i64) -> Option<i64> {
-        let windows = &self.windows;
+        let (place, windows) = (self.place(node), &self.windows);
         let slot = |time| windows.first_holding(time).max(live_from);
-        let points = self.nodes.entry(node.clone()).or_default();
-        let mut at = points.partition_point(|(other, _)| *other < time);
+        let Node { points, changed_page } = &mut self.nodes[place];
+        let mut at = count_before(points, time);
         // Of equal timestamps the first to arrive stays.
         let superseded_from = points.get(at).map_or(i64::MAX, |(next, _)| slot(*next));
         if superseded_from == slot(time) {
             return None;
         }
-        let mut changed = |time| self.changed.insert((node.clone(), page(windows, time)));
+        let mut changed = |time| {
+            let page = page(windows, time);
+            if changed_page.replace(page) != Some(page) {
+                self.changed.insert((node.clone(), page));
+            }
+        };
         changed(time);
         if at > 0 && windows.first_holding(points[at - 1].0) == windows.first_holding(time) {
             at -= 1;
@@ -60,8 +91,9 @@ impl Latest {
         Some(superseded_from.min(windows.first_after(time)))
     }
 
-    fn of<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = (&'a Key, &'a VecDeque<Point>)> + Clone {
-        self.nodes.range(key..).take_while(|(node, _)| key.covers(node))
+    fn of<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = (&'a Key, &'a VecDeque<Point>)> {
+        let covered = self.order.range(key..).take_while(|(node, _)| key.covers(node));
+        covered.map(|(node, place)| (node, &self.nodes[*place].points))
     }
 
     /// Each node's latest reading in `window`.
@@ -69,17 +101,16 @@ impl Latest {
         &'a self,
         key: &'a Key,
         window: Window,
-    ) -> impl Iterator<Item = (&'a Key, Point)> + Clone {
+    ) -> impl Iterator<Item = (&'a Key, Point)> {
         self.of(key).filter_map(move |(node, points)| {
-            let before_end = points.partition_point(|(time, _)| *time < window.end);
-            Some((node, points[before_end.checked_sub(1)?])).filter(|(_, (time, _))| *time >= window.start)
+            Some((node, points[count_before(points, window.end).checked_sub(1)?]))
+                .filter(|(_, (time, _))| *time >= window.start)
         })
     }
 
     /// The key's earliest reading from `time` on.
     pub(super) fn first_from(&self, key: &Key, time: Timestamp) -> Option<Timestamp> {
-        let first =
-            |points: &VecDeque<Point>| points.get(points.partition_point(|(at, _)| *at < time)).copied();
+        let first = |points: &VecDeque<Point>| points.get(count_before(points, time)).copied();
         self.of(key).filter_map(|(_, points)| first(points)).map(|(time, _)| time).min()
     }
 
@@ -91,17 +122,24 @@ impl Latest {
 
     /// Keeps to the limit of nodes, and says how many had to go.
     pub(super) fn forget_idlest(&mut self) -> usize {
-        let idle = idlest(&self.nodes, newest);
+        let idle = idlest(&self.order, |place| newest(&self.nodes[*place].points));
         self.remove(&idle);
         idle.len()
     }
 
     fn remove(&mut self, nodes: &[Key]) {
         for node in nodes {
-            let points = self.nodes.remove(node).into_iter().flatten();
+            self.order.remove(node);
+            let points =
+                self.places.remove(node).into_iter().flat_map(|place| self.nodes.remove(place).points);
             self.changed.extend(points.map(|(time, _)| (node.clone(), page(&self.windows, time))));
         }
     }
+}
+
+/// As a rule, all of them.
+fn count_before(points: &VecDeque<Point>, time: Timestamp) -> usize {
+    if newest(points) < time { points.len() } else { points.partition_point(|(at, _)| *at < time) }
 }
 
 fn newest(points: &VecDeque<Point>) -> Timestamp {
@@ -119,7 +157,9 @@ impl Stored for Latest {
 
     fn save(&mut self, sink: Sink<'_>) {
         for entry @ (node, number) in &std::mem::take(&mut self.changed) {
-            let on_page = self.nodes.get(node).into_iter().flat_map(|points| {
+            let kept = self.places.get(node).map(|place| &mut self.nodes[*place]);
+            let on_page = kept.into_iter().flat_map(|Node { points, changed_page }| {
+                *changed_page = None;
                 let from = points.partition_point(|(time, _)| page(&self.windows, *time) < *number);
                 points.range(from..).take_while(|(time, _)| page(&self.windows, *time) == *number)
             });
@@ -131,7 +171,8 @@ impl Stored for Latest {
     fn restore(&mut self, key: &[u8], value: &[u8]) -> postcard::Result<()> {
         let (node, _): (Key, i64) = postcard::from_bytes(key)?;
         let page: Vec<Point> = postcard::from_bytes(value)?;
-        let points = self.nodes.entry(node).or_default();
+        let place = self.place(&node);
+        let points = &mut self.nodes[place].points;
         points.extend(page);
         points.make_contiguous().sort_by_key(|(time, _)| *time);
         Ok(())

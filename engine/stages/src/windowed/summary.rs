@@ -92,26 +92,27 @@ impl Summary {
     /// Of each node's latest reading. They come in the order of the nodes, so a sum is the same to the last bit
     /// after any restore.
     pub(super) fn of_latest<'a>(
-        latest: impl Iterator<Item = (&'a Key, Point)> + Clone,
+        latest: impl Iterator<Item = (&'a Key, Point)>,
         statistic: Statistic,
     ) -> Self {
-        let mut moments = Moments::default();
-        latest.clone().for_each(|(_, (_, value))| moments.add(value, statistic));
-        let nodes = moments.count;
-        let listed = latest.take(if nodes <= MOST_LISTED { nodes } else { 0 });
-        Self {
-            listed: listed.map(|(node, point)| (node.clone(), point)).collect(),
-            ..moments.summary(nodes, statistic)
+        let (mut moments, mut listed) = (Moments::default(), Vec::new());
+        for (node, point @ (_, value)) in latest {
+            moments.add(value, statistic);
+            listed.extend((moments.count <= MOST_LISTED).then(|| (node.clone(), point)));
         }
+        let nodes = moments.count;
+        listed.retain(|_| nodes <= MOST_LISTED);
+        Self { listed, ..moments.summary(nodes, statistic) }
     }
 
-    pub(super) fn readings(&self) -> Option<Vec<Contribution>> {
-        let contribution = |(Key { group, node }, (timestamp, value)): (Key, Point)| Contribution {
-            node_id: node,
-            node_group_id: group,
-            value,
-            timestamp,
-        };
-        (!self.listed.is_empty()).then(|| self.listed.iter().cloned().map(contribution).collect())
+    pub(super) fn readings(&self) -> Option<Vec<Contribution<'_>>> {
+        let contributions =
+            self.listed.iter().map(|(Key { group, node }, (timestamp, value))| Contribution {
+                node_id: node.as_deref(),
+                node_group_id: group.as_deref(),
+                value: *value,
+                timestamp: *timestamp,
+            });
+        (!self.listed.is_empty()).then(|| contributions.collect())
     }
 }

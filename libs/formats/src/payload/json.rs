@@ -8,6 +8,11 @@ use super::{Decoded, Decoder};
 use crate::text::Lines;
 use crate::{Entry, Refusal};
 
+/// A request or a line is nearly always one good event, and then needn't be searched for more.
+pub(super) fn single(text: &str) -> Option<Telemetry> {
+    text.starts_with('{').then(|| serde_json::from_str(text).ok())?
+}
+
 /// Reads one object, an array of them, or JSON Lines, of which a broken line spoils no other.
 pub(super) fn each(text: &str, event: impl Fn(&str) -> Decoded) -> Result<Vec<Entry>, Refusal> {
     let events = match values(text) {

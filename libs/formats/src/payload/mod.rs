@@ -103,7 +103,10 @@ impl Decoder {
         received_at: Option<Timestamp>,
     ) -> Result<Vec<Entry>, Refusal> {
         let entries = match format {
-            Format::Json => json::each(text, |json| json::event(json, self, received_at.is_some()))?,
+            Format::Json => match json::single(text) {
+                Some(event) => vec![Entry { line: 1, event: Ok(event) }],
+                None => json::each(text, |json| json::event(json, self, received_at.is_some()))?,
+            },
             Format::Object => json::each(text, |json| object::event(json, self))?,
             Format::Senml => senml::read(text, self, received_at)?,
             Format::Lines => each_line(text, |line| lines::event(line, self)),

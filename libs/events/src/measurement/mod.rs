@@ -1,3 +1,5 @@
+mod plain;
+
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::{ExtraData, Name, Timestamp};
@@ -56,6 +58,12 @@ pub struct Measurement {
     pub bounds: Option<Bounds>,
 }
 
+impl Measurement {
+    pub fn from_json(json: &[u8]) -> serde_json::Result<Self> {
+        str::from_utf8(json).ok().and_then(plain::read).map_or_else(|| serde_json::from_slice(json), Ok)
+    }
+}
+
 /// Where a result would lie had no reading been lost, with that probability.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Bounds {
@@ -92,7 +100,7 @@ pub struct WindowResult<'a> {
     /// 0 when the window closes; each correction counts on from there.
     pub revision: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub readings: Option<&'a [Contribution]>,
+    pub readings: Option<&'a [Contribution<'a>]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bounds: Option<Bounds>,
     /// Only while an error model is being learned, and so never on a topic.
@@ -104,11 +112,11 @@ pub struct WindowResult<'a> {
 /// A reading that went into a [`WindowResult`].
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Contribution {
+pub struct Contribution<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub node_id: Option<Name>,
+    pub node_id: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub node_group_id: Option<Name>,
+    pub node_group_id: Option<&'a str>,
     pub value: f64,
     pub timestamp: Timestamp,
 }

@@ -1,0 +1,120 @@
+//! One run of one program on a topic that is already full.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::{Offset, TopicPartitionList};
+use swale_tests::{PARTITIONS, Process, Site, scratch};
+
+/// A run that is still going then is judged by what it has done.
+const LONGEST: Duration = Duration::from_secs(40);
+const LOOK_EVERY: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(crate) enum Contender {
+    Swale,
+    Ceiling,
+    Plain,
+    Tuned,
+    Processor,
+}
+
+/// What a contender is to do: the work of the resource `id` at `site`.
+pub(crate) struct Job<'a> {
+    pub(crate) site: &'a Site,
+    pub(crate) id: &'a str,
+    pub(crate) window_minutes: u64,
+    /// For all of Kafka Streams but the plain setting.
+    pub(crate) heap: &'a str,
+}
+
+pub(crate) struct Run {
+    /// Both over the second half of what it read, when a JVM is warm.
+    pub(crate) a_cpu_second: f64,
+    pub(crate) a_second: f64,
+    pub(crate) peak_memory: f64,
+    /// From its start.
+    pub(crate) first_result: Option<f64>,
+}
+
+impl Contender {
+    pub(crate) fn name(self) -> String {
+        clap::ValueEnum::to_possible_value(&self).unwrap().get_name().into()
+    }
+
+    pub(crate) fn start(self, &Job { site, id, window_minutes, heap }: &Job<'_>) -> Process {
+        let (stage, brokers) = (site.stage(id), site.bootstrap_servers.as_str());
+        let (input, outputs) =
+            (stage.inputs[0].topic.as_str(), stage.routes[0].iter().map(|topic| topic.as_str()));
+        let (kind, folder) = (stage.id.kind.to_string(), scratch(&stage.group));
+        let mut command = match self {
+            Self::Swale => return site.engine(id).process,
+            Self::Ceiling => Command::new(env::current_exe().unwrap()),
+            _ => Command::new("java"),
+        };
+        if self == Self::Ceiling {
+            let rewritten = outputs.take(usize::from(kind != "WindowedAverage"));
+            command.args(["--ceiling", brokers, &stage.group, input]).args(rewritten);
+        } else {
+            if self != Self::Plain {
+                command.args(["-XX:+UseSerialGC", &format!("-Xms{heap}"), &format!("-Xmx{heap}")]);
+            }
+            let built =
+                env::var("SWALE_BENCH_BASELINE").expect("SWALE_BENCH_BASELINE is not set; use bench/run");
+            command.args(["-cp", &format!("{built}/classes:{built}/dependency/*"), "baseline.Main"]);
+            command.args([&self.name(), &kind, brokers, &stage.group, input]);
+            command.args([outputs.collect::<Vec<_>>().join(","), window_minutes.to_string()]);
+        }
+        Process::start(command.current_dir(&folder), folder.join("log"))
+    }
+
+    /// Follows the offsets that it commits, until they reach `readings`.
+    pub(crate) fn run(self, job: &Job<'_>, readings: u64) -> Run {
+        let stage = job.site.stage(job.id);
+        let mut config = job.site.client_config();
+        config
+            .set("group.id", &stage.group)
+            .set("enable.auto.commit", "false")
+            .set("fetch.wait.max.ms", "20");
+        let results: BaseConsumer = config.create().unwrap();
+        results.assign(&partitions(job.site.output(job.id))).unwrap();
+        let offsets: BaseConsumer = config.set("isolation.level", "read_uncommitted").create().unwrap();
+
+        let (began, mut process) = (Instant::now(), self.start(job));
+        let (mut marks, mut first_result) = (vec![(0, 0.0, 0.0)], None);
+        while marks[marks.len() - 1].0 < readings && (began.elapsed() < LONGEST || marks.len() < 4) {
+            assert!(!process.has_exited() && began.elapsed() < 4 * LONGEST, "{}", process.log());
+            thread::sleep(LOOK_EVERY);
+            if first_result.is_none() && results.poll(Duration::ZERO).is_some_and(|record| record.is_ok()) {
+                first_result = Some(began.elapsed().as_secs_f64());
+                results.unassign().unwrap();
+            }
+            let Ok(committed) = offsets.committed_offsets(partitions(&stage.inputs[0].topic), LONGEST) else {
+                continue;
+            };
+            let read =
+                committed.elements().iter().map(|at| at.offset().to_raw().unwrap().max(0) as u64).sum();
+            if read > marks[marks.len() - 1].0 {
+                marks.push((read, process.cpu_seconds(), began.elapsed().as_secs_f64()));
+            }
+        }
+        let last = marks[marks.len() - 1];
+        let middle = marks.iter().rfind(|mark| mark.0 <= last.0 / 2).unwrap();
+        let read = (last.0 - middle.0) as f64;
+        Run {
+            a_cpu_second: read / (last.1 - middle.1),
+            a_second: read / (last.2 - middle.2),
+            peak_memory: process.peak_memory(),
+            first_result,
+        }
+    }
+}
+
+fn partitions(topic: &str) -> TopicPartitionList {
+    let mut partitions = TopicPartitionList::new();
+    partitions.add_partition_range(topic, 0, PARTITIONS - 1);
+    partitions.set_all_offsets(Offset::Beginning).unwrap();
+    partitions
+}
