@@ -47,10 +47,7 @@ pub(crate) fn throughput(figures: &mut Figures) {
     let site = Site::new(&brokers, "gateway", &[]);
     let gateway = site.gateway();
     gateway.wait_until_ready();
-    let events: Vec<_> = Workload { nodes: 10_000, groups: 100, readings: 10_000 }
-        .readings()
-        .map(|one| one.telemetry())
-        .collect();
+    let events: Vec<_> = Workload::new(10_000, 100, 10_000).readings().map(|one| one.telemetry()).collect();
     for (what, connections, batch) in [("single POSTs", 256, 1), ("in batches of 500", 16, 500)] {
         let spell = async || {
             let (began, mut load) = (Instant::now(), JoinSet::new());

@@ -4,6 +4,7 @@
 mod agent;
 mod broker_loss;
 mod ceiling;
+mod console;
 mod contender;
 mod engine;
 mod figures;
@@ -41,6 +42,8 @@ enum Benchmark {
     Latency,
     /// `swale run` on JSON Lines, on one core
     Replay,
+    /// The console's memory with a day of 10,000 nodes, and its time for a chart
+    Console,
     /// From a kill to the next result, and from SIGTERM to the exit, with 100,000 nodes of state
     Recovery,
     /// From a window's end and grace to its result, when every sensor is silent
@@ -71,6 +74,7 @@ fn main() {
             Benchmark::Gateway => gateway::throughput(figures),
             Benchmark::Latency => gateway::latency(figures),
             Benchmark::Replay => replay::run(figures),
+            Benchmark::Console => console::run(figures),
             Benchmark::Recovery => engine::recovery(figures),
             Benchmark::Silence => engine::silence(figures),
             Benchmark::BackPressure => engine::back_pressure(figures),

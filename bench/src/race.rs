@@ -39,7 +39,7 @@ struct Track<'a> {
 }
 
 pub(crate) fn stages(options: &Options, figures: &mut Figures) {
-    let workload = Workload { nodes: 10_000, groups: 100, readings: options.readings };
+    let workload = Workload::new(10_000, 100, options.readings);
     let mut track = Track::new(options, workload, Reading::telemetry);
     track.race("Ingestion/site", 0, &[Ceiling, Plain, Tuned], figures);
     track = Track::new(options, workload, Reading::measurement);
@@ -56,7 +56,7 @@ pub(crate) fn stages(options: &Options, figures: &mut Figures) {
 
 pub(crate) fn shapes(options: &Options, figures: &mut Figures) {
     let track = |nodes, groups, readings| {
-        Track::new(options, Workload { nodes, groups, readings }, Reading::measurement)
+        Track::new(options, Workload::new(nodes, groups, readings), Reading::measurement)
     };
     let mut usual = track(10_000, 100, options.readings);
     let [_, base, long] = [1, 5, 60].map(|minutes| usual.race(AVERAGE, minutes, &[Tuned], figures));

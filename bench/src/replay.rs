@@ -9,7 +9,7 @@ use swale_tests::{program, resource, scratch};
 use crate::figures::Figures;
 use crate::workload::Workload;
 
-const WORKLOAD: Workload = Workload { nodes: 10_000, groups: 100, readings: 3_000_000 };
+const WORKLOAD: Workload = Workload::new(10_000, 100, 3_000_000);
 
 pub(crate) fn run(figures: &mut Figures) {
     let folder = scratch("bench-replay");

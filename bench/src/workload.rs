@@ -5,16 +5,15 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use swale_tests::{PARTITIONS, Site};
 
-/// Each node reports so often, in milliseconds, and they take turns.
-const INTERVAL: u64 = 10_000;
-const START: u64 = 1_767_225_600_000;
-
 /// Ordered readings of the quantity `t`, one an event.
 #[derive(Clone, Copy)]
 pub(crate) struct Workload {
     pub(crate) nodes: u64,
     pub(crate) groups: u64,
     pub(crate) readings: u64,
+    pub(crate) start: u64,
+    /// Each node reports so often, in milliseconds, and they take turns.
+    pub(crate) interval: u64,
 }
 
 pub(crate) struct Reading {
@@ -25,13 +24,17 @@ pub(crate) struct Reading {
 }
 
 impl Workload {
+    pub(crate) const fn new(nodes: u64, groups: u64, readings: u64) -> Self {
+        Self { nodes, groups, readings, start: 1_767_225_600_000, interval: 10_000 }
+    }
+
     pub(crate) fn readings(self) -> impl Iterator<Item = Reading> {
         let mut random = fastrand::Rng::with_seed(1);
         (0..self.readings).map(move |nth| Reading {
             group: nth % self.nodes % self.groups,
             node: nth % self.nodes,
             value: f64::from(random.u32(1_500..3_000)) / 100.0,
-            time: START + nth * INTERVAL / self.nodes,
+            time: self.start + nth * self.interval / self.nodes,
         })
     }
 

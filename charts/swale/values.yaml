@@ -121,6 +121,38 @@ gateway:
   nodeSelector: {}
   tolerations: []
 
+# The API and the dashboard.
+console:
+  enabled: true
+  # Each reads Kafka for itself.
+  replicas: 1
+  auth:
+    # Your own Secrets, in which every key holds a token. If empty, the operator creates swale-console-read and
+    # swale-console-command once.
+    readSecret: ""
+    commandSecret: ""
+    # If true, anyone who reaches the console can read it. Overriding still takes a token.
+    anonymousReading: false
+  # How far back it remembers, and the memory that all series share. Raise the limit below with it.
+  history: 24h
+  historyMib: 40
+  # The Secrets in the uriFrom of the MongoDB Sinks from which it is to read older values.
+  archiveSecrets: []
+  service:
+    type: ClusterIP
+    port: 8081
+  ingress:
+    enabled: false
+    className: ""
+    host: ""
+    tlsSecret: ""
+    annotations: {}
+  resources:
+    requests: {cpu: 10m, memory: 48Mi}
+    limits: {memory: 256Mi}
+  nodeSelector: {}
+  tolerations: []
+
 # An MQTT broker, without TLS. Its users and their passwords are the keys and tokens of the gateway's Secret.
 mosquitto:
   enabled: false
@@ -169,10 +201,11 @@ podMonitor:
   enabled: false
   labels: {}
 
-# Closes every port of the release's pods but the gateway's, the metrics, and the bundled Kafka to Swale's servers.
+# Closes every port of the release's pods but the gateway's, the console's, the metrics, and the bundled Kafka to Swale's servers.
 networkPolicy:
   enabled: false
-  # NetworkPolicy peers that may reach each. For the gateway and the metrics, an empty list is everyone.
+  # NetworkPolicy peers that may reach each. Except for Kafka, an empty list is everyone.
   gatewayFrom: []
+  consoleFrom: []
   metricsFrom: []
   kafkaFrom: []

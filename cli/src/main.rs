@@ -1,5 +1,7 @@
 //! The `swale` binary: arguments, printing and wiring.
 
+mod console;
+mod deliveries;
 mod feed;
 mod files;
 mod learn;
@@ -10,6 +12,7 @@ mod prune;
 mod run;
 mod servers;
 mod summary;
+mod tail;
 mod test;
 
 use std::io::{self, Write};
@@ -29,6 +32,8 @@ enum Command {
     Test(test::Arguments),
     /// Replay files of readings to a gateway
     Feed(Box<feed::Arguments>),
+    /// Follow one resource of a running pipeline, through its console
+    Tail(tail::Arguments),
     /// Learn from a log how wrong lost readings make a windowed result, and print an ErrorModel
     Learn(Box<learn::Arguments>),
     /// Command a device for a time, after which automation resumes
@@ -43,6 +48,8 @@ enum Command {
     Engine(servers::Engine),
     /// Take readings from devices, for Kafka (the Helm chart runs this)
     Gateway(servers::Gateway),
+    /// Serve the API and the dashboard, from Kafka (the Helm chart runs this)
+    Console(servers::Console),
 }
 
 /// A flag, or a file that a flag names, can't be used.
@@ -61,6 +68,7 @@ fn main() -> ExitCode {
         Command::Plan(arguments) => arguments.run(),
         Command::Test(arguments) => arguments.run(),
         Command::Feed(arguments) => arguments.run(),
+        Command::Tail(arguments) => arguments.run(),
         Command::Learn(arguments) => arguments.run(),
         Command::Override(arguments) => arguments.run(),
         Command::Prune(arguments) => arguments.run(),
@@ -68,6 +76,7 @@ fn main() -> ExitCode {
         Command::Operator(server) => server.run(),
         Command::Engine(server) => server.run(),
         Command::Gateway(server) => server.run(),
+        Command::Console(server) => server.run(),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     // As after `| head`: the reader has all that it wants.

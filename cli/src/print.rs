@@ -3,7 +3,6 @@
 use std::io::{self, Write, stderr};
 
 use serde::Deserialize;
-use swale_crds::Stage;
 use swale_events::{Bounds, Timestamp, Window};
 use swale_stages::Event;
 
@@ -51,8 +50,7 @@ pub(crate) struct Printer<W> {
 }
 
 impl<W: Write> Printer<W> {
-    pub(crate) fn start(format: Format, stages: &[Stage], mut out: W) -> io::Result<Self> {
-        let source_width = stages.iter().map(|stage| stage.id.to_string().len()).max().unwrap_or_default();
+    pub(crate) fn start(format: Format, source_width: usize, mut out: W) -> io::Result<Self> {
         match format {
             Format::Table => {
                 writeln!(out, "{:20}  {:source_width$}  {:>9}  DETAILS", "TIME", "SOURCE", "VALUE")?

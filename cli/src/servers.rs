@@ -1,4 +1,4 @@
-//! The three servers' flags, and their start.
+//! The servers' flags, and their start.
 
 use std::fs;
 use std::net::SocketAddr;
@@ -10,10 +10,12 @@ use swale_bus::{Kafka, KafkaOptions, Publisher};
 use swale_crds::Stage;
 use swale_events::{Command, Timestamp, topics};
 use swale_gateway::Doors;
+use swale_runtime::Access;
 use swale_service::{Service, ServiceOptions, Tokens};
 use tokio::net::{TcpListener, UdpSocket};
 
 use crate::Misuse;
+use crate::console::{ConsoleFlags, tokens_in};
 
 #[derive(clap::Args)]
 pub(crate) struct Operator {
@@ -29,6 +31,8 @@ pub(crate) struct Engine {
     #[arg(long, env = "SWALE_CONFIG", value_name = "FILE")]
     config: PathBuf,
     #[command(flatten)]
+    access: Access,
+    #[command(flatten)]
     server: Server,
 }
 
@@ -36,6 +40,20 @@ pub(crate) struct Engine {
 pub(crate) struct Gateway {
     #[command(flatten)]
     listen: Listen,
+    /// What goes before every topic
+    #[arg(long, env = "SWALE_TOPIC_PREFIX", value_name = "PREFIX", default_value = "")]
+    topic_prefix: String,
+    #[command(flatten)]
+    server: Server,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Console {
+    #[command(flatten)]
+    flags: ConsoleFlags,
+    /// A folder with a folder for each Secret of the MongoDB Sinks that it is to read back from
+    #[arg(long, env = "SWALE_SECRETS", value_name = "DIR", default_value = "/etc/swale/secrets")]
+    secrets: PathBuf,
     /// What goes before every topic
     #[arg(long, env = "SWALE_TOPIC_PREFIX", value_name = "PREFIX", default_value = "")]
     topic_prefix: String,
@@ -85,7 +103,8 @@ impl Engine {
         let json = fs::read_to_string(&self.config).map_err(|error| unusable(&error))?;
         let stage = Stage::from_json(&json).map_err(|error| unusable(&error))?;
         self.server.run(async |kafka, service| {
-            Ok(tokio::task::spawn_blocking(move || swale_runtime::run(&stage, &kafka, &service)).await??)
+            Ok(tokio::task::spawn_blocking(move || swale_runtime::run(&stage, &kafka, self.access, &service))
+                .await??)
         })
     }
 }
@@ -101,14 +120,25 @@ impl Gateway {
     }
 }
 
+impl Console {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
+        self.server.run(async |kafka, service| {
+            let (settings, doors) = (self.flags.settings(&self.secrets, false), self.flags.open().await?);
+            let (console, publisher) =
+                (swale_console::Console::new(&settings), Publisher::kafka(&kafka, &self.topic_prefix)?);
+            console.listen(&kafka, &self.topic_prefix, settings.history, &service)?;
+            swale_console::serve(console, doors, Some(publisher), service.stop).await;
+            Ok(())
+        })
+    }
+}
+
 impl Listen {
     pub(crate) async fn open(&self) -> anyhow::Result<Doors> {
         let exposed =
             self.coap_listen.into_iter().chain([self.listen]).find(|address| !address.ip().is_loopback());
         let tokens = match (&self.tokens, exposed) {
-            (Some(folder), _) => {
-                Tokens::in_folder(folder).map_err(|error| Misuse(format!("{}: {error}", folder.display())))?
-            }
+            (Some(folder), _) => tokens_in(folder)?,
             (None, Some(address)) if !self.allow_anonymous => {
                 bail!(Misuse(format!("anyone could post to {address}; pass --tokens, or --allow-anonymous")))
             }

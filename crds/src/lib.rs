@@ -5,6 +5,7 @@ mod duration;
 mod input;
 mod kinds;
 mod names;
+mod outline;
 mod plan;
 mod problem;
 mod resource;
@@ -16,13 +17,14 @@ mod status;
 pub use duration::Duration;
 pub use input::{Filter, Flow, GroupBy};
 pub use kinds::{
-    Kind, Parameters, actuator, anomaly_detector, error_model, formula, ingestion, pattern, rule, splitter,
-    threshold, window, windowed,
+    Kind, Parameters, actuator, anomaly_detector, error_model, formula, ingestion, pattern, rule, sink,
+    splitter, threshold, window, windowed,
 };
 pub use names::{
     MicroserviceId, Quantity, SHARED_TOPICS, Topic, group_and_state_topic, is_one_resources_group,
     is_one_resources_topic, standing_topics, telemetry_topic,
 };
+pub use outline::{Gives, Outline, Part};
 pub use plan::{Planned, plan, sources};
 pub use problem::{Cause, Problem};
 pub use resource::{API_VERSION, Resource, ResourceId};

@@ -69,12 +69,17 @@ text_schema!(
     100,
     [(&*source_rule(Kind::can_fire), "name a Threshold or a Pattern, like Threshold/too-hot")]
 );
-text_schema!(Expression, swale_expressions::LONGEST, [("self != ''", "is empty")]);
 text_schema!(
-    Device,
-    63,
-    [("self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')", "use letters, digits, `.`, `_` and `-`")]
+    Origin,
+    100,
+    [(
+        &*source_rule(Kind::signs_its_events),
+        "name a resource that gives results, alerts or commands, like Threshold/frost"
+    )]
 );
+text_schema!(Url, 2_048, [("self.matches('^https?://[^/@ ]+(/[^ ]*)?$')", URL)]);
+text_schema!(Expression, swale_expressions::LONGEST, [("self != ''", "is empty")]);
+text_schema!(Plain, 63, [("self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')", PLAIN)]);
 text_schema!(
     UsersTopic,
     200,
@@ -109,4 +114,14 @@ pub(crate) const VARIABLE: &str =
 pub(crate) fn is_variable(name: &str) -> bool {
     name.starts_with(|first: char| !first.is_ascii_digit())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}
+
+pub(crate) const URL: &str = "write it like https://host/path, and keep any password in a Secret";
+pub(crate) const PLAIN: &str = "use up to 63 letters, digits, `.`, `_` and `-`";
+
+/// Whether it is safe as a part of a path or a URL.
+pub(crate) fn is_plain(name: &str) -> bool {
+    name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name.len() <= 63
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
 }

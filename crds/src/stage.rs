@@ -86,6 +86,11 @@ impl Stage {
         self.routes.iter().flatten().chain(&self.notice_topic).chain([&self.dead_letter_topic]).collect()
     }
 
+    /// What stands for a topic in the events that a Sink hands on. No topic can have this name.
+    pub fn outlet(&self) -> Option<Topic> {
+        self.parameters.sink().map(|_| Topic::new("", &self.id.to_string()))
+    }
+
     /// The task's, not the pod's, so that whoever takes a task over fences whoever had it.
     pub fn transactional_id(&self, task: i32) -> String {
         format!("{}{task}", self.transactional_id_prefix())

@@ -6,6 +6,7 @@
 mod cache;
 #[cfg(test)]
 mod fixtures;
+mod herald;
 mod intent;
 mod leader;
 mod options;

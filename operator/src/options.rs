@@ -18,15 +18,12 @@ pub struct Options {
     /// What goes before every topic, group and transactional ID
     #[arg(long, env = "SWALE_TOPIC_PREFIX", value_name = "PREFIX", default_value = "")]
     pub(crate) topic_prefix: String,
-    /// The Secret that holds the gateway's tokens
+    /// Create this Secret, with a random `token`, whenever it is absent. Repeat it for more
     #[arg(long, value_name = "NAME")]
-    pub(crate) token_secret: Option<String>,
-    /// Create that Secret, with a random token, if it is absent
-    #[arg(long, requires = "token_secret")]
-    pub(crate) create_token_secret: bool,
-    /// Keep a copy of its key `token` in this namespace, for sensor agents
-    #[arg(long, value_name = "NAMESPACE", requires = "token_secret")]
-    pub(crate) copy_token_to: Option<String>,
+    pub(crate) create_secret: Vec<String>,
+    /// Keep a copy of a Secret's `token` in another namespace, for sensor agents
+    #[arg(long, num_args = 2, value_names = ["NAME", "NAMESPACE"])]
+    pub(crate) copy_token: Vec<String>,
     /// Whether to create missing topics, or only report them
     #[arg(long, env = "SWALE_TOPICS_CREATE", value_name = "BOOL", default_value_t = true, action = ArgAction::Set)]
     topics_create: bool,

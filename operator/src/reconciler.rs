@@ -20,6 +20,7 @@ use swale_events::Timestamp;
 
 use crate::Options;
 use crate::cache::Snapshot;
+use crate::herald::Herald;
 use crate::intent::{Intent, Work, intents};
 use crate::status::{Phase, Verdict, status};
 use crate::topics::TopicChecker;
@@ -32,6 +33,7 @@ pub(crate) struct Reconciler {
     namespace: String,
     options: Options,
     topics: TopicChecker,
+    herald: Herald,
     events: Recorder,
     applied: HashMap<ResourceId, Applied>,
 }
@@ -53,9 +55,15 @@ impl Applied {
 }
 
 impl Reconciler {
-    pub(crate) fn new(client: Client, namespace: String, options: Options, topics: TopicChecker) -> Self {
+    pub(crate) fn new(
+        client: Client,
+        namespace: String,
+        options: Options,
+        topics: TopicChecker,
+        herald: Herald,
+    ) -> Self {
         let events = Recorder::new(client.clone(), MANAGER.into());
-        Self { client, namespace, options, topics, events, applied: HashMap::new() }
+        Self { client, namespace, options, topics, herald, events, applied: HashMap::new() }
     }
 
     /// Returns how many resources failed. The next pass tries them again.
@@ -67,6 +75,9 @@ impl Reconciler {
 
         let turns: Vec<_> = intents.iter().map(|intent| Turn::new(self, snapshot, intent).take()).collect();
         let results: Vec<_> = stream::iter(turns).buffered(RESOURCES_AT_ONCE).collect().await;
+        if self.topics.has_plan_topic() {
+            self.herald.publish(&intents).await;
+        }
         self.applied.clear();
         let mut failures = 0;
         for (intent, result) in intents.into_iter().zip(results) {

@@ -9,6 +9,7 @@ use swale_service::Service;
 use tokio::time::{sleep, timeout};
 
 use crate::cache::Cache;
+use crate::herald::Herald;
 use crate::reconciler::Reconciler;
 use crate::topics::TopicChecker;
 use crate::{Options, leader, tokens};
@@ -41,7 +42,8 @@ pub async fn run(options: Options, kafka: &Kafka, service: Service) -> Result<()
     let namespace = options.namespace.clone().unwrap_or_else(|| client.default_namespace().into());
     tracing::info!(namespace, "watching");
     let cache = Cache::start(&client, &namespace);
-    let mut reconciler = Reconciler::new(client.clone(), namespace.clone(), options.clone(), topics);
+    let herald = Herald::new(kafka, &options.topic_prefix);
+    let mut reconciler = Reconciler::new(client.clone(), namespace.clone(), options.clone(), topics, herald);
     let metrics = Metrics {
         passes: service.metric("operator_passes", "Passes over the namespace", Counter::default()),
         failures: service.metric(

@@ -159,7 +159,8 @@ mod tests {
         let intent = namespace.pass(2_000, "a");
         assert_eq!(status(&intent, &intent.recorded, &Verdict::starting(0, 1), None, at(2)), intent.recorded);
 
-        let stalled = status(&intent, &intent.recorded, &Verdict::of_problems(&[]), None, at(3)).conditions;
+        let verdict = Verdict::new(Phase::Stalled, "Conflict", "");
+        let stalled = status(&intent, &intent.recorded, &verdict, None, at(3)).conditions;
         let stalled: Vec<_> =
             stalled.iter().map(|one| (&*one.type_, &*one.status, one.last_transition_time)).collect();
         assert_eq!(stalled, [("Ready", "False", at(1)), ("Stalled", "True", at(3))]);

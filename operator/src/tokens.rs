@@ -1,4 +1,4 @@
-//! The Secret of the gateway's tokens. The chart can't make it, since Argo CD would render a new one at each sync.
+//! The Secrets of the gateway's and the console's tokens. The chart can't make them, since Argo CD would render new ones at each sync.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -15,31 +15,29 @@ const CHECK_EVERY: Duration = Duration::from_secs(10);
 /// The token that sensor agents send. Any other key's is accepted too, but stays in the release's namespace.
 const KEY: &str = "token";
 
-/// Creates the Secret whenever it is absent, and keeps the agents' copy equal to it. Never returns.
+/// Creates the Secrets whenever they are absent, and keeps the agents' copy equal to its original. Never returns.
 pub(crate) async fn keep(client: &Client, namespace: &str, options: &Options) {
     loop {
-        if let Some(name) = &options.token_secret
-            && let Err(error) = check(client, namespace, name, options).await
-        {
-            tracing::warn!(%error, "can't look after the Secret {name}; trying again");
+        if let Err(error) = check(client, namespace, options).await {
+            tracing::warn!(%error, "can't look after the tokens' Secrets; trying again");
         }
         tokio::time::sleep(CHECK_EVERY).await;
     }
 }
 
-async fn check(client: &Client, namespace: &str, name: &str, options: &Options) -> kube::Result<()> {
+async fn check(client: &Client, namespace: &str, options: &Options) -> kube::Result<()> {
     let secrets = Api::<Secret>::namespaced(client.clone(), namespace);
-    let secret = match secrets.get_opt(name).await? {
-        Some(secret) => secret,
-        None if options.create_token_secret => {
+    for name in &options.create_secret {
+        if secrets.get_opt(name).await?.is_none() {
             tracing::info!("creating the Secret {name}");
-            secrets.create(&PostParams::default(), &holding(name, &random_token())).await?
+            secrets.create(&PostParams::default(), &holding(name, &random_token())).await?;
         }
-        None => return Ok(()),
+    }
+    let [name, elsewhere] = &options.copy_token[..] else { return Ok(()) };
+    let Some(token) = secrets.get_opt(name).await?.and_then(|secret| secret.data?.remove(KEY)) else {
+        return Ok(());
     };
-    let token = secret.data.as_ref().and_then(|data| data.get(KEY));
-    let Some((elsewhere, token)) = options.copy_token_to.as_ref().zip(token) else { return Ok(()) };
-    let (copies, wanted) = (Api::<Secret>::namespaced(client.clone(), elsewhere), holding(name, token));
+    let (copies, wanted) = (Api::<Secret>::namespaced(client.clone(), elsewhere), holding(name, &token));
     match copies.get_opt(name).await? {
         None => copies.create(&PostParams::default(), &wanted).await.map(drop),
         Some(copy) if copy.data == wanted.data => Ok(()),

@@ -15,6 +15,7 @@ const BAD_FOR: Duration = Duration::from_secs(3);
 pub(crate) struct TopicChecker {
     kafka: Topics,
     standing: Vec<Topic>,
+    plan: Topic,
     checked: BTreeMap<String, TopicContent>,
     /// The topics that can't be used, or why Kafka didn't say.
     answer: Result<BTreeMap<String, TopicProblem>, String>,
@@ -26,6 +27,7 @@ impl TopicChecker {
         Self {
             kafka,
             standing: swale_crds::standing_topics(topic_prefix),
+            plan: Topic::new(topic_prefix, swale_events::topics::PLAN),
             checked: BTreeMap::new(),
             answer: Ok(BTreeMap::new()),
             expires: Instant::now(),
@@ -37,7 +39,8 @@ impl TopicChecker {
         let all = stages
             .iter()
             .flat_map(|stage| topics_of(stage))
-            .chain(self.standing.iter().map(|topic| (topic, TopicContent::Events)));
+            .chain(self.standing.iter().map(|topic| (topic, TopicContent::Events)))
+            .chain([(&self.plan, TopicContent::State)]);
         let wanted = all.map(|(topic, content)| (topic.to_string(), content)).collect();
         if wanted == self.checked && Instant::now() < self.expires {
             return;
@@ -53,6 +56,10 @@ impl TopicChecker {
         self.expires =
             Instant::now() + if answer.as_ref().is_ok_and(BTreeMap::is_empty) { GOOD_FOR } else { BAD_FOR };
         (self.checked, self.answer) = (wanted, answer);
+    }
+
+    pub(crate) fn has_plan_topic(&self) -> bool {
+        self.answer.as_ref().is_ok_and(|problems| !problems.contains_key(self.plan.as_str()))
     }
 
     /// What keeps `stage`, one of those last ensured, from using its topics.

@@ -6,7 +6,8 @@ use std::str::FromStr;
 use k8s_openapi::DeepMerge;
 use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec, DeploymentStrategy};
 use k8s_openapi::api::core::v1::{
-    ConfigMap, ConfigMapVolumeSource, Container, PodSpec, PodTemplateSpec, Volume, VolumeMount,
+    ConfigMap, ConfigMapVolumeSource, Container, KeyToPath, PodSpec, PodTemplateSpec, SecretVolumeSource,
+    Volume, VolumeMount,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::api::ObjectMeta;
@@ -14,6 +15,7 @@ use kube::{Resource, ResourceExt};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use swale_crds::ResourceId;
+use swale_crds::sink::Destination;
 
 use crate::intent::{Intent, Work};
 
@@ -24,6 +26,9 @@ pub(crate) const MANAGER: &str = "swale-operator";
 const VOLUME: &str = "stage";
 const FOLDER: &str = "/etc/swale/stage";
 const FILE: &str = "stage.json";
+const SECRETS: &str = "/etc/swale/secrets";
+/// The template's volume with the MQTT broker's credentials.
+const BROKER_VOLUME: &str = "mqtt";
 
 /// What all engine pods have in common: the image, the way to Kafka, probes and security settings.
 #[derive(Clone, Debug)]
@@ -111,18 +116,35 @@ impl EnginePod {
         let mut engine = self.engine.clone();
         engine.args = Some(vec!["engine".into(), format!("--config={FOLDER}/{FILE}")]);
         engine.resources.get_or_insert_default().merge_from(work.runtime.resources());
-        engine.volume_mounts.get_or_insert_default().push(VolumeMount {
-            name: VOLUME.into(),
-            mount_path: FOLDER.into(),
-            ..VolumeMount::default()
-        });
         let mut spec = self.spec.clone();
+        let (volumes, mounts) =
+            (spec.volumes.get_or_insert_default(), engine.volume_mounts.get_or_insert_default());
+        let destination = work.stage.parameters.sink().map(|sink| &sink.destination);
+        if !matches!(destination, Some(Destination::Mqtt { .. })) {
+            volumes.retain(|volume| volume.name != BROKER_VOLUME);
+            mounts.retain(|mount| mount.name != BROKER_VOLUME);
+        }
+        let mut mount = |name: &str, mount_path, volume| {
+            mounts.push(VolumeMount { name: name.into(), mount_path, ..VolumeMount::default() });
+            volumes.push(Volume { name: name.into(), ..volume });
+        };
+        let config_map = Some(ConfigMapVolumeSource { name: config_map, ..ConfigMapVolumeSource::default() });
+        mount(VOLUME, FOLDER.into(), Volume { config_map, ..Volume::default() });
+        if let Some((name, key)) = destination.and_then(Destination::secret) {
+            let secret = SecretVolumeSource {
+                secret_name: Some(name.into()),
+                items: key.map(|key| vec![KeyToPath { key: key.into(), path: key.into(), mode: None }]),
+                // So that the pod starts, and can say what is missing.
+                optional: Some(true),
+                default_mode: None,
+            };
+            mount(
+                "secret",
+                format!("{SECRETS}/{name}"),
+                Volume { secret: Some(secret), ..Volume::default() },
+            );
+        }
         spec.containers.insert(0, engine);
-        spec.volumes.get_or_insert_default().push(Volume {
-            name: VOLUME.into(),
-            config_map: Some(ConfigMapVolumeSource { name: config_map, ..ConfigMapVolumeSource::default() }),
-            ..Volume::default()
-        });
         spec
     }
 }

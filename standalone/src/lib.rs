@@ -10,6 +10,7 @@ mod manifests;
 mod pipeline;
 mod recording;
 mod simulator;
+mod tail;
 mod yaml;
 
 pub use case::run_case;
@@ -19,3 +20,4 @@ pub use live::{LiveError, run_live};
 pub use manifests::{Invalid, load_for_learning, load_manifests, load_settings};
 pub use pipeline::{Pipeline, Rejection};
 pub use recording::{Reading, Recording};
+pub use tail::{TailError, Tailed, tail};

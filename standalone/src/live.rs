@@ -6,6 +6,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use swale_bus::{Heard, Publisher, Record};
+use swale_console::Console;
 use swale_crds::{Stage, Topic};
 use swale_events::{Timestamp, topics};
 use swale_gateway::Doors;
@@ -36,6 +37,7 @@ pub enum LiveError {
 pub async fn run_live(
     stages: &[Stage],
     doors: Doors,
+    (console, console_doors): (Console, swale_console::Doors),
     simulate: bool,
     service: Service,
     mut sink: impl FnMut(Event<'_>) -> io::Result<()> + Send + 'static,
@@ -44,7 +46,9 @@ pub async fn run_live(
     let greenhouse = simulate.then(|| Greenhouse::new(Timestamp::now(), past(stages)));
     let (commands, heard) = swale_bus::hearing();
     let _ = commands.try_send(Heard::CaughtUp);
+    let listener = console.clone();
     let mut sink = move |event: Event<'_>| {
+        listener.hear(event.topic, event.payload);
         if event.topic.as_str() == topics::COMMANDS {
             let _ = commands.blocking_send(Heard::Record(event.payload.into()));
         }
@@ -55,7 +59,8 @@ pub async fn run_live(
         let _stop_with_it = stop_with_it;
         work(&mut pipeline, &batches, greenhouse, &mut sink).map(|()| pipeline)
     });
-    let served = swale_gateway::serve(doors, publisher, heard, service).await;
+    let shown = swale_console::serve(console, console_doors, Some(publisher.clone()), service.stop.clone());
+    let (served, ()) = tokio::join!(swale_gateway::serve(doors, publisher, heard, service), shown);
     let pipeline = working.await.map_err(io::Error::other)??;
     Ok(served.map(|()| pipeline)?)
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
 
-use swale_crds::{ResourceId, Stage};
+use swale_crds::{Kind, ResourceId, Stage};
 use swale_events::{Reason, Telemetry, Timestamp};
 use swale_stages::{Event, Output, Task};
 
@@ -40,8 +40,9 @@ struct Station {
 }
 
 struct Lane {
-    /// The station that writes it; none for telemetry.
+    /// The station whose time it waits for; none for telemetry and dead letters.
     upstream: Option<usize>,
+    is_telemetry: bool,
     records: VecDeque<(Timestamp, Vec<u8>)>,
     /// The task holds the first record, which a restored task must be offered again.
     offered: bool,
@@ -52,7 +53,13 @@ impl Pipeline {
         let station = |stage: &Stage| {
             let lanes = stage.inputs.iter().map(|input| {
                 let writes = |other: &Stage| input.upstream.as_ref().is_some_and(|up| up.id == other.id);
-                Lane { upstream: stages.iter().position(writes), records: VecDeque::new(), offered: false }
+                let is_telemetry = input.upstream.is_none() && input.topic != stage.dead_letter_topic;
+                Lane {
+                    upstream: stages.iter().position(writes),
+                    is_telemetry,
+                    records: VecDeque::new(),
+                    offered: false,
+                }
             });
             Station {
                 stage: stage.clone(),
@@ -92,7 +99,7 @@ impl Pipeline {
     pub(crate) fn push_json(&mut self, at: Timestamp, json: &[u8], sink: &mut Sink<'_>) -> io::Result<()> {
         self.latest = self.latest.max(at);
         let lanes = self.stations.iter_mut().flat_map(|station| &mut station.lanes);
-        for lane in lanes.filter(|lane| lane.upstream.is_none()) {
+        for lane in lanes.filter(|lane| lane.is_telemetry) {
             lane.records.push_back((at, json.to_vec()));
         }
         self.settle(sink)
@@ -168,7 +175,10 @@ impl Station {
 
     fn take(&mut self, from: usize, event: Event<'_>) {
         for (input, lane) in self.stage.inputs.iter().zip(&mut self.lanes) {
-            if lane.upstream == Some(from) && input.topic == *event.topic {
+            // A Sink has one lane for a topic, whoever writes it.
+            if input.topic == *event.topic
+                && (lane.upstream == Some(from) || self.stage.id.kind == Kind::Sink)
+            {
                 lane.records.push_back((event.received_at, event.payload.to_vec()));
             }
         }

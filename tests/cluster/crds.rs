@@ -17,7 +17,7 @@ pub(crate) fn are_upgraded_and_kept_and_a_missing_one_stops_no_other_kind(releas
     fs::write(&crd, fs::read_to_string(&crd).unwrap().replace("maxClockSkew:", "olderField:")).unwrap();
     let is_current =
         || release.kubectl("get crd ingestions.swale.dev --output=json").contains("maxClockSkew");
-    let no_kafka = "--set=kafka.bootstrapServers=127.0.0.1:1,gateway.replicas=0";
+    let no_kafka = "--set=kafka.bootstrapServers=127.0.0.1:1,gateway.replicas=0,console.replicas=0";
 
     release.upgrade(older.to_str().unwrap(), &format!("{no_kafka},operator.replicas=0"));
     assert!(!is_current());

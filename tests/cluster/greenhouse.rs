@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use swale_events::Timestamp;
-use swale_tests::{KafkaForward, PATIENCE, resource};
+use swale_tests::{Console, KafkaForward, PATIENCE, resource};
 
 use crate::FIRST;
 
@@ -66,6 +66,7 @@ fn the_greenhouse_runs_from_kubectl_apply() {
     a_recording_gives_its_averages_and_notices(&bus);
     an_agents_reading_reaches_the_temperature_topic(&bus);
     assert_eq!(bus.reader(DEAD_LETTERS).events(), [] as [Value; 0]);
+    the_console_shows_the_plan_and_only_its_command_token_overrides();
     deleting_a_resource_removes_its_pods();
 }
 
@@ -142,6 +143,20 @@ fn a_hot_reading_moves_the_agents_relay_and_its_report_comes_back(bus: &KafkaFor
         };
         FIRST.wait_until(&format!("the fan to {state}"), || reports.events().iter().any(is_done));
     }
+}
+
+fn the_console_shows_the_plan_and_only_its_command_token_overrides() {
+    let (reader, commander) = (FIRST.console("read"), FIRST.console("command"));
+    let is_well = |resource: &Value| resource["ready"] == true && resource["lag"].is_i64();
+    let count = FIRST.each("swale", ".metadata.name").len();
+    reader.get_when("pipeline", |pipeline| {
+        pipeline["resources"].as_array().unwrap().iter().filter(|one| is_well(one)).count() == count
+    });
+    assert!(reader.get("series?source=WindowedAverage/temperature-all")["series"][0]["gaps"][0].is_i64());
+    let order = |console: &Console| {
+        console.ask("PUT", "actuators/simulated/fan/override", r#"{"command": "run"}"#).unwrap().0
+    };
+    assert_eq!([order(&reader), order(&commander)], [403, 200]);
 }
 
 fn deleting_a_resource_removes_its_pods() {

@@ -22,6 +22,7 @@ fn no_reading_is_lost_or_repeated_through_edits_an_upgrade_and_an_outage() {
     release.kubectl(WAIT_FOR_ALL);
 
     a_reading_comes_through_the_bundled_mosquitto(&release);
+    sinks_get_their_secret_or_the_brokers_and_no_more(&release);
 
     let fleet = Fleet::start(release.gateway(), 40, 1);
     fleet.wait_for_more(200);
@@ -67,6 +68,22 @@ fn a_reading_comes_through_the_bundled_mosquitto(release: &Release) {
         measurements.events().pop()
     });
     assert_eq!(json!([found["nodeGroupId"], found["nodeId"], found["value"]]), json!(["yard", "shed", 7.0]));
+}
+
+fn sinks_get_their_secret_or_the_brokers_and_no_more(release: &Release) {
+    release.kubectl("create secret generic hook --from-literal=url=http://127.0.0.1:1");
+    let webhook = json!({"urlFrom": {"name": "hook", "key": "url"}});
+    release.apply(&resource("Sink", "hook", json!({"inputs": [{"deadLetters": true}], "webhook": webhook})));
+    let relay = json!({"inputs": [{"quantity": "u"}], "mqtt": {"topic": "out"}, "runtime": {"startFrom": "Earliest"}});
+    release.apply(&resource("Sink", "relay", relay));
+    release.kubectl(WAIT_FOR_ALL);
+    let volumes =
+        release.each("deployment/sink-hook deployment/sink-relay", ".spec.template.spec.volumes[*].name");
+    assert_eq!(volumes.join(" "), "kafka stage secret kafka mqtt stage");
+    let pod = release.each("pods --selector=swale.dev/name=relay", ".metadata.name").remove(0);
+    let metrics = format!("get --raw=/api/v1/namespaces/lifecycle/pods/{pod}:9090/proxy/metrics");
+    release.wait_until("the delivery", || !release.kubectl(&metrics).contains("swale_events_out_total 0"));
+    release.kubectl("delete sinks --all --cascade=foreground");
 }
 
 fn an_upgrade_replaces_every_server(release: &Release) {

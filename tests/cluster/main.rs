@@ -19,8 +19,8 @@ static FIRST: LazyLock<Release> = LazyLock::new(|| {
         {"name": "wired", "nodeSelector": {"swale.dev/simulate": "true"}, "sensors": [{"bus": 250}]},
     ]);
     let agent = json!({"namespace": "agents", "groups": groups});
-    let release =
-        Release::new("swale", json!({"gateway": {"service": {"type": "NodePort"}}, "agent": agent}));
+    let reachable = json!({"service": {"type": "NodePort"}});
+    let release = Release::new("swale", json!({"gateway": reachable, "console": reachable, "agent": agent}));
     release.make_namespace("agents", "privileged");
     crds::are_upgraded_and_kept_and_a_missing_one_stops_no_other_kind(&release);
     release.upgrade(CHART, "");
@@ -30,6 +30,7 @@ static FIRST: LazyLock<Release> = LazyLock::new(|| {
 /// A further release.
 fn release(namespace: &'static str, mut values: Value) -> Release {
     LazyLock::force(&FIRST);
+    values["console"] = json!({"enabled": false});
     values["crds"] = json!({"install": false});
     Release::installed(namespace, values)
 }

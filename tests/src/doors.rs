@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 use std::thread;
 
-use crate::{Gateway, Reader, Release};
+use crate::{Console, Gateway, Reader, Release};
 
 /// A `kubectl port-forward` to the bundled Kafka. A release can have one at a time.
 pub struct KafkaForward {
@@ -22,12 +22,26 @@ impl Release {
         KafkaForward { kubectl, address: format!("127.0.0.1:{}", self.kafka_port) }
     }
 
-    /// Through a node port, which unlike a forward outlives the pods.
     pub fn gateway(&self) -> Gateway {
+        Gateway { address: self.node_port("swale-gateway"), token: self.token("swale-tokens") }
+    }
+
+    /// `access` is `read` or `command`.
+    pub fn console(&self, access: &str) -> Console {
+        Console {
+            url: format!("http://{}", self.node_port("swale-console")),
+            token: self.token(&format!("swale-console-{access}")),
+        }
+    }
+
+    /// Unlike a forward, it outlives the pods.
+    fn node_port(&self, service: &str) -> String {
         let node = self.each("nodes", ".status.addresses[0].address").remove(0);
-        let port = self.get("service swale-gateway")["spec"]["ports"][0]["nodePort"].take();
-        let token = self.kubectl("get secret swale-tokens --output=go-template={{.data.token|base64decode}}");
-        Gateway { address: format!("{node}:{port}"), token }
+        format!("{node}:{}", self.get(&format!("service {service}"))["spec"]["ports"][0]["nodePort"])
+    }
+
+    fn token(&self, secret: &str) -> String {
+        self.kubectl(&format!("get secret {secret} --output=go-template={{{{.data.token|base64decode}}}}"))
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod agent;
 mod brokers;
+mod console;
 mod doors;
 mod fleet;
 mod gateway;
@@ -18,6 +19,7 @@ mod site;
 
 pub use agent::agent;
 pub use brokers::Brokers;
+pub use console::Console;
 pub use doors::KafkaForward;
 pub use fleet::Fleet;
 pub use gateway::Gateway;

@@ -9,12 +9,14 @@ use rdkafka::producer::{FutureProducer, FutureRecord};
 use rdkafka::{ClientConfig, TopicPartitionList};
 use serde_json::{Value, json};
 use swale_bus::{Kafka, KafkaOptions, TopicContent, TopicLayout, Topics};
-use swale_crds::{Resource, Stage, Topic};
+use swale_crds::{Outline, Part, Resource, Stage, Topic};
 use swale_events::Timestamp;
 
 use crate::records::{Reader, Record};
 use crate::server::Server;
-use crate::{Brokers, Gateway, Mosquitto, block_on, eventually, free_port, program, resource, scratch};
+use crate::{
+    Brokers, Console, Gateway, Mosquitto, block_on, eventually, free_port, program, resource, scratch,
+};
 
 pub const PARTITIONS: i32 = 4;
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -23,6 +25,8 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Site {
     /// Where Swale's programs reach Kafka. The test's own clients keep to the plain listener.
     pub bootstrap_servers: String,
+    /// For Sinks.
+    pub mqtt_broker: Option<Value>,
     properties: Option<PathBuf>,
     servers: String,
     prefix: String,
@@ -41,6 +45,7 @@ impl Site {
     pub fn new(brokers: &Brokers, name: &str, more: &[(&str, &str)]) -> Self {
         let mut site = Self {
             bootstrap_servers: brokers.servers(),
+            mqtt_broker: None,
             properties: None,
             servers: brokers.servers(),
             prefix: format!("{name}."),
@@ -66,6 +71,7 @@ impl Site {
         let standing = swale_crds::standing_topics(&self.prefix);
         let mut topics: BTreeMap<_, _> =
             standing.iter().map(|topic| (topic.to_string(), TopicContent::Events)).collect();
+        topics.insert(self.topic(swale_events::topics::PLAN), TopicContent::State);
         for planned in swale_crds::plan(&resources, &self.prefix) {
             let mut stage = planned.outcome.unwrap();
             stage.start_time = Some(Timestamp::now());
@@ -120,8 +126,30 @@ impl Site {
         let config = self.folder.join(format!("{name}-{}.json", free_port()));
         fs::write(&config, serde_json::to_vec(self.stage(id)).unwrap()).unwrap();
         let mut command = self.command("engine");
-        command.arg("--config").arg(config);
+        command.arg("--config").arg(config).arg("--secrets").arg(self.folder.join("secrets"));
+        command.envs(self.mqtt_broker.iter().map(|broker| ("SWALE_MQTT_BROKER", broker.to_string())));
         Server::start(command, &self.folder, &name)
+    }
+
+    /// Gives its folder.
+    pub fn set_secret(&self, name: &str, key: &str, value: &str) -> PathBuf {
+        let folder = self.folder.join("secrets").join(name);
+        fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join(key), value)).unwrap();
+        folder
+    }
+
+    /// Publishes the plan, and starts a console whose tokens are `read` and `command`.
+    pub fn console(&self, flags: &[&str]) -> (Server, Console) {
+        let outline = serde_json::to_vec(&Outline::new(self.stages.values().map(Part::of))).unwrap();
+        self.produce(&self.topic(swale_events::topics::PLAN), 0, b"outline", &outline);
+        let (mut command, address) = (self.command("console"), format!("127.0.0.1:{}", free_port()));
+        command.args(["--console-listen", &address, "--topic-prefix", &self.prefix]).args(flags);
+        for token in ["read", "command"] {
+            command.arg(format!("--{token}-tokens")).arg(self.set_secret(token, "token", token));
+        }
+        command.arg("--secrets").arg(self.folder.join("secrets"));
+        let console = Console { url: format!("http://{address}"), token: "read".into() };
+        (Server::start(command, &self.folder, "console"), console)
     }
 
     pub fn gateway(&self) -> Server {

@@ -55,7 +55,7 @@ spec:
                 maxLength: 63
                 type: string
                 x-kubernetes-validations:
-                - message: use letters, digits, `.`, `_` and `-`
+                - message: use up to 63 letters, digits, `.`, `_` and `-`
                   rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
               from:
                 description: 'The rule, as Kind/name: a Threshold that notifies OnChange, or a Pattern with silentFor.'

@@ -65,6 +65,9 @@ env:
   - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
   - {name: SWALE_KAFKA_PROPERTIES, value: /etc/swale/kafka}
   - {name: SWALE_TOPIC_PREFIX, value: {{ $.Values.topicPrefix | quote }}}
+  {{- with include "swale.broker" $ }}
+  - {name: SWALE_MQTT_BROKER, value: {{ quote . }}}
+  {{- end }}
   - {name: SWALE_METRICS_LISTEN, value: "0.0.0.0:9090"}
   - {name: SWALE_LOG_LEVEL, value: {{ $.Values.log.level | quote }}}
   - {name: SWALE_LOG_FORMAT, value: {{ $.Values.log.format | quote }}}
@@ -99,9 +102,12 @@ spec:
   terminationGracePeriodSeconds: 10
   volumes:
     {{- include "swale.kafkaVolume" . | nindent 4 }}
+    # The operator leaves this only to Sinks that write to MQTT.
+    {{- include "swale.brokerVolume" . | nindent 4 }}
   containers:
     - name: engine
       {{- include "swale.server" (list . .Values.engine) | nindent 6 }}
+        - {name: mqtt, mountPath: /etc/swale/mqtt, readOnly: true}
       ports:
         - {name: metrics, containerPort: 9090}
 {{- end }}

@@ -41,27 +41,4 @@ spec:
 {{- else if .Values.gateway.mqtt.subscriptions }}
 {{- fail "gateway.mqtt.subscriptions need a broker: set gateway.mqtt.url, or mosquitto.enabled" }}
 {{- end }}
-{{- if .Values.gateway.ingress.enabled }}
-{{- $ingress := .Values.gateway.ingress }}
----
-apiVersion: networking.k8s.io/v1
-kind: Ingress
-{{ include "swale.metadata" (list . "gateway" "swale-gateway") }}
-  annotations: {{ toJson $ingress.annotations }}
-spec:
-  {{- with $ingress.className }}
-  ingressClassName: {{ quote . }}
-  {{- end }}
-  {{- with $ingress.tlsSecret }}
-  tls:
-    - {secretName: {{ quote . }}, hosts: {{ list $ingress.host | compact | toJson }}}
-  {{- end }}
-  rules:
-    - host: {{ quote $ingress.host }}
-      http:
-        paths:
-          - path: /api/v1
-            pathType: Prefix
-            backend:
-              service: {name: swale-gateway, port: {name: http}}
-{{- end }}
+{{- include "swale.ingress" (list . "gateway" "/api/v1") }}

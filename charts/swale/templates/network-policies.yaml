@@ -27,6 +27,19 @@ spec:
         - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: {{ quote . }}}}
           podSelector: {matchLabels: {{ toJson $ours }}}
         {{- end }}
+{{- if .Values.console.enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+{{ include "swale.metadata" (list . "console" "swale-console") }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "swale.selector" (list . "console") | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - {ports: [{port: 8081}], from: {{ toJson $policy.consoleFrom }}}
+{{- end }}
 {{- if not .Values.kafka.bootstrapServers }}
 ---
 apiVersion: networking.k8s.io/v1

@@ -1,5 +1,11 @@
 {{- $tokens := include "swale.tokenSecret" . }}
-{{- $createsToken := and $tokens (not .Values.gateway.auth.existingSecret) }}
+{{- $created := list }}
+{{- if and $tokens (not .Values.gateway.auth.existingSecret) }}{{ $created = append $created $tokens }}{{ end }}
+{{- range $use := list "read" "command" }}
+{{- if and $.Values.console.enabled (not (get $.Values.console.auth (print $use "Secret"))) }}
+{{- $created = append $created (print "swale-console-" $use) }}
+{{- end }}
+{{- end }}
 {{- $agents := .Values.agent.namespace | default .Release.Namespace }}
 {{- $copiesToken := and $tokens (ne $agents .Release.Namespace) }}
 apiVersion: v1
@@ -43,13 +49,13 @@ rules:
     resources: [leases]
     resourceNames: [swale-operator]
     verbs: [get, patch]
-  {{- if or $createsToken $copiesToken }}
+  {{- with append $created (and $copiesToken $tokens) | compact | uniq }}
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [{{ quote $tokens }}]
+    resourceNames: {{ toJson . }}
     verbs: [get]
   {{- end }}
-  {{- if $createsToken }}
+  {{- if $created }}
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
@@ -101,14 +107,13 @@ spec:
           {{- include "swale.server" (list . .Values.operator) | nindent 10 }}
           args:
             - operator
-            {{- if or $createsToken $copiesToken }}
-            - --token-secret={{ $tokens }}
-            {{- end }}
-            {{- if $createsToken }}
-            - --create-token-secret
+            {{- range $created }}
+            - --create-secret={{ . }}
             {{- end }}
             {{- if $copiesToken }}
-            - --copy-token-to={{ $agents }}
+            - --copy-token
+            - {{ quote $tokens }}
+            - {{ quote $agents }}
             {{- end }}
             - --topics-create={{ .Values.topics.create }}
             - --topics-partitions={{ .Values.topics.partitions }}

@@ -36,7 +36,7 @@ pub(crate) struct Spec {
     #[schemars(with = "schema::Rule")]
     from: String,
     /// The device's name. Each group that the rule covers has one, active while any of the group's keys fires.
-    #[schemars(with = "schema::Device")]
+    #[schemars(with = "schema::Plain")]
     device: String,
     /// The device's group. Needed, and allowed, only when the rule groups by All.
     #[schemars(with = "Option<schema::Text>")]
@@ -87,10 +87,7 @@ pub struct Parameters {
 
 impl super::Spec for Spec {
     fn draft(&self, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Draft> {
-        let is_plain = self.device.starts_with(|first: char| first.is_ascii_alphanumeric())
-            && self.device.len() <= 63
-            && self.device.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
-        problems.require(is_plain, "spec.device", "use up to 63 letters, digits, `.`, `_` and `-`");
+        problems.require(schema::is_plain(&self.device), "spec.device", schema::PLAIN);
         check_text("spec.group".into(), self.group.as_deref(), problems);
         check_text("spec.onFiring".into(), Some(&self.on_firing), problems);
         check_text("spec.onResolved".into(), Some(&self.on_resolved), problems);

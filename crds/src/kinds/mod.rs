@@ -3,11 +3,13 @@
 pub mod actuator;
 pub mod anomaly_detector;
 mod definition;
+mod destination;
 pub mod error_model;
 pub mod formula;
 pub mod ingestion;
 pub mod pattern;
 pub mod rule;
+pub mod sink;
 pub mod splitter;
 pub mod threshold;
 pub mod window;
@@ -55,6 +57,7 @@ pub enum Kind {
     Pattern,
     AnomalyDetector,
     Actuator,
+    Sink,
     ErrorModel,
 }
 
@@ -70,6 +73,7 @@ pub enum Parameters {
     Pattern(pattern::Parameters),
     AnomalyDetector(anomaly_detector::Parameters),
     Actuator(actuator::Parameters),
+    Sink(sink::Parameters),
 }
 
 /// What a user writes under `spec`.
@@ -138,6 +142,7 @@ impl Kind {
             Self::AnomalyDetector => Entry::of::<anomaly_detector::AnomalyDetector, anomaly_detector::Spec>(),
             Self::ErrorModel => Entry::of::<error_model::ErrorModel, error_model::Spec>(),
             Self::Actuator => Entry::of::<actuator::Actuator, actuator::Spec>(),
+            Self::Sink => Entry::of::<sink::Sink, sink::Spec>(),
         }
     }
 
@@ -156,12 +161,18 @@ impl Kind {
             Self::Ingestion | Self::ErrorModel => (0, 0),
             Self::Splitter => (1, 0),
             Self::Actuator => (3, 0),
+            Self::Sink => (4, 0),
             _ => (2, chain),
         }
     }
 
     pub(crate) fn gives_results(self) -> bool {
         matches!(self, Self::WindowedAverage | Self::WindowedStatistic | Self::Formula)
+    }
+
+    /// Whether its events name it in `source`.
+    pub(crate) fn signs_its_events(self) -> bool {
+        !matches!(self, Self::Ingestion | Self::Splitter | Self::Sink | Self::ErrorModel)
     }
 
     pub(crate) fn can_fire(self) -> bool {
@@ -188,7 +199,12 @@ impl Parameters {
             Self::Pattern(given) => given,
             Self::AnomalyDetector(given) => given,
             Self::Actuator(given) => given,
+            Self::Sink(given) => given,
         }
+    }
+
+    pub fn sink(&self) -> Option<&sink::Parameters> {
+        if let Self::Sink(given) = self { Some(given) } else { None }
     }
 
     /// How many milliseconds before its start a new computation reads of an input, so that its first result is whole.

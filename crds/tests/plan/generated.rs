@@ -2,7 +2,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use serde_json::{Value, json};
-use swale_crds::{Kind, Stage};
+use swale_crds::{Kind, Outline, Part, Stage};
 
 use crate::{outcome, site};
 
@@ -55,4 +55,11 @@ fn an_engine_configuration_of_format_1_opens() {
 fn a_newer_engine_configuration_is_refused_as_such() {
     let error = Stage::from_json(r#"{"version": 2, "shape": "unknown"}"#).unwrap_err();
     assert!(error.to_string().contains("format 2"), "{error}");
+}
+
+#[test]
+fn an_outline_of_format_1_opens() {
+    let parts = (1..=site().len()).map(|count| Part::of(&outcome(&site()[..count], "farm.").unwrap()));
+    let stored: Outline = serde_json::from_str(include_str!("../fixtures/outline-v1.json")).unwrap();
+    assert_eq!(stored, Outline::new(parts));
 }

@@ -32,6 +32,7 @@ fn ids_are_as_published() {
             ("Ingestion/a", "quantities: [{name: ph, aliases: [B, a], missingValues: [9, -1.5]}]".into()),
             "ingest_ph_f3faa73d",
         ),
+        (("Sink/a", "{inputs: [{quantity: temperature}], mqtt: {topic: t}}".into()), "sink_mqtt_6374b992"),
         (("Ingestion/a", "quantities: [{name: ph_}]".into()), "ingest_ph__438ee3c6"),
         (
             ("Ingestion/a", format!("quantities: [{{name: {long}}}, {{name: and_one_more_of_some_length}}]")),

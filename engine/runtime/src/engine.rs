@@ -9,6 +9,7 @@ use swale_bus::{Kafka, Reports};
 use swale_crds::{Stage, Topic};
 use swale_service::Service;
 
+use crate::Access;
 use crate::error::{Error, Failure};
 use crate::membership::Membership;
 use crate::metrics::Metrics;
@@ -31,6 +32,7 @@ pub(crate) type Reader = BaseConsumer<Reports>;
 pub(crate) struct Engine {
     pub(crate) stage: Stage,
     pub(crate) kafka: Kafka,
+    pub(crate) access: Access,
     pub(crate) service: Service,
     pub(crate) partitions: i32,
     pub(crate) metrics: Metrics,
@@ -39,12 +41,13 @@ pub(crate) struct Engine {
 
 /// Runs this replica's share of the stage's tasks until the service is stopped. Threads that are waiting for
 /// Kafka may outlive the call, so end the process after it.
-pub fn run(stage: &Stage, kafka: &Kafka, service: &Service) -> Result<(), Error> {
+pub fn run(stage: &Stage, kafka: &Kafka, access: Access, service: &Service) -> Result<(), Error> {
     let probe = service.health.probe("the consumer group");
     let metrics = Metrics::new(service);
     let Some(partitions) = wait_for_topics(stage, kafka, service)? else { return Ok(()) };
     let (stage, kafka, service) = (stage.clone(), kafka.clone(), service.clone());
-    let engine = Arc::new(Engine { stage, kafka, service, partitions, metrics, board: Board::default() });
+    let engine =
+        Arc::new(Engine { stage, kafka, access, service, partitions, metrics, board: Board::default() });
     upstream::watch(&engine)?;
     let membership = Membership::join(&engine)?;
     tracing::info!(resource = %engine.stage.id, id = %engine.stage.microservice_id, partitions, "started");

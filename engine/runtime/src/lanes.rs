@@ -10,7 +10,7 @@ use rdkafka::consumer::{Consumer, ConsumerGroupMetadata};
 use rdkafka::{Message, Offset, TopicPartitionList};
 use swale_bus::Reports;
 use swale_crds::{StartFrom, Topic};
-use swale_events::Timestamp;
+use swale_events::{Reason, Timestamp};
 use swale_stages::{Output, Task};
 
 use crate::engine::{REQUEST_TIMEOUT, Reader, STALLED_AFTER};
@@ -93,7 +93,7 @@ impl Lanes {
                         start - 1
                     );
                     tracing::error!("{message}");
-                    task.report_loss(&message, Timestamp::now(), output);
+                    task.reject(Reason::InputLost, &message, b"", Timestamp::now(), output);
                     start
                 }
                 Some(offset) if offset > end => {

@@ -3,7 +3,10 @@
 //! The consumer group only hands out tasks (`membership`). Each task is a thread (`worker`) with its own
 //! consumer (`lanes`) and transactional producer (`transaction`), which fences, restores (`restore`) and then
 //! works (`shift`), and does all three again after any failure. `upstream` lets time move through silence.
+//! A Sink's task commits only what its `courier` has delivered.
 
+mod access;
+mod courier;
 mod engine;
 mod error;
 mod lanes;
@@ -17,5 +20,7 @@ mod transaction;
 mod upstream;
 mod worker;
 
+pub use access::Access;
+pub use courier::{Courier, Undelivered};
 pub use engine::run;
 pub use error::Error;

@@ -19,6 +19,7 @@ pub(crate) struct Metrics {
     written: Counter,
     rejected: Family<[(&'static str, &'static str); 1], Counter>,
     pub(crate) restarts: Counter,
+    pub(crate) store_failures: Counter,
     commit_time: Histogram,
     lag: ByTask<Gauge>,
     clock_delay: ByTask<Gauge<f64, AtomicU64>>,
@@ -36,9 +37,11 @@ pub(crate) struct Tally {
 impl Tally {
     pub(crate) fn add(&mut self, output: &Output) {
         self.written += output.events().count() as u64;
-        for (reason, count) in output.rejected() {
-            *self.rejected.entry(reason).or_default() += count;
-        }
+        output.rejected().for_each(|(reason, count)| self.reject(reason, count));
+    }
+
+    pub(crate) fn reject(&mut self, reason: Reason, count: u64) {
+        *self.rejected.entry(reason).or_default() += count;
     }
 }
 
@@ -50,6 +53,11 @@ impl Metrics {
             written: service.metric("events_out", "Records written, to each topic", Counter::default()),
             rejected: service.metric("events_rejected", "What went no further", Family::default()),
             restarts: service.metric("task_restarts", "Returns to the last commit", Counter::default()),
+            store_failures: service.metric(
+                "store_failures",
+                "Requests that a Sink must make again",
+                Counter::default(),
+            ),
             commit_time: service.metric("commit_seconds", "Time to save state and commit", commit_time),
             lag: service.metric("lag_offsets", "Offsets still to be read", Family::default()),
             clock_delay: service.metric(

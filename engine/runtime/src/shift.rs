@@ -4,9 +4,11 @@ use std::thread;
 use std::time::Instant;
 
 use rdkafka::{Offset, TopicPartitionList};
+use swale_bus::Promise;
 use swale_events::Timestamp;
 use swale_stages::{Output, Task};
 
+use crate::courier::{Courier, Undelivered};
 use crate::error::Failure;
 use crate::lanes::{self, Lanes};
 use crate::metrics::Tally;
@@ -14,7 +16,6 @@ use crate::pace::Pace;
 use crate::position::{self, Position};
 use crate::restore::{Restored, restore};
 use crate::transaction::Transactions;
-use crate::upstream;
 use crate::worker::Post;
 
 /// The most steps between two looks at the time.
@@ -30,6 +31,7 @@ pub(crate) struct Shift<'a> {
     lanes: Lanes,
     task: Task,
     output: Output,
+    courier: Option<Courier>,
     /// As last committed, with the receive time then.
     position: Position,
     promised: Timestamp,
@@ -54,6 +56,7 @@ impl<'a> Shift<'a> {
             lanes,
             task,
             output,
+            courier: Courier::new(&post.engine.stage, post.task, &post.engine.access),
             position,
             promised: Timestamp::MIN,
             tally: Tally::default(),
@@ -66,13 +69,12 @@ impl<'a> Shift<'a> {
         let engine = &self.post.engine;
         // At once, so that the starting point is on record and the pod is ready only if it can write.
         self.commit()?;
-        self.post.probe.set_ready(true);
         while self.post.carry_on().is_ok() {
             let busy = self.round()?;
             self.lanes.catch_up(&engine.board, &mut self.task)?;
             let busy = busy || self.round()?;
             let is_behind = || self.lanes.lag(&engine.board) > BACKLOG;
-            if self.pace.is_spent() || self.pace.is_due(is_behind) && self.has_news() {
+            if self.is_full() || self.pace.is_due(is_behind) && self.has_news() {
                 self.commit()?;
             } else if !busy {
                 engine.metrics.observe(self.post.task, &mut self.task, self.lanes.lag(&engine.board));
@@ -85,13 +87,13 @@ impl<'a> Shift<'a> {
     /// Takes some steps, and says whether there is more to do right away.
     fn round(&mut self) -> Result<bool, Failure> {
         for _ in 0..STEPS_A_ROUND {
-            if self.pace.is_spent() {
+            if self.is_full() {
                 break;
             }
             let offered = self.lanes.feed(&mut self.task, &mut self.output)?;
             self.tally.read += offered;
             let stepped = self.task.step(&mut self.output);
-            if self.output.bytes() >= BATCH_BYTES {
+            if self.output.bytes() >= BATCH_BYTES || self.courier.is_some() {
                 self.write_output()?;
             }
             if offered == 0 && !stepped {
@@ -103,9 +105,31 @@ impl<'a> Shift<'a> {
     }
 
     fn write_output(&mut self) -> Result<(), Failure> {
-        self.transactions.write_batch(self.output.events())?;
+        let outlet = self.courier.as_ref().map(|courier| &courier.outlet);
+        self.transactions.write_batch(self.output.events().filter(|event| Some(event.topic) != outlet))?;
+        if let Some(courier) = &mut self.courier {
+            courier.take(&self.output);
+        }
         self.tally.add(&self.output);
         self.output.clear();
+        Ok(())
+    }
+
+    fn is_full(&self) -> bool {
+        self.pace.is_spent() || self.courier.as_ref().is_some_and(Courier::is_full)
+    }
+
+    /// As a rule no transaction is open yet, so an outage of any length holds up nobody else.
+    fn deliver(&mut self) -> Result<(), Failure> {
+        let Some(courier) = &mut self.courier else { return Ok(()) };
+        for Undelivered { reason, message, original } in
+            courier.deliver(|outage, pause| self.post.sit_out(outage, pause))?
+        {
+            match original {
+                Some(event) => self.task.reject(reason, &message, &event, Timestamp::now(), &mut self.output),
+                None => self.tally.reject(reason, 1),
+            }
+        }
         Ok(())
     }
 
@@ -118,6 +142,7 @@ impl<'a> Shift<'a> {
     }
 
     fn commit(&mut self) -> Result<(), Failure> {
+        self.deliver()?;
         let began = Instant::now();
         self.write_output()?;
         let mut saved = Ok(());
@@ -129,7 +154,7 @@ impl<'a> Shift<'a> {
         saved?;
 
         self.promised = self.task.receive_time();
-        let promise = upstream::promise(self.promised);
+        let promise = Promise::write(self.promised);
         let mut offsets = TopicPartitionList::new();
         // Built anew, so that an input which is dropped and later taken up again starts afresh.
         self.position.offsets.clear();
@@ -142,6 +167,7 @@ impl<'a> Shift<'a> {
         self.transactions.write_state(position::KEY, Some(&self.position.encode()))?;
         self.pace.committed(self.transactions.commit(offsets, self.lanes.group()?)?);
 
+        self.post.probe.set_ready(true);
         let engine = &self.post.engine;
         engine.metrics.committed(std::mem::take(&mut self.tally), began.elapsed());
         engine.metrics.observe(self.post.task, &mut self.task, self.lanes.lag(&engine.board));

@@ -13,8 +13,7 @@ use std::time::{Duration, Instant};
 use rdkafka::consumer::Consumer;
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
-use serde::{Deserialize, Serialize};
-use swale_bus::Reports;
+use swale_bus::{Promise, Reports};
 use swale_crds::{Input, Topic, Upstream};
 use swale_events::Timestamp;
 
@@ -27,18 +26,6 @@ const GATEWAY_MARGIN: Duration = Duration::from_secs(2);
 /// Ingestion look more often, since their delays add up.
 const WALL_CLOCK_INTERVAL: Duration = Duration::from_secs(1);
 const STAGE_INTERVAL: Duration = Duration::from_millis(200);
-
-/// The metadata of a stage's offsets. A later format keeps `completeThrough`, so that releases can be mixed.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Promise {
-    version: u8,
-    complete_through: Timestamp,
-}
-
-pub(crate) fn promise(complete_through: Timestamp) -> String {
-    serde_json::to_string(&Promise { version: 1, complete_through }).expect("a promise is two numbers")
-}
 
 /// No record from offset `end` on was received before `complete_through`.
 #[derive(Clone, Copy, Debug)]
@@ -142,10 +129,8 @@ impl Watcher {
     fn promises(&self, upstream: &Upstream) -> KafkaResult<Vec<Option<Timestamp>>> {
         let committed =
             self.client.committed_offsets(self.all_partitions(&upstream.topic), REQUEST_TIMEOUT)?;
-        let promise = |partition| {
-            let entry = committed.find_partition(&upstream.topic, partition)?;
-            Some(serde_json::from_str::<Promise>(entry.metadata()).ok()?.complete_through)
-        };
+        let promise =
+            |partition| Promise::read(committed.find_partition(&upstream.topic, partition)?.metadata());
         Ok((0..self.engine.partitions).map(promise).collect())
     }
 
@@ -153,15 +138,5 @@ impl Watcher {
         let mut partitions = TopicPartitionList::new();
         partitions.add_partition_range(topic, 0, self.engine.partitions - 1);
         partitions
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_promise_is_written_in_format_1() {
-        assert_eq!(promise(Timestamp(1_780_300_800_000)), r#"{"version":1,"completeThrough":1780300800000}"#);
     }
 }

@@ -4,6 +4,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use swale_service::{Probe, Stop};
+use swale_stores::Outage;
 
 use crate::engine::{Engine, STUCK_AFTER, wait_until};
 use crate::error::{Error, Failure};
@@ -80,6 +81,17 @@ impl Post {
         self.engine.metrics.drop_task(self.task);
         tracing::info!(task = self.task, "gave up the task");
         Ok(())
+    }
+
+    /// Waits out a failure of a Sink's store. A task that is told to stop still finishes a batch that is going well.
+    pub(crate) fn sit_out(&self, outage: Option<&Outage>, pause: Duration) -> Result<(), Failure> {
+        self.probe.beat(STUCK_AFTER + pause);
+        let Some(cause) = outage else { return Ok(()) };
+        tracing::warn!(task = self.task, %cause, ?pause, "can't write to the store; trying again");
+        self.probe.set_ready(false);
+        self.engine.metrics.store_failures.inc();
+        wait_until(pause, || self.stop.is_cancelled());
+        self.carry_on()
     }
 
     /// For a long wait to call now and then: shows life, and fails once the worker is told to stop.

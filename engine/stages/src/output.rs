@@ -79,10 +79,11 @@ pub(crate) struct Sender {
 
 impl Sender {
     pub(crate) fn new(stage: &Stage) -> Self {
+        let own = stage.routes.iter().map(|topics| topics.as_slice().into());
         Self {
             source: stage.id.to_string(),
             microservice_id: stage.microservice_id.to_string(),
-            routes: stage.routes.iter().map(|topics| topics.as_slice().into()).collect(),
+            routes: own.chain(stage.outlet().map(|outlet| [outlet].into())).collect(),
             notices: stage.notice_topic.iter().cloned().collect(),
             dead_letters: [stage.dead_letter_topic.clone()].into(),
             silent_before: Timestamp::MIN,

@@ -3,13 +3,16 @@
 mod follower;
 mod inventory;
 mod kafka;
+mod progress;
 mod publisher;
 mod reports;
 mod topics;
 
-pub use follower::{Heard, follow, hearing};
+pub use follower::{Follower, Heard, follow, hearing};
 pub use inventory::Inventory;
 pub use kafka::{ConfigError, Kafka, KafkaOptions};
+pub use progress::{Progress, Promise};
 pub use publisher::{PublishError, Publisher, Record};
+pub use rdkafka::error::KafkaError;
 pub use reports::Reports;
 pub use topics::{TopicContent, TopicLayout, TopicProblem, Topics};

@@ -40,6 +40,10 @@ pub enum Reason {
     Forgotten,
     /// Kafka's retention deleted input before it was read.
     InputLost,
+    /// A Sink's store will never take it.
+    Refused,
+    /// It was past a webhook's `maxAge`.
+    TooOld,
 }
 
 impl Reason {

@@ -8,11 +8,10 @@ use crate::state::{Stored, Table, Tag, idlest};
 
 /// A [`Driver`] of any stage. [`Task`](super::Task) documents the methods.
 pub(super) trait Drive: Send {
-    fn discard_before(&mut self, time: Timestamp);
+    fn sender(&mut self) -> &mut Sender;
     fn end_at(&mut self, time: Timestamp);
     fn wants(&self, lane: usize) -> bool;
     fn offer(&mut self, lane: usize, timestamp: Timestamp, payload: &[u8], output: &mut Output);
-    fn report_loss(&mut self, message: &str, noticed_at: Timestamp, output: &mut Output);
     fn reach(&mut self, lane: usize, time: Timestamp);
     fn step(&mut self, output: &mut Output) -> bool;
     fn receive_time(&self) -> Timestamp;
@@ -74,8 +73,8 @@ impl<L: Logic> Driver<L> {
 }
 
 impl<L: Logic> Drive for Driver<L> {
-    fn discard_before(&mut self, time: Timestamp) {
-        self.sender.silent_before = time;
+    fn sender(&mut self) -> &mut Sender {
+        &mut self.sender
     }
 
     fn end_at(&mut self, time: Timestamp) {
@@ -101,15 +100,6 @@ impl<L: Logic> Drive for Driver<L> {
                 out.reject(Reason::Undecodable, &message, None, payload);
             }
         }
-    }
-
-    fn report_loss(&mut self, message: &str, noticed_at: Timestamp, output: &mut Output) {
-        Outbox { sender: &self.sender, now: noticed_at, output }.reject(
-            Reason::InputLost,
-            message,
-            None,
-            b"",
-        );
     }
 
     fn reach(&mut self, lane: usize, time: Timestamp) {

@@ -2,20 +2,23 @@
 
 mod driver;
 mod logic;
+mod selector;
 #[cfg(test)]
 mod tests;
 mod time;
 
 use swale_crds::pattern::Form;
 use swale_crds::{Parameters, Stage};
-use swale_events::Timestamp;
+use swale_events::{Reason, Timestamp};
 
 use self::driver::{Drive, Driver};
 pub(crate) use self::logic::{Arrival, Context, Logic};
+use self::selector::Selector;
 pub(crate) use self::time::{Clock, Timer, Timers, reschedule};
 use crate::actuator::Actuator;
 use crate::formula::Formula;
 use crate::ingestion::Ingestion;
+use crate::output::Outbox;
 use crate::rules::{AnomalyDetector, Sequence, Silence, Threshold};
 use crate::splitter::Splitter;
 use crate::windowed::{Aligned, Unaligned};
@@ -49,12 +52,13 @@ impl Task {
             },
             Parameters::AnomalyDetector(given) => Driver::boxed(AnomalyDetector::new(given), stage, lanes),
             Parameters::Actuator(given) => Driver::boxed(Actuator::new(given), stage, lanes),
+            Parameters::Sink(given) => Box::new(Selector::new(given, stage)),
         })
     }
 
     /// Discards the outputs that fall due before `time`, so that history can be read first.
     pub fn discard_before(&mut self, time: Timestamp) {
-        self.0.discard_before(time);
+        self.0.sender().silent_before = time;
     }
 
     /// Says that the input is a recording which ends at `time`. Later, windows still close, but no node counts as
@@ -75,9 +79,16 @@ impl Task {
         self.0.offer(lane, timestamp, payload, output);
     }
 
-    /// Writes a dead letter about input that was deleted before it could be offered.
-    pub fn report_loss(&mut self, message: &str, noticed_at: Timestamp, output: &mut Output) {
-        self.0.report_loss(message, noticed_at, output);
+    /// Writes a dead letter about something that the runtime has found, such as input that was deleted unread.
+    pub fn reject(
+        &mut self,
+        reason: Reason,
+        message: &str,
+        original: &[u8],
+        now: Timestamp,
+        output: &mut Output,
+    ) {
+        Outbox { sender: self.0.sender(), now, output }.reject(reason, message, None, original);
     }
 
     /// Promises that no record still to be offered on `lane` was received before `time`.

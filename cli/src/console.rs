@@ -1,0 +1,71 @@
+//! The console's flags, which `swale run` and `swale console` share.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use swale_console::{Doors, Settings};
+use swale_crds::Duration;
+use swale_service::Tokens;
+use tokio::net::TcpListener;
+
+use crate::Misuse;
+
+const USUAL_PORT: u16 = 8081;
+
+#[derive(clap::Args)]
+pub(crate) struct ConsoleFlags {
+    /// Where the console listens; by default 127.0.0.1:8081, or another port if that is taken
+    #[arg(long, env = "SWALE_CONSOLE_LISTEN", value_name = "ADDRESS")]
+    console_listen: Option<SocketAddr>,
+    /// A folder in which each file holds a token that may read the console
+    #[arg(long, env = "SWALE_READ_TOKENS", value_name = "DIR")]
+    read_tokens: Option<PathBuf>,
+    /// A folder in which each file holds a token that may also override actuators
+    #[arg(long, env = "SWALE_COMMAND_TOKENS", value_name = "DIR")]
+    command_tokens: Option<PathBuf>,
+    /// Let anyone read the console, even beyond loopback
+    #[arg(long, conflicts_with = "read_tokens")]
+    allow_anonymous_reading: bool,
+    /// How far back the console's memory reaches; by default 24h, or all of a replay
+    #[arg(long, value_name = "DURATION")]
+    history: Option<Duration>,
+    /// The memory that all its series share
+    #[arg(long, value_name = "MIB", default_value_t = 40)]
+    history_mib: u16,
+}
+
+impl ConsoleFlags {
+    pub(crate) fn settings(&self, secrets: &Path, is_replay: bool) -> Settings {
+        let history =
+            self.history.map_or(if is_replay { i64::MAX } else { 24 * 3_600_000 }, Duration::millis);
+        Settings { history, history_bytes: usize::from(self.history_mib) << 20, secrets: secrets.into() }
+    }
+
+    pub(crate) async fn open(&self) -> anyhow::Result<Doors> {
+        let tokens = |folder: &Option<PathBuf>| folder.as_deref().map(tokens_in).transpose();
+        let (readers, commanders) = (tokens(&self.read_tokens)?, tokens(&self.command_tokens)?);
+        let listener = match self.console_listen {
+            Some(address)
+                if !address.ip().is_loopback() && readers.is_none() && !self.allow_anonymous_reading =>
+            {
+                bail!(Misuse(format!(
+                    "anyone could read {address}; pass --read-tokens, or --allow-anonymous-reading"
+                )))
+            }
+            Some(address) => {
+                let advice = || format!("can't listen on {address}, so choose another --console-listen");
+                TcpListener::bind(address).await.with_context(advice)?
+            }
+            None => {
+                TcpListener::bind(&[USUAL_PORT, 0].map(|port| SocketAddr::from(([127, 0, 0, 1], port)))[..])
+                    .await?
+            }
+        };
+        Ok(Doors { listener, readers, commanders })
+    }
+}
+
+pub(crate) fn tokens_in(folder: &Path) -> Result<Tokens, Misuse> {
+    Tokens::in_folder(folder).map_err(|error| Misuse(format!("{}: {error}", folder.display())))
+}

@@ -1,0 +1,85 @@
+//! Lists of events, and the stream of them.
+
+use std::convert::Infallible;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use axum::response::sse::{KeepAlive, Sse};
+use futures::StreamExt;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use swale_events::Name;
+
+use super::{Failure, Query, limit};
+use crate::doors::Desk;
+use crate::journal::{Entry, List};
+use crate::stream::Interest;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Asked {
+    source: Option<Name>,
+    limit: Option<usize>,
+}
+
+impl Asked {
+    fn covers(&self, source: &Name) -> bool {
+        self.source.as_ref().is_none_or(|wanted| wanted == source)
+    }
+
+    /// The newest first, of entries in order of time.
+    fn pick<'a>(&self, entries: impl DoubleEndedIterator<Item = &'a Entry>) -> Result<Value, Failure> {
+        let wanted = entries.rev().filter(|entry| self.covers(&entry.source));
+        Ok(wanted.take(limit("limit", self.limit, 100)?).map(|entry| json!(entry.event)).collect())
+    }
+
+    fn rejections(&self, list: &List) -> Result<Json<Value>, Failure> {
+        let counts = list.counts.iter().filter(|((source, _), _)| self.covers(source));
+        let counts = counts
+            .map(|((source, reason), count)| json!({"source": source, "reason": reason, "count": count}));
+        Ok(Json(json!({"counts": counts.collect::<Value>(), "events": self.pick(list.entries.iter())?})))
+    }
+}
+
+pub(super) async fn alerts(
+    State(desk): State<Desk>,
+    Query(asked): Query<Asked>,
+) -> Result<Json<Value>, Failure> {
+    let memory = desk.console.memory();
+    // A rule that was deleted never resolves its alerts.
+    let is_wanted = |entry: &&Entry| asked.covers(&entry.source) && memory.part(&entry.source).is_some();
+    let mut firing: Vec<_> = memory.journal.firing.values().filter(is_wanted).collect();
+    firing.sort_by_key(|entry| entry.received_at);
+    let past = asked.pick(memory.journal.alerts.entries.iter())?;
+    Ok(Json(json!({"firingCount": firing.len(), "firing": asked.pick(firing.into_iter())?, "past": past})))
+}
+
+pub(super) async fn notices(
+    State(desk): State<Desk>,
+    Query(asked): Query<Asked>,
+) -> Result<Json<Value>, Failure> {
+    asked.rejections(&desk.console.memory().journal.notices)
+}
+
+pub(super) async fn dead_letters(
+    State(desk): State<Desk>,
+    Query(asked): Query<Asked>,
+) -> Result<Json<Value>, Failure> {
+    asked.rejections(&desk.console.memory().journal.dead_letters)
+}
+
+pub(super) async fn stream(
+    State(desk): State<Desk>,
+    Query(interest): Query<Interest>,
+) -> Result<impl IntoResponse, Failure> {
+    let mut memory = desk.console.memory();
+    let part =
+        interest.source.as_ref().map(|id| memory.part(id).cloned().ok_or_else(|| Failure::no_resource(id)));
+    let events = memory.subscribers.add(interest, part.transpose()?);
+    let events = events
+        .ok_or(Failure(StatusCode::SERVICE_UNAVAILABLE, "too many streams are open; close one".into()))?;
+    Ok(Sse::new(events.take_until(desk.stop.clone().cancelled_owned()).map(Ok::<_, Infallible>))
+        .keep_alive(KeepAlive::new()))
+}

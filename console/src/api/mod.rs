@@ -1,0 +1,70 @@
+//! The routes that `openapi.json` describes.
+
+mod actuators;
+mod events;
+mod series;
+mod state;
+
+use axum::extract::FromRequestParts;
+use axum::extract::rejection::QueryRejection;
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, put};
+use axum::{Json, Router};
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use crate::doors::Desk;
+
+pub(crate) fn routes() -> Router<Desk> {
+    Router::new()
+        .route("/api/v1/pipeline", get(state::pipeline))
+        .route("/api/v1/nodes", get(state::nodes))
+        .route("/api/v1/series", get(series::series))
+        .route("/api/v1/alerts", get(events::alerts))
+        .route("/api/v1/notices", get(events::notices))
+        .route("/api/v1/dead-letters", get(events::dead_letters))
+        .route("/api/v1/stream", get(events::stream))
+        .route("/api/v1/actuators", get(actuators::list))
+        .route("/api/v1/actuators/{group}/{device}/override", put(actuators::begin).delete(actuators::end))
+}
+
+pub(crate) struct Failure(pub(crate) StatusCode, pub(crate) String);
+
+impl Failure {
+    fn bad_request(message: impl ToString) -> Self {
+        Self(StatusCode::BAD_REQUEST, message.to_string())
+    }
+
+    fn no_resource(id: &str) -> Self {
+        Self(StatusCode::NOT_FOUND, format!("there is no {id}; /api/v1/pipeline lists the resources"))
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let challenge =
+            (self.0 == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (self.0, challenge, Json(json!({"message": self.1}))).into_response()
+    }
+}
+
+/// As axum's, but it fails in JSON.
+struct Query<T>(T);
+
+impl<T: DeserializeOwned> FromRequestParts<Desk> for Query<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Desk) -> Result<Self, Failure> {
+        let refused = |rejection: QueryRejection| Failure::bad_request(rejection.body_text());
+        Ok(Self(axum::extract::Query::try_from_uri(&parts.uri).map_err(refused)?.0))
+    }
+}
+
+/// How many of something to give.
+fn limit(name: &str, asked: Option<usize>, default: usize) -> Result<usize, Failure> {
+    const MOST: usize = 1_000;
+    let within = Some(asked.unwrap_or(default)).filter(|limit| (1..=MOST).contains(limit));
+    within.ok_or_else(|| Failure::bad_request(format!("{name}: use 1 to {MOST}")))
+}

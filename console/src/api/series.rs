@@ -1,0 +1,100 @@
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
+use swale_crds::Gives;
+use swale_events::{Name, Timestamp};
+
+use super::{Failure, Query, limit};
+use crate::Console;
+use crate::cache::LARGEST_ANSWER;
+use crate::chart::{Chart, Request};
+use crate::doors::Desk;
+
+const A_DAY: i64 = 24 * 3_600_000;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Asked {
+    source: Option<Name>,
+    quantity: Option<Name>,
+    group: Option<Name>,
+    node: Option<Name>,
+    from: Option<String>,
+    to: Option<String>,
+    points: Option<usize>,
+}
+
+pub(super) async fn series(
+    State(Desk { console, .. }): State<Desk>,
+    Query(asked): Query<Asked>,
+) -> Result<Response, Failure> {
+    let request = request(&console, asked)?;
+    let slot = {
+        let mut memory = console.memory();
+        (request.to <= memory.now()).then(|| memory.cache.slot(&request)).unwrap_or_default()
+    };
+    let answer = |status, json: Bytes| {
+        ([(CONTENT_TYPE.as_str(), "application/json"), ("cache-status", status)], json).into_response()
+    };
+    if let Some(json) = slot.get() {
+        return Ok(answer("swale; hit", json.clone()));
+    }
+    let chart =
+        tokio::task::spawn_blocking(move || chart(&console, &request)).await.map_err(Failure::bad_request)?;
+    let json = Bytes::from(serde_json::to_vec(&chart).map_err(Failure::bad_request)?);
+    if chart.warning.is_none() && json.len() <= LARGEST_ANSWER {
+        let _ = slot.set(json.clone());
+    }
+    Ok(answer("swale; fwd=miss", json))
+}
+
+fn request(
+    console: &Console,
+    Asked { source, quantity, group, node, from, to, points }: Asked,
+) -> Result<Request, Failure> {
+    let memory = console.memory();
+    let subject = match (source, quantity) {
+        (Some(id), None) => match memory.part(&id).ok_or_else(|| Failure::no_resource(&id))?.gives {
+            Some(Gives::Results) => id,
+            _ => {
+                return Err(Failure::bad_request(format!(
+                    "{id} gives no results; for readings, use `quantity`"
+                )));
+            }
+        },
+        (None, Some(name)) if !name.contains('/') => name,
+        _ => return Err(Failure::bad_request("give either `source`, as Kind/name, or `quantity`")),
+    };
+    let to = time("to", to)?.unwrap_or(memory.now() + 1);
+    let from = time("from", from)?.unwrap_or(to - A_DAY);
+    if from >= to {
+        return Err(Failure::bad_request("`from` must come before `to`"));
+    }
+    let step = (to - from).unsigned_abs().div_ceil(limit("points", points, 300)? as u64) as i64;
+    Ok(Request { subject, group, node, from, to, step })
+}
+
+fn time(name: &str, text: Option<String>) -> Result<Option<Timestamp>, Failure> {
+    let read = |text: String| {
+        text.parse().map(Timestamp).or_else(|_| text.parse()).ok().filter(|time| time.civil().is_some())
+    };
+    let advice = || Failure::bad_request(format!("{name}: write Unix milliseconds, or 2026-06-01T10:00:00Z"));
+    text.map(|text| read(text).ok_or_else(advice)).transpose()
+}
+
+fn chart(console: &Console, request: &Request) -> Chart {
+    let memory = console.memory();
+    let mut chart = Chart::new(&memory.history, request);
+    let shelf =
+        (request.from < chart.remembered_from).then(|| console.archive.find(&memory.parts, &request.subject));
+    drop(memory);
+    if let Some(Err(outage)) =
+        shelf.flatten().map(|shelf| console.archive.complete(&mut chart, &shelf, request))
+    {
+        tracing::warn!(%outage, "can't read the archive");
+        chart.warning = Some("MongoDB doesn't answer, so older values may be missing".into());
+    }
+    chart
+}

@@ -1,0 +1,74 @@
+//! How the pipeline and the nodes are now.
+
+use std::time::Instant;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::HeaderMap;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use swale_crds::Part;
+use swale_events::Name;
+
+use super::{Failure, Query, limit};
+use crate::doors::Desk;
+use crate::memory::Key;
+
+pub(super) async fn pipeline(State(desk): State<Desk>, headers: HeaderMap) -> Json<Value> {
+    let mut memory = desk.console.memory();
+    memory.asked_for_progress = Some(Instant::now());
+    let resource = |part: &Part| {
+        let progress = memory.progress.get(&part.id).copied().unwrap_or_default();
+        json!({
+            "id": part.id,
+            "microserviceId": part.microservice_id,
+            "description": part.description,
+            "ready": part.ready,
+            "reason": part.reason,
+            "message": part.message,
+            "reads": part.reads,
+            "gives": part.gives,
+            "quantities": part.quantities,
+            "limits": part.limits,
+            "topics": part.outputs,
+            "lag": progress.lag,
+            "completeThrough": progress.complete_through,
+        })
+    };
+    Json(json!({
+        "now": memory.now(),
+        "earliest": memory.history.earliest(),
+        "replay": memory.is_replay,
+        "catchingUp": !memory.has_caught_up,
+        "trouble": memory.trouble,
+        "archive": desk.console.archive.is_usable(&memory.parts),
+        "mayCommand": desk.publisher.is_some() && desk.may_command(&headers),
+        "resources": memory.parts.iter().map(resource).collect::<Value>(),
+    }))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Asked {
+    group: Option<Name>,
+    search: Option<String>,
+    offset: Option<usize>,
+    limit: Option<usize>,
+}
+
+pub(super) async fn nodes(
+    State(desk): State<Desk>,
+    Query(asked): Query<Asked>,
+) -> Result<Json<Value>, Failure> {
+    let (limit, search) =
+        (limit("limit", asked.limit, 100)?, asked.search.unwrap_or_default().to_lowercase());
+    let is_wanted = |(group, node): &Key| {
+        (asked.group.is_none() || asked.group == *group)
+            && (search.is_empty()
+                || group.iter().chain(node).any(|name| name.to_lowercase().contains(&search)))
+    };
+    let memory = desk.console.memory();
+    let rows = memory.nodes.rows(memory.now(), is_wanted);
+    let page: Vec<_> = rows.iter().skip(asked.offset.unwrap_or(0)).take(limit).collect();
+    Ok(Json(json!({"total": rows.len(), "silent": rows.partition_point(|row| row.silent), "nodes": page})))
+}

@@ -1,0 +1,91 @@
+//! What MongoDB Sinks have kept, for ranges that reach further back than memory does.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use swale_crds::Part;
+use swale_crds::sink::{Destination, Parameters};
+use swale_stores::{MongoDb, Outage, Question};
+
+use crate::chart::{Chart, MOST_LINES, Request};
+
+const MOST_OPEN: usize = 8;
+
+pub(crate) struct Archive {
+    secrets: PathBuf,
+    /// By connection string, database and collection.
+    open: Mutex<Vec<([String; 3], Arc<MongoDb>)>>,
+}
+
+/// A collection that has a subject, and the fields that tell it from the rest.
+pub(crate) struct Shelf {
+    place: [String; 3],
+    fields: Vec<(&'static str, String)>,
+}
+
+impl Archive {
+    pub(crate) fn new(secrets: &Path) -> Self {
+        Self { secrets: secrets.into(), open: Mutex::default() }
+    }
+
+    /// A Sink whose Secret the console was not given doesn't count.
+    fn place(&self, sink: &Parameters) -> Option<[String; 3]> {
+        let Destination::MongoDb { uri_from, database, collection, .. } = &sink.destination else {
+            return None;
+        };
+        let uri = fs::read_to_string(self.secrets.join(&uri_from.name).join(&uri_from.key)).ok()?;
+        Some([uri.trim(), database, collection].map(String::from))
+    }
+
+    pub(crate) fn is_usable(&self, parts: &[Part]) -> bool {
+        parts.iter().flat_map(|part| &part.archive).any(|sink| self.place(sink).is_some())
+    }
+
+    pub(crate) fn find(&self, parts: &[Part], subject: &str) -> Option<Shelf> {
+        let has_it = |sink: &&Parameters| {
+            sink.quantities.iter().any(|quantity| quantity.as_str() == subject)
+                || sink.sources.iter().any(|source| source.to_string() == subject)
+        };
+        let place =
+            parts.iter().flat_map(|part| &part.archive).filter(has_it).find_map(|sink| self.place(sink))?;
+        let fields = match parts.iter().find(|part| part.id == subject) {
+            Some(part) if part.starts_anew => {
+                vec![("source", subject), ("microserviceId", &part.microservice_id)]
+            }
+            Some(_) => vec![("source", subject)],
+            None => vec![("name", subject), ("type", "measurement"), ("quality", "Good")],
+        };
+        Some(Shelf {
+            place,
+            fields: fields.into_iter().map(|(field, value)| (field, value.into())).collect(),
+        })
+    }
+
+    /// Blocks.
+    pub(crate) fn complete(&self, chart: &mut Chart, shelf: &Shelf, request: &Request) -> Result<(), Outage> {
+        let asked = [("nodeGroupId", &request.group), ("nodeId", &request.node)];
+        let asked = asked.into_iter().filter_map(|(field, value)| Some((field, value.as_deref()?)));
+        let question = Question {
+            fields: shelf.fields.iter().map(|(field, value)| (*field, value.as_str())).chain(asked).collect(),
+            keys: chart.chosen_keys(),
+            from: request.from,
+            until: chart.remembered_from,
+            step: request.step,
+            most_buckets: 2 * MOST_LINES * ((request.to - request.from) / request.step + 2) as usize,
+        };
+        chart.extend(self.open(&shelf.place)?.buckets(&question)?);
+        Ok(())
+    }
+
+    fn open(&self, place @ [uri, database, collection]: &[String; 3]) -> Result<Arc<MongoDb>, Outage> {
+        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, store)) = open.iter().find(|(other, _)| other == place) {
+            return Ok(store.clone());
+        }
+        let store = Arc::new(MongoDb::open(uri, database, collection)?);
+        open.truncate(MOST_OPEN - 1);
+        open.insert(0, (place.clone(), store.clone()));
+        Ok(store)
+    }
+}

@@ -1,0 +1,116 @@
+//! The events that are not values: alerts, commands and their reports, notices and dead letters.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
+use swale_events::{Alert, AlertState, Command, Name, Orders, Report, Timestamp};
+
+use crate::memory::{Head, Key};
+use crate::stream::Sort;
+
+/// For each list.
+const LIST_BYTES: usize = 1 << 20;
+const MOST_FIRING: usize = 20_000;
+const MOST_DEVICES: usize = 10_000;
+const MOST_COUNTS: usize = 1_000;
+const ORIGINAL_BYTES: usize = 2_048;
+/// No event that Swale writes to these topics is larger, once `original` is cut.
+const EVENT_BYTES: usize = 32 << 10;
+
+#[derive(Default)]
+pub(crate) struct Journal {
+    /// By source and key.
+    pub(crate) firing: BTreeMap<(Name, Key), Entry>,
+    pub(crate) alerts: List,
+    pub(crate) notices: List,
+    pub(crate) dead_letters: List,
+    /// By group and name.
+    pub(crate) devices: BTreeMap<(Name, Name), Device>,
+}
+
+#[derive(Default)]
+pub(crate) struct Device {
+    pub(crate) orders: Orders,
+    pub(crate) report: Option<Report>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub(crate) source: Name,
+    pub(crate) received_at: Timestamp,
+    pub(crate) event: Box<RawValue>,
+}
+
+/// The latest events, in order of `receivedAt`, and how many there have been for each source and reason.
+#[derive(Default)]
+pub(crate) struct List {
+    pub(crate) entries: VecDeque<Entry>,
+    pub(crate) counts: BTreeMap<(Name, Name), u64>,
+    bytes: usize,
+}
+
+impl List {
+    fn add(&mut self, entry: Entry, reason: Option<Name>) {
+        if let Some(key) = reason.map(|reason| (entry.source.clone(), reason))
+            && (self.counts.len() < MOST_COUNTS || self.counts.contains_key(&key))
+        {
+            *self.counts.entry(key).or_default() += 1;
+        }
+        self.bytes += entry.event.get().len();
+        self.entries
+            .insert(self.entries.partition_point(|other| other.received_at <= entry.received_at), entry);
+        while self.bytes > LIST_BYTES {
+            self.bytes -= self.entries.pop_front().map_or(self.bytes, |oldest| oldest.event.get().len());
+        }
+    }
+}
+
+impl Journal {
+    /// None if the event is not what its topic should hold.
+    pub(crate) fn hear(&mut self, sort: Sort, head: &Head, payload: &[u8]) -> Option<()> {
+        let mut event: Value = serde_json::from_slice(payload).ok()?;
+        if let Some(Value::String(original)) =
+            event.get_mut("original").filter(|_| payload.len() > ORIGINAL_BYTES)
+        {
+            let cut = original.drain(original.floor_char_boundary(ORIGINAL_BYTES)..).count() > 0;
+            original.extend(cut.then_some('…'));
+        }
+        let entry = Entry {
+            source: head.source.clone().unwrap_or_default(),
+            received_at: head.received_at,
+            event: to_raw_value(&event).ok().filter(|event| event.get().len() <= EVENT_BYTES)?,
+        };
+        match sort {
+            Sort::Alert => {
+                let key = (entry.source.clone(), head.key());
+                match serde_json::from_value::<Alert>(event).ok()?.state {
+                    AlertState::Firing if self.firing.len() < MOST_FIRING => {
+                        self.firing.insert(key, entry.clone())
+                    }
+                    AlertState::Resolved => self.firing.remove(&key),
+                    _ => None,
+                };
+                self.alerts.add(entry, None);
+            }
+            Sort::Notice => self.notices.add(entry, head.reason.clone()),
+            Sort::DeadLetter => self.dead_letters.add(entry, head.reason.clone()),
+            Sort::Command => {
+                let command: Command = serde_json::from_value(event).ok()?;
+                self.device(&command.node_group_id, &command.device)?.orders.take(command);
+            }
+            Sort::Report => {
+                let report: Report = serde_json::from_value(event).ok()?;
+                self.device(&report.node_group_id, &report.device)?.report.replace(report);
+            }
+            Sort::Measurement | Sort::Result => {}
+        }
+        Some(())
+    }
+
+    fn device(&mut self, group: &Name, name: &Name) -> Option<&mut Device> {
+        let key = (group.clone(), name.clone());
+        (self.devices.len() < MOST_DEVICES || self.devices.contains_key(&key))
+            .then(|| self.devices.entry(key).or_default())
+    }
+}

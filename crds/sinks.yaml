@@ -1,0 +1,383 @@
+# Generated from crds/src. To renew: SWALE_UPDATE=1 cargo test -p swale-crds
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: sinks.swale.dev
+spec:
+  group: swale.dev
+  names:
+    categories:
+    - swale
+    kind: Sink
+    plural: sinks
+    shortNames:
+    - snk
+    singular: sink
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.microserviceId
+      name: ID
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    - jsonPath: .status.outputs[0]
+      name: Topic
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Writes events to MongoDB, Elasticsearch, a webhook or MQTT.
+        properties:
+          spec:
+            description: What to write, and where.
+            properties:
+              elasticsearch:
+                description: An index of Elasticsearch or OpenSearch.
+                nullable: true
+                properties:
+                  credentialsFrom:
+                    description: A Secret with `username` and `password`, or `apiKey`; and with `ca.crt` for an authority of your own.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        maxLength: 63
+                        type: string
+                        x-kubernetes-validations:
+                        - message: use up to 63 letters, digits, `.`, `_` and `-`
+                          rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+                    required:
+                    - name
+                    type: object
+                  index:
+                    description: It is created if it is absent. By default swale.
+                    maxLength: 63
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: use up to 63 letters, digits, `.`, `_` and `-`
+                      rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+                  url:
+                    description: Of the cluster, such as `https://search.example:9200`.
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write it like https://host/path, and keep any password in a Secret
+                      rule: self.matches('^https?://[^/@ ]+(/[^ ]*)?$')
+                required:
+                - url
+                type: object
+              inputs:
+                description: What it writes.
+                items:
+                  properties:
+                    deadLetters:
+                      description: Every resource's dead letters.
+                      nullable: true
+                      type: boolean
+                    from:
+                      description: A resource's results, alerts or commands, as Kind/name.
+                      maxLength: 100
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: name a resource that gives results, alerts or commands, like Threshold/frost
+                        rule: self.matches('^(WindowedAverage|WindowedStatistic|Formula|Threshold|Pattern|AnomalyDetector|Actuator)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
+                    quantity:
+                      description: An Ingestion's quantity, with its readings of bad quality.
+                      maxLength: 40
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: use a-z, 0-9 and _, starting with a letter
+                        rule: self.matches('^[a-z][a-z0-9_]*$')
+                  type: object
+                  x-kubernetes-validations:
+                  - message: 'needs exactly one of `quantity`, `from` and `deadLetters: true`'
+                    rule: '[has(self.quantity), has(self.from), has(self.deadLetters) && self.deadLetters].exists_one(x, x)'
+                maxItems: 50
+                minItems: 1
+                type: array
+              mongodb:
+                description: A collection of MongoDB.
+                nullable: true
+                properties:
+                  collection:
+                    description: By default events.
+                    maxLength: 63
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: use up to 63 letters, digits, `.`, `_` and `-`
+                      rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+                  database:
+                    description: By default swale.
+                    maxLength: 63
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: use up to 63 letters, digits, `.`, `_` and `-`
+                      rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+                  expireAfter:
+                    description: MongoDB deletes a document this long after its time. By default never.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                      rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000000 == 0
+                  uriFrom:
+                    description: Where the connection string is.
+                    properties:
+                      key:
+                        description: The key in it.
+                        maxLength: 63
+                        type: string
+                        x-kubernetes-validations:
+                        - message: use up to 63 letters, digits, `.`, `_` and `-`
+                          rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+                      name:
+                        description: The Secret's name.
+                        maxLength: 63
+                        type: string
+                        x-kubernetes-validations:
+                        - message: use up to 63 letters, digits, `.`, `_` and `-`
+                          rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+                    required:
+                    - key
+                    - name
+                    type: object
+                required:
+                - uriFrom
+                type: object
+              mqtt:
+                description: A topic of the release's MQTT broker.
+                nullable: true
+                properties:
+                  topic:
+                    description: A template, in which the event's fields are variables.
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                required:
+                - topic
+                type: object
+              runtime:
+                default:
+                  replicas: 1
+                  resources: {}
+                  startFrom: Creation
+                  suspend: false
+                description: How the resource runs. Nothing here changes its results or its ID.
+                properties:
+                  replicas:
+                    default: 1
+                    description: How many pods share the work. A resource that groups by All is one task, and runs at most one.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  resources:
+                    default: {}
+                    description: The pods' CPU and memory. What is left out comes from the chart's values.
+                    properties:
+                      limits:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        description: The most that each pod may use.
+                        type: object
+                      requests:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        description: 'What each pod is guaranteed, such as `{cpu: 50m, memory: 32Mi}`.'
+                        type: object
+                    type: object
+                  startFrom:
+                    default: Creation
+                    description: 'Where a new computation starts: at its Creation, or at the Earliest event that Kafka still has.'
+                    enum:
+                    - Creation
+                    - Earliest
+                    type: string
+                  suspend:
+                    default: false
+                    description: Scales to zero and keeps the position, so that nothing is skipped on resuming.
+                    type: boolean
+                type: object
+              webhook:
+                description: A URL that gets a POST for each event.
+                nullable: true
+                properties:
+                  body:
+                    description: A template, in which the event's fields are variables. By default the event itself.
+                    maxLength: 8192
+                    nullable: true
+                    type: string
+                  maxAge:
+                    description: An older event becomes a dead letter instead. By default none is too old.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                      rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
+                  url:
+                    description: For a URL that is no secret.
+                    maxLength: 2048
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write it like https://host/path, and keep any password in a Secret
+                      rule: self.matches('^https?://[^/@ ]+(/[^ ]*)?$')
+                  urlFrom:
+                    description: Where the URL is.
+                    nullable: true
+                    properties:
+                      key:
+                        description: The key in it.
+                        maxLength: 63
+                        type: string
+                        x-kubernetes-validations:
+                        - message: use up to 63 letters, digits, `.`, `_` and `-`
+                          rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+                      name:
+                        description: The Secret's name.
+                        maxLength: 63
+                        type: string
+                        x-kubernetes-validations:
+                        - message: use up to 63 letters, digits, `.`, `_` and `-`
+                          rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+                    required:
+                    - key
+                    - name
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: needs either `url` or `urlFrom`, and not both
+                  rule: has(self.url) != has(self.urlFrom)
+              where:
+                description: Which nodes count. In each list `*` stands for any text, and an empty list is the same as none.
+                nullable: true
+                properties:
+                  excludeNodes:
+                    description: Never these nodes.
+                    items:
+                      type: string
+                    type: array
+                  groups:
+                    description: Only nodes in these groups.
+                    items:
+                      type: string
+                    type: array
+                  nodes:
+                    description: Only these nodes.
+                    items:
+                      type: string
+                    type: array
+                type: object
+            required:
+            - inputs
+            type: object
+            x-kubernetes-validations:
+            - message: needs exactly one of `mongodb`, `elasticsearch`, `webhook` and `mqtt`
+              rule: '[has(self.mongodb), has(self.elasticsearch), has(self.webhook), has(self.mqtt)].exists_one(x, x)'
+          status:
+            default:
+              observedGeneration: -1
+            description: What the operator has made of the resource.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, and Reconciling or Stalled while it is not.
+                items:
+                  description: One aspect of the resource's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, and what to do about it.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this condition describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - observedGeneration
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              inputs:
+                description: The topics that it reads.
+                items:
+                  type: string
+                type: array
+              microserviceId:
+                description: Names the computation by its parameters. The pods carry it as a label.
+                nullable: true
+                type: string
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes; -1 until the operator has seen the resource.
+                format: int64
+                type: integer
+              outputs:
+                description: The topics that it writes, its own first.
+                items:
+                  type: string
+                type: array
+              replicas:
+                default: 0
+                description: How many pods there are.
+                format: int32
+                type: integer
+              selector:
+                description: The label selector of those pods.
+                nullable: true
+                type: string
+              startTime:
+                description: When the present computation began.
+                format: date-time
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: Sink
+        type: object
+        x-kubernetes-validations:
+        - message: a name has up to 63 characters
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.runtime.replicas
+        statusReplicasPath: .status.replicas
+      status: {}

@@ -1,0 +1,93 @@
+//! A Sink's task: picks what the Sink is to write, and passes it to the Sink's outlet.
+//!
+//! It has no time and no state, and takes each record as it comes. So a source that is stopped holds no other up.
+
+use serde::Deserialize;
+use swale_crds::{ResourceId, Stage, sink};
+use swale_events::{Name, Reason, Timestamp};
+
+use super::driver::Drive;
+use crate::output::{Outbox, Output, Sender};
+use crate::readings::Selection;
+use crate::state::Stored;
+
+pub(super) struct Selector {
+    sender: Sender,
+    quantities: Vec<String>,
+    sources: Vec<String>,
+    selection: Selection,
+    /// For each input, whether it is the dead letters.
+    takes_all: Vec<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Head {
+    name: Option<Name>,
+    source: Option<String>,
+    node_group_id: Option<Name>,
+    node_id: Option<Name>,
+}
+
+impl Selector {
+    pub(super) fn new(parameters: &sink::Parameters, stage: &Stage) -> Self {
+        Self {
+            sender: Sender::new(stage),
+            quantities: parameters.quantities.iter().map(ToString::to_string).collect(),
+            sources: parameters.sources.iter().map(ResourceId::to_string).collect(),
+            selection: Selection::new(&parameters.filter),
+            takes_all: stage.inputs.iter().map(|input| input.topic == stage.dead_letter_topic).collect(),
+        }
+    }
+
+    /// Measurements and commands share their topics with those of other resources.
+    fn is_listed(&self, head: &Head) -> bool {
+        match &head.source {
+            Some(source) => self.sources.contains(source),
+            None => self.quantities.iter().any(|quantity| head.name.as_deref() == Some(quantity)),
+        }
+    }
+}
+
+impl Drive for Selector {
+    fn sender(&mut self) -> &mut Sender {
+        &mut self.sender
+    }
+
+    fn end_at(&mut self, _: Timestamp) {}
+
+    fn wants(&self, _: usize) -> bool {
+        true
+    }
+
+    fn offer(&mut self, lane: usize, timestamp: Timestamp, payload: &[u8], output: &mut Output) {
+        let mut out = Outbox { sender: &self.sender, now: timestamp, output };
+        match serde_json::from_slice::<Head>(payload) {
+            Ok(head) => {
+                let (group, node) = (head.node_group_id.as_deref(), head.node_id.as_deref());
+                if (self.takes_all[lane % self.takes_all.len()] || self.is_listed(&head))
+                    && self.selection.has(group, node)
+                {
+                    out.forward(0, group, payload);
+                }
+            }
+            Err(error) => out.reject(Reason::Undecodable, &format!("not an event: {error}"), None, payload),
+        }
+    }
+
+    fn reach(&mut self, _: usize, _: Timestamp) {}
+
+    fn step(&mut self, _: &mut Output) -> bool {
+        false
+    }
+
+    fn receive_time(&self) -> Timestamp {
+        Timestamp::MIN
+    }
+
+    fn parts(&mut self) -> Vec<&mut dyn Stored> {
+        Vec::new()
+    }
+
+    fn resume(&mut self) {}
+}

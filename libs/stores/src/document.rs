@@ -1,0 +1,106 @@
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+use swale_events::Timestamp;
+
+/// Of what databases are given. docs/kinds/sink.md describes it.
+const FORMAT_VERSION: u8 = 1;
+
+/// One event on its way to a store.
+#[derive(Debug)]
+pub struct Document {
+    /// The same for a repeat and for a correction, so that either overwrites.
+    pub id: String,
+    /// When it happened.
+    pub time: Timestamp,
+    pub json: Vec<u8>,
+    pub(crate) event: Map<String, Value>,
+}
+
+impl Document {
+    pub fn new(json: &[u8]) -> Result<Self, String> {
+        let event: Map<String, Value> = serde_json::from_slice(json).map_err(|error| error.to_string())?;
+        let time = ["timestamp", "receivedAt"].iter().find_map(|field| event.get(*field)?.as_i64());
+        let time = time.map(Timestamp).filter(|time| time.civil().is_some()).ok_or("it has no time")?;
+        let hash = Sha256::digest(identity(&event).to_string());
+        let id = hash[..16].iter().map(|byte| format!("{byte:02x}")).collect();
+        Ok(Self { id, time, json: json.into(), event })
+    }
+
+    /// Whether it is the dead letter of some Sink.
+    pub fn is_undelivered(&self) -> bool {
+        self.event.get("source").and_then(Value::as_str).is_some_and(|source| source.starts_with("Sink/"))
+    }
+
+    /// What a database keeps, but for the ID and the time, whose fields each names in its own way.
+    pub(crate) fn stored(&self) -> Map<String, Value> {
+        let (mut fields, sort) = (self.event.clone(), sort(&self.event));
+        fields.remove("_id");
+        if sort == "measurement" {
+            fields.entry("quality").or_insert("Good".into());
+        }
+        fields.extend([("type".into(), sort.into()), ("formatVersion".into(), FORMAT_VERSION.into())]);
+        fields
+    }
+}
+
+fn sort(event: &Map<String, Value>) -> &'static str {
+    let marks =
+        [("original", "deadLetter"), ("command", "command"), ("severity", "alert"), ("source", "result")];
+    marks.iter().find(|(field, _)| event.contains_key(*field)).map_or("measurement", |(_, sort)| sort)
+}
+
+/// Named fields, so that one added to events later changes no ID. A replay may give another `receivedAt`.
+fn identity(event: &Map<String, Value>) -> Value {
+    let own: &[&str] = match sort(event) {
+        "result" if event.contains_key("window") => &["microserviceId", "timestamp"],
+        "alert" | "command" => &["source", "id", "state", "timestamp", "expiresAt", "value"],
+        "deadLetter" => &["source", "reason", "original", "message", "receivedAt"],
+        _ => &["source", "name", "timestamp", "value", "quality"],
+    };
+    let start = event.get("window").and_then(|window| window.get("start"));
+    let fields = ["nodeGroupId", "nodeId"].iter().chain(own).map(|field| event.get(*field));
+    fields.chain([start]).map(|value| value.cloned().unwrap_or_default()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn id(event: &Value, changes: Value) -> String {
+        let mut event = event.clone();
+        event.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        Document::new(event.to_string().as_bytes()).unwrap().id
+    }
+
+    #[test]
+    fn documents_of_format_1_keep_their_ids_and_fields() {
+        let lines: Vec<_> = include_str!("../tests/fixtures/documents-v1.jsonl").lines().collect();
+        assert_eq!(lines.len(), 5);
+        for line in lines {
+            let fixture: Value = serde_json::from_str(line).unwrap();
+            let document = Document::new(fixture["event"].to_string().as_bytes()).unwrap();
+            assert_eq!(json!([document.id, document.stored()]), json!([fixture["id"], fixture["stored"]]));
+        }
+    }
+
+    #[test]
+    fn a_correction_has_its_results_id_and_another_window_or_node_does_not() {
+        let result = json!({"source": "a", "microserviceId": "w", "timestamp": 60, "window": {"start": 0}, "value": 1});
+        let first = id(&result, json!({}));
+        assert_eq!(id(&result, json!({"value": 2, "revision": 1, "receivedAt": 99})), first);
+        for other in
+            [json!({"window": {"start": 30}}), json!({"nodeId": "b"}), json!({"microserviceId": "x"})]
+        {
+            assert_ne!(id(&result, other), first);
+        }
+    }
+
+    #[test]
+    fn a_reading_that_is_fed_again_has_the_same_id_and_another_of_the_same_moment_does_not() {
+        let reading = json!({"name": "t", "nodeId": "a", "timestamp": 60, "receivedAt": 61, "value": 1});
+        assert_eq!(id(&reading, json!({"receivedAt": 99})), id(&reading, json!({})));
+        assert_ne!(id(&reading, json!({"value": 2})), id(&reading, json!({})));
+    }
+}

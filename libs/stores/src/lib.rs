@@ -1,0 +1,52 @@
+//! Where Sinks write. Each store takes a batch of [`Document`]s, and sorts its failures in two: an [`Outage`], after
+//! which the same documents are tried again, and a refusal of one document, which trying again would not change.
+
+mod archive;
+mod document;
+mod elasticsearch;
+mod http;
+mod mongodb;
+mod mqtt;
+mod template;
+mod webhook;
+
+use std::time::Duration;
+
+pub use archive::{Bucket, Question};
+pub use document::Document;
+pub use elasticsearch::{Elasticsearch, Login};
+pub use mqtt::Mqtt;
+pub use webhook::Webhook;
+
+pub use self::mongodb::MongoDb;
+
+/// The longest wait for one answer.
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The store is away, busy, or wrongly set up. The message holds no secret.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Outage {
+    pub message: String,
+    /// What the store has asked for.
+    pub retry_after: Option<Duration>,
+}
+
+impl Outage {
+    pub fn new(message: impl ToString) -> Self {
+        Self { message: message.to_string(), retry_after: None }
+    }
+}
+
+/// What became of one document.
+#[derive(Debug)]
+pub enum Fate {
+    Written,
+    Refused(String),
+    Postponed(Outage),
+}
+
+pub trait Store: Send {
+    /// Tries the first of `documents`, and as many more as fit one request. Gives the fate of those, in order.
+    fn write(&mut self, documents: &[Document]) -> Result<Vec<Fate>, Outage>;
+}

@@ -1,0 +1,102 @@
+use std::time::Duration;
+
+use mongodb::IndexModel;
+use mongodb::bson::{self, DateTime, RawArrayBuf, RawDocumentBuf, doc, rawdoc};
+use mongodb::options::{ClientOptions, IndexOptions};
+use mongodb::sync::{Client, Collection, Database};
+
+use crate::{Document, Fate, Outage, Store, TIMEOUT};
+
+const TIME_INDEX: &str = "swale_time";
+/// The codes that a document itself is to blame for: BadValue, Overflow, DollarPrefixedFieldName,
+/// DocumentValidationFailure, BSONObjectTooLarge, and DuplicateKey in an index of the user's.
+const REFUSALS: [i32; 6] = [2, 15, 52, 121, 10_334, 11_000];
+
+/// A collection.
+pub struct MongoDb {
+    database: Database,
+    pub(crate) collection: Collection<bson::Document>,
+}
+
+impl From<mongodb::error::Error> for Outage {
+    fn from(error: mongodb::error::Error) -> Self {
+        Self::new(format!("MongoDB: {}", error.kind))
+    }
+}
+
+impl MongoDb {
+    pub fn open(uri: &str, database: &str, collection: &str) -> Result<Self, Outage> {
+        // The driver's message may quote the password.
+        let unusable = |_| Outage::new("the MongoDB URI is malformed, or its host can't be looked up");
+        let mut options = ClientOptions::parse(uri).run().map_err(unusable)?;
+        options.server_selection_timeout.get_or_insert(TIMEOUT / 2);
+        let database = Client::with_options(options)?.database(database);
+        Ok(Self { collection: database.collection(collection), database })
+    }
+
+    /// Makes the indexes, and has documents expire so long after their time.
+    pub fn prepare(&self, expire_after: Option<Duration>) -> Result<(), Outage> {
+        for first in ["source", "name"] {
+            let keys = doc! {first: 1, "nodeGroupId": 1, "nodeId": 1, "time": 1};
+            self.collection.create_index(IndexModel::builder().keys(keys).build()).run()?;
+        }
+        for index in self.collection.list_indexes().run()? {
+            let options = index?.options.unwrap_or_default();
+            if options.name.as_deref() == Some(TIME_INDEX) && options.expire_after != expire_after {
+                self.collection.drop_index(TIME_INDEX).run()?;
+            }
+        }
+        let options = IndexOptions::builder().name(TIME_INDEX.to_owned()).expire_after(expire_after).build();
+        self.collection
+            .create_index(IndexModel::builder().keys(doc! {"time": 1}).options(options).build())
+            .run()?;
+        Ok(())
+    }
+}
+
+fn upsert(document: &Document) -> bson::error::Result<RawDocumentBuf> {
+    let mut stored = document.stored();
+    // In a replacement, such a field would be an operator.
+    stored.retain(|field, _| !field.starts_with('$'));
+    let mut stored = bson::serialize_to_document(&stored)?;
+    stored.insert("time", DateTime::from_millis(document.time.0));
+    Ok(rawdoc! {"q": {"_id": document.id.as_str()}, "u": RawDocumentBuf::try_from(&stored)?, "upsert": true})
+}
+
+impl Store for MongoDb {
+    /// As a command, because the driver's own bulk write needs MongoDB 8.
+    fn write(&mut self, documents: &[Document]) -> Result<Vec<Fate>, Outage> {
+        let (mut updates, mut fates) = (RawArrayBuf::new(), Vec::new());
+        for document in documents {
+            match upsert(document) {
+                Ok(update) => updates.push(update),
+                Err(error) if fates.is_empty() => {
+                    return Ok(vec![Fate::Refused(format!("not BSON: {error}"))]);
+                }
+                Err(_) => break,
+            }
+            fates.push(Fate::Written);
+        }
+        let command = rawdoc! {
+            "update": self.collection.name(),
+            "updates": updates,
+            "ordered": false,
+            "writeConcern": {"w": "majority", "wtimeout": TIMEOUT.as_millis() as i64},
+        };
+        let answer = self.database.run_raw_command(command).run()?;
+        if let Ok(error) = answer.get_document("writeConcernError") {
+            return Err(Outage::new(format!("MongoDB: {}", error.get_str("errmsg").unwrap_or_default())));
+        }
+        for error in
+            answer.get_array("writeErrors").into_iter().flatten().filter_map(|error| error.as_document())
+        {
+            let message = format!("MongoDB: {}", error.get_str("errmsg").unwrap_or_default());
+            let fate = error.get_i32("index").ok().and_then(|index| fates.get_mut(index as usize));
+            *fate.ok_or_else(|| Outage::new(&message))? = match error.get_i32("code") {
+                Ok(code) if REFUSALS.contains(&code) => Fate::Refused(message.clone()),
+                _ => Fate::Postponed(Outage::new(&message)),
+            };
+        }
+        Ok(fates)
+    }
+}

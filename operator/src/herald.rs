@@ -1,0 +1,54 @@
+//! Publishes the outline of the plan, from which the console knows the resources.
+
+use std::time::{Duration, Instant};
+
+use swale_bus::{Kafka, Publisher, Record};
+use swale_crds::{Kind, Outline, Part};
+use swale_events::{Timestamp, topics};
+
+use crate::intent::Intent;
+
+/// In case the topic was lost.
+const REPEAT_AFTER: Duration = Duration::from_secs(300);
+
+pub(crate) struct Herald {
+    kafka: Kafka,
+    prefix: String,
+    published: Option<(Outline, Instant)>,
+}
+
+impl Herald {
+    pub(crate) fn new(kafka: &Kafka, prefix: &str) -> Self {
+        Self { kafka: kafka.clone(), prefix: prefix.into(), published: None }
+    }
+
+    /// The conditions are those before this pass. Whatever it changes brings another.
+    pub(crate) async fn publish(&mut self, intents: &[Intent]) {
+        let outline =
+            Outline::new(intents.iter().filter(|intent| intent.id.kind != Kind::ErrorModel).map(part));
+        if self
+            .published
+            .as_ref()
+            .is_some_and(|(last, when)| *last == outline && when.elapsed() < REPEAT_AFTER)
+        {
+            return;
+        }
+        let record = Record::of(topics::PLAN, "outline", Timestamp::now(), &outline);
+        match async { Publisher::kafka(&self.kafka, &self.prefix)?.publish(vec![record]).await }.await {
+            Ok(()) => self.published = Some((outline, Instant::now())),
+            Err(error) => tracing::warn!(%error, "can't publish the plan for the console; trying again"),
+        }
+    }
+}
+
+fn part(intent: &Intent) -> Part {
+    let planned = intent.outcome.as_ref().map(|work| Part::of(&work.stage)).unwrap_or_default();
+    let ready = intent.recorded.conditions.iter().find(|condition| condition.type_ == "Ready");
+    Part {
+        id: intent.id.to_string(),
+        ready: ready.is_some_and(|ready| ready.status == "True"),
+        reason: ready.map_or("RollingOut".into(), |ready| ready.reason.clone()),
+        message: ready.map(|ready| ready.message.clone()).unwrap_or_default(),
+        ..planned
+    }
+}

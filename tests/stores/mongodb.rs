@@ -1,0 +1,98 @@
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use mongodb::bson::{Document, doc};
+use mongodb::sync::Client;
+use serde_json::{Value, json};
+use swale_events::Timestamp;
+use swale_tests::{Process, eventually, free_port, reading, scratch};
+
+use crate::{Database, PASSWORD, SINK, check_a_database, installed};
+
+struct MongoDb {
+    process: Process,
+    folder: PathBuf,
+    port: u16,
+    database: mongodb::sync::Database,
+}
+
+impl MongoDb {
+    fn start() -> Self {
+        let (folder, port) = (scratch("mongod"), free_port());
+        let client =
+            Client::with_uri_str(format!("mongodb://127.0.0.1:{port}/?heartbeatFrequencyMS=500")).unwrap();
+        let server = Self { process: launch(&folder, port), folder, port, database: client.database("farm") };
+        let user = doc! {"createUser": "farm", "pwd": PASSWORD, "roles": ["readWriteAnyDatabase"]};
+        eventually("MongoDB", || client.database("admin").run_command(user.clone()).run().ok());
+        server
+    }
+}
+
+fn launch(folder: &std::path::Path, port: u16) -> Process {
+    let mut command = Command::new(installed("stores/bin/mongod"));
+    command.args(["--port", &port.to_string(), "--nounixsocket", "--wiredTigerCacheSizeGB=0.25", "--dbpath"]);
+    Process::start(command.arg(folder), folder.join("log"))
+}
+
+impl Database for MongoDb {
+    fn destination(&self) -> String {
+        "mongodb: {uriFrom: {name: store, key: uri}, database: farm, expireAfter: 720h}".into()
+    }
+
+    fn restart(&mut self, meanwhile: impl FnOnce()) {
+        self.process.signal("KILL");
+        self.process.wait_for_exit();
+        meanwhile();
+        self.process = launch(&self.folder, self.port);
+    }
+
+    fn documents(&self) -> Vec<Value> {
+        let found =
+            || self.database.collection("events").find(doc! {}).projection(doc! {"time": 0}).run().ok();
+        eventually("MongoDB's answer", || found()?.collect::<Result<_, _>>().ok())
+    }
+
+    fn forbid(&self) {
+        self.database
+            .run_command(doc! {"collMod": "events", "validator": {"value": {"$ne": -1.0}}})
+            .run()
+            .unwrap();
+    }
+}
+
+#[test]
+#[ignore = "needs MongoDB: tests/run stores"]
+fn mongodb_gets_everything_once_through_an_outage_and_the_console_reads_it_back() {
+    let mut mongodb = MongoDb::start();
+    let uri = format!("mongodb://farm:{PASSWORD}@127.0.0.1:{}/\n", mongodb.port);
+    let (site, servers) = check_a_database("mongodb", &mut mongodb, ("uri", &uri));
+    let indexes = mongodb.database.collection::<Document>("events").list_indexes().run().unwrap();
+    let expiries: Vec<_> = indexes.map(|index| index.unwrap().options.unwrap().expire_after).collect();
+    assert_eq!(expiries, [None, None, None, Some(Duration::from_secs(720 * 3_600))]);
+
+    // Ten days of a node, of which the console remembers only the last hour.
+    let (now, day) = (Timestamp::now().0, 86_400_000);
+    site.post(
+        &(0..10)
+            .map(|nth| reading("old", "$ne", nth as f64, Some(now - (9 - nth) * day)))
+            .collect::<Vec<_>>(),
+    );
+    eventually("the old readings", || {
+        (mongodb.documents().iter().filter(|document| document["nodeGroupId"] == "old").count() == 10)
+            .then_some(())
+    });
+    let (_server, console) = site.console(&["--history=1h"]);
+    console.wait_until_caught_up();
+    let path = |days: i64| format!("series?quantity=t&group=old&node=$ne&from={}", now - days * day);
+    let values = |chart: Value| -> Value {
+        chart["series"][0]["points"].as_array().unwrap().iter().map(|point| point["value"].clone()).collect()
+    };
+    assert_eq!(values(console.get(&path(20))), json!([0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0]));
+    mongodb.restart(|| {
+        let chart = console.get(&path(19));
+        assert!(chart["warning"].as_str().unwrap().contains("MongoDB"));
+        assert_eq!(values(chart), json!([9.0]));
+    });
+    assert!(!servers[SINK].log().contains(PASSWORD));
+}
