@@ -98,7 +98,7 @@ export function chart(title, data, { limits, anomalies, redraw }) {
 
   const readings = series.map((line, nth) => {
     const at = nearest(line.points, cursor ?? to);
-    const bounds = at?.lower !== undefined && h("small", {}, ` ${band(at).map(number).join(" to ")}`);
+    const bounds = at?.lower !== undefined && h("small", {}, ` (${band(at).map(number).join(" to ")})`);
     return (
       at &&
       h("li", { class: `line-${nth}` }, h("b", {}, amount(at.value, line.unit)), bounds, " ", h("bdi", {}, place(line)))
