@@ -51,6 +51,11 @@ pub(crate) fn stages(options: &Options, figures: &mut Figures) {
         let process = contender.start(&track.job(&site, AVERAGE, 5));
         thread::sleep(TIME_TO_SETTLE);
         figures.add(&format!("idle, {}: memory", contender.name()), "MiB", [process.memory()]);
+        figures.add(
+            &format!("idle, {}: of which its own", contender.name()),
+            "MiB",
+            [process.private_memory()],
+        );
     }
 }
 
@@ -109,7 +114,7 @@ impl<'a> Track<'a> {
 
     /// Gives Swale's readings a CPU-second.
     fn race(&mut self, id: &str, minutes: u64, others: &[Contender], figures: &mut Figures) -> f64 {
-        let size = (id == AVERAGE).then(|| format!(", {minutes}m")).unwrap_or_default();
+        let size = if id == AVERAGE { format!(", {minutes}m") } else { String::new() };
         let title = format!("{}, {}{size}", id.split('/').next().unwrap(), self.workload);
         let mut results: Vec<(_, Vec<Run>)> =
             self.entered(others).into_iter().map(|one| (one, Vec::new())).collect();

@@ -16,27 +16,38 @@ const WAITING: usize = 1_024;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
-pub(crate) struct Deliveries(Vec<(Topic, SyncSender<Vec<u8>>, JoinHandle<io::Result<()>>)>);
+pub(crate) struct Deliveries(Vec<Delivery>);
+
+struct Delivery {
+    outlet: Topic,
+    queue: SyncSender<Vec<u8>>,
+    thread: JoinHandle<io::Result<()>>,
+}
 
 impl Deliveries {
     pub(crate) fn start(stages: &[Stage], access: &Access) -> Self {
         let start = |courier: Courier| {
-            let (sender, events) = sync_channel(WAITING);
-            (courier.outlet.clone(), sender, thread::spawn(move || deliver(courier, &events)))
+            let (queue, events) = sync_channel(WAITING);
+            Delivery {
+                outlet: courier.outlet.clone(),
+                queue,
+                thread: thread::spawn(move || deliver(courier, &events)),
+            }
         };
         Self(stages.iter().filter_map(|stage| Courier::new(stage, 0, access)).map(start).collect())
     }
 
     pub(crate) fn take(&mut self, event: Event<'_>) -> io::Result<()> {
-        match self.0.iter().find(|(outlet, ..)| outlet == event.topic) {
-            Some((_, sender, _)) if sender.send(event.payload.into()).is_err() => self.finish(),
+        match self.0.iter().find(|delivery| delivery.outlet == *event.topic) {
+            Some(delivery) if delivery.queue.send(event.payload.into()).is_err() => self.finish(),
             _ => Ok(()),
         }
     }
 
     /// Waits until all is delivered.
     pub(crate) fn finish(&mut self) -> io::Result<()> {
-        let threads: Vec<_> = self.0.drain(..).map(|(_, _, thread)| thread).collect();
+        // Every queue closes before the first wait.
+        let threads: Vec<_> = self.0.drain(..).map(|delivery| delivery.thread).collect();
         threads
             .into_iter()
             .try_for_each(|thread| thread.join().map_err(|_| io::Error::other("a Sink panicked"))?)

@@ -34,7 +34,7 @@ impl Process {
         eventually(&format!("{} to exit", self.log.display()), || self.child.try_wait().unwrap())
     }
 
-    /// The most memory that it has had resident, in MiB. Linux only, as are the next two.
+    /// The most memory that it has had resident, in MiB. Linux only, as are the next three.
     pub fn peak_memory(&self) -> f64 {
         peak_memory(&self.proc_file("status"))
     }
@@ -42,6 +42,11 @@ impl Process {
     /// What is resident now, in MiB.
     pub fn memory(&self) -> f64 {
         mebibytes(&self.proc_file("status"), "VmRSS:")
+    }
+
+    /// The part of that which is its own, and not pages of files that other processes share.
+    pub fn private_memory(&self) -> f64 {
+        mebibytes(&self.proc_file("status"), "RssAnon:")
     }
 
     /// Of all its threads, in the kernel too.

@@ -8,7 +8,7 @@ use swale_events::{Name, Timestamp};
 
 use super::{Failure, Query, limit};
 use crate::Console;
-use crate::cache::LARGEST_ANSWER;
+use crate::cache::{LARGEST_ANSWER, Slot};
 use crate::chart::{Chart, Request};
 use crate::doors::Desk;
 
@@ -33,7 +33,7 @@ pub(super) async fn series(
     let request = request(&console, asked)?;
     let slot = {
         let mut memory = console.memory();
-        (request.to <= memory.now()).then(|| memory.cache.slot(&request)).unwrap_or_default()
+        if request.to <= memory.now() { memory.cache.slot(&request) } else { Slot::default() }
     };
     let answer = |status, json: Bytes| {
         ([(CONTENT_TYPE.as_str(), "application/json"), ("cache-status", status)], json).into_response()

@@ -1,4 +1,4 @@
-//! Reads a good measurement in the layout that Ingestion writes, four times as fast as serde can. Every stage after
+//! Reads a good measurement in the layout that Ingestion writes, with less work than serde. Every stage after
 //! Ingestion does so for every reading.
 
 use super::Measurement;
