@@ -6,7 +6,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Message, Offset, TopicPartitionList};
 use serde_json::json;
 use swale_events::{Alert, Timestamp};
-use swale_tests::{Brokers, PARTITIONS, Site, block_on, reading};
+use swale_tests::{Brokers, PARTITIONS, Site, block_on, eventually, reading};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
@@ -109,7 +109,7 @@ pub(crate) fn latency(figures: &mut Figures) {
         block_on(async { (0..DEVICES).map(device).collect::<JoinSet<_>>().join_all().await })
     });
     let delay = |_| {
-        let record = alerts.poll(Duration::from_secs(30)).expect("an alert").unwrap();
+        let record = eventually("an alert", || alerts.poll(Duration::from_secs(1))).unwrap();
         Timestamp::now() - serde_json::from_slice::<Alert>(record.payload().unwrap()).unwrap().timestamp
     };
     let mut delays = (0..DEVICES * ROUNDS / 10).map(delay).collect::<Vec<_>>().split_off(WARM_UP);

@@ -43,3 +43,19 @@ fn while_kafka_is_away_servers_stay_healthy_and_can_be_stopped_and_afterwards_al
         .unwrap();
     assert_eq!(site.wait_for(site.output(AVERAGE), expected.len()), expected);
 }
+
+#[test]
+#[ignore = "needs Kafka: tests/run kafka"]
+fn windows_go_on_closing_in_silence_after_one_of_three_brokers_is_lost() {
+    let mut brokers = Brokers::start("three-brokers", 3);
+    let site = Site::new(&brokers, "lost-broker", &[(AVERAGE, "{quantity: t, window: {size: 1s}}")]);
+    let _servers = site.start();
+    site.wait_until_complete(AVERAGE, Timestamp::now());
+    brokers.kill(site.leader(&site.topic("sensor_telemetry_event"), 0));
+
+    eventually("the gateway", || {
+        (site.door().try_post(&reading("g", "a", 7.0, None).to_string())? == 202).then_some(())
+    });
+    assert_eq!(site.wait_for(site.output(AVERAGE), 1)[0].event()["value"], 7.0);
+    site.wait_until_complete(AVERAGE, Timestamp::now());
+}

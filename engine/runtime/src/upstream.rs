@@ -116,7 +116,10 @@ impl Watcher {
         };
         let mut query = self.all_partitions(&self.input.topic);
         query.set_all_offsets(Offset::End)?;
-        let ends = self.client.offsets_for_times(query, REQUEST_TIMEOUT)?;
+        let ends = self.client.offsets_for_times(query, REQUEST_TIMEOUT).inspect_err(|_| {
+            // Left to itself, librdkafka 2.16 goes on asking a leader that has died.
+            drop(self.client.fetch_metadata(Some(&self.input.topic), REQUEST_TIMEOUT));
+        })?;
         let mark =
             |(partition, complete_through)| match ends.find_partition(&self.input.topic, partition)?.offset()
             {
