@@ -73,10 +73,10 @@ pub(crate) fn throughput(figures: &mut Figures) {
 
 pub(crate) fn latency(figures: &mut Figures) {
     const DEVICES: u64 = 50;
-    const ROUNDS: u64 = 1_000;
+    const ROUNDS: u64 = 3_600;
     const EVERY: Duration = Duration::from_millis(DEVICES);
-    /// The alerts of the first twenty seconds are left out, while the broker warms up.
-    const WARM_UP: usize = 2_000;
+    /// The alerts of the first two minutes are counted apart: the broker's JVM is still compiling then.
+    const WARM_UP: usize = 12_000;
 
     let brokers = Brokers::start("bench-broker", 1);
     let site = Site::new(&brokers, "latency", &[(RULE, "{quantity: t, above: 28, notify: Always}")]);
@@ -112,15 +112,15 @@ pub(crate) fn latency(figures: &mut Figures) {
         let record = eventually("an alert", || alerts.poll(Duration::from_secs(1))).unwrap();
         Timestamp::now() - serde_json::from_slice::<Alert>(record.payload().unwrap()).unwrap().timestamp
     };
-    let mut delays = (0..DEVICES * ROUNDS / 10).map(delay).collect::<Vec<_>>().split_off(WARM_UP);
+    let mut delays: Vec<_> = (0..DEVICES * ROUNDS / 10).map(delay).collect();
     load.join().unwrap();
-    delays.sort_unstable();
-    for percent in [50, 99] {
-        figures.add(
-            &format!("from POST to alert, p{percent}"),
-            "ms",
-            [delays[delays.len() * percent / 100] as f64],
-        );
+    let (cold, warm) = delays.split_at_mut(WARM_UP);
+    for (broker, delays) in [("new", cold), ("warm", warm)] {
+        delays.sort_unstable();
+        for percent in [50, 99] {
+            let what = format!("from POST to alert, p{percent}, on a {broker} broker");
+            figures.add(&what, "ms", [delays[delays.len() * percent / 100] as f64]);
+        }
     }
     for (name, server) in &servers {
         figures.add(
