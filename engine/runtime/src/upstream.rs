@@ -81,6 +81,10 @@ impl Watcher {
             if marks.is_err() || asked.elapsed() > GATEWAY_MARGIN {
                 in_touch_since = Instant::now();
             }
+            if !marks.as_ref().is_ok_and(|marks| marks.iter().all(Option::is_some)) {
+                // Left to itself, librdkafka 2.16 remembers a dead leader, or the lack of one, for minutes.
+                drop(self.client.fetch_metadata(Some(topic), REQUEST_TIMEOUT));
+            }
             let is_news = std::mem::replace(&mut was_in_touch, marks.is_ok());
             match marks {
                 Ok(marks) => {
@@ -116,10 +120,7 @@ impl Watcher {
         };
         let mut query = self.all_partitions(&self.input.topic);
         query.set_all_offsets(Offset::End)?;
-        let ends = self.client.offsets_for_times(query, REQUEST_TIMEOUT).inspect_err(|_| {
-            // Left to itself, librdkafka 2.16 goes on asking a leader that has died.
-            drop(self.client.fetch_metadata(Some(&self.input.topic), REQUEST_TIMEOUT));
-        })?;
+        let ends = self.client.offsets_for_times(query, REQUEST_TIMEOUT)?;
         let mark =
             |(partition, complete_through)| match ends.find_partition(&self.input.topic, partition)?.offset()
             {
