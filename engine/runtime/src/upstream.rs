@@ -78,12 +78,12 @@ impl Watcher {
             probe.beat(STUCK_AFTER);
             let asked = Instant::now();
             let marks = self.marks(in_touch_since);
-            if marks.is_err() || asked.elapsed() > GATEWAY_MARGIN {
-                in_touch_since = Instant::now();
-            }
             if !marks.as_ref().is_ok_and(|marks| marks.iter().all(Option::is_some)) {
                 // Left to itself, librdkafka 2.16 remembers a dead leader, or the lack of one, for minutes.
                 drop(self.client.fetch_metadata(Some(topic), REQUEST_TIMEOUT));
+            }
+            if marks.is_err() || asked.elapsed() > GATEWAY_MARGIN {
+                in_touch_since = Instant::now();
             }
             let is_news = std::mem::replace(&mut was_in_touch, marks.is_ok());
             match marks {
