@@ -66,7 +66,7 @@ impl Cache {
             Api::namespaced(client.clone(), namespace),
         );
         let deployments = watchers.start(deployments, (), ours.clone(), |deployment: &mut Deployment| {
-            deployment.spec.iter_mut().for_each(|spec| spec.template.spec = None);
+            deployment.spec.iter_mut().for_each(|spec| spec.template = Default::default());
         });
         let config_maps = watchers.start(maps, (), ours.clone(), |map: &mut ConfigMap| map.data = None);
         let pods = watchers.start(pods, (), ours, |pod: &mut Pod| pod.spec = None);
@@ -119,7 +119,8 @@ impl Watchers {
         let (listed, changed) = (watch.listed.clone(), self.changed.clone());
         let events = watcher(api, config)
             .modify(move |object| {
-                object.meta_mut().managed_fields = None;
+                let metadata = object.meta_mut();
+                (metadata.managed_fields, metadata.annotations) = (None, None);
                 trim(object);
             })
             .reflect(writer)

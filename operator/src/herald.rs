@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use swale_bus::{Kafka, Publisher, Record};
+use swale_bus::{Kafka, PublishError, Publisher, Record};
 use swale_crds::{Kind, Outline, Part};
 use swale_events::{Timestamp, topics};
 
@@ -14,12 +14,14 @@ const REPEAT_AFTER: Duration = Duration::from_secs(300);
 pub(crate) struct Herald {
     kafka: Kafka,
     prefix: String,
+    /// Kept while it works, since a new one holds up the pass until Kafka has given it a producer ID.
+    publisher: Option<Publisher>,
     published: Option<(Outline, Instant)>,
 }
 
 impl Herald {
     pub(crate) fn new(kafka: &Kafka, prefix: &str) -> Self {
-        Self { kafka: kafka.clone(), prefix: prefix.into(), published: None }
+        Self { kafka: kafka.clone(), prefix: prefix.into(), publisher: None, published: None }
     }
 
     /// The conditions are those before this pass. Whatever it changes brings another.
@@ -34,10 +36,18 @@ impl Herald {
             return;
         }
         let record = Record::of(topics::PLAN, "outline", Timestamp::now(), &outline);
-        match async { Publisher::kafka(&self.kafka, &self.prefix)?.publish(vec![record]).await }.await {
+        match self.send(record).await {
             Ok(()) => self.published = Some((outline, Instant::now())),
             Err(error) => tracing::warn!(%error, "can't publish the plan for the console; trying again"),
         }
+    }
+
+    async fn send(&mut self, record: Record) -> Result<(), PublishError> {
+        let publisher =
+            self.publisher.take().map_or_else(|| Publisher::kafka(&self.kafka, &self.prefix), Ok)?;
+        publisher.publish(vec![record]).await?;
+        self.publisher = Some(publisher);
+        Ok(())
     }
 }
 

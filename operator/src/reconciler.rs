@@ -73,8 +73,8 @@ impl Reconciler {
             intents.iter().flat_map(|intent| &intent.outcome).map(|work| &work.stage).collect();
         self.topics.ensure(&stages).await;
 
-        let turns: Vec<_> = intents.iter().map(|intent| Turn::new(self, snapshot, intent).take()).collect();
-        let results: Vec<_> = stream::iter(turns).buffered(RESOURCES_AT_ONCE).collect().await;
+        let turns = stream::iter(&intents).map(|intent| Turn::new(self, snapshot, intent).take());
+        let results: Vec<_> = turns.buffered(RESOURCES_AT_ONCE).collect().await;
         if self.topics.has_plan_topic() {
             self.herald.publish(&intents).await;
         }
