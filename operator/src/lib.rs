@@ -3,6 +3,7 @@
 //! A plan spans resources, so any change sets off one pass over all of them, the same for every kind. `cache`
 //! reads from Kubernetes and `reconciler` writes to it; `intent`, `workload`, `pods` and `status` between them are pure.
 
+mod announcer;
 mod cache;
 #[cfg(test)]
 mod fixtures;

@@ -9,7 +9,6 @@ use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, Preconditions};
-use kube::runtime::events::{Event, EventType, Recorder};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -19,6 +18,7 @@ use swale_crds::{API_VERSION, ResourceId, Status};
 use swale_events::Timestamp;
 
 use crate::Options;
+use crate::announcer::Announcer;
 use crate::cache::Snapshot;
 use crate::herald::Herald;
 use crate::intent::{Intent, Work, intents};
@@ -26,7 +26,7 @@ use crate::status::{Phase, Verdict, status};
 use crate::topics::TopicChecker;
 use crate::workload::{MANAGER, Workload, deployment_name};
 
-const RESOURCES_AT_ONCE: usize = 8;
+const RESOURCES_AT_ONCE: usize = 16;
 
 pub(crate) struct Reconciler {
     client: Client,
@@ -34,7 +34,7 @@ pub(crate) struct Reconciler {
     options: Options,
     topics: TopicChecker,
     herald: Herald,
-    events: Recorder,
+    announcer: Announcer,
     applied: HashMap<ResourceId, Applied>,
 }
 
@@ -62,8 +62,8 @@ impl Reconciler {
         topics: TopicChecker,
         herald: Herald,
     ) -> Self {
-        let events = Recorder::new(client.clone(), MANAGER.into());
-        Self { client, namespace, options, topics, herald, events, applied: HashMap::new() }
+        let announcer = Announcer::start(client.clone());
+        Self { client, namespace, options, topics, herald, announcer, applied: HashMap::new() }
     }
 
     /// Returns how many resources failed. The next pass tries them again.
@@ -92,23 +92,6 @@ impl Reconciler {
             }
         }
         failures
-    }
-
-    /// The status has it too, so an Event that is lost is not made up for.
-    async fn announce(&self, Intent { id, object, .. }: &Intent, verdict: &Verdict) {
-        tracing::info!(resource = %id, reason = verdict.reason, "{}", verdict.message);
-        let is_usual =
-            matches!(verdict.phase, Phase::Ready | Phase::Suspended) || verdict.reason == "RollingOut";
-        let event = Event {
-            type_: if is_usual { EventType::Normal } else { EventType::Warning },
-            reason: verdict.reason.into(),
-            note: Some(verdict.message.clone()),
-            action: "Reconcile".into(),
-            secondary: None,
-        };
-        if let Err(error) = self.events.publish(&event, &object.object_ref(&id.kind.api_resource())).await {
-            tracing::warn!(resource = %id, %error, "can't record an event");
-        }
     }
 
     fn api<K: Owned>(&self) -> Api<K> {
@@ -248,7 +231,7 @@ impl<'a> Turn<'a> {
         let written =
             api.patch_status(&id.name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(patch)).await?;
         if self.status.conditions.first().is_none_or(|ready| ready.reason != verdict.reason) {
-            self.reconciler.announce(self.intent, verdict).await;
+            self.reconciler.announcer.announce(self.intent, verdict);
         }
         (self.status, self.version) = (status, written.resource_version());
         Ok(())
