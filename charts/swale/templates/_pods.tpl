@@ -53,13 +53,16 @@ image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
 
-{{/* The container of a `swale` server, but for its args and ports. More mounts may follow it. Takes (list $ VALUES). */}}
+{{/* The container of a `swale` server, but for its args and ports. More mounts may follow it. Takes (list $ VALUES ENV...). */}}
 {{- define "swale.server" -}}
 {{- $ := first . -}}
 {{ include "swale.image" $ }}
-{{ include "swale.container" (last .) }}
+{{ include "swale.container" (index . 1) }}
 command: [swale]
 env:
+  {{- range slice . 2 }}
+  - {{ toJson . }}
+  {{- end }}
   - name: SWALE_KAFKA_BOOTSTRAP_SERVERS
     value: {{ $.Values.kafka.bootstrapServers | default (include "swale.bundledKafka" $) | quote }}
   - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}

@@ -104,7 +104,10 @@ spec:
         {{- include "swale.kafkaVolume" . | nindent 8 }}
       containers:
         - name: operator
-          {{- include "swale.server" (list . .Values.operator) | nindent 10 }}
+          {{- /* It mostly waits, so a thread and a heap for each of the node's cores would only take memory. */}}
+          {{- $oneThread := dict "name" "TOKIO_WORKER_THREADS" "value" "1" }}
+          {{- $oneHeap := dict "name" "MALLOC_ARENA_MAX" "value" "1" }}
+          {{- include "swale.server" (list . .Values.operator $oneThread $oneHeap) | nindent 10 }}
           args:
             - operator
             {{- range $created }}
