@@ -37,7 +37,7 @@ impl PlanPublisher {
         {
             return;
         }
-        let record = Record::of(topics::PLAN, "outline", Timestamp::now(), &plan_summary);
+        let record = Record::of(topics::PLAN, topics::PLAN_KEY, Timestamp::now(), &plan_summary);
         match self.send(record).await {
             Ok(()) => self.published = Some((plan_summary, Instant::now())),
             Err(error) => tracing::warn!(%error, "can't publish the plan for the console; trying again"),

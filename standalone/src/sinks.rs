@@ -66,7 +66,7 @@ impl Sinks {
                 resource.message += &format!("{count} events were dropped from its full backlog.");
             }
         }
-        Record::of(topics::PLAN, "outline", Timestamp::now(), &PlanSummary::new(resources))
+        Record::of(topics::PLAN, topics::PLAN_KEY, Timestamp::now(), &PlanSummary::new(resources))
     }
 
     /// How many events all their backlogs have dropped.

@@ -10,7 +10,8 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use crate::{eventually, free_port, scratch};
 
 const LOGGING: &str = "appender.out.type=Console\nappender.out.name=out\nappender.out.layout.type=PatternLayout\n\
-    appender.out.layout.pattern=%d %p %c{1} %m%n\nrootLogger.level=WARN\nrootLogger.appenderRef.out.ref=out\n";
+    appender.out.layout.pattern=%d %p %c{1} %m%n\nrootLogger.level=WARN\nrootLogger.appenderRef.out.ref=out\n\
+    logger.groups.name=org.apache.kafka.coordinator\nlogger.groups.level=INFO\n";
 
 /// Runs a command until standard input closes, so a broker can't outlive its test, however that ends.
 /// A line of input is a signal to send it.

@@ -153,7 +153,7 @@ impl FromEvent for Alert {
 }
 
 fn decode_telemetry(json: &[u8]) -> Result<Body, Box<dyn std::error::Error>> {
-    let telemetry: Telemetry = serde_json::from_str(str::from_utf8(json)?)?;
+    let telemetry = Telemetry::from_json(str::from_utf8(json)?)?;
     telemetry.validate()?;
     Ok(Body::Telemetry(telemetry))
 }

@@ -5,6 +5,7 @@ mod alert;
 mod command;
 pub mod limits;
 mod measurement;
+mod plain;
 mod report;
 mod telemetry;
 mod time;

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{ExtraData, Name, Quality, Timestamp, limits};
+use crate::{ExtraData, Name, Quality, Timestamp, limits, plain};
 
 /// The group of a node that names none.
 pub const DEFAULT_GROUP: &str = "default";
@@ -56,6 +56,10 @@ impl Reading {
 }
 
 impl Telemetry {
+    pub fn from_json(json: &str) -> serde_json::Result<Self> {
+        plain::telemetry(json).map_or_else(|| serde_json::from_str(json), Ok)
+    }
+
     /// An event with none of the optional fields.
     pub fn new(node_id: &str, measurements: Vec<Reading>) -> Self {
         Self {

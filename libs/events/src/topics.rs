@@ -11,3 +11,5 @@ pub const COMMANDS: &str = "command_event";
 pub const REPORTS: &str = "command_report_event";
 /// Compacted, and internal: a summary of the plan, for the console.
 pub const PLAN: &str = "swale_plan";
+/// The key of that topic's one record.
+pub const PLAN_KEY: &str = "outline";

@@ -87,24 +87,27 @@ impl Recording {
         let (mut blocks, mut events, mut latest, mut is_in_order, mut first_skip) =
             (Blocks::default(), 0, None, true, None);
         for entry in reader.entries()? {
-            let Entry { line, event } = entry?;
+            let Entry { line, event } = entry.as_ref().map_err(Refusal::clone)?;
             let place = || format!("{}:{line}", path.display());
             match event {
-                Ok(event) if let Some(cause) = self.far_dates.objection(&event) => self.skip(place, cause),
                 Ok(event) => {
+                    if let Some(cause) = self.far_dates.objection(event) {
+                        self.skip(place, cause);
+                        continue;
+                    }
                     let sort =
                         [event.received_at, event.timestamp].iter().take_while(|time| time.is_none()).count();
                     self.firsts[sort].get_or_insert_with(place);
-                    self.count(&event);
+                    self.count(event);
                     is_in_order &= std::mem::replace(&mut latest, event.timestamp) <= event.timestamp;
                     events += 1;
-                    self.spool.push(&event, &mut blocks)?;
+                    self.spool.push(event, &mut blocks)?;
                     if self.events.is_multiple_of(ROWS_A_PROGRESS_CALL) {
                         progress(ROWS_A_PROGRESS_CALL);
                     }
                 }
                 Err(refusal) => {
-                    self.skip(place, &refusal);
+                    self.skip(place, refusal);
                     self.first_unreadable.get_or_insert_with(|| format!("{}: {refusal}", place()));
                     first_skip.get_or_insert_with(|| format!("line {line}: {refusal}"));
                 }
@@ -167,10 +170,11 @@ impl Recording {
     }
 
     fn events_of<'a>(&'a self, file: &'a Recorded) -> Events<'a> {
-        Box::new(self.spool.events(&file.blocks).map(|event| {
-            let event = event.map_err(|error| Invalid::new(&file.path, error))?;
-            Ok(Telemetry { received_at: event.received_at.or(event.timestamp), ..event })
-        }))
+        Box::new(
+            self.spool
+                .events(&file.blocks)
+                .map(|event| event.map_err(|error| Invalid::new(&file.path, error))),
+        )
     }
 }
 

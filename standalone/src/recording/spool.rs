@@ -42,6 +42,7 @@ impl Default for Spool {
 }
 
 impl Spool {
+    /// An event with no `receivedAt` comes back as received at its timestamp.
     pub(super) fn push(&mut self, event: &Telemetry, blocks: &mut Blocks) -> io::Result<()> {
         let Telemetry {
             node_id,
@@ -56,7 +57,7 @@ impl Spool {
         let head = Head {
             node: node_id,
             group: node_group_id.as_deref(),
-            times: [*timestamp, *received_at],
+            times: [*timestamp, received_at.or(*timestamp)],
             boot: boot_id.as_deref(),
             sequence: *sequence,
             extra_json: extra_data.as_ref().map(serde_json::to_vec).transpose()?,

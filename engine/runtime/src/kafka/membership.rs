@@ -17,6 +17,11 @@ use swale_log::kafka::Reports;
 use super::context::{Engine, STALLED_AFTER};
 use crate::error::Error;
 
+/// How long a rebalance waits for a member that doesn't rejoin. The default would hold every task up for five minutes
+/// if a restarted broker failed to expire the members that it had before.
+const REBALANCE_MILLIS: u32 = 15_000;
+const REBALANCE_TIMEOUT: &str = "max.poll.interval.ms";
+
 pub(crate) struct Membership {
     consumer: BaseConsumer<Member>,
     /// When it was last in the group, or else was made.
@@ -66,7 +71,12 @@ impl Membership {
             ("enable.auto.commit", "false"),
             ("isolation.level", "read_uncommitted"),
         ];
-        let config = engine.kafka.client(&defaults, &required);
+        let mut config = engine.kafka.client(&defaults, &required);
+        if config.get(REBALANCE_TIMEOUT).is_none() {
+            // librdkafka refuses one that is shorter than the session's.
+            let session = config.get("session.timeout.ms").and_then(|millis| millis.trim().parse().ok());
+            config.set(REBALANCE_TIMEOUT, REBALANCE_MILLIS.max(session.unwrap_or(0)).to_string());
+        }
         let consumer: BaseConsumer<Member> =
             config.create_with_context(Member::default()).map_err(Error::Client)?;
         consumer.subscribe(&[&engine.stage.inputs[0].topic]).map_err(Error::Client)?;

@@ -62,7 +62,7 @@ impl Sequences {
         {
             self.0.remove(&oldest);
         }
-        for boot in idlest(&self.0, |seen| seen.heard) {
+        for boot in idlest(self.0.iter().map(|(boot, seen)| (seen.heard, boot))) {
             self.0.remove(&boot);
             out.count(Reason::Forgotten, 1);
         }
@@ -78,5 +78,6 @@ impl Sequences {
 }
 
 fn identity(event: &Telemetry) -> Option<(Boot, u64)> {
-    Some(((Name::from(event.group()), event.node_id.clone(), event.boot_id.clone()?), event.sequence?))
+    let (boot, sequence) = event.boot_id.as_ref().zip(event.sequence)?;
+    Some(((Name::from(event.group()), event.node_id.clone(), boot.clone()), sequence))
 }

@@ -10,7 +10,7 @@ use super::time::{Clock, Timers};
 use crate::event::{Event, FromEvent};
 use crate::key::Key;
 use crate::output::{Outbox, Output, Sender};
-use crate::state::{Stored, Table, Tag, idlest};
+use crate::state::{HashTable, Stored, Table, Tag, idlest};
 
 /// An event, with the timestamp of the record that brought it.
 pub(crate) struct Received {
@@ -46,7 +46,7 @@ pub(crate) struct Driver<L: Logic> {
     present: Timestamp,
     receive_time: Timestamp,
     saved_time: Table<(), Timestamp>,
-    clocks: Table<Key, Clock>,
+    clocks: HashTable<Key, Clock>,
     timers: Timers,
 }
 
@@ -197,7 +197,7 @@ impl<L: Logic> Drive for Driver<L> {
         {
             self.logic.receive(typed, Incoming { input: number % self.inputs, event }, &mut context);
         }
-        for key in idlest(context.clocks, |clock| clock.arrived) {
+        for key in idlest(context.clocks.iter().map(|(key, clock)| (clock.arrived, key))) {
             context.clocks.remove(&key);
             self.logic.forget(&key, context.timers);
             context.out.count(Reason::Forgotten, 1);

@@ -6,7 +6,7 @@ use super::time::{Clock, Timer, Timers};
 use crate::event::{Event, FromEvent};
 use crate::key::Key;
 use crate::output::Outbox;
-use crate::state::{Stored, Table};
+use crate::state::{HashTable, Stored};
 
 /// What is particular to a kind: a synchronous state machine, handed an event or a later time.
 pub(crate) trait Logic: 'static {
@@ -80,7 +80,7 @@ pub(crate) struct Context<'a> {
     pub(crate) end: Timestamp,
     /// No event is still to come before this time.
     pub(crate) watermark: Timestamp,
-    pub(super) clocks: &'a mut Table<Key, Clock>,
+    pub(super) clocks: &'a mut HashTable<Key, Clock>,
 }
 
 impl Context<'_> {
@@ -95,10 +95,6 @@ impl Context<'_> {
 
     /// Sets the key's clock by a reading that has just arrived, if that is its newest.
     pub(crate) fn observe(&mut self, key: &Key, timestamp: Timestamp) -> Clock {
-        self.clock(key).filter(|clock| clock.newest >= timestamp).unwrap_or_else(|| {
-            let clock = Clock::new(timestamp, self.out.now);
-            self.clocks.insert(key, clock);
-            clock
-        })
+        self.clocks.replace_if(key, Clock::new(timestamp, self.out.now), |clock| clock.newest < timestamp)
     }
 }

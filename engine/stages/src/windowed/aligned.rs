@@ -12,12 +12,12 @@ use super::results::{Due, Results};
 use super::summary::{Point, Summary, Wanted};
 use crate::key::Key;
 use crate::output::Outbox;
-use crate::state::{Stored, Table, Tag};
+use crate::state::{HashTable, Stored, Tag};
 use crate::task::{Arrival, Clock, Context, Incoming, Logic, Timer, Timers};
 
 pub(crate) struct Aligned {
     results: Results,
-    keys: Table<Key, Progress>,
+    keys: HashTable<Key, Progress>,
     contents: Contents,
     corrections: Corrections,
 }
@@ -64,7 +64,7 @@ impl Aligned {
         let panes = (parameters.over() == Over::AllReadings).then(Panes::new);
         Some(Self {
             results: Results::new(parameters),
-            keys: Table::new(Tag::Windows),
+            keys: HashTable::new(Tag::Windows),
             contents: Contents { latest: Latest::new(grid.clone()), grid, panes },
             corrections: Corrections::new(),
         })
@@ -153,9 +153,8 @@ impl Aligned {
     }
 
     /// Stores a key's progress, and moves its timer to match.
-    fn store(&mut self, key: &Key, progress: Progress, timers: &mut Timers) {
-        let before = self.keys.get(key);
-        if before != Some(&progress) {
+    fn store(&mut self, key: &Key, before: Option<Progress>, progress: Progress, timers: &mut Timers) {
+        if before.as_ref() != Some(&progress) {
             before.and_then(|before| before.timer(key)).map(|timer| timers.remove(&timer));
             timers.extend(progress.timer(key));
             self.keys.insert(key, progress);
@@ -185,7 +184,8 @@ impl Logic for Aligned {
         let node = Key::of(reading);
         let key = node.under(self.results.parameters.group_by);
         let clock = context.observe(&key, time);
-        let mut progress = self.keys.get(&key).cloned().unwrap_or_else(|| {
+        let before = self.keys.get(&key).cloned();
+        let mut progress = before.clone().unwrap_or_else(|| {
             let open_from = self.contents.grid.first_holding(time - self.results.grace());
             Progress { live_from: open_from, open_from, closes_at: None, unit: None }
         });
@@ -209,7 +209,7 @@ impl Logic for Aligned {
             let message = "a median takes a million readings a hop; shorten the hop, or group more finely";
             context.out.reject(Reason::TooLarge, message, node.group.as_deref(), event.json());
         }
-        self.store(&key, progress, context.timers);
+        self.store(&key, before, progress, context.timers);
     }
 
     fn wake(&mut self, Timer { key, window, .. }: &Timer, context: &mut Context<'_>) {
@@ -219,8 +219,9 @@ impl Logic for Aligned {
         if *window < progress.open_from {
             self.correct(key, &progress, *window, &mut context.out);
         } else {
+            let before = progress.clone();
             self.advance(key, &mut progress, clock, &mut context.out);
-            self.store(key, progress, context.timers);
+            self.store(key, Some(before), progress, context.timers);
         }
     }
 

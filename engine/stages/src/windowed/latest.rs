@@ -4,10 +4,12 @@
 //! matters, and of those before the earliest live window's end only one. Storing a reading therefore never
 //! touches a window, and costs the same however many overlap.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
 use slab::Slab;
+use smallvec::SmallVec;
 use swale_events::{Timestamp, Window};
 
 use super::grid::Grid;
@@ -21,16 +23,18 @@ const HOPS_A_PAGE: i64 = 64;
 pub(super) struct Latest {
     windows: Grid,
     /// Each node's place in `nodes`: for a reading to find it quickly, and for a window to go through them in order.
-    places: HashMap<Key, usize>,
+    places: hashbrown::HashTable<usize>,
+    hasher: RandomState,
     order: BTreeMap<Key, usize>,
     nodes: Slab<Node>,
     changed: Changes<(Key, i64)>,
 }
 
-#[derive(Default)]
+/// With many nodes, a reading's cost is mostly cache misses. So all that it touches lies together here.
 struct Node {
+    key: Key,
     /// In order of time, and never empty.
-    points: VecDeque<Point>,
+    points: SmallVec<[Point; 7]>,
     /// A page that is known to be in `changed`.
     changed_page: Option<i64>,
 }
@@ -43,17 +47,24 @@ impl Latest {
     pub(super) fn new(windows: Grid) -> Self {
         Self {
             windows,
-            places: HashMap::default(),
+            places: hashbrown::HashTable::new(),
+            hasher: RandomState::default(),
             order: BTreeMap::new(),
             nodes: Slab::new(),
             changed: Changes::new(),
         }
     }
 
+    fn find(&self, node: &Key) -> Option<usize> {
+        self.places.find(self.hasher.hash_one(node), |place| self.nodes[*place].key == *node).copied()
+    }
+
     fn place(&mut self, node: &Key) -> usize {
-        self.places.get(node).copied().unwrap_or_else(|| {
-            let place = self.nodes.insert(Node::default());
-            self.places.insert(node.clone(), place);
+        self.find(node).unwrap_or_else(|| {
+            let place =
+                self.nodes.insert(Node { key: node.clone(), points: SmallVec::new(), changed_page: None });
+            let hash = |place: &usize| self.hasher.hash_one(&self.nodes[*place].key);
+            self.places.insert_unique(hash(&place), place, hash);
             self.order.insert(node.clone(), place);
             place
         })
@@ -64,7 +75,7 @@ impl Latest {
     pub(super) fn insert(&mut self, node: &Key, time: Timestamp, value: f64, live_from: i64) -> Option<i64> {
         let (place, windows) = (self.place(node), &self.windows);
         let slot = |time| windows.first_holding(time).max(live_from);
-        let Node { points, changed_page } = &mut self.nodes[place];
+        let Node { points, changed_page, .. } = &mut self.nodes[place];
         let mut at = count_before(points, time);
         // Of equal timestamps the first to arrive stays.
         let superseded_from = points.get(at).map_or(i64::MAX, |(next, _)| slot(*next));
@@ -86,16 +97,16 @@ impl Latest {
         } else {
             points.insert(at, (time, value));
         }
-        while points.get(1).is_some_and(|(second, _)| slot(*second) == live_from) {
-            changed(points[0].0);
-            points.pop_front();
+        let outdated = points[1..].iter().take_while(|(next, _)| slot(*next) == live_from).count();
+        if outdated > 0 {
+            points.drain(..outdated).for_each(|(time, _)| changed(time));
         }
         Some(superseded_from.min(windows.first_after(time)))
     }
 
-    fn of<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = (&'a Key, &'a VecDeque<Point>)> + Clone {
+    fn of<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = (&'a Key, &'a [Point])> + Clone {
         let covered = self.order.range(key..).take_while(|(node, _)| key.covers(node));
-        covered.map(|(node, place)| (node, &self.nodes[*place].points))
+        covered.map(|(node, place)| (node, &self.nodes[*place].points[..]))
     }
 
     /// Each node's latest reading in `window`.
@@ -112,7 +123,7 @@ impl Latest {
 
     /// The key's earliest reading from `time` on.
     pub(super) fn first_from(&self, key: &Key, time: Timestamp) -> Option<Timestamp> {
-        let first = |points: &VecDeque<Point>| points.get(count_before(points, time)).copied();
+        let first = |points: &[Point]| points.get(count_before(points, time)).copied();
         self.of(key).filter_map(|(_, points)| first(points)).map(|(time, _)| time).min()
     }
 
@@ -124,28 +135,31 @@ impl Latest {
 
     /// Keeps to the limit of nodes, and says how many had to go.
     pub(super) fn forget_idlest(&mut self) -> usize {
-        let idle = idlest(&self.order, |place| newest(&self.nodes[*place].points));
+        let idle = idlest(self.nodes.iter().map(|(_, node)| (newest(&node.points), &node.key)));
         self.remove(&idle);
         idle.len()
     }
 
     fn remove(&mut self, nodes: &[Key]) {
         for node in nodes {
-            self.order.remove(node);
-            let points =
-                self.places.remove(node).into_iter().flat_map(|place| self.nodes.remove(place).points);
-            points.for_each(|(time, _)| self.changed.insert(&(node.clone(), page(&self.windows, time))));
+            let Some(place) = self.order.remove(node) else { continue };
+            if let Ok(entry) = self.places.find_entry(self.hasher.hash_one(node), |other| *other == place) {
+                entry.remove();
+            }
+            for (time, _) in self.nodes.remove(place).points {
+                self.changed.insert(&(node.clone(), page(&self.windows, time)));
+            }
         }
     }
 }
 
 /// How many points are before `time`, which as a rule all are.
-fn count_before(points: &VecDeque<Point>, time: Timestamp) -> usize {
+fn count_before(points: &[Point], time: Timestamp) -> usize {
     if newest(points) < time { points.len() } else { points.partition_point(|(at, _)| *at < time) }
 }
 
-fn newest(points: &VecDeque<Point>) -> Timestamp {
-    points.back().map_or(Timestamp::MIN, |(time, _)| *time)
+fn newest(points: &[Point]) -> Timestamp {
+    points.last().map_or(Timestamp::MIN, |(time, _)| *time)
 }
 
 impl Stored for Latest {
@@ -162,11 +176,11 @@ impl Stored for Latest {
             self.nodes[*place].points.iter().map(|(time, _)| (node.clone(), page(&self.windows, *time)))
         });
         for entry @ (node, number) in &self.changed.take(all) {
-            let kept = self.places.get(node).map(|place| &mut self.nodes[*place]);
-            let on_page = kept.into_iter().flat_map(|Node { points, changed_page }| {
+            let kept = self.find(node).map(|place| &mut self.nodes[place]);
+            let on_page = kept.into_iter().flat_map(|Node { points, changed_page, .. }| {
                 *changed_page = None;
                 let from = points.partition_point(|(time, _)| page(&self.windows, *time) < *number);
-                points.range(from..).take_while(|(time, _)| page(&self.windows, *time) == *number)
+                points[from..].iter().take_while(|(time, _)| page(&self.windows, *time) == *number)
             });
             let points: Vec<_> = on_page.collect();
             write_entry(write, Tag::Latest, entry, Some(&points).filter(|points| !points.is_empty()));
@@ -180,7 +194,7 @@ impl Stored for Latest {
         let place = self.place(&node);
         let points = &mut self.nodes[place].points;
         points.extend(page);
-        points.make_contiguous().sort_by_key(|(time, _)| *time);
+        points.sort_by_key(|(time, _)| *time);
         Ok(())
     }
 }

@@ -8,6 +8,7 @@ use crate::{Encoding, Refusal};
 
 /// Enough to see a file's form by.
 const HEAD_BYTES: u64 = 256 << 10;
+const BLOCK_BYTES: usize = 8 << 10;
 
 pub(super) struct Text {
     pub(super) source: Source,
@@ -36,25 +37,41 @@ impl Text {
         if bytes.iter().take(2).any(|byte| *byte == 0) {
             return Err(not_utf8(1));
         }
-        checked(bytes)
+        checked(bytes, 1)
     }
 
     pub(super) fn whole(&self) -> Result<String, Refusal> {
         let mut bytes = Vec::new();
         self.open()?.read_to_end(&mut bytes)?;
-        checked(bytes)
+        checked(bytes, 1)
     }
 
-    /// Each with its number.
-    pub(super) fn lines(&self) -> io::Result<impl Iterator<Item = Result<(usize, String), Refusal>> + use<>> {
-        let lines = (1..).zip(BufReader::with_capacity(64 << 10, self.open()?).split(b'\n'));
-        Ok(lines.map(|(number, line)| Ok((number, String::from_utf8(line?).map_err(|_| not_utf8(number))?))))
+    pub(super) fn blocks(&self) -> io::Result<impl Iterator<Item = Result<Block, Refusal>> + use<>> {
+        let (mut reader, mut next_line) = (BufReader::with_capacity(64 << 10, self.open()?), 1);
+        let mut next = move || {
+            let mut bytes = Vec::with_capacity(2 * BLOCK_BYTES);
+            reader.by_ref().take(BLOCK_BYTES as u64).read_to_end(&mut bytes)?;
+            reader.read_until(b'\n', &mut bytes)?;
+            let (first_line, lines) = (next_line, memchr::memchr_iter(b'\n', &bytes).count());
+            next_line += lines;
+            let text = checked(bytes, first_line)?;
+            Ok((lines > 0).then_some(Block { first_line, lines, text }))
+        };
+        Ok(std::iter::from_fn(move || next().transpose()))
     }
 }
 
-fn checked(bytes: Vec<u8>) -> Result<String, Refusal> {
-    String::from_utf8(bytes)
-        .map_err(|error| not_utf8(Lines::new(error.as_bytes()).at(error.utf8_error().valid_up_to())))
+/// Some whole lines.
+pub(super) struct Block {
+    pub(super) first_line: usize,
+    pub(super) lines: usize,
+    pub(super) text: String,
+}
+
+fn checked(bytes: Vec<u8>, first_line: usize) -> Result<String, Refusal> {
+    String::from_utf8(bytes).map_err(|error| {
+        not_utf8(first_line - 1 + Lines::new(error.as_bytes()).at(error.utf8_error().valid_up_to()))
+    })
 }
 
 pub(super) fn not_utf8(line: usize) -> Refusal {

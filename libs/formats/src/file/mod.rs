@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use swale_events::Name;
 
-use self::lines::Text;
+use self::lines::{Block, Text};
 use self::parallel::decode_chunks;
 use self::table::Table;
 use crate::{Decimal, Decoder, Encoding, Entry, Format, Refusal, Zone};
@@ -102,8 +102,9 @@ impl FileReader {
             }
             Form::Lines(format, decoder) => {
                 let (format, decoder) = (*format, decoder.clone());
-                let decode = move |lines: &[_]| decode_lines(&decoder, format, lines);
-                let chunks = decode_chunks(self.text.lines()?, |(_, text)| text.len(), decode);
+                let decode = move |blocks: &[_]| decode_lines(&decoder, format, blocks);
+                let size = |block: &Block| block.text.len() + block.lines * size_of::<Entry>();
+                let chunks = decode_chunks(self.text.blocks()?, size, decode);
                 Ok(Box::new(chunks.flat_map(|(_, entries)| entries)))
             }
         }
@@ -113,17 +114,17 @@ impl FileReader {
 fn decode_lines(
     decoder: &Decoder,
     format: Format,
-    lines: &[Result<(usize, String), Refusal>],
+    blocks: &[Result<Block, Refusal>],
 ) -> Vec<Result<Entry, Refusal>> {
-    let mut entries = Vec::with_capacity(lines.len());
-    for line in lines {
-        match *line {
-            Ok((_, ref text)) if is_remark(text) => {}
-            Ok((line, ref text)) => match decoder.entries(format, text, None) {
-                Ok(found) => entries.extend(found.map(|entry| Ok(Entry { line, ..entry }))),
-                Err(refusal) => entries.push(Ok(Entry { line, event: Err(refusal) })),
-            },
-            Err(ref refusal) => entries.push(Err(refusal.clone())),
+    let mut entries = Vec::with_capacity(blocks.iter().flatten().map(|block| block.lines).sum());
+    for block in blocks {
+        match block {
+            Ok(Block { first_line, text, .. }) => {
+                for (line, text) in (*first_line..).zip(text.lines()).filter(|(_, text)| !is_remark(text)) {
+                    decoder.decode_line(format, text, line, |entry| entries.push(Ok(entry)));
+                }
+            }
+            Err(refusal) => entries.push(Err(refusal.clone())),
         }
     }
     entries
@@ -131,6 +132,6 @@ fn decode_lines(
 
 /// What people leave around lines of messages.
 fn is_remark(line: &str) -> bool {
-    let line = line.trim();
+    let line = line.trim_start();
     line.is_empty() || ["#", "//", "```"].iter().any(|start| line.starts_with(start))
 }

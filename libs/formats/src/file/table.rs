@@ -123,8 +123,11 @@ impl Table {
             let mut repeats = Repeats::new();
             Some(table.decode(rows, &mut repeats)).filter(|_| repeats.is_empty())
         };
-        let chunks =
-            decode_chunks(rows(text.open()?, self.layout.delimiter), |row| 8 * row.cells.len(), decode);
+        let chunks = decode_chunks(
+            rows(text.open()?, self.layout.delimiter),
+            |row| size_of::<Entry>() + row.cells.len() * size_of::<Reading>(),
+            decode,
+        );
         // Rows in an hour that the clocks repeat depend on those before them, so they are decoded again, in order.
         Ok(Box::new(
             chunks

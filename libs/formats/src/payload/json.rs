@@ -10,7 +10,7 @@ use crate::{Entry, Refusal};
 
 /// A request or a line is nearly always one good event, and then needn't be searched for more.
 pub(super) fn single(text: &str) -> Option<Telemetry> {
-    text.starts_with('{').then(|| serde_json::from_str(text).ok())?
+    text.starts_with('{').then(|| Telemetry::from_json(text).ok())?
 }
 
 /// Reads one object, an array of them, or JSON Lines, of which a broken line spoils no other.
@@ -59,7 +59,7 @@ pub(super) fn event(json: &str, decoder: &Decoder, is_stamped: bool) -> Decoded 
     if !json.starts_with('{') {
         return Err(Refusal::new("not an event; write a JSON object with `nodeId` and `measurements`"));
     }
-    serde_json::from_str(json).or_else(|error| {
+    Telemetry::from_json(json).or_else(|error| {
         let refusal = explain(json, &error);
         let Ok(mut fields) = serde_json::from_str::<Map<String, Value>>(json) else { return Err(refusal) };
         match (refusal.field.as_deref(), &decoder.node) {

@@ -177,7 +177,20 @@ impl Decoder {
         Ok(self.entries(format, text, received_at)?.collect())
     }
 
-    pub(crate) fn entries<'a>(
+    /// As [`Self::decode_text`], for a file's `line`, whose entries it hands to `take`.
+    pub(crate) fn decode_line(&self, format: Format, text: &str, line: usize, mut take: impl FnMut(Entry)) {
+        if format == Format::Json
+            && let Some(event) = json::single(text)
+        {
+            return take(self.finish(Entry { line, event: Ok(event) }, None));
+        }
+        match self.entries(format, text, None) {
+            Ok(found) => found.for_each(|entry| take(Entry { line, ..entry })),
+            Err(refusal) => take(Entry { line, event: Err(refusal) }),
+        }
+    }
+
+    fn entries<'a>(
         &'a self,
         format: Format,
         text: &'a str,

@@ -1,8 +1,6 @@
-mod plain;
-
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::{ExtraData, Name, Timestamp};
+use crate::{ExtraData, Name, Timestamp, plain};
 
 /// How far a reading can be trusted. Only good ones pass a Splitter.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::EnumString, strum::IntoStaticStr)]
@@ -60,7 +58,10 @@ pub struct Measurement {
 
 impl Measurement {
     pub fn from_json(json: &[u8]) -> serde_json::Result<Self> {
-        str::from_utf8(json).ok().and_then(plain::read).map_or_else(|| serde_json::from_slice(json), Ok)
+        str::from_utf8(json)
+            .ok()
+            .and_then(plain::measurement)
+            .map_or_else(|| serde_json::from_slice(json), Ok)
     }
 }
 

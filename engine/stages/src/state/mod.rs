@@ -3,14 +3,15 @@
 //! An entry's key is its table's tag and then the key; its value is the format's version and then the value.
 //! Both are encoded by postcard, which names no fields: any change to a stored type is a new format.
 
-use std::collections::BTreeMap;
+mod table;
+
 use std::hash::Hash;
-use std::ops::{Deref, RangeBounds};
 
 use foldhash::HashSet;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 use swale_events::Timestamp;
+
+pub(crate) use self::table::{HashTable, Table};
 
 const FORMAT_VERSION: u8 = 1;
 
@@ -94,12 +95,15 @@ pub(crate) fn read_entry(parts: Vec<&mut dyn Stored>, key: &[u8], value: &[u8]) 
     Ok(part.restore(key, value)?)
 }
 
-/// Once `entries` are past the limit, the idlest hundredth of them, so that the search is seldom made.
-pub(crate) fn idlest<K: Clone + Ord, V>(entries: &BTreeMap<K, V>, heard: impl Fn(&V) -> Timestamp) -> Vec<K> {
-    if entries.len() <= MAX_NODES {
+/// Once there are too many keys, each with when it was last heard, the idlest hundredth of them, so that the search is
+/// seldom made.
+pub(crate) fn idlest<'a, K: Clone + Ord + 'a>(
+    keys: impl ExactSizeIterator<Item = (Timestamp, &'a K)>,
+) -> Vec<K> {
+    if keys.len() <= MAX_NODES {
         return Vec::new();
     }
-    let mut by_age: Vec<_> = entries.iter().map(|(key, value)| (heard(value), key)).collect();
+    let mut by_age: Vec<_> = keys.collect();
     let (idlest, ..) = by_age.select_nth_unstable(MAX_NODES / 100);
     idlest.iter().map(|(_, key)| (*key).clone()).collect()
 }
@@ -131,85 +135,5 @@ impl<K: Clone + Eq + Hash> Changes<K> {
     /// For a save: the changed keys, which the first time are `all`.
     pub(crate) fn take(&mut self, all: impl Iterator<Item = K>) -> HashSet<K> {
         self.0.replace(HashSet::default()).unwrap_or_else(|| all.collect())
-    }
-}
-
-/// A sorted map with an entry a key. Read it as the map that it derefs to.
-pub(crate) struct Table<K, V> {
-    tag: Tag,
-    entries: BTreeMap<K, V>,
-    changed: Changes<K>,
-}
-
-impl<K: Clone + Ord + Hash, V> Table<K, V> {
-    pub(crate) fn new(tag: Tag) -> Self {
-        Self { tag, entries: BTreeMap::new(), changed: Changes::new() }
-    }
-
-    /// The entry, to be changed; `initial` if there was none.
-    pub(crate) fn edit(&mut self, key: &K, initial: impl FnOnce() -> V) -> &mut V {
-        self.changed.insert(key);
-        self.entries.entry(key.clone()).or_insert_with(initial)
-    }
-
-    pub(crate) fn insert(&mut self, key: &K, value: V) {
-        self.changed.insert(key);
-        match self.entries.get_mut(key) {
-            Some(entry) => *entry = value,
-            None => drop(self.entries.insert(key.clone(), value)),
-        }
-    }
-
-    /// Hands each entry to `change`.
-    pub(crate) fn edit_all(&mut self, change: impl FnMut(&mut V)) {
-        self.entries.keys().for_each(|key| self.changed.insert(key));
-        self.entries.values_mut().for_each(change);
-    }
-
-    /// The keys of the entries that pass `test`.
-    pub(crate) fn keys_where(&self, test: impl Fn(&K, &V) -> bool) -> Vec<K> {
-        self.entries.iter().filter(|(key, value)| test(key, value)).map(|(key, _)| key.clone()).collect()
-    }
-
-    pub(crate) fn remove(&mut self, key: &K) -> Option<V> {
-        self.entries.remove(key).inspect(|_| self.changed.insert(key))
-    }
-
-    /// Removes the entries in `range`, and gives their values.
-    pub(crate) fn remove_range(&mut self, range: impl RangeBounds<K>) -> Vec<V> {
-        let keys: Vec<_> = self.entries.range(range).map(|(key, _)| key.clone()).collect();
-        keys.iter().filter_map(|key| self.remove(key)).collect()
-    }
-}
-
-impl<K, V> Deref for Table<K, V> {
-    type Target = BTreeMap<K, V>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.entries
-    }
-}
-
-impl<K: Clone + Ord + Hash + Serialize + DeserializeOwned, V: Serialize + DeserializeOwned> Stored
-    for Table<K, V>
-{
-    fn tag(&self) -> Tag {
-        self.tag
-    }
-
-    fn entries(&self) -> usize {
-        self.entries.len()
-    }
-
-    fn save(&mut self, write: StateWriter<'_>) {
-        for key in self.changed.take(self.entries.keys().cloned()) {
-            write_entry(write, self.tag, &key, self.entries.get(&key));
-        }
-    }
-
-    fn restore(&mut self, key: &[u8], value: &[u8]) -> postcard::Result<()> {
-        self.changed.start_listing();
-        self.entries.insert(postcard::from_bytes(key)?, postcard::from_bytes(value)?);
-        Ok(())
     }
 }
