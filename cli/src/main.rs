@@ -1,8 +1,11 @@
 //! The `swale` binary: arguments, printing and wiring.
 
+mod backup;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod console;
+mod data;
+mod export;
 mod feed;
 mod files;
 mod gateway;
@@ -26,7 +29,7 @@ use clap::{CommandFactory, Parser};
 #[derive(Parser)]
 #[command(name = "swale", version, after_help = "To begin: swale run scenarios/greenhouse --simulate")]
 enum Command {
-    /// Run manifests on this machine, against files or live
+    /// Run manifests on this machine, against files, live, or as a site with a data folder
     Run(Box<run::Arguments>),
     /// Check manifests, and show what each resource computes
     Plan(plan::Arguments),
@@ -36,6 +39,10 @@ enum Command {
     Feed(Box<feed::Arguments>),
     /// Follow one resource of a running pipeline, through its console
     Tail(tail::Arguments),
+    /// Print a site's readings, as a file that --input reads back, or its results
+    Export(export::Arguments),
+    /// Copy a site's data folder, even while it runs
+    Backup(backup::Arguments),
     /// Learn from a log how wrong lost readings make a windowed result, and print an ErrorModel
     Learn(Box<learn::Arguments>),
     /// Print a shell's completion script
@@ -62,6 +69,8 @@ fn main() -> ExitCode {
         Command::Test(arguments) => arguments.run(),
         Command::Feed(arguments) => arguments.run(),
         Command::Tail(arguments) => arguments.run(),
+        Command::Export(arguments) => arguments.run(),
+        Command::Backup(arguments) => arguments.run(),
         Command::Learn(arguments) => arguments.run(),
         Command::Completions { shell } => completions(shell),
         #[cfg(feature = "cluster")]

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use swale_standalone::{Invalid, ManifestFiles};
+use swale_standalone::{Invalid, ManifestFiles, PlanSource};
 
 use crate::print::remark;
 
@@ -17,6 +17,12 @@ pub(crate) struct ManifestPaths {
 }
 
 impl ManifestPaths {
+    /// For a site, which reports bad manifests itself.
+    pub(crate) fn watched(&self) -> PlanSource {
+        let _ = self.find();
+        PlanSource::Manifests { paths: self.paths.clone(), is_recursive: self.recursive }
+    }
+
     /// Warns of manifests that are left out.
     pub(crate) fn find(&self) -> Result<ManifestFiles, Invalid> {
         let files = ManifestFiles::find(&self.paths, self.recursive)?;

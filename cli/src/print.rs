@@ -186,7 +186,7 @@ pub(crate) fn printable(text: &str) -> String {
 }
 
 /// JSON has escaped the characters below a space already. The others can only be in strings, so this changes no value.
-fn write_json(json: &[u8], out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn write_json(json: &[u8], out: &mut impl Write) -> io::Result<()> {
     if json.is_ascii() && !json.contains(&0x7f) {
         return out.write_all(json);
     }

@@ -55,8 +55,9 @@ function connection() {
     return failure.status === 401 ? ["Locked", "warn"] : ["Refused", "bad", `${failure.message}.${since}`];
   if (failure) return ["Disconnected", "bad", `The console doesn't answer; trying again.${since}`];
   if (!shown) return ["Connecting", "warn"];
-  const { trouble, catchingUp, replay, now } = shown.pipeline;
+  const { trouble, problems, catchingUp, replay, now } = shown.pipeline;
   if (trouble) return ["No Kafka", "bad", `The console can't read Kafka, so nothing new appears. ${trouble}`];
+  if (problems.length > 0) return ["Needs attention", "bad", problems.join(" ")];
   if (catchingUp) return ["Catching up", "warn", "The console is still reading the past, so this is incomplete."];
   return replay
     ? ["Replay", "info", `A recording that ends on ${moment(now)}. Times count back from then.`]

@@ -27,6 +27,7 @@ export interface Pipeline {
   replay: boolean;
   catchingUp: boolean;
   trouble: string | null;
+  problems: string[];
   archive: boolean;
   mayCommand: boolean;
   resources: Resource[];

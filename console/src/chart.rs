@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use swale_crds::ResourceSummary;
 use swale_events::{Name, Timestamp};
+use swale_log::{LogError, Series, SeriesQuery, Subject, Summary};
 use swale_stores::Bucket;
 
 use crate::head::Key;
@@ -95,6 +97,43 @@ impl Chart {
         }
         chart.remembered_from = if chart.total == 0 { to } else { chart.remembered_from.min(to) };
         chart
+    }
+
+    /// Takes its series from a log that keeps them. `source` is the resource whose results are asked for. Blocks.
+    pub(crate) fn fill(
+        &mut self,
+        stored: &dyn swale_log::History,
+        request: &Request,
+        source: Option<&ResourceSummary>,
+    ) -> Result<(), LogError> {
+        let results = source.and_then(|source| {
+            Some(Subject::Results {
+                topic: source.outputs.first()?,
+                microservice_id: &source.microservice_id,
+            })
+        });
+        let (total, all) = stored.series(&SeriesQuery {
+            subject: results.unwrap_or(Subject::Quantity(&request.subject)),
+            group: request.group.as_deref(),
+            node: request.node.as_deref(),
+            from: request.from,
+            to: request.to,
+            step: request.step,
+            max_series: MAX_LINES,
+        })?;
+        let sample = |Summary { time, count, mean, min, max, bounds }| {
+            let (lower, upper) = bounds.unzip();
+            Sample { time, value: mean, min: narrowed(min), max: narrowed(max), lower, upper, count }
+        };
+        let line = |Series { group, node, unit, summaries, gaps }| Line {
+            node_group_id: group,
+            node_id: node,
+            unit,
+            points: summaries.into_iter().map(sample).collect(),
+            gaps,
+        };
+        (self.total, self.series) = (total, all.into_iter().map(line).collect());
+        Ok(())
     }
 
     /// None, meaning all, unless there are more than it shows.

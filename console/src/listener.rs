@@ -21,6 +21,13 @@ impl Console {
     pub fn listen(&self, log: Arc<dyn Log>, service: &Service) -> Result<(), LogError> {
         self.memory().prefix = log.prefix().into();
         self.memory().adopt(PlanSummary::new([]));
+        if let Some(stored) = log.history() {
+            let measurements = stored.last_measurements(Timestamp::now() - self.history);
+            let measurements = measurements
+                .inspect_err(|error| tracing::warn!(%error, "can't read the nodes' last readings"));
+            measurements.iter().flatten().for_each(|json| self.memory().on_event(topics::MEASUREMENTS, json));
+            self.memory().stored = Some(stored);
+        }
         let (console, follower, ours) = (self.clone(), log.follower()?, service.clone());
         thread::spawn(move || console.follow(follower, &ours));
         let (console, stop) = (self.clone(), service.stop.clone());
@@ -80,6 +87,10 @@ impl Console {
                 EventType::Alert => Timestamp::MIN,
                 EventType::Command | EventType::Report => {
                     Timestamp::now() - self.history.max(Command::MAX_TTL)
+                }
+                // Charts don't come from memory then.
+                EventType::Measurement | EventType::Result if self.memory().stored.is_some() => {
+                    Timestamp::MAX
                 }
                 _ => Timestamp::now() - self.history,
             };

@@ -1,5 +1,6 @@
 //! All that the console knows, and what each event changes in it.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use foldhash::HashMap;
@@ -21,6 +22,10 @@ pub(crate) struct Memory {
     pub(crate) topics: HashMap<String, (EventType, Name)>,
     pub(crate) prefix: String,
     pub(crate) history: History,
+    /// The series of a log that keeps them. `history` then stays empty.
+    pub(crate) stored: Option<Arc<dyn swale_log::History>>,
+    /// What the plan says is wrong with the site as a whole.
+    pub(crate) problems: Vec<String>,
     pub(crate) nodes: Nodes,
     pub(crate) journal: Journal,
     pub(crate) cache: Cache,
@@ -42,6 +47,8 @@ impl Memory {
             topics: HashMap::default(),
             prefix: String::new(),
             history: History::new(settings),
+            stored: None,
+            problems: Vec::new(),
             nodes: Nodes::default(),
             journal: Journal::default(),
             cache: Cache::default(),
@@ -85,6 +92,7 @@ impl Memory {
         for (_, (_, source)) in self.topics.iter().filter(|(topic, was)| topics.get(*topic) != Some(was)) {
             self.history.forget(source);
         }
+        self.problems = plan_summary.problems;
         (self.topics, self.parts, self.cache) = (topics, plan_summary.parts, Cache::default());
     }
 
@@ -120,6 +128,8 @@ impl Memory {
 
     fn record(&mut self, subject: &Name, head: &Head, point: Point, present: Timestamp) {
         self.cache.outdate(subject, point.time);
-        self.history.add(subject, head.key(), head.unit.as_ref(), point, present);
+        if self.stored.is_none() {
+            self.history.add(subject, head.key(), head.unit.as_ref(), point, present);
+        }
     }
 }

@@ -12,6 +12,7 @@ mod problem;
 mod resource;
 mod runtime;
 mod schema;
+mod site_plan;
 mod stage;
 mod status;
 
@@ -30,5 +31,6 @@ pub use plan_summary::{Gives, PlanSummary, ResourceSummary};
 pub use problem::{Cause, Problem};
 pub use resource::{API_VERSION, Resource, ResourceId};
 pub use runtime::{Runtime, StartFrom};
+pub use site_plan::{SitePlan, SiteStatus, start_time};
 pub use stage::{Identity, Input, InvalidStage, Stage, Upstream};
 pub use status::{Condition, Status};

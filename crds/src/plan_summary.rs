@@ -14,6 +14,9 @@ const FORMAT_VERSION: u8 = 1;
 pub struct PlanSummary {
     version: u8,
     pub parts: Vec<ResourceSummary>,
+    /// What is wrong with the site as a whole, such as a bad manifest or a full disk.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub problems: Vec<String>,
 }
 
 /// One resource.
@@ -58,11 +61,20 @@ pub enum Gives {
 
 impl PlanSummary {
     pub fn new(parts: impl IntoIterator<Item = ResourceSummary>) -> Self {
-        Self { version: FORMAT_VERSION, parts: parts.into_iter().collect() }
+        Self { version: FORMAT_VERSION, parts: parts.into_iter().collect(), problems: Vec::new() }
     }
 }
 
 impl ResourceSummary {
+    /// With nothing but its condition.
+    pub fn not_ready(id: &ResourceId, reason: &str, message: String) -> Self {
+        Self { id: id.to_string(), reason: reason.into(), message, ..Self::default() }
+    }
+
+    pub fn set_not_ready(&mut self, reason: &str, message: &str) {
+        (self.ready, self.reason, self.message) = (false, reason.into(), message.into());
+    }
+
     /// It is ready until told otherwise.
     pub fn of(stage: &Stage) -> Self {
         fn texts(all: impl IntoIterator<Item = impl ToString>) -> Vec<String> {

@@ -1,4 +1,5 @@
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use swale_events::Timestamp;
 
 use crate::{MicroserviceId, Parameters, ResourceId, StartFrom, Topic};
@@ -65,16 +66,33 @@ pub enum InvalidStage {
     Newer(u32),
 }
 
+pub(crate) fn check_version(json: &str) -> Result<(), InvalidStage> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    match serde_json::from_str::<Versioned>(json)?.version {
+        ..=FORMAT_VERSION => Ok(()),
+        newer => Err(InvalidStage::Newer(newer)),
+    }
+}
+
 impl Stage {
     pub fn from_json(json: &str) -> Result<Self, InvalidStage> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
-        match serde_json::from_str::<Versioned>(json)?.version {
-            ..=FORMAT_VERSION => Ok(serde_json::from_str(json)?),
-            newer => Err(InvalidStage::Newer(newer)),
-        }
+        check_version(json)?;
+        Ok(serde_json::from_str(json)?)
+    }
+
+    /// Whether it keeps the start time of its resource's earlier computation, which had this ID and these inputs.
+    pub fn carries_on<'a>(&self, microservice_id: &str, inputs: impl Iterator<Item = &'a str>) -> bool {
+        (*self.microservice_id == *microservice_id || self.identity == Identity::Name)
+            && inputs.into_iter().collect::<Vec<_>>()
+                == Vec::from_iter(self.inputs.iter().map(|input| input.topic.as_str()))
+    }
+
+    /// Changes with any part of it.
+    pub fn revision(&self) -> String {
+        hex::encode(&Sha256::digest(serde_json::json!(self).to_string())[..5])
     }
 
     pub fn input_topics(&self) -> Vec<&Topic> {

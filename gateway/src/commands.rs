@@ -60,8 +60,9 @@ async fn poll(
         .map_or(Ok(0), |(_, wait)| wait.parse::<u64>());
     let wait = wait.map_err(|_| Answer::bad_request("`wait` is a whole number of seconds"))?;
     let deadline = Instant::now() + Duration::from_secs(wait.min(MAX_WAIT));
-    let unread =
-        || Answer::failure(StatusCode::SERVICE_UNAVAILABLE, "the commands have not been read from Kafka yet");
+    let unread = || {
+        Answer::failure(StatusCode::SERVICE_UNAVAILABLE, "the commands have not been read from the log yet")
+    };
     let mut orders = state.command_store.watch(device.map_err(Answer::bad_request)?.0).ok_or_else(unread)?;
     let known = headers
         .get(header::IF_NONE_MATCH)

@@ -28,8 +28,8 @@ use crate::workload::{EnginePod, MANAGER, Workload, deployment_name};
 const RESOURCES_AT_ONCE: usize = 16;
 
 pub(crate) struct Applier {
-    client: Client,
-    namespace: String,
+    pub(crate) client: Client,
+    pub(crate) namespace: String,
     engine_pod: EnginePod,
     event_recorder: EventRecorder,
     applied: HashMap<ResourceId, Applied>,
@@ -81,6 +81,21 @@ impl Applier {
             }
         }
         failures
+    }
+
+    /// For resources that have no pods of their own: writes each one's status, and deletes any workload that it had.
+    pub(crate) async fn report_all(
+        &self,
+        snapshot: &Snapshot,
+        desired_states: &[DesiredState],
+        readiness: impl Fn(&Work) -> Readiness,
+    ) -> kube::Result<()> {
+        let reports = stream::iter(desired_states).map(async |desired| {
+            let mut reconcile = ResourceReconcile::new(self, snapshot, desired);
+            reconcile.delete_workload().await?;
+            reconcile.report(&desired.outcome.as_ref().map_or_else(Readiness::clone, &readiness)).await
+        });
+        reports.buffered(RESOURCES_AT_ONCE).collect::<Vec<_>>().await.into_iter().collect()
     }
 
     fn api<K: Owned>(&self) -> Api<K> {
@@ -152,12 +167,16 @@ impl<'a> ResourceReconcile<'a> {
         self.report(&obstacle).await?;
         // While Kafka is away the pods stay as they are, and carry on by themselves when it is back.
         if obstacle.phase == Phase::Stalled {
-            if let Some(deployment) = &self.deployment {
-                self.applier.delete(&**deployment).await?;
-            }
-            self.delete_config_maps_but(None).await?;
+            self.delete_workload().await?;
         }
         Ok(self.applied)
+    }
+
+    async fn delete_workload(&self) -> kube::Result<()> {
+        if let Some(deployment) = &self.deployment {
+            self.applier.delete(&**deployment).await?;
+        }
+        self.delete_config_maps_but(None).await
     }
 
     async fn run(&mut self, work: &Work) -> kube::Result<()> {

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde::Deserialize;
 use serde_json::json;
-use swale_crds::{API_VERSION, Cause, Identity, Kind, Planned, ResourceId, Runtime, Stage, Status, Topic};
+use swale_crds::{API_VERSION, Cause, Kind, Planned, ResourceId, Runtime, Stage, Status, Topic};
 use swale_events::Timestamp;
 
 use crate::edits::{Edits, Versions};
@@ -94,15 +94,9 @@ pub(crate) fn desired_states(
 }
 
 fn start_time(recorded: &Status, stage: &Stage, now: Timestamp) -> Timestamp {
-    let same_parameters = recorded.microservice_id.as_deref() == Some(&stage.microservice_id);
-    let carries_on = (same_parameters || stage.identity == Identity::Name)
-        && recorded.inputs == names(stage.input_topics());
-    match recorded.start_time.map(Timestamp::from) {
-        Some(start) if carries_on => start,
-        // Engines take the later start for the newer computation, even if this machine's clock went back.
-        Some(start) => now.max(start + 1),
-        None => now,
-    }
+    let id = recorded.microservice_id.as_deref().unwrap_or_default();
+    let carries_on = stage.carries_on(id, recorded.inputs.iter().map(String::as_str));
+    swale_crds::start_time(recorded.start_time.map(|start| (start.into(), carries_on)), now)
 }
 
 fn names(topics: Vec<&Topic>) -> Vec<String> {

@@ -8,6 +8,7 @@ mod applier;
 mod cache;
 mod desired;
 mod edits;
+mod embedded;
 mod event_recorder;
 #[cfg(test)]
 mod fixtures;

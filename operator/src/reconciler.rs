@@ -8,14 +8,15 @@ use crate::Options;
 use crate::applier::Applier;
 use crate::cache::Snapshot;
 use crate::desired::{DesiredState, desired_states};
+use crate::embedded::{EmbeddedSite, site_plan};
 use crate::plan_publisher::PlanPublisher;
 use crate::topics::TopicChecker;
 
 pub(crate) struct Reconciler {
     topic_prefix: String,
-    topics: TopicChecker,
     applier: Applier,
-    plan_publisher: PlanPublisher,
+    /// None for an embedded site.
+    kafka: Option<(TopicChecker, PlanPublisher)>,
 }
 
 impl Reconciler {
@@ -23,36 +24,61 @@ impl Reconciler {
         client: Client,
         namespace: String,
         options: Options,
-        topics: TopicChecker,
-        plan_publisher: PlanPublisher,
+        kafka: Option<(TopicChecker, PlanPublisher)>,
     ) -> Self {
         let applier = Applier::new(client, namespace, options.engine_pod);
-        Self { topic_prefix: options.topic_prefix, topics, applier, plan_publisher }
+        Self { topic_prefix: options.topic_prefix, applier, kafka }
     }
 
     /// Returns how many resources failed. The next pass tries them again.
     pub(crate) async fn pass(&mut self, snapshot: &Snapshot) -> u64 {
-        let desired_states = self.plan(snapshot).await;
+        let Some((topics, plan_publisher)) = &mut self.kafka else {
+            return match self.pass_for_site(snapshot).await {
+                Ok(()) => 0,
+                // The snapshot was behind, and the change that it missed brings another pass.
+                Err(kube::Error::Api(status)) if status.is_conflict() => 0,
+                Err(error) => {
+                    tracing::warn!(%error, "can't reconcile the embedded site; trying again");
+                    1
+                }
+            };
+        };
+        let desired_states = plan(topics, &self.topic_prefix, snapshot).await;
         let failures =
-            self.applier.apply_all(snapshot, &desired_states, |stage| self.topics.obstacle(stage)).await;
-        if self.topics.has_plan_topic() {
-            self.plan_publisher.publish(&desired_states).await;
+            self.applier.apply_all(snapshot, &desired_states, |stage| topics.obstacle(stage)).await;
+        if topics.has_plan_topic() {
+            plan_publisher.publish(&desired_states).await;
         }
         failures
     }
 
-    /// Makes sure of the topics too. An edit is held back while one of its topics can't be used.
-    async fn plan(&mut self, Snapshot { resources, .. }: &Snapshot) -> Vec<DesiredState> {
-        let (prefix, now) = (&self.topic_prefix, Timestamp::now());
-        let hoped = desired_states(resources, prefix, &|_| None, now);
-        self.topics.ensure(stages(&hoped)).await;
-        if stages(&hoped).all(|stage| self.topics.obstacle(stage).is_none()) {
-            return hoped;
-        }
-        let possible = desired_states(resources, prefix, &|stage| self.topics.obstacle(stage), now);
-        self.topics.ensure(stages(&hoped).chain(stages(&possible))).await;
-        possible
+    async fn pass_for_site(&self, snapshot: &Snapshot) -> kube::Result<()> {
+        let desired_states = desired_states(&snapshot.resources, "", &|_| None, Timestamp::now());
+        let (plan, site) = (
+            site_plan(&desired_states),
+            EmbeddedSite::look(&self.applier.client, &self.applier.namespace).await?,
+        );
+        // The start times are stored before the site has them, or an operator that died in between would choose others.
+        self.applier.report_all(snapshot, &desired_states, |work| site.readiness(work, &plan)).await?;
+        site.hand_over(&plan).await
     }
+}
+
+/// Makes sure of the topics too. An edit is held back while one of its topics can't be used.
+async fn plan(
+    topics: &mut TopicChecker,
+    prefix: &str,
+    Snapshot { resources, .. }: &Snapshot,
+) -> Vec<DesiredState> {
+    let now = Timestamp::now();
+    let hoped = desired_states(resources, prefix, &|_| None, now);
+    topics.ensure(stages(&hoped)).await;
+    if stages(&hoped).all(|stage| topics.obstacle(stage).is_none()) {
+        return hoped;
+    }
+    let possible = desired_states(resources, prefix, &|stage| topics.obstacle(stage), now);
+    topics.ensure(stages(&hoped).chain(stages(&possible))).await;
+    possible
 }
 
 fn stages(desired_states: &[DesiredState]) -> impl Iterator<Item = &Stage> {

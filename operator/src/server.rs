@@ -33,18 +33,22 @@ pub enum Error {
     Kafka(#[source] Box<dyn std::error::Error + Send + Sync>),
 }
 
-/// Serves one namespace until `service` is told to stop.
-pub async fn run(options: Options, kafka: &Kafka, service: Service) -> Result<(), Error> {
-    let topics = swale_log::kafka::Topics::new(kafka, options.topic_layout());
-    let topics =
-        TopicChecker::new(topics.map_err(|error| Error::Kafka(error.into()))?, &options.topic_prefix);
+/// Serves one namespace until `service` is told to stop. Without `kafka`, an embedded site runs the resources.
+pub async fn run(options: Options, kafka: Option<&Kafka>, service: Service) -> Result<(), Error> {
+    let connect = |kafka: &Kafka| {
+        let topics = swale_log::kafka::Topics::new(kafka, options.topic_layout())
+            .map_err(|error| Error::Kafka(error.into()))?;
+        Ok((
+            TopicChecker::new(topics, &options.topic_prefix),
+            PlanPublisher::new(kafka, &options.topic_prefix),
+        ))
+    };
+    let kafka = kafka.map(connect).transpose()?;
     let client = Client::try_default().await.map_err(|error| Error::Kubernetes(error.into()))?;
     let namespace = options.namespace.clone().unwrap_or_else(|| client.default_namespace().into());
     tracing::info!(namespace, "watching");
     let cache = Cache::start(&client, &namespace);
-    let plan_publisher = PlanPublisher::new(kafka, &options.topic_prefix);
-    let mut reconciler =
-        Reconciler::new(client.clone(), namespace.clone(), options.clone(), topics, plan_publisher);
+    let mut reconciler = Reconciler::new(client.clone(), namespace.clone(), options.clone(), kafka);
     let metrics = Metrics {
         passes: service.metric("operator_passes", "Passes over the namespace", Counter::default()),
         failures: service.metric(

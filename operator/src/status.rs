@@ -42,6 +42,10 @@ impl Readiness {
         Self::new(Phase::Ready, "Stored", "it is data, and runs no pods")
     }
 
+    pub(crate) fn suspended() -> Self {
+        Self::new(Phase::Suspended, "Suspended", "spec.runtime asks for no pods; the position is kept")
+    }
+
     pub(crate) fn is(&self, cause: Cause) -> bool {
         self.reason == <&str>::from(cause)
     }
@@ -67,11 +71,7 @@ impl Readiness {
     pub(crate) fn of_rollout(deployment: &Deployment, pods: &[Arc<Pod>]) -> Self {
         let wanted = deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1);
         if wanted == 0 {
-            return Self::new(
-                Phase::Suspended,
-                "Suspended",
-                "spec.runtime asks for no pods; the position is kept",
-            );
+            return Self::suspended();
         }
         // Counts from before the last change, or of a mix of pods, say nothing about the present configuration.
         let status = deployment.status.as_ref().filter(|status| {

@@ -14,7 +14,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use serde_json::json;
-use sha2::{Digest, Sha256};
 use swale_crds::ResourceId;
 use swale_crds::sink::Destination;
 
@@ -27,7 +26,7 @@ pub(crate) const MANAGER: &str = "swale-operator";
 const VOLUME: &str = "stage";
 const FOLDER: &str = "/etc/swale/stage";
 const FILE: &str = "stage.json";
-const SECRETS: &str = "/etc/swale/secrets";
+pub(crate) const SECRETS: &str = "/etc/swale/secrets";
 /// The template's volume with the MQTT broker's credentials.
 const BROKER_VOLUME: &str = "mqtt";
 
@@ -85,7 +84,7 @@ impl Workload {
 
         let name = deployment_name(&desired.id);
         let config = json!(work.stage).to_string();
-        let hash = hex::encode(&Sha256::digest(&config)[..5]);
+        let hash = work.stage.revision();
         let config_map = ConfigMap {
             metadata: metadata(format!("{name}-{hash}")),
             data: Some([(FILE.into(), config)].into()),

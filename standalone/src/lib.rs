@@ -1,5 +1,5 @@
 //! The whole system in one process, with no cluster and no broker. It replays files through a graph, runs live on a
-//! log in memory, runs test cases, and learns error models.
+//! log in memory or in a data folder, runs test cases, and learns error models.
 
 mod case;
 mod feed;
@@ -10,6 +10,7 @@ mod recording;
 mod replay;
 mod simulator;
 mod sinks;
+mod site;
 mod tail;
 mod yaml;
 
@@ -21,4 +22,5 @@ pub use manifests::{Invalid, ManifestFiles, load_for_learning, load_manifests, l
 pub use recording::{ReadOptions, Recording};
 pub use replay::{Emit, Replay};
 pub use sinks::{IDLE_SINK, SinkOutcome, Sinks};
+pub use site::{PlanSource, Site, SiteError};
 pub use tail::{TailError, Tailed, tail};

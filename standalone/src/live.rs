@@ -58,11 +58,12 @@ impl Live {
         while commands.is_empty() || !console.has_caught_up() {
             sleep(Duration::from_millis(1)).await;
         }
-        let history = if simulate { Greenhouse::start(&stages, &log, &service.stop) } else { Vec::new() };
+        let (house, history) = simulate.then(|| Greenhouse::with_past(&stages)).unzip();
         let computing = stages.into_iter().filter(|stage| stage.id.kind != Kind::Sink).collect();
-        let engine = runtime.start_stages(computing, history)?;
+        let engine = runtime.start_stages(computing, history.unwrap_or_default())?;
 
         let shared = Arc::new(log.clone());
+        house.map(|house| house.start(shared.clone(), &service.stop)).transpose()?;
         let (served, (), ()) = tokio::join!(
             swale_gateway::serve(gateway, shared.clone(), commands, service.clone()),
             swale_console::serve(console, console_listeners, Some(shared), service.stop.clone()),

@@ -1,16 +1,16 @@
 //! Six sensors in a greenhouse, which its roof vent cools.
 
 use std::f64::consts::TAU;
-use std::thread;
+use std::sync::Arc;
 use std::time::Duration;
 
 use swale_crds::Stage;
 use swale_events::{Command, Orders, Reading, Telemetry, Timestamp, topics};
-use swale_log::{MemoryLog, Overflow, Record};
+use swale_log::{FollowEvent, Log, LogError, Record};
 use swale_service::Stop;
+use tokio::time::timeout;
 
 const TICK: Duration = Duration::from_millis(100);
-const COMMAND_BACKLOG_BYTES: usize = 1 << 20;
 const MIN_PAST: i64 = 30_000;
 const AN_HOUR: i64 = 3_600_000;
 const SENSORS: usize = 6;
@@ -35,23 +35,33 @@ pub(crate) struct Greenhouse {
 }
 
 impl Greenhouse {
-    /// Gives the readings of its recent past, and starts a thread that writes the later ones to the log.
-    pub(crate) fn start(stages: &[Stage], log: &MemoryLog, stop: &Stop) -> Vec<Record> {
+    /// Also gives the readings of its recent past, which bring the stages' first results.
+    pub(crate) fn with_past(stages: &[Stage]) -> (Self, Vec<Record>) {
         let mut house = Self::new(Timestamp::now(), past(stages));
-        let commands = log.subscribe([topics::COMMANDS], COMMAND_BACKLOG_BYTES, Overflow::DropOldest);
-        let (history, log, stop) = (house.due_records(), log.clone(), stop.clone());
-        thread::spawn(move || {
-            while !stop.is_cancelled() {
-                commands.wait(TICK);
-                commands.take(usize::MAX).iter().for_each(|record| house.on_command(&record.payload));
-                log.append(house.due_records());
+        let history = house.due_records();
+        (house, history)
+    }
+
+    /// Publishes its readings as they fall due. Call it inside a tokio runtime.
+    pub(crate) fn start(mut self, log: Arc<dyn Log>, stop: &Stop) -> Result<(), LogError> {
+        let mut commands = swale_log::follow(&*log, topics::COMMANDS, Timestamp::now() - Command::MAX_TTL)?;
+        tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
+            loop {
+                if let Ok(Some(FollowEvent::Record(json))) = timeout(TICK, commands.recv()).await {
+                    self.on_command(&json);
+                }
+                let records = self.due_records();
+                if !records.is_empty() {
+                    // Like a sensor with no spool, it loses what the log refuses.
+                    let _ = log.publish(records).await;
+                }
             }
-        });
-        history
+        }));
+        Ok(())
     }
 
     /// Its first readings lie `past` milliseconds before `now`.
-    fn new(now: Timestamp, past: i64) -> Self {
+    pub(crate) fn new(now: Timestamp, past: i64) -> Self {
         let step = INTERVAL.max(past / MAX_PAST_ROUNDS);
         Self {
             began: now,

@@ -43,8 +43,7 @@ impl Sinks {
         for (index, stage) in stages.iter().enumerate().filter(|(_, stage)| stage.id.kind == Kind::Sink) {
             let resource = &mut sinks.resources[index];
             if options.is_none() {
-                (resource.ready, resource.reason, resource.message) =
-                    (false, "Suspended".into(), IDLE_SINK.into());
+                resource.set_not_ready("Suspended", IDLE_SINK);
             }
             if options.is_some() || is_shown(&resource.id) {
                 sinks.tasks.push((index, runtime.start_sink(stage, options, overflow)?));
@@ -59,8 +58,7 @@ impl Sinks {
         for (index, task) in &self.tasks {
             let resource = &mut resources[*index];
             if let Some((_, cause)) = task.outage() {
-                (resource.ready, resource.reason, resource.message) =
-                    (false, "StoreUnavailable".into(), cause + ". ");
+                resource.set_not_ready("StoreUnavailable", &(cause + ". "));
             }
             if let count @ 1.. = task.backlog().dropped() {
                 resource.message += &format!("{count} events were dropped from its full backlog.");

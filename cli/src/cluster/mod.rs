@@ -18,6 +18,8 @@ pub(crate) enum Command {
     Gateway(servers::Gateway),
     /// Serve the API and the dashboard, from Kafka (the Helm chart runs this)
     Console(servers::Console),
+    /// Run the gateway, the console and all resources on a data folder (the Helm chart runs this)
+    Site(Box<servers::Site>),
 }
 
 impl Command {
@@ -29,6 +31,7 @@ impl Command {
             Self::Engine(server) => server.run(),
             Self::Gateway(server) => server.run(),
             Self::Console(server) => server.run(),
+            Self::Site(server) => server.run(),
         }
     }
 }

@@ -9,18 +9,26 @@ use swale_events::{Command, Timestamp, topics};
 use swale_log::kafka::{Kafka, KafkaLog, KafkaOptions};
 use swale_runtime::SinkOptions;
 use swale_service::{Service, ServiceOptions};
+use swale_standalone::PlanSource;
 
 use crate::Misuse;
 use crate::console::ConsoleFlags;
+use crate::data::DataFlags;
 use crate::gateway::Listen;
 use crate::runtime::block_on;
 
 #[derive(clap::Args)]
+#[command(mut_arg("kafka_bootstrap_servers", |servers| servers.required(false).required_unless_present("embedded")))]
 pub(crate) struct Operator {
     #[command(flatten)]
     options: swale_operator::Options,
+    /// Hand all resources to the Deployment swale-site, and use no Kafka
+    #[arg(long)]
+    embedded: bool,
     #[command(flatten)]
-    server: Server,
+    kafka: Option<KafkaOptions>,
+    #[command(flatten)]
+    service: ServiceOptions,
 }
 
 #[derive(clap::Args)]
@@ -60,6 +68,27 @@ pub(crate) struct Console {
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("data", |data| data.required(true)))]
+pub(crate) struct Site {
+    /// The plan, as the operator writes it
+    #[arg(long, value_name = "FILE")]
+    plan: PathBuf,
+    /// Serve no console
+    #[arg(long)]
+    no_console: bool,
+    #[command(flatten)]
+    data: DataFlags,
+    #[command(flatten)]
+    sinks: SinkOptions,
+    #[command(flatten)]
+    listen: Listen,
+    #[command(flatten)]
+    console: ConsoleFlags,
+    #[command(flatten)]
+    service: ServiceOptions,
+}
+
+#[derive(clap::Args)]
 struct Server {
     #[command(flatten)]
     kafka: KafkaOptions,
@@ -69,7 +98,12 @@ struct Server {
 
 impl Operator {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        self.server.run(async |kafka, service| Ok(swale_operator::run(self.options, &kafka, service).await?))
+        let kafka = self.kafka.as_ref().filter(|_| !self.embedded).map(Kafka::new).transpose();
+        let kafka = kafka.map_err(|error| Misuse(error.to_string()))?;
+        block_on(async {
+            Ok(swale_operator::run(self.options, kafka.as_ref(), Service::start(&self.service).await?)
+                .await?)
+        })
     }
 }
 
@@ -108,6 +142,23 @@ impl Console {
             console.listen(log.clone(), &service)?;
             swale_console::serve(console, listeners, Some(log), service.stop).await;
             Ok(())
+        })
+    }
+}
+
+impl Site {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
+        block_on(async {
+            let service = Service::start(&self.service).await?;
+            let site = self.data.open(PlanSource::Operator(self.plan), &self.sinks, &service)?;
+            let console = match self.no_console {
+                true => None,
+                false => Some((
+                    swale_console::Console::new(&self.console.settings(&self.sinks.secrets, false)),
+                    self.console.open().await?,
+                )),
+            };
+            Ok(site.serve(self.listen.open().await?, console, false, service).await?)
         })
     }
 }

@@ -1,4 +1,4 @@
-//! `swale run` without `--input`. Printing reads the log like anything else, so a terminal that stalls stops no rule.
+//! `swale run` without `--input` or `--data`. Printing reads the log like anything else, so a terminal that stalls stops no rule.
 
 use std::collections::BTreeMap;
 use std::io::{self, stdout};
@@ -16,21 +16,29 @@ use crate::summary::{self, Written};
 
 const PRINT_BACKLOG_BYTES: usize = 16 << 20;
 /// How long the last events get to be printed, once the run has ended.
-const PRINT_DRAIN_TIME: Duration = Duration::from_secs(2);
+pub(super) const PRINT_DRAIN_TIME: Duration = Duration::from_secs(2);
 /// After a signal the process ends within this time, even if nobody reads its standard error.
 const MAX_STOP_TIME: Duration = Duration::from_secs(45);
 
 impl Run {
-    pub(super) async fn live(self) -> anyhow::Result<()> {
-        let service = Service::stopped_by_signal()?;
-        let (gateway, console_listeners) =
-            (self.arguments.listen.open().await?, self.arguments.console.open().await?);
+    /// Opens every port, and says where they are.
+    pub(super) async fn listen(
+        &self,
+        service: &Service,
+    ) -> anyhow::Result<(swale_gateway::Listeners, swale_console::Listeners)> {
+        let (gateway, console) = (self.arguments.listen.open().await?, self.arguments.console.open().await?);
         let health = service.serve_at_or_near(self.arguments.metrics_listen).await?;
         let url = format!("http://{}{}", gateway.http.local_addr()?, swale_gateway::TELEMETRY_PATH);
         remark(format!("Taking readings at {url} (Ctrl-C stops)"));
-        remark(format!("The dashboard is at http://{}", console_listeners.listener.local_addr()?));
+        remark(format!("The dashboard is at http://{}", console.listener.local_addr()?));
         remark(format!("Health and metrics are at http://{health}"));
         tokio::spawn(exit_soon_after(service.stop.clone()));
+        Ok((gateway, console))
+    }
+
+    pub(super) async fn live(self) -> anyhow::Result<()> {
+        let service = Service::stopped_by_signal()?;
+        let (gateway, console_listeners) = self.listen(&service).await?;
 
         let log = MemoryLog::default();
         let results = log.subscribe(

@@ -1,7 +1,8 @@
-//! `swale run`: its flags, and what its two modes share.
+//! `swale run`: its flags, and what its three modes share.
 
 mod live;
 mod replay;
+mod site;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -16,6 +17,7 @@ use wildmatch::WildMatch;
 
 use crate::Misuse;
 use crate::console::ConsoleFlags;
+use crate::data::DataFlags;
 use crate::files::FileFlags;
 use crate::gateway::Listen;
 use crate::manifests::ManifestPaths;
@@ -27,7 +29,7 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     manifests: ManifestPaths,
     /// Replay a file of readings (`-` is standard input), and exit; without it, run live
-    #[arg(long, short, value_name = "FILE")]
+    #[arg(long, short, value_name = "FILE", conflicts_with = "data")]
     input: Vec<PathBuf>,
     /// Print the topics that match, instead of the ends of the pipeline
     #[arg(long, short, value_name = "GLOB")]
@@ -40,12 +42,14 @@ pub(crate) struct Arguments {
     /// After a replay, serve its dashboard until Ctrl-C. A live run always has one
     #[arg(long)]
     serve: bool,
-    /// Let Sinks write to their stores
+    /// Let Sinks write to their stores, as they always do with --data
     #[arg(long)]
     sinks: bool,
     /// Where a live run serves /healthz, /readyz and /metrics; by default 127.0.0.1:9090, or another port if that is taken
     #[arg(long, env = "SWALE_METRICS_LISTEN", value_name = "ADDRESS")]
     metrics_listen: Option<SocketAddr>,
+    #[command(flatten, next_help_heading = "Data folder")]
+    data: DataFlags,
     #[command(flatten, next_help_heading = "Sinks")]
     sink_options: SinkOptions,
     #[command(flatten, next_help_heading = "Gateway")]
@@ -65,9 +69,12 @@ struct Run {
 
 impl Arguments {
     pub(crate) fn run(self) -> anyhow::Result<()> {
+        swale_service::log_warnings();
+        if self.data.data.is_some() {
+            return block_on(self.site());
+        }
         let stages = swale_standalone::load_manifests(&self.manifests.find()?, "")?;
         let topics = if self.topic.is_empty() { ends(&stages) } else { matching(&stages, &self.topic)? };
-        swale_service::log_warnings();
         let run = Run { arguments: self, stages, topics };
         match (run.arguments.input.is_empty(), run.arguments.serve) {
             (true, _) => block_on(run.live()),

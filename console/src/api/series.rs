@@ -87,6 +87,15 @@ fn time(name: &str, text: Option<String>) -> Result<Option<Timestamp>, Failure> 
 fn chart(console: &Console, request: &Request) -> Chart {
     let memory = console.memory();
     let mut chart = Chart::new(&memory.history, request);
+    if let Some(stored) = memory.stored.clone() {
+        let part = memory.part(&request.subject).cloned();
+        drop(memory);
+        if let Err(error) = chart.fill(&*stored, request, part.as_ref()) {
+            tracing::warn!(%error, "can't read a series");
+            chart.warning = Some(format!("The data folder can't be read: {error}"));
+        }
+        return chart;
+    }
     let source =
         (request.from < chart.remembered_from).then(|| console.archive.find(&memory.parts, &request.subject));
     drop(memory);

@@ -9,12 +9,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use swale_crds::ResourceSummary;
 use swale_events::Name;
+use tokio::task::spawn_blocking;
 
 use super::{Failure, Query, limit};
 use crate::app_state::AppState;
 use crate::head::Key;
 
 pub(super) async fn pipeline(State(state): State<AppState>, headers: HeaderMap) -> Json<Value> {
+    let stored = state.console.memory().stored.clone();
+    let earliest = spawn_blocking(move || stored?.earliest().ok()?).await.unwrap_or_default();
     let mut memory = state.console.memory();
     memory.asked_for_progress = Some(Instant::now());
     let resource = |part: &ResourceSummary| {
@@ -37,10 +40,11 @@ pub(super) async fn pipeline(State(state): State<AppState>, headers: HeaderMap) 
     };
     Json(json!({
         "now": memory.now(),
-        "earliest": memory.history.earliest(),
+        "earliest": earliest.or(memory.history.earliest()),
         "replay": memory.is_replay,
         "catchingUp": !memory.has_caught_up,
         "trouble": memory.trouble,
+        "problems": memory.problems,
         "archive": state.console.archive.is_usable(&memory.parts),
         "mayCommand": state.log.is_some() && state.may_command(&headers),
         "resources": memory.parts.iter().map(resource).collect::<Value>(),

@@ -1,5 +1,6 @@
 use swale_crds::Topic;
 use swale_events::Timestamp;
+use swale_log::disk::DiskError;
 use swale_stages::StateError;
 
 /// Why an engine has stopped. Trying again would not help; whatever might pass is retried instead.
@@ -18,6 +19,10 @@ pub enum Error {
         "{topic} holds a later computation, begun at {start}, so this engine's configuration is out of date"
     )]
     Superseded { topic: Topic, start: Timestamp },
+    #[error(transparent)]
+    Disk(#[from] DiskError),
+    #[error("{0}; it is left as it is")]
+    Restore(StateError),
     #[error("can't start a thread: {0}")]
     Thread(#[from] std::io::Error),
     #[error("{0} panicked")]
@@ -35,4 +40,13 @@ pub(crate) enum Failure {
     Passing(String),
     #[error(transparent)]
     Fatal(#[from] Error),
+}
+
+impl From<DiskError> for Failure {
+    fn from(error: DiskError) -> Self {
+        match error {
+            DiskError::Unavailable(_) => Self::Passing(error.to_string()),
+            _ => Self::Fatal(error.into()),
+        }
+    }
 }

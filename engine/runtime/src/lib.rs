@@ -1,11 +1,12 @@
 //! Runs a graph of stages on a log. One `commit_loop` does so everywhere: it reads, steps the graph, writes, and commits.
 //!
-//! What differs between logs is behind its `Session` trait, which `kafka` and `memory` implement. A Sink's loop commits
+//! What differs between logs is behind its `Session` trait, which `kafka`, `disk` and `memory` implement. A Sink's loop commits
 //! only what its `sink_writer` has delivered.
 
 mod commit_loop;
 mod commit_policy;
 mod control;
+pub mod disk;
 mod error;
 #[cfg(feature = "kafka")]
 pub mod kafka;

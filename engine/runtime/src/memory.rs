@@ -20,7 +20,7 @@ use crate::sink_options::SinkOptions;
 use crate::sink_writer::SinkWriter;
 
 /// How many milliseconds a reading may take from the gateway's stamp to the log, and keep its `receivedAt`.
-const GATEWAY_MARGIN_MILLIS: i64 = 500;
+pub(crate) const GATEWAY_MARGIN_MILLIS: i64 = 500;
 const TELEMETRY_BACKLOG_BYTES: usize = 4 << 20;
 const SINK_BACKLOG_BYTES: usize = 16 << 20;
 const READ_RECORDS: usize = 64;

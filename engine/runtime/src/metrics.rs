@@ -18,7 +18,6 @@ pub(crate) struct Metrics {
     read: Counter,
     written: Counter,
     rejected: Family<[(&'static str, &'static str); 1], Counter>,
-    #[cfg_attr(not(feature = "kafka"), expect(dead_code, reason = "a log in memory never fails"))]
     pub(crate) restarts: Counter,
     pub(crate) store_failures: Counter,
     commit_time: Histogram,
@@ -93,7 +92,6 @@ impl Metrics {
         }
     }
 
-    #[cfg(feature = "kafka")]
     pub(crate) fn drop_task(&self, number: i32) {
         let label = [("task", number)];
         self.lag.remove(&label);

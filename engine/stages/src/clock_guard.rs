@@ -40,14 +40,19 @@ impl ClockGuard {
         &self.leaps
     }
 
+    /// Whether the clock has leapt over this time. If the clock shows it now, that leap was wrong.
+    pub fn was_passed_over(&self, time: Timestamp) -> bool {
+        self.leaps.iter().any(|(from, to)| (*from..*to).contains(&time))
+    }
+
     /// For Ingestion, whose time comes from the wall clock. Says whether it has rewound the task.
     pub fn check_wall_clock(&mut self, task: &mut Task, now: Timestamp, output: &mut Output) -> bool {
         self.note_leap(now);
         let receive_time = task.receive_time();
         let is_ahead = receive_time.is_far_ahead_of(now);
         let saw_it_go_back = !receive_time.is_far_ahead_of(self.latest);
-        let was_passed_over = self.leaps.iter().any(|(from, to)| (*from..*to).contains(&now));
-        let rewinds = is_ahead && now >= Timestamp::EARLIEST_PLAUSIBLE && (saw_it_go_back || was_passed_over);
+        let rewinds =
+            is_ahead && now >= Timestamp::EARLIEST_PLAUSIBLE && (saw_it_go_back || self.was_passed_over(now));
         // A clock that is in the past says nothing about the gateways' clocks.
         task.set_present(if is_ahead && !rewinds { Timestamp::MAX } else { now }, output);
         if rewinds {

@@ -3,6 +3,8 @@
 //! A stage's input is *internal* if a stage of the graph writes it, and is then a queue of typed events. The other
 //! inputs are the graph's own, which its caller fills from a log or a file. Each event from outside is taken through
 //! every stage before the next, so the order of outputs doesn't depend on how the events were batched.
+//!
+//! An input that is behind the others can be *detached*. It then gets only what the caller reads for it from a log.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
@@ -14,7 +16,7 @@ use crate::output::Topics;
 use crate::task::Received;
 use crate::{ClockGuard, Event, Output, StateError, Task};
 
-/// The key, in a stage's saved state, of the events that wait on its internal inputs.
+/// The key, in a stage's saved state, of the events that wait on its inputs.
 const WAITING_KEY: &[u8] = b"waiting";
 
 /// [`push`](Self::push) it events, [`advance_watermark`](Self::advance_watermark) on inputs that are silent, and
@@ -27,6 +29,8 @@ pub struct Graph {
     current: usize,
     /// What that node has just written.
     written: Output,
+    steps: u64,
+    is_settled: bool,
 }
 
 /// One partition of a topic that a stage reads from outside the graph.
@@ -35,6 +39,9 @@ pub struct GraphInput {
     node: usize,
     queue: usize,
 }
+
+/// A stage's index in its graph, and the index of one of its inputs.
+pub type StageInput = (usize, usize);
 
 /// How much of a topic's events is read outside the graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,10 +70,13 @@ struct Node {
     counts: StageCounts,
 }
 
-#[derive(Default)]
 struct Queue {
+    topic: Topic,
     events: VecDeque<Received>,
     is_internal: bool,
+    is_detached: bool,
+    /// Events that were received earlier are passed over.
+    since: Timestamp,
     /// The node whose receive time is this queue's watermark.
     upstream: Option<usize>,
     /// Of an external queue: no event still to be pushed was received earlier.
@@ -93,8 +103,14 @@ impl Graph {
         tasks: impl IntoIterator<Item = (&'a Stage, Task)>,
         interest: impl Fn(&Topic) -> Interest,
     ) -> Self {
-        let mut graph =
-            Self { nodes: Vec::new(), inputs: Vec::new(), current: 0, written: Output::default() };
+        let mut graph = Self {
+            nodes: Vec::new(),
+            inputs: Vec::new(),
+            current: 0,
+            written: Output::default(),
+            steps: 0,
+            is_settled: false,
+        };
         for (stage, mut task) in tasks {
             let route = |topics: &Topics| Route {
                 readers: Vec::new(),
@@ -116,7 +132,16 @@ impl Graph {
     fn connect(&mut self, stage: &Stage, task: &Task, input: &Input, queue: usize) -> Queue {
         let reader = self.nodes.len();
         let is_upstream = |node: &Node| input.upstream.as_ref().is_some_and(|up| up.id == node.counts.id);
-        let mut connected = Queue { upstream: self.nodes.iter().position(is_upstream), ..Queue::default() };
+        let mut connected = Queue {
+            topic: input.topic.clone(),
+            events: VecDeque::new(),
+            is_internal: false,
+            is_detached: false,
+            since: Timestamp::MIN,
+            upstream: self.nodes.iter().position(is_upstream),
+            watermark: None,
+            has_had_turn: false,
+        };
         // A Sink has one input for a topic, whoever writes it.
         for writer in self.nodes.iter_mut().filter(|node| stage.id.kind == Kind::Sink || is_upstream(node)) {
             let sender = writer.task.sender();
@@ -139,15 +164,49 @@ impl Graph {
     /// Queues an event on an input. `timestamp` is its record's, and stands in for a `receivedAt` that can't be read.
     pub fn push(&mut self, input: usize, timestamp: Timestamp, event: Rc<Event>) {
         let GraphInput { node, queue, .. } = self.inputs[input];
-        self.nodes[node].queues[queue].events.push_back(Received { timestamp, event });
+        self.push_to_stage((node, queue), timestamp, event);
     }
 
-    /// Queues an event on every input that reads `topic`.
+    /// Queues an event on every input that reads `topic`, and is not detached.
     pub fn push_to_topic(&mut self, topic: &str, timestamp: Timestamp, event: &Rc<Event>) {
         for input in self.inputs.iter().filter(|input| input.topic.as_str() == topic) {
-            let received = Received { timestamp, event: event.clone() };
-            self.nodes[input.node].queues[input.queue].events.push_back(received);
+            self.nodes[input.node].queues[input.queue].offer(timestamp, event);
         }
+        self.is_settled = false;
+    }
+
+    /// Queues an event on a stage's input, whether or not that is detached.
+    pub fn push_to_stage(&mut self, (stage, input): StageInput, timestamp: Timestamp, event: Rc<Event>) {
+        let queue = &mut self.nodes[stage].queues[input];
+        queue.events.extend((timestamp >= queue.since).then_some(Received { timestamp, event }));
+        self.is_settled = false;
+    }
+
+    /// Attach an input again only when it has been pushed all that its writer has written.
+    pub fn set_detached(&mut self, (stage, input): StageInput, is_detached: bool) {
+        self.nodes[stage].queues[input].is_detached = is_detached;
+        self.is_settled = false;
+    }
+
+    /// Has an input pass over what its writer computes for the times before `since`.
+    pub fn skip_before(&mut self, (stage, input): StageInput, since: Timestamp) {
+        self.nodes[stage].queues[input].since = since;
+    }
+
+    /// Whether events are queued on a stage's input.
+    pub fn has_queued(&self, (stage, input): StageInput) -> bool {
+        !self.nodes[stage].queues[input].events.is_empty()
+    }
+
+    /// Whether it has done all that it can with what it was given. What is then done to a settled graph has the same
+    /// outputs, in the same order, as it would have on a restored copy.
+    pub fn is_settled(&self) -> bool {
+        self.is_settled
+    }
+
+    /// How many steps it has taken.
+    pub fn steps(&self) -> u64 {
+        self.steps
     }
 
     /// Whether it has dealt with every event pushed on an input. Any other is not in its saved state.
@@ -159,8 +218,10 @@ impl Graph {
     /// Says that no event still to be pushed on an input was received before `time`.
     pub fn advance_watermark(&mut self, input: usize, time: Timestamp) {
         let GraphInput { node, queue, .. } = self.inputs[input];
-        let watermark = &mut self.nodes[node].queues[queue].watermark;
-        *watermark = Some(time).max(*watermark);
+        let queue = &mut self.nodes[node].queues[queue];
+        if !queue.is_detached {
+            (queue.watermark, self.is_settled) = (Some(time).max(queue.watermark), false);
+        }
     }
 
     /// Says that the input is a recording which ends at `time`: every window closes, and no silence follows.
@@ -177,11 +238,13 @@ impl Graph {
             let Some(node) = rest.first_mut() else { break };
             if node.step(before, &mut self.written) {
                 self.deliver(self.current, output);
+                (self.steps, self.is_settled) = (self.steps + 1, false);
                 return true;
             }
             node.queues.iter_mut().for_each(|queue| queue.has_had_turn = false);
             self.current = if self.current + 1 == self.nodes.len() { 0 } else { self.current + 1 };
         }
+        self.is_settled = true;
         false
     }
 
@@ -193,8 +256,7 @@ impl Graph {
             let Route { readers, exported } = &node.routes[entry.route];
             node.counts.written += u64::from(entry.route == 0);
             for (reader, queue) in readers {
-                let received = Received { timestamp: entry.received_at, event: entry.event.clone() };
-                after[reader - writer - 1].queues[*queue].events.push_back(received);
+                after[reader - writer - 1].queues[*queue].offer(entry.received_at, &entry.event);
             }
             if !exported.is_empty() {
                 entry.topics = exported.clone();
@@ -234,6 +296,7 @@ impl Graph {
             }
             self.deliver(index, output);
         }
+        self.is_settled &= !has_rewound;
         has_rewound
     }
 
@@ -268,24 +331,32 @@ impl Graph {
         &self.nodes[stage].task
     }
 
+    pub fn task_mut(&mut self, stage: usize) -> &mut Task {
+        &mut self.nodes[stage].task
+    }
+
     pub fn clock_guard(&mut self, stage: usize) -> &mut ClockGuard {
         &mut self.nodes[stage].guard
     }
 
     /// Hands `write` each stage's index with each entry of its state that has changed since the last call. No value
-    /// means that the entry is gone.
+    /// means that the entry is gone. It leaves out the events that wait, for a caller that can push those again.
+    pub fn save_tasks(&mut self, mut write: impl FnMut(usize, &[u8], Option<&[u8]>)) {
+        for (index, node) in self.nodes.iter_mut().enumerate() {
+            node.task.save(|key, value| write(index, key, value));
+        }
+    }
+
+    /// As [`save_tasks`](Self::save_tasks), with the events that wait.
     pub fn save(&mut self, mut write: impl FnMut(usize, &[u8], Option<&[u8]>)) {
-        for (index, Node { task, queues, .. }) in self.nodes.iter_mut().enumerate() {
-            task.save(|key, value| write(index, key, value));
-            if queues.iter().any(|queue| queue.is_internal) {
-                let internal = queues.iter().enumerate().filter(|(_, queue)| queue.is_internal);
-                let waiting = internal.flat_map(|(number, queue)| {
-                    let events = task.held(number).into_iter().chain(&queue.events);
-                    events.map(move |received| (number, received.timestamp, received.event.json()))
-                });
-                let waiting = postcard::to_stdvec(&waiting.collect::<Vec<_>>());
-                write(index, WAITING_KEY, Some(&waiting.expect("a Vec knows its length")));
-            }
+        self.save_tasks(&mut write);
+        for (index, Node { task, queues, .. }) in self.nodes.iter().enumerate() {
+            let waiting = queues.iter().enumerate().flat_map(|(number, queue)| {
+                let events = task.held(number).into_iter().chain(&queue.events);
+                events.map(|received| (queue.topic.as_str(), received.timestamp, received.event.json()))
+            });
+            let waiting = postcard::to_stdvec(&waiting.collect::<Vec<_>>());
+            write(index, WAITING_KEY, Some(&waiting.expect("a Vec knows its length")));
         }
     }
 
@@ -300,13 +371,23 @@ impl Graph {
                 node.task.restore(key, value)?;
                 continue;
             }
-            for (queue, timestamp, json) in postcard::from_bytes::<Vec<(usize, Timestamp, &[u8])>>(value)? {
-                let queue = node.queues.get_mut(queue).ok_or(StateError::Foreign)?;
-                queue.events.push_back(Received { timestamp, event: Event::from_json(json) });
+            for (topic, timestamp, json) in postcard::from_bytes::<Vec<(&str, Timestamp, &[u8])>>(value)? {
+                // An edit may have taken the input away.
+                if let Some(queue) = node.queues.iter_mut().find(|queue| queue.topic.as_str() == topic) {
+                    queue.events.push_back(Received { timestamp, event: Event::from_json(json) });
+                }
             }
         }
         self.nodes.iter_mut().for_each(|node| node.task.resume());
         Ok(())
+    }
+}
+
+impl Queue {
+    fn offer(&mut self, timestamp: Timestamp, event: &Rc<Event>) {
+        if !self.is_detached && timestamp >= self.since {
+            self.events.push_back(Received { timestamp, event: event.clone() });
+        }
     }
 }
 
@@ -317,7 +398,10 @@ impl Node {
         let mut has_offered = false;
         for (number, queue) in self.queues.iter_mut().enumerate() {
             if queue.events.is_empty() {
-                let upstream = queue.upstream.map(|node| before[node].task.receive_time());
+                let upstream = queue
+                    .upstream
+                    .filter(|_| !queue.is_detached)
+                    .map(|node| before[node].task.receive_time());
                 if let Some(time) = upstream.or_else(|| queue.watermark.take()) {
                     self.task.advance_watermark(number, time);
                 }

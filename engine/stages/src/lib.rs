@@ -20,7 +20,7 @@ mod windowed;
 
 pub use clock_guard::{ClockGuard, Leap};
 pub use event::Event;
-pub use graph::{Graph, GraphInput, Interest, StageCounts};
+pub use graph::{Graph, GraphInput, Interest, StageCounts, StageInput};
 pub use output::{Output, Record};
 pub use state::StateError;
 pub use task::Task;

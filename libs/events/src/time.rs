@@ -1,8 +1,13 @@
 use std::fmt;
 use std::ops::{Add, Sub};
 use std::str::FromStr;
+use std::sync::OnceLock;
+use std::time::Instant;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+/// A time to count on from, and what the wall clock and the monotonic clock showed then.
+static CLOCK_FLOOR: OnceLock<(Timestamp, Timestamp, Instant)> = OnceLock::new();
 
 /// A moment, in milliseconds since the Unix epoch. Arithmetic on it saturates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -22,9 +27,18 @@ impl Timestamp {
     /// 1980-01-01. A machine with no battery clock boots in 1970.
     pub const EARLIEST_PLAUSIBLE: Self = Self(315_532_800_000);
 
-    /// The wall clock.
+    /// The wall clock, unless it is [known to be behind](Self::continue_from).
     pub fn now() -> Self {
-        jiff::Timestamp::now().into()
+        let wall = Self::from(jiff::Timestamp::now());
+        let Some((floor, wall_then, then)) = CLOCK_FLOOR.get() else { return wall };
+        let elapsed = then.elapsed().as_millis() as i64;
+        if wall.is_far_ahead_of(*wall_then + elapsed) { wall } else { wall.max(*floor + elapsed) }
+    }
+
+    /// For a process that has started with its clock before a time that it knows to be past. Until the clock is set,
+    /// [`now`](Self::now) counts on from that `time`, so that windows close and commands reach their devices.
+    pub fn continue_from(time: Self) {
+        CLOCK_FLOOR.get_or_init(|| (time, jiff::Timestamp::now().into(), Instant::now()));
     }
 
     /// Reads a device's number by its size: seconds below 1e11, then milliseconds, microseconds from 1e14

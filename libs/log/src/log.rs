@@ -1,5 +1,9 @@
+use std::sync::Arc;
+
 use futures::future::BoxFuture;
 use swale_events::{Name, Timestamp};
+
+use crate::History;
 
 /// Topics that can be written and followed.
 pub trait Log: Send + Sync {
@@ -20,6 +24,11 @@ pub trait Log: Send + Sync {
 
     /// How far the stage with this consumer group has read its inputs. Blocks.
     fn progress(&self, group: &str, inputs: &[String]) -> Result<Progress, LogError>;
+
+    /// None unless the log keeps its values as series.
+    fn history(&self) -> Option<Arc<dyn History>> {
+        None
+    }
 }
 
 /// Reads the committed records of some topics as they grow, and keeps no position. Topics have their whole names.
@@ -72,6 +81,8 @@ pub enum LogError {
     Full,
     #[error("the pipeline has stopped")]
     Closed,
+    #[error("{0}")]
+    Disk(String),
     #[error("Kafka: {0}")]
     Kafka(String),
     #[error("Kafka has no usable topic {topic}: {cause}")]

@@ -33,12 +33,13 @@ pub struct Service {
     pub health: Health,
     pub stop: Stop,
     metrics: Arc<Mutex<Registry>>,
+    status: Arc<Mutex<Option<String>>>,
 }
 
 impl Default for Service {
     fn default() -> Self {
         let metrics = Arc::new(Mutex::new(Registry::with_prefix("swale")));
-        Self { health: Health::default(), stop: Stop::new(), metrics }
+        Self { health: Health::default(), stop: Stop::new(), metrics, status: Arc::default() }
     }
 }
 
@@ -71,10 +72,16 @@ impl Service {
             .route("/healthz", get(healthz))
             .route("/readyz", get(readyz))
             .route("/metrics", get(metrics))
+            .route("/status", get(status))
             .with_state(self.clone());
         let address = listener.local_addr()?;
         tokio::spawn(axum::serve(listener, routes).into_future());
         Ok(address)
+    }
+
+    /// Serves this JSON at `/status`, from which the operator learns how an embedded site is doing.
+    pub fn set_status(&self, json: String) {
+        *self.status.lock() = Some(json);
     }
 
     /// Exposes `metric` as `swale_<name>`, and hands it back. A counter gains `_total` by itself.
@@ -104,6 +111,11 @@ async fn healthz(State(service): State<Service>) -> Response {
 async fn readyz(State(service): State<Service>) -> Response {
     let parts = if service.stop.is_cancelled() { vec!["the stop".into()] } else { service.health.waiting() };
     verdict("waiting for", &parts)
+}
+
+async fn status(State(service): State<Service>) -> Response {
+    let json = service.status.lock().clone().map(|json| ([(header::CONTENT_TYPE, "application/json")], json));
+    json.ok_or(StatusCode::NOT_FOUND).into_response()
 }
 
 fn verdict(complaint: &str, parts: &[String]) -> Response {

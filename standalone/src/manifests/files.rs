@@ -28,6 +28,19 @@ pub struct ManifestFiles {
 impl ManifestFiles {
     /// Each of `paths` is a manifest or a folder of them. As kubectl does, it reads subfolders only if told to.
     pub fn find(paths: &[PathBuf], is_recursive: bool) -> Result<Self, Invalid> {
+        let mut found = Self::list(paths, is_recursive)?;
+        for folder in paths.iter().filter(|path| !is_recursive && path.is_dir()) {
+            let files =
+                below(folder).take(MAX_SEARCHED_ENTRIES).flatten().filter(|entry| is_nested(folder, entry));
+            found.passed_over.extend(files.filter(|file| mentions_swale(file)));
+        }
+        let mut known: HashSet<_> = found.direct.iter().flat_map(fs::canonicalize).collect();
+        found.passed_over.retain(|file| fs::canonicalize(file).is_ok_and(|file| known.insert(file)));
+        Ok(found)
+    }
+
+    /// As [`Self::find`], without the search for files that are passed over.
+    pub(crate) fn list(paths: &[PathBuf], is_recursive: bool) -> Result<Self, Invalid> {
         let mut found = Self { paths: paths.into(), ..Self::default() };
         for path in paths {
             if !path.is_dir() {
@@ -36,20 +49,30 @@ impl ManifestFiles {
             }
             let inside = entries(path).map_err(|error| Invalid::new(path, error))?;
             found.direct.extend(inside.into_iter().filter(|entry| is_manifest(entry)));
-            // A test case has its own version of the resources.
-            let below = walk(path, |folder| folder == path || !is_case(folder));
-            let is_nested = |entry: &PathBuf| entry.parent() != Some(path) && is_manifest(entry);
             if is_recursive {
-                found.nested.extend(below.collect::<Result<Vec<_>, _>>()?.into_iter().filter(is_nested));
-            } else {
-                let files = below.take(MAX_SEARCHED_ENTRIES).flatten().filter(is_nested);
-                found.passed_over.extend(files.filter(|file| mentions_swale(file)));
+                found.nested.extend(
+                    below(path)
+                        .collect::<Result<Vec<_>, _>>()?
+                        .into_iter()
+                        .filter(|entry| is_nested(path, entry)),
+                );
             }
         }
-        let mut known: HashSet<_> = found.direct.iter().flat_map(fs::canonicalize).collect();
-        found.passed_over.retain(|file| fs::canonicalize(file).is_ok_and(|file| known.insert(file)));
         Ok(found)
     }
+
+    pub(crate) fn into_files(self) -> Vec<PathBuf> {
+        [self.direct, self.nested].concat()
+    }
+}
+
+/// A test case has its own version of the resources, and is left out.
+fn below(root: &Path) -> impl Iterator<Item = Result<PathBuf, Invalid>> {
+    walk(root, move |folder| folder == root || !is_case(folder))
+}
+
+fn is_nested(root: &Path, entry: &Path) -> bool {
+    entry.parent() != Some(root) && is_manifest(entry)
 }
 
 /// `root` and everything under it that isn't hidden, in order of name. It looks into the folders that `enters`

@@ -8,7 +8,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use swale_crds::{Kind, Problem, Resource, ResourceId, Stage};
+use swale_crds::{Kind, Problem, Resource, ResourceId, SitePlan, Stage};
 use swale_gateway::Settings;
 
 pub use self::files::ManifestFiles;
@@ -38,11 +38,21 @@ impl Invalid {
 
 /// Plans the resources in `files`. A stage comes after those that it reads.
 pub fn load_manifests(files: &ManifestFiles, topic_prefix: &str) -> Result<Vec<Stage>, Invalid> {
+    Ok(plan(files, topic_prefix)?.0)
+}
+
+pub(crate) fn load_site_plan(files: &ManifestFiles) -> Result<SitePlan, Invalid> {
+    plan(files, "").map(|(stages, suspended)| SitePlan::new(stages, &suspended))
+}
+
+/// The stages, and those of them that are suspended.
+fn plan(files: &ManifestFiles, topic_prefix: &str) -> Result<(Vec<Stage>, Vec<ResourceId>), Invalid> {
     let found = read_all(files)?;
     let resources: Vec<_> = found.values().map(|(resource, _)| resource.clone()).collect();
-    let (mut stages, mut invalid) = (Vec::new(), Invalid::default());
+    let (mut stages, mut suspended, mut invalid) = (Vec::new(), Vec::new(), Invalid::default());
     for planned in swale_crds::plan(&resources, topic_prefix) {
         let (id, file) = (&planned.id, &found[&planned.id].1);
+        suspended.extend((planned.runtime.suspend || planned.runtime.replicas == 0).then(|| id.clone()));
         match planned.outcome {
             Ok(stage) => stages.push(stage),
             Err(problems) => {
@@ -50,7 +60,7 @@ pub fn load_manifests(files: &ManifestFiles, topic_prefix: &str) -> Result<Vec<S
             }
         }
     }
-    invalid.or(stages)
+    invalid.or((stages, suspended))
 }
 
 /// The stages that `target` needs, and last its own, less its error bounds. What comes after it may well be unable to

@@ -92,7 +92,7 @@ impl<'a> TaskSession<'a> {
 
     fn save_state(&mut self, graph: &mut Graph) -> Result<(), Failure> {
         let mut saved = Ok(());
-        graph.save(|_, key, value| {
+        graph.save_tasks(|_, key, value| {
             if saved.is_ok() {
                 saved = self.transactions.write_state(self.context.task, key, value);
             }

@@ -1,0 +1,71 @@
+//! Telemetry as a file that `--input` reads back.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+
+use rangemap::RangeInclusiveSet;
+use swale_events::{Name, Telemetry, Timestamp};
+
+use crate::print::{printable, write_json};
+
+const CSV_HEADER: &str = "time,receivedAt,group,node,name,value,unit,quality";
+
+pub(super) struct ReadingWriter<W> {
+    out: W,
+    /// For CSV, which has no place for sequence numbers, and so must leave out what was sent twice. By group, node and boot.
+    sequences: Option<HashMap<[Name; 3], RangeInclusiveSet<u64>>>,
+}
+
+impl<W: Write> ReadingWriter<W> {
+    pub(super) fn start(is_csv: bool, mut out: W) -> io::Result<Self> {
+        if is_csv {
+            writeln!(out, "{CSV_HEADER}")?;
+        }
+        Ok(Self { out, sequences: is_csv.then(HashMap::new) })
+    }
+
+    pub(super) fn write(&mut self, received_at: Timestamp, json: &[u8]) -> anyhow::Result<()> {
+        // The record has the time at which the stages took it.
+        let event =
+            Telemetry { received_at: Some(received_at), ..Telemetry::from_json(str::from_utf8(json)?)? };
+        let Some(sequences) = &mut self.sequences else {
+            write_json(&serde_json::to_vec(&event)?, &mut self.out)?;
+            return Ok(writeln!(self.out)?);
+        };
+        let time = event.timestamp.unwrap_or(received_at);
+        if let Some((boot, sequence)) = event.boot_id.clone().zip(event.sequence) {
+            let seen = sequences.entry([event.group().into(), event.node_id.clone(), boot]).or_default();
+            if seen.contains(&sequence) {
+                return Ok(());
+            }
+            // As in Ingestion, an event with a wrong time doesn't use up its number.
+            if time >= Timestamp::EARLIEST_PLAUSIBLE && !time.is_far_ahead_of(received_at) {
+                seen.insert(sequence..=sequence);
+            }
+        }
+        let mut rows = csv::WriterBuilder::new().buffer_capacity(512).from_writer(Vec::new());
+        for reading in &event.measurements {
+            rows.write_record([
+                format!("{time}"),
+                format!("{received_at}"),
+                text(event.group()),
+                text(&event.node_id),
+                text(&reading.name),
+                format!("{:?}", reading.value),
+                text(reading.unit.as_deref().unwrap_or_default()),
+                <&str>::from(reading.quality).into(),
+            ])?;
+        }
+        Ok(self.out.write_all(&rows.into_inner()?)?)
+    }
+
+    pub(super) fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+/// A spreadsheet would run text that starts like a formula. `--input` takes the quotes off again.
+fn text(text: &str) -> String {
+    let text = printable(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@', '\'', '"']) { format!("'{text}'") } else { text }
+}

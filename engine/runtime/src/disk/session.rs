@@ -1,0 +1,206 @@
+//! The graph's connection to the folder, from a restore until an edit, a failure or the stop.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use swale_events::Timestamp;
+use swale_log::disk::{JournalEntry, StateChanges, Writer};
+use swale_stages::{Graph, Record};
+
+use super::backfill::Backfill;
+use super::clock::ClockWatch;
+use super::engine::Shared;
+use super::recovery::give;
+use super::site::Site;
+use crate::commit_loop::Session;
+use crate::error::Failure;
+use crate::memory::GATEWAY_MARGIN_MILLIS;
+
+/// How long a backfill may go on between two commits, and how long while a reading waits for the next.
+const BACKFILL_TIME: Duration = Duration::from_millis(500);
+const BACKFILL_TIME_WHILE_AWAITED: Duration = Duration::from_millis(20);
+/// How often an idle graph looks at the time.
+const IDLE_INTERVAL: Duration = Duration::from_millis(250);
+
+pub(super) struct DiskSession<'a> {
+    writer: &'a mut Writer,
+    site: &'a mut Site,
+    clock: &'a mut ClockWatch,
+    shared: &'a Shared,
+    backfill: Backfill,
+    /// Of the gateway's topic.
+    watermark: Timestamp,
+    /// While the journal lacks that watermark: the graph's count of steps when it was given.
+    unjournaled_at: Option<u64>,
+    has_output: bool,
+    /// Whether the journal could not tell how the graph has gone on since the last checkpoint.
+    needs_checkpoint: bool,
+    has_final_checkpoint: bool,
+    committed: Instant,
+}
+
+impl<'a> DiskSession<'a> {
+    /// Stores the site's new plan, with the state of the `cleared` groups deleted, and starts its Sinks.
+    pub(super) fn open(
+        writer: &'a mut Writer,
+        site: &'a mut Site,
+        graph: &mut Graph,
+        cleared: Vec<String>,
+        clock: &'a mut ClockWatch,
+        shared: &'a Shared,
+    ) -> Result<Self, Failure> {
+        let mut session = Self {
+            backfill: Backfill::start(site, writer, graph),
+            watermark: site.time,
+            writer,
+            site,
+            clock,
+            shared,
+            unjournaled_at: None,
+            has_output: false,
+            needs_checkpoint: true,
+            has_final_checkpoint: false,
+            committed: Instant::now(),
+        };
+        session.checkpoint(graph, StateChanges { cleared, entries: Vec::new() })?;
+        shared.sinks.lock().update(session.site)?;
+        *shared.running.lock() = Arc::new(session.site.plan.clone());
+        Ok(session)
+    }
+
+    fn checkpoint(&mut self, graph: &mut Graph, state: StateChanges) -> Result<(), Failure> {
+        self.backfill.attach(self.writer, graph)?;
+        self.needs_checkpoint = !graph.is_settled();
+        if self.backfill.is_done() && graph.is_settled() {
+            self.site.end_skipping(graph);
+        }
+        self.site.note_times(graph);
+        self.clock.note_in(self.site);
+        self.shared.sinks.lock().set_pasts(self.site);
+        self.site.checkpoint(graph, self.writer, &self.backfill.offsets(), state)?;
+        self.unjournaled_at = None;
+        Ok(())
+    }
+
+    fn journal_watermark(&mut self) {
+        if self.unjournaled_at.take().is_some() {
+            self.writer.add(&JournalEntry::Watermark(self.watermark));
+        }
+    }
+
+    fn may_backfill(&self) -> bool {
+        let is_awaited = || self.writer.is_awaited() || self.writer.has_published();
+        !self.backfill.is_done()
+            && !self.writer.is_checkpoint_due()
+            && self.committed.elapsed()
+                < if is_awaited() { BACKFILL_TIME_WHILE_AWAITED } else { BACKFILL_TIME }
+    }
+}
+
+impl Session for DiskSession<'_> {
+    const COMMIT_INTERVAL: Duration = Duration::ZERO;
+    const LOGGED_REFUSALS: usize = 1;
+
+    fn read(&mut self, graph: &mut Graph) -> Result<u64, Failure> {
+        if !graph.is_settled() || self.writer.is_awaited() || self.shared.is_session_over() {
+            return Ok(0);
+        }
+        self.clock.check(self.writer);
+        if let Some(entry) = self.clock.next_retries(self.writer)? {
+            self.writer.add(&entry);
+            self.needs_checkpoint = true;
+            return Ok(give(graph, entry));
+        }
+        if self.may_backfill() {
+            match self.backfill.feed(self.writer, graph)? {
+                0 => self.needs_checkpoint = true,
+                count => return Ok(count),
+            }
+        }
+        if !self.writer.has_published() {
+            return Ok(0);
+        }
+        self.journal_watermark();
+        Ok(give(graph, self.writer.take_published(self.watermark)))
+    }
+
+    fn advance_watermarks(&mut self, graph: &mut Graph) -> Result<(), Failure> {
+        let now = self.clock.check(self.writer);
+        // Only when nothing waits, or time would pass readings that are still to be taken.
+        if !graph.is_settled() || self.writer.has_published() || self.clock.is_retrying() {
+            return Ok(());
+        }
+        // A watermark that fired no timer has changed nothing that the next one won't.
+        if self.unjournaled_at.is_some_and(|steps| steps != graph.steps()) {
+            self.journal_watermark();
+        }
+        let floor = if self.watermark.is_far_ahead_of(now) { Timestamp::MIN } else { self.watermark };
+        (self.watermark, self.unjournaled_at) = (floor.max(now - GATEWAY_MARGIN_MILLIS), Some(graph.steps()));
+        give(graph, JournalEntry::Watermark(self.watermark));
+        Ok(())
+    }
+
+    fn upstream_watermark(&self, _: usize) -> Option<Timestamp> {
+        None
+    }
+
+    fn lag(&self) -> i64 {
+        0
+    }
+
+    fn take_losses(&mut self) -> Vec<String> {
+        self.needs_checkpoint |= !self.backfill.losses.is_empty();
+        std::mem::take(&mut self.backfill.losses)
+    }
+
+    fn write(&mut self, _: &Graph, records: Vec<Record<'_>>) -> Result<(), Failure> {
+        self.has_output |= !records.is_empty();
+        records
+            .iter()
+            .for_each(|record| self.writer.append(record.topic, record.received_at, record.event.json()));
+        Ok(())
+    }
+
+    fn has_uncommitted(&self, graph: &Graph) -> bool {
+        let has_news = if self.backfill.is_done() {
+            self.has_output || self.writer.is_checkpoint_due()
+        } else {
+            !self.may_backfill()
+        };
+        let is_ending = self.shared.is_session_over() && !self.has_final_checkpoint;
+        graph.is_settled() && (has_news || is_ending || self.needs_checkpoint || self.writer.is_awaited())
+            || self.writer.is_checkpoint_overdue()
+    }
+
+    fn commit(&mut self, graph: &mut Graph) -> Result<Duration, Failure> {
+        self.clock.check(self.writer);
+        if !self.has_uncommitted(graph) {
+            return Ok(Duration::ZERO);
+        }
+        let is_ending = self.shared.is_session_over();
+        if is_ending
+            || self.needs_checkpoint
+            || self.writer.is_checkpoint_due()
+            || !self.backfill.is_done()
+            || self.clock.is_disturbed()
+        {
+            self.checkpoint(graph, StateChanges::default())?;
+        } else {
+            self.journal_watermark();
+            self.writer.commit()?;
+        }
+        (self.has_output, self.has_final_checkpoint, self.committed) = (false, is_ending, Instant::now());
+        Ok(Duration::ZERO)
+    }
+
+    fn wait(&self, _: Duration) -> bool {
+        if self.backfill.is_done()
+            && !self.needs_checkpoint
+            && !self.clock.is_retrying()
+            && !self.shared.is_session_over()
+        {
+            self.writer.log().wait_for_published(IDLE_INTERVAL);
+        }
+        !self.has_final_checkpoint
+    }
+}

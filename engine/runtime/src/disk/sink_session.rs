@@ -1,0 +1,160 @@
+//! A Sink's connection to the folder: it reads what is committed, and stores its offsets with its dead letters.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::RwLock;
+use serde::Deserialize;
+use swale_crds::Stage;
+use swale_crds::sink::Destination;
+use swale_events::{AlertState, Timestamp};
+use swale_log::disk::{DiskLog, Reader};
+use swale_stages::{Event, Graph, Interest, Record};
+
+use crate::commit_loop::{CommitLoop, Session};
+use crate::control::TaskControl;
+use crate::error::Failure;
+use crate::memory::MemoryRuntime;
+use crate::sink_options::SinkOptions;
+use crate::sink_writer::SinkWriter;
+
+const IDLE_INTERVAL: Duration = Duration::from_secs(5);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+/// Each resource with `startFrom: Earliest`, and the receive time at which its past ends.
+pub(super) type Pasts = Arc<RwLock<BTreeMap<String, Timestamp>>>;
+
+pub(super) struct SinkSession<'a> {
+    stage: &'a Stage,
+    log: &'a DiskLog,
+    pasts: &'a Pasts,
+    control: &'a TaskControl,
+    reader: Reader,
+    /// Whether its events are messages, which a person may get, and which a repeat doesn't overwrite.
+    notifies: bool,
+    dead_letters: Vec<swale_log::Record>,
+    has_read: bool,
+    has_delivered: bool,
+}
+
+impl<'a> SinkSession<'a> {
+    /// Works until it is told to stop.
+    pub(super) fn run(
+        stage: &'a Stage,
+        discard_before: Timestamp,
+        log: &'a DiskLog,
+        options: &SinkOptions,
+        pasts: &'a Pasts,
+        control: &'a TaskControl,
+    ) {
+        let destination = stage.parameters.sink().map(|sink| &sink.destination);
+        let notifies = matches!(destination, Some(Destination::Webhook { .. } | Destination::Mqtt { .. }));
+        while !control.stop.is_cancelled() {
+            let (mut graph, mut reader) =
+                (Graph::new(std::slice::from_ref(stage), |_| Interest::Everything), Reader::new(log));
+            graph.task_mut(0).discard_before(discard_before);
+            stage.inputs.iter().for_each(|input| {
+                reader.seek(&input.topic, log.offset(&stage.group, &input.topic).unwrap_or(0))
+            });
+            let session = Self {
+                stage,
+                log,
+                pasts,
+                control,
+                reader,
+                notifies,
+                dead_letters: Vec::new(),
+                has_read: true,
+                has_delivered: false,
+            };
+            let ended =
+                CommitLoop::new(&mut graph, session, control, SinkWriter::new(stage, 0, options)).run();
+            if let Some(failure) = ended.err().filter(|_| !control.stop.is_cancelled()) {
+                tracing::warn!("{failure}; trying again");
+                control.sleep(RETRY_AFTER);
+            }
+        }
+    }
+}
+
+/// Whether an event is of its source's past, or is an alert from the Sink's own.
+fn is_past(pasts: &BTreeMap<String, Timestamp>, sink: &Stage, received_at: Timestamp, json: &[u8]) -> bool {
+    #[derive(Deserialize)]
+    struct Head {
+        source: String,
+        state: Option<AlertState>,
+    }
+    let precedes = |id: &str| pasts.get(id).is_some_and(|end| received_at < *end);
+    pasts.values().any(|end| received_at < *end)
+        && serde_json::from_slice::<Head>(json).is_ok_and(|head| {
+            precedes(&head.source) || head.state.is_some() && precedes(&sink.id.to_string())
+        })
+}
+
+impl Session for SinkSession<'_> {
+    const COMMIT_INTERVAL: Duration = Duration::ZERO;
+    const LOGGED_REFUSALS: usize = 1;
+
+    /// One record at a time, which the next step takes. So the reader's offsets are always the graph's.
+    fn read(&mut self, graph: &mut Graph) -> Result<u64, Failure> {
+        let Some((topic, time, json)) = self.reader.next_record()? else { return Ok(0) };
+        if !(self.notifies && is_past(&self.pasts.read(), self.stage, time, json)) {
+            graph.push_to_topic(topic, time, &Event::from_json(json));
+        }
+        self.has_read = true;
+        Ok(1)
+    }
+
+    fn advance_watermarks(&mut self, _: &mut Graph) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    fn upstream_watermark(&self, _: usize) -> Option<Timestamp> {
+        None
+    }
+
+    fn lag(&self) -> i64 {
+        self.reader.lag()
+    }
+
+    fn take_losses(&mut self) -> Vec<String> {
+        self.reader.take_losses()
+    }
+
+    fn write(&mut self, _: &Graph, records: Vec<Record<'_>>) -> Result<(), Failure> {
+        for record in records {
+            match *record.topic == self.stage.dead_letter_topic {
+                true => self.dead_letters.push(MemoryRuntime::to_log(record)),
+                false => self.has_delivered = true,
+            }
+        }
+        Ok(())
+    }
+
+    fn has_uncommitted(&self, _: &Graph) -> bool {
+        self.has_read
+    }
+
+    fn commit(&mut self, _: &mut Graph) -> Result<Duration, Failure> {
+        let offsets: BTreeMap<_, _> =
+            self.reader.offsets().map(|(topic, offset)| (topic.into(), offset)).collect();
+        let is_urgent = self.notifies && self.has_delivered;
+        // Going back to the stored offsets would deliver the batch again.
+        while self
+            .log
+            .commit_offsets(&self.stage.group, offsets.clone(), self.dead_letters.clone(), is_urgent)
+            .is_err()
+        {
+            self.control.sleep(RETRY_AFTER);
+            self.control.check_cancelled()?;
+        }
+        (self.dead_letters, self.has_read, self.has_delivered) = (Vec::new(), false, false);
+        Ok(Duration::ZERO)
+    }
+
+    fn wait(&self, _: Duration) -> bool {
+        self.reader.wait(IDLE_INTERVAL, || self.control.stop.is_cancelled());
+        true
+    }
+}

@@ -1,0 +1,90 @@
+use std::ops::Range;
+
+use swale_events::Timestamp;
+
+/// About the most that is read or compressed at once.
+const MAX_BYTES: usize = 256 << 10;
+/// A record is its payload's length in four bytes, its receive time in eight, both little-endian, and its payload.
+const HEAD_BYTES: usize = 12;
+
+/// Consecutive records of one topic, in one buffer.
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    first: i64,
+    /// Where each record ends in `bytes`.
+    ends: Vec<usize>,
+    bytes: Vec<u8>,
+}
+
+impl Batch {
+    pub(super) fn empty_at(first: i64) -> Self {
+        Self { first, ..Self::default() }
+    }
+
+    /// None unless `bytes` are whole records.
+    pub(super) fn from_bytes(first: i64, bytes: Vec<u8>) -> Option<Self> {
+        let (mut ends, mut end) = (Vec::new(), 0);
+        while end < bytes.len() {
+            end += HEAD_BYTES + u32::from_le_bytes(*bytes[end..].first_chunk()?) as usize;
+            ends.push(end);
+        }
+        (end == bytes.len()).then_some(Self { first, ends, bytes })
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub fn offsets(&self) -> Range<i64> {
+        self.first..self.first + self.ends.len() as i64
+    }
+
+    /// A record's receive time and payload.
+    pub fn get(&self, offset: i64) -> Option<(Timestamp, &[u8])> {
+        let index = usize::try_from(offset - self.first).ok()?;
+        let end = *self.ends.get(index)?;
+        let (time, payload) = self.bytes[self.start(index) + 4..end].split_first_chunk()?;
+        Some((Timestamp(i64::from_le_bytes(*time)), payload))
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = (Timestamp, &[u8])> {
+        self.records_from(self.first)
+    }
+
+    pub fn records_from(&self, offset: i64) -> impl Iterator<Item = (Timestamp, &[u8])> {
+        (offset.max(self.first)..).map_while(|offset| self.get(offset))
+    }
+
+    /// The offset of the first record that was received at `time` or later, or else the end.
+    pub(super) fn offset_at(&self, time: Timestamp) -> i64 {
+        self.first + self.records().take_while(|(received_at, _)| *received_at < time).count() as i64
+    }
+
+    pub(super) fn push(&mut self, received_at: Timestamp, payload: &[u8]) {
+        self.bytes.extend((payload.len() as u32).to_le_bytes());
+        self.bytes.extend(received_at.0.to_le_bytes());
+        self.bytes.extend(payload);
+        self.ends.push(self.bytes.len());
+    }
+
+    /// Adds the records that `longer` has after this batch's.
+    pub(super) fn extend_from(&mut self, longer: &Self) {
+        longer.records_from(self.offsets().end).for_each(|(time, payload)| self.push(time, payload));
+    }
+
+    /// A copy of some records from `offset` on, and at least of one if there is any.
+    pub(super) fn part_from(&self, offset: i64) -> Self {
+        let from = ((offset - self.first).max(0) as usize).min(self.ends.len());
+        let start = self.start(from);
+        let until = (self.ends.partition_point(|end| *end < start + MAX_BYTES) + 1).min(self.ends.len());
+        Self {
+            first: self.first + from as i64,
+            ends: self.ends[from..until].iter().map(|end| end - start).collect(),
+            bytes: self.bytes[start..self.start(until)].into(),
+        }
+    }
+
+    fn start(&self, index: usize) -> usize {
+        index.checked_sub(1).map_or(0, |previous| self.ends[previous])
+    }
+}

@@ -1,0 +1,85 @@
+//! The records that checkpoints have stored.
+
+use std::ops::Range;
+
+use rusqlite::{Connection, OptionalExtension, params};
+use swale_events::Timestamp;
+use zstd::bulk::Compressor;
+
+use super::retention::Tier;
+use super::{Batch, DiskError};
+
+pub(super) fn write(
+    connection: &Connection,
+    topic: &str,
+    tail: &Batch,
+    tier: Tier,
+    uptime: i64,
+) -> Result<(), DiskError> {
+    let mut insert = connection.prepare_cached("INSERT INTO blocks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+    let (mut compressor, mut offset) = (Compressor::new(1)?, tail.offsets().start);
+    compressor.include_checksum(true)?;
+    while offset < tail.offsets().end {
+        let block = tail.part_from(offset);
+        let (times, next) = (|| block.records().map(|(time, _)| time.0), block.offsets().end);
+        let data = compressor.compress(block.bytes())?;
+        insert.execute(params![
+            topic,
+            offset,
+            next,
+            times().min(),
+            times().max(),
+            tier as u8,
+            uptime,
+            data
+        ])?;
+        offset = next;
+    }
+    Ok(())
+}
+
+/// The first block that has records from `offset` on, and may have one that was received within `times`. A block that
+/// is damaged is given as the offset after it, and the cause.
+pub(super) fn read(
+    connection: &Connection,
+    topic: &str,
+    offset: i64,
+    times: &Range<Timestamp>,
+) -> Result<Option<Result<Batch, (i64, String)>>, DiskError> {
+    let mut select = connection.prepare_cached(
+        "SELECT first, next, data FROM blocks INDEXED BY blocks_by_offset
+         WHERE topic = ? AND next > ? AND latest >= ? AND earliest < ? ORDER BY next LIMIT 1",
+    )?;
+    let found = select.query_row(params![topic, offset, times.start.0, times.end.0], |row| {
+        let (first, next, data): (i64, i64, Vec<u8>) = row.try_into()?;
+        let block = zstd::decode_all(&data[..]).ok().and_then(|bytes| Batch::from_bytes(first, bytes));
+        let damage =
+            || (next, format!("{topic}: the records at offsets {first} to {} are damaged", next - 1));
+        Ok(block.filter(|block| block.offsets().end == next).ok_or_else(damage))
+    });
+    Ok(found.optional()?)
+}
+
+/// The offset of the first stored record that was received at `time` or later.
+pub(super) fn offset_at(
+    connection: &Connection,
+    topic: &str,
+    time: Timestamp,
+) -> Result<Option<i64>, DiskError> {
+    let block = read(connection, topic, 0, &(time..Timestamp::MAX))?;
+    Ok(block.map(|block| block.map_or_else(|(next, _)| next, |block| block.offset_at(time))))
+}
+
+/// As [`read`], of any time. A damaged block is reported, and then counts as deleted.
+pub(super) fn read_from(
+    connection: &Connection,
+    topic: &str,
+    offset: i64,
+) -> Result<Option<Batch>, DiskError> {
+    let skip = |(next, damage)| {
+        tracing::error!("{damage}");
+        Batch::empty_at(next)
+    };
+    Ok(read(connection, topic, offset, &(Timestamp::MIN..Timestamp::MAX))?
+        .map(|block| block.unwrap_or_else(skip)))
+}

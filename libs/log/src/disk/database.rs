@@ -1,0 +1,154 @@
+//! The database's file: creating, opening, checking and copying it.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OpenFlags};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::DiskError;
+
+const FILE: &str = "swale.db";
+/// A file gets its real name only when it is whole, so a short one is damaged, and never just unfinished.
+const UNFINISHED: &str = "swale.db.new";
+const FORMAT_VERSION: i32 = 1;
+const APPLICATION_ID: i32 = i32::from_be_bytes(*b"SWAL");
+/// A commit writes whole pages, and the usual one needs a few dozen bytes.
+const PAGE_BYTES: u64 = 1_024;
+/// A larger file would take too long to check at each start. Its damage is found when it is read.
+const MAX_CHECKED_BYTES: u64 = 64 << 20;
+
+/// Takes the folder for this process, until the file that it gives is closed. Creates what is missing.
+pub(super) fn open_for_writing(folder: &Path) -> Result<(Connection, File), DiskError> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let lock = File::open(folder)?;
+    lock.try_lock().map_err(|error| match error {
+        TryLockError::WouldBlock => DiskError::InUse,
+        TryLockError::Error(error) => error.into(),
+    })?;
+    if !fs::exists(folder.join(FILE))? {
+        if fs::exists(folder.join(format!("{FILE}-wal")))? {
+            return Err(DiskError::Damaged(format!("{FILE} is missing")));
+        }
+        create(folder, |file| {
+            let settings = format!(
+                "PRAGMA page_size = {PAGE_BYTES}; PRAGMA application_id = {APPLICATION_ID};
+                 PRAGMA user_version = {FORMAT_VERSION}; PRAGMA journal_mode = OFF;"
+            );
+            Ok(Connection::open(file)?.execute_batch(&(settings + include_str!("schema.sql")))?)
+        })?;
+    }
+    let connection = open(folder, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    if used_bytes(&connection)? <= MAX_CHECKED_BYTES {
+        check(&connection)?;
+    }
+    Ok((connection, lock))
+}
+
+/// Call it before the first write, once the contents have proved sound.
+pub(super) fn start_writing(connection: &Connection) -> Result<(), DiskError> {
+    Ok(connection.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+         PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 8388608;",
+    )?)
+}
+
+pub(super) fn open_for_reading(folder: &Path) -> Result<Connection, DiskError> {
+    if !fs::exists(folder.join(FILE))? {
+        return Err(DiskError::Absent);
+    }
+    open(folder, OpenFlags::SQLITE_OPEN_READ_ONLY)
+}
+
+fn open(folder: &Path, access: OpenFlags) -> Result<Connection, DiskError> {
+    // SQLite would take an empty file for a new database, and delete its write-ahead log.
+    if fs::metadata(folder.join(FILE))?.len() < PAGE_BYTES {
+        return Err(DiskError::Damaged(format!("{FILE} is cut short")));
+    }
+    // Made absolute, since SQLite reads a name that starts with `file:` as a URI.
+    let connection = Connection::open_with_flags(
+        std::path::absolute(folder.join(FILE))?,
+        access | OpenFlags::SQLITE_OPEN_NO_MUTEX,
+    )?;
+    // Or closing a file that is refused would change it.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    connection.set_prepared_statement_cache_capacity(32);
+    // A container may have no temporary folder.
+    connection.pragma_update(None, "temp_store", "MEMORY")?;
+    let number = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
+    match (number("application_id")?, number("user_version")?) {
+        (APPLICATION_ID, FORMAT_VERSION) => Ok(connection),
+        (APPLICATION_ID, found) if found > FORMAT_VERSION => {
+            Err(DiskError::Newer { found, known: FORMAT_VERSION })
+        }
+        _ => Err(DiskError::Damaged(format!("{FILE} is not Swale's"))),
+    }
+}
+
+fn check(connection: &Connection) -> Result<(), DiskError> {
+    match connection.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
+        verdict if verdict == "ok" => Ok(()),
+        verdict => Err(DiskError::damaged(verdict.lines().last().unwrap_or_default())),
+    }
+}
+
+fn create(folder: &Path, fill: impl FnOnce(&Path) -> Result<(), DiskError>) -> Result<(), DiskError> {
+    let unfinished = std::path::absolute(folder.join(UNFINISHED))?;
+    let file = File::create(&unfinished)?;
+    fill(&unfinished).inspect_err(|_| drop(fs::remove_file(&unfinished)))?;
+    file.sync_all()?;
+    fs::rename(&unfinished, folder.join(FILE))?;
+    for folder in unfinished.ancestors().skip(1).take(2) {
+        // A folder that may not be read, such as a volume's parent, was not made here.
+        File::open(folder).map_or(Ok(()), |folder| folder.sync_all())?;
+    }
+    Ok(())
+}
+
+/// Copies a site as of one commit, whether or not it is running, to a folder that is new or empty. Gives the copy's size.
+pub fn backup(folder: &Path, copy: &Path) -> Result<u64, DiskError> {
+    let connection = open_for_reading(folder)?;
+    DirBuilder::new().recursive(true).mode(0o700).create(copy)?;
+    if fs::read_dir(copy)?
+        .flatten()
+        .any(|entry| ![UNFINISHED, "lost+found"].iter().any(|name| entry.file_name() == *name))
+    {
+        return Err(DiskError::NotEmpty(copy.into()));
+    }
+    create(copy, |file| {
+        connection.execute("VACUUM INTO CAST(? AS TEXT)", [file.as_os_str().as_encoded_bytes()])?;
+        Ok(())
+    })?;
+    Ok(fs::metadata(copy.join(FILE))?.len())
+}
+
+/// Without the free pages, which later rows fill.
+pub(super) fn used_bytes(connection: &Connection) -> Result<u64, DiskError> {
+    let pages = |name| connection.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
+    Ok(u64::from(pages("page_count")?.saturating_sub(pages("freelist_count")?)) * PAGE_BYTES)
+}
+
+/// Adds a checksum, since SQLite has none for what its rows hold.
+pub(super) fn with_checksum(mut bytes: Vec<u8>) -> Vec<u8> {
+    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    bytes
+}
+
+/// The blob in a row's `column`, without its checksum.
+pub(super) fn checked<'a>(row: &'a rusqlite::Row<'_>, column: usize) -> Result<&'a [u8], DiskError> {
+    match row.get_ref(column)?.as_blob().ok().and_then(<[u8]>::split_last_chunk) {
+        Some((bytes, checksum)) if crc32fast::hash(bytes).to_le_bytes() == *checksum => Ok(bytes),
+        _ => Err(DiskError::damaged("a row has the wrong checksum")),
+    }
+}
+
+pub(super) fn encode(value: &(impl Serialize + ?Sized)) -> Vec<u8> {
+    with_checksum(postcard::to_stdvec(value).expect("stored types know their lengths"))
+}
+
+pub(super) fn decode<T: DeserializeOwned>(row: &rusqlite::Row<'_>, column: usize) -> Result<T, DiskError> {
+    postcard::from_bytes(checked(row, column)?).map_err(DiskError::damaged)
+}

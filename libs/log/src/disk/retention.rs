@@ -1,0 +1,121 @@
+//! Deleting what is old, and what there is no room for.
+
+use std::time::Duration;
+
+use rusqlite::{Connection, params};
+use swale_events::Timestamp;
+
+use super::database::used_bytes;
+use super::series::{DAY, HOUR};
+use super::{Content, DiskError};
+
+/// How much a folder keeps.
+#[derive(Clone, Copy, Debug)]
+pub struct Retention {
+    /// For how long it keeps raw records. Only the time in which the site runs counts, so no wrong clock deletes
+    /// anything early.
+    pub keep: Duration,
+    /// The most that the database may hold.
+    pub bytes: u64,
+}
+
+/// What is deleted together for want of room, in this order. The numbers are stored.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Tier {
+    Raw = 0,
+    Results = 1,
+    /// And the hourly summaries.
+    Alerts = 2,
+    DailySummaries = 3,
+}
+
+impl Tier {
+    pub(super) fn of(content: Content) -> Self {
+        match content {
+            Content::Measurements | Content::Other => Self::Raw,
+            Content::Results | Content::Notices => Self::Results,
+            Content::Alerts => Self::Alerts,
+        }
+    }
+
+    /// The table and the condition that give the tier's rows of the series `s`.
+    fn rows(self) -> &'static str {
+        match self {
+            Self::Raw => "points WHERE series = s.id AND s.kind = 0",
+            Self::Results => "points WHERE series = s.id AND s.kind > 0",
+            Self::Alerts => "summaries WHERE series = s.id AND hours = 1",
+            Self::DailySummaries => "summaries WHERE series = s.id AND hours = 24",
+        }
+    }
+
+    fn oldest(self, connection: &Connection) -> Result<Option<i64>, DiskError> {
+        let select = format!(
+            "SELECT min(time) FROM (SELECT min(latest) AS time FROM blocks WHERE tier = ?
+             UNION ALL SELECT (SELECT min(start) FROM {}) FROM series AS s)",
+            self.rows()
+        );
+        Ok(connection.query_row(&select, [self as u8], |row| row.get(0))?)
+    }
+
+    /// Deletes the series' rows that start before `time`.
+    fn delete_rows(self, connection: &Connection, time: i64) -> Result<(), DiskError> {
+        let delete = match self {
+            Self::Raw => "points WHERE series IN (SELECT id FROM series WHERE kind = 0)",
+            Self::Results => "points WHERE series IN (SELECT id FROM series WHERE kind > 0)",
+            Self::Alerts => "summaries WHERE series IN (SELECT id FROM series) AND hours = 1",
+            Self::DailySummaries => "summaries WHERE series IN (SELECT id FROM series) AND hours = 24",
+        };
+        connection.execute(&format!("DELETE FROM {delete} AND start < ?"), [time])?;
+        if self == Self::DailySummaries {
+            let is_empty = "NOT EXISTS (SELECT 1 FROM summaries WHERE series = id) AND NOT EXISTS (SELECT 1 FROM points WHERE series = id)";
+            connection.execute(&format!("DELETE FROM series WHERE {is_empty}"), [])?;
+            connection.execute("UPDATE series SET earliest = ?1 WHERE earliest < ?1", [time])?;
+        }
+        Ok(())
+    }
+}
+
+impl Retention {
+    pub(super) fn apply(&self, connection: &Connection, uptime: i64) -> Result<(), DiskError> {
+        let (now, keep) = (Timestamp::now().0, self.keep.as_millis() as i64);
+        let mut delete = connection.prepare_cached(
+            "DELETE FROM blocks WHERE tier = 0 AND latest < ? AND uptime < ? RETURNING latest",
+        )?;
+        let deleted: Vec<i64> =
+            delete.query_map([now - keep, uptime - keep], |row| row.get(0))?.collect::<Result<_, _>>()?;
+        if let Some(latest) = deleted.into_iter().max() {
+            Tier::Raw.delete_rows(connection, latest - HOUR)?;
+        }
+        if used_bytes(connection)? > self.bytes {
+            self.make_room(connection, now)?;
+        }
+        Ok(())
+    }
+
+    /// The last day goes only after all else, since Sinks may not have read it.
+    fn make_room(&self, connection: &Connection, now: i64) -> Result<(), DiskError> {
+        let tiers = [Tier::Raw, Tier::Results, Tier::Alerts, Tier::DailySummaries];
+        let steps = tiers.map(|tier| (tier, now - DAY)).into_iter().chain(tiers.map(|tier| (tier, i64::MAX)));
+        for (tier, limit) in steps {
+            let mut deleted_before = None;
+            // A little more than is needed, so that this is seldom done.
+            while used_bytes(connection)? > self.bytes - self.bytes / 16
+                && let Some(oldest) = tier.oldest(connection)?.filter(|oldest| *oldest < limit)
+            {
+                let time = (oldest + ((now - oldest).abs() / 32).max(1_000)).min(limit);
+                connection
+                    .execute("DELETE FROM blocks WHERE tier = ? AND latest < ?", params![tier as u8, time])?;
+                tier.delete_rows(connection, time)?;
+                deleted_before = Some(Timestamp(time));
+            }
+            if let Some(time) = deleted_before {
+                let what = ["raw readings", "results", "alerts and hourly summaries", "daily summaries"]
+                    [tier as usize];
+                tracing::warn!(
+                    "the data folder is at its --keep-mib, so {what} from before {time} are deleted"
+                );
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,140 @@
+//! Takes edits to the stages, and tells the console, the operator and systemd how the site is doing.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use sd_notify::NotifyState;
+use swale_crds::{PlanSummary, SitePlan, SiteStatus};
+use swale_events::{Timestamp, topics};
+use swale_log::Record;
+use swale_log::disk::DiskLog;
+use swale_runtime::disk::DiskRuntime;
+use swale_service::Service;
+use tokio::signal::unix::Signal;
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::plans::Plans;
+use crate::Invalid;
+
+const CHECK_EVERY: Duration = Duration::from_secs(1);
+
+pub(super) struct Supervisor {
+    pub(super) runtime: DiskRuntime,
+    pub(super) running: watch::Sender<Arc<SitePlan>>,
+    log: DiskLog,
+    plans: Plans,
+    hangups: Signal,
+    service: Service,
+    /// Why the present manifests are not running.
+    bad_edit: Option<String>,
+    reported: Option<Troubles>,
+}
+
+#[derive(PartialEq)]
+struct Troubles {
+    bad_edit: Option<String>,
+    disk: Option<String>,
+    /// Each Sink that has one, with its cause.
+    outages: Vec<(String, String)>,
+}
+
+impl Supervisor {
+    pub(super) fn new(
+        runtime: DiskRuntime,
+        log: &DiskLog,
+        plans: Plans,
+        problem: Option<Invalid>,
+        hangups: Signal,
+        service: &Service,
+    ) -> Self {
+        let (running, log, service) = (watch::Sender::new(runtime.plan()), log.clone(), service.clone());
+        let mut supervisor =
+            Self { runtime, running, log, plans, hangups, service, bad_edit: None, reported: None };
+        problem.into_iter().for_each(|problem| supervisor.refuse(&problem));
+        supervisor.report();
+        supervisor
+    }
+
+    /// Returns when the site is told to stop, or has failed for good.
+    pub(super) async fn run(&mut self) {
+        let stop = self.service.stop.clone();
+        // Without systemd these do nothing.
+        let _ = sd_notify::notify(&[NotifyState::Ready]);
+        while !self.runtime.has_finished()
+            && let Some(hangup) = stop.run_until_cancelled(timeout(CHECK_EVERY, self.hangups.recv())).await
+        {
+            if hangup.is_ok() || self.plans.has_changed() {
+                self.reload();
+            }
+            self.report();
+            if self.service.health.stuck(Instant::now()).is_empty() {
+                let _ = sd_notify::notify(&[NotifyState::Watchdog]);
+            }
+        }
+        stop.cancel();
+    }
+
+    fn reload(&mut self) {
+        match self.plans.load() {
+            Ok(plan) => {
+                self.bad_edit = None;
+                plan.into_iter().for_each(|plan| self.runtime.apply(plan));
+            }
+            Err(problem) => self.refuse(&problem),
+        }
+    }
+
+    fn refuse(&mut self, problem: &Invalid) {
+        let problem = problem.to_string().replace('\n', "; ").replace(char::is_control, " ");
+        let problem = format!("The last good plan keeps running, because of {problem}.");
+        tracing::error!("{problem}");
+        self.bad_edit = Some(problem);
+    }
+
+    fn report(&mut self) {
+        let troubles = Troubles {
+            bad_edit: self.bad_edit.clone(),
+            disk: self.log.failure(),
+            outages: self.runtime.outages(),
+        };
+        let plan = self.runtime.plan();
+        let is_new = self.running.send_if_modified(|running| {
+            let before = std::mem::replace(running, plan.clone());
+            !Arc::ptr_eq(&before, &plan) && before != plan
+        });
+        if !is_new && self.reported.as_ref() == Some(&troubles) {
+            return;
+        }
+        let mut summary = PlanSummary::new(plan.resources());
+        let mut statuses = BTreeMap::new();
+        for (stage, part) in plan.stages.iter().zip(&mut summary.parts) {
+            let outage = troubles
+                .outages
+                .iter()
+                .find(|(id, _)| *id == part.id)
+                .map(|(_, cause)| ("StoreUnavailable", cause));
+            let trouble = troubles.disk.as_ref().map(|cause| ("DiskUnavailable", cause)).or(outage);
+            trouble.into_iter().for_each(|(reason, cause)| part.set_not_ready(reason, cause));
+            let (reason, message) = trouble.map_or(("Running", ""), |(reason, cause)| (reason, cause));
+            let status = SiteStatus {
+                revision: stage.revision(),
+                is_ready: trouble.is_none(),
+                reason: reason.into(),
+                message: message.into(),
+            };
+            statuses.insert(part.id.clone(), status);
+        }
+        let disk = troubles
+            .disk
+            .iter()
+            .map(|cause| format!("No reading is taken and no rule runs, because {cause}."));
+        summary.problems = disk.chain(troubles.bad_edit.clone()).collect();
+        self.log.announce(&Record::of(topics::PLAN, topics::PLAN_KEY, Timestamp::now(), &summary));
+        if self.plans.is_from_operator() {
+            self.service.set_status(serde_json::json!(statuses).to_string());
+        }
+        self.reported = Some(troubles);
+    }
+}
