@@ -16,6 +16,23 @@ crds:
   # Set to false for every release on a cluster but the first.
   install: true
 
+# A whole site in one pod with a volume, and no Kafka. It takes the values of gateway and console, except for their
+# replicas, resources and placement.
+embedded:
+  enabled: false
+  # For how long raw readings are kept, and the most that the data holds. Leave a tenth of the volume free.
+  keep: 720h
+  keepMib: 4096
+  storage:
+    size: 5Gi
+    # The cluster's default, if empty.
+    className: ""
+  resources:
+    # There is no limit: state grows with the nodes, and a killed pod would restore the same.
+    requests: {cpu: 10m, memory: 48Mi}
+  nodeSelector: {}
+  tolerations: []
+
 kafka:
   # Your own brokers, as HOST:PORT, separated by commas. If empty, the chart runs the bundled one.
   bootstrapServers: ""

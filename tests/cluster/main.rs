@@ -3,6 +3,7 @@
 
 mod crds;
 mod edits;
+mod embedded;
 mod greenhouse;
 mod lifecycle;
 mod operator;

@@ -1,9 +1,19 @@
 use std::fs;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::scratch;
+
+const LIBRARY: &str = "preload.so";
+
+/// Compiles C into a library for `LD_PRELOAD`.
+pub(crate) fn preloadable(folder: &Path, source: &str) -> PathBuf {
+    fs::write(folder.join("preload.c"), source).unwrap();
+    let flags = ["-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-o", LIBRARY, "preload.c"];
+    assert!(Command::new("cc").args(flags).current_dir(folder).status().unwrap().success());
+    folder.join(LIBRARY)
+}
 
 /// A wall clock that a test sets. It runs at the usual speed, and monotonic clocks don't change. Linux only.
 #[derive(Clone)]
@@ -15,10 +25,8 @@ impl FakeClock {
     /// It shows the right time at first.
     pub fn new(name: &str) -> Self {
         let folder = scratch(&format!("{name}-clock"));
-        fs::write(folder.join("clock.c"), include_str!("clock.c")).unwrap();
+        preloadable(&folder, include_str!("clock.c"));
         fs::write(folder.join("seconds"), 0_i64.to_ne_bytes()).unwrap();
-        let flags = ["-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-o", "clock.so", "clock.c"];
-        assert!(Command::new("cc").args(flags).current_dir(&folder).status().unwrap().success());
         Self { folder }
     }
 
@@ -30,7 +38,7 @@ impl FakeClock {
 
     pub fn give_to(&self, command: &mut Command) {
         command
-            .env("LD_PRELOAD", self.folder.join("clock.so"))
+            .env("LD_PRELOAD", self.folder.join(LIBRARY))
             .env("SWALE_TEST_CLOCK", self.folder.join("seconds"));
     }
 }

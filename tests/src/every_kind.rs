@@ -36,11 +36,16 @@ pub fn after_ingestion() -> Vec<&'static str> {
     [SPLITTER, BY_GROUP, OVERALL].into_iter().chain(FURTHER.map(|(id, _)| id)).collect()
 }
 
-pub fn site(brokers: &Brokers, name: &str) -> Site {
+/// The IDs and specs of all but the Ingestion and the Splitter.
+pub fn with_resources<T>(make: impl FnOnce(&[(&str, &str)]) -> T) -> T {
     let window = format!("{{size: {WINDOW_SECONDS}s, hop: 1s, grace: 1s, lateness: 3s}}");
     let by_group = format!("{{quantity: t, window: {window}, groupBy: Group, minimumNodes: 6}}");
     let overall = format!("{{quantity: t, window: {window}}}");
-    Site::new(brokers, name, &[&[(BY_GROUP, &*by_group), (OVERALL, &*overall)], &FURTHER[..]].concat())
+    make(&[&[(BY_GROUP, &*by_group), (OVERALL, &*overall)], &FURTHER[..]].concat())
+}
+
+pub fn site(brokers: &Brokers, name: &str) -> Site {
+    with_resources(|resources| Site::new(brokers, name, resources))
 }
 
 /// Checks that each stage wrote what a replay of `measurements` does, and counts its outputs other than first

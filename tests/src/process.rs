@@ -41,7 +41,7 @@ impl Process {
         eventually(&format!("{} to exit", self.log.display()), || self.child.try_wait().unwrap())
     }
 
-    /// The most memory that it has had resident, in MiB. Linux only, as are the next three.
+    /// The most memory that it has had resident, in MiB. Linux only, as are the next four.
     pub fn peak_memory(&self) -> f64 {
         peak_memory(&self.proc_file("status"))
     }
@@ -62,6 +62,12 @@ impl Process {
         let stat = self.proc_file("stat");
         let after_name = stat.rsplit(") ").next().unwrap().split(' ');
         after_name.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_A_SECOND
+    }
+
+    /// What it has had Linux write to disks.
+    pub fn bytes_written(&self) -> f64 {
+        let io = self.proc_file("io");
+        io.lines().find_map(|line| line.strip_prefix("write_bytes: ")).unwrap().parse().unwrap()
     }
 
     fn proc_file(&self, name: &str) -> String {

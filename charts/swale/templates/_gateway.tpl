@@ -47,7 +47,7 @@ $swale/qos1/
 {{- $mqtt := dict "broker" $broker "subscriptions" $.Values.gateway.mqtt.subscriptions }}
 {{- /* A lone replica is told the share too, so that it can take its session out of it. */}}
 {{- $_ := set $mqtt "share" (printf "swale-%s" $.Release.Namespace) }}
-{{- $_ = set $mqtt "replicas" (int $.Values.gateway.mqtt.replicas) }}
+{{- $_ = set $mqtt "replicas" (empty (include "swale.embedded" $) | ternary (int $.Values.gateway.mqtt.replicas) 1) }}
 {{- $_ = set $mqtt "commander" (printf "%s-swale-gateway-mqtt-0" $.Release.Namespace) }}
 {{- if not $.Values.gateway.mqtt.url }}
 {{- $_ = set $mqtt "copyPrefix" (include "swale.copyPrefix" $) }}

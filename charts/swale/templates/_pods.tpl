@@ -16,6 +16,16 @@ app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
 helm.sh/chart: {{ printf "%s-%s" $chart.Name $chart.Version | replace "+" "_" | trunc 63 | quote }}
 {{- end }}
 
+{{/* Not empty for an embedded release. An upgrade with --reuse-values may lack the value. */}}
+{{- define "swale.embedded" -}}
+{{- if (.Values.embedded).enabled }}true{{ end }}
+{{- end }}
+
+{{/* The component whose pods do the work of another. Takes (list $ COMPONENT). */}}
+{{- define "swale.runBy" -}}
+{{- if include "swale.embedded" (first .) }}site{{ else }}{{ last . }}{{ end }}
+{{- end }}
+
 {{/* What every pod's spec has. Takes (list $ VALUES), where VALUES may have nodeSelector and tolerations. */}}
 {{- define "swale.pod" -}}
 # A Service's variables, such as SWALE_GATEWAY_PORT, would mix with the programs' own.
@@ -63,10 +73,14 @@ env:
   {{- range slice . 2 }}
   - {{ toJson . }}
   {{- end }}
+  {{- if not (include "swale.embedded" $) }}
   - name: SWALE_KAFKA_BOOTSTRAP_SERVERS
     value: {{ $.Values.kafka.bootstrapServers | default (include "swale.bundledKafka" $) | quote }}
+  {{- end }}
   - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+  {{- if not (include "swale.embedded" $) }}
   - {name: SWALE_KAFKA_PROPERTIES, value: /etc/swale/kafka}
+  {{- end }}
   - {name: SWALE_TOPIC_PREFIX, value: {{ $.Values.topicPrefix | quote }}}
   {{- with include "swale.broker" $ }}
   - {name: SWALE_MQTT_BROKER, value: {{ quote . }}}
@@ -82,7 +96,9 @@ livenessProbe:
   httpGet: {path: /healthz, port: metrics}
   timeoutSeconds: 5
 volumeMounts:
+  {{- if not (include "swale.embedded" $) }}
   - {name: kafka, mountPath: /etc/swale/kafka, readOnly: true}
+  {{- end }}
 {{- end }}
 
 {{/* The name of the Secret of the gateway's tokens, or nothing if it wants none. */}}

@@ -6,9 +6,10 @@ kind: Service
 spec:
   type: {{ .Values.console.service.type }}
   selector:
-    {{- include "swale.selector" (list . "console") | nindent 4 }}
+    {{- include "swale.selector" (list . (include "swale.runBy" (list . "console"))) | nindent 4 }}
   ports:
-    - {name: http, port: {{ .Values.console.service.port }}, targetPort: http}
+    - {name: http, port: {{ .Values.console.service.port }}, targetPort: {{ empty (include "swale.embedded" .) | ternary "http" "console" }}}
+{{- if not (include "swale.embedded" .) }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -50,6 +51,7 @@ spec:
           ports:
             - {name: http, containerPort: 8081}
             - {name: metrics, containerPort: 9090}
+{{- end }}
 {{- if and .Values.console.ingress.enabled .Values.gateway.ingress.enabled (eq .Values.console.ingress.host .Values.gateway.ingress.host) }}
 {{- fail "the console and the gateway both serve /api/v1; give their Ingresses different hosts" }}
 {{- end }}

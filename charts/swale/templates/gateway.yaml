@@ -4,7 +4,7 @@ kind: Service
 spec:
   type: {{ .Values.gateway.service.type }}
   selector:
-    {{- include "swale.selector" (list . "gateway") | nindent 4 }}
+    {{- include "swale.selector" (list . (include "swale.runBy" (list . "gateway"))) | nindent 4 }}
   ports:
     - {name: http, port: {{ .Values.gateway.service.port }}, targetPort: http}
   {{- if .Values.gateway.coap.enabled }}
@@ -12,6 +12,7 @@ spec:
   # A retransmission must reach the pod that had the original.
   sessionAffinity: ClientIP
   {{- end }}
+{{- if not (include "swale.embedded" .) }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -21,6 +22,7 @@ spec:
   strategy:
     rollingUpdate: {maxUnavailable: 0}
   {{- include "swale.gatewayPods" (list . "gateway") | nindent 2 }}
+{{- end }}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -29,6 +31,7 @@ data:
   gateway.json: {{ include "swale.gatewayConfig" (list . "gateway") | quote }}
 {{- if include "swale.broker" . }}
   gateway-mqtt.json: {{ include "swale.gatewayConfig" (list . "gateway-mqtt") | quote }}
+{{- if not (include "swale.embedded" .) }}
 ---
 # A StatefulSet, because a pod's name is its session on the broker, and must outlive it.
 apiVersion: apps/v1
@@ -38,6 +41,7 @@ spec:
   replicas: {{ .Values.gateway.mqtt.replicas }}
   podManagementPolicy: Parallel
   {{- include "swale.gatewayPods" (list . "gateway-mqtt") | nindent 2 }}
+{{- end }}
 {{- else if .Values.gateway.mqtt.subscriptions }}
 {{- fail "gateway.mqtt.subscriptions need a broker: set gateway.mqtt.url, or mosquitto.enabled" }}
 {{- end }}

@@ -28,6 +28,7 @@ swale-kafka-client-{{ include "swale.kafkaProperties" . | sha256sum | trunc 10 }
 
 {{/* The volume of a `swale` server's Kafka properties: a file for each. */}}
 {{- define "swale.kafkaVolume" -}}
+{{- if not (include "swale.embedded" .) -}}
 - name: kafka
   projected:
     sources:
@@ -47,8 +48,11 @@ swale-kafka-client-{{ include "swale.kafkaProperties" . | sha256sum | trunc 10 }
       - secret: {name: {{ quote . }}}
       {{- end }}
 {{- end }}
+{{- end }}
 
+{{- if not (include "swale.embedded" .) }}
 apiVersion: v1
 kind: ConfigMap
 {{ include "swale.metadata" (list . "kafka" (include "swale.kafkaPropertiesName" .)) }}
 data: {{ include "swale.kafkaProperties" . }}
+{{- end }}

@@ -43,7 +43,7 @@ log4j2.properties: |
   logger.server.level=INFO
 {{- end }}
 
-{{- if not .Values.kafka.bootstrapServers }}
+{{- if not (or .Values.kafka.bootstrapServers (include "swale.embedded" .)) }}
 {{- $kafka := .Values.kafka.bundled }}
 apiVersion: v1
 kind: ConfigMap

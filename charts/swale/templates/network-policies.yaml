@@ -9,6 +9,9 @@ spec:
   policyTypes: [Ingress]
   ingress:
     - {ports: [{port: 9090}], from: {{ toJson $policy.metricsFrom }}}
+    {{- if include "swale.embedded" . }}
+    - {ports: [{port: 9090}], from: [{podSelector: {matchLabels: {{ merge (dict "app.kubernetes.io/component" "operator") $ours | toJson }}}}]}
+    {{- end }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -17,7 +20,7 @@ spec:
   podSelector:
     matchLabels: {{ toJson $ours }}
     matchExpressions:
-      - {key: app.kubernetes.io/component, operator: In, values: [gateway, mosquitto]}
+      - {key: app.kubernetes.io/component, operator: In, values: [gateway, site, mosquitto]}
   policyTypes: [Ingress]
   ingress:
     - {ports: [{port: 8080}, {port: 1883}, {port: 5683, protocol: UDP}], from: {{ toJson $policy.gatewayFrom }}}
@@ -35,12 +38,12 @@ kind: NetworkPolicy
 spec:
   podSelector:
     matchLabels:
-      {{- include "swale.selector" (list . "console") | nindent 6 }}
+      {{- include "swale.selector" (list . (include "swale.runBy" (list . "console"))) | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
     - {ports: [{port: 8081}], from: {{ toJson $policy.consoleFrom }}}
 {{- end }}
-{{- if not .Values.kafka.bootstrapServers }}
+{{- if not (or .Values.kafka.bootstrapServers (include "swale.embedded" .)) }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

@@ -38,6 +38,12 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  {{- if include "swale.embedded" . }}
+  - {apiGroups: [apps], resources: [deployments], resourceNames: [swale-site], verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [swale-plan], verbs: [get]}
+  # For the annotation that makes the kubelet bring the site its new plan at once.
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  {{- end }}
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
@@ -121,7 +127,9 @@ spec:
             - --topics-create={{ .Values.topics.create }}
             - --topics-partitions={{ .Values.topics.partitions }}
             - --topics-retention={{ .Values.topics.retention }}
-            {{- if not .Values.kafka.bootstrapServers }}
+            {{- if include "swale.embedded" . }}
+            - --embedded
+            {{- else if not .Values.kafka.bootstrapServers }}
             - --topics-sync
             {{- end }}
             {{- with .Values.topics.replicas }}

@@ -11,7 +11,7 @@ spec:
     - name: post
       {{- include "swale.image" . | nindent 6 }}
       {{- include "swale.container" .Values.agent | nindent 6 }}
-      # The image has no curl. An event without measurements goes into Kafka like any other, and has no effect.
+      # The image has no curl. An event without measurements goes into the log like any other, and has no effect.
       command:
         - bash
         - -ec

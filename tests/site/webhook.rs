@@ -1,0 +1,60 @@
+//! A webhook that keeps what it gets.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use axum::http::StatusCode;
+use serde_json::Value;
+use swale_tests::{block_on, eventually};
+
+#[derive(Clone)]
+pub(crate) struct Webhook {
+    url: String,
+    events: Arc<Mutex<Vec<Value>>>,
+    is_down: Arc<AtomicBool>,
+}
+
+impl Webhook {
+    pub(crate) fn start() -> Self {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let url = format!("http://{}/", listener.local_addr().unwrap());
+        let webhook = Self { url, events: Arc::default(), is_down: Arc::default() };
+        let ours = webhook.clone();
+        let keep = async move |body: String| {
+            if ours.is_down.load(Ordering::SeqCst) {
+                return StatusCode::SERVICE_UNAVAILABLE;
+            }
+            ours.events.lock().unwrap().push(serde_json::from_str(&body).unwrap());
+            StatusCode::OK
+        };
+        thread::spawn(move || {
+            block_on(async {
+                axum::serve(
+                    tokio::net::TcpListener::from_std(listener).unwrap(),
+                    axum::Router::new().fallback(keep),
+                )
+                .await
+            })
+        });
+        webhook
+    }
+
+    /// The spec of a Sink to it, with these further fields.
+    pub(crate) fn sink(&self, fields: &str) -> String {
+        format!("{{webhook: {{url: '{}'}}, {fields}}}", self.url)
+    }
+
+    pub(crate) fn set_down(&self, is_down: bool) {
+        self.is_down.store(is_down, Ordering::SeqCst);
+    }
+
+    /// All that it has got, once that is `wanted`.
+    #[track_caller]
+    pub(crate) fn events_when(&self, wanted: impl Fn(&[Value]) -> bool) -> Vec<Value> {
+        eventually("the webhook", || {
+            Some(self.events.lock().unwrap().clone()).filter(|events| wanted(events))
+        })
+    }
+}
