@@ -7,40 +7,14 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use serde_json::json;
 use swale_events::{Alert, Timestamp};
 use swale_tests::{Brokers, PARTITIONS, Site, block_on, eventually, reading};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 
+use crate::connection::Connection;
 use crate::figures::Figures;
 use crate::workload::Workload;
 
 const SPELL: Duration = Duration::from_secs(8);
 const RULE: &str = "Threshold/hot";
-
-/// As little of HTTP as will do, since the load shares the cores.
-struct Connection(TcpStream);
-
-impl Connection {
-    async fn open(address: String) -> Self {
-        let stream = TcpStream::connect(address).await.unwrap();
-        stream.set_nodelay(true).unwrap();
-        Self(stream)
-    }
-
-    async fn post(&mut self, body: &str) {
-        let head =
-            "POST /api/v1/sensor-telemetry-events HTTP/1.1\r\nHost: swale\r\nContent-Type: application/json";
-        self.0
-            .write_all(format!("{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len()).as_bytes())
-            .await
-            .unwrap();
-        let mut answer = Vec::with_capacity(512);
-        while !answer.ends_with(b"}") {
-            assert_ne!(self.0.read_buf(&mut answer).await.unwrap(), 0);
-        }
-        assert!(answer.starts_with(b"HTTP/1.1 202"), "{}", String::from_utf8_lossy(&answer));
-    }
-}
 
 pub(crate) fn throughput(figures: &mut Figures) {
     let brokers = Brokers::start("bench-broker", 1);

@@ -4,6 +4,7 @@
 mod agent;
 mod broker_loss;
 mod ceiling;
+mod connection;
 mod console;
 mod contender;
 mod engine;
@@ -12,6 +13,7 @@ mod gateway;
 mod operator;
 mod race;
 mod replay;
+mod site;
 mod sync;
 mod workload;
 
@@ -22,10 +24,13 @@ use crate::figures::Figures;
 #[derive(Parser)]
 #[command(bin_name = "bench/run")]
 struct Arguments {
-    /// By default all but `operator`
+    /// By default all but `operator` and `embedded`
     benchmarks: Vec<Benchmark>,
     #[command(flatten)]
     race: race::Options,
+    /// Run only this part of `site`. Repeat it for more
+    #[arg(long)]
+    part: Vec<site::Part>,
     /// Be the bare librdkafka loop of a race
     #[arg(long, hide = true, num_args = 3..=4)]
     ceiling: Vec<String>,
@@ -55,19 +60,27 @@ enum Benchmark {
     BrokerLoss,
     /// The delay and the disk writes of a broker that syncs nothing, events, or all, at 10 readings a second
     Sync,
+    /// `swale run --data`: its cost when idle, its writes, MQTT, latency, and a year of history
+    Site,
     /// The sensor agent's size and memory, and the time it takes to deliver a week's backlog
     Agent,
     /// The time and memory that the operator takes for 100 resources, on a kind cluster. Name it first
     Operator,
+    /// The memory of an embedded release, on a kind cluster. Name it first
+    Embedded,
 }
 
 fn main() {
-    let Arguments { mut benchmarks, race, ceiling } = Arguments::parse();
+    let Arguments { mut benchmarks, race, part, ceiling } = Arguments::parse();
     if let [brokers, group, input, output @ ..] = &ceiling[..] {
         return ceiling::run(brokers, group, input, output.first());
     }
     if benchmarks.is_empty() {
-        benchmarks.extend(Benchmark::value_variants().iter().filter(|one| **one != Benchmark::Operator));
+        benchmarks.extend(
+            Benchmark::value_variants()
+                .iter()
+                .filter(|one| ![Benchmark::Operator, Benchmark::Embedded].contains(one)),
+        );
     }
     for benchmark in benchmarks {
         let figures = &mut Figures::new(benchmark.to_possible_value().unwrap().get_name());
@@ -83,6 +96,8 @@ fn main() {
             Benchmark::BackPressure => engine::back_pressure(figures),
             Benchmark::BrokerLoss => broker_loss::run(figures),
             Benchmark::Sync => sync::run(figures),
+            Benchmark::Site => site::run(&part, race.other_build.as_deref(), figures),
+            Benchmark::Embedded => site::on_kind(figures),
             Benchmark::Agent => agent::run(figures),
             Benchmark::Operator => operator::run(figures),
         }
