@@ -9,6 +9,8 @@ use swale_events::{Name, Telemetry, Timestamp};
 use crate::print::{printable, write_json};
 
 const CSV_HEADER: &str = "time,receivedAt,group,node,name,value,unit,quality";
+/// Ingestion's `maxClockSkew`.
+const DEFAULT_CLOCK_SKEW_MILLIS: i64 = 60_000;
 
 pub(super) struct ReadingWriter<W> {
     out: W,
@@ -39,7 +41,7 @@ impl<W: Write> ReadingWriter<W> {
                 return Ok(());
             }
             // As in Ingestion, an event with a wrong time doesn't use up its number.
-            if time >= Timestamp::EARLIEST_PLAUSIBLE && !time.is_far_ahead_of(received_at) {
+            if time >= Timestamp::EARLIEST_PLAUSIBLE && time - received_at <= DEFAULT_CLOCK_SKEW_MILLIS {
                 seen.insert(sequence..=sequence);
             }
         }
