@@ -27,7 +27,7 @@ use crate::settings::MqttSettings;
 /// How long the broker keeps messages for a gateway that is away.
 const SESSION_SECONDS: u32 = 7 * 86_400;
 /// How many messages may await the log.
-const WINDOW: u16 = 128;
+const WINDOW: u16 = 512;
 /// Room for an acknowledgement of every packet ID, so that giving one never waits.
 const REQUESTS: usize = 1 << 17;
 const PAUSE: Duration = Duration::from_secs(1);
@@ -67,6 +67,8 @@ impl Client {
         options.set_manual_acks(true).set_receive_maximum(Some(WINDOW));
         // The broker drops a larger one unseen, so leave room to refuse one that is over our limit.
         options.set_max_packet_size(Some(4 * limits::MESSAGE_BYTES as u32));
+        // The client writes each acknowledgement by itself, and Nagle's algorithm gathers them into few packets.
+        options.set_network_options(Default::default());
         let (client, events) = AsyncClient::new(options, REQUESTS);
         let (arrivals, queue) = mpsc::channel(WINDOW.into());
         let (control, packets) = mpsc::unbounded_channel();
