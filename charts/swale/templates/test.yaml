@@ -17,7 +17,10 @@ spec:
         - -ec
         - |
           body='{"nodeId": "helm-test", "measurements": []}'
-          exec 3<>/dev/tcp/swale-gateway/{{ .Values.gateway.service.port }}
+          gateway=/dev/tcp/swale-gateway/{{ .Values.gateway.service.port }}
+          # A Service may lead to its pod only some seconds after that pod is ready.
+          until (: <>"$gateway") || ((SECONDS > 60)); do sleep 1; done
+          exec 3<>"$gateway"
           printf '%s\r\n' 'POST /api/v1/sensor-telemetry-events HTTP/1.0' "Authorization: Bearer ${TOKEN%$'\n'}" \
             "Content-Length: ${#body}" '' >&3
           printf %s "$body" >&3
