@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use swale_events::Timestamp;
+use swale_events::{Timestamp, topics};
 use swale_log::disk::{JournalEntry, StateChanges, Writer};
 use swale_stages::{Graph, Record};
 
@@ -21,6 +21,8 @@ const BACKFILL_TIME: Duration = Duration::from_millis(500);
 const BACKFILL_TIME_WHILE_AWAITED: Duration = Duration::from_millis(20);
 /// How often an idle graph looks at the time.
 const IDLE_INTERVAL: Duration = Duration::from_millis(250);
+/// How long a result that a timer gave may wait to share a reading's commit, which halves the writes of a quiet site.
+const MAX_RESULT_WAIT: Duration = Duration::from_secs(3);
 
 pub(super) struct DiskSession<'a> {
     writer: &'a mut Writer,
@@ -32,7 +34,8 @@ pub(super) struct DiskSession<'a> {
     watermark: Timestamp,
     /// While the journal lacks that watermark: the graph's count of steps when it was given.
     unjournaled_at: Option<u64>,
-    has_output: bool,
+    /// When the output that is not yet committed must be.
+    output_due: Option<Instant>,
     /// Whether the journal could not tell how the graph has gone on since the last checkpoint.
     needs_checkpoint: bool,
     has_final_checkpoint: bool,
@@ -57,7 +60,7 @@ impl<'a> DiskSession<'a> {
             clock,
             shared,
             unjournaled_at: None,
-            has_output: false,
+            output_due: None,
             needs_checkpoint: true,
             has_final_checkpoint: false,
             committed: Instant::now(),
@@ -154,7 +157,12 @@ impl Session for DiskSession<'_> {
     }
 
     fn write(&mut self, _: &Graph, records: Vec<Record<'_>>) -> Result<(), Failure> {
-        self.has_output |= !records.is_empty();
+        if !records.is_empty() {
+            let is_urgent =
+                |record: &Record<'_>| [topics::ALERTS, topics::COMMANDS].contains(&record.topic.as_str());
+            let wait = if records.iter().any(is_urgent) { Duration::ZERO } else { MAX_RESULT_WAIT };
+            self.output_due = self.output_due.into_iter().chain([Instant::now() + wait]).min();
+        }
         records
             .iter()
             .for_each(|record| self.writer.append(record.topic, record.received_at, record.event.json()));
@@ -163,7 +171,7 @@ impl Session for DiskSession<'_> {
 
     fn has_uncommitted(&self, graph: &Graph) -> bool {
         let has_news = if self.backfill.is_done() {
-            self.has_output || self.writer.is_checkpoint_due()
+            self.output_due.is_some_and(|due| due <= Instant::now()) || self.writer.is_checkpoint_due()
         } else {
             !self.may_backfill()
         };
@@ -189,7 +197,7 @@ impl Session for DiskSession<'_> {
             self.journal_watermark();
             self.writer.commit()?;
         }
-        (self.has_output, self.has_final_checkpoint, self.committed) = (false, is_ending, Instant::now());
+        (self.output_due, self.has_final_checkpoint, self.committed) = (None, is_ending, Instant::now());
         Ok(Duration::ZERO)
     }
 
