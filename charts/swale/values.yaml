@@ -115,6 +115,8 @@ gateway:
     port: 8080
   # Places the devices that name no group, such as [{nodes: ["shed-*"], group: yard}].
   groups: []
+  # How to read what InfluxDB's clients write, by database or bucket, such as {farm: {nodePointer: location}}.
+  influx: {}
   # On UDP port 5683 of the same Service, without DTLS.
   coap:
     enabled: false

@@ -22,9 +22,9 @@ pub(crate) struct FileFlags {
     /// How times are written, such as '%d.%m.%y %H:%M:%S'
     #[arg(long, value_name = "FORMAT")]
     time_format: Option<String>,
-    /// The zone of times that name none, such as Europe/Athens or +02:00 [default: UTC]
+    /// The zone of times that name none, and of `--output wide`, such as Europe/Athens or +02:00 [default: UTC]
     #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
-    timezone: Option<Zone>,
+    pub(crate) timezone: Option<Zone>,
     /// The mark before a fraction, where 1,250 leaves it open: point or comma
     #[arg(long, value_name = "MARK")]
     decimal: Option<Decimal>,
@@ -40,7 +40,10 @@ pub(crate) struct FileFlags {
     /// For text that is not UTF-8, such as windows-1252
     #[arg(long, value_name = "NAME")]
     encoding: Option<Encoding>,
-    /// For a file that is no table and is taken for the wrong one of json, object, senml, lines and influx
+    /// The sheet of a workbook, by name or number [default: the first]
+    #[arg(long, value_name = "SHEET")]
+    sheet: Option<String>,
+    /// For a file that is no table and is taken for the wrong one of json, object, senml, lines, influx and form
     #[arg(long, value_name = "FORMAT")]
     format: Option<Format>,
     /// Keep the rows whose dates are far from the others', which are skipped as mistakes otherwise
@@ -59,6 +62,7 @@ impl FileFlags {
             timezone: self.timezone.clone(),
             decimal: self.decimal,
             encoding: self.encoding,
+            sheet: self.sheet.clone(),
             node: self.node.as_deref().unwrap_or_default().into(),
             group: self.group.as_deref().map(Into::into),
         };

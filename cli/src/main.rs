@@ -9,6 +9,7 @@ mod export;
 mod feed;
 mod files;
 mod gateway;
+mod init;
 mod learn;
 mod manifests;
 mod plan;
@@ -31,6 +32,8 @@ use clap::{CommandFactory, Parser};
 enum Command {
     /// Run manifests on this machine, against files, live, or as a site with a data folder
     Run(Box<run::Arguments>),
+    /// Look at a file of readings, and print manifests that give its daily statistics
+    Init(Box<init::Arguments>),
     /// Check manifests, and show what each resource computes
     Plan(plan::Arguments),
     /// Run test cases: folders with resources.yaml, input.jsonl and expected.jsonl
@@ -45,6 +48,8 @@ enum Command {
     Backup(backup::Arguments),
     /// Learn from a log how wrong lost readings make a windowed result, and print an ErrorModel
     Learn(Box<learn::Arguments>),
+    /// Print a JSON Schema of the manifests, for editors
+    Schema,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     #[cfg(feature = "cluster")]
@@ -65,6 +70,7 @@ fn main() -> ExitCode {
     let _ = rustls::crypto::ring::default_provider().install_default();
     let outcome = match Command::parse() {
         Command::Run(arguments) => arguments.run(),
+        Command::Init(arguments) => arguments.run(),
         Command::Plan(arguments) => arguments.run(),
         Command::Test(arguments) => arguments.run(),
         Command::Feed(arguments) => arguments.run(),
@@ -72,6 +78,7 @@ fn main() -> ExitCode {
         Command::Export(arguments) => arguments.run(),
         Command::Backup(arguments) => arguments.run(),
         Command::Learn(arguments) => arguments.run(),
+        Command::Schema => writeln!(io::stdout(), "{:#}", swale_crds::editor_schema()).map_err(Into::into),
         Command::Completions { shell } => completions(shell),
         #[cfg(feature = "cluster")]
         Command::Cluster(command) => command.run(),

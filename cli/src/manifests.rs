@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use swale_crds::Stage;
 use swale_standalone::{Invalid, ManifestFiles, PlanSource};
 
 use crate::print::remark;
@@ -23,6 +24,13 @@ impl ManifestPaths {
         PlanSource::Manifests { paths: self.paths.clone(), is_recursive: self.recursive }
     }
 
+    /// Warns of what is valid, and yet likely a mistake.
+    pub(crate) fn load(&self, topic_prefix: &str) -> Result<Vec<Stage>, Invalid> {
+        let stages = swale_standalone::load_manifests(&self.find()?, topic_prefix)?;
+        stages.iter().for_each(warn_of);
+        Ok(stages)
+    }
+
     /// Warns of manifests that are left out.
     pub(crate) fn find(&self) -> Result<ManifestFiles, Invalid> {
         let files = ManifestFiles::find(&self.paths, self.recursive)?;
@@ -35,4 +43,12 @@ impl ManifestPaths {
         }
         Ok(files)
     }
+}
+
+pub(crate) fn warn_of(stage: &Stage) {
+    stage
+        .parameters
+        .warnings()
+        .iter()
+        .for_each(|warning| remark(format!("warning: {}: {warning}", stage.id)));
 }

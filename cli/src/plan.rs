@@ -41,7 +41,7 @@ struct Row<'a> {
 
 impl Arguments {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        let stages = swale_standalone::load_manifests(&self.manifests.find()?, &self.topic_prefix)?;
+        let stages = self.manifests.load(&self.topic_prefix)?;
         let mut out = stdout().lock();
         match self.output {
             Format::Table => {

@@ -141,13 +141,7 @@ fn csv_row(topic: &str, received_at: Timestamp, json: &[u8]) -> io::Result<Vec<u
     fn cell(value: Option<impl ToString>) -> String {
         value.map(|value| value.to_string()).unwrap_or_default()
     }
-    // A spreadsheet would run text that starts like a formula.
-    let text = |text: &str| {
-        let guard = if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { "'" } else { "" };
-        // A cell can hold a tab or a line feed, and neither can overwrite anything on a terminal.
-        guard.to_owned()
-            + &text.replace(|one| steers_a_terminal(one) && !matches!(one, '\t' | '\n'), "\u{fffd}")
-    };
+    let text = spreadsheet_text;
     let fields: Fields = serde_json::from_slice(json)?;
     let mut row = csv::Writer::from_writer(Vec::new());
     row.write_record([
@@ -173,6 +167,13 @@ fn csv_row(topic: &str, received_at: Timestamp, json: &[u8]) -> io::Result<Vec<u
         cell(fields.bounds.map(|bounds| bounds.upper)),
     ])?;
     row.into_inner().map_err(csv::IntoInnerError::into_error)
+}
+
+/// A spreadsheet would run text that starts like a formula.
+pub(crate) fn spreadsheet_text(text: &str) -> String {
+    let guard = if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { "'" } else { "" };
+    // A cell can hold a tab or a line feed, and neither can overwrite anything on a terminal.
+    guard.to_owned() + &text.replace(|one| steers_a_terminal(one) && !matches!(one, '\t' | '\n'), "\u{fffd}")
 }
 
 /// Control characters, and those that change the direction in which the rest of a line is shown.

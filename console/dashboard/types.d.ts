@@ -78,7 +78,7 @@ export interface Alerts {
 export interface Sensor extends Keyed {
   lastHeard: number;
   silent: boolean;
-  readings: { name: string; value: number; unit?: string; quality: string }[];
+  readings: { name: string; value: number; unit?: string; state?: string; quality: string }[];
 }
 
 export interface Sensors {

@@ -28,6 +28,7 @@ pub(crate) struct Head {
     pub(crate) name: Option<Name>,
     pub(crate) value: Option<f64>,
     pub(crate) unit: Option<Name>,
+    pub(crate) state: Option<Name>,
     pub(crate) node_group_id: Option<Name>,
     pub(crate) node_id: Option<Name>,
     pub(crate) timestamp: Option<Timestamp>,
@@ -43,7 +44,15 @@ impl Head {
     /// Anyone who can write to Kafka can put anything on a topic.
     pub(crate) fn read(payload: &[u8]) -> Option<Self> {
         let head: Self = serde_json::from_slice(payload).ok()?;
-        let names = [&head.source, &head.name, &head.unit, &head.node_group_id, &head.node_id, &head.reason];
+        let names = [
+            &head.source,
+            &head.name,
+            &head.unit,
+            &head.state,
+            &head.node_group_id,
+            &head.node_id,
+            &head.reason,
+        ];
         let times = [head.timestamp, Some(head.received_at), head.window.map(|window| window.end)];
         (names.into_iter().flatten().all(|name| name.len() <= limits::NAME_BYTES)
             && times.into_iter().flatten().all(|time| time.civil().is_some()))

@@ -29,6 +29,8 @@ struct Reading {
     value: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     unit: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    state: Option<Box<str>>,
     quality: Quality,
     timestamp: Timestamp,
 }
@@ -49,7 +51,14 @@ impl Nodes {
         else {
             return;
         };
-        let reading = Reading { name, value, unit: head.unit.clone(), quality: head.quality, timestamp };
+        let reading = Reading {
+            name,
+            value,
+            unit: head.unit.clone(),
+            state: head.state.as_deref().map(Into::into),
+            quality: head.quality,
+            timestamp,
+        };
         let node = self.0.entry(head.key()).or_insert(Node {
             heard: head.received_at,
             interval: None,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::delay::Delay;
 use crate::plan::Upstreams;
 use crate::problem::{Cause, Problems};
-use crate::{Duration, Input, MicroserviceId, Parameters, Quantity, ResourceId, Stage, Topic};
+use crate::{Duration, Input, Kind, MicroserviceId, Parameters, Quantity, ResourceId, Stage, Topic};
 
 // In order, from the coarsest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -122,7 +122,8 @@ impl Source {
         });
         if input.is_none() {
             let message = format!(
-                "no Splitter gives {quantity}; add it to the quantities of one that runs, or for a Formula use `from`"
+                "no Splitter gives {quantity}; add it to the quantities of one that runs, or for a Formula use `from`{}",
+                upstreams.suggest_quantity(Kind::Splitter, &quantity)
             );
             problems.add(Cause::QuantityMissing, field, message);
         }

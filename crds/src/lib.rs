@@ -3,6 +3,7 @@
 
 mod delay;
 mod duration;
+mod editor_schema;
 mod input;
 mod kinds;
 mod names;
@@ -13,10 +14,12 @@ mod resource;
 mod runtime;
 mod schema;
 mod site_plan;
+mod spelling;
 mod stage;
 mod status;
 
 pub use duration::Duration;
+pub use editor_schema::editor_schema;
 pub use input::{Filter, Flow, GroupBy};
 pub use kinds::{
     Kind, Parameters, actuator, anomaly_detector, error_model, formula, ingestion, pattern, rule, sink,

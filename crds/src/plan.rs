@@ -6,6 +6,7 @@ use swale_events::topics;
 use crate::delay::Delay;
 use crate::kinds::{error_model, ingestion};
 use crate::problem::{Cause, Problems};
+use crate::spelling::did_you_mean;
 use crate::stage::FORMAT_VERSION;
 use crate::{
     Identity, Input, Kind, MicroserviceId, Parameters, Problem, Resource, ResourceId, Runtime, Stage, Topic,
@@ -164,8 +165,16 @@ impl Upstreams<'_> {
         } else if self.resources.iter().any(|resource| resource.id == *id) {
             (Cause::SourceUnusable, format!("{id} can't run; mend that first"))
         } else {
-            (Cause::SourceMissing, format!("there is no {id}; apply it, or correct the name"))
+            let advice =
+                did_you_mean(&id.to_string(), self.resources.iter().map(|resource| resource.id.to_string()));
+            (Cause::SourceMissing, format!("there is no {id}; apply it, or correct the name{advice}"))
         })
+    }
+
+    /// For the end of a message: which quantity of a running resource of that `kind` may have been meant.
+    pub(crate) fn suggest_quantity(&self, kind: Kind, written: &str) -> String {
+        let stages = self.running().filter(|stage| stage.id.kind == kind);
+        did_you_mean(written, stages.flat_map(|stage| stage.parameters.computation().claimed_quantities()))
     }
 
     pub(crate) fn error_model(&self, name: &str) -> Result<&error_model::Spec, (Cause, String)> {

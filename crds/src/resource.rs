@@ -1,3 +1,4 @@
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
@@ -10,9 +11,11 @@ use strum::VariantNames;
 use swale_events::Timestamp;
 
 use crate::Runtime;
+use crate::editor_schema::fields_beside;
 use crate::kinds::Spec;
 use crate::names::LABEL_LENGTH;
 use crate::problem::Problems;
+use crate::spelling::{closest, did_you_mean};
 use crate::{Kind, Problem};
 
 /// The `apiVersion` of every kind.
@@ -67,7 +70,13 @@ impl FromStr for ResourceId {
 }
 
 fn parse_kind(text: &str) -> Result<Kind, String> {
-    text.parse().map_err(|_| format!("`{text}` is not a kind; use one of {}", Kind::VARIANTS.join(", ")))
+    text.parse().map_err(|_| {
+        format!(
+            "`{text}` is not a kind; use one of {}{}",
+            Kind::VARIANTS.join(", "),
+            did_you_mean(text, Kind::VARIANTS)
+        )
+    })
 }
 
 /// As Kubernetes has it, and short enough to be a label's value.
@@ -136,7 +145,7 @@ impl Resource {
     fn decode_noting(object: &Value, problems: &mut Problems) -> Option<Self> {
         // A newer API server may know more of `metadata` than this program does.
         let from_cluster = object["metadata"]["uid"].is_string();
-        let manifest: Manifest = decode_strictly(object, "", problems)?;
+        let manifest: Manifest = decode_strictly(object, None, problems)?;
         problems.0.retain(|problem| !(from_cluster && problem.field.starts_with("metadata.")));
         if manifest.api_version != API_VERSION {
             problems.invalid("apiVersion", format!("is `{}`; use {API_VERSION}", manifest.api_version));
@@ -153,14 +162,22 @@ impl Resource {
     }
 }
 
-/// Decodes `value`, which lies at the path `root`, and notes each unknown field and the first of a wrong type.
+/// Decodes the spec of a `kind`, or with none a whole manifest, and notes each unknown field and the first of a wrong type.
 pub(crate) fn decode_strictly<T: DeserializeOwned>(
     value: &Value,
-    root: &str,
+    kind: Option<Kind>,
     problems: &mut Problems,
 ) -> Option<T> {
+    let (root, schema) =
+        (kind.map_or("", |_| "spec"), LazyCell::new(|| kind.map(Kind::schema).unwrap_or_default()));
     let mut unknown = |path: serde_ignored::Path<'_>| {
-        problems.invalid(field_path(root, &path), "is not a known field; check its spelling and indentation");
+        let path = field_path(root, &path);
+        let advice = match closest(path.rsplit('.').next().unwrap_or_default(), fields_beside(&schema, &path))
+        {
+            Some(field) => format!("did you mean `{field}`?"),
+            None => "check its spelling and indentation".into(),
+        };
+        problems.invalid(path, format!("is not a known field; {advice}"));
     };
     let value = without_nulls(value);
     let decoded = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&value, &mut unknown));

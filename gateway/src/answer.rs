@@ -58,8 +58,8 @@ pub(crate) fn decoder(
     Ok(decoder)
 }
 
-/// Answers once the log has the good events of `body`.
-pub(crate) async fn take(intake: &Intake, decoder: &Decoder, body: &[u8]) -> Result<Answer, Answer> {
+/// Returns once the log has the good events of `body`.
+pub(crate) async fn take(intake: &Intake, decoder: &Decoder, body: &[u8]) -> Result<Receipt, Answer> {
     let sorted = intake.sort(decoder, body, Timestamp::now(), None);
     let (receipt, records) = sorted.map_err(|error| match error {
         DecodeError::TooLarge(_) => Answer::failure(StatusCode::PAYLOAD_TOO_LARGE, error),
@@ -69,9 +69,17 @@ pub(crate) async fn take(intake: &Intake, decoder: &Decoder, body: &[u8]) -> Res
         tracing::warn!(%error, "a request's events were not stored");
         Answer::failure(StatusCode::SERVICE_UNAVAILABLE, format!("{error}; send the request again"))
     })?;
-    Ok(if receipt.accepted == 0 && receipt.refused > 0 {
-        Answer { receipt, ..Answer::bad_request("every event was refused; see `errors`") }
-    } else {
-        Answer { status: StatusCode::ACCEPTED, message: None, receipt }
-    })
+    Ok(receipt)
+}
+
+impl Receipt {
+    pub(crate) fn unless_all_refused(self) -> Result<Answer, Answer> {
+        if self.accepted == 0 && self.refused > 0 {
+            return Err(Answer {
+                receipt: self,
+                ..Answer::bad_request("every event was refused; see `errors`")
+            });
+        }
+        Ok(Answer { status: StatusCode::ACCEPTED, message: None, receipt: self })
+    }
 }

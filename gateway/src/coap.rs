@@ -74,7 +74,8 @@ pub(crate) async fn serve(socket: UdpSocket, intake: Intake, tokens: Tokens, sto
                 exchanges.oldest_first.push_back((Instant::now(), exchange));
                 let intake = intake.clone();
                 working.spawn(async move {
-                    let (Ok(answer) | Err(answer)) = answer::take(&intake, &decoder, &request.payload).await;
+                    let taken = answer::take(&intake, &decoder, &request.payload).await;
+                    let (Ok(answer) | Err(answer)) = taken.and_then(|receipt| receipt.unless_all_refused());
                     (exchange, encode(blank, &answer))
                 });
                 None

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use serde::Serialize;
 use swale_events::{Name, Telemetry, Timestamp, limits, topics};
-use swale_formats::{DecodeError, Decoder, Entry, Refusal};
+use swale_formats::{DecodeError, Decoder, Entry, Format, MergeWatch, Refusal};
 use swale_log::{Log, LogError, Record};
 
 use crate::metrics::{Metrics, Outcome};
@@ -54,6 +55,7 @@ pub(crate) struct Intake {
     pub(crate) log: Arc<dyn Log>,
     pub(crate) metrics: Metrics,
     pub(crate) groups: Arc<Groups>,
+    pub(crate) merges: Arc<Mutex<MergeWatch>>,
 }
 
 impl Intake {
@@ -66,8 +68,9 @@ impl Intake {
         default_group: Option<&Name>,
     ) -> Result<(Receipt, Vec<Record>), DecodeError> {
         let (mut receipt, mut records, mut bytes) = (Receipt::default(), Vec::new(), 0);
-        decoder.decode_each(message, received_at, |Entry { line, event }| {
+        decoder.decode_each(message, received_at, |format, Entry { line, event }| {
             let index = receipt.accepted + receipt.refused;
+            let event = event.inspect(|event| self.warn_of_merge(format, event));
             match event.and_then(|event| self.record(event, default_group)) {
                 Ok(record) => {
                     bytes += record.payload.len();
@@ -104,6 +107,14 @@ impl Intake {
         self.metrics
             .count_events(if published.is_ok() { Outcome::Accepted } else { Outcome::Unavailable }, events);
         published
+    }
+
+    fn warn_of_merge(&self, format: Format, event: &Telemetry) {
+        if let Some(merge) = self.merges.lock().see(format, event) {
+            let advice =
+                format!("{merge}; if they are devices, give the option nodePointer={}", merge.pointer);
+            tracing::warn!(advice, "several devices may count as one node");
+        }
     }
 
     fn record(&self, mut event: Telemetry, default_group: Option<&Name>) -> Result<Record, Refusal> {

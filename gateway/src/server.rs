@@ -42,13 +42,21 @@ pub async fn serve(
     service: Service,
 ) -> Result<(), LogError> {
     let Listeners { http, coap, tokens, read_timeout, settings, mqtt_client_id: id } = listeners;
-    let intake =
-        Intake { log: log.clone(), metrics: Metrics::new(&service), groups: Arc::new(settings.groups) };
+    let intake = Intake {
+        log: log.clone(),
+        metrics: Metrics::new(&service),
+        groups: Arc::new(settings.groups),
+        merges: Arc::default(),
+    };
     let stop = &service.stop;
     let command_store = Arc::new(CommandStore::default());
     let state = AppState { command_store: command_store.clone(), intake: intake.clone(), stop: stop.clone() };
-    let http =
-        serve_http(http, http::routes(state, tokens.clone(), read_timeout), read_timeout, stop.clone());
+    let http = serve_http(
+        http,
+        http::routes(state, tokens.clone(), settings.influx, read_timeout),
+        read_timeout,
+        stop.clone(),
+    );
     let coap =
         OptionFuture::from(coap.map(|socket| coap::serve(socket, intake.clone(), tokens, stop.clone())));
     let client = settings.mqtt.map(|settings| mqtt::Client {

@@ -1,7 +1,10 @@
 //! The gateway's configuration file. docs/gateway.md describes it.
 
+use std::collections::HashMap;
+
 use serde::Deserialize;
 use swale_events::Name;
+use swale_formats::Decoder;
 use swale_mqtt::Broker;
 use wildmatch::WildMatchPattern;
 
@@ -11,8 +14,12 @@ use crate::subscription::Subscription;
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub(crate) groups: Groups,
+    pub(crate) influx: Databases,
     pub(crate) mqtt: Option<MqttSettings>,
 }
+
+/// How to read what InfluxDB's clients write, by the name of their database or bucket.
+pub(crate) type Databases = HashMap<String, Decoder>;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

@@ -10,7 +10,6 @@ use swale_events::{Name, Telemetry, limits};
 use swale_gateway::TELEMETRY_PATH;
 use ureq::Agent;
 
-use crate::recording::EARLIEST_PLAUSIBLE;
 use crate::{Invalid, Recording};
 
 const BATCH_BYTES: usize = limits::MESSAGE_BYTES / 4;
@@ -79,11 +78,7 @@ impl Feed {
             let time = event.received_at.take();
             due += match (self.pace, last.replace(time), time) {
                 // The decades between a clock that was never set and the first real time are not waited for.
-                (Pace::Speed(_), Some(Some(last)), Some(time))
-                    if last < EARLIEST_PLAUSIBLE && time >= EARLIEST_PLAUSIBLE =>
-                {
-                    0.0
-                }
+                (Pace::Speed(_), Some(Some(last)), Some(time)) if last.is_unset() && !time.is_unset() => 0.0,
                 (Pace::Speed(speed), Some(Some(last)), Some(time)) => {
                     (time - last).max(0) as f64 / 1e3 / speed
                 }

@@ -19,7 +19,7 @@ pub use feed::{Feed, FeedError, Pace};
 pub use learn::{LearnError, Loss, Rate, learn};
 pub use live::{Live, LiveError};
 pub use manifests::{Invalid, ManifestFiles, load_for_learning, load_manifests, load_settings};
-pub use recording::{ReadOptions, Recording};
+pub use recording::{Column, Columns, ReadOptions, Recording};
 pub use replay::{Emit, Replay};
 pub use sinks::{IDLE_SINK, SinkOutcome, Sinks};
 pub use site::{PlanSource, Site, SiteError};

@@ -81,6 +81,36 @@ fn pythons_protobuf_gets_in_through_libcoap_and_mosquitto() {
 
 #[test]
 #[ignore = "needs Kafka: tests/run kafka"]
+fn influxdbs_own_clients_write_by_both_versions() {
+    const SCRIPT: &str = "
+import sys, influxdb, influxdb_client as v2
+port, point = int(sys.argv[1]), {'measurement': 'air', 'fields': {'t': 20.5, 'door': True}, 'time': '2026-06-01T08:00:00Z'}
+old = influxdb.InfluxDBClient('127.0.0.1', port, 'me', 'open-sesame', 'farm')
+assert old.ping()
+old.create_database('farm')
+assert old.write_points([point], time_precision='s', tags={'device': 'one'})
+new = v2.InfluxDBClient(f'http://127.0.0.1:{port}', token='open-sesame', org='o', enable_gzip=True)
+assert new.ping()
+new.write_api(v2.client.write_api.SYNCHRONOUS).write('farm', record={**point, 'tags': {'host': 'two'}})
+";
+    let site = site("influx", &[]);
+    let gateway = site.gateway_with(&[&tokens("influx-tokens")]);
+    gateway.wait_until_ready();
+    let address = site.door().address.to_string();
+    run(python("python").args(["-c", SCRIPT, address.rsplit(':').next().unwrap()]).env("NO_PROXY", "*"));
+    let events = site.wait_for(&site.topic("sensor_telemetry_event"), 2);
+    assert_eq!(column(&events, "nodeId"), json!(["one", "two"]));
+    for event in events.iter().map(|one| one.event()) {
+        assert_eq!(
+            json!([event["timestamp"], event["measurements"], event["states"]]),
+            json!([1_780_300_800_000_i64, [{"name": "t", "value": 20.5}], [{"name": "door", "word": "true"}]])
+        );
+    }
+    assert!(!gateway.log().contains("open-sesame"));
+}
+
+#[test]
+#[ignore = "needs Kafka: tests/run kafka"]
 fn the_gateway_keeps_to_its_openapi_document() {
     let site = site("openapi", &[]);
     let gateway = site.gateway_with(&[&tokens("openapi-tokens")]);

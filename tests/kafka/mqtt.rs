@@ -98,3 +98,26 @@ fn no_message_of_a_flood_is_lost_when_gateways_are_killed_and_kafka_stops() {
     assert!(count(&other, "accepted") > 0.0);
     println!("{} of {sent} messages came twice", telemetry.records().len() - sent);
 }
+
+#[test]
+#[ignore = "needs Kafka: tests/run kafka"]
+fn a_broker_of_version_3_1_1_keeps_messages_for_a_gateway_that_is_away_and_repeats_none() {
+    // The protocol asks for the first answer, and some brokers give the second.
+    for (name, refusal) in [("old-refusing", &[0x20, 2, 0, 1][..]), ("old-silent", &[])] {
+        let (site, mut mosquitto) = (site(name, &[]), Mosquitto::start(&format!("{name}-mosquitto")));
+        mosquitto.hide_version_5(refusal);
+        let start = || {
+            site.mqtt_gateway(&mosquitto, "one", json!({"mqtt": {"subscriptions": [{"topic": "{node}/up"}]}}))
+        };
+        let topic = site.topic("sensor_telemetry_event");
+        mosquitto.publish("retained/up", "-s -r", "t,1,GOOD");
+        let mut gateway = start();
+        mosquitto.publish("a/up", "-s", "t,1,GOOD");
+        site.wait_for(&topic, 1);
+        gateway.signal("TERM");
+        assert!(gateway.wait_for_exit().success() && gateway.log().contains("3.1.1"));
+        mosquitto.publish("b/up", "-s", "t,2,GOOD");
+        let _gateway = start();
+        assert_eq!(column(&site.wait_for(&topic, 2), "nodeId"), json!(["a", "b"]));
+    }
+}

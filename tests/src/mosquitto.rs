@@ -161,6 +161,32 @@ impl Mosquitto {
         });
     }
 
+    /// From now on, Swale finds a broker of MQTT 3.1.1, which meets a later version with `refusal`, and hangs up.
+    pub fn hide_version_5(&mut self, refusal: &'static [u8]) {
+        let (listener, port) = (TcpListener::bind("127.0.0.1:0").unwrap(), self.port);
+        self.broker["url"] = json!(format!("mqtt://{}", listener.local_addr().unwrap()));
+        self.broker["caFile"].take();
+        let relay = |mut from: TcpStream, mut to: TcpStream| {
+            let _ = io::copy(&mut from, &mut to);
+            to.shutdown(Shutdown::Both)
+        };
+        let serve = move |mut client: TcpStream| {
+            let mut connect = [0; 1_024];
+            let length = client.read(&mut connect)?;
+            if !connect[..length].windows(5).any(|bytes| bytes == b"MQTT\x04") {
+                return client.write_all(refusal);
+            }
+            let mut broker = TcpStream::connect(("127.0.0.1", port))?;
+            broker.write_all(&connect[..length])?;
+            let (from, to) = (broker.try_clone()?, client.try_clone()?);
+            thread::spawn(move || relay(from, to));
+            relay(client, broker)
+        };
+        thread::spawn(move || {
+            listener.incoming().flatten().for_each(|client| drop(thread::spawn(move || serve(client))))
+        });
+    }
+
     /// For the gateway's configuration.
     pub fn broker(&self) -> Value {
         self.broker.clone()

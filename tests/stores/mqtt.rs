@@ -46,3 +46,26 @@ fn a_subscriber_gets_every_reading_through_a_restart_of_the_broker_and_a_node_pi
     );
     assert!(!servers[SINK].log().contains(PASSWORD));
 }
+
+#[test]
+#[ignore = "needs Mosquitto: tests/run stores"]
+fn a_broker_of_version_3_1_1_gets_the_readings() {
+    let mut mosquitto = Mosquitto::start("old-sink-mosquitto");
+    mosquitto.hide_version_5(&[]);
+    let mut site =
+        site("old-mqtt-sink", &[(SINK, "{inputs: [{quantity: t}], mqtt: {topic: 'farm/{{ nodeId }}'}}")]);
+    site.mqtt_broker = Some(mosquitto.broker());
+    let subscriber = |flags: &str| {
+        mosquitto
+            .client("mosquitto_sub", "farm/#")
+            .args(["-c", "-i", "app"])
+            .args(flags.split(' '))
+            .output()
+            .unwrap()
+    };
+    subscriber("-E");
+    let _servers = site.start();
+    post(&site, 0..3);
+    let heard = String::from_utf8(subscriber("-F %t -C 3 -W 120").stdout).unwrap();
+    assert_eq!(BTreeSet::from_iter(heard.lines()), ["farm/n0", "farm/n1", "farm/n2"].into());
+}

@@ -42,6 +42,9 @@ $swale/qos1/
 {{- define "swale.gatewayConfig" -}}
 {{- $ := first . }}
 {{- $config := dict "groups" $.Values.gateway.groups }}
+{{- with $.Values.gateway.influx }}
+{{- $_ := set $config "influx" . }}
+{{- end }}
 {{- if eq (last .) "gateway-mqtt" }}
 {{- $broker := include "swale.broker" $ | fromJson }}
 {{- $mqtt := dict "broker" $broker "subscriptions" $.Values.gateway.mqtt.subscriptions }}

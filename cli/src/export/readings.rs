@@ -41,21 +41,26 @@ impl<W: Write> ReadingWriter<W> {
                 return Ok(());
             }
             // As in Ingestion, an event with a wrong time doesn't use up its number.
-            if time >= Timestamp::EARLIEST_PLAUSIBLE && time - received_at <= DEFAULT_CLOCK_SKEW_MILLIS {
+            if !time.is_unset() && time - received_at <= DEFAULT_CLOCK_SKEW_MILLIS {
                 seen.insert(sequence..=sequence);
             }
         }
         let mut rows = csv::WriterBuilder::new().buffer_capacity(512).from_writer(Vec::new());
-        for reading in &event.measurements {
+        let numbers = event
+            .measurements
+            .iter()
+            .map(|one| (&one.name, format!("{:?}", one.value), one.unit.as_deref(), one.quality));
+        let words = event.states.iter().map(|one| (&one.name, text(&one.word), None, one.quality));
+        for (name, value, unit, quality) in numbers.chain(words) {
             rows.write_record([
                 format!("{time}"),
                 format!("{received_at}"),
                 text(event.group()),
                 text(&event.node_id),
-                text(&reading.name),
-                format!("{:?}", reading.value),
-                text(reading.unit.as_deref().unwrap_or_default()),
-                <&str>::from(reading.quality).into(),
+                text(name),
+                value,
+                text(unit.unwrap_or_default()),
+                <&str>::from(quality).into(),
             ])?;
         }
         Ok(self.out.write_all(&rows.into_inner()?)?)

@@ -3,12 +3,14 @@
 mod live;
 mod replay;
 mod site;
+mod wide;
 
 use std::collections::BTreeSet;
 use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use anyhow::bail;
 use swale_console::Console;
 use swale_crds::{Kind, Stage, Topic};
 use swale_runtime::SinkOptions;
@@ -35,7 +37,7 @@ pub(crate) struct Arguments {
     #[arg(long, short, value_name = "GLOB")]
     topic: Vec<String>,
     #[arg(long, short, default_value = "table")]
-    output: Format,
+    output: Output,
     /// Add six simulated greenhouse sensors to a live run
     #[arg(long, conflicts_with = "input")]
     simulate: bool,
@@ -60,6 +62,29 @@ pub(crate) struct Arguments {
     reading: FileFlags,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Output {
+    /// For people
+    Table,
+    /// A line an event: {"topic": …, "event": …}
+    Json,
+    /// For spreadsheets: a row an event
+    Csv,
+    /// For reports, of a replay: a row for each window and key, and a column for each resource
+    Wide,
+}
+
+impl Output {
+    /// Of single events.
+    fn format(self) -> Format {
+        match self {
+            Self::Table => Format::Table,
+            Self::Json => Format::Json,
+            Self::Csv | Self::Wide => Format::Csv,
+        }
+    }
+}
+
 struct Run {
     arguments: Arguments,
     stages: Vec<Stage>,
@@ -70,11 +95,18 @@ struct Run {
 impl Arguments {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         swale_service::log_warnings();
+        if self.output == Output::Wide && self.input.is_empty() {
+            bail!(Misuse("--output wide needs --input, since a live run's rows are never complete".into()));
+        }
         if self.data.data.is_some() {
             return block_on(self.site());
         }
-        let stages = swale_standalone::load_manifests(&self.manifests.find()?, "")?;
-        let topics = if self.topic.is_empty() { ends(&stages) } else { matching(&stages, &self.topic)? };
+        let stages = self.manifests.load("")?;
+        let topics = match self.output {
+            _ if !self.topic.is_empty() => matching(&stages, &self.topic)?,
+            Output::Wide => wide::result_topics(&stages),
+            _ => ends(&stages, self.simulate),
+        };
         let run = Run { arguments: self, stages, topics };
         match (run.arguments.input.is_empty(), run.arguments.serve) {
             (true, _) => block_on(run.live()),
@@ -98,7 +130,7 @@ impl Run {
 
     fn printer<W: io::Write>(&self, out: W) -> io::Result<Printer<W>> {
         let source_width = self.stages.iter().map(|stage| stage.id.to_string().len()).max().unwrap_or(0);
-        Printer::start(self.arguments.output, source_width, out)
+        Printer::start(self.arguments.output.format(), source_width, out)
     }
 
     fn written_topics(&self) -> BTreeSet<Topic> {
@@ -106,15 +138,17 @@ impl Run {
     }
 }
 
-/// The stages' own topics that no stage reads, and those that only an Actuator or a Sink does.
-fn ends(stages: &[Stage]) -> BTreeSet<Topic> {
+/// The stages' own topics that no stage reads, and those that only an Actuator or a Sink does. A simulation is there
+/// to be watched, so it also shows the results on the way.
+fn ends(stages: &[Stage], is_simulated: bool) -> BTreeSet<Topic> {
     let read: BTreeSet<_> = stages
         .iter()
         .filter(|stage| ![Kind::Actuator, Kind::Sink].contains(&stage.id.kind))
         .flat_map(Stage::input_topics)
         .collect();
     let own = stages.iter().flat_map(|stage| &stage.routes).map(|route| &route[0]);
-    own.filter(|topic| !read.contains(topic)).cloned().collect()
+    let results = if is_simulated { wide::result_topics(stages) } else { BTreeSet::new() };
+    own.filter(|topic| !read.contains(topic)).cloned().chain(results).collect()
 }
 
 fn matching(stages: &[Stage], globs: &[String]) -> Result<BTreeSet<Topic>, Misuse> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
+use jiff::tz::TimeZone;
 use swale_console::Console;
 use swale_crds::Topic;
 use swale_events::topics;
@@ -14,7 +15,8 @@ use swale_service::Service;
 use swale_stages::{Interest, Record};
 use swale_standalone::{Replay, Sinks};
 
-use super::Run;
+use super::wide::WideTable;
+use super::{Output, Run};
 use crate::print::remark;
 use crate::progress::Progress;
 use crate::runtime::block_on;
@@ -36,6 +38,9 @@ impl Run {
     }
 
     pub(super) fn replay(&self, console: Option<&Console>) -> anyhow::Result<()> {
+        let zone = self.arguments.reading.timezone.clone().map_or(TimeZone::UTC, |zone| zone.0);
+        let is_wide = self.arguments.output == Output::Wide;
+        let mut table = is_wide.then(|| WideTable::new(&self.stages, &self.topics, zone)).transpose()?;
         let recording = self.arguments.reading.read(&self.arguments.input)?;
         recording.check_times()?;
         let (log, service) = (MemoryLog::default(), Service::default());
@@ -53,11 +58,12 @@ impl Run {
             self.written_topics().into_iter().filter(|topic| log.has_subscribers(topic)).collect();
         let interest = |topic: &Topic| match self.topics.contains(topic) {
             _ if logged.contains(topic) || topic.as_str() == topics::DEAD_LETTERS => Interest::Everything,
-            true => self.arguments.output.interest(),
+            true => self.arguments.output.format().interest(),
             false => Interest::None,
         };
 
-        let mut printer = self.printer(BufWriter::with_capacity(64 << 10, stdout().lock()))?;
+        let out = || BufWriter::with_capacity(64 << 10, stdout().lock());
+        let mut printer = (!is_wide).then(|| self.printer(out())).transpose()?;
         let (mut replay, mut written) = (Replay::new(&self.stages, interest), Written::default());
         let progress = Progress::rows(recording.events, true);
         let mut emit = |record: Record<'_>| {
@@ -68,7 +74,9 @@ impl Run {
                 }
                 log.append(vec![MemoryRuntime::to_log(record)]);
             }
-            if self.topics.contains(record.topic) {
+            if let Some(table) = &mut table {
+                written.printed += usize::from(table.add(record.topic, record.event.json())?);
+            } else if let Some(printer) = printer.as_mut().filter(|_| self.topics.contains(record.topic)) {
                 written.printed += 1;
                 printer.print(record.topic, record.received_at, record.event.json())?;
             }
@@ -82,7 +90,8 @@ impl Run {
         }
         let mut counts = replay.finish(&mut emit)?;
         drop(progress);
-        printer.flush()?;
+        printer.map(|mut printer| printer.flush()).transpose()?;
+        table.map(|table| table.write(stdout().lock())).transpose()?;
         let outcome = sinks.finish(Duration::MAX)?;
         log.wait_until_read();
         service.stop.cancel();
@@ -90,7 +99,7 @@ impl Run {
             bail!(outcome.shortfalls.join("\n"));
         }
         counts.retain(|stage| outcome.counts.iter().all(|sink| sink.id != stage.id));
-        summary::of_replay(&recording, &[counts, outcome.counts].concat(), &written);
+        summary::of_replay(&recording, &self.stages, &[counts, outcome.counts].concat(), &written);
         Ok(())
     }
 }

@@ -35,6 +35,7 @@ impl Arguments {
             log: log.clone(),
             globs: run.arguments.topic.iter().map(|glob| WildMatch::new(glob)).collect(),
             printer: run.printer(stdout())?,
+            is_simulated: run.arguments.simulate,
             printed: BTreeSet::new(),
             known: BTreeSet::new(),
         };
@@ -60,6 +61,7 @@ struct Printing {
     reader: Reader,
     globs: Vec<WildMatch>,
     printer: Printer<io::Stdout>,
+    is_simulated: bool,
     printed: BTreeSet<Topic>,
     /// The topics of all plans so far.
     known: BTreeSet<Topic>,
@@ -93,12 +95,13 @@ impl Printing {
         if !self.known.is_empty() {
             remark(format!("The edit is in effect, and {} resources are running.", plan.stages.len()));
         }
+        plan.stages.iter().for_each(crate::manifests::warn_of);
         let reports = [NOTICES, DEAD_LETTERS].map(|name| Topic::new("", name));
         let written: BTreeSet<_> =
             plan.stages.iter().flat_map(|stage| stage.output_topics()).chain(&reports).cloned().collect();
         let is_asked = |topic: &&Topic| self.globs.iter().any(|glob| glob.matches(topic));
         self.printed = if self.globs.is_empty() {
-            ends(&plan.stages)
+            ends(&plan.stages, self.is_simulated)
         } else {
             written.iter().filter(is_asked).cloned().collect()
         };

@@ -4,6 +4,7 @@
 mod anomalies;
 mod cases;
 mod far_dates;
+mod first_steps;
 mod learning;
 mod limits;
 mod live;
@@ -11,8 +12,11 @@ mod live_faults;
 mod live_run;
 mod manifests;
 mod replay;
+mod reports;
+mod states;
 mod subfolders;
 mod timeline;
+mod units;
 
 use std::fs;
 use std::path::Path;
@@ -35,6 +39,12 @@ fn resource(id: &str, spec: &str) -> String {
     format!(
         "---\n{{apiVersion: swale.dev/v1alpha1, kind: {kind}, metadata: {{name: {name}}}, spec: {spec}}}\n"
     )
+}
+
+/// Replays `input` through an Ingestion with that `spec` alone, and prints its measurements as JSON.
+fn ingest(spec: &str, input: &str, flags: &str) -> Ran {
+    let files = [("site.yaml", &*resource("Ingestion/site", spec)), ("log", input)];
+    swale(&files, format!("run site.yaml -i log -o json {flags}").trim())
 }
 
 fn average(name: &str, spec: &str) -> String {

@@ -28,7 +28,8 @@ fn what_is_skipped_or_rejected_is_in_the_summary() {
     let run = |csv| swale(&[("m.yaml", SITE), ("a.csv", csv)], "run . -i a.csv");
     run("time,t,u\n1780300801,1,2\n1780300802,warm,\n")
         .says(0, &["skipped a.csv:3: t: `warm`", "1 UnknownQuantity"]);
-    run("time,t\n1780300802,warm\n").says(2, &["none of the columns time, t holds readings"]);
+    run("time,t\n1780300802,warm\n").says(0, &["1 UnknownState: `warm`"]);
+    run("time,t\nnoon,warm\n").says(2, &["none of the columns time, t holds readings"]);
     run("time,Tair\n1780300802,1\n").says(0, &["No column matched a quantity. The input has `Tair`"]);
 }
 

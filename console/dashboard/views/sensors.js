@@ -38,11 +38,11 @@ export async function sensors(context) {
       h(
         "ul",
         { class: "values" },
-        sensor.readings.map(({ name, value, unit, quality }) =>
+        sensor.readings.map(({ name, value, unit, state, quality }) =>
           h(
             "li",
             {},
-            h("b", { class: quality !== "Good" && "bad" }, amount(value, unit)),
+            h("b", { class: quality !== "Good" && "bad" }, state ?? amount(value, unit)),
             h("small", {}, name, quality !== "Good" && `, ${words(quality).toLowerCase()}`),
           ),
         ),

@@ -209,6 +209,10 @@ impl Parameters {
 }
 
 impl super::Computation for Parameters {
+    fn filter(&self) -> Option<&Filter> {
+        Some(&self.filter)
+    }
+
     /// The rule may have been firing since its first alert.
     fn history(&self, input: usize) -> i64 {
         if input == 0 { i64::MAX } else { 0 }

@@ -179,6 +179,10 @@ impl super::Spec for Spec {
 }
 
 impl super::Computation for Parameters {
+    fn filter(&self) -> Option<&Filter> {
+        Some(&self.rule.filter)
+    }
+
     fn history(&self, _: usize) -> i64 {
         self.history.millis()
     }

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::problem::Problems;
+use crate::spelling::did_you_mean;
 use crate::{Duration, schema};
 
 const DEFAULT_NAME: &str = "swale";
@@ -192,7 +193,37 @@ fn template(field: &str, source: &str, problems: &mut Problems) -> String {
     source.into()
 }
 
+/// Those of every sort of event, which are a template's variables.
+const EVENT_FIELDS: &str = "id source microserviceId state severity name value unit nodeId nodeGroupId message expected score \
+    since timestamp receivedAt quality extraData window revision bounds contributingNodes minimumNodes readings parameters \
+    device command expiresAt reason original";
+
 impl Destination {
+    /// A variable that no event has gives empty text, so it is no error.
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let source = match self {
+            Self::Webhook { body: Some(source), .. } | Self::Mqtt { topic: source } => source,
+            _ => return Vec::new(),
+        };
+        let environment = minijinja::Environment::new();
+        let used = environment.template_from_str(source).map(|template| template.undeclared_variables(false));
+        let is_known = |name: &str| {
+            EVENT_FIELDS
+                .split(' ')
+                .chain(environment.globals().map(|(name, _)| name))
+                .any(|known| known == name)
+        };
+        let unknown: std::collections::BTreeSet<_> =
+            used.into_iter().flatten().filter(|name| !is_known(name)).collect();
+        let warning = |name: String| {
+            format!(
+                "the template's `{name}` is no field of an event, so it is empty{}",
+                did_you_mean(&name, EVENT_FIELDS.split(' '))
+            )
+        };
+        unknown.into_iter().map(warning).collect()
+    }
+
     /// The Secret that it needs, and the one key of it, unless it needs all.
     pub fn secret(&self) -> Option<(&str, Option<&str>)> {
         match self {

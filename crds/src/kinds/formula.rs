@@ -165,6 +165,10 @@ impl Parameters {
 }
 
 impl super::Computation for Parameters {
+    fn filter(&self) -> Option<&Filter> {
+        Some(&self.filter)
+    }
+
     fn history(&self, _: usize) -> i64 {
         self.tolerance.millis() + self.flow.delay.millis()
     }

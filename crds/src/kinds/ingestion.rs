@@ -5,16 +5,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use swale_events::limits::WORD_BYTES;
 
 use crate::input::in_words;
 use crate::plan::{Draft, Upstreams};
 use crate::problem::{Problems, check_text};
+use crate::spelling::did_you_mean;
 use crate::{Duration, Identity, Input, MicroserviceId, Quantity, Runtime, Stage, schema, telemetry_topic};
 
 const DEFAULT_SKEW: Duration = Duration::from_seconds(60);
 
 pub(super) const MAX_QUANTITIES: usize = 200;
 const MAX_ALIASES: usize = 32;
+const MAX_STATES: usize = 64;
 /// Of tags, and of calibrations.
 const MAX_ENTRIES: usize = 2_000;
 
@@ -81,6 +84,9 @@ pub(crate) struct Spec {
     /// How far ahead a device's clock may be before its readings are refused. By default 1m.
     #[schemars(with = "Option<schema::Duration>")]
     max_clock_skew: Option<String>,
+    /// A node's reading with the name and value of one this recent is a Duplicate. By default none is.
+    #[schemars(with = "Option<schema::Duration>")]
+    drop_repeats: Option<String>,
     #[serde(default)]
     runtime: Runtime,
 }
@@ -105,6 +111,10 @@ pub struct Accepted {
     pub missing_values: Vec<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub range: Option<Range>,
+    /// The number for each word, in any letter case. Unless it says otherwise, true and on are 1, and false and off 0.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = MAX_STATES))]
+    pub states: BTreeMap<String, f64>,
 }
 
 /// The plausible values, inclusive. A reading outside is kept, with the quality OutOfRange.
@@ -177,6 +187,8 @@ pub struct Parameters {
     pub calibrations: Vec<Calibration>,
     pub unknown_quantities: UnknownQuantities,
     pub max_clock_skew: Duration,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drop_repeats: Option<Duration>,
     /// The names and patterns that other Ingestions accept, which are therefore not unknown.
     pub known_elsewhere: BTreeSet<String>,
     /// Every Ingestion reads the same topic, and only one reports a record that none can decode.
@@ -192,6 +204,8 @@ impl super::Spec for Spec {
         problems.at_most("spec.calibrations", self.calibrations.as_ref().map_or(0, Vec::len), MAX_ENTRIES);
         let skew = self.max_clock_skew.as_deref().map_or(Ok(DEFAULT_SKEW), str::parse);
         let max_clock_skew = problems.check("spec.maxClockSkew", skew)?;
+        let drop_repeats =
+            self.drop_repeats.as_ref().and_then(|text| problems.check("spec.dropRepeats", text.parse()));
         let unknown_quantities = self.unknown_quantities.unwrap_or_default();
 
         let names: Vec<&str> = quantities.iter().map(|quantity| quantity.name.as_str()).collect();
@@ -204,6 +218,7 @@ impl super::Spec for Spec {
                 ("calibrations", json!(calibrations), json!([])),
                 ("unknownQuantities", json!(unknown_quantities), json!(UnknownQuantities::default())),
                 ("maxClockSkew", json!(max_clock_skew.millis()), json!(DEFAULT_SKEW.millis())),
+                ("dropRepeats", json!(drop_repeats.map(Duration::millis)), json!(null)),
             ],
         );
         Some(Draft {
@@ -214,6 +229,7 @@ impl super::Spec for Spec {
                 calibrations,
                 unknown_quantities,
                 max_clock_skew,
+                drop_repeats,
                 known_elsewhere: BTreeSet::new(),
                 reports_undecodable: true,
             }),
@@ -254,6 +270,7 @@ impl Spec {
                         .invalid(field("aliases"), format!("`{alias}` already means {meaning}; remove one"));
                 }
             }
+            given.check_states(&field("states"), problems);
             if let Some(Range { min: Some(min), max: Some(max) }) = given.range
                 && min > max
             {
@@ -315,13 +332,45 @@ impl Accepted {
         missing_values.sort_by(f64::total_cmp);
         missing_values.dedup();
         let range = self.range.filter(|range| *range != Range::default());
-        Self { aliases: aliases.into_iter().collect(), missing_values, range, ..self.clone() }
+        let states = self.states.iter().map(|(word, value)| (word.trim().to_lowercase(), *value)).collect();
+        Self { aliases: aliases.into_iter().collect(), missing_values, range, states, ..self.clone() }
+    }
+
+    fn check_states(&self, field: &str, problems: &mut Problems) {
+        problems.at_most(field, self.states.len(), MAX_STATES);
+        let is_distinct = self.normalized().states.len() == self.states.len();
+        problems.require(
+            is_distinct,
+            field,
+            "a word is listed twice, as letter case doesn't count; remove one",
+        );
+        for word in self.states.keys() {
+            let is_word = (1..=WORD_BYTES).contains(&word.trim().len()) && word.parse::<f64>().is_err();
+            problems.require(
+                is_word,
+                field,
+                &format!("`{word}` must be a word of 1 to {WORD_BYTES} bytes, and no number"),
+            );
+        }
     }
 }
 
 impl super::Computation for Parameters {
     fn claimed_quantities(&self) -> BTreeSet<&str> {
         self.quantities.iter().map(|one| one.name.as_str()).collect()
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let units =
+            self.quantities.iter().map(|one| &one.unit).chain(self.calibrations.iter().map(|one| &one.unit));
+        let unknown: BTreeSet<_> = units.flatten().filter(|unit| !swale_units::is_known(unit)).collect();
+        let warning = |unit: &String| {
+            let advice = did_you_mean(unit, swale_units::names());
+            format!(
+                "`{unit}` is no unit that Swale knows, so only readings with that very unit, or with none, are taken{advice}"
+            )
+        };
+        unknown.into_iter().map(warning).collect()
     }
 
     fn describe(&self) -> String {

@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Duration;
-use crate::input::Flow;
+use crate::input::{Filter, Flow};
 use crate::plan::{Draft, Upstreams};
 use crate::problem::Problems;
 use crate::resource::decode_strictly;
@@ -57,8 +57,14 @@ macro_rules! kinds {
 
             pub(crate) fn decode(self, spec: &Value, problems: &mut Problems) -> Option<Box<dyn Spec>> {
                 Some(match self {
-                    $(Self::$kind => Box::new(decode_strictly::<$spec::Spec>(spec, "spec", problems)?),)*
+                    $(Self::$kind => Box::new(decode_strictly::<$spec::Spec>(spec, Some(self), problems)?),)*
                 })
+            }
+
+            pub(crate) fn schema(self) -> Value {
+                match self {
+                    $(Self::$kind => crate::editor_schema::of_spec::<$spec::Spec>(),)*
+                }
             }
 
             #[cfg(feature = "kubernetes")]
@@ -134,6 +140,16 @@ pub(crate) trait Computation {
     /// In a plain sentence.
     fn describe(&self) -> String;
 
+    /// What is valid, and yet likely a mistake.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Its `where`.
+    fn filter(&self) -> Option<&Filter> {
+        None
+    }
+
     /// See [`Parameters::history`].
     fn history(&self, _input: usize) -> i64 {
         0
@@ -168,7 +184,7 @@ impl Kind {
         }
     }
 
-    pub(crate) fn gives_results(self) -> bool {
+    pub fn gives_results(self) -> bool {
         matches!(self.role(), Role::Aggregates | Role::Calculates)
     }
 
@@ -199,6 +215,16 @@ impl Kind {
 impl Parameters {
     pub fn sink(&self) -> Option<&sink::Parameters> {
         if let Self::Sink(given) = self { Some(given) } else { None }
+    }
+
+    /// What is valid, and yet likely a mistake.
+    pub fn warnings(&self) -> Vec<String> {
+        self.computation().warnings()
+    }
+
+    /// Its `where`.
+    pub fn filter(&self) -> Option<&Filter> {
+        self.computation().filter()
     }
 
     /// How many milliseconds before its start a new computation reads of an input, so that its first result is whole.

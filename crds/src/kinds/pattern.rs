@@ -236,6 +236,10 @@ fn delay(sources: &[Source]) -> Delay {
 }
 
 impl super::Computation for Parameters {
+    fn filter(&self) -> Option<&Filter> {
+        Some(&self.rule.filter)
+    }
+
     fn history(&self, _: usize) -> i64 {
         match &self.form {
             Form::Sequence { within, grace, .. } => within.millis() + 2 * grace.millis(),

@@ -174,6 +174,14 @@ impl Parameters {
 }
 
 impl super::Computation for Parameters {
+    fn warnings(&self) -> Vec<String> {
+        self.destination.warnings()
+    }
+
+    fn filter(&self) -> Option<&Filter> {
+        Some(&self.filter)
+    }
+
     fn describe(&self) -> String {
         let named = self
             .quantities

@@ -56,8 +56,10 @@ impl super::Spec for Spec {
             });
             match (giver, ingestion) {
                 (None, _) => {
-                    let message =
-                        format!("no Ingestion has {quantity}; add it to the quantities of one that runs");
+                    let message = format!(
+                        "no Ingestion has {quantity}; add it to the quantities of one that runs{}",
+                        upstreams.suggest_quantity(Kind::Ingestion, &quantity)
+                    );
                     problems.add(Cause::QuantityMissing, field, message);
                 }
                 (Some(giver), Some(first)) if giver.id != first.id => {

@@ -157,6 +157,10 @@ impl super::Spec for Spec {
 }
 
 impl super::Computation for Parameters {
+    fn filter(&self) -> Option<&Filter> {
+        Some(&self.rule.filter)
+    }
+
     fn flow(&self) -> Option<Flow> {
         Some(self.rule.flow.clone())
     }

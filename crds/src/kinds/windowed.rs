@@ -176,6 +176,10 @@ impl Parameters {
 }
 
 impl super::Computation for Parameters {
+    fn filter(&self) -> Option<&Filter> {
+        Some(&self.filter)
+    }
+
     fn history(&self, _: usize) -> i64 {
         // A model also looks at the windows before, of which some thirty count.
         self.window.history() + if self.model.is_some() { 30_000 * self.window.seconds().1 } else { 0 }

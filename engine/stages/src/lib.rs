@@ -21,6 +21,8 @@ mod windowed;
 pub use clock_guard::{ClockGuard, Leap};
 pub use event::Event;
 pub use graph::{Graph, GraphInput, Interest, StageCounts, StageInput};
+pub use ingestion::{Catalogue, Usage};
 pub use output::{Output, Record};
+pub use readings::Selection;
 pub use state::StateError;
 pub use task::Task;

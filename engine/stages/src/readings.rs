@@ -11,14 +11,14 @@ use crate::task::Arrival;
 pub(crate) type Glob = wildmatch::WildMatchPattern<'*', '\0'>;
 
 /// A resource's `where`.
-pub(crate) struct Selection {
+pub struct Selection {
     groups: Vec<Glob>,
     nodes: Vec<Glob>,
     excluded: Vec<Glob>,
 }
 
 impl Selection {
-    pub(crate) fn new(filter: &Filter) -> Self {
+    pub fn new(filter: &Filter) -> Self {
         let compile = |names: &BTreeSet<String>| names.iter().map(|name| Glob::new(name)).collect();
         Self {
             groups: compile(&filter.groups),
@@ -36,7 +36,7 @@ impl Selection {
     }
 
     /// An event without a group or a node passes the patterns for that part.
-    pub(crate) fn has(&self, group: Option<&str>, node: Option<&str>) -> bool {
+    pub fn has(&self, group: Option<&str>, node: Option<&str>) -> bool {
         let any = |patterns: &[Glob], name: &str| patterns.iter().any(|pattern| pattern.matches(name));
         let allow = |patterns: &[Glob], name: Option<&str>| {
             patterns.is_empty() || name.is_none_or(|name| any(patterns, name))

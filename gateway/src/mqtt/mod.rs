@@ -11,9 +11,9 @@ use std::time::Duration;
 
 use swale_events::{Timestamp, limits};
 use swale_log::Record;
-use swale_mqtt::QoS;
-use swale_mqtt::client::{AsyncClient, Event, EventLoop};
+use swale_mqtt::client::AsyncClient;
 use swale_mqtt::packets::{Packet, Publish};
+use swale_mqtt::{Accepted, Connection, QoS};
 use swale_service::Stop;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
@@ -69,14 +69,18 @@ impl Client {
         options.set_max_packet_size(Some(4 * limits::MESSAGE_BYTES as u32));
         // The client writes each acknowledgement by itself, and Nagle's algorithm gathers them into few packets.
         options.set_network_options(Default::default());
-        let (client, events) = AsyncClient::new(options, REQUESTS);
+        let Some(opened) = stop.run_until_cancelled(Connection::open(options, REQUESTS)).await else {
+            return Ok(());
+        };
+        let connection = opened.map_err(|error| error.to_string())?;
+        let (client, accepted) = (connection.client.clone(), connection.accepted);
         let (arrivals, queue) = mpsc::channel(WINDOW.into());
         let (control, packets) = mpsc::unbounded_channel();
         let messages =
-            async { tokio::join!(listen(events, arrivals, control), self.store(&client, queue, stop)).0 };
+            async { tokio::join!(listen(connection, arrivals, control), self.store(&client, queue, stop)).0 };
         tokio::select! {
             listened = messages => listened,
-            () = self.keep_session(&client, packets, stop) => Ok(()),
+            () = self.keep_session(&client, accepted, packets, stop) => Ok(()),
             () = commands::announce(&self.command_store, &client), if self.settings.is_commander(&self.id) => Ok(()),
         }
     }
@@ -85,15 +89,15 @@ impl Client {
     async fn keep_session(
         &self,
         client: &AsyncClient,
-        mut packets: mpsc::UnboundedReceiver<Packet>,
+        accepted: Accepted,
+        packets: mpsc::UnboundedReceiver<Packet>,
         stop: &Stop,
     ) {
-        if let Some(Packet::ConnAck(answer)) = packets.recv().await {
-            tracing::info!(resumed = answer.session_present, "connected to the MQTT broker");
-            let mut session = Session::new(&self.settings, client, answer, packets);
-            // A request fails only when the connection has, and `listen` reports why.
-            let _ = session.keep(&self.id, &self.intake.metrics.mqtt_connected, stop).await;
-        }
+        let version = if accepted.is_version_5 { "5" } else { "3.1.1" };
+        tracing::info!(resumed = accepted.is_resumed, version, "connected to the MQTT broker");
+        let mut session = Session::new(&self.settings, client, accepted, packets);
+        // A request fails only when the connection has, and `listen` reports why.
+        let _ = session.keep(&self.id, &self.intake.metrics.mqtt_connected, stop).await;
         pending().await
     }
 
@@ -158,7 +162,7 @@ impl Client {
 
 /// Drives the connection. Readings and reports go to `arrivals`, and what concerns the session to `control`.
 async fn listen(
-    mut events: EventLoop,
+    mut connection: Connection,
     arrivals: mpsc::Sender<Arrival>,
     control: mpsc::UnboundedSender<Packet>,
 ) -> Result<(), String> {
@@ -168,18 +172,18 @@ async fn listen(
         sleep(PAUSE / 4).await;
     });
     loop {
-        let event = tokio::select! {
-            event = events.poll() => event,
+        let packet = tokio::select! {
+            packet = connection.next() => packet,
             () = &mut stopped => return Ok(()),
         };
-        match event.map_err(|error| error.to_string())? {
-            Event::Incoming(Packet::Publish(message)) => {
+        match packet.map_err(|error| error.to_string())? {
+            Packet::Publish(message) => {
                 if String::from_utf8_lossy(&message.topic).contains(GATEWAY_TOPICS) {
                     let _ = control.send(Packet::Publish(message.clone()));
                 }
                 let _ = arrivals.send((message, Timestamp::now())).await;
             }
-            Event::Incoming(answer @ (Packet::ConnAck(_) | Packet::SubAck(_) | Packet::UnsubAck(_))) => {
+            answer @ (Packet::SubAck(_) | Packet::UnsubAck(_)) => {
                 let _ = control.send(answer);
             }
             _ => {}

@@ -7,11 +7,11 @@ use std::future::pending;
 use std::time::Duration;
 
 use prometheus_client::metrics::gauge::Gauge;
-use swale_mqtt::QoS;
 use swale_mqtt::client::{AsyncClient, ClientError};
 use swale_mqtt::packets::{
-    ConnAck, Filter, Packet, PublishProperties, RetainForwardRule, SubscribeProperties, SubscribeReasonCode,
+    Filter, Packet, PublishProperties, RetainForwardRule, SubscribeProperties, SubscribeReasonCode,
 };
+use swale_mqtt::{Accepted, QoS};
 use swale_service::Stop;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::timeout;
@@ -49,12 +49,10 @@ impl<'a> Session<'a> {
     pub(super) fn new(
         settings: &'a MqttSettings,
         client: &'a AsyncClient,
-        answer: ConnAck,
+        accepted: Accepted,
         packets: UnboundedReceiver<Packet>,
     ) -> Self {
-        let offers = answer.properties.as_ref();
-        let has_ids = offers.and_then(|offers| offers.subscription_identifiers_available) != Some(0);
-        let has_shares = offers.and_then(|offers| offers.shared_subscription_available) != Some(0);
+        let Accepted { has_subscription_ids: has_ids, has_shares, .. } = accepted;
         Self { settings, client, packets, has_ids, has_shares, unanswered: 0 }
     }
 

@@ -5,6 +5,7 @@ mod access;
 mod coap;
 mod http;
 mod limits;
+mod other_apis;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -43,7 +44,7 @@ impl Gateway {
         let written = log.subscribe([topics::TELEMETRY, topics::REPORTS], 1, Overflow::BackPressure);
         let coap = runtime.block_on(tokio::net::UdpSocket::bind("127.0.0.1:0")).unwrap();
         let settings: Settings =
-            serde_json::from_value(json!({"groups": [{"nodes": ["shed-*"], "group": "yard"}]})).unwrap();
+            serde_json::from_value(json!({"groups": [{"nodes": ["shed-*"], "group": "yard"}], "influx": {"rooms": {"nodePointer": "room"}}})).unwrap();
         let coap_address = coap.local_addr().unwrap();
         let listeners = Listeners {
             http: listener,

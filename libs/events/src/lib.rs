@@ -15,7 +15,7 @@ pub use alert::{Alert, AlertState};
 pub use command::{Command, Orders, Report};
 pub use measurement::{Bounds, Contribution, Measurement, Quality, Window, WindowResult};
 pub use report::{DeadLetter, Notice, Reason};
-pub use telemetry::{DEFAULT_GROUP, InvalidTelemetry, Reading, Telemetry};
+pub use telemetry::{DEFAULT_GROUP, InvalidTelemetry, Reading, State, Telemetry};
 pub use time::{InvalidTimestamp, Timestamp};
 
 /// A name, ID or unit. Up to 24 bytes it needs no allocation.

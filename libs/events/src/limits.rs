@@ -10,6 +10,8 @@ pub const MEASUREMENTS: usize = 1_000;
 pub const EXTRA_DATA_BYTES: usize = 4 << 10;
 /// Bytes in a name, an ID or a unit.
 pub const NAME_BYTES: usize = 128;
+/// Bytes in a state, such as `open`. Longer text is passed over.
+pub const WORD_BYTES: usize = 48;
 /// Bytes of the refused text that a dead letter keeps.
 pub const ORIGINAL_BYTES: usize = 64 << 10;
 /// Milliseconds by which the servers' clocks may differ. A time further ahead comes from a wrong clock.

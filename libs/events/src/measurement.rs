@@ -36,6 +36,9 @@ pub struct Measurement {
     pub value: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unit: Option<Name>,
+    /// The word that `value` stands for, such as `open`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<Box<str>>,
     /// Absent only from a result whose grouping leaves it out, as is `node_group_id`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_id: Option<Name>,

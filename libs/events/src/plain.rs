@@ -16,7 +16,7 @@ pub(crate) fn telemetry(json: &str) -> Option<Telemetry> {
     let (mut measurements, mut before) = (Vec::with_capacity(1), r#","measurements":[{"name":""#);
     while let Some(name) = rest.text(before) {
         let (value, unit) = (rest.value()?, rest.text(r#","unit":""#));
-        measurements.push(Reading { name, value, unit, quality: Quality::Good });
+        measurements.push(Reading { name, value, unit, quality: Quality::Good, label: None });
         before = r#"},{"name":""#;
     }
     rest.0 = rest.0.strip_prefix("}]").filter(|_| !measurements.is_empty())?;
@@ -27,6 +27,7 @@ pub(crate) fn telemetry(json: &str) -> Option<Telemetry> {
         timestamp,
         received_at,
         measurements,
+        states: Vec::new(),
         extra_data: None,
         boot_id,
         sequence,

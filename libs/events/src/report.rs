@@ -32,7 +32,7 @@ pub enum Reason {
     QuorumNotMet,
     /// The value is one of the quantity's `missingValues`.
     MissingValue,
-    /// The node's `bootId` and `sequence` were seen before.
+    /// The node's `bootId` and `sequence` were seen before, or the reading repeats one within `dropRepeats`.
     Duplicate,
     /// A Splitter held back a reading that is not good.
     BadQuality,
@@ -46,6 +46,8 @@ pub enum Reason {
     TooOld,
     /// A server's clock had been far ahead, and receive time has gone back with it.
     ClockSetBack,
+    /// A word that is none of its quantity's `states`.
+    UnknownState,
 }
 
 impl Reason {

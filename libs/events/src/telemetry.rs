@@ -19,6 +19,8 @@ pub struct Telemetry {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub received_at: Option<Timestamp>,
     pub measurements: Vec<Reading>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub states: Vec<State>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub extra_data: Option<ExtraData>,
     /// With `sequence`, identifies the event, so that a resent one is dropped.
@@ -38,6 +40,34 @@ pub struct Reading {
     pub unit: Option<Name>,
     #[serde(default, skip_serializing_if = "Quality::is_good")]
     pub quality: Quality,
+    /// Another name, for Ingestion to try if it doesn't know `name`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<Name>,
+}
+
+/// A reading that is a word, such as `open` or `true`. Ingestion gives it its number.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(expecting = "an object with `name` and `word`")]
+pub struct State {
+    pub name: Name,
+    pub word: Name,
+    #[serde(default, skip_serializing_if = "Quality::is_good")]
+    pub quality: Quality,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<Name>,
+}
+
+impl State {
+    /// A good state. None for text that is too long to be one, or that has no name.
+    pub fn new(name: &str, word: &str) -> Option<Self> {
+        let word = word.trim();
+        (name_problem(name).is_none() && (1..=limits::WORD_BYTES).contains(&word.len())).then(|| Self {
+            name: name.into(),
+            word: word.into(),
+            quality: Quality::Good,
+            label: None,
+        })
+    }
 }
 
 /// The field of a [`Telemetry`] that breaks a rule or a limit.
@@ -51,7 +81,7 @@ pub struct InvalidTelemetry {
 impl Reading {
     /// A good reading.
     pub fn new(name: &str, value: f64, unit: Option<&str>) -> Self {
-        Self { name: name.into(), value, unit: unit.map(Name::from), quality: Quality::Good }
+        Self { name: name.into(), value, unit: unit.map(Name::from), quality: Quality::Good, label: None }
     }
 }
 
@@ -68,6 +98,7 @@ impl Telemetry {
             timestamp: None,
             received_at: None,
             measurements,
+            states: Vec::new(),
             extra_data: None,
             boot_id: None,
             sequence: None,
@@ -77,6 +108,10 @@ impl Telemetry {
     /// The node's group, which is also the record's key.
     pub fn group(&self) -> &str {
         self.node_group_id.as_deref().unwrap_or(DEFAULT_GROUP)
+    }
+
+    pub fn has_readings(&self) -> bool {
+        !self.measurements.is_empty() || !self.states.is_empty()
     }
 
     /// Checks what the types don't: the limits, and the fields that go together.
@@ -111,6 +146,14 @@ impl Telemetry {
                 return invalid(&format!("measurements[{index}].{field}"), message);
             }
         }
+        if self.states.len() > limits::MEASUREMENTS {
+            return invalid("states", format!("has over {} entries; split the event", limits::MEASUREMENTS));
+        }
+        for (index, State { name, word, label, .. }) in self.states.iter().enumerate() {
+            if let Some(message) = [name, word].into_iter().chain(label).find_map(|text| name_problem(text)) {
+                return invalid(&format!("states[{index}]"), message);
+            }
+        }
         let extra = self.extra_data.as_ref().and_then(|data| serde_json::to_vec(data).ok());
         match extra.map(|json| json.len()) {
             Some(bytes) if bytes > limits::EXTRA_DATA_BYTES => {
@@ -128,6 +171,7 @@ fn reading_problem(reading: &Reading) -> Option<(&'static str, String)> {
     let unit = reading.unit.as_deref().filter(|unit| !unit.is_empty());
     let name = name_problem(&reading.name).map(|message| ("name", message));
     name.or_else(|| unit.and_then(name_problem).map(|message| ("unit", message)))
+        .or_else(|| Some(("label", name_problem(reading.label.as_ref()?)?)))
 }
 
 fn name_problem(name: &str) -> Option<String> {

@@ -27,6 +27,12 @@ impl Timestamp {
     /// 1980-01-01. A machine with no battery clock boots in 1970.
     pub const EARLIEST_PLAUSIBLE: Self = Self(315_532_800_000);
 
+    /// Whether it is what a device's clock shows before it is set. Those start in 1970, or with GPS in January 1980, and
+    /// may run on for months.
+    pub fn is_unset(self) -> bool {
+        self < Self(331_257_600_000)
+    }
+
     /// The wall clock, unless it is [known to be behind](Self::continue_from).
     pub fn now() -> Self {
         let wall = Self::from(jiff::Timestamp::now());

@@ -2,6 +2,7 @@
 
 mod entry;
 mod file;
+mod merge;
 mod number;
 mod payload;
 mod text;
@@ -9,6 +10,7 @@ mod time;
 
 pub use entry::{Entry, Refusal};
 pub use file::{Entries, FileOptions, FileReader, Source};
+pub use merge::{Merge, MergeWatch};
 pub use number::Decimal;
 pub use payload::{DecodeError, Decoder, Format, MAX_EVENTS, MAX_OPTION_BYTES};
 pub use text::{Encoding, read_text};

@@ -4,6 +4,11 @@
 const NO_READING: &str =
     "na n/a n.a. n.a nd null none nil missing unavailable unknown undefined - -- --- ---- --.- – — ?";
 
+/// Whether text that is no number looks like a state, such as `open`, and not like a damaged number.
+pub(crate) fn is_word(text: &str) -> bool {
+    text.starts_with(char::is_alphabetic) && text.len() <= swale_events::limits::WORD_BYTES
+}
+
 /// The mark between a number's whole part and its fraction.
 #[derive(Clone, Copy, Debug, PartialEq, strum::EnumString)]
 #[strum(ascii_case_insensitive)]

@@ -26,7 +26,7 @@ fn pattern(text: &str) -> Regex {
 
 static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?ix-u) (?:^|[\sT_,-]) (\d{1,2}):(\d\d) (?::(\d\d(?:[.,]\d+)?))? \s* (?:([ap])\.?m\b\.?)?
+        r"(?ix-u) (?:^|[\sT_,-]) (\d{1,2}):(\d\d) (?::(\d\d(?:[.,]\d+)?))? \s* (?:([ap])(?:\.?m)?\b\.?)?
           \s* (z|utc|gmt)? \s* ([+-]\d{1,2}(?::?\d\d)?)? (?:\s*utc)?",
     )
 });
@@ -40,7 +40,7 @@ static ZONE_INITIALS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u)\b[A-Z]{
 /// A time zone: a name such as `Europe/Athens`, or an offset such as `+02:00` or `UTC+2`.
 #[derive(Clone, Debug, serde::Deserialize)]
 #[serde(try_from = "String")]
-pub struct Zone(pub(crate) TimeZone);
+pub struct Zone(pub TimeZone);
 
 impl FromStr for Zone {
     type Err = String;
@@ -89,10 +89,27 @@ pub(crate) enum DateOrder {
     Dmy,
     Mdy,
     Ymd,
+    /// Year first with any marks, which is never tried unless a header says so.
+    StatedYmd,
 }
 
 impl DateOrder {
     pub(crate) const ALL: [Self; 3] = [Self::Dmy, Self::Mdy, Self::Ymd];
+
+    /// The order in a header such as `Date (dd/mm/yyyy)`.
+    pub(crate) fn in_header(text: &str) -> Option<Self> {
+        let text = text.to_lowercase();
+        let words: Vec<_> =
+            text.split(|sign: char| !sign.is_alphabetic()).filter(|word| !word.is_empty()).collect();
+        words.windows(3).find_map(|words| match words {
+            ["d" | "dd" | "tt" | "jj", "m" | "mm", "yy" | "yyyy" | "jj" | "jjjj" | "aa" | "aaaa"] => {
+                Some(Self::Dmy)
+            }
+            ["m" | "mm", "d" | "dd", "yy" | "yyyy"] => Some(Self::Mdy),
+            ["yy", "m" | "mm", "d" | "dd"] => Some(Self::StatedYmd),
+            _ => None,
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -216,6 +233,7 @@ fn day(text: &str, order: DateOrder) -> Option<Date> {
         (&[month, day, year], None, DateOrder::Mdy) => (year, month, day),
         // With other marks, a short year comes first too seldom to be worth a question on every file.
         (&[year, month, day], None, DateOrder::Ymd) if text.contains('-') => (year, month, day),
+        (&[year, month, day], None, DateOrder::StatedYmd) => (year, month, day),
         _ => return None,
     };
     let year = match year {
@@ -239,6 +257,7 @@ fn the_usual_spellings_give_one_moment() {
         "2026.06.21 14:05:00,000",
         "21/06/26 14:05",
         "6/21/2026, 2:05:00\u{202f}PM",
+        "6/21/26 2:05p",
         "21-Jun-2026 14:05",
         "June 21st, 2026 at 2:05 p.m.",
         "Sun, 21 Jun 2026 14:05:00 GMT",

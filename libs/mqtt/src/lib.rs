@@ -1,4 +1,7 @@
-//! Connecting to the user's MQTT broker, by version 5 of the protocol.
+//! Connecting to the user's MQTT broker. Callers use version 5 of the protocol, whichever the broker has.
+
+mod connection;
+mod v3;
 
 use std::fs;
 use std::path::PathBuf;
@@ -9,6 +12,8 @@ pub use rumqttc::v5 as client;
 pub use rumqttc::v5::mqttbytes::{QoS, v5 as packets};
 use rumqttc::{TlsConfiguration, Transport};
 use serde::Deserialize;
+
+pub use self::connection::{Accepted, Connection};
 
 /// Where a broker is, and how to log in. Secrets are in files, which are read for each connection.
 #[derive(Clone, Debug, Default, Deserialize)]

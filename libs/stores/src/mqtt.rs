@@ -1,8 +1,10 @@
 use std::time::{Duration, Instant};
 
-use swale_mqtt::client::{Client, Connection, ConnectionError, Event, Incoming, StateError};
-use swale_mqtt::packets::PubAckReason;
-use swale_mqtt::{Broker, QoS};
+use swale_mqtt::client::{ConnectionError, StateError};
+use swale_mqtt::packets::{Packet, PubAckReason};
+use swale_mqtt::{Broker, Connection, QoS};
+use tokio::runtime::{Builder, Runtime};
+use tokio::time::timeout;
 
 use crate::template::Template;
 use crate::{Document, Outage, Store, TIMEOUT, WriteOutcome};
@@ -15,13 +17,22 @@ pub struct Mqtt {
     broker: Broker,
     client_id: String,
     topic: Template,
-    connection: Option<(Client, Connection, Instant)>,
+    /// With the time of its last use.
+    connection: Option<(Connection, Instant)>,
+    /// Made at the first write, on the thread that writes.
+    runtime: Option<Runtime>,
 }
 
 impl Mqtt {
     pub fn open(broker: Broker, client_id: String, topic: &str) -> Result<Self, Outage> {
         let one_level = |text: &str| text.replace(|one: char| "/+#$".contains(one) || is_forbidden(one), "_");
-        Ok(Self { broker, client_id, topic: Template::new(topic, one_level)?, connection: None })
+        Ok(Self {
+            broker,
+            client_id,
+            topic: Template::new(topic, one_level)?,
+            connection: None,
+            runtime: None,
+        })
     }
 }
 
@@ -43,26 +54,36 @@ impl Store for Mqtt {
             Ok(_) => return refused("the template gives no topic that can be published to".into()),
             Err(why) => return refused(why),
         };
-        let (client, mut connection) = match self.connection.take() {
-            Some((client, connection, used)) if used.elapsed() < MAX_REST => (client, connection),
-            _ => Client::new(self.broker.options(&self.client_id).map_err(Outage::new)?, 1),
+        let options = self.broker.options(&self.client_id).map_err(Outage::new)?;
+        let runtime = match &self.runtime {
+            Some(runtime) => runtime,
+            None => self
+                .runtime
+                .insert(Builder::new_current_thread().enable_all().build().map_err(|why| failed(&why))?),
         };
-        client
-            .try_publish(topic, QoS::AtLeastOnce, false, documents[0].json.clone())
-            .map_err(|why| failed(&why))?;
-        let deadline = Instant::now() + TIMEOUT;
-        let reason = loop {
-            match connection.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-                Ok(Ok(Event::Incoming(Incoming::PubAck(acknowledgement)))) => break acknowledgement.reason,
-                Ok(Ok(_)) => {}
-                Ok(Err(ConnectionError::MqttState(why @ StateError::OutgoingPacketTooLarge { .. }))) => {
-                    return refused(format!("MQTT: {why}"));
+        let publish = async {
+            let mut connection = match self.connection.take() {
+                Some((connection, used)) if used.elapsed() < MAX_REST => connection,
+                _ => Connection::open(options, 1).await?,
+            };
+            let sent =
+                connection.client.publish(topic, QoS::AtLeastOnce, false, documents[0].json.clone()).await;
+            sent.map_err(std::io::Error::other)?;
+            loop {
+                if let Packet::PubAck(acknowledgement) = connection.next().await? {
+                    self.connection = Some((connection, Instant::now()));
+                    return Ok(acknowledgement.reason);
                 }
-                Ok(Err(why)) => return Err(failed(&why)),
-                Err(_) => return Err(failed(&"the broker doesn't answer")),
             }
         };
-        self.connection = Some((client, connection, Instant::now()));
+        let reason = match runtime.block_on(async { timeout(TIMEOUT, publish).await }) {
+            Ok(Ok(reason)) => reason,
+            Ok(Err(ConnectionError::MqttState(why @ StateError::OutgoingPacketTooLarge { .. }))) => {
+                return refused(format!("MQTT: {why}"));
+            }
+            Ok(Err(why)) => return Err(failed(&why)),
+            Err(_) => return Err(failed(&"the broker doesn't answer")),
+        };
         match reason {
             PubAckReason::Success | PubAckReason::NoMatchingSubscribers => Ok(vec![WriteOutcome::Written]),
             PubAckReason::TopicNameInvalid | PubAckReason::PayloadFormatInvalid => {

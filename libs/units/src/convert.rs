@@ -1,151 +1,74 @@
-//! The units that convert, under their usual spellings. docs/kinds/ingestion.md lists them.
-
-use std::sync::LazyLock;
+//! Converting between units, including rates such as `km/h` and `µmol m-2 s-1`.
 
 use compact_str::CompactString as Name;
-use foldhash::HashMap;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Dimension {
-    Temperature,
-    RelativeHumidity,
-    Pressure,
-    Length,
-    Voltage,
-    /// Parts in parts. Going from these to mass in a volume would take a density, so it is never done.
-    Ratio,
-    MassInVolume,
-    Conductivity,
-    Acidity,
+use crate::table::{Dimension, Unit, look_up, tidy};
+
+/// Rates that have a symbol of their own.
+const SHORT_RATES: [(&str, &str); 8] = [
+    ("mph", "mi/h"),
+    ("kmh kph kmph", "km/h"),
+    ("mps ms", "m/s"),
+    ("kn kt kts knot knots", "nmi/h"),
+    ("lpm", "L/min"),
+    ("gpm", "gal/min"),
+    ("cfm", "ft3/min"),
+    ("wm2", "W/m2"),
+];
+
+/// All that a spelling may mean: `m_s` is a speed, or a millisecond.
+pub(crate) fn find(spelling: &str) -> Vec<Unit> {
+    let lower = tidy(spelling).to_lowercase();
+    let short = SHORT_RATES.iter().find(|(names, _)| names.split(' ').any(|name| name == lower));
+    look_up(spelling).iter().copied().chain(rate(short.map_or(spelling, |(_, long)| long))).collect()
 }
 
-/// A value in this unit is `(value - zero) * size` in its dimension's base unit.
-#[derive(Debug)]
-struct Unit {
-    dimension: Dimension,
-    size: f64,
-    zero: f64,
-    /// Separated by spaces, and as [`tidy`] leaves them. One in lower case matches in any case, unless it
-    /// follows `=`: then case tells milli from mega, and it must match as written.
-    spellings: &'static str,
-}
-
-const fn unit(dimension: Dimension, size: f64, spellings: &'static str) -> Unit {
-    Unit { dimension, size, zero: 0.0, spellings }
-}
-
-const UNITS: &[Unit] = {
-    use Dimension::*;
-    &[
-        unit(
-            Temperature,
-            1.0,
-            "celsius centigrade c °c ℃ cel degc degreec degreesc degreecelsius degreescelsius °celsius",
-        ),
-        Unit {
-            zero: 32.0,
-            ..unit(
-                Temperature,
-                5.0 / 9.0,
-                "fahrenheit f °f ℉ degf degreef degreesf degreefahrenheit degreesfahrenheit °fahrenheit",
-            )
-        },
-        Unit { zero: 273.15, ..unit(Temperature, 1.0, "kelvin kelvins k °k degk") },
-        unit(RelativeHumidity, 1.0, "%rh rh rh% %r.h. %hr %rf percentrh relativehumidity % percent pct"),
-        unit(RelativeHumidity, 100.0, "fraction ratio"),
-        unit(Pressure, 1.0, "pa pascal pascals"),
-        unit(Pressure, 1e2, "hpa hectopascal hectopascals mbar mb millibar millibars"),
-        unit(Pressure, 1e3, "kpa kilopascal kilopascals cbar cb centibar centibars"),
-        unit(Pressure, 1e4, "dbar decibar decibars"),
-        unit(Pressure, 1e5, "bar bars"),
-        unit(Pressure, 1e6, "=MPa megapascal megapascals"),
-        unit(Pressure, 101_325.0, "atm atmosphere atmospheres"),
-        unit(Pressure, 101_325.0 / 760.0, "torr"),
-        unit(Pressure, 133.322_387_415, "mmhg"),
-        unit(Pressure, 25.4 * 133.322_387_415, "inhg"),
-        unit(Pressure, 9.806_65, "mmh2o"),
-        unit(Pressure, 98.066_5, "cmh2o"),
-        unit(Pressure, 9_806.65, "mh2o"),
-        unit(Pressure, 0.453_592_37 * 9.806_65 / (0.025_4 * 0.025_4), "psi"),
-        unit(Length, 1e-6, "um micron microns micrometre micrometres micrometer micrometers"),
-        unit(Length, 1e-3, "mm millimetre millimetres millimeter millimeters"),
-        unit(Length, 1e-2, "cm centimetre centimetres centimeter centimeters"),
-        unit(Length, 1.0, "=m metre metres meter meters"),
-        unit(Length, 1e3, "km kilometre kilometres kilometer kilometers"),
-        unit(Length, 0.025_4, "in inch inches"),
-        unit(Length, 0.304_8, "ft foot feet"),
-        unit(Length, 0.914_4, "yd yard yards"),
-        unit(Length, 1_609.344, "mi mile miles"),
-        unit(Voltage, 1e-6, "uv microvolt microvolts"),
-        unit(Voltage, 1e-3, "=mV =mv millivolt millivolts"),
-        unit(Voltage, 1.0, "v vdc volt volts"),
-        unit(Voltage, 1e3, "kv kilovolt kilovolts"),
-        unit(Ratio, 1e-3, "ppb ppbv partsperbillion nmol/mol"),
-        unit(Ratio, 1.0, "ppm ppmv partspermillion umol/mol"),
-        unit(Ratio, 1e3, "‰ permille mmol/mol"),
-        unit(Ratio, 1e4, "% percent pct %vol vol%"),
-        unit(Ratio, 1e6, "fraction ratio mol/mol m3/m3"),
-        unit(MassInVolume, 1e-6, "ug/m3"),
-        unit(MassInVolume, 1e-3, "=mg/m3 ug/l"),
-        unit(MassInVolume, 1.0, "g/m3 mg/l"),
-        unit(MassInVolume, 1e3, "kg/m3 g/l mg/ml"),
-        unit(Conductivity, 1e-2, "us/m"),
-        unit(
-            Conductivity,
-            1.0,
-            "us/cm umho/cm umhos/cm microsiemens/cm microsiemenspercentimetre microsiemenspercentimeter",
-        ),
-        unit(Conductivity, 10.0, "=mS/m =ms/m"),
-        unit(
-            Conductivity,
-            1e3,
-            "ms/cm ds/m mmho/cm mmhos/cm millisiemens/cm millisiemenspercentimetre millisiemenspercentimeter",
-        ),
-        unit(Conductivity, 1e4, "s/m siemenspermetre siemenspermeter"),
-        unit(Conductivity, 1e6, "s/cm"),
-        unit(Acidity, 1.0, "ph"),
-    ]
-};
-
-/// `%` is in two dimensions, so a spelling may have several units.
-static BY_SPELLING: LazyLock<HashMap<&str, Vec<&Unit>>> = LazyLock::new(|| {
-    let mut units: HashMap<_, Vec<_>> = HashMap::default();
-    for unit in UNITS {
-        for spelling in unit.spellings.split(' ') {
-            units.entry(spelling).or_default().push(unit);
-        }
+/// A unit that is divided by a time, an area or both, however the division is written.
+fn rate(spelling: &str) -> Option<Unit> {
+    let mut text =
+        spelling.replace(['(', ')', '^'], "").replace('⁻', "-").replace('¹', "1").replace('²', "2");
+    for (power, divisor) in [("-1", ""), ("-2", "2"), (" per ", "/"), ("_per_", "/")] {
+        text = text.replace(power, divisor);
     }
-    units
-});
-
-/// Drops spaces and underscores, and makes look-alike characters one.
-fn tidy(spelling: &str) -> Name {
-    let kept = spelling.chars().filter(|&letter| !letter.is_whitespace() && !matches!(letter, '_' | '^'));
-    kept.map(|letter| match letter {
-        '\u{b5}' | '\u{3bc}' => 'u',
-        'º' | '˚' => '°',
-        '₂' => '2',
-        '³' => '3',
-        other => other,
-    })
-    .collect()
+    // With no slash, the first word is divided by the others.
+    let (above, below) = text.split_once('/').or_else(|| text.trim().split_once([' ', '_', '.', '·']))?;
+    let mut unit = Unit { zero: 0.0, ..*look_up(above).first()? };
+    let as_one = Some(look_up(below)).filter(|units| !units.is_empty()).map(|_| vec![below]);
+    for word in as_one.unwrap_or_else(|| below.split(['/', ' ', '_', '.', '·', '*']).collect()) {
+        let Some(divisor) = look_up(word).first() else {
+            if word.is_empty() { continue } else { return None }
+        };
+        let place = [Dimension::Area, Dimension::Time].iter().position(|one| *one == divisor.dimension)?;
+        unit.per[place].replace(divisor.dimension).is_none().then_some(())?;
+        unit.size /= divisor.size;
+    }
+    (unit.per != [None; 2]).then_some(unit)
 }
 
-fn find(spelling: &str) -> &'static [&'static Unit] {
-    let tidy = tidy(spelling);
-    let found =
-        BY_SPELLING.get(&*tidy.to_lowercase()).or_else(|| BY_SPELLING.get(&*(Name::const_new("=") + &tidy)));
-    found.map_or(&[], Vec::as_slice)
-}
-
-pub(crate) fn is_known(spelling: &str) -> bool {
+pub fn is_known(spelling: &str) -> bool {
     !find(spelling).is_empty()
+}
+
+/// From one unit to another.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Conversion {
+    from_zero: f64,
+    scale: f64,
+    to_zero: f64,
+}
+
+impl Conversion {
+    pub const NONE: Self = Self { from_zero: 0.0, scale: 1.0, to_zero: 0.0 };
+
+    pub fn apply(self, value: f64) -> f64 {
+        if self == Self::NONE { value } else { (value - self.from_zero) * self.scale + self.to_zero }
+    }
 }
 
 /// Converts to one unit, which may be any text.
 pub struct Converter {
     spelling: Name,
-    units: &'static [&'static Unit],
+    units: Vec<Unit>,
 }
 
 impl Converter {
@@ -153,15 +76,17 @@ impl Converter {
         Self { spelling: spelling.trim().into(), units: find(spelling) }
     }
 
-    /// `None` unless `from` is spelled as our unit is, or both are known and measure the same thing.
-    pub fn convert(&self, value: f64, from: &str) -> Option<f64> {
-        if from.trim() == self.spelling {
-            return Some(value);
+    /// `None` unless `unit` is spelled as ours is, or both are known and measure the same thing.
+    pub fn from(&self, unit: &str) -> Option<Conversion> {
+        if unit.trim() == self.spelling {
+            return Some(Conversion::NONE);
         }
-        let (from, to) = find(from).iter().find_map(|from| {
-            self.units.iter().find(|to| to.dimension == from.dimension).map(|to| (from, to))
-        })?;
-        Some((value - from.zero) * (from.size / to.size) + to.zero)
+        find(unit).iter().find_map(|from| {
+            let to = self.units.iter().find(|to| (to.dimension, to.per) == (from.dimension, from.per))?;
+            let conversion =
+                Conversion { from_zero: from.zero, scale: from.size / to.size, to_zero: to.zero };
+            Some(if from == to { Conversion::NONE } else { conversion })
+        })
     }
 }
 
@@ -192,9 +117,30 @@ mod tests {
             (1.5, "dS/m", "µS/cm", 1_500.0),
             (150.0, "mS/m", "mS/cm", 1.5),
             (7.0, "PH", "pH", 7.0),
+            (50.0, "*F", "oC", 10.0),
+            (2.0, "mWS", "kPa", 19.613_3),
+            (72.0, "km/h", "m s-1", 20.0),
+            (100.0, "MPH", "metres per second", 44.704),
+            (3_600.0, "knots", "m/s", 1_852.0),
+            (0.5, "in/hr", "mm/h", 12.7),
+            (6.0, "m³/h", "l/min", 100.0),
+            (1.0, "gpm", "L/min", 3.785_411_784),
+            (250.0, "ml", "litres", 0.25),
+            (2_500.0, "Wh", "kwh", 2.5),
+            (1.0, "kWh", "MJ", 3.6),
+            (1.5, "MW", "kW", 1_500.0),
+            (20.0, "mA", "A", 0.02),
+            (2.0, "lbs", "g", 907.184_74),
+            (12.0, "klx", "lux", 12_000.0),
+            (800.0, "W/m²", "kW m-2", 0.8),
+            (100.0, "J/cm2", "MJ/m²", 1.0),
+            (1_000.0, "µmol m⁻² s⁻¹", "mol/m2/d", 86.4),
+            (1_000.0, "umol/s/m2", "mmol/(m²·s)", 1.0),
+            (180.0, "°", "rad", std::f64::consts::PI),
+            (90.0, "min", "h", 1.5),
             (9.0, "furlongs", "furlongs", 9.0),
         ] {
-            let found = Converter::to(to).convert(value, from).unwrap();
+            let found = Converter::to(to).from(from).expect(from).apply(value);
             assert!((found - wanted).abs() < 1e-8, "{value} {from} gave {found} {to}");
         }
     }
@@ -202,25 +148,21 @@ mod tests {
     #[test]
     fn a_unit_is_never_guessed() {
         for (from, to) in [
+            ("MA", "A"),
+            ("mwh", "Wh"),
+            ("MG", "g"),
             ("MV", "V"),
             ("mPa", "Pa"),
             ("ppm", "mg/L"),
             ("%RH", "ppm"),
             ("V", "celsius"),
-            ("MW", "mW"),
+            ("mw", "W"),
+            ("mm/h", "mm"),
+            ("W", "kWh"),
+            ("lux", "W/m2"),
             ("°", "°C"),
         ] {
-            assert_eq!(Converter::to(to).convert(1.0, from), None, "{from} to {to}");
-        }
-    }
-
-    #[test]
-    fn every_spelling_can_be_found_and_means_one_thing_in_its_dimension() {
-        for unit in UNITS {
-            for spelling in unit.spellings.split(' ').map(|spelling| spelling.trim_start_matches('=')) {
-                let found = find(spelling).iter().filter(|other| other.dimension == unit.dimension);
-                assert_eq!(found.map(|other| other.size).collect::<Vec<_>>(), [unit.size], "{spelling}");
-            }
+            assert_eq!(Converter::to(to).from(from), None, "{from} to {to}");
         }
     }
 }

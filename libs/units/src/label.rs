@@ -1,27 +1,152 @@
-use crate::convert::is_known;
+//! Finding the unit in a label, such as a column's header.
 
-/// After `_` or a space, a short word is more often something else: `temp_in`, `probe_c`.
+use crate::convert::find;
+use crate::table::{Dimension, Unit};
+
+/// These are units wherever they end a label. Another short word is often something else: `temp_in`, `probe_c`.
 const ENDINGS: &str =
-    "celsius fahrenheit kelvin degc degf hpa kpa mbar inhg mmhg psi ppm ppb mv mm cm pct percent";
+    "celsius fahrenheit kelvin degc degf hpa kpa mbar inhg mmhg psi ppm ppb mv mm cm pct percent mph kmh kwh";
+/// Words that are units only in a label that has one of these hints.
+const HINTED: [(&str, &str); 2] = [("c f k", "temp dew"), ("in", "rain precip snow depth")];
+/// What may follow the unit, as in `temp_f_max`.
+const STATISTICS: &str = "min max avg mean average total sum";
+const SEPARATORS: [char; 4] = ['_', ' ', '-', '.'];
+const MAX_UNIT_WORDS: usize = 4;
 
-/// The name and the unit in a label that has both: `Temp (°C)`, `RH, % (S/N 7)`, `level [m]`, `temperature_F`.
+/// How surely a part of a label is its unit.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Certainty {
+    Sure,
+    /// It is the unit if it is one of the label's quantity: `A` in `pump (A)`, for a current.
+    IfItFits,
+    /// Even then it may be another word: `in` in `level_in`.
+    Doubtful,
+}
+
+/// One way to take a label apart.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Split<'a> {
+    pub name: &'a str,
+    pub unit: &'a str,
+    pub certainty: Certainty,
+    /// Whether it is in brackets, or after a comma or a slash, where even unknown text may be a unit.
+    pub is_set_apart: bool,
+}
+
+/// The name and the unit in a label that surely has both: `Temp (°C)`, `RH, % (S/N 7)`, `level [m]`, `temperature_F`.
 pub fn split_label(label: &str) -> Option<(&str, &str)> {
-    let has_sign =
-        |text: &str| text.starts_with(['°', 'º', '%', '℃', '℉']) || text.contains(['µ', 'μ', '²', '³']);
-    let enclosed = label.match_indices(['(', '[', ',', '/']).find_map(|(at, mark)| {
-        let unit = label[at + 1..].split([')', ']', '(', '[', ',']).next()?.trim();
-        let is_rate = mark != "/" && unit.contains('/') && !unit.contains([' ', ':']);
-        (is_known(unit) || has_sign(unit) || is_rate).then(|| (&label[..at], unit))
+    let sure = splits(label).find(|split| split.certainty == Certainty::Sure);
+    sure.map(|split| (split.name, split.unit))
+}
+
+/// Every part of a label that may be its unit, the likeliest first.
+pub fn splits(label: &str) -> impl Iterator<Item = Split<'_>> {
+    let before_statistic = label.rsplit_once(SEPARATORS).filter(|(_, last)| {
+        is_among(STATISTICS, last) || last.trim_start_matches('#').parse::<u16>().is_ok()
     });
-    let ending = || {
-        let (name, unit) = label.rsplit_once(['_', ' ', '-', '.'])?;
-        let is = |word: &str| word.eq_ignore_ascii_case(unit);
-        let is_degrees = (is("c") || is("f")) && name.to_lowercase().contains("temp");
-        (is_degrees || has_sign(unit) || ENDINGS.split(' ').any(is)).then_some((name, unit))
-    };
-    let joined = || label.find(['°', '%']).map(|at| label.split_at(at)).filter(|(_, unit)| is_known(unit));
-    let (name, unit) = enclosed.or_else(ending).or_else(joined)?;
-    Some((name.trim_end_matches([' ', '_']), unit)).filter(|(name, _)| !name.is_empty())
+    let inner = before_statistic.into_iter().flat_map(move |(rest, _)| suffixes(rest));
+    // Without its statistic or number, the name would be another reading's.
+    let inner = inner.map(move |split| Split { name: label, ..split }.at_most_if_it_fits());
+    let all = enclosed(label).chain(suffixes(label)).chain(joined(label)).chain(prefix(label)).chain(inner);
+    all.map(|split| {
+        let name = split.name.trim_matches([' ', '_', ',', ':']);
+        Split { name: name.strip_suffix(" in").unwrap_or(name), ..split }
+    })
+    .filter(|split| !split.name.is_empty() && !split.unit.is_empty())
+}
+
+impl<'a> Split<'a> {
+    fn new(name: &'a str, unit: &'a str, is_sure: bool) -> Self {
+        Self {
+            name,
+            unit,
+            certainty: if is_sure { Certainty::Sure } else { Certainty::IfItFits },
+            is_set_apart: false,
+        }
+    }
+
+    fn at_most_if_it_fits(self) -> Self {
+        if self.certainty == Certainty::Sure { Self { certainty: Certainty::IfItFits, ..self } } else { self }
+    }
+}
+
+fn is_among(words: &str, word: &str) -> bool {
+    words.split(' ').any(|known| known.eq_ignore_ascii_case(word))
+}
+
+fn has_sign(text: &str) -> bool {
+    text.starts_with(['°', 'º', '%', '℃', '℉']) || text.contains(['µ', 'μ', '²', '³'])
+}
+
+fn enclosed(label: &str) -> impl Iterator<Item = Split<'_>> {
+    label.match_indices(['(', '[', '（', ',', '/', ':']).filter_map(|(at, mark)| {
+        let unit = label[at + mark.len()..].split([')', ']', '）', '(', '[', '（', ',']).next()?.trim();
+        // A slash that is inside brackets, or in `m/s`, belongs to a unit.
+        let before = label[..at].rsplit(SEPARATORS).next()?;
+        let is_one_unit = |below: &str| !find(&format!("{before}/{below}")).is_empty();
+        if mark == "/"
+            && (label[..at].contains(['(', '[', '（'])
+                || is_one_unit(unit)
+                || unit.split(' ').take(1).any(is_one_unit))
+        {
+            return None;
+        }
+        // `(min)` is seldom a time, and `(A)` may be a channel.
+        let is_mistakable = |found: &Unit| match found.dimension {
+            Dimension::Temperature | Dimension::Length | Dimension::Voltage => false,
+            Dimension::Time => true,
+            _ => unit.len() == 1,
+        };
+        let is_rate = mark != "/" && unit.contains('/') && !unit.contains([' ', ':']);
+        let is_sure = has_sign(unit)
+            || mark != ":" && (is_rate || find(unit).first().is_some_and(|found| !is_mistakable(found)));
+        Some(Split { is_set_apart: mark != ":", ..Split::new(&label[..at], unit, is_sure) })
+    })
+}
+
+/// The last few words, the most first. A capital letter starts a word too, as in `windKmh`.
+fn suffixes(label: &str) -> impl Iterator<Item = Split<'_>> {
+    let pairs = label.char_indices().rev().zip(label.chars().rev().skip(1));
+    let starts = pairs.filter(|((_, letter), before)| {
+        SEPARATORS.contains(before) || letter.is_uppercase() && before.is_lowercase()
+    });
+    let mut starts: Vec<_> = starts.map(|((at, _), _)| at).take(MAX_UNIT_WORDS).collect();
+    starts.reverse();
+    starts.into_iter().filter_map(move |at| {
+        let (name, unit) = (label[..at].trim_end_matches(SEPARATORS), &label[at..]);
+        let (is_word, is_known) = (name.len() < at && !unit.contains(SEPARATORS), !find(unit).is_empty());
+        match HINTED.iter().find(|(units, _)| is_among(units, unit)) {
+            Some((_, hints)) if hints.split(' ').any(|hint| name.to_lowercase().contains(hint)) => {
+                Some(Split::new(name, unit, is_word && is_among("c f", unit)))
+            }
+            Some(_) => Some(Split { certainty: Certainty::Doubtful, ..Split::new(name, unit, false) }),
+            None => {
+                let is_sure = is_word && (has_sign(unit) || is_among(ENDINGS, unit))
+                    || is_known && (has_sign(unit) || unit.contains('/'));
+                (is_sure || is_known).then(|| Split::new(name, unit, is_sure))
+            }
+        }
+    })
+}
+
+/// With nothing between the name and the unit: `Air°C`, `tempf`, `windspeedmph`.
+fn joined(label: &str) -> Option<Split<'_>> {
+    if let Some((name, unit)) = label.find(['°', '%']).map(|at| label.split_at(at)) {
+        return (!find(unit).is_empty()).then(|| Split::new(name, unit, true));
+    }
+    let lower = label.to_ascii_lowercase();
+    let is_degrees =
+        ["tempf", "tempc", "temperaturef", "temperaturec"].iter().any(|end| lower.ends_with(end));
+    let ending = ENDINGS.split(' ').find(|end| end.len() > 2 && lower.ends_with(end));
+    let (name, unit) = label.split_at(label.len() - ending.map(str::len).or(is_degrees.then_some(1))?);
+    Some(Split::new(name, unit, false))
+}
+
+/// `m³/m³ Water Content`, `kPa Vapor Pressure`.
+fn prefix(label: &str) -> Option<Split<'_>> {
+    let (unit, name) = label.split_once(' ').filter(|(unit, _)| unit.len() > 1 || has_sign(unit))?;
+    let is_sure = has_sign(unit) || unit.contains('/');
+    (!find(unit).is_empty() && !is_among("in min day", unit)).then(|| Split::new(name, unit, is_sure))
 }
 
 #[test]
@@ -33,12 +158,56 @@ fn only_what_is_surely_a_unit_is_split_off() {
         ("wind (north) [km/h]", "wind (north)", "km/h"),
         ("Soil_Temp_F", "Soil_Temp", "F"),
         ("level / mm", "level", "mm"),
+        ("Air, (*F)", "Air", "*F"),
+        ("Head [mWS]", "Head", "mWS"),
+        ("Air in °F", "Air", "°F"),
+        ("Wind m/s", "Wind", "m/s"),
+        ("Air: °F", "Air", "°F"),
+        ("°C Soil Temperature", "Soil Temperature", "°C"),
+        ("m³/m³ Water Content", "Water Content", "m³/m³"),
+        ("風速（km/h）", "風速", "km/h"),
         ("Air°C", "Air", "°C"),
     ] {
         assert_eq!(split_label(label), Some((name, unit)));
     }
-    for label in ["probe(1,2)", "temp (indoor)", "temp_in", "probe_f", "Battery (S/N: 7)", "(°C)", "soil ph"]
-    {
+    for label in [
+        "probe(1,2)",
+        "temp (indoor)",
+        "temp_in",
+        "probe_f",
+        "Battery (S/N: 7)",
+        "(°C)",
+        "soil ph",
+        "Temp (min)",
+        "pump (A)",
+    ] {
         assert_eq!(split_label(label), None, "{label}");
+    }
+}
+
+#[test]
+fn a_unit_that_fits_the_quantity_is_found_wherever_it_stands() {
+    for (label, target, unit) in [
+        ("gust_km_h", "m/s", Some("km_h")),
+        ("wind_speed_m_s", "mph", Some("m_s")),
+        ("flow_litres_per_minute", "m3/h", Some("litres_per_minute")),
+        ("air_deg_f", "celsius", Some("deg_f")),
+        ("air degrees Fahrenheit", "celsius", Some("degrees Fahrenheit")),
+        ("temp_f_min", "celsius", Some("f")),
+        ("#2:oF", "celsius", Some("oF")),
+        ("outTempF", "celsius", Some("F")),
+        ("windgustmph", "m/s", Some("mph")),
+        ("kW Pump", "W", Some("kW")),
+        ("pump (A)", "mA", Some("A")),
+        ("rain_in", "mm", Some("in")),
+        ("level_in", "mm", None),
+        ("probe_f", "celsius", None),
+        ("temp_in", "celsius", None),
+        ("wind_min", "m/s", None),
+    ] {
+        let converter = crate::Converter::to(target);
+        let found = splits(label)
+            .find(|split| split.certainty != Certainty::Doubtful && converter.from(split.unit).is_some());
+        assert_eq!(found.map(|split| split.unit), unit, "{label}");
     }
 }

@@ -2,6 +2,8 @@
 
 mod convert;
 mod label;
+mod table;
 
-pub use convert::Converter;
-pub use label::split_label;
+pub use convert::{Conversion, Converter, is_known};
+pub use label::{Certainty, Split, split_label, splits};
+pub use table::names;

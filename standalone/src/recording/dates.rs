@@ -6,8 +6,6 @@ use std::ops::RangeInclusive;
 
 use swale_events::{Telemetry, Timestamp};
 
-/// 1980-01-01. Ingestion makes an earlier reading a dead letter, `ClockNotSet`, so it starts nothing.
-pub(crate) const EARLIEST_PLAUSIBLE: Timestamp = Timestamp(315_532_800_000);
 const DAY_MILLIS: i64 = 86_400_000;
 /// Rows may run on past today, as with a wrong time zone or a forecast, but not after a longer gap.
 const MAX_FUTURE_GAP_DAYS: i64 = 30;
@@ -100,9 +98,9 @@ impl FarDates {
     }
 }
 
-/// The time to which the row moves a replay's clock.
+/// The time to which the row moves a replay's clock. One from a clock that was never set starts nothing.
 fn arrival(event: &Telemetry) -> Option<Timestamp> {
-    event.received_at.or(event.timestamp).filter(|time| *time >= EARLIEST_PLAUSIBLE)
+    event.received_at.or(event.timestamp).filter(|time| !time.is_unset())
 }
 
 fn day(time: Timestamp) -> i64 {

@@ -1,9 +1,9 @@
 //! Files of readings, put in the order of a replay.
 
+mod columns;
 mod dates;
 mod spool;
 
-use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::fs::File;
 use std::io;
@@ -13,16 +13,15 @@ use std::rc::Rc;
 use itertools::Itertools;
 use regex::Regex;
 use swale_events::{Name, Telemetry, Timestamp};
-use swale_formats::{Entry, FileOptions, FileReader, Refusal, Source};
+use swale_formats::{Entry, FileOptions, FileReader, MergeWatch, Refusal, Source};
 
-pub(crate) use self::dates::EARLIEST_PLAUSIBLE;
+pub use self::columns::{Column, Columns};
 use self::dates::{FarDates, RowsPerDay};
 use self::spool::{Blocks, Spool};
 use crate::Invalid;
 
 const ROWS_A_PROGRESS_CALL: usize = 4_096;
 const MAX_NOTED: usize = 20;
-const MAX_NAMES: usize = 200;
 
 type Events<'a> = Box<dyn Iterator<Item = Result<Telemetry, Invalid>> + 'a>;
 
@@ -47,9 +46,12 @@ pub struct Recording {
     pub skipped: usize,
     pub skips: Vec<String>,
     pub(crate) first_unreadable: Option<String>,
-    /// Of the readings, and of the columns that hold only text; the first few of each.
-    pub names: BTreeSet<Name>,
-    pub text_columns: BTreeSet<String>,
+    /// How many rows are titles, comments or repeats of a header.
+    pub passed_over: usize,
+    pub columns: Columns,
+    /// What may be read otherwise than the user expects; the first few.
+    pub warnings: Vec<String>,
+    merges: MergeWatch,
     /// Where the first row is that has a `receivedAt`, that has only a timestamp, and that has neither.
     firsts: [Option<String>; 3],
     rows_per_day: RowsPerDay,
@@ -83,7 +85,8 @@ impl Recording {
     }
 
     fn add(&mut self, path: &Path, reader: &FileReader, progress: impl Fn(usize)) -> Result<(), Refusal> {
-        self.text_columns.extend(reader.text_columns().iter().take(MAX_NOTED).cloned());
+        self.passed_over += reader.rows_passed_over();
+        reader.warnings.iter().for_each(|warning| self.warn(path, warning));
         let (mut blocks, mut events, mut latest, mut is_in_order, mut first_skip) =
             (Blocks::default(), 0, None, true, None);
         for entry in reader.entries()? {
@@ -99,6 +102,12 @@ impl Recording {
                         [event.received_at, event.timestamp].iter().take_while(|time| time.is_none()).count();
                     self.firsts[sort].get_or_insert_with(place);
                     self.count(event);
+                    if let Some(merge) = reader.format().and_then(|format| self.merges.see(format, event)) {
+                        self.warn(
+                            path,
+                            format!("{merge}; if they are devices, give --node-column {}", merge.key),
+                        );
+                    }
                     is_in_order &= std::mem::replace(&mut latest, event.timestamp) <= event.timestamp;
                     events += 1;
                     self.spool.push(event, &mut blocks)?;
@@ -131,15 +140,16 @@ impl Recording {
         self.skips.extend((self.skips.len() < MAX_NOTED).then(|| format!("{}: {cause}", place())));
     }
 
+    fn warn(&mut self, path: &Path, warning: impl Display) {
+        self.warnings
+            .extend((self.warnings.len() < MAX_NOTED).then(|| format!("{}: {warning}", path.display())));
+    }
+
     fn count(&mut self, event: &Telemetry) {
         self.rows_per_day.count(event);
         self.events += 1;
         self.readings += event.measurements.len();
-        for reading in &event.measurements {
-            if self.names.len() < MAX_NAMES && !self.names.contains(&reading.name) {
-                self.names.insert(reading.name.clone());
-            }
-        }
+        self.columns.count(event);
     }
 
     /// For a replay, in which a row with no time has no place.

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 
 use serde::{Deserialize, Serialize};
-use swale_events::{Name, Quality, Reading, Telemetry, Timestamp};
+use swale_events::{Name, Quality, Reading, State, Telemetry, Timestamp};
 use tempfile::SpooledTempFile;
 
 /// A smaller spool stays in memory.
@@ -23,7 +23,7 @@ pub(super) struct Spool {
 #[derive(Default)]
 pub(super) struct Blocks(Vec<(u64, usize)>);
 
-/// It is followed by its readings. Postcard can't write `Telemetry` itself, which leaves out the fields that are empty.
+/// It is followed by its readings and states. Postcard can't write `Telemetry` itself, which leaves out the fields that are empty.
 #[derive(Serialize, Deserialize)]
 struct Head<'a> {
     node: &'a str,
@@ -33,6 +33,7 @@ struct Head<'a> {
     sequence: Option<u64>,
     extra_json: Option<Vec<u8>>,
     readings: usize,
+    states: usize,
 }
 
 impl Default for Spool {
@@ -50,6 +51,7 @@ impl Spool {
             timestamp,
             received_at,
             measurements,
+            states,
             extra_data,
             boot_id,
             sequence,
@@ -62,20 +64,18 @@ impl Spool {
             sequence: *sequence,
             extra_json: extra_data.as_ref().map(serde_json::to_vec).transpose()?,
             readings: measurements.len(),
+            states: states.len(),
         };
         postcard::to_io(&head, &mut self.block).map_err(io::Error::other)?;
-        for Reading { name, value, unit, quality } in measurements {
-            // A quality is read back from an optional name.
-            postcard::to_io(
-                &(
-                    name.as_str(),
-                    value,
-                    unit.as_deref(),
-                    Some(<&str>::from(quality)).filter(|_| !quality.is_good()),
-                ),
-                &mut self.block,
-            )
-            .map_err(io::Error::other)?;
+        // A quality is read back from an optional name.
+        let named = |quality: &Quality| Some(<&str>::from(quality)).filter(|_| !quality.is_good());
+        for Reading { name, value, unit, quality, label } in measurements {
+            let fields = (name.as_str(), value, unit.as_deref(), named(quality), label.as_deref());
+            postcard::to_io(&fields, &mut self.block).map_err(io::Error::other)?;
+        }
+        for State { name, word, quality, label } in states {
+            let fields = (name.as_str(), word.as_str(), named(quality), label.as_deref());
+            postcard::to_io(&fields, &mut self.block).map_err(io::Error::other)?;
         }
         if self.block.len() < BLOCK_BYTES { Ok(()) } else { self.end_block(blocks) }
     }
@@ -118,14 +118,24 @@ impl Spool {
 
 fn decode(bytes: &[u8]) -> postcard::Result<(Telemetry, &[u8])> {
     let mut from = postcard::Deserializer::from_bytes(bytes);
-    let Head { node, group, times: [timestamp, received_at], boot, sequence, extra_json, readings } =
+    let Head { node, group, times: [timestamp, received_at], boot, sequence, extra_json, readings, states } =
         Head::deserialize(&mut from)?;
     let mut measurements = Vec::with_capacity(readings);
     for _ in 0..readings {
-        let (name, value, unit, quality): (&str, f64, Option<&str>, Quality) =
+        let (name, value, unit, quality, label): (&str, f64, Option<&str>, Quality, Option<&str>) =
             Deserialize::deserialize(&mut from)?;
-        measurements.push(Reading { quality, ..Reading::new(name, value, unit) });
+        measurements.push(Reading {
+            quality,
+            label: label.map(Name::from),
+            ..Reading::new(name, value, unit)
+        });
     }
+    let states = (0..states).map(|_| {
+        let (name, word, quality, label): (&str, &str, Quality, Option<&str>) =
+            Deserialize::deserialize(&mut from)?;
+        Ok(State { name: name.into(), word: word.into(), quality, label: label.map(Name::from) })
+    });
+    let states = states.collect::<postcard::Result<_>>()?;
     let extra_data = extra_json.map(|json| serde_json::from_slice(&json)).transpose();
     let event = Telemetry {
         node_id: node.into(),
@@ -133,6 +143,7 @@ fn decode(bytes: &[u8]) -> postcard::Result<(Telemetry, &[u8])> {
         timestamp,
         received_at,
         measurements,
+        states,
         extra_data: extra_data.map_err(|_| postcard::Error::DeserializeBadEncoding)?,
         boot_id: boot.map(Name::from),
         sequence,
@@ -143,7 +154,8 @@ fn decode(bytes: &[u8]) -> postcard::Result<(Telemetry, &[u8])> {
 #[test]
 fn every_field_comes_back_from_a_spool_that_has_outgrown_memory() {
     let json = r#"{"nodeId":"a","nodeGroupId":"g","timestamp":1780300802250,"receivedAt":1780300803000,"bootId":"b",
-        "extraData":{"x":[1.5]},"measurements":[{"name":"t","value":0.1,"unit":"C","quality":"Bad"},{"name":"u","value":2}]}"#;
+        "extraData":{"x":[1.5]},"measurements":[{"name":"t","value":0.1,"unit":"C","quality":"Bad"},{"name":"u","value":2,"label":"v"}],
+        "states":[{"name":"door","word":"open","quality":"Bad","label":"gate"}]}"#;
     let full: Telemetry = serde_json::from_str(json).unwrap();
     let many: Vec<_> =
         (0..80_000).map(|number| Telemetry { sequence: Some(number), ..full.clone() }).collect();

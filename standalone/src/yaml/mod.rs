@@ -28,6 +28,9 @@ fn explain(text: &str, error: &serde_yaml::Error) -> String {
     let line = error.location().and_then(|at| text.lines().nth(at.line().saturating_sub(1)));
     let advice = match line {
         Some(line) if line.contains('\t') => "; indent with spaces, not tabs",
+        Some(line) if line.split_once('?').is_some_and(|(_, rest)| rest.contains(':')) => {
+            "; put an expression with `a ? b : c` in quotes"
+        }
         Some(line) if line.contains('*') => "; put text that starts with `*` in quotes",
         _ => "",
     };

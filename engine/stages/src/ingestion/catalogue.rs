@@ -1,45 +1,48 @@
-//! What a reading's name means, and what its value comes to.
+//! What a reading's name means: its quantity, perhaps its node, and perhaps its unit.
 
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
-use swale_crds::ingestion::{Accepted, Calibration, Parameters, Range};
-use swale_events::{Name, Quality, Reading, Reason};
-use swale_units::{Converter, split_label};
+use swale_crds::ingestion::Parameters;
+use swale_events::{Name, Reading};
+use swale_units::{Certainty, Conversion, Split, splits};
 
+use super::memo::Memo;
+use super::quantity::Quantity;
 use crate::readings::Glob;
 
-pub(super) struct Catalogue {
+pub struct Catalogue {
     quantities: Vec<Quantity>,
     /// Names, plain aliases and tags, in lower case: each one's quantity, and for a tag its node.
     exact: HashMap<Name, (usize, Option<Name>)>,
     /// The longest first, as that says the most.
     patterns: Vec<(Glob, usize)>,
     elsewhere: Vec<Glob>,
+    matches: Memo<Option<Match>>,
 }
 
-pub(super) struct Meaning<'a> {
-    pub(super) quantity: &'a Quantity,
-    pub(super) node_id: Option<&'a Name>,
-}
-
-pub(super) struct Quantity {
-    pub(super) name: Name,
+#[derive(Clone)]
+pub(super) struct Match {
+    quantity: usize,
+    pub(super) node_id: Option<Name>,
+    /// The one in the name.
     pub(super) unit: Option<Name>,
-    converter: Option<Converter>,
-    missing_values: Vec<f64>,
-    range: Range,
-    /// By node; those for one group after the one for any.
-    calibrations: HashMap<String, Vec<Calibration>>,
+    pub(super) is_by_pattern: bool,
 }
 
-pub(super) enum Refusal {
-    Missing,
-    Rejected(Reason, String),
+/// How an Ingestion takes the readings of one name, for a run's summary.
+pub struct Usage {
+    pub quantity: Name,
+    /// The node that a tag gives them.
+    pub node_id: Option<Name>,
+    /// The unit that they are taken to be in, and the quantity's.
+    pub units: [Option<Name>; 2],
+    /// What stands in a unit's place in the name, and was not taken for one.
+    pub passed_over: Option<Name>,
 }
 
 impl Catalogue {
-    pub(super) fn new(parameters: &Parameters) -> Self {
+    pub fn new(parameters: &Parameters) -> Self {
         let (mut exact, mut patterns) = (HashMap::default(), Vec::new());
         for (index, quantity) in parameters.quantities.iter().enumerate() {
             for name in quantity.aliases.iter().chain([&quantity.name]) {
@@ -60,99 +63,83 @@ impl Catalogue {
         Self {
             quantities: parameters.quantities.iter().map(|one| Quantity::new(one, parameters)).collect(),
             exact,
+            matches: Memo::default(),
             patterns: patterns.into_iter().map(|(pattern, index)| (Glob::new(pattern), index)).collect(),
             elsewhere: parameters.known_elsewhere.iter().map(|name| Glob::new(name)).collect(),
         }
     }
 
-    pub(super) fn meaning(&self, reading: &Reading) -> Option<Meaning<'_>> {
-        // Most names are in lower case already, and only such a name can be in `exact`.
-        let as_written = self.exact.get(&reading.name).map(|(index, node_id)| Meaning {
-            quantity: &self.quantities[*index],
-            node_id: node_id.as_ref(),
-        });
-        as_written.or_else(|| names(reading).find_map(|name| self.look_up(&name)))
+    pub(super) fn meaning(&self, name: &str, label: Option<&str>) -> Option<(&Quantity, Match)> {
+        let find = |name| self.matches.get(name, || self.find(name));
+        let mut found = find(name).or_else(|| find(label?))?;
+        let quantity = &self.quantities[found.quantity];
+        if let (Some(label), None) = (label, &found.unit) {
+            found.unit =
+                find(label).filter(|other| other.quantity == found.quantity).and_then(|other| other.unit);
+        }
+        Some((quantity, found))
     }
 
-    fn look_up(&self, name: &Name) -> Option<Meaning<'_>> {
-        let (index, node_id) = match self.exact.get(name) {
-            Some((index, node_id)) => (*index, node_id.as_ref()),
-            None => (self.patterns.iter().find(|(pattern, _)| pattern.matches(name))?.1, None),
+    /// Tries the whole name, and then what is left of it without each part that may be a unit.
+    fn find(&self, name: &str) -> Option<Match> {
+        let is_unit_of = |split: &Split<'_>, found: &Match| match split.certainty {
+            Certainty::Sure => true,
+            Certainty::IfItFits => self.quantities[found.quantity].conversion(split.unit).is_some(),
+            Certainty::Doubtful => false,
         };
-        Some(Meaning { quantity: &self.quantities[index], node_id })
+        let Some(found) = self.look_up(name) else {
+            return splits(name).find_map(|split| {
+                let found = self.look_up(split.name).filter(|found| is_unit_of(&split, found))?;
+                Some(Match { unit: Some(split.unit.into()), ..found })
+            });
+        };
+        // A quantity's own name says nothing of a reading's unit: `rain_in` may be kept in millimetres.
+        let quantity = &self.quantities[found.quantity];
+        let fits = |split: &Split<'_>| is_unit_of(split, &found) && quantity.conversion(split.unit).is_some();
+        let unit = splits(name).find(fits).filter(|_| !quantity.name.eq_ignore_ascii_case(name));
+        Some(Match { unit: unit.map(|split| split.unit.into()), ..found })
+    }
+
+    fn look_up(&self, name: &str) -> Option<Match> {
+        let name = name.to_lowercase();
+        let exact = self.exact.get(&*name).cloned();
+        let by_pattern = || Some((self.patterns.iter().find(|(pattern, _)| pattern.matches(&name))?.1, None));
+        let is_by_pattern = exact.is_none();
+        exact.or_else(by_pattern).map(|(quantity, node_id)| Match {
+            quantity,
+            node_id,
+            unit: None,
+            is_by_pattern,
+        })
     }
 
     pub(super) fn is_known_elsewhere(&self, reading: &Reading) -> bool {
-        names(reading).any(|name| self.elsewhere.iter().any(|pattern| pattern.matches(&name)))
-    }
-}
-
-/// In lower case: the reading's name, and then what is left of it without its unit.
-fn names(reading: &Reading) -> impl Iterator<Item = Name> {
-    let bare = reading.unit.iter().filter_map(|_| Some(Name::from(split_label(&reading.name)?.0)));
-    [reading.name.to_lowercase()].into_iter().chain(bare.map(|name| name.to_lowercase()))
-}
-
-impl Quantity {
-    fn new(accepted: &Accepted, parameters: &Parameters) -> Self {
-        let mut calibrations: HashMap<_, Vec<_>> = HashMap::default();
-        for calibration in parameters.calibrations.iter().filter(|one| one.quantity == accepted.name) {
-            calibrations.entry(calibration.node_id.clone()).or_default().push(calibration.clone());
-        }
-        Self {
-            name: Name::from(&accepted.name),
-            unit: accepted.unit.as_ref().map(Name::from),
-            converter: accepted.unit.as_deref().map(Converter::to),
-            missing_values: accepted.missing_values.clone(),
-            range: accepted.range.unwrap_or_default(),
-            calibrations,
-        }
+        let whole = [&reading.name].into_iter().chain(&reading.label).map(Name::as_str);
+        let mut names = whole.flat_map(|name| [name].into_iter().chain(splits(name).map(|split| split.name)));
+        !self.elsewhere.is_empty()
+            && names.any(|name| self.elsewhere.iter().any(|pattern| pattern.matches(&name.to_lowercase())))
     }
 
-    /// The reading's value in this quantity's unit, calibrated, and how far to trust it.
-    pub(super) fn read(&self, reading: &Reading, group: &str, node: &str) -> Result<(f64, Quality), Refusal> {
-        if self.missing_values.contains(&reading.value) {
-            return Err(Refusal::Missing);
+    /// None if the Ingestion doesn't take such readings. With `is_state`, the reading stands for a word.
+    pub fn usage(&self, reading: &Reading, is_state: bool, group: &str, node: &str) -> Option<Usage> {
+        let (quantity, found) = self.meaning(&reading.name, reading.label.as_deref())?;
+        if is_state && found.is_by_pattern && !quantity.expects_states() {
+            return None;
         }
-        let applies = |one: &&Calibration| one.node_group_id.as_ref().is_none_or(|only| only == group);
-        let calibration = self.calibrations.get(node).and_then(|all| all.iter().rfind(applies));
-        let named = reading.unit.as_deref().filter(|unit| !unit.trim().is_empty());
-        let mut value = match named.or(calibration.and_then(|one| one.unit.as_deref())) {
-            Some(unit) => self.convert(reading.value, unit)?,
-            None => reading.value,
+        let unit =
+            quantity.unit_of(reading, found.unit.as_deref(), group, found.node_id.as_deref().unwrap_or(node));
+        let matters = |split: &Split<'_>| match quantity.conversion(split.unit) {
+            Some(conversion) => conversion != Conversion::NONE,
+            None => split.is_set_apart || split.certainty == Certainty::Sure,
         };
-        if let Some(Calibration { scale, offset, .. }) = calibration {
-            value = value * scale.unwrap_or(1.0) + offset.unwrap_or(0.0);
-        }
-        if value != reading.value {
-            value = without_rounding_noise(value);
-        }
-        if !value.is_finite() {
-            let message = format!("{:e} is too large to convert and calibrate", reading.value);
-            return Err(Refusal::Rejected(Reason::NotFinite, message));
-        }
-        let outside =
-            self.range.min.is_some_and(|min| value < min) || self.range.max.is_some_and(|max| value > max);
-        Ok((value, if outside && reading.quality.is_good() { Quality::OutOfRange } else { reading.quality }))
-    }
-
-    fn convert(&self, value: f64, unit: &str) -> Result<f64, Refusal> {
-        let Some((converter, ours)) = self.converter.as_ref().zip(self.unit.as_ref()) else {
-            return Ok(value);
-        };
-        converter.convert(value, unit).ok_or_else(|| {
-            let message =
-                format!("can't convert {} from `{unit}` to `{ours}`; send a unit that converts", self.name);
-            Refusal::Rejected(Reason::UnknownUnit, message)
+        let names = [&reading.name].into_iter().chain(&reading.label);
+        let is_assumed = unit.is_none() && quantity.unit.is_some() && !is_state;
+        let passed_over = names.flat_map(|name| splits(name)).find(matters).filter(|_| is_assumed);
+        Some(Usage {
+            quantity: quantity.name.clone(),
+            units: [unit.map(Name::from), quantity.unit.clone()],
+            passed_over: passed_over.map(|split| split.unit.into()),
+            node_id: found.node_id,
         })
     }
-}
-
-/// To 15 significant digits, so that 71.6 °F is 22 °C, and 176 °F lies inside a range that ends at 80.
-fn without_rounding_noise(value: f64) -> f64 {
-    if !(1e-7..1e14).contains(&value.abs()) {
-        return value;
-    }
-    let scale = 10_f64.powi(14 - value.abs().log10().floor() as i32);
-    (value * scale).round() / scale
 }

@@ -1,12 +1,18 @@
 //! Turns telemetry into measurements: once each, named, converted, checked, and with orderly times.
 
 mod catalogue;
+mod memo;
+mod quantity;
+mod repeats;
 mod sequences;
 
 use swale_crds::ingestion::{Parameters, UnknownQuantities};
-use swale_events::{Measurement, Name, Reading, Reason, Telemetry, Timestamp};
+use swale_events::{Measurement, Name, Reading, Reason, State, Telemetry, Timestamp};
 
-use self::catalogue::{Catalogue, Meaning, Refusal};
+use self::catalogue::Match;
+pub use self::catalogue::{Catalogue, Usage};
+use self::quantity::{Quantity, Refusal};
+use self::repeats::Repeats;
 use self::sequences::Sequences;
 use crate::Event;
 use crate::output::{Outbox, Port};
@@ -16,6 +22,7 @@ use crate::task::{Arrival, Context, Incoming, Logic};
 pub(crate) struct Ingestion {
     catalogue: Catalogue,
     sequences: Sequences,
+    repeats: Repeats,
     keeps_unknown: bool,
     reports_undecodable: bool,
     max_clock_skew: swale_crds::Duration,
@@ -26,6 +33,7 @@ impl Ingestion {
         Self {
             catalogue: Catalogue::new(parameters),
             sequences: Sequences::new(),
+            repeats: Repeats::new(parameters.drop_repeats),
             keeps_unknown: parameters.unknown_quantities == UnknownQuantities::Keep,
             reports_undecodable: parameters.reports_undecodable,
             max_clock_skew: parameters.max_clock_skew,
@@ -35,8 +43,9 @@ impl Ingestion {
     /// The timestamp that the event's measurements get. It is never after `now`, so no device can push time on.
     fn timestamp(&self, event: &Telemetry, now: Timestamp) -> Result<Timestamp, (Reason, String)> {
         let timestamp = event.timestamp.unwrap_or(now);
-        if timestamp < Timestamp::EARLIEST_PLAUSIBLE {
-            let message = format!("{timestamp} is before 1980; set the device's clock, or send no timestamp");
+        if timestamp.is_unset() {
+            let message =
+                format!("{timestamp} is before July 1980; set the device's clock, or send no timestamp");
             return Err((Reason::ClockNotSet, message));
         }
         if timestamp - now > self.max_clock_skew.millis() {
@@ -54,7 +63,7 @@ impl Ingestion {
             out.count(Reason::UnknownQuantity, 1);
         } else if !self.catalogue.is_known_elsewhere(reading) {
             let message = format!("no Ingestion has a quantity, alias or tag `{}`; add one", reading.name);
-            reject_reading(event, reading, Reason::UnknownQuantity, &message, out);
+            reject(event, (vec![reading.clone()], Vec::new()), Reason::UnknownQuantity, &message, out);
         }
     }
 }
@@ -69,7 +78,7 @@ impl Logic for Ingestion {
         timestamp: Timestamp,
     ) -> Result<Option<Arrival>, &'a str> {
         let received_at = event.received_at.unwrap_or(timestamp);
-        Ok((!event.measurements.is_empty()).then_some(Arrival { received_at, timestamp: received_at }))
+        Ok(event.has_readings().then_some(Arrival { received_at, timestamp: received_at }))
     }
 
     fn reports_undecodable(&self) -> bool {
@@ -88,11 +97,31 @@ impl Logic for Ingestion {
             return out.count(Reason::Duplicate, 1);
         }
         let mut any_is_ours = false;
-        for reading in &event.measurements {
-            match (self.catalogue.meaning(reading), &timestamp) {
-                (None, _) => self.unknown(event, reading, out),
-                (Some(meaning), Ok(timestamp)) => measure(event, reading, meaning, *timestamp, out),
-                (Some(_), Err(_)) => any_is_ours = true,
+        let readings =
+            event.measurements.iter().map(Given::Number).chain(event.states.iter().map(Given::Word));
+        for given in readings {
+            let (name, label) = given.names();
+            match (self.catalogue.meaning(name, label), given, &timestamp) {
+                (None, Given::Number(reading), _) => self.unknown(event, reading, out),
+                // Messages are full of text that is no reading, which a pattern for numbers may match by chance.
+                (None, Given::Word(_), _) => {}
+                (Some((quantity, found)), Given::Word(_), _)
+                    if found.is_by_pattern && !quantity.expects_states() => {}
+                (Some((quantity, found)), _, Ok(timestamp)) => {
+                    match measure(event, given, quantity, &found, *timestamp, out.now) {
+                        Ok(measurement)
+                            if self.repeats.insert(event, name, (*timestamp, measurement.value), out) =>
+                        {
+                            out.emit(Port::Main, Some(event.group()), Event::from_measurement(measurement));
+                        }
+                        Ok(_) => out.count(Reason::Duplicate, 1),
+                        Err(Refusal::Missing) => out.count(Reason::MissingValue, 1),
+                        Err(Refusal::Rejected(reason, message)) => {
+                            reject(event, given.alone(), reason, &message, out)
+                        }
+                    }
+                }
+                (Some(_), _, Err(_)) => any_is_ours = true,
             }
         }
         if let (Err((reason, message)), true) = (timestamp, any_is_ours) {
@@ -107,53 +136,83 @@ impl Logic for Ingestion {
 
     fn rewind(&mut self, context: &mut Context<'_>) {
         self.sequences.rewind(context.out.now);
+        self.repeats.rewind(context.out.now);
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {
-        vec![self.sequences.state()]
+        vec![self.sequences.state(), self.repeats.state()]
+    }
+}
+
+/// One of an event's readings.
+#[derive(Clone, Copy)]
+enum Given<'a> {
+    Number(&'a Reading),
+    Word(&'a State),
+}
+
+impl<'a> Given<'a> {
+    fn names(self) -> (&'a Name, Option<&'a str>) {
+        let (Self::Number(Reading { name, label, .. }) | Self::Word(State { name, label, .. })) = self;
+        (name, label.as_deref())
+    }
+
+    fn alone(self) -> (Vec<Reading>, Vec<State>) {
+        match self {
+            Self::Number(reading) => (vec![reading.clone()], Vec::new()),
+            Self::Word(state) => (Vec::new(), vec![state.clone()]),
+        }
     }
 }
 
 fn measure(
     event: &Telemetry,
-    reading: &Reading,
-    meaning: Meaning<'_>,
+    given: Given<'_>,
+    quantity: &Quantity,
+    found: &Match,
     timestamp: Timestamp,
-    out: &mut Outbox<'_>,
-) {
-    let (group, node) = (event.group(), meaning.node_id.unwrap_or(&event.node_id));
-    match meaning.quantity.read(reading, group, node) {
-        Ok((value, quality)) => {
-            let measurement = Measurement {
-                name: meaning.quantity.name.clone(),
-                value,
-                unit: meaning
-                    .quantity
-                    .unit
-                    .clone()
-                    .or_else(|| reading.unit.clone().filter(|unit| !unit.is_empty())),
-                node_id: Some(node.clone()),
-                node_group_id: Some(Name::from(group)),
-                timestamp,
-                received_at: out.now,
-                quality,
-                extra_data: event.extra_data.clone(),
-                ..Measurement::default()
-            };
-            out.emit(Port::Main, Some(group), Event::from_measurement(measurement));
+    now: Timestamp,
+) -> Result<Measurement, Refusal> {
+    let (group, node) = (event.group(), found.node_id.as_ref().unwrap_or(&event.node_id));
+    let ((value, quality), own_unit, state) = match given {
+        Given::Number(reading) => {
+            let unit = quantity.unit_of(reading, found.unit.as_deref(), group, node);
+            (quantity.read(reading, unit, group, node)?, reading.unit.as_ref().or(found.unit.as_ref()), None)
         }
-        Err(Refusal::Missing) => out.count(Reason::MissingValue, 1),
-        Err(Refusal::Rejected(reason, message)) => reject_reading(event, reading, reason, &message, out),
-    }
+        Given::Word(State { word, quality, .. }) => {
+            let value = quantity.value_of(word)?;
+            ((value, quantity.quality(value, *quality)), None, Some(word.as_str().into()))
+        }
+    };
+    Ok(Measurement {
+        name: quantity.name.clone(),
+        value,
+        unit: quantity.unit.as_ref().or(own_unit.filter(|unit| !unit.is_empty())).cloned(),
+        state,
+        node_id: Some(node.clone()),
+        node_group_id: Some(Name::from(group)),
+        timestamp,
+        received_at: now,
+        quality,
+        extra_data: event.extra_data.clone(),
+        ..Measurement::default()
+    })
 }
 
-/// The dead letter holds the event with this reading alone, and without `sequence`, so it can be posted again.
-fn reject_reading(event: &Telemetry, reading: &Reading, reason: Reason, message: &str, out: &mut Outbox<'_>) {
+/// The dead letter holds the event with one reading alone, and without `sequence`, so it can be posted again.
+fn reject(
+    event: &Telemetry,
+    (readings, states): (Vec<Reading>, Vec<State>),
+    reason: Reason,
+    message: &str,
+    out: &mut Outbox<'_>,
+) {
     let alone = Telemetry {
         node_group_id: event.node_group_id.clone(),
         timestamp: event.timestamp.or(Some(out.now)),
         extra_data: event.extra_data.clone(),
-        ..Telemetry::new(&event.node_id, vec![reading.clone()])
+        states,
+        ..Telemetry::new(&event.node_id, readings)
     };
     out.reject(reason, message, Some(event.group()), &serde_json::to_vec(&alone).unwrap_or_default());
 }

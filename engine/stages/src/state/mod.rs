@@ -42,6 +42,7 @@ pub(crate) enum Tag {
     Series = 18,
     Runs = 19,
     Followed = 20,
+    Repeats = 21,
 }
 
 /// Why stored state can't be used.

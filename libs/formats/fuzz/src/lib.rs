@@ -3,6 +3,8 @@
 //! In `libs/formats`: `cargo +nightly fuzz run --features fuzz TARGET fuzz/corpus/TARGET fuzz/seeds/TARGET`, with the
 //! first folder made empty. A finding joins the seeds, which `cargo test` replays.
 
+mod workbook;
+
 use std::io::Cursor;
 use std::rc::Rc;
 
@@ -23,6 +25,11 @@ pub fn file(bytes: &[u8]) {
     file.and_then(|file| file.entries()).into_iter().flatten().map_while(Result::ok).for_each(check);
 }
 
+/// A change to a zipped file would only spoil its checksum, so `rows` is the XML inside a sheet.
+pub fn sheet(rows: &[u8]) {
+    workbook::with_rows(rows).iter().for_each(|bytes| file(bytes));
+}
+
 fn check(entry: Entry) {
     let Ok(event) = entry.event else { return };
     let again = serde_json::to_vec(&event).and_then(|json| serde_json::from_slice::<Telemetry>(&json));
@@ -38,6 +45,7 @@ fn every_seed_holds() {
         for bytes in list(&target).map(|seed| std::fs::read(seed).unwrap()) {
             match target.file_name().unwrap().to_str().unwrap().parse() {
                 Ok(format) => message(format, &bytes),
+                Err(_) if target.ends_with("sheet") => sheet(&bytes),
                 Err(_) => file(&bytes),
             }
         }

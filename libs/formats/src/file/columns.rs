@@ -1,14 +1,13 @@
 //! What each of a table's columns means.
 
-use std::collections::HashMap;
-
-use swale_events::{Name, Quality, limits};
-use swale_units::split_label;
+use swale_events::{Name, Quality};
 
 use super::FileOptions;
+use super::header::{ValueColumn, tell_apart};
 use super::layout::{Layout, is_time, names_a_time, plain};
 use super::rows::MAX_COLUMNS;
 use crate::Refusal;
+use crate::merge::names_a_device;
 use crate::number::Number;
 use crate::time::{Stamp, is_clock};
 
@@ -16,6 +15,8 @@ use crate::time::{Stamp, is_clock};
 const NODE: &str =
     "node nodeid device deviceid devicename sensorid sensorname sensor station stationid logger mote moteid";
 const GROUP: &str = "group nodegroupid nodegroup groupid";
+/// These may tell devices apart, but are too unsure to be taken for the node.
+const PLACE: &str = "host location room site zone plot channel port address";
 const VALUE: &str = "value state reading val measurementvalue";
 const NAME: &str =
     "name quantity field parameter variable metric entityid tag tagname measurement sensortype type";
@@ -35,16 +36,18 @@ pub(super) struct Columns {
     pub(super) unit: Option<usize>,
     pub(super) quality: Option<usize>,
     pub(super) values: Vec<ValueColumn>,
-}
-
-pub(super) struct ValueColumn {
-    pub(super) at: usize,
-    pub(super) name: Name,
-    pub(super) unit: Option<Name>,
+    /// The different `part`s of the values.
+    pub(super) parts: Vec<Option<Name>>,
+    /// Where there is no node, the columns that might be it.
+    pub(super) possible_nodes: Vec<usize>,
 }
 
 impl Columns {
-    pub(super) fn find(layout: &Layout, options: &FileOptions) -> Result<Self, Refusal> {
+    pub(super) fn find(
+        layout: &Layout,
+        options: &FileOptions,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self, Refusal> {
         let mut names: Vec<Name> = match &options.columns {
             Some(names) => names.iter().map(|name| name.trim().into()).collect(),
             None if layout.header.cells.is_empty() => return Err(layout.headless()),
@@ -75,6 +78,10 @@ impl Columns {
         columns.received_at = columns.named("receivedat").next();
         columns.find_time(layout, options)?;
         columns.find_others(layout, options)?;
+        tell_apart(&mut columns.values, layout, warnings);
+        columns.parts = columns.values.iter().map(|column| column.part.clone()).collect();
+        columns.parts.sort();
+        columns.parts.dedup();
         Ok(columns)
     }
 
@@ -171,25 +178,22 @@ impl Columns {
             self.unit,
             self.quality,
         ];
-        let mut firsts = HashMap::new();
-        for (at, label) in self.names.iter().enumerate() {
-            let is_value = if self.name.is_some() { Some(at) == value } else { !roles.contains(&Some(at)) };
-            let twin = Some(*firsts.entry(label.to_lowercase()).or_insert(at)).filter(|first| *first != at);
-            let matters =
-                |twin| roles.contains(&Some(twin)) || layout.mostly(at, |cell| Number::of(cell).is_some());
-            if label.is_empty() || !is_value {
+        for (at, name) in self.names.iter().enumerate() {
+            if name.is_empty() || roles.contains(&Some(at)) {
                 continue;
-            } else if twin.is_some_and(matters) {
-                return Err(Refusal::of(label, "two columns have this name; rename one, or give --columns"));
             }
-            let stated = layout.units.cell(at).trim_matches(['(', ')', '[', ']']);
-            let split = split_label(label);
-            let unit = split
-                .map(|(_, unit)| unit)
-                .or(Some(stated).filter(|unit| Number::of(unit) != Number::NoReading));
-            let name =
-                split.filter(|_| label.len() > limits::NAME_BYTES).map_or(label.as_str(), |(name, _)| name);
-            self.values.push(ValueColumn { at, name: name.into(), unit: unit.map(Name::from) });
+            let twin = roles.into_iter().flatten().find(|role| self.names[*role].eq_ignore_ascii_case(name));
+            if self.name.is_none()
+                && twin.is_some_and(|twin| layout.sample.iter().any(|row| row.cell(twin) != row.cell(at)))
+            {
+                return Err(Refusal::of(name, "two columns have this name; rename one, or give --columns"));
+            }
+            let may_be_node =
+                names_a_device(&plain(name)) || PLACE.split(' ').any(|word| word == plain(name));
+            self.possible_nodes.extend((may_be_node && self.node.is_none()).then_some(at));
+            if twin.is_none() && (self.name.is_none() || Some(at) == value) {
+                self.values.push(ValueColumn::new(at, name, layout, options.columns.is_some()));
+            }
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use super::FileOptions;
+use super::header::{align, is_units};
 use super::rows::{Row, rows};
 use crate::Refusal;
 use crate::number::Number;
@@ -10,6 +11,7 @@ use crate::time::{DateOrder, Stamp, is_clock};
 
 const DELIMITERS: &[u8] = b"\t;|, ";
 const SAMPLED_ROWS: usize = 200;
+const MAX_UPPER_ROWS: usize = 3;
 const TIME_WORDS: [&str; 8] = ["time", "date", "zeit", "datum", "created", "changed", "updated", "epoch"];
 
 pub(super) struct Layout {
@@ -17,8 +19,14 @@ pub(super) struct Layout {
     /// Empty with `--columns` on a file that has none, as is `units` when there is no row of them.
     pub(super) header: Row,
     pub(super) units: Row,
+    /// The rows right above the header that have a cell for each of its cells, from the top.
+    pub(super) upper: Vec<Row>,
+    /// All the rows before the readings.
+    pub(super) preamble: Vec<Row>,
     /// The first rows of readings.
     pub(super) sample: Vec<Row>,
+    /// Whether another header comes right after the sample.
+    pub(super) is_followed: bool,
 }
 
 /// Lower case, and only letters and digits.
@@ -39,10 +47,13 @@ pub(super) fn is_time(cell: &str, options: &FileOptions) -> bool {
 }
 
 impl Layout {
-    pub(super) fn find(head: &str, options: &FileOptions) -> Self {
+    pub(super) fn find(head: &str, first_line: usize, options: &FileOptions) -> Self {
         let could_be_time = |cell: &str| is_time(cell, options) || Stamp::read_serial(cell).is_some();
         let tries = DELIMITERS.iter().map(|&delimiter| {
-            (delimiter, rows(head.as_bytes(), delimiter).flatten().take(SAMPLED_ROWS).collect::<Vec<_>>())
+            (
+                delimiter,
+                rows(head.as_bytes(), delimiter, first_line).flatten().take(SAMPLED_ROWS).collect::<Vec<_>>(),
+            )
         });
         let best = tries.min_by_key(|(_, rows)| {
             let is_value = |cell: &str| Number::with_unit(cell).0 != Number::Text;
@@ -57,21 +68,43 @@ impl Layout {
         });
         let (delimiter, mut rows) = best.unwrap_or_default();
 
-        let width = commonest(rows.iter().map(|row| row.cells.len()));
         let is_asked =
             |cell: &str| options.time_column.as_deref().is_some_and(|name| plain(name) == plain(cell));
         let has_time = |row: &Row| row.leading().any(|cell| is_time(cell, options) || is_clock(cell));
         let has_number = |row: &Row| row.leading().any(|cell| Number::with_unit(cell).0.is_some());
         // A title may have a date and a number too, but a header comes after it.
-        let named = rows.iter().enumerate().filter(|(at, row)| {
+        let is_named = |at: &usize| {
+            // A row with a number is more often a setting, such as `time offset, -3`, unless times follow at once.
+            let reach = if has_number(&rows[*at]) { 2 } else { 8 };
             let heads_times = |(column, name): (usize, &str)| {
-                let below = rows[at + 1..].iter().take(8).map(|row| row.cell(column));
+                let below = rows[at + 1..].iter().take(reach).map(|row| row.cell(column));
                 is_asked(name) || names_a_time(name) && below.clone().any(could_be_time)
             };
+            let row = &rows[*at];
             !has_time(row) && row.filled().count() > 1 && row.leading().enumerate().any(heads_times)
-        });
-        let fullest = |(at, row): &(usize, &Row)| (Reverse(row.filled().count().min(width)), *at);
-        let header = named.min_by_key(fullest).or_else(|| {
+        };
+        let mut named: Vec<_> = (0..rows.len()).filter(is_named).collect();
+        let is_readings = |row: &Row| has_number(row) && row.leading().any(could_be_time);
+        let first_readings =
+            named.first().and_then(|first| (*first..rows.len()).find(|at| is_readings(&rows[*at])));
+        let next = named
+            .iter()
+            .copied()
+            .find(|at| first_readings.is_some_and(|first| *at > first) && !has_number(&rows[*at]));
+        if let Some(next) = next {
+            rows.truncate(rows[..next].iter().rposition(is_readings).map_or(next, |last| last + 1));
+            named.retain(|at| *at < rows.len());
+        }
+        let width = commonest(
+            rows[first_readings.filter(|_| next.is_some()).unwrap_or(0)..].iter().map(|row| row.cells.len()),
+        );
+        // Of rows that are as full, the header is no annotation such as `#datatype`, and else it is the first.
+        let fullest = |(at, row): &(usize, &Row)| {
+            let is_above_units = rows.get(at + 1).is_some_and(is_units);
+            let is_annotation = row.cell(0).len() > 1 && row.cell(0).starts_with('#') && !is_above_units;
+            (Reverse((row.filled().count() - usize::from(is_annotation)).min(width)), is_annotation, *at)
+        };
+        let header = named.iter().map(|at| (*at, &rows[*at])).min_by_key(fullest).or_else(|| {
             let is_data = |row: &Row| has_number(row) && row.cells.len() >= width;
             let first = rows.iter().position(|row| is_data(row) && has_time(row));
             let before =
@@ -80,17 +113,38 @@ impl Layout {
                 .filter(|(_, row)| row.filled().count() > 1 && row.cells.len() + 1 >= width)
                 .min_by_key(fullest)
         });
-        let header =
-            header.map(|(at, _)| at).and_then(|at| rows.drain(..=at).next_back()).unwrap_or_default();
-        let is_words = |row: &&Row| !has_number(row) && !has_time(row);
+        let below_header = header.map_or(0, |(at, _)| at + 1);
+        let header = header.map(|(_, row)| row.clone()).unwrap_or_default();
+        let is_words = |row: &Row| !has_number(row) && !has_time(row);
         // If that is all of them, they are the data, and must be refused as such.
-        let preamble = rows.iter().position(|row| !is_words(&row)).unwrap_or(0);
-        let words: Vec<_> = rows.drain(..preamble).collect();
-        let is_units = |row: &Row| {
+        let words = rows[below_header..].iter().position(|row| !is_words(row)).unwrap_or(0);
+        let sample = rows.split_off(below_header + words);
+        let describes_columns = |row: &&Row| {
             let is_rule = row.filled().all(|cell| cell.trim_matches(['-', '=', ':']).is_empty());
             !header.cells.is_empty() && row.cells.len() > 1 && !is_rule && row.cells != header.cells
         };
-        Self { delimiter, units: words.into_iter().find(is_units).unwrap_or_default(), header, sample: rows }
+        let above = rows[..below_header.saturating_sub(1)].iter().rev().zip(1..=MAX_UPPER_ROWS);
+        let above = above.take_while(|(row, nth)| {
+            row.line + nth == header.line && !has_time(row) && describes_columns(row)
+        });
+        let line = |row: &Row| head.lines().nth(row.line.saturating_sub(first_line)).unwrap_or_default();
+        let mut upper: Vec<_> = above
+            .map(|(row, _)| {
+                if delimiter == b' ' {
+                    Row { cells: align(line(row), line(&header)), ..row.clone() }
+                } else {
+                    row.clone()
+                }
+            })
+            .filter(|row| {
+                !row.cell(0).starts_with('#')
+                    && (row.cells.len() == header.cells.len() || row.cell(0).is_empty())
+            })
+            .collect();
+        upper.reverse();
+        let units = rows[below_header..].iter().find(describes_columns).cloned();
+        let units = units.or_else(|| upper.pop_if(|row| is_units(row))).unwrap_or_default();
+        Self { delimiter, header, units, upper, preamble: rows, sample, is_followed: next.is_some() }
     }
 
     /// How many cells most rows have.

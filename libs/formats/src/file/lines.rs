@@ -10,34 +10,50 @@ use crate::{Encoding, Refusal};
 const HEAD_BYTES: u64 = 256 << 10;
 const BLOCK_BYTES: usize = 8 << 10;
 
+#[derive(Clone)]
 pub(super) struct Text {
-    pub(super) source: Source,
-    pub(super) encoding: Option<Encoding>,
+    source: Source,
+    encoding: Option<Encoding>,
+    /// The lines before it are left out.
+    pub(super) first_line: usize,
 }
 
 impl Text {
-    /// UTF-8, unchecked, in which every line ends in LF.
+    pub(super) fn new(source: Source, encoding: Option<Encoding>) -> Self {
+        Self { source, encoding, first_line: 1 }
+    }
+
+    pub(super) fn starting_at(&self, first_line: usize) -> Self {
+        Self { first_line, ..self.clone() }
+    }
+
+    /// UTF-8, unchecked, with an LF added at the end. Every line ends in LF.
     pub(super) fn open(&self) -> io::Result<impl Read + use<>> {
-        Ok(LineFeeds {
-            inner: decoded((self.source)()?, self.encoding).chain(&b"\n"[..]),
-            after_return: false,
-        })
+        let inner = decoded((self.source)()?, self.encoding);
+        let mut reader = BufReader::new(LineFeeds { inner, after_return: false }.chain(&b"\n"[..]));
+        (1..self.first_line).try_for_each(|_| reader.skip_until(b'\n').map(drop))?;
+        Ok(reader)
+    }
+
+    /// Reads the whole file to find out.
+    pub(super) fn ends_in_a_line_break(&self) -> io::Result<bool> {
+        let last = BufReader::new(self.open()?).split(b'\n').last();
+        Ok(last.transpose()?.is_none_or(|line| line.is_empty()))
     }
 
     pub(super) fn head(&self) -> Result<String, Refusal> {
         let (mut reader, mut bytes) = (BufReader::new(self.open()?), Vec::new());
         reader.by_ref().take(HEAD_BYTES).read_to_end(&mut bytes)?;
-        if bytes.starts_with(b"PK\x03\x04")
-            || bytes.starts_with(b"\xd0\xcf\x11\xe0")
-            || bytes.starts_with(b"\x1f\x8b")
-        {
-            return Err(Refusal::new("this is a workbook or an archive; save it as CSV, or unpack it"));
+        if bytes.starts_with(b"\xd0\xcf\x11\xe0") || bytes.starts_with(b"\x1f\x8b") {
+            return Err(Refusal::new(
+                "this is an archive, or a workbook that is old or has a password; unpack it, or save it as .xlsx or CSV",
+            ));
         }
         reader.read_until(b'\n', &mut bytes)?;
         if bytes.iter().take(2).any(|byte| *byte == 0) {
-            return Err(not_utf8(1));
+            return Err(not_utf8(self.first_line));
         }
-        checked(bytes, 1)
+        checked(bytes, self.first_line)
     }
 
     pub(super) fn whole(&self) -> Result<String, Refusal> {

@@ -1,12 +1,15 @@
 //! A file of readings: first its form is found, and then it can be streamed, as often as is needed.
 
 mod columns;
+mod header;
 mod layout;
 mod lines;
 mod parallel;
 mod rows;
+mod sections;
 mod survey;
 mod table;
+mod workbook;
 
 use std::io::{self, Read};
 use std::rc::Rc;
@@ -16,7 +19,7 @@ use swale_events::Name;
 
 use self::lines::{Block, Text};
 use self::parallel::decode_chunks;
-use self::table::Table;
+use self::sections::Sections;
 use crate::{Decimal, Decoder, Encoding, Entry, Format, Refusal, Zone};
 
 /// The entries of a file. An `Err` ends it.
@@ -36,6 +39,7 @@ pub struct FileOptions {
     pub timezone: Option<Zone>,
     pub decimal: Option<Decimal>,
     pub encoding: Option<Encoding>,
+    pub sheet: Option<String>,
     /// For rows that name none, as is `group`.
     pub node: Name,
     pub group: Option<Name>,
@@ -45,10 +49,12 @@ pub struct FileOptions {
 pub struct FileReader {
     text: Text,
     form: Form,
+    /// What the user should know of how it is read.
+    pub warnings: Vec<String>,
 }
 
 enum Form {
-    Table(Arc<Table>),
+    Table(Sections),
     /// A message on each line.
     Lines(Format, Arc<Decoder>),
     /// One JSON document over many lines.
@@ -57,13 +63,21 @@ enum Form {
 
 impl FileReader {
     pub fn open(source: Source, options: &FileOptions) -> Result<Self, Refusal> {
-        let text = Text { source, encoding: options.encoding };
+        let mut warnings = Vec::new();
+        let text = match workbook::as_text(&source, options.sheet.as_deref(), &mut warnings)? {
+            Some(source) => Text::new(source, None),
+            None => Text::new(source, options.encoding),
+        };
         let head = text.head()?;
         let body = head.split_inclusive('\n').skip_while(|line| is_remark(line)).collect::<String>();
         // An empty file is no rows in any format.
         let empty = head.trim().is_empty().then_some(Format::Lines);
         let Some(format) = options.format.or_else(|| Format::of(&body)).or(empty) else {
-            return Ok(Self { form: Form::Table(Table::new(&text, &head, options)?.into()), text });
+            return Ok(Self {
+                form: Form::Table(Sections::find(&text, options, &mut warnings)?),
+                text,
+                warnings,
+            });
         };
         let is_json = matches!(format, Format::Json | Format::Object | Format::Senml);
         let pointer =
@@ -86,17 +100,25 @@ impl FileReader {
         } else {
             Form::Whole(format, decoder)
         };
-        Ok(Self { text, form })
+        Ok(Self { text, form, warnings })
     }
 
-    /// The columns that were passed over because they hold no number.
-    pub fn text_columns(&self) -> &[String] {
-        if let Form::Table(table) = &self.form { &table.text_columns } else { &[] }
+    /// The format of its messages. None for a table.
+    pub fn format(&self) -> Option<Format> {
+        match self.form {
+            Form::Table(_) => None,
+            Form::Lines(format, _) | Form::Whole(format, _) => Some(format),
+        }
+    }
+
+    /// How many of a table's rows are titles, comments or repeats of its header.
+    pub fn rows_passed_over(&self) -> usize {
+        if let Form::Table(sections) = &self.form { sections.passed_over } else { 0 }
     }
 
     pub fn entries(&self) -> Result<Entries, Refusal> {
         match &self.form {
-            Form::Table(table) => table.clone().entries(&self.text),
+            Form::Table(sections) => Ok(sections.entries(&self.text)),
             Form::Whole(format, decoder) => {
                 Ok(Box::new(decoder.decode_text(*format, &self.text.whole()?, None)?.into_iter().map(Ok)))
             }

@@ -15,11 +15,17 @@ pub(super) const MAX_COLUMNS: usize = 5_000;
 pub(super) struct Row {
     pub(super) line: usize,
     pub(super) cells: Vec<Name>,
+    /// Whether its last cell has a quote that may run to the end of the file.
+    pub(super) is_unclosed: bool,
 }
 
 impl Row {
     pub(super) fn cell(&self, column: usize) -> &str {
         self.cells.get(column).map_or("", Name::as_str)
+    }
+
+    pub(super) fn filled_cell(&self, column: Option<usize>) -> Option<&str> {
+        column.map(|at| self.cell(at)).filter(|cell| !cell.is_empty())
     }
 
     /// The cells by which a table's layout is found, so that one which is too wide is refused quickly.
@@ -33,7 +39,11 @@ impl Row {
 }
 
 /// Leaves out the rows that are empty. Every line of `text` ends in LF.
-pub(super) fn rows(text: impl Read, delimiter: u8) -> impl Iterator<Item = Result<Row, Refusal>> {
+pub(super) fn rows(
+    text: impl Read,
+    delimiter: u8,
+    first_line: usize,
+) -> impl Iterator<Item = Result<Row, Refusal>> {
     let mut reader =
         ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(text);
     let mut record = ByteRecord::new();
@@ -43,11 +53,12 @@ pub(super) fn rows(text: impl Read, delimiter: u8) -> impl Iterator<Item = Resul
         }
         // The record's own position is that of the empty lines before it.
         let breaks = record.as_slice().iter().filter(|byte| **byte == b'\n').count();
-        let unclosed = usize::from(record.iter().next_back().is_some_and(|last| last.ends_with(b"\n")));
-        let line = (reader.position().line() as usize + unclosed).saturating_sub(1 + breaks);
+        let is_unclosed = record.iter().next_back().is_some_and(|last| last.ends_with(b"\n"));
+        let line = (first_line + reader.position().line() as usize + usize::from(is_unclosed))
+            .saturating_sub(2 + breaks);
         let cells = record.iter().filter(|cell| delimiter != b' ' || !cell.is_empty());
         let cells = cells.map(|cell| str::from_utf8(cell).map(tidy).map_err(|_| not_utf8(line)));
-        Ok(Some(Row { line, cells: cells.collect::<Result<_, _>>()? }))
+        Ok(Some(Row { line, is_unclosed, cells: cells.collect::<Result<_, _>>()? }))
     };
     std::iter::from_fn(move || next().transpose())
         .filter(|row| !matches!(row, Ok(row) if row.filled().next().is_none()))

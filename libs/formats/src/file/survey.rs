@@ -1,6 +1,9 @@
-//! What only a whole table can settle: the order of its dates' parts, its decimal marks, and its direction.
+//! What only a whole table can settle: the order of its dates' parts, its decimal marks, its direction, and
+//! whether it has several devices.
 
 use std::collections::VecDeque;
+
+use swale_events::Name;
 
 use super::FileOptions;
 use super::columns::Columns;
@@ -22,24 +25,39 @@ struct Marks {
     doubt: Option<(usize, String, Decimal)>,
 }
 
-pub(super) struct Survey {
-    marks: Vec<Marks>,
+/// What the rows have shown of the order of a date's parts.
+#[derive(Clone, Default)]
+pub(super) struct Dates {
     /// How many rows each of [`DateOrder::ALL`] can read.
     readable: [usize; 3],
     /// The first time on which they differ, with its line.
     disputed: Option<(usize, String)>,
+}
+
+/// The first two values of a column that might be the node.
+#[derive(Clone, Default)]
+struct Identity {
+    values: Vec<Name>,
+    /// A row's number never does.
+    has_returned: bool,
+}
+
+pub(super) struct Survey {
+    marks: Vec<Marks>,
+    pub(super) dates: Dates,
+    identities: Vec<Identity>,
     /// The first and the last few times, as text. In a short table they overlap.
     first_times: Vec<String>,
     last_times: VecDeque<String>,
-    times: usize,
+    pub(super) times: usize,
 }
 
 impl Survey {
     pub(super) fn new(columns: &Columns) -> Self {
         Self {
             marks: vec![Marks::default(); columns.values.len()],
-            readable: [0; 3],
-            disputed: None,
+            dates: Dates::default(),
+            identities: vec![Identity::default(); columns.possible_nodes.len()],
             first_times: Vec::new(),
             last_times: VecDeque::new(),
             times: 0,
@@ -50,15 +68,25 @@ impl Survey {
         // A year in front leaves nothing open.
         let has_year_first = time.bytes().take_while(u8::is_ascii_digit).count() >= 4;
         let stamps = DateOrder::ALL.map(|order| if has_year_first { None } else { Stamp::read(time, order) });
-        self.readable
+        self.dates
+            .readable
             .iter_mut()
             .zip(stamps)
             .for_each(|(count, stamp)| *count += usize::from(stamp.is_some()));
         if stamps.iter().flatten().any(|one| stamps.iter().flatten().any(|other| one != other)) {
-            self.disputed.get_or_insert_with(|| (row.line, time.into()));
+            self.dates.disputed.get_or_insert_with(|| (row.line, time.into()));
         }
         if has_year_first || stamps.iter().any(Option::is_some) {
             self.note_time(time);
+        }
+        for (at, Identity { values, has_returned }) in columns.possible_nodes.iter().zip(&mut self.identities)
+        {
+            match (&values[..], row.cell(*at)) {
+                (_, "") => {}
+                ([first], cell) if first == cell => {}
+                ([first, second], cell) => *has_returned |= first == cell || second == cell,
+                (_, cell) => values.push(cell.into()),
+            }
         }
         for (column, marks) in columns.values.iter().zip(&mut self.marks) {
             let number = Number::with_unit(row.cell(column.at)).0;
@@ -87,20 +115,23 @@ impl Survey {
         self.times += 1;
     }
 
-    pub(super) fn date_order(&self, options: &FileOptions) -> Result<DateOrder, Refusal> {
-        let most = self.readable.iter().max();
-        let mut best =
-            DateOrder::ALL.into_iter().zip(&self.readable).filter(|(_, count)| Some(*count) == most);
-        let (first, second) = (best.next().map_or(DateOrder::Dmy, |(order, _)| order), best.next());
-        match (&self.disputed, second) {
-            (Some((line, time)), Some((second, _))) if options.time_format.is_none() => {
-                let [one, other] = [first, second].map(|order| format_of(time, order));
-                Err(Refusal::new(format!(
-                    "line {line}: `{time}` could be two dates; give --time-format '{one}' or '{other}'"
-                )))
+    pub(super) fn has_numbers(&self) -> bool {
+        self.marks.iter().any(|marks| marks.has_number)
+    }
+
+    /// Each column that seems to tell several devices apart, with two of its values.
+    pub(super) fn devices<'a>(
+        &'a self,
+        columns: &'a Columns,
+    ) -> impl Iterator<Item = (&'a Name, [&'a Name; 2])> {
+        columns.possible_nodes.iter().zip(&self.identities).filter_map(|(at, identity)| {
+            match &identity.values[..] {
+                [first, second] if identity.has_returned || Number::of(first) == Number::Text => {
+                    Some((&columns.names[*at], [first, second]))
+                }
+                _ => None,
             }
-            _ => Ok(first),
-        }
+        })
     }
 
     pub(super) fn is_newest_first(&self, read: impl Fn(&str) -> Option<Stamp>) -> bool {
@@ -139,12 +170,40 @@ impl Survey {
     }
 }
 
+impl Dates {
+    pub(super) fn and(mut self, other: &Self) -> Self {
+        self.readable.iter_mut().zip(other.readable).for_each(|(count, more)| *count += more);
+        Self { disputed: self.disputed.or_else(|| other.disputed.clone()), ..self }
+    }
+
+    /// The order that reads the most rows. The one that the header has `stated` settles a tie.
+    pub(super) fn order(
+        &self,
+        stated: Option<DateOrder>,
+        options: &FileOptions,
+    ) -> Result<DateOrder, Refusal> {
+        let most = self.readable.iter().max();
+        let best = DateOrder::ALL.into_iter().zip(&self.readable).filter(|(_, count)| Some(*count) == most);
+        let best: Vec<_> = best.map(|(order, _)| order).collect();
+        match (stated, &self.disputed, &best[..]) {
+            (Some(stated), ..) if stated == DateOrder::StatedYmd || best.contains(&stated) => Ok(stated),
+            (_, Some((line, time)), [first, second, ..]) if options.time_format.is_none() => {
+                let [one, other] = [first, second].map(|order| format_of(time, *order));
+                Err(Refusal::new(format!(
+                    "line {line}: `{time}` could be two dates; give --time-format '{one}' or '{other}'"
+                )))
+            }
+            _ => Ok(best.first().copied().unwrap_or(DateOrder::Dmy)),
+        }
+    }
+}
+
 /// The strftime format that reads `time` in `order`.
 fn format_of(time: &str, order: DateOrder) -> String {
     let date = match order {
         DateOrder::Dmy => ["%d", "%m", "%y"],
         DateOrder::Mdy => ["%m", "%d", "%y"],
-        DateOrder::Ymd => ["%y", "%m", "%d"],
+        DateOrder::Ymd | DateOrder::StatedYmd => ["%y", "%m", "%d"],
     };
     let has_half = time.to_uppercase().ends_with('M');
     let mut fields = date.into_iter().chain([if has_half { "%I" } else { "%H" }, "%M", "%S", "%f"]);

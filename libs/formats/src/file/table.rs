@@ -2,44 +2,55 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use jiff::tz::AmbiguousOffset;
-use swale_events::{Name, Quality, Reading, Telemetry, Timestamp};
+use swale_events::{Name, Quality, Reading, State, Telemetry, Timestamp};
 use swale_units::split_label;
 
-use super::columns::{Columns, ValueColumn};
-use super::layout::{Layout, names_a_time};
+use super::columns::Columns;
+use super::header::ValueColumn;
+use super::layout::Layout;
 use super::lines::Text;
 use super::parallel::decode_chunks;
 use super::rows::{Row, rows};
-use super::survey::Survey;
+use super::survey::{Dates, Survey};
 use super::{Entries, FileOptions};
-use crate::number::{Decimal, Number};
+use crate::number::{Decimal, Number, is_word};
 use crate::time::{DateOrder, Stamp, Zone};
 use crate::{Entry, Refusal};
 
 pub(super) struct Table {
     options: FileOptions,
-    layout: Layout,
-    columns: Columns,
+    pub(super) layout: Layout,
+    pub(super) columns: Columns,
+    /// With its header.
+    pub(super) lines: Range<usize>,
+    /// The line of a last row that stops in the middle.
+    pub(super) cut_off: Option<usize>,
     /// How many cells a row has.
     width: usize,
     zone: Zone,
+    stated_order: Option<DateOrder>,
     order: DateOrder,
     is_newest_first: bool,
     /// For each of the columns of values; none if it holds no number.
     decimals: Vec<Option<Decimal>>,
-    pub(super) text_columns: Vec<String>,
 }
 
 /// For each node, group and name: its last time in an hour that the clocks repeat.
 type Repeats = HashMap<[Name; 3], Timestamp>;
 
 impl Table {
-    pub(super) fn new(text: &Text, head: &str, options: &FileOptions) -> Result<Self, Refusal> {
-        let layout = Layout::find(head, options);
-        let columns = Columns::find(&layout, options)?;
+    /// It can be read once it is [settled](Self::settled).
+    pub(super) fn new(
+        layout: Layout,
+        first_line: usize,
+        options: &FileOptions,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self, Refusal> {
+        let columns = Columns::find(&layout, options, warnings)?;
         let places = [Some(columns.time), columns.clock].into_iter().flatten();
         let labels: Vec<_> = places.flat_map(|at| [layout.header.cell(at), layout.units.cell(at)]).collect();
         let zone = match (Zone::in_header(&labels.join(" ")), &options.timezone) {
@@ -55,66 +66,64 @@ impl Table {
         };
         let is_padded =
             options.columns.is_some() || layout.sample.iter().all(|row| row.cells.len() == layout.width());
-        let mut table = Self {
+        Ok(Self {
             options: options.clone(),
             width: columns.names.len().max(if is_padded { layout.width() } else { 0 }),
+            stated_order: DateOrder::in_header(&labels.join(" ")),
             layout,
             columns,
+            lines: first_line..usize::MAX,
+            cut_off: None,
             zone,
             order: DateOrder::Dmy,
             is_newest_first: false,
             decimals: Vec::new(),
-            text_columns: Vec::new(),
-        };
-        table.survey(text)?;
-        Ok(table)
+        })
     }
 
-    fn survey(&mut self, text: &Text) -> Result<(), Refusal> {
-        let (mut survey, mut has_gaps_only) =
-            (Survey::new(&self.columns), vec![true; self.columns.values.len()]);
-        let time_header = self.layout.header.cell(self.columns.time);
-        for row in rows(text.open()?, self.layout.delimiter) {
-            let row = row?;
-            if !self.is_data(&row) {
-                continue;
-            }
-            let is_header = row.filled().any(|cell| cell == time_header && names_a_time(cell))
-                && row.filled().all(|cell| Number::of(cell) == Number::Text);
-            if is_header {
-                return Err(Refusal::new(format!(
-                    "line {} is another header; split the file there",
-                    row.line
-                )));
-            }
-            survey.take(&row, &self.time_text(&row), &self.columns);
-            for (column, only) in self.columns.values.iter().zip(&mut has_gaps_only) {
-                *only = *only && Number::of(row.cell(column.at)) == Number::NoReading;
-            }
-        }
-        self.order = survey.date_order(&self.options)?;
+    /// `in_file` has the dates of all the file's tables.
+    pub(super) fn settled(mut self, survey: &Survey, in_file: &Dates) -> Result<Self, Refusal> {
+        let order = |dates: &Dates| dates.order(self.stated_order, &self.options);
+        self.order = order(&survey.dates).or_else(|_| order(in_file))?;
         self.is_newest_first = survey.is_newest_first(|time| self.stamp(time));
         self.decimals = survey.decimals(self.layout.delimiter, &self.options)?;
-        let columns = self.columns.values.iter().zip(&self.decimals).zip(has_gaps_only);
-        let words = columns.filter(|((_, decimal), is_empty)| decimal.is_none() && !is_empty);
-        self.text_columns = words.map(|((column, _), _)| column.name.to_string()).collect();
-        if self.text_columns.len() == self.decimals.len() {
-            let names = self.columns.names.join(", ");
-            return Err(Refusal::new(format!(
-                "none of the columns {names} holds readings, which are numbers"
-            )));
-        }
-        Ok(())
+        Ok(self)
     }
 
-    /// Files that were joined repeat their first rows.
-    fn is_data(&self, row: &Row) -> bool {
-        let Layout { header, units, sample, .. } = &self.layout;
+    /// The rows below the header.
+    pub(super) fn rows(
+        &self,
+        text: &Text,
+    ) -> Result<impl Iterator<Item = Result<Row, Refusal>> + use<>, Refusal> {
+        let (first, end) =
+            (self.layout.sample.first().map_or(usize::MAX, |first| first.line), self.lines.end);
+        let all = rows(text.starting_at(self.lines.start).open()?, self.layout.delimiter, self.lines.start);
+        let below = all.skip_while(move |row| row.as_ref().is_ok_and(|row| row.line < first));
+        Ok(below.take_while(move |row| !row.as_ref().is_ok_and(|row| row.line >= end)))
+    }
+
+    /// Nearly every row of readings does, in its time.
+    pub(super) fn starts_with_a_digit(&self, row: &Row) -> bool {
+        row.cell(self.columns.time).starts_with(|sign: char| sign.is_ascii_digit())
+    }
+
+    /// Not a comment, and none of the first rows, which files that were joined repeat.
+    pub(super) fn is_data(&self, row: &Row) -> bool {
         let is_remark = row.cell(0).starts_with("# ") && row.filled().count() < self.columns.names.len();
-        row.line >= sample.first().map_or(usize::MAX, |first| first.line)
-            && row.cells != header.cells
-            && row.cells != units.cells
-            && !is_remark
+        !is_remark && self.layout.preamble.iter().all(|first| first.cells != row.cells)
+    }
+
+    pub(super) fn is_short(&self, row: &Row) -> bool {
+        let is_missing =
+            |column: &ValueColumn| self.layout.mostly(column.at, |cell| Number::of(cell).is_some());
+        self.layout.delimiter != b' '
+            && self
+                .columns
+                .values
+                .iter()
+                .rev()
+                .take_while(|column| column.at >= row.cells.len())
+                .any(is_missing)
     }
 
     pub(super) fn entries(self: Arc<Self>, text: &Text) -> Result<Entries, Refusal> {
@@ -124,7 +133,7 @@ impl Table {
             Some(table.decode(rows, &mut repeats)).filter(|_| repeats.is_empty())
         };
         let chunks = decode_chunks(
-            rows(text.open()?, self.layout.delimiter),
+            self.rows(text)?,
             |row| size_of::<Entry>() + row.cells.len() * size_of::<Reading>(),
             decode,
         );
@@ -136,18 +145,19 @@ impl Table {
     }
 
     fn decode(&self, rows: &[Result<Row, Refusal>], repeats: &mut Repeats) -> Vec<Result<Entry, Refusal>> {
-        let (mut entries, mut bad_cells) = (Vec::with_capacity(rows.len()), Vec::new());
+        let mut entries = Vec::with_capacity(rows.len());
         for row in rows {
             match row {
                 Ok(row) if self.is_data(row) => {
-                    let event = self.event(row, repeats, &mut bad_cells);
-                    let is_spoilt = !bad_cells.is_empty()
-                        && event.as_ref().is_ok_and(|event| event.measurements.is_empty());
-                    entries.extend(
-                        bad_cells.drain(..).map(|refusal| Ok(Entry { line: row.line, event: Err(refusal) })),
-                    );
-                    if !is_spoilt {
-                        entries.push(Ok(Entry { line: row.line, event }));
+                    let mut take = |event| entries.push(Ok(Entry { line: row.line, event }));
+                    match self.bare_event(row, repeats) {
+                        Ok(event) if self.columns.parts == [None] => self.fill(event, row, None, &mut take),
+                        Ok(event) => self
+                            .columns
+                            .parts
+                            .iter()
+                            .for_each(|part| self.fill(event.clone(), row, part.as_ref(), &mut take)),
+                        Err(refusal) => take(Err(refusal)),
                     }
                 }
                 Ok(_) => {}
@@ -157,68 +167,97 @@ impl Table {
         entries
     }
 
-    fn event(
-        &self,
-        row: &Row,
-        repeats: &mut Repeats,
-        bad_cells: &mut Vec<Refusal>,
-    ) -> Result<Telemetry, Refusal> {
+    /// The row's event, as yet without readings.
+    fn bare_event(&self, row: &Row, repeats: &mut Repeats) -> Result<Telemetry, Refusal> {
         self.check_shape(row)?;
         let columns = &self.columns;
-        let cell = |at: Option<usize>| at.map(|at| row.cell(at)).filter(|cell| !cell.is_empty());
         let needed = |at: usize| {
-            cell(Some(at)).ok_or_else(|| Refusal::of(&columns.names[at], "is empty; fill it in on every row"))
+            row.filled_cell(Some(at))
+                .ok_or_else(|| Refusal::of(&columns.names[at], "is empty; fill it in on every row"))
         };
         let (node, name) = (columns.node.map(needed).transpose()?, columns.name.map(needed).transpose()?);
-        let mut event = Telemetry::new(node.unwrap_or(&self.options.node), Vec::new());
-        event.node_group_id = cell(columns.group).map(Name::from).or_else(|| self.options.group.clone());
-        let key = [node, cell(columns.group), name];
+        let (mut event, group) =
+            (Telemetry::new(node.unwrap_or(&self.options.node), Vec::new()), row.filled_cell(columns.group));
+        event.node_group_id = group.map(Name::from).or_else(|| self.options.group.clone());
+        let key = [node, group, name];
         event.timestamp = Some(self.time(columns.time, &self.time_text(row), key, repeats)?);
         event.received_at = columns
             .received_at
             .map(|at| self.time(at, row.cell(at), key, &mut Repeats::new()))
             .transpose()?;
-        let quality =
-            cell(columns.quality).map_or(Quality::Good, |word| word.parse().unwrap_or(Quality::Unknown));
-        for (ValueColumn { at, name: label, unit }, decimal) in columns.values.iter().zip(&self.decimals) {
-            let Some(decimal) = *decimal else { continue };
-            let (number, own_unit) = Number::with_unit(row.cell(*at));
-            let is_the_value = name.is_some() || label.eq_ignore_ascii_case("value");
-            let unit = own_unit.or(cell(columns.unit).filter(|_| is_the_value)).or(unit.as_deref());
-            let unit = unit.or_else(|| Some(split_label(name?)?.1));
-            match number.value(decimal) {
-                Some(value) => event
-                    .measurements
-                    .push(Reading { quality, ..Reading::new(name.unwrap_or(label), value, unit) }),
-                None if number == Number::Text => {
+        Ok(event)
+    }
+
+    /// Hands `take` a refusal for each bad cell of one `part`, and then the event with its readings.
+    fn fill(
+        &self,
+        mut event: Telemetry,
+        row: &Row,
+        part: Option<&Name>,
+        take: &mut impl FnMut(Result<Telemetry, Refusal>),
+    ) {
+        let (columns, mut has_bad_cell) = (&self.columns, false);
+        let own_name = row.filled_cell(columns.name);
+        let quality = row
+            .filled_cell(columns.quality)
+            .map_or(Quality::Good, |word| word.parse().unwrap_or(Quality::Unknown));
+        for (column, decimal) in
+            columns.values.iter().zip(&self.decimals).filter(|(column, _)| column.part.as_ref() == part)
+        {
+            let (cell, name) = (row.cell(column.at), own_name.unwrap_or(&column.name));
+            let (number, own_unit) = Number::with_unit(cell);
+            let label = column.label.clone().filter(|_| own_name.is_none());
+            if let Some(value) = number.value(decimal.unwrap_or(Decimal::Point)) {
+                let is_the_value = own_name.is_some() || name.eq_ignore_ascii_case("value");
+                let unit = own_unit
+                    .or(row.filled_cell(columns.unit).filter(|_| is_the_value))
+                    .or(column.unit.as_deref());
+                let unit = unit.or_else(|| Some(split_label(own_name?)?.1));
+                event.measurements.push(Reading { quality, label, ..Reading::new(name, value, unit) });
+            } else if number == Number::Text {
+                let is_binary =
+                    || ["true", "false", "on", "off"].iter().any(|word| word.eq_ignore_ascii_case(cell));
+                if decimal.is_none() || own_name.is_some() && is_word(cell) || is_binary() {
+                    let state = State::new(name, cell)
+                        .filter(|_| event.states.len() < swale_events::limits::MEASUREMENTS);
+                    event.states.extend(state.map(|state| State { quality, label, ..state }));
+                } else {
+                    has_bad_cell = true;
                     let advice = "write one such as 21.5, or leave the cell empty";
-                    bad_cells
-                        .push(Refusal::of(label, format!("`{}` is not a number; {advice}", row.cell(*at))));
+                    take(Err(Refusal::of(&column.name, format!("`{cell}` is not a number; {advice}"))));
                 }
-                None => {}
             }
         }
-        event.validate()?;
-        Ok(event)
+        if let Some(part) = part {
+            event.node_id = format!("{}:{part}", event.node_id).into();
+        }
+        if event.has_readings() || !has_bad_cell {
+            take(event.validate().map(|()| event).map_err(Refusal::from));
+        }
     }
 
     /// A cell too many or too few moves the others into the wrong columns.
     fn check_shape(&self, row: &Row) -> Result<(), Refusal> {
         let delimiter = char::from(self.layout.delimiter);
-        let swallows_a_row =
-            |cell: &str| cell.lines().skip(1).any(|line| line.split(delimiter).count() >= self.width);
-        if row.filled().any(|cell| cell.contains('\n') && swallows_a_row(cell)) {
-            return Err(Refusal::new("a stray quote makes one cell of this and the next lines; remove it"));
+        if Some(row.line) == self.cut_off {
+            return Err(Refusal::new(
+                "the file stops in the middle of this row; end the line if the row is whole",
+            ));
         }
         let with_numbers =
             self.columns.values.iter().zip(&self.decimals).filter(|(_, decimal)| decimal.is_some());
-        let least = with_numbers.map(|(column, _)| column.at + 1).max().unwrap_or(0);
+        let is_short =
+            with_numbers.map(|(column, _)| column.at).next_back().is_some_and(|last| row.cells.len() <= last);
+        if row.is_unclosed && row.cells.len() < self.width {
+            return Err(Refusal::new("a stray quote makes one cell of the rest of the row; remove it"));
+        }
         let named = self.columns.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
         let is_overfull =
             self.options.columns.is_none() && row.cells.iter().skip(named).any(|cell| !cell.is_empty());
         // Between commas, even an empty cell too many may be what a decimal comma has pushed out.
         let is_long = row.cells.len() > self.width && (delimiter == ',' || !row.cell(self.width).is_empty());
-        if row.cells.len() < least || is_overfull || is_long {
+        // Between spaces, nothing shows which cell a short row lacks.
+        if is_short && delimiter == ' ' || is_overfull || is_long {
             let advice = "give each column one cell, and put a number that has a comma in quotes";
             return Err(Refusal::new(format!(
                 "the row has {} cells, for {named} columns; {advice}",
@@ -228,7 +267,7 @@ impl Table {
         Ok(())
     }
 
-    fn time_text<'a>(&self, row: &'a Row) -> Cow<'a, str> {
+    pub(super) fn time_text<'a>(&self, row: &'a Row) -> Cow<'a, str> {
         let date = row.cell(self.columns.time);
         self.columns.clock.map_or(date.into(), |clock| format!("{date} {}", row.cell(clock)).into())
     }

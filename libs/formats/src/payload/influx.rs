@@ -1,9 +1,9 @@
 //! InfluxDB's line protocol.
 
 use influxdb_line_protocol::{FieldValue, parse_lines};
-use swale_events::{ExtraData, Reading, Telemetry, Timestamp, limits};
+use swale_events::{ExtraData, Reading, State, Telemetry, Timestamp, limits};
 
-use super::{Decoded, Decoder};
+use super::{Decoded, Decoder, Found};
 use crate::Refusal;
 
 const NODE_TAGS: &str = "nodeId node_id node device device_id sensor sensor_id mac host";
@@ -39,8 +39,17 @@ pub(super) fn event(line: &str, decoder: &Decoder) -> Decoded {
     }
     let readings: Vec<_> =
         numbers.map(|(name, value)| Reading::new(name, value, decoder.unit.as_deref())).collect();
-    if readings.is_empty() {
-        return Err(Refusal::new("no field is a number"));
+    let states = line.field_set.iter().filter_map(|(field, value)| {
+        let name = if *field == "value" { &line.series.measurement } else { field };
+        match value {
+            FieldValue::Boolean(value) => State::new(name, &value.to_string()),
+            FieldValue::String(text) => State::new(name, text),
+            _ => None,
+        }
+    });
+    let found = Found { measurements: readings, states: states.take(limits::MEASUREMENTS).collect() };
+    if found.is_empty() {
+        return Err(Refusal::new("no field is a number, a boolean or a short word"));
     }
     let tags = line.series.tag_set.iter().flatten();
     let mut tags: ExtraData = tags.map(|(name, value)| (name.to_string(), value.as_str().into())).collect();
@@ -54,6 +63,6 @@ pub(super) fn event(line: &str, decoder: &Decoder) -> Decoded {
         node_group_id: group.and_then(|group| group.as_str().map(Into::into)),
         timestamp: timestamp.map_err(|error| Refusal::of("timestamp", error.to_string()))?,
         extra_data: Some(tags).filter(|tags| !tags.is_empty()),
-        ..decoder.event(node.as_ref().and_then(|node| node.as_str()), readings)?
+        ..decoder.event(node.as_ref().and_then(|node| node.as_str()), found)?
     })
 }

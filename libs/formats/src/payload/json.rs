@@ -1,10 +1,13 @@
 //! Swale's own JSON, and the ways in which JSON values come one after another.
 
+use std::collections::BTreeMap;
+
 use serde_json::value::RawValue;
 use serde_json::{Deserializer, Map, Value};
-use swale_events::Telemetry;
+use swale_events::{Name, Telemetry};
 
 use super::{Decoded, Decoder, Entries};
+use crate::number::{Number, is_word};
 use crate::text::Lines;
 use crate::{Entry, Refusal};
 
@@ -13,8 +16,25 @@ pub(super) fn single(text: &str) -> Option<Telemetry> {
     text.starts_with('{').then(|| Telemetry::from_json(text).ok())?
 }
 
+/// Whether `text` is meant as Swale's own JSON: an event in it has one of its keys at the top, or the first is broken.
+pub(super) fn is_own(text: &str) -> bool {
+    let has_own_key = |json: &str| {
+        let fields: BTreeMap<Name, &RawValue> = Deserializer::from_str(json).into_iter().next()?.ok()?;
+        let mut lists = fields.iter().filter(|(_, value)| value.get().starts_with('['));
+        Some(fields.contains_key("nodeId") || lists.any(|(key, _)| key.starts_with("measure")))
+    };
+    let first = text.trim_start_matches(|sign: char| sign == '[' || sign.is_whitespace());
+    let all = || values(text).unwrap_or_else(|_| text.lines().collect());
+    first.starts_with("{\"nodeId\"")
+        || has_own_key(first) != Some(false)
+        || all().into_iter().any(|json| has_own_key(json) == Some(true))
+}
+
 /// Reads one object, an array of them, or JSON Lines, of which a broken line spoils no other.
-pub(super) fn each<'a>(text: &'a str, event: impl Fn(&str) -> Decoded + 'a) -> Result<Entries<'a>, Refusal> {
+pub(super) fn each<'a, E: IntoIterator<Item = Decoded> + 'a>(
+    text: &'a str,
+    read: impl Fn(&str) -> E + 'a,
+) -> Result<Entries<'a>, Refusal> {
     let events = match values(text) {
         Ok(events) => events,
         Err(_) if has_an_object_a_line(text) => {
@@ -23,9 +43,9 @@ pub(super) fn each<'a>(text: &'a str, event: impl Fn(&str) -> Decoded + 'a) -> R
         Err(error) => return Err(Refusal::new(format!("not valid JSON: {error}"))),
     };
     let mut lines = Lines::new(text.as_bytes());
-    Ok(Box::new(events.into_iter().map(move |json| {
-        let offset = json.as_ptr().addr() - text.as_ptr().addr();
-        Entry { line: lines.at(offset), event: event(json) }
+    Ok(Box::new(events.into_iter().flat_map(move |json| {
+        let line = lines.at(json.as_ptr().addr() - text.as_ptr().addr());
+        read(json).into_iter().map(move |event| Entry { line, event })
     })))
 }
 
@@ -67,11 +87,31 @@ pub(super) fn event(json: &str, decoder: &Decoder, is_stamped: bool) -> Decoded 
             (Some("nodeId"), Some(node)) if is_stamped && !fields.contains_key("nodeId") => {
                 fields.insert("nodeId".into(), node.as_str().into())
             }
+            (Some(field), _) if field.ends_with("].value") => {
+                let Some(states) = take_states(&mut fields) else { return Err(refusal) };
+                fields.insert("states".into(), states.into())
+            }
             _ => return Err(refusal),
         };
         let mended = Value::Object(fields).to_string();
         event(&mended, decoder, is_stamped)
     })
+}
+
+/// Takes out the measurements whose value is a word or a boolean, and gives all the event's states. None if there are none.
+fn take_states(fields: &mut Map<String, Value>) -> Option<Vec<Value>> {
+    let word = |measurement: &Value| match &measurement["value"] {
+        Value::Bool(value) => Some(value.to_string()),
+        Value::String(text) if is_word(text) && Number::of(text) == Number::Text => Some(text.trim().into()),
+        _ => None,
+    };
+    let moved = fields.get_mut("measurements")?.as_array_mut()?.extract_if(.., |one| word(one).is_some());
+    let mut states: Vec<_> = moved.collect();
+    for state in &mut states {
+        state["word"] = word(state).into();
+    }
+    let given = fields.get("states").and_then(Value::as_array).into_iter().flatten().cloned();
+    (!states.is_empty()).then(|| given.chain(states).collect())
 }
 
 /// Reads a bad event again to find the field: keeping track of the path would slow the good ones.

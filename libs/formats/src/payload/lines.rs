@@ -1,10 +1,10 @@
 //! A reading a line, as a plant's historian sends it; and a message that is a number alone.
 
-use swale_events::{Quality, Reading, Telemetry};
+use swale_events::{Quality, Reading, State, Telemetry};
 
-use super::{Decoded, Decoder};
+use super::{Decoded, Decoder, Found};
 use crate::Refusal;
-use crate::number::{Decimal, Number};
+use crate::number::{Decimal, Number, is_word};
 use crate::time::Stamp;
 
 /// Tells these lines from a table's rows, which start with a time.
@@ -33,29 +33,34 @@ pub(super) fn event(line: &str, decoder: &Decoder) -> Decoded {
     }
     let unknown = |_| Refusal::of("quality", format!("`{quality}` is not GOOD, BAD or UNKNOWN"));
     let quality = quality.parse().map_err(unknown)?;
-    let readings = reading(name, value, decoder)?.map(|reading| Reading { quality, ..reading });
+    let found = reading(name, value, quality, decoder)?;
     let timestamp = time.map(|time| decoder.time(time)).transpose()?;
-    Ok(Telemetry { timestamp, ..decoder.event(None, readings.into_iter().collect())? })
+    Ok(Telemetry { timestamp, ..decoder.event(None, found)? })
 }
 
 pub(super) fn bare_number(text: &str, decoder: &Decoder) -> Decoded {
-    let reading = reading(decoder.name.as_deref().unwrap_or_default(), text, decoder)?;
+    let found = reading(decoder.name.as_deref().unwrap_or_default(), text, Quality::Good, decoder)?;
     if decoder.name.is_none() {
         return Err(Refusal::of(
             "name",
             "is missing; say what the number is with `name`, or `{name}` in the topic",
         ));
     }
-    decoder.event(None, reading.into_iter().collect())
+    decoder.event(None, found)
 }
 
-fn reading(name: &str, text: &str, decoder: &Decoder) -> Result<Option<Reading>, Refusal> {
-    match Number::with_unit(text) {
-        (Number::Text | Number::Doubtful { mark: Decimal::Comma, .. }, _) => {
-            Err(Refusal::of("value", format!("`{text}` is not a number such as 21.5")))
+fn reading(name: &str, text: &str, quality: Quality, decoder: &Decoder) -> Result<Found, Refusal> {
+    let mut found = Found::default();
+    match (Number::with_unit(text), State::new(name, text)) {
+        ((Number::Text, _), Some(state)) if is_word(text) => found.states.push(State { quality, ..state }),
+        ((Number::Text | Number::Doubtful { mark: Decimal::Comma, .. }, _), _) => {
+            return Err(Refusal::of("value", format!("`{text}` is not a number such as 21.5")));
         }
-        (number, unit) => Ok(number
-            .value(Decimal::Point)
-            .map(|value| Reading::new(name, value, unit.or(decoder.unit.as_deref())))),
+        ((number, unit), _) => {
+            let reading =
+                |value| Reading { quality, ..Reading::new(name, value, unit.or(decoder.unit.as_deref())) };
+            found.measurements.extend(number.value(Decimal::Point).map(reading));
+        }
     }
+    Ok(found)
 }

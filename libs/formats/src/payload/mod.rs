@@ -1,14 +1,16 @@
 //! One message, in any of the formats that devices send.
 
+mod form;
 mod influx;
 mod json;
 mod lines;
 mod object;
 mod protobuf;
 mod senml;
+mod walk;
 
 use serde::Deserialize;
-use swale_events::{Name, Reading, Telemetry, Timestamp, limits};
+use swale_events::{Name, Reading, State, Telemetry, Timestamp, limits};
 
 use crate::time::{Stamp, Zone};
 use crate::{Entry, Refusal, read_text};
@@ -22,6 +24,19 @@ pub const MAX_OPTION_BYTES: usize = 2 * limits::NAME_BYTES;
 type Decoded = Result<Telemetry, Refusal>;
 /// Each is read only when it is asked for, so that a limit can stop the work.
 type Entries<'a> = Box<dyn Iterator<Item = Entry> + 'a>;
+
+/// The readings of one event.
+#[derive(Default)]
+struct Found {
+    measurements: Vec<Reading>,
+    states: Vec<State>,
+}
+
+impl Found {
+    fn is_empty(&self) -> bool {
+        self.measurements.is_empty() && self.states.is_empty()
+    }
+}
 
 /// Why nothing of a message is taken.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -51,6 +66,7 @@ pub enum Format {
     Influx,
     Number,
     Object,
+    Form,
 }
 
 impl Format {
@@ -61,12 +77,15 @@ impl Format {
         let first = text.lines().find(|line| !line.trim().is_empty() && !line.starts_with('#'))?.trim();
         let inside = text.strip_prefix('[').map(str::trim_start);
         if text.starts_with('{') || inside.is_some_and(|rest| rest.starts_with(['{', ']'])) {
-            let is_senml = inside.is_some() && ["\"v\"", "\"bn\""].into_iter().any(has_key);
+            let is_senml =
+                inside.is_some() && ["\"v\"", "\"vb\"", "\"vs\"", "\"bn\""].into_iter().any(has_key);
             Some(match () {
-                () if has_key("\"measurements\"") => Self::Json,
+                () if has_key("\"measurements\"") && json::is_own(text) => Self::Json,
                 () if is_senml => Self::Senml,
                 () => Self::Object,
             })
+        } else if form::is_line(first) {
+            Some(Self::Form)
         } else if influx::is_line(first) {
             Some(Self::Influx)
         } else if lines::is_line(first) {
@@ -100,7 +119,7 @@ impl Decoder {
     /// Reads a whole message, in which a bad event spoils no other. Each gets `received_at`, whatever it says.
     pub fn decode(&self, message: &[u8], received_at: Timestamp) -> Result<Vec<Entry>, Refusal> {
         let mut entries = Vec::new();
-        let keep = |entry| {
+        let keep = |_, entry| {
             entries.push(entry);
             Ok(())
         };
@@ -116,12 +135,12 @@ impl Decoder {
         &self,
         message: &[u8],
         received_at: Timestamp,
-        mut take: impl FnMut(Entry) -> Result<(), DecodeError>,
+        mut take: impl FnMut(Format, Entry) -> Result<(), DecodeError>,
     ) -> Result<(), DecodeError> {
         self.check_options()?;
         if self.format == Some(Format::Protobuf) {
             return protobuf::read(message, self, |event| {
-                take(self.finish(Entry { line: 1, event }, Some(received_at)))
+                take(Format::Protobuf, self.finish(Entry { line: 1, event }, Some(received_at)))
             });
         }
         let text = read_text(message).map_err(Refusal::from)?;
@@ -130,7 +149,10 @@ impl Decoder {
         }
         let format = self.format.unwrap_or_else(|| match Format::of(&text) {
             // A mistake in our own JSON deserves its message, and must not pass for some other object.
-            Some(Format::Object) if ["\"nodeId\"", "\"measure"].iter().any(|key| text.contains(key)) => {
+            Some(Format::Object)
+                if ["\"nodeId\"", "\"measure"].iter().any(|key| text.contains(key))
+                    && json::is_own(&text) =>
+            {
                 Format::Json
             }
             Some(format) => format,
@@ -145,7 +167,7 @@ impl Decoder {
             return Err(DecodeError::too_many("JSON objects and arrays"));
         }
         let mut entries = self.entries(format, &text, Some(received_at))?;
-        entries.by_ref().take(MAX_EVENTS).try_for_each(take)?;
+        entries.by_ref().take(MAX_EVENTS).try_for_each(|entry| take(format, entry))?;
         if entries.next().is_some() { Err(DecodeError::too_many("events")) } else { Ok(()) }
     }
 
@@ -200,9 +222,12 @@ impl Decoder {
         let entries = match format {
             Format::Json => match json::single(text) {
                 Some(event) => one(Ok(event)),
-                None => json::each(text, move |json| json::event(json, self, received_at.is_some()))?,
+                None => json::each(text, move |json| [json::event(json, self, received_at.is_some())])?,
             },
-            Format::Object => json::each(text, move |json| object::event(json, self))?,
+            Format::Object => json::each(text, move |json| {
+                object::events(json, self, received_at.is_some()).unwrap_or_else(|refusal| vec![Err(refusal)])
+            })?,
+            Format::Form => each_line(text, move |line| form::event(line, self)),
             Format::Senml => Box::new(senml::read(text, self, received_at)?.into_iter()),
             Format::Lines => each_line(text, move |line| lines::event(line, self)),
             Format::Influx => each_line(text, move |line| influx::event(line, self)),
@@ -223,9 +248,15 @@ impl Decoder {
     }
 
     /// An event of the node that the message names, or else of ours.
-    fn event(&self, node: Option<&str>, measurements: Vec<Reading>) -> Decoded {
+    fn event(&self, node: Option<&str>, Found { measurements, mut states }: Found) -> Decoded {
         let unnamed = || Refusal::of("nodeId", "is missing; name the node in the message, or with `?node=`");
-        Ok(Telemetry::new(node.or(self.node.as_deref()).ok_or_else(unnamed)?, measurements))
+        // Most text in a message is no reading, so too much of it is no reason to refuse the numbers.
+        states.retain(|state| !is_secret(&state.name));
+        states.truncate(limits::MEASUREMENTS);
+        Ok(Telemetry {
+            states,
+            ..Telemetry::new(node.or(self.node.as_deref()).ok_or_else(unnamed)?, measurements)
+        })
     }
 
     fn time(&self, text: &str) -> Result<Timestamp, Refusal> {
@@ -234,6 +265,12 @@ impl Decoder {
         let advice = "write 2026-06-01T10:00:00Z, or a number since the Unix epoch";
         time.ok_or_else(|| Refusal::of("timestamp", format!("`{text}` is not surely a time; {advice}")))
     }
+}
+
+/// Whether a key's text may be a credential, which must not be stored as a state.
+fn is_secret(key: &str) -> bool {
+    let key = key.to_ascii_lowercase();
+    ["key", "password", "token", "secret"].iter().any(|ending| key.ends_with(ending))
 }
 
 fn each_line<'a>(text: &'a str, event: impl Fn(&str) -> Decoded + 'a) -> Entries<'a> {

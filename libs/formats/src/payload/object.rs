@@ -1,17 +1,19 @@
-//! Any JSON object: its numbers become measurements, named by their paths.
+//! Any JSON object: its readings, its node and its time.
 
 use serde_json::Value;
-use swale_events::{Reading, Telemetry, Timestamp, limits};
-use swale_units::split_label;
+use swale_events::{Telemetry, Timestamp};
 
+use super::form::station_time;
+use super::walk::{Walk, text};
 use super::{Decoded, Decoder};
 use crate::Refusal;
-use crate::number::{Decimal, Number};
 use crate::time::Stamp;
 
 const NODE_KEYS: [&str; 3] = ["nodeId", "node_id", "node"];
 const GROUP_KEYS: [&str; 2] = ["nodeGroupId", "group"];
 const TIME_KEYS: [&str; 5] = ["timestamp", "time", "Time", "ts", "created_at"];
+/// Where ChirpStack has each radio gateway's time, and its own.
+const RECEPTION_TIMES: [&str; 3] = ["time", "gwTime", "nsTime"];
 
 /// Where a LoRaWAN server puts things. The numbers elsewhere in its messages are about the radio.
 struct Envelope {
@@ -36,7 +38,8 @@ const ENVELOPES: [Envelope; 2] = [
     },
 ];
 
-pub(super) fn event(json: &str, decoder: &Decoder) -> Decoded {
+/// One event, and one more for each record that has a time of its own. With `is_message`, it is not from a file.
+pub(super) fn events(json: &str, decoder: &Decoder, is_message: bool) -> Result<Vec<Decoded>, Refusal> {
     let root: Value =
         serde_json::from_str(json).map_err(|error| Refusal::new(format!("not valid JSON: {error}")))?;
     if !root.is_object() {
@@ -57,79 +60,62 @@ pub(super) fn event(json: &str, decoder: &Decoder) -> Decoded {
         time = time.or(inner.pointer(envelope.time));
     }
 
-    let mut readings = Vec::new();
-    gather(values.unwrap_or(&root), "", &root, &mut readings);
+    let (mut found, records) = Walk::new(&root, decoder, is_message).through(values.unwrap_or(&root))?;
     let is_reading =
         |name: &str| ![&NODE_KEYS[..], &GROUP_KEYS, &TIME_KEYS].iter().any(|keys| keys.contains(&name));
-    readings.retain(|reading| is_reading(&reading.name));
-    if readings.is_empty() {
-        return Err(Refusal::new("the object holds no number"));
+    found.measurements.retain(|reading| is_reading(&reading.name));
+    found.states.retain(|state| is_reading(&state.name));
+    if found.is_empty() && records.is_empty() {
+        return Err(Refusal::new("the object holds no number and no state"));
     }
     // `{"name": "temperature", "value": 21.5, "unit": "°C"}`, or `value` alone under a topic that names it.
-    if let Some(name) = root["name"].as_str().or(decoder.name.as_deref())
-        && let Some(reading) = readings.iter_mut().find(|reading| reading.name == "value")
-    {
-        *reading = Reading::new(name, reading.value, root["unit"].as_str().or(decoder.unit.as_deref()));
+    if let Some(name) = root["name"].as_str().or(decoder.name.as_deref()) {
+        for reading in found.measurements.iter_mut().filter(|reading| reading.name == "value") {
+            let unit = root["unit"].as_str().or(decoder.unit.as_deref()).map(Into::into);
+            (reading.name, reading.unit, reading.label) = (name.into(), unit.or(reading.unit.take()), None);
+        }
+        for state in found.states.iter_mut().filter(|state| state.name == "value") {
+            (state.name, state.label) = (name.into(), None);
+        }
     }
-    let first = |keys: &[&str]| keys.iter().find_map(|key| text(root.get(key)?));
+    let first = |object: &Value, keys: &[&str]| keys.iter().find_map(|key| text(object.get(key)?));
     let timestamp = match time {
         Some(time) => Some(decoder.time(&text(time).unwrap_or_default())?),
-        None => first(&TIME_KEYS).and_then(|time| unasked_time(&time, decoder)),
+        None => first(&root, &["dateutc"])
+            .and_then(|time| station_time(&time).ok()?)
+            .or_else(|| unasked_time(&first(&root, &TIME_KEYS)?, decoder)),
     };
-    let node = node.map(|node| text(node).unwrap_or_default()).or_else(|| first(&NODE_KEYS));
-    let node_group_id = first(&GROUP_KEYS).map(Into::into);
-    Ok(Telemetry { timestamp, node_group_id, ..decoder.event(node.as_deref(), readings)? })
+    let timestamp = match timestamp {
+        Some(time) if time.is_unset() => reception_time(inner, decoder).or(timestamp),
+        None if !is_message => records.iter().map(|record| record.time).max(),
+        _ => timestamp,
+    };
+    let node = node.map(|node| text(node).unwrap_or_default()).or_else(|| first(&root, &NODE_KEYS));
+    let event = |timestamp, own_node: Option<String>, found| {
+        let node_group_id = first(&root, &GROUP_KEYS).map(Into::into);
+        Ok(Telemetry {
+            timestamp,
+            node_group_id,
+            ..decoder.event(own_node.as_deref().or(node.as_deref()), found)?
+        })
+    };
+    let records = records
+        .into_iter()
+        .map(|record| event(Some(record.time), first(record.object, &NODE_KEYS), record.found));
+    Ok(records.chain((!found.is_empty()).then(|| event(timestamp, None, found))).collect())
+}
+
+/// An uplink's own time comes from one gateway's GPS clock, which may be unset while other clocks are right.
+fn reception_time(uplink: &Value, decoder: &Decoder) -> Option<Timestamp> {
+    let times =
+        uplink["rxInfo"].as_array()?.iter().flat_map(|gateway| RECEPTION_TIMES.map(|key| &gateway[key]));
+    times.filter_map(|time| unasked_time(time.as_str()?, decoder)).find(|time| !time.is_unset())
 }
 
 /// A local time in an unknown zone, as Tasmota sends, is worse than the time of arrival.
-fn unasked_time(text: &str, decoder: &Decoder) -> Option<Timestamp> {
+pub(super) fn unasked_time(text: &str, decoder: &Decoder) -> Option<Timestamp> {
     match Stamp::read_sure(text)? {
         Stamp::Instant(instant) => Some(instant),
         local => local.in_zone(decoder.timezone.as_ref()?),
     }
-}
-
-fn text(value: &Value) -> Option<String> {
-    value.as_str().map(String::from).or_else(|| value.as_number().map(ToString::to_string))
-}
-
-fn gather(value: &Value, path: &str, root: &Value, readings: &mut Vec<Reading>) {
-    // Validation refuses what is past a limit, so there is no use in making more of it.
-    let is_too_long = |reading: &Reading| {
-        reading.unit.iter().chain([&reading.name]).any(|text| text.len() > limits::NAME_BYTES)
-    };
-    if readings.len() > limits::MEASUREMENTS || readings.last().is_some_and(is_too_long) {
-        return;
-    }
-    let path = &path[..path.floor_char_boundary(2 * limits::NAME_BYTES)];
-    let mut descend = |key: &dyn std::fmt::Display, value| {
-        gather(value, &format!("{path}{}{key}", if path.is_empty() { "" } else { "." }), root, readings);
-    };
-    let (number, unit) = match value {
-        Value::Object(fields)
-            if value["value"].is_number() && value["unit"].is_string() && !path.is_empty() =>
-        {
-            (fields["value"].as_f64(), fields["unit"].as_str())
-        }
-        Value::Object(fields) => return fields.iter().for_each(|(key, value)| descend(key, value)),
-        Value::Array(items) => {
-            return items.iter().enumerate().for_each(|(index, value)| descend(&index, value));
-        }
-        Value::String(text) => match Number::with_unit(text.trim()) {
-            (Number::Doubtful { mark: Decimal::Comma, .. }, _) => return,
-            (number, unit) => (number.value(Decimal::Point), unit),
-        },
-        other => (other.as_f64(), None),
-    };
-    let key = path.rsplit('.').next().unwrap_or(path);
-    // Tasmota says its units once, at the top.
-    let stated = match key {
-        "Temperature" | "DewPoint" => root["TempUnit"].as_str(),
-        "Pressure" | "SeaPressure" => root["PressureUnit"].as_str(),
-        _ => None,
-    };
-    let unit = unit.or(stated).or_else(|| Some(split_label(key)?.1));
-    readings.extend(
-        number.map(|number| Reading::new(if path.is_empty() { "value" } else { path }, number, unit)),
-    );
 }

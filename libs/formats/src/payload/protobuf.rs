@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use prost::Message;
-use swale_events::{ExtraData, Name, Quality, Reading, Timestamp};
+use swale_events::{ExtraData, Name, Quality, Reading, State, Timestamp};
 
-use super::{DecodeError, Decoded, Decoder, MAX_EVENTS};
+use super::{DecodeError, Decoded, Decoder, Found, MAX_EVENTS};
 use crate::Refusal;
 
 #[derive(Message)]
@@ -43,6 +43,8 @@ struct Measurement {
     unit: String,
     #[prost(int32, tag = "4")]
     quality: i32,
+    #[prost(string, tag = "5")]
+    state: String,
 }
 
 pub(super) fn read(
@@ -68,16 +70,21 @@ fn event(wire: Telemetry, decoder: &Decoder) -> Decoded {
     if wire.node_id.is_empty() && wire.measurements.is_empty() {
         return Err(Refusal::new("has neither a node nor measurements; encode a swale.v1.Telemetry"));
     }
-    let readings = wire.measurements.iter().enumerate().map(|(index, one)| {
-        let value =
-            one.value.ok_or_else(|| Refusal::of(&format!("measurements[{index}].value"), "is missing"))?;
+    let mut found = Found::default();
+    for (index, one) in wire.measurements.iter().enumerate() {
         let quality = match one.quality {
             0 => Quality::Good,
             1 => Quality::Bad,
             _ => Quality::Unknown,
         };
-        Ok(Reading { quality, ..Reading::new(&one.name, value, given(&one.unit)) })
-    });
+        match (one.value, State::new(&one.name, &one.state)) {
+            (Some(value), _) => found
+                .measurements
+                .push(Reading { quality, ..Reading::new(&one.name, value, given(&one.unit)) }),
+            (None, Some(state)) => found.states.push(State { quality, ..state }),
+            (None, None) => return Err(Refusal::of(&format!("measurements[{index}].value"), "is missing")),
+        }
+    }
     let timestamp = (wire.timestamp != 0).then(|| Timestamp::from_epoch_integer(wire.timestamp.into()));
     let extra: ExtraData = wire.extra_data.into_iter().map(|(name, value)| (name, value.into())).collect();
     Ok(swale_events::Telemetry {
@@ -86,6 +93,6 @@ fn event(wire: Telemetry, decoder: &Decoder) -> Decoded {
         extra_data: Some(extra).filter(|extra| !extra.is_empty()),
         boot_id: given(&wire.boot_id).map(Name::from),
         sequence: wire.sequence,
-        ..decoder.event(given(&wire.node_id), readings.collect::<Result<_, Refusal>>()?)?
+        ..decoder.event(given(&wire.node_id), found)?
     })
 }

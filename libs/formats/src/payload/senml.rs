@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use swale_events::{Name, Reading, Telemetry, Timestamp, limits};
+use serde_json::Value;
+use swale_events::{Name, Reading, State, Telemetry, Timestamp, limits};
 
-use super::{Decoded, Decoder};
+use super::{Decoded, Decoder, Found};
 use crate::{Entry, Refusal};
 
 const VERSION: u32 = 10;
@@ -24,6 +25,8 @@ struct Record {
     n: Option<Name>,
     u: Option<Name>,
     v: Option<f64>,
+    vb: Option<Value>,
+    vs: Option<Value>,
     t: Option<f64>,
     #[serde(flatten)]
     others: BTreeMap<String, IgnoredAny>,
@@ -49,14 +52,20 @@ pub(super) fn read(text: &str, decoder: &Decoder, now: Option<Timestamp>) -> Res
         base.bn = record.bn.take().or(base.bn);
         base.bu = record.bu.take().or(base.bu);
         (base.bt, base.bv) = (record.bt.or(base.bt), record.bv.or(base.bv));
-        entries.extend(
-            record.v.map(|value| Entry { line: 1, event: event(&base, &record, value, decoder, now) }),
-        );
+        let event = event(&base, &record, decoder, now);
+        // Text that is no state, such as a description, spoils nothing.
+        if record.v.is_some() || event.as_ref().is_ok_and(Telemetry::has_readings) {
+            entries.push(Entry { line: 1, event });
+        }
     }
-    if entries.is_empty() { Err(Refusal::new("no record has a number in `v`")) } else { Ok(entries) }
+    if entries.is_empty() {
+        Err(Refusal::new("no record has a number in `v`, or a node and a state in `vb` or `vs`"))
+    } else {
+        Ok(entries)
+    }
 }
 
-fn event(base: &Record, record: &Record, value: f64, decoder: &Decoder, now: Option<Timestamp>) -> Decoded {
+fn event(base: &Record, record: &Record, decoder: &Decoder, now: Option<Timestamp>) -> Decoded {
     let (base_name, own_name) =
         (base.bn.as_deref().unwrap_or_default(), record.n.as_deref().unwrap_or_default());
     let whole = format!("{base_name}{own_name}");
@@ -84,6 +93,12 @@ fn event(base: &Record, record: &Record, value: f64, decoder: &Decoder, now: Opt
     if timestamp.is_some_and(|time| time.civil().is_none()) {
         return Err(Refusal::of("t", format!("{seconds:?} is not a time in seconds")));
     }
-    let reading = Reading::new(name, base.bv.unwrap_or(0.0) + value, unit);
-    Ok(Telemetry { timestamp, ..decoder.event(Some(node).filter(|node| !node.is_empty()), vec![reading])? })
+    let reading = record.v.map(|value| Reading::new(name, base.bv.unwrap_or(0.0) + value, unit));
+    let boolean = record.vb.as_ref().and_then(Value::as_bool).map(|value| value.to_string());
+    let state = boolean
+        .as_deref()
+        .or(record.vs.as_ref().and_then(Value::as_str))
+        .and_then(|word| State::new(name, word));
+    let found = Found { measurements: reading.into_iter().collect(), states: state.into_iter().collect() };
+    Ok(Telemetry { timestamp, ..decoder.event(Some(node).filter(|node| !node.is_empty()), found)? })
 }

@@ -69,8 +69,8 @@ fn a_file_that_reads_two_ways_names_the_flag() {
         (b"2026-06-21,14:00,20.5", "--columns"),
         (b"a,b\n46194.5,20", "--time-column"),
         (b"time,t\nnoon,warm\nlater,cold", "none of the columns time, t holds readings"),
-        (b"time,t,T\n1782050400,1,2", "two columns"),
-        (b"time,a,b\n1782050400,1,2\ntime,b,a\n1782050401,2,1", "line 3 is another header"),
+        (b"time,node,t,Node\n1782050400,a,1,b", "two columns"),
+        (b"time,t\n1782050400,\"1\n1782050401,2\n1782050402,3\"\n", "line 2: a stray quote"),
         (b"time,t\r\n1782050400,1\r\n1782050401,1 \xb0C", "line 3 is not UTF-8; name the encoding"),
     ] {
         let refusal = entries(text, "").unwrap_err().to_string();
@@ -116,10 +116,9 @@ fn a_wrong_date_at_one_end_does_not_turn_the_repeated_hour_around() {
 fn a_doubtful_row_is_skipped_with_its_line_and_spoils_no_other() {
     for (row, cause) in [
         ("1782050401,a,21,5", "4 cells, for 3 columns"),
-        ("1782050401,a", "2 cells, for 3 columns"),
         ("1782050401,a,inf", "t: `inf` is not a number"),
         ("1782050401,,21", "node: is empty"),
-        ("1782050401,\"a,21\n1782050402,a,22", "stray quote"),
+        ("1782050401,\"a,21", "stray quote"),
         ("1.78031E+12,a,21", "is not a time"),
         ("Mean,a,21", "is not a time"),
     ] {

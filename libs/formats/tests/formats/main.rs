@@ -2,8 +2,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod files;
+mod headers;
 mod messages;
 mod samples;
+#[path = "../../fuzz/src/workbook.rs"]
+mod workbook;
 
 use std::io::Cursor;
 use std::rc::Rc;
@@ -35,12 +38,22 @@ fn show(entries: Result<Vec<Entry>, Refusal>) -> Vec<String> {
     )
 }
 
+/// Each state as `name=word`.
+fn states(entries: Result<Vec<Entry>, Refusal>) -> Vec<String> {
+    let states = entries.unwrap().into_iter().flat_map(|entry| entry.event.unwrap().states);
+    states.map(|state| format!("{}={}", state.name, state.word)).collect()
+}
+
 fn message(options: serde_json::Value, bytes: impl AsRef<[u8]>) -> Vec<String> {
     show(serde_json::from_value::<Decoder>(options).unwrap().decode(bytes.as_ref(), NOW))
 }
 
-/// `flags` are as on the command line, but `name=value` and separated by `|`.
 fn entries(bytes: impl AsRef<[u8]>, flags: &str) -> Result<Vec<Entry>, Refusal> {
+    open(bytes, flags)?.entries()?.collect()
+}
+
+/// `flags` are as on the command line, but `name=value` and separated by `|`.
+fn open(bytes: impl AsRef<[u8]>, flags: &str) -> Result<FileReader, Refusal> {
     let mut options = FileOptions { node: "f".into(), ..Default::default() };
     for (flag, value) in flags.split('|').filter_map(|flag| flag.split_once('=')) {
         match flag {
@@ -51,11 +64,10 @@ fn entries(bytes: impl AsRef<[u8]>, flags: &str) -> Result<Vec<Entry>, Refusal> 
             "timezone" => options.timezone = Some(value.parse().unwrap()),
             "decimal" => options.decimal = Some(value.parse().unwrap()),
             "encoding" => options.encoding = Some(value.parse().unwrap()),
+            "sheet" => options.sheet = Some(value.into()),
             _ => panic!("no flag {flag}"),
         }
     }
     let bytes = bytes.as_ref().to_vec();
-    FileReader::open(Rc::new(move || Ok(Box::new(Cursor::new(bytes.clone())))), &options)?
-        .entries()?
-        .collect()
+    FileReader::open(Rc::new(move || Ok(Box::new(Cursor::new(bytes.clone())))), &options)
 }

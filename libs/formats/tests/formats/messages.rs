@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::message;
+use crate::{NOW, message, states};
 
 #[test]
 fn each_text_format_is_recognised() {
@@ -57,8 +57,8 @@ fn what_cannot_be_read_says_why() {
         (json!({"node": "a"}), "20,5", "`20` is a number"),
         (json!({"node": "a"}), "t,20,5", "`5` is not GOOD, BAD or UNKNOWN"),
         (json!({"node": "a"}), "t,01/02/2026,5,GOOD", "not surely a time"),
-        (json!({"node": "a", "name": "t"}), "ON", "not a number"),
-        (json!({"node": "a"}), r#"{"state": "ON"}"#, "holds no number"),
+        (json!({"node": "a", "name": "t"}), "21..5", "not a number"),
+        (json!({"node": "a"}), r#"{"state": null}"#, "holds no number"),
         (json!({"nodePointer": "/id"}), r#"{"t": 1}"#, "/id: the message has nothing"),
         (
             json!({}),
@@ -72,4 +72,59 @@ fn what_cannot_be_read_says_why() {
         let said = message(options, text);
         assert!(said.len() == 1 && said[0].contains(cause), "{text}: {said:?}");
     }
+}
+
+#[test]
+fn every_text_format_has_states() {
+    for (text, word) in [
+        (r#"{"measurements": [{"name": "door", "value": true}]}"#, "true"),
+        (r#"{"measurements": [{"name": "door", "value": "open"}]}"#, "open"),
+        (r#"[{"n": "door", "vb": false}]"#, "false"),
+        (r#"[{"n": "door", "vs": "ajar"}]"#, "ajar"),
+        (r#"{"door": "ON"}"#, "ON"),
+        ("door,open,GOOD", "open"),
+        ("shed door=t", "true"),
+        ("door=open&node=a", "open"),
+        ("OFF", "OFF"),
+    ] {
+        let decoder: swale_formats::Decoder =
+            serde_json::from_value(json!({"node": "a", "name": "door"})).unwrap();
+        assert_eq!(states(decoder.decode(text.as_bytes(), NOW)), [format!("door={word}")], "{text}");
+    }
+}
+
+#[test]
+fn each_record_of_an_array_keeps_its_own_time() {
+    let log = json!({"node": "a", "battery": 3, "log": [{"time": 1_780_300_800, "t": 1}, {"time": 1_780_300_860, "t": 2}]});
+    assert_eq!(
+        message(json!({}), log.to_string()),
+        ["a log.0.t=1 @2026-06-01T08:00:00Z", "a log.1.t=2 @2026-06-01T08:01:00Z", "a battery=3"]
+    );
+}
+
+#[test]
+fn an_uplink_with_an_unset_gps_clock_takes_a_radio_gateways_time() {
+    let uplink = json!({
+        "deviceInfo": {"devEui": "0a"}, "time": "1980-01-09T04:00:00Z", "object": {"measurement": 1},
+        "rxInfo": [{"gwTime": "1980-01-09T04:00:00Z", "nsTime": "2026-06-01T09:59:00Z"}],
+    });
+    assert_eq!(message(json!({}), uplink.to_string()), ["0a measurement=1 @2026-06-01T09:59:00Z"]);
+}
+
+#[test]
+fn a_weather_stations_form_has_fixed_units_and_its_secrets_are_no_readings() {
+    let form =
+        "ID=roof&PASSWORD=1234&dateutc=2026-06-01+09:00:00&tempf=50&windgustmph=3&dailyrainin=0.5&uv=-9999";
+    let wanted = ["tempf=50 °F", "windgustmph=3 mph", "dailyrainin=0.5 in"];
+    assert_eq!(
+        message(json!({}), form),
+        wanted.map(|reading| format!("roof {reading} @2026-06-01T09:00:00Z"))
+    );
+}
+
+#[test]
+fn a_stations_record_as_json_has_its_time_and_units_and_no_secret_is_a_state() {
+    let record = json!({"node": "a", "dateutc": 1_780_300_800_000_i64, "time": 1_780_272_000, "temp2f": 50, "apiKey": "x1"});
+    assert_eq!(message(json!({}), record.to_string())[1], "a temp2f=50 °F @2026-06-01T08:00:00Z");
+    assert!(states(swale_formats::Decoder::default().decode(record.to_string().as_bytes(), NOW)).is_empty());
 }

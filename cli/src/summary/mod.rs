@@ -1,8 +1,12 @@
 //! What a run read, skipped and rejected, for standard error.
 
+mod columns;
+mod filters;
+
 use std::collections::BTreeMap;
 
-use swale_crds::Kind;
+use itertools::Itertools;
+use swale_crds::{Kind, Stage};
 use swale_events::{Reason, topics};
 use swale_stages::{Event, StageCounts};
 use swale_standalone::Recording;
@@ -33,33 +37,37 @@ pub(crate) fn cause(letter: &[u8]) -> [String; 3] {
 }
 
 pub(crate) fn of_files(recording: &Recording, outcome: &str) {
-    let Recording { events, readings, skipped, skips, text_columns, .. } = recording;
+    let Recording { events, readings, skipped, skips, passed_over, warnings, .. } = recording;
     remark(format!("Read {readings} readings in {events} rows, skipped {skipped} rows or cells, {outcome}."));
     skips.iter().for_each(|row| remark(format!("  skipped {row}")));
     if *skipped > skips.len() {
         remark(format!("  and {} more", skipped - skips.len()));
     }
-    if !text_columns.is_empty() {
-        remark(format!(
-            "  passed over text in {}; if one names the node, give --node-column",
-            listed(text_columns)
-        ));
+    if *passed_over > 0 {
+        remark(format!("  passed over {passed_over} rows of titles, comments or further headers"));
     }
+    warnings.iter().for_each(|warning| remark(format!("warning: {warning}")));
 }
 
-pub(crate) fn of_replay(recording: &Recording, counts: &[StageCounts], written: &Written) {
+pub(crate) fn of_replay(recording: &Recording, stages: &[Stage], counts: &[StageCounts], written: &Written) {
     of_files(recording, &format!("printed {} events", written.printed));
+    let taken = columns::taken(recording, stages);
+    columns::report(recording, &taken);
+    filters::report(recording, stages, &taken);
     of_rejections(counts, written);
+    let names = || {
+        listed(recording.columns.iter().filter(|column| !column.is_state()).map(|column| &column.sample.name))
+    };
     let mut reasons = counts.iter().flat_map(|stage| stage.rejected.keys()).peekable();
     let is_unknown = |reason: &Reason| *reason == Reason::UnknownQuantity;
     let has_measurements = counts.iter().any(|stage| stage.id.kind == Kind::Ingestion && stage.written > 0);
     if !has_measurements && reasons.peek().is_some() && reasons.clone().all(is_unknown) {
         remark(format!(
-            "No column matched a quantity. The input has {}; give one as an alias in an Ingestion.",
-            listed(&recording.names)
+            "No column matched a quantity. The input has {}; give one as an alias in an Ingestion, or start from `swale init`.",
+            names()
         ));
     } else if written.printed == 0 && reasons.any(is_unknown) {
-        remark(format!("The input has {}.", listed(&recording.names)));
+        remark(format!("The input has {}.", names()));
     }
 }
 
@@ -77,5 +85,5 @@ pub(crate) fn of_rejections(counts: &[StageCounts], written: &Written) {
 }
 
 fn listed(names: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
-    names.into_iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
+    names.into_iter().map(|name| format!("`{name}`")).unique().join(", ")
 }

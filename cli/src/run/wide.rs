@@ -1,0 +1,143 @@
+//! `--output wide`: a CSV with a row for each window and key, and a column for each resource.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
+
+use jiff::tz::TimeZone;
+use swale_crds::window::Shape;
+use swale_crds::{Parameters, Stage, Topic};
+use swale_events::{Measurement, Name, Timestamp};
+
+use crate::Misuse;
+use crate::print::spreadsheet_text;
+
+/// A window's start and end, the column whose calendar labels it if it is whole days, its group and its node.
+type RowKey = (Timestamp, Timestamp, Option<usize>, Option<Name>, Option<Name>);
+
+/// It is held until the replay ends, since a correction may change any row.
+pub(super) struct WideTable {
+    columns: Vec<Column>,
+    rows: BTreeMap<RowKey, BTreeMap<usize, f64>>,
+    zone: TimeZone,
+}
+
+struct Column {
+    topic: Topic,
+    title: String,
+    units: BTreeSet<Name>,
+    /// For windows of days: how many, and their zone.
+    calendar: Option<(i32, TimeZone)>,
+}
+
+/// The topics of all resources that give results.
+pub(super) fn result_topics(stages: &[Stage]) -> BTreeSet<Topic> {
+    stages
+        .iter()
+        .filter(|stage| stage.id.kind.gives_results())
+        .map(|stage| stage.routes[0][0].clone())
+        .collect()
+}
+
+impl WideTable {
+    pub(super) fn new(stages: &[Stage], topics: &BTreeSet<Topic>, zone: TimeZone) -> Result<Self, Misuse> {
+        let is_shown = |stage: &&Stage| {
+            stage.id.kind.gives_results() && stage.routes[0].iter().any(|topic| topics.contains(topic))
+        };
+        let column = |stage: &Stage| {
+            let has_namesake =
+                stages.iter().filter(is_shown).filter(|other| other.id.name == stage.id.name).count() > 1;
+            Column {
+                topic: stage.routes[0]
+                    .iter()
+                    .find(|topic| topics.contains(topic))
+                    .unwrap_or(&stage.routes[0][0])
+                    .clone(),
+                title: if has_namesake { stage.id.to_string() } else { stage.id.name.to_string() },
+                units: BTreeSet::new(),
+                calendar: calendar(stage, stages),
+            }
+        };
+        let columns: Vec<_> = stages.iter().filter(is_shown).map(column).collect();
+        if columns.is_empty() {
+            return Err(Misuse(
+                "--output wide shows results, and no WindowedAverage, WindowedStatistic or Formula gives any"
+                    .into(),
+            ));
+        }
+        Ok(Self { columns, rows: BTreeMap::new(), zone })
+    }
+
+    /// Whether the event is a result that it shows.
+    pub(super) fn add(&mut self, topic: &Topic, json: &[u8]) -> io::Result<bool> {
+        let Some(nth) = self.columns.iter().position(|column| column.topic == *topic) else {
+            return Ok(false);
+        };
+        let Measurement { value, unit, window, timestamp, node_group_id, node_id, .. } =
+            serde_json::from_slice(json)?;
+        self.columns[nth].units.extend(unit);
+        let (start, end) = window.map_or((timestamp, timestamp), |window| (window.start, window.end));
+        let calendar = self.columns[nth].calendar.as_ref().filter(|_| window.is_some());
+        let calendar = calendar
+            .and_then(|own| self.columns.iter().position(|column| column.calendar.as_ref() == Some(own)));
+        self.rows.entry((start, end, calendar, node_group_id, node_id)).or_default().insert(nth, value);
+        Ok(true)
+    }
+
+    pub(super) fn write(&self, out: impl Write) -> io::Result<()> {
+        let calendar = |key: &RowKey| key.2.and_then(|nth| self.columns[nth].calendar.as_ref());
+        let is_daily = self.rows.keys().all(|key| calendar(key).is_some_and(|(days, _)| *days == 1));
+        let has_groups = self
+            .rows
+            .keys()
+            .any(|key| key.3.as_ref().is_some_and(|group| group != swale_events::DEFAULT_GROUP));
+        let shown = [true, !is_daily, has_groups, self.rows.keys().any(|key| key.4.is_some())];
+        let leading = |cells: [String; 4]| {
+            cells.into_iter().zip(shown).filter_map(|(cell, is_shown)| is_shown.then_some(cell))
+        };
+
+        let mut text = Vec::new();
+        let mut table = csv::Writer::from_writer(&mut text);
+        let titles = self.columns.iter().map(|column| {
+            match &Vec::from_iter(column.units.iter().map(Name::as_str))[..] {
+                [] => column.title.clone(),
+                units => spreadsheet_text(&format!("{} ({})", column.title, units.join(" or "))),
+            }
+        });
+        let first = if is_daily { "date" } else { "start" };
+        table.write_record(leading([first, "end", "group", "node"].map(String::from)).chain(titles))?;
+        for (key @ (start, end, _, group, node), values) in &self.rows {
+            let [start, end] = match calendar(key) {
+                Some((_, zone)) => [*start, *end - 1].map(|time| local(time, zone, "%F")),
+                None => [*start, *end].map(|time| local(time, &self.zone, "%F %T%.f")),
+            };
+            let [group, node] =
+                [group, node].map(|name| spreadsheet_text(name.as_deref().unwrap_or_default()));
+            let cells = (0..self.columns.len()).map(|nth| values.get(&nth).map(cell).unwrap_or_default());
+            table.write_record(leading([start, end, group, node]).chain(cells))?;
+        }
+        table.flush()?;
+        drop(table);
+        { out }.write_all(&text)
+    }
+}
+
+/// A Formula's windows are those of what it reads.
+fn calendar(stage: &Stage, stages: &[Stage]) -> Option<(i32, TimeZone)> {
+    let (Parameters::WindowedAverage(windowed) | Parameters::WindowedStatistic(windowed)) = &stage.parameters
+    else {
+        let source = &stage.inputs.first()?.upstream.as_ref()?.id;
+        return calendar(stages.iter().find(|other| other.id == *source)?, stages);
+    };
+    let Shape::Days { days, time_zone } = &windowed.window.shape else { return None };
+    Some((*days, TimeZone::get(time_zone).ok()?))
+}
+
+fn local(time: Timestamp, zone: &TimeZone, format: &str) -> String {
+    time.civil()
+        .map_or_else(|| time.to_string(), |time| time.to_zoned(zone.clone()).strftime(format).to_string())
+}
+
+/// To 12 significant digits, which leaves out the noise of binary fractions.
+fn cell(value: &f64) -> String {
+    format!("{value:.11e}").parse().unwrap_or(*value).to_string()
+}

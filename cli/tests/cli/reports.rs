@@ -1,0 +1,68 @@
+//! `swale init`, and `--output wide`.
+
+use crate::{SITE, average, resource, swale};
+
+#[test]
+fn init_writes_manifests_that_run_whatever_the_columns_are_called() {
+    let log = "time,Température (°F),Température (°C),2 m: wind [km/h],温度,no,valve,note\n\
+               2026-06-01 23:30,50,10,5,1,-9999,on,a\n2026-06-02 00:30,68,20,7,2,4,off,b\n";
+    let init = swale(&[("log.csv", log)], "init log.csv --timezone +09:00");
+    init.says(0, &["missingValues: [-9999]", "# This column holds words"]);
+    let ran = swale(
+        &[("log.csv", log), ("site.yaml", &init.out)],
+        "run site.yaml -i log.csv -o wide --timezone +09:00",
+    );
+    assert!(ran.status == 0 && !ran.err.contains("warning"), "{}", ran.err);
+    let rows: Vec<Vec<_>> = ran.out.lines().map(|line| line.split(',').collect()).collect();
+    let column = |title| {
+        rows[1..]
+            .iter()
+            .map(|row| row[rows[0].iter().position(|one| *one == title).expect(&ran.out)])
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(column("date"), ["2026-06-01", "2026-06-02"]);
+    assert_eq!(
+        (column("temperature-min (°F)"), column("temperature-2-max (°C)")),
+        (vec!["50", "68"], vec!["10", "20"])
+    );
+    assert_eq!((column("no-mean"), column("valve-max")), (vec!["", "4"], vec!["1", "0"]));
+}
+
+#[test]
+fn a_day_has_its_own_date_and_another_window_the_time_in_the_asked_zone() {
+    let statistic = |name: &str, window: &str| {
+        resource(
+            &format!("WindowedStatistic/{name}"),
+            &format!("{{quantity: t, statistic: Max, window: {window}}}"),
+        )
+    };
+    let log = "time,node,t\n2026-06-01T12:10:00Z,=a,1\n2026-06-01T12:20:00Z,=a,3\n";
+    let daily = SITE.to_owned() + &statistic("day", "{days: 1, timeZone: Pacific/Auckland}");
+    let wide = |site: &str| {
+        swale(&[("site.yaml", site), ("log", log)], "run site.yaml -i log -o wide --timezone America/Lima")
+            .out
+    };
+    assert_eq!(wide(&daily), "date,node,day\n2026-06-02,'=a,3\n");
+    assert_eq!(
+        wide(&(daily + &statistic("hour", "{size: 1h}"))),
+        "start,end,node,day,hour\n2026-06-01 07:00:00,2026-06-01 08:00:00,'=a,,3\n2026-06-02,2026-06-02,'=a,3,\n"
+    );
+}
+
+#[test]
+fn wide_output_needs_a_replay_and_a_result() {
+    swale(&[("site.yaml", SITE)], "run site.yaml -o wide").says(2, &["needs --input"]);
+    swale(&[("site.yaml", SITE), ("log", "")], "run site.yaml -i log -o wide").says(2, &["shows results"]);
+}
+
+#[test]
+fn a_where_that_matches_nothing_is_in_the_summary() {
+    let site =
+        SITE.to_owned() + &average("a", "{quantity: t, window: {size: 1m}, where: {nodes: [pi-1, p1-2]}}");
+    let ran = swale(
+        &[("site.yaml", &site), ("log", "time,node,t\n1782050400,pi-1,1\n1782050401,pi-2,1\n")],
+        "run site.yaml -i log",
+    );
+    ran.says(0, &["WindowedAverage/a: `p1-2` in where.nodes matched nothing", "`default/pi-2`"]);
+    assert!(!ran.err.contains("`pi-1` in"));
+}

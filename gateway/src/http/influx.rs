@@ -1,0 +1,95 @@
+//! As much of InfluxDB's API, in versions 1 and 2, as a client needs in order to write.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::middleware::map_request_with_state;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde_json::json;
+use swale_formats::Format;
+use swale_service::Tokens;
+
+use super::access;
+use super::request::{body, query_field};
+use crate::answer::{self, Answer};
+use crate::intake::Intake;
+use crate::settings::Databases;
+
+/// The newest version that has both ways of writing. Some clients ask for this header, to see that a server is there.
+const VERSION: [(&str, &str); 1] = [("x-influxdb-version", "1.8")];
+
+pub(super) fn routes(tokens: Tokens, databases: Databases, read_timeout: Duration) -> Router<Intake> {
+    let databases = Arc::new(databases);
+    let write = post(move |State(intake), request| async move {
+        let written = write(intake, &databases, request, read_timeout).await;
+        written.map(|()| (StatusCode::NO_CONTENT, VERSION)).map_err(failure)
+    });
+    let query = move |request| query(request, read_timeout);
+    Router::new()
+        .route("/write", write.clone())
+        .route("/api/v2/write", write)
+        .route("/query", get(query).post(query))
+        .route_layer(map_request_with_state(tokens, async |tokens, request| {
+            access::as_influx(tokens, request).await.map_err(failure)
+        }))
+        .route("/ping", get(ping))
+        .route("/health", get(Json(json!({"name": "swale", "status": "pass"}))))
+}
+
+async fn write(
+    intake: Intake,
+    databases: &Databases,
+    request: Request,
+    read_timeout: Duration,
+) -> Result<(), Answer> {
+    // A time's size shows whether it counts seconds or a fraction of one, but minutes would pass for seconds.
+    if query_field(&request, "precision").is_some_and(|unit| unit == "m" || unit == "h") {
+        return Err(Answer::bad_request("the precision is minutes or hours; use s, ms, us or ns"));
+    }
+    let database = query_field(&request, "db").or_else(|| query_field(&request, "bucket"));
+    let mut decoder = database.as_deref().and_then(|name| databases.get(name)).cloned().unwrap_or_default();
+    decoder.format = Some(Format::Influx);
+    decoder.node = decoder.node.take().or(database.map(Into::into));
+    let lines = body(request, read_timeout).await?;
+    if lines.trim_ascii().is_empty() {
+        return Ok(());
+    }
+    // By these words a client knows that the good lines are stored, and doesn't send them again.
+    let refused = answer::take(&intake, &decoder, &lines).await?.summary();
+    refused.map_or(Ok(()), |cause| Err(Answer::bad_request(format!("partial write: {cause}"))))
+}
+
+/// Telegraf creates its database before it writes.
+async fn query(request: Request, read_timeout: Duration) -> Result<Response, Response> {
+    let in_query = query_field(&request, "q").map(String::from);
+    let form = body(request, read_timeout).await.map_err(failure)?;
+    let in_form = || form_urlencoded::parse(&form).find(|(key, _)| key == "q").map(|(_, text)| text.into());
+    if !in_query.or_else(in_form).unwrap_or_default().to_lowercase().starts_with("create database") {
+        return Err(failure(Answer::bad_request(
+            "the gateway only takes writes; read from the console's API",
+        )));
+    }
+    Ok((VERSION, Json(json!({"results": [{"statement_id": 0}]}))).into_response())
+}
+
+async fn ping(request: Request) -> Response {
+    match query_field(&request, "verbose").as_deref() {
+        None | Some("0" | "false") => (StatusCode::NO_CONTENT, VERSION).into_response(),
+        Some(_) => (VERSION, Json(json!({"version": VERSION[0].1}))).into_response(),
+    }
+}
+
+/// Clients of version 1 read `error`, and those of version 2 `code` and `message`.
+fn failure(answer: Answer) -> Response {
+    let code = match answer.status {
+        StatusCode::UNAUTHORIZED => "unauthorized",
+        StatusCode::SERVICE_UNAVAILABLE => "unavailable",
+        _ => "invalid",
+    };
+    let body = Json(json!({"code": code, "message": answer.message, "error": answer.message}));
+    (answer.into_response().into_parts().0, body).into_response()
+}

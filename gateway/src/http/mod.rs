@@ -1,0 +1,72 @@
+//! The HTTP routes. `openapi.json` describes Swale's own.
+
+mod access;
+mod influx;
+mod request;
+mod station;
+
+use std::time::Duration;
+
+use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::http::{StatusCode, header};
+use axum::middleware::{map_request_with_state, map_response_with_state};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use swale_events::limits;
+use swale_service::Tokens;
+
+use self::request::{body, header_text, query};
+use crate::TELEMETRY_PATH;
+use crate::answer::{self, Answer, RETRY_AFTER_SECONDS};
+use crate::commands::{self, AppState};
+use crate::intake::Intake;
+use crate::settings::Databases;
+
+const OPENAPI: &str = include_str!("../../openapi.json");
+
+pub(crate) fn routes(
+    state: AppState,
+    tokens: Tokens,
+    databases: Databases,
+    read_timeout: Duration,
+) -> Router {
+    let intake = state.intake.clone();
+    let elsewhere = |status| Answer::failure(status, format!("POST telemetry to {TELEMETRY_PATH}"));
+    Router::new()
+        .route(TELEMETRY_PATH, post(move |intake, request| telemetry(intake, request, read_timeout)))
+        .route("/api/v1/commands/{group}/{device}", commands::route(state))
+        .route_layer(map_request_with_state(tokens.clone(), access::by_bearer))
+        .merge(station::routes(tokens.clone(), read_timeout))
+        .merge(influx::routes(tokens, databases, read_timeout))
+        .route("/api/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], OPENAPI)))
+        .method_not_allowed_fallback(move || async move { elsewhere(StatusCode::METHOD_NOT_ALLOWED) })
+        .fallback(move || async move { elsewhere(StatusCode::NOT_FOUND) })
+        .layer(DefaultBodyLimit::max(limits::MESSAGE_BYTES))
+        .layer(map_response_with_state(intake.clone(), count))
+        .with_state(intake)
+}
+
+impl IntoResponse for Answer {
+    fn into_response(self) -> Response {
+        let unavailable = self.status == StatusCode::SERVICE_UNAVAILABLE;
+        let retry = unavailable.then(|| [(header::RETRY_AFTER, RETRY_AFTER_SECONDS.to_string())]);
+        let challenge =
+            (self.status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (self.status, retry, challenge, Json(self)).into_response()
+    }
+}
+
+async fn count(State(intake): State<Intake>, response: Response) -> Response {
+    intake.metrics.count_request(response.status().as_u16());
+    response
+}
+
+async fn telemetry(
+    State(intake): State<Intake>,
+    request: Request,
+    read_timeout: Duration,
+) -> Result<Answer, Answer> {
+    let decoder = answer::decoder(query(&request).into_owned(), header_text(&request, header::CONTENT_TYPE))?;
+    answer::take(&intake, &decoder, &body(request, read_timeout).await?).await?.unless_all_refused()
+}

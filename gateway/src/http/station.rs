@@ -1,0 +1,42 @@
+//! The addresses that weather stations upload to, by Ecowitt's protocol and Weather Underground's.
+
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::middleware::map_request_with_state;
+use axum::routing::get;
+use swale_formats::{Decoder, Format};
+use swale_service::Tokens;
+
+use super::access;
+use super::request::body;
+use crate::answer::{self, Answer};
+use crate::intake::Intake;
+
+pub(super) const ECOWITT_PATH: &str = "/data/report";
+
+pub(super) fn routes(tokens: Tokens, read_timeout: Duration) -> Router<Intake> {
+    let answering = |text: &'static str| {
+        let handler = move |State(intake), request| async move {
+            upload(intake, request, read_timeout).await.map(|()| text)
+        };
+        get(handler).post(handler)
+    };
+    ["", "/", "/{*token}"]
+        .iter()
+        .fold(Router::new(), |routes, ending| {
+            routes.route(&format!("{ECOWITT_PATH}{ending}"), answering("OK"))
+        })
+        .route("/weatherstation/updateweatherstation.php", answering("success"))
+        .route_layer(map_request_with_state(tokens, access::as_station))
+}
+
+/// The fields are in the query, in the body, or in both.
+async fn upload(intake: Intake, request: Request, read_timeout: Duration) -> Result<(), Answer> {
+    let query = request.uri().query().unwrap_or_default().to_owned();
+    let form = [query.as_bytes(), b"&", body(request, read_timeout).await?.trim_ascii()].concat();
+    let mut decoder = Decoder::default();
+    decoder.format = Some(Format::Form);
+    answer::take(&intake, &decoder, &form).await?.unless_all_refused().map(drop)
+}

@@ -1,0 +1,218 @@
+//! A file's tables. There is one, unless a different header comes further down.
+
+use std::sync::Arc;
+
+use super::header::is_units;
+use super::layout::{Layout, is_time, names_a_time};
+use super::lines::Text;
+use super::rows::Row;
+use super::survey::{Dates, Survey};
+use super::table::Table;
+use super::{Entries, FileOptions};
+use crate::Refusal;
+use crate::number::Number;
+
+/// The file is read from its start for each.
+const MAX_TABLES: usize = 100;
+/// A table of so few rows that can't be read is taken for a logger's settings or totals, beside the real one.
+const MAX_SIDE_ROWS: usize = 2;
+/// So many rows before a row of readings may be its header.
+const MAX_HEADER_ROWS: usize = 16;
+
+pub(super) struct Sections {
+    tables: Vec<Arc<Table>>,
+    pub(super) passed_over: usize,
+}
+
+/// What a pass over one table has found.
+struct Scan {
+    survey: Survey,
+    passed_over: usize,
+    short_rows: usize,
+    /// The line of the first.
+    first_short: usize,
+    last_line: usize,
+    /// The line of the next table's header.
+    next_header: Option<usize>,
+}
+
+impl Sections {
+    pub(super) fn find(
+        whole: &Text,
+        options: &FileOptions,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self, Refusal> {
+        let (mut found, mut passed_over, mut text) = (Vec::new(), 0, whole.clone());
+        for _ in 0..MAX_TABLES {
+            let layout = Layout::find(&text.head()?, text.first_line, options);
+            let (rows, is_followed) = (layout.preamble.len() + layout.sample.len(), layout.is_followed);
+            let is_aside = layout.sample.len() <= MAX_SIDE_ROWS && (is_followed || !found.is_empty());
+            let end = layout.sample.last().map_or(text.first_line, |row| row.line) + 1;
+            let next = match Self::read(layout, &text, options, warnings) {
+                Ok((_, Scan { next_header: Some(line), .. })) if options.columns.is_some() => {
+                    return Err(Refusal::new(format!(
+                        "line {line} is another header, and --columns fits only one; split the file there"
+                    )));
+                }
+                Ok((table, scan)) => {
+                    let next = scan.next_header.map(|_| scan.last_line + 1);
+                    passed_over += scan.passed_over;
+                    found.push((table, scan));
+                    next
+                }
+                Err(refusal) if is_aside => {
+                    warnings
+                        .push(format!("the table that ends on line {} is passed over: {refusal}", end - 1));
+                    passed_over += rows;
+                    is_followed.then_some(end)
+                }
+                Err(refusal) if found.is_empty() => return Err(refusal),
+                Err(refusal) => {
+                    return Err(Refusal::new(format!(
+                        "in the table from line {} on: {refusal}",
+                        text.first_line
+                    )));
+                }
+            };
+            let Some(next) = next else {
+                let dates = found.iter().fold(Dates::default(), |all, (_, scan)| all.and(&scan.survey.dates));
+                let settle = |(table, scan): (Table, Scan)| table.settled(&scan.survey, &dates).map(Arc::new);
+                return Ok(Self {
+                    tables: found.into_iter().map(settle).collect::<Result<_, _>>()?,
+                    passed_over,
+                });
+            };
+            text = whole.starting_at(next);
+        }
+        Err(Refusal::new(format!("the header changes over {MAX_TABLES} times; split the file")))
+    }
+
+    fn read(
+        layout: Layout,
+        text: &Text,
+        options: &FileOptions,
+        warnings: &mut Vec<String>,
+    ) -> Result<(Table, Scan), Refusal> {
+        let mut table = Table::new(layout, text.first_line, options, warnings)?;
+        let scan = Scan::of(&table, text, options)?;
+        if table.columns.values.is_empty()
+            || scan.survey.times == 0 && scan.last_line > 0 && !scan.survey.has_numbers()
+        {
+            let names = table.columns.names.join(", ");
+            return Err(Refusal::new(format!(
+                "none of the columns {names} holds readings, which are numbers or states"
+            )));
+        }
+        if let Some(line) = scan.next_header {
+            warnings.push(format!("line {line} is another header, by which the rows below it are read"));
+            table.lines.end = scan.last_line + 1;
+        }
+        // A logger that loses power may leave half a number.
+        if scan.short_rows == 1
+            && scan.first_short == scan.last_line
+            && scan.next_header.is_none()
+            && !text.ends_in_a_line_break()?
+        {
+            table.cut_off = Some(scan.last_line);
+        } else if scan.short_rows > 0 {
+            let (count, first) = (scan.short_rows, scan.first_short);
+            warnings.push(format!("rows that are short of cells: {count}, from line {first} on; they are taken to lack their last readings"));
+        }
+        for (name, [first, second]) in scan.survey.devices(&table.columns) {
+            warnings.push(format!(
+                "`{name}` is both {first} and {second} for one node; if those are two devices, give --node-column '{name}'"
+            ));
+        }
+        Ok((table, scan))
+    }
+
+    pub(super) fn entries(&self, whole: &Text) -> Entries {
+        let whole = whole.clone();
+        Box::new(self.tables.clone().into_iter().flat_map(move |table| {
+            table.entries(&whole).unwrap_or_else(|refusal| Box::new(std::iter::once(Err(refusal))))
+        }))
+    }
+}
+
+impl Scan {
+    fn of(table: &Table, text: &Text, options: &FileOptions) -> Result<Self, Refusal> {
+        let Layout { header, units, upper, .. } = &table.layout;
+        let own_rows = upper.len() + [header, units].iter().filter(|row| !row.cells.is_empty()).count();
+        let mut scan = Self {
+            survey: Survey::new(&table.columns),
+            passed_over: table.layout.preamble.len().saturating_sub(own_rows),
+            short_rows: 0,
+            first_short: 0,
+            last_line: 0,
+            next_header: None,
+        };
+        // The last rows since the last one with a time, and how many of all those are passed over.
+        let (mut gap, mut passed_in_gap) = (Vec::new(), 0);
+        for row in table.rows(text)? {
+            let row = row?;
+            check_quotes(&row, table.layout.delimiter, options)?;
+            let is_data = table.is_data(&row);
+            let is_timed = is_data
+                && (table.starts_with_a_digit(&row) || row.leading().any(|cell| is_time(cell, options)));
+            if is_timed && scan.last_line > 0 {
+                scan.next_header = another_header(table, &gap, &row);
+                if scan.next_header.is_some() {
+                    return Ok(scan);
+                }
+            }
+            if is_timed || scan.last_line == 0 && is_data {
+                scan.survey.take(&row, &table.time_text(&row), &table.columns);
+                scan.passed_over += std::mem::take(&mut passed_in_gap);
+                scan.last_line = row.line;
+                gap.clear();
+                if table.is_short(&row) {
+                    scan.first_short = if scan.short_rows == 0 { row.line } else { scan.first_short };
+                    scan.short_rows += 1;
+                }
+            } else {
+                passed_in_gap += usize::from(!is_data);
+                gap.drain(..(gap.len() + 1).saturating_sub(MAX_HEADER_ROWS));
+                gap.push(row);
+            }
+        }
+        scan.passed_over += passed_in_gap;
+        Ok(scan)
+    }
+}
+
+/// The line of a header, among the rows in the `gap` before `readings`, that says something else than the table's own.
+fn another_header(table: &Table, gap: &[Row], readings: &Row) -> Option<usize> {
+    let Layout { header, units, upper, delimiter, preamble, .. } = &table.layout;
+    let is_words =
+        |row: &Row| row.filled().count() > 1 && !row.leading().any(|cell| Number::of(cell).is_some());
+    let is_header = |row: &Row| {
+        let fits = row.cells.len() == readings.cells.len() && table.is_data(row);
+        let heads_times = |cell| names_a_time(cell) && (fits || cell == header.cell(table.columns.time));
+        is_words(row) && row.leading().any(heads_times)
+    };
+    let Some(at) = gap.iter().position(|row| row.cells == header.cells) else {
+        return gap.iter().find(|row| is_header(row)).map(|row| row.line);
+    };
+    let is_repeated = |own: &Row| own.cells.is_empty() || gap.iter().any(|row| row.cells == own.cells);
+    let is_new =
+        |row: &Row| (is_words(row) || is_units(row)) && preamble.iter().all(|own| own.cells != row.cells);
+    let has_same_parts = table.columns.parts == [None] || *delimiter == b' ' || upper.iter().all(is_repeated);
+    // A header that is repeated without its units, as at the top of a page, changes nothing.
+    let has_same_units =
+        !gap.get(at + 1).is_some_and(is_new) && (units.line > header.line || is_repeated(units));
+    (!has_same_parts || !has_same_units).then_some(gap[at].line)
+}
+
+fn check_quotes(row: &Row, delimiter: u8, options: &FileOptions) -> Result<(), Refusal> {
+    let is_row = |line: &str| {
+        let mut cells = line.split(char::from(delimiter)).map(|cell| cell.trim_matches([' ', '"']));
+        line.contains(char::from(delimiter)) && cells.any(|cell| is_time(cell, options))
+    };
+    if row.filled().any(|cell| cell.contains('\n') && cell.lines().skip(1).any(is_row)) {
+        return Err(Refusal::new(format!(
+            "line {}: a stray quote makes one cell of this and the next rows; remove it",
+            row.line
+        )));
+    }
+    Ok(())
+}
