@@ -92,6 +92,14 @@ spec:
                 maxItems: 2000
                 nullable: true
                 type: array
+              dropRepeats:
+                description: A node's reading with the name and value of one this recent is a Duplicate. By default none is.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                  rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
               maxClockSkew:
                 description: How far ahead a device's clock may be before its readings are refused. By default 1m.
                 maxLength: 32
@@ -146,6 +154,13 @@ spec:
                       x-kubernetes-validations:
                       - message: min is above max; swap them
                         rule: '!has(self.min) || !has(self.max) || self.min <= self.max'
+                    states:
+                      additionalProperties:
+                        format: double
+                        type: number
+                      description: The number for each word, in any letter case. Unless it says otherwise, true and on are 1, and false and off 0.
+                      maxProperties: 64
+                      type: object
                     unit:
                       description: Readings are converted to it, and one with no unit is taken to be in it. Only known units convert.
                       maxLength: 128
