@@ -38,14 +38,16 @@ pub(super) fn write(
     Ok(())
 }
 
-/// The first block that has records from `offset` on, and may have one that was received within `times`. A block that
-/// is damaged is given as the offset after it, and the cause.
+/// The offset after a damaged block, and the cause.
+type Damage = (i64, String);
+
+/// The first block that has records from `offset` on, and may have one that was received within `times`.
 pub(super) fn read(
     connection: &Connection,
     topic: &str,
     offset: i64,
     times: &Range<Timestamp>,
-) -> Result<Option<Result<Batch, (i64, String)>>, DiskError> {
+) -> Result<Option<Result<Batch, Damage>>, DiskError> {
     let mut select = connection.prepare_cached(
         "SELECT first, next, data FROM blocks INDEXED BY blocks_by_offset
          WHERE topic = ? AND next > ? AND latest >= ? AND earliest < ? ORDER BY next LIMIT 1",

@@ -11,6 +11,9 @@ use crate::log::{Follower, LogError};
 const POLL_TIMEOUT: Duration = Duration::from_secs(1);
 const POLL_RECORDS: usize = 1_024;
 
+/// A record's topic, receive time and payload.
+type RecordParts<'a> = (&'a str, Timestamp, &'a [u8]);
+
 pub struct Reader {
     log: DiskLog,
     cursors: BTreeMap<Name, Cursor>,
@@ -40,8 +43,8 @@ impl Reader {
         );
     }
 
-    /// The topic, receive time and payload of the earliest record that waits.
-    pub fn next_record(&mut self) -> Result<Option<(&str, Timestamp, &[u8])>, DiskError> {
+    /// The earliest record that waits.
+    pub fn next_record(&mut self) -> Result<Option<RecordParts<'_>>, DiskError> {
         for (topic, Cursor { offset, batch, .. }) in &mut self.cursors {
             while batch.get(*offset).is_none() && *offset < self.log.end(topic) {
                 *batch = self.log.read(topic, *offset)?;
