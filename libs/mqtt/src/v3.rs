@@ -20,7 +20,9 @@ pub(crate) async fn open(wanted: &v5::MqttOptions, capacity: usize) -> Result<Co
         options.set_credentials(login.username, login.password);
     }
     let (client, mut events) = AsyncClient::new(options, capacity);
-    events.set_network_options(wanted.network_options());
+    let mut network = wanted.network_options();
+    network.set_connection_timeout(wanted.connection_timeout());
+    events.set_network_options(network);
     let is_resumed = loop {
         if let Event::Incoming(Packet::ConnAck(answer)) = events.poll().await? {
             break answer.session_present;
