@@ -59,7 +59,7 @@ fn pythons_protobuf_gets_in_through_libcoap_and_mosquitto() {
         String::from_utf8(run(client.current_dir(&folder)).stderr).unwrap()
     };
     assert!(post("token=wrong", "-e t,1,GOOD").starts_with("4.01"));
-    assert!(post("token=open-sesame&node=a", "-e t,warm,GOOD").starts_with("4.00 value: `warm`"));
+    assert!(post("token=open-sesame&node=a", "-e t,2..5,GOOD").starts_with("4.00 value: `2..5`"));
     assert_eq!(post("token=open-sesame", "-t 42 -f message"), "");
     let topic = site.topic("sensor_telemetry_event");
     let mut event = site.wait_for(&topic, 1)[0].event();

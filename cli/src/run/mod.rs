@@ -139,7 +139,7 @@ impl Run {
 }
 
 /// The stages' own topics that no stage reads, and those that only an Actuator or a Sink does. A simulation is there
-/// to be watched, so it also shows the results on the way.
+/// to be watched, so it also shows the averages on the way.
 fn ends(stages: &[Stage], is_simulated: bool) -> BTreeSet<Topic> {
     let read: BTreeSet<_> = stages
         .iter()
@@ -147,8 +147,9 @@ fn ends(stages: &[Stage], is_simulated: bool) -> BTreeSet<Topic> {
         .flat_map(Stage::input_topics)
         .collect();
     let own = stages.iter().flat_map(|stage| &stage.routes).map(|route| &route[0]);
-    let results = if is_simulated { wide::result_topics(stages) } else { BTreeSet::new() };
-    own.filter(|topic| !read.contains(topic)).cloned().chain(results).collect()
+    let is_watched = |stage: &&Stage| is_simulated && stage.id.kind == Kind::WindowedAverage;
+    let averages = stages.iter().filter(is_watched).map(|stage| &stage.routes[0][0]);
+    own.filter(|topic| !read.contains(topic)).chain(averages).cloned().collect()
 }
 
 fn matching(stages: &[Stage], globs: &[String]) -> Result<BTreeSet<Topic>, Misuse> {

@@ -12,6 +12,12 @@ fn the_simulator_brings_a_past() {
 }
 
 #[test]
+fn the_simulator_shows_the_average_that_the_alert_reads() {
+    let mut live = Live::start(&[GREENHOUSE, "--simulate"]);
+    assert!((0..20).any(|_| live.next_event()["source"] == "WindowedAverage/temperature-majority"));
+}
+
+#[test]
 fn a_posted_reading_and_then_silence_gives_a_result_and_sigterm_ends_the_run_well() {
     let mut live =
         Live::of(&format!("{SITE}{}", average("a", "{quantity: t, window: {size: 1s, grace: 0s}}")), &[]);
