@@ -13,7 +13,7 @@ fn the_simulator_brings_a_past() {
 
 #[test]
 fn the_simulator_shows_the_average_that_the_alert_reads() {
-    let mut live = Live::start(&[GREENHOUSE, "--simulate"]);
+    let live = Live::start(&[GREENHOUSE, "--simulate"]);
     assert!((0..20).any(|_| live.next_event()["source"] == "WindowedAverage/temperature-majority"));
 }
 
