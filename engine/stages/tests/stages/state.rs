@@ -37,6 +37,19 @@ fn an_ingestions_state_of_format_1_opens() {
     assert_eq!(harness.results()[0]["receivedAt"], T0 + 1_000);
 }
 
+/// The fixture has seen the value 7.
+#[test]
+fn an_ingestions_recent_values_of_format_1_open() {
+    let stages = harness::stages(&[("Ingestion/site", "{quantities: [{name: t}], dropRepeats: 2s}")]);
+    let mut harness = Harness::restored(&stages[0], 1, fixture(include_str!("../fixtures/repeats-v1.hex")));
+    for value in [7, 8] {
+        harness.feed(
+            &json!({"nodeId": "pi", "receivedAt": T0, "measurements": [{"name": "t", "value": value}]}),
+        );
+    }
+    assert_eq!(column(&harness.results(), "value"), json!([8.0]));
+}
+
 /// In the fixture, minute 0 is past its lateness with a correction pending, minute 1 was corrected once, and
 /// minute 3 is open.
 #[test]
