@@ -102,10 +102,10 @@ impl Arguments {
             return block_on(self.site());
         }
         let stages = self.manifests.load("")?;
+        let asked = (!self.topic.is_empty()).then(|| matching(&stages, &self.topic)).transpose()?;
         let topics = match self.output {
-            _ if !self.topic.is_empty() => matching(&stages, &self.topic)?,
-            Output::Wide => wide::result_topics(&stages),
-            _ => ends(&stages, self.simulate),
+            Output::Wide => wide::result_topics(&stages, asked),
+            _ => asked.unwrap_or_else(|| ends(&stages, self.simulate)),
         };
         let run = Run { arguments: self, stages, topics };
         match (run.arguments.input.is_empty(), run.arguments.serve) {

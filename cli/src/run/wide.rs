@@ -29,29 +29,23 @@ struct Column {
     calendar: Option<(i32, TimeZone)>,
 }
 
-/// The topics of all resources that give results.
-pub(super) fn result_topics(stages: &[Stage]) -> BTreeSet<Topic> {
-    stages
-        .iter()
-        .filter(|stage| stage.id.kind.gives_results())
-        .map(|stage| stage.routes[0][0].clone())
-        .collect()
+/// The own topic of each resource that gives results, or of those that write one of the `asked` topics. A topic that
+/// several share would not tell their results apart.
+pub(super) fn result_topics(stages: &[Stage], asked: Option<BTreeSet<Topic>>) -> BTreeSet<Topic> {
+    let is_asked = |topic| asked.as_ref().is_none_or(|asked| asked.contains(topic));
+    let routes = stages.iter().filter(|stage| stage.id.kind.gives_results()).map(|stage| &stage.routes[0]);
+    routes.filter(|route| route.iter().any(is_asked)).map(|route| route[0].clone()).collect()
 }
 
 impl WideTable {
+    /// `topics` are from [`result_topics`].
     pub(super) fn new(stages: &[Stage], topics: &BTreeSet<Topic>, zone: TimeZone) -> Result<Self, Misuse> {
-        let is_shown = |stage: &&Stage| {
-            stage.id.kind.gives_results() && stage.routes[0].iter().any(|topic| topics.contains(topic))
-        };
+        let is_shown = |stage: &&Stage| stage.routes.first().is_some_and(|route| topics.contains(&route[0]));
         let column = |stage: &Stage| {
             let has_namesake =
                 stages.iter().filter(is_shown).filter(|other| other.id.name == stage.id.name).count() > 1;
             Column {
-                topic: stage.routes[0]
-                    .iter()
-                    .find(|topic| topics.contains(topic))
-                    .unwrap_or(&stage.routes[0][0])
-                    .clone(),
+                topic: stage.routes[0][0].clone(),
                 title: if has_namesake { stage.id.to_string() } else { stage.id.name.to_string() },
                 units: BTreeSet::new(),
                 calendar: calendar(stage, stages),
@@ -83,7 +77,7 @@ impl WideTable {
         Ok(true)
     }
 
-    pub(super) fn write(&self, out: impl Write) -> io::Result<()> {
+    pub(super) fn write(&self, mut out: impl Write) -> io::Result<()> {
         let calendar = |key: &RowKey| key.2.and_then(|nth| self.columns[nth].calendar.as_ref());
         let is_daily = self.rows.keys().all(|key| calendar(key).is_some_and(|(days, _)| *days == 1));
         let has_groups = self
@@ -95,6 +89,7 @@ impl WideTable {
             cells.into_iter().zip(shown).filter_map(|(cell, is_shown)| is_shown.then_some(cell))
         };
 
+        // Not straight to `out`, since a CSV error would hide that a pipe was closed.
         let mut text = Vec::new();
         let mut table = csv::Writer::from_writer(&mut text);
         let titles = self.columns.iter().map(|column| {
@@ -117,7 +112,7 @@ impl WideTable {
         }
         table.flush()?;
         drop(table);
-        { out }.write_all(&text)
+        out.write_all(&text)
     }
 }
 

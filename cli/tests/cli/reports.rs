@@ -50,6 +50,20 @@ fn a_day_has_its_own_date_and_another_window_the_time_in_the_asked_zone() {
 }
 
 #[test]
+fn resources_that_share_the_asked_topic_keep_their_own_columns() {
+    let of_node = |node: &str| {
+        average(node, &format!("{{quantity: t, window: {{size: 1h}}, where: {{nodes: [{node}]}}}}"))
+    };
+    let (site, log) =
+        (SITE.to_owned() + &of_node("a") + &of_node("b"), "time,node,t\n1782050400,a,1\n1782050401,b,2\n");
+    let ran = swale(
+        &[("site.yaml", &site), ("log", log)],
+        "run site.yaml -i log -o wide -t windowed_average_measurement_value_event",
+    );
+    assert_eq!(ran.out, "start,end,a,b\n2026-06-21 14:00:00,2026-06-21 15:00:00,1,2\n");
+}
+
+#[test]
 fn wide_output_needs_a_replay_and_a_result() {
     swale(&[("site.yaml", SITE)], "run site.yaml -o wide").says(2, &["needs --input"]);
     swale(&[("site.yaml", SITE), ("log", "")], "run site.yaml -i log -o wide").says(2, &["shows results"]);
