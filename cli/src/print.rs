@@ -177,7 +177,7 @@ pub(crate) fn spreadsheet_text(text: &str) -> String {
 }
 
 /// Control characters, and those that change the direction in which the rest of a line is shown.
-fn steers_a_terminal(one: char) -> bool {
+pub(crate) fn steers_a_terminal(one: char) -> bool {
     one.is_control() || matches!(one, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

@@ -4,13 +4,12 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 
 use rangemap::RangeInclusiveSet;
+use swale_crds::ingestion::DEFAULT_SKEW;
 use swale_events::{Name, Telemetry, Timestamp};
 
 use crate::print::{printable, write_json};
 
 const CSV_HEADER: &str = "time,receivedAt,group,node,name,value,unit,quality";
-/// Ingestion's `maxClockSkew`.
-const DEFAULT_CLOCK_SKEW_MILLIS: i64 = 60_000;
 
 pub(super) struct ReadingWriter<W> {
     out: W,
@@ -41,7 +40,7 @@ impl<W: Write> ReadingWriter<W> {
                 return Ok(());
             }
             // As in Ingestion, an event with a wrong time doesn't use up its number.
-            if !time.is_unset() && time - received_at <= DEFAULT_CLOCK_SKEW_MILLIS {
+            if !time.is_unset() && time - received_at <= DEFAULT_SKEW.millis() {
                 seen.insert(sequence..=sequence);
             }
         }

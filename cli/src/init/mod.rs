@@ -12,7 +12,7 @@ use swale_crds::API_VERSION;
 
 use self::quantities::{Quantity, Values};
 use crate::files::FileFlags;
-use crate::print::{printable, remark};
+use crate::print::{remark, steers_a_terminal};
 use crate::{Misuse, summary};
 
 #[derive(clap::Args)]
@@ -125,9 +125,7 @@ fn write_quantity(out: &mut impl Write, quantity: &Quantity) -> io::Result<()> {
 
 /// A JSON string is YAML too, but YAML takes these characters for line breaks, or refuses them.
 fn quoted(text: &str) -> String {
-    let is_plain = |one: char| {
-        printable(&one.to_string()).starts_with(one) && !"\u{2028}\u{2029}\u{fffe}\u{ffff}".contains(one)
-    };
+    let is_plain = |one: char| !steers_a_terminal(one) && !"\u{2028}\u{2029}\u{fffe}\u{ffff}".contains(one);
     let escape =
         |one: char| if is_plain(one) { one.to_string() } else { format!("\\u{:04x}", u32::from(one)) };
     json!(text).to_string().chars().map(escape).collect()

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use itertools::Itertools;
-use swale_events::Name;
+use swale_events::{Name, State};
 use swale_standalone::{Column, Columns};
 use swale_units::{Certainty, Converter, Split, is_known, split_label, splits};
 
@@ -62,11 +62,9 @@ fn likely_split(header: &str) -> Option<(&str, &str)> {
 }
 
 fn values(column: &Column) -> Values {
-    let is_binary =
-        |word: &Name| ["true", "false", "on", "off"].iter().any(|known| word.eq_ignore_ascii_case(known));
     match &column.words[..] {
         [] => Values::Numbers { missing: Some(column.least).filter(|least| MISSING_VALUES.contains(least)) },
-        words if words.iter().all(is_binary) => Values::OnAndOff,
+        words if words.iter().all(|word| State::binary(word).is_some()) => Values::OnAndOff,
         words => Values::Words(words.iter().unique_by(|word| word.to_lowercase()).cloned().collect()),
     }
 }

@@ -13,7 +13,8 @@ use crate::problem::{Problems, check_text};
 use crate::spelling::did_you_mean;
 use crate::{Duration, Identity, Input, MicroserviceId, Quantity, Runtime, Stage, schema, telemetry_topic};
 
-const DEFAULT_SKEW: Duration = Duration::from_seconds(60);
+/// Of `maxClockSkew`.
+pub const DEFAULT_SKEW: Duration = Duration::from_seconds(60);
 
 pub(super) const MAX_QUANTITIES: usize = 200;
 const MAX_ALIASES: usize = 32;

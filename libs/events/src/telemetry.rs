@@ -58,6 +58,17 @@ pub struct State {
 }
 
 impl State {
+    /// The words that have a number unless a quantity says otherwise. A device may say either word of a pair, and
+    /// YAML 1.1 reads a manifest's `on` as `true`.
+    const BINARY_WORDS: [([&str; 2], f64); 2] = [(["true", "on"], 1.0), (["false", "off"], 0.0)];
+
+    /// The pair that has `word` in any letter case, and its number.
+    pub fn binary(word: &str) -> Option<([&'static str; 2], f64)> {
+        Self::BINARY_WORDS
+            .into_iter()
+            .find(|(words, _)| words.iter().any(|known| known.eq_ignore_ascii_case(word)))
+    }
+
     /// A good state. None for text that is too long to be one, or that has no name.
     pub fn new(name: &str, word: &str) -> Option<Self> {
         let word = word.trim();

@@ -34,18 +34,21 @@ pub struct Merge {
 impl MergeWatch {
     /// Reports each key once. Only the formats that leave the node to a guess are watched.
     pub fn see(&mut self, format: Format, event: &Telemetry) -> Option<Merge> {
-        if !matches!(format, Format::Object | Format::Influx) {
-            return None;
+        match format {
+            Format::Object => {
+                let numbers = event.measurements.iter().filter(|one| names_a_device(&one.name));
+                let words = event.states.iter().filter(|one| names_a_device(&one.name));
+                numbers
+                    .map(|one| (&one.name, Name::from(one.value.to_string())))
+                    .chain(words.map(|one| (&one.name, one.word.clone())))
+                    .find_map(|(key, value)| self.compare(event, key, value, false))
+            }
+            Format::Influx => {
+                let mut tags = event.extra_data.iter().flatten();
+                tags.find_map(|(tag, value)| self.compare(event, tag, value.as_str()?.into(), true))
+            }
+            _ => None,
         }
-        let numbers = event.measurements.iter().filter(|one| names_a_device(&one.name));
-        let words = event.states.iter().filter(|one| names_a_device(&one.name));
-        let keys = numbers
-            .map(|one| (one.name.as_str(), Name::from(one.value.to_string()), false))
-            .chain(words.map(|one| (one.name.as_str(), one.word.clone(), false)))
-            .filter(|_| format == Format::Object);
-        let tags = event.extra_data.iter().flatten().filter(|_| format == Format::Influx);
-        let tags = tags.filter_map(|(tag, value)| Some((tag.as_str(), value.as_str()?.into(), true)));
-        keys.chain(tags).find_map(|(key, value, is_tag)| self.compare(event, key, value, is_tag))
     }
 
     fn compare(&mut self, event: &Telemetry, key: &str, value: Name, is_tag: bool) -> Option<Merge> {

@@ -4,7 +4,7 @@ use swale_mqtt::client::{ConnectionError, StateError};
 use swale_mqtt::packets::{Packet, PubAckReason};
 use swale_mqtt::{Broker, Connection, QoS};
 use tokio::runtime::{Builder, Runtime};
-use tokio::time::timeout;
+use tokio::time::timeout_at;
 
 use crate::template::Template;
 use crate::{Document, Outage, Store, TIMEOUT, WriteOutcome};
@@ -54,18 +54,23 @@ impl Store for Mqtt {
             Ok(_) => return refused("the template gives no topic that can be published to".into()),
             Err(why) => return refused(why),
         };
-        let options = self.broker.options(&self.client_id).map_err(Outage::new)?;
         let runtime = match &self.runtime {
             Some(runtime) => runtime,
             None => self
                 .runtime
                 .insert(Builder::new_current_thread().enable_all().build().map_err(|why| failed(&why))?),
         };
+        let too_slow = |_| failed(&"the broker doesn't answer");
+        let deadline = Instant::now() + TIMEOUT;
+        let mut connection = match self.connection.take() {
+            Some((connection, used)) if used.elapsed() < MAX_REST => connection,
+            _ => {
+                let opening = Connection::open(self.broker.options(&self.client_id).map_err(Outage::new)?, 1);
+                let opened = runtime.block_on(async { timeout_at(deadline.into(), opening).await });
+                opened.map_err(too_slow)?.map_err(|why| failed(&why))?
+            }
+        };
         let publish = async {
-            let mut connection = match self.connection.take() {
-                Some((connection, used)) if used.elapsed() < MAX_REST => connection,
-                _ => Connection::open(options, 1).await?,
-            };
             let sent =
                 connection.client.publish(topic, QoS::AtLeastOnce, false, documents[0].json.clone()).await;
             sent.map_err(std::io::Error::other)?;
@@ -76,14 +81,14 @@ impl Store for Mqtt {
                 }
             }
         };
-        let reason = match runtime.block_on(async { timeout(TIMEOUT, publish).await }) {
-            Ok(Ok(reason)) => reason,
-            Ok(Err(ConnectionError::MqttState(why @ StateError::OutgoingPacketTooLarge { .. }))) => {
-                return refused(format!("MQTT: {why}"));
-            }
-            Ok(Err(why)) => return Err(failed(&why)),
-            Err(_) => return Err(failed(&"the broker doesn't answer")),
-        };
+        let reason =
+            match runtime.block_on(async { timeout_at(deadline.into(), publish).await }).map_err(too_slow)? {
+                Ok(reason) => reason,
+                Err(ConnectionError::MqttState(why @ StateError::OutgoingPacketTooLarge { .. })) => {
+                    return refused(format!("MQTT: {why}"));
+                }
+                Err(why) => return Err(failed(&why)),
+            };
         match reason {
             PubAckReason::Success | PubAckReason::NoMatchingSubscribers => Ok(vec![WriteOutcome::Written]),
             PubAckReason::TopicNameInvalid | PubAckReason::PayloadFormatInvalid => {

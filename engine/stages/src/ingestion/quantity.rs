@@ -4,13 +4,10 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use swale_crds::ingestion::{Accepted, Calibration, Parameters, Range};
-use swale_events::{Name, Quality, Reading, Reason};
+use swale_events::{Name, Quality, Reading, Reason, State};
 use swale_units::{Conversion, Converter};
 
 use super::memo::Memo;
-
-/// A device may say either word of a pair, and YAML 1.1 reads a manifest's `on` as `true`.
-const BINARY_WORDS: [([&str; 2], f64); 2] = [(["true", "on"], 1.0), (["false", "off"], 0.0)];
 
 pub(super) struct Quantity {
     pub(super) name: Name,
@@ -63,10 +60,10 @@ impl Quantity {
 
     pub(super) fn value_of(&self, word: &str) -> Result<f64, Refusal> {
         let lower = word.to_lowercase();
-        let binary = BINARY_WORDS.iter().find(|(words, _)| words.contains(&&*lower));
-        let binary = binary
-            .map(|(words, value)| words.iter().find_map(|word| self.states.get(*word)).unwrap_or(value));
-        self.states.get(&lower).or(binary).copied().ok_or_else(|| {
+        let binary = State::binary(word).map(|(words, value)| {
+            words.iter().find_map(|word| self.states.get(*word).copied()).unwrap_or(value)
+        });
+        self.states.get(&lower).copied().or(binary).ok_or_else(|| {
             let message =
                 format!("`{word}` is no state of {}; give it a number in the quantity's `states`", self.name);
             Refusal::Rejected(Reason::UnknownState, message)

@@ -215,9 +215,7 @@ impl Table {
                 let unit = unit.or_else(|| Some(split_label(own_name?)?.1));
                 event.measurements.push(Reading { quality, label, ..Reading::new(name, value, unit) });
             } else if number == Number::Text {
-                let is_binary =
-                    || ["true", "false", "on", "off"].iter().any(|word| word.eq_ignore_ascii_case(cell));
-                if decimal.is_none() || own_name.is_some() && is_word(cell) || is_binary() {
+                if decimal.is_none() || own_name.is_some() && is_word(cell) || State::binary(cell).is_some() {
                     let state = State::new(name, cell)
                         .filter(|_| event.states.len() < swale_events::limits::MEASUREMENTS);
                     event.states.extend(state.map(|state| State { quality, label, ..state }));
