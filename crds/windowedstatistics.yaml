@@ -96,6 +96,21 @@ spec:
                 - null
                 nullable: true
                 type: string
+              hold:
+                description: 'For Integral and TimeMean: a value is in force until the next, and for this long at most.'
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be whole milliseconds, above 0s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                  rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000 == 0
+              minimumCoverage:
+                description: 'With `hold`: a window with a value in force for a smaller share gives a notice instead of a result. By default 0.'
+                format: double
+                maximum: 1.0
+                minimum: 0.0
+                nullable: true
+                type: number
               minimumNodes:
                 description: 'The quorum: a window with fewer nodes gives a notice instead of a result. By default 1.'
                 format: int32
@@ -103,6 +118,22 @@ spec:
                 minimum: 1.0
                 nullable: true
                 type: integer
+              name:
+                description: The name of the result. By default the source's.
+                maxLength: 40
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: use a-z, 0-9 and _, starting with a letter
+                  rule: self.matches('^[a-z][a-z0-9_]*$')
+              of:
+                description: An expression of `value`, applied to each reading first. A condition counts as 1 or 0.
+                maxLength: 1024
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: is empty
+                  rule: self != ''
               over:
                 description: Of AllReadings in the window, the default, or of the LatestPerNode.
                 enum:
@@ -111,6 +142,14 @@ spec:
                 - null
                 nullable: true
                 type: string
+              per:
+                description: An Integral's unit of time. By default 1s.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be whole milliseconds, above 0s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                  rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000 == 0
               quantity:
                 description: The quantity to read, which a Splitter must give. Use this or `from`.
                 maxLength: 40
@@ -170,7 +209,21 @@ spec:
                 - Count
                 - StandardDeviation
                 - Median
+                - Increase
+                - Integral
+                - TimeMean
+                - CircularMean
+                - First
+                - Last
                 type: string
+              unit:
+                description: The unit of the result; nothing is converted. By default the source's, or none for Count, Integral and `of`.
+                maxLength: 128
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must have 1 to 128 bytes
+                  rule: self != '' && size(bytes(self)) <= 128
               where:
                 description: Which nodes count. In each list `*` stands for any text, and an empty list is the same as none.
                 nullable: true
@@ -194,6 +247,14 @@ spec:
               window:
                 description: 'The windows: of a size, of calendar days, or up to a gap. Durations are written like 90s, 1h30m or 168h.'
                 properties:
+                  closed:
+                    description: Whether a window holds the reading at its Start, the default, or the one at its End.
+                    enum:
+                    - Start
+                    - End
+                    - null
+                    nullable: true
+                    type: string
                   days:
                     description: The length of a window in calendar days, from midnight to midnight.
                     format: int32
@@ -233,6 +294,11 @@ spec:
                     x-kubernetes-validations:
                     - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                       rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
+                  since:
+                    description: Each day's result covers all from this local date, such as "2026-03-15". "03-15" starts again each year.
+                    nullable: true
+                    pattern: ^([0-9]{4}-)?[0-9]{2}-[0-9]{2}$
+                    type: string
                   size:
                     description: The length of a window, in whole seconds. Windows are aligned to the Unix epoch.
                     maxLength: 32
@@ -245,6 +311,11 @@ spec:
                     description: Gives a result at each reading, of the size that ends with it.
                     nullable: true
                     type: boolean
+                  startsAt:
+                    description: The local time at which each day starts, such as "09:00". By default midnight.
+                    nullable: true
+                    pattern: ^([01]?[0-9]|2[0-3]):[0-5][0-9]$
+                    type: string
                   time:
                     description: Place readings by their Event timestamp, the default, or by the time of their Ingestion.
                     enum:
@@ -263,6 +334,12 @@ spec:
                       rule: self != '' && size(bytes(self)) <= 128
                 type: object
                 x-kubernetes-validations:
+                - message: '`since` goes with `days: 1`'
+                  rule: '!has(self.since) || self.?days.orValue(0) == 1'
+                - message: '`startsAt` goes with days'
+                  rule: '!has(self.startsAt) || has(self.days)'
+                - message: sliding and gap windows are placed by their readings; leave `closed` out
+                  rule: self.?closed.orValue('Start') == 'Start' || !has(self.gap) && !self.?sliding.orValue(false)
                 - message: needs one of `size`, `days` and `gap`
                   rule: '(has(self.size) ? 1 : 0) + (has(self.days) ? 1 : 0) + (has(self.gap) ? 1 : 0) == 1'
                 - message: a hop goes with a size, and not with sliding
@@ -282,6 +359,14 @@ spec:
             - window
             type: object
             x-kubernetes-validations:
+            - message: Integral and TimeMean need `hold`, the longest that a value stays in force; other statistics take none
+              rule: has(self.hold) == (self.statistic in ['Integral', 'TimeMean'])
+            - message: '`per` goes with Integral'
+              rule: '!has(self.per) || self.statistic == ''Integral'''
+            - message: '`minimumCoverage` goes with `hold`'
+              rule: '!has(self.minimumCoverage) || has(self.hold)'
+            - message: Increase, Integral and TimeMean need all of a node's readings; leave `over` out
+              rule: self.?over.orValue('') != 'LatestPerNode' || !(self.statistic in ['Increase', 'Integral', 'TimeMean'])
             - message: needs either `quantity` or `from`, and not both
               rule: has(self.quantity) != has(self.from)
             - message: 'minimumNodes can never be met with groupBy: Node; use 1, or group by Group or All'

@@ -14,6 +14,7 @@ mod operator;
 mod race;
 mod replay;
 mod site;
+mod statistics;
 mod sync;
 mod workload;
 
@@ -48,6 +49,8 @@ enum Benchmark {
     Latency,
     /// `swale run` on CSV and JSON Lines against DuckDB, and the cost and memory of sliding windows
     Replay,
+    /// The cost of a reading for each statistic against Mean, and for a season against an hour
+    Statistics,
     /// The console's memory with a day of 10,000 nodes, and its time for a chart
     Console,
     /// From a kill to the next result, and from SIGTERM to the exit, with 100,000 nodes of state
@@ -90,6 +93,7 @@ fn main() {
             Benchmark::Gateway => gateway::throughput(figures),
             Benchmark::Latency => gateway::latency(figures),
             Benchmark::Replay => replay::run(race.other_build.as_deref(), figures),
+            Benchmark::Statistics => statistics::run(figures),
             Benchmark::Console => console::run(figures),
             Benchmark::Recovery => engine::recovery(figures),
             Benchmark::Silence => engine::silence(figures),

@@ -84,8 +84,8 @@ fn draw(stages: &[Stage], source: Option<&ResourceId>, indent: &str, out: &mut i
         let indent = format!("{indent}{stem}");
         let bar = if readers(stages, Some(&stage.id)).is_empty() { ' ' } else { '│' };
         writeln!(out, "{indent}{bar} {}", printable(&stage.describe()))?;
-        for route in &stage.routes {
-            writeln!(out, "{indent}{bar} ─▶ {}", route[0])?;
+        for topic in stage.main_topics() {
+            writeln!(out, "{indent}{bar} ─▶ {topic}")?;
         }
         draw(stages, Some(&stage.id), &indent, out)?;
     }

@@ -51,30 +51,40 @@ struct Fields {
     device: String,
     command: String,
     bounds: Option<Bounds>,
+    coverage: Option<f64>,
+    peak: Option<f64>,
+    input: Option<String>,
 }
 
 pub(crate) struct Printer<W> {
     format: Format,
     source_width: usize,
+    /// Whether CSV has a last column `coverage`.
+    has_coverage: bool,
     out: W,
 }
 
 impl<W: Write> Printer<W> {
-    pub(crate) fn start(format: Format, source_width: usize, mut out: W) -> io::Result<Self> {
+    pub(crate) fn start(
+        format: Format,
+        source_width: usize,
+        has_coverage: bool,
+        mut out: W,
+    ) -> io::Result<Self> {
         match format {
             Format::Table => {
                 writeln!(out, "{:20}  {:source_width$}  {:>9}  DETAILS", "TIME", "SOURCE", "VALUE")?
             }
-            Format::Csv => writeln!(out, "{CSV_HEADER}")?,
+            Format::Csv => writeln!(out, "{CSV_HEADER}{}", if has_coverage { ",coverage" } else { "" })?,
             Format::Json => {}
         }
-        Ok(Self { format, source_width, out })
+        Ok(Self { format, source_width, has_coverage, out })
     }
 
     pub(crate) fn print(&mut self, topic: &str, received_at: Timestamp, json: &[u8]) -> io::Result<()> {
         match self.format {
             Format::Table => writeln!(self.out, "{}", self.table_row(received_at, json)?),
-            Format::Csv => self.out.write_all(&csv_row(topic, received_at, json)?),
+            Format::Csv => self.out.write_all(&csv_row(topic, received_at, json, self.has_coverage)?),
             Format::Json => {
                 // A topic's name has nothing to escape.
                 write!(self.out, r#"{{"topic":"{topic}","event":"#)?;
@@ -95,6 +105,7 @@ impl<W: Write> Printer<W> {
         let (source, node) =
             if fields.source.is_empty() { (node, String::new()) } else { (fields.source, node) };
         let nodes = match (fields.contributing_nodes, fields.minimum_nodes) {
+            _ if fields.coverage.is_some() || fields.input.is_some() => String::new(),
             (Some(nodes), Some(needed)) => format!("{nodes} of {needed} nodes"),
             (Some(1), None) => "1 node".into(),
             (Some(nodes), None) => format!("{nodes} nodes"),
@@ -103,6 +114,9 @@ impl<W: Write> Printer<W> {
         let revision = fields.revision.filter(|&nth| nth > 0).map(|nth| format!("correction {nth}"));
         let bounds =
             fields.bounds.map(|bounds| format!("{} to {}", rounded(bounds.lower), rounded(bounds.upper)));
+        let coverage = fields.coverage.filter(|share| *share < 1.0 && fields.message.is_empty());
+        let coverage = coverage.map(|share| format!("{}% covered", (share * 1e3).floor() / 10.0));
+        let peak = fields.peak.map(|peak| format!("peak {}", rounded(peak)));
         let what = joined(" ", [&fields.unit, &fields.name]);
         let act = joined(" ", [&fields.state, &fields.command, &fields.device]);
         // An alert's message has the rest.
@@ -112,7 +126,10 @@ impl<W: Write> Printer<W> {
         } else {
             vec![&what, &act, &fields.reason, &node, &nodes, &fields.quality, &fields.message]
         };
-        let details = joined(", ", details.into_iter().chain(&bounds).chain(&revision));
+        let details = joined(
+            ", ",
+            details.into_iter().chain([&bounds, &coverage, &peak, &revision].into_iter().flatten()),
+        );
         let value = fields.value.map(rounded).unwrap_or_default();
         Ok(printable(&format!("{second:20}  {source:0$}  {value:>9}  {details}", self.source_width)))
     }
@@ -137,35 +154,39 @@ fn rounded(value: f64) -> String {
     }
 }
 
-fn csv_row(topic: &str, received_at: Timestamp, json: &[u8]) -> io::Result<Vec<u8>> {
+fn csv_row(topic: &str, received_at: Timestamp, json: &[u8], has_coverage: bool) -> io::Result<Vec<u8>> {
     fn cell(value: Option<impl ToString>) -> String {
         value.map(|value| value.to_string()).unwrap_or_default()
     }
     let text = spreadsheet_text;
     let fields: Fields = serde_json::from_slice(json)?;
     let mut row = csv::Writer::from_writer(Vec::new());
-    row.write_record([
-        text(topic),
-        fields.time(received_at).to_string(),
-        text(&fields.source),
-        text(&fields.name),
-        cell(fields.value),
-        text(&fields.unit),
-        text(&fields.node_group_id),
-        text(&fields.node_id),
-        cell(fields.window.map(|window| window.start)),
-        cell(fields.window.map(|window| window.end)),
-        cell(fields.contributing_nodes),
-        cell(fields.revision),
-        text(&fields.quality),
-        text(&fields.reason),
-        text(&fields.message),
-        text(&fields.state),
-        text(&fields.device),
-        text(&fields.command),
-        cell(fields.bounds.map(|bounds| bounds.lower)),
-        cell(fields.bounds.map(|bounds| bounds.upper)),
-    ])?;
+    row.write_record(
+        [
+            text(topic),
+            fields.time(received_at).to_string(),
+            text(&fields.source),
+            text(&fields.name),
+            cell(fields.value),
+            text(&fields.unit),
+            text(&fields.node_group_id),
+            text(&fields.node_id),
+            cell(fields.window.map(|window| window.start)),
+            cell(fields.window.map(|window| window.end)),
+            cell(fields.contributing_nodes),
+            cell(fields.revision),
+            text(&fields.quality),
+            text(&fields.reason),
+            text(&fields.message),
+            text(&fields.state),
+            text(&fields.device),
+            text(&fields.command),
+            cell(fields.bounds.map(|bounds| bounds.lower)),
+            cell(fields.bounds.map(|bounds| bounds.upper)),
+        ]
+        .into_iter()
+        .chain(has_coverage.then(|| cell(fields.coverage))),
+    )?;
     row.into_inner().map_err(csv::IntoInnerError::into_error)
 }
 

@@ -37,7 +37,7 @@ impl Arguments {
                 swale_standalone::tail(&self.from, token.as_deref().map(str::trim), &id, |tailed| {
                     match (tailed, &mut printer) {
                         (Tailed::Connected, None) => {
-                            printer = Some(Printer::start(self.output, id.len(), stdout())?)
+                            printer = Some(Printer::start(self.output, id.len(), false, stdout())?)
                         }
                         (Tailed::Connected, Some(_)) => {
                             remark("Connected again; what came meanwhile is not shown.".into())

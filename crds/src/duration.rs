@@ -16,7 +16,7 @@ const UNITS: [(i64, &str, &str); 4] =
 pub struct Duration(i64);
 
 impl Duration {
-    pub(crate) const ZERO: Self = Self(0);
+    pub const ZERO: Self = Self(0);
 
     pub const fn from_millis(millis: i64) -> Self {
         Self(millis)

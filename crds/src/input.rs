@@ -58,6 +58,12 @@ pub(crate) fn in_words<T: ToString>(items: impl IntoIterator<Item = T>) -> Strin
     }
 }
 
+/// An expression, for a sentence.
+pub(crate) fn on_one_line(expression: &str) -> String {
+    let code = expression.lines().filter(|line| !line.trim_start().starts_with("//"));
+    Vec::from_iter(code.flat_map(str::split_whitespace)).join(" ")
+}
+
 /// What a resource's results or alerts are like.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

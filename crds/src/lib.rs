@@ -22,8 +22,8 @@ pub use duration::Duration;
 pub use editor_schema::editor_schema;
 pub use input::{Filter, Flow, GroupBy};
 pub use kinds::{
-    Kind, Parameters, actuator, anomaly_detector, error_model, formula, ingestion, pattern, rule, sink,
-    splitter, threshold, window, windowed,
+    Kind, Parameters, actuator, anomaly_detector, calendar, error_model, formula, ingestion, inputs, pattern,
+    rule, sink, splitter, statistic, threshold, window, windowed,
 };
 pub use names::{
     MicroserviceId, Quantity, SHARED_TOPICS, Topic, group_and_state_topic, is_one_resources_group,
@@ -37,3 +37,8 @@ pub use runtime::{Runtime, StartFrom};
 pub use site_plan::{SitePlan, SiteStatus, start_time};
 pub use stage::{Identity, Input, InvalidStage, Stage, Upstream};
 pub use status::{Condition, Status};
+
+/// For `skip_serializing_if`, so that a field that was added later leaves the JSON of older resources as it was.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

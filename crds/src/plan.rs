@@ -22,14 +22,16 @@ pub struct Planned {
     pub outcome: Result<Stage, Vec<Problem>>,
 }
 
-pub(crate) const OWN_TOPIC: &str = "";
+/// In a topic of a [`Draft`], this stands for `<kind>_<resource name>`.
+const OWNER: &str = "{owner}";
+pub(crate) const OWN_TOPIC: &str = "{owner}_event";
 
 /// What a kind makes of its spec. The plan derives the rest, the same way for all kinds.
 pub(crate) struct Draft {
     pub(crate) microservice_id: MicroserviceId,
     pub(crate) parameters: Parameters,
     pub(crate) inputs: Vec<Input>,
-    /// Without the topic prefix. [`OWN_TOPIC`] stands for `<kind>_<resource name>_event`.
+    /// Without the topic prefix.
     pub(crate) routes: Vec<Vec<String>>,
     pub(crate) gives_notices: bool,
     pub(crate) single_task: bool,
@@ -83,8 +85,8 @@ impl Upstreams<'_> {
     }
 
     fn complete(&self, resource: &Resource, draft: Draft) -> Stage {
-        let own = format!("{}_event", resource.id.as_owner());
-        let topic = |name: &str| Topic::new(self.topic_prefix, if name == OWN_TOPIC { &own } else { name });
+        let own = resource.id.as_owner();
+        let topic = |name: &str| Topic::new(self.topic_prefix, &name.replace(OWNER, &own));
         // A single task writes to partition 0, where a task for each partition would find no other input to go with it.
         let is_single = |input: &Input| {
             self.running()

@@ -103,7 +103,7 @@ impl ResourceSummary {
             quantities: texts(computation.claimed_quantities()).into_iter().chain(flow).collect(),
             group: stage.group.clone(),
             inputs: texts(stage.input_topics()),
-            outputs: texts(stage.routes.iter().map(|route| &route[0])),
+            outputs: texts(stage.main_topics()),
             starts_anew: stage.identity == Identity::Parameters,
             ..Self::default()
         };

@@ -1,5 +1,6 @@
 use std::fmt;
 
+use jiff::tz::TimeZone;
 use swale_events::limits::NAME_BYTES;
 
 use crate::Duration;
@@ -61,6 +62,25 @@ impl Problems {
     /// An optional duration, or `default`.
     pub(crate) fn duration(&mut self, field: &str, text: &Option<String>, default: Duration) -> Duration {
         text.as_ref().and_then(|text| self.check(field, text.parse())).unwrap_or(default)
+    }
+
+    /// An optional duration that must be above zero.
+    pub(crate) fn length(&mut self, field: &str, text: &Option<String>) -> Option<Duration> {
+        let length = self.check(field, text.as_ref()?.parse())?;
+        self.check(
+            field,
+            Some(length).filter(|length| *length > Duration::ZERO).ok_or("must be above 0s".into()),
+        )
+    }
+
+    /// A time zone's name as the database spells it, by default UTC.
+    pub(crate) fn time_zone(&mut self, field: &str, name: &Option<String>) -> Option<String> {
+        let name = name.as_deref().unwrap_or("UTC");
+        let zone = TimeZone::get(name).ok().and_then(|zone| zone.iana_name().map(String::from));
+        self.check(
+            field,
+            zone.ok_or_else(|| format!("`{name}` is no time zone; use one such as Europe/Athens")),
+        )
     }
 
     /// Notes `message` unless the rule `holds`.

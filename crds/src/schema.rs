@@ -49,6 +49,11 @@ text_schema!(
     [(&*duration_rule(0, 1_000_000), &*format!("must be whole milliseconds; {DURATION_ADVICE}"))]
 );
 text_schema!(
+    Length,
+    32,
+    [(&*duration_rule(1, 1_000_000), &*format!("must be whole milliseconds, above 0s; {DURATION_ADVICE}"))]
+);
+text_schema!(
     WholeSeconds,
     32,
     [(&*duration_rule(1, 1_000_000_000), &*format!("must be whole seconds, from 1s; {DURATION_ADVICE}"))]

@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use swale_events::Timestamp;
 
-use crate::{MicroserviceId, Parameters, ResourceId, StartFrom, Topic};
+use crate::{Kind, MicroserviceId, Parameters, ResourceId, StartFrom, Topic};
 
 pub(crate) const FORMAT_VERSION: u32 = 1;
 
@@ -102,6 +102,12 @@ impl Stage {
     /// Every topic that it writes events to, its own first.
     pub fn output_topics(&self) -> Vec<&Topic> {
         self.routes.iter().flatten().chain(&self.notice_topic).chain([&self.dead_letter_topic]).collect()
+    }
+
+    /// Its own topic for each sort of output, but for the outcomes of a Threshold's condition.
+    pub fn main_topics(&self) -> impl Iterator<Item = &Topic> {
+        let count = if self.id.kind == Kind::Threshold { 1 } else { self.routes.len() };
+        self.routes[..count].iter().map(|route| &route[0])
     }
 
     /// What stands for a topic in the events that a Sink hands on. No topic can have this name.

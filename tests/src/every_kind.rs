@@ -13,7 +13,7 @@ pub const BY_GROUP: &str = "WindowedAverage/by-group";
 /// No stage reads its results.
 pub const OVERALL: &str = "WindowedAverage/overall";
 /// The readings' values count up, so a remainder makes them go up and down.
-const FURTHER: [(&str, &str); 6] = [
+const FURTHER: [(&str, &str); 8] = [
     ("WindowedStatistic/median", "{quantity: t, statistic: Median, window: {size: 2s, hop: 1s, grace: 1s}}"),
     (
         "Formula/wave",
@@ -23,6 +23,14 @@ const FURTHER: [(&str, &str); 6] = [
     (
         "Pattern/stays",
         "{within: 3s, steps: [{name: a, from: Formula/wave, condition: value > 50}, {name: b, from: Formula/wave, condition: value < a.value - 40, absent: true}]}",
+    ),
+    (
+        "WindowedStatistic/area",
+        "{quantity: t, statistic: Integral, of: value % 7, hold: 2s, window: {size: 3s, grace: 1s}}",
+    ),
+    (
+        "Threshold/uneven",
+        "{inputs: {a: {from: WindowedStatistic/area, hold: 5s}, g: {from: WindowedAverage/by-group, hold: 5s}}, condition: (a + g) % 5 > 3, for: 1s}",
     ),
     ("Pattern/silent", "{from: WindowedAverage/by-group, silentFor: 3s}"),
     (

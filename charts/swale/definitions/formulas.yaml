@@ -38,6 +38,16 @@ spec:
           spec:
             description: What to compute, and from what.
             properties:
+              constants:
+                additionalProperties:
+                  additionalProperties:
+                    format: double
+                    type: number
+                  type: object
+                description: Named numbers, each with values by `group/node`, `group` or `*`.
+                maxProperties: 32
+                nullable: true
+                type: object
               copyTo:
                 description: A topic of your naming that also gets the results.
                 maxLength: 200
@@ -49,7 +59,7 @@ spec:
                 - message: is named like Swale's own topics; choose another name
                   rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(formula|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|command_event|command_report_event)$)'')'
               expression:
-                description: In CEL, with exp, ln, sqrt and pow. Every number is a double.
+                description: In CEL, with functions such as exp, ln, sqrt and pow. Every number is a double.
                 maxLength: 1024
                 type: string
                 x-kubernetes-validations:
@@ -75,6 +85,30 @@ spec:
                       x-kubernetes-validations:
                       - message: name a resource that gives results, like WindowedAverage/house
                         rule: self.matches('^(WindowedAverage|WindowedStatistic|Formula)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
+                    group:
+                      description: Takes it from this group, for every key.
+                      maxLength: 128
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must have 1 to 128 bytes
+                        rule: self != '' && size(bytes(self)) <= 128
+                    hold:
+                      description: 'Its value need not be new: it is in force until the next, and for this long at most.'
+                      maxLength: 32
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be whole milliseconds, above 0s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                        rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000 == 0
+                    node:
+                      description: Takes it from this node of that group.
+                      maxLength: 128
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must have 1 to 128 bytes
+                        rule: self != '' && size(bytes(self)) <= 128
                     quantity:
                       description: The quantity to read, which a Splitter must give. Use this or `from`.
                       maxLength: 40
@@ -87,9 +121,31 @@ spec:
                   x-kubernetes-validations:
                   - message: needs either `quantity` or `from`, and not both
                     rule: has(self.quantity) != has(self.from)
+                  - message: a node is named within its group; give `group` too
+                    rule: '!has(self.node) || has(self.group)'
                 description: The expression's variables, each with what it stands for.
                 maxProperties: 8
                 minProperties: 1
+                type: object
+              location:
+                description: Where the site is, for sunElevation.
+                nullable: true
+                properties:
+                  latitude:
+                    description: In degrees north.
+                    format: double
+                    maximum: 90.0
+                    minimum: -90.0
+                    type: number
+                  longitude:
+                    description: In degrees east.
+                    format: double
+                    maximum: 180.0
+                    minimum: -180.0
+                    type: number
+                required:
+                - latitude
+                - longitude
                 type: object
               name:
                 description: The name of the new quantity.
@@ -139,8 +195,16 @@ spec:
                     description: Scales to zero and keeps the position, so that nothing is skipped on resuming.
                     type: boolean
                 type: object
+              timeZone:
+                description: Of hour, weekday and dayOfYear, such as Europe/Athens. By default UTC.
+                maxLength: 128
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must have 1 to 128 bytes
+                  rule: self != '' && size(bytes(self)) <= 128
               tolerance:
-                description: How far apart the inputs' timestamps may lie. By default 0s.
+                description: How far apart the timestamps of the inputs without `hold` may lie. By default 0s.
                 maxLength: 32
                 nullable: true
                 type: string

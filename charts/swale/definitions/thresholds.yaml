@@ -35,7 +35,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: An alert when a value passes a limit.
+        description: An alert when a value passes a limit, or a condition holds.
         properties:
           spec:
             description: Which values to watch, and their limits.
@@ -50,6 +50,24 @@ spec:
                 format: double
                 nullable: true
                 type: number
+              condition:
+                description: Fires while this expression of the `inputs` holds. Use it in place of a source and limits.
+                maxLength: 1024
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: is empty
+                  rule: self != ''
+              constants:
+                additionalProperties:
+                  additionalProperties:
+                    format: double
+                    type: number
+                  type: object
+                description: Named numbers, each with values by `group/node`, `group` or `*`.
+                maxProperties: 32
+                nullable: true
+                type: object
               copyTo:
                 description: A topic of your naming that also gets the alerts.
                 maxLength: 200
@@ -85,12 +103,94 @@ spec:
                 - null
                 nullable: true
                 type: string
+              hold:
+                description: A value is in force until the next, and for this long at most. `for` then needs no further value.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be whole milliseconds, above 0s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                  rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000 == 0
               hysteresis:
                 description: Resolves only once a value is this far back inside. By default 0.
                 format: double
                 minimum: 0.0
                 nullable: true
                 type: number
+              inputs:
+                additionalProperties:
+                  properties:
+                    from:
+                      description: Another resource whose results to read, as Kind/name. Use this or `quantity`.
+                      maxLength: 100
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: name a resource that gives results, like WindowedAverage/house
+                        rule: self.matches('^(WindowedAverage|WindowedStatistic|Formula)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
+                    group:
+                      description: Takes it from this group, for every key.
+                      maxLength: 128
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must have 1 to 128 bytes
+                        rule: self != '' && size(bytes(self)) <= 128
+                    hold:
+                      description: 'Its value need not be new: it is in force until the next, and for this long at most.'
+                      maxLength: 32
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be whole milliseconds, above 0s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                        rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000 == 0
+                    node:
+                      description: Takes it from this node of that group.
+                      maxLength: 128
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must have 1 to 128 bytes
+                        rule: self != '' && size(bytes(self)) <= 128
+                    quantity:
+                      description: The quantity to read, which a Splitter must give. Use this or `from`.
+                      maxLength: 40
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: use a-z, 0-9 and _, starting with a letter
+                        rule: self.matches('^[a-z][a-z0-9_]*$')
+                  type: object
+                  x-kubernetes-validations:
+                  - message: needs either `quantity` or `from`, and not both
+                    rule: has(self.quantity) != has(self.from)
+                  - message: a node is named within its group; give `group` too
+                    rule: '!has(self.node) || has(self.group)'
+                description: The condition's variables, each with what it stands for.
+                maxProperties: 8
+                minProperties: 1
+                nullable: true
+                type: object
+              location:
+                description: Where the site is, for sunElevation.
+                nullable: true
+                properties:
+                  latitude:
+                    description: In degrees north.
+                    format: double
+                    maximum: 90.0
+                    minimum: -90.0
+                    type: number
+                  longitude:
+                    description: In degrees east.
+                    format: double
+                    maximum: 180.0
+                    minimum: -180.0
+                    type: number
+                required:
+                - latitude
+                - longitude
+                type: object
               notify:
                 description: OnChange, the default, gives Firing and then Resolved. Always gives Occurred for every value beyond the limit.
                 enum:
@@ -107,6 +207,14 @@ spec:
                 x-kubernetes-validations:
                 - message: use a-z, 0-9 and _, starting with a letter
                   rule: self.matches('^[a-z][a-z0-9_]*$')
+              resolveWhen:
+                description: Resolves once this holds and the condition doesn't. By default as soon as the condition doesn't.
+                maxLength: 1024
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: is empty
+                  rule: self != ''
               runtime:
                 default:
                   replicas: 1
@@ -157,6 +265,22 @@ spec:
                 - null
                 nullable: true
                 type: string
+              timeZone:
+                description: Of hour, weekday and dayOfYear, such as Europe/Athens. By default UTC.
+                maxLength: 128
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must have 1 to 128 bytes
+                  rule: self != '' && size(bytes(self)) <= 128
+              tolerance:
+                description: How far apart the timestamps of the inputs without `hold` may lie. By default 0s.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                  rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
               when:
                 description: Tests the Value, the default; or whether its error bounds are Possibly or Certainly beyond the limit.
                 enum:
@@ -189,9 +313,19 @@ spec:
             type: object
             x-kubernetes-validations:
             - message: needs either `quantity` or `from`, and not both
-              rule: has(self.quantity) != has(self.from)
+              rule: has(self.condition) || has(self.quantity) != has(self.from)
             - message: needs `above`, `below` or both
-              rule: has(self.above) || has(self.below)
+              rule: has(self.condition) || has(self.above) || has(self.below)
+            - message: a condition needs `inputs`
+              rule: '!has(self.condition) || has(self.inputs)'
+            - message: a condition takes the place of quantity, from, above, below, hysteresis and when; use `inputs` and `resolveWhen`, and put `hold` on an input
+              rule: '!has(self.condition) || !(has(self.quantity) || has(self.from) || has(self.above) || has(self.below) || has(self.hysteresis) || has(self.when) || has(self.hold))'
+            - message: inputs, resolveWhen, tolerance, constants, timeZone and location go with `condition`
+              rule: has(self.condition) || !(has(self.inputs) || has(self.resolveWhen) || has(self.tolerance) || has(self.constants) || has(self.timeZone) || has(self.location))
+            - message: 'with notify: Always nothing resolves; leave `resolveWhen` out'
+              rule: '!has(self.resolveWhen) || self.?notify.orValue('''') != ''Always'''
+            - message: a name that an expression uses has letters, digits and _, and starts with no digit
+              rule: '!has(self.inputs) || self.inputs.all(name, name.matches(''^[A-Za-z_][A-Za-z0-9_]*$''))'
             - message: values outside the two limits fire, so `below` plus the hysteresis must not pass `above`
               rule: '!has(self.above) || !has(self.below) || self.below + self.?hysteresis.orValue(0.0) <= self.above'
           status:

@@ -175,6 +175,14 @@ spec:
               window:
                 description: 'The windows: of a size, of calendar days, or up to a gap. Durations are written like 90s, 1h30m or 168h.'
                 properties:
+                  closed:
+                    description: Whether a window holds the reading at its Start, the default, or the one at its End.
+                    enum:
+                    - Start
+                    - End
+                    - null
+                    nullable: true
+                    type: string
                   days:
                     description: The length of a window in calendar days, from midnight to midnight.
                     format: int32
@@ -214,6 +222,11 @@ spec:
                     x-kubernetes-validations:
                     - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                       rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
+                  since:
+                    description: Each day's result covers all from this local date, such as "2026-03-15". "03-15" starts again each year.
+                    nullable: true
+                    pattern: ^([0-9]{4}-)?[0-9]{2}-[0-9]{2}$
+                    type: string
                   size:
                     description: The length of a window, in whole seconds. Windows are aligned to the Unix epoch.
                     maxLength: 32
@@ -226,6 +239,11 @@ spec:
                     description: Gives a result at each reading, of the size that ends with it.
                     nullable: true
                     type: boolean
+                  startsAt:
+                    description: The local time at which each day starts, such as "09:00". By default midnight.
+                    nullable: true
+                    pattern: ^([01]?[0-9]|2[0-3]):[0-5][0-9]$
+                    type: string
                   time:
                     description: Place readings by their Event timestamp, the default, or by the time of their Ingestion.
                     enum:
@@ -244,6 +262,12 @@ spec:
                       rule: self != '' && size(bytes(self)) <= 128
                 type: object
                 x-kubernetes-validations:
+                - message: '`since` goes with `days: 1`'
+                  rule: '!has(self.since) || self.?days.orValue(0) == 1'
+                - message: '`startsAt` goes with days'
+                  rule: '!has(self.startsAt) || has(self.days)'
+                - message: sliding and gap windows are placed by their readings; leave `closed` out
+                  rule: self.?closed.orValue('Start') == 'Start' || !has(self.gap) && !self.?sliding.orValue(false)
                 - message: needs one of `size`, `days` and `gap`
                   rule: '(has(self.size) ? 1 : 0) + (has(self.days) ? 1 : 0) + (has(self.gap) ? 1 : 0) == 1'
                 - message: a hop goes with a size, and not with sliding

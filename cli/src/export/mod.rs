@@ -116,7 +116,7 @@ impl Arguments {
             Format::Json => print::Format::Json,
             Format::Csv => print::Format::Csv,
         };
-        let (mut printer, mut damages) = (Printer::start(format, 0, out)?, Vec::new());
+        let (mut printer, mut damages) = (Printer::start(format, 0, false, out)?, Vec::new());
         for topic in store.topics().filter(|topic| globs.iter().any(|glob| glob.matches(topic))) {
             damages.extend(store.scan(topic, times, |time, json| {
                 *count += 1;

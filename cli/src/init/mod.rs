@@ -61,7 +61,11 @@ impl Arguments {
             for (statistic, word) in quantity.statistics() {
                 let (name, resource) = (
                     &quantity.name,
-                    format!("{}-{}", quantity.name.replace('_', "-"), statistic.to_lowercase()),
+                    format!(
+                        "{}-{}",
+                        quantity.name.replace('_', "-"),
+                        statistic.trim_start_matches("Circular").to_lowercase()
+                    ),
                 );
                 start(
                     &mut out,

@@ -86,7 +86,9 @@ impl Quantity {
     pub(super) fn statistics(&self) -> &'static [(&'static str, &'static str)] {
         const ALL: [(&str, &str); 3] = [("Min", "lowest"), ("Max", "highest"), ("Mean", "mean")];
         // The mean of 350° and 10° is not 180°.
-        let is_angle = self.unit.as_ref().is_some_and(|unit| Converter::to("rad").from(unit).is_some());
-        if is_angle || matches!(self.values, Values::OnAndOff) { &ALL[..2] } else { &ALL }
+        if self.unit.as_ref().is_some_and(|unit| Converter::to("rad").from(unit).is_some()) {
+            return &[("Min", "lowest"), ("Max", "highest"), ("CircularMean", "mean")];
+        }
+        if matches!(self.values, Values::OnAndOff) { &ALL[..2] } else { &ALL }
     }
 }

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 use swale_console::Console;
-use swale_crds::{Kind, Stage, Topic};
+use swale_crds::{Kind, Parameters, Stage, Topic};
 use swale_runtime::SinkOptions;
 use swale_standalone::IDLE_SINK;
 use wildmatch::WildMatch;
@@ -130,7 +130,10 @@ impl Run {
 
     fn printer<W: io::Write>(&self, out: W) -> io::Result<Printer<W>> {
         let source_width = self.stages.iter().map(|stage| stage.id.to_string().len()).max().unwrap_or(0);
-        Printer::start(self.arguments.output.format(), source_width, out)
+        let has_coverage = self.stages.iter().any(|stage| {
+            matches!(&stage.parameters, Parameters::WindowedStatistic(given) if given.options.hold.is_some())
+        });
+        Printer::start(self.arguments.output.format(), source_width, has_coverage, out)
     }
 
     fn written_topics(&self) -> BTreeSet<Topic> {
@@ -146,7 +149,7 @@ fn ends(stages: &[Stage], is_simulated: bool) -> BTreeSet<Topic> {
         .filter(|stage| ![Kind::Actuator, Kind::Sink].contains(&stage.id.kind))
         .flat_map(Stage::input_topics)
         .collect();
-    let own = stages.iter().flat_map(|stage| &stage.routes).map(|route| &route[0]);
+    let own = stages.iter().flat_map(Stage::main_topics);
     let is_watched = |stage: &&Stage| is_simulated && stage.id.kind == Kind::WindowedAverage;
     let averages = stages.iter().filter(is_watched).map(|stage| &stage.routes[0][0]);
     own.filter(|topic| !read.contains(topic)).chain(averages).cloned().collect()

@@ -57,7 +57,11 @@ impl Run {
         let logged: Vec<_> =
             self.written_topics().into_iter().filter(|topic| log.has_subscribers(topic)).collect();
         let interest = |topic: &Topic| match self.topics.contains(topic) {
-            _ if logged.contains(topic) || topic.as_str() == topics::DEAD_LETTERS => Interest::Everything,
+            _ if logged.contains(topic)
+                || [topics::DEAD_LETTERS, topics::NOTICES].contains(&topic.as_str()) =>
+            {
+                Interest::Everything
+            }
             true => self.arguments.output.format().interest(),
             false => Interest::None,
         };

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
+use jiff::civil::Time;
 use jiff::tz::TimeZone;
+use serde::Deserialize;
 use swale_crds::window::Shape;
 use swale_crds::{Parameters, Stage, Topic};
 use swale_events::{Measurement, Name, Timestamp};
@@ -17,7 +19,7 @@ type RowKey = (Timestamp, Timestamp, Option<usize>, Option<Name>, Option<Name>);
 /// It is held until the replay ends, since a correction may change any row.
 pub(super) struct WideTable {
     columns: Vec<Column>,
-    rows: BTreeMap<RowKey, BTreeMap<usize, f64>>,
+    rows: BTreeMap<RowKey, BTreeMap<usize, (f64, Option<f64>)>>,
     zone: TimeZone,
 }
 
@@ -27,6 +29,14 @@ struct Column {
     units: BTreeSet<Name>,
     /// For windows of days: how many, and their zone.
     calendar: Option<(i32, TimeZone)>,
+    /// For results that add up from a `since`: when each day starts, since a row is labelled by its last day alone.
+    cumulative_from: Option<Time>,
+    has_coverage: bool,
+}
+
+#[derive(Deserialize)]
+struct Covered {
+    coverage: Option<f64>,
 }
 
 /// The own topic of each resource that gives results, or of those that write one of the `asked` topics. A topic that
@@ -44,11 +54,14 @@ impl WideTable {
         let column = |stage: &Stage| {
             let has_namesake =
                 stages.iter().filter(is_shown).filter(|other| other.id.name == stage.id.name).count() > 1;
+            let days = days(stage, stages);
             Column {
                 topic: stage.routes[0][0].clone(),
                 title: if has_namesake { stage.id.to_string() } else { stage.id.name.to_string() },
                 units: BTreeSet::new(),
-                calendar: calendar(stage, stages),
+                calendar: days.as_ref().map(|(count, zone, _)| (*count, zone.clone())),
+                cumulative_from: days.and_then(|(.., from)| from),
+                has_coverage: false,
             }
         };
         let columns: Vec<_> = stages.iter().filter(is_shown).map(column).collect();
@@ -70,10 +83,17 @@ impl WideTable {
             serde_json::from_slice(json)?;
         self.columns[nth].units.extend(unit);
         let (start, end) = window.map_or((timestamp, timestamp), |window| (window.start, window.end));
+        let Covered { coverage } = serde_json::from_slice(json)?;
+        self.columns[nth].has_coverage |= coverage.is_some_and(|share| share < 1.0);
         let calendar = self.columns[nth].calendar.as_ref().filter(|_| window.is_some());
+        let last_day = calendar.zip(self.columns[nth].cumulative_from);
+        let start = last_day.and_then(|((_, zone), time)| day_before(end, time, zone)).unwrap_or(start);
         let calendar = calendar
             .and_then(|own| self.columns.iter().position(|column| column.calendar.as_ref() == Some(own)));
-        self.rows.entry((start, end, calendar, node_group_id, node_id)).or_default().insert(nth, value);
+        self.rows
+            .entry((start, end, calendar, node_group_id, node_id))
+            .or_default()
+            .insert(nth, (value, coverage));
         Ok(true)
     }
 
@@ -92,11 +112,12 @@ impl WideTable {
         // Not straight to `out`, since a CSV error would hide that a pipe was closed.
         let mut text = Vec::new();
         let mut table = csv::Writer::from_writer(&mut text);
-        let titles = self.columns.iter().map(|column| {
-            match &Vec::from_iter(column.units.iter().map(Name::as_str))[..] {
+        let titles = self.columns.iter().flat_map(|column| {
+            let title = match &Vec::from_iter(column.units.iter().map(Name::as_str))[..] {
                 [] => column.title.clone(),
                 units => spreadsheet_text(&format!("{} ({})", column.title, units.join(" or "))),
-            }
+            };
+            [title].into_iter().chain(column.has_coverage.then(|| format!("{} coverage", column.title)))
         });
         let first = if is_daily { "date" } else { "start" };
         table.write_record(leading([first, "end", "group", "node"].map(String::from)).chain(titles))?;
@@ -107,7 +128,11 @@ impl WideTable {
             };
             let [group, node] =
                 [group, node].map(|name| spreadsheet_text(name.as_deref().unwrap_or_default()));
-            let cells = (0..self.columns.len()).map(|nth| values.get(&nth).map(cell).unwrap_or_default());
+            let cells = self.columns.iter().enumerate().flat_map(|(nth, column)| {
+                let (value, coverage) = values.get(&nth).copied().unzip();
+                [value].into_iter().chain(column.has_coverage.then_some(coverage.flatten()))
+            });
+            let cells = cells.map(|number| number.map(cell).unwrap_or_default());
             table.write_record(leading([start, end, group, node]).chain(cells))?;
         }
         table.flush()?;
@@ -116,15 +141,21 @@ impl WideTable {
     }
 }
 
-/// A Formula's windows are those of what it reads.
-fn calendar(stage: &Stage, stages: &[Stage]) -> Option<(i32, TimeZone)> {
+/// How many days a window has, their zone, and with `since` their start. A Formula's windows are those that it reads.
+fn days(stage: &Stage, stages: &[Stage]) -> Option<(i32, TimeZone, Option<Time>)> {
     let (Parameters::WindowedAverage(windowed) | Parameters::WindowedStatistic(windowed)) = &stage.parameters
     else {
         let source = &stage.inputs.first()?.upstream.as_ref()?.id;
-        return calendar(stages.iter().find(|other| other.id == *source)?, stages);
+        return days(stages.iter().find(|other| other.id == *source)?, stages);
     };
-    let Shape::Days { days, time_zone } = &windowed.window.shape else { return None };
-    Some((*days, TimeZone::get(time_zone).ok()?))
+    let Shape::Days { days, time_zone, starts_at, since } = &windowed.window.shape else { return None };
+    Some((*days, TimeZone::get(time_zone).ok()?, since.map(|_| *starts_at)))
+}
+
+/// The start of the day that ends at `end`.
+fn day_before(end: Timestamp, starts_at: Time, zone: &TimeZone) -> Option<Timestamp> {
+    let day = zone.to_datetime(end.civil()?).date().yesterday().ok()?;
+    zone.to_timestamp(day.to_datetime(starts_at)).ok().map(Timestamp::from)
 }
 
 fn local(time: Timestamp, zone: &TimeZone, format: &str) -> String {
@@ -133,6 +164,6 @@ fn local(time: Timestamp, zone: &TimeZone, format: &str) -> String {
 }
 
 /// To 12 significant digits, which leaves out the noise of binary fractions.
-fn cell(value: &f64) -> String {
-    format!("{value:.11e}").parse().unwrap_or(*value).to_string()
+fn cell(value: f64) -> String {
+    format!("{value:.11e}").parse().unwrap_or(value).to_string()
 }

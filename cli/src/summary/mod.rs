@@ -17,13 +17,13 @@ use crate::print::remark;
 #[derive(Default)]
 pub(crate) struct Written {
     pub(crate) printed: usize,
-    /// The first dead letter's message, by source and reason.
+    /// The message of the first dead letter or notice, by source and reason.
     causes: BTreeMap<(String, String), String>,
 }
 
 impl Written {
     pub(crate) fn count(&mut self, topic: &str, event: &Event) {
-        if topic == topics::DEAD_LETTERS {
+        if [topics::DEAD_LETTERS, topics::NOTICES].contains(&topic) {
             let [source, reason, message] = cause(event.json());
             self.causes.entry((source, reason)).or_insert(message);
         }
@@ -72,15 +72,19 @@ pub(crate) fn of_replay(recording: &Recording, stages: &[Stage], counts: &[Stage
 }
 
 pub(crate) fn of_rejections(counts: &[StageCounts], written: &Written) {
-    let rejections =
-        counts.iter().flat_map(|stage| stage.rejected.iter().map(|rejected| (&stage.id, rejected)));
-    for (resource, (&reason, count)) in rejections {
-        let more = match written.causes.get(&(resource.to_string(), reason.to_string())) {
-            Some(cause) => format!(": {cause} (--topic dead_letter_event shows them)"),
-            None if reason == Reason::QuorumNotMet => " (--topic notice_event shows them)".into(),
-            None => String::new(),
-        };
-        remark(format!("  {resource}: {count} {reason}{more}"));
+    for StageCounts { id, rejected, missing_inputs, .. } in counts {
+        for (reason, count) in rejected {
+            let inputs = missing_inputs.iter().filter(|_| *reason == Reason::InputMissing);
+            let inputs = inputs.map(|(name, count)| format!(", `{name}` in {count}")).join("");
+            let cause =
+                written.causes.get(&(id.to_string(), reason.to_string())).filter(|cause| !cause.is_empty());
+            let is_notice =
+                [Reason::QuorumNotMet, Reason::CoverageNotMet, Reason::InputMissing].contains(reason);
+            let topic = if is_notice { Some(topics::NOTICES) } else { cause.map(|_| topics::DEAD_LETTERS) };
+            let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
+            let advice = topic.map(|topic| format!(" (--topic {topic} shows them)")).unwrap_or_default();
+            remark(format!("  {id}: {count} {reason}{inputs}{cause}{advice}"));
+        }
     }
 }
 

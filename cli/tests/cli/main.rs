@@ -3,6 +3,7 @@
 
 mod anomalies;
 mod cases;
+mod cookbook;
 mod far_dates;
 mod first_steps;
 mod learning;

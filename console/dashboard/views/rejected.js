@@ -1,4 +1,4 @@
-// Why readings went no further, and why windows gave no result.
+// Why readings went no further, and why windows and rules gave no result.
 /** @import { Context, Rejection, Rejections } from "../types.js" */
 import { get } from "../api.js";
 import { h } from "../dom.js";
@@ -45,7 +45,7 @@ export async function rejected({ pipeline }) {
       { class: "quiet small" },
       "Readings of a quantity that no Ingestion has are listed only with unknownQuantities: Keep.",
     ),
-    h("h2", {}, "Windows without a result"),
-    notices.events.length ? list(notices) : empty("No window has missed its quorum."),
+    h("h2", {}, "Results not given"),
+    notices.events.length ? list(notices) : empty("No window has missed its quorum or coverage, and no rule an input."),
   ];
 }

@@ -75,7 +75,8 @@ pub(crate) struct Spec {
     runtime: Runtime,
 }
 
-/// The stage's first input is the rule's alerts, and its second the values that the rule reads.
+/// The stage's first input is the rule's alerts, and its second the values that the rule reads or, for a
+/// condition, its outcomes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Parameters {
@@ -136,6 +137,8 @@ impl super::Spec for Spec {
             ("maxAge", json!(age_in_id), json!(default_in_id)),
             ("where", json!(filter), json!({})),
         ];
+        let judged =
+            rule.routes.get(1).map_or_else(|| rule.inputs[0].clone(), |route| rule.as_input(&route[0]));
         let Self { from, device, group, on_firing, on_resolved, .. } = self.clone();
         let group_by = flow.group_by;
         let parameters = Parameters {
@@ -154,7 +157,7 @@ impl super::Spec for Spec {
         Some(Draft {
             microservice_id: MicroserviceId::new(format!("actuator_{}", self.device), &others),
             parameters: super::Parameters::Actuator(parameters),
-            inputs: vec![source.input, rule.inputs[0].clone()],
+            inputs: vec![source.input, judged],
             routes,
             gives_notices: false,
             single_task: false,

@@ -194,7 +194,7 @@ fn template(field: &str, source: &str, problems: &mut Problems) -> String {
 }
 
 /// Those of every sort of event, which are a template's variables.
-const EVENT_FIELDS: &str = "id source microserviceId state severity name value unit nodeId nodeGroupId message expected score \
+const EVENT_FIELDS: &str = "id source microserviceId state severity name value unit nodeId nodeGroupId message expected score peak coverage \
     since timestamp receivedAt quality extraData window revision bounds contributingNodes minimumNodes readings parameters \
     device command expiresAt reason original";
 

@@ -2,16 +2,19 @@
 
 pub mod actuator;
 pub mod anomaly_detector;
+pub mod calendar;
 #[cfg(feature = "kubernetes")]
 mod definition;
 mod destination;
 pub mod error_model;
 pub mod formula;
 pub mod ingestion;
+pub mod inputs;
 pub mod pattern;
 pub mod rule;
 pub mod sink;
 pub mod splitter;
+pub mod statistic;
 pub mod threshold;
 pub mod window;
 pub mod windowed;

@@ -255,7 +255,13 @@ impl super::Computation for Parameters {
     fn describe(&self) -> String {
         let when = match &self.form {
             Form::Silence(length) => format!("while no {} has come for {length}", self.rule.flow.quantity),
-            Form::Sequence { steps, within, .. } => format!("at {}, within {within}", in_order(steps)),
+            Form::Sequence { steps, within, .. } => {
+                let given = steps.iter().filter(|step| step.condition != "true");
+                let conditions = given.map(|step| {
+                    format!(", where {} is `{}`", step.name, crate::input::on_one_line(&step.condition))
+                });
+                format!("at {}, within {within}{}", in_order(steps), String::from_iter(conditions))
+            }
         };
         format!("Alerts {when}{}.", self.rule.describe())
     }

@@ -1,11 +1,14 @@
-//! An alert when a value passes a limit.
+//! An alert when a value passes a limit, or a condition holds.
+
+use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::inputs::{Constants, Fields, InputSpec, Inputs, Location, MAX_CONSTANTS, MAX_INPUTS, Term};
 use super::rule::{self, Rule, Severity};
-use crate::input::Source;
+use crate::input::{Source, on_one_line};
 use crate::plan::{Draft, Upstreams};
 use crate::problem::Problems;
 use crate::{Cause, Duration, Filter, Flow, GroupBy, Runtime, schema};
@@ -13,9 +16,33 @@ use crate::{Cause, Duration, Filter, Flow, GroupBy, Runtime, schema};
 const A_LIMIT: &str = "needs `above`, `below` or both";
 const LIMITS_APART: &str =
     "values outside the two limits fire, so `below` plus the hysteresis must not pass `above`";
-const RULES: [(&str, &str); 3] = [
-    schema::QUANTITY_OR_FROM,
-    ("has(self.above) || has(self.below)", A_LIMIT),
+const CONDITION_ALONE: &str = "a condition takes the place of quantity, from, above, below, hysteresis and when; \
+    use `inputs` and `resolveWhen`, and put `hold` on an input";
+const NEEDS_CONDITION: &str =
+    "inputs, resolveWhen, tolerance, constants, timeZone and location go with `condition`";
+const NEEDS_INPUTS: &str = "a condition needs `inputs`";
+const NEVER_RESOLVES: &str = "with notify: Always nothing resolves; leave `resolveWhen` out";
+/// Has 1 or 0 each time that a condition is judged. An Actuator learns from it that the rule has fresh values.
+const CONDITION_TOPIC: &str = "{owner}_condition_event";
+const RULES: [(&str, &str); 8] = [
+    ("has(self.condition) || has(self.quantity) != has(self.from)", schema::QUANTITY_OR_FROM.1),
+    ("has(self.condition) || has(self.above) || has(self.below)", A_LIMIT),
+    ("!has(self.condition) || has(self.inputs)", NEEDS_INPUTS),
+    (
+        "!has(self.condition) || !(has(self.quantity) || has(self.from) || has(self.above) || has(self.below) \
+         || has(self.hysteresis) || has(self.when) || has(self.hold))",
+        CONDITION_ALONE,
+    ),
+    (
+        "has(self.condition) || !(has(self.inputs) || has(self.resolveWhen) || has(self.tolerance) \
+         || has(self.constants) || has(self.timeZone) || has(self.location))",
+        NEEDS_CONDITION,
+    ),
+    ("!has(self.resolveWhen) || self.?notify.orValue('') != 'Always'", NEVER_RESOLVES),
+    (
+        "!has(self.inputs) || self.inputs.all(name, name.matches('^[A-Za-z_][A-Za-z0-9_]*$'))",
+        schema::VARIABLE,
+    ),
     (
         "!has(self.above) || !has(self.below) || self.below + self.?hysteresis.orValue(0.0) <= self.above",
         LIMITS_APART,
@@ -34,7 +61,7 @@ const RULES: [(&str, &str); 3] = [
         shortname = "limit",
         namespaced,
         status = "crate::Status",
-        doc = "An alert when a value passes a limit."
+        doc = "An alert when a value passes a limit, or a condition holds."
     )
 )]
 #[serde(rename_all = "camelCase")]
@@ -56,7 +83,29 @@ pub(crate) struct Spec {
     /// Fires at the first value this long after the first beyond the limit, with none inside between. By default 0s.
     #[serde(rename = "for")]
     #[schemars(with = "Option<schema::Duration>")]
+    lasting: Option<String>,
+    /// A value is in force until the next, and for this long at most. `for` then needs no further value.
+    #[schemars(with = "Option<schema::Length>")]
     hold: Option<String>,
+    /// Fires while this expression of the `inputs` holds. Use it in place of a source and limits.
+    #[schemars(with = "Option<schema::Expression>")]
+    condition: Option<String>,
+    /// Resolves once this holds and the condition doesn't. By default as soon as the condition doesn't.
+    #[schemars(with = "Option<schema::Expression>")]
+    resolve_when: Option<String>,
+    /// The condition's variables, each with what it stands for.
+    #[schemars(extend("minProperties" = 1, "maxProperties" = MAX_INPUTS))]
+    inputs: Option<BTreeMap<String, InputSpec>>,
+    /// How far apart the timestamps of the inputs without `hold` may lie. By default 0s.
+    #[schemars(with = "Option<schema::Duration>")]
+    tolerance: Option<String>,
+    /// Named numbers, each with values by `group/node`, `group` or `*`.
+    #[schemars(extend("maxProperties" = MAX_CONSTANTS))]
+    constants: Option<Constants>,
+    /// Of hour, weekday and dayOfYear, such as Europe/Athens. By default UTC.
+    #[schemars(with = "Option<schema::Text>")]
+    time_zone: Option<String>,
+    location: Option<Location>,
     /// Tests the Value, the default; or whether its error bounds are Possibly or Certainly beyond the limit.
     when: Option<When>,
     /// OnChange, the default, gives Firing and then Resolved. Always gives Occurred for every value beyond the limit.
@@ -107,13 +156,64 @@ pub struct Parameters {
     pub below: Option<f64>,
     pub hysteresis: f64,
     #[serde(rename = "for")]
-    pub hold: Duration,
+    pub lasting: Duration,
     pub when: When,
     pub notify: Notify,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Duration>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub condition: Option<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    pub inputs: Inputs,
+    pub fires_when: String,
+    pub resolves_when: Option<String>,
+    /// The index of the variable whose value alerts have: the first that the condition names.
+    pub subject: usize,
+}
+
+impl Condition {
+    /// For an alert's message.
+    pub fn in_short(&self) -> String {
+        on_one_line(&self.fires_when)
+    }
+
+    pub fn terms(&self) -> Vec<Term> {
+        self.inputs.terms_in([&self.fires_when].into_iter().chain(&self.resolves_when))
+    }
 }
 
 impl super::Spec for Spec {
     fn draft(&self, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Draft> {
+        let lasting = problems.duration("spec.for", &self.lasting, Duration::ZERO);
+        let routes = rule::routes(&self.copy_to, problems);
+        match &self.condition {
+            Some(condition) => self.with_condition(condition, lasting, routes, upstreams, problems),
+            None => self.with_limits(lasting, routes, upstreams, problems),
+        }
+    }
+
+    fn sources(&self) -> Vec<&String> {
+        self.inputs.iter().flatten().flat_map(|(_, input)| &input.from).chain(&self.from).collect()
+    }
+}
+
+impl Spec {
+    fn with_limits(
+        &self,
+        lasting: Duration,
+        routes: Vec<Vec<String>>,
+        upstreams: &Upstreams<'_>,
+        problems: &mut Problems,
+    ) -> Option<Draft> {
+        let texts = [&self.resolve_when, &self.tolerance, &self.time_zone];
+        if self.inputs.is_some() || self.constants.is_some() || self.location.is_some() || texts != [&None; 3]
+        {
+            return problems.check("spec", Err(NEEDS_CONDITION.into()));
+        }
         let source = Source::find("spec", (&self.quantity, &self.from), upstreams, problems);
         let (above, below, hysteresis) = (self.above, self.below, self.hysteresis.unwrap_or(0.0));
         problems.require(above.or(below).is_some(), "spec", A_LIMIT);
@@ -123,42 +223,127 @@ impl super::Spec for Spec {
             "spec.below",
             LIMITS_APART,
         );
-        let (hold, notify) =
-            (problems.duration("spec.for", &self.hold, Duration::ZERO), self.notify.unwrap_or_default());
-        let (routes, source) = (rule::routes(&self.copy_to, problems), source?);
-        let when = self.when.unwrap_or_default();
-        if when != When::Value && !source.flow.has_bounds {
+        let (hold, source) = (problems.length("spec.hold", &self.hold), source?);
+        if self.when.is_some_and(|when| when != When::Value) && !source.flow.has_bounds {
             problems.add(
                 Cause::SourceUnusable,
                 "spec.when",
                 "needs results with bounds; read a windowed resource that has errorBounds",
             );
         }
-        let rule = Rule::new(&source.flow, (self.group_by, &self.filter, self.severity), problems);
-        let id = rule.id(
-            "threshold",
-            &[
-                ("from", json!(source.from), json!(null)),
-                ("above", json!(above), json!(null)),
-                ("below", json!(below), json!(null)),
-                ("hysteresis", json!(hysteresis), json!(0.0)),
-                ("for", json!(hold.millis()), json!(0)),
-                ("when", json!(when), json!(When::default())),
-                ("notify", json!(notify), json!(Notify::default())),
-            ],
-        );
-        let parameters = Parameters { rule, above, below, hysteresis, hold, when, notify };
+        let parameters = Parameters { hold, ..self.parameters(&source.flow, lasting, problems) };
+        let id = parameters.id(&[("from", json!(source.from), Value::Null)]);
         rule::draft(id, super::Parameters::Threshold(parameters), vec![source.input], routes)
     }
 
-    fn sources(&self) -> Vec<&String> {
-        self.from.iter().collect()
+    fn with_condition(
+        &self,
+        fires_when: &str,
+        lasting: Duration,
+        mut routes: Vec<Vec<String>>,
+        upstreams: &Upstreams<'_>,
+        problems: &mut Problems,
+    ) -> Option<Draft> {
+        let is_alone = [&self.quantity, &self.from, &self.hold] == [&None; 3]
+            && [self.above, self.below, self.hysteresis] == [None; 3]
+            && self.when.is_none();
+        problems.require(is_alone, "spec.condition", CONDITION_ALONE);
+        let can_resolve = self.notify != Some(Notify::Always);
+        problems.require(self.resolve_when.is_none() || can_resolve, "spec.resolveWhen", NEVER_RESOLVES);
+        let Self { tolerance, constants, time_zone, location, .. } = self;
+        let inputs = problems.check("spec.inputs", self.inputs.as_ref().ok_or(NEEDS_INPUTS.into()))?;
+        let fields = Fields { inputs, tolerance, constants, time_zone, location: *location };
+        let mut condition = Condition {
+            inputs: fields.resolve(problems),
+            fires_when: fires_when.trim().into(),
+            resolves_when: self.resolve_when.as_ref().map(|source| source.trim().into()),
+            subject: 0,
+        };
+        let (names, terms) = (condition.inputs.names(), condition.terms());
+        problems.check("spec.condition", names.condition(fires_when));
+        self.resolve_when.as_ref().map(|source| problems.check("spec.resolveWhen", names.condition(source)));
+        condition.inputs.check_location(&terms, problems);
+        let variable = |term: &Term| match term {
+            Term::Value(nth) | Term::Previous(nth) | Term::Elapsed(nth) => Some(*nth),
+            _ => None,
+        };
+        condition.subject = terms.iter().find_map(variable).unwrap_or(0);
+        let found = fields.find(upstreams, problems)?;
+
+        let source = Flow { quantity: found.quantity(condition.subject), ..found.flow.clone() };
+        let parameters = self.parameters(&source, lasting, problems);
+        let own = [
+            ("condition", json!(condition.fires_when), Value::Null),
+            ("resolveWhen", json!(condition.resolves_when), Value::Null),
+        ];
+        let id = parameters.id(&[&own[..], &condition.inputs.others(&found)].concat());
+        let inputs = condition.inputs.connect(&found, parameters.rule.flow.group_by);
+        let is_single = condition.inputs.needs_single_task();
+        routes.push(vec![CONDITION_TOPIC.into()]);
+        let parameters =
+            super::Parameters::Threshold(Parameters { condition: Some(condition), ..parameters });
+        let draft = rule::draft(id, parameters, inputs, routes)?;
+        Some(Draft { gives_notices: true, single_task: draft.single_task || is_single, ..draft })
+    }
+
+    /// With neither `hold` nor a condition.
+    fn parameters(&self, source: &Flow, lasting: Duration, problems: &mut Problems) -> Parameters {
+        Parameters {
+            rule: Rule::new(source, (self.group_by, &self.filter, self.severity), problems),
+            above: self.above,
+            below: self.below,
+            hysteresis: self.hysteresis.unwrap_or(0.0),
+            lasting,
+            when: self.when.unwrap_or_default(),
+            notify: self.notify.unwrap_or_default(),
+            hold: None,
+            condition: None,
+        }
+    }
+}
+
+impl Parameters {
+    fn id(&self, more: &[(&str, Value, Value)]) -> crate::MicroserviceId {
+        let others = [
+            ("above", json!(self.above), Value::Null),
+            ("below", json!(self.below), Value::Null),
+            ("hysteresis", json!(self.hysteresis), json!(0.0)),
+            ("for", json!(self.lasting.millis()), json!(0)),
+            ("when", json!(self.when), json!(When::default())),
+            ("notify", json!(self.notify), json!(Notify::default())),
+            ("hold", json!(self.hold.map(Duration::millis)), Value::Null),
+        ];
+        self.rule.id("threshold", &[&others, more].concat())
+    }
+
+    fn describe_limits(&self, lasting: &str) -> String {
+        let limits = [("above", self.above), ("below", self.below)];
+        let limits: Vec<_> = limits
+            .iter()
+            .filter_map(|(word, limit)| Some(format!("{}{word} {}", self.when.word(), (*limit)?)))
+            .collect();
+        let (when, is) =
+            if self.notify == Notify::Always { ("at every value of", "") } else { ("while", " is") };
+        let until = (self.hysteresis > 0.0).then(|| format!(", until it is {} back inside", self.hysteresis));
+        let hold = self.hold.map(|hold| format!(", holding each value for up to {hold}"));
+        let more: String = until.into_iter().chain(hold).collect();
+        format!("{when} {}{is} {}{lasting}{more}", self.rule.flow.quantity, limits.join(" or "))
     }
 }
 
 impl super::Computation for Parameters {
+    fn warnings(&self) -> Vec<String> {
+        let of_condition = |given: &Condition| given.inputs.warnings(&given.terms(), self.rule.flow.group_by);
+        self.condition.as_ref().map(of_condition).unwrap_or_default()
+    }
+
     fn filter(&self) -> Option<&Filter> {
         Some(&self.rule.filter)
+    }
+
+    fn history(&self, input: usize) -> i64 {
+        let of_inputs = self.condition.as_ref().map(|condition| condition.inputs.longest_hold(input));
+        of_inputs.or(self.hold.map(Duration::millis)).unwrap_or(0)
     }
 
     fn flow(&self) -> Option<Flow> {
@@ -166,18 +351,17 @@ impl super::Computation for Parameters {
     }
 
     fn describe(&self) -> String {
-        let limits = [("above", self.above), ("below", self.below)];
-        let limits: Vec<_> = limits
-            .iter()
-            .filter_map(|(word, limit)| Some(format!("{}{word} {}", self.when.word(), (*limit)?)))
-            .collect();
-        let hold = if self.hold == Duration::ZERO { String::new() } else { format!(" for {}", self.hold) };
-        let when = if self.notify == Notify::Always { "at every value of" } else { "while" };
-        let is = if self.notify == Notify::Always { "" } else { " is" };
+        let lasting =
+            if self.lasting == Duration::ZERO { String::new() } else { format!(" for {}", self.lasting) };
+        let Some(Condition { inputs, fires_when, resolves_when, .. }) = &self.condition else {
+            return format!("Alerts {}{}.", self.describe_limits(&lasting), self.rule.describe());
+        };
+        let when = if self.notify == Notify::Always { "each time that" } else { "while" };
+        let until = resolves_when.as_ref().map(|source| format!(", until `{}`", on_one_line(source)));
+        let (condition, until) = (on_one_line(fires_when), until.unwrap_or_default());
         format!(
-            "Alerts {when} {}{is} {}{hold}{}.",
-            self.rule.flow.quantity,
-            limits.join(" or "),
+            "Alerts {when} `{condition}` holds{lasting}{until}, from {}{}.",
+            inputs.describe(),
             self.rule.describe()
         )
     }

@@ -1,10 +1,10 @@
 //! The `window` of the windowed kinds.
 
-use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::calendar::{Since, time_of_day};
 use crate::problem::Problems;
 use crate::{Duration, schema};
 
@@ -18,7 +18,16 @@ const HOP_ALONE: &str = "a hop goes with a size, and not with sliding";
 const SLIDING_SIZE: &str = "sliding needs a size";
 const ZONE_DAYS: &str = "a timeZone goes with days";
 const NO_CORRECTIONS: &str = "sliding and gap windows are never corrected; raise grace in place of lateness";
-const RULES: [(&str, &str); 7] = [
+const SINCE_DAY: &str = "`since` goes with `days: 1`";
+const STARTS_DAYS: &str = "`startsAt` goes with days";
+const CLOSED_GRID: &str = "sliding and gap windows are placed by their readings; leave `closed` out";
+const RULES: [(&str, &str); 10] = [
+    ("!has(self.since) || self.?days.orValue(0) == 1", SINCE_DAY),
+    ("!has(self.startsAt) || has(self.days)", STARTS_DAYS),
+    (
+        "self.?closed.orValue('Start') == 'Start' || !has(self.gap) && !self.?sliding.orValue(false)",
+        CLOSED_GRID,
+    ),
     ("(has(self.size) ? 1 : 0) + (has(self.days) ? 1 : 0) + (has(self.gap) ? 1 : 0) == 1", ONE_LENGTH),
     ("!has(self.hop) || has(self.size) && !self.?sliding.orValue(false)", HOP_ALONE),
     ("!self.?sliding.orValue(false) || has(self.size)", SLIDING_SIZE),
@@ -56,6 +65,14 @@ pub(super) struct WindowSpec {
     /// Whose midnight, such as Europe/Athens. By default UTC.
     #[schemars(with = "Option<schema::Text>")]
     time_zone: Option<String>,
+    /// The local time at which each day starts, such as "09:00". By default midnight.
+    #[schemars(regex(pattern = "^([01]?[0-9]|2[0-3]):[0-5][0-9]$"))]
+    starts_at: Option<String>,
+    /// Each day's result covers all from this local date, such as "2026-03-15". "03-15" starts again each year.
+    #[schemars(regex(pattern = "^([0-9]{4}-)?[0-9]{2}-[0-9]{2}$"))]
+    since: Option<String>,
+    /// Whether a window holds the reading at its Start, the default, or the one at its End.
+    closed: Option<Closed>,
     /// A window lasts until the readings pause for this long, in whole seconds.
     #[schemars(with = "Option<schema::WholeSeconds>")]
     gap: Option<String>,
@@ -76,6 +93,13 @@ pub enum Time {
     Ingestion,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Closed {
+    #[default]
+    Start,
+    End,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Window {
     #[serde(flatten)]
@@ -83,6 +107,8 @@ pub struct Window {
     pub grace: Duration,
     pub lateness: Duration,
     pub time: Time,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub closed: Closed,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -100,6 +126,10 @@ pub enum Shape {
     Days {
         days: i32,
         time_zone: String,
+        #[serde(default, skip_serializing_if = "crate::is_default")]
+        starts_at: jiff::civil::Time,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        since: Option<Since>,
     },
     Gap {
         gap: Duration,
@@ -116,6 +146,14 @@ impl WindowSpec {
         problems.require(self.time_zone.is_none() || self.days.is_some(), "spec.window.timeZone", ZONE_DAYS);
         let is_aligned = !sliding && self.gap.is_none();
         problems.require(lateness == Duration::ZERO || is_aligned, "spec.window.lateness", NO_CORRECTIONS);
+        problems.require(self.since.is_none() || self.days == Some(1), "spec.window.since", SINCE_DAY);
+        problems.require(
+            self.starts_at.is_none() || self.days.is_some(),
+            "spec.window.startsAt",
+            STARTS_DAYS,
+        );
+        let closed = self.closed.unwrap_or_default();
+        problems.require(closed == Closed::Start || is_aligned, "spec.window.closed", CLOSED_GRID);
         let mut seconds = |field: &str, text: &String| {
             problems.check(format!("spec.window.{field}"), Duration::whole_seconds(text))
         };
@@ -128,18 +166,18 @@ impl WindowSpec {
             }
             (None, Some(days), None) => {
                 problems.require((1..=MAX_DAYS).contains(&days), "spec.window.days", "use 1 to 366");
-                let name = self.time_zone.as_deref().unwrap_or("UTC");
-                let zone = TimeZone::get(name).ok().and_then(|zone| zone.iana_name().map(String::from));
-                let unknown = || format!("`{name}` is no time zone; use one such as Europe/Athens");
-                Shape::Days {
-                    days,
-                    time_zone: problems.check("spec.window.timeZone", zone.ok_or_else(unknown))?,
-                }
+                let starts_at = self.starts_at.as_deref().map(time_of_day).transpose();
+                let starts_at =
+                    problems.check("spec.window.startsAt", starts_at).flatten().unwrap_or_default();
+                let since =
+                    self.since.as_ref().and_then(|text| problems.check("spec.window.since", text.parse()));
+                let time_zone = problems.time_zone("spec.window.timeZone", &self.time_zone)?;
+                Shape::Days { days, time_zone, starts_at, since }
             }
             (None, None, Some(gap)) => Shape::Gap { gap: seconds("gap", gap)? },
             _ => return problems.check("spec.window", Err(ONE_LENGTH.into())),
         };
-        Some(Window { shape, grace, lateness, time: self.time.unwrap_or_default() })
+        Some(Window { shape, grace, lateness, time: self.time.unwrap_or_default(), closed })
     }
 }
 
@@ -170,8 +208,14 @@ impl Window {
         }
     }
 
+    pub fn since(&self) -> Option<Since> {
+        if let Shape::Days { since, .. } = self.shape { since } else { None }
+    }
+
     /// For an ID: what [`Self::seconds`] leaves out, each with its default.
-    pub(super) fn others(&self) -> [(&'static str, Value, Value); 4] {
+    pub(super) fn others(&self) -> [(&'static str, Value, Value); 7] {
+        let midnight = jiff::civil::Time::midnight();
+        let starts_at = if let Shape::Days { starts_at, .. } = self.shape { starts_at } else { midnight };
         let shape = match &self.shape {
             Shape::Hopping { .. } => Value::Null,
             Shape::Sliding { .. } => json!("sliding"),
@@ -183,29 +227,47 @@ impl Window {
             ("grace", json!(self.grace.millis()), json!(DEFAULT_GRACE.millis())),
             ("lateness", json!(self.lateness.millis()), json!(0)),
             ("time", json!(self.time), json!(Time::default())),
+            ("startsAt", json!(starts_at), json!(midnight)),
+            ("since", json!(self.since()), Value::Null),
+            ("closed", json!(self.closed), json!(Closed::default())),
         ]
     }
 
     /// A window falls due later by as much as its newest reading was delayed, so allow for a delay as long again.
     /// Nothing bounds a window that ends in a gap, so that gets a day more.
     pub(super) fn history(&self) -> i64 {
-        let open_ended = if matches!(self.shape, Shape::Gap { .. }) { DAY } else { 0 };
+        let open_ended = match (&self.shape, self.since()) {
+            (_, Some(Since { year: Some(_), .. })) => return i64::MAX,
+            (_, Some(_)) => i64::from(MAX_DAYS) * DAY,
+            (Shape::Gap { .. }, _) => DAY,
+            _ => 0,
+        };
         (2 * self.seconds().0 + open_ended) * 1_000 + 2 * self.grace.millis() + self.lateness.millis()
     }
 
     /// When a window closes, and what it holds.
     pub(super) fn describe(&self) -> (String, String) {
         let last = |size: &Duration| format!("in the last {}", size.in_words());
-        match &self.shape {
+        let (when, span) = match &self.shape {
             Shape::Hopping { size, hop } => (format!("Every {}", hop.in_words()), last(size)),
             Shape::Sliding { size, .. } => ("At each reading".into(), last(size)),
-            Shape::Days { days: 1, time_zone } => {
-                ("Every midnight".into(), format!("in the day in {time_zone}"))
-            }
-            Shape::Days { days, time_zone } => {
-                (format!("Every {days} days"), format!("in those days in {time_zone}"))
+            Shape::Days { days, time_zone, starts_at, since } => {
+                let at = Some(starts_at).filter(|time| !crate::is_default(*time));
+                let at = at.map(|time| format!(" at {}", time.strftime("%H:%M")));
+                let when = match (days, at) {
+                    (1, None) => "Every midnight".into(),
+                    (1, Some(at)) => format!("Every day{at}"),
+                    (_, at) => format!("Every {days} days{}", at.unwrap_or_default()),
+                };
+                let span = match since {
+                    Some(since @ Since { year: None, .. }) => format!("since each {since}"),
+                    Some(since) => format!("since {since}"),
+                    None => if *days == 1 { "in the day" } else { "in those days" }.into(),
+                };
+                (when, format!("{span} in {time_zone}"))
             }
             Shape::Gap { gap } => (format!("After each pause of {gap}"), "since the pause before".into()),
-        }
+        };
+        (when, span + if self.closed == Closed::End { ", up to and with its end" } else { "" })
     }
 }

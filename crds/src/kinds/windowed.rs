@@ -5,12 +5,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::error_model::{self, ErrorBounds};
+use super::statistic::{Options, Statistic};
 use super::window::{Window, WindowSpec};
 use crate::input::{Source, route};
 use crate::plan::{Draft, Upstreams};
 use crate::problem::Problems;
 use crate::{Duration, Filter, Flow, GroupBy, Identity, MicroserviceId, Quantity};
 
+/// How far before its first window a new Increase looks for the reading that the counter rises from.
+const COUNTER_HISTORY_MILLIS: i64 = 86_400_000;
 pub(super) const MAX_NODES: i32 = 1_000_000;
 pub(super) const UNREACHABLE_QUORUM: &str =
     "minimumNodes can never be met with groupBy: Node; use 1, or group by Group or All";
@@ -20,18 +23,6 @@ pub enum Emit {
     #[default]
     OnClose,
     OnReading,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr)]
-#[strum(serialize_all = "snake_case")]
-pub enum Statistic {
-    Mean,
-    Min,
-    Max,
-    Sum,
-    Count,
-    StandardDeviation,
-    Median,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -53,6 +44,8 @@ pub struct Parameters {
     statistic: Option<Statistic>,
     #[serde(skip_serializing_if = "Option::is_none")]
     over: Option<Over>,
+    #[serde(flatten)]
+    pub options: Options,
     pub window: Window,
     pub minimum_nodes: usize,
     pub group_by: GroupBy,
@@ -73,6 +66,7 @@ pub struct Parameters {
 pub(super) struct Fields<'a> {
     pub(super) source: (&'a Option<String>, &'a Option<String>),
     pub(super) statistic: Option<(Statistic, Over)>,
+    pub(super) options: Options,
     pub(super) window: &'a WindowSpec,
     pub(super) minimum_nodes: Option<i32>,
     pub(super) group_by: Option<GroupBy>,
@@ -104,6 +98,9 @@ impl Fields<'_> {
         let (emit, filter) = (self.emit.unwrap_or_default(), self.filter.clone().unwrap_or_default());
         let quantity = source.flow.narrowed(Some(group_by), &filter, problems).quantity;
         let (statistic, over) = self.statistic.unzip();
+        if let Some(statistic) = statistic {
+            self.check_statistic(statistic, &source, &window, problems);
+        }
         let others = [
             ("from", json!(source.from), json!(null)),
             ("over", json!(over.unwrap_or_default()), json!(Over::default())),
@@ -116,7 +113,13 @@ impl Fields<'_> {
         let id_with = |bounds| {
             MicroserviceId::new(
                 readable.clone(),
-                &[&others[..], &window.others(), &[("errorBounds", bounds, json!(null))]].concat(),
+                &[
+                    &others[..],
+                    &window.others(),
+                    &self.options.others(),
+                    &[("errorBounds", bounds, json!(null))],
+                ]
+                .concat(),
             )
         };
         let bounded = self
@@ -147,6 +150,7 @@ impl Fields<'_> {
                 from,
                 statistic,
                 over,
+                options: self.options.clone(),
                 window,
                 minimum_nodes,
                 group_by,
@@ -163,11 +167,41 @@ impl Fields<'_> {
             identity: Identity::Parameters,
         })
     }
+
+    /// The rules that need the source or the window.
+    fn check_statistic(
+        &self,
+        statistic: Statistic,
+        source: &Source,
+        window: &Window,
+        problems: &mut Problems,
+    ) {
+        let (kept, is_sequential) = (source.flow.group_by, statistic.is_sequential());
+        problems.require(
+            !is_sequential || self.group_by.is_none_or(|group_by| group_by >= kept),
+            "spec.groupBy",
+            &format!("{statistic:?} is computed for each {kept:?}; leave this out, and combine the results in a second window"),
+        );
+        problems.require(
+            !is_sequential || self.minimum_nodes.is_none_or(|count| count == 1),
+            "spec.minimumNodes",
+            &format!("{statistic:?} is of one key's values; put the quorum in a second window"),
+        );
+        problems.require(
+            statistic != Statistic::Median || window.since().is_none(),
+            "spec.window.since",
+            "a median would keep every value of the season; use a window of days alone",
+        );
+    }
 }
 
 impl Parameters {
     pub fn statistic(&self) -> Statistic {
         self.statistic.unwrap_or(Statistic::Mean)
+    }
+
+    pub fn result_name(&self) -> &Quantity {
+        self.options.name.as_ref().unwrap_or(&self.quantity)
     }
 
     pub fn over(&self) -> Over {
@@ -182,7 +216,11 @@ impl super::Computation for Parameters {
 
     fn history(&self, _: usize) -> i64 {
         // A model also looks at the windows before, of which some thirty count.
-        self.window.history() + if self.model.is_some() { 30_000 * self.window.seconds().1 } else { 0 }
+        let for_model = if self.model.is_some() { 30_000 * self.window.seconds().1 } else { 0 };
+        let for_counter = if self.statistic() == Statistic::Increase { COUNTER_HISTORY_MILLIS } else { 0 };
+        self.window
+            .history()
+            .saturating_add(for_model + self.options.hold.map_or(for_counter, Duration::millis))
     }
 
     fn grace(&self) -> Option<Duration> {
@@ -190,7 +228,7 @@ impl super::Computation for Parameters {
     }
 
     fn flow(&self) -> Option<Flow> {
-        let (quantity, groups) = (self.quantity.clone(), self.filter.groups.clone());
+        let (quantity, groups) = (self.result_name().clone(), self.filter.groups.clone());
         Some(Flow {
             quantity,
             group_by: self.group_by,
@@ -216,8 +254,9 @@ impl super::Computation for Parameters {
             1 => String::new(),
             count => format!(", if at least {count} nodes reported"),
         };
+        let (of, options) = self.options.describe();
         format!(
-            "{when}, {does} the {what} {span}{}{}{quorum}.",
+            "{when}, {does} {of}the {what} {span}{}{}{options}{quorum}.",
             self.group_by.describe(),
             self.filter.describe()
         )

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::error_model::ErrorBounds;
+use super::statistic::Options;
 use super::window::WindowSpec;
 use super::windowed::{Emit, Fields, MAX_NODES, UNREACHABLE_QUORUM};
 use crate::plan::{Draft, Upstreams};
@@ -64,6 +65,7 @@ impl super::Spec for Spec {
         Fields {
             source,
             statistic,
+            options: Options::default(),
             window,
             minimum_nodes: *minimum_nodes,
             group_by: *group_by,

@@ -94,6 +94,16 @@ fn ids_along_a_chain_are_as_published() {
             &format!("{{{anomaly}, alpha: 0.01, direction: Up}}"),
             "anomaly_temperature_b08efafa",
         ),
+        (
+            "WindowedStatistic/heat",
+            "{quantity: temperature, statistic: Integral, of: value - 10, hold: 1h, per: 1s, window: {days: 1, since: '03-15'}}",
+            "w_integral_temperature_86400_86400_1_16aa5527",
+        ),
+        (
+            "Threshold/when",
+            "{inputs: {t: {quantity: temperature, hold: 60m}}, constants: {c: {'*': 1}}, timeZone: UTC, condition: t > c}",
+            "threshold_temperature_83c4c5b7",
+        ),
         ("Actuator/a", &format!("{{{vent}, device: a}}"), "actuator_a_76c210a5"),
         ("Actuator/b", &format!("{{{vent}, device: b, maxAge: 1m5s}}"), "actuator_b_76c210a5"),
         ("Actuator/c", &format!("{{{vent}, device: c, maxAge: 3m5s}}"), "actuator_c_92b440cb"),

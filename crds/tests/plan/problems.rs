@@ -47,6 +47,42 @@ fn a_mistake_among_resources_is_named_by_its_field_and_cause() {
     for (id, spec, field, cause) in [
         (average, "{quantity: humidity, window: {size: 5m}}", "spec.quantity", QuantityMissing),
         (average, "{from: WindowedAverage/b, window: {size: 5m}}", "spec.from", SourceMissing),
+        (
+            "WindowedStatistic/z",
+            "{quantity: temperature, statistic: Increase, groupBy: Group, window: {size: 5m}}",
+            "spec.groupBy",
+            InvalidSpec,
+        ),
+        (
+            "WindowedStatistic/z",
+            "{quantity: temperature, statistic: Median, window: {days: 1, since: '03-15'}}",
+            "spec.window.since",
+            InvalidSpec,
+        ),
+        (
+            average,
+            "{quantity: temperature, window: {days: 1, since: '02-29'}}",
+            "spec.window.since",
+            InvalidSpec,
+        ),
+        (
+            "Threshold/z",
+            "{inputs: {t: {quantity: temperature}}, condition: sunElevation > t}",
+            "spec.location",
+            InvalidSpec,
+        ),
+        (
+            "Threshold/z",
+            "{inputs: {t: {quantity: temperature}}, constants: {c: {'house-*': 1}}, condition: t > c}",
+            "spec.constants.c",
+            InvalidSpec,
+        ),
+        (
+            "Threshold/z",
+            "{inputs: {t: {from: WindowedAverage/house, group: g, node: a}}, condition: t > 1}",
+            "spec.inputs.t.node",
+            SourceUnusable,
+        ),
         (average, "{from: WindowedAverage/z, window: {size: 5m}}", "spec.from", SourceCycle),
         (
             average,

@@ -18,6 +18,7 @@ pub(crate) struct Metrics {
     read: Counter,
     written: Counter,
     rejected: Family<[(&'static str, &'static str); 1], Counter>,
+    missing_inputs: Family<[(&'static str, String); 2], Counter>,
     pub(crate) restarts: Counter,
     pub(crate) store_failures: Counter,
     commit_time: Histogram,
@@ -32,12 +33,16 @@ pub(crate) struct PendingMetrics {
     pub(crate) read: u64,
     written: u64,
     rejected: BTreeMap<Reason, u64>,
+    missing_inputs: BTreeMap<(String, String), u64>,
 }
 
 impl PendingMetrics {
     pub(crate) fn add(&mut self, output: &Output) {
         self.written += output.records().count() as u64;
         output.rejected().for_each(|(reason, count)| self.reject(reason, count));
+        output
+            .missing_inputs()
+            .for_each(|(input, count)| *self.missing_inputs.entry(input.clone()).or_default() += count);
     }
 
     pub(crate) fn reject(&mut self, reason: Reason, count: u64) {
@@ -52,6 +57,11 @@ impl Metrics {
             read: service.metric("events_in", "Records read", Counter::default()),
             written: service.metric("events_out", "Records written, to each topic", Counter::default()),
             rejected: service.metric("events_rejected", "What went no further", Family::default()),
+            missing_inputs: service.metric(
+                "inputs_missing",
+                "Results not given for want of an input",
+                Family::default(),
+            ),
             restarts: service.metric("task_restarts", "Returns to the last commit", Counter::default()),
             store_failures: service.metric(
                 "store_failures",
@@ -79,6 +89,9 @@ impl Metrics {
         self.written.inc_by(pending.written);
         for (reason, count) in pending.rejected {
             self.rejected.get_or_create(&[("reason", reason.into())]).inc_by(count);
+        }
+        for ((resource, input), count) in pending.missing_inputs {
+            self.missing_inputs.get_or_create(&[("resource", resource), ("input", input)]).inc_by(count);
         }
         self.commit_time.observe(took.as_secs_f64());
     }

@@ -41,6 +41,7 @@ pub(crate) struct Origin {
 pub(crate) struct WindowDetails {
     pub(crate) window: Window,
     pub(crate) contributing_nodes: usize,
+    pub(crate) coverage: Option<f64>,
     /// Each node's time and value. Empty where the result doesn't list them.
     pub(crate) readings: Vec<(Key, (Timestamp, f64))>,
     pub(crate) evidence: Option<[f64; 3]>,
@@ -212,6 +213,7 @@ fn encode_window(measurement: &Measurement, origin: &Origin, details: &WindowDet
         microservice_id: &origin.microservice_id,
         window: details.window,
         contributing_nodes: details.contributing_nodes,
+        coverage: details.coverage,
         revision: measurement.revision.unwrap_or(0),
         readings: Some(&readings[..]).filter(|readings| !readings.is_empty()),
         bounds: measurement.bounds,

@@ -59,6 +59,8 @@ pub struct StageCounts {
     /// On its first output.
     pub written: u64,
     pub rejected: BTreeMap<Reason, u64>,
+    /// How often each of its inputs, by name, kept a key from getting a result.
+    pub missing_inputs: BTreeMap<String, u64>,
 }
 
 struct Node {
@@ -122,7 +124,12 @@ impl Graph {
                 sender.routes[0].iter().any(|topic| interest(topic) == Interest::Everything);
             let inputs = stage.inputs.iter().cycle().take(task.input_partitions()).enumerate();
             let queues = inputs.map(|(queue, input)| graph.connect(stage, &task, input, queue)).collect();
-            let counts = StageCounts { id: stage.id.clone(), written: 0, rejected: BTreeMap::new() };
+            let counts = StageCounts {
+                id: stage.id.clone(),
+                written: 0,
+                rejected: BTreeMap::new(),
+                missing_inputs: BTreeMap::new(),
+            };
             graph.nodes.push(Node { task, guard: ClockGuard::default(), queues, routes, counts });
         }
         graph
@@ -267,6 +274,10 @@ impl Graph {
             for counts in [&mut node.counts.rejected, &mut output.rejected] {
                 *counts.entry(reason).or_default() += count;
             }
+        }
+        while let Some((input, count)) = self.written.missing.pop_first() {
+            *node.counts.missing_inputs.entry(input.1.clone()).or_default() += count;
+            *output.missing.entry(input).or_default() += count;
         }
     }
 

@@ -33,6 +33,11 @@ impl Key {
         }
     }
 
+    /// `group/node`, `group`, or nothing.
+    pub(crate) fn path(&self) -> String {
+        Vec::from_iter([&self.group, &self.node].into_iter().flatten().map(Name::as_str)).join("/")
+    }
+
     pub(crate) fn covers(&self, node: &Self) -> bool {
         (self.group.is_none() || self.group == node.group) && (self.node.is_none() || self.node == node.node)
     }

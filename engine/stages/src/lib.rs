@@ -7,6 +7,7 @@ mod event;
 mod formula;
 mod graph;
 mod ingestion;
+mod join;
 mod key;
 mod kinds;
 mod output;

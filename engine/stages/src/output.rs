@@ -6,15 +6,18 @@ use std::rc::Rc;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 use swale_crds::{Stage, Topic};
-use swale_events::{DeadLetter, Name, Reason, Timestamp, limits};
+use swale_events::{DeadLetter, Name, Notice, Reason, Timestamp, Window, limits};
 
 use crate::event::{Event, Origin, to_json};
+use crate::key::Key;
 
 /// The events that have been written since it was last cleared.
 #[derive(Debug, Default)]
 pub struct Output {
     pub(crate) entries: Vec<Entry>,
     pub(crate) rejected: BTreeMap<Reason, u64>,
+    /// By the resource, and the name of its input.
+    pub(crate) missing: BTreeMap<(String, String), u64>,
 }
 
 /// The name of one of a stage's outputs.
@@ -24,6 +27,8 @@ pub(crate) enum Port {
     Main,
     /// A Splitter's output for the quantity at this index. The first is its `Main`.
     Quantity(usize),
+    /// A Threshold's output for the outcomes of its condition.
+    Condition,
     Notices,
     DeadLetters,
 }
@@ -69,6 +74,9 @@ impl Output {
         while let Some((reason, count)) = other.rejected.pop_first() {
             *self.rejected.entry(reason).or_default() += count;
         }
+        while let Some((input, count)) = other.missing.pop_first() {
+            *self.missing.entry(input).or_default() += count;
+        }
         bytes
     }
 
@@ -81,9 +89,15 @@ impl Output {
         self.rejected.iter().map(|(reason, count)| (*reason, *count))
     }
 
+    /// How often each input kept a key from getting a result, by the resource and the input's name.
+    pub fn missing_inputs(&self) -> impl Iterator<Item = (&(String, String), u64)> {
+        self.missing.iter().map(|(input, count)| (input, *count))
+    }
+
     pub fn clear(&mut self) {
         self.entries.clear();
         self.rejected.clear();
+        self.missing.clear();
     }
 }
 
@@ -122,10 +136,37 @@ pub(crate) struct Outbox<'a> {
     pub(crate) output: &'a mut Output,
 }
 
-impl Outbox<'_> {
+impl<'a> Outbox<'a> {
+    /// A notice of this stage's, with the fields that all have.
+    pub(crate) fn notice(&self, reason: Reason, key: &'a Key, window: Window) -> Notice<'a> {
+        Notice {
+            reason,
+            node_id: key.node.as_deref(),
+            node_group_id: key.group.as_deref(),
+            window,
+            contributing_nodes: 0,
+            minimum_nodes: 1,
+            coverage: None,
+            input: None,
+            message: None,
+            source: &self.sender.origin.source,
+            microservice_id: &self.sender.origin.microservice_id,
+            received_at: self.now,
+        }
+    }
+
+    /// Whether the stage is reading what came before its start, only to know how things stand.
+    pub(crate) fn is_history(&self) -> bool {
+        self.now < self.sender.discard_before
+    }
+
+    pub(crate) fn count_missing(&mut self, input: &str) {
+        *self.output.missing.entry((self.sender.origin.source.clone(), input.into())).or_default() += 1;
+    }
+
     /// `key` is the event's group, if it has one.
     pub(crate) fn emit(&mut self, port: Port, key: Option<&str>, event: Rc<Event>) {
-        if self.now < self.sender.discard_before {
+        if self.is_history() {
             return;
         }
         if event.is_too_large() {
@@ -137,6 +178,7 @@ impl Outbox<'_> {
         let route = match port {
             Port::Main => 0,
             Port::Quantity(index) => index,
+            Port::Condition => 1,
             Port::Notices => self.sender.routes.len() - 2,
             Port::DeadLetters => self.sender.routes.len() - 1,
         };
@@ -165,7 +207,7 @@ impl Outbox<'_> {
     }
 
     pub(crate) fn count(&mut self, reason: Reason, count: usize) {
-        if count > 0 && self.now >= self.sender.discard_before {
+        if count > 0 && !self.is_history() {
             *self.output.rejected.entry(reason).or_default() += count as u64;
         }
     }

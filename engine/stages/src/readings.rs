@@ -29,10 +29,7 @@ impl Selection {
 
     /// Keeps a reading if it is good, selected, and not a correction.
     pub(crate) fn select(&self, reading: &Measurement) -> Option<Arrival> {
-        let wanted = reading.quality.is_good()
-            && reading.revision.unwrap_or(0) == 0
-            && self.has(reading.node_group_id.as_deref(), reading.node_id.as_deref());
-        wanted.then(|| Arrival { received_at: reading.received_at, timestamp: place(reading) })
+        arrival(reading).filter(|_| self.has(reading.node_group_id.as_deref(), reading.node_id.as_deref()))
     }
 
     /// An event without a group or a node passes the patterns for that part.
@@ -45,6 +42,12 @@ impl Selection {
             && allow(&self.nodes, node)
             && !node.is_some_and(|node| any(&self.excluded, node))
     }
+}
+
+/// None unless the reading is good, and not a correction.
+pub(crate) fn arrival(reading: &Measurement) -> Option<Arrival> {
+    let is_usable = reading.quality.is_good() && reading.revision.unwrap_or(0) == 0;
+    is_usable.then(|| Arrival { received_at: reading.received_at, timestamp: place(reading) })
 }
 
 /// Where a reading lies in time. A closing result is stamped with its window's end, which is just outside what it sums up.

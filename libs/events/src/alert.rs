@@ -26,6 +26,9 @@ pub struct Alert {
     pub expected: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub score: Option<f64>,
+    /// Of a Threshold's Resolved: the value that went furthest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peak: Option<f64>,
     pub since: Timestamp,
     pub timestamp: Timestamp,
     pub received_at: Timestamp,

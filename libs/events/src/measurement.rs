@@ -101,6 +101,9 @@ pub struct WindowResult<'a> {
     pub microservice_id: &'a str,
     pub window: Window,
     pub contributing_nodes: usize,
+    /// With `hold`: the share of the window in which a value was in force.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub coverage: Option<f64>,
     /// 0 when the window closes; each correction counts on from there.
     pub revision: u32,
     #[serde(skip_serializing_if = "Option::is_none")]

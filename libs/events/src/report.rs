@@ -48,6 +48,14 @@ pub enum Reason {
     ClockSetBack,
     /// A word that is none of its quantity's `states`.
     UnknownState,
+    /// A value was in force for less of a window than its `minimumCoverage`.
+    CoverageNotMet,
+    /// A reading is from before its window's `since`.
+    BeforeSince,
+    /// One of a Formula's or a Threshold's inputs had no value to go with the others.
+    InputMissing,
+    /// One of its `constants` has no value for the key.
+    ConstantMissing,
 }
 
 impl Reason {
@@ -78,7 +86,7 @@ impl DeadLetter<'_> {
     }
 }
 
-/// A window that closed with too few nodes for a result.
+/// Says why a key got no result.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Notice<'a> {
@@ -90,6 +98,13 @@ pub struct Notice<'a> {
     pub window: Window,
     pub contributing_nodes: usize,
     pub minimum_nodes: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub coverage: Option<f64>,
+    /// The name of the input that is missing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
     pub source: &'a str,
     pub microservice_id: &'a str,
     pub received_at: Timestamp,

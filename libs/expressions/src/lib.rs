@@ -2,10 +2,14 @@
 //! type or name only at a reading, and refuse `value + 32`. So the tree is checked and compiled here, where every
 //! number is a double and nothing loops.
 
+mod functions;
+
 use std::thread;
 
 use cel::common::ast::{CallExpr, Expr, LiteralValue, operators as op};
 use cel::parser::Parser;
+
+use self::functions::{FUNCTIONS, clamp, comparison, of_one_number, of_two_numbers, of_two_texts};
 
 pub const MAX_LENGTH: usize = 1_024;
 
@@ -15,9 +19,12 @@ pub trait Scope {
     fn text(&self, _place: usize) -> &str {
         ""
     }
+
+    /// Hears that a comparison has met NaN, as from `0 / 0`, and so means nothing.
+    fn compared_nan(&self) {}
 }
 
-/// The names that an expression may use, such as `value` or `hot.value`.
+/// The names that an expression may use, such as `value`, `hot.value` or `previous(t)`. Of two alike, the first counts.
 #[derive(Default)]
 pub struct Names {
     pub numbers: Vec<String>,
@@ -32,26 +39,49 @@ enum Typed {
     Text(Compiled<String>),
 }
 
+/// Compiles one expression, and notes the names that it uses.
+struct Compiler<'a> {
+    names: &'a Names,
+    used: Vec<String>,
+}
+
 impl Names {
     pub fn number(&self, source: &str) -> Result<Compiled<f64>, String> {
-        self.read(source)?.number()
+        self.read(source)?.0.number()
     }
 
     pub fn condition(&self, source: &str) -> Result<Compiled<bool>, String> {
-        self.read(source)?.truth()
+        self.read(source)?.0.truth()
+    }
+
+    /// A condition counts as 1 or 0.
+    pub fn number_or_condition(&self, source: &str) -> Result<Compiled<f64>, String> {
+        match self.read(source)?.0 {
+            Typed::Truth(holds) => Ok(Box::new(move |scope| f64::from(holds(scope)))),
+            other => other.number(),
+        }
+    }
+
+    /// The names in an expression, from left to right. There are none if it can't be compiled.
+    pub fn used_in(&self, source: &str) -> Vec<String> {
+        self.read(source).map(|(_, used)| used).unwrap_or_default()
     }
 
     /// On a thread of its own, since the parser needs more stack for deep brackets than a thread usually has.
-    fn read(&self, source: &str) -> Result<Typed, String> {
+    fn read(&self, source: &str) -> Result<(Typed, Vec<String>), String> {
+        let read = || {
+            let mut compiler = Compiler { names: self, used: Vec::new() };
+            Ok((compiler.compile(&parse(source)?)?, compiler.used))
+        };
         thread::scope(|scope| {
-            let reader = thread::Builder::new()
-                .stack_size(64 << 20)
-                .spawn_scoped(scope, || self.compile(&parse(source)?));
+            let reader = thread::Builder::new().stack_size(64 << 20).spawn_scoped(scope, read);
             reader.map_err(|error| error.to_string())?.join().unwrap_or_else(|_| Err("is not CEL".into()))
         })
     }
+}
 
-    fn compile(&self, expr: &Expr) -> Result<Typed, String> {
+impl Compiler<'_> {
+    fn compile(&mut self, expr: &Expr) -> Result<Typed, String> {
         let constant = |number: f64| Typed::Number(Box::new(move |_| number));
         Ok(match expr {
             Expr::Literal(LiteralValue::Double(number)) => constant(**number),
@@ -69,6 +99,9 @@ impl Names {
                 Expr::Ident(name) => self.variable(&format!("{name}.{}", select.field))?,
                 _ => return Err(format!("nothing there has a field `{}`", select.field)),
             },
+            Expr::Call(call) if matches!(call.func_name.as_str(), "previous" | "elapsed") => {
+                self.past(call)?
+            }
             Expr::Call(call) => self.call(call)?,
             _ => {
                 return Err(
@@ -78,19 +111,30 @@ impl Names {
         })
     }
 
-    fn variable(&self, name: &str) -> Result<Typed, String> {
+    fn variable(&mut self, name: &str) -> Result<Typed, String> {
+        let Names { numbers, texts } = self.names;
         let among = |names: &[String]| names.iter().position(|known| known == name);
-        match (among(&self.numbers), among(&self.texts)) {
+        self.used.push(name.into());
+        match (among(numbers), among(texts)) {
             (Some(place), _) => Ok(Typed::Number(Box::new(move |scope| scope.number(place)))),
             (_, Some(place)) => Ok(Typed::Text(Box::new(move |scope| scope.text(place).into()))),
-            _ => Err(format!(
-                "`{name}` is not known here; use {}",
-                [&self.numbers[..], &self.texts].concat().join(", ")
-            )),
+            _ if name == "pi" => Ok(Typed::Number(Box::new(|_| std::f64::consts::PI))),
+            _ => {
+                let plain = numbers.iter().chain(texts).filter(|name| !name.contains('('));
+                Err(format!("`{name}` is not known here; use {}", Vec::from_iter(plain.cloned()).join(", ")))
+            }
         }
     }
 
-    fn call(&self, CallExpr { func_name, target, args }: &CallExpr) -> Result<Typed, String> {
+    /// `previous(x)` or `elapsed(x)`, which the scope gives as it does a variable.
+    fn past(&mut self, CallExpr { func_name, args, .. }: &CallExpr) -> Result<Typed, String> {
+        let advice = || format!("`{func_name}` takes the name of one of a Formula's or a Threshold's inputs");
+        let [argument] = &args[..] else { return Err(advice()) };
+        let Expr::Ident(input) = &argument.expr else { return Err(advice()) };
+        self.variable(&format!("{func_name}({input})")).map_err(|_| advice())
+    }
+
+    fn call(&mut self, CallExpr { func_name, target, args }: &CallExpr) -> Result<Typed, String> {
         use Typed::{Number, Text, Truth};
         let target =
             target.as_deref().filter(|target| !matches!(&target.expr, Expr::Ident(name) if name == "math"));
@@ -98,9 +142,8 @@ impl Names {
         let mut given = given.collect::<Result<Vec<_>, _>>()?.into_iter();
         let name = func_name.as_str();
         let misfit = || {
-            let functions = "exp, ln, log10, sqrt, abs, round, floor, ceil, sin, cos, atan, pow, min and max";
             format!(
-                "there is no `{}` of such arguments; the functions are {functions}",
+                "there is no `{}` of such arguments; the functions are {FUNCTIONS}",
                 name.trim_matches('_')
             )
         };
@@ -115,16 +158,19 @@ impl Names {
             }
             (Some(Number(a)), Some(Number(b)), None, _) => match (of_two_numbers(name), comparison(name)) {
                 (Some(apply), _) => Number(Box::new(move |scope| apply(a(scope), b(scope)))),
-                (_, holds) => test(holds.ok_or_else(misfit)?, a, b),
+                (_, holds) => compare(holds.ok_or_else(misfit)?, a, b),
             },
             (Some(Text(a)), Some(Text(b)), None, _) => test(of_two_texts(name).ok_or_else(misfit)?, a, b),
             (Some(Truth(a)), Some(Truth(b)), None, _) => match name {
-                op::LOGICAL_AND => test(|a, b| *a && *b, a, b),
-                op::LOGICAL_OR => test(|a, b| *a || *b, a, b),
+                op::LOGICAL_AND => Truth(Box::new(move |scope| a(scope) && b(scope))),
+                op::LOGICAL_OR => Truth(Box::new(move |scope| a(scope) || b(scope))),
                 op::EQUALS => test(bool::eq, a, b),
                 op::NOT_EQUALS => test(bool::ne, a, b),
                 _ => return Err(misfit()),
             },
+            (Some(Number(value)), Some(Number(low)), Some(Number(high)), 0) if name == "clamp" => {
+                Number(Box::new(move |scope| clamp(value(scope), low(scope), high(scope))))
+            }
             (Some(Truth(which)), Some(a), Some(b), 0) if name == op::CONDITIONAL => match (a, b) {
                 (Number(a), Number(b)) => Number(choice(which, a, b)),
                 (Truth(a), Truth(b)) => Truth(choice(which, a, b)),
@@ -165,63 +211,18 @@ fn test<T: 'static>(holds: fn(&T, &T) -> bool, a: Compiled<T>, b: Compiled<T>) -
     Typed::Truth(Box::new(move |scope| holds(&a(scope), &b(scope))))
 }
 
+fn compare(holds: fn(&f64, &f64) -> bool, a: Compiled<f64>, b: Compiled<f64>) -> Typed {
+    Typed::Truth(Box::new(move |scope| {
+        let (a, b) = (a(scope), b(scope));
+        if a.is_nan() || b.is_nan() {
+            scope.compared_nan();
+        }
+        holds(&a, &b)
+    }))
+}
+
 fn choice<T: 'static>(which: Compiled<bool>, a: Compiled<T>, b: Compiled<T>) -> Compiled<T> {
     Box::new(move |scope| if which(scope) { a(scope) } else { b(scope) })
-}
-
-fn of_one_number(name: &str) -> Option<fn(f64) -> f64> {
-    Some(match name {
-        op::NEGATE => |number| -number,
-        "double" => |number| number,
-        "exp" => f64::exp,
-        "ln" => f64::ln,
-        "log10" => f64::log10,
-        "sqrt" => f64::sqrt,
-        "abs" => f64::abs,
-        "round" => f64::round,
-        "floor" => f64::floor,
-        "ceil" => f64::ceil,
-        "sin" => f64::sin,
-        "cos" => f64::cos,
-        "atan" => f64::atan,
-        _ => return None,
-    })
-}
-
-fn of_two_numbers(name: &str) -> Option<fn(f64, f64) -> f64> {
-    Some(match name {
-        op::ADD => |a, b| a + b,
-        op::SUBSTRACT => |a, b| a - b,
-        op::MULTIPLY => |a, b| a * b,
-        op::DIVIDE => |a, b| a / b,
-        op::MODULO => |a, b| a % b,
-        "pow" => f64::powf,
-        // f64::min would hide a NaN.
-        "min" => |a, b| if a < b || a.is_nan() { a } else { b },
-        "max" => |a, b| if a > b || a.is_nan() { a } else { b },
-        _ => return None,
-    })
-}
-
-fn comparison<T: PartialOrd>(name: &str) -> Option<fn(&T, &T) -> bool> {
-    Some(match name {
-        op::EQUALS => T::eq,
-        op::NOT_EQUALS => T::ne,
-        op::LESS => T::lt,
-        op::LESS_EQUALS => T::le,
-        op::GREATER => T::gt,
-        op::GREATER_EQUALS => T::ge,
-        _ => return None,
-    })
-}
-
-fn of_two_texts(name: &str) -> Option<fn(&String, &String) -> bool> {
-    match name {
-        "startsWith" => Some(|text, part| text.starts_with(part)),
-        "endsWith" => Some(|text, part| text.ends_with(part)),
-        "contains" => Some(|text, part| text.contains(part)),
-        _ => comparison(name),
-    }
 }
 
 #[cfg(test)]
@@ -248,6 +249,8 @@ mod tests {
             ("value * 9 / 5 + 32", 68.0),
             ("1 / 2 - -1", 1.5),
             ("pow(2, 3) + sqrt(16) + ln(exp(1))", 13.0),
+            ("clamp(value, 0, 10) + clamp(-1, 0, 10) + clamp(5, 0, 10)", 15.0),
+            ("round((atan2(1, -1) + asin(1) + acos(-1)) * 180 / pi + tan(pi / 4))", 406.0),
             ("value < hot.value && nodeId.startsWith('pi') && !false ? max(1, 2) : 0", 2.0),
         ] {
             assert_eq!(names().number(source).unwrap()(&20.0), wanted, "{source}");
@@ -260,6 +263,8 @@ mod tests {
             ("value >", "is not CEL at column"),
             ("cold.value > 1", "`cold.value` is not known here; use value, hot.value, nodeId"),
             ("log(value) > 1", "no `log`"),
+            ("previous(value + 1) > 1", "`previous` takes the name of"),
+            ("elapsed(value) > 1", "`elapsed` takes the name of"),
             ("nodeId > 1", "no `>`"),
             ("value", "a comparison is needed"),
             ("[1].all(x, x > 0)", "macros"),

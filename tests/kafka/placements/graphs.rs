@@ -68,16 +68,28 @@ fn random_spec(kind: &str, graph: &[Manifest], random: &mut Rng) -> Value {
         json!({"gap": "10s", "grace": "1s"}),
     ];
     let window = pick(random, &windows);
+    let held = pick(random, &[json!({}), json!({"hold": "1m"}), json!({"hold": "5m", "group": "g0"})]);
     match kind {
         "WindowedAverage" => merged(grouped, json!({"window": window, "minimumNodes": random.u8(1..3)})),
         "WindowedStatistic" => {
-            merged(grouped, json!({"window": window, "statistic": pick(random, &["Median", "Max", "Min"])}))
+            let statistics = [
+                json!({"statistic": pick(random, &["Median", "Max", "CircularMean", "Last"])}),
+                json!({"statistic": "TimeMean", "hold": "2s"}),
+                json!({"statistic": "Increase", "of": "value * 2"}),
+            ];
+            merged(merged(grouped, json!({"window": window})), pick(random, &statistics))
         }
         "Formula" => {
             let name = format!("f{}", graph.len());
-            json!({"name": name, "inputs": {"a": first, "b": second}, "tolerance": "2m", "expression": "(a + b) / 2"})
+            json!({"name": name, "inputs": {"a": first, "b": merged(second, held)}, "tolerance": "2m", "expression": "(a + b) / 2"})
         }
-        "Threshold" => merged(grouped, json!({"above": 20, "hysteresis": random.u8(0..2)})),
+        "Threshold" if random.bool() => {
+            let inputs = json!({"a": merged(first, json!({"hold": "5m"})), "b": merged(second, held)});
+            json!({"inputs": inputs, "condition": "a + b > 2 * previous(a)", "tolerance": "2m", "for": "1s"})
+        }
+        "Threshold" => {
+            merged(grouped, json!({"above": 20, "hysteresis": random.u8(0..2), "for": "1s", "hold": "1m"}))
+        }
         "Pattern" if random.bool() => merged(first, json!({"silentFor": pick(random, &["1s", "20s"])})),
         "Pattern" => {
             let high = merged(first, json!({"name": "a", "condition": "value > 20"}));

@@ -83,7 +83,7 @@ impl Alerts {
         words: &str,
         out: &Outbox<'_>,
     ) -> Alert {
-        let place: Vec<_> = [&key.group, &key.node].into_iter().flatten().map(Name::as_str).collect();
+        let place = key.path();
         Alert {
             id: episode.id.clone(),
             source: out.sender.origin.source.clone(),
@@ -95,9 +95,10 @@ impl Alerts {
             unit: seen.unit.clone(),
             node_id: key.node.clone(),
             node_group_id: key.group.clone(),
-            message: if place.is_empty() { words.into() } else { format!("{}: {words}", place.join("/")) },
+            message: if place.is_empty() { words.into() } else { format!("{place}: {words}") },
             expected: None,
             score: None,
+            peak: None,
             since: episode.since,
             timestamp: seen.timestamp,
             received_at: out.now,

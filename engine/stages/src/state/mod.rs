@@ -18,7 +18,7 @@ const FORMAT_VERSION: u8 = 1;
 /// The most nodes, or keys, that a task keeps state for.
 pub(crate) const MAX_NODES: usize = if cfg!(test) { 1_000 } else { 1_000_000 };
 
-/// The first byte of an entry's key. Numbers are never reused, and those from 0x20 are the runtime's.
+/// The first byte of an entry's key. Numbers are never reused, and those from 0x60 are the runtime's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Tag {
     ReceiveTime = 0,
@@ -43,6 +43,17 @@ pub(crate) enum Tag {
     Runs = 19,
     Followed = 20,
     Repeats = 21,
+    Directions = 22,
+    Ends = 23,
+    Totals = 24,
+    Pages = 25,
+    Carried = 26,
+    Histories = 27,
+    Pending = 28,
+    Missing = 29,
+    Extremes = 30,
+    Deadlines = 31,
+    Unit = 32,
 }
 
 /// Why stored state can't be used.

@@ -113,6 +113,13 @@ impl<K: Clone + Ord + Hash, V> Table<K, V> {
         self.entries.entry(key.clone()).or_insert_with(initial)
     }
 
+    /// The last entry in `range`, to be changed.
+    pub(crate) fn edit_last(&mut self, range: impl RangeBounds<K>) -> Option<&mut V> {
+        let (key, value) = self.entries.range_mut(range).next_back()?;
+        self.changed.insert(key);
+        Some(value)
+    }
+
     /// Removes the entries in `range`, and gives their values.
     pub(crate) fn remove_range(&mut self, range: impl RangeBounds<K>) -> Vec<V> {
         let keys: Vec<_> = self.entries.range(range).map(|(key, _)| key.clone()).collect();

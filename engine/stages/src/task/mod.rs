@@ -12,7 +12,7 @@ use swale_events::{Reason, Timestamp};
 
 pub(crate) use self::driver::{Drive, Driver, Received};
 pub(crate) use self::logic::{Arrival, Context, Incoming, Logic};
-pub(crate) use self::time::{Clock, Timer, Timers, reschedule};
+pub(crate) use self::time::{Clock, Timer, Timers, reschedule, reschedule_nth};
 use crate::output::{Outbox, Sender};
 use crate::{Event, Output, StateError};
 

@@ -47,8 +47,18 @@ impl Timer {
 
 /// Moves a key's one timer.
 pub(crate) fn reschedule(timers: &mut Timers, key: &Key, from: Option<Timestamp>, to: Option<Timestamp>) {
-    from.map(|due| timers.remove(&Timer::of(key, due)));
-    timers.extend(to.map(|due| Timer::of(key, due)));
+    reschedule_nth(timers, (key, 0), from, to);
+}
+
+/// Moves one of a key's timers, for a stage that tells several apart by their `window`.
+pub(crate) fn reschedule_nth(
+    timers: &mut Timers,
+    (key, window): (&Key, i64),
+    from: Option<Timestamp>,
+    to: Option<Timestamp>,
+) {
+    from.map(|due| timers.remove(&Timer { due, key: key.clone(), window }));
+    timers.extend(to.map(|due| Timer { due, key: key.clone(), window }));
 }
 
 pub(crate) type Timers = BTreeSet<Timer>;

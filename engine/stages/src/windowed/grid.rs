@@ -1,30 +1,34 @@
-use jiff::civil::{Date, date};
-use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Span};
 use swale_crds::window::Shape;
 use swale_events::{Timestamp, Window};
 
-const EPOCH: Date = date(1970, 1, 1);
-/// About the years -5000 to 9000, which the calendar has with room to spare.
-const CALENDAR_MILLIS: i64 = 220_000_000_000_000;
+use super::calendar::Calendar;
 
-/// Windows at fixed places. Window 0 starts on 1970-01-01, and the others count from it.
+/// Windows at fixed places, numbered in the order in which they end, from 1970-01-01.
 #[derive(Clone, Debug)]
 pub(super) enum Grid {
     Hopping { size: i64, hop: i64 },
-    Days { days: i64, zone: TimeZone },
+    Days(Calendar),
 }
 
 impl Grid {
     pub(super) fn new(shape: &Shape) -> Option<Self> {
         match shape {
             Shape::Hopping { size, hop } => Some(Self::Hopping { size: size.millis(), hop: hop.millis() }),
-            Shape::Days { days, time_zone } => Some(Self::Days {
-                days: (*days).into(),
-                zone: TimeZone::get(time_zone).expect("the plan knows the zone"),
-            }),
+            Shape::Days { days, time_zone, starts_at, since } => {
+                Some(Self::Days(Calendar::new(*days, time_zone, *starts_at, *since)))
+            }
             Shape::Sliding { .. } | Shape::Gap { .. } => None,
         }
+    }
+
+    /// Whether its windows all start at a `since`.
+    pub(super) fn is_cumulative(&self) -> bool {
+        matches!(self, Self::Days(calendar) if calendar.is_cumulative())
+    }
+
+    /// Whether `time` lies before a `since` with a year, and so in no window.
+    pub(super) fn starts_after(&self, time: Timestamp) -> bool {
+        matches!(self, Self::Days(calendar) if calendar.period_at(time).number < calendar.first)
     }
 
     pub(super) fn window(&self, number: i64) -> Window {
@@ -32,13 +36,7 @@ impl Grid {
             Self::Hopping { size, hop } => {
                 Window { start: Timestamp(number * hop), end: Timestamp(number * hop) + *size }
             }
-            Self::Days { days, zone } => {
-                let midnight = |number: i64| {
-                    let day = EPOCH.saturating_add(Span::new().days(number * days));
-                    zone.to_timestamp(day.into()).map_or(Timestamp::MAX, Timestamp::from)
-                };
-                Window { start: midnight(number), end: midnight(number + 1) }
-            }
+            Self::Days(calendar) => calendar.period(number).window,
         }
     }
 
@@ -46,14 +44,7 @@ impl Grid {
     pub(super) fn first_holding(&self, time: Timestamp) -> i64 {
         match self {
             Self::Hopping { size, hop } => (time - *size).0.div_euclid(*hop) + 1,
-            Self::Days { days, zone } => {
-                let since = SignedDuration::from_millis(time.0.clamp(-CALENDAR_MILLIS, CALENDAR_MILLIS));
-                let instant = jiff::Timestamp::UNIX_EPOCH + since;
-                let local = Timestamp::from(instant) + i64::from(zone.to_offset(instant).seconds()) * 1_000;
-                let number = local.0.div_euclid(days * 86_400_000);
-                // Where the clocks go back just after midnight, the date does too.
-                number + i64::from(Timestamp::from(instant) >= self.window(number).end)
-            }
+            Self::Days(calendar) => calendar.period_at(time).number.max(calendar.first),
         }
     }
 
@@ -61,7 +52,24 @@ impl Grid {
     pub(super) fn first_after(&self, time: Timestamp) -> i64 {
         match self {
             Self::Hopping { hop, .. } => time.0.div_euclid(*hop) + 1,
-            Self::Days { .. } => self.first_holding(time) + 1,
+            Self::Days(calendar) => calendar.period_at(time).first_after,
+        }
+    }
+
+    /// As [`first_after`](Self::first_after), but a window with `since` counts as starting with its last day.
+    pub(super) fn first_unreached(&self, time: Timestamp) -> i64 {
+        match self {
+            Self::Hopping { .. } => self.first_after(time),
+            Self::Days(calendar) => (calendar.period_at(time).number + 1).max(calendar.first),
+        }
+    }
+
+    /// The first time after `time` at which a window starts or ends.
+    pub(super) fn next_edge(&self, time: Timestamp) -> Timestamp {
+        let end = self.window(self.first_holding(time)).end;
+        match self {
+            Self::Hopping { .. } => end.min(self.window(self.first_after(time)).start),
+            Self::Days(_) => end,
         }
     }
 }

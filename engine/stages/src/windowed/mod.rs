@@ -1,19 +1,25 @@
 //! WindowedAverage and WindowedStatistic.
 //!
-//! `aligned` runs the windows that lie on a `grid`, with their readings in `latest` and `panes`, and closed ones that
-//! changed in `corrections`. `unaligned` runs those that the readings themselves place, and indexes them `by_node`.
-//! Both sum a window up in a
-//! `summary`, and send it through `results`.
+//! `aligned` runs the windows that lie on a `grid`, which for days is a `calendar`. Their `contents` are in `latest`,
+//! `panes` or `series`, and closed ones that changed in `corrections`. `unaligned` runs the windows that the readings
+//! themselves place, and indexes them `by_node`. Both take `values` from readings, sum a window up in a `summary`,
+//! by `accumulators` or from `pieces`, and send it through `results`.
 
+mod accumulators;
 mod aligned;
 mod by_node;
+mod calendar;
+mod contents;
 mod corrections;
 mod grid;
 mod latest;
 mod panes;
+mod pieces;
 mod results;
+mod series;
 mod summary;
 mod unaligned;
+mod values;
 
 pub(crate) use aligned::Aligned;
 pub(crate) use unaligned::Unaligned;

@@ -4,20 +4,22 @@ use std::rc::Rc;
 
 use serde_json::value::{RawValue, to_raw_value};
 use swale_crds::error_model;
-use swale_crds::window::Time;
-use swale_crds::windowed::{Parameters, Statistic};
+use swale_crds::statistic::Statistic;
+use swale_crds::windowed::Parameters;
 use swale_events::{Bounds, Measurement, Name, Notice, Reason, Timestamp, Window};
 
 use super::summary::{Summary, Wanted};
+use super::values::{Values, is_radians};
 use crate::event::{Event, WindowDetails};
 use crate::key::Key;
 use crate::output::{Outbox, Port};
-use crate::readings::{self, Selection};
+use crate::readings::Selection;
 use crate::state::{Table, Tag};
 
 pub(super) struct Results {
     pub(super) parameters: Parameters,
     pub(super) selection: Selection,
+    pub(super) values: Values,
     json: Rc<RawValue>,
     /// With a model: a running mean of the standard deviations in each key's windows.
     pub(super) unrest: Table<Key, f64>,
@@ -31,13 +33,15 @@ pub(super) struct Due<'a> {
     pub(super) key: &'a Key,
     pub(super) unit: Option<&'a str>,
     pub(super) window: Window,
+    /// The part of the window that the value is of: with `hold`, what is still to come is left out of a value so far.
+    pub(super) span: Window,
     pub(super) timestamp: Timestamp,
     pub(super) revision: u32,
 }
 
 impl<'a> Due<'a> {
     pub(super) fn at_close(key: &'a Key, unit: Option<&'a str>, window: Window) -> Self {
-        Self { key, unit, window, timestamp: window.end, revision: 0 }
+        Self { key, unit, window, span: window, timestamp: window.end, revision: 0 }
     }
 }
 
@@ -49,6 +53,7 @@ impl Results {
         Self {
             parameters: parameters.clone(),
             selection: Selection::new(&parameters.filter),
+            values: Values::new(parameters),
             json,
             unrest: Table::new(Tag::Unrest),
         }
@@ -69,25 +74,58 @@ impl Results {
         }
     }
 
-    /// The time that places `reading` in windows.
-    pub(super) fn time_of(&self, reading: &Measurement) -> Timestamp {
-        match self.parameters.window.time {
-            Time::Event => readings::place(reading),
-            Time::Ingestion => reading.received_at,
-        }
+    /// The value so far, for a reading at `time` whose key's newest is at `newest`.
+    pub(super) fn so_far<'a>(&self, closing: Due<'a>, time: Timestamp, newest: Timestamp) -> Due<'a> {
+        let Window { start, end } = closing.window;
+        let end = if self.parameters.options.hold.is_some() { end.min(newest) } else { end };
+        Due { span: Window { start, end }, timestamp: time + self.values.shift, ..closing }
     }
 
-    /// Gives the window's value if the quorum is met, and says whether it was.
-    pub(super) fn report(&mut self, due: &Due<'_>, summary: Summary, out: &mut Outbox<'_>) -> bool {
+    /// With `hold`: the share of the span in which a value was in force.
+    fn coverage(&self, Due { span, .. }: &Due<'_>, summary: &Summary) -> Option<f64> {
+        let share = || {
+            if span.end > span.start { summary.weight as f64 / (span.end - span.start) as f64 } else { 1.0 }
+        };
+        self.parameters.options.hold.map(|_| share().min(1.0))
+    }
+
+    fn unit(&self, source: Option<&str>) -> Option<Name> {
+        let (options, statistic) = (&self.parameters.options, self.parameters.statistic());
+        let derived = match statistic {
+            _ if options.of.is_some() => None,
+            Statistic::Count | Statistic::Integral => None,
+            Statistic::CircularMean if source.is_some_and(is_radians) => Some("degrees"),
+            _ => source,
+        };
+        options.unit.as_deref().or(derived).map(Name::from)
+    }
+
+    /// Gives the window's value, or says why there is none.
+    pub(super) fn report(
+        &mut self,
+        due: &Due<'_>,
+        mut summary: Summary,
+        out: &mut Outbox<'_>,
+    ) -> Result<(), Reason> {
         let (Due { key, .. }, statistic) = (due, self.parameters.statistic());
+        let coverage = self.coverage(due, &summary);
+        // A reading that has only just come has been in force for no time.
+        summary.nodes = summary.nodes.max(usize::from(coverage.is_some()));
         if summary.nodes < self.parameters.minimum_nodes {
-            return false;
+            return Err(Reason::QuorumNotMet);
+        }
+        if coverage.is_some_and(|share| share < self.parameters.options.minimum_coverage) {
+            out.count(Reason::CoverageNotMet, 1);
+            return Err(Reason::CoverageNotMet);
+        }
+        if self.values.shift > 0 {
+            summary.listed.iter_mut().for_each(|(_, (time, _))| *time = *time + self.values.shift);
         }
         let evidence = self.evidence(due, &summary);
         let measurement = Measurement {
-            name: self.parameters.quantity.as_str().into(),
+            name: self.parameters.result_name().as_str().into(),
             value: summary.value,
-            unit: due.unit.filter(|_| statistic != Statistic::Count).map(Name::from),
+            unit: self.unit(due.unit),
             node_id: key.node.clone(),
             node_group_id: key.group.clone(),
             timestamp: due.timestamp,
@@ -100,6 +138,7 @@ impl Results {
         let details = WindowDetails {
             window: due.window,
             contributing_nodes: summary.nodes,
+            coverage,
             readings: summary.listed,
             evidence: evidence.filter(|_| self.parameters.is_learning),
             parameters: self.json.clone(),
@@ -109,19 +148,23 @@ impl Results {
         if summary.value.is_finite() {
             out.emit(Port::Main, group, result);
         } else {
-            out.reject(Reason::NotFinite, "the values are too large to sum up", group, result.json());
+            let message = match statistic {
+                Statistic::CircularMean => "the directions cancel out, so they have no mean",
+                _ => "the values are too large to sum up",
+            };
+            out.reject(Reason::NotFinite, message, group, result.json());
         }
-        true
+        Ok(())
     }
 
     /// What an error model sees of a window, if there is one to see it.
     fn evidence(&mut self, due: &Due<'_>, summary: &Summary) -> Option<[f64; 3]> {
         (self.parameters.model.is_some() || self.parameters.is_learning).then(|| {
             let recent = self.unrest.get(due.key).copied().unwrap_or(summary.deviation);
-            if due.revision == 0 && summary.count > 1 && summary.deviation.is_finite() {
+            if due.revision == 0 && summary.weight > 1 && summary.deviation.is_finite() {
                 self.unrest.insert(due.key, recent + (summary.deviation - recent) * UNREST_WEIGHT);
             }
-            [summary.count as f64, summary.deviation, recent]
+            [summary.weight as f64, summary.deviation, recent]
         })
     }
 
@@ -138,21 +181,23 @@ impl Results {
 
     /// Gives a result, or else a notice.
     pub(super) fn close(&mut self, due: &Due<'_>, summary: Summary, out: &mut Outbox<'_>) {
-        let contributing_nodes = summary.nodes;
-        if !self.report(due, summary, out) {
-            let notice = Notice {
-                reason: Reason::QuorumNotMet,
-                node_id: due.key.node.as_deref(),
-                node_group_id: due.key.group.as_deref(),
-                window: due.window,
-                contributing_nodes,
-                minimum_nodes: self.parameters.minimum_nodes,
-                source: &out.sender.origin.source,
-                microservice_id: &out.sender.origin.microservice_id,
-                received_at: out.now,
-            };
-            out.count(notice.reason, 1);
-            out.emit(Port::Notices, due.key.group.as_deref(), Event::encoded(&notice));
-        }
+        let (contributing_nodes, coverage) = (summary.nodes, self.coverage(due, &summary));
+        let Err(reason) = self.report(due, summary, out) else { return };
+        let describe = |share: f64| {
+            let least = self.parameters.options.minimum_coverage;
+            format!(
+                "a value was in force for {:.3} of the window, and minimumCoverage is {least}",
+                (share * 1e3).floor() / 1e3
+            )
+        };
+        let notice = Notice {
+            contributing_nodes,
+            minimum_nodes: self.parameters.minimum_nodes,
+            coverage,
+            message: coverage.map(describe),
+            ..out.notice(reason, due.key, due.window)
+        };
+        out.count(reason, usize::from(reason == Reason::QuorumNotMet));
+        out.emit(Port::Notices, due.key.group.as_deref(), Event::encoded(&notice));
     }
 }

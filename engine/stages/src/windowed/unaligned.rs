@@ -9,8 +9,9 @@ use swale_crds::windowed::{Emit, Over, Parameters};
 use swale_events::{Measurement, Name, Reason, Timestamp, Window};
 
 use super::by_node::ByNode;
+use super::pieces::{Method, Total};
 use super::results::{Due, Results};
-use super::summary::{Moments, Summary, Wanted};
+use super::summary::{Point, Summary, Wanted};
 use crate::key::Key;
 use crate::output::Outbox;
 use crate::state::{Stored, Table, Tag};
@@ -28,6 +29,9 @@ pub(crate) struct Unaligned {
     points: Table<Place, (Key, f64)>,
     /// An index of `points`, which is built again after a restore.
     by_node: HashMap<Key, ByNode>,
+    /// For a sequential statistic: its method, and what each key's dropped readings have left for the next.
+    method: Option<Method>,
+    carried: Table<Key, Point>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -52,18 +56,30 @@ impl Unaligned {
             keys: Table::new(Tag::Stretches),
             points: Table::new(Tag::Points),
             by_node: HashMap::default(),
+            method: parameters.statistic().is_sequential().then(|| Method::new(parameters)),
+            carried: Table::new(Tag::Carried),
         }
     }
 
-    fn summary(&self, key: &Key, window: Window, wanted: Wanted) -> Summary {
+    fn points(&self, key: &Key, start: Timestamp, end: Timestamp) -> impl Iterator<Item = Point> {
+        self.points.range(span(key, start, end)).map(|((_, time, _), (_, value))| (*time, *value))
+    }
+
+    fn summary(&self, &Due { key, window, span, .. }: &Due<'_>, wanted: Wanted) -> Summary {
         let Some(nodes) = self.by_node.get(key) else { return Summary::default() };
+        if let Some(method) = self.method {
+            let pieces =
+                method.pieces(self.carried.get(key).copied(), self.points(key, Timestamp::MIN, window.end));
+            return method.summary(Total::default(), pieces, span);
+        }
         if self.results.parameters.over() != Over::AllReadings {
             return Summary::of_latest(nodes.latest_within(window), wanted);
         }
-        let mut moments = Moments::default();
-        let points = self.points.range(span(key, window.start, window.end));
-        points.for_each(|(_, (_, value))| moments.add(*value, wanted.statistic));
-        moments.summary(nodes.latest_within(window).count(), wanted.statistic)
+        Summary::of(
+            self.points(key, window.start, window.end),
+            nodes.latest_within(window).count(),
+            wanted.statistic,
+        )
     }
 
     /// Closes the windows whose gap the key's clock has passed, and drops the readings that nothing needs.
@@ -73,7 +89,7 @@ impl Unaligned {
         for (start, end) in state.open.drain(..passed) {
             let due = Due::at_close(key, state.unit.as_deref(), Window { start, end });
             if self.results.parameters.emit == Emit::OnClose {
-                let summary = self.summary(key, due.window, self.results.wanted(out));
+                let summary = self.summary(&due, self.results.wanted(out));
                 self.results.close(&due, summary, out);
             }
             state.closed_until = Some(end);
@@ -82,6 +98,14 @@ impl Unaligned {
             Shape::Sliding { size, .. } => clock.newest - grace - size.millis(),
             _ => state.closed_until.unwrap_or(Timestamp::MIN),
         };
+        if let Some(method) = self.method {
+            let mut carry = self.carried.get(key).copied();
+            let steps = self
+                .points(key, Timestamp::MIN, needed_from)
+                .map(|point| method.step(&mut carry, point))
+                .count();
+            carry.filter(|_| steps > 0).inspect(|carry| self.carried.insert(key, *carry));
+        }
         let dropped = self.points.remove_range(span(key, Timestamp::MIN, needed_from));
         state.points -= dropped.len();
         if let Some(nodes) = self.by_node.get_mut(key) {
@@ -132,7 +156,8 @@ impl Logic for Unaligned {
         Incoming { event, .. }: Incoming<'_>,
         context: &mut Context<'_>,
     ) {
-        let (time, node) = (self.results.time_of(reading), Key::of(reading));
+        let Some((time, value)) = self.results.values.point(reading, event, &mut context.out) else { return };
+        let node = Key::of(reading);
         let key = node.under(self.results.parameters.group_by);
         let (clock, out) = (context.observe(&key, time), &mut context.out);
         let mut state = self.keys.get(&key).cloned().unwrap_or_default();
@@ -153,8 +178,8 @@ impl Logic for Unaligned {
                 out.reject(Reason::TooLarge, &message, node.group.as_deref(), event.json());
             }
             Some(window) => {
-                self.by_node.entry(key.clone()).or_default().insert(&node, (time, reading.value));
-                self.points.insert(&(key.clone(), time, state.arrivals), (node, reading.value));
+                self.by_node.entry(key.clone()).or_default().insert(&node, (time, value));
+                self.points.insert(&(key.clone(), time, state.arrivals), (node, value));
                 (state.arrivals, state.points) = (state.arrivals + 1, state.points + 1);
                 let is_sliding = matches!(self.results.parameters.window.shape, Shape::Sliding { .. });
                 if !is_sliding {
@@ -165,9 +190,14 @@ impl Logic for Unaligned {
                     );
                 }
                 if is_sliding || self.results.parameters.emit == Emit::OnReading {
-                    let due = Due { timestamp: time, ..Due::at_close(&key, state.unit.as_deref(), window) };
-                    let summary = self.summary(&key, window, self.results.wanted(out));
-                    self.results.report(&due, summary, out);
+                    let closing = Due::at_close(&key, state.unit.as_deref(), window);
+                    let mut due = self.results.so_far(closing, time, clock.newest);
+                    // A held value slides over the time before its reading, which itself has yet to last.
+                    if is_sliding && self.results.parameters.options.hold.is_some() {
+                        due.span = Window { start: window.start - 1, end: time };
+                    }
+                    let summary = self.summary(&due, self.results.wanted(out));
+                    self.results.report(&due, summary, out).ok();
                 }
             }
         }
@@ -186,6 +216,7 @@ impl Logic for Unaligned {
         reschedule(timers, key, self.keys.remove(key).and_then(|state| state.closes_at), None);
         self.points.remove_range(span(key, Timestamp::MIN, Timestamp::MAX));
         self.by_node.remove(key);
+        self.carried.remove(key);
         self.results.unrest.remove(key);
     }
 
@@ -198,7 +229,7 @@ impl Logic for Unaligned {
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {
-        vec![&mut self.keys, &mut self.points, &mut self.results.unrest]
+        vec![&mut self.keys, &mut self.points, &mut self.carried, &mut self.results.unrest]
     }
 
     fn resume(&mut self, timers: &mut Timers) {

@@ -34,7 +34,8 @@ fn a_formula_agrees_with_brute_force() {
             }
         }
         assert_agree(
-            &run_with_restarts(&stage("Formula/f", &spec), &partitions(&points, 2), rng).everything(),
+            &run_with_restarts(&stage("Formula/f", &spec), &partitions(&points, 2), rng)
+                .results_and_dead_letters(),
             &expected,
             &format!("seed {seed}"),
         );

@@ -108,6 +108,10 @@ impl Harness {
         self.on(&["dead_letter_event"])
     }
 
+    pub(crate) fn results_and_dead_letters(&self) -> Vec<Value> {
+        self.on(&[&self.stage.routes[0][0], "dead_letter_event"])
+    }
+
     /// Its results, notices and dead letters, in the order written.
     pub(crate) fn everything(&self) -> Vec<Value> {
         self.on(&[&self.stage.routes[0][0], "notice_event", "dead_letter_event"])

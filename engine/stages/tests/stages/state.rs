@@ -88,6 +88,24 @@ fn the_configuration_and_state_of_format_1_of_each_further_kind_open() {
             "AnomalyDetector/anomalies",
             "{quantity: t, interval: 2s, period: 4s, history: 40s, every: 7s, alpha: 0.9}",
         ),
+        (
+            "WindowedStatistic/integral",
+            "{quantity: t, statistic: Integral, hold: 3s, window: {size: 80s, hop: 40s}}",
+        ),
+        (
+            "WindowedStatistic/increase",
+            "{quantity: t, statistic: Increase, window: {size: 8s, sliding: true}}",
+        ),
+        (
+            "WindowedStatistic/direction",
+            "{quantity: t, statistic: CircularMean, window: {days: 1, since: '03-15'}}",
+        ),
+        ("WindowedStatistic/first", "{quantity: t, statistic: First, window: {size: 40s}}"),
+        ("Threshold/held", "{quantity: t, above: 1, for: 5s, hold: 1m}"),
+        (
+            "Threshold/condition",
+            "{inputs: {a: {quantity: t, hold: 3s}, b: {quantity: u, hold: 9s}}, condition: a > previous(a) || b > 5}",
+        ),
         ("Actuator/actuator", "{from: Threshold/threshold, device: d, onFiring: a, onResolved: b, ttl: 6s}"),
     ];
     let run = |harness: &mut Harness, partitions: usize, seconds: std::ops::Range<i64>| {
@@ -95,7 +113,7 @@ fn the_configuration_and_state_of_format_1_of_each_further_kind_open() {
             let value = if second == 40 { 99 } else { second * 5 % 11 };
             let mut event = measurement(
                 "h",
-                ["a", "b"][second as usize % 2],
+                ["a", "b"][second.unsigned_abs() as usize % 2],
                 value as f64,
                 second * 1_000,
                 second * 1_000,
@@ -103,7 +121,7 @@ fn the_configuration_and_state_of_format_1_of_each_further_kind_open() {
             let state = if value > 3 { "Firing" } else { "Resolved" };
             let as_alert = json!({"id": "", "source": "", "microserviceId": "", "state": state, "severity": "", "message": "", "since": 0});
             event.as_object_mut().unwrap().extend(as_alert.as_object().unwrap().clone());
-            harness.offer(second as usize / 2 % partitions, &event);
+            harness.offer(second.unsigned_abs() as usize / 2 % partitions, &event);
             harness.advance_watermark(Timestamp(T0 + second * 1_000 + 1));
         }
     };
@@ -113,7 +131,8 @@ fn the_configuration_and_state_of_format_1_of_each_further_kind_open() {
             stage.inputs.len(),
         );
         let mut unbroken = Harness::restored(stage, partitions, Store::new());
-        run(&mut unbroken, partitions, 0..30);
+        // An Integral fills its panes only from 32 readings of a node on.
+        run(&mut unbroken, partitions, if stage.id.name == "integral" { -40..30 } else { 0..30 });
         unbroken.save();
         unbroken.output.clear();
         if std::env::var_os("SWALE_UPDATE").is_some() && !std::fs::exists(&file).unwrap() {
@@ -132,7 +151,15 @@ fn the_configuration_and_state_of_format_1_of_each_further_kind_open() {
             harness.task.end_at(Timestamp(T0 + 60_000));
             harness.advance_watermark(Timestamp::MAX);
         }
-        assert!(!unbroken.results().is_empty() && restored.results() == unbroken.results(), "{}", stage.id);
+        let mut expected = unbroken.results();
+        // This fixture is from before peaks were kept, so the alert that is firing in it has none.
+        if stage.id.name == "threshold" {
+            for (alert, found) in expected.iter_mut().zip(restored.results()) {
+                let is_earlier = alert["since"].as_i64() < Some(T0 + 30_000) && found["peak"].is_null();
+                alert.as_object_mut().unwrap().retain(|field, _| field != "peak" || !is_earlier);
+            }
+        }
+        assert!(!expected.is_empty() && restored.results() == expected, "{}", stage.id);
     }
 }
 

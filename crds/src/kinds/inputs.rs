@@ -1,0 +1,318 @@
+//! What a Formula and a Threshold with a condition share: named inputs, and the other names in their expressions.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use swale_expressions::Names;
+
+use crate::input::{Source, in_words};
+use crate::plan::Upstreams;
+use crate::problem::{Cause, Problems, check_text};
+use crate::{Duration, Flow, GroupBy, Input, schema};
+
+pub(super) const MAX_INPUTS: usize = 8;
+pub(super) const MAX_CONSTANTS: usize = 32;
+const NODE_GROUP: &str = "a node is named within its group; give `group` too";
+const RULES: [(&str, &str); 2] =
+    [schema::QUANTITY_OR_FROM, ("!has(self.node) || has(self.group)", NODE_GROUP)];
+
+/// Each constant's values, by `group/node`, `group` or `*`.
+pub type Constants = BTreeMap<String, BTreeMap<String, f64>>;
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = schema::rules(&RULES)))]
+pub(super) struct InputSpec {
+    /// The quantity to read, which a Splitter must give. Use this or `from`.
+    #[schemars(with = "Option<schema::Quantity>")]
+    quantity: Option<String>,
+    /// Another resource whose results to read, as Kind/name. Use this or `quantity`.
+    #[schemars(with = "Option<schema::Results>")]
+    pub(super) from: Option<String>,
+    /// Its value need not be new: it is in force until the next, and for this long at most.
+    #[schemars(with = "Option<schema::Length>")]
+    hold: Option<String>,
+    /// Takes it from this group, for every key.
+    #[schemars(with = "Option<schema::Text>")]
+    group: Option<String>,
+    /// Takes it from this node of that group.
+    #[schemars(with = "Option<schema::Text>")]
+    node: Option<String>,
+}
+
+/// Where the site is, for sunElevation.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Location {
+    /// In degrees north.
+    #[schemars(range(min = -90, max = 90))]
+    pub latitude: f64,
+    /// In degrees east.
+    #[schemars(range(min = -180, max = 180))]
+    pub longitude: f64,
+}
+
+/// The fields of either kind's spec. `flatten` would lose the CRD's rules, so the specs can't share a struct.
+pub(super) struct Fields<'a> {
+    pub(super) inputs: &'a BTreeMap<String, InputSpec>,
+    pub(super) tolerance: &'a Option<String>,
+    pub(super) constants: &'a Option<Constants>,
+    pub(super) time_zone: &'a Option<String>,
+    pub(super) location: Option<Location>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Inputs {
+    pub variables: Vec<Variable>,
+    pub tolerance: Duration,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub constants: Constants,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_zone: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Variable {
+    pub name: String,
+    /// Its place among the stage's inputs.
+    pub input: usize,
+    /// If coarser than the stage's, each value serves every key that it covers.
+    pub group_by: GroupBy,
+    /// The quantity or the resource that it reads.
+    #[serde(default)]
+    pub source: String,
+    #[serde(default)]
+    pub delay: Duration,
+    pub hold: Option<Duration>,
+    pub group: Option<String>,
+    pub node: Option<String>,
+}
+
+/// What a number in an expression stands for. An index is that of a variable, or of a constant.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Term {
+    Value(usize),
+    Previous(usize),
+    Elapsed(usize),
+    Constant(usize),
+    Hour,
+    Weekday,
+    DayOfYear,
+    SunElevation,
+}
+
+/// The inputs, once the plan has found who gives them.
+pub(super) struct Found {
+    sources: Vec<Source>,
+    /// What the results are like before `groupBy` and `where`.
+    pub(super) flow: Flow,
+}
+
+impl Fields<'_> {
+    /// Checks all that needs no other resource. [`Inputs::connect`] completes the variables.
+    pub(super) fn resolve(&self, problems: &mut Problems) -> Inputs {
+        problems.require((1..=MAX_INPUTS).contains(&self.inputs.len()), "spec.inputs", "give 1 to 8");
+        let variables = self.inputs.iter().map(|(name, InputSpec { quantity, from, hold, group, node })| {
+            let at = format!("spec.inputs.{name}");
+            problems.require(schema::is_variable(name), "spec.inputs", schema::VARIABLE);
+            problems.require(node.is_none() || group.is_some(), format!("{at}.node"), NODE_GROUP);
+            check_text(format!("{at}.group"), group.as_deref(), problems);
+            check_text(format!("{at}.node"), node.as_deref(), problems);
+            Variable {
+                name: name.clone(),
+                input: 0,
+                group_by: GroupBy::All,
+                source: quantity.clone().or(from.clone()).unwrap_or_default(),
+                delay: Duration::ZERO,
+                hold: problems.length(&format!("{at}.hold"), hold),
+                group: group.clone(),
+                node: node.clone(),
+            }
+        });
+        let (variables, constants) = (variables.collect(), self.constants.clone().unwrap_or_default());
+        problems.at_most("spec.constants", constants.len(), MAX_CONSTANTS);
+        for (name, values) in &constants {
+            let at = format!("spec.constants.{name}");
+            problems.require(schema::is_variable(name), "spec.constants", schema::VARIABLE);
+            problems.require(!self.inputs.contains_key(name), &at, "an input has this name; choose another");
+            problems.require(!values.is_empty(), &at, "has no value; give one such as {\"*\": 26}");
+            let is_pattern = |place: &String| place != "*" && place.contains('*');
+            problems.require(
+                !values.keys().any(is_pattern),
+                &at,
+                "takes no patterns; use group/node, group or `*` alone",
+            );
+        }
+        if let Some(Location { latitude, longitude }) = self.location {
+            problems.require(latitude.abs() <= 90.0, "spec.location.latitude", "use -90 to 90");
+            problems.require(longitude.abs() <= 180.0, "spec.location.longitude", "use -180 to 180");
+        }
+        Inputs {
+            variables,
+            tolerance: problems.duration("spec.tolerance", self.tolerance, Duration::ZERO),
+            constants,
+            time_zone: self
+                .time_zone
+                .as_ref()
+                .and_then(|_| problems.time_zone("spec.timeZone", self.time_zone)),
+            location: self.location,
+        }
+    }
+
+    pub(super) fn find(&self, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Found> {
+        let sources = self.inputs.iter().map(|(name, InputSpec { quantity, from, group, node, .. })| {
+            let at = format!("spec.inputs.{name}");
+            let source = Source::find(&at, (quantity, from), upstreams, problems)?;
+            for (field, given, needed) in [("group", group, GroupBy::Group), ("node", node, GroupBy::Node)] {
+                if given.is_some() && source.flow.group_by < needed {
+                    let message = format!(
+                        "needs results by {needed:?}, but the source groups by {:?}",
+                        source.flow.group_by
+                    );
+                    problems.add(Cause::SourceUnusable, format!("{at}.{field}"), message);
+                }
+            }
+            Some(source)
+        });
+        let sources: Vec<_> = sources.collect::<Vec<_>>().into_iter().collect::<Option<_>>()?;
+        let keyed = sources.iter().zip(self.inputs.values()).filter(|(_, given)| given.group.is_none());
+        let finest = keyed.map(|(source, _)| &source.flow).max_by_key(|flow| flow.group_by).cloned();
+        let of_one_place =
+            Flow { group_by: GroupBy::All, groups: BTreeSet::new(), ..sources.first()?.flow.clone() };
+        let delay = sources.iter().map(|source| source.flow.delay).max()?;
+        Some(Found { flow: Flow { delay, has_bounds: false, ..finest.unwrap_or(of_one_place) }, sources })
+    }
+}
+
+impl Found {
+    /// What the variable at this index is a value of.
+    pub(super) fn quantity(&self, variable: usize) -> crate::Quantity {
+        self.sources[variable].flow.quantity.clone()
+    }
+}
+
+impl Inputs {
+    /// Gives the stage's inputs, for a stage that groups by `group_by`.
+    pub(super) fn connect(&mut self, found: &Found, group_by: GroupBy) -> Vec<Input> {
+        let mut inputs = Vec::new();
+        for (variable, source) in self.variables.iter_mut().zip(&found.sources) {
+            (variable.input, variable.delay) = (source.place_in(&mut inputs), source.flow.delay);
+            if variable.group.is_none() {
+                variable.group_by = source.flow.group_by.min(group_by);
+            }
+        }
+        inputs
+    }
+
+    /// An input from another group lies on another partition.
+    pub(super) fn needs_single_task(&self) -> bool {
+        self.variables.iter().any(|variable| variable.group.is_some())
+    }
+
+    /// For an ID, each with its default.
+    pub(super) fn others(&self, found: &Found) -> [(&'static str, Value, Value); 5] {
+        let ids = self.variables.iter().zip(&found.sources).map(|(variable, source)| {
+            let id = match variable {
+                Variable { hold: None, group: None, .. } => json!(source.id()),
+                Variable { hold, group, node, .. } => {
+                    json!([source.id(), hold.map(Duration::millis), group, node])
+                }
+            };
+            (variable.name.clone(), id)
+        });
+        [
+            ("inputs", ids.collect(), Value::Null),
+            ("tolerance", json!(self.tolerance.millis()), json!(0)),
+            ("constants", json!(self.constants), json!({})),
+            ("timeZone", json!(self.time_zone.as_deref().unwrap_or("UTC")), json!("UTC")),
+            ("location", json!(self.location), Value::Null),
+        ]
+    }
+
+    /// Every number that an expression may name. An input or a constant comes before a term of its name.
+    pub fn terms(&self) -> Vec<(String, Term)> {
+        let inputs = self.variables.iter().enumerate().flat_map(|(nth, Variable { name, .. })| {
+            [
+                (name.clone(), Term::Value(nth)),
+                (format!("previous({name})"), Term::Previous(nth)),
+                (format!("elapsed({name})"), Term::Elapsed(nth)),
+            ]
+        });
+        let constants =
+            self.constants.keys().enumerate().map(|(nth, name)| (name.clone(), Term::Constant(nth)));
+        let of_time = [
+            ("hour", Term::Hour),
+            ("weekday", Term::Weekday),
+            ("dayOfYear", Term::DayOfYear),
+            ("sunElevation", Term::SunElevation),
+        ];
+        inputs.chain(constants).chain(of_time.map(|(name, term)| (name.into(), term))).collect()
+    }
+
+    /// Its numbers are the [terms](Self::terms), and its texts `nodeId` and `nodeGroupId`.
+    pub fn names(&self) -> Names {
+        let numbers = self.terms().into_iter().map(|(name, _)| name).collect();
+        Names { numbers, texts: vec!["nodeId".into(), "nodeGroupId".into()] }
+    }
+
+    /// The terms in some expressions, from left to right.
+    pub fn terms_in<'a>(&self, expressions: impl IntoIterator<Item = &'a String>) -> Vec<Term> {
+        let (terms, names) = (self.terms(), self.names());
+        let used = expressions.into_iter().flat_map(|source| names.used_in(source));
+        used.filter_map(|name| Some(terms.iter().find(|(known, _)| *known == name)?.1)).collect()
+    }
+
+    pub(super) fn check_location(&self, used: &[Term], problems: &mut Problems) {
+        let advice = "sunElevation needs it; give `latitude` and `longitude`";
+        problems.require(
+            self.location.is_some() || !used.contains(&Term::SunElevation),
+            "spec.location",
+            advice,
+        );
+    }
+
+    pub(super) fn warnings(&self, used: &[Term], group_by: GroupBy) -> Vec<String> {
+        let is_local = |term: &Term| matches!(term, Term::Hour | Term::Weekday | Term::DayOfYear);
+        let in_utc = (self.time_zone.is_none() && used.iter().any(is_local))
+            .then(|| "hour, weekday and dayOfYear are in UTC; set timeZone for local time".to_owned());
+        let is_too_fine = |place: &&String| match group_by {
+            GroupBy::All => *place != "*",
+            GroupBy::Group => place.contains('/'),
+            GroupBy::Node => false,
+        };
+        let unused = self.constants.iter().filter_map(|(name, values)| {
+            let place = values.keys().find(is_too_fine)?;
+            Some(format!("the constant {name} has a value for `{place}`, but the keys are by {group_by:?}"))
+        });
+        in_utc.into_iter().chain(unused).collect()
+    }
+
+    /// How far back a new computation reads an input, for the values that are in force at its start.
+    pub(super) fn longest_hold(&self, input: usize) -> i64 {
+        let own = self.variables.iter().filter(|variable| variable.input == input);
+        own.filter_map(|variable| variable.hold).max().map_or(0, Duration::millis)
+    }
+
+    /// For a sentence: `t (temperature) and wind (wind in outside, held for 10m)`.
+    pub(super) fn describe(&self) -> String {
+        in_words(self.variables.iter().map(|variable| {
+            let hold = variable.hold.map(|hold| format!(", held for {hold}")).unwrap_or_default();
+            format!("{} ({}{hold})", variable.name, variable.origin())
+        }))
+    }
+}
+
+impl Variable {
+    /// Where its values come from: `wind`, or `wind in outside/mast`.
+    pub fn origin(&self) -> String {
+        match (&self.group, &self.node) {
+            (Some(group), Some(node)) => format!("{} in {group}/{node}", self.source),
+            (Some(group), None) => format!("{} in {group}", self.source),
+            (None, _) => self.source.clone(),
+        }
+    }
+}

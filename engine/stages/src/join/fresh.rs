@@ -1,0 +1,96 @@
+//! The inputs without `hold`, each of whose values goes into one result of a key at most.
+
+use std::collections::BTreeMap;
+
+use swale_crds::inputs::{Inputs, Variable};
+use swale_events::Timestamp;
+
+use super::histories::Operand;
+use super::missing::Lack;
+use crate::key::Key;
+use crate::state::{Stored, Table, Tag};
+
+pub(super) struct Fresh {
+    /// By the variable's name, which outlasts an edit, and under the variable's own grouping.
+    operands: Table<Key, BTreeMap<String, Operand>>,
+    /// For each key with a result to give: the timestamps of the values that went into the last.
+    used: Table<Key, BTreeMap<String, Timestamp>>,
+}
+
+/// The variables without `hold`, each with its index.
+pub(super) fn variables(inputs: &Inputs) -> impl Iterator<Item = (usize, &Variable)> + Clone {
+    inputs.variables.iter().enumerate().filter(|(_, variable)| variable.hold.is_none())
+}
+
+impl Fresh {
+    pub(super) fn new() -> Self {
+        Self { operands: Table::new(Tag::Operands), used: Table::new(Tag::Used) }
+    }
+
+    pub(super) fn latest(&self, key: &Key, variable: &Variable) -> Option<Operand> {
+        self.operands.get(&key.under(variable.group_by))?.get(&variable.name).copied()
+    }
+
+    /// The variable's latest value, unless the key has used it.
+    pub(super) fn unused(&self, key: &Key, variable: &Variable) -> Option<Operand> {
+        let used = self.used.get(key)?.get(&variable.name);
+        self.latest(key, variable).filter(|operand| used < Some(&operand.timestamp))
+    }
+
+    pub(super) fn insert(&mut self, owner: &Key, variable: &Variable, operand: Operand) {
+        self.operands.edit(owner, BTreeMap::new).insert(variable.name.clone(), operand);
+    }
+
+    /// Whether the key is new.
+    pub(super) fn add_key(&mut self, key: &Key) -> bool {
+        let is_new = !self.used.contains_key(key);
+        if is_new {
+            self.used.insert(key, BTreeMap::new());
+        }
+        is_new
+    }
+
+    pub(super) fn keys_within<'a>(&'a self, owner: &'a Key) -> impl Iterator<Item = &'a Key> {
+        self.used.range(owner..).map(|(key, _)| key).take_while(|key| owner.covers(key))
+    }
+
+    pub(super) fn has_had_result(&self, key: &Key) -> bool {
+        self.used.get(key).is_some_and(|used| !used.is_empty())
+    }
+
+    /// Uses up the key's values, in the order of their variables, if each has a new one and they lie close enough.
+    pub(super) fn take(&mut self, key: &Key, inputs: &Inputs) -> Option<Vec<Operand>> {
+        let operands = variables(inputs).map(|(_, variable)| self.unused(key, variable));
+        let operands: Vec<_> = operands.collect::<Option<_>>()?;
+        let times = || operands.iter().map(|operand| operand.timestamp);
+        (times().max()? - times().min()? <= inputs.tolerance.millis()).then_some(())?;
+        self.used
+            .insert(key, variables(inputs).map(|(_, variable)| variable.name.clone()).zip(times()).collect());
+        Some(operands)
+    }
+
+    /// The variables that have no value to go with one at `time`, even allowing for their delay.
+    pub(super) fn lacking<'a>(&self, key: &Key, inputs: &'a Inputs, time: Timestamp) -> Vec<Lack<'a>> {
+        let tolerance = inputs.tolerance.millis();
+        let lack = |(_, variable): (usize, &'a Variable)| {
+            let latest = self.latest(key, variable).map(|operand| operand.timestamp);
+            let near = time - tolerance - variable.delay.millis()..=time + tolerance;
+            latest.is_none_or(|latest| !near.contains(&latest)).then_some((variable, latest))
+        };
+        variables(inputs).filter_map(lack).collect()
+    }
+
+    pub(super) fn forget(&mut self, key: &Key) {
+        self.operands.remove(key);
+        self.used.remove(key);
+    }
+
+    pub(super) fn rewind(&mut self, now: Timestamp) {
+        self.operands.edit_all(|held| held.retain(|_, operand| operand.timestamp <= now));
+        self.used.edit_all(|used| used.retain(|_, timestamp| *timestamp <= now));
+    }
+
+    pub(super) fn state(&mut self) -> [&mut dyn Stored; 2] {
+        [&mut self.operands, &mut self.used]
+    }
+}

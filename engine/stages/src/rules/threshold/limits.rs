@@ -1,0 +1,166 @@
+//! A Threshold with `above` and `below`.
+
+use serde::{Deserialize, Serialize};
+use swale_crds::threshold::{Parameters, When};
+use swale_events::{Bounds, Measurement, Reason, Timestamp};
+
+use super::watches::{Side, Verdict, Watches};
+use crate::key::Key;
+use crate::output::Outbox;
+use crate::readings;
+use crate::rules::alerts::Seen;
+use crate::state::{Stored, Table, Tag};
+use crate::task::{Context, Timers, reschedule_nth};
+
+pub(super) const TIMER: i64 = 3;
+
+pub(super) struct Limits {
+    above: Option<f64>,
+    below: Option<f64>,
+    hysteresis: f64,
+    when: When,
+    deadlines: Table<Key, Deadline>,
+}
+
+/// With `hold`: a value that is beyond a limit, to be judged again when `for` is over.
+#[derive(Serialize, Deserialize)]
+struct Deadline {
+    due: Timestamp,
+    /// It has the timestamp at which `for` is over.
+    seen: Seen,
+    bounds: Option<Bounds>,
+}
+
+struct Compared<'a>(&'a Limits, &'a Measurement);
+
+impl Compared<'_> {
+    /// The limit on one side, if the reading is beyond it, or not yet `margin` inside it.
+    fn passed(&self, side: Side, margin: f64) -> Option<f64> {
+        let Self(limits, Measurement { value, bounds, .. }) = self;
+        let (lower, upper) = bounds.map_or((*value, *value), |bounds| (bounds.lower, bounds.upper));
+        let (high, low) = match limits.when {
+            When::Value => (*value, *value),
+            When::Possibly => (upper, lower),
+            When::Certainly => (lower, upper),
+        };
+        match side {
+            Side::Above => limits.above.filter(|limit| high > limit - margin),
+            Side::Below => limits.below.filter(|limit| low < limit + margin),
+            Side::Either => None,
+        }
+    }
+}
+
+impl Verdict for Compared<'_> {
+    fn beyond(&self) -> Option<Side> {
+        [Side::Above, Side::Below].into_iter().find(|side| self.passed(*side, 0.0).is_some())
+    }
+
+    fn keeps_firing(&self, side: Side) -> bool {
+        self.passed(side, self.0.hysteresis).is_some()
+    }
+
+    fn value(&self) -> f64 {
+        self.1.value
+    }
+
+    fn seen(&self) -> Seen {
+        Seen::of(self.1)
+    }
+
+    fn words(&self, side: Option<Side>) -> String {
+        let (value, when) = (self.seen().describe(), self.0.when.word());
+        match side.and_then(|side| Some((side, self.passed(side, 0.0)?))) {
+            Some((Side::Above, limit)) => format!("{value}, {when}above {limit}"),
+            Some((_, limit)) => format!("{value}, {when}below {limit}"),
+            None => format!("{value}, back within its limit"),
+        }
+    }
+}
+
+impl Limits {
+    pub(super) fn new(&Parameters { above, below, hysteresis, when, .. }: &Parameters) -> Self {
+        Self { above, below, hysteresis, when, deadlines: Table::new(Tag::Deadlines) }
+    }
+
+    pub(super) fn receive(
+        &mut self,
+        reading: &Measurement,
+        watches: &mut Watches,
+        context: &mut Context<'_>,
+    ) {
+        let (key, place) = (watches.alerts.key(reading), readings::place(reading));
+        let hold = watches.parameters.hold.map(|hold| hold.millis());
+        let has_lapsed =
+            hold.is_some_and(|hold| context.clock(&key).is_some_and(|clock| place - clock.newest > hold));
+        if context.observe(&key, place).newest > place {
+            return context.out.count(Reason::Late, 1);
+        }
+        // In a backlog, the reading's timestamp shows that `for` is over before receive time does.
+        if let Some(deadline) =
+            self.cancel(&key, context.timers).filter(|one| one.seen.timestamp <= reading.timestamp)
+        {
+            self.judge_again(&key, deadline, watches, &mut context.out);
+        }
+        if has_lapsed {
+            watches.interrupt(&key);
+        }
+        let fires_at = watches.judge(&key, &Compared(self, reading), &mut context.out);
+        if let Some(timestamp) =
+            fires_at.filter(|time| hold.is_some_and(|hold| *time - reading.timestamp <= hold))
+        {
+            let (due, seen) =
+                (context.out.now + (timestamp - reading.timestamp), Seen { timestamp, ..Seen::of(reading) });
+            reschedule_nth(context.timers, (&key, TIMER), None, Some(due));
+            self.deadlines.insert(&key, Deadline { due, seen, bounds: reading.bounds });
+        }
+    }
+
+    pub(super) fn wake(&mut self, key: &Key, watches: &mut Watches, context: &mut Context<'_>) {
+        // A recording says nothing of the time after its end.
+        if let Some(deadline) = self.deadlines.remove(key).filter(|_| context.out.now <= context.end) {
+            self.judge_again(key, deadline, watches, &mut context.out);
+        }
+    }
+
+    fn judge_again(
+        &self,
+        key: &Key,
+        Deadline { seen, bounds, .. }: Deadline,
+        watches: &mut Watches,
+        out: &mut Outbox<'_>,
+    ) {
+        let Seen { name, value, unit, timestamp } = seen;
+        if watches.parameters.hold.is_some() && watches.alerts.watches(key) {
+            let held = Measurement { name, value, unit, timestamp, bounds, ..Measurement::default() };
+            watches.judge(key, &Compared(self, &held), out);
+        }
+    }
+
+    fn cancel(&mut self, key: &Key, timers: &mut Timers) -> Option<Deadline> {
+        self.deadlines
+            .remove(key)
+            .inspect(|deadline| reschedule_nth(timers, (key, TIMER), Some(deadline.due), None))
+    }
+
+    pub(super) fn forget(&mut self, key: &Key, timers: &mut Timers) {
+        self.cancel(key, timers);
+    }
+
+    pub(super) fn rewind(&mut self, now: Timestamp, lasting: i64) {
+        self.deadlines.edit_all(|deadline| {
+            (deadline.due, deadline.seen.timestamp) =
+                (deadline.due.min(now + lasting), deadline.seen.timestamp.min(now + lasting))
+        });
+    }
+
+    pub(super) fn resume(&self, timers: &mut Timers) {
+        self.deadlines
+            .iter()
+            .for_each(|(key, deadline)| reschedule_nth(timers, (key, TIMER), None, Some(deadline.due)));
+    }
+
+    pub(super) fn state(&mut self) -> &mut dyn Stored {
+        &mut self.deadlines
+    }
+}

@@ -1,0 +1,129 @@
+//! What the windows on a grid keep of their readings, which depends on the statistic.
+
+use std::ops::Range;
+
+use swale_crds::statistic::Statistic;
+use swale_crds::windowed::{Over, Parameters};
+use swale_events::{Reason, Timestamp, Window};
+
+use super::accumulators::{Accumulator, Direction, Ends, Moments};
+use super::grid::Grid;
+use super::latest::Latest;
+use super::panes::Panes;
+use super::series::Series;
+use super::summary::{Point, Summary, Wanted};
+use crate::key::Key;
+use crate::state::Stored;
+
+/// A dead letter's reason and message.
+pub(super) type Refusal = (Reason, &'static str);
+
+pub(super) trait Contents {
+    /// Takes a reading of one of a key's nodes, and gives the window before which it may change results.
+    /// `correctable` are the key's windows that are closed, and can still change; earlier ones can't.
+    fn insert(
+        &mut self,
+        key: &Key,
+        node: &Key,
+        point: Point,
+        correctable: Range<i64>,
+    ) -> Result<i64, Refusal>;
+
+    /// `span` is the window or, for a value so far, the part of it that has passed.
+    fn summary(&self, key: &Key, number: i64, span: Window, wanted: Wanted) -> Summary;
+
+    /// The key's earliest reading from `time` on.
+    fn first_from(&self, key: &Key, time: Timestamp) -> Option<Timestamp>;
+
+    /// Drops what no window needs from this one on.
+    fn drop_before(&mut self, key: &Key, window: i64);
+
+    fn forget(&mut self, key: &Key);
+
+    /// Keeps to the limit of nodes, and says how many had to go.
+    fn forget_idlest(&mut self) -> usize {
+        0
+    }
+
+    /// Receive time has gone back to `now`.
+    fn rewind(&mut self, _now: Timestamp) {}
+
+    fn state(&mut self) -> Vec<&mut dyn Stored>;
+}
+
+pub(super) fn new(parameters: &Parameters, grid: &Grid) -> Box<dyn Contents> {
+    match parameters.statistic() {
+        statistic if statistic.is_sequential() => Box::new(Series::new(parameters, grid.clone())),
+        Statistic::CircularMean => Accumulated::<Direction>::boxed(parameters, grid),
+        Statistic::First | Statistic::Last => Accumulated::<Ends>::boxed(parameters, grid),
+        _ => Accumulated::<Moments>::boxed(parameters, grid),
+    }
+}
+
+/// For a statistic to which the order of the readings makes no difference.
+struct Accumulated<A> {
+    grid: Grid,
+    statistic: Statistic,
+    /// With panes, this still counts the nodes.
+    latest: Latest,
+    /// None over each node's latest reading.
+    panes: Option<Panes<A>>,
+}
+
+impl<A: Accumulator> Accumulated<A> {
+    fn boxed(parameters: &Parameters, grid: &Grid) -> Box<dyn Contents> {
+        let (statistic, panes) =
+            (parameters.statistic(), (parameters.over() == Over::AllReadings).then(Panes::new));
+        Box::new(Self { grid: grid.clone(), statistic, latest: Latest::new(grid.clone()), panes })
+    }
+}
+
+impl<A: Accumulator> Contents for Accumulated<A> {
+    fn insert(
+        &mut self,
+        key: &Key,
+        node: &Key,
+        point: Point,
+        correctable: Range<i64>,
+    ) -> Result<i64, Refusal> {
+        if self.panes.as_mut().is_some_and(|panes| !panes.insert(key, &self.grid, point, self.statistic)) {
+            let message = "a median takes a million readings a hop; shorten the hop, or group more finely";
+            return Err((Reason::TooLarge, message));
+        }
+        let until = self.latest.insert(node, point.0, point.1, correctable.start);
+        Ok(if self.panes.is_some() { self.grid.first_after(point.0) } else { until.unwrap_or(i64::MIN) })
+    }
+
+    fn summary(&self, key: &Key, number: i64, span: Window, wanted: Wanted) -> Summary {
+        let latest = self.latest.within(key, span);
+        match &self.panes {
+            Some(panes) => panes.of_window(key, number).summary(latest.count(), wanted.statistic),
+            None => Summary::of_latest(latest, wanted),
+        }
+    }
+
+    fn first_from(&self, key: &Key, time: Timestamp) -> Option<Timestamp> {
+        self.latest.first_from(key, time)
+    }
+
+    fn drop_before(&mut self, key: &Key, window: i64) {
+        self.latest.drop_before(key, self.grid.window(window).start);
+        self.panes.iter_mut().for_each(|panes| panes.drop_before(key, &self.grid, window));
+    }
+
+    fn forget(&mut self, key: &Key) {
+        self.latest.drop_before(key, Timestamp::MAX);
+        self.panes.iter_mut().for_each(|panes| panes.forget(key));
+    }
+
+    fn forget_idlest(&mut self) -> usize {
+        self.latest.forget_idlest()
+    }
+
+    fn state(&mut self) -> Vec<&mut dyn Stored> {
+        [&mut self.latest as &mut dyn Stored]
+            .into_iter()
+            .chain(self.panes.as_mut().map(Panes::state))
+            .collect()
+    }
+}

@@ -1,0 +1,12 @@
+apiVersion: swale.dev/v1alpha1
+kind: WindowedStatistic
+metadata: {name: degree-days}
+spec:
+  quantity: temperature
+  statistic: Integral
+  of: max(value - 10, 0)
+  per: 24h
+  hold: 30m
+  name: degree_days
+  unit: °C·d
+  window: {days: 1, timeZone: Europe/Amsterdam, since: "2026-03-15"}

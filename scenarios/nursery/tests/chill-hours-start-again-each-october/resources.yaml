@@ -1,0 +1,25 @@
+apiVersion: swale.dev/v1alpha1
+kind: Ingestion
+metadata: {name: nursery}
+spec:
+  quantities:
+    - {name: temperature, unit: celsius}
+---
+apiVersion: swale.dev/v1alpha1
+kind: Splitter
+metadata: {name: nursery}
+spec:
+  quantities: [temperature]
+---
+apiVersion: swale.dev/v1alpha1
+kind: WindowedStatistic
+metadata: {name: chill-hours}
+spec:
+  quantity: temperature
+  statistic: Integral
+  of: value >= 0 && value <= 7.2
+  per: 1h
+  hold: 30m
+  name: chill_hours
+  unit: h
+  window: {days: 1, timeZone: Europe/Amsterdam, since: "10-01"}
