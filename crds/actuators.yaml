@@ -35,11 +35,25 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Turns a rule's Firing and Resolved into commands for a device.
+        description: Turns a rule's alerts, or a stream of results, into commands for a device.
         properties:
           spec:
             description: Which device follows which rule.
             properties:
+              command:
+                description: 'Behind a Formula or a window: the command, as a template of `value`.'
+                maxLength: 1024
+                minLength: 1
+                nullable: true
+                type: string
+              confirmWithin:
+                description: An alert fires if the device hasn't reported the commanded state after this long.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be whole milliseconds, above 0s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                  rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000 == 0
               copyTo:
                 description: A topic of your naming that also gets the commands.
                 maxLength: 200
@@ -50,6 +64,12 @@ spec:
                   rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
                 - message: is named like Swale's own topics; choose another name
                   rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(formula|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|command_event|command_report_event)$)'')'
+              deadband:
+                description: That command changes only once the value has moved by this much. By default 0.
+                format: double
+                minimum: 0.0
+                nullable: true
+                type: number
               device:
                 description: The device's name. Each group that the rule covers has one, active while any of the group's keys fires.
                 maxLength: 63
@@ -58,12 +78,12 @@ spec:
                 - message: use up to 63 letters, digits, `.`, `_` and `-`
                   rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
               from:
-                description: 'The rule, as Kind/name: a Threshold that notifies OnChange, or a Pattern with silentFor.'
+                description: A rule, a Formula or a window, as Kind/name. A rule whose alerts never resolve needs maxOn.
                 maxLength: 100
                 type: string
                 x-kubernetes-validations:
-                - message: name a Threshold or a Pattern, like Threshold/too-hot
-                  rule: self.matches('^(Threshold|Pattern)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
+                - message: name a rule, a Formula or a window, like Threshold/too-hot
+                  rule: self.matches('^(WindowedAverage|WindowedStatistic|Formula|Threshold|Pattern|AnomalyDetector)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
               group:
                 description: The device's group. Needed, and allowed, only when the rule groups by All.
                 maxLength: 128
@@ -80,6 +100,14 @@ spec:
                 x-kubernetes-validations:
                 - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                   rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
+              maxOn:
+                description: After this long active, the device gets onResolved until the rule has resolved and fired again.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be whole milliseconds, above 0s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                  rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000 == 0
               minInterval:
                 description: The least time from one change of command to the next. By default 0s.
                 maxLength: 32
@@ -88,9 +116,38 @@ spec:
                 x-kubernetes-validations:
                 - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                   rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
+              mqtt:
+                description: The device's own MQTT topics and payload. Each is a template.
+                nullable: true
+                properties:
+                  body:
+                    description: The payload. `ttl` is the seconds for which the command holds. By default {{ command }}.
+                    maxLength: 8192
+                    nullable: true
+                    type: string
+                  state:
+                    description: Gives the state from a report's JSON fields, or its text `payload`. By default its field `state`, or its text.
+                    maxLength: 1024
+                    nullable: true
+                    type: string
+                  stateTopic:
+                    description: Where the device reports its state.
+                    maxLength: 1024
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  topic:
+                    description: Where commands go, such as cmnd/{{ nodeGroupId }}-valve/POWER. They are never retained.
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                required:
+                - topic
+                type: object
               onFiring:
                 description: The command while the rule fires.
                 maxLength: 128
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must have 1 to 128 bytes
@@ -98,10 +155,33 @@ spec:
               onResolved:
                 description: The command once it has resolved.
                 maxLength: 128
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must have 1 to 128 bytes
                   rule: self != '' && size(bytes(self)) <= 128
+              onSilence:
+                description: What to do when the sensors fall silent.
+                nullable: true
+                properties:
+                  after:
+                    description: A key that has had no value for this long stops counting.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be whole milliseconds, above 0s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                      rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000 == 0
+                  command:
+                    description: The command once the device's group has no key left. An alert fires too.
+                    maxLength: 128
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must have 1 to 128 bytes
+                      rule: self != '' && size(bytes(self)) <= 128
+                required:
+                - after
+                - command
+                type: object
               runtime:
                 default:
                   replicas: 1
@@ -174,12 +254,14 @@ spec:
             required:
             - device
             - from
-            - onFiring
-            - onResolved
             type: object
             x-kubernetes-validations:
             - message: use a ttl of 2s to 24h
               rule: '!has(self.ttl) || duration(self.ttl) >= duration(''2s'') && duration(self.ttl) <= duration(''24h'')'
+            - message: behind a rule, give `onFiring` and `onResolved`, and no `command` or `deadband`
+              rule: self.from.matches('^(Windowed|Formula)') || has(self.onFiring) && has(self.onResolved) && !has(self.command) && !has(self.deadband)
+            - message: behind a Formula or a window, give `command` and `onSilence`, and no `onFiring`, `onResolved` or `maxOn`
+              rule: '!self.from.matches(''^(Windowed|Formula)'') || has(self.command) && has(self.onSilence) && !has(self.onFiring) && !has(self.onResolved) && !has(self.maxOn)'
           status:
             default:
               observedGeneration: -1

@@ -35,11 +35,47 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Writes events to MongoDB, Elasticsearch, a webhook or MQTT.
+        description: Writes events to a database, a webhook, MQTT, e-mail or Alertmanager.
         properties:
           spec:
             description: What to write, and where.
             properties:
+              after:
+                description: An alert is sent only if it is still firing, and unacknowledged, after this long. By default 0s.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                  rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
+              alertmanager:
+                description: Prometheus's Alertmanager, which gets the alerts.
+                nullable: true
+                properties:
+                  credentialsFrom:
+                    description: A Secret with `username` and `password`, or `apiKey`; and with `ca.crt` for an authority of your own.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        maxLength: 63
+                        type: string
+                        x-kubernetes-validations:
+                        - message: use up to 63 letters, digits, `.`, `_` and `-`
+                          rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+                    required:
+                    - name
+                    type: object
+                  url:
+                    description: Such as `http://alertmanager:9093`.
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write it like https://host/path, and keep any password in a Secret
+                      rule: self.matches('^https?://[^/@ ]+(/[^ ]*)?$')
+                required:
+                - url
+                type: object
               elasticsearch:
                 description: An index of Elasticsearch or OpenSearch.
                 nullable: true
@@ -76,10 +112,111 @@ spec:
                 required:
                 - url
                 type: object
+              email:
+                description: An e-mail for each event, by SMTP.
+                nullable: true
+                properties:
+                  body:
+                    description: A template of plain text.
+                    maxLength: 8192
+                    nullable: true
+                    type: string
+                  from:
+                    description: The sender's address. By default the Secret's `from`, or its `username`.
+                    maxLength: 128
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must have 1 to 128 bytes
+                      rule: self != '' && size(bytes(self)) <= 128
+                  serverFrom:
+                    description: A Secret with `host`, and perhaps `port`, `tls`, `username`, `password`, `from` and `ca.crt`.
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        maxLength: 63
+                        type: string
+                        x-kubernetes-validations:
+                        - message: use up to 63 letters, digits, `.`, `_` and `-`
+                          rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+                    required:
+                    - name
+                    type: object
+                  subject:
+                    description: A template, in which the event's fields are variables.
+                    maxLength: 1024
+                    nullable: true
+                    type: string
+                  to:
+                    description: Plain addresses, such as night@example.org.
+                    items:
+                      type: string
+                    maxItems: 20
+                    minItems: 1
+                    type: array
+                required:
+                - serverFrom
+                - to
+                type: object
+              heartbeat:
+                description: A URL that gets a GET only while readings are being processed to the end.
+                nullable: true
+                properties:
+                  every:
+                    description: How often at most. By default 1m.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be whole milliseconds, above 0s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                      rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000 == 0
+                  url:
+                    description: For a URL that is no secret.
+                    maxLength: 2048
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write it like https://host/path, and keep any password in a Secret
+                      rule: self.matches('^https?://[^/@ ]+(/[^ ]*)?$')
+                  urlFrom:
+                    description: Where the URL is.
+                    nullable: true
+                    properties:
+                      key:
+                        description: The key in it.
+                        maxLength: 63
+                        type: string
+                        x-kubernetes-validations:
+                        - message: use up to 63 letters, digits, `.`, `_` and `-`
+                          rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+                      name:
+                        description: The Secret's name.
+                        maxLength: 63
+                        type: string
+                        x-kubernetes-validations:
+                        - message: use up to 63 letters, digits, `.`, `_` and `-`
+                          rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+                    required:
+                    - key
+                    - name
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: needs either `url` or `urlFrom`, and not both
+                  rule: has(self.url) != has(self.urlFrom)
               inputs:
                 description: What it writes.
                 items:
                   properties:
+                    alerts:
+                      description: Every resource's alerts of this severity or more.
+                      enum:
+                      - Info
+                      - Warning
+                      - Critical
+                      - null
+                      nullable: true
+                      type: string
                     deadLetters:
                       description: Every resource's dead letters.
                       nullable: true
@@ -102,10 +239,11 @@ spec:
                         rule: self.matches('^[a-z][a-z0-9_]*$')
                   type: object
                   x-kubernetes-validations:
-                  - message: 'needs exactly one of `quantity`, `from` and `deadLetters: true`'
-                    rule: '[has(self.quantity), has(self.from), has(self.deadLetters) && self.deadLetters].exists_one(x, x)'
+                  - message: 'needs exactly one of `quantity`, `from`, `alerts` and `deadLetters: true`'
+                    rule: '[has(self.quantity), has(self.from), has(self.alerts), has(self.deadLetters) && self.deadLetters].exists_one(x, x)'
                 maxItems: 50
                 minItems: 1
+                nullable: true
                 type: array
               mongodb:
                 description: A collection of MongoDB.
@@ -163,6 +301,11 @@ spec:
                 description: A topic of the release's MQTT broker.
                 nullable: true
                 properties:
+                  body:
+                    description: A template too. By default the event itself.
+                    maxLength: 8192
+                    nullable: true
+                    type: string
                   topic:
                     description: A template, in which the event's fields are variables.
                     maxLength: 1024
@@ -171,6 +314,14 @@ spec:
                 required:
                 - topic
                 type: object
+              repeat:
+                description: An alert is sent again so often, until it is acknowledged or resolved. By default it is sent once.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                  rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000000 == 0
               runtime:
                 default:
                   replicas: 1
@@ -221,6 +372,28 @@ spec:
                     maxLength: 8192
                     nullable: true
                     type: string
+                  contentType:
+                    description: The body's media type, which also says how values are escaped. By default JSON or plain text, as the body looks.
+                    maxLength: 128
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must have 1 to 128 bytes
+                      rule: self != '' && size(bytes(self)) <= 128
+                  headersFrom:
+                    description: A Secret, each of whose keys is a header, such as Authorization.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        maxLength: 63
+                        type: string
+                        x-kubernetes-validations:
+                        - message: use up to 63 letters, digits, `.`, `_` and `-`
+                          rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+                    required:
+                    - name
+                    type: object
                   maxAge:
                     description: An older event becomes a dead letter instead. By default none is too old.
                     maxLength: 32
@@ -283,12 +456,14 @@ spec:
                       type: string
                     type: array
                 type: object
-            required:
-            - inputs
             type: object
             x-kubernetes-validations:
-            - message: needs exactly one of `mongodb`, `elasticsearch`, `webhook` and `mqtt`
-              rule: '[has(self.mongodb), has(self.elasticsearch), has(self.webhook), has(self.mqtt)].exists_one(x, x)'
+            - message: needs exactly one of `mongodb`, `elasticsearch`, `webhook`, `mqtt`, `email`, `alertmanager` and `heartbeat`
+              rule: '[has(self.mongodb), has(self.elasticsearch), has(self.webhook), has(self.mqtt), has(self.email), has(self.alertmanager), has(self.heartbeat)].exists_one(x, x)'
+            - message: name at least one input, or none for a heartbeat, which watches every resource
+              rule: has(self.inputs) != has(self.heartbeat)
+            - message: '`after` and `repeat` go with `webhook`, `mqtt`, `email` or `alertmanager`'
+              rule: '!has(self.after) && !has(self.repeat) || !has(self.mongodb) && !has(self.elasticsearch) && !has(self.heartbeat)'
           status:
             default:
               observedGeneration: -1

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use swale_gateway::Listeners;
+use swale_runtime::SinkOptions;
 use swale_service::Tokens;
 use tokio::net::{TcpListener, UdpSocket};
 
@@ -35,7 +36,8 @@ pub(crate) struct Listen {
 }
 
 impl Listen {
-    pub(crate) async fn open(&self) -> anyhow::Result<Listeners> {
+    /// Where the gateway's configuration names no broker, devices are reached through that of the `sinks`.
+    pub(crate) async fn open(&self, sinks: Option<&SinkOptions>) -> anyhow::Result<Listeners> {
         let exposed =
             self.coap_listen.into_iter().chain([self.listen]).find(|address| !address.ip().is_loopback());
         let tokens = match (&self.tokens, exposed) {
@@ -60,6 +62,7 @@ impl Listen {
             read_timeout: Duration::from_secs(30),
             settings: settings.unwrap_or_default(),
             mqtt_client_id: self.mqtt_client_id.clone(),
+            spare_broker: sinks.and_then(|sinks| sinks.mqtt_broker.clone()),
         })
     }
 }

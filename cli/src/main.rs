@@ -15,6 +15,7 @@ mod manifests;
 mod plan;
 mod print;
 mod progress;
+mod respond;
 mod run;
 mod runtime;
 mod summary;
@@ -42,6 +43,10 @@ enum Command {
     Feed(Box<feed::Arguments>),
     /// Follow one resource of a running pipeline, through its console
     Tail(tail::Arguments),
+    /// Say that an alert is in hand, which stops its repeats and its escalation
+    Acknowledge(respond::Acknowledge),
+    /// Stop the notifications of a rule, a group or a node for a time
+    Silence(respond::Silence),
     /// Print a site's readings, as a file that --input reads back, or its results
     Export(export::Arguments),
     /// Copy a site's data folder, even while it runs
@@ -75,6 +80,8 @@ fn main() -> ExitCode {
         Command::Test(arguments) => arguments.run(),
         Command::Feed(arguments) => arguments.run(),
         Command::Tail(arguments) => arguments.run(),
+        Command::Acknowledge(arguments) => arguments.run(),
+        Command::Silence(arguments) => arguments.run(),
         Command::Export(arguments) => arguments.run(),
         Command::Backup(arguments) => arguments.run(),
         Command::Learn(arguments) => arguments.run(),

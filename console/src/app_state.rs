@@ -11,7 +11,7 @@ use crate::console::Console;
 #[derive(Clone)]
 pub(crate) struct AppState {
     pub(crate) console: Console,
-    /// Where overrides are written. None for a replay.
+    /// Where overrides, acknowledgements and silences are written. None for a replay.
     pub(crate) log: Option<Arc<dyn Log>>,
     pub(crate) stop: Stop,
     pub(crate) readers: Option<Tokens>,
@@ -20,7 +20,15 @@ pub(crate) struct AppState {
 }
 
 impl AppState {
+    /// The name of the request's command token, or `local` where this machine's user needs none.
+    pub(crate) fn commander(&self, headers: &HeaderMap) -> Option<String> {
+        match &self.commanders {
+            Some(tokens) => tokens.name(bearer(headers)),
+            None => self.is_private.then(|| "local".into()),
+        }
+    }
+
     pub(crate) fn may_command(&self, headers: &HeaderMap) -> bool {
-        self.commanders.as_ref().map_or(self.is_private, |tokens| tokens.admit(bearer(headers)))
+        self.commander(headers).is_some()
     }
 }

@@ -17,6 +17,8 @@ pub(crate) enum EventType {
     Report,
     Notice,
     DeadLetter,
+    /// Or a silence.
+    Acknowledgement,
 }
 
 /// What the console needs of any event.

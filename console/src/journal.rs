@@ -8,6 +8,7 @@ use swale_events::{Alert, AlertState, Command, Name, Orders, Report, Timestamp};
 
 use crate::head::EventType;
 use crate::head::{Head, Key};
+use crate::responses::Responses;
 
 /// For each list.
 const LIST_BYTES: usize = 1 << 20;
@@ -20,8 +21,9 @@ const EVENT_BYTES: usize = 32 << 10;
 
 #[derive(Default)]
 pub(crate) struct Journal {
-    /// By source and key.
-    pub(crate) firing: BTreeMap<(Name, Key), Entry>,
+    /// By source and key, and for an Actuator's alerts their check.
+    pub(crate) firing: BTreeMap<(Name, Key, Option<Name>), Alert>,
+    pub(crate) responses: Responses,
     pub(crate) alerts: List,
     pub(crate) notices: List,
     pub(crate) dead_letters: List,
@@ -92,11 +94,10 @@ impl Journal {
         };
         match event_type {
             EventType::Alert => {
-                let key = (entry.source.clone(), head.key());
-                match serde_json::from_value::<Alert>(event).ok()?.state {
-                    AlertState::Firing if self.firing.len() < MAX_FIRING => {
-                        self.firing.insert(key, entry.clone())
-                    }
+                let alert: Alert = serde_json::from_value(event).ok()?;
+                let key = (entry.source.clone(), head.key(), alert.check.clone());
+                match alert.state {
+                    AlertState::Firing if self.firing.len() < MAX_FIRING => self.firing.insert(key, alert),
                     AlertState::Resolved => self.firing.remove(&key),
                     _ => None,
                 };
@@ -112,6 +113,7 @@ impl Journal {
                 let report: Report = serde_json::from_value(event).ok()?;
                 self.device(&report.node_group_id, &report.device)?.report.replace(report);
             }
+            EventType::Acknowledgement => self.responses.add(serde_json::from_value(event).ok()?),
             EventType::Measurement | EventType::Result => {}
         }
         Some(())

@@ -15,6 +15,7 @@ mod journal;
 mod listener;
 mod memory;
 mod nodes;
+mod responses;
 mod series;
 mod server;
 mod settings;

@@ -84,7 +84,7 @@ impl Console {
         for (topic, (event_type, _)) in &wanted {
             let since = match event_type {
                 // An alert may have been firing for weeks.
-                EventType::Alert => Timestamp::MIN,
+                EventType::Alert | EventType::Acknowledgement => Timestamp::MIN,
                 EventType::Command | EventType::Report => {
                     Timestamp::now() - self.history.max(Command::MAX_TTL)
                 }
@@ -95,8 +95,9 @@ impl Console {
                 _ => Timestamp::now() - self.history,
             };
             match follower.add(topic, since) {
-                // That of a resource which is stalled for want of it.
-                Err(LogError::NoTopic { .. }) if *event_type == EventType::Result => {}
+                // That of a resource which is stalled for want of it, or one that an upgrade has yet to create.
+                Err(LogError::NoTopic { .. })
+                    if matches!(event_type, EventType::Result | EventType::Acknowledgement) => {}
                 added => added?,
             }
         }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use foldhash::HashMap;
 use swale_crds::{Gives, PlanSummary, ResourceSummary};
-use swale_events::{Name, Timestamp, topics};
+use swale_events::{Alert, Name, Timestamp, topics};
 use swale_log::Progress;
 
 use crate::cache::Cache;
@@ -70,12 +70,18 @@ impl Memory {
         self.parts.iter().find(|part| part.id == id)
     }
 
+    /// A rule that was deleted never resolves its alerts, so those are left out.
+    pub(crate) fn firing(&self) -> impl Iterator<Item = &Alert> {
+        self.journal.firing.values().filter(|alert| self.part(&alert.source).is_some())
+    }
+
     pub(crate) fn adopt(&mut self, plan_summary: PlanSummary) {
         let shared = [
             (topics::MEASUREMENTS, EventType::Measurement),
             (topics::ALERTS, EventType::Alert),
             (topics::COMMANDS, EventType::Command),
             (topics::REPORTS, EventType::Report),
+            (topics::ACKNOWLEDGEMENTS, EventType::Acknowledgement),
             (topics::NOTICES, EventType::Notice),
             (topics::DEAD_LETTERS, EventType::DeadLetter),
         ];

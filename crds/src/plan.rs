@@ -126,7 +126,7 @@ impl Upstreams<'_> {
             }
             if let (Parameters::Actuator(ours), Parameters::Actuator(theirs)) =
                 (&stage.parameters, &elder.parameters)
-                && ours.could_meet(theirs)
+                && ours.devices().could_meet(&theirs.devices())
             {
                 let message = format!(
                     "{} could drive the same {}; give each other `where.groups`, or another device",
@@ -147,6 +147,16 @@ impl Upstreams<'_> {
         let inputs = stage.inputs.iter().filter_map(|input| self.delays.get(&input.upstream.as_ref()?.id));
         let before = Delay::longest(inputs.copied());
         stage.parameters.computation().grace().map_or(before, |grace| before.after_window(grace))
+    }
+
+    /// Every resource, whether or not it can run.
+    pub(crate) fn ids(&self) -> impl Iterator<Item = &ResourceId> {
+        self.resources.iter().map(|resource| &resource.id)
+    }
+
+    /// A topic that people or devices write to, and no one stage.
+    pub(crate) fn shared_input(&self, name: &str) -> Input {
+        Input { topic: Topic::new(self.topic_prefix, name), upstream: None }
     }
 
     /// The stages planned so far that can run.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::device::Devices;
 use crate::sink::{self, Destination};
 use crate::{Identity, Kind, Parameters, ResourceId, Stage};
 
@@ -39,6 +40,14 @@ pub struct ResourceSummary {
     /// The device that it drives, and the commands that it gives.
     pub device: Option<String>,
     pub commands: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub devices: Option<Devices>,
+    /// The `copyTo` of its commands, which gets overrides too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copy_to: Option<String>,
+    /// What is valid, and yet likely a mistake.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     pub group: String,
     pub inputs: Vec<String>,
     /// Its own first.
@@ -66,6 +75,18 @@ impl PlanSummary {
 }
 
 impl ResourceSummary {
+    /// Of the `parts` of a plan, the Actuator that drives a device.
+    pub fn driver_of<'a>(parts: &'a [Self], group: &str, device: &str) -> Option<&'a Self> {
+        parts.iter().find(|part| part.devices.as_ref().is_some_and(|devices| devices.has(group, device)))
+    }
+
+    /// The topics, without their `prefix`, that an override of a device goes to.
+    pub fn override_topics<'a>(parts: &'a [Self], prefix: &str, group: &str, device: &str) -> Vec<&'a str> {
+        let copy = Self::driver_of(parts, group, device)
+            .and_then(|part| part.copy_to.as_ref()?.strip_prefix(prefix));
+        [swale_events::topics::COMMANDS].into_iter().chain(copy).collect()
+    }
+
     /// With nothing but its condition.
     pub fn not_ready(id: &ResourceId, reason: &str, message: String) -> Self {
         Self { id: id.to_string(), reason: reason.into(), message, ..Self::default() }
@@ -105,13 +126,20 @@ impl ResourceSummary {
             inputs: texts(stage.input_topics()),
             outputs: texts(stage.main_topics()),
             starts_anew: stage.identity == Identity::Parameters,
+            warnings: stage.parameters.warnings(),
             ..Self::default()
         };
         match &stage.parameters {
             Parameters::Threshold(given) => part.limits.extend(given.below.into_iter().chain(given.above)),
             Parameters::Actuator(given) => {
                 (part.reads, part.device) = ([given.from.clone()].into(), Some(given.device.clone()));
-                part.commands = texts([&given.on_firing, &given.on_resolved]);
+                part.commands =
+                    texts(given.switch().into_iter().flat_map(|(active, resolved)| [active, resolved]));
+                let silent = given.on_silence.iter().map(|given| given.command.clone());
+                part.commands
+                    .extend(Vec::from_iter(silent.filter(|command| !part.commands.contains(command))));
+                (part.devices, part.copy_to) =
+                    (Some(given.devices()), stage.routes[0].get(1).map(ToString::to_string));
             }
             Parameters::Sink(given) => {
                 part.reads.extend(given.sources.iter().map(ResourceId::to_string));

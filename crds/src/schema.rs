@@ -70,9 +70,9 @@ text_schema!(
     [(&*source_rule(Kind::gives_results), "name a resource that gives results, like WindowedAverage/house")]
 );
 text_schema!(
-    Rule,
+    Driver,
     100,
-    [(&*source_rule(Kind::can_fire), "name a Threshold or a Pattern, like Threshold/too-hot")]
+    [(&*source_rule(Kind::can_drive_a_device), "name a rule, a Formula or a window, like Threshold/too-hot")]
 );
 text_schema!(
     Origin,

@@ -104,10 +104,13 @@ impl Stage {
         self.routes.iter().flatten().chain(&self.notice_topic).chain([&self.dead_letter_topic]).collect()
     }
 
-    /// Its own topic for each sort of output, but for the outcomes of a Threshold's condition.
+    /// Its own topic for each sort of output, but for a Threshold's outcomes of its condition.
     pub fn main_topics(&self) -> impl Iterator<Item = &Topic> {
-        let count = if self.id.kind == Kind::Threshold { 1 } else { self.routes.len() };
-        self.routes[..count].iter().map(|route| &route[0])
+        // An Actuator that gives no alerts has no topic of its own for them.
+        let is_main = |(nth, route): &(usize, &Vec<Topic>)| {
+            *nth == 0 || self.id.kind == Kind::Splitter || route.len() > 1
+        };
+        self.routes.iter().enumerate().filter(is_main).map(|(_, route)| &route[0])
     }
 
     /// What stands for a topic in the events that a Sink hands on. No topic can have this name.

@@ -21,6 +21,8 @@ pub(crate) type Device = (Name, Name);
 #[derive(Default)]
 pub(crate) struct CommandStore {
     devices: Mutex<HashMap<Device, watch::Sender<Orders>>>,
+    /// Each device that has had a command, and whether one was an Actuator's.
+    known: Mutex<HashMap<Device, bool>>,
     is_current: AtomicBool,
 }
 
@@ -67,10 +69,15 @@ impl CommandStore {
     }
 
     fn post(&self, device: Device, commands: impl IntoIterator<Item = Command>) {
-        self.lock()
-            .entry(device)
-            .or_default()
-            .send_modify(|orders| commands.into_iter().for_each(|command| orders.take(command)));
+        self.lock().entry(device.clone()).or_default().send_modify(|orders| {
+            commands.into_iter().for_each(|command| orders.take(command));
+            *self.known.lock().entry(device).or_default() |= orders.automatic.is_some();
+        });
+    }
+
+    /// Each device that has had a command, and whether one was an Actuator's. Ask it before [`Self::present`].
+    pub(crate) fn known(&self) -> HashMap<Device, bool> {
+        self.known.lock().clone()
     }
 
     /// None until the command topic has been read, as is [`Self::present`].

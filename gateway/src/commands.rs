@@ -106,7 +106,11 @@ async fn take_report(
 }
 
 /// `said` is `{"state": "open", "id": "…"}`, or the state alone.
-fn report((node_group_id, device): Device, said: &[u8], received_at: Timestamp) -> Result<Record, String> {
+pub(crate) fn report(
+    (node_group_id, device): Device,
+    said: &[u8],
+    received_at: Timestamp,
+) -> Result<Record, String> {
     #[derive(Deserialize)]
     struct Said {
         state: Name,

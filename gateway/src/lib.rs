@@ -10,9 +10,10 @@ mod http;
 mod intake;
 mod metrics;
 mod mqtt;
+mod relays;
 mod server;
 mod settings;
 mod subscription;
 
-pub use server::{Listeners, TELEMETRY_PATH, serve};
+pub use server::{Followed, Listeners, TELEMETRY_PATH, serve};
 pub use settings::Settings;

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
-use swale_events::topics;
+use swale_events::{Command, Timestamp, topics};
 use swale_log::{FollowEvent, Log, LogError};
+use swale_mqtt::Broker;
 use swale_service::{Service, Tokens, serve_http};
 use tokio::net::{TcpListener, UdpSocket};
 use tokio::sync::mpsc::Receiver;
@@ -16,6 +17,7 @@ use crate::command_store::CommandStore;
 use crate::commands::AppState;
 use crate::intake::Intake;
 use crate::metrics::Metrics;
+use crate::relays::Relays;
 use crate::{Settings, coap, http, mqtt};
 
 /// Where devices post.
@@ -32,16 +34,37 @@ pub struct Listeners {
     pub read_timeout: Duration,
     pub settings: Settings,
     pub mqtt_client_id: String,
+    /// For the Actuators with `mqtt`, if `settings` name no broker.
+    pub spare_broker: Option<Broker>,
 }
 
-/// Serves until `service` is told to stop, then finishes the requests under way. `commands` is the command topic.
+/// The topics from which the gateway learns what to tell devices.
+pub struct Followed {
+    pub commands: Receiver<FollowEvent>,
+    pub plans: Receiver<FollowEvent>,
+}
+
+impl Followed {
+    pub fn start(log: &dyn Log) -> Result<Self, LogError> {
+        let commands = swale_log::follow(log, topics::COMMANDS, Timestamp::now() - Command::MAX_TTL)?;
+        Ok(Self { commands, plans: swale_log::follow(log, topics::PLAN, Timestamp::MIN)? })
+    }
+
+    /// Whether it would miss nothing on a log that keeps no past.
+    pub fn has_begun(&self) -> bool {
+        !self.commands.is_empty() && !self.plans.is_empty()
+    }
+}
+
+/// Serves until `service` is told to stop, then finishes the requests under way.
 pub async fn serve(
     listeners: Listeners,
     log: Arc<dyn Log>,
-    commands: Receiver<FollowEvent>,
+    Followed { commands, plans }: Followed,
     service: Service,
 ) -> Result<(), LogError> {
-    let Listeners { http, coap, tokens, read_timeout, settings, mqtt_client_id: id } = listeners;
+    let Listeners { http, coap, tokens, read_timeout, settings, mqtt_client_id: id, spare_broker } =
+        listeners;
     let intake = Intake {
         log: log.clone(),
         metrics: Metrics::new(&service),
@@ -59,15 +82,19 @@ pub async fn serve(
     );
     let coap =
         OptionFuture::from(coap.map(|socket| coap::serve(socket, intake.clone(), tokens, stop.clone())));
+    let (relay_id, broker) = (format!("{id}-relays"), settings.mqtt.as_ref().map(|mqtt| mqtt.broker.clone()));
+    let is_commander = settings.mqtt.as_ref().is_none_or(|mqtt| mqtt.is_commander(&id));
+    let relays = Relays::new(&command_store, &intake, plans).run(broker.or(spare_broker), &relay_id);
+    let relays = OptionFuture::from(is_commander.then_some(relays));
     let client = settings.mqtt.map(|settings| mqtt::Client {
         settings,
         id,
-        intake,
+        intake: intake.clone(),
         command_store: command_store.clone(),
     });
     let mqtt = OptionFuture::from(client.as_ref().map(|client| client.run(stop)));
     tokio::select! {
-        _ = async { tokio::join!(http, coap, mqtt, stop.run_until_cancelled(command_store.keep(commands))) } => Ok(()),
+        _ = async { tokio::join!(http, coap, mqtt, stop.run_until_cancelled(relays), stop.run_until_cancelled(command_store.keep(commands))) } => Ok(()),
         error = watch(&log, &service) => Err(error),
     }
 }

@@ -115,8 +115,11 @@ impl EmbeddedSite {
             let patch = Patch::Merge(json!({"metadata": {"annotations": {PLAN_ANNOTATION: version}}}));
             pods.patch(&pod.name_any(), &PatchParams::default(), &patch).await?;
         }
-        let secrets =
-            plan.stages.iter().filter_map(|stage| Some(stage.parameters.sink()?.destination.secret()?.0));
+        let secrets = plan
+            .stages
+            .iter()
+            .filter_map(|stage| stage.parameters.sink())
+            .flat_map(|sink| sink.destination.secrets().into_keys());
         let secrets: BTreeSet<_> = secrets.collect();
         if secrets != self.mounted_secrets() {
             let deployments = Api::<Deployment>::namespaced(self.client.clone(), &self.namespace);

@@ -99,6 +99,9 @@ pub(crate) fn status(
 ) -> Status {
     let now = jiff::Timestamp::from_second(now.as_second()).unwrap_or(now);
     let generation = desired.object.metadata.generation.unwrap_or_default();
+    let warnings = desired.outcome.iter().flat_map(|work| work.stage.parameters.warnings());
+    let message =
+        warnings.fold(readiness.message.clone(), |message, warning| format!("{message}. Warning: {warning}"));
     let condition = |(type_, holds): (&str, bool)| {
         let status = if holds { "True" } else { "False" };
         let same = previous.conditions.iter().find(|old| old.type_ == type_ && old.status == status);
@@ -106,7 +109,7 @@ pub(crate) fn status(
             type_: type_.into(),
             status: status.into(),
             reason: readiness.reason.into(),
-            message: readiness.message.clone(),
+            message: message.clone(),
             observed_generation: generation,
             last_transition_time: same.map_or(now, |old| old.last_transition_time),
         }

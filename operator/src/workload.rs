@@ -138,7 +138,10 @@ impl EnginePod {
         };
         let config_map = Some(ConfigMapVolumeSource { name: config_map, ..ConfigMapVolumeSource::default() });
         mount(VOLUME, FOLDER.into(), Volume { config_map, ..Volume::default() });
-        if let Some((name, key)) = destination.and_then(Destination::secret) {
+        for (volume, (name, key)) in ["secret", "second-secret"]
+            .into_iter()
+            .zip(destination.into_iter().flat_map(Destination::secrets))
+        {
             let secret = SecretVolumeSource {
                 secret_name: Some(name.into()),
                 items: key.map(|key| vec![KeyToPath { key: key.into(), path: key.into(), mode: None }]),
@@ -146,11 +149,7 @@ impl EnginePod {
                 optional: Some(true),
                 default_mode: None,
             };
-            mount(
-                "secret",
-                format!("{SECRETS}/{name}"),
-                Volume { secret: Some(secret), ..Volume::default() },
-            );
+            mount(volume, format!("{SECRETS}/{name}"), Volume { secret: Some(secret), ..Volume::default() });
         }
         spec.containers.insert(0, engine);
         spec

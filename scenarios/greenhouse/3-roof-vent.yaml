@@ -19,3 +19,5 @@ spec:
   onFiring: open
   onResolved: close
   minInterval: 2m
+  # A closed house in the sun overheats within minutes, so without an average the vent opens.
+  onSilence: {after: 15m, command: open}

@@ -2,6 +2,7 @@
 //! log in memory or in a data folder, runs test cases, and learns error models.
 
 mod case;
+mod console_client;
 mod feed;
 mod learn;
 mod live;
@@ -11,10 +12,10 @@ mod replay;
 mod simulator;
 mod sinks;
 mod site;
-mod tail;
 mod yaml;
 
 pub use case::{CaseOutcome, find_cases, run_case};
+pub use console_client::{ConsoleClient, ConsoleError, Tailed};
 pub use feed::{Feed, FeedError, Pace};
 pub use learn::{LearnError, Loss, Rate, learn};
 pub use live::{Live, LiveError};
@@ -23,4 +24,3 @@ pub use recording::{Column, Columns, ReadOptions, Recording};
 pub use replay::{Emit, Replay};
 pub use sinks::{IDLE_SINK, SinkOutcome, Sinks};
 pub use site::{PlanSource, Site, SiteError};
-pub use tail::{TailError, Tailed, tail};

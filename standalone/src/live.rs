@@ -6,7 +6,6 @@ use std::time::Duration;
 use prometheus_client::metrics::counter::Counter;
 use swale_console::Console;
 use swale_crds::{Kind, Stage};
-use swale_events::{Timestamp, topics};
 use swale_log::{MemoryLog, Overflow};
 use swale_runtime::{MemoryRuntime, MemoryTask, SinkOptions};
 use swale_service::Service;
@@ -53,9 +52,9 @@ impl Live {
         let sinks = Sinks::start(&runtime, &stages, sink_options.as_ref(), Overflow::DropOldest, is_shown)?;
         log.append(vec![sinks.plan()]);
         console.listen(Arc::new(log.clone()), &service)?;
-        let commands = swale_log::follow(&log, topics::COMMANDS, Timestamp::MIN)?;
+        let followed = swale_gateway::Followed::start(&log)?;
         // The log keeps nothing for a reader that comes late.
-        while commands.is_empty() || !console.has_caught_up() {
+        while !followed.has_begun() || !console.has_caught_up() {
             sleep(Duration::from_millis(1)).await;
         }
         let (house, history) = simulate.then(|| Greenhouse::with_past(&stages)).unzip();
@@ -65,7 +64,7 @@ impl Live {
         let shared = Arc::new(log.clone());
         house.map(|house| house.start(shared.clone(), &service.stop)).transpose()?;
         let (served, (), ()) = tokio::join!(
-            swale_gateway::serve(gateway, shared.clone(), commands, service.clone()),
+            swale_gateway::serve(gateway, shared.clone(), followed, service.clone()),
             swale_console::serve(console, console_listeners, Some(shared), service.stop.clone()),
             supervise(&engine, &sinks, &log, &service),
         );

@@ -35,6 +35,7 @@ impl Replay {
         events: impl IntoIterator<Item = io::Result<Telemetry>>,
         emit: &mut Emit<'_>,
     ) -> io::Result<()> {
+        self.graph.close_inputs_except(topics::TELEMETRY);
         for (count, event) in (1..).zip(events) {
             let event = event?;
             let time = event.received_at.unwrap_or_default();

@@ -1,12 +1,17 @@
-//! Sinks and the console, as programs, on Kafka and real stores. Run it with `tests/run stores`.
+//! Sinks, relays and the console, as programs, with real servers. Run it with `tests/run stores`.
 #![allow(clippy::unwrap_used)]
 
+mod alarms;
 mod console;
+mod installation;
 mod mongodb;
 mod mqtt;
 mod opensearch;
 mod opensearch_setups;
+mod relay_model;
+mod relays;
 mod replay;
+mod smtp;
 mod webhook;
 
 use std::collections::BTreeMap;

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use swale_crds::Stage;
-use swale_events::{Command, Timestamp, topics};
 use swale_log::kafka::{Kafka, KafkaLog, KafkaOptions};
 use swale_runtime::SinkOptions;
 use swale_service::{Service, ServiceOptions};
@@ -125,8 +124,8 @@ impl Gateway {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         self.server.run(async |kafka, service| {
             let log = Arc::new(KafkaLog::new(&kafka, &self.topic_prefix)?);
-            let commands = swale_log::follow(&*log, topics::COMMANDS, Timestamp::now() - Command::MAX_TTL)?;
-            Ok(swale_gateway::serve(self.listen.open().await?, log, commands, service).await?)
+            let followed = swale_gateway::Followed::start(&*log)?;
+            Ok(swale_gateway::serve(self.listen.open(None).await?, log, followed, service).await?)
         })
     }
 }
@@ -158,7 +157,7 @@ impl Site {
                     self.console.open().await?,
                 )),
             };
-            Ok(site.serve(self.listen.open().await?, console, false, service).await?)
+            Ok(site.serve(self.listen.open(Some(&self.sinks)).await?, console, false, service).await?)
         })
     }
 }

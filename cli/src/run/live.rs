@@ -26,7 +26,10 @@ impl Run {
         &self,
         service: &Service,
     ) -> anyhow::Result<(swale_gateway::Listeners, swale_console::Listeners)> {
-        let (gateway, console) = (self.arguments.listen.open().await?, self.arguments.console.open().await?);
+        let (gateway, console) = (
+            self.arguments.listen.open(Some(&self.arguments.sink_options)).await?,
+            self.arguments.console.open().await?,
+        );
         let health = service.serve_at_or_near(self.arguments.metrics_listen).await?;
         let url = format!("http://{}{}", gateway.http.local_addr()?, swale_gateway::TELEMETRY_PATH);
         remark(format!("Taking readings at {url} (Ctrl-C stops)"));

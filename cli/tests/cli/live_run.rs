@@ -56,7 +56,7 @@ impl Live {
         let (out, err) =
             (lines_of(child.stdout.take().unwrap(), 0), lines_of(child.stderr.take().unwrap(), 100_000));
         let [gateway, console, health] = [(); 3].map(|()| {
-            let line = err.recv().unwrap();
+            let line = err.iter().find(|line| !line.starts_with("warning: Actuator/")).unwrap();
             line.split([' ', '\n'])
                 .find(|word| word.starts_with("http"))
                 .expect(&line)

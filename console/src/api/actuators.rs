@@ -1,14 +1,14 @@
 use axum::Json;
 use axum::extract::rejection::{JsonRejection, PathRejection};
 use axum::extract::{Path, State};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::HeaderMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use swale_crds::Duration;
-use swale_events::{Command, topics};
+use swale_crds::{Duration, ResourceSummary};
+use swale_events::Command;
 use swale_log::Record;
 
-use super::Failure;
+use super::{Failure, Writer};
 use crate::app_state::AppState;
 
 type Device = Result<Path<(String, String)>, PathRejection>;
@@ -68,19 +68,17 @@ async fn command(
     headers: &HeaderMap,
     order: Result<(String, i64), String>,
 ) -> Result<Json<Command>, Failure> {
-    if !state.may_command(headers) {
-        return Err(Failure(
-            StatusCode::FORBIDDEN,
-            "overriding takes one of the console's command tokens".into(),
-        ));
-    }
-    let log = state.log.as_ref().ok_or(Failure(StatusCode::CONFLICT, "a replay has no devices".into()))?;
+    let writer = Writer::new(state, headers)?;
     let Path((group, device)) = device.map_err(|rejection| Failure::bad_request(rejection.body_text()))?;
-    let command = order.and_then(|(command, millis)| Command::manual(&group, &device, &command, millis));
+    let command =
+        order.and_then(|(command, millis)| Command::manual(&group, &device, &command, millis, &writer.by));
     let command = command.map_err(Failure::bad_request)?;
-    let published =
-        log.publish(vec![Record::of(topics::COMMANDS, &group, command.received_at, &command)]).await;
-    published.map_err(|error| Failure(StatusCode::SERVICE_UNAVAILABLE, format!("{error}; try again")))?;
-    tracing::info!(?group, ?device, command = ?command.command, until = %command.expires_at, "override");
+    let records = {
+        let memory = state.console.memory();
+        let topics = ResourceSummary::override_topics(&memory.parts, &memory.prefix, &group, &device);
+        topics.into_iter().map(|topic| Record::of(topic, &group, command.received_at, &command)).collect()
+    };
+    writer.publish(records).await?;
+    tracing::info!(?group, ?device, command = ?command.command, until = %command.expires_at, by = writer.by, "override");
     Ok(Json(command))
 }

@@ -25,14 +25,21 @@ pub(super) struct Asked {
 }
 
 impl Asked {
-    fn covers(&self, source: &Name) -> bool {
+    pub(super) fn covers(&self, source: &Name) -> bool {
         self.source.as_ref().is_none_or(|wanted| wanted == source)
     }
 
     /// The newest first, of entries in order of time.
-    fn pick<'a>(&self, entries: impl DoubleEndedIterator<Item = &'a Entry>) -> Result<Value, Failure> {
+    pub(super) fn pick<'a>(
+        &self,
+        entries: impl DoubleEndedIterator<Item = &'a Entry>,
+    ) -> Result<Value, Failure> {
         let wanted = entries.rev().filter(|entry| self.covers(&entry.source));
-        Ok(wanted.take(limit("limit", self.limit, 100)?).map(|entry| json!(entry.event)).collect())
+        Ok(wanted.take(self.limit()?).map(|entry| json!(entry.event)).collect())
+    }
+
+    pub(super) fn limit(&self) -> Result<usize, Failure> {
+        limit("limit", self.limit, 100)
     }
 
     fn rejections(&self, list: &List) -> Result<Json<Value>, Failure> {
@@ -41,19 +48,6 @@ impl Asked {
             .map(|((source, reason), count)| json!({"source": source, "reason": reason, "count": count}));
         Ok(Json(json!({"counts": counts.collect::<Value>(), "events": self.pick(list.entries.iter())?})))
     }
-}
-
-pub(super) async fn alerts(
-    State(state): State<AppState>,
-    Query(asked): Query<Asked>,
-) -> Result<Json<Value>, Failure> {
-    let memory = state.console.memory();
-    // A rule that was deleted never resolves its alerts.
-    let is_wanted = |entry: &&Entry| asked.covers(&entry.source) && memory.part(&entry.source).is_some();
-    let mut firing: Vec<_> = memory.journal.firing.values().filter(is_wanted).collect();
-    firing.sort_by_key(|entry| entry.received_at);
-    let past = asked.pick(memory.journal.alerts.entries.iter())?;
-    Ok(Json(json!({"firingCount": firing.len(), "firing": asked.pick(firing.into_iter())?, "past": past})))
 }
 
 pub(super) async fn notices(

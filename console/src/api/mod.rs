@@ -1,6 +1,7 @@
 //! The routes that `openapi.json` describes.
 
 mod actuators;
+mod alerts;
 mod events;
 mod series;
 mod state;
@@ -8,12 +9,13 @@ mod state;
 use axum::extract::FromRequestParts;
 use axum::extract::rejection::QueryRejection;
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, put};
+use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use serde::de::DeserializeOwned;
 use serde_json::json;
+use swale_log::{Log, Record};
 
 use crate::app_state::AppState;
 
@@ -22,7 +24,9 @@ pub(crate) fn routes() -> Router<AppState> {
         .route("/api/v1/pipeline", get(state::pipeline))
         .route("/api/v1/nodes", get(state::nodes))
         .route("/api/v1/series", get(series::series))
-        .route("/api/v1/alerts", get(events::alerts))
+        .route("/api/v1/alerts", get(alerts::list))
+        .route("/api/v1/acknowledgements", post(alerts::acknowledge))
+        .route("/api/v1/silences", get(alerts::silences).post(alerts::silence))
         .route("/api/v1/notices", get(events::notices))
         .route("/api/v1/dead-letters", get(events::dead_letters))
         .route("/api/v1/stream", get(events::stream))
@@ -47,6 +51,31 @@ impl IntoResponse for Failure {
         let challenge =
             (self.0 == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
         (self.0, challenge, Json(json!({"message": self.1}))).into_response()
+    }
+}
+
+/// The right to write to the log, for a request with a command token.
+struct Writer<'a> {
+    log: &'a dyn Log,
+    /// The token's name.
+    by: String,
+}
+
+impl<'a> Writer<'a> {
+    fn new(state: &'a AppState, headers: &HeaderMap) -> Result<Self, Failure> {
+        let forbidden =
+            || Failure(StatusCode::FORBIDDEN, "this takes one of the console's command tokens".into());
+        let by = state.commander(headers).ok_or_else(forbidden)?;
+        let log = state
+            .log
+            .as_deref()
+            .ok_or(Failure(StatusCode::CONFLICT, "a replay has no devices, and pages nobody".into()))?;
+        Ok(Self { log, by })
+    }
+
+    async fn publish(&self, records: Vec<Record>) -> Result<(), Failure> {
+        let published = self.log.publish(records).await;
+        published.map_err(|error| Failure(StatusCode::SERVICE_UNAVAILABLE, format!("{error}; try again")))
     }
 }
 

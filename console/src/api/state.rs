@@ -29,6 +29,7 @@ pub(super) async fn pipeline(State(state): State<AppState>, headers: HeaderMap) 
             "ready": part.ready,
             "reason": part.reason,
             "message": part.message,
+            "warnings": part.warnings,
             "reads": part.reads,
             "gives": part.gives,
             "quantities": part.quantities,

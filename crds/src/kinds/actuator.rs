@@ -1,17 +1,19 @@
-//! Turns a rule's alerts into commands for a device.
+//! Turns a rule's alerts, or a stream of results, into commands for a device.
 
 use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use swale_events::{Command, topics};
-use wildmatch::WildMatchPattern;
 
+use super::device::{Devices, Mqtt};
 use super::pattern::Form;
+use super::rule::Severity;
+use super::template;
 use super::threshold::Notify;
 use crate::input::{Source, route};
-use crate::plan::{Draft, Upstreams};
+use crate::plan::{Draft, OWN_TOPIC, Upstreams};
 use crate::problem::{Cause, Problems, check_text};
 use crate::{Duration, Filter, GroupBy, Identity, MicroserviceId, ResourceId, Runtime, Stage, schema};
 
@@ -19,10 +21,24 @@ const DEFAULT_TTL: Duration = Duration::from_seconds(600);
 /// What the default `maxAge` allows beyond the windows' delay.
 const AGE_MARGIN: Duration = Duration::from_seconds(60);
 const TTL_RANGE: &str = "use a ttl of 2s to 24h";
-const RULES: [(&str, &str); 1] = [(
-    "!has(self.ttl) || duration(self.ttl) >= duration('2s') && duration(self.ttl) <= duration('24h')",
-    TTL_RANGE,
-)];
+const SWITCHED: &str = "behind a rule, give `onFiring` and `onResolved`, and no `command` or `deadband`";
+const PROPORTIONAL: &str = "behind a Formula or a window, give `command` and `onSilence`, and no `onFiring`, `onResolved` or `maxOn`";
+const VALUE_VARIABLES: &str = "value unit nodeGroupId";
+const RULES: [(&str, &str); 3] = [
+    (
+        "!has(self.ttl) || duration(self.ttl) >= duration('2s') && duration(self.ttl) <= duration('24h')",
+        TTL_RANGE,
+    ),
+    (
+        "self.from.matches('^(Windowed|Formula)') || has(self.onFiring) && has(self.onResolved) && !has(self.command) && !has(self.deadband)",
+        SWITCHED,
+    ),
+    (
+        "!self.from.matches('^(Windowed|Formula)') || has(self.command) && has(self.onSilence) \
+         && !has(self.onFiring) && !has(self.onResolved) && !has(self.maxOn)",
+        PROPORTIONAL,
+    ),
+];
 
 /// Which device follows which rule.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -36,14 +52,14 @@ const RULES: [(&str, &str); 1] = [(
         shortname = "act",
         namespaced,
         status = "crate::Status",
-        doc = "Turns a rule's Firing and Resolved into commands for a device."
+        doc = "Turns a rule's alerts, or a stream of results, into commands for a device."
     )
 )]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = schema::rules(&RULES)))]
 pub(crate) struct Spec {
-    /// The rule, as Kind/name: a Threshold that notifies OnChange, or a Pattern with silentFor.
-    #[schemars(with = "schema::Rule")]
+    /// A rule, a Formula or a window, as Kind/name. A rule whose alerts never resolve needs maxOn.
+    #[schemars(with = "schema::Driver")]
     from: String,
     /// The device's name. Each group that the rule covers has one, active while any of the group's keys fires.
     #[schemars(with = "schema::Plain")]
@@ -52,11 +68,25 @@ pub(crate) struct Spec {
     #[schemars(with = "Option<schema::Text>")]
     group: Option<String>,
     /// The command while the rule fires.
-    #[schemars(with = "schema::Text")]
-    on_firing: String,
+    #[schemars(with = "Option<schema::Text>")]
+    on_firing: Option<String>,
     /// The command once it has resolved.
-    #[schemars(with = "schema::Text")]
-    on_resolved: String,
+    #[schemars(with = "Option<schema::Text>")]
+    on_resolved: Option<String>,
+    /// Behind a Formula or a window: the command, as a template of `value`.
+    #[schemars(length(min = 1, max = 1_024))]
+    command: Option<String>,
+    /// That command changes only once the value has moved by this much. By default 0.
+    #[schemars(range(min = 0))]
+    deadband: Option<f64>,
+    on_silence: Option<SilenceSpec>,
+    /// After this long active, the device gets onResolved until the rule has resolved and fired again.
+    #[schemars(with = "Option<schema::Length>")]
+    max_on: Option<String>,
+    /// An alert fires if the device hasn't reported the commanded state after this long.
+    #[schemars(with = "Option<schema::Length>")]
+    confirm_within: Option<String>,
+    mqtt: Option<Mqtt>,
     /// The least time from one change of command to the next. By default 0s.
     #[schemars(with = "Option<schema::Duration>")]
     min_interval: Option<String>,
@@ -75,41 +105,101 @@ pub(crate) struct Spec {
     runtime: Runtime,
 }
 
-/// The stage's first input is the rule's alerts, and its second the values that the rule reads or, for a
-/// condition, its outcomes.
+/// What to do when the sensors fall silent.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+struct SilenceSpec {
+    /// A key that has had no value for this long stops counting.
+    #[schemars(with = "schema::Length")]
+    after: String,
+    /// The command once the device's group has no key left. An alert fires too.
+    #[schemars(with = "schema::Text")]
+    command: String,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Parameters {
     pub from: String,
     pub device: String,
     pub group: Option<String>,
-    pub on_firing: String,
-    pub on_resolved: String,
+    #[serde(flatten)]
+    pub mode: Mode,
     pub min_interval: Duration,
     pub ttl: Duration,
     pub max_age: Duration,
-    /// The rule's.
+    /// The source's.
     pub group_by: GroupBy,
     #[serde(rename = "where")]
     pub filter: Filter,
     /// The patterns of the groups whose devices it may drive.
     groups: BTreeSet<String>,
+    pub on_silence: Option<OnSilence>,
+    pub max_on: Option<Duration>,
+    pub confirm_within: Option<Duration>,
+    pub mqtt: Option<Mqtt>,
+    /// The rule's `where`. The values that it leaves out are no sign of life.
+    #[serde(default)]
+    pub judged: Filter,
+    /// Of its own alerts.
+    #[serde(default)]
+    pub severity: Severity,
+    /// Whether its rule is about silence, so that it needs no `onSilence`.
+    #[serde(default)]
+    follows_silence: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+pub enum Mode {
+    Switched { on_firing: String, on_resolved: String },
+    Proportional { command: String, deadband: f64 },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OnSilence {
+    pub after: Duration,
+    pub command: String,
+}
+
+/// What one of the stage's inputs has.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Feed {
+    Alerts,
+    /// Those that the rule reads, the outcomes of its condition, or the results that the command follows.
+    Values,
+    Reports,
+    /// For the overrides among them.
+    Commands,
 }
 
 impl super::Spec for Spec {
     fn draft(&self, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Draft> {
         problems.require(schema::is_plain(&self.device), "spec.device", schema::PLAIN);
         check_text("spec.group".into(), self.group.as_deref(), problems);
-        check_text("spec.onFiring".into(), Some(&self.on_firing), problems);
-        check_text("spec.onResolved".into(), Some(&self.on_resolved), problems);
         let min_interval = problems.duration("spec.minInterval", &self.min_interval, Duration::ZERO);
         let ttl = problems.duration("spec.ttl", &self.ttl, DEFAULT_TTL);
         problems.require((2_000..=Command::MAX_TTL).contains(&ttl.millis()), "spec.ttl", TTL_RANGE);
-        let routes = route(&[topics::COMMANDS], &self.copy_to, problems);
-        let rule = self.rule(upstreams, problems)?;
+        let on_silence = self.on_silence.as_ref().and_then(|SilenceSpec { after, command }| {
+            check_text("spec.onSilence.command".into(), Some(command), problems);
+            Some(OnSilence {
+                after: problems.length("spec.onSilence.after", &Some(after.clone()))?,
+                command: command.clone(),
+            })
+        });
+        let max_on = problems.length("spec.maxOn", &self.max_on);
+        let confirm_within = problems.length("spec.confirmWithin", &self.confirm_within);
+        self.mqtt.iter().for_each(|mqtt| mqtt.check(problems));
+        let mut routes = route(&[topics::COMMANDS], &self.copy_to, problems);
+        let id: ResourceId = problems.check("spec.from", self.from.parse())?;
+        let advice = "name a rule, a Formula or a window";
+        problems.check("spec.from", id.kind.can_drive_a_device().then_some(()).ok_or(advice.into()))?;
+        let mode = self.mode(&id, problems);
+        let stage =
+            upstreams.stage(&id).map_err(|(cause, why)| problems.add(cause, "spec.from", why)).ok()?;
 
-        let (source, filter) = (Source::of_stage(rule, upstreams)?, self.filter.clone().unwrap_or_default());
+        let (source, filter) = (Source::of_stage(stage, upstreams)?, self.filter.clone().unwrap_or_default());
         let flow = source.flow.narrowed(None, &filter, problems);
+        self.check_source(stage, flow.group_by, problems);
         let default_age = source.delay.total.saturating_add(AGE_MARGIN);
         let max_age = problems.duration("spec.maxAge", &self.max_age, default_age);
         let default_in_id = source.delay.last_grace.millis() + AGE_MARGIN.millis();
@@ -124,40 +214,55 @@ impl super::Spec for Spec {
                 } else {
                     "names each group itself; use `where.groups`"
                 };
-                problems.add(Cause::SourceUnusable, "spec.group", format!("{} {advice}", rule.id));
+                problems.add(Cause::SourceUnusable, "spec.group", format!("{id} {advice}"));
                 return None;
             }
         };
-        let others = [
-            ("from", json!(source.from), json!(null)),
-            ("group", json!(self.group), json!(null)),
-            ("commands", json!([self.on_firing, self.on_resolved]), json!(null)),
-            ("minInterval", json!(min_interval.millis()), json!(0)),
-            ("ttl", json!(ttl.millis()), json!(DEFAULT_TTL.millis())),
-            ("maxAge", json!(age_in_id), json!(default_in_id)),
-            ("where", json!(filter), json!({})),
-        ];
-        let judged =
-            rule.routes.get(1).map_or_else(|| rule.inputs[0].clone(), |route| rule.as_input(&route[0]));
-        let Self { from, device, group, on_firing, on_resolved, .. } = self.clone();
-        let group_by = flow.group_by;
+        let rule = stage.parameters.computation().rule();
         let parameters = Parameters {
-            from,
-            device,
-            group,
-            on_firing,
-            on_resolved,
+            from: self.from.clone(),
+            device: self.device.clone(),
+            group: self.group.clone(),
+            mode: mode?,
             min_interval,
             ttl,
             max_age,
-            group_by,
+            group_by: flow.group_by,
             filter,
             groups,
+            on_silence,
+            max_on,
+            confirm_within,
+            mqtt: self.mqtt.clone(),
+            judged: rule.map(|rule| rule.filter.clone()).unwrap_or_default(),
+            severity: rule.map_or(Severity::Warning, |rule| rule.severity.max(Severity::Warning)),
+            follows_silence: is_about_silence(stage),
         };
+        let own =
+            [("from", json!(source.from), Value::Null), ("maxAge", json!(age_in_id), json!(default_in_id))];
+        let microservice_id = MicroserviceId::new(
+            format!("actuator_{}", self.device),
+            &[&own[..], &parameters.others()].concat(),
+        );
+        let mut inputs = vec![source.input];
+        if rule.is_some() {
+            inputs.push(
+                stage
+                    .routes
+                    .get(1)
+                    .map_or_else(|| stage.inputs[0].clone(), |route| stage.as_input(&route[0])),
+            );
+        }
+        if confirm_within.is_some() {
+            inputs.extend([topics::REPORTS, topics::COMMANDS].map(|name| upstreams.shared_input(name)));
+        }
+        // Without these fields it still resolves the alerts that it gave before an edit.
+        let own = (self.on_silence.is_some() || confirm_within.is_some()).then_some(OWN_TOPIC);
+        routes.push(own.into_iter().chain([topics::ALERTS]).map(String::from).collect());
         Some(Draft {
-            microservice_id: MicroserviceId::new(format!("actuator_{}", self.device), &others),
+            microservice_id,
             parameters: super::Parameters::Actuator(parameters),
-            inputs: vec![source.input, judged],
+            inputs,
             routes,
             gives_notices: false,
             single_task: false,
@@ -170,63 +275,149 @@ impl super::Spec for Spec {
     }
 }
 
+fn is_about_silence(stage: &Stage) -> bool {
+    matches!(&stage.parameters, super::Parameters::Pattern(pattern) if matches!(pattern.form, Form::Silence(_)))
+}
+
 impl Spec {
-    fn rule<'a>(&self, upstreams: &'a Upstreams<'_>, problems: &mut Problems) -> Option<&'a Stage> {
-        let id: ResourceId = problems.check("spec.from", self.from.parse())?;
-        let id = problems.check(
-            "spec.from",
-            Some(id).filter(|id| id.kind.can_fire()).ok_or("name a Threshold or a Pattern".into()),
-        )?;
-        let stage =
-            upstreams.stage(&id).map_err(|(cause, why)| problems.add(cause, "spec.from", why)).ok()?;
-        match &stage.parameters {
-            super::Parameters::Threshold(threshold) if threshold.notify == Notify::OnChange => Some(stage),
-            super::Parameters::Pattern(pattern) if matches!(pattern.form, Form::Silence(_)) => Some(stage),
-            _ => {
-                let message = format!(
-                    "{id} never resolves; use a Threshold with notify: OnChange, or a Pattern with silentFor"
-                );
-                problems.add(Cause::SourceUnusable, "spec.from", message);
-                None
+    fn mode(&self, from: &ResourceId, problems: &mut Problems) -> Option<Mode> {
+        check_text("spec.onFiring".into(), self.on_firing.as_deref(), problems);
+        check_text("spec.onResolved".into(), self.on_resolved.as_deref(), problems);
+        match (from.kind.is_rule(), self.on_firing.clone(), self.on_resolved.clone(), &self.command) {
+            (true, Some(on_firing), Some(on_resolved), None) if self.deadband.is_none() => {
+                Some(Mode::Switched { on_firing, on_resolved })
+            }
+            (false, None, None, Some(command)) if self.on_silence.is_some() && self.max_on.is_none() => {
+                let deadband = self.deadband.unwrap_or(0.0);
+                problems.require(deadband >= 0.0, "spec.deadband", "is negative; use 0 or more");
+                template::require_known("spec.command", command, VALUE_VARIABLES, problems);
+                Some(Mode::Proportional {
+                    command: template::check("spec.command", command, problems),
+                    deadband,
+                })
+            }
+            (is_rule, ..) => {
+                problems.check("spec", Err(if is_rule { SWITCHED } else { PROPORTIONAL }.into()))
             }
         }
+    }
+
+    fn check_source(&self, stage: &Stage, group_by: GroupBy, problems: &mut Problems) {
+        let resolves = is_about_silence(stage)
+            || matches!(&stage.parameters, super::Parameters::Threshold(given) if given.notify == Notify::OnChange);
+        let trouble = match stage.id.kind.is_rule() {
+            true if !resolves && self.max_on.is_none() => {
+                "never resolves; give `maxOn`, and each of its alerts is a pulse of that length"
+            }
+            false if group_by == GroupBy::Node => {
+                "gives a value for each node, and a device needs one; group it by Group or All"
+            }
+            _ => return,
+        };
+        problems.add(Cause::SourceUnusable, "spec.from", format!("{} {trouble}", stage.id));
     }
 }
 
 impl Parameters {
-    /// Whether the two could command one device.
-    pub(crate) fn could_meet(&self, other: &Self) -> bool {
-        let overlap = |one: &str, other: &str| match (one.split_once('*'), other.split_once('*')) {
-            (Some((start, _)), Some((other_start, _))) => {
-                let [end, other_end] =
-                    [one, other].map(|pattern| pattern.rsplit('*').next().unwrap_or_default());
-                (start.starts_with(other_start) || other_start.starts_with(start))
-                    && (end.ends_with(other_end) || other_end.ends_with(end))
-            }
-            (Some(_), None) => WildMatchPattern::<'*', '\0'>::new(one).matches(other),
-            (None, _) => WildMatchPattern::<'*', '\0'>::new(other).matches(one),
+    pub fn feed(&self, input: usize) -> Feed {
+        let skipped = usize::from(matches!(self.mode, Mode::Proportional { .. }));
+        [Feed::Alerts, Feed::Values, Feed::Reports, Feed::Commands][input + skipped]
+    }
+
+    /// `onFiring` and `onResolved`, behind a rule.
+    pub fn switch(&self) -> Option<(&str, &str)> {
+        if let Mode::Switched { on_firing, on_resolved } = &self.mode {
+            Some((on_firing, on_resolved))
+        } else {
+            None
+        }
+    }
+
+    pub fn devices(&self) -> Devices {
+        let (active, resolved) = self.switch().unzip();
+        // With nothing left to time it, a device must not be given the command that `maxOn` limits.
+        let silent = self.on_silence.as_ref().map(|given| given.command.as_str());
+        let safe = silent.filter(|command| self.max_on.is_none() || Some(*command) != active).or(resolved);
+        Devices {
+            name: self.device.clone(),
+            groups: self.groups.clone(),
+            idle: resolved.or(safe).unwrap_or_default().into(),
+            safe: safe.unwrap_or_default().into(),
+            ttl: self.ttl,
+            mqtt: self.mqtt.clone(),
+        }
+    }
+
+    /// For an ID, each with its default.
+    fn others(&self) -> [(&'static str, Value, Value); 9] {
+        let commands = match &self.mode {
+            Mode::Switched { on_firing, on_resolved } => json!([on_firing, on_resolved]),
+            proportional => json!(proportional),
         };
-        self.device == other.device
-            && self.groups.iter().any(|one| other.groups.iter().any(|other| overlap(one, other)))
+        [
+            ("group", json!(self.group), Value::Null),
+            ("commands", commands, Value::Null),
+            ("minInterval", json!(self.min_interval.millis()), json!(0)),
+            ("ttl", json!(self.ttl.millis()), json!(DEFAULT_TTL.millis())),
+            ("where", json!(self.filter), json!({})),
+            ("onSilence", json!(self.on_silence), Value::Null),
+            ("maxOn", json!(self.max_on), Value::Null),
+            ("confirmWithin", json!(self.confirm_within), Value::Null),
+            ("mqtt", json!(self.mqtt), Value::Null),
+        ]
     }
 }
 
 impl super::Computation for Parameters {
+    fn warnings(&self) -> Vec<String> {
+        let has_several = self.groups.len() > 1 || self.groups.iter().any(|group| group.contains('*'));
+        let warnings = [
+            (
+                self.on_silence.is_none() && !self.follows_silence,
+                "a dead sensor will hold the device as it is; set onSilence",
+            ),
+            (
+                has_several && self.mqtt.as_ref().is_some_and(Mqtt::ignores_group),
+                "every group's commands go to one MQTT topic; put {{ nodeGroupId }} in it, or name one group in where.groups",
+            ),
+            (
+                self.confirm_within.is_some()
+                    && self.mqtt.as_ref().is_some_and(|mqtt| mqtt.state_topic.is_none()),
+                "without mqtt.stateTopic a stock relay confirms no command",
+            ),
+        ];
+        warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.into()).collect()
+    }
+
     fn filter(&self) -> Option<&Filter> {
         Some(&self.filter)
     }
 
-    /// The rule may have been firing since its first alert.
     fn history(&self, input: usize) -> i64 {
-        if input == 0 { i64::MAX } else { 0 }
+        match self.feed(input) {
+            // The rule may have been firing since its first alert.
+            Feed::Alerts => i64::MAX,
+            Feed::Values => self.on_silence.as_ref().map_or(0, |given| given.after.millis()),
+            Feed::Reports | Feed::Commands => Command::MAX_TTL,
+        }
     }
 
     fn describe(&self) -> String {
-        let Self { from, device, on_firing, on_resolved, .. } = self;
-        let whose = self.group.as_deref().unwrap_or("each group");
-        format!(
-            "Tells the {device} of {whose} `{on_firing}` while {from} fires, and then `{on_resolved}`{}.",
-            self.filter.describe()
-        )
+        let (Self { from, device, .. }, whose) = (self, self.group.as_deref().unwrap_or("each group"));
+        let longest = self.max_on.map(|length| format!(", for {length} at most")).unwrap_or_default();
+        let what = match &self.mode {
+            Mode::Switched { on_firing, on_resolved } => {
+                format!("`{on_firing}` while {from} fires{longest}, and then `{on_resolved}`")
+            }
+            Mode::Proportional { command, deadband } => {
+                format!("`{command}` whenever {from} has moved by {deadband}")
+            }
+        };
+        let silence = self.on_silence.as_ref().map(|OnSilence { after, command }| {
+            format!(" After {after} without a value it gets `{command}`.")
+        });
+        let confirm = self.confirm_within.map(|length| format!(" It must confirm within {length}."));
+        let more: String = silence.into_iter().chain(confirm).collect();
+        format!("Tells the {device} of {whose} {what}{}.{more}", self.filter.describe())
     }
 }

@@ -179,8 +179,8 @@ impl super::Spec for Spec {
 }
 
 impl super::Computation for Parameters {
-    fn filter(&self) -> Option<&Filter> {
-        Some(&self.rule.filter)
+    fn rule(&self) -> Option<&Rule> {
+        Some(&self.rule)
     }
 
     fn history(&self, _: usize) -> i64 {

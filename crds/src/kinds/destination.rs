@@ -1,15 +1,17 @@
 //! What a Sink writes to.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::template;
 use crate::problem::Problems;
-use crate::spelling::did_you_mean;
 use crate::{Duration, schema};
 
 const DEFAULT_NAME: &str = "swale";
-const ONE_URL: &str = "needs either `url` or `urlFrom`, and not both";
-const WEBHOOK_RULES: [(&str, &str); 1] = [("has(self.url) != has(self.urlFrom)", ONE_URL)];
+pub(super) const ONE_URL: &str = "needs either `url` or `urlFrom`, and not both";
+pub(super) const WEBHOOK_RULES: [(&str, &str); 1] = [("has(self.url) != has(self.urlFrom)", ONE_URL)];
 
 /// One key of a Secret in the Sink's namespace.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -22,9 +24,9 @@ pub struct SecretKey {
     pub key: String,
 }
 
-/// A Secret with `username` and `password`, or `apiKey`; and with `ca.crt` for an authority of your own.
+/// A Secret in the Sink's namespace.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-struct Credentials {
+pub(super) struct Secret {
     /// The Secret's name.
     #[schemars(with = "schema::Plain")]
     name: String,
@@ -57,7 +59,8 @@ pub(super) struct Elasticsearch {
     /// It is created if it is absent. By default swale.
     #[schemars(with = "Option<schema::Plain>")]
     index: Option<String>,
-    credentials_from: Option<Credentials>,
+    /// A Secret with `username` and `password`, or `apiKey`; and with `ca.crt` for an authority of your own.
+    credentials_from: Option<Secret>,
 }
 
 /// A URL that gets a POST for each event.
@@ -76,6 +79,11 @@ pub(super) struct Webhook {
     /// An older event becomes a dead letter instead. By default none is too old.
     #[schemars(with = "Option<schema::Duration>")]
     max_age: Option<String>,
+    /// A Secret, each of whose keys is a header, such as Authorization.
+    headers_from: Option<Secret>,
+    /// The body's media type, which also says how values are escaped. By default JSON or plain text, as the body looks.
+    #[schemars(with = "Option<schema::Text>")]
+    content_type: Option<String>,
 }
 
 /// A topic of the release's MQTT broker.
@@ -84,6 +92,9 @@ pub(super) struct Mqtt {
     /// A template, in which the event's fields are variables.
     #[schemars(length(min = 1, max = 1_024))]
     topic: String,
+    /// A template too. By default the event itself.
+    #[schemars(length(max = 8_192))]
+    body: Option<String>,
 }
 
 /// It names Secrets, and holds none.
@@ -106,9 +117,31 @@ pub enum Destination {
         url_from: Option<SecretKey>,
         body: Option<String>,
         max_age: Option<Duration>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        headers_from: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        content_type: Option<String>,
     },
     Mqtt {
         topic: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        body: Option<String>,
+    },
+    Email {
+        to: Vec<String>,
+        from: Option<String>,
+        subject: Option<String>,
+        body: Option<String>,
+        server_from: String,
+    },
+    Alertmanager {
+        url: String,
+        credentials_from: Option<String>,
+    },
+    Heartbeat {
+        url: Option<String>,
+        url_from: Option<SecretKey>,
+        every: Duration,
     },
 }
 
@@ -131,12 +164,13 @@ impl Elasticsearch {
     pub(super) fn check(&self, problems: &mut Problems) -> Destination {
         let index = name("spec.elasticsearch.index", self.index.as_deref().unwrap_or(DEFAULT_NAME), problems);
         problems.require(index == index.to_lowercase(), "spec.elasticsearch.index", "must be in lower case");
-        let secret = self.credentials_from.as_ref();
         Destination::Elasticsearch {
             url: url("spec.elasticsearch.url", &self.url, problems),
             index,
-            credentials_from: secret
-                .map(|secret| name("spec.elasticsearch.credentialsFrom.name", &secret.name, problems)),
+            credentials_from: self
+                .credentials_from
+                .as_ref()
+                .map(|secret| secret.check("spec.elasticsearch.credentialsFrom", problems)),
         }
     }
 }
@@ -145,10 +179,22 @@ impl Webhook {
     pub(super) fn check(&self, problems: &mut Problems) -> Destination {
         problems.require(self.url.is_some() != self.url_from.is_some(), "spec.webhook", ONE_URL);
         self.url_from.iter().for_each(|secret| secret.check("spec.webhook.urlFrom", problems));
+        let is_media_type =
+            |text: &str| text.contains('/') && text.bytes().all(|byte| (b' '..=b'~').contains(&byte));
+        problems.require(
+            self.content_type.as_deref().is_none_or(is_media_type),
+            "spec.webhook.contentType",
+            "write it like application/json",
+        );
         Destination::Webhook {
+            headers_from: self
+                .headers_from
+                .as_ref()
+                .map(|secret| secret.check("spec.webhook.headersFrom", problems)),
+            content_type: self.content_type.clone(),
             url: self.url.as_ref().map(|given| url("spec.webhook.url", given, problems)),
             url_from: self.url_from.clone(),
-            body: self.body.as_ref().map(|body| template("spec.webhook.body", body, problems)),
+            body: self.body.as_ref().map(|body| template::check("spec.webhook.body", body, problems)),
             max_age: duration("spec.webhook.maxAge", &self.max_age, problems),
         }
     }
@@ -156,16 +202,21 @@ impl Webhook {
 
 impl Mqtt {
     pub(super) fn check(&self, problems: &mut Problems) -> Destination {
-        let is_one = !self.topic.is_empty() && !self.topic.contains(['+', '#']);
-        problems.require(is_one, "spec.mqtt.topic", "name one topic, without the wildcards + and #");
-        let is_ours = self.topic.starts_with("swale/commands/");
-        problems.require(!is_ours, "spec.mqtt.topic", "devices take their commands there; choose another");
-        Destination::Mqtt { topic: template("spec.mqtt.topic", &self.topic, problems) }
+        Destination::Mqtt {
+            topic: template::check_topic("spec.mqtt.topic", &self.topic, problems),
+            body: self.body.as_ref().map(|body| template::check("spec.mqtt.body", body, problems)),
+        }
+    }
+}
+
+impl Secret {
+    pub(super) fn check(&self, at: &str, problems: &mut Problems) -> String {
+        name(&format!("{at}.name"), &self.name, problems)
     }
 }
 
 impl SecretKey {
-    fn check(&self, at: &str, problems: &mut Problems) {
+    pub(super) fn check(&self, at: &str, problems: &mut Problems) {
         name(&format!("{at}.name"), &self.name, problems);
         name(&format!("{at}.key"), &self.key, problems);
     }
@@ -180,59 +231,57 @@ fn duration(field: &str, text: &Option<String>, problems: &mut Problems) -> Opti
     problems.check(field, text.as_ref()?.parse())
 }
 
-fn url(field: &str, url: &str, problems: &mut Problems) -> String {
+pub(super) fn url(field: &str, url: &str, problems: &mut Problems) -> String {
     let rest = url.strip_prefix("http://").or(url.strip_prefix("https://"));
     let host = rest.and_then(|rest| rest.split('/').next()).unwrap_or_default();
     problems.require(!host.is_empty() && !host.contains('@') && !url.contains(' '), field, schema::URL);
     url.into()
 }
 
-fn template(field: &str, source: &str, problems: &mut Problems) -> String {
-    let environment = minijinja::Environment::empty();
-    problems.check(field, environment.template_from_str(source).map_err(|error| error.to_string()));
-    source.into()
-}
-
 /// Those of every sort of event, which are a template's variables.
 const EVENT_FIELDS: &str = "id source microserviceId state severity name value unit nodeId nodeGroupId message expected score peak coverage \
     since timestamp receivedAt quality extraData window revision bounds contributingNodes minimumNodes readings parameters \
-    device command expiresAt reason original";
+    device command expiresAt by reason original check repeat count keys";
 
 impl Destination {
     /// A variable that no event has gives empty text, so it is no error.
     pub(super) fn warnings(&self) -> Vec<String> {
-        let source = match self {
-            Self::Webhook { body: Some(source), .. } | Self::Mqtt { topic: source } => source,
-            _ => return Vec::new(),
+        let sources = match self {
+            Self::Webhook { body, .. } => vec![body.as_ref()],
+            Self::Mqtt { topic, body } => vec![Some(topic), body.as_ref()],
+            Self::Email { subject, body, .. } => vec![subject.as_ref(), body.as_ref()],
+            _ => Vec::new(),
         };
-        let environment = minijinja::Environment::new();
-        let used = environment.template_from_str(source).map(|template| template.undeclared_variables(false));
-        let is_known = |name: &str| {
-            EVENT_FIELDS
-                .split(' ')
-                .chain(environment.globals().map(|(name, _)| name))
-                .any(|known| known == name)
-        };
-        let unknown: std::collections::BTreeSet<_> =
-            used.into_iter().flatten().filter(|name| !is_known(name)).collect();
-        let warning = |name: String| {
-            format!(
-                "the template's `{name}` is no field of an event, so it is empty{}",
-                did_you_mean(&name, EVENT_FIELDS.split(' '))
-            )
-        };
-        unknown.into_iter().map(warning).collect()
+        let unknown = sources
+            .into_iter()
+            .flatten()
+            .flat_map(|source| template::unknown_variables(source, EVENT_FIELDS));
+        unknown
+            .map(|(name, advice)| {
+                format!("the template's `{name}` is no field of an event, so it is empty{advice}")
+            })
+            .collect()
     }
 
-    /// The Secret that it needs, and the one key of it, unless it needs all.
-    pub fn secret(&self) -> Option<(&str, Option<&str>)> {
-        match self {
-            Self::MongoDb { uri_from: secret, .. } | Self::Webhook { url_from: Some(secret), .. } => {
-                Some((&secret.name, Some(&secret.key)))
+    /// The Secrets that it needs, each with its one key unless it needs all.
+    pub fn secrets(&self) -> BTreeMap<&str, Option<&str>> {
+        let (one, whole) = match self {
+            Self::MongoDb { uri_from, .. } => (Some(uri_from), None),
+            Self::Webhook { url_from, headers_from, .. } => (url_from.as_ref(), headers_from.as_ref()),
+            Self::Heartbeat { url_from, .. } => (url_from.as_ref(), None),
+            Self::Elasticsearch { credentials_from, .. } | Self::Alertmanager { credentials_from, .. } => {
+                (None, credentials_from.as_ref())
             }
-            Self::Elasticsearch { credentials_from, .. } => Some((credentials_from.as_ref()?, None)),
-            _ => None,
-        }
+            Self::Email { server_from, .. } => (None, Some(server_from)),
+            Self::Mqtt { .. } => (None, None),
+        };
+        let one = one.map(|SecretKey { name, key }| (name.as_str(), Some(key.as_str())));
+        one.into_iter().chain(whole.map(|name| (name.as_str(), None))).collect()
+    }
+
+    /// Whether its events are messages, which a person or a device may get, and which a repeat doesn't overwrite.
+    pub fn notifies(&self) -> bool {
+        !matches!(self, Self::MongoDb { .. } | Self::Elasticsearch { .. })
     }
 
     pub(super) fn word(&self) -> &'static str {
@@ -241,6 +290,9 @@ impl Destination {
             Self::Elasticsearch { .. } => "elasticsearch",
             Self::Webhook { .. } => "webhook",
             Self::Mqtt { .. } => "mqtt",
+            Self::Email { .. } => "email",
+            Self::Alertmanager { .. } => "alertmanager",
+            Self::Heartbeat { .. } => "heartbeat",
         }
     }
 
@@ -251,7 +303,10 @@ impl Destination {
             }
             Self::Elasticsearch { index, .. } => format!("the Elasticsearch index {index}"),
             Self::Webhook { .. } => "a webhook".into(),
-            Self::Mqtt { topic } => format!("the MQTT topic {topic}"),
+            Self::Mqtt { topic, .. } => format!("the MQTT topic {topic}"),
+            Self::Email { to, .. } => format!("{} by e-mail", crate::input::in_words(to)),
+            Self::Alertmanager { .. } => "Alertmanager".into(),
+            Self::Heartbeat { .. } => "a watchdog".into(),
         }
     }
 }

@@ -6,15 +6,18 @@ pub mod calendar;
 #[cfg(feature = "kubernetes")]
 mod definition;
 mod destination;
+pub mod device;
 pub mod error_model;
 pub mod formula;
 pub mod ingestion;
 pub mod inputs;
+mod notification;
 pub mod pattern;
 pub mod rule;
 pub mod sink;
 pub mod splitter;
 pub mod statistic;
+mod template;
 pub mod threshold;
 pub mod window;
 pub mod windowed;
@@ -150,6 +153,11 @@ pub(crate) trait Computation {
 
     /// Its `where`.
     fn filter(&self) -> Option<&Filter> {
+        self.rule().map(|rule| &rule.filter)
+    }
+
+    /// What it watches, if it gives alerts.
+    fn rule(&self) -> Option<&rule::Rule> {
         None
     }
 
@@ -196,8 +204,13 @@ impl Kind {
         !matches!(self.role(), Role::Data | Role::Ingests | Role::Splits | Role::Stores)
     }
 
-    pub(crate) fn can_fire(self) -> bool {
-        self.role() == Role::Fires
+    /// Whether its own topic has alerts.
+    pub(crate) fn is_rule(self) -> bool {
+        matches!(self.role(), Role::Fires | Role::Flags)
+    }
+
+    pub(crate) fn can_drive_a_device(self) -> bool {
+        self.is_rule() || self.gives_results()
     }
 
     /// In snake case, the kinds whose topics are named `<kind>_<resource name>_event`.

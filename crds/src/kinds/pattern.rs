@@ -236,8 +236,8 @@ fn delay(sources: &[Source]) -> Delay {
 }
 
 impl super::Computation for Parameters {
-    fn filter(&self) -> Option<&Filter> {
-        Some(&self.rule.filter)
+    fn rule(&self) -> Option<&Rule> {
+        Some(&self.rule)
     }
 
     fn history(&self, _: usize) -> i64 {

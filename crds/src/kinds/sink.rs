@@ -1,28 +1,43 @@
 //! Hands events to something outside: which events here, and to what in `destination`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use swale_events::topics;
 
 pub use super::destination::{Destination, SecretKey};
 use super::destination::{Elasticsearch, MongoDb, Mqtt, Webhook};
+use super::device::Devices;
+use super::notification::{Alertmanager, Email, Heartbeat};
+use super::rule::Severity;
 use crate::input::in_words;
 use crate::plan::{Draft, Upstreams};
 use crate::problem::{Cause, Problems};
-use crate::{Filter, Identity, Input, Kind, MicroserviceId, Quantity, ResourceId, Runtime, Topic, schema};
+use crate::{
+    Duration, Filter, Identity, Input, Kind, MicroserviceId, Quantity, ResourceId, Runtime, Stage, schema,
+};
 
 const MAX_INPUTS: usize = 50;
-const ONE_DESTINATION: &str = "needs exactly one of `mongodb`, `elasticsearch`, `webhook` and `mqtt`";
-const RULES: [(&str, &str); 1] = [(
-    "[has(self.mongodb), has(self.elasticsearch), has(self.webhook), has(self.mqtt)].exists_one(x, x)",
-    ONE_DESTINATION,
-)];
-const ONE_SOURCE: &str = "needs exactly one of `quantity`, `from` and `deadLetters: true`";
+const ONE_DESTINATION: &str = "needs exactly one of `mongodb`, `elasticsearch`, `webhook`, `mqtt`, `email`, `alertmanager` and `heartbeat`";
+const NEEDS_INPUTS: &str = "name at least one input, or none for a heartbeat, which watches every resource";
+const FOR_MESSAGES: &str = "`after` and `repeat` go with `webhook`, `mqtt`, `email` or `alertmanager`";
+const RULES: [(&str, &str); 3] = [
+    (
+        "[has(self.mongodb), has(self.elasticsearch), has(self.webhook), has(self.mqtt), has(self.email), \
+         has(self.alertmanager), has(self.heartbeat)].exists_one(x, x)",
+        ONE_DESTINATION,
+    ),
+    ("has(self.inputs) != has(self.heartbeat)", NEEDS_INPUTS),
+    (
+        "!has(self.after) && !has(self.repeat) || !has(self.mongodb) && !has(self.elasticsearch) && !has(self.heartbeat)",
+        FOR_MESSAGES,
+    ),
+];
+const ONE_SOURCE: &str = "needs exactly one of `quantity`, `from`, `alerts` and `deadLetters: true`";
 const INPUT_RULES: [(&str, &str); 1] = [(
-    "[has(self.quantity), has(self.from), has(self.deadLetters) && self.deadLetters].exists_one(x, x)",
+    "[has(self.quantity), has(self.from), has(self.alerts), has(self.deadLetters) && self.deadLetters].exists_one(x, x)",
     ONE_SOURCE,
 )];
 
@@ -38,20 +53,29 @@ const INPUT_RULES: [(&str, &str); 1] = [(
         shortname = "snk",
         namespaced,
         status = "crate::Status",
-        doc = "Writes events to MongoDB, Elasticsearch, a webhook or MQTT."
+        doc = "Writes events to a database, a webhook, MQTT, e-mail or Alertmanager."
     )
 )]
 #[schemars(extend("x-kubernetes-validations" = schema::rules(&RULES)))]
 pub(crate) struct Spec {
     /// What it writes.
     #[schemars(length(min = 1, max = MAX_INPUTS))]
-    inputs: Vec<Listed>,
+    inputs: Option<Vec<Listed>>,
+    /// An alert is sent only if it is still firing, and unacknowledged, after this long. By default 0s.
+    #[schemars(with = "Option<schema::Duration>")]
+    after: Option<String>,
+    /// An alert is sent again so often, until it is acknowledged or resolved. By default it is sent once.
+    #[schemars(with = "Option<schema::WholeSeconds>")]
+    repeat: Option<String>,
     #[serde(rename = "where")]
     filter: Option<Filter>,
     mongodb: Option<MongoDb>,
     elasticsearch: Option<Elasticsearch>,
     webhook: Option<Webhook>,
     mqtt: Option<Mqtt>,
+    email: Option<Email>,
+    alertmanager: Option<Alertmanager>,
+    heartbeat: Option<Heartbeat>,
     #[serde(default)]
     runtime: Runtime,
 }
@@ -66,6 +90,8 @@ struct Listed {
     /// A resource's results, alerts or commands, as Kind/name.
     #[schemars(with = "Option<schema::Origin>")]
     from: Option<String>,
+    /// Every resource's alerts of this severity or more.
+    alerts: Option<Severity>,
     /// Every resource's dead letters.
     dead_letters: Option<bool>,
 }
@@ -79,43 +105,76 @@ pub struct Parameters {
     #[serde(rename = "where")]
     pub filter: Filter,
     pub destination: Destination,
+    /// It takes every alert of this severity or more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alerts: Option<Severity>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alarms: Option<Alarms>,
+    /// Those of each Actuator among its sources, whose overrides it takes too.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub devices: BTreeMap<String, Devices>,
+    /// The indexes of the inputs that it reads from their beginning, to know what is firing and what is silenced.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    whole_inputs: BTreeSet<usize>,
+}
+
+/// For a Sink that keeps track of what is firing, in place of passing each alert on as it comes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Alarms {
+    pub after: Duration,
+    pub repeat: Option<Duration>,
+    /// Every resource whose alerts it may get. One that has been deleted never resolves its own.
+    pub sources: BTreeSet<String>,
 }
 
 impl super::Spec for Spec {
     fn draft(&self, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Draft> {
-        problems.require(!self.inputs.is_empty(), "spec.inputs", "is empty; name at least one");
-        problems.at_most("spec.inputs", self.inputs.len(), MAX_INPUTS);
-        let destination = match (&self.mongodb, &self.elasticsearch, &self.webhook, &self.mqtt) {
-            (Some(given), None, None, None) => given.check(problems),
-            (None, Some(given), None, None) => given.check(problems),
-            (None, None, Some(given), None) => given.check(problems),
-            (None, None, None, Some(given)) => given.check(problems),
-            _ => return problems.check("spec", Err(ONE_DESTINATION.into())),
-        };
+        let listed = self.inputs.as_deref().unwrap_or_default();
+        problems.require(listed.is_empty() == self.heartbeat.is_some(), "spec.inputs", NEEDS_INPUTS);
+        problems.at_most("spec.inputs", listed.len(), MAX_INPUTS);
         let mut parameters = Parameters {
             quantities: BTreeSet::new(),
             sources: BTreeSet::new(),
             dead_letters: false,
             filter: self.filter.clone().unwrap_or_default(),
-            destination,
+            destination: self.destination(problems)?,
+            alerts: listed.iter().filter_map(|one| one.alerts).min(),
+            alarms: None,
+            devices: BTreeMap::new(),
+            whole_inputs: BTreeSet::new(),
         };
-        let listed = self.inputs.iter().enumerate();
-        let mut inputs: Vec<_> = listed
-            .filter_map(|(nth, listed)| {
-                parameters.add(&format!("spec.inputs[{nth}]"), listed, upstreams, problems)
-            })
+        let mut inputs: Vec<_> = (0..)
+            .zip(listed)
+            .filter_map(|(nth, one)| parameters.add(&format!("spec.inputs[{nth}]"), one, upstreams, problems))
             .collect();
-        // The dead letters last, since they have no place in a drawing of the pipeline.
+        if self.heartbeat.is_some() {
+            inputs = heartbeat_inputs(upstreams, problems);
+        }
+        parameters.alarms = self.alarms(&parameters, upstreams, problems);
+        let can_be_silenced = parameters.destination.notifies() && parameters.takes_alerts();
+        inputs.extend(can_be_silenced.then(|| upstreams.shared_input(topics::ACKNOWLEDGEMENTS)));
+        // The topics of no one stage last, since they have no place in a drawing of the pipeline.
         inputs.sort_by_key(|input| (input.upstream.is_none(), input.topic.clone()));
         inputs.dedup_by(|one, other| one.topic == other.topic);
+        let is_whole = |input: &Input| {
+            let has_alerts = *input == upstreams.shared_input(topics::ALERTS)
+                || input.upstream.as_ref().is_some_and(|up| up.id.kind.is_rule());
+            *input == upstreams.shared_input(topics::ACKNOWLEDGEMENTS)
+                || has_alerts && parameters.alarms.is_some()
+        };
+        parameters.whole_inputs = (0..inputs.len()).filter(|nth| is_whole(&inputs[*nth])).collect();
+        let Alarms { after, repeat, .. } = parameters.alarms.clone().unwrap_or_default();
         let id = [
             (
                 "inputs",
                 json!([parameters.quantities, parameters.sources, parameters.dead_letters]),
-                json!(null),
+                Value::Null,
             ),
             ("where", json!(parameters.filter), json!({})),
-            ("destination", json!(parameters.destination), json!(null)),
+            ("destination", json!(parameters.destination), Value::Null),
+            ("alerts", json!(parameters.alerts), Value::Null),
+            ("after", json!(after.millis()), json!(0)),
+            ("repeat", json!(repeat), Value::Null),
         ];
         Some(Draft {
             microservice_id: MicroserviceId::new(format!("sink_{}", parameters.destination.word()), &id),
@@ -123,13 +182,95 @@ impl super::Spec for Spec {
             inputs,
             routes: Vec::new(),
             gives_notices: false,
-            single_task: false,
+            // A silence, and a message about many alerts, span the partitions.
+            single_task: can_be_silenced || self.heartbeat.is_some(),
             identity: Identity::Name,
         })
     }
 }
 
+/// The readings, and the output of each stage that nothing but Sinks reads.
+fn heartbeat_inputs(upstreams: &Upstreams<'_>, problems: &mut Problems) -> Vec<Input> {
+    let stages = || upstreams.running().filter(|stage| stage.id.kind != Kind::Sink);
+    let is_read = |stage: &Stage| {
+        stages()
+            .flat_map(|reader| &reader.inputs)
+            .flat_map(|input| &input.upstream)
+            .any(|up| up.id == stage.id)
+    };
+    let watched = stages().filter(|stage| stage.id.kind == Kind::Ingestion || !is_read(stage));
+    let inputs: Vec<_> =
+        watched.map(|stage| stage.as_input(&stage.routes[stage.routes.len() - 1][0])).collect();
+    if inputs.is_empty() {
+        problems.add(
+            Cause::QuantityMissing,
+            "spec.heartbeat",
+            "there are no readings to watch; apply an Ingestion",
+        );
+    }
+    inputs
+}
+
+impl Spec {
+    fn destination(&self, problems: &mut Problems) -> Option<Destination> {
+        let given = [
+            self.mongodb.as_ref().map(|given| given.check(problems)),
+            self.elasticsearch.as_ref().map(|given| given.check(problems)),
+            self.webhook.as_ref().map(|given| given.check(problems)),
+            self.mqtt.as_ref().map(|given| given.check(problems)),
+            self.email.as_ref().map(|given| given.check(problems)),
+            self.alertmanager.as_ref().map(|given| given.check(problems)),
+            self.heartbeat.as_ref().map(|given| given.check(problems)),
+        ];
+        let one = <[Destination; 1]>::try_from(Vec::from_iter(given.into_iter().flatten()));
+        problems.check("spec", one.map(|[destination]| destination).map_err(|_| ONE_DESTINATION.into()))
+    }
+
+    /// None for a Sink that has only what release 56cba26 offered, since a program may count on each alert coming.
+    fn alarms(
+        &self,
+        parameters: &Parameters,
+        upstreams: &Upstreams<'_>,
+        problems: &mut Problems,
+    ) -> Option<Alarms> {
+        let after = problems.duration("spec.after", &self.after, Duration::ZERO);
+        let repeat = self
+            .repeat
+            .as_ref()
+            .and_then(|text| problems.check("spec.repeat", Duration::whole_seconds(text)));
+        let is_timed = after > Duration::ZERO || self.repeat.is_some();
+        let sends_messages = parameters.destination.notifies() && self.heartbeat.is_none();
+        problems.require(
+            sends_messages || self.after.is_none() && self.repeat.is_none(),
+            "spec",
+            FOR_MESSAGES,
+        );
+        let advice = "`after` and `repeat` are for alerts; add a rule, or `alerts`";
+        problems.require(!is_timed || !sends_messages || parameters.takes_alerts(), "spec.inputs", advice);
+        let has_others = parameters.dead_letters
+            || !parameters.quantities.is_empty()
+            || parameters.sources.iter().any(|id| !id.kind.is_rule());
+        problems.require(
+            self.alertmanager.is_none() || !has_others,
+            "spec.inputs",
+            "Alertmanager takes alerts alone; name rules, or `alerts`",
+        );
+        let is_wanted =
+            is_timed || parameters.alerts.is_some() || self.email.is_some() || self.alertmanager.is_some();
+        let is_source = |id: &&ResourceId| {
+            parameters.sources.contains(id)
+                || parameters.alerts.is_some() && (id.kind.is_rule() || id.kind == Kind::Actuator)
+        };
+        let sources = upstreams.ids().filter(is_source).map(ResourceId::to_string).collect();
+        (sends_messages && is_wanted).then_some(Alarms { after, repeat, sources })
+    }
+}
+
 impl Parameters {
+    fn takes_alerts(&self) -> bool {
+        self.alerts.is_some() || self.sources.iter().any(|id| id.kind.is_rule())
+    }
+
     fn add(
         &mut self,
         at: &str,
@@ -137,39 +278,44 @@ impl Parameters {
         upstreams: &Upstreams<'_>,
         problems: &mut Problems,
     ) -> Option<Input> {
-        let stage = match (&listed.quantity, &listed.from, listed.dead_letters.unwrap_or(false)) {
-            (Some(name), None, false) => {
-                let field = format!("{at}.quantity");
-                self.quantities.insert(problems.check(&field, name.parse())?);
-                let ingestions = upstreams.running().filter(|stage| stage.id.kind == Kind::Ingestion);
-                let mut givers = ingestions
-                    .filter(|stage| stage.parameters.computation().claimed_quantities().contains(&**name));
-                let message =
-                    format!("no Ingestion has {name}; add it to one that runs, or for a Formula use `from`");
-                givers.next().ok_or_else(|| problems.add(Cause::QuantityMissing, field, message)).ok()?
-            }
-            (None, Some(id), false) => {
-                let field = format!("{at}.from");
-                let id: ResourceId = problems.check(&field, id.parse())?;
-                if !id.kind.signs_its_events() {
-                    return problems.check(
-                        field,
-                        Err(format!("{id} gives no results, alerts or commands; use `quantity`")),
+        let stage =
+            match (&listed.quantity, &listed.from, listed.alerts, listed.dead_letters.unwrap_or(false)) {
+                (Some(name), None, None, false) => {
+                    let field = format!("{at}.quantity");
+                    self.quantities.insert(problems.check(&field, name.parse())?);
+                    let ingestions = upstreams.running().filter(|stage| stage.id.kind == Kind::Ingestion);
+                    let mut givers = ingestions.filter(|stage| {
+                        stage.parameters.computation().claimed_quantities().contains(&**name)
+                    });
+                    let message = format!(
+                        "no Ingestion has {name}; add it to one that runs, or for a Formula use `from`"
                     );
+                    givers.next().ok_or_else(|| problems.add(Cause::QuantityMissing, field, message)).ok()?
                 }
-                self.sources.insert(id.clone());
-                upstreams.stage(&id).map_err(|(cause, why)| problems.add(cause, field, why)).ok()?
-            }
-            (None, None, true) => {
-                self.dead_letters = true;
-                return Some(Input {
-                    topic: Topic::new(upstreams.topic_prefix, topics::DEAD_LETTERS),
-                    upstream: None,
-                });
-            }
-            _ => return problems.check(at, Err(ONE_SOURCE.into())),
-        };
-        Some(stage.as_input(&stage.routes[0][0]))
+                (None, Some(id), None, false) => {
+                    let field = format!("{at}.from");
+                    let id: ResourceId = problems.check(&field, id.parse())?;
+                    if !id.kind.signs_its_events() {
+                        return problems.check(
+                            field,
+                            Err(format!("{id} gives no results, alerts or commands; use `quantity`")),
+                        );
+                    }
+                    self.sources.insert(id.clone());
+                    upstreams.stage(&id).map_err(|(cause, why)| problems.add(cause, field, why)).ok()?
+                }
+                (None, None, Some(_), false) => return Some(upstreams.shared_input(topics::ALERTS)),
+                (None, None, None, true) => {
+                    self.dead_letters = true;
+                    return Some(upstreams.shared_input(topics::DEAD_LETTERS));
+                }
+                _ => return problems.check(at, Err(ONE_SOURCE.into())),
+            };
+        if let super::Parameters::Actuator(given) = &stage.parameters {
+            self.devices.insert(stage.id.to_string(), given.devices());
+        }
+        // The topic of all alerts has the rule's too.
+        (self.alerts.is_none() || !stage.id.kind.is_rule()).then(|| stage.as_input(&stage.routes[0][0]))
     }
 }
 
@@ -182,13 +328,30 @@ impl super::Computation for Parameters {
         Some(&self.filter)
     }
 
+    fn history(&self, input: usize) -> i64 {
+        if self.whole_inputs.contains(&input) { i64::MAX } else { 0 }
+    }
+
     fn describe(&self) -> String {
+        if let Destination::Heartbeat { every, .. } = self.destination {
+            return format!(
+                "Calls a watchdog every {every}, while readings are being processed to the end{}.",
+                self.filter.describe()
+            );
+        }
         let named = self
             .quantities
             .iter()
             .map(Quantity::to_string)
             .chain(self.sources.iter().map(ResourceId::to_string));
-        let inputs = in_words(named.chain(self.dead_letters.then(|| "the dead letters".into())));
-        format!("Writes {inputs} to {}{}.", self.destination.describe(), self.filter.describe())
+        let alerts = self.alerts.map(|severity| format!("the alerts of {severity:?} or more"));
+        let inputs =
+            in_words(named.chain(alerts).chain(self.dead_letters.then(|| "the dead letters".into())));
+        let Alarms { after, repeat, .. } = self.alarms.clone().unwrap_or_default();
+        let after =
+            (after > Duration::ZERO).then(|| format!(", once an alert has fired unacknowledged for {after}"));
+        let timing: String =
+            after.into_iter().chain(repeat.map(|repeat| format!(", and again every {repeat}"))).collect();
+        format!("Writes {inputs} to {}{}{timing}.", self.destination.describe(), self.filter.describe())
     }
 }

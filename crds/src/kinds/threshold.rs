@@ -337,8 +337,8 @@ impl super::Computation for Parameters {
         self.condition.as_ref().map(of_condition).unwrap_or_default()
     }
 
-    fn filter(&self) -> Option<&Filter> {
-        Some(&self.rule.filter)
+    fn rule(&self) -> Option<&Rule> {
+        Some(&self.rule)
     }
 
     fn history(&self, input: usize) -> i64 {

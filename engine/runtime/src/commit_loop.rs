@@ -19,6 +19,8 @@ const BATCH_BYTES: usize = 192 << 10;
 const BACKLOG_RECORDS: i64 = 20_000;
 /// After a rewind a task waits so long, for the next stage to see its watermark before it sees a new record.
 const TIME_TO_FOLLOW: Duration = Duration::from_secs(1);
+/// Alarms that have waited so long for their store may have resolved, so the Sink goes back, and reads on before it sends.
+const MAX_ALARM_WAIT: Duration = Duration::from_secs(60);
 
 /// One graph's connection to a log, from a restore until a failure or a stop.
 pub(crate) trait Session {
@@ -26,6 +28,8 @@ pub(crate) trait Session {
     const COMMIT_INTERVAL: Duration;
     /// Of the events in a batch that a Sink can't deliver, so many are logged.
     const LOGGED_REFUSALS: usize;
+    /// Whether a task that fails can go back to its last commit.
+    const CAN_RESTART: bool = true;
 
     /// Pushes waiting records on the inputs that the graph has consumed, and says how many.
     fn read(&mut self, graph: &mut Graph) -> Result<u64, Failure>;
@@ -173,7 +177,16 @@ impl<'a, S: Session> CommitLoop<'a, S> {
     /// As a rule no transaction is open yet, so an outage of any length holds up nobody else.
     fn deliver(&mut self) -> Result<(), Failure> {
         let Some(writer) = &mut self.sink_writer else { return Ok(()) };
-        let undelivered = writer.deliver(|outage, pause| self.control.back_off(outage, pause))?;
+        let (began, may_give_up) = (Instant::now(), S::CAN_RESTART && writer.sends_alarms);
+        let undelivered = writer.deliver(|outage, pause| {
+            self.control.back_off(outage, pause)?;
+            match outage.filter(|_| may_give_up && began.elapsed() > MAX_ALARM_WAIT) {
+                Some(_) => {
+                    Err(Failure::Passing("the alarms that wait for the store may be out of date".into()))
+                }
+                None => Ok(()),
+            }
+        })?;
         for Undelivered { reason, message, .. } in undelivered.iter().take(S::LOGGED_REFUSALS) {
             tracing::warn!("{reason}: {}", message.replace(char::is_control, " "));
         }

@@ -53,9 +53,11 @@ impl MemoryRuntime {
         stages: Vec<Stage>,
         history: Vec<swale_log::Record>,
     ) -> Result<MemoryTask, Error> {
-        let input = self.log.subscribe([topics::TELEMETRY], TELEMETRY_BACKLOG_BYTES, Overflow::BackPressure);
+        let outer = stages.iter().flat_map(|stage| &stage.inputs).filter(|input| input.upstream.is_none());
+        let outer: BTreeSet<_> = outer.map(|input| input.topic.as_str()).chain([topics::TELEMETRY]).collect();
+        let input = self.log.subscribe(outer, TELEMETRY_BACKLOG_BYTES, Overflow::BackPressure);
         self.log.append(history);
-        self.start(stages, input, &self.service.health, None)
+        self.start(stages, input, &self.service.health, None, false)
     }
 
     /// Without `options` it only selects its events. A Sink has no say in the service's health, so that an outage of its
@@ -69,7 +71,9 @@ impl MemoryRuntime {
         let input =
             self.log.subscribe(stage.inputs.iter().map(|input| &*input.topic), SINK_BACKLOG_BYTES, overflow);
         let writer = options.and_then(|options| SinkWriter::new(stage, 0, options));
-        self.start(vec![stage.clone()], input, &Health::default(), writer)
+        // Only a replay can wait for its Sinks.
+        let is_recording = matches!(overflow, Overflow::BackPressure);
+        self.start(vec![stage.clone()], input, &Health::default(), writer, is_recording)
     }
 
     fn start(
@@ -78,6 +82,7 @@ impl MemoryRuntime {
         input: Subscription,
         health: &Health,
         sink_writer: Option<SinkWriter>,
+        is_recording: bool,
     ) -> Result<MemoryTask, Error> {
         let number = self.started.replace(self.started.get() + 1);
         let outlet = stages.first().and_then(Stage::outlet);
@@ -93,11 +98,16 @@ impl MemoryRuntime {
                     &stages,
                     |topic| if is_read(topic) { Interest::Everything } else { Interest::None },
                 );
+            if is_recording {
+                graph.task_mut(0).set_recording();
+            }
             let session = MemorySession {
+                last_recorded: is_recording.then_some(Timestamp::MIN),
+                has_ended: false,
                 log: log.clone(),
                 backlog: input.backlog(),
                 input,
-                may_wait: outlet.is_none(),
+                is_sink: outlet.is_some(),
                 reported_drops: 0,
                 has_read: false,
             };
@@ -142,8 +152,11 @@ struct MemorySession {
     log: MemoryLog,
     input: Subscription,
     backlog: Backlog,
-    /// For room in its readers' backlogs. A Sink may not, since it may read its own dead letters.
-    may_wait: bool,
+    is_sink: bool,
+    /// For a replay's Sink: the receive time of its last record.
+    last_recorded: Option<Timestamp>,
+    /// Whether a Sink has been told that its input has ended, so that it sends the alarms that it is gathering.
+    has_ended: bool,
     reported_drops: u64,
     has_read: bool,
 }
@@ -152,16 +165,21 @@ impl Session for MemorySession {
     const COMMIT_INTERVAL: Duration = Duration::ZERO;
     /// This log keeps no dead letters, so standard error may be their only record.
     const LOGGED_REFUSALS: usize = usize::MAX;
+    const CAN_RESTART: bool = false;
 
     fn read(&mut self, graph: &mut Graph) -> Result<u64, Failure> {
-        let inputs = 0..graph.inputs().len();
-        if !inputs.clone().all(|input| graph.has_consumed(input)) {
+        // A device's report waits in the graph for the telemetry that came after it.
+        let may_wait = |topic: &str| !self.is_sink && topic != topics::TELEMETRY;
+        if !(0..).zip(graph.inputs()).all(|(nth, input)| graph.has_consumed(nth) || may_wait(&input.topic)) {
             return Ok(0);
         }
         let records = self.input.take(READ_RECORDS);
         for record in &records {
             graph.push_to_topic(&record.topic, record.received_at, &Event::from_json(&record.payload[..]));
         }
+        self.last_recorded = self
+            .last_recorded
+            .map(|last| records.iter().map(|record| record.received_at).fold(last, Timestamp::max));
         self.has_read |= !records.is_empty();
         Ok(records.len() as u64)
     }
@@ -169,7 +187,10 @@ impl Session for MemorySession {
     fn advance_watermarks(&mut self, graph: &mut Graph) -> Result<(), Failure> {
         let time = Timestamp::now() - GATEWAY_MARGIN_MILLIS;
         // Only when nothing waits, or time would pass readings that are still in the backlog.
-        if self.backlog.waiting() == 0 {
+        if self.is_sink && self.backlog.is_exhausted() {
+            self.has_ended = true;
+            graph.end_at(self.last_recorded.unwrap_or_else(Timestamp::now));
+        } else if self.backlog.waiting() == 0 && self.last_recorded.is_none() {
             (0..graph.inputs().len()).for_each(|input| graph.advance_watermark(input, time));
         }
         Ok(())
@@ -191,9 +212,11 @@ impl Session for MemorySession {
         )
     }
 
-    fn write(&mut self, _: &Graph, records: Vec<Record<'_>>) -> Result<(), Failure> {
-        let topics: BTreeSet<_> =
-            records.iter().filter(|_| self.may_wait).map(|record| record.topic).collect();
+    fn write(&mut self, graph: &Graph, records: Vec<Record<'_>>) -> Result<(), Failure> {
+        // Waiting for room in its own backlog would never end, and a Sink may read another's dead letters.
+        let mut topics: BTreeSet<_> =
+            records.iter().filter(|_| !self.is_sink).map(|record| record.topic).collect();
+        topics.retain(|topic| graph.inputs().iter().all(|input| input.topic != **topic));
         for topic in topics {
             self.log.wait_for_room(topic, Duration::MAX);
         }
@@ -212,7 +235,7 @@ impl Session for MemorySession {
 
     fn wait(&self, timeout: Duration) -> bool {
         self.input.wait(timeout);
-        !self.backlog.is_exhausted()
+        !self.backlog.is_exhausted() || self.is_sink && !self.has_ended
     }
 }
 

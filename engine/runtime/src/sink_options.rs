@@ -6,7 +6,9 @@ use std::{fs, io};
 
 use swale_crds::sink::{Destination, SecretKey};
 use swale_mqtt::Broker;
-use swale_stores::{Elasticsearch, Login, Mqtt, Outage, Store, Webhook};
+use swale_stores::{
+    Alertmanager, Elasticsearch, Email, Heartbeat, Letter, Login, Mqtt, Outage, Store, Webhook,
+};
 
 /// The flags by which Sinks reach their stores.
 #[derive(Clone, Debug, clap::Args)]
@@ -16,7 +18,7 @@ pub struct SinkOptions {
     pub secrets: PathBuf,
     /// The broker of Sinks to MQTT: as `broker` in the gateway's configuration, in JSON
     #[arg(long, env = "SWALE_MQTT_BROKER", value_name = "JSON", value_parser = |json: &str| serde_json::from_str::<Broker>(json))]
-    mqtt_broker: Option<Broker>,
+    pub mqtt_broker: Option<Broker>,
 }
 
 impl SinkOptions {
@@ -33,19 +35,64 @@ impl SinkOptions {
                 let login = credentials_from.as_ref().map(|secret| self.login(secret)).transpose()?;
                 Box::new(Elasticsearch::open(url, index, login.unwrap_or_default())?)
             }
-            Destination::Webhook { url, url_from, body, .. } => {
-                let secret = url_from.as_ref().map(|secret| self.needed(secret)).transpose()?;
-                Box::new(Webhook::open(&secret.or(url.clone()).unwrap_or_default(), body.as_deref())?)
+            Destination::Webhook { url, url_from, body, headers_from, content_type, .. } => {
+                let headers = headers_from
+                    .as_ref()
+                    .map(|secret| self.headers(secret, url_from.as_ref()))
+                    .transpose()?;
+                let url = self.url(url, url_from)?;
+                Box::new(Webhook::open(
+                    &url,
+                    body.as_deref(),
+                    content_type.as_deref(),
+                    headers.unwrap_or_default(),
+                )?)
             }
-            Destination::Mqtt { topic } => {
+            Destination::Heartbeat { url, url_from, .. } => {
+                Box::new(Heartbeat::open(&self.url(url, url_from)?))
+            }
+            Destination::Alertmanager { url, credentials_from } => {
+                let login = credentials_from.as_ref().map(|secret| self.login(secret)).transpose()?;
+                Box::new(Alertmanager::open(url, &login.unwrap_or_default()))
+            }
+            Destination::Email { to, from, subject, body, server_from } => {
+                self.needed(&SecretKey { name: server_from.clone(), key: "host".into() })?;
+                let letter = Letter {
+                    sink: client_id,
+                    to,
+                    from: from.as_deref(),
+                    subject: subject.as_deref(),
+                    body: body.as_deref(),
+                };
+                Box::new(Email::open(&letter, |key| self.read(server_from, key).ok())?)
+            }
+            Destination::Mqtt { topic, body } => {
                 let advice = "there is no MQTT broker; give the chart's gateway.mqtt.url or mosquitto.enabled, or --mqtt-broker";
                 Box::new(Mqtt::open(
                     self.mqtt_broker.clone().ok_or(Outage::new(advice))?,
                     client_id.into(),
                     topic,
+                    body.as_deref(),
                 )?)
             }
         })
+    }
+
+    fn url(&self, url: &Option<String>, from: &Option<SecretKey>) -> Result<String, Outage> {
+        from.as_ref().map_or_else(|| Ok(url.clone().unwrap_or_default()), |secret| self.needed(secret))
+    }
+
+    /// Each key of a Secret with its value, but for the one that has the URL.
+    fn headers(&self, secret: &str, url: Option<&SecretKey>) -> Result<Vec<(String, String)>, Outage> {
+        let keys = fs::read_dir(self.secrets.join(secret)).into_iter().flatten().flatten();
+        let keys = keys
+            .map(|entry| SecretKey { name: secret.into(), key: entry.file_name().to_string_lossy().into() });
+        // Kubernetes keeps a Secret's versions in folders whose names start with dots.
+        let keys = keys.filter(|one| !one.key.starts_with('.') && Some(one) != url);
+        let headers: Vec<_> =
+            keys.map(|one| self.needed(&one).map(|value| (one.key, value))).collect::<Result<_, Outage>>()?;
+        let missing = || Outage::new(format!("the Secret {}/{secret} has no header", self.secrets.display()));
+        Some(headers).filter(|headers| !headers.is_empty()).ok_or_else(missing)
     }
 
     fn login(&self, secret: &str) -> Result<Login, Outage> {

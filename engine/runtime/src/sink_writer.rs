@@ -13,8 +13,8 @@ use crate::sink_options::SinkOptions;
 
 const BATCH_BYTES: usize = 1 << 20;
 const BATCH_DOCUMENTS: usize = 1_000;
-/// A webhook can't overwrite, so this is how many messages a crash may repeat.
-const WEBHOOK_BATCH: usize = 10;
+/// A webhook or an e-mail can't overwrite, so this is how many messages a crash may repeat.
+const MESSAGE_BATCH: usize = 10;
 const MAX_PAUSE: Duration = Duration::from_secs(10);
 /// The longest pause that a store may ask for.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(600);
@@ -24,6 +24,8 @@ pub(crate) struct SinkWriter {
     /// What the Sink's events have in place of a topic.
     outlet: Topic,
     destination: Destination,
+    /// Whether its messages are alarms, which an outage may outdate.
+    pub(crate) sends_alarms: bool,
     options: SinkOptions,
     client_id: String,
     store: Option<Box<dyn Store>>,
@@ -46,6 +48,7 @@ impl SinkWriter {
         Some(Self {
             outlet: stage.outlet()?,
             destination: stage.parameters.sink()?.destination.clone(),
+            sends_alarms: stage.parameters.sink()?.alarms.is_some(),
             options: options.clone(),
             client_id: stage.transactional_id(task),
             store: None,
@@ -81,10 +84,9 @@ impl SinkWriter {
     }
 
     pub(crate) fn is_full(&self) -> bool {
-        let most = if matches!(self.destination, Destination::Webhook { .. }) {
-            WEBHOOK_BATCH
-        } else {
-            BATCH_DOCUMENTS
+        let most = match self.destination {
+            Destination::Webhook { .. } | Destination::Email { .. } => MESSAGE_BATCH,
+            _ => BATCH_DOCUMENTS,
         };
         self.waiting.len() >= most || self.bytes >= BATCH_BYTES
     }

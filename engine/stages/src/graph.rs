@@ -231,6 +231,15 @@ impl Graph {
         }
     }
 
+    /// Says that nothing will come on any topic but this one, as in a recording, which has no reports or overrides.
+    pub fn close_inputs_except(&mut self, topic: &str) {
+        for input in 0..self.inputs.len() {
+            if self.inputs[input].topic.as_str() != topic {
+                self.advance_watermark(input, Timestamp::MAX);
+            }
+        }
+    }
+
     /// Says that the input is a recording which ends at `time`: every window closes, and no silence follows.
     pub fn end_at(&mut self, time: Timestamp) {
         self.nodes.iter_mut().for_each(|node| node.task.end_at(time));
@@ -297,6 +306,7 @@ impl Graph {
             let internal = queues.iter().filter_map(|queue| queue.upstream);
             let watermarks = internal.map(|node| Some(before[node].task.receive_time()));
             let watermarks = watermarks.chain(external.map(|(input, _)| upstream(input)));
+            task.set_wall_clock(now);
             has_rewound |= match counts.id.kind {
                 Kind::Ingestion => guard.check_wall_clock(task, now, &mut self.written),
                 _ => ClockGuard::check_upstream(task, now, watermarks, &mut self.written),
@@ -413,6 +423,15 @@ impl Node {
                     .upstream
                     .filter(|_| !queue.is_detached)
                     .map(|node| before[node].task.receive_time());
+                // A Sink's topic that all stages write to is complete as far as they all are.
+                let upstream = upstream.or_else(|| {
+                    (queue.is_internal && queue.upstream.is_none()).then_some(())?;
+                    before
+                        .iter()
+                        .filter(|node| node.counts.id.kind != Kind::Sink)
+                        .map(|node| node.task.receive_time())
+                        .min()
+                });
                 if let Some(time) = upstream.or_else(|| queue.watermark.take()) {
                     self.task.advance_watermark(number, time);
                 }

@@ -8,7 +8,7 @@ use crate::actuator::Actuator;
 use crate::formula::Formula;
 use crate::ingestion::Ingestion;
 use crate::rules::{AnomalyDetector, Sequence, Silence, Threshold};
-use crate::selector::Selector;
+use crate::sink::Sink;
 use crate::splitter::Splitter;
 use crate::task::Driver;
 use crate::windowed::{Aligned, Unaligned};
@@ -37,7 +37,7 @@ impl Task {
                 Driver::boxed(AnomalyDetector::new(given), stage, partitions)
             }
             Parameters::Actuator(given) => Driver::boxed(Actuator::new(given), stage, partitions),
-            Parameters::Sink(given) => Box::new(Selector::new(given, stage, partitions)),
+            Parameters::Sink(given) => Box::new(Sink::new(given, stage, partitions)),
         })
     }
 }

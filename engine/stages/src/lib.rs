@@ -13,7 +13,7 @@ mod kinds;
 mod output;
 mod readings;
 mod rules;
-mod selector;
+mod sink;
 mod splitter;
 mod state;
 mod task;

@@ -27,8 +27,8 @@ pub(crate) enum Port {
     Main,
     /// A Splitter's output for the quantity at this index. The first is its `Main`.
     Quantity(usize),
-    /// A Threshold's output for the outcomes of its condition.
-    Condition,
+    /// A Threshold's output for the outcomes of its condition, or an Actuator's for its alerts.
+    Second,
     Notices,
     DeadLetters,
 }
@@ -178,7 +178,7 @@ impl<'a> Outbox<'a> {
         let route = match port {
             Port::Main => 0,
             Port::Quantity(index) => index,
-            Port::Condition => 1,
+            Port::Second => 1,
             Port::Notices => self.sender.routes.len() - 2,
             Port::DeadLetters => self.sender.routes.len() - 1,
         };

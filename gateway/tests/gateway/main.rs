@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use swale_events::topics;
-use swale_gateway::{Listeners, Settings, TELEMETRY_PATH, serve};
+use swale_gateway::{Followed, Listeners, Settings, TELEMETRY_PATH, serve};
 use swale_log::{FollowEvent, LogError, MemoryLog, Overflow, Subscription};
 use swale_service::{Service, Tokens};
 use tokio::net::TcpListener;
@@ -53,8 +53,10 @@ impl Gateway {
             read_timeout: Duration::from_secs(3),
             settings,
             mqtt_client_id: String::new(),
+            spare_broker: None,
         };
         let (commands, followed) = tokio::sync::mpsc::channel(16);
+        let followed = Followed { commands: followed, plans: tokio::sync::mpsc::channel(1).1 };
         let served = runtime.spawn(serve(listeners, Arc::new(log), followed, service.clone()));
         Self { url, commands, coap_address, written, service, served, runtime }
     }

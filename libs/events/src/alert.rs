@@ -29,6 +29,9 @@ pub struct Alert {
     /// Of a Threshold's Resolved: the value that went furthest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peak: Option<f64>,
+    /// Which of its checks has failed, for a source that has several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<Name>,
     pub since: Timestamp,
     pub timestamp: Timestamp,
     pub received_at: Timestamp,

@@ -16,6 +16,9 @@ pub struct Command {
     pub timestamp: Timestamp,
     pub received_at: Timestamp,
     pub expires_at: Timestamp,
+    /// Of an override: the name of the token.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<Name>,
 }
 
 /// What a device says that it has done.
@@ -32,7 +35,7 @@ pub struct Report {
 }
 
 /// One device's newest commands.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Orders {
     pub automatic: Option<Command>,
     pub manual: Option<Command>,
@@ -45,7 +48,7 @@ impl Command {
     pub const MAX_TTL: i64 = 24 * 3_600_000;
 
     /// A person's command. One that lasts no time ends the one before it.
-    pub fn manual(group: &str, device: &str, command: &str, millis: i64) -> Result<Self, String> {
+    pub fn manual(group: &str, device: &str, command: &str, millis: i64, by: &str) -> Result<Self, String> {
         if [group, device, command].iter().any(|name| !(1..=crate::limits::NAME_BYTES).contains(&name.len()))
         {
             return Err(format!(
@@ -66,7 +69,17 @@ impl Command {
             timestamp: now,
             received_at: now,
             expires_at: now + millis,
+            by: Some(by.into()),
         })
+    }
+}
+
+impl Report {
+    /// Whether the state is what a command asks for: in any letter case, or as the same number.
+    pub fn confirms(state: &str, command: &str) -> bool {
+        let number = |text: &str| text.parse::<f64>().ok();
+        state.eq_ignore_ascii_case(command)
+            || number(state).is_some_and(|state| Some(state) == number(command))
     }
 }
 
@@ -102,7 +115,7 @@ mod tests {
 
     #[test]
     fn a_command_from_a_clock_that_was_far_ahead_holds_no_device_and_blocks_no_later_one() {
-        let right = Command::manual("north", "heater", "off", 60_000).unwrap();
+        let right = Command::manual("north", "heater", "off", 60_000, "night").unwrap();
         let (now, mut orders) = (right.timestamp, Orders::default());
         let timestamp = now + 30 * Command::MAX_TTL;
         orders.take(Command {

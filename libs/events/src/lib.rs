@@ -1,6 +1,7 @@
 //! The events that travel between Swale's parts, as they are on the wire: JSON, camelCase, with times in
 //! Unix milliseconds. Readers ignore unknown fields. docs/events.md describes each.
 
+mod acknowledgement;
 mod alert;
 mod command;
 pub mod limits;
@@ -11,6 +12,7 @@ mod telemetry;
 mod time;
 pub mod topics;
 
+pub use acknowledgement::{Acknowledgement, Response, Scope, Silence};
 pub use alert::{Alert, AlertState};
 pub use command::{Command, Orders, Report};
 pub use measurement::{Bounds, Contribution, Measurement, Quality, Window, WindowResult};

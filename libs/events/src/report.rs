@@ -42,7 +42,7 @@ pub enum Reason {
     InputLost,
     /// A Sink's store will never take it.
     Refused,
-    /// It was past a webhook's `maxAge`.
+    /// It was past a webhook's `maxAge`, or is an alarm that had long resolved when it could be sent.
     TooOld,
     /// A server's clock had been far ahead, and receive time has gone back with it.
     ClockSetBack,

@@ -9,6 +9,8 @@ pub const DEAD_LETTERS: &str = "dead_letter_event";
 pub const ALERTS: &str = "alert_event";
 pub const COMMANDS: &str = "command_event";
 pub const REPORTS: &str = "command_report_event";
+/// What people have acknowledged and silenced.
+pub const ACKNOWLEDGEMENTS: &str = "swale_acknowledgement_event";
 /// Compacted, and internal: a summary of the plan, for the console.
 pub const PLAN: &str = "swale_plan";
 /// The key of that topic's one record.

@@ -60,9 +60,9 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn of(topic: &'static str, key: &str, received_at: Timestamp, event: &impl serde::Serialize) -> Self {
+    pub fn of(topic: &str, key: &str, received_at: Timestamp, event: &impl serde::Serialize) -> Self {
         let payload = serde_json::to_vec(event).expect("events have text keys");
-        Self { topic: Name::const_new(topic), key: key.into(), received_at, payload }
+        Self { topic: topic.into(), key: key.into(), received_at, payload }
     }
 }
 

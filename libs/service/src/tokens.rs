@@ -1,4 +1,4 @@
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,8 +9,8 @@ use sha2::{Digest, Sha256};
 
 const FRESH_FOR: Duration = Duration::from_secs(1);
 
-/// Hashes, so that the time that a comparison takes says nothing about a token.
-type Digests = HashSet<[u8; 32]>;
+/// Hashes, so that the time that a comparison takes says nothing about a token. Each has its file's name.
+type Digests = HashMap<[u8; 32], String>;
 
 /// Who is let in. The default lets in everyone.
 #[derive(Clone, Default)]
@@ -47,7 +47,16 @@ impl Tokens {
     }
 
     pub fn admit(&self, token: Option<&[u8]>) -> bool {
-        let Some(folder) = &self.0 else { return true };
+        self.admit_everyone() || self.look_up(token, |_| ()).is_some()
+    }
+
+    /// The name of the file that holds the token.
+    pub fn name(&self, token: Option<&[u8]>) -> Option<String> {
+        self.look_up(token, str::to_owned)
+    }
+
+    fn look_up<T>(&self, token: Option<&[u8]>, found: impl FnOnce(&str) -> T) -> Option<T> {
+        let folder = self.0.as_ref()?;
         let (when, contents) = &mut *folder.read.lock();
         if when.elapsed() > FRESH_FOR {
             let fresh = read(&folder.path).unwrap_or_else(|error| Contents {
@@ -59,7 +68,7 @@ impl Tokens {
             }
             (*when, *contents) = (Instant::now(), fresh);
         }
-        token.is_some_and(|token| contents.digests.contains(&digest(token)))
+        contents.digests.get(&digest(token?)).map(|name| found(name))
     }
 }
 
@@ -76,7 +85,9 @@ fn read(folder: &Path) -> io::Result<Contents> {
         }
         // Kubernetes may delete a Secret's old version in the middle of the first try.
         match read_file(&entry.path()).or_else(|_| read_file(&entry.path())) {
-            Ok(token) => contents.digests.extend(token.as_deref().map(digest)),
+            Ok(token) => contents
+                .digests
+                .extend(token.map(|token| (digest(&token), entry.file_name().to_string_lossy().into()))),
             Err(error) => contents.problems.push(format!("{}: {error}", entry.file_name().display())),
         }
     }

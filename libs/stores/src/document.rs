@@ -1,6 +1,7 @@
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 use swale_events::Timestamp;
+use swale_templates::Template;
 
 /// Of what databases are given. docs/kinds/sink.md describes it.
 const FORMAT_VERSION: u8 = 1;
@@ -31,6 +32,17 @@ impl Document {
         }
         let version = ["revision", "value", "contributingNodes"].map(|field| self.event.get(field));
         hash(&json!([self.id, version]))
+    }
+
+    /// The ID of a message. A correction, and an alarm's repeat, have the ID of the document before them, but are news.
+    pub(crate) fn message_id(&self) -> String {
+        let nth = ["revision", "repeat"].iter().find_map(|field| self.event.get(*field)?.as_u64());
+        format!("{}-{}", self.id, nth.unwrap_or(0))
+    }
+
+    /// What a template makes of the event, or with none the event itself.
+    pub(crate) fn payload(&self, template: Option<&Template>) -> Result<Vec<u8>, String> {
+        template.map_or(Ok(self.json.clone()), |body| body.render(&self.event).map(String::into_bytes))
     }
 
     /// Whether it is the dead letter of some Sink.

@@ -2,11 +2,31 @@
 
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use ureq::Agent;
 use ureq::http::{Response, header};
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
 
 use crate::{Outage, TIMEOUT};
+
+/// It holds secrets, so it is not `Debug`.
+#[derive(Default)]
+pub struct Login {
+    pub username: Option<String>,
+    pub password: Option<String>,
+    pub api_key: Option<String>,
+    /// In PEM.
+    pub authorities: Option<String>,
+}
+
+impl Login {
+    /// The value of that header. The API key goes first, under `key_scheme`.
+    pub(crate) fn authorization(&self, key_scheme: &str) -> Option<String> {
+        let password = self.password.as_deref().unwrap_or_default();
+        let basic = |name| format!("Basic {}", BASE64_STANDARD.encode(format!("{name}:{password}")));
+        self.api_key.as_ref().map(|key| format!("{key_scheme} {key}")).or(self.username.as_ref().map(basic))
+    }
+}
 
 /// It follows no redirect, which could take credentials elsewhere. `authorities` replace the public ones.
 pub(crate) fn client(authorities: Option<&str>) -> Agent {

@@ -1,21 +1,27 @@
 //! Where Sinks write. Each store takes a batch of [`Document`]s, and sorts its failures in two: an [`Outage`], after
 //! which the same documents are tried again, and a refusal of one document, which trying again would not change.
 
+mod alertmanager;
 mod archive;
 mod document;
 mod elasticsearch;
+mod email;
+mod heartbeat;
 mod http;
 #[cfg_attr(not(feature = "mongodb"), path = "no_mongodb.rs")]
 mod mongodb;
 mod mqtt;
-mod template;
 mod webhook;
 
 use std::time::Duration;
 
+pub use alertmanager::Alertmanager;
 pub use archive::{Bucket, Query};
 pub use document::Document;
-pub use elasticsearch::{Elasticsearch, Login};
+pub use elasticsearch::Elasticsearch;
+pub use email::{Email, Letter};
+pub use heartbeat::Heartbeat;
+pub use http::Login;
 pub use mqtt::Mqtt;
 pub use webhook::Webhook;
 

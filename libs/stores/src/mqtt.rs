@@ -3,10 +3,10 @@ use std::time::{Duration, Instant};
 use swale_mqtt::client::{ConnectionError, StateError};
 use swale_mqtt::packets::{Packet, PubAckReason};
 use swale_mqtt::{Broker, Connection, QoS};
+use swale_templates::{Syntax, Template};
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::timeout_at;
 
-use crate::template::Template;
 use crate::{Document, Outage, Store, TIMEOUT, WriteOutcome};
 
 /// Nothing keeps a connection alive between writes, so one that has rested longer is replaced.
@@ -17,6 +17,7 @@ pub struct Mqtt {
     broker: Broker,
     client_id: String,
     topic: Template,
+    body: Option<Template>,
     /// With the time of its last use.
     connection: Option<(Connection, Instant)>,
     /// Made at the first write, on the thread that writes.
@@ -24,36 +25,23 @@ pub struct Mqtt {
 }
 
 impl Mqtt {
-    pub fn open(broker: Broker, client_id: String, topic: &str) -> Result<Self, Outage> {
-        let one_level = |text: &str| text.replace(|one: char| "/+#$".contains(one) || is_forbidden(one), "_");
-        Ok(Self {
-            broker,
-            client_id,
-            topic: Template::new(topic, one_level)?,
-            connection: None,
-            runtime: None,
-        })
+    pub fn open(broker: Broker, client_id: String, topic: &str, body: Option<&str>) -> Result<Self, Outage> {
+        let topic = Template::new(topic, Syntax::Topic).map_err(Outage::new)?;
+        let body =
+            body.map(|body| Template::new(body, Syntax::of_body(body))).transpose().map_err(Outage::new)?;
+        Ok(Self { broker, client_id, topic, body, connection: None, runtime: None })
     }
-}
-
-/// A broker may close the connection over these.
-fn is_forbidden(one: char) -> bool {
-    one.is_control() || ('\u{fdd0}'..='\u{fdef}').contains(&one) || u32::from(one) & 0xfffe == 0xfffe
 }
 
 impl Store for Mqtt {
     fn write(&mut self, documents: &[Document]) -> Result<Vec<WriteOutcome>, Outage> {
         let refused = |why: String| Ok(vec![WriteOutcome::Refused(why)]);
         let failed = |why: &dyn std::fmt::Display| Outage::new(format!("MQTT: {why}"));
-        let topic = match self.topic.render(&documents[0]) {
-            Ok(topic)
-                if (1..=usize::from(u16::MAX)).contains(&topic.len()) && !topic.contains(['+', '#']) =>
-            {
-                topic
-            }
-            Ok(_) => return refused("the template gives no topic that can be published to".into()),
-            Err(why) => return refused(why),
-        };
+        let (topic, payload) =
+            match (self.topic.render_topic(&documents[0].event), documents[0].payload(self.body.as_ref())) {
+                (Ok(topic), Ok(payload)) => (topic, payload),
+                (Err(why), _) | (_, Err(why)) => return refused(why),
+            };
         let runtime = match &self.runtime {
             Some(runtime) => runtime,
             None => self
@@ -71,8 +59,7 @@ impl Store for Mqtt {
             }
         };
         let publish = async {
-            let sent =
-                connection.client.publish(topic, QoS::AtLeastOnce, false, documents[0].json.clone()).await;
+            let sent = connection.client.publish(topic, QoS::AtLeastOnce, false, payload).await;
             sent.map_err(std::io::Error::other)?;
             loop {
                 if let Packet::PubAck(acknowledgement) = connection.next().await? {

@@ -1,8 +1,7 @@
-use serde::de::IgnoredAny;
+use swale_templates::{Syntax, Template};
 use ureq::Agent;
 use ureq::http::{Uri, header};
 
-use crate::template::{self, Template};
 use crate::{Document, Outage, Store, WriteOutcome, http};
 
 /// In the address that a redirect leads to, these show that the request was turned away.
@@ -14,33 +13,34 @@ pub struct Webhook {
     url: String,
     /// Without it, the body is the event.
     body: Option<Template>,
-    is_json: bool,
+    media_type: String,
+    headers: Vec<(String, String)>,
 }
 
 impl Webhook {
-    pub fn open(url: &str, body: Option<&str>) -> Result<Self, Outage> {
-        let is_json = body.is_none_or(is_json);
-        let escape = if is_json { within_json_text } else { str::to_owned };
-        let body = body.map(|body| Template::new(body, escape)).transpose()?;
-        Ok(Self { client: http::client(None), url: url.into(), body, is_json })
+    pub fn open(
+        url: &str,
+        body: Option<&str>,
+        media_type: Option<&str>,
+        headers: Vec<(String, String)>,
+    ) -> Result<Self, Outage> {
+        let syntax = media_type
+            .and_then(Syntax::of_media_type)
+            .unwrap_or_else(|| body.map_or(Syntax::Json, Syntax::of_body));
+        let usual = if syntax == Syntax::Json { "application/json" } else { "text/plain; charset=utf-8" };
+        let body = body.map(|body| Template::new(body, syntax)).transpose().map_err(Outage::new)?;
+        Ok(Self {
+            client: http::client(None),
+            url: url.into(),
+            body,
+            media_type: media_type.unwrap_or(usual).into(),
+            headers,
+        })
     }
 
     fn body(&self, document: &Document) -> Result<Vec<u8>, String> {
-        self.body
-            .as_ref()
-            .map_or(Ok(document.json.clone()), |body| body.render(document).map(String::into_bytes))
+        document.payload(self.body.as_ref())
     }
-}
-
-/// Whether a template gives a JSON object or array. `[{{ severity }}] {{ message }}` gives neither.
-fn is_json(template: &str) -> bool {
-    let text: String = template::skeleton(template).split_whitespace().collect();
-    // With both branches of an `if` in it, the skeleton of good JSON may not parse.
-    let first_item = text.trim_start_matches('[');
-    first_item.starts_with("{\"")
-        || text.starts_with('[')
-            && text.ends_with(']')
-            && (first_item.starts_with('"') || serde_json::from_str::<IgnoredAny>(&text).is_ok())
 }
 
 /// Whether a 302 or 303 from `url` to `location` leads to the request's result. Servers also use them to ask for a
@@ -63,23 +63,15 @@ fn asks_to_sign_in(location: &str) -> bool {
     SIGN_IN_WORDS.iter().any(|word| letters.contains(word))
 }
 
-fn within_json_text(text: &str) -> String {
-    let quoted = serde_json::Value::from(text).to_string();
-    quoted[1..quoted.len() - 1].into()
-}
-
 impl Store for Webhook {
     fn write(&mut self, documents: &[Document]) -> Result<Vec<WriteOutcome>, Outage> {
         let body = match self.body(&documents[0]) {
             Ok(body) => body,
             Err(why) => return Ok(vec![WriteOutcome::Refused(why)]),
         };
-        // A correction has its result's ID, but is news.
-        let revision = documents[0].event.get("revision").and_then(|nth| nth.as_u64()).unwrap_or(0);
-        let request =
-            self.client.post(&self.url).header("Idempotency-Key", format!("{}-{revision}", documents[0].id));
-        let media_type = if self.is_json { "application/json" } else { "text/plain; charset=utf-8" };
-        let mut answer = request.content_type(media_type).send(body)?;
+        let request = self.client.post(&self.url).header("Idempotency-Key", documents[0].message_id());
+        let request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        let mut answer = request.content_type(&self.media_type).send(body)?;
         // Reading it frees the connection for the next. It is not quoted, as it may repeat the URL.
         let _ = answer.body_mut().with_config().limit(64 << 10).read_to_vec();
         let why = format!("the webhook answered {}", answer.status());
@@ -109,7 +101,7 @@ mod tests {
     fn body(template: &str, message: &str) -> String {
         let event =
             json!({"message": message, "value": 28.64, "timestamp": 1_780_300_800_000_i64}).to_string();
-        let hook = Webhook::open("http://unused", Some(template)).unwrap();
+        let hook = Webhook::open("http://unused", Some(template), None, Vec::new()).unwrap();
         String::from_utf8(hook.body(&Document::new(event.as_bytes()).unwrap()).unwrap()).unwrap()
     }
 

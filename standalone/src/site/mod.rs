@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use swale_console::Console;
 use swale_crds::SitePlan;
-use swale_events::{Command, Timestamp, topics};
+use swale_events::Timestamp;
 use swale_log::disk::{DiskError, DiskLog, Retention, Writer};
 use swale_runtime::SinkOptions;
 use swale_runtime::disk::DiskRuntime;
@@ -93,7 +93,7 @@ impl Site {
     ) -> Result<(), SiteError> {
         let Self { folder, log, mut supervisor } = self;
         let log = Arc::new(log);
-        let commands = swale_log::follow(&*log, topics::COMMANDS, Timestamp::now() - Command::MAX_TTL)?;
+        let followed = swale_gateway::Followed::start(&*log)?;
         console.iter().try_for_each(|(console, _)| console.listen(log.clone(), &service))?;
         if simulate {
             Greenhouse::new(Timestamp::now(), 0).start(log.clone(), &service.stop)?;
@@ -104,7 +104,7 @@ impl Site {
             }
         };
         let (served, (), ()) = tokio::join!(
-            swale_gateway::serve(gateway, log.clone(), commands, service.clone()),
+            swale_gateway::serve(gateway, log.clone(), followed, service.clone()),
             console,
             supervisor.run()
         );

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use swale_events::topics;
 use swale_log::disk::{JournalEntry, Store};
 use swale_stages::{Event, Graph, Output};
 
@@ -49,12 +48,13 @@ pub(super) fn give(graph: &mut Graph, entry: JournalEntry) -> u64 {
             (0..graph.inputs().len()).for_each(|input| graph.advance_watermark(input, time))
         }
         JournalEntry::Published(records) => {
-            let telemetry = records.into_iter().filter(|(topic, ..)| topic == topics::TELEMETRY);
-            let events = telemetry.map(|(_, time, json)| (time, Event::from_json(json.into_vec())));
-            return events.map(|(time, event)| graph.push_to_topic(topics::TELEMETRY, time, &event)).count()
-                as u64;
+            let count = records.len() as u64;
+            for (topic, time, json) in records {
+                graph.push_to_topic(&topic, time, &Event::from_json(json.into_vec()));
+            }
+            return count;
         }
-        JournalEntry::Offsets(_) => {}
+        JournalEntry::Offsets(_) | JournalEntry::SinkState(_) => {}
     }
     0
 }

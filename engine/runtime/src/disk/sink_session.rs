@@ -1,4 +1,4 @@
-//! A Sink's connection to the folder: it reads what is committed, and stores its offsets with its dead letters.
+//! A Sink's connection to the folder: it reads what is committed, and stores its offsets with its state and dead letters.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,12 +14,14 @@ use swale_stages::{Event, Graph, Interest, Record};
 
 use crate::commit_loop::{CommitLoop, Session};
 use crate::control::TaskControl;
-use crate::error::Failure;
-use crate::memory::MemoryRuntime;
+use crate::error::{Error, Failure};
+use crate::memory::{GATEWAY_MARGIN_MILLIS, MemoryRuntime};
 use crate::sink_options::SinkOptions;
 use crate::sink_writer::SinkWriter;
 
 const IDLE_INTERVAL: Duration = Duration::from_secs(5);
+/// For a Sink that may have timers.
+const NOTIFYING_INTERVAL: Duration = Duration::from_millis(500);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// Each resource with `startFrom: Earliest`, and the receive time at which its past ends.
@@ -39,6 +41,12 @@ pub(super) struct SinkSession<'a> {
 }
 
 impl<'a> SinkSession<'a> {
+    /// Whether somebody would notice if its last events were sent again after a crash.
+    fn repeats_matter(&self) -> bool {
+        let destination = self.stage.parameters.sink().map(|sink| &sink.destination);
+        self.notifies && !matches!(destination, Some(Destination::Heartbeat { .. }))
+    }
+
     /// Works until it is told to stop.
     pub(super) fn run(
         stage: &'a Stage,
@@ -48,8 +56,7 @@ impl<'a> SinkSession<'a> {
         pasts: &'a Pasts,
         control: &'a TaskControl,
     ) {
-        let destination = stage.parameters.sink().map(|sink| &sink.destination);
-        let notifies = matches!(destination, Some(Destination::Webhook { .. } | Destination::Mqtt { .. }));
+        let notifies = stage.parameters.sink().is_some_and(|sink| sink.destination.notifies());
         while !control.stop.is_cancelled() {
             let (mut graph, mut reader) =
                 (Graph::new(std::slice::from_ref(stage), |_| Interest::Everything), Reader::new(log));
@@ -68,8 +75,12 @@ impl<'a> SinkSession<'a> {
                 has_read: true,
                 has_delivered: false,
             };
-            let ended =
-                CommitLoop::new(&mut graph, session, control, SinkWriter::new(stage, 0, options)).run();
+            let ended = log.state(&stage.group).map_err(Failure::from).and_then(|state| {
+                graph
+                    .restore(state.iter().map(|(key, value)| (0, &key[..], &value[..])))
+                    .map_err(Error::Restore)?;
+                CommitLoop::new(&mut graph, session, control, SinkWriter::new(stage, 0, options)).run()
+            });
             if let Some(failure) = ended.err().filter(|_| !control.stop.is_cancelled()) {
                 tracing::warn!("{failure}; trying again");
                 control.sleep(RETRY_AFTER);
@@ -106,7 +117,11 @@ impl Session for SinkSession<'_> {
         Ok(1)
     }
 
-    fn advance_watermarks(&mut self, _: &mut Graph) -> Result<(), Failure> {
+    fn advance_watermarks(&mut self, graph: &mut Graph) -> Result<(), Failure> {
+        let time = Timestamp::now() - GATEWAY_MARGIN_MILLIS;
+        if self.reader.lag() == 0 {
+            (0..graph.inputs().len()).for_each(|input| graph.advance_watermark(input, time));
+        }
         Ok(())
     }
 
@@ -136,14 +151,24 @@ impl Session for SinkSession<'_> {
         self.has_read
     }
 
-    fn commit(&mut self, _: &mut Graph) -> Result<Duration, Failure> {
+    fn commit(&mut self, graph: &mut Graph) -> Result<Duration, Failure> {
+        let mut state = Vec::new();
+        graph.save_tasks(|_, key, value| {
+            state.push((self.stage.group.clone(), key.into(), value.map(Vec::from)))
+        });
         let offsets: BTreeMap<_, _> =
             self.reader.offsets().map(|(topic, offset)| (topic.into(), offset)).collect();
-        let is_urgent = self.notifies && self.has_delivered;
+        let is_urgent = self.has_delivered && self.repeats_matter();
         // Going back to the stored offsets would deliver the batch again.
         while self
             .log
-            .commit_offsets(&self.stage.group, offsets.clone(), self.dead_letters.clone(), is_urgent)
+            .commit_offsets(
+                &self.stage.group,
+                offsets.clone(),
+                state.clone(),
+                self.dead_letters.clone(),
+                is_urgent,
+            )
             .is_err()
         {
             self.control.sleep(RETRY_AFTER);
@@ -154,7 +179,9 @@ impl Session for SinkSession<'_> {
     }
 
     fn wait(&self, _: Duration) -> bool {
-        self.reader.wait(IDLE_INTERVAL, || self.control.stop.is_cancelled());
+        self.reader.wait(if self.notifies { NOTIFYING_INTERVAL } else { IDLE_INTERVAL }, || {
+            self.control.stop.is_cancelled()
+        });
         true
     }
 }

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use rdkafka::consumer::Consumer;
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
+use swale_crds::sink::Destination;
 use swale_crds::{Input, Topic, Upstream};
 use swale_events::Timestamp;
 use swale_log::kafka::{Reports, Watermark};
@@ -77,12 +78,22 @@ impl Watcher {
             }
             // With no time at all, a poll would take one waiting log line, and leave the rest to pile up.
             while self.client.poll(Duration::from_millis(1)).is_some() {}
-            thread::sleep(if self.input.upstream.is_some() { STAGE_INTERVAL } else { WALL_CLOCK_INTERVAL });
+            thread::sleep(if self.upstream().is_some() { STAGE_INTERVAL } else { WALL_CLOCK_INTERVAL });
         }
     }
 
+    /// The stage whose watermark counts. A Sink's alarms must go on while a source is stopped, so its watermark only
+    /// says how far it has read. A heartbeat is there to notice just that stop.
+    fn upstream(&self) -> Option<&Upstream> {
+        let sink = self.engine.stage.parameters.sink();
+        self.input
+            .upstream
+            .as_ref()
+            .filter(|_| sink.is_none_or(|sink| matches!(sink.destination, Destination::Heartbeat { .. })))
+    }
+
     fn ends(&self, in_touch_since: Instant) -> KafkaResult<Vec<Option<PartitionEnd>>> {
-        let watermarks = match &self.input.upstream {
+        let watermarks = match self.upstream() {
             Some(upstream) => self.watermarks(upstream)?,
             None => {
                 // After an outage the gateways get the margin to deliver what they hold.

@@ -99,6 +99,7 @@ impl Alerts {
             expected: None,
             score: None,
             peak: None,
+            check: None,
             since: episode.since,
             timestamp: seen.timestamp,
             received_at: out.now,

@@ -54,6 +54,12 @@ pub(crate) enum Tag {
     Extremes = 30,
     Deadlines = 31,
     Unit = 32,
+    Safety = 33,
+    Confirmations = 34,
+    Alarms = 35,
+    Acknowledged = 36,
+    Silenced = 37,
+    Overrides = 38,
 }
 
 /// Why stored state can't be used.

@@ -35,6 +35,10 @@ pub(crate) trait Drive {
     fn receive_time(&self) -> Timestamp;
     fn parts(&mut self) -> Vec<&mut dyn Stored>;
     fn resume(&mut self);
+
+    /// Only a Sink looks at the wall clock, as its messages are for the present.
+    fn set_wall_clock(&mut self, _now: Timestamp) {}
+    fn set_recording(&mut self) {}
 }
 
 pub(crate) struct Driver<L: Logic> {

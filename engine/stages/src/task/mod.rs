@@ -57,6 +57,16 @@ impl Task {
         self.0.end_at(time);
     }
 
+    /// Tells a Sink what time it is. A Sink that is never told takes its input for a recording.
+    pub fn set_wall_clock(&mut self, now: Timestamp) {
+        self.0.set_wall_clock(now);
+    }
+
+    /// Has a Sink take its input for a recording, whatever time it is told.
+    pub fn set_recording(&mut self) {
+        self.0.set_recording();
+    }
+
     /// Whether it has dealt with every record offered on `partition`. One that it still holds is not in its state,
     /// and must be offered again after a restore.
     pub fn wants(&self, partition: usize) -> bool {

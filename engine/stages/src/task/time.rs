@@ -11,7 +11,7 @@ use crate::key::Key;
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Clock {
     pub(crate) newest: Timestamp,
-    pub(super) arrived: Timestamp,
+    pub(crate) arrived: Timestamp,
 }
 
 impl Clock {

@@ -61,6 +61,11 @@ impl Harness {
         Self::restored(stage, 1, Store::new())
     }
 
+    /// With a partition for each input.
+    pub(crate) fn of_all_inputs(stage: &Stage) -> Self {
+        Self::restored(stage, stage.inputs.len(), Store::new())
+    }
+
     pub(crate) fn restored(stage: &Stage, partitions: usize, store: Store) -> Self {
         let mut task = Task::new(stage, partitions);
         // Backwards, since a compacted topic gives entries in no particular order.
@@ -79,6 +84,28 @@ impl Harness {
     pub(crate) fn restart(&mut self) {
         self.save();
         self.task = Self::restored(&self.stage, self.partitions, self.store.clone()).task;
+    }
+
+    /// Restarts it as an edit has left its resource.
+    pub(crate) fn edit(&mut self, stage: &Stage) {
+        (self.stage, self.partitions) = (stage.clone(), stage.inputs.len());
+        self.restart();
+    }
+
+    /// As `feed`, for a Sink, which goes by the time of each record. `topic` names its input.
+    pub(crate) fn deliver(&mut self, topic: &str, event: &Value) {
+        let partition = self.stage.inputs.iter().position(|input| &*input.topic == topic).unwrap();
+        let time = Timestamp(event["receivedAt"].as_i64().unwrap());
+        self.task.offer(partition, time, Event::from_json(event.to_string()), &mut self.output);
+    }
+
+    /// All that it has written since it was last asked, but for the copies on shared topics.
+    pub(crate) fn take(&mut self) -> Vec<Value> {
+        let parse = |record: swale_stages::Record<'_>| serde_json::from_slice(record.event.json()).unwrap();
+        let mut events: Vec<Value> = self.output.records().map(parse).collect();
+        self.output.clear();
+        events.dedup();
+        events
     }
 
     pub(crate) fn offer(&mut self, partition: usize, event: &Value) {

@@ -2,11 +2,13 @@
 #![allow(clippy::unwrap_used)]
 
 mod actuator;
+mod alarms;
 mod anomalies;
 mod average;
 mod bounds;
 mod clocks;
 mod conditions;
+mod fail_safe;
 mod formula;
 mod harness;
 mod ingestion;

@@ -23,6 +23,25 @@ fn fixture(text: &str) -> Store {
         .collect()
 }
 
+/// A fixture's configuration and state. A new one is written with SWALE_UPDATE=1; one that is there never changes.
+pub(crate) fn stored(name: &str, stage: &Stage, state: &Store) -> (Stage, Store) {
+    let file = format!("{}/tests/fixtures/{name}-v1.hex", env!("CARGO_MANIFEST_DIR"));
+    if std::env::var_os("SWALE_UPDATE").is_some() && !std::fs::exists(&file).unwrap() {
+        let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+        let entries: String =
+            state.iter().map(|(key, value)| format!("{} {}\n", hex(key), hex(value))).collect();
+        std::fs::write(&file, format!("{}\n{entries}", json!(stage))).unwrap();
+    }
+    let text = std::fs::read_to_string(&file).unwrap();
+    let (configuration, entries) = text.split_once('\n').unwrap();
+    let stored = Stage::from_json(configuration).unwrap();
+    assert!(
+        stored.microservice_id == stage.microservice_id && stage.routes.starts_with(&stored.routes),
+        "{name}"
+    );
+    (stored, fixture(entries))
+}
+
 fn numbered(sequence: u64) -> Value {
     json!({"nodeId": "pi", "bootId": "x", "sequence": sequence, "receivedAt": T0, "measurements": [{"name": "t", "value": sequence}]})
 }
@@ -65,7 +84,7 @@ fn an_averages_state_of_format_1_opens() {
 }
 
 /// Each fixture is a stage's configuration, and its state after the first 30 steps. It must go on as if it had never
-/// been stored. A new one is written with SWALE_UPDATE=1; one that is there never changes.
+/// been stored.
 #[test]
 fn the_configuration_and_state_of_format_1_of_each_further_kind_open() {
     let steps = "[{name: a, quantity: t}, {name: b, quantity: t, condition: value > a.value + 3, times: 2}]";
@@ -126,26 +145,14 @@ fn the_configuration_and_state_of_format_1_of_each_further_kind_open() {
         }
     };
     for stage in &harness::pipeline(&resources)[2..] {
-        let (file, partitions) = (
-            format!("{}/tests/fixtures/{}-v1.hex", env!("CARGO_MANIFEST_DIR"), stage.id.name),
-            stage.inputs.len(),
-        );
+        let partitions = stage.inputs.len();
         let mut unbroken = Harness::restored(stage, partitions, Store::new());
         // An Integral fills its panes only from 32 readings of a node on.
         run(&mut unbroken, partitions, if stage.id.name == "integral" { -40..30 } else { 0..30 });
         unbroken.save();
         unbroken.output.clear();
-        if std::env::var_os("SWALE_UPDATE").is_some() && !std::fs::exists(&file).unwrap() {
-            let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
-            let entries: String =
-                unbroken.store.iter().map(|(key, value)| format!("{} {}\n", hex(key), hex(value))).collect();
-            std::fs::write(&file, format!("{}\n{entries}", json!(stage))).unwrap();
-        }
-        let text = std::fs::read_to_string(&file).unwrap();
-        let (configuration, entries) = text.split_once('\n').unwrap();
-        let stored = Stage::from_json(configuration).unwrap();
-        assert_eq!((&stored.microservice_id, &stored.routes), (&stage.microservice_id, &stage.routes));
-        let mut restored = Harness::restored(&stored, partitions, fixture(entries));
+        let (stored, state) = stored(&stage.id.name, stage, &unbroken.store);
+        let mut restored = Harness::restored(&stored, partitions, state);
         for harness in [&mut unbroken, &mut restored] {
             run(harness, partitions, 30..60);
             harness.task.end_at(Timestamp(T0 + 60_000));

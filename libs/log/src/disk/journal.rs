@@ -9,7 +9,7 @@ use zstd::stream::write::{Decoder, Encoder};
 
 use super::DiskError;
 use super::database::{checked, with_checksum};
-use super::store::Offsets;
+use super::store::{Offsets, StateChange};
 
 /// Postcard names no variants or fields, so any change but a new last variant is a new format.
 #[derive(Debug, Serialize, Deserialize)]
@@ -20,6 +20,8 @@ pub enum JournalEntry {
     Published(Vec<(Name, Timestamp, serde_bytes::ByteBuf)>),
     /// How far Sinks have delivered.
     Offsets(Offsets),
+    /// What that has changed in their state.
+    SinkState(Vec<StateChange>),
 }
 
 /// All rows are one compressed stream, so a reading like the last takes a few dozen bytes, and most commits write one page.

@@ -11,8 +11,8 @@ use rusqlite::Connection;
 use swale_events::{Name, Timestamp};
 use tokio::sync::oneshot;
 
-use super::store::Offsets;
-use super::{Batch, DiskError, Reader, blocks, database};
+use super::store::{Offsets, StateChange, read_state};
+use super::{Batch, DiskError, JournalEntry, Reader, blocks, database};
 use crate::history::History;
 use crate::log::{Follower, Log, LogError, Progress, Record};
 
@@ -43,9 +43,22 @@ pub(super) struct Inbox {
     /// All that Sinks have reported to this process.
     pub(super) offsets: Offsets,
     has_new_offsets: bool,
+    /// The changes to the Sinks' state that no checkpoint has, and how many of them the writer has taken.
+    pub(super) state: Vec<StateChange>,
+    pub(super) state_taken: usize,
     /// Why nothing can be stored just now.
     pub(super) failure: Option<String>,
     is_woken: bool,
+}
+
+impl Inbox {
+    /// The Sinks' offsets, and the state that goes with them.
+    fn take_progress(&mut self) -> Vec<JournalEntry> {
+        let state = self.state[self.state_taken..].to_vec();
+        self.state_taken = self.state.len();
+        let state = (!state.is_empty()).then_some(JournalEntry::SinkState(state));
+        [JournalEntry::Offsets(self.offsets.clone())].into_iter().chain(state).collect()
+    }
 }
 
 #[derive(Default)]
@@ -95,12 +108,28 @@ impl DiskLog {
         reported.or_else(|| of(&self.0.committed.lock().offsets))
     }
 
-    /// Stores a group's offsets together with `records`, and blocks until they are synced. With no records, and unless
+    /// A Sink's state, as of its last [`commit_offsets`](Self::commit_offsets).
+    pub fn state(&self, group: &str) -> Result<BTreeMap<Vec<u8>, Vec<u8>>, DiskError> {
+        // The changes first: if a checkpoint stores them meanwhile, they are only applied twice.
+        let changes = self.inbox().state.clone();
+        let stored = self.with_connection(|connection| read_state(connection, group))?;
+        let mut state: BTreeMap<_, _> = stored.into_iter().map(|[key, value]| (key, value)).collect();
+        for (_, key, value) in changes.into_iter().filter(|(owner, ..)| owner == group) {
+            match value {
+                Some(value) => state.insert(key, value),
+                None => state.remove(&key),
+            };
+        }
+        Ok(state)
+    }
+
+    /// Stores a group's offsets with its `state` and `records`, and blocks until they are synced. With no records, and unless
     /// it `is_urgent`, it leaves the offsets for the next commit, and so costs no write.
     pub fn commit_offsets(
         &self,
         group: &str,
         offsets: BTreeMap<Name, i64>,
+        state: Vec<StateChange>,
         records: Vec<Record>,
         is_urgent: bool,
     ) -> Result<(), LogError> {
@@ -108,6 +137,7 @@ impl DiskLog {
         let acked =
             (is_urgent || !records.is_empty()).then(|| self.enqueue(&mut inbox, records)).transpose()?;
         inbox.offsets.insert(group.into(), offsets);
+        inbox.state.extend(state);
         inbox.has_new_offsets = true;
         drop(inbox);
         acked.map_or(Ok(()), |acked| outcome(acked.blocking_recv()))
@@ -150,20 +180,20 @@ impl DiskLog {
     }
 
     /// Empties the inbox. A Sink's offsets are taken with its dead letters, so that no commit has one without the other.
-    pub(super) fn take(&self, acks: &mut Vec<Ack>) -> (Vec<Record>, Option<Offsets>) {
+    pub(super) fn take(&self, acks: &mut Vec<Ack>) -> (Vec<Record>, Vec<JournalEntry>) {
         let inbox = &mut *self.inbox();
         acks.append(&mut inbox.acks);
         inbox.bytes = 0;
         (
             std::mem::take(&mut inbox.records),
-            std::mem::take(&mut inbox.has_new_offsets).then(|| inbox.offsets.clone()),
+            if std::mem::take(&mut inbox.has_new_offsets) { inbox.take_progress() } else { Vec::new() },
         )
     }
 
-    /// The Sinks' offsets, unless dead letters that go with them may still be in the inbox.
-    pub(super) fn reported_offsets(&self) -> Offsets {
-        let inbox = self.inbox();
-        if inbox.records.is_empty() { inbox.offsets.clone() } else { Offsets::new() }
+    /// The Sinks' offsets and state, unless dead letters that go with them may still be in the inbox.
+    pub(super) fn reported_progress(&self) -> Vec<JournalEntry> {
+        let mut inbox = self.inbox();
+        if inbox.records.is_empty() { inbox.take_progress() } else { Vec::new() }
     }
 
     /// Lets readers see the writer's tails.

@@ -54,16 +54,21 @@ fn empty_at_end<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Batch, D::E
     i64::deserialize(from).map(Batch::empty_at)
 }
 
+/// An owner, a key, and its value unless the entry is gone.
+pub(super) type StateChange = (String, Vec<u8>, Option<Vec<u8>>);
+
 pub struct Store {
     pub(super) connection: Connection,
     pub(super) catalogue: Catalogue,
     /// Of all tails together.
     pub(super) tail_bytes: usize,
+    /// What the journal has of the Sinks' state, for the next checkpoint.
+    pub(super) sink_state: Vec<StateChange>,
 }
 
 impl Store {
     pub(super) fn new(connection: Connection) -> Self {
-        Self { connection, catalogue: Catalogue::default(), tail_bytes: 0 }
+        Self { connection, catalogue: Catalogue::default(), tail_bytes: 0, sink_state: Vec::new() }
     }
 
     /// A view of a folder as of one commit, whether or not its site is running. It can write nothing to the disk.
@@ -78,10 +83,12 @@ impl Store {
         &mut self,
     ) -> Result<(Document, Vec<JournalEntry>), DiskError> {
         (self.catalogue, self.tail_bytes) = (read_document(&self.connection, "log")?, 0);
+        self.sink_state.clear();
         for (topic, content) in [
             (topics::MEASUREMENTS, Content::Measurements),
             (topics::NOTICES, Content::Notices),
             (topics::ALERTS, Content::Alerts),
+            (topics::ACKNOWLEDGEMENTS, Content::Alerts),
         ] {
             self.set_content(topic, content);
         }
@@ -91,6 +98,7 @@ impl Store {
     pub fn apply(&mut self, entry: &JournalEntry) {
         match entry {
             JournalEntry::Watermark(_) => {}
+            JournalEntry::SinkState(changes) => self.sink_state.extend_from_slice(changes),
             JournalEntry::Published(records) => {
                 records.iter().for_each(|(topic, time, payload)| self.append(topic, *time, payload));
             }
@@ -173,9 +181,13 @@ impl Store {
 
     /// The keys and values of a stage's state.
     pub fn state(&self, owner: &str) -> Result<Vec<[Vec<u8>; 2]>, DiskError> {
-        let mut select = self.connection.prepare_cached("SELECT key, data FROM state WHERE owner = ?")?;
-        select.query_and_then([owner], |row| Ok([row.get(0)?, checked(row, 1)?.into()]))?.collect()
+        read_state(&self.connection, owner)
     }
+}
+
+pub(super) fn read_state(connection: &Connection, owner: &str) -> Result<Vec<[Vec<u8>; 2]>, DiskError> {
+    let mut select = connection.prepare_cached("SELECT key, data FROM state WHERE owner = ?")?;
+    select.query_and_then([owner], |row| Ok([row.get(0)?, checked(row, 1)?.into()]))?.collect()
 }
 
 pub(super) fn read_document<T: DeserializeOwned + Default>(

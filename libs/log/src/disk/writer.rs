@@ -71,13 +71,13 @@ impl Writer {
     /// Adds what has been published to the next commit, and gives the journal's entry for the records. Telemetry is
     /// stored as received no earlier than `watermark`, which is how the stages take it.
     pub fn take_published(&mut self, watermark: Timestamp) -> JournalEntry {
-        let (records, offsets) = self.log.take(&mut self.acks);
+        let (records, progress) = self.log.take(&mut self.acks);
         let records = records.into_iter().map(|record| {
             let floor = if record.topic == topics::TELEMETRY { watermark } else { Timestamp::MIN };
             (record.topic, record.received_at.max(floor), record.payload.into())
         });
         let entry = JournalEntry::Published(records.collect());
-        offsets.into_iter().for_each(|offsets| self.add(&JournalEntry::Offsets(offsets)));
+        progress.iter().for_each(|entry| self.add(entry));
         self.add(&entry);
         entry
     }
@@ -124,10 +124,14 @@ impl Writer {
     }
 
     /// Stores everything, with the engine's `document`, and empties the journal.
-    pub fn checkpoint(&mut self, document: &impl Serialize, state: StateChanges) -> Result<(), DiskError> {
-        let reported = self.log.reported_offsets();
-        self.store.apply(&JournalEntry::Offsets(reported));
-        let Store { connection, catalogue, tail_bytes } = &mut self.store;
+    pub fn checkpoint(
+        &mut self,
+        document: &impl Serialize,
+        mut state: StateChanges,
+    ) -> Result<(), DiskError> {
+        self.log.reported_progress().iter().for_each(|entry| self.store.apply(entry));
+        let Store { connection, catalogue, tail_bytes, sink_state } = &mut self.store;
+        state.entries.append(sink_state);
         database::start_writing(connection)?;
         let (transaction, now) = (connection.transaction()?, Instant::now());
         transaction.execute("DELETE FROM journal", [])?;
@@ -147,7 +151,11 @@ impl Writer {
             .values_mut()
             .for_each(|topic| topic.tail = Batch::empty_at(topic.tail.offsets().end));
         (*tail_bytes, self.journal, self.checkpointed) = (0, Journal::new()?, now);
-        self.log.inbox().failure = None;
+        let mut inbox = self.log.inbox();
+        let stored = std::mem::take(&mut inbox.state_taken);
+        inbox.state.drain(..stored);
+        inbox.failure = None;
+        drop(inbox);
         self.acknowledge();
         Ok(())
     }
@@ -165,6 +173,7 @@ impl Writer {
     pub fn fail(&mut self, cause: &str) {
         self.log.inbox().failure = Some(cause.into());
         self.log.take(&mut self.acks);
+        self.log.inbox().state_taken = 0;
         self.acks.drain(..).for_each(|ack| drop(ack.send(Err(cause.into()))));
     }
 

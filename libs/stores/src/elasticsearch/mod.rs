@@ -4,14 +4,13 @@ mod errors;
 
 use std::io::ErrorKind;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use ureq::Agent;
 use ureq::http::{Method, Request, Response, StatusCode, header};
 
 use self::errors::Outcome;
-use crate::{Document, Outage, Store, WriteOutcome, http};
+use crate::{Document, Login, Outage, Store, WriteOutcome, http};
 
 /// A server that finds a body too large may hang up before it has all been sent, and then its 413 is never read. A
 /// body up to this size fits the socket's buffers, so a hang-up has some other cause.
@@ -27,16 +26,6 @@ pub struct Elasticsearch {
     is_append_only: bool,
     /// Half of the last request that was too large.
     max_request_bytes: usize,
-}
-
-/// It holds secrets, so it is not `Debug`.
-#[derive(Default)]
-pub struct Login {
-    pub username: Option<String>,
-    pub password: Option<String>,
-    pub api_key: Option<String>,
-    /// In PEM.
-    pub authorities: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -61,15 +50,10 @@ struct ItemResult {
 impl Elasticsearch {
     /// Creates the index, unless it exists or the key may not.
     pub fn open(url: &str, index: &str, login: Login) -> Result<Self, Outage> {
-        let Login { username, password, api_key, authorities } = login;
-        let basic =
-            username.map(|name| BASE64_STANDARD.encode(format!("{name}:{}", password.unwrap_or_default())));
         let store = Self {
-            client: http::client(authorities.as_deref()),
+            client: http::client(login.authorities.as_deref()),
             url: format!("{}/{index}", url.trim_end_matches('/')),
-            authorization: api_key
-                .map(|key| format!("ApiKey {key}"))
-                .or(basic.map(|pair| format!("Basic {pair}"))),
+            authorization: login.authorization("ApiKey"),
             is_append_only: false,
             max_request_bytes: usize::MAX,
         };

@@ -44,6 +44,7 @@ spec:
   device: valve
   onFiring: hold
   onResolved: water
+  onSilence: {after: 1h, command: hold}
   ttl: 1h
 ---
 apiVersion: swale.dev/v1alpha1
@@ -55,4 +56,5 @@ spec:
   device: battery-lamp
   onFiring: "on"
   onResolved: "off"
+  onSilence: {after: 1h, command: "on"}
   ttl: 1h

@@ -58,7 +58,7 @@ impl Condition {
                 &out.sender.origin,
                 None,
             );
-            out.emit(Port::Condition, joined.key.group.as_deref(), outcome);
+            out.emit(Port::Second, joined.key.group.as_deref(), outcome);
         }
         fires_at
     }

@@ -1,0 +1,127 @@
+//! `swale acknowledge` and `swale silence`, which go through a console.
+
+use std::io::{Write, stdout};
+
+use serde_json::{Value, json};
+use swale_crds::{Duration, ResourceId};
+use swale_events::Timestamp;
+
+use crate::Misuse;
+use crate::print::{printable, remark};
+use crate::tail::ConsoleAddress;
+
+#[derive(clap::Args)]
+pub(crate) struct Acknowledge {
+    /// An alert's ID, or a rule such as Threshold/frost for all of its alerts. With nothing named, it lists what is firing
+    #[arg(value_name = "ID|KIND/NAME")]
+    alerts: Option<String>,
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    console: ConsoleAddress,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Silence {
+    /// A rule such as Threshold/frost. With nothing named, it lists the silences
+    #[arg(value_name = "KIND/NAME")]
+    rule: Option<ResourceId>,
+    #[command(flatten)]
+    place: Place,
+    /// Up to 720h. 0s ends the silence of the same rule, group and node
+    #[arg(long = "for", value_name = "DURATION")]
+    length: Option<Duration>,
+    #[command(flatten)]
+    console: ConsoleAddress,
+}
+
+#[derive(clap::Args)]
+struct Place {
+    /// Only this group's alerts
+    #[arg(long)]
+    group: Option<String>,
+    /// Only this node's alerts
+    #[arg(long)]
+    node: Option<String>,
+}
+
+impl Place {
+    /// None if nothing at all is named.
+    fn request(&self, id: Option<String>, source: Option<String>) -> Option<Value> {
+        let is_named = [&id, &source, &self.group, &self.node].iter().any(|name| name.is_some());
+        is_named.then(|| json!({"id": id, "source": source, "nodeGroupId": self.group, "nodeId": self.node}))
+    }
+}
+
+fn time(millis: &Value) -> Timestamp {
+    Timestamp(millis.as_i64().unwrap_or_default() / 1_000 * 1_000)
+}
+
+/// A line for each of `items`.
+fn print(items: &Value, line: impl Fn(&Value) -> String, otherwise: &str) -> anyhow::Result<()> {
+    let items = items.as_array().map_or(&[][..], Vec::as_slice);
+    if items.is_empty() {
+        remark(otherwise.into());
+    }
+    Ok(items.iter().try_for_each(|item| writeln!(stdout(), "{}", printable(&line(item))))?)
+}
+
+impl Acknowledge {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
+        let (source, id) = self
+            .alerts
+            .map(|name| if name.contains('/') { (Some(name), None) } else { (None, Some(name)) })
+            .unwrap_or_default();
+        let Some(request) = self.place.request(id, source) else {
+            let line = |alert: &Value| {
+                let [id, source, message] =
+                    ["id", "source", "message"].map(|field| alert[field].as_str().unwrap_or_default());
+                let by = alert["acknowledgedBy"].as_str().map(|by| format!(" (acknowledged by {by})"));
+                format!("{id}  {}  {source}  {message}{}", time(&alert["since"]), by.unwrap_or_default())
+            };
+            return print(
+                &self.console.ask("alerts?limit=1000", None)?["firing"],
+                line,
+                "Nothing is firing.",
+            );
+        };
+        let answer = self.console.ask("acknowledgements", Some(&request))?;
+        remark(match answer["acknowledgements"].as_array().map_or(0, Vec::len) {
+            1 => "Acknowledged 1 alert.".into(),
+            count => format!("Acknowledged {count} alerts."),
+        });
+        Ok(())
+    }
+}
+
+impl Silence {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
+        let line = |silence: &Value| {
+            let parts = [("", "source"), ("group ", "nodeGroupId"), ("node ", "nodeId")];
+            let parts =
+                parts.iter().filter_map(|(word, field)| Some(format!("{word}{}", silence[field].as_str()?)));
+            format!(
+                "{} is silenced until {}, by {}",
+                Vec::from_iter(parts).join(", "),
+                time(&silence["until"]),
+                silence["by"].as_str().unwrap_or_default()
+            )
+        };
+        match (self.place.request(None, self.rule.map(|rule| rule.to_string())), self.length) {
+            (None, None) => {
+                print(&self.console.ask("silences", None)?["silences"], line, "Nothing is silenced.")
+            }
+            (None, Some(_)) => Err(Misuse("name a rule, a --group or a --node to silence".into()).into()),
+            (Some(mut request), length) => {
+                request["for"] = json!(length);
+                let silence = self.console.ask("silences", Some(&request))?;
+                remark(if length == Some(Duration::ZERO) {
+                    "The silence has ended.".into()
+                } else {
+                    line(&silence) + "."
+                });
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! The devices that an Actuator drives, and how a stock relay is reached.
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatchPattern;
+
+use super::template;
+use crate::Duration;
+use crate::problem::Problems;
+
+const COMMAND_VARIABLES: &str = "command ttl nodeGroupId device id source timestamp expiresAt";
+
+/// The device's own MQTT topics and payload. Each is a template.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Mqtt {
+    /// Where commands go, such as cmnd/{{ nodeGroupId }}-valve/POWER. They are never retained.
+    #[schemars(length(min = 1, max = 1_024))]
+    pub topic: String,
+    /// The payload. `ttl` is the seconds for which the command holds. By default {{ command }}.
+    #[schemars(length(max = 8_192))]
+    pub body: Option<String>,
+    /// Where the device reports its state.
+    #[schemars(length(min = 1, max = 1_024))]
+    pub state_topic: Option<String>,
+    /// Gives the state from a report's JSON fields, or its text `payload`. By default its field `state`, or its text.
+    #[schemars(length(max = 1_024))]
+    pub state: Option<String>,
+}
+
+/// What the gateway, the console and Sinks need to know of one Actuator.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Devices {
+    pub name: String,
+    /// The patterns of the groups that have one.
+    pub groups: BTreeSet<String>,
+    /// The command for a device whose override ends before its rule has ever fired.
+    pub idle: String,
+    /// The command for a device whose last one has lapsed.
+    pub safe: String,
+    pub ttl: Duration,
+    pub mqtt: Option<Mqtt>,
+}
+
+impl Mqtt {
+    pub(super) fn check(&self, problems: &mut Problems) {
+        template::check_topic("spec.mqtt.topic", &self.topic, problems);
+        template::require_known("spec.mqtt.topic", &self.topic, COMMAND_VARIABLES, problems);
+        if let Some(body) = &self.body {
+            template::check("spec.mqtt.body", body, problems);
+            template::require_known("spec.mqtt.body", body, COMMAND_VARIABLES, problems);
+        }
+        if let Some(topic) = &self.state_topic {
+            template::check_topic("spec.mqtt.stateTopic", topic, problems);
+            template::require_known("spec.mqtt.stateTopic", topic, "nodeGroupId device", problems);
+            let echo = "each command would confirm itself; name the topic on which the device reports";
+            problems.require(*topic != self.topic, "spec.mqtt.stateTopic", echo);
+        }
+        if let Some(state) = &self.state {
+            problems.require(self.state_topic.is_some(), "spec.mqtt.state", "goes with stateTopic");
+            template::check("spec.mqtt.state", state, problems);
+        }
+    }
+
+    /// Whether the devices of all groups would get each group's commands.
+    pub(super) fn ignores_group(&self) -> bool {
+        [Some(&self.topic), self.body.as_ref()]
+            .into_iter()
+            .flatten()
+            .all(|source| !source.contains("nodeGroupId"))
+    }
+}
+
+impl Devices {
+    pub fn has(&self, group: &str, name: &str) -> bool {
+        self.name == name
+            && self.groups.iter().any(|pattern| WildMatchPattern::<'*', '\0'>::new(pattern).matches(group))
+    }
+
+    /// Whether the two could have a device in common.
+    pub(crate) fn could_meet(&self, other: &Self) -> bool {
+        let overlap = |one: &str, other: &str| match (one.split_once('*'), other.split_once('*')) {
+            (Some((start, _)), Some((other_start, _))) => {
+                let [end, other_end] =
+                    [one, other].map(|pattern| pattern.rsplit('*').next().unwrap_or_default());
+                (start.starts_with(other_start) || other_start.starts_with(start))
+                    && (end.ends_with(other_end) || other_end.ends_with(end))
+            }
+            (Some(_), None) => WildMatchPattern::<'*', '\0'>::new(one).matches(other),
+            (None, _) => WildMatchPattern::<'*', '\0'>::new(other).matches(one),
+        };
+        self.name == other.name
+            && self.groups.iter().any(|one| other.groups.iter().any(|other| overlap(one, other)))
+    }
+}

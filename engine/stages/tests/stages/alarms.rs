@@ -1,0 +1,204 @@
+//! When a Sink sends an alert: `after`, `repeat`, acknowledgements, silences, storms and backlogs. And its heartbeat.
+
+use serde_json::{Value, json};
+use swale_crds::Stage;
+use swale_events::{Reason, Timestamp, topics};
+
+use crate::harness::{self, Harness, T0, column, measurement};
+
+const WEBHOOK: &str = "webhook: {url: 'http://pager'}";
+
+fn stage(spec: &str) -> Stage {
+    let sink = format!("{{inputs: [{{alerts: Warning}}], {spec}}}");
+    harness::pipeline(&[("Threshold/frost", "{quantity: t, below: 2}"), ("Sink/a", &sink)]).remove(3)
+}
+
+/// Times are seconds after `T0`, here and below.
+fn alert(node: &str, state: &str, second: i64) -> Value {
+    let time = T0 + second * 1_000;
+    json!({"id": node, "source": "Threshold/frost", "microserviceId": "x", "state": state, "severity": "Critical", "name": "t",
+           "value": 1.0, "nodeGroupId": "h", "nodeId": node, "message": format!("{node} is cold"), "since": T0, "timestamp": time, "receivedAt": time})
+}
+
+fn acknowledgement(id: &str, second: i64) -> Value {
+    json!({"type": "Acknowledgement", "id": id, "source": "Threshold/frost", "by": "night", "receivedAt": T0 + second * 1_000})
+}
+
+fn silence(node: &str, second: i64, until: i64) -> Value {
+    json!({"type": "Silence", "nodeId": node, "until": T0 + until * 1_000, "by": "night", "receivedAt": T0 + second * 1_000})
+}
+
+fn deliver(sink: &mut Harness, event: &Value) {
+    sink.deliver(if event["type"].is_string() { topics::ACKNOWLEDGEMENTS } else { topics::ALERTS }, event);
+}
+
+/// Runs on a wall clock, with a restart every second. Gives each message with the second at which it was sent.
+fn messages(sink: &mut Harness, events: &[Value], seconds: std::ops::Range<i64>) -> Vec<(i64, Value)> {
+    let (mut events, mut sent) = (events.iter().peekable(), Vec::new());
+    for second in seconds {
+        let now = Timestamp(T0 + second * 1_000);
+        sink.task.set_wall_clock(now);
+        while let Some(event) = events.next_if(|event| event["receivedAt"].as_i64() <= Some(now.0)) {
+            deliver(sink, event);
+        }
+        sink.advance_watermark(now);
+        sent.extend(sink.take().into_iter().map(|message| (second, message)));
+        sink.restart();
+    }
+    sent
+}
+
+fn story(sent: &[(i64, Value)]) -> Vec<String> {
+    let line = |(second, message): &(i64, Value)| {
+        let fields = ["nodeId", "count", "state", "withdrawn"].map(|field| &message[field]);
+        let words =
+            fields.iter().filter(|field| !field.is_null()).map(|field| field.to_string().replace('"', ""));
+        format!("{second} {}", Vec::from_iter(words).join(" "))
+    };
+    sent.iter().map(line).collect()
+}
+
+fn run(spec: &str, events: &[Value], end: i64) -> Vec<String> {
+    story(&messages(&mut Harness::of_all_inputs(&stage(spec)), events, 0..end))
+}
+
+#[test]
+fn an_alarm_repeats_until_it_is_acknowledged_and_its_end_is_still_told() {
+    let events = [alert("a", "Firing", 0), acknowledgement("a", 25), alert("a", "Resolved", 50)];
+    assert_eq!(
+        run(&format!("repeat: 10s, {WEBHOOK}"), &events, 70),
+        ["2 a Firing", "12 a Firing", "22 a Firing", "52 a Resolved"]
+    );
+}
+
+#[test]
+fn only_what_is_still_firing_and_unacknowledged_is_escalated() {
+    let mut events = Vec::from(["a", "b", "c"].map(|node| alert(node, "Firing", 0)));
+    events.extend([
+        alert("d", "Occurred", 0),
+        acknowledgement("a", 5),
+        alert("b", "Resolved", 6),
+        alert("a", "Resolved", 30),
+        alert("c", "Resolved", 30),
+    ]);
+    assert_eq!(run(&format!("after: 20s, {WEBHOOK}"), &events, 60), ["20 c Firing", "32 c Resolved"]);
+}
+
+#[test]
+fn a_silence_holds_back_its_nodes_alerts_and_what_still_fires_at_its_end_is_sent() {
+    let mut events = vec![silence("a", 0, 20), silence("b", 0, 20)];
+    events.extend(["a", "b", "c"].map(|node| alert(node, "Firing", 1)));
+    events.push(alert("b", "Resolved", 9));
+    assert_eq!(run(WEBHOOK, &events, 40), ["3 c Firing", "20 a Firing"]);
+    assert_eq!(run("mongodb: {uriFrom: {name: db, key: uri}}", &events[2..], 40).len(), 4);
+}
+
+#[test]
+fn a_lesser_severity_is_not_sent() {
+    let mut lesser = alert("a", "Firing", 0);
+    lesser["severity"] = "Info".into();
+    assert_eq!(run(WEBHOOK, &[lesser, alert("b", "Firing", 0)], 9), ["2 b Firing"]);
+}
+
+#[test]
+fn five_hundred_sensors_that_fall_silent_at_once_give_one_message_and_so_does_their_return() {
+    // They fall silent as they last reported, over half a minute.
+    let all =
+        |state, start: i64| (0..500).map(move |nth| alert(&format!("n{nth}"), state, start + nth * 30 / 500));
+    let events = Vec::from_iter(all("Firing", 0).chain(all("Resolved", 40)));
+    let sent = messages(&mut Harness::of_all_inputs(&stage(WEBHOOK)), &events, 0..80);
+    assert_eq!(story(&sent), ["31 500 Firing", "71 500 Resolved"]);
+    assert!(
+        sent[0].1["message"]
+            .as_str()
+            .unwrap()
+            .starts_with("500 alerts of Threshold/frost are firing, such as n0 is cold")
+    );
+}
+
+#[test]
+fn a_backlog_pages_nobody_about_what_has_long_resolved_and_once_about_what_has_not() {
+    let events = [alert("a", "Firing", 0), alert("b", "Firing", 5), alert("a", "Resolved", 900)];
+    let mut sink = Harness::of_all_inputs(&stage(&format!("repeat: 1m, {WEBHOOK}")));
+    sink.task.set_wall_clock(Timestamp(T0 + 7_200_000));
+    events.iter().for_each(|event| deliver(&mut sink, event));
+    sink.advance_watermark(Timestamp(T0 + 7_200_000));
+    assert_eq!(sink.rejected(), [(Reason::TooOld, 1)]);
+    assert_eq!(story(&messages(&mut sink, &[], 7_200..7_270)), ["7200 b Firing", "7260 b Firing"]);
+
+    // A logger that uploads its night gives alerts that are received now.
+    let uploaded = |mut alert: Value, second: i64| {
+        alert["receivedAt"] = json!(T0 + second * 1_000);
+        alert
+    };
+    let events = [uploaded(alert("a", "Firing", -9_000), 0), uploaded(alert("a", "Resolved", -8_000), 4)];
+    assert_eq!(run(WEBHOOK, &events, 30), [""; 0]);
+}
+
+#[test]
+fn alertmanager_is_reminded_of_an_alert_until_an_acknowledgement_withdraws_it() {
+    let events = [alert("a", "Firing", 0), acknowledgement("a", 70)];
+    assert_eq!(
+        run("alertmanager: {url: 'http://alertmanager'}", &events, 200),
+        ["0 a Firing", "60 a Firing", "70 a Firing acknowledged by night"]
+    );
+}
+
+#[test]
+fn a_sink_as_first_released_passes_each_alert_on_as_it_comes() {
+    let sink = format!("{{inputs: [{{from: Threshold/frost}}], {WEBHOOK}}}");
+    let stages = harness::pipeline(&[("Threshold/frost", "{quantity: t, below: 2}"), ("Sink/a", &sink)]);
+    let (mut sink, alerts) = (
+        Harness::of_all_inputs(&stages[3]),
+        Vec::from_iter((0..9).map(|nth| alert(&format!("n{nth}"), "Firing", 0))),
+    );
+    sink.task.set_wall_clock(Timestamp(T0 + 7_200_000));
+    alerts.iter().for_each(|alert| sink.deliver("threshold_frost_event", alert));
+    assert_eq!(sink.take(), alerts);
+}
+
+#[test]
+fn a_heartbeat_needs_a_fresh_reading_that_every_stage_has_passed() {
+    let heartbeat = ("Sink/a", "{heartbeat: {url: 'http://watchdog', every: 10s}}");
+    let stages = harness::pipeline(&[("Threshold/frost", "{quantity: t, below: 2}"), heartbeat]);
+    let stage = stages.iter().find(|stage| stage.id.name == "a").unwrap();
+    let (mut sink, mut beats) = (Harness::of_all_inputs(stage), Vec::new());
+    // The rule is stuck from 25 s to 200 s, and the readings end at 225 s.
+    for second in 0..300 {
+        let now = Timestamp(T0 + second * 1_000);
+        sink.task.set_wall_clock(now);
+        if second < 225 {
+            sink.deliver(topics::MEASUREMENTS, &measurement("h", "a", 5.0, second * 1_000, second * 1_000));
+        }
+        for (nth, input) in stage.inputs.iter().enumerate() {
+            if &*input.topic == topics::MEASUREMENTS || !(25..200).contains(&second) {
+                sink.task.advance_watermark(nth, now);
+            }
+        }
+        sink.settle();
+        beats.extend(sink.take());
+    }
+    assert_eq!(
+        column(&beats, "receivedAt"),
+        json!([0, 10, 20, 200, 201, 210, 220].map(|second| T0 + second * 1_000))
+    );
+}
+
+/// The fixture has an alert that was sent, one that was acknowledged, an acknowledgement before its alert, and a silence.
+#[test]
+fn an_alarm_sinks_state_of_format_1_opens() {
+    let stage = stage(&format!("repeat: 10s, {WEBHOOK}"));
+    let mut unbroken = Harness::of_all_inputs(&stage);
+    let before = [
+        alert("a", "Firing", 0),
+        alert("b", "Firing", 0),
+        acknowledgement("b", 3),
+        acknowledgement("c", 3),
+        silence("d", 3, 17),
+    ];
+    messages(&mut unbroken, &before, 0..5);
+    let (stored, state) = crate::state::stored("alarms", &stage, &unbroken.store);
+    let after = [alert("c", "Firing", 5), alert("d", "Firing", 5)];
+    let sent = messages(&mut Harness::restored(&stored, stored.inputs.len(), state), &after, 5..20);
+    assert_eq!(story(&sent), ["12 a Firing", "17 d Firing"]);
+}

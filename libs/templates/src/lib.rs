@@ -1,0 +1,145 @@
+//! An event's fields put into a user's text, in such a way that they stay text there.
+
+use std::collections::BTreeSet;
+
+use minijinja::{Environment, UndefinedBehavior, Value};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use serde::de::IgnoredAny;
+
+/// Instructions for one rendering.
+const FUEL: u64 = 50_000;
+const NAME: &str = "template";
+
+pub struct Template(Environment<'static>);
+
+/// What a template's text is, which says how a value is escaped in it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Syntax {
+    Plain,
+    /// A header's value, such as an e-mail's subject.
+    OneLine,
+    Json,
+    Form,
+    Markup,
+    /// A value stays within one level of an MQTT topic.
+    Topic,
+    /// As `Plain`, but a whole number has no `.0`, which a device may not take.
+    Command,
+}
+
+impl Syntax {
+    /// `Json` for a template that gives an object or an array. `[{{ severity }}] {{ message }}` gives neither.
+    pub fn of_body(source: &str) -> Self {
+        let text: String = skeleton(source).split_whitespace().collect();
+        // With both branches of an `if` in it, the skeleton of good JSON may not parse.
+        let first_item = text.trim_start_matches('[');
+        let is_json = first_item.starts_with("{\"")
+            || text.starts_with('[')
+                && text.ends_with(']')
+                && (first_item.starts_with('"') || serde_json::from_str::<IgnoredAny>(&text).is_ok());
+        if is_json { Self::Json } else { Self::Plain }
+    }
+
+    /// None for a media type that has no escapes of its own.
+    pub fn of_media_type(media_type: &str) -> Option<Self> {
+        let (name, known) = (
+            media_type.to_lowercase(),
+            [("json", Self::Json), ("urlencoded", Self::Form), ("xml", Self::Markup), ("html", Self::Markup)],
+        );
+        known.into_iter().find(|(part, _)| name.contains(part)).map(|(_, syntax)| syntax)
+    }
+
+    fn escape(self, value: &Value) -> String {
+        let text = value.to_string();
+        match self {
+            Self::Command if value.is_number() => {
+                text.strip_suffix(".0").map_or(&*text, |whole| if whole == "-0" { "0" } else { whole }).into()
+            }
+            Self::Plain | Self::Command => text,
+            Self::OneLine => text.replace(char::is_control, " "),
+            // What `tojson` gives is JSON already.
+            Self::Json if value.is_safe() => text,
+            Self::Json => {
+                let quoted = serde_json::Value::from(text).to_string();
+                quoted[1..quoted.len() - 1].into()
+            }
+            Self::Form => utf8_percent_encode(&text, NON_ALPHANUMERIC).to_string(),
+            Self::Markup => minijinja::HtmlEscape(&text).to_string(),
+            Self::Topic if value.is_safe() => text,
+            Self::Topic => text.replace(|one: char| "/+#$".contains(one) || is_forbidden_in_mqtt(one), "_"),
+        }
+    }
+}
+
+/// A broker may close the connection over these.
+fn is_forbidden_in_mqtt(one: char) -> bool {
+    one.is_control() || ('\u{fdd0}'..='\u{fdef}').contains(&one) || u32::from(one) & 0xfffe == 0xfffe
+}
+
+impl Template {
+    pub fn new(source: &str, syntax: Syntax) -> Result<Self, String> {
+        let mut environment = Environment::new();
+        environment.set_fuel(Some(FUEL));
+        environment.set_undefined_behavior(UndefinedBehavior::Chainable);
+        environment.add_filter("slack", |text: String| {
+            text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+        });
+        environment.add_filter("time", |millis: i64| swale_events::Timestamp(millis).to_string());
+        environment.set_formatter(move |out, _, value: &Value| Ok(out.write_str(&syntax.escape(value))?));
+        environment.add_template_owned(NAME, source.to_owned()).map_err(|error| error.to_string())?;
+        Ok(Self(environment))
+    }
+
+    pub fn render(&self, variables: &impl Serialize) -> Result<String, String> {
+        let rendered = self.0.get_template(NAME).and_then(|template| template.render(variables));
+        rendered.map_err(|error| format!("the template: {error}"))
+    }
+
+    /// For a template whose syntax is `Topic`: a topic that can be published to.
+    pub fn render_topic(&self, variables: &impl Serialize) -> Result<String, String> {
+        let is_usable = |topic: &String| {
+            (1..=usize::from(u16::MAX)).contains(&topic.len()) && !topic.contains(['+', '#'])
+        };
+        Some(self.render(variables)?)
+            .filter(is_usable)
+            .ok_or("the template gives no topic that can be published to".into())
+    }
+
+    /// The names that it takes from outside.
+    pub fn variables(&self) -> BTreeSet<String> {
+        let used = self.0.get_template(NAME).map(|template| template.undeclared_variables(false));
+        used.into_iter().flatten().filter(|name| self.0.globals().all(|(global, _)| global != name)).collect()
+    }
+}
+
+/// The template's own text, with `0` in place of each `{{ … }}`, and without statements and comments.
+fn skeleton(source: &str) -> String {
+    const TAGS: [(&str, &str, &str); 3] = [("{{", "}}", "0"), ("{%", "%}", ""), ("{#", "#}", "")];
+    let (mut text, mut rest) = (String::new(), source);
+    while let Some((at, (_, end, stand_in))) =
+        TAGS.iter().filter_map(|tag| Some((rest.find(tag.0)?, tag))).min()
+    {
+        text.extend([&rest[..at], stand_in]);
+        rest = rest[at..].split_once(end).map_or("", |(_, after)| after);
+    }
+    text + rest
+}
+
+#[test]
+fn a_value_stays_text_in_each_syntax() {
+    let render = |syntax, value| {
+        Template::new("{{ x }}", syntax).and_then(|one| one.render(&serde_json::json!({"x": value})))
+    };
+    for (syntax, wanted) in [
+        (Syntax::OneLine, "a/<b>&  To: c"),
+        (Syntax::Form, "a%2F%3Cb%3E%26%0D%0ATo%3A%20c"),
+        (Syntax::Markup, "a&#x2f;&lt;b&gt;&amp;\r\nTo: c"),
+        (Syntax::Topic, "a_<b>&__To: c"),
+    ] {
+        assert_eq!(render(syntax, serde_json::json!("a/<b>&\r\nTo: c")).as_deref(), Ok(wanted));
+    }
+    let numbers = [40.0, -0.0, 2.5]
+        .map(|number| render(Syntax::Command, serde_json::json!(number)).unwrap_or_default());
+    assert_eq!(numbers, ["40", "0", "2.5"]);
+}

@@ -1,0 +1,82 @@
+//! A real SMTP server, aiosmtpd, which demands STARTTLS and a login.
+
+use std::fs;
+use std::net::TcpStream;
+use std::process::Command;
+
+use serde::Deserialize;
+use swale_tests::{Process, eventually, free_port, scratch};
+
+use crate::installation::Installation;
+use crate::{PASSWORD, installed};
+
+const SERVER: &str = "
+import email, email.policy, json, signal, ssl, sys
+from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
+class Handler:
+    async def handle_DATA(self, server, session, envelope):
+        mail = email.message_from_bytes(envelope.content, policy=email.policy.default)
+        fields = dict(to=envelope.rcpt_tos, headers=mail.keys(), subject=mail['subject'], body=mail.get_content())
+        print(json.dumps(fields), flush=True)
+        return '250 OK'
+def log_in(server, session, envelope, mechanism, given):
+    return AuthResult(success=(given.login, given.password) == (b'swale', sys.argv[2].encode()), handled=False)
+tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+tls.load_cert_chain('cert.pem', 'key.pem')
+Controller(Handler(), hostname='127.0.0.1', port=int(sys.argv[1]), server_hostname='mail', ready_timeout=60,
+           tls_context=tls, require_starttls=True, authenticator=log_in, auth_required=True).start()
+signal.pause()
+";
+
+pub(crate) struct Smtp(Process);
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct Mail {
+    /// The envelope's.
+    pub(crate) to: Vec<String>,
+    pub(crate) headers: Vec<String>,
+    pub(crate) subject: String,
+    pub(crate) body: String,
+}
+
+impl Smtp {
+    /// Gives the site the Secret `smtp`, which leads to it.
+    pub(crate) fn start(site: &Installation) -> Self {
+        let port = free_port();
+        let folder = scratch(&format!("smtp-{port}"));
+        let rcgen::CertifiedKey { cert, signing_key } =
+            rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        fs::write(folder.join("cert.pem"), cert.pem()).unwrap();
+        fs::write(folder.join("key.pem"), signing_key.serialize_pem()).unwrap();
+        let mut python = Command::new(installed("python/bin/python"));
+        python.args(["-c", SERVER, &port.to_string(), PASSWORD]).current_dir(&folder);
+        let process = Process::start(&mut python, folder.join("log"));
+        eventually("the SMTP server", || TcpStream::connect(("127.0.0.1", port)).ok());
+        let keys = [
+            ("host", "127.0.0.1"),
+            ("port", &port.to_string()),
+            ("username", "swale"),
+            ("password", PASSWORD),
+            ("ca.crt", &cert.pem()),
+        ];
+        keys.iter().for_each(|(key, value)| drop(site.set_secret("smtp", key, value)));
+        Self(process)
+    }
+
+    /// Those to one person whose subject has `phrase`.
+    pub(crate) fn mails(&self, person: &str, phrase: &str) -> Vec<Mail> {
+        let all =
+            self.0.log().lines().filter_map(|line| serde_json::from_str(line).ok()).collect::<Vec<Mail>>();
+        all.into_iter()
+            .filter(|mail| mail.to[0].starts_with(person) && mail.subject.contains(phrase))
+            .collect()
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_for(&self, count: usize, person: &str, phrase: &str) -> Vec<Mail> {
+        eventually(&format!("{count} mails to {person} with `{phrase}`"), || {
+            Some(self.mails(person, phrase)).filter(|mails| mails.len() >= count)
+        })
+    }
+}
