@@ -8,19 +8,23 @@ pub(crate) struct Delay {
     pub(crate) total: Duration,
     /// The last window's share. An ID counts a default from this alone, as the first release did, since IDs never change.
     pub(crate) last_grace: Duration,
+    /// A key's events are at least this far apart, since a window gives them.
+    pub(crate) step: Duration,
 }
 
 impl Delay {
     /// Of a stage that waits for all of `inputs`.
     pub(crate) fn longest(inputs: impl IntoIterator<Item = Self>) -> Self {
-        inputs.into_iter().fold(Self::default(), |longest, input| Self {
+        let longest = inputs.into_iter().reduce(|longest, input| Self {
             total: longest.total.max(input.total),
             last_grace: longest.last_grace.max(input.last_grace),
-        })
+            step: longest.step.min(input.step),
+        });
+        longest.unwrap_or_default()
     }
 
     /// A window's clock runs as late as its input, and the window closes a `grace` after that.
-    pub(crate) fn after_window(self, grace: Duration) -> Self {
-        Self { total: self.total.saturating_add(grace), last_grace: grace }
+    pub(crate) fn after_window(self, grace: Duration, hop: Option<Duration>) -> Self {
+        Self { total: self.total.saturating_add(grace), last_grace: grace, step: hop.unwrap_or(self.step) }
     }
 }

@@ -146,7 +146,8 @@ impl Upstreams<'_> {
     pub(crate) fn delay(&self, stage: &Stage) -> Delay {
         let inputs = stage.inputs.iter().filter_map(|input| self.delays.get(&input.upstream.as_ref()?.id));
         let before = Delay::longest(inputs.copied());
-        stage.parameters.computation().grace().map_or(before, |grace| before.after_window(grace))
+        let computation = stage.parameters.computation();
+        computation.grace().map_or(before, |grace| before.after_window(grace, computation.hop()))
     }
 
     /// Every resource, whether or not it can run.

@@ -35,7 +35,7 @@ pub(crate) enum Answer {
 pub(crate) enum Polled {
     Same,
     Nothing,
-    New { command: Command, tag: String, lasts: Duration },
+    New { command: Box<Command>, tag: String, lasts: Duration },
 }
 
 #[derive(Deserialize)]
@@ -96,7 +96,7 @@ impl Gateway {
                 // By the gateway's clock, since ours may be anywhere.
                 let millis = command.expires_at - date(&response).unwrap_or_else(Timestamp::now);
                 Ok(Polled::New {
-                    command,
+                    command: Box::new(command),
                     tag,
                     lasts: Duration::from_millis(millis.clamp(0, Command::MAX_TTL) as u64),
                 })

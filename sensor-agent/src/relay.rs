@@ -157,7 +157,7 @@ fn ask(gateway: &Gateway, device: &str, orders: &Sender<Order>) {
             Ok(Polled::Nothing) => known.take().map(|_| Order::FallBack),
             Ok(Polled::New { command, tag, lasts }) => {
                 known = Some(tag);
-                Some(Order::Follow(command, Instant::now() + lasts))
+                Some(Order::Follow(*command, Instant::now() + lasts))
             }
             Err(error) => {
                 // Not the long back-off of a backlog: a vent is waiting.

@@ -18,7 +18,7 @@ pub enum Tailed<'a> {
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConsoleError {
-    #[error("can't reach the console: {0}")]
+    #[error("can't reach the console")]
     Unreachable(#[from] ureq::Error),
     #[error("the console answered {0}: {1}")]
     Answered(u16, String),

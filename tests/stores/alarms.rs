@@ -143,6 +143,21 @@ fn five_hundred_sensors_that_fall_silent_give_one_mail_which_waits_out_a_wrong_p
     }
 }
 
+#[test]
+#[ignore = "needs aiosmtpd: tests/run stores"]
+fn a_refused_mail_or_recipient_holds_up_no_other_and_a_recipient_who_is_put_off_is_tried_again() {
+    let sink = email("night@example.org, unknown@example.org, busy", "");
+    let mut site = Installation::new("refusals", false, &[FROST, ("Sink/night", &sink)]);
+    let smtp = Smtp::start(&site);
+    site.start(None);
+    site.post(&[reading("house", "spam", -3.0, None), reading("house", "plain", -3.0, None)]);
+    smtp.wait_for(1, "busy", "plain");
+    assert_eq!([smtp.mails("night", "plain").len(), smtp.mails("", "spam").len()], [1, 0]);
+    let letters =
+        site.console.get_when("dead-letters", |letters| letters["counts"][0]["count"] == 2).to_string();
+    assert!(letters.contains("(554)") && letters.contains("unknown@example.org"), "{letters}");
+}
+
 /// Gives its URL, and each request's headers and body.
 fn listener() -> (String, Receiver<(HeaderMap, String)>) {
     let ((sender, requests), port) = (channel(), free_port());
@@ -186,11 +201,11 @@ fn the_heartbeat_stops_without_readings_and_while_a_stage_is_stuck() {
 
 #[test]
 #[ignore = "needs the built programs: tests/run stores"]
-fn a_webhook_has_its_secrets_headers_and_a_devices_text_adds_no_field_to_a_form() {
+fn a_webhook_has_its_secrets_headers_and_repeats_past_max_age_and_a_devices_text_adds_no_field() {
     let (url, requests) = listener();
     let form = "contentType: application/x-www-form-urlencoded, body: 'to=night&text={{ nodeId }}'";
     let sink = format!(
-        "{{inputs: [{{alerts: Critical}}], webhook: {{url: '{url}', headersFrom: {{name: pager}}, {form}}}}}"
+        "{{inputs: [{{alerts: Critical}}], repeat: 3s, webhook: {{url: '{url}', maxAge: 8s, headersFrom: {{name: pager}}, {form}}}}}"
     );
     let mut site = Installation::new("form", false, &[FROST, ("Sink/pager", &sink)]);
     site.set_secret("pager", "Authorization", "Bearer abc\n");
@@ -202,4 +217,5 @@ fn a_webhook_has_its_secrets_headers_and_a_devices_text_adds_no_field_to_a_form(
         ["Bearer abc", "application/x-www-form-urlencoded"]
     );
     assert_eq!(body, "to=night&text=a%26to%3Dother");
+    (0..4).for_each(|_| assert_eq!(requests.recv_timeout(Duration::from_secs(60)).unwrap().1, body));
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use swale_tests::{Mosquitto, reading};
+use swale_tests::{DataSite, Mosquitto, reading};
 
 use crate::installation::Installation;
 use crate::relay_model::{Firmware, Relay};
@@ -108,4 +108,30 @@ fn a_relay_without_a_timer_gets_the_safe_command_when_its_actuator_dies() {
     relay.wait_until(true, || measure(&site, -3.0));
     site.servers.remove("Actuator/heater");
     relay.wait_until(false, || measure(&site, -3.0));
+}
+
+#[test]
+#[ignore = "needs Mosquitto: tests/run stores"]
+fn a_relay_that_an_edit_leaves_behind_gets_the_safe_command() {
+    let mosquitto = Mosquitto::start("edits-mosquitto");
+    let (relay, site) = (Relay::start(Firmware::EspHome, &mosquitto), DataSite::new("relay-edits", &[]));
+    let edit = |mqtt: &str| {
+        let actuator =
+            format!("{{from: Threshold/frost, device: heater, onFiring: 'ON', onResolved: 'OFF', {mqtt}}}");
+        site.write_manifests(&[
+            ("Threshold/frost", "{quantity: t, below: 2}"),
+            ("Actuator/heater", &actuator),
+        ]);
+    };
+    let its_own = "mqtt: {topic: house/switch/heater/command}";
+    edit(its_own);
+    let _server = site.start_with(|command| {
+        command.arg(format!("--mqtt-broker={}", mosquitto.broker()));
+    });
+    for other in ["mqtt: {topic: elsewhere}", ""] {
+        relay.wait_until(true, || site.gateway.post(&[reading("house", "a", -3.0, None)]));
+        edit(other);
+        relay.wait_until(false, || {});
+        edit(its_own);
+    }
 }

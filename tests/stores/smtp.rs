@@ -1,4 +1,5 @@
-//! A real SMTP server, aiosmtpd, which demands STARTTLS and a login.
+//! A real SMTP server, aiosmtpd, which demands STARTTLS and a login. It refuses `spam` and `unknown`, and puts `busy` off
+//! every other time.
 
 use std::fs;
 use std::net::TcpStream;
@@ -15,8 +16,17 @@ import email, email.policy, json, signal, ssl, sys
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 class Handler:
+    is_busy = False
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        self.is_busy ^= 'busy' in address
+        if 'unknown' in address or 'busy' in address and self.is_busy:
+            return '550 no such user' if 'unknown' in address else '451 try again later'
+        envelope.rcpt_tos.append(address)
+        return '250 OK'
     async def handle_DATA(self, server, session, envelope):
         mail = email.message_from_bytes(envelope.content, policy=email.policy.default)
+        if 'spam' in mail['subject']:
+            return '554 content rejected'
         fields = dict(to=envelope.rcpt_tos, headers=mail.keys(), subject=mail['subject'], body=mail.get_content())
         print(json.dumps(fields), flush=True)
         return '250 OK'

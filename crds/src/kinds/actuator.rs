@@ -200,6 +200,13 @@ impl super::Spec for Spec {
         let (source, filter) = (Source::of_stage(stage, upstreams)?, self.filter.clone().unwrap_or_default());
         let flow = source.flow.narrowed(None, &filter, problems);
         self.check_source(stage, flow.group_by, problems);
+        let step = source.delay.step;
+        if on_silence.as_ref().is_some_and(|given| given.after <= step) {
+            let message = format!(
+                "{id} has a value only every {step}, so each wait would count as silence; use more than that"
+            );
+            problems.add(Cause::SourceUnusable, "spec.onSilence.after", message);
+        }
         let default_age = source.delay.total.saturating_add(AGE_MARGIN);
         let max_age = problems.duration("spec.maxAge", &self.max_age, default_age);
         let default_in_id = source.delay.last_grace.millis() + AGE_MARGIN.millis();

@@ -171,6 +171,11 @@ pub(crate) trait Computation {
         None
     }
 
+    /// The time between a key's results, if they come at fixed times.
+    fn hop(&self) -> Option<Duration> {
+        None
+    }
+
     /// What it gives to a resource that names it in `from`. The plan fills in the delay, which depends on the whole chain.
     fn flow(&self) -> Option<Flow> {
         None

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::error_model::{self, ErrorBounds};
 use super::statistic::{Options, Statistic};
-use super::window::{Window, WindowSpec};
+use super::window::{Shape, Window, WindowSpec};
 use crate::input::{Source, route};
 use crate::plan::{Draft, Upstreams};
 use crate::problem::Problems;
@@ -225,6 +225,11 @@ impl super::Computation for Parameters {
 
     fn grace(&self) -> Option<Duration> {
         Some(self.window.grace)
+    }
+
+    fn hop(&self) -> Option<Duration> {
+        let is_aligned = matches!(self.window.shape, Shape::Hopping { .. } | Shape::Days { .. });
+        (is_aligned && self.emit == Emit::OnClose).then(|| Duration::from_seconds(self.window.seconds().1))
     }
 
     fn flow(&self) -> Option<Flow> {

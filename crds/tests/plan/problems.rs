@@ -83,6 +83,12 @@ fn a_mistake_among_resources_is_named_by_its_field_and_cause() {
             "spec.inputs.t.node",
             SourceUnusable,
         ),
+        (
+            "Actuator/z",
+            "{from: WindowedAverage/house, device: d, command: a, onSilence: {after: 1m, command: b}}",
+            "spec.onSilence.after",
+            SourceUnusable,
+        ),
         (average, "{from: WindowedAverage/z, window: {size: 5m}}", "spec.from", SourceCycle),
         (
             average,

@@ -62,14 +62,19 @@ impl SinkWriter {
     pub(crate) fn take(&mut self, output: &Output) {
         for record in output.records() {
             if *record.topic == self.outlet {
-                self.add(record.event.json());
+                self.add(record.event.json(), record.received_at);
             }
         }
     }
 
-    fn add(&mut self, event: &[u8]) {
+    fn add(&mut self, event: &[u8], fell_due: Timestamp) {
         self.bytes += event.len();
         match Document::new(event) {
+            // An alarm's repeats are news, and as old as their own turn.
+            Ok(mut document) if self.sends_alarms && document.is_alert() => {
+                document.time = fell_due;
+                self.waiting.push(document);
+            }
             Ok(document) => {
                 // An earlier one with its ID goes, or a result that had to be tried again could overwrite its correction.
                 self.waiting.retain(|earlier| earlier.id != document.id);

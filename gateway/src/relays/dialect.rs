@@ -57,6 +57,13 @@ impl Dialect {
         Ok((self.topic.render_topic(&variables)?, self.body.render(&variables)?))
     }
 
+    /// Whether the two send a device's safe command to the same topic.
+    pub(super) fn reaches_same(&self, other: &Self, device: &Device, now: Timestamp) -> bool {
+        let safe = other.fallback(device, true, now);
+        let topic = |dialect: &Self| dialect.message(&safe, now).map(|(topic, _)| topic);
+        topic(self) == topic(other)
+    }
+
     pub(super) fn state_topic(&self, (group, device): &Device) -> Option<String> {
         self.state_topic.as_ref()?.render_topic(&json!({"nodeGroupId": group, "device": device})).ok()
     }

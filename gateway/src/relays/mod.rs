@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use swale_crds::PlanSummary;
+use swale_crds::{PlanSummary, ResourceSummary};
 use swale_events::{Command, Timestamp};
 use swale_log::FollowEvent;
 use swale_mqtt::client::{AsyncClient, ClientError};
@@ -38,7 +38,6 @@ pub(crate) struct Relays<'a> {
 }
 
 struct Relay {
-    /// It is kept after its Actuator has gone, until the last command has lapsed.
     dialect: Arc<Dialect>,
     /// On the present connection: the command last sent, or none for the fallback, and when.
     sent: Option<(Option<Command>, Timestamp)>,
@@ -78,11 +77,13 @@ impl<'a> Relays<'a> {
         while let Ok(event) = self.plans.try_recv() {
             let FollowEvent::Record(json) = event else { continue };
             let Ok(PlanSummary { parts, .. }) = serde_json::from_slice(&json) else { continue };
-            self.dialects = parts
-                .iter()
-                .filter_map(|part| Dialect::new(&part.id, part.devices.as_ref()?))
-                .map(Arc::new)
-                .collect();
+            // One that is unchanged is kept, so that its relays are left alone.
+            let dialect = |part: &ResourceSummary| {
+                let devices = part.devices.as_ref()?;
+                let kept = self.dialects.iter().find(|old| old.source == part.id && old.devices == *devices);
+                kept.cloned().or_else(|| Dialect::new(&part.id, devices).map(Arc::new))
+            };
+            self.dialects = parts.iter().filter_map(dialect).collect();
         }
     }
 
@@ -127,8 +128,15 @@ impl<'a> Relays<'a> {
         let Some(mut present) = self.command_store.present() else { return Ok(()) };
         for (device, was_automatic) in known {
             let planned = self.dialects.iter().find(|dialect| dialect.devices.has(&device.0, &device.1));
+            // A relay that an edit has left behind will get no further command.
+            if let Some(old) = self.relays.get(&device).map(|relay| relay.dialect.clone())
+                && !planned.is_some_and(|new| Arc::ptr_eq(new, &old) || new.reaches_same(&old, &device, now))
+            {
+                send(client, &old, &old.fallback(&device, was_automatic, now), now).await?;
+                self.relays.remove(&device);
+            }
             if let Some(dialect) = planned
-                .filter(|new| self.relays.get(&device).is_none_or(|old| old.dialect.devices != new.devices))
+                .filter(|new| self.relays.get(&device).is_none_or(|old| !Arc::ptr_eq(&old.dialect, new)))
             {
                 let relay = Relay {
                     dialect: dialect.clone(),
@@ -155,15 +163,8 @@ impl<'a> Relays<'a> {
             }
             let in_force =
                 command.clone().unwrap_or_else(|| relay.dialect.fallback(&device, was_automatic, now));
-            match relay.dialect.message(&in_force, now) {
-                Ok((topic, payload)) => client.publish(topic, QoS::AtMostOnce, false, payload).await?,
-                Err(why) => tracing::warn!(source = relay.dialect.source, why, "a command can't be sent"),
-            }
-            if command.is_none() && planned.is_none() {
-                self.relays.remove(&device);
-            } else {
-                (relay.sent, relay.reported) = (Some((command, now)), None);
-            }
+            send(client, &relay.dialect, &in_force, now).await?;
+            (relay.sent, relay.reported) = (Some((command, now)), None);
         }
         Ok(())
     }
@@ -188,6 +189,19 @@ impl<'a> Relays<'a> {
             }
         }
     }
+}
+
+async fn send(
+    client: &AsyncClient,
+    dialect: &Dialect,
+    command: &Command,
+    now: Timestamp,
+) -> Result<(), ClientError> {
+    match dialect.message(command, now) {
+        Ok((topic, payload)) => client.publish(topic, QoS::AtMostOnce, false, payload).await?,
+        Err(why) => tracing::warn!(source = dialect.source, why, "a command can't be sent"),
+    }
+    Ok(())
 }
 
 /// Drives the connection, and gives the error that ends it.

@@ -45,6 +45,10 @@ impl Document {
         template.map_or(Ok(self.json.clone()), |body| body.render(&self.event).map(String::into_bytes))
     }
 
+    pub fn is_alert(&self) -> bool {
+        self.event.contains_key("severity")
+    }
+
     /// Whether it is the dead letter of some Sink.
     pub fn is_undelivered(&self) -> bool {
         self.event.get("source").and_then(Value::as_str).is_some_and(|source| source.starts_with("Sink/"))

@@ -1,12 +1,15 @@
-use lettre::address::Envelope;
+use std::thread;
+use std::time::Duration;
+
 use lettre::message::header::ContentType;
-use lettre::transport::smtp::authentication::Credentials;
-use lettre::transport::smtp::client::{Certificate, Tls, TlsParameters};
-use lettre::{Address, Message, SmtpTransport, Transport};
+use lettre::{Address, Message};
 use swale_templates::{Syntax, Template};
 
-use crate::{Document, Outage, Store, TIMEOUT, WriteOutcome};
+use crate::smtp::{Delivery, Server};
+use crate::{Document, Outage, Store, WriteOutcome};
 
+/// Before each further try for the recipients whom the server has put off. Later alarms wait meanwhile.
+const PAUSES: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(10)];
 const MAX_SUBJECT_CHARACTERS: usize = 200;
 const SUBJECT: &str = "{% if severity %}[{{ severity }}] {{ 'Still firing' if repeat else state }}{% else %}{{ reason or source or nodeId }}{% endif %}: \
     {{ message or command or name ~ ' is ' ~ value ~ ' ' ~ unit }}";
@@ -33,9 +36,9 @@ pub struct Letter<'a> {
     pub body: Option<&'a str>,
 }
 
-/// An SMTP server, which gets a message for each event and recipient.
+/// An SMTP server, which gets a message for each event.
 pub struct Email {
-    server: SmtpTransport,
+    server: Server,
     /// Tells its messages from another Sink's about the same event, which a mailbox would take for copies.
     sink: String,
     from: Address,
@@ -50,7 +53,6 @@ impl Email {
         let address = |text: &str| {
             text.parse::<Address>().map_err(|why| Outage::new(format!("`{text}` is no address: {why}")))
         };
-        let host = secret("host").ok_or(Outage::new("the SMTP server's Secret has no `host`"))?;
         let from = letter
             .from
             .map(String::from)
@@ -58,7 +60,7 @@ impl Email {
             .or_else(|| secret("username").filter(|name| name.contains('@')));
         Ok(Self {
             sink: letter.sink.into(),
-            server: server(&host, &secret)?,
+            server: Server::new(&secret)?,
             from: address(&from.unwrap_or_else(|| {
                 format!("swale@{}", letter.to[0].rsplit('@').next().unwrap_or_default())
             }))?,
@@ -81,58 +83,35 @@ impl Email {
     }
 }
 
-/// Nothing goes in the clear unless the Secret says so.
-fn server(host: &str, secret: impl Fn(&str) -> Option<String>) -> Result<SmtpTransport, Outage> {
-    let port = secret("port").map(|port| port.parse::<u16>()).transpose();
-    let port = port.map_err(|_| Outage::new("the `port` in the SMTP server's Secret is no number"))?;
-    let mut parameters = TlsParameters::builder(host.into());
-    if let Some(pem) = secret("ca.crt") {
-        parameters =
-            parameters.add_root_certificate(Certificate::from_pem(pem.as_bytes()).map_err(Outage::new)?);
-    }
-    let parameters = parameters.build_rustls().map_err(Outage::new)?;
-    let usual = if port == Some(465) { "implicit" } else { "starttls" };
-    let (tls, usual_port) = match secret("tls").map_or(usual.into(), |word| word.to_lowercase()).as_str() {
-        "starttls" => (Tls::Required(parameters), 587),
-        "implicit" => (Tls::Wrapper(parameters), 465),
-        "none" => (Tls::None, 25),
-        _ => {
-            return Err(Outage::new(
-                "the `tls` in the SMTP server's Secret is not starttls, implicit or none",
-            ));
-        }
-    };
-    let builder = SmtpTransport::builder_dangerous(host)
-        .port(port.unwrap_or(usual_port))
-        .tls(tls)
-        .timeout(Some(TIMEOUT));
-    let login = secret("username").map(|name| Credentials::new(name, secret("password").unwrap_or_default()));
-    Ok(login.into_iter().fold(builder, |builder, login| builder.credentials(login)).build())
-}
-
 impl Store for Email {
-    /// Each recipient has an envelope of their own, so that one bad address keeps the message from nobody else.
+    /// Once one recipient has the message it is no outage, which would send it to that one again and again.
     fn write(&mut self, documents: &[Document]) -> Result<Vec<WriteOutcome>, Outage> {
         let message = match self.message(&documents[0]) {
             Ok(message) => message,
             Err(why) => return Ok(vec![WriteOutcome::Refused(why)]),
         };
-        let mut failures = Vec::new();
-        for (nth, to) in self.to.iter().enumerate() {
-            let envelope = Envelope::new(Some(self.from.clone()), vec![to.clone()]).map_err(Outage::new)?;
-            match self.server.send_raw(&envelope, &message) {
-                Ok(_) => {}
-                // The server is away, and nobody has had the message yet.
-                Err(why) if why.status().is_none() && failures.len() == nth => {
-                    return Err(Outage::new(format!("SMTP: {why}")));
+        let send = |to: &[Address]| self.server.send(&self.from, to, &message);
+        let mut left_out = match send(&self.to).map_err(|why| Outage::new(format!("SMTP: {why}")))? {
+            Delivery::Refused(why) => return Ok(vec![WriteOutcome::Refused(format!("SMTP: {why}"))]),
+            Delivery::Except(left_out) => left_out,
+        };
+        let describe = |(to, why): &(Address, _)| format!("SMTP, for {to}: {why}");
+        if left_out.len() == self.to.len() {
+            return Err(Outage::new(describe(&left_out[0])));
+        }
+        for pause in PAUSES {
+            let put_off = Vec::from_iter(
+                left_out.iter().filter(|(_, why)| why.is_transient()).map(|(to, _)| to.clone()),
+            );
+            if !put_off.is_empty() {
+                thread::sleep(pause);
+                if let Ok(Delivery::Except(still)) = send(&put_off) {
+                    left_out.retain(|(to, _)| !put_off.contains(to));
+                    left_out.extend(still);
                 }
-                Err(why) => failures.push(format!("SMTP, for {to}: {why}")),
             }
         }
-        match failures.len() {
-            0 => Ok(vec![WriteOutcome::Written]),
-            count if count == self.to.len() => Err(Outage::new(&failures[0])),
-            _ => Ok(vec![WriteOutcome::Refused(failures.join("; "))]),
-        }
+        let refusals = Vec::from_iter(left_out.iter().map(describe)).join("; ");
+        Ok(vec![if refusals.is_empty() { WriteOutcome::Written } else { WriteOutcome::Refused(refusals) }])
     }
 }

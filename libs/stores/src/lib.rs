@@ -11,6 +11,7 @@ mod http;
 #[cfg_attr(not(feature = "mongodb"), path = "no_mongodb.rs")]
 mod mongodb;
 mod mqtt;
+mod smtp;
 mod webhook;
 
 use std::time::Duration;

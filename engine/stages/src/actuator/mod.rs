@@ -228,10 +228,18 @@ impl Actuator {
     }
 
     /// Notes what the rule says of a key. Says whether that has changed for the device.
-    fn follow(&mut self, key: &Key, says: Option<bool>, is_live: bool) -> bool {
+    fn follow(&mut self, key: &Key, says: Option<bool>, is_live: bool, context: &Context<'_>) -> bool {
         let before = self.keys.get(key).copied().unwrap_or_default();
         let says = says.unwrap_or(before.says);
         let firing = Firing { says, counts: if is_live { says } else { before.counts } };
+        if firing.counts && !before.counts {
+            let group = key.under(GroupBy::Group);
+            let is_spent = self.safety.get(&group).is_some_and(|safety| safety.is_spent);
+            // With no other key that counts, the rule fires anew, whatever a dead sensor last said.
+            if is_spent && self.demand(&group, context).until.is_none() {
+                self.safety.edit(&group, Safety::default).is_spent = false;
+            }
+        }
         if firing == Firing::default() {
             self.keys.remove(key);
         } else if firing != before {
@@ -299,10 +307,10 @@ impl Logic for Actuator {
                 self.safety.edit(&group, Safety::default).is_pulsing = true;
                 true
             }
-            News::Alert(state) => self.follow(&key, Some(state == AlertState::Firing), is_live),
+            News::Alert(state) => self.follow(&key, Some(state == AlertState::Firing), is_live, context),
             News::Value(_) if !is_live => false,
             News::Value(value) => match self.aim(&group, value) {
-                None => self.follow(&key, None, true) | self.hear(&key, timestamp, context),
+                None => self.follow(&key, None, true, context) | self.hear(&key, timestamp, context),
                 Some(Ok(target)) => {
                     let is_heard = self.hear(&key, timestamp, context);
                     if is_heard {

@@ -16,8 +16,8 @@ pub(super) struct Safety {
     pub(super) silence: Option<Fault>,
     /// Since when it has had `onFiring`.
     pub(super) active_since: Option<Timestamp>,
-    /// Whether `maxOn` has ended its activity, and the rule has not resolved since.
-    is_spent: bool,
+    /// Whether `maxOn` has ended its activity, and the rule has neither resolved nor fired anew since.
+    pub(super) is_spent: bool,
     pub(super) is_pulsing: bool,
     /// Behind results: the value and command that it should have, and the value of the command that it has.
     pub(super) target: Option<(f64, Name)>,
@@ -53,6 +53,13 @@ impl Safety {
         Some(self.active_since? + given.max_on?.millis())
     }
 
+    /// The command of `onSilence`, unless that is the active one and `maxOn` is spent.
+    fn in_silence<'a>(&self, given: &'a Parameters) -> Option<&'a str> {
+        let command = given.on_silence.as_ref()?.command.as_str();
+        let spent = given.switch().filter(|(active, _)| self.is_spent && command == *active);
+        Some(spent.map_or(command, |(_, resolved)| resolved))
+    }
+
     pub(super) fn decide(&mut self, demand: Demand, given: &Parameters, now: Timestamp) -> Option<Wanted> {
         let has_passed = |time: Option<Timestamp>| time.is_some_and(|time| time <= now);
         let silent = given.on_silence.as_ref().filter(|_| has_passed(self.silent_from(given)));
@@ -61,13 +68,10 @@ impl Safety {
         // Silence is not the rule's resolving, so a sensor that dies and returns gives no second `maxOn`.
         self.is_spent = (self.is_spent || is_over)
             && given.max_on.is_some()
-            && (silent.is_some() || demand.until.is_some());
+            && (silent.is_some() || demand.until.is_some() || demand.has_lapsed);
         let is_active = !self.is_spent && !is_over && (demand.until.is_some() || self.is_pulsing);
-        let command = match (silent, given.switch()) {
-            (Some(silence), Some((active, resolved))) if self.is_spent && silence.command == active => {
-                resolved
-            }
-            (Some(silence), _) => &silence.command,
+        let command = match (silent.and(self.in_silence(given)), given.switch()) {
+            (Some(command), _) => command,
             (None, Some((active, resolved))) => {
                 if is_active {
                     active
@@ -89,7 +93,7 @@ impl Safety {
     pub(super) fn limit(&self, command: &str, demand: Demand, given: &Parameters) -> Timestamp {
         let is_active =
             given.switch().is_some_and(|(active, resolved)| command == active && command != resolved);
-        let needs_values = given.on_silence.as_ref().is_some_and(|silence| silence.command != command);
+        let needs_values = self.in_silence(given).is_some_and(|silent| silent != command);
         let of_values =
             demand.until.filter(|_| is_active).or(self.silent_from(given)).filter(|_| needs_values);
         of_values

@@ -39,7 +39,7 @@ struct Alarm {
 }
 
 pub(super) struct Alarms {
-    /// None for a Sink that passes alerts on as they come, and keeps only those that are silenced.
+    /// None for a Sink that passes alerts on as they come. It keeps them too, for a silence or an edit.
     given: Option<sink::Alarms>,
     may_group: bool,
     is_alertmanager: bool,
@@ -86,17 +86,22 @@ impl Alarms {
     pub(super) fn on_response(&mut self, response: Response, now: Timestamp) {
         match response {
             Response::Silence(silence) => self.silences.add(silence),
-            Response::Acknowledgement(_) if self.given.is_none() => {}
             Response::Acknowledgement(one) => match (one.source.into(), one.id) {
                 place if self.alarms.contains_key(&place) => self
                     .alarms
                     .edit_last(..=place)
                     .into_iter()
                     .for_each(|alarm| alarm.acknowledged_by = Some(one.by.clone())),
+                _ if self.given.is_none() => {}
                 (_, id) => self.silences.keep_early(&id, one.by, one.received_at),
             },
         }
         self.look_again(now);
+    }
+
+    /// Whether it has the alert's Firing, whose Resolved it then needs whatever an edit has changed.
+    pub(super) fn has(&self, alert: &Alert) -> bool {
+        self.alarms.contains_key(&(Name::from(&alert.source), alert.id.clone()))
     }
 
     /// False if the alert is to be passed on as it is. `out.now` is its receive time.
@@ -105,7 +110,11 @@ impl Alarms {
             ((Name::from(&alert.source), alert.id.clone()), String::from_utf8_lossy(json).into_owned());
         let is_silenced = self.silences.until(&Scope::of(alert), out.now).is_some();
         let (is_end, known) = (alert.state != AlertState::Firing, self.alarms.remove(&place));
-        if self.given.is_none() && known.is_none() && (!is_silenced || alert.state == AlertState::Resolved) {
+        let is_passed_on = self.given.is_none()
+            && known
+                .as_ref()
+                .map_or(!is_silenced || alert.state == AlertState::Resolved, |alarm| alarm.times_sent > 0);
+        if is_passed_on && (is_end || out.is_history()) {
             return false;
         }
         let mut alarm = known.unwrap_or_else(|| Alarm {
@@ -121,9 +130,13 @@ impl Alarms {
             acknowledged_by: self.silences.take_early(&alert.id),
             is_withdrawn: false,
         });
+        if is_passed_on {
+            self.alarms.insert(&place, Alarm { times_sent: 1, last_sent: out.now, ..alarm });
+            return false;
+        }
         let is_unwanted = alarm.times_sent == 0
             && (self.after() > 0 || alarm.acknowledged_by.is_some() || self.given.is_none());
-        let is_quiet = is_silenced && (alarm.is_withdrawn || alarm.times_sent == 0 || !self.is_alertmanager);
+        let is_quiet = is_silenced && (alarm.is_withdrawn || alarm.times_sent == 0);
         if is_end && (is_unwanted || is_quiet || out.is_history()) {
             return true;
         }
@@ -139,6 +152,10 @@ impl Alarms {
     fn due(&self, source: &Name, alarm: &Alarm, now: Timestamp) -> Option<Timestamp> {
         if alarm.resolved.is_some() || alarm.has_no_end {
             return Some(alarm.arrived);
+        }
+        // A rule that is deleted never resolves its alerts. If it is put back, they may still be firing.
+        if self.given.as_ref().is_some_and(|given| !given.sources.contains(source.as_str())) {
+            return None;
         }
         let silent_until = self.silences.until(&alarm.scope(source), now);
         let is_muted = silent_until.is_some() || alarm.acknowledged_by.is_some();
@@ -225,8 +242,7 @@ impl Alarms {
         let messages = message(&alarm.alert, alarm.times_sent, muted)
             .filter(|_| !alarm.has_no_end || !alarm.is_withdrawn);
         (alarm.times_sent, alarm.last_sent) = (alarm.times_sent + 1, out.now);
-        // A Sink that passes alerts on needn't know of this one any more.
-        if !alarm.has_no_end && alarm.resolved.is_none() && self.given.is_some() {
+        if !alarm.has_no_end && alarm.resolved.is_none() {
             self.alarms.insert(place, alarm);
         }
         Vec::from_iter(messages)
@@ -245,11 +261,6 @@ impl Alarms {
     }
 
     pub(super) fn resume(&mut self) {
-        let is_gone =
-            |source: &Name| self.given.as_ref().is_some_and(|given| !given.sources.contains(source.as_str()));
-        for place in self.alarms.keys_where(|(source, _), _| is_gone(source)) {
-            self.alarms.remove(&place);
-        }
         self.next_due = self.alarms.values().map(|alarm| alarm.arrived.max(alarm.last_sent)).min();
     }
 

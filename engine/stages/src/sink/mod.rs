@@ -195,9 +195,16 @@ impl Drive for Sink {
                 .map(|()| None),
             _ => serde_json::from_slice::<Head>(event.json()).map(Some),
         };
+        let is_tracked = matches!(decoded, Ok(Some(Head { severity: Some(_), .. })))
+            && Alert::from_event(&event).is_ok_and(|alert| picker.alarms.has(alert));
         match (decoded, &mut picker.heartbeat) {
             (Err(error), _) => {
                 out.reject(Reason::Undecodable, &format!("not an event: {error}"), None, event.json())
+            }
+            (Ok(Some(head)), _) if is_tracked => {
+                if !picker.withholds(&head, &event, out) {
+                    out.emit(Port::Main, head.node_group_id.as_deref(), event);
+                }
             }
             (Ok(Some(head)), _)
                 if !picker.selection.has(head.node_group_id.as_deref(), head.node_id.as_deref()) => {}

@@ -94,6 +94,35 @@ fn a_silence_holds_back_its_nodes_alerts_and_what_still_fires_at_its_end_is_sent
 }
 
 #[test]
+fn whoever_was_sent_an_alert_is_told_of_its_end_in_a_silence_too() {
+    let events = [alert("a", "Firing", 0), silence("a", 5, 60), alert("a", "Resolved", 20)];
+    assert_eq!(run(&format!("repeat: 10s, {WEBHOOK}"), &events, 70), ["2 a Firing", "22 a Resolved"]);
+}
+
+#[test]
+fn an_alarm_ends_though_an_edit_has_left_its_group_out_or_lowered_its_severity() {
+    let mut lesser = alert("a", "Resolved", 5);
+    lesser["severity"] = "Info".into();
+    for (filter, end) in [("where: {groups: [other]},", alert("a", "Resolved", 5)), ("", lesser)] {
+        let mut sink = Harness::of_all_inputs(&stage(&format!("repeat: 10s, {WEBHOOK}")));
+        messages(&mut sink, &[alert("a", "Firing", 0)], 0..5);
+        sink.edit(&stage(&format!("repeat: 10s, {filter} {WEBHOOK}")));
+        assert_eq!(story(&messages(&mut sink, &[end], 5..40)), ["7 a Resolved"]);
+    }
+}
+
+#[test]
+fn an_alarm_rests_while_its_rule_is_deleted_and_repeats_once_that_is_back() {
+    let spec = format!("repeat: 10s, {WEBHOOK}");
+    let mut sink = Harness::of_all_inputs(&stage(&spec));
+    messages(&mut sink, &[alert("a", "Firing", 0)], 0..5);
+    sink.edit(&harness::stage("Sink/a", &format!("{{inputs: [{{alerts: Warning}}], {spec}}}")));
+    assert_eq!(story(&messages(&mut sink, &[], 5..40)), [""; 0]);
+    sink.edit(&stage(&spec));
+    assert_eq!(story(&messages(&mut sink, &[], 40..55)), ["40 a Firing", "50 a Firing"]);
+}
+
+#[test]
 fn a_lesser_severity_is_not_sent() {
     let mut lesser = alert("a", "Firing", 0);
     lesser["severity"] = "Info".into();
@@ -145,16 +174,20 @@ fn alertmanager_is_reminded_of_an_alert_until_an_acknowledgement_withdraws_it() 
 }
 
 #[test]
-fn a_sink_as_first_released_passes_each_alert_on_as_it_comes() {
-    let sink = format!("{{inputs: [{{from: Threshold/frost}}], {WEBHOOK}}}");
-    let stages = harness::pipeline(&[("Threshold/frost", "{quantity: t, below: 2}"), ("Sink/a", &sink)]);
-    let (mut sink, alerts) = (
-        Harness::of_all_inputs(&stages[3]),
-        Vec::from_iter((0..9).map(|nth| alert(&format!("n{nth}"), "Firing", 0))),
-    );
+fn a_sink_as_first_released_passes_each_alert_on_as_it_comes_and_repeats_it_after_an_edit() {
+    let stage = |more: &str| {
+        let sink = format!("{{inputs: [{{from: Threshold/frost}}], {more} {WEBHOOK}}}");
+        harness::pipeline(&[("Threshold/frost", "{quantity: t, below: 2}"), ("Sink/a", &sink)]).remove(3)
+    };
+    let all = |state, count| (0..count).map(move |nth| alert(&format!("n{nth}"), state, 0));
+    let (mut sink, alerts) =
+        (Harness::of_all_inputs(&stage("")), Vec::from_iter(all("Firing", 9).chain(all("Resolved", 8))));
     sink.task.set_wall_clock(Timestamp(T0 + 7_200_000));
     alerts.iter().for_each(|alert| sink.deliver("threshold_frost_event", alert));
+    sink.advance_watermark(Timestamp(T0 + 7_200_000));
     assert_eq!(sink.take(), alerts);
+    sink.edit(&stage("repeat: 10s,"));
+    assert_eq!(story(&messages(&mut sink, &[], 7_200..7_215)), ["7200 n8 Firing", "7210 n8 Firing"]);
 }
 
 #[test]

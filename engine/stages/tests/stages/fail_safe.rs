@@ -60,6 +60,8 @@ struct Limits {
     max_on: i64,
     min_interval: i64,
     ttl: i64,
+    /// Whether silence makes the device active, as for a vent.
+    fails_active: bool,
 }
 
 impl Limits {
@@ -69,15 +71,22 @@ impl Limits {
             max_on: pick(rng, &[3_000, 12_000, 600_000]),
             min_interval: pick(rng, &[0, 0, 7_000, 60_000]),
             ttl: pick(rng, &[2_000, 20_000, 600_000]),
+            fails_active: rng.u8(..4) == 0,
         }
     }
 
+    /// Until when a device may be active.
+    fn end(self, active_since: i64, last_live: i64) -> i64 {
+        (active_since + self.max_on).min(if self.fails_active { i64::MAX } else { last_live + self.after })
+    }
+
     fn stages(self, rule: &str) -> Vec<Stage> {
-        let Self { after, max_on, min_interval, ttl } = self;
+        let Self { after, max_on, min_interval, ttl, fails_active } = self;
+        let silent = if fails_active { "a" } else { "z" };
         stages(
             rule,
             &format!(
-                "onSilence: {{after: {after}ms, command: z}}, maxOn: {max_on}ms, minInterval: {min_interval}ms, ttl: {ttl}ms"
+                "onSilence: {{after: {after}ms, command: {silent}}}, maxOn: {max_on}ms, minInterval: {min_interval}ms, ttl: {ttl}ms"
             ),
         )
     }
@@ -131,10 +140,7 @@ fn no_device_is_active_beyond_max_on_or_without_a_value_unless_a_person_holds_it
                     (_, "a") => {
                         starts += usize::from(active_since.is_none());
                         let since = *active_since.get_or_insert(sent);
-                        assert!(
-                            expiry <= (since + limits.max_on).min(last_live.unwrap() + limits.after),
-                            "{context}: {event}"
-                        );
+                        assert!(expiry <= limits.end(since, last_live.unwrap()), "{context}: {event}");
                     }
                     _ => {
                         let since = active_since.take();
@@ -151,13 +157,11 @@ fn no_device_is_active_beyond_max_on_or_without_a_value_unless_a_person_holds_it
                 through_sink.automatic = serde_json::from_value(event).unwrap();
             }
             assert_eq!(is_active(&through_sink, now), is_active(&direct, now), "{context}");
+            assert!(direct.automatic.iter().all(|last| T0 + now < last.expires_at.0), "{context}");
             if now < held.1 {
                 assert_eq!(is_active(&direct, now), held.0 == "a", "{context}");
             } else if is_active(&direct, now) {
-                assert!(
-                    now < active_since.unwrap() + limits.max_on && now < last_live.unwrap() + limits.after,
-                    "{context}"
-                );
+                assert!(now < limits.end(active_since.unwrap(), last_live.unwrap()), "{context}");
             } else {
                 // A device that knows no expiry has been told as well.
                 assert_eq!(active_since, None, "{context}");
@@ -201,6 +205,26 @@ fn silence_gives_its_command_and_an_alert_in_spite_of_min_interval_and_values_th
 fn after_max_on_a_device_waits_until_its_rule_has_resolved_and_fired_again() {
     let readings = [(0, 9.0), (5, 9.0), (6, 1.0), (7, 9.0), (8, 1.0)];
     assert_eq!(run("", "maxOn: 4s", &readings, 20), ["0 a", "4 z", "7 a", "8 z"]);
+}
+
+#[test]
+fn max_on_ends_a_silence_that_makes_the_device_active_and_a_later_firing_has_its_own() {
+    assert_eq!(
+        run("", "maxOn: 3s, onSilence: {after: 4s, command: a}", &[(0, 1.0), (20, 9.0)], 23),
+        ["4 a", "4 Silence Firing", "7 z", "20 a", "20 Silence Resolved", "23 z"]
+    );
+}
+
+#[test]
+fn a_firing_sensor_that_pauses_gets_no_second_max_on_and_one_that_is_dead_blocks_no_other() {
+    let mut site = Site::new(&stages("", "maxOn: 3s, onSilence: {after: 4s, command: z}"));
+    let readings =
+        [(0, "a", 9.0), (3, "b", 1.0), (6, "b", 1.0), (7, "a", 9.0), (9, "b", 1.0), (12, "b", 9.0)];
+    let events = readings.map(|(second, node, value)| {
+        site.read(node, value, second * 1_000, second * 1_000);
+        site.until(second * 1_000)
+    });
+    assert_eq!(story(&events.concat()), ["0 a", "3 z", "12 a"]);
 }
 
 #[test]
