@@ -1,5 +1,5 @@
 //! A real SMTP server, aiosmtpd, which demands STARTTLS and a login. It refuses `spam` and `unknown`, and puts `busy` off
-//! every other time.
+//! unless it is the first recipient.
 
 use std::fs;
 use std::net::TcpStream;
@@ -16,10 +16,8 @@ import email, email.policy, json, signal, ssl, sys
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 class Handler:
-    is_busy = False
     async def handle_RCPT(self, server, session, envelope, address, options):
-        self.is_busy ^= 'busy' in address
-        if 'unknown' in address or 'busy' in address and self.is_busy:
+        if 'unknown' in address or 'busy' in address and envelope.rcpt_tos:
             return '550 no such user' if 'unknown' in address else '451 try again later'
         envelope.rcpt_tos.append(address)
         return '250 OK'

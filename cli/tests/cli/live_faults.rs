@@ -68,9 +68,14 @@ fn a_webhook_that_hangs_stops_no_rule_and_its_overflow_is_shown() {
     assert_eq!(live.next_event()["state"], "Firing");
 
     wait_for(|| get(format!("{}/api/v1/pipeline", live.console)).1.contains("dropped from its full backlog"));
-    let metrics = get(format!("{}/metrics", live.health)).1;
-    let dropped = metrics.lines().find_map(|line| line.strip_prefix("swale_sink_events_dropped_total "));
-    assert!((10_000..60_000).contains(&dropped.unwrap().parse().unwrap()), "{dropped:?}");
+    let dropped = || -> u32 {
+        let metrics = get(format!("{}/metrics", live.health)).1;
+        let dropped = metrics.lines().find_map(|line| line.strip_prefix("swale_sink_events_dropped_total "));
+        dropped.unwrap().parse().unwrap()
+    };
+    // The counter follows the backlog, a moment later.
+    wait_for(|| dropped() >= 10_000);
+    assert!(dropped() < 60_000);
     assert_eq!(get(format!("{}/healthz", live.health)).0, 200);
     live.stop();
     live.says("events are undelivered");

@@ -80,6 +80,10 @@ fn streams(records: &[Record]) -> BTreeMap<String, Vec<Value>> {
     let mut streams = BTreeMap::<_, Vec<_>>::new();
     for record @ Record { topic, partition, timestamp, key, .. } in records {
         let mut event = event(record);
+        // These notices were added after release 56cba26, and tell of results that it didn't give either.
+        if event["reason"] == "InputMissing" {
+            continue;
+        }
         // A message is for people, and may be reworded.
         event.as_object_mut().unwrap().remove("message");
         let stream = format!("{topic}/{partition} from {} about {}", event["source"], event["nodeGroupId"]);

@@ -88,7 +88,12 @@ fn random_spec(kind: &str, graph: &[Manifest], random: &mut Rng) -> Value {
             json!({"inputs": inputs, "condition": "a + b > 2 * previous(a)", "tolerance": "2m", "for": "1s"})
         }
         "Threshold" => {
-            merged(grouped, json!({"above": 20, "hysteresis": random.u8(0..2), "for": "1s", "hold": "1m"}))
+            // Several groups' results may tie in both times, and no order is promised among those.
+            let mixes_groups = grouped["groupBy"] == "All" && grouped["from"].is_string();
+            merged(
+                if mixes_groups { first } else { grouped },
+                json!({"above": 20, "hysteresis": random.u8(0..2), "for": "1s", "hold": "1m"}),
+            )
         }
         "Pattern" if random.bool() => merged(first, json!({"silentFor": pick(random, &["1s", "20s"])})),
         "Pattern" => {
