@@ -153,6 +153,11 @@ spec:
                 description: Names the computation by its parameters. The pods carry it as a label.
                 nullable: true
                 type: string
+              moveTime:
+                description: When it last moved into or out of a pool.
+                format: date-time
+                nullable: true
+                type: string
               observedGeneration:
                 default: -1
                 description: The generation that this status describes; -1 until the operator has seen the resource.
@@ -163,6 +168,10 @@ spec:
                 items:
                   type: string
                 type: array
+              pool:
+                description: The pool that it runs in.
+                nullable: true
+                type: string
               replicas:
                 default: 0
                 description: How many pods there are.

@@ -1,4 +1,4 @@
-//! The least that any engine on librdkafka must do: read each record, and perhaps write it again. No transactions.
+//! The least that any engine on librdkafka must do: read each record, and write it to each output. No transactions.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use swale_tests::PARTITIONS;
 /// The race follows the group's offsets.
 const COMMIT_EVERY: usize = 50_000;
 
-pub(crate) fn run(brokers: &str, group: &str, input: &str, output: Option<&String>) {
+pub(crate) fn run(brokers: &str, group: &str, input: &str, outputs: &[String]) {
     let config = |properties: &[(&str, &str)]| -> ClientConfig {
         let all = properties.iter().copied().chain([("bootstrap.servers", brokers)]);
         all.map(|(name, value)| (name.to_string(), value.to_string())).collect()
@@ -39,7 +39,7 @@ pub(crate) fn run(brokers: &str, group: &str, input: &str, output: Option<&Strin
     loop {
         for record in std::iter::from_fn(|| consumer.poll(Duration::from_millis(100))).take(COMMIT_EVERY) {
             let record = record.unwrap();
-            if let Some(topic) = output {
+            for topic in outputs {
                 let copy =
                     BaseRecord { key: record.key(), payload: record.payload(), ..BaseRecord::to(topic) };
                 crate::workload::send(&producer, copy.partition(record.partition()));

@@ -15,18 +15,23 @@ const LOOK_EVERY: Duration = Duration::from_millis(50);
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub(crate) enum Contender {
     Swale,
+    /// Swale with a process for each resource
+    Unpooled,
     /// The build that `--other-build` names
     OtherBuild,
     Ceiling,
     Plain,
     Tuned,
     Processor,
+    Flink,
 }
 
 /// What a contender is to do: the work of the resource `id` at `site`.
 pub(crate) struct Job<'a> {
     pub(crate) site: &'a Site,
     pub(crate) id: &'a str,
+    /// If not empty, it is to do the work of all these, from `id` on.
+    pub(crate) pipeline: &'a [&'a str],
     pub(crate) window_minutes: u64,
     /// For all of Kafka Streams but the plain setting.
     pub(crate) heap: &'a str,
@@ -46,18 +51,23 @@ impl Contender {
         clap::ValueEnum::to_possible_value(&self).unwrap().get_name().into()
     }
 
-    pub(crate) fn start(self, &Job { site, id, window_minutes, heap }: &Job<'_>) -> Process {
+    pub(crate) fn start(self, &Job { site, id, pipeline, window_minutes, heap }: &Job<'_>) -> Vec<Process> {
         let (stage, brokers) = (site.stage(id), site.bootstrap_servers.as_str());
-        let (input, outputs) =
-            (stage.inputs[0].topic.as_str(), stage.routes[0].iter().map(|topic| topic.as_str()));
-        let (kind, folder) = (stage.id.kind.to_string(), scratch(&stage.group));
+        let (kind, ids) = if pipeline.is_empty() {
+            (stage.id.kind.to_string(), &[id][..])
+        } else {
+            ("Pipeline".into(), pipeline)
+        };
+        let outputs = |id: &&str| site.stage(id).routes[0].iter().map(|topic| topic.as_str());
+        let (input, folder) = (stage.inputs[0].topic.as_str(), scratch(&stage.group));
         let mut command = match self {
-            Self::Swale | Self::OtherBuild => return site.engine(id).process,
+            Self::Swale | Self::OtherBuild => return vec![site.server(&site.host(id)).process],
+            Self::Unpooled => return ids.iter().map(|id| site.engine(id).process).collect(),
             Self::Ceiling => Command::new(env::current_exe().unwrap()),
             _ => Command::new("java"),
         };
         if self == Self::Ceiling {
-            let rewritten = outputs.take(usize::from(kind != "WindowedAverage"));
+            let rewritten = ids.iter().take_while(|id| !id.starts_with("WindowedAverage")).flat_map(outputs);
             command.args(["--ceiling", brokers, &stage.group, input]).args(rewritten);
         } else {
             if self != Self::Plain {
@@ -67,14 +77,17 @@ impl Contender {
                 env::var("SWALE_BENCH_BASELINE").expect("SWALE_BENCH_BASELINE is not set; use bench/run");
             command.args(["-cp", &format!("{built}/classes:{built}/dependency/*"), "baseline.Main"]);
             command.args([&self.name(), &kind, brokers, &stage.group, input]);
-            command.args([outputs.collect::<Vec<_>>().join(","), window_minutes.to_string()]);
+            command
+                .args([Vec::from_iter(ids.iter().flat_map(outputs)).join(","), window_minutes.to_string()]);
         }
-        Process::start(command.current_dir(&folder), folder.join("log"))
+        vec![Process::start(command.current_dir(&folder), folder.join("log"))]
     }
 
     /// Follows the offsets that it commits, until they reach `readings`.
     pub(crate) fn run(self, job: &Job<'_>, readings: u64) -> Run {
-        let stage = job.site.stage(job.id);
+        // Separate processes go each at its own pace, so they are judged by the whole run, up to the average.
+        let is_whole = self == Self::Unpooled;
+        let stage = job.site.stage(if is_whole { job.pipeline[2] } else { job.id });
         let mut config = job.site.client_config();
         config
             .set("group.id", &stage.group)
@@ -84,10 +97,13 @@ impl Contender {
         results.assign(&partitions(job.site.output(job.id))).unwrap();
         let offsets: BaseConsumer = config.set("isolation.level", "read_uncommitted").create().unwrap();
 
-        let (began, mut process) = (Instant::now(), self.start(job));
+        let (began, mut processes) = (Instant::now(), self.start(job));
         let (mut marks, mut first_result) = (vec![(0, 0.0, 0.0)], None);
-        while marks[marks.len() - 1].0 < readings && (began.elapsed() < MAX_RUN || marks.len() < 4) {
-            assert!(!process.has_exited() && began.elapsed() < 4 * MAX_RUN, "{}", process.log());
+        while marks[marks.len() - 1].0 < readings
+            && (began.elapsed() < MAX_RUN || is_whole || marks.len() < 4)
+        {
+            processes.iter_mut().for_each(|process| process.assert_running());
+            assert!(began.elapsed() < 4 * MAX_RUN, "{}", processes[0].log());
             thread::sleep(LOOK_EVERY);
             if first_result.is_none() && results.poll(Duration::ZERO).is_some_and(|record| record.is_ok()) {
                 first_result = Some(began.elapsed().as_secs_f64());
@@ -99,16 +115,20 @@ impl Contender {
             let read =
                 committed.elements().iter().map(|at| at.offset().to_raw().unwrap().max(0) as u64).sum();
             if read > marks[marks.len() - 1].0 {
-                marks.push((read, process.cpu_seconds(), began.elapsed().as_secs_f64()));
+                marks.push((
+                    read,
+                    processes.iter().map(Process::cpu_seconds).sum(),
+                    began.elapsed().as_secs_f64(),
+                ));
             }
         }
         let last = marks[marks.len() - 1];
-        let middle = marks.iter().rfind(|mark| mark.0 <= last.0 / 2).unwrap();
+        let middle = marks.iter().rfind(|mark| mark.0 <= if is_whole { 0 } else { last.0 / 2 }).unwrap();
         let read = (last.0 - middle.0) as f64;
         Run {
             a_cpu_second: read / (last.1 - middle.1),
             a_second: read / (last.2 - middle.2),
-            peak_memory: process.peak_memory(),
+            peak_memory: processes.iter().map(Process::peak_memory).sum(),
             first_result,
         }
     }

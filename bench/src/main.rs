@@ -10,7 +10,10 @@ mod contender;
 mod engine;
 mod figures;
 mod gateway;
+mod idle;
+mod latency;
 mod operator;
+mod pool;
 mod race;
 mod replay;
 mod site;
@@ -25,7 +28,7 @@ use crate::figures::Figures;
 #[derive(Parser)]
 #[command(bin_name = "bench/run")]
 struct Arguments {
-    /// By default all but `operator` and `embedded`
+    /// By default all but `operator`, `embedded` and `idle`
     benchmarks: Vec<Benchmark>,
     #[command(flatten)]
     race: race::Options,
@@ -33,19 +36,23 @@ struct Arguments {
     #[arg(long)]
     part: Vec<site::Part>,
     /// Be the bare librdkafka loop of a race
-    #[arg(long, hide = true, num_args = 3..=4)]
+    #[arg(long, hide = true, num_args = 3..=5)]
     ceiling: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Benchmark {
+    /// Four stages, pooled, against the same unpooled, Kafka Streams, Flink and a bare librdkafka loop
+    Pipeline,
+    /// A pool of 20 resources and one of 200: their memory, their CPU, and the pause of an edit
+    Pool,
     /// Each stage against Kafka Streams and a bare librdkafka loop, with 10,000 nodes
     Stages,
     /// The same for WindowedAverage, with other numbers of nodes and sizes of window
     Shapes,
     /// The requests and readings that a gateway gets acknowledged
     Gateway,
-    /// From a POST to its Threshold alert, at 1,000 readings a second
+    /// From a POST to its Threshold alert, at 1,000 readings a second, pooled and not
     Latency,
     /// `swale run` on CSV and JSON Lines against DuckDB, and the cost and memory of sliding windows
     Replay,
@@ -71,27 +78,32 @@ enum Benchmark {
     Operator,
     /// The memory of an embedded release, on a kind cluster. Name it first
     Embedded,
+    /// The idle greenhouse on a kind cluster: pooled, unpooled, and in the built checkout SWALE_OTHER_RELEASE. Name it first
+    Idle,
 }
 
 fn main() {
     let Arguments { mut benchmarks, race, part, ceiling } = Arguments::parse();
-    if let [brokers, group, input, output @ ..] = &ceiling[..] {
-        return ceiling::run(brokers, group, input, output.first());
+    if let [brokers, group, input, outputs @ ..] = &ceiling[..] {
+        return ceiling::run(brokers, group, input, outputs);
     }
     if benchmarks.is_empty() {
         benchmarks.extend(
             Benchmark::value_variants()
                 .iter()
-                .filter(|one| ![Benchmark::Operator, Benchmark::Embedded].contains(one)),
+                .filter(|one| ![Benchmark::Operator, Benchmark::Embedded, Benchmark::Idle].contains(one)),
         );
     }
     for benchmark in benchmarks {
         let figures = &mut Figures::new(benchmark.to_possible_value().unwrap().get_name());
         match benchmark {
+            Benchmark::Pipeline => race::pipeline(&race, figures),
+            Benchmark::Pool => pool::run(figures),
+            Benchmark::Idle => idle::run(figures),
             Benchmark::Stages => race::stages(&race, figures),
             Benchmark::Shapes => race::shapes(&race, figures),
             Benchmark::Gateway => gateway::throughput(figures),
-            Benchmark::Latency => gateway::latency(figures),
+            Benchmark::Latency => latency::run(figures),
             Benchmark::Replay => replay::run(race.other_build.as_deref(), figures),
             Benchmark::Statistics => statistics::run(figures),
             Benchmark::Console => console::run(figures),

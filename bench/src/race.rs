@@ -1,4 +1,4 @@
-//! Swale, Kafka Streams and the ceiling take turns at the same records on the same broker.
+//! Swale, Kafka Streams, Flink and the ceiling take turns at the same records on the same broker.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -7,12 +7,15 @@ use std::time::Duration;
 
 use swale_tests::{Brokers, Site};
 
-use crate::contender::Contender::{self, Ceiling, OtherBuild, Plain, Processor, Swale, Tuned};
+use crate::contender::Contender::{
+    self, Ceiling, Flink, OtherBuild, Plain, Processor, Swale, Tuned, Unpooled,
+};
 use crate::contender::{Job, Run};
 use crate::figures::Figures;
 use crate::workload::{Reading, Workload};
 
 const AVERAGE: &str = "WindowedAverage/a";
+const PIPELINE: [&str; 4] = ["Ingestion/site", "Splitter/site", AVERAGE, "Threshold/hot"];
 const TIME_TO_SETTLE: Duration = Duration::from_secs(12);
 
 #[derive(clap::Args)]
@@ -23,11 +26,11 @@ pub(crate) struct Options {
     #[arg(long, default_value_t = 8_000_000)]
     readings: u64,
     /// Only these contenders, besides Swale
-    #[arg(long, value_delimiter = ',', default_value = "ceiling,plain,tuned,processor")]
+    #[arg(long, value_delimiter = ',', default_value = "unpooled,ceiling,plain,tuned,processor,flink")]
     against: Vec<Contender>,
-    /// For tuned Kafka Streams
-    #[arg(long, default_value = "96m")]
-    heap: String,
+    /// For tuned Kafka Streams, and for Flink; by default 96m for one stage, and 512m for the pipeline
+    #[arg(long)]
+    heap: Option<String>,
     /// Another build of `swale`, such as a release's, for `stages` and `replay` to compare with
     #[arg(long, value_name = "FILE", value_parser = |file: &str| std::fs::canonicalize(file))]
     pub(crate) other_build: Option<PathBuf>,
@@ -40,6 +43,14 @@ struct Track<'a> {
     workload: Workload,
     input: String,
     runs: usize,
+    /// The resources whose work each contender does together; none for one stage at a time.
+    pipeline: &'a [&'a str],
+}
+
+pub(crate) fn pipeline(options: &Options, figures: &mut Figures) {
+    let mut track = Track::new(options, Workload::new(10_000, 100, options.readings), Reading::telemetry);
+    track.pipeline = &PIPELINE;
+    track.race(PIPELINE[0], 5, &[Unpooled, Ceiling, Tuned, Processor, Flink], figures);
 }
 
 pub(crate) fn stages(options: &Options, figures: &mut Figures) {
@@ -52,7 +63,7 @@ pub(crate) fn stages(options: &Options, figures: &mut Figures) {
 
     for contender in track.entered(&[Plain, Tuned]) {
         let site = track.site(5);
-        let process = contender.start(&track.job(&site, AVERAGE, 5));
+        let process = contender.start(&track.job(&site, AVERAGE, 5)).remove(0);
         thread::sleep(TIME_TO_SETTLE);
         figures.add(&format!("idle, {}: memory", contender.name()), "MiB", [process.memory()]);
         figures.add(
@@ -90,7 +101,7 @@ impl<'a> Track<'a> {
         let site = Site::new(&brokers, "input", &[]);
         let input = site.topic("sensor_telemetry_event");
         workload.write(&site, &input, event);
-        Self { options, brokers, workload, input, runs: 0 }
+        Self { options, brokers, workload, input, runs: 0, pipeline: &[] }
     }
 
     fn entered(&self, others: &[Contender]) -> Vec<Contender> {
@@ -108,18 +119,28 @@ impl<'a> Track<'a> {
             "{{quantity: t, groupBy: Group, window: {{size: {}m, hop: 1m, grace: 0s}}}}",
             minutes.max(1)
         );
-        let resources = [("Ingestion/site", "quantities: [{name: t, unit: celsius}]"), (AVERAGE, &average)];
-        Site::new(&self.brokers, &format!("run-{}", self.runs), &resources)
+        let resources = [
+            (PIPELINE[0], "quantities: [{name: t, unit: celsius}]"),
+            (AVERAGE, &average),
+            (PIPELINE[3], "{from: WindowedAverage/a, above: 22.8}"),
+        ];
+        let mut site = Site::new(&self.brokers, &format!("run-{}", self.runs), &resources);
+        self.pipeline.iter().for_each(|id| site.set_start_time(id, None));
+        site
     }
 
     fn job(&self, site: &'a Site, id: &'a str, window_minutes: u64) -> Job<'a> {
-        Job { site, id, window_minutes, heap: &self.options.heap }
+        let heap =
+            self.options.heap.as_deref().unwrap_or(if self.pipeline.is_empty() { "96m" } else { "512m" });
+        Job { site, id, pipeline: self.pipeline, window_minutes, heap }
     }
 
     /// Gives Swale's readings a CPU-second.
     fn race(&mut self, id: &str, minutes: u64, others: &[Contender], figures: &mut Figures) -> f64 {
         let size = if id == AVERAGE { format!(", {minutes}m") } else { String::new() };
-        let title = format!("{}, {}{size}", id.split('/').next().unwrap(), self.workload);
+        let has_windows = id == AVERAGE || !self.pipeline.is_empty();
+        let kind = if self.pipeline.is_empty() { id.split('/').next().unwrap() } else { "The pipeline" };
+        let title = format!("{kind}, {}{size}", self.workload);
         let mut results: Vec<(_, Vec<Run>)> =
             self.entered(others).into_iter().map(|one| (one, Vec::new())).collect();
         let mut ours = BTreeMap::new();
@@ -128,11 +149,14 @@ impl<'a> Track<'a> {
                 let mut site = self.site(minutes);
                 site.other_build = self.options.other_build.clone().filter(|_| *contender == OtherBuild);
                 site.redirect(id, &self.input);
+                if *contender == Swale && !self.pipeline.is_empty() {
+                    site.pool_all("bench");
+                }
                 runs.push(contender.run(&self.job(&site, id, minutes), self.workload.readings));
                 match contender {
-                    _ if id != AVERAGE || round > 0 => {}
+                    _ if !has_windows || round > 0 => {}
                     Swale => ours = windows(&site),
-                    Ceiling => {}
+                    Ceiling | Unpooled | OtherBuild => {}
                     _ => {
                         let agreed = witness(&ours, &windows(&site));
                         figures.add(

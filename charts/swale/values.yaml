@@ -96,6 +96,8 @@ operator:
 
 # The pods that the operator starts. A resource's spec.runtime.resources overrides these, entry by entry.
 engine:
+  # Resources that name no pool share the Deployment of this one. If empty, each has its own.
+  pool: ""
   resources:
     # About the peak with 10,000 nodes. There is no limit: state grows with the nodes, and a killed pod would restore the same.
     requests: {cpu: 10m, memory: 48Mi}

@@ -33,10 +33,10 @@ struct Row<'a> {
     microservice_id: &'a MicroserviceId,
     inputs: Vec<&'a Topic>,
     outputs: Vec<&'a Topic>,
-    /// Its own, and then those whose progress it looks up.
-    groups: Vec<&'a str>,
+    /// Its own, then those whose progress it looks up, and last its pool's.
+    groups: Vec<String>,
     state_topics: [&'a Topic; 1],
-    transactional_ids: [String; 1],
+    transactional_ids: Vec<String>,
 }
 
 impl Arguments {
@@ -58,16 +58,20 @@ impl Arguments {
 }
 
 fn row(stage: &Stage) -> Row<'_> {
-    let upstreams = stage.inputs.iter().filter_map(|input| Some(input.upstream.as_ref()?.group.as_str()));
+    let upstreams = stage.inputs.iter().filter_map(|input| Some(input.upstream.as_ref()?.group.clone()));
+    let pool = stage.pool.as_ref().map(|name| swale_crds::pool_group(stage.topic_prefix(), name));
     Row {
         kind: stage.id.kind,
         name: &stage.id.name,
         microservice_id: &stage.microservice_id,
         inputs: stage.input_topics(),
         outputs: stage.output_topics(),
-        groups: [stage.group.as_str()].into_iter().chain(upstreams).collect(),
+        groups: [stage.group.clone()].into_iter().chain(upstreams).chain(pool.clone()).collect(),
         state_topics: [&stage.state_topic],
-        transactional_ids: [format!("{}*", stage.transactional_id_prefix())],
+        transactional_ids: [format!("{}*", stage.transactional_id_prefix())]
+            .into_iter()
+            .chain(pool.map(|group| format!("{group}_*")))
+            .collect(),
     }
 }
 

@@ -9,6 +9,7 @@ mod kinds;
 mod names;
 mod plan;
 mod plan_summary;
+mod pool_plan;
 mod problem;
 mod resource;
 mod runtime;
@@ -31,6 +32,7 @@ pub use names::{
 };
 pub use plan::{Planned, plan, sources};
 pub use plan_summary::{Gives, PlanSummary, ResourceSummary};
+pub use pool_plan::{PoolPlan, check_pool_name, pool_group};
 pub use problem::{Cause, Problem};
 pub use resource::{API_VERSION, Resource, ResourceId};
 pub use runtime::{Runtime, StartFrom};

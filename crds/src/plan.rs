@@ -112,6 +112,8 @@ impl Upstreams<'_> {
             identity: draft.identity,
             start_from: resource.runtime.start_from,
             start_time: None,
+            pool: resource.runtime.pool.clone().filter(|name| !name.is_empty()),
+            move_time: None,
         }
     }
 

@@ -10,7 +10,8 @@ use crate::problem::Problems;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Runtime {
-    /// How many pods share the work. A resource that groups by All is one task, and runs at most one.
+    /// How many pods share the work. A resource that groups by All is one task, and runs at most one. A pool has as many
+    /// as the most that a member asks for.
     #[schemars(range(min = 0))]
     pub replicas: i32,
     /// The pods' CPU and memory. What is left out comes from the chart's values.
@@ -19,6 +20,9 @@ pub struct Runtime {
     pub suspend: bool,
     /// Where a new computation starts: at its Creation, or at the Earliest event that Kafka still has.
     pub start_from: StartFrom,
+    /// Resources that name the same pool share a Deployment. By default the chart's `engine.pool`; if empty, none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pool: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -58,7 +62,13 @@ impl JsonSchema for Amount {
 
 impl Default for Runtime {
     fn default() -> Self {
-        Self { replicas: 1, resources: Resources::default(), suspend: false, start_from: StartFrom::Creation }
+        Self {
+            replicas: 1,
+            resources: Resources::default(),
+            suspend: false,
+            start_from: StartFrom::Creation,
+            pool: None,
+        }
     }
 }
 
@@ -76,6 +86,9 @@ impl Runtime {
     pub(crate) fn check(&self, problems: &mut Problems) {
         if self.replicas < 0 {
             problems.invalid("spec.runtime.replicas", "is negative; use 0 or more");
+        }
+        if let Some(Err(message)) = self.pool.as_deref().map(crate::check_pool_name) {
+            problems.invalid("spec.runtime.pool", message);
         }
     }
 }

@@ -18,7 +18,7 @@ pub struct SitePlan {
     pub conditions: Vec<ResourceSummary>,
 }
 
-/// What an embedded site tells the operator of one resource that it runs.
+/// What an embedded site, or a pool's pod, tells the operator of one resource that it runs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SiteStatus {
     /// That of the [`Stage`] that it has.

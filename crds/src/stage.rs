@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use swale_events::Timestamp;
+use swale_events::{Timestamp, topics};
 
 use crate::{Kind, MicroserviceId, Parameters, ResourceId, StartFrom, Topic};
 
@@ -29,6 +29,11 @@ pub struct Stage {
     /// When the computation began. The plan has no clock, so the operator fills this in; without it a stage
     /// starts from the earliest event.
     pub start_time: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<String>,
+    /// When it last moved into or out of a pool. The operator fills this in too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub move_time: Option<Timestamp>,
 }
 
 /// What a stage's position and state belong to.
@@ -93,6 +98,15 @@ impl Stage {
     /// Changes with any part of it.
     pub fn revision(&self) -> String {
         hex::encode(&Sha256::digest(serde_json::json!(self).to_string())[..5])
+    }
+
+    /// Of two engines that are given the same resource, the one with the later epoch runs it.
+    pub fn epoch(&self) -> Option<Timestamp> {
+        self.start_time.max(self.move_time)
+    }
+
+    pub fn topic_prefix(&self) -> &str {
+        self.dead_letter_topic.strip_suffix(topics::DEAD_LETTERS).unwrap_or_default()
     }
 
     pub fn input_topics(&self) -> Vec<&Topic> {

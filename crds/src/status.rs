@@ -24,6 +24,12 @@ pub struct Status {
     /// When the present computation began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_time: Option<jiff::Timestamp>,
+    /// The pool that it runs in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pool: Option<String>,
+    /// When it last moved into or out of a pool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub move_time: Option<jiff::Timestamp>,
     /// The last spec that could run. It stays in effect while an edit is held back.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
@@ -67,6 +73,8 @@ impl Default for Status {
             inputs: Vec::new(),
             outputs: Vec::new(),
             start_time: None,
+            pool: None,
+            move_time: None,
             last_good_spec: None,
             replicas: 0,
             selector: None,

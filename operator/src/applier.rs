@@ -3,27 +3,28 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Debug;
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::api::{DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, Preconditions};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use swale_crds::{API_VERSION, ResourceId, Stage, Status};
+use swale_crds::{API_VERSION, Stage, Status};
 
 use crate::cache::Snapshot;
 use crate::desired::{DesiredState, Work};
 use crate::event_recorder::EventRecorder;
+use crate::pools::{self, Pool};
 use crate::status::{Phase, Readiness, status};
-use crate::workload::{EnginePod, MANAGER, Workload, deployment_name};
+use crate::workload::{EnginePod, MANAGER, PLAN_LABEL, POOL_LABEL, Workload, deployment_name};
 
 const RESOURCES_AT_ONCE: usize = 16;
 
@@ -32,7 +33,10 @@ pub(crate) struct Applier {
     pub(crate) namespace: String,
     engine_pod: EnginePod,
     event_recorder: EventRecorder,
-    applied: HashMap<ResourceId, Applied>,
+    /// By the Deployment's name.
+    applied: HashMap<String, Applied>,
+    /// By pool, what Kubernetes has said against its workload in the last pass.
+    refusals: HashMap<String, String>,
 }
 
 /// What a Deployment was told to be, and what it was then. While both stay so, there is nothing to apply.
@@ -54,7 +58,14 @@ impl Applied {
 impl Applier {
     pub(crate) fn new(client: Client, namespace: String, engine_pod: EnginePod) -> Self {
         let event_recorder = EventRecorder::start(client.clone());
-        Self { client, namespace, engine_pod, event_recorder, applied: HashMap::new() }
+        Self {
+            client,
+            namespace,
+            engine_pod,
+            event_recorder,
+            applied: HashMap::new(),
+            refusals: HashMap::new(),
+        }
     }
 
     /// Returns how many resources failed. `obstacle` says what keeps a stage from using its topics.
@@ -62,25 +73,103 @@ impl Applier {
         &mut self,
         snapshot: &Snapshot,
         desired_states: &[DesiredState],
+        topic_prefix: &str,
         obstacle: impl Fn(&Stage) -> Option<Readiness>,
     ) -> u64 {
-        let reconciles = stream::iter(desired_states)
-            .map(|desired| ResourceReconcile::new(self, snapshot, desired).reconcile(&obstacle));
+        let mut pools = BTreeMap::new();
+        for (name, workload) in pools::workloads(desired_states, topic_prefix, &obstacle, &self.engine_pod) {
+            pools.insert(name, Pool::look(name, workload, snapshot, self.refusals.get(name)).await);
+        }
+        let reconciles = stream::iter(desired_states).map(|desired| {
+            let pool = desired.planned.pool.as_deref().and_then(|name| pools.get(name));
+            ResourceReconcile::new(self, snapshot, desired, pool).reconcile(&obstacle)
+        });
         let results: Vec<_> = reconciles.buffered(RESOURCES_AT_ONCE).collect().await;
-        self.applied.clear();
-        let mut failures = 0;
-        for (desired, result) in desired_states.iter().zip(results) {
-            match result {
-                Ok(applied) => self.applied.extend(applied.map(|applied| (desired.id.clone(), applied))),
-                // The snapshot was behind, and the change that it missed brings another pass.
-                Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => {}
+        let (mut applied, mut errors) = (HashMap::new(), Vec::new());
+        self.refusals.clear();
+        for (name, pool) in &pools {
+            // Times are stored before any pod has them, or an operator that died in between would choose others.
+            let is_unstored = |(desired, result): (&DesiredState, &kube::Result<_>)| {
+                desired.planned.pool.as_deref() == Some(name) && desired.has_new_times() && result.is_err()
+            };
+            if desired_states.iter().zip(&results).any(is_unstored) {
+                continue;
+            }
+            match self.apply_pool(snapshot, pool).await {
+                Ok(live) => {
+                    drop(applied.insert(live.name_any(), Applied::new(&pool.workload.deployment, &live)))
+                }
                 Err(error) => {
-                    tracing::warn!(resource = %desired.id, %error, "can't reconcile; trying again");
-                    failures += 1;
+                    if let kube::Error::Api(refusal) = &error
+                        && !is_outdated(&error)
+                    {
+                        self.refusals.insert((*name).into(), refusal.message.clone());
+                    }
+                    errors.push((pool.workload.deployment.name_any(), error));
                 }
             }
         }
-        failures
+        if let Err(error) = self.delete_pools_but(snapshot, &pools).await {
+            errors.push(("an empty pool".into(), error));
+        }
+        for (desired, result) in desired_states.iter().zip(results) {
+            match result {
+                Ok(own) => applied.extend(own.map(|own| (deployment_name(&desired.id), own))),
+                Err(error) => errors.push((desired.id.to_string(), error)),
+            }
+        }
+        self.applied = applied;
+        errors.retain(|(_, error)| !is_outdated(error));
+        errors
+            .iter()
+            .for_each(|(resource, error)| tracing::warn!(resource, %error, "can't reconcile; trying again"));
+        errors.len() as u64
+    }
+
+    /// Writes only what differs.
+    async fn apply_workload(
+        &self,
+        snapshot: &Snapshot,
+        workload: &Workload,
+    ) -> kube::Result<Arc<Deployment>> {
+        let Workload { config_map, deployment } = workload;
+        if !snapshot.config_maps.iter().any(|live| has_metadata(&live.metadata, &config_map.metadata)) {
+            self.apply(config_map).await?;
+        }
+        let name = deployment.name_any();
+        let untouched = snapshot.deployments.get(&name).filter(|live| {
+            has_metadata(&live.metadata, &deployment.metadata)
+                && self.applied.get(&name) == Some(&Applied::new(deployment, live))
+        });
+        match untouched {
+            Some(live) => Ok(live.clone()),
+            None => self.apply(deployment).await.map(Arc::new),
+        }
+    }
+
+    async fn apply_pool(&self, snapshot: &Snapshot, pool: &Pool) -> kube::Result<Arc<Deployment>> {
+        let live = self.apply_workload(snapshot, &pool.workload).await?;
+        // A change of a pod makes the kubelet update the ConfigMap's file now, and not within a minute or two.
+        let plan = pool.workload.config_map.labels().get(PLAN_LABEL);
+        let (pods, patch) =
+            (self.api::<Pod>(), Patch::Merge(json!({"metadata": {"labels": {PLAN_LABEL: plan}}})));
+        for pod in pool.pods.iter().filter(|pod| pod.labels().get(PLAN_LABEL) != plan) {
+            pods.patch(&pod.name_any(), &PatchParams::default(), &patch).await?;
+        }
+        Ok(live)
+    }
+
+    async fn delete_pools_but(&self, snapshot: &Snapshot, kept: &BTreeMap<&str, Pool>) -> kube::Result<()> {
+        let is_left = |labels: &BTreeMap<String, String>| {
+            labels.get(POOL_LABEL).is_some_and(|pool| !kept.contains_key(&**pool))
+        };
+        for deployment in snapshot.deployments.values().filter(|deployment| is_left(deployment.labels())) {
+            self.delete(&**deployment).await?;
+        }
+        for config_map in snapshot.config_maps.iter().filter(|config_map| is_left(config_map.labels())) {
+            self.delete(&**config_map).await?;
+        }
+        Ok(())
     }
 
     /// For resources that have no pods of their own: writes each one's status, and deletes any workload that it had.
@@ -91,11 +180,17 @@ impl Applier {
         readiness: impl Fn(&Work) -> Readiness,
     ) -> kube::Result<()> {
         let reports = stream::iter(desired_states).map(async |desired| {
-            let mut reconcile = ResourceReconcile::new(self, snapshot, desired);
+            let mut reconcile = ResourceReconcile::new(self, snapshot, desired, None);
             reconcile.delete_workload().await?;
             reconcile.report(&desired.outcome.as_ref().map_or_else(Readiness::clone, &readiness)).await
         });
-        reports.buffered(RESOURCES_AT_ONCE).collect::<Vec<_>>().await.into_iter().collect()
+        reports
+            .buffered(RESOURCES_AT_ONCE)
+            .collect::<Vec<_>>()
+            .await
+            .into_iter()
+            .collect::<kube::Result<()>>()?;
+        self.delete_pools_but(snapshot, &BTreeMap::new()).await
     }
 
     fn api<K: Owned>(&self) -> Api<K> {
@@ -118,19 +213,26 @@ impl Applier {
     }
 }
 
-/// A sort of object that the operator makes.
+/// A sort of object that the operator makes or changes.
 trait Owned:
     Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + Serialize + DeserializeOwned
 {
 }
 impl Owned for ConfigMap {}
 impl Owned for Deployment {}
+impl Owned for Pod {}
+
+/// Whether the snapshot was behind. The change that it missed brings another pass.
+fn is_outdated(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if status.is_conflict() || status.is_not_found())
+}
 
 /// One resource's part of a pass.
 struct ResourceReconcile<'a> {
     applier: &'a Applier,
     snapshot: &'a Snapshot,
     desired: &'a DesiredState,
+    pool: Option<&'a Pool>,
     /// The resource's status and version, and its Deployment, as its writes have left them.
     status: Status,
     version: Option<String>,
@@ -139,15 +241,21 @@ struct ResourceReconcile<'a> {
 }
 
 impl<'a> ResourceReconcile<'a> {
-    fn new(applier: &'a Applier, snapshot: &'a Snapshot, desired: &'a DesiredState) -> Self {
+    fn new(
+        applier: &'a Applier,
+        snapshot: &'a Snapshot,
+        desired: &'a DesiredState,
+        pool: Option<&'a Pool>,
+    ) -> Self {
         Self {
             applier,
             snapshot,
             desired,
+            pool,
             status: desired.recorded.clone(),
             version: desired.object.resource_version(),
             deployment: snapshot.deployments.get(&deployment_name(&desired.id)).cloned(),
-            applied: applier.applied.get(&desired.id).cloned(),
+            applied: applier.applied.get(&deployment_name(&desired.id)).cloned(),
         }
     }
 
@@ -180,12 +288,17 @@ impl<'a> ResourceReconcile<'a> {
     }
 
     async fn run(&mut self, work: &Work) -> kube::Result<()> {
-        // Stored before any pod has it, or an operator that died in between would choose a second one.
-        if self.desired.planned.start_time != self.status.start_time {
+        if let Some(pool) = self.pool {
+            self.report(&pool.readiness(work)).await?;
+            self.applied = None;
+            return self.delete_workload().await;
+        }
+        // Stored before any pod has them, or an operator that died in between would choose others.
+        if self.desired.has_new_times() {
             self.report(&Readiness::starting(0, work.replicas())).await?;
         }
         let workload = Workload::new(self.desired, work, &self.applier.engine_pod);
-        match self.apply(&workload).await {
+        match self.applier.apply_workload(self.snapshot, &workload).await {
             Ok(deployment) => {
                 let readiness = Readiness::of_rollout(&deployment, &self.snapshot.pods);
                 self.applied = Some(Applied::new(&workload.deployment, &deployment));
@@ -202,25 +315,11 @@ impl<'a> ResourceReconcile<'a> {
         }
     }
 
-    async fn apply(&self, Workload { config_map, deployment }: &Workload) -> kube::Result<Arc<Deployment>> {
-        if !self.snapshot.config_maps.iter().any(|live| has_metadata(&live.metadata, &config_map.metadata)) {
-            self.applier.apply(config_map).await?;
-        }
-        let untouched = self.deployment.clone().filter(|live| {
-            has_metadata(&live.metadata, &deployment.metadata)
-                && self.applied == Some(Applied::new(deployment, live))
-        });
-        match untouched {
-            Some(live) => Ok(live),
-            None => self.applier.apply(deployment).await.map(Arc::new),
-        }
-    }
-
     async fn delete_config_maps_but(&self, kept: Option<&ConfigMap>) -> kube::Result<()> {
         let (uid, kept) = (self.desired.object.uid(), kept.map(ConfigMap::name_any));
         for config_map in &self.snapshot.config_maps {
             let is_ours = config_map.owner_references().iter().any(|owner| Some(&owner.uid) == uid.as_ref());
-            if is_ours && config_map.metadata.name != kept {
+            if is_ours && !config_map.labels().contains_key(POOL_LABEL) && config_map.metadata.name != kept {
                 self.applier.delete(&**config_map).await?;
             }
         }
@@ -231,8 +330,8 @@ impl<'a> ResourceReconcile<'a> {
     async fn report(&mut self, readiness: &Readiness) -> kube::Result<()> {
         let (id, Applier { client, namespace, .. }) = (&self.desired.id, self.applier);
         let readiness = &readiness.behind(self.desired.refusal.as_ref());
-        let status =
-            status(self.desired, &self.status, readiness, self.deployment.as_deref(), jiff::Timestamp::now());
+        let pods = self.pool.map_or(&self.deployment, |pool| &pool.deployment).as_deref();
+        let status = status(self.desired, &self.status, readiness, pods, jiff::Timestamp::now());
         if status == self.status {
             return Ok(());
         }

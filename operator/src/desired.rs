@@ -27,6 +27,14 @@ pub(crate) struct DesiredState {
     pub(crate) refusal: Option<Readiness>,
 }
 
+impl DesiredState {
+    /// Whether this pass has chosen a time that the status doesn't have yet.
+    pub(crate) fn has_new_times(&self) -> bool {
+        let Self { planned, recorded, .. } = self;
+        (planned.start_time, planned.move_time) != (recorded.start_time, recorded.move_time)
+    }
+}
+
 pub(crate) struct Work {
     /// With its start time.
     pub(crate) stage: Stage,

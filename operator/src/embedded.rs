@@ -1,10 +1,8 @@
 //! The embedded placement: one pod, which the chart makes, runs all resources. The operator hands it the plan in a
 //! ConfigMap, mounts the Sinks' Secrets in it, and asks it how each resource is doing.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::net::{IpAddr, SocketAddr};
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
@@ -14,6 +12,7 @@ use serde_json::{Value, json};
 use swale_crds::{ResourceSummary, SitePlan, SiteStatus};
 
 use crate::desired::{DesiredState, Work};
+use crate::site_status::{self, Statuses};
 use crate::status::{Phase, Readiness};
 use crate::workload::{MANAGER, SECRETS};
 
@@ -22,8 +21,6 @@ const SITE_LABELS: &str = "app.kubernetes.io/name=swale,app.kubernetes.io/compon
 const PLAN: &str = "swale-plan";
 /// On the pod. A change makes the kubelet update the ConfigMap's file now, and not within a minute or two.
 const PLAN_ANNOTATION: &str = "swale.dev/plan-version";
-const STATUS_PORT: u16 = 9090;
-const STATUS_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The site as one pass finds it.
 pub(crate) struct EmbeddedSite {
@@ -31,8 +28,7 @@ pub(crate) struct EmbeddedSite {
     namespace: String,
     deployment: Deployment,
     pods: Vec<Arc<Pod>>,
-    /// By resource, or why the pod has given none.
-    statuses: Result<BTreeMap<String, SiteStatus>, String>,
+    statuses: Statuses,
 }
 
 impl EmbeddedSite {
@@ -43,10 +39,7 @@ impl EmbeddedSite {
             .await?;
         let pods: Vec<_> =
             pods.into_iter().filter(|pod| pod.metadata.deletion_timestamp.is_none()).map(Arc::new).collect();
-        let address =
-            pods.iter().find_map(|pod| pod.status.as_ref()?.pod_ip.as_ref()?.parse::<IpAddr>().ok());
-        let ask = move || ask_for_statuses(address.ok_or("it has no address yet")?);
-        let statuses = tokio::task::spawn_blocking(ask).await.unwrap_or_else(|error| Err(error.to_string()));
+        let statuses = site_status::ask(pods.first().map(Arc::as_ref)).await;
         Ok(Self { client: client.clone(), namespace: namespace.into(), deployment, pods, statuses })
     }
 
@@ -166,15 +159,4 @@ fn with_secrets(secrets: &BTreeSet<&str>) -> Value {
     let mounts: Value = named().map(|(name, secret)| json!({"name": name, "mountPath": format!("{SECRETS}/{secret}"), "readOnly": true})).collect();
     let pod = json!({"volumes": volumes, "containers": [{"name": "site", "volumeMounts": mounts}]});
     json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": SITE}, "spec": {"template": {"spec": pod}}})
-}
-
-/// Blocks.
-fn ask_for_statuses(pod: IpAddr) -> Result<BTreeMap<String, SiteStatus>, String> {
-    let client: ureq::Agent =
-        ureq::Agent::config_builder().proxy(None).timeout_global(Some(STATUS_TIMEOUT)).build().into();
-    let answer = client.get(format!("http://{}/status", SocketAddr::new(pod, STATUS_PORT))).call();
-    let json = answer
-        .and_then(|mut answer| answer.body_mut().read_to_string())
-        .map_err(|error| error.to_string())?;
-    serde_json::from_str(&json).map_err(|error| error.to_string())
 }

@@ -22,6 +22,7 @@ pub(crate) struct Namespace {
     pub(crate) objects: Vec<(Kind, Arc<DynamicObject>)>,
     pub(crate) missing_topic: Option<&'static str>,
     pub(crate) is_kafka_away: bool,
+    pub(crate) default_pool: &'static str,
 }
 
 impl Namespace {
@@ -66,8 +67,10 @@ impl Namespace {
     }
 
     /// Records what is planned at `now` in every status.
-    fn desired_states(&mut self, now: i64) -> Vec<DesiredState> {
-        let desired_states = desired_states(&self.objects, "", &|stage| self.obstacle(stage), Timestamp(now));
+    pub(crate) fn desired_states(&mut self, now: i64) -> Vec<DesiredState> {
+        let mut desired_states =
+            desired_states(&self.objects, "", &|stage| self.obstacle(stage), Timestamp(now));
+        crate::pools::place(&mut desired_states, self.default_pool, Timestamp(now));
         self.objects.retain(|(_, object)| object.metadata.deletion_timestamp.is_none());
         for desired in &desired_states {
             self.object(&desired.id.name).data["status"] = json!(desired.planned);

@@ -18,6 +18,9 @@ pub struct Options {
     /// What goes before every topic, group and transactional ID
     #[arg(long, env = "SWALE_TOPIC_PREFIX", value_name = "PREFIX", default_value = "")]
     pub(crate) topic_prefix: String,
+    /// The pool of the resources that name none; if empty, each has a Deployment of its own
+    #[arg(long, env = "SWALE_ENGINE_POOL", value_name = "NAME", default_value = "", value_parser = pool_name)]
+    pub(crate) engine_pool: String,
     /// Create this Secret, with a random `token`, whenever it is absent. Repeat it for more
     #[arg(long, value_name = "NAME")]
     pub(crate) create_secret: Vec<String>,
@@ -61,4 +64,8 @@ fn retention(text: &str) -> Result<Duration, String> {
         0 => Err("Kafka would delete every event at once; use a longer time".into()),
         millis => Ok(Duration::from_millis(millis)),
     }
+}
+
+fn pool_name(text: &str) -> Result<String, String> {
+    swale_crds::check_pool_name(text).map(|()| text.into())
 }

@@ -10,10 +10,12 @@ use crate::cache::Snapshot;
 use crate::desired::{DesiredState, desired_states};
 use crate::embedded::{EmbeddedSite, site_plan};
 use crate::plan_publisher::PlanPublisher;
+use crate::pools;
 use crate::topics::TopicChecker;
 
 pub(crate) struct Reconciler {
     topic_prefix: String,
+    default_pool: String,
     applier: Applier,
     /// None for an embedded site.
     kafka: Option<(TopicChecker, PlanPublisher)>,
@@ -27,7 +29,7 @@ impl Reconciler {
         kafka: Option<(TopicChecker, PlanPublisher)>,
     ) -> Self {
         let applier = Applier::new(client, namespace, options.engine_pod);
-        Self { topic_prefix: options.topic_prefix, applier, kafka }
+        Self { topic_prefix: options.topic_prefix, default_pool: options.engine_pool, applier, kafka }
     }
 
     /// Returns how many resources failed. The next pass tries them again.
@@ -43,9 +45,12 @@ impl Reconciler {
                 }
             };
         };
-        let desired_states = plan(topics, &self.topic_prefix, snapshot).await;
-        let failures =
-            self.applier.apply_all(snapshot, &desired_states, |stage| topics.obstacle(stage)).await;
+        let mut desired_states = plan(topics, &self.topic_prefix, snapshot).await;
+        pools::place(&mut desired_states, &self.default_pool, Timestamp::now());
+        let failures = self
+            .applier
+            .apply_all(snapshot, &desired_states, &self.topic_prefix, |stage| topics.obstacle(stage))
+            .await;
         if topics.has_plan_topic() {
             plan_publisher.publish(&desired_states).await;
         }

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Pod;
 use swale_crds::{Cause, Condition, Problem, Status};
 
 use crate::desired::DesiredState;
-use crate::workload::selector;
+use crate::workload::{pool_selector, selector};
 
 /// The most that an Event's note may have.
 const MESSAGE_BYTES: usize = 1_024;
@@ -119,8 +119,8 @@ pub(crate) fn status(
         Phase::Stalled => Some(("Stalled", true)),
         Phase::Ready | Phase::Suspended => None,
     };
-    let labels: Vec<String> =
-        selector(&desired.id).iter().map(|(label, value)| format!("{label}={value}")).collect();
+    let labels = desired.planned.pool.as_deref().map_or_else(|| selector(&desired.id), pool_selector);
+    let labels: Vec<String> = labels.iter().map(|(label, value)| format!("{label}={value}")).collect();
     Status {
         conditions: [("Ready", readiness.phase == Phase::Ready)]
             .into_iter()

@@ -16,6 +16,7 @@ pub(crate) struct TopicChecker {
     kafka: Topics,
     standing: Vec<Topic>,
     plan: Topic,
+    requests: Topic,
     checked: BTreeMap<String, TopicContent>,
     /// The topics that can't be used, or why Kafka didn't say.
     answer: Result<BTreeMap<String, TopicProblem>, String>,
@@ -28,6 +29,7 @@ impl TopicChecker {
             kafka,
             standing: swale_crds::standing_topics(topic_prefix),
             plan: Topic::new(topic_prefix, swale_events::topics::PLAN),
+            requests: Topic::new(topic_prefix, swale_events::topics::WATERMARK_REQUESTS),
             checked: BTreeMap::new(),
             answer: Ok(BTreeMap::new()),
             expires: Instant::now(),
@@ -36,7 +38,9 @@ impl TopicChecker {
 
     /// Creates what `stages` lack, unless that was done a moment ago.
     pub(crate) async fn ensure(&mut self, stages: impl Iterator<Item = &Stage>) {
-        let mut wanted = BTreeMap::from([(self.plan.to_string(), TopicContent::State)]);
+        let mut wanted = BTreeMap::from(
+            [&self.plan, &self.requests].map(|topic| (topic.to_string(), TopicContent::State)),
+        );
         wanted.extend(self.standing.iter().map(|topic| (topic.to_string(), TopicContent::Events)));
         wanted.extend(stages.flat_map(topics_of).map(|(topic, content)| (topic.to_string(), content)));
         if wanted == self.checked && Instant::now() < self.expires {

@@ -1,6 +1,6 @@
-//! The ConfigMap and the Deployment that run one resource.
+//! The ConfigMap and the Deployment that run one resource, or a pool of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
 use k8s_openapi::DeepMerge;
@@ -10,12 +10,13 @@ use k8s_openapi::api::core::v1::{
     SecretVolumeSource, Volume, VolumeMount,
 };
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference};
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use serde_json::json;
-use swale_crds::ResourceId;
+use sha2::{Digest, Sha256};
 use swale_crds::sink::Destination;
+use swale_crds::{PoolPlan, ResourceId};
 
 use crate::desired::{DesiredState, Work};
 
@@ -23,9 +24,14 @@ pub(crate) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 /// The value of [`MANAGED_BY`], and the field manager of every write.
 pub(crate) const MANAGER: &str = "swale-operator";
 
+pub(crate) const POOL_LABEL: &str = "swale.dev/pool";
+/// On a pool's ConfigMap, a hash of its plan.
+pub(crate) const PLAN_LABEL: &str = "swale.dev/plan";
+
 const VOLUME: &str = "stage";
 const FOLDER: &str = "/etc/swale/stage";
 const FILE: &str = "stage.json";
+const POOL_FILE: &str = "pool.json";
 pub(crate) const SECRETS: &str = "/etc/swale/secrets";
 /// The template's volume with the MQTT broker's credentials.
 const BROKER_VOLUME: &str = "mqtt";
@@ -53,7 +59,8 @@ impl FromStr for EnginePod {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Workload {
-    /// Named by its content, so that the pods restart exactly when that changes.
+    /// A resource's is named by its content, so that the pods restart exactly when that changes. A pool's is changed in
+    /// place, and its pods read it again.
     pub(crate) config_map: ConfigMap,
     pub(crate) deployment: Deployment,
 }
@@ -68,54 +75,101 @@ pub(crate) fn selector(id: &ResourceId) -> BTreeMap<String, String> {
     [("swale.dev/kind".into(), id.kind.to_string()), ("swale.dev/name".into(), id.name.clone())].into()
 }
 
+pub(crate) fn pool_deployment_name(pool: &str) -> String {
+    format!("pool-{pool}")
+}
+
+pub(crate) fn pool_selector(pool: &str) -> BTreeMap<String, String> {
+    [(POOL_LABEL.into(), pool.into())].into()
+}
+
 impl Workload {
     pub(crate) fn new(desired: &DesiredState, work: &Work, pod: &EnginePod) -> Self {
-        let mut labels = pod.metadata.labels.clone().unwrap_or_default();
-        labels.extend(selector(&desired.id));
-        labels.insert(MANAGED_BY.into(), MANAGER.into());
+        let (name, mut labels) = (deployment_name(&desired.id), pod.labels(selector(&desired.id)));
         labels.insert("swale.dev/microservice-id".into(), work.stage.microservice_id.to_string());
         let owner = desired.object.controller_owner_ref(&desired.id.kind.api_resource());
-        let metadata = |name: String| ObjectMeta {
-            name: Some(name),
-            labels: Some(labels.clone()),
-            owner_references: owner.clone().map(|owner| vec![owner]),
+        let metadata = ObjectMeta {
+            labels: Some(labels),
+            owner_references: owner.map(|owner| vec![owner]),
             ..ObjectMeta::default()
         };
-
-        let name = deployment_name(&desired.id);
-        let config = json!(work.stage).to_string();
-        let hash = work.stage.revision();
         let config_map = ConfigMap {
-            metadata: metadata(format!("{name}-{hash}")),
-            data: Some([(FILE.into(), config)].into()),
+            metadata: ObjectMeta {
+                name: Some(format!("{name}-{}", work.stage.revision())),
+                ..metadata.clone()
+            },
+            data: Some([(FILE.into(), json!(work.stage).to_string())].into()),
             immutable: Some(true),
             binary_data: None,
         };
-        let spec = DeploymentSpec {
-            replicas: Some(work.replicas()),
-            selector: LabelSelector { match_labels: Some(selector(&desired.id)), match_expressions: None },
-            // Pods of two configurations must never share a consumer group.
-            strategy: Some(DeploymentStrategy { type_: Some("Recreate".into()), rolling_update: None }),
-            // An old revision's ConfigMap is gone, so there is nothing to roll back to.
-            revision_history_limit: Some(0),
-            template: PodTemplateSpec {
-                metadata: Some(ObjectMeta { labels: Some(labels.clone()), ..pod.metadata.clone() }),
-                spec: Some(pod.running(work, config_map.name_any())),
-            },
-            ..DeploymentSpec::default()
+        let running = pod.running(&[work], &format!("--config={FOLDER}/{FILE}"), config_map.name_any());
+        // Pods of two configurations must never share a resource's consumer group.
+        let spec = pod.deployment(selector(&desired.id), &metadata, running, work.replicas(), "Recreate");
+        let metadata = ObjectMeta { name: Some(name), ..metadata };
+        Self { config_map, deployment: Deployment { metadata, spec: Some(spec), status: None } }
+    }
+
+    /// `works` are those in the `plan`. Kubernetes deletes the pool with the last of its `owners`.
+    pub(crate) fn of_pool(
+        plan: &PoolPlan,
+        works: &[&Work],
+        owners: Vec<OwnerReference>,
+        pod: &EnginePod,
+    ) -> Self {
+        let (name, json) = (pool_deployment_name(&plan.name), json!(plan).to_string());
+        let metadata = ObjectMeta {
+            name: Some(name.clone()),
+            labels: Some(pod.labels(pool_selector(&plan.name))),
+            owner_references: Some(owners),
+            ..ObjectMeta::default()
         };
-        Self {
-            config_map,
-            deployment: Deployment { metadata: metadata(name), spec: Some(spec), status: None },
-        }
+        let hash = hex::encode(&Sha256::digest(&json)[..5]);
+        let data = Some([(POOL_FILE.into(), json)].into());
+        let mut config_map = ConfigMap { metadata: metadata.clone(), data, ..ConfigMap::default() };
+        config_map.labels_mut().insert(PLAN_LABEL.into(), hash);
+        let running = pod.running(works, &format!("--pool={FOLDER}/{POOL_FILE}"), name);
+        let replicas = works.iter().map(|work| work.replicas()).max().unwrap_or(0);
+        let spec = pod.deployment(pool_selector(&plan.name), &metadata, running, replicas, "RollingUpdate");
+        Self { config_map, deployment: Deployment { metadata, spec: Some(spec), status: None } }
     }
 }
 
 impl EnginePod {
-    fn running(&self, work: &Work, config_map: String) -> PodSpec {
+    fn labels(&self, selector: BTreeMap<String, String>) -> BTreeMap<String, String> {
+        let shared = self.metadata.labels.clone().into_iter().flatten();
+        shared.chain(selector).chain([(MANAGED_BY.into(), MANAGER.into())]).collect()
+    }
+
+    fn deployment(
+        &self,
+        selector: BTreeMap<String, String>,
+        ObjectMeta { labels, .. }: &ObjectMeta,
+        pod: PodSpec,
+        replicas: i32,
+        strategy: &str,
+    ) -> DeploymentSpec {
+        DeploymentSpec {
+            replicas: Some(replicas),
+            selector: LabelSelector { match_labels: Some(selector), match_expressions: None },
+            strategy: Some(DeploymentStrategy { type_: Some(strategy.into()), rolling_update: None }),
+            // An old revision's configuration is gone, so there is nothing to roll back to.
+            revision_history_limit: Some(0),
+            template: PodTemplateSpec {
+                metadata: Some(ObjectMeta { labels: labels.clone(), ..self.metadata.clone() }),
+                spec: Some(pod),
+            },
+            ..DeploymentSpec::default()
+        }
+    }
+
+    fn running(&self, works: &[&Work], argument: &str, config_map: String) -> PodSpec {
         let mut engine = self.engine.clone();
-        engine.args = Some(vec!["engine".into(), format!("--config={FOLDER}/{FILE}")]);
-        let [requests, limits] = work.runtime.resources().map(|amounts| {
+        engine.args = Some(vec!["engine".into(), argument.into()]);
+        let [requests, limits] = [0, 1].map(|which| {
+            let mut amounts: Vec<_> =
+                works.iter().flat_map(|work| work.runtime.resources()[which].clone()).collect();
+            // Of several amounts of one thing, a map keeps the last.
+            amounts.sort_by(|(_, one), (_, other)| magnitude(one).total_cmp(&magnitude(other)));
             (!amounts.is_empty())
                 .then(|| amounts.into_iter().map(|(name, text)| (name, Quantity(text))).collect())
         });
@@ -127,8 +181,9 @@ impl EnginePod {
         let mut spec = self.spec.clone();
         let (volumes, mounts) =
             (spec.volumes.get_or_insert_default(), engine.volume_mounts.get_or_insert_default());
-        let destination = work.stage.parameters.sink().map(|sink| &sink.destination);
-        if !matches!(destination, Some(Destination::Mqtt { .. })) {
+        let destinations =
+            || works.iter().filter_map(|work| Some(&work.stage.parameters.sink()?.destination));
+        if !destinations().any(|destination| matches!(destination, Destination::Mqtt { .. })) {
             volumes.retain(|volume| volume.name != BROKER_VOLUME);
             mounts.retain(|mount| mount.name != BROKER_VOLUME);
         }
@@ -138,22 +193,38 @@ impl EnginePod {
         };
         let config_map = Some(ConfigMapVolumeSource { name: config_map, ..ConfigMapVolumeSource::default() });
         mount(VOLUME, FOLDER.into(), Volume { config_map, ..Volume::default() });
-        for (volume, (name, key)) in ["secret", "second-secret"]
+        // Each Secret's keys that are needed. None stands for all of them.
+        let mut secrets = BTreeMap::<_, BTreeSet<_>>::new();
+        for (name, key) in destinations().flat_map(Destination::secrets) {
+            secrets.entry(name).or_default().insert(key);
+        }
+        let volume_names = ["secret".into(), "second-secret".into()]
             .into_iter()
-            .zip(destination.into_iter().flat_map(Destination::secrets))
-        {
+            .chain((3..).map(|nth| format!("secret-{nth}")));
+        for (volume, (name, keys)) in volume_names.zip(secrets) {
+            let item =
+                |key: Option<&str>| Some(KeyToPath { key: key?.into(), path: key?.into(), mode: None });
             let secret = SecretVolumeSource {
                 secret_name: Some(name.into()),
-                items: key.map(|key| vec![KeyToPath { key: key.into(), path: key.into(), mode: None }]),
+                items: keys.into_iter().map(item).collect(),
                 // So that the pod starts, and can say what is missing.
                 optional: Some(true),
                 default_mode: None,
             };
-            mount(volume, format!("{SECRETS}/{name}"), Volume { secret: Some(secret), ..Volume::default() });
+            mount(&volume, format!("{SECRETS}/{name}"), Volume { secret: Some(secret), ..Volume::default() });
         }
         spec.containers.insert(0, engine);
         spec
     }
+}
+
+/// The size of a Kubernetes quantity, such as `50m` or `1.5Gi`. Kubernetes itself reports one that is malformed.
+fn magnitude(quantity: &str) -> f64 {
+    let (text, base) = quantity.strip_suffix('i').map_or((quantity, 1_000_f64), |text| (text, 1_024.0));
+    let suffixes = [('m', -1), ('k', 1), ('K', 1), ('M', 2), ('G', 3), ('T', 4), ('P', 5), ('E', 6)];
+    let scaled = suffixes.into_iter().find_map(|(suffix, power)| Some((text.strip_suffix(suffix)?, power)));
+    let (number, power) = scaled.unwrap_or((text, 0));
+    number.parse().unwrap_or(f64::INFINITY) * base.powi(power)
 }
 
 #[cfg(test)]

@@ -5,11 +5,11 @@ use std::time::Duration;
 use swale_tests::every_kind::{BY_GROUP, INGESTION, OVERALL, SPLITTER, WINDOW_SECONDS};
 use swale_tests::{Brokers, Fleet, Server, Site, eventually, wait_until_shared};
 
-type Servers = BTreeMap<String, Server>;
+pub(crate) type Servers = BTreeMap<String, Server>;
 
 const KILLS_AN_ENGINE: usize = 6;
 /// Two seconds' worth.
-const A_WHILE: u64 = 3_000;
+pub(crate) const A_WHILE: u64 = 3_000;
 
 /// Most kills come while an engine is at work, and every third while it is starting.
 pub(crate) fn kill_each_engine_again_and_again(site: &Site, servers: &mut Servers, seed: u64) -> usize {
@@ -26,7 +26,7 @@ pub(crate) fn kill_each_engine_again_and_again(site: &Site, servers: &mut Server
                     thread::sleep(Duration::from_millis(random.u64(0..3_000)));
                     engine.assert_running();
                     engine.signal("KILL");
-                    *engine = site.engine(id);
+                    *engine = site.server(id);
                 }
                 engine.wait_until_ready();
             })

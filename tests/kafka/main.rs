@@ -9,11 +9,14 @@ mod commands;
 mod compatibility;
 mod damage;
 mod edits;
+mod idle;
 mod live_mqtt;
 mod motes;
 mod mqtt;
 mod outage;
+mod partitions;
 mod placements;
+mod pools;
 mod power_cuts;
 mod replicas;
 mod security;
@@ -26,8 +29,9 @@ use swale_tests::{Brokers, Site};
 
 const AVERAGE: &str = "WindowedAverage/a";
 
-/// A site on the broker that the tests share.
+/// The broker that the tests share.
+static BROKER: LazyLock<Brokers> = LazyLock::new(|| Brokers::start("shared-broker", 1));
+
 fn site(name: &str, resources: &[(&str, &str)]) -> Site {
-    static BROKER: LazyLock<Brokers> = LazyLock::new(|| Brokers::start("shared-broker", 1));
     Site::new(&BROKER, name, resources)
 }

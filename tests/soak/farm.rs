@@ -11,6 +11,7 @@ use swale_tests::every_kind::{self, INGESTION, OVERALL};
 use swale_tests::{Brokers, Chart, FakeClock, Fleet, Mosquitto, Record, Server, Site, Snapshot, eventually};
 
 pub(crate) const GATEWAYS: [&str; 2] = [HTTP_GATEWAY, MQTT_GATEWAY];
+pub(crate) const POOLS: [&str; 2] = ["pool/p", "pool/q"];
 const HTTP_GATEWAY: &str = "gateway/http";
 const MQTT_GATEWAY: &str = "gateway/mqtt";
 const MQTT_TOPIC: &str = "farm/telemetry";
@@ -49,10 +50,18 @@ impl Farm {
         let mosquitto = Mosquitto::of_chart("soak-mosquitto", &chart);
         let (mut site, gateway_clock) = (every_kind::site(&brokers, "soak"), FakeClock::new("soak"));
         let (mqtt_settings, mut servers) = (chart.mqtt_gateway(), BTreeMap::new());
-        for id in [vec![INGESTION], every_kind::after_ingestion(), GATEWAYS.into()].concat() {
-            servers.insert(id, (vec![launch(&mut site, id, &gateway_clock, &mosquitto, &mqtt_settings)], 1));
+        // Every other round starts with all in one pool.
+        if seed.is_multiple_of(2) {
+            site.pool_all(pool_name(POOLS[0]));
         }
-        servers.values().for_each(|(replicas, _)| replicas[0].wait_until_ready());
+        POOLS.iter().for_each(|pool| site.publish_pool(pool_name(pool)));
+        for id in [vec![INGESTION], every_kind::after_ingestion(), GATEWAYS.into(), POOLS.into()].concat() {
+            let count = usize::from(GATEWAYS.contains(&id) || POOLS.contains(&id) || site.host(id) == id);
+            let replicas =
+                (0..count).map(|_| launch(&mut site, id, &gateway_clock, &mosquitto, &mqtt_settings));
+            servers.insert(id, (replicas.collect(), count));
+        }
+        servers.values().flat_map(|(replicas, _)| replicas).for_each(Server::wait_until_ready);
 
         let mosquitto = Arc::new(Mutex::new(mosquitto));
         let (publisher, mut batches) = (mosquitto.clone(), 0);
@@ -97,6 +106,18 @@ impl Farm {
             self.end_replica(id, "TERM", Duration::ZERO);
         }
         self.make(Repair::Start(id));
+    }
+
+    /// The server that runs a resource: one of [`POOLS`], or its own.
+    pub(crate) fn host(&self, id: &'static str) -> &'static str {
+        POOLS.into_iter().find(|pool| self.site.host(id) == *pool).unwrap_or(id)
+    }
+
+    /// Moves a resource to one of [`POOLS`], or to pods of its own. Its old pool may be frozen or dead just then.
+    pub(crate) fn move_resource(&mut self, id: &'static str, pool: Option<&str>) {
+        self.scale(id, 0);
+        self.site.move_to(id, pool.map(pool_name));
+        self.scale(id, usize::from(pool.is_none()));
     }
 
     pub(crate) fn repair_after(&mut self, pause: Duration, repair: Repair) {
@@ -194,8 +215,12 @@ fn launch(site: &mut Site, id: &str, clock: &FakeClock, mosquitto: &Mosquitto, s
     match id {
         HTTP_GATEWAY => site.gateway(),
         MQTT_GATEWAY => site.mqtt_gateway(mosquitto, "farm-swale-gateway-mqtt-0", settings.clone()),
-        _ => site.engine(id),
+        _ => site.server(id),
     }
+}
+
+fn pool_name(host: &str) -> &str {
+    host.trim_start_matches("pool/")
 }
 
 fn is_input_lost(record: &Record) -> bool {

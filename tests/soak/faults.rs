@@ -8,7 +8,7 @@ use swale_events::Timestamp;
 use swale_tests::every_kind::{INGESTION, OVERALL, after_ingestion};
 use swale_tests::{PARTITIONS, Snapshot};
 
-use crate::farm::{Farm, GATEWAYS, Repair};
+use crate::farm::{Farm, GATEWAYS, POOLS, Repair};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Fault {
@@ -16,6 +16,7 @@ pub(crate) enum Fault {
     StopEngine,
     FreezeEngine,
     ScaleEngine,
+    MoveResource,
     KillGateway,
     GatewayClockAhead,
     RestartMosquitto,
@@ -26,12 +27,13 @@ pub(crate) enum Fault {
     LoseOutputTail,
 }
 
-/// Out of 200. Those that restart the broker take ten times as long as the others.
-const WEIGHTS: [(Fault, usize); 12] = [
+/// Out of 230. Those that restart the broker take ten times as long as the others.
+const WEIGHTS: [(Fault, usize); 13] = [
     (Fault::KillEngine, 70),
     (Fault::StopEngine, 24),
     (Fault::FreezeEngine, 26),
     (Fault::ScaleEngine, 24),
+    (Fault::MoveResource, 30),
     (Fault::KillGateway, 24),
     (Fault::GatewayClockAhead, 8),
     (Fault::RestartMosquitto, 10),
@@ -58,8 +60,9 @@ impl Fault {
         let engines = [vec![INGESTION], after_ingestion()].concat();
         let target = match self {
             Self::KillEngine | Self::StopEngine | Self::FreezeEngine | Self::ScaleEngine => {
-                random.choice(engines).unwrap()
+                farm.host(random.choice(engines).unwrap())
             }
+            Self::MoveResource => random.choice(engines).unwrap(),
             Self::KillGateway => random.choice(GATEWAYS).unwrap(),
             Self::LoseInputTail => INGESTION,
             // An Ingestion that computes its state again may repeat a reading whose receive time it had raised.
@@ -78,6 +81,9 @@ impl Fault {
                 farm.repair_after(up_to(14, random), Repair::Thaw(target));
             }
             Self::ScaleEngine => farm.scale(target, random.usize(1..=MAX_REPLICAS)),
+            Self::MoveResource => {
+                farm.move_resource(target, POOLS.get(random.usize(..=POOLS.len())).copied())
+            }
             Self::GatewayClockAhead => {
                 // Kafka 4 itself refuses a record that is over an hour ahead.
                 farm.gateway_clock.set_ahead(random.i64(400..3_500));

@@ -34,7 +34,7 @@ pub use gateway::Gateway;
 pub use machine::{block_on, eventually, free_port, program, scratch};
 pub use mosquitto::Mosquitto;
 pub use port_forward::KafkaForward;
-pub use process::{Process, peak_memory};
+pub use process::{Process, cpu_seconds, peak_memory};
 pub use records::{Reader, Record, column};
 pub use release::{CHART, PATIENCE, Release, resource};
 pub use replay::replay;

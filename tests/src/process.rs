@@ -58,10 +58,7 @@ impl Process {
 
     /// Of all its threads, in the kernel too.
     pub fn cpu_seconds(&self) -> f64 {
-        const TICKS_A_SECOND: f64 = 100.0;
-        let stat = self.proc_file("stat");
-        let after_name = stat.rsplit(") ").next().unwrap().split(' ');
-        after_name.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_A_SECOND
+        cpu_seconds(&self.proc_file("stat"))
     }
 
     /// What it has had Linux write to disks.
@@ -73,6 +70,13 @@ impl Process {
     fn proc_file(&self, name: &str) -> String {
         fs::read_to_string(format!("/proc/{}/{name}", self.child.id())).unwrap()
     }
+}
+
+/// From the text of a process's `/proc/PID/stat`.
+pub fn cpu_seconds(stat: &str) -> f64 {
+    const TICKS_A_SECOND: f64 = 100.0;
+    let after_name = stat.rsplit(") ").next().unwrap().split(' ');
+    after_name.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_A_SECOND
 }
 
 /// In MiB, from the text of a process's `/proc/PID/status`.

@@ -5,7 +5,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use serde_json::Value;
 
-use crate::{PARTITIONS, eventually};
+use crate::eventually;
 
 /// A committed record, as any Kafka client would see it.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,12 +45,16 @@ impl Reader {
             .set("fetch.queue.backoff.ms", "10")
             .create()
             .unwrap();
+        let count = eventually(&format!("the partitions of {topic}"), || {
+            let metadata = consumer.fetch_metadata(Some(topic), Duration::from_secs(5)).ok()?;
+            Some(metadata.topics().first()?.partitions().len()).filter(|count| *count > 0)
+        });
         let mut partitions = TopicPartitionList::new();
-        partitions.add_partition_range(topic, 0, PARTITIONS - 1);
+        partitions.add_partition_range(topic, 0, count as i32 - 1);
         partitions.set_all_offsets(Offset::Beginning).unwrap();
         consumer.assign(&partitions).unwrap();
         let mut reader = Self { consumer, records: Vec::new() };
-        let mut at_end = [false; PARTITIONS as usize];
+        let mut at_end = vec![false; count];
         eventually(&format!("the end of {topic}"), || {
             reader.poll(|partition| at_end[partition as usize] = true);
             at_end.iter().all(|reached| *reached).then_some(())

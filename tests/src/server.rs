@@ -1,7 +1,10 @@
+use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
+
+use swale_crds::{SiteStatus, Stage};
 
 use crate::{PARTITIONS, Process, eventually, free_port};
 
@@ -44,8 +47,25 @@ impl Server {
         });
     }
 
+    /// What a pool says of this very configuration of a member.
+    pub fn member_status(&self, stage: &Stage) -> Option<SiteStatus> {
+        let mut statuses: BTreeMap<String, SiteStatus> = serde_json::from_str(&self.get("/status")).ok()?;
+        statuses.remove(&stage.id.to_string()).filter(|status| status.revision == stage.revision())
+    }
+
+    #[track_caller]
+    pub fn wait_until(&self, member: &Stage, reason: &str) {
+        eventually(&format!("{} to be {reason} in {}", member.id, self.log.display()), || {
+            (self.member_status(member)?.reason == reason).then_some(())
+        });
+    }
+
     pub fn metrics(&self) -> String {
-        let answer = http().get(format!("http://127.0.0.1:{}/metrics", self.port)).call();
+        self.get("/metrics")
+    }
+
+    fn get(&self, route: &str) -> String {
+        let answer = http().get(format!("http://127.0.0.1:{}{route}", self.port)).call();
         answer.and_then(|mut answer| answer.body_mut().read_to_string()).unwrap_or_default()
     }
 

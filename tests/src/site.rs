@@ -8,7 +8,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{FutureProducer, FutureRecord};
 use rdkafka::{ClientConfig, TopicPartitionList};
 use serde_json::{Value, json};
-use swale_crds::{PlanSummary, Resource, ResourceSummary, Stage, Topic};
+use swale_crds::{PlanSummary, PoolPlan, Resource, ResourceSummary, Stage, Topic};
 use swale_events::Timestamp;
 use swale_log::kafka::{Kafka, KafkaOptions, TopicContent, TopicLayout, Topics};
 
@@ -34,6 +34,8 @@ pub struct Site {
     pub sync: bool,
     /// Another build of `swale`, for the programs that start from now on.
     pub other_build: Option<PathBuf>,
+    /// Of the topics that [`Self::apply`] makes.
+    pub partitions: i32,
     properties: Option<PathBuf>,
     servers: String,
     prefix: String,
@@ -50,7 +52,12 @@ pub fn reading(group: &str, node: &str, value: f64, timestamp: Option<i64>) -> V
 impl Site {
     /// With `Ingestion/site` and `Splitter/site` of the quantity `t`, and then `more`.
     pub fn new(brokers: &Brokers, name: &str, more: &[(&str, &str)]) -> Self {
+        Self::with_partitions(brokers, name, more, PARTITIONS)
+    }
+
+    pub fn with_partitions(brokers: &Brokers, name: &str, more: &[(&str, &str)], partitions: i32) -> Self {
         let mut site = Self {
+            partitions,
             bootstrap_servers: brokers.servers(),
             mqtt_broker: None,
             clock: None,
@@ -82,6 +89,7 @@ impl Site {
         let mut topics: BTreeMap<_, _> =
             standing.iter().map(|topic| (topic.to_string(), TopicContent::Events)).collect();
         topics.insert(self.topic(swale_events::topics::PLAN), TopicContent::State);
+        topics.insert(self.topic(swale_events::topics::WATERMARK_REQUESTS), TopicContent::State);
         for planned in swale_crds::plan(&resources, &self.prefix) {
             let mut stage = planned.outcome.unwrap();
             stage.start_time = Some(Timestamp::now());
@@ -94,13 +102,21 @@ impl Site {
         let retention = Duration::from_secs(86_400);
         let layout = TopicLayout {
             create: true,
-            partitions: PARTITIONS as u16,
+            partitions: self.partitions as u16,
             replicas: None,
             retention,
             sync: self.sync,
         };
         let mut admin = Topics::new(&Kafka::new(&options).unwrap(), layout).unwrap();
         assert_eq!(eventually("topics", || block_on(admin.ensure(&topics)).ok()), BTreeMap::new());
+    }
+
+    /// As [`Self::apply`] for one resource that reads only the Splitter. It leaves the others as they are.
+    pub fn add(&mut self, id: &str, spec: &str) {
+        let mut others = self.stages.clone();
+        others.remove(id);
+        self.apply(&[(id, spec)]);
+        self.stages.extend(others);
     }
 
     pub fn stage(&self, id: &str) -> &Stage {
@@ -147,10 +163,62 @@ impl Site {
         let name = id.replace('/', "-");
         let config = self.folder.join(format!("{name}-{}.json", free_port()));
         fs::write(&config, serde_json::to_vec(self.stage(id)).unwrap()).unwrap();
+        self.engine_with("--config", config, &name)
+    }
+
+    /// Starts a replica of a pool, and doesn't wait for it. It runs what was last [published](Self::publish_pool).
+    pub fn pool(&self, name: &str) -> Server {
+        self.engine_with("--pool", self.folder.join(format!("pool-{name}.json")), &format!("pool-{name}"))
+    }
+
+    /// A replica of `pool/NAME`, or of the resource `Kind/name`.
+    pub fn server(&self, id: &str) -> Server {
+        id.strip_prefix("pool/").map_or_else(|| self.engine(id), |name| self.pool(name))
+    }
+
+    /// What runs a resource, as [`Self::server`] names it.
+    pub fn host(&self, id: &str) -> String {
+        self.stage(id).pool.as_ref().map_or(id.into(), |name| format!("pool/{name}"))
+    }
+
+    fn engine_with(&self, flag: &str, config: PathBuf, name: &str) -> Server {
         let mut command = self.command("engine");
-        command.arg("--config").arg(config).arg("--secrets").arg(self.folder.join("secrets"));
+        command.arg(flag).arg(config).arg("--secrets").arg(self.folder.join("secrets"));
         command.envs(self.mqtt_broker.iter().map(|broker| ("SWALE_MQTT_BROKER", broker.to_string())));
-        Server::start(command, &self.folder, &name)
+        Server::start(command, &self.folder, name)
+    }
+
+    pub fn ids(&self) -> Vec<String> {
+        self.stages.keys().cloned().collect()
+    }
+
+    /// Places a resource in a pool or in none, and tells no pool yet.
+    pub fn place(&mut self, id: &str, pool: Option<&str>) {
+        let stage = self.stages.get_mut(id).unwrap();
+        let later = stage.epoch().map(|before| before + 1).max(Some(Timestamp::now()));
+        (stage.pool, stage.move_time) = (pool.map(Into::into), later);
+    }
+
+    /// Gives a pool's replicas its present members.
+    pub fn publish_pool(&self, name: &str) {
+        let members = self.stages.values().filter(|stage| stage.pool.as_deref() == Some(name));
+        let (plan, new) =
+            (PoolPlan::new(name, &self.prefix, members.cloned().collect()), self.folder.join("new.json"));
+        fs::write(&new, serde_json::to_vec(&plan).unwrap()).unwrap();
+        fs::rename(new, self.folder.join(format!("pool-{name}.json"))).unwrap();
+    }
+
+    /// Moves a resource, and tells the pools that it leaves and joins.
+    pub fn move_to(&mut self, id: &str, pool: Option<&str>) {
+        let before = self.stage(id).pool.clone();
+        self.place(id, pool);
+        before.as_deref().into_iter().chain(pool).for_each(|name| self.publish_pool(name));
+    }
+
+    /// Moves every resource into a pool.
+    pub fn pool_all(&mut self, name: &str) {
+        self.ids().iter().for_each(|id| self.place(id, Some(name)));
+        self.publish_pool(name);
     }
 
     /// Gives its folder.
@@ -202,11 +270,17 @@ impl Site {
         Server::start(command, &self.folder, "gateway")
     }
 
-    /// The gateway, as `gateway`, and a replica of each resource, by its `Kind/name`; all ready.
+    /// The gateway, as `gateway`, a replica of each pool, as `pool/NAME`, and one of each other resource, by its
+    /// `Kind/name`; all ready.
     pub fn start(&self) -> BTreeMap<String, Server> {
-        let engines = self.stages.keys().map(|id| (id.clone(), self.engine(id)));
-        let servers: BTreeMap<_, _> = engines.chain([("gateway".into(), self.gateway())]).collect();
+        let mut servers = BTreeMap::from([("gateway".into(), self.gateway())]);
+        for id in self.stages.keys() {
+            servers.entry(self.host(id)).or_insert_with_key(|host| self.server(host));
+        }
         servers.values().for_each(Server::wait_until_ready);
+        for (id, stage) in self.stages.iter().filter(|(_, stage)| stage.pool.is_some()) {
+            servers[&self.host(id)].wait_until(stage, "Running");
+        }
         servers
     }
 
@@ -285,7 +359,7 @@ impl Site {
             .create()
             .unwrap();
         let mut partitions = TopicPartitionList::new();
-        partitions.add_partition_range(&stage.inputs[0].topic, 0, PARTITIONS - 1);
+        partitions.add_partition_range(&stage.inputs[0].topic, 0, self.partitions - 1);
         let offsets = client.committed_offsets(partitions, TIMEOUT).ok()?;
         let watermark =
             |metadata: &str| serde_json::from_str::<Value>(metadata).ok()?["completeThrough"].as_i64();
@@ -294,7 +368,13 @@ impl Site {
 
     #[track_caller]
     pub fn wait_until_complete(&self, id: &str, time: Timestamp) {
+        let requests: FutureProducer = self.client_config().create().unwrap();
         eventually(&format!("{id} to reach {time}"), || {
+            // As a stage would ask, so that the wait ends before the next tick.
+            let (topic, group) =
+                (self.topic(swale_events::topics::WATERMARK_REQUESTS), &self.stage(id).group);
+            let request = json!({"version": 1, "group": group, "times": [time]}).to_string();
+            drop(requests.send_result(FutureRecord::to(&topic).key(group).payload(&request)));
             std::thread::sleep(Duration::from_millis(200));
             (self.complete_through(id)? >= time).then_some(())
         });

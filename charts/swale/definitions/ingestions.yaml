@@ -183,9 +183,15 @@ spec:
                   suspend: false
                 description: How the resource runs. Nothing here changes its results or its ID.
                 properties:
+                  pool:
+                    description: Resources that name the same pool share a Deployment. By default the chart's `engine.pool`; if empty, none.
+                    nullable: true
+                    type: string
                   replicas:
                     default: 1
-                    description: How many pods share the work. A resource that groups by All is one task, and runs at most one.
+                    description: |-
+                      How many pods share the work. A resource that groups by All is one task, and runs at most one. A pool has as many
+                      as the most that a member asks for.
                     format: int32
                     minimum: 0.0
                     type: integer
@@ -329,6 +335,11 @@ spec:
                 description: Names the computation by its parameters. The pods carry it as a label.
                 nullable: true
                 type: string
+              moveTime:
+                description: When it last moved into or out of a pool.
+                format: date-time
+                nullable: true
+                type: string
               observedGeneration:
                 default: -1
                 description: The generation that this status describes; -1 until the operator has seen the resource.
@@ -339,6 +350,10 @@ spec:
                 items:
                   type: string
                 type: array
+              pool:
+                description: The pool that it runs in.
+                nullable: true
+                type: string
               replicas:
                 default: 0
                 description: How many pods there are.

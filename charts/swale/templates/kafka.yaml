@@ -27,6 +27,9 @@ server.properties: |
   # Only closed segments are compacted, and every commit adds to these two. At 100 MiB, a restart takes long.
   offsets.topic.segment.bytes=16777216
   transaction.state.log.segment.bytes=16777216
+  # By default an idle broker syncs a record twice a second, and a file every 5 s, for followers that a lone one lacks.
+  metadata.max.idle.interval.ms=0
+  replica.high.watermark.checkpoint.interval.ms=60000
   # The default would take 128 MiB of the heap.
   log.cleaner.dedupe.buffer.size=33554432
   {{- if .Values.kafka.bundled.syncAll }}
@@ -105,6 +108,8 @@ spec:
           args:
             - -Xmx{{ $kafka.heap }}
             - -XX:+ExitOnOutOfMemoryError
+            # Or the JVM keeps rewriting a file of statistics.
+            - -XX:+PerfDisableSharedMem
             {{- range $kafka.javaOptions }}
             - {{ quote . }}
             {{- end }}

@@ -9,9 +9,7 @@ spec:
   policyTypes: [Ingress]
   ingress:
     - {ports: [{port: 9090}], from: {{ toJson $policy.metricsFrom }}}
-    {{- if include "swale.embedded" . }}
     - {ports: [{port: 9090}], from: [{podSelector: {matchLabels: {{ merge (dict "app.kubernetes.io/component" "operator") $ours | toJson }}}}]}
-    {{- end }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

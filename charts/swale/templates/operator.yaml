@@ -35,14 +35,13 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [list, watch, create, patch, delete]
+  # A patch makes the kubelet bring a pool or a site its new plan at once.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
   {{- if include "swale.embedded" . }}
   - {apiGroups: [apps], resources: [deployments], resourceNames: [swale-site], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [swale-plan], verbs: [get]}
-  # For the annotation that makes the kubelet bring the site its new plan at once.
-  - {apiGroups: [""], resources: [pods], verbs: [patch]}
   {{- end }}
   - apiGroups: [events.k8s.io]
     resources: [events]
@@ -131,6 +130,9 @@ spec:
             - --embedded
             {{- else if not .Values.kafka.bootstrapServers }}
             - --topics-sync
+            {{- end }}
+            {{- with .Values.engine.pool }}
+            - --engine-pool={{ . }}
             {{- end }}
             {{- with .Values.topics.replicas }}
             - --topics-replicas={{ . }}

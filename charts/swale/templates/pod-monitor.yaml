@@ -10,7 +10,7 @@ spec:
     matchNames: {{ list .Release.Namespace .Values.agent.namespace | compact | uniq | toJson }}
   selector:
     matchLabels: {app.kubernetes.io/name: swale, app.kubernetes.io/instance: {{ quote .Release.Name }}}
-  podTargetLabels: [app.kubernetes.io/component, swale.dev/kind, swale.dev/name]
+  podTargetLabels: [app.kubernetes.io/component, swale.dev/kind, swale.dev/name, swale.dev/pool]
   podMetricsEndpoints:
     - port: metrics
 {{- end }}

@@ -1,7 +1,7 @@
 //! The servers' flags, and their start.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use swale_crds::Stage;
@@ -33,8 +33,11 @@ pub(crate) struct Operator {
 #[derive(clap::Args)]
 pub(crate) struct Engine {
     /// The resource's configuration, as the operator writes it
-    #[arg(long, env = "SWALE_CONFIG", value_name = "FILE")]
-    config: PathBuf,
+    #[arg(long, env = "SWALE_CONFIG", value_name = "FILE", required_unless_present = "pool")]
+    config: Option<PathBuf>,
+    /// In place of that, the plan of a pool, as the operator writes it. It is read again whenever it changes
+    #[arg(long, value_name = "FILE", conflicts_with = "config")]
+    pool: Option<PathBuf>,
     #[command(flatten)]
     sinks: SinkOptions,
     #[command(flatten)]
@@ -108,16 +111,26 @@ impl Operator {
 
 impl Engine {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        let unusable = |cause: &dyn std::error::Error| Misuse(format!("{}: {cause}", self.config.display()));
-        let json = fs::read_to_string(&self.config).map_err(|error| unusable(&error))?;
-        let stage = Stage::from_json(&json).map_err(|error| unusable(&error))?;
+        let stage = self.config.as_deref().map(read_stage).transpose()?;
         self.server.run(async |kafka, service| {
-            Ok(tokio::task::spawn_blocking(move || {
-                swale_runtime::kafka::run(&stage, &kafka, self.sinks, &service)
-            })
-            .await??)
+            let work = move || match stage {
+                Some(stage) => swale_runtime::kafka::run(&stage, &kafka, self.sinks, &service),
+                None => swale_runtime::kafka::run_pool(
+                    &self.pool.unwrap_or_default(),
+                    &kafka,
+                    self.sinks,
+                    &service,
+                ),
+            };
+            Ok(tokio::task::spawn_blocking(work).await??)
         })
     }
+}
+
+fn read_stage(path: &Path) -> Result<Stage, Misuse> {
+    let unusable = |cause: &dyn std::error::Error| Misuse(format!("{}: {cause}", path.display()));
+    Stage::from_json(&fs::read_to_string(path).map_err(|error| unusable(&error))?)
+        .map_err(|error| unusable(&error))
 }
 
 impl Gateway {

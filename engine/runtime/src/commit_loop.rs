@@ -1,5 +1,6 @@
-//! The loop that runs any graph on any log.
+//! The loop that runs any graphs on any log.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use swale_events::{Reason, Timestamp};
@@ -8,108 +9,145 @@ use swale_stages::{Graph, Output, Record};
 use crate::commit_policy::CommitPolicy;
 use crate::control::TaskControl;
 use crate::error::Failure;
-use crate::metrics::PendingMetrics;
+use crate::metrics::{Lag, Metrics, PendingMetrics};
 use crate::sink_writer::{SinkWriter, Undelivered};
 
 /// The most steps between two looks at the time.
 const STEPS_A_ROUND: usize = 1_024;
 /// So much output goes to the log at once, within a Kafka producer's `batch.size`.
-const BATCH_BYTES: usize = 192 << 10;
+pub(crate) const BATCH_BYTES: usize = 192 << 10;
 /// A graph that is so many records behind is not live, so a commit can wait.
-const BACKLOG_RECORDS: i64 = 20_000;
+pub(crate) const BACKLOG_RECORDS: i64 = 20_000;
 /// After a rewind a task waits so long, for the next stage to see its watermark before it sees a new record.
 const TIME_TO_FOLLOW: Duration = Duration::from_secs(1);
 /// Alarms that have waited so long for their store may have resolved, so the Sink goes back, and reads on before it sends.
 const MAX_ALARM_WAIT: Duration = Duration::from_secs(60);
+/// Each graph after the first adds so much to the time between two updates of the gauges.
+const GAUGE_INTERVAL_A_GRAPH: Duration = Duration::from_millis(2);
 
-/// One graph's connection to a log, from a restore until a failure or a stop.
+/// Some graphs' connection to a log, from a restore until a failure or a stop. `nth` is a graph's index among them.
+/// Only a pool's session has more than one.
 pub(crate) trait Session {
-    /// The least time from one commit to the next.
-    const COMMIT_INTERVAL: Duration;
     /// Of the events in a batch that a Sink can't deliver, so many are logged.
     const LOGGED_REFUSALS: usize;
     /// Whether a task that fails can go back to its last commit.
     const CAN_RESTART: bool = true;
+    /// How often a task with nothing to do looks at the time.
+    const IDLE_INTERVAL: Duration = Duration::from_millis(100);
+
+    /// The least time from one commit to the next.
+    fn commit_interval(&self) -> Duration {
+        Duration::ZERO
+    }
 
     /// Pushes waiting records on the inputs that the graph has consumed, and says how many.
-    fn read(&mut self, graph: &mut Graph) -> Result<u64, Failure>;
+    fn read(&mut self, nth: usize, graph: &mut Graph) -> Result<u64, Failure>;
+
+    /// Whether records that other graphs have written or read wait in memory for this one.
+    fn has_queued(&self, _nth: usize) -> bool {
+        false
+    }
 
     /// Advances the watermark of each input that has been read as far as its writer's watermark covers.
-    fn advance_watermarks(&mut self, graph: &mut Graph) -> Result<(), Failure>;
+    fn advance_watermarks(&mut self, nth: usize, graph: &mut Graph) -> Result<(), Failure>;
 
     /// The latest watermark of an input's writer, whether or not the input has been read that far.
-    fn upstream_watermark(&self, input: usize) -> Option<Timestamp>;
+    fn upstream_watermark(&self, _nth: usize, _input: usize) -> Option<Timestamp> {
+        None
+    }
 
-    /// How many records are still to be read.
-    fn lag(&self) -> i64;
+    /// What is still to be read.
+    fn lag(&self, nth: usize) -> Lag;
+
+    /// Whether all that it is reading is a backlog.
+    fn is_behind(&self) -> bool {
+        self.lag(0).records > BACKLOG_RECORDS
+    }
 
     /// Describes each loss of records that it has found since the last call.
-    fn take_losses(&mut self) -> Vec<String>;
+    fn take_losses(&mut self, nth: usize) -> Vec<String>;
 
     /// Writes records as part of the next commit.
-    fn write(&mut self, graph: &Graph, records: Vec<Record<'_>>) -> Result<(), Failure>;
+    fn write(&mut self, nth: usize, graph: &Graph, records: Vec<Record<'_>>) -> Result<(), Failure>;
+
+    /// Comes after each graph has had its turn. False ends the loop, so that the session can change its graphs.
+    fn end_pass(&mut self, _graphs: &[Graph]) -> Result<bool, Failure> {
+        Ok(true)
+    }
 
     /// Whether anything has been read or written, or time has passed, that a commit should record.
-    fn has_uncommitted(&self, graph: &Graph) -> bool;
+    fn has_uncommitted(&self, graphs: &[Graph]) -> bool;
 
-    /// Commits what was written, with the graph's state and position. Says how long the transaction was open.
-    fn commit(&mut self, graph: &mut Graph) -> Result<Duration, Failure>;
+    /// Commits what was written, with the graphs' state and positions. Says how long the transaction was open.
+    fn commit(&mut self, graphs: &mut [Graph]) -> Result<Duration, Failure>;
 
     /// Waits up to `timeout` for a record. False if none will ever come.
     fn wait(&self, timeout: Duration) -> bool;
 }
 
 pub(crate) struct CommitLoop<'a, S> {
-    graph: &'a mut Graph,
-    session: S,
+    graphs: &'a mut [Graph],
+    /// For each graph.
+    metrics: Vec<(Arc<Metrics>, PendingMetrics)>,
+    /// The graph that is at work.
+    current: usize,
+    session: &'a mut S,
     control: &'a TaskControl,
+    /// A Sink is the only graph of its loop.
     sink_writer: Option<SinkWriter>,
     /// What the last step has written.
     latest: Output,
     /// What has not gone to the session yet, and its size.
     unwritten: Output,
     unwritten_bytes: usize,
-    pending: PendingMetrics,
     policy: CommitPolicy,
+    next_observation: Instant,
 }
 
 impl<'a, S: Session> CommitLoop<'a, S> {
+    /// Each graph comes after those that it reads, and has its `metrics`.
     pub(crate) fn new(
-        graph: &'a mut Graph,
-        session: S,
+        graphs: &'a mut [Graph],
+        metrics: impl IntoIterator<Item = Arc<Metrics>>,
+        session: &'a mut S,
         control: &'a TaskControl,
         sink_writer: Option<SinkWriter>,
     ) -> Self {
         Self {
-            graph,
+            graphs,
+            metrics: metrics.into_iter().map(|metrics| (metrics, PendingMetrics::default())).collect(),
+            current: 0,
+            policy: CommitPolicy::new(session.commit_interval()),
             session,
             control,
             sink_writer,
             latest: Output::default(),
             unwritten: Output::default(),
             unwritten_bytes: 0,
-            pending: PendingMetrics::default(),
-            policy: CommitPolicy::new(S::COMMIT_INTERVAL),
+            next_observation: Instant::now(),
         }
     }
 
-    /// Works until the task is told to stop, or its input ends.
+    /// Works until the task is told to stop, its input ends, or its session ends the loop.
     pub(crate) fn run(mut self) -> Result<(), Failure> {
         // A commit at once puts the starting point on record, and the task is ready only if it can write.
-        self.check_clock_and_losses()?;
+        self.check_clocks_and_losses()?;
         self.commit()?;
         while self.control.check_cancelled().is_ok() {
-            self.check_clock_and_losses()?;
-            let is_busy = self.round()?;
-            self.session.advance_watermarks(self.graph)?;
-            let is_busy = is_busy || self.round()?;
-            if self.is_full()
-                || self.policy.is_due(|| self.session.lag() > BACKLOG_RECORDS) && self.has_uncommitted()
-            {
+            self.check_clocks_and_losses()?;
+            let mut is_busy = false;
+            for nth in 0..self.graphs.len() {
+                self.switch_to(nth)?;
+                is_busy |= self.take_turn()?;
+            }
+            if !self.session.end_pass(self.graphs)? {
+                break;
+            }
+            if self.policy.is_due(|| self.session.is_behind()) && self.has_uncommitted() {
                 self.commit()?;
             } else if !is_busy {
                 self.observe();
-                if !self.session.wait(self.policy.idle_time()) {
+                if !self.session.wait(self.policy.time_to_commit().unwrap_or(S::IDLE_INTERVAL)) {
                     break;
                 }
             }
@@ -117,19 +155,51 @@ impl<'a, S: Session> CommitLoop<'a, S> {
         if self.has_uncommitted() { self.commit() } else { Ok(()) }
     }
 
-    fn check_clock_and_losses(&mut self) -> Result<(), Failure> {
-        let (now, before) = (Timestamp::now(), self.graph.watermark());
-        for loss in self.session.take_losses() {
-            tracing::error!("{loss}");
-            self.graph.reject(Reason::InputLost, &loss, b"", now, &mut self.latest);
+    /// The session gets all that the previous graph has written, since the next one may read it.
+    fn switch_to(&mut self, nth: usize) -> Result<(), Failure> {
+        if nth != self.current {
+            self.write_output()?;
+            self.current = nth;
         }
-        if self.graph.check_clock(now, |input| self.session.upstream_watermark(input), &mut self.latest) {
-            let (task, to) = (self.control.number, self.graph.watermark());
-            tracing::warn!(task, from = %before, %to, "a server's clock was far ahead; receive time goes back");
+        Ok(())
+    }
+
+    fn check_clocks_and_losses(&mut self) -> Result<(), Failure> {
+        let (now, mut has_rewound) = (Timestamp::now(), false);
+        for nth in 0..self.graphs.len() {
+            self.switch_to(nth)?;
+            let (graph, session) = (&mut self.graphs[nth], &mut *self.session);
+            for loss in session.take_losses(nth) {
+                tracing::error!("{loss}");
+                graph.reject(Reason::InputLost, &loss, b"", now, &mut self.latest);
+            }
+            let before = graph.watermark();
+            if graph.check_clock(now, |input| session.upstream_watermark(nth, input), &mut self.latest) {
+                let (task, to) = (self.control.number, graph.watermark());
+                tracing::warn!(task, from = %before, %to, "a server's clock was far ahead; receive time goes back");
+                has_rewound = true;
+            }
+        }
+        if has_rewound {
             self.commit()?;
             self.control.sleep(TIME_TO_FOLLOW);
         }
         Ok(())
+    }
+
+    /// Has the current graph take a round of steps, and all that waits in memory. Says whether it has more to do.
+    fn take_turn(&mut self) -> Result<bool, Failure> {
+        loop {
+            let is_busy = self.round()?;
+            self.session.advance_watermarks(self.current, &mut self.graphs[self.current])?;
+            let is_busy = is_busy || self.round()?;
+            if self.is_full() {
+                self.commit()?;
+            }
+            if !is_busy || !self.session.has_queued(self.current) {
+                return Ok(is_busy);
+            }
+        }
     }
 
     /// Takes some steps, and says whether there is more to do right away.
@@ -138,9 +208,10 @@ impl<'a, S: Session> CommitLoop<'a, S> {
             if self.is_full() {
                 break;
             }
-            let read = self.session.read(self.graph)?;
-            self.pending.read += read;
-            let has_stepped = self.graph.step(&mut self.latest);
+            let graph = &mut self.graphs[self.current];
+            let read = self.session.read(self.current, graph)?;
+            self.metrics[self.current].1.read += read;
+            let has_stepped = graph.step(&mut self.latest);
             self.collect_output();
             if self.unwritten_bytes >= BATCH_BYTES {
                 self.write_output()?;
@@ -155,12 +226,13 @@ impl<'a, S: Session> CommitLoop<'a, S> {
 
     fn collect_output(&mut self) {
         self.sink_writer.iter_mut().for_each(|writer| writer.take(&self.latest));
-        self.pending.add(&self.latest);
+        self.metrics[self.current].1.add(&self.latest);
         self.unwritten_bytes += self.unwritten.append(&mut self.latest);
     }
 
     fn write_output(&mut self) -> Result<(), Failure> {
-        self.session.write(self.graph, self.unwritten.records().collect())?;
+        self.collect_output();
+        self.session.write(self.current, &self.graphs[self.current], self.unwritten.records().collect())?;
         self.unwritten.clear();
         self.unwritten_bytes = 0;
         Ok(())
@@ -171,14 +243,16 @@ impl<'a, S: Session> CommitLoop<'a, S> {
     }
 
     fn has_uncommitted(&self) -> bool {
-        !self.unwritten.is_empty() || !self.latest.is_empty() || self.session.has_uncommitted(self.graph)
+        !self.unwritten.is_empty() || !self.latest.is_empty() || self.session.has_uncommitted(self.graphs)
     }
 
     /// As a rule no transaction is open yet, so an outage of any length holds up nobody else.
     fn deliver(&mut self) -> Result<(), Failure> {
         let Some(writer) = &mut self.sink_writer else { return Ok(()) };
+        let (metrics, pending) = &mut self.metrics[0];
         let (began, may_give_up) = (Instant::now(), S::CAN_RESTART && writer.sends_alarms);
         let undelivered = writer.deliver(|outage, pause| {
+            metrics.store_failures.inc_by(outage.is_some().into());
             self.control.back_off(outage, pause)?;
             match outage.filter(|_| may_give_up && began.elapsed() > MAX_ALARM_WAIT) {
                 Some(_) => {
@@ -193,9 +267,9 @@ impl<'a, S: Session> CommitLoop<'a, S> {
         for Undelivered { reason, message, original } in undelivered {
             match original {
                 Some(event) => {
-                    self.graph.reject(reason, &message, &event, Timestamp::now(), &mut self.latest)
+                    self.graphs[0].reject(reason, &message, &event, Timestamp::now(), &mut self.latest)
                 }
-                None => self.pending.reject(reason, 1),
+                None => pending.reject(reason, 1),
             }
         }
         Ok(())
@@ -204,16 +278,26 @@ impl<'a, S: Session> CommitLoop<'a, S> {
     fn commit(&mut self) -> Result<(), Failure> {
         self.deliver()?;
         let began = Instant::now();
-        self.collect_output();
         self.write_output()?;
-        self.policy.committed(self.session.commit(self.graph)?);
+        self.policy.committed(self.session.commit(self.graphs)?);
         self.control.probe.set_ready(true);
-        self.control.metrics.committed(std::mem::take(&mut self.pending), began.elapsed());
+        let is_alone = self.graphs.len() == 1;
+        for (metrics, pending) in &mut self.metrics {
+            if is_alone || *pending != PendingMetrics::default() {
+                metrics.committed(std::mem::take(pending), began.elapsed());
+            }
+        }
         self.observe();
         Ok(())
     }
 
     fn observe(&mut self) {
-        self.control.metrics.observe(self.control.number, self.graph, self.session.lag());
+        if Instant::now() < self.next_observation {
+            return;
+        }
+        for (nth, (graph, (metrics, _))) in self.graphs.iter_mut().zip(&self.metrics).enumerate() {
+            metrics.observe(self.control.number, graph, self.session.lag(nth));
+        }
+        self.next_observation = Instant::now() + GAUGE_INTERVAL_A_GRAPH * (self.graphs.len() as u32 - 1);
     }
 }

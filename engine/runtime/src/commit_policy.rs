@@ -5,8 +5,6 @@
 
 use std::time::{Duration, Instant};
 
-/// How often a task with nothing to do looks at the time.
-const IDLE_INTERVAL: Duration = Duration::from_millis(100);
 /// The time between commits behind a backlog. Each commit saves every entry of state that has changed, however often it has.
 const BACKLOG_INTERVAL: Duration = Duration::from_millis(1_000);
 /// These are well above what a busy broker takes for an empty commit, or the allowance would stay too small to catch up.
@@ -41,9 +39,9 @@ impl CommitPolicy {
         since >= BACKLOG_INTERVAL || since >= self.interval && !is_behind()
     }
 
-    /// How long a task with nothing to do may sleep.
-    pub(crate) fn idle_time(&self) -> Duration {
-        self.interval.checked_sub(self.committed.elapsed()).unwrap_or(IDLE_INTERVAL)
+    /// How long until the next commit may come. None if it may now.
+    pub(crate) fn time_to_commit(&self) -> Option<Duration> {
+        self.interval.checked_sub(self.committed.elapsed())
     }
 
     /// Notes a commit of a transaction that was `open_for` so long.

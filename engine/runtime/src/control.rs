@@ -9,7 +9,6 @@ use swale_service::{Probe, Stop};
 use swale_stores::Outage;
 
 use crate::error::Failure;
-use crate::metrics::Metrics;
 
 /// A thread that shows no life for this long is stuck. Every wait for a log is shorter, so an outage isn't.
 pub(crate) const STUCK_AFTER: Duration = Duration::from_secs(60);
@@ -20,14 +19,13 @@ pub(crate) struct TaskControl {
     pub(crate) number: i32,
     pub(crate) stop: Stop,
     pub(crate) probe: Probe,
-    pub(crate) metrics: Arc<Metrics>,
     /// While a Sink can't write to its store: since when, and the latest cause.
     pub(crate) outage: Arc<Mutex<Option<(Instant, String)>>>,
 }
 
 impl TaskControl {
-    pub(crate) fn new(number: i32, probe: Probe, metrics: &Arc<Metrics>) -> Self {
-        Self { number, stop: Stop::new(), probe, metrics: metrics.clone(), outage: Arc::default() }
+    pub(crate) fn new(number: i32, probe: Probe) -> Self {
+        Self { number, stop: Stop::new(), probe, outage: Arc::default() }
     }
 
     /// For a long wait to call now and then: shows life, and fails once the task is told to stop.
@@ -44,7 +42,6 @@ impl TaskControl {
         let Some(cause) = outage else { return Ok(()) };
         tracing::warn!("can't write to the store: {cause}; trying again");
         self.probe.set_ready(false);
-        self.metrics.store_failures.inc();
         self.sleep(pause);
         self.check_cancelled()
     }

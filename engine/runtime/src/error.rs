@@ -19,6 +19,12 @@ pub enum Error {
         "{topic} holds a later computation, begun at {start}, so this engine's configuration is out of date"
     )]
     Superseded { topic: Topic, start: Timestamp },
+    #[error(
+        "{topic} has been claimed by {writer}, at {epoch}, so this engine's configuration is out of date"
+    )]
+    Moved { topic: Topic, writer: String, epoch: Timestamp },
+    #[error("{path}: {cause}")]
+    Plan { path: std::path::PathBuf, cause: String },
     #[error(transparent)]
     Disk(#[from] DiskError),
     #[error("{0}; it is left as it is")]

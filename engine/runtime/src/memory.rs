@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
+use std::slice;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -15,7 +16,7 @@ use swale_stages::{Event, Graph, Interest, Record, StageCounts};
 use crate::commit_loop::{CommitLoop, Session};
 use crate::control::TaskControl;
 use crate::error::{Error, Failure};
-use crate::metrics::Metrics;
+use crate::metrics::{Lag, Metrics};
 use crate::sink_options::SinkOptions;
 use crate::sink_writer::SinkWriter;
 
@@ -87,8 +88,9 @@ impl MemoryRuntime {
         let number = self.started.replace(self.started.get() + 1);
         let outlet = stages.first().and_then(Stage::outlet);
         let name = outlet.as_ref().map_or("the stages".into(), ToString::to_string);
-        let control = TaskControl::new(number, health.probe(&name), &self.metrics);
-        let (log, backlog, ours) = (self.log.clone(), input.backlog(), control.clone());
+        let control = TaskControl::new(number, health.probe(&name));
+        let (log, backlog, ours, metrics) =
+            (self.log.clone(), input.backlog(), control.clone(), self.metrics.clone());
         let span = tracing::error_span!("", "{name}");
         let work = move || {
             let _entered = span.enter();
@@ -101,7 +103,7 @@ impl MemoryRuntime {
             if is_recording {
                 graph.task_mut(0).set_recording();
             }
-            let session = MemorySession {
+            let mut session = MemorySession {
                 last_recorded: is_recording.then_some(Timestamp::MIN),
                 has_ended: false,
                 log: log.clone(),
@@ -111,7 +113,9 @@ impl MemoryRuntime {
                 reported_drops: 0,
                 has_read: false,
             };
-            match CommitLoop::new(&mut graph, session, &ours, sink_writer).run() {
+            match CommitLoop::new(slice::from_mut(&mut graph), [metrics], &mut session, &ours, sink_writer)
+                .run()
+            {
                 Err(Failure::Fatal(error)) => Err(error),
                 // Only a stop can interrupt it, since the log never fails.
                 _ => Ok(graph.counts().cloned().collect()),
@@ -162,12 +166,11 @@ struct MemorySession {
 }
 
 impl Session for MemorySession {
-    const COMMIT_INTERVAL: Duration = Duration::ZERO;
     /// This log keeps no dead letters, so standard error may be their only record.
     const LOGGED_REFUSALS: usize = usize::MAX;
     const CAN_RESTART: bool = false;
 
-    fn read(&mut self, graph: &mut Graph) -> Result<u64, Failure> {
+    fn read(&mut self, _: usize, graph: &mut Graph) -> Result<u64, Failure> {
         // A device's report waits in the graph for the telemetry that came after it.
         let may_wait = |topic: &str| !self.is_sink && topic != topics::TELEMETRY;
         if !(0..).zip(graph.inputs()).all(|(nth, input)| graph.has_consumed(nth) || may_wait(&input.topic)) {
@@ -184,7 +187,7 @@ impl Session for MemorySession {
         Ok(records.len() as u64)
     }
 
-    fn advance_watermarks(&mut self, graph: &mut Graph) -> Result<(), Failure> {
+    fn advance_watermarks(&mut self, _: usize, graph: &mut Graph) -> Result<(), Failure> {
         let time = Timestamp::now() - GATEWAY_MARGIN_MILLIS;
         // Only when nothing waits, or time would pass readings that are still in the backlog.
         if self.is_sink && self.backlog.is_exhausted() {
@@ -196,15 +199,11 @@ impl Session for MemorySession {
         Ok(())
     }
 
-    fn upstream_watermark(&self, _: usize) -> Option<Timestamp> {
-        None
+    fn lag(&self, _: usize) -> Lag {
+        Lag { records: self.backlog.waiting() as i64, time: None }
     }
 
-    fn lag(&self) -> i64 {
-        self.backlog.waiting() as i64
-    }
-
-    fn take_losses(&mut self) -> Vec<String> {
+    fn take_losses(&mut self, _: usize) -> Vec<String> {
         let dropped = self.backlog.dropped();
         let count = dropped - std::mem::replace(&mut self.reported_drops, dropped);
         Vec::from_iter(
@@ -212,7 +211,7 @@ impl Session for MemorySession {
         )
     }
 
-    fn write(&mut self, graph: &Graph, records: Vec<Record<'_>>) -> Result<(), Failure> {
+    fn write(&mut self, _: usize, graph: &Graph, records: Vec<Record<'_>>) -> Result<(), Failure> {
         // Waiting for room in its own backlog would never end, and a Sink may read another's dead letters.
         let mut topics: BTreeSet<_> =
             records.iter().filter(|_| !self.is_sink).map(|record| record.topic).collect();
@@ -224,11 +223,11 @@ impl Session for MemorySession {
         Ok(())
     }
 
-    fn has_uncommitted(&self, _: &Graph) -> bool {
+    fn has_uncommitted(&self, _: &[Graph]) -> bool {
         self.has_read
     }
 
-    fn commit(&mut self, _: &mut Graph) -> Result<Duration, Failure> {
+    fn commit(&mut self, _: &mut [Graph]) -> Result<Duration, Failure> {
         self.has_read = false;
         Ok(Duration::ZERO)
     }

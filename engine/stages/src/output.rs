@@ -50,7 +50,7 @@ pub struct Record<'a> {
     /// The `nodeGroupId`, where the event has one.
     pub key: Option<&'a str>,
     pub received_at: Timestamp,
-    pub event: &'a Event,
+    pub event: &'a Rc<Event>,
 }
 
 pub(crate) type Topics = Rc<[Topic]>;

@@ -14,13 +14,23 @@ pub struct Probe(Arc<Mutex<Part>>);
 struct Part {
     name: String,
     ready: bool,
+    decides_readiness: bool,
     next_beat: Option<Instant>,
 }
 
 impl Health {
     /// Adds a part, which is not ready yet.
     pub fn probe(&self, name: impl Into<String>) -> Probe {
-        let part = Arc::new(Mutex::new(Part { name: name.into(), ready: false, next_beat: None }));
+        self.add(name.into(), true)
+    }
+
+    /// Adds a part that can be stuck, but has no say in whether the server is ready.
+    pub fn liveness_probe(&self, name: impl Into<String>) -> Probe {
+        self.add(name.into(), false)
+    }
+
+    fn add(&self, name: String, decides_readiness: bool) -> Probe {
+        let part = Arc::new(Mutex::new(Part { name, ready: false, decides_readiness, next_beat: None }));
         let mut parts = self.0.lock();
         parts.retain(|part| part.strong_count() > 0);
         parts.push(Arc::downgrade(&part));
@@ -29,7 +39,11 @@ impl Health {
 
     /// The parts that are not ready. With no part at all, the server is still starting.
     pub fn waiting(&self) -> Vec<String> {
-        if self.names(|_| true).is_empty() { vec!["start-up".into()] } else { self.names(|part| !part.ready) }
+        if self.names(|_| true).is_empty() {
+            vec!["start-up".into()]
+        } else {
+            self.names(|part| part.decides_readiness && !part.ready)
+        }
     }
 
     /// The parts that had promised a beat before `now`, and gave none.

@@ -79,7 +79,7 @@ impl Service {
         Ok(address)
     }
 
-    /// Serves this JSON at `/status`, from which the operator learns how an embedded site is doing.
+    /// Serves this JSON at `/status`, from which the operator learns how the resources of a pool or an embedded site are doing.
     pub fn set_status(&self, json: String) {
         *self.status.lock() = Some(json);
     }

@@ -91,7 +91,7 @@ impl Cluster {
         let obstacle = |stage: &Stage| self.namespace.obstacle(stage);
         let desired = desired_states(&snapshot.resources, "", &obstacle, Timestamp(0));
         let earlier = self.server.lock().requests.len();
-        self.failures = self.applier.apply_all(&snapshot, &desired, obstacle).await;
+        self.failures = self.applier.apply_all(&snapshot, &desired, "", obstacle).await;
         let server = self.server.lock();
         for (path, object) in server.objects.iter().filter(|(path, _)| path.ends_with("/status")) {
             self.namespace.object(path.split('/').nth(1).unwrap()).data["status"] = object["status"].clone();

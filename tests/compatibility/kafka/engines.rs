@@ -56,6 +56,7 @@ pub(super) fn topics(configurations: &[Value]) -> BTreeSet<String> {
 pub(super) struct Engines<'a> {
     broker: &'a Broker,
     configurations: &'a [Value],
+    /// One for each configuration, or one for a pool of all.
     processes: Vec<Process>,
     delivered: Arc<Mutex<Vec<Record>>>,
 }
@@ -68,12 +69,29 @@ impl<'a> Engines<'a> {
         configurations: &'a [Value],
         prepare: impl Fn(&mut Command),
     ) -> Self {
+        let files = configurations.iter().map(|one| (id(one).replace('/', "-"), one.clone()));
+        Self::launch(name, broker, configurations, ("--config", files.collect()), prepare)
+    }
+
+    pub(super) fn start_pool(name: &str, broker: &'a Broker, configurations: &'a [Value]) -> Self {
+        let plan =
+            swale_crds::PoolPlan::new("all", "", serde_json::from_value(json!(configurations)).unwrap());
+        Self::launch(name, broker, configurations, ("--pool", vec![("pool".into(), json!(plan))]), |_| {})
+    }
+
+    fn launch(
+        name: &str,
+        broker: &'a Broker,
+        configurations: &'a [Value],
+        (flag, files): (&str, Vec<(String, Value)>),
+        prepare: impl Fn(&mut Command),
+    ) -> Self {
         let (folder, delivered) = (scratch(name), Arc::default());
         fs::create_dir(folder.join("pager")).unwrap();
         fs::write(folder.join("pager/url"), start_webhook(Arc::clone(&delivered))).unwrap();
-        let start = |configuration: &Value| {
-            let file = folder.join(id(configuration).replace('/', "-"));
-            fs::write(&file, configuration.to_string()).unwrap();
+        let start = |(file, content): (String, Value)| {
+            let file = folder.join(file);
+            fs::write(&file, content.to_string()).unwrap();
             let mut command = program("swale");
             command.args([
                 "engine",
@@ -81,15 +99,15 @@ impl<'a> Engines<'a> {
                 "--kafka-bootstrap-servers",
                 &broker.address(),
             ]);
-            prepare(command.arg("--config").arg(&file).arg("--secrets").arg(&folder));
+            prepare(command.arg(flag).arg(&file).arg("--secrets").arg(&folder));
             Process::start(&mut command, file.with_extension("log"))
         };
-        Self { broker, configurations, processes: configurations.iter().map(start).collect(), delivered }
+        Self { broker, configurations, processes: files.into_iter().map(start).collect(), delivered }
     }
 
     /// Waits until each has written all that falls due before `time`, and then stops them as Kubernetes would.
     pub(super) fn run_until(&mut self, time: i64) {
-        for (configuration, process) in self.configurations.iter().zip(&mut self.processes) {
+        for configuration in self.configurations {
             let client = self.broker.client(configuration["group"].as_str().unwrap());
             let is_done = |at: &GroupOffset| match configuration["id"]["kind"] == "Sink" {
                 // A Sink has no clock, and comes after all that it reads.
@@ -100,7 +118,7 @@ impl<'a> Engines<'a> {
                 }
             };
             eventually(&format!("{} to reach {time}", id(configuration)), || {
-                assert!(!process.has_exited(), "{}", process.log());
+                self.processes.iter_mut().for_each(|process| process.assert_running());
                 client.offsets(&inputs(configuration))?.iter().all(is_done).then_some(())
             });
         }

@@ -25,7 +25,7 @@ fn released_data_and_configurations_carry_on_as_an_unbroken_run() {
         let configurations = load(&folder.join("configurations.jsonl"));
         let broker = restore("upgrade-stored", folder, &configurations);
         a_console_knows_the_resources_and_what_is_firing(&broker, folder, &configurations);
-        carry_on("upgrade-stored", &broker, folder, &configurations);
+        carry_on(&broker, folder, || Engines::start("upgrade-stored", &broker, &configurations, |_| {}));
     }
 }
 
@@ -35,12 +35,18 @@ fn released_data_and_configurations_carry_on_as_an_unbroken_run() {
 fn released_data_carries_on_under_the_present_plan_as_an_unbroken_run() {
     for folder in FOLDERS.iter() {
         let configurations = plan(&read(&folder.join("site.yaml")));
-        carry_on(
-            "upgrade-planned",
-            &restore("upgrade-planned", folder, &configurations),
-            folder,
-            &configurations,
-        );
+        let broker = restore("upgrade-planned", folder, &configurations);
+        carry_on(&broker, folder, || Engines::start("upgrade-planned", &broker, &configurations, |_| {}));
+    }
+}
+
+#[test]
+#[ignore = "needs Kafka: tests/run kafka"]
+fn released_data_carries_on_in_a_pool_as_an_unbroken_run() {
+    for folder in FOLDERS.iter() {
+        let configurations = plan(&read(&folder.join("site.yaml")));
+        let broker = restore("upgrade-pooled", folder, &configurations);
+        carry_on(&broker, folder, || Engines::start_pool("upgrade-pooled", &broker, &configurations));
     }
 }
 
@@ -51,10 +57,10 @@ fn restore(name: &str, folder: &Path, configurations: &[Value]) -> Broker {
     broker
 }
 
-fn carry_on(name: &str, broker: &Broker, folder: &Path, configurations: &[Value]) {
+fn carry_on<'a>(broker: &Broker, folder: &Path, start: impl FnOnce() -> Engines<'a>) {
     // Before Ingestion starts, since it takes up the wall clock once it has read all there is.
     broker.append(&load(&folder.join("remaining-readings.jsonl")));
-    let mut engines = Engines::start(name, broker, configurations, |_| {});
+    let mut engines = start();
     engines.run_until(END);
 
     let found = streams(&[load(&folder.join("delivered.jsonl")), engines.results()].concat());

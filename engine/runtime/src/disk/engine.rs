@@ -15,6 +15,7 @@ use super::sinks::Sinks;
 use crate::commit_loop::CommitLoop;
 use crate::control::{STUCK_AFTER, TaskControl, wait_until};
 use crate::error::{Error, Failure};
+use crate::metrics::Metrics;
 
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 
@@ -48,13 +49,19 @@ pub(super) struct Engine {
     writer: Writer,
     shared: Arc<Shared>,
     control: TaskControl,
+    metrics: Arc<Metrics>,
     /// None until the first recovery has shown what time it was.
     clock: Option<ClockWatch>,
 }
 
 impl Engine {
-    pub(super) fn new(writer: Writer, shared: Arc<Shared>, control: TaskControl) -> Self {
-        Self { writer, shared, control, clock: None }
+    pub(super) fn new(
+        writer: Writer,
+        shared: Arc<Shared>,
+        control: TaskControl,
+        metrics: Arc<Metrics>,
+    ) -> Self {
+        Self { writer, shared, control, metrics, clock: None }
     }
 
     pub(super) fn run(mut self, on_start: &mpsc::Sender<()>) -> Result<(), Error> {
@@ -74,7 +81,7 @@ impl Engine {
                     }
                     self.writer.fail(&failure.to_string());
                     self.writer.mark_start();
-                    self.control.metrics.restarts.inc();
+                    self.metrics.restarts.inc();
                     // A 503 that names the cause tells a device more than a refused connection does.
                     self.control.probe.set_ready(true);
                     self.control.probe.beat(STUCK_AFTER);
@@ -105,11 +112,11 @@ impl Engine {
         let plan = shared.wanted.lock().clone().unwrap_or_else(|| site.plan.clone());
         let cleared = site.adopt(plan, writer)?;
         let mut graph = site.restore(writer, &cleared)?;
-        let session = DiskSession::open(writer, &mut site, &mut graph, cleared, clock, shared)?;
+        let mut session = DiskSession::open(writer, &mut site, &mut graph, cleared, clock, shared)?;
         if had_failed {
             tracing::warn!("the disk can be used again");
         }
         let _ = on_start.send(());
-        CommitLoop::new(&mut graph, session, &self.control, None).run()
+        CommitLoop::new(&mut [graph], [self.metrics.clone()], &mut session, &self.control, None).run()
     }
 }

@@ -48,9 +48,9 @@ impl DiskRuntime {
     ) -> Result<Self, Error> {
         let (log, metrics) = (writer.log().clone(), Arc::new(Metrics::new(service)));
         let shared = Arc::new(Shared::new(plan, Sinks::new(&log, options, &metrics)));
-        let control = TaskControl::new(0, service.health.probe("the stages"), &metrics);
+        let control = TaskControl::new(0, service.health.probe("the stages"));
         let ((on_start, started), ours) = (mpsc::channel(), shared.clone());
-        let work = move || Engine::new(writer, ours, control).run(&on_start);
+        let work = move || Engine::new(writer, ours, control, metrics).run(&on_start);
         let runtime =
             Self { log, shared, thread: thread::Builder::new().name("the stages".into()).spawn(work)? };
         match started.recv() {

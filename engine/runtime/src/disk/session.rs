@@ -15,6 +15,7 @@ use super::site::Site;
 use crate::commit_loop::Session;
 use crate::error::Failure;
 use crate::memory::GATEWAY_MARGIN_MILLIS;
+use crate::metrics::Lag;
 
 /// How long a backfill may go on between two commits, and how long while a reading waits for the next.
 const BACKFILL_TIME: Duration = Duration::from_millis(500);
@@ -101,10 +102,9 @@ impl<'a> DiskSession<'a> {
 }
 
 impl Session for DiskSession<'_> {
-    const COMMIT_INTERVAL: Duration = Duration::ZERO;
     const LOGGED_REFUSALS: usize = 1;
 
-    fn read(&mut self, graph: &mut Graph) -> Result<u64, Failure> {
+    fn read(&mut self, _: usize, graph: &mut Graph) -> Result<u64, Failure> {
         if !graph.is_settled() || self.writer.is_awaited() || self.shared.is_session_over() {
             return Ok(0);
         }
@@ -127,7 +127,7 @@ impl Session for DiskSession<'_> {
         Ok(give(graph, self.writer.take_published(self.watermark)))
     }
 
-    fn advance_watermarks(&mut self, graph: &mut Graph) -> Result<(), Failure> {
+    fn advance_watermarks(&mut self, _: usize, graph: &mut Graph) -> Result<(), Failure> {
         let now = self.clock.check(self.writer);
         // Only when nothing waits, or time would pass readings that are still to be taken.
         if !graph.is_settled() || self.writer.has_published() || self.clock.is_retrying() {
@@ -143,20 +143,16 @@ impl Session for DiskSession<'_> {
         Ok(())
     }
 
-    fn upstream_watermark(&self, _: usize) -> Option<Timestamp> {
-        None
+    fn lag(&self, _: usize) -> Lag {
+        Lag::default()
     }
 
-    fn lag(&self) -> i64 {
-        0
-    }
-
-    fn take_losses(&mut self) -> Vec<String> {
+    fn take_losses(&mut self, _: usize) -> Vec<String> {
         self.needs_checkpoint |= !self.backfill.losses.is_empty();
         std::mem::take(&mut self.backfill.losses)
     }
 
-    fn write(&mut self, _: &Graph, records: Vec<Record<'_>>) -> Result<(), Failure> {
+    fn write(&mut self, _: usize, _: &Graph, records: Vec<Record<'_>>) -> Result<(), Failure> {
         if !records.is_empty() {
             let is_urgent =
                 |record: &Record<'_>| [topics::ALERTS, topics::COMMANDS].contains(&record.topic.as_str());
@@ -169,20 +165,20 @@ impl Session for DiskSession<'_> {
         Ok(())
     }
 
-    fn has_uncommitted(&self, graph: &Graph) -> bool {
+    fn has_uncommitted(&self, graphs: &[Graph]) -> bool {
         let has_news = if self.backfill.is_done() {
             self.output_due.is_some_and(|due| due <= Instant::now()) || self.writer.is_checkpoint_due()
         } else {
             !self.may_backfill()
         };
         let is_ending = self.shared.is_session_over() && !self.has_final_checkpoint;
-        graph.is_settled() && (has_news || is_ending || self.needs_checkpoint || self.writer.is_awaited())
+        graphs[0].is_settled() && (has_news || is_ending || self.needs_checkpoint || self.writer.is_awaited())
             || self.writer.is_checkpoint_overdue()
     }
 
-    fn commit(&mut self, graph: &mut Graph) -> Result<Duration, Failure> {
+    fn commit(&mut self, graphs: &mut [Graph]) -> Result<Duration, Failure> {
         self.clock.check(self.writer);
-        if !self.has_uncommitted(graph) {
+        if !self.has_uncommitted(graphs) {
             return Ok(Duration::ZERO);
         }
         let is_ending = self.shared.is_session_over();
@@ -192,7 +188,7 @@ impl Session for DiskSession<'_> {
             || !self.backfill.is_done()
             || self.clock.is_disturbed()
         {
-            self.checkpoint(graph, StateChanges::default())?;
+            self.checkpoint(&mut graphs[0], StateChanges::default())?;
         } else {
             self.journal_watermark();
             self.writer.commit()?;

@@ -16,6 +16,7 @@ use crate::commit_loop::{CommitLoop, Session};
 use crate::control::TaskControl;
 use crate::error::{Error, Failure};
 use crate::memory::{GATEWAY_MARGIN_MILLIS, MemoryRuntime};
+use crate::metrics::{Lag, Metrics};
 use crate::sink_options::SinkOptions;
 use crate::sink_writer::SinkWriter;
 
@@ -55,6 +56,7 @@ impl<'a> SinkSession<'a> {
         options: &SinkOptions,
         pasts: &'a Pasts,
         control: &'a TaskControl,
+        metrics: &Arc<Metrics>,
     ) {
         let notifies = stage.parameters.sink().is_some_and(|sink| sink.destination.notifies());
         while !control.stop.is_cancelled() {
@@ -64,7 +66,7 @@ impl<'a> SinkSession<'a> {
             stage.inputs.iter().for_each(|input| {
                 reader.seek(&input.topic, log.offset(&stage.group, &input.topic).unwrap_or(0))
             });
-            let session = Self {
+            let mut session = Self {
                 stage,
                 log,
                 pasts,
@@ -79,7 +81,8 @@ impl<'a> SinkSession<'a> {
                 graph
                     .restore(state.iter().map(|(key, value)| (0, &key[..], &value[..])))
                     .map_err(Error::Restore)?;
-                CommitLoop::new(&mut graph, session, control, SinkWriter::new(stage, 0, options)).run()
+                let writer = SinkWriter::new(stage, 0, options);
+                CommitLoop::new(&mut [graph], [metrics.clone()], &mut session, control, writer).run()
             });
             if let Some(failure) = ended.err().filter(|_| !control.stop.is_cancelled()) {
                 tracing::warn!("{failure}; trying again");
@@ -104,11 +107,10 @@ fn is_past(pasts: &BTreeMap<String, Timestamp>, sink: &Stage, received_at: Times
 }
 
 impl Session for SinkSession<'_> {
-    const COMMIT_INTERVAL: Duration = Duration::ZERO;
     const LOGGED_REFUSALS: usize = 1;
 
     /// One record at a time, which the next step takes. So the reader's offsets are always the graph's.
-    fn read(&mut self, graph: &mut Graph) -> Result<u64, Failure> {
+    fn read(&mut self, _: usize, graph: &mut Graph) -> Result<u64, Failure> {
         let Some((topic, time, json)) = self.reader.next_record()? else { return Ok(0) };
         if !(self.notifies && is_past(&self.pasts.read(), self.stage, time, json)) {
             graph.push_to_topic(topic, time, &Event::from_json(json));
@@ -117,7 +119,7 @@ impl Session for SinkSession<'_> {
         Ok(1)
     }
 
-    fn advance_watermarks(&mut self, graph: &mut Graph) -> Result<(), Failure> {
+    fn advance_watermarks(&mut self, _: usize, graph: &mut Graph) -> Result<(), Failure> {
         let time = Timestamp::now() - GATEWAY_MARGIN_MILLIS;
         if self.reader.lag() == 0 {
             (0..graph.inputs().len()).for_each(|input| graph.advance_watermark(input, time));
@@ -125,19 +127,15 @@ impl Session for SinkSession<'_> {
         Ok(())
     }
 
-    fn upstream_watermark(&self, _: usize) -> Option<Timestamp> {
-        None
+    fn lag(&self, _: usize) -> Lag {
+        Lag { records: self.reader.lag(), time: None }
     }
 
-    fn lag(&self) -> i64 {
-        self.reader.lag()
-    }
-
-    fn take_losses(&mut self) -> Vec<String> {
+    fn take_losses(&mut self, _: usize) -> Vec<String> {
         self.reader.take_losses()
     }
 
-    fn write(&mut self, _: &Graph, records: Vec<Record<'_>>) -> Result<(), Failure> {
+    fn write(&mut self, _: usize, _: &Graph, records: Vec<Record<'_>>) -> Result<(), Failure> {
         for record in records {
             match *record.topic == self.stage.dead_letter_topic {
                 true => self.dead_letters.push(MemoryRuntime::to_log(record)),
@@ -147,13 +145,13 @@ impl Session for SinkSession<'_> {
         Ok(())
     }
 
-    fn has_uncommitted(&self, _: &Graph) -> bool {
+    fn has_uncommitted(&self, _: &[Graph]) -> bool {
         self.has_read
     }
 
-    fn commit(&mut self, graph: &mut Graph) -> Result<Duration, Failure> {
+    fn commit(&mut self, graphs: &mut [Graph]) -> Result<Duration, Failure> {
         let mut state = Vec::new();
-        graph.save_tasks(|_, key, value| {
+        graphs[0].save_tasks(|_, key, value| {
             state.push((self.stage.group.clone(), key.into(), value.map(Vec::from)))
         });
         let offsets: BTreeMap<_, _> =

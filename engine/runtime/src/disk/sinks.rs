@@ -62,18 +62,23 @@ impl Sinks {
             }
             self.started += 1;
             // A Sink has no say in the service's health, so that an outage of its store harms nothing else.
-            let control = TaskControl::new(self.started, Health::default().probe(""), &self.metrics);
+            let control = TaskControl::new(self.started, Health::default().probe(""));
             self.running.push((stage.clone(), control.clone()));
             let (before, discard_before) =
                 (self.threads.remove(&stage.group), site.positions[&stage.group].discard_before());
-            let (ours, log, options, pasts) =
-                (stage.clone(), self.log.clone(), self.options.clone(), self.pasts.clone());
+            let (ours, log, options, pasts, metrics) = (
+                stage.clone(),
+                self.log.clone(),
+                self.options.clone(),
+                self.pasts.clone(),
+                self.metrics.clone(),
+            );
             let work = move || {
                 let _entered = tracing::error_span!("", "{}", ours.id).entered();
                 // The Sink's earlier version may still be in a request, and would then move the offsets.
                 before.map(JoinHandle::join);
-                SinkSession::run(&ours, discard_before, &log, &options, &pasts, &control);
-                control.metrics.drop_task(control.number);
+                SinkSession::run(&ours, discard_before, &log, &options, &pasts, &control, &metrics);
+                metrics.drop_task(control.number);
             };
             self.threads
                 .insert(stage.group.clone(), thread::Builder::new().name(stage.id.to_string()).spawn(work)?);

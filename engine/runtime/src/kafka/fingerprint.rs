@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use swale_events::Timestamp;
 
 /// So many of a partition's last records each have a fingerprint.
-const RECENT: usize = 4;
+pub(crate) const RECENT: usize = 4;
 /// So many more are kept, [`OLDER_SPACING`] apart, so that one is older than what Linux leaves unwritten (35 s).
 const OLDER: usize = 2;
 const OLDER_SPACING: u64 = 120_000;
@@ -18,9 +18,13 @@ const OLDER_SPACING: u64 = 120_000;
 pub(crate) struct Fingerprint(i64, Timestamp, u32);
 
 impl Fingerprint {
+    pub(crate) fn new(offset: i64, timestamp: Timestamp, value: &[u8]) -> Self {
+        Self(offset, timestamp, crc32fast::hash(value))
+    }
+
     pub(crate) fn of(record: &impl Message) -> Self {
         let timestamp = Timestamp(record.timestamp().to_millis().unwrap_or_default());
-        Self(record.offset(), timestamp, crc32fast::hash(record.payload().unwrap_or_default()))
+        Self::new(record.offset(), timestamp, record.payload().unwrap_or_default())
     }
 
     pub(crate) fn offset(self) -> i64 {

@@ -2,10 +2,9 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use swale_crds::{StartFrom, Topic};
+use swale_crds::{Stage, StartFrom, Topic};
 use swale_events::Timestamp;
 
-use super::context::TaskContext;
 use super::fingerprint::{Fingerprint, ReadHistory};
 use super::position::Position;
 use super::scanner::Scanners;
@@ -48,7 +47,7 @@ impl Truncation {
 
 /// Finds the start on one partition of one of a task's inputs.
 pub(crate) struct StartFinder<'a> {
-    pub(crate) context: &'a TaskContext,
+    pub(crate) stage: &'a Stage,
     pub(crate) scanners: &'a Scanners<'a>,
     pub(crate) topic: &'a Topic,
     pub(crate) partition: i32,
@@ -147,7 +146,7 @@ impl StartFinder<'_> {
 
     /// Where to begin a partition that was never read: early enough for the first result to be whole.
     fn first_offset(&self) -> Result<i64, Failure> {
-        let (stage, scanner) = (&self.context.engine.stage, &self.scanners.committed);
+        let (stage, scanner) = (self.stage, &self.scanners.committed);
         let extent = scanner.extent(self.topic, self.partition)?;
         let Some(time) = stage.start_time.filter(|_| stage.start_from == StartFrom::Creation) else {
             return Ok(extent.start);

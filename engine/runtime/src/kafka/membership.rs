@@ -62,10 +62,10 @@ impl ConsumerContext for Member {
 }
 
 impl Membership {
-    pub(crate) fn join(engine: &Engine) -> Result<Self, Error> {
+    pub(crate) fn join(engine: &Engine, topic: &str) -> Result<Self, Error> {
         let defaults = [("session.timeout.ms", "6000"), ("heartbeat.interval.ms", "1000")];
         let required = [
-            ("group.id", engine.stage.group.as_str()),
+            ("group.id", engine.group.as_str()),
             ("group.protocol", "classic"),
             ("partition.assignment.strategy", "cooperative-sticky"),
             ("enable.auto.commit", "false"),
@@ -79,13 +79,13 @@ impl Membership {
         }
         let consumer: BaseConsumer<Member> =
             config.create_with_context(Member::default()).map_err(Error::Client)?;
-        consumer.subscribe(&[&engine.stage.inputs[0].topic]).map_err(Error::Client)?;
+        consumer.subscribe(&[topic]).map_err(Error::Client)?;
         Ok(Self { consumer, last_joined: Instant::now() })
     }
 
     /// Waits a moment for news, and gives this replica's partitions; none while it is not in the group.
     pub(crate) fn poll(&mut self) -> Option<Vec<i32>> {
-        if let Some(Err(cause)) = self.consumer.poll(Duration::from_millis(100)) {
+        if let Some(Err(cause)) = self.consumer.poll(Duration::from_millis(250)) {
             tracing::debug!(%cause, "the group's consumer reports");
         }
         let assignment = self

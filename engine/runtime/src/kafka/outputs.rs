@@ -12,10 +12,10 @@ use rdkafka::error::RDKafkaErrorCode;
 use swale_events::Timestamp;
 use swale_stages::Record;
 
-use super::context::TaskContext;
+use super::context::StageContext;
 use super::fingerprint::Fingerprint;
 use super::position::Written;
-use super::scanner::Scanners;
+use super::scanner::{MARKER_TIMEOUT, Scanners};
 use crate::error::Failure;
 
 /// How far the outputs can be ahead of the state, in milliseconds of receive time, unless the group's offsets show
@@ -70,10 +70,12 @@ impl Survivors {
 }
 
 pub(crate) struct OutputCheck<'a> {
-    pub(crate) context: &'a TaskContext,
+    pub(crate) context: StageContext<'a>,
     pub(crate) scanners: &'a Scanners<'a>,
     /// The restored task's.
     pub(crate) receive_time: Timestamp,
+    /// That which the group has. An idle stage publishes its watermark without saving its receive time.
+    pub(crate) watermark: Timestamp,
     pub(crate) has_lost_state: bool,
 }
 
@@ -81,7 +83,7 @@ impl OutputCheck<'_> {
     /// Removes from `written` each record that is gone, and adds its description to `losses`.
     pub(crate) fn run(&self, written: &mut Written, losses: &mut Vec<String>) -> Result<Survivors, Failure> {
         let mut survivors = Survivors::default();
-        for topic in self.context.engine.stage.output_topics() {
+        for topic in self.context.stage.output_topics() {
             match self.check_topic(topic, written, losses, &mut survivors) {
                 // Writing a topic needs no right to read it.
                 Err(Failure::Kafka(cause))
@@ -123,10 +125,14 @@ impl OutputCheck<'_> {
         }
         let Some(first) = committed.offset_at(topic, partition, self.receive_time)? else { return Ok(()) };
         let first = first.max(written.get(topic).map_or(0, |last| last.offset() + 1));
-        let until = if self.has_lost_state { Timestamp::MAX } else { self.receive_time + USUAL_LEAD };
+        let until = if self.has_lost_state {
+            Timestamp::MAX
+        } else {
+            self.receive_time.max(self.watermark) + USUAL_LEAD
+        };
         // Another stage's open transaction on a shared topic hides what follows it.
         if self.has_lost_state {
-            self.scanners.wait_for_markers(topic, partition)?;
+            self.scanners.wait_for_markers(topic, partition, MARKER_TIMEOUT)?;
         }
         committed.read(topic, partition, first..committed.extent(topic, partition)?.end, |record| {
             let goes_on = Fingerprint::of(record).timestamp() <= until && survivors.add(record);

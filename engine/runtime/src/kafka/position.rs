@@ -81,18 +81,16 @@ impl Position {
         self.read.get(topic).and_then(|partitions| partitions.get(&partition)).cloned().unwrap_or_default()
     }
 
-    /// Replaces all its inputs, so that one which is dropped and later taken up again starts afresh.
-    pub(crate) fn set_inputs<'a>(
-        &mut self,
-        inputs: impl Iterator<Item = (&'a Topic, i32, i64, &'a ReadHistory)>,
-    ) {
+    /// So that an input which is dropped and later taken up again starts afresh.
+    pub(crate) fn clear_inputs(&mut self) {
         (self.offsets, self.read) = Default::default();
-        for (topic, partition, offset, history) in inputs {
-            self.offsets.entry(topic.clone()).or_default().insert(partition, offset);
-            if !history.fingerprints().is_empty() {
-                self.read.entry(topic.clone()).or_default().insert(partition, history.clone());
-            }
+    }
+
+    pub(crate) fn set_input(&mut self, topic: Topic, partition: i32, offset: i64, history: &ReadHistory) {
+        if !history.fingerprints().is_empty() {
+            self.read.entry(topic.clone()).or_default().insert(partition, history.clone());
         }
+        self.offsets.entry(topic).or_default().insert(partition, offset);
     }
 
     /// Whether task 0 stored it as the single task of several partitions.

@@ -2,16 +2,16 @@
 //!
 //! An edit, such as one of `groupBy` to or from `All`, can replace a task for each partition by a single task, or
 //! the reverse. The new tasks then read on from the old ones' offsets. The old tasks' keys can't be moved, so those
-//! tasks are *retired*: their alerts are resolved and their state is deleted, in the new task's first commit.
+//! tasks are *retired*: their alerts are resolved and their state is deleted, before the new task starts.
 
 use swale_crds::Identity;
 use swale_events::Timestamp;
 use swale_stages::{Output, Task};
 
 use super::checkpoint::{Checkpoint, StateRecord};
-use super::context::TaskContext;
+use super::context::StageContext;
 use super::position::Position;
-use super::scanner::{Scanner, Scanners};
+use super::scanner::{GroupOffset, MARKER_TIMEOUT, Scanners};
 use crate::error::{Error, Failure};
 
 pub(crate) struct Restored {
@@ -19,7 +19,6 @@ pub(crate) struct Restored {
     pub(crate) position: Position,
     /// Whether the group has committed more than the state topic has.
     pub(crate) has_lost_state: bool,
-    /// For the first commit.
     pub(crate) cleanups: Vec<Cleanup>,
 }
 
@@ -30,22 +29,23 @@ pub(crate) struct Cleanup {
     pub(crate) state: Vec<StateRecord>,
 }
 
-/// Call it only after fencing, when no transaction on the partition is open and nobody else can write to it.
-pub(crate) fn restore(context: &TaskContext, scanners: &Scanners<'_>) -> Result<Restored, Failure> {
-    let (stage, scanner) = (&context.engine.stage, &scanners.committed);
-    let own = Checkpoint::read(context, scanner, context.task)?;
+/// Call it with checkpoints that have been claimed: the task's `own` and, for a single task whose stage carries on through
+/// edits, those of the `other` partitions. `committed` has the group's offset on each input partition.
+pub(crate) fn restore(
+    context: StageContext<'_>,
+    scanners: &Scanners<'_>,
+    (own, others): (Checkpoint, Vec<Checkpoint>),
+    committed: &[GroupOffset],
+) -> Result<Restored, Failure> {
+    let stage = context.stage;
     let mut restored = match own.position.clone() {
         Some(position) if stage.identity == Identity::Name || position.start_time == stage.start_time => {
-            let mut has_lost_state = false;
-            for (topic, partition) in context.input_partitions() {
-                let (stored, committed) = (
-                    position.offset(&topic, partition),
-                    scanners.uncommitted.group_offset(&topic, partition)?,
-                );
-                has_lost_state |= stored.is_some() && committed > stored;
-            }
+            let has_lost_state =
+                context.input_partitions().iter().zip(committed).any(|((topic, partition), group)| {
+                    position.offset(topic, *partition).is_some_and(|stored| group.offset > Some(stored))
+                });
             Restored {
-                task: own.task(context, context.input_partitions().len())?,
+                task: own.task(context.stage, context.input_partitions().len())?,
                 position,
                 has_lost_state,
                 cleanups: Vec::new(),
@@ -60,13 +60,13 @@ pub(crate) fn restore(context: &TaskContext, scanners: &Scanners<'_>) -> Result<
                 vec![Cleanup { partition: context.task, output: Output::default(), state: own.delete() }];
             let mut restored = Restored { task, position, has_lost_state: false, cleanups };
             if stage.identity == Identity::Name {
-                restored.take_over(context, scanner, None)?;
+                restored.take_over(context, scanners, None, others)?;
             }
             return Ok(restored);
         }
     };
     let own = if stage.identity == Identity::Name {
-        restored.take_over(context, scanner, Some(own))?
+        restored.take_over(context, scanners, Some(own), others)?
     } else {
         Some(own)
     };
@@ -82,34 +82,35 @@ impl Restored {
     /// Takes over from the tasks that an edit has replaced. Gives the task's `own` checkpoint back if it still holds.
     fn take_over(
         &mut self,
-        context: &TaskContext,
-        scanner: &Scanner<'_>,
+        context: StageContext<'_>,
+        scanners: &Scanners<'_>,
         own: Option<Checkpoint>,
+        others: Vec<Checkpoint>,
     ) -> Result<Option<Checkpoint>, Failure> {
-        let is_single = context.engine.stage.single_task;
+        let is_single = context.stage.single_task;
         let mut is_replaced = own.is_none()
-            || context.task == 0
-                && self.position.spans_partitions() != (is_single && context.engine.partitions > 1);
+            || context.task == 0 && self.position.spans_partitions() != (is_single && context.partitions > 1);
         let mut receive_times = Vec::from_iter(own.as_ref().map(|_| self.task.receive_time()));
         if is_single {
             self.position.take_back_offsets();
-            for partition in 1..context.engine.partitions {
-                let other = Checkpoint::read(context, scanner, partition)?;
+            for other in others {
                 if let Some(position) = &other.position {
-                    self.position.adopt_offsets(position, partition);
+                    self.position.adopt_offsets(position, other.partition);
                     receive_times.push(self.retire(context, other)?);
                 }
             }
         } else if context.task == 0 {
             self.position.hand_over_offsets();
         } else if own.is_none() || self.has_lost_state {
-            let single = Checkpoint::read(context, scanner, 0)?;
+            let mut single = Checkpoint::new(0);
+            scanners.wait_for_markers(&context.stage.state_topic, 0, MARKER_TIMEOUT)?;
+            single.read_on(context.stage, &scanners.committed)?;
             if single
                 .position
                 .as_ref()
                 .is_some_and(|position| self.position.adopt_offsets(position, context.task))
             {
-                (is_replaced, receive_times) = (true, vec![single.task(context, 1)?.receive_time()]);
+                (is_replaced, receive_times) = (true, vec![single.task(context.stage, 1)?.receive_time()]);
             }
         }
         if !is_replaced {
@@ -119,7 +120,7 @@ impl Restored {
             self.retire(context, own)?;
         }
         (self.has_lost_state, self.position.written) = (false, None);
-        self.task = Task::new(&context.engine.stage, context.input_partitions().len());
+        self.task = Task::new(context.stage, context.input_partitions().len());
         // Receive time carries on, so that what is old is still known to be old.
         let time = receive_times.into_iter().min().unwrap_or(Timestamp::MIN);
         (0..context.input_partitions().len())
@@ -129,8 +130,8 @@ impl Restored {
     }
 
     /// Gives the retired task's receive time.
-    fn retire(&mut self, context: &TaskContext, checkpoint: Checkpoint) -> Result<Timestamp, Error> {
-        let (task, mut output) = (checkpoint.task(context, 1)?, Output::default());
+    fn retire(&mut self, context: StageContext<'_>, checkpoint: Checkpoint) -> Result<Timestamp, Error> {
+        let (task, mut output) = (checkpoint.task(context.stage, 1)?, Output::default());
         let receive_time = task.receive_time();
         task.retire(&mut output);
         tracing::info!(task = checkpoint.partition, "an edit has replaced the task; deleting its state");

@@ -1,27 +1,35 @@
 //! Reads parts of partitions while a task starts.
 
+use std::collections::BTreeSet;
 use std::ops::{ControlFlow, Range};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rdkafka::consumer::Consumer;
+use rdkafka::consumer::{Consumer, ConsumerGroupMetadata};
 use rdkafka::error::KafkaError;
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset, TopicPartitionList};
 use swale_events::Timestamp;
-use swale_log::kafka::Reports;
+use swale_log::kafka::Watermark;
 
-use super::context::TaskContext;
-use super::context::{REQUEST_TIMEOUT, Reader, STALLED_AFTER};
+use super::context::{
+    REQUEST_TIMEOUT, Reader, STALLED_AFTER, StageContext, TaskContext, close_in_background,
+};
 use super::fingerprint::Fingerprint;
 use crate::error::{Error, Failure};
 
 /// Longer than the transaction of a pod that has died stays open.
-const MARKER_TIMEOUT: Duration = Duration::from_secs(25);
+pub(crate) const MARKER_TIMEOUT: Duration = Duration::from_secs(25);
 
 pub(crate) struct Scanner<'a> {
     context: &'a TaskContext,
     client: Reader,
+}
+
+/// What a stage's consumer group has committed on one partition, unless Kafka has expired it.
+pub(crate) struct GroupOffset {
+    pub(crate) offset: Option<i64>,
+    pub(crate) watermark: Option<Timestamp>,
 }
 
 /// A task's two views of Kafka.
@@ -40,20 +48,42 @@ impl<'a> Scanners<'a> {
         })
     }
 
-    /// Whether a transaction is open on the partition, or was left without its marker.
-    pub(crate) fn has_open_transaction(&self, topic: &str, partition: i32) -> Result<bool, Failure> {
-        let end = self.uncommitted.extent(topic, partition)?.end;
-        Ok(self.committed.extent(topic, partition)?.end < end)
+    /// Those of the `partitions` on which a transaction is open, or was left without its marker.
+    pub(crate) fn with_open_transactions<'t>(
+        &self,
+        partitions: BTreeSet<(&'t str, i32)>,
+    ) -> Result<Vec<(&'t str, i32)>, Failure> {
+        let mut query = TopicPartitionList::new();
+        for (topic, partition) in &partitions {
+            query.add_partition_offset(topic, *partition, Offset::End)?;
+        }
+        let ends = self.uncommitted.client.offsets_for_times(query.clone(), REQUEST_TIMEOUT)?;
+        let stable = self.committed.client.offsets_for_times(query, REQUEST_TIMEOUT)?;
+        let is_open = |&(topic, partition): &(&str, i32)| {
+            let end = |all: &TopicPartitionList| all.find_partition(topic, partition)?.offset().to_raw();
+            end(&stable) < end(&ends)
+        };
+        [&ends, &stable].iter().flat_map(|all| all.elements()).try_for_each(|one| one.error())?;
+        Ok(partitions.into_iter().filter(is_open).collect())
     }
 
-    /// Waits a while for the transactions that are open on the partition to end, and says whether they have.
-    pub(crate) fn wait_for_markers(&self, topic: &str, partition: i32) -> Result<bool, Failure> {
+    pub(crate) fn close(self) {
+        close_in_background((self.committed.client, self.uncommitted.client));
+    }
+
+    /// Waits up to `timeout` for the transactions that are open on the partition to end, and says whether they have.
+    pub(crate) fn wait_for_markers(
+        &self,
+        topic: &str,
+        partition: i32,
+        timeout: Duration,
+    ) -> Result<bool, Failure> {
         let (end, began) = (self.uncommitted.extent(topic, partition)?.end, Instant::now());
         while self.committed.extent(topic, partition)?.end < end {
-            if began.elapsed() > MARKER_TIMEOUT {
+            if began.elapsed() > timeout {
                 return Ok(false);
             }
-            thread::sleep(Duration::from_millis(20));
+            thread::sleep(Duration::from_millis(5));
         }
         Ok(true)
     }
@@ -65,19 +95,11 @@ impl<'a> Scanner<'a> {
             ("queued.max.messages.kbytes", "512"),
             ("max.partition.fetch.bytes", "65536"),
             ("fetch.queue.backoff.ms", "3"),
-        ];
-        let required = [
-            ("group.id", context.engine.stage.group.as_str()),
-            ("group.protocol", "classic"),
-            ("isolation.level", isolation),
-            ("enable.auto.commit", "false"),
-            ("enable.partition.eof", "true"),
-            ("auto.offset.reset", "error"),
             // Each read ends with a fetch that finds nothing, and the next read waits for it.
             ("fetch.wait.max.ms", "5"),
         ];
-        let client = context.engine.kafka.client(&defaults, &required).create_with_context(Reports);
-        Ok(Self { context, client: client.map_err(Error::Client)? })
+        let (engine, required) = (&context.engine, [("enable.partition.eof", "true")]);
+        Ok(Self { context, client: engine.reader(&engine.group, isolation, &defaults, &required)? })
     }
 
     /// The offsets that a partition has.
@@ -104,13 +126,6 @@ impl<'a> Scanner<'a> {
         let mut query = TopicPartitionList::new();
         query.add_partition_offset(topic, partition, Offset::Offset(time.0.max(0)))?;
         Ok(only_offset(&self.client.offsets_for_times(query, REQUEST_TIMEOUT)?)?)
-    }
-
-    /// The offset that the stage's consumer group has committed, unless Kafka has expired it.
-    pub(crate) fn group_offset(&self, topic: &str, partition: i32) -> Result<Option<i64>, Failure> {
-        let mut query = TopicPartitionList::new();
-        query.add_partition(topic, partition);
-        Ok(only_offset(&self.client.committed_offsets(query, REQUEST_TIMEOUT)?)?)
     }
 
     /// Of the record at `offset`, which must lie within the partition's extent. None if a marker is there.
@@ -158,6 +173,27 @@ impl<'a> Scanner<'a> {
         }
         Ok(self.client.unassign()?)
     }
+}
+
+/// The stage's consumer group, and its offset on each input partition. A client can ask about only its own group.
+pub(crate) fn look_up_group(
+    task: &TaskContext,
+    stage: StageContext<'_>,
+) -> Result<(ConsumerGroupMetadata, Vec<GroupOffset>), Failure> {
+    let client = task.engine.reader(&stage.stage.group, "read_uncommitted", &[], &[])?;
+    let (partitions, mut query) = (stage.input_partitions(), TopicPartitionList::new());
+    for (topic, partition) in &partitions {
+        query.add_partition(topic, *partition);
+    }
+    let (answer, group) = (client.committed_offsets(query, REQUEST_TIMEOUT), client.group_metadata());
+    close_in_background(client);
+    let (answer, mut offsets) = (answer?, Vec::new());
+    for found in partitions.iter().filter_map(|(topic, partition)| answer.find_partition(topic, *partition)) {
+        found.error()?;
+        let offset = found.offset().to_raw().filter(|offset| *offset >= 0);
+        offsets.push(GroupOffset { offset, watermark: Watermark::read(found.metadata()) });
+    }
+    Ok((group.ok_or_else(|| Failure::Passing("the consumer has no group".into()))?, offsets))
 }
 
 fn only_offset(answer: &TopicPartitionList) -> Result<Option<i64>, KafkaError> {

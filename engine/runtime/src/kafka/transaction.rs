@@ -1,6 +1,7 @@
 //! A task's outputs, changed state and position, committed as one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -12,13 +13,17 @@ use rdkafka::error::KafkaError;
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
 use rdkafka::types::RDKafkaErrorCode;
 use rdkafka::{ClientContext, Message, TopicPartitionList};
+use swale_crds::{Stage, Topic};
+use swale_events::{Name, Timestamp};
 use swale_log::kafka::Reports;
-use swale_stages::Record;
+use swale_stages::{Event, Record};
 
+use super::checkpoint::StateRecord;
 use super::context::TaskContext;
+use super::feed::Offsets;
 use super::fingerprint::Fingerprint;
-use super::position::Written;
 use super::scanner::Scanners;
+use crate::commit_loop::BATCH_BYTES;
 use crate::control::STUCK_AFTER;
 use crate::error::{Error, Failure};
 
@@ -28,18 +33,44 @@ const STEP_TIMEOUT: Duration = Duration::from_secs(15);
 pub(crate) const FIRST_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TIMEOUT: Duration = Duration::from_secs(80);
 
+/// A stage's consumer group, and the offsets to commit for it.
+pub(crate) type GroupOffsets = (Arc<ConsumerGroupMetadata>, TopicPartitionList);
+
 pub(crate) struct Transactions<'a> {
     context: &'a TaskContext,
     producer: Arc<BaseProducer<Deliveries>>,
     opened: Option<Instant>,
+    /// By route: one member's way to one topic, on the task's partition.
+    routes: Vec<Batch>,
+    /// The routes whose batches have records.
+    waiting: Vec<usize>,
 }
 
-/// The producer's context, which notes the last event that Kafka has taken on each of the task's partitions.
-#[derive(Default)]
-struct Deliveries(Mutex<Written>);
+/// The events that wait to go to the producer.
+struct Batch {
+    topic: Topic,
+    events: Vec<(Option<Name>, Timestamp, Rc<Event>)>,
+    bytes: usize,
+}
 
-/// What goes with a record to its delivery report: whether [`Deliveries`] notes it.
-const NOTED: usize = 1;
+/// What Kafka has taken on one route.
+#[derive(Default)]
+pub(crate) struct Delivered {
+    pub(crate) offsets: Offsets,
+    pub(crate) last: Option<Fingerprint>,
+}
+
+/// The producer's context, which notes by route what Kafka has taken.
+#[derive(Default)]
+struct Deliveries(Mutex<BTreeMap<usize, Delivered>>);
+
+/// The tag of a record whose delivery report is of no interest.
+const UNTAGGED: usize = usize::MAX;
+
+/// What goes with an event to its delivery report.
+fn tag(route: usize, is_last_of_batch: bool) -> usize {
+    2 * route + usize::from(is_last_of_batch)
+}
 
 impl ClientContext for Deliveries {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
@@ -56,18 +87,29 @@ impl ProducerContext for Deliveries {
 
     /// A record that fails also fails its transaction, so nothing more needs doing about it.
     fn delivery(&self, result: &DeliveryResult<'_>, tag: usize) {
-        if let (Ok(record), NOTED) = (result, tag)
+        if let Ok(record) = result
+            && tag != UNTAGGED
             && record.offset() >= 0
         {
-            let mut written = self.0.lock();
-            written.insert(record.topic().into(), Fingerprint::of(record));
+            let mut routes = self.0.lock();
+            let delivered = routes.entry(tag / 2).or_default();
+            delivered.offsets.push(record.offset());
+            if tag % 2 == 1 {
+                delivered.last = Some(Fingerprint::of(record));
+            }
         }
     }
 }
 
 impl<'a> Transactions<'a> {
-    /// Takes the task over: whoever had it can write no more, and what they left open is aborted.
-    pub(crate) fn fence(context: &'a TaskContext, scanners: &Scanners<'_>) -> Result<Self, Failure> {
+    /// Takes a transactional ID over: whoever had it can write no more, and what they left open is aborted. They may have
+    /// written for each of the `stages`, on the partition that goes with it.
+    pub(crate) fn fence(
+        context: &'a TaskContext,
+        id: &str,
+        stages: &[(&Stage, i32)],
+        scanners: &Scanners<'_>,
+    ) -> Result<Self, Failure> {
         let timeout = context.transaction_timeout.get().as_millis().to_string();
         let defaults = [
             ("transaction.timeout.ms", timeout.as_str()),
@@ -79,9 +121,8 @@ impl<'a> Transactions<'a> {
             ("compression.type", "lz4"),
             ("retry.backoff.ms", "20"),
         ];
-        let id = context.engine.stage.transactional_id(context.task);
         let required = [
-            ("transactional.id", id.as_str()),
+            ("transactional.id", id),
             ("enable.idempotence", "true"),
             ("acks", "all"),
             // After bootstrapping again, librdkafka 2.16 can wait for ever for a coordinator that it has dropped.
@@ -95,69 +136,104 @@ impl<'a> Transactions<'a> {
             .client(&defaults, &required)
             .create_with_context(Deliveries::default())
             .map_err(Error::Client)?;
-        mark_on_lone_broker(context, scanners, &id)?;
+        mark_on_lone_broker(context, scanners, id, stages)?;
         producer.init_transactions(STEP_TIMEOUT)?;
-        let mut transactions = Self { context, producer: Arc::new(producer), opened: None };
-        transactions.mark_unmarked(scanners)?;
-        Ok(transactions)
+        Ok(Self {
+            context,
+            producer: Arc::new(producer),
+            opened: None,
+            routes: Vec::new(),
+            waiting: Vec::new(),
+        })
     }
 
     /// Kafka skips a commit's marker on a partition that has no leader just then, as when a lone broker stops or
     /// starts. The state would be read without that commit, and its outputs written again. Fencing has ended every
     /// transaction that was really open, so one that still looks open was committed, and any later commit marks it.
-    fn mark_unmarked(&mut self, scanners: &Scanners<'_>) -> Result<(), Failure> {
-        let (topic, task) = (&self.context.engine.stage.state_topic, self.context.task);
-        if scanners.has_open_transaction(topic, task)? {
-            tracing::warn!(task, "Kafka left the last commit unmarked; marking it");
-            self.write_state(task, b"mark", None)?;
-            self.producer.commit_transaction(STEP_TIMEOUT)?;
-            self.opened = None;
-            // Kafka answers a commit before it writes the markers.
-            if !scanners.wait_for_markers(topic, task)? {
-                return Err(Failure::Passing(format!("a transaction on {topic} is left open")));
+    pub(crate) fn mark(&mut self, state_topic: &Topic, partition: i32) -> Result<(), Failure> {
+        tracing::warn!(%state_topic, partition, "Kafka left the last commit unmarked; marking it");
+        self.write_state(state_topic, partition, b"mark", None)?;
+        self.commit(Vec::new()).map(drop)
+    }
+
+    /// Replaces the routes, between two transactions.
+    pub(crate) fn set_routes(&mut self, topics: impl Iterator<Item = Topic>) {
+        self.routes = topics.map(|topic| Batch { topic, events: Vec::new(), bytes: 0 }).collect();
+    }
+
+    /// Adds an event to its route's batch. A full batch waits for those before: librdkafka sends a partition one batch at a
+    /// time, and spins while a second is ready.
+    pub(crate) fn write_event(&mut self, route: usize, record: &Record<'_>) -> Result<(), Failure> {
+        let batch = &mut self.routes[route];
+        self.waiting.extend(batch.events.is_empty().then_some(route));
+        batch.events.push((record.key.map(Name::from), record.received_at, record.event.clone()));
+        batch.bytes += record.event.json().len();
+        if batch.bytes >= BATCH_BYTES { self.send_batches() } else { Ok(()) }
+    }
+
+    fn send_batches(&mut self) -> Result<(), Failure> {
+        self.drain()?;
+        for route in std::mem::take(&mut self.waiting) {
+            let batch = &mut self.routes[route];
+            let (topic, mut events) = (batch.topic.clone(), std::mem::take(&mut batch.events));
+            for (nth, (key, received_at, event)) in events.iter().enumerate() {
+                let record = Record { topic: &topic, key: key.as_deref(), received_at: *received_at, event };
+                self.send_event(self.context.task, &record, tag(route, nth + 1 == events.len()))?;
             }
+            events.clear();
+            self.routes[route] = Batch { topic, events, bytes: 0 };
         }
         Ok(())
     }
 
-    pub(crate) fn is_open(&self) -> bool {
-        self.opened.is_some()
+    /// Writes an event past the routes, to any partition.
+    pub(crate) fn write_to(&mut self, partition: i32, record: &Record<'_>) -> Result<(), Failure> {
+        self.send_event(partition, record, UNTAGGED)
     }
 
-    /// Waits for the batch before. librdkafka sends a partition one at a time, and spins while a second is ready.
-    pub(crate) fn write_batch(&mut self, partition: i32, events: &[Record<'_>]) -> Result<(), Failure> {
-        self.drain()?;
-        let mut last_of_topic = BTreeMap::new();
-        last_of_topic.extend(events.iter().map(|event| event.topic).zip(0..));
-        events.iter().zip(0..).try_for_each(|(Record { topic, key, received_at, event }, index)| {
-            let is_noted = partition == self.context.task && last_of_topic[topic] == index;
-            let record = BaseRecord::with_opaque_to(topic, if is_noted { NOTED } else { 0 });
-            let record = record.partition(partition).payload(event.json()).timestamp(received_at.0.max(1));
-            self.write(BaseRecord { key: key.map(str::as_bytes), ..record })
-        })
+    fn send_event(&mut self, partition: i32, record: &Record<'_>, tag: usize) -> Result<(), Failure> {
+        let Record { topic, key, received_at, event } = record;
+        let record = BaseRecord::with_opaque_to(topic, tag).partition(partition).payload(event.json());
+        self.write(BaseRecord { key: key.map(str::as_bytes), ..record.timestamp(received_at.0.max(1)) })
     }
 
-    /// Waits until Kafka has all that was written, and gives each topic's last event since the previous call.
-    pub(crate) fn take_written(&self) -> Result<Written, Failure> {
+    /// Waits until Kafka has all that was written, and gives by route what it has taken since the previous call.
+    pub(crate) fn take_delivered(&mut self) -> Result<BTreeMap<usize, Delivered>, Failure> {
+        self.send_batches()?;
         self.drain()?;
         Ok(std::mem::take(&mut self.producer.context().0.lock()))
     }
 
     pub(crate) fn write_state(
         &mut self,
+        topic: &Topic,
         partition: i32,
         key: &[u8],
         value: Option<&[u8]>,
     ) -> Result<(), Failure> {
-        let record = BaseRecord::with_opaque_to(&self.context.engine.stage.state_topic, 0);
+        let record = BaseRecord::with_opaque_to(topic, UNTAGGED);
         self.write(BaseRecord { payload: value, ..record.partition(partition).key(key) })
     }
 
-    fn write(&mut self, mut record: BaseRecord<'_, [u8], [u8], usize>) -> Result<(), Failure> {
+    pub(crate) fn write_states(
+        &mut self,
+        topic: &Topic,
+        partition: i32,
+        records: &[StateRecord],
+    ) -> Result<(), Failure> {
+        records.iter().try_for_each(|(key, value)| self.write_state(topic, partition, key, value.as_deref()))
+    }
+
+    fn begin(&mut self) -> Result<(), Failure> {
         if self.opened.is_none() {
             self.producer.begin_transaction()?;
             self.opened = Some(Instant::now());
         }
+        Ok(())
+    }
+
+    fn write(&mut self, mut record: BaseRecord<'_, [u8], [u8], usize>) -> Result<(), Failure> {
+        self.begin()?;
         loop {
             match self.producer.send(record) {
                 Ok(()) => return Ok(()),
@@ -170,13 +246,14 @@ impl<'a> Transactions<'a> {
         }
     }
 
-    /// Commits what was written, with the group's `offsets`, and says how long the transaction was open.
-    pub(crate) fn commit(
-        &mut self,
-        offsets: TopicPartitionList,
-        group: ConsumerGroupMetadata,
-    ) -> Result<Duration, Failure> {
-        self.send_offsets(offsets, group)?;
+    /// Commits what was written, with some groups' `offsets`, and says how long the transaction was open.
+    pub(crate) fn commit(&mut self, offsets: Vec<GroupOffsets>) -> Result<Duration, Failure> {
+        if !offsets.is_empty() {
+            self.begin()?;
+            self.send_offsets(offsets)?;
+        } else if self.opened.is_none() {
+            return Ok(Duration::ZERO);
+        }
         // With anything still on its way, `commit_transaction` would sleep for 100 ms.
         self.drain()?;
         self.producer.commit_transaction(STEP_TIMEOUT)?;
@@ -185,12 +262,14 @@ impl<'a> Transactions<'a> {
 
     /// From another thread, because librdkafka ignores the timeout while the group's coordinator is away. The next
     /// fencing makes a call that was left behind harmless.
-    fn send_offsets(&self, offsets: TopicPartitionList, group: ConsumerGroupMetadata) -> Result<(), Failure> {
-        let (producer, (done, answer)) = (self.producer.clone(), mpsc::channel());
-        let send = move || done.send(producer.send_offsets_to_transaction(&offsets, &group, STEP_TIMEOUT));
-        thread::Builder::new().spawn(send).map_err(Error::Thread)?;
+    fn send_offsets(&self, offsets: Vec<GroupOffsets>) -> Result<(), Failure> {
+        let (producer, (done, answers), count) = (self.producer.clone(), mpsc::channel(), offsets.len());
+        let send = move |(group, offsets): &GroupOffsets| {
+            done.send(producer.send_offsets_to_transaction(offsets, group, STEP_TIMEOUT))
+        };
+        thread::Builder::new().spawn(move || offsets.iter().try_for_each(send)).map_err(Error::Thread)?;
         let unanswered = |_| Failure::Passing("the group's coordinator doesn't answer".into());
-        Ok(answer.recv_timeout(STEP_TIMEOUT).map_err(unanswered)??)
+        (0..count).try_for_each(|_| Ok(answers.recv_timeout(STEP_TIMEOUT).map_err(unanswered)??))
     }
 
     fn drain(&self) -> Result<(), Failure> {
@@ -203,36 +282,40 @@ impl<'a> Transactions<'a> {
     fn wait_for_a_delivery(&self) -> Result<(), Failure> {
         self.context.control.probe.beat(STUCK_AFTER);
         let (waiting, since) = (self.producer.in_flight_count(), Instant::now());
-        while self.producer.in_flight_count() >= waiting.max(1) {
+        loop {
+            self.producer.poll(Duration::ZERO);
+            if self.producer.in_flight_count() < waiting.max(1) {
+                return Ok(());
+            }
             if since.elapsed() > STEP_TIMEOUT {
                 return Err(Failure::Passing(format!("Kafka has taken no output in {STEP_TIMEOUT:?}")));
             }
-            self.producer.poll(Duration::ZERO);
             thread::sleep(Duration::from_millis(1));
         }
-        Ok(())
     }
 }
 
-/// Writes the markers that a lone broker may have skipped on any of the task's partitions, its outputs included.
+/// Writes the markers that a lone broker may have skipped on any of the stages' partitions, their outputs included.
 fn mark_on_lone_broker(
     context: &TaskContext,
     scanners: &Scanners<'_>,
     transactional_id: &str,
+    stages: &[(&Stage, i32)],
 ) -> Result<(), Failure> {
-    let stage = &context.engine.stage;
-    let broker = scanners.uncommitted.lone_broker(&stage.state_topic)?;
-    let Some((host, port)) = broker.filter(|_| context.engine.kafka.is_plaintext()) else { return Ok(()) };
-    let mut open = Vec::new();
-    for topic in stage.output_topics().into_iter().chain([&stage.state_topic]) {
-        if scanners.has_open_transaction(topic, context.task)? {
-            open.push(topic.as_str());
-        }
+    let Some((first, _)) = stages.first().filter(|_| context.engine.kafka.is_plaintext()) else {
+        return Ok(());
+    };
+    let Some((host, port)) = scanners.uncommitted.lone_broker(&first.state_topic)? else { return Ok(()) };
+    let mut partitions = BTreeSet::new();
+    for (stage, partition) in stages {
+        let topics = stage.output_topics().into_iter().chain([&stage.state_topic]);
+        partitions.extend(topics.map(|topic| (topic.as_str(), *partition)));
     }
+    let open = scanners.with_open_transactions(partitions)?;
     if open.is_empty() {
         return Ok(());
     }
-    swale_log::kafka::commit_markers((&host, port), transactional_id, &open, context.task)
+    swale_log::kafka::commit_markers((&host, port), transactional_id, &open)
         .map_err(|cause| Failure::Passing(format!("can't end the task's last transaction: {cause}")))
 }
 

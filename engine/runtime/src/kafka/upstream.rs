@@ -1,131 +1,263 @@
 //! How time moves through silence, without ever passing what the stages upstream have finished.
 //!
-//! With each commit a stage puts its watermark in its offsets' metadata: all its outputs before that receive time are
+//! A stage publishes its watermark in its offsets' metadata: all its outputs before that receive time are
 //! written. A watcher reads that watermark, and *then* the end of the stage's output. A task that has read to that end
 //! has therefore seen all that the watermark covers. For the gateway's topic, it is the wall clock less a margin.
 
-use std::sync::Arc;
-use std::thread;
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock, Weak};
+use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
-use swale_crds::sink::Destination;
-use swale_crds::{Input, Topic, Upstream};
+use swale_crds::{Topic, Upstream};
 use swale_events::Timestamp;
-use swale_log::kafka::{Reports, Watermark};
+use swale_log::kafka::Watermark;
 
-use super::context::{Engine, PartitionEnd, REQUEST_TIMEOUT, Reader};
+use super::context::{Engine, REQUEST_TIMEOUT, Reader};
 use crate::control::STUCK_AFTER;
 use crate::error::Error;
 
 /// How long a reading may take from the gateway's stamp to Kafka and keep its `receivedAt`.
 const GATEWAY_MARGIN: Duration = Duration::from_secs(2);
-/// Each tick of the wall clock costs every idle task a transaction, so it ticks slowly. The stages after
-/// Ingestion look more often, since their delays add up.
-const WALL_CLOCK_INTERVAL: Duration = Duration::from_secs(1);
-const STAGE_INTERVAL: Duration = Duration::from_millis(200);
+/// A watcher asks Kafka so often in any case, and repeats a request so often.
+const USUAL_INTERVAL: Duration = Duration::from_secs(1);
+/// While something waits for a stage's watermark. These delays add up along a chain.
+const AWAITED_INTERVAL: Duration = Duration::from_millis(200);
 
-/// Starts a watcher for each input, which runs until the service stops.
-pub(crate) fn watch(engine: &Arc<Engine>) -> Result<(), Error> {
-    for input in &engine.stage.inputs {
-        let group = input.upstream.as_ref().map_or(&engine.stage.group, |upstream| &upstream.group);
-        // Read committed, the end would be that of the oldest open transaction, which may be another stage's.
-        let required = [
-            ("group.id", group.as_str()),
-            ("isolation.level", "read_uncommitted"),
-            ("enable.auto.commit", "false"),
-        ];
-        let client =
-            engine.kafka.client(&[], &required).create_with_context(Reports).map_err(Error::Client)?;
-        let watcher = Watcher { engine: engine.clone(), input: input.clone(), client };
-        thread::Builder::new().name("watcher".into()).spawn(move || watcher.run())?;
+/// No record from offset `end` on was received before `watermark`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct PartitionEnd {
+    pub(crate) watermark: Option<Timestamp>,
+    pub(crate) end: i64,
+}
+
+/// One topic, which is watched for as long as a task holds this.
+pub(crate) struct Watched {
+    topic: Topic,
+    ends: Mutex<Vec<Option<PartitionEnd>>>,
+    source: Arc<Source>,
+}
+
+/// The topics whose watermark is one stage's, or the wall clock's.
+struct Source {
+    upstream: Option<Upstream>,
+    topics: Mutex<Vec<Weak<Watched>>>,
+    /// The earliest and the latest time that tasks have asked for since the watcher last looked.
+    awaited: Mutex<Option<[Timestamp; 2]>>,
+    thread: OnceLock<Thread>,
+}
+
+/// A replica's sources, by their stages' groups. Each has a thread.
+#[derive(Default)]
+pub(crate) struct Watchers(Mutex<HashMap<Option<String>, Arc<Source>>>);
+
+impl Watched {
+    /// Without an `upstream`, the watermark is the wall clock's.
+    pub(crate) fn new(
+        engine: &Arc<Engine>,
+        topic: &Topic,
+        upstream: Option<&Upstream>,
+    ) -> Result<Arc<Self>, Error> {
+        let (mut sources, group) =
+            (engine.watchers.0.lock(), upstream.map(|upstream| upstream.group.clone()));
+        let source = match sources.get(&group).filter(|source| source.upstream.as_ref() == upstream) {
+            Some(source) => source.clone(),
+            None => Watcher::start(engine, upstream)?,
+        };
+        sources.insert(group, source.clone());
+        if let Some(watched) = source.topics().into_iter().find(|watched| watched.topic == *topic) {
+            return Ok(watched);
+        }
+        let watched = Arc::new(Self { topic: topic.clone(), ends: Mutex::default(), source });
+        watched.source.topics.lock().push(Arc::downgrade(&watched));
+        Ok(watched)
     }
-    Ok(())
+
+    pub(crate) fn end(&self, partition: i32) -> Option<PartitionEnd> {
+        *self.ends.lock().get(partition as usize)?
+    }
+
+    /// Says that a task waits for the partition's watermark to reach `time`. It must say so again for as long as it does.
+    pub(crate) fn wait_for(&self, partition: i32, time: Timestamp) {
+        let Source { upstream, awaited, thread, .. } = &*self.source;
+        if upstream.is_some() && self.end(partition).and_then(|known| known.watermark) < Some(time) {
+            let mut awaited = awaited.lock();
+            *awaited = Some(awaited.map_or([time; 2], |[first, last]| [first.min(time), last.max(time)]));
+            thread.get().inspect(|thread| thread.unpark());
+        }
+    }
+}
+
+impl Source {
+    fn topics(&self) -> Vec<Arc<Watched>> {
+        let mut topics = self.topics.lock();
+        topics.retain(|watched| watched.strong_count() > 0);
+        topics.iter().filter_map(Weak::upgrade).collect()
+    }
 }
 
 struct Watcher {
     engine: Arc<Engine>,
-    input: Input,
+    source: Arc<Source>,
     client: Reader,
+    /// As last read, for each partition.
+    watermarks: Vec<Option<Timestamp>>,
+    in_touch_since: Instant,
+    is_in_touch: bool,
+    last_request: Option<([Timestamp; 2], Instant)>,
 }
 
 impl Watcher {
-    fn run(&self) {
-        let (engine, topic) = (&self.engine, &self.input.topic);
-        let probe = engine.service.health.probe(format!("the watcher of {topic}"));
-        probe.set_ready(true);
-        let (mut in_touch_since, mut was_in_touch) = (Instant::now(), true);
-        while !engine.service.stop.is_cancelled() {
+    fn start(engine: &Arc<Engine>, upstream: Option<&Upstream>) -> Result<Arc<Source>, Error> {
+        let group = upstream.map_or(&engine.group, |upstream| &upstream.group);
+        let source = Arc::new(Source {
+            upstream: upstream.cloned(),
+            topics: Mutex::default(),
+            awaited: Mutex::default(),
+            thread: OnceLock::new(),
+        });
+        let watcher = Self {
+            // Read committed, the end would be that of the oldest open transaction, which may be another stage's.
+            client: engine.reader(group, "read_uncommitted", &[], &[])?,
+            engine: engine.clone(),
+            source: source.clone(),
+            watermarks: Vec::new(),
+            in_touch_since: Instant::now(),
+            is_in_touch: true,
+            last_request: None,
+        };
+        let thread = thread::Builder::new().name("watcher".into()).spawn(move || watcher.run())?;
+        source.thread.get_or_init(|| thread.thread().clone());
+        Ok(source)
+    }
+
+    fn run(mut self) {
+        let probe = self.engine.service.health.liveness_probe("a watcher of watermarks");
+        let mut next_look = Instant::now();
+        while let Some(topics) = self.topics() {
             probe.beat(STUCK_AFTER);
-            let asked = Instant::now();
-            let ends = self.ends(in_touch_since);
-            if !ends.as_ref().is_ok_and(|ends| ends.iter().all(Option::is_some)) {
-                // Left to itself, librdkafka 2.16 remembers a dead leader, or the lack of one, for minutes.
-                drop(self.client.fetch_metadata(Some(topic), REQUEST_TIMEOUT));
+            let awaited = self.source.awaited.lock().take();
+            let is_new = self.is_in_touch && topics.iter().any(|watched| watched.ends.lock().is_empty());
+            if awaited.is_none() && !is_new && !self.expects_news() && Instant::now() < next_look {
+                thread::park_timeout(AWAITED_INTERVAL);
+                continue;
             }
-            if ends.is_err() || asked.elapsed() > GATEWAY_MARGIN {
-                in_touch_since = Instant::now();
+            next_look = Instant::now() + USUAL_INTERVAL;
+            if self.look(&topics) || awaited.is_some() {
+                self.engine.wake_tasks();
             }
-            let is_news = std::mem::replace(&mut was_in_touch, ends.is_ok());
-            match ends {
-                Ok(ends) => engine.watermarks.set(topic, ends),
-                Err(cause) if is_news => {
-                    tracing::warn!(%topic, %cause, "time stands still until Kafka answers")
-                }
-                Err(_) => {}
-            }
+            awaited.into_iter().for_each(|times| self.request(times));
             // With no time at all, a poll would take one waiting log line, and leave the rest to pile up.
             while self.client.poll(Duration::from_millis(1)).is_some() {}
-            thread::sleep(if self.upstream().is_some() { STAGE_INTERVAL } else { WALL_CLOCK_INTERVAL });
+            thread::sleep(AWAITED_INTERVAL);
         }
     }
 
-    /// The stage whose watermark counts. A Sink's alarms must go on while a source is stopped, so its watermark only
-    /// says how far it has read. A heartbeat is there to notice just that stop.
-    fn upstream(&self) -> Option<&Upstream> {
-        let sink = self.engine.stage.parameters.sink();
-        self.input
-            .upstream
-            .as_ref()
-            .filter(|_| sink.is_none_or(|sink| matches!(sink.destination, Destination::Heartbeat { .. })))
+    /// None once no task needs it, or the service has stopped.
+    fn topics(&self) -> Option<Vec<Arc<Watched>>> {
+        let (mut sources, topics) = (self.engine.watchers.0.lock(), self.source.topics());
+        if topics.is_empty() || self.engine.service.stop.is_cancelled() {
+            sources.retain(|_, source| !Arc::ptr_eq(source, &self.source));
+            return None;
+        }
+        Some(topics)
     }
 
-    fn ends(&self, in_touch_since: Instant) -> KafkaResult<Vec<Option<PartitionEnd>>> {
-        let watermarks = match self.upstream() {
-            Some(upstream) => self.watermarks(upstream)?,
+    /// Whether the stage is about to publish a watermark unasked: for a tick, or since a clock has been set back.
+    fn expects_news(&self) -> bool {
+        let now = Timestamp::now();
+        let tick = self.engine.requests.tick(now - GATEWAY_MARGIN.as_millis() as i64);
+        self.source.upstream.is_some()
+            && self
+                .watermarks
+                .iter()
+                .any(|time| time.is_none_or(|time| time < tick || time.is_far_ahead_of(now)))
+    }
+
+    fn request(&mut self, times: [Timestamp; 2]) {
+        let Some(upstream) = &self.source.upstream else { return };
+        let is_met = self.watermarks.iter().all(|watermark| *watermark >= Some(times[1]));
+        let is_repeat =
+            self.last_request.is_some_and(|(last, sent)| last == times && sent.elapsed() < USUAL_INTERVAL);
+        if !is_met && !is_repeat {
+            self.engine.requests.send(&self.engine.kafka, &upstream.group, times.into());
+            self.last_request = Some((times, Instant::now()));
+        }
+    }
+
+    /// Says whether anything has changed.
+    fn look(&mut self, topics: &[Arc<Watched>]) -> bool {
+        let (asked, mut has_changed) = (Instant::now(), false);
+        let found = self.read_watermarks().and_then(|()| self.read_ends(topics));
+        if found.is_err() || asked.elapsed() > GATEWAY_MARGIN {
+            self.in_touch_since = Instant::now();
+        }
+        let was_in_touch = std::mem::replace(&mut self.is_in_touch, found.is_ok());
+        let mut unknown = Vec::new();
+        match found {
+            Ok(found) => {
+                for (watched, ends) in topics.iter().zip(found) {
+                    unknown.extend(ends.contains(&None).then_some(watched));
+                    has_changed |= std::mem::replace(&mut *watched.ends.lock(), ends.clone()) != ends;
+                }
+            }
+            Err(cause) => {
+                if was_in_touch {
+                    tracing::warn!(topic = %topics[0].topic, %cause, "time stands still until Kafka answers");
+                }
+                unknown.extend(topics);
+            }
+        }
+        // Left to itself, librdkafka 2.16 remembers a dead leader, or the lack of one, for minutes.
+        let _ = unknown.iter().try_for_each(|watched| {
+            self.client.fetch_metadata(Some(&watched.topic), REQUEST_TIMEOUT).map(drop)
+        });
+        has_changed
+    }
+
+    fn read_watermarks(&mut self) -> KafkaResult<()> {
+        self.watermarks = match &self.source.upstream {
+            Some(Upstream { topic, .. }) => {
+                let committed =
+                    self.client.committed_offsets(self.all_partitions([topic]), REQUEST_TIMEOUT)?;
+                let watermark =
+                    |partition| Watermark::read(committed.find_partition(topic, partition)?.metadata());
+                (0..self.engine.partitions).map(watermark).collect()
+            }
             None => {
                 // After an outage the gateways get the margin to deliver what they hold.
                 let time = Timestamp::now() - GATEWAY_MARGIN.as_millis() as i64;
-                vec![
-                    Some(time).filter(|_| in_touch_since.elapsed() >= GATEWAY_MARGIN);
-                    self.engine.partitions as usize
-                ]
+                let time = Some(time).filter(|_| self.in_touch_since.elapsed() >= GATEWAY_MARGIN);
+                vec![time; self.engine.partitions as usize]
             }
         };
-        let mut query = self.all_partitions(&self.input.topic);
+        Ok(())
+    }
+
+    fn read_ends(&self, topics: &[Arc<Watched>]) -> KafkaResult<Vec<Vec<Option<PartitionEnd>>>> {
+        let mut query = self.all_partitions(topics.iter().map(|watched| &watched.topic));
         query.set_all_offsets(Offset::End)?;
         let found = self.client.offsets_for_times(query, REQUEST_TIMEOUT)?;
-        let end_of =
-            |(partition, watermark)| match found.find_partition(&self.input.topic, partition)?.offset() {
-                Offset::Offset(end) => Some(PartitionEnd { watermark, end }),
-                _ => None,
-            };
-        Ok((0..).zip(watermarks).map(end_of).collect())
+        let ends_of = |watched: &Arc<Watched>| {
+            let end_of =
+                |(partition, &watermark)| match found.find_partition(&watched.topic, partition)?.offset() {
+                    Offset::Offset(end) => Some(PartitionEnd { watermark, end }),
+                    _ => None,
+                };
+            (0..).zip(&self.watermarks).map(end_of).collect()
+        };
+        Ok(topics.iter().map(ends_of).collect())
     }
 
-    fn watermarks(&self, upstream: &Upstream) -> KafkaResult<Vec<Option<Timestamp>>> {
-        let committed =
-            self.client.committed_offsets(self.all_partitions(&upstream.topic), REQUEST_TIMEOUT)?;
-        let watermark =
-            |partition| Watermark::read(committed.find_partition(&upstream.topic, partition)?.metadata());
-        Ok((0..self.engine.partitions).map(watermark).collect())
-    }
-
-    fn all_partitions(&self, topic: &Topic) -> TopicPartitionList {
+    fn all_partitions<'a>(&self, topics: impl IntoIterator<Item = &'a Topic>) -> TopicPartitionList {
         let mut partitions = TopicPartitionList::new();
-        partitions.add_partition_range(topic, 0, self.engine.partitions - 1);
+        topics
+            .into_iter()
+            .for_each(|topic| partitions.add_partition_range(topic, 0, self.engine.partitions - 1));
         partitions
     }
 }

@@ -107,10 +107,8 @@ impl Sink {
 
     /// Fires the earliest timer, if it is due by `time`.
     fn fire(&mut self, time: Timestamp, output: &mut Output) -> bool {
+        let Some(due) = self.awaited() else { return false };
         let Picker { alarms, overrides, heartbeat, .. } = &mut self.picker;
-        let awaited = heartbeat.as_ref().and_then(|heartbeat| heartbeat.awaited);
-        let all = [alarms.next_due, overrides.next_due.filter(|due| *due <= self.end), awaited];
-        let Some(due) = all.into_iter().flatten().min() else { return false };
         let now = self.wall_clock.map_or(due, |wall| due.max(time.min(wall))).max(self.sender.discard_before);
         if now > time {
             return false;
@@ -254,6 +252,12 @@ impl Drive for Sink {
 
     fn receive_time(&self) -> Timestamp {
         Timestamp::MIN
+    }
+
+    fn awaited(&self) -> Option<Timestamp> {
+        let Picker { alarms, overrides, heartbeat, .. } = &self.picker;
+        let beat = heartbeat.as_ref().and_then(|heartbeat| heartbeat.awaited);
+        [alarms.next_due, overrides.next_due.filter(|due| *due <= self.end), beat].into_iter().flatten().min()
     }
 
     fn parts(&mut self) -> Vec<&mut dyn Stored> {

@@ -33,6 +33,7 @@ pub(crate) trait Drive {
     fn rewind(&mut self, time: Timestamp, output: &mut Output);
     fn retire(&mut self, output: &mut Output);
     fn receive_time(&self) -> Timestamp;
+    fn awaited(&self) -> Option<Timestamp>;
     fn parts(&mut self) -> Vec<&mut dyn Stored>;
     fn resume(&mut self);
 
@@ -237,6 +238,11 @@ impl<L: Logic> Drive for Driver<L> {
 
     fn receive_time(&self) -> Timestamp {
         self.receive_time
+    }
+
+    fn awaited(&self) -> Option<Timestamp> {
+        let heads = self.partitions.iter().flat_map(|partition| &partition.head);
+        heads.map(|(head, _)| head.received_at + 1).chain(self.timers.first().map(|timer| timer.due)).min()
     }
 
     fn parts(&mut self) -> Vec<&mut dyn Stored> {

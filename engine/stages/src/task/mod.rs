@@ -127,6 +127,11 @@ impl Task {
         self.0.receive_time()
     }
 
+    /// The earliest watermark that would let it fire a timer, or take an event that it holds.
+    pub fn awaited(&self) -> Option<Timestamp> {
+        self.0.awaited()
+    }
+
     /// Hands `write` each entry of state that has changed since the last call. No value means that it is gone.
     pub fn save(&mut self, mut write: impl FnMut(&[u8], Option<&[u8]>)) {
         for part in self.0.parts() {

@@ -16,14 +16,14 @@ use super::reports::Reports;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(super) struct KafkaFollower {
+pub struct KafkaFollower {
     consumer: BaseConsumer<Reports>,
     /// For each partition, the end that it had when it was added, if there was anything to read before that.
     topics: BTreeMap<String, Vec<Option<i64>>>,
 }
 
 impl KafkaFollower {
-    pub(super) fn new(kafka: &Kafka) -> KafkaResult<Self> {
+    pub fn new(kafka: &Kafka) -> KafkaResult<Self> {
         let defaults = [
             ("queued.max.messages.kbytes", "1024"),
             ("max.partition.fetch.bytes", "131072"),

@@ -20,12 +20,11 @@ const END_TXN: i16 = 26;
 /// In each answer, after the correlation ID and the throttle time.
 const BODY: usize = 8;
 
-/// Fences `transactional_id`, and commits an empty transaction on one partition of each of the `topics`.
+/// Fences `transactional_id`, and commits an empty transaction on the `partitions` of these topics.
 pub fn commit_markers(
     broker: (&str, u16),
     transactional_id: &str,
-    topics: &[&str],
-    partition: i32,
+    partitions: &[(&str, i32)],
 ) -> io::Result<()> {
     let address = broker.to_socket_addrs()?.next().ok_or(io::ErrorKind::NotFound)?;
     let mut stream = TcpStream::connect_timeout(&address, TIMEOUT)?;
@@ -34,7 +33,7 @@ pub fn commit_markers(
     let answer = call(&mut stream, INIT_PRODUCER_ID, &[&id, &timeout], |_| BODY)?;
     let id_and_epoch = answer.get(BODY + 2..BODY + 12).ok_or(io::ErrorKind::InvalidData)?;
     let one = 1_i32.to_be_bytes();
-    for topic in topics {
+    for (topic, partition) in partitions {
         let request = [&id, id_and_epoch, &one, &string(topic), &one, &partition.to_be_bytes()];
         call(&mut stream, ADD_PARTITIONS_TO_TXN, &request, |length| length.saturating_sub(2))?;
     }

@@ -10,6 +10,7 @@ mod reports;
 mod topics;
 
 pub use config::{ConfigError, Kafka, KafkaOptions};
+pub use follower::KafkaFollower;
 pub use inventory::Inventory;
 pub use log::KafkaLog;
 pub use markers::commit_markers;

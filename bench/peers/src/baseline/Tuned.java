@@ -15,6 +15,8 @@ import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.KeyValue;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.kstream.Consumed;
+import org.apache.kafka.streams.kstream.Grouped;
+import org.apache.kafka.streams.kstream.KStream;
 import org.apache.kafka.streams.kstream.Materialized;
 import org.apache.kafka.streams.kstream.Produced;
 import org.apache.kafka.streams.kstream.Suppressed;
@@ -52,10 +54,13 @@ final class Tuned {
   }
 
   static void average(StreamsBuilder builder, Main.Job job) {
+    Result.write(average(builder.stream(job.input(), Measurement.byEventTime(Json.FAST)), job), job.outputs(), Json.FAST);
+  }
+
+  static KStream<String, Result> average(KStream<String, Measurement> measurements, Main.Job job) {
     var store = Stores.inMemoryWindowStore("windows", job.size(), job.size(), false);
-    var results =
-        builder.stream(job.input(), Measurement.byEventTime(Json.FAST))
-            .groupByKey()
+    return measurements
+            .groupByKey(Grouped.with(Serdes.String(), Json.FAST.serde(Measurement.class)))
             .windowedBy(TimeWindows.ofSizeWithNoGrace(job.size()).advanceBy(job.hop()))
             .aggregate(
                 () -> new byte[0],
@@ -71,7 +76,6 @@ final class Tuned {
               long start = window.window().start();
               return KeyValue.pair(group, Result.of(group, start, window.window().end(), readings(group, state)));
             });
-    Result.write(results, job.outputs(), Json.FAST);
   }
 
   /** A window's state is a row for each node: a hash of its ID, a timestamp, a value, and the ID after its length. */

@@ -32,7 +32,7 @@ final class Plain {
         .to(job.outputs().get(0), Produced.with(Serdes.ByteArray(), json.serde(Measurement.class)));
   }
 
-  private static List<Measurement> measurements(Telemetry event) {
+  static List<Measurement> measurements(Telemetry event) {
     List<Measurement> measurements = new ArrayList<>(event.measurements.size());
     for (Reading reading : event.measurements) {
       if (reading.name.equalsIgnoreCase("t")) {

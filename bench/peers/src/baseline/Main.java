@@ -1,22 +1,36 @@
 package baseline;
 
+import java.io.Serializable;
 import java.time.Duration;
 import java.util.List;
 import java.util.Properties;
 import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.StreamsBuilder;
 
-/** Arguments: SETTING KIND BROKERS GROUP INPUT OUTPUT[,OUTPUT...] WINDOW_MINUTES. */
+/** Arguments: SETTING KIND BROKERS GROUP INPUT OUTPUT[,OUTPUT...] WINDOW_MINUTES. The kind may be Pipeline. */
 public final class Main {
   private Main() {}
 
   /** What one run reads, writes and computes. */
-  record Job(String input, List<String> outputs, Duration size, Duration hop) {}
+  record Job(String input, List<String> outputs, Duration size, Duration hop) implements Serializable {
+    /** A pipeline's outputs are the topics of measurements, of the quantity, two of results, and two of alerts. */
+    List<String> results() {
+      return outputs.subList(2, 4);
+    }
 
-  public static void main(String[] arguments) {
+    List<String> alerts() {
+      return outputs.subList(4, 6);
+    }
+  }
+
+  public static void main(String[] arguments) throws Exception {
     String setting = arguments[0];
     Duration size = Duration.ofMinutes(Long.parseLong(arguments[6]));
     Job job = new Job(arguments[4], List.of(arguments[5].split(",")), size, Duration.ofMinutes(1));
+    if (setting.equals("flink")) {
+      Flink.run(arguments[2], arguments[3], job);
+      return;
+    }
     StreamsBuilder builder = new StreamsBuilder();
     switch (setting + " " + arguments[1]) {
       case "plain Ingestion" -> Plain.ingestion(builder, job, Json.PLAIN);
@@ -26,6 +40,8 @@ public final class Main {
       case "tuned Splitter" -> Tuned.splitter(builder, job);
       case "tuned WindowedAverage" -> Tuned.average(builder, job);
       case "processor WindowedAverage" -> LatestPerNode.average(builder, job);
+      case "tuned Pipeline" -> Pipeline.build(builder, job, readings -> Tuned.average(readings, job));
+      case "processor Pipeline" -> Pipeline.build(builder, job, readings -> LatestPerNode.average(builder, readings, job));
       default -> throw new IllegalArgumentException("there is no " + setting + " " + arguments[1]);
     }
 

@@ -10,10 +10,10 @@ import org.apache.kafka.streams.kstream.KStream;
 import org.apache.kafka.streams.kstream.Produced;
 
 /** Swale's events, as far as the workloads use them. Those read by the million have plain fields. */
-final class Events {
+public final class Events {
   private Events() {}
 
-  static final class Telemetry {
+  public static final class Telemetry {
     public String nodeId;
     public String nodeGroupId;
     public Long timestamp;
@@ -21,7 +21,7 @@ final class Events {
     public List<Reading> measurements;
   }
 
-  static final class Reading {
+  public static final class Reading {
     public String name;
     public double value;
     public String unit;
@@ -40,6 +40,17 @@ final class Events {
     static Consumed<String, Measurement> byEventTime(Json json) {
       return Consumed.with(Serdes.String(), json.serde(Measurement.class))
           .withTimestampExtractor((record, partitionTime) -> ((Measurement) record.value()).timestamp);
+    }
+  }
+
+  record Alert(String state, String nodeGroupId, double value, long timestamp) {
+    private static final double LIMIT = 22.8;
+
+    /** Null unless the result starts or ends an alert. */
+    static Alert of(Result result, boolean wasFiring) {
+      boolean isFiring = result.value() > LIMIT;
+      String state = isFiring ? "Firing" : "Resolved";
+      return isFiring == wasFiring ? null : new Alert(state, result.nodeGroupId(), result.value(), result.timestamp());
     }
   }
 

@@ -11,6 +11,7 @@ import java.util.Map;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.common.serialization.StringSerializer;
 import org.apache.kafka.streams.StreamsBuilder;
+import org.apache.kafka.streams.kstream.KStream;
 import org.apache.kafka.streams.processor.api.ContextualProcessor;
 import org.apache.kafka.streams.processor.api.ProcessorContext;
 import org.apache.kafka.streams.processor.api.Record;
@@ -35,11 +36,15 @@ final class LatestPerNode extends ContextualProcessor<String, Measurement, Strin
   }
 
   static void average(StreamsBuilder builder, Main.Job job) {
+    var readings = builder.stream(job.input(), Measurement.byEventTime(Json.FAST));
+    Result.write(average(builder, readings, job), job.outputs(), Json.FAST);
+  }
+
+  static KStream<String, Result> average(StreamsBuilder builder, KStream<String, Measurement> readings, Main.Job job) {
     builder.addStateStore(
         Stores.keyValueStoreBuilder(Stores.inMemoryKeyValueStore("latest"), Serdes.String(), Serdes.ByteArray())
             .withCachingEnabled());
-    var readings = builder.stream(job.input(), Measurement.byEventTime(Json.FAST));
-    Result.write(readings.process(() -> new LatestPerNode(job), "latest"), job.outputs(), Json.FAST);
+    return readings.process(() -> new LatestPerNode(job), "latest");
   }
 
   @Override

@@ -2,7 +2,7 @@
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>dev.swale</groupId>
-  <artifactId>kafka-streams-baseline</artifactId>
+  <artifactId>peers</artifactId>
   <version>0</version>
 
   <properties>
@@ -17,6 +17,21 @@
       <version>4.4.0</version>
     </dependency>
     <dependency>
+      <groupId>org.apache.flink</groupId>
+      <artifactId>flink-clients</artifactId>
+      <version>2.2.1</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.flink</groupId>
+      <artifactId>flink-connector-base</artifactId>
+      <version>2.2.1</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.flink</groupId>
+      <artifactId>flink-connector-kafka</artifactId>
+      <version>5.0.0-2.2</version>
+    </dependency>
+    <dependency>
       <groupId>com.fasterxml.jackson.module</groupId>
       <artifactId>jackson-module-blackbird</artifactId>
       <version>2.21.7</version>
@@ -29,7 +44,7 @@
   </dependencies>
 
   <build>
-    <directory>${project.basedir}/../../tests/.cache/kafka-streams</directory>
+    <directory>${project.basedir}/../../tests/.cache/peers</directory>
     <sourceDirectory>src</sourceDirectory>
     <defaultGoal>compiler:compile dependency:copy-dependencies</defaultGoal>
     <plugins>

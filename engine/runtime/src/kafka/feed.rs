@@ -1,0 +1,194 @@
+//! A stretch of one partition in memory, which a task's members read each at its own pace.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::rc::Rc;
+
+use swale_events::Timestamp;
+use swale_stages::Event;
+
+use super::fingerprint::Fingerprint;
+
+/// A feed keeps about so much for a member that waits. That member then reads the rest from Kafka.
+const MAX_BYTES: usize = 1 << 20;
+/// What a record takes besides its JSON.
+const RECORD_OVERHEAD: usize = 256;
+
+/// A place in a partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Address {
+    Offset(i64),
+    /// After so many of the records that a member has written in the open transaction. Kafka has yet to tell their offsets.
+    Unsettled(i64),
+}
+
+impl Address {
+    pub(crate) fn next(self) -> Self {
+        match self {
+            Self::Offset(offset) => Self::Offset(offset + 1),
+            Self::Unsettled(count) => Self::Unsettled(count + 1),
+        }
+    }
+
+    pub(crate) fn offset(self) -> Option<i64> {
+        match self {
+            Self::Offset(offset) => Some(offset),
+            Self::Unsettled(_) => None,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub(crate) address: Address,
+    pub(crate) timestamp: Timestamp,
+    pub(crate) event: Rc<Event>,
+}
+
+impl Entry {
+    pub(crate) fn fingerprint(&self) -> Fingerprint {
+        Fingerprint::new(self.address.offset().unwrap_or(i64::MAX), self.timestamp, self.event.json())
+    }
+
+    fn bytes(&self) -> usize {
+        self.event.json().len() + RECORD_OVERHEAD
+    }
+}
+
+/// The offsets that Kafka has given to one transaction's records on one partition, in their order.
+#[derive(Debug, Default)]
+pub(crate) struct Offsets(Vec<Range<i64>>);
+
+impl Offsets {
+    pub(crate) fn push(&mut self, offset: i64) {
+        match self.0.last_mut() {
+            Some(run) if run.end == offset => run.end += 1,
+            _ => self.0.push(offset..offset + 1),
+        }
+    }
+
+    fn count(&self) -> i64 {
+        self.0.iter().map(|run| run.end - run.start).sum()
+    }
+
+    fn nth(&self, mut nth: i64) -> Option<i64> {
+        self.0.iter().find_map(|run| {
+            nth -= run.end - run.start;
+            (nth < 0).then_some(run.end + nth)
+        })
+    }
+
+    /// Gives a record its offset.
+    pub(crate) fn settle(&self, entry: &mut Entry) {
+        if let Address::Unsettled(nth) = entry.address {
+            entry.address = self.nth(nth).map_or(entry.address, Address::Offset);
+        }
+    }
+
+    /// The offset of a place just after a record.
+    pub(crate) fn settle_after(&self, place: Address) -> Address {
+        match place {
+            Address::Unsettled(count) => {
+                self.nth(count - 1).map_or(place, |offset| Address::Offset(offset + 1))
+            }
+            Address::Offset(_) => place,
+        }
+    }
+}
+
+/// It has every record from `start` to `end` that its readers need.
+pub(crate) struct Feed {
+    pub(crate) start: Address,
+    pub(crate) end: Address,
+    entries: VecDeque<Entry>,
+    bytes: usize,
+    /// Where it ended before its first unsettled record.
+    settled_end: i64,
+}
+
+impl Feed {
+    pub(crate) fn at(offset: i64) -> Self {
+        let (start, end) = (Address::Offset(offset), Address::Offset(offset));
+        Self { start, end, entries: VecDeque::new(), bytes: 0, settled_end: offset }
+    }
+
+    /// Adds a record from Kafka or, with no `offset`, one that a member has just written.
+    pub(crate) fn push(&mut self, offset: Option<i64>, timestamp: Timestamp, event: Rc<Event>) {
+        self.settled_end = self.end.offset().unwrap_or(self.settled_end);
+        let address = offset.map_or(self.end.max(Address::Unsettled(0)), Address::Offset);
+        let entry = Entry { address, timestamp, event };
+        (self.end, self.bytes) = (address.next(), self.bytes + entry.bytes());
+        self.entries.push_back(entry);
+    }
+
+    /// Passes offsets that hold nothing for its readers, such as transactions' markers.
+    pub(crate) fn skip_to(&mut self, offset: i64) {
+        self.end = self.end.max(Address::Offset(offset));
+    }
+
+    /// The first record from `place` on, which must not lie before its start.
+    pub(crate) fn first_from(&self, place: Address) -> Option<&Entry> {
+        self.entries.get(self.entries.partition_point(|entry| entry.address < place))
+    }
+
+    /// Drops what lies before `needed`, and the oldest records for which it has no room.
+    pub(crate) fn trim(&mut self, needed: Address) {
+        while let Some(oldest) =
+            self.entries.front().filter(|oldest| oldest.address < needed || self.bytes > MAX_BYTES)
+        {
+            (self.start, self.bytes) = (oldest.address.next(), self.bytes - oldest.bytes());
+            self.entries.pop_front();
+        }
+    }
+
+    /// Takes the offsets of its unsettled records. False if those can't be right, as when Kafka has lost the partition's end.
+    pub(crate) fn settle(&mut self, offsets: &Offsets) -> bool {
+        let Address::Unsettled(count) = self.end else { return true };
+        self.entries.iter_mut().for_each(|entry| offsets.settle(entry));
+        (self.start, self.end) = (offsets.settle_after(self.start), offsets.settle_after(self.end));
+        offsets.count() == count && offsets.nth(0) >= Some(self.settled_end)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Address::{Offset, Unsettled};
+    use super::*;
+
+    fn written(start: i64, count: i64, bytes: usize) -> Feed {
+        let mut feed = Feed::at(start);
+        (0..count).for_each(|nth| feed.push(None, Timestamp(nth), Event::from_json(vec![b' '; bytes])));
+        feed
+    }
+
+    fn offsets(all: &[i64]) -> Offsets {
+        let mut offsets = Offsets::default();
+        all.iter().for_each(|offset| offsets.push(*offset));
+        offsets
+    }
+
+    #[test]
+    fn records_get_their_offsets_though_another_writer_came_between() {
+        let (mut feed, offsets) = (written(10, 4, 1), offsets(&[11, 12, 20, 21]));
+        feed.trim(Unsettled(1));
+        assert_eq!(feed.first_from(Unsettled(2)).unwrap().timestamp, Timestamp(2));
+        assert!(feed.settle(&offsets));
+        assert_eq!((feed.start, feed.end), (Offset(12), Offset(22)));
+        assert_eq!(offsets.settle_after(Unsettled(2)), Offset(13));
+        let next = feed.first_from(Offset(13)).unwrap();
+        assert_eq!((next.address, next.timestamp), (Offset(20), Timestamp(2)));
+    }
+
+    #[test]
+    fn offsets_that_are_too_few_or_go_back_are_refused() {
+        assert!(!written(10, 2, 1).settle(&offsets(&[10])));
+        assert!(!written(10, 2, 1).settle(&offsets(&[9, 10])));
+    }
+
+    #[test]
+    fn a_reader_that_waits_is_kept_only_so_much() {
+        let mut feed = written(10, 5, MAX_BYTES / 2 - RECORD_OVERHEAD);
+        feed.trim(Offset(10));
+        assert_eq!(feed.start, Unsettled(3));
+    }
+}
