@@ -46,7 +46,7 @@
   <build>
     <directory>${project.basedir}/../../tests/.cache/peers</directory>
     <sourceDirectory>src</sourceDirectory>
-    <defaultGoal>compiler:compile dependency:copy-dependencies</defaultGoal>
+    <defaultGoal>compiler:compile dependency:copy-dependencies dependency:copy@flink</defaultGoal>
     <plugins>
       <plugin>
         <artifactId>maven-compiler-plugin</artifactId>
@@ -61,6 +61,22 @@
       <plugin>
         <artifactId>maven-dependency-plugin</artifactId>
         <version>3.8.1</version>
+        <executions>
+          <execution>
+            <!-- Flink's connector uses the internals of this version of the client. -->
+            <id>flink</id>
+            <configuration>
+              <artifactItems>
+                <artifactItem>
+                  <groupId>org.apache.kafka</groupId>
+                  <artifactId>kafka-clients</artifactId>
+                  <version>4.2.0</version>
+                </artifactItem>
+              </artifactItems>
+              <outputDirectory>${project.build.directory}/flink</outputDirectory>
+            </configuration>
+          </execution>
+        </executions>
       </plugin>
     </plugins>
   </build>

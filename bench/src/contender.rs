@@ -75,7 +75,12 @@ impl Contender {
             }
             let built =
                 env::var("SWALE_BENCH_BASELINE").expect("SWALE_BENCH_BASELINE is not set; use bench/run");
-            command.args(["-cp", &format!("{built}/classes:{built}/dependency/*"), "baseline.Main"]);
+            let own = self.name();
+            command.args([
+                "-cp",
+                &format!("{built}/classes:{built}/{own}/*:{built}/dependency/*"),
+                "baseline.Main",
+            ]);
             command.args([&self.name(), &kind, brokers, &stage.group, input]);
             command
                 .args([Vec::from_iter(ids.iter().flat_map(outputs)).join(","), window_minutes.to_string()]);

@@ -1,12 +1,14 @@
 //! The chart, the operator and the built programs on a kind cluster, which `with-cluster` provides.
 #![allow(clippy::unwrap_used)]
 
+mod autoscaler;
 mod crds;
 mod edits;
 mod embedded;
 mod greenhouse;
 mod lifecycle;
 mod operator;
+mod pools;
 
 use std::sync::LazyLock;
 

@@ -2,7 +2,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use serde_json::{Value, json};
-use swale_crds::{Kind, PlanSummary, ResourceSummary, Stage};
+use swale_crds::{Kind, PlanSummary, PoolPlan, ResourceSummary, Stage};
 
 use crate::{outcome, site};
 
@@ -49,6 +49,19 @@ fn an_engine_configuration_of_format_1_opens() {
         assert_eq!(Stage::from_json(json).unwrap(), outcome(&site()[..count], "farm.").unwrap());
     }
     assert_eq!(include_str!("../fixtures/stages-v1.jsonl").lines().count(), site().len());
+}
+
+#[test]
+fn a_pools_plan_of_format_1_opens() {
+    let stages = include_str!("../fixtures/stages-v1.jsonl").lines();
+    let json = format!(
+        r#"{{"version":1,"name":"site","topicPrefix":"farm.","stages":[{}]}}"#,
+        Vec::from_iter(stages.clone()).join(",")
+    );
+    let stages = stages.map(|json| Stage::from_json(json).unwrap()).collect();
+    assert_eq!(PoolPlan::from_json(&json).unwrap(), PoolPlan::new("site", "farm.", stages));
+    let newer = PoolPlan::from_json(&json.replacen('1', "2", 1)).unwrap_err();
+    assert!(newer.to_string().contains("format 2"), "{newer}");
 }
 
 #[test]

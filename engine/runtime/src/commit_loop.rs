@@ -12,8 +12,8 @@ use crate::error::Failure;
 use crate::metrics::{Lag, Metrics, PendingMetrics};
 use crate::sink_writer::{SinkWriter, Undelivered};
 
-/// The most steps between two looks at the time.
-const STEPS_A_ROUND: usize = 1_024;
+/// The most steps between two looks at the time. So many events stay in the processor's cache until the next graph reads them.
+const STEPS_A_ROUND: usize = 256;
 /// So much output goes to the log at once, within a Kafka producer's `batch.size`.
 pub(crate) const BATCH_BYTES: usize = 192 << 10;
 /// A graph that is so many records behind is not live, so a commit can wait.

@@ -53,6 +53,7 @@ final class Flink {
         Map.of(
             "execution.checkpointing.interval", "1s",
             "execution.checkpointing.dir", Path.of("checkpoints").toAbsolutePath().toUri().toString(),
+            "jobmanager.bind-host", "127.0.0.1",
             "pipeline.object-reuse", "true",
             "state.backend.type", "hashmap");
     var environment = StreamExecutionEnvironment.createLocalEnvironment(1, Configuration.fromMap(settings));

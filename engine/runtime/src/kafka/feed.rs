@@ -128,7 +128,19 @@ impl Feed {
 
     /// The first record from `place` on, which must not lie before its start.
     pub(crate) fn first_from(&self, place: Address) -> Option<&Entry> {
-        self.entries.get(self.entries.partition_point(|entry| entry.address < place))
+        if self.entries.back()?.address < place {
+            return None;
+        }
+        // As a rule the records from there to the end have no gaps between them.
+        let guess = match (place, self.end) {
+            (Address::Offset(from), Address::Offset(end))
+            | (Address::Unsettled(from), Address::Unsettled(end)) => {
+                self.entries.len().checked_sub((end - from) as usize)
+            }
+            _ => None,
+        };
+        let guessed = guess.and_then(|nth| self.entries.get(nth)).filter(|entry| entry.address == place);
+        guessed.or_else(|| self.entries.get(self.entries.partition_point(|entry| entry.address < place)))
     }
 
     /// Drops what lies before `needed`, and the oldest records for which it has no room.

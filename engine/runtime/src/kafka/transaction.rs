@@ -1,7 +1,7 @@
 //! A task's outputs, changed state and position, committed as one.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
+use std::ops::Range;
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -16,7 +16,7 @@ use rdkafka::{ClientContext, Message, TopicPartitionList};
 use swale_crds::{Stage, Topic};
 use swale_events::{Name, Timestamp};
 use swale_log::kafka::Reports;
-use swale_stages::{Event, Record};
+use swale_stages::Record;
 
 use super::checkpoint::StateRecord;
 use super::context::TaskContext;
@@ -46,11 +46,12 @@ pub(crate) struct Transactions<'a> {
     waiting: Vec<usize>,
 }
 
-/// The events that wait to go to the producer.
+/// The events that wait to go to the producer. They are copied, so that the typed events can be freed while still in the cache.
 struct Batch {
     topic: Topic,
-    events: Vec<(Option<Name>, Timestamp, Rc<Event>)>,
-    bytes: usize,
+    /// Each one's key, its receive time, and where it is in `json`.
+    events: Vec<(Option<Name>, Timestamp, Range<usize>)>,
+    json: Vec<u8>,
 }
 
 /// What Kafka has taken on one route.
@@ -70,6 +71,12 @@ const UNTAGGED: usize = usize::MAX;
 /// What goes with an event to its delivery report.
 fn tag(route: usize, is_last_of_batch: bool) -> usize {
     2 * route + usize::from(is_last_of_batch)
+}
+
+type Tagged<'a> = BaseRecord<'a, [u8], [u8], usize>;
+
+fn event<'a>(record: Tagged<'a>, key: Option<&'a str>, received_at: Timestamp, json: &'a [u8]) -> Tagged<'a> {
+    BaseRecord { key: key.map(str::as_bytes), ..record.payload(json).timestamp(received_at.0.max(1)) }
 }
 
 impl ClientContext for Deliveries {
@@ -158,7 +165,7 @@ impl<'a> Transactions<'a> {
 
     /// Replaces the routes, between two transactions.
     pub(crate) fn set_routes(&mut self, topics: impl Iterator<Item = Topic>) {
-        self.routes = topics.map(|topic| Batch { topic, events: Vec::new(), bytes: 0 }).collect();
+        self.routes = topics.map(|topic| Batch { topic, events: Vec::new(), json: Vec::new() }).collect();
     }
 
     /// Adds an event to its route's batch. A full batch waits for those before: librdkafka sends a partition one batch at a
@@ -166,35 +173,34 @@ impl<'a> Transactions<'a> {
     pub(crate) fn write_event(&mut self, route: usize, record: &Record<'_>) -> Result<(), Failure> {
         let batch = &mut self.routes[route];
         self.waiting.extend(batch.events.is_empty().then_some(route));
-        batch.events.push((record.key.map(Name::from), record.received_at, record.event.clone()));
-        batch.bytes += record.event.json().len();
-        if batch.bytes >= BATCH_BYTES { self.send_batches() } else { Ok(()) }
+        let start = batch.json.len();
+        batch.json.extend_from_slice(record.event.json());
+        batch.events.push((record.key.map(Name::from), record.received_at, start..batch.json.len()));
+        if batch.json.len() >= BATCH_BYTES { self.send_batches() } else { Ok(()) }
     }
 
     fn send_batches(&mut self) -> Result<(), Failure> {
         self.drain()?;
         for route in std::mem::take(&mut self.waiting) {
-            let batch = &mut self.routes[route];
-            let (topic, mut events) = (batch.topic.clone(), std::mem::take(&mut batch.events));
-            for (nth, (key, received_at, event)) in events.iter().enumerate() {
-                let record = Record { topic: &topic, key: key.as_deref(), received_at: *received_at, event };
-                self.send_event(self.context.task, &record, tag(route, nth + 1 == events.len()))?;
+            let Batch { topic, events, json } = &mut self.routes[route];
+            let (topic, events, json) = (topic.clone(), std::mem::take(events), std::mem::take(json));
+            for (nth, (key, received_at, place)) in (1..).zip(&events) {
+                let record = BaseRecord::with_opaque_to(&topic, tag(route, nth == events.len()));
+                self.write(event(
+                    record.partition(self.context.task),
+                    key.as_deref(),
+                    *received_at,
+                    &json[place.clone()],
+                ))?;
             }
-            events.clear();
-            self.routes[route] = Batch { topic, events, bytes: 0 };
         }
         Ok(())
     }
 
     /// Writes an event past the routes, to any partition.
     pub(crate) fn write_to(&mut self, partition: i32, record: &Record<'_>) -> Result<(), Failure> {
-        self.send_event(partition, record, UNTAGGED)
-    }
-
-    fn send_event(&mut self, partition: i32, record: &Record<'_>, tag: usize) -> Result<(), Failure> {
-        let Record { topic, key, received_at, event } = record;
-        let record = BaseRecord::with_opaque_to(topic, tag).partition(partition).payload(event.json());
-        self.write(BaseRecord { key: key.map(str::as_bytes), ..record.timestamp(received_at.0.max(1)) })
+        let addressed = BaseRecord::with_opaque_to(record.topic, UNTAGGED).partition(partition);
+        self.write(event(addressed, record.key, record.received_at, record.event.json()))
     }
 
     /// Waits until Kafka has all that was written, and gives by route what it has taken since the previous call.
@@ -232,7 +238,7 @@ impl<'a> Transactions<'a> {
         Ok(())
     }
 
-    fn write(&mut self, mut record: BaseRecord<'_, [u8], [u8], usize>) -> Result<(), Failure> {
+    fn write(&mut self, mut record: Tagged<'_>) -> Result<(), Failure> {
         self.begin()?;
         loop {
             match self.producer.send(record) {
