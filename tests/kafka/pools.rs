@@ -182,7 +182,7 @@ fn new_members_catch_up_from_kafka_under_load_and_no_other_is_restored() {
 fn an_edit_between_one_task_and_many_resolves_the_old_alerts_and_skips_no_reading() {
     let rule = "Threshold/hot";
     let spec = |by| format!("{{quantity: t, above: 20, groupBy: {by}}}");
-    let mut site = pooled("regroup", &[(rule, &spec("Group"))]);
+    let mut site = pooled("pool-regroup", &[(rule, &spec("Group"))]);
     let (servers, start) = (site.start(), site.stage(rule).start_time);
     let states = |site: &Site, count| {
         let mut alerts = site.wait_for(site.output(rule), count);

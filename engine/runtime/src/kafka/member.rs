@@ -220,14 +220,14 @@ impl Member {
             || since >= PUBLISH_MOVES_AFTER && self.has_moved(graph)
     }
 
-    /// Whether a commit must save its state. A watermark that has only followed another stage's needs no saving, since it
-    /// would do so again. One that comes from the wall clock does, once anything relies on it.
+    /// Whether a commit must save its state. A watermark that has only followed another stage's is saved every few
+    /// minutes, since it would follow again. One that comes from the wall clock does, once anything relies on it.
     pub(crate) fn should_save(&self, graph: &Graph, publishes: bool) -> bool {
         let follows_wall_clock = self.stage().inputs.iter().any(|input| input.upstream.is_none());
         let is_relied_on = publishes || self.outputs.iter().any(|route| route.feed.is_some());
         self.has_unsaved_work(graph)
             || follows_wall_clock && is_relied_on && graph.watermark() != self.saved_watermark
-            || publishes && self.has_moved(graph)
+            || publishes && (self.has_moved(graph) || graph.watermark().is_far_ahead_of(self.saved_watermark))
     }
 
     /// Writes its changed state and its position. Its inputs must be settled.
