@@ -13,6 +13,7 @@ mod gateway;
 mod idle;
 mod latency;
 mod operator;
+mod pages;
 mod pool;
 mod race;
 mod replay;
@@ -60,6 +61,8 @@ enum Benchmark {
     Statistics,
     /// The console's memory with a day of 10,000 nodes, and its time for a chart
     Console,
+    /// The time that each page of the dashboard takes in Chromium, with 10,000 nodes and 1,000 alerts
+    Pages,
     /// From a kill to the next result, and from SIGTERM to the exit, with 100,000 nodes of state
     Recovery,
     /// From a window's end and grace to its result, when every sensor is silent
@@ -107,6 +110,7 @@ fn main() {
             Benchmark::Replay => replay::run(race.other_build.as_deref(), figures),
             Benchmark::Statistics => statistics::run(figures),
             Benchmark::Console => console::run(figures),
+            Benchmark::Pages => pages::run(figures),
             Benchmark::Recovery => engine::recovery(figures),
             Benchmark::Silence => engine::silence(figures),
             Benchmark::BackPressure => engine::back_pressure(figures),

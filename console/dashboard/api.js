@@ -1,5 +1,6 @@
 // The console's API. The token is kept in this browser, and sent only in a header.
 
+/** The status is 0 where no answer came. */
 export class Refusal extends Error {
   /** @param {number} status @param {string} message */
   constructor(status, message) {
@@ -24,13 +25,14 @@ export function encode(query) {
 
 /** @type {(method: string, path: string, body?: object) => Promise<any>} */
 export async function send(method, path, body) {
+  const unanswered = () => Promise.reject(new Refusal(0, "The console doesn't answer."));
   const answer = await fetch(`api/v1/${path}`, {
     method,
     headers: { Authorization: `Bearer ${token.get()}`, "Content-Type": "application/json" },
     body: body && JSON.stringify(body),
     signal: AbortSignal.timeout(20_000),
-  });
-  const json = await answer.json();
+  }).catch(unanswered);
+  const json = await answer.json().catch(unanswered);
   if (!answer.ok) throw new Refusal(answer.status, json.message);
   return json;
 }

@@ -4,15 +4,22 @@
 /** @typedef {Record<string, string | number | boolean | undefined | ((event: any) => void)>} Attributes */
 
 const HANDLERS = [
-  "onclick",
-  "oninput",
-  "onchange",
-  "onsubmit",
-  "onkeydown",
-  "onpointermove",
-  "onpointerleave",
-  "onblur",
-];
+  ...["click", "input", "change", "submit", "keydown", "blur"],
+  ...["down", "move", "up", "cancel", "leave"].map((name) => `pointer${name}`),
+].map((name) => `on${name}`);
+/** How long rows stay where they are after a mouse has moved over a control, and after a finger has touched the page. */
+const [MOUSE_HOLD, TOUCH_HOLD] = [10_000, 3000];
+
+let heldUntil = 0;
+for (const type of /** @type {const} */ (["pointermove", "pointerdown"])) {
+  addEventListener(type, ({ target, pointerType }) => {
+    const isOnControl =
+      target instanceof Element && target.closest("main :is(a, button, input, select, summary, .plot)");
+    heldUntil = pointerType === "touch" ? Date.now() + TOUCH_HOLD : isOnControl ? Date.now() + MOUSE_HOLD : 0;
+  });
+}
+
+export const isPointingAtControl = () => Date.now() < heldUntil;
 
 /** @type {(element: Element, attributes: Attributes, children: Child[]) => Element} */
 function fill(element, attributes, children) {
@@ -35,10 +42,11 @@ export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 /**
- * Makes `old` like `fresh` in place, so that the focus, a selection and what was typed all stay.
- * @type {(old: Element, fresh: Element) => void}
+ * Makes `old` like `fresh` in place, so that the focus, a selection and what was typed all stay. With `holdsRows`, elements
+ * with keys are brought up to date where they are: none comes, goes or moves, and one that should go is greyed out.
+ * @type {(old: Element, fresh: Element, holdsRows: boolean) => void}
  */
-export function patch(old, fresh) {
+export function patch(old, fresh, holdsRows) {
   for (const { name } of [...old.attributes]) {
     if (!fresh.hasAttribute(name) && name !== "open") old.removeAttribute(name);
   }
@@ -46,15 +54,26 @@ export function patch(old, fresh) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
   for (const name of HANDLERS) Reflect.set(old, name, Reflect.get(fresh, name));
+  // A field that mirrors the address follows it, as on Back, unless somebody is typing there.
+  if (old.hasAttribute("data-bound") && old !== document.activeElement)
+    Reflect.set(old, "value", Reflect.get(fresh, "value"));
 
   const wanted = [...fresh.childNodes];
+  if (holdsRows && [...old.childNodes, ...wanted].every(keyOf)) {
+    for (const row of old.children) {
+      const match = [...fresh.children].find((one) => keyOf(one) === keyOf(row));
+      if (match) patch(row, match, true);
+      else row.setAttribute("inert", "");
+    }
+    return;
+  }
   wanted.forEach((child, nth) => {
     // One with a key is found wherever it is, so that a click can't land on its neighbour's button.
-    const key = child instanceof Element ? child.getAttribute("data-key") : null;
+    const key = keyOf(child);
     const rest = [...old.childNodes].slice(nth);
     const match = rest.find((one) => one.nodeName === child.nodeName && keyOf(one) === key);
     if (match !== rest[0] || !match) old.insertBefore(match ?? child, rest[0] ?? null);
-    if (match instanceof Element && child instanceof Element) patch(match, child);
+    if (match instanceof Element && child instanceof Element) patch(match, child, holdsRows);
     else if (match && match.nodeValue !== child.nodeValue) match.nodeValue = child.nodeValue;
   });
   while (old.childNodes.length > wanted.length) old.lastChild?.remove();

@@ -1,7 +1,7 @@
-// Numbers, times and names as people read them.
-/** @import { Keyed } from "./types.js" */
+// Numbers, times and names as people read them. Clocks have 24 hours, in the browser's time zone.
+/** @import { Keyed, Latest } from "./types.js" */
 
-export const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
+export const [SECOND, MINUTE, HOUR, DAY] = [1000, 60_000, 3_600_000, 86_400_000];
 
 /** @type {Map<string | undefined, string>} */
 const SYMBOLS = new Map([
@@ -9,16 +9,22 @@ const SYMBOLS = new Map([
   ["fahrenheit", "°F"],
   ["percent", "%"],
 ]);
+const [LARGE, SMALL] = [{ maximumFractionDigits: 2 }, { maximumSignificantDigits: 3 }].map(
+  (options) => new Intl.NumberFormat([], options),
+);
 
 /** @type {(value: number) => string} */
 export function number(value) {
   const size = Math.abs(value);
   if (size >= 1e9 || (size > 0 && size < 1e-4)) return value.toExponential(2);
-  return value.toLocaleString([], size >= 1 ? { maximumFractionDigits: 2 } : { maximumSignificantDigits: 3 });
+  return (size >= 1 ? LARGE : SMALL).format(value);
 }
 
+/** @type {(unit?: string) => string} */
+export const symbol = (unit) => SYMBOLS.get(unit) ?? unit ?? "";
+
 /** @type {(value: number, unit?: string) => string} */
-export const amount = (value, unit) => `${number(value)} ${SYMBOLS.get(unit) ?? unit ?? ""}`.trim();
+export const amount = (value, unit) => `${number(value)} ${symbol(unit)}`.trim();
 
 /** @type {(count: number, thing: string) => string} */
 export const counted = (count, thing) => `${number(count)} ${thing}${count === 1 ? "" : "s"}`;
@@ -26,15 +32,34 @@ export const counted = (count, thing) => `${number(count)} ${thing}${count === 1
 /** @type {(millis: number) => string} */
 export function span(millis) {
   if (millis < MINUTE) return `${Math.max(0, Math.round(millis / 1000))} s`;
-  if (millis < 1.5 * HOUR) return `${Math.round(millis / MINUTE)} min`;
+  const minutes = Math.round(millis / MINUTE);
+  if (minutes < 60) return `${minutes} min`;
+  if (minutes < 600 && minutes % 60) return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
   return millis < 2 * DAY ? `${Math.round(millis / HOUR)} h` : `${Math.round(millis / DAY)} days`;
 }
 
 /** @type {(time: number, now: number) => string} */
 export const ago = (time, now) => (now - time < 1500 ? "just now" : `${span(now - time)} ago`);
 
-/** @type {(time: number) => string} */
-export const moment = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
+/** @type {(options: Intl.DateTimeFormatOptions) => (time: number) => string} */
+const formatter = (options) => new Intl.DateTimeFormat([], { hourCycle: "h23", ...options }).format;
+export const date = formatter({ dateStyle: "medium" });
+export const moment = formatter({ dateStyle: "medium", timeStyle: "medium" });
+export const toTheMinute = formatter({ timeStyle: "short" });
+export const toTheSecond = formatter({ timeStyle: "medium" });
+export const dayAndMonth = formatter({ month: "short", day: "numeric" });
+export const monthAndYear = formatter({ month: "short", year: "numeric" });
+
+/** With as much of the date as differs from now's. @type {(time: number, now: number) => string} */
+export function clock(time, now) {
+  const [then, today] = [new Date(time), new Date(now)];
+  if (then.toDateString() === today.toDateString()) return toTheMinute(time);
+  return `${then.getFullYear() === today.getFullYear() ? dayAndMonth(time) : date(time)} ${toTheMinute(time)}`;
+}
+
+/** `2026-06-01T10:00:00`, in local time. @type {(time: number) => string} */
+export const localIso = (time) =>
+  new Date(time - new Date(time).getTimezoneOffset() * MINUTE).toISOString().slice(0, 19);
 
 /** @type {(key: Keyed) => string} */
 export const place = ({ nodeGroupId, nodeId }) => [nodeGroupId, nodeId].filter(Boolean).join(" / ");
@@ -44,3 +69,10 @@ export const nameOf = (id) => id.slice(id.indexOf("/") + 1);
 
 /** `QuorumNotMet` as `Quorum not met`. @type {(reason: string) => string} */
 export const words = (reason) => reason.replace(/(?<=.)[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
+
+/** Why a latest value doesn't stand for the present, if it doesn't. @type {(latest: Latest, now: number) => string | undefined} */
+export function doubt({ silent, missing, quality, timestamp }, now) {
+  if (missing) return `missing values since ${clock(timestamp, now)}`;
+  if (silent) return `nothing since ${clock(timestamp, now)}`;
+  return quality === "Good" ? undefined : words(quality).toLowerCase();
+}

@@ -1,17 +1,19 @@
 // The frame around the views: navigation, the connection's state, the theme, and asking again every two seconds.
-/** @import { Child, Context, Pipeline } from "./types.js" */
+/** @import { Child, Pipeline, View } from "./types.js" */
+import { forgetActions } from "./actions.js";
 import { get, Refusal, token } from "./api.js";
-import { h, patch } from "./dom.js";
+import { h, isPointingAtControl, patch } from "./dom.js";
 import { moment } from "./format.js";
 import { actuators } from "./views/actuators.js";
 import { alerts } from "./views/alerts.js";
+import { chart } from "./views/chart.js";
 import { overview } from "./views/overview.js";
 import { pipeline as graph } from "./views/pipeline.js";
 import { rejected } from "./views/rejected.js";
 import { sensors } from "./views/sensors.js";
 
-/** Each fetches what it needs, and gives a way to draw it. @type {[string, (context: Context) => Promise<(redraw: () => void) => Child>][]} */
-const VIEWS = [
+/** @type {[string, View][]} */
+const TABS = [
   ["Overview", overview],
   ["Sensors", sensors],
   ["Alerts", alerts],
@@ -19,13 +21,19 @@ const VIEWS = [
   ["Pipeline", graph],
   ["Rejected", rejected],
 ];
+/** @type {[string, View][]} */
+const VIEWS = [...TABS, ["Chart", chart]];
+const ASK_EVERY = 2000;
+/** What is older than this is not live. */
+const FRESH_FOR = 6000;
 
-/** The last that could be fetched. @type {{ title: string, pipeline: Pipeline, at: number, view: (redraw: () => void) => Child } | undefined} */
+/** The last that could be fetched. @type {{ title: string, address: string, pipeline: Pipeline, at: number, view: () => Child } | undefined} */
 let shown;
 /** @type {unknown} */
 let failure;
-let round = 0;
-let timer = 0;
+let [round, timer, staleTimer, frame] = [0, 0, 0, 0];
+let drawnAddress = "";
+let wantsToSignIn = false;
 
 function route() {
   const [path, query] = location.hash.slice(1).split("?");
@@ -34,27 +42,40 @@ function route() {
 }
 
 async function refresh() {
-  const [ours, { title, load, query }] = [++round, route()];
+  const [ours, address, { title, load, query }] = [++round, location.hash, route()];
   clearTimeout(timer);
   try {
     const pipeline = await get("pipeline");
-    const view = await load({ pipeline, query, refresh });
-    if (ours === round) [shown, failure] = [{ title, pipeline, at: Date.now(), view }, undefined];
+    const view = await load({ pipeline, query, refresh, redraw });
+    if (ours !== round) return;
+    [shown, failure] = [{ title, address, pipeline, at: Date.now(), view }, undefined];
+    wantsToSignIn &&= !pipeline.mayCommand;
+    clearTimeout(staleTimer);
+    staleTimer = setTimeout(redraw, FRESH_FOR + 100);
   } catch (error) {
-    if (ours === round) failure = error;
+    if (ours !== round) return;
+    failure = error;
+    if (!(error instanceof Refusal)) reportError(error);
   }
-  if (ours !== round) return;
-  draw();
-  if (!document.hidden) timer = setTimeout(refresh, 2000);
+  if (!document.hidden) timer = setTimeout(refresh, ASK_EVERY);
+  redraw();
+}
+
+/** Never at once: taking a focused element away calls its handler, which may ask for a redraw in the middle of one. */
+function redraw() {
+  cancelAnimationFrame(frame);
+  frame = requestAnimationFrame(draw);
 }
 
 /** A word, how bad it is, and what to say at length. @type {() => [string, string, string?]} */
 function connection() {
   const since = shown ? ` What you see is from ${moment(shown.at)}.` : "";
-  if (failure instanceof Refusal)
-    return failure.status === 401 ? ["Locked", "warn"] : ["Refused", "bad", `${failure.message}.${since}`];
-  if (failure) return ["Disconnected", "bad", `The console doesn't answer; trying again.${since}`];
+  if (failure instanceof Refusal && failure.status === 401) return ["Locked", "warn"];
+  if (failure instanceof Refusal && !failure.status)
+    return ["Disconnected", "bad", `The console doesn't answer; trying again.${since}`];
+  if (failure) return ["Failed", "bad", `${failure instanceof Error ? failure.message : failure}.${since}`];
   if (!shown) return ["Connecting", "warn"];
+  if (Date.now() - shown.at > FRESH_FOR) return ["No answer", "bad", `The console hasn't answered yet.${since}`];
   const { trouble, problems, catchingUp, replay, now } = shown.pipeline;
   if (trouble) return ["No Kafka", "bad", `The console can't read Kafka, so nothing new appears. ${trouble}`];
   if (problems.length > 0) return ["Needs attention", "bad", problems.join(" ")];
@@ -64,78 +85,96 @@ function connection() {
     : ["Live", "good"];
 }
 
-function login() {
-  const onsubmit = (/** @type {SubmitEvent & { target: HTMLFormElement }} */ event) => {
+/** The token that was last tried in the form, once the console has answered. */
+let triedToken = "";
+
+/** @param {boolean} isLocked */
+function login(isLocked) {
+  const onsubmit = async (/** @type {SubmitEvent & { target: HTMLFormElement }} */ event) => {
     event.preventDefault();
     token.set(String(new FormData(event.target).get("token")));
-    refresh();
+    await refresh();
+    triedToken = token.get();
+  };
+  const cancel = () => {
+    wantsToSignIn = false;
+    redraw();
   };
   return h(
     "form",
     { class: "card login", onsubmit },
-    h("h1", {}, "This console needs a token"),
-    h("label", { for: "token" }, "A read token shows everything. A command token can also override actuators."),
+    h("h1", {}, isLocked ? "This console needs a token" : "Sign in with a command token"),
+    h("label", { for: "token" }, "A read token shows everything. A command token can also acknowledge and override."),
     h("input", { id: "token", name: "token", type: "password", required: true, autocomplete: "current-password" }),
-    token.get() && h("p", { class: "bad", role: "alert" }, "That token was not accepted."),
     h("button", { class: "primary" }, "Sign in"),
+    !isLocked && h("button", { type: "button", onclick: cancel }, "Cancel"),
+    (isLocked ? token.get() : triedToken) &&
+      h("p", { class: "bad", role: "alert" }, isLocked ? "That token was not accepted." : "That is no command token."),
   );
 }
 
-function draw() {
-  const [{ title }, [word, tone, explanation]] = [route(), connection()];
+/** @param {boolean} isLocked */
+function tools(isLocked) {
   const root = document.documentElement;
   root.dataset.theme =
     localStorage.getItem("theme") ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
   const other = root.dataset.theme === "dark" ? "light" : "dark";
   const switchTheme = () => {
     localStorage.setItem("theme", other);
-    draw();
+    redraw();
+  };
+  const signIn = () => {
+    [wantsToSignIn, triedToken] = [true, ""];
+    redraw();
   };
   const signOut = () => {
     token.set("");
     shown = undefined;
     refresh();
   };
-  const link = (/** @type {string} */ name) =>
-    h("a", { href: `#${name.toLowerCase()}`, "aria-current": name === title && "page" }, name);
-  const content = word === "Locked" ? login() : shown?.title === title && shown.view(draw);
-  document.title = `${title} · Swale`;
-  patch(
-    document.body,
-    h(
-      "body",
-      {},
-      h(
-        "header",
-        {},
-        h("span", { class: "brand" }, h("img", { src: "icon.svg", alt: "", width: 26, height: 26 }), "Swale"),
-        h(
-          "nav",
-          { "aria-label": "Views" },
-          VIEWS.map(([name]) => link(name)),
-        ),
-        h(
-          "span",
-          { class: "tools" },
-          h("span", { class: `pill ${tone}`, role: "status" }, word),
-          h(
-            "button",
-            { onclick: switchTheme, "aria-label": `Use the ${other} theme` },
-            other === "dark" ? "Dark" : "Light",
-          ),
-          token.get() && word !== "Locked" && h("button", { onclick: signOut }, "Sign out"),
-        ),
-      ),
-      explanation && h("p", { class: `banner ${tone}`, role: "status" }, explanation),
-      h("main", { "data-key": title, class: tone === "bad" && "stale" }, content),
-    ),
-  );
+  const mayOnlyRead = shown && !shown.pipeline.mayCommand && !shown.pipeline.replay;
+  return [
+    h("button", { onclick: switchTheme, "aria-label": `Use the ${other} theme` }, other === "dark" ? "Dark" : "Light"),
+    !isLocked &&
+      (token.get()
+        ? h("button", { name: "sign-out", onclick: signOut }, "Sign out")
+        : mayOnlyRead && h("button", { name: "sign-in", onclick: signIn }, "Sign in")),
+  ];
 }
 
+function draw() {
+  const [{ title }, [word, tone, explanation]] = [route(), connection()];
+  const link = (/** @type {[string, View]} */ [name]) =>
+    h("a", { href: `#${name.toLowerCase()}`, "aria-current": name === title && "page" }, name);
+  const [isLocked, ours] = [word === "Locked", shown?.title === title ? shown : undefined];
+  const content = isLocked || wantsToSignIn ? login(isLocked) : ours?.view();
+  document.title = `${title} · Swale`;
+  const header = h(
+    "header",
+    {},
+    h("span", { class: "brand" }, h("img", { src: "icon.svg", alt: "", width: 26, height: 26 }), h("b", {}, "Swale")),
+    h("nav", { "aria-label": "Views" }, TABS.map(link)),
+    h("span", { class: "tools" }, h("span", { class: `pill ${tone}`, role: "status" }, word), tools(isLocked)),
+  );
+  const isStale = tone === "bad" && word !== "Needs attention";
+  const main = h("main", { "data-key": title, class: isStale && "stale" }, content);
+  const footer = h("footer", {}, explanation && h("p", { class: `banner ${tone}`, role: "status" }, explanation));
+  const holdsRows = ours?.address === drawnAddress && isPointingAtControl();
+  drawnAddress = ours?.address ?? "none";
+  patch(document.body, h("body", {}, header, main, footer), holdsRows);
+}
+
+let lastTitle = route().title;
 addEventListener("hashchange", () => {
-  draw();
+  if (route().title !== lastTitle) scrollTo(0, 0);
+  [lastTitle, wantsToSignIn] = [route().title, false];
+  forgetActions();
+  redraw();
   refresh();
 });
-document.addEventListener("visibilitychange", refresh);
+document.addEventListener("visibilitychange", () => {
+  redraw();
+  refresh();
+});
 draw();
 refresh();

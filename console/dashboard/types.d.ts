@@ -1,8 +1,8 @@
 // What the API gives; ../openapi.json describes each field.
 
 export interface Keyed {
-  nodeGroupId?: string;
-  nodeId?: string;
+  nodeGroupId?: string | null;
+  nodeId?: string | null;
 }
 
 export interface Resource {
@@ -16,6 +16,11 @@ export interface Resource {
   gives: string | null;
   quantities: string[];
   limits: number[];
+  watches: string[];
+  lastResult: number | null;
+  longHop: number | null;
+  warnings: string[];
+  inputTopics: string[];
   topics: string[];
   lag: number | null;
   completeThrough: number | null;
@@ -33,6 +38,22 @@ export interface Pipeline {
   resources: Resource[];
 }
 
+export interface Layout {
+  boxes: { id: string; x: number; y: number; width: number; height: number }[];
+  lines: { from: string; to: string; points: number[][] }[];
+}
+
+export interface Latest {
+  name: string;
+  value: number;
+  unit?: string;
+  state?: string;
+  quality: string;
+  timestamp: number;
+  silent: boolean;
+  missing: boolean;
+}
+
 export interface Point {
   time: number;
   value: number;
@@ -47,6 +68,8 @@ export interface Line extends Keyed {
   unit?: string;
   points: Point[];
   gaps: number[];
+  latest?: Latest;
+  rules?: string[];
 }
 
 export interface Series {
@@ -55,21 +78,56 @@ export interface Series {
   step: number;
   total: number;
   series: Line[];
+  spread?: Point[];
+  keys?: (string | null)[][];
   warning?: string;
 }
 
+/** What to chart. */
+export type Subject = Partial<Record<"source" | "quantity" | "group" | "node" | "search" | "keys", string>>;
+
+/** Series, with what the dashboard adds to them. */
+export interface Chart extends Series {
+  isLive: boolean;
+  isDaily: boolean;
+  limits: { value: number; label: string }[];
+  anomalies: Alert[];
+}
+
 export interface Alert extends Keyed {
+  id: string;
   source: string;
   state: string;
   severity: string;
   message: string;
   value: number;
-  expected?: number;
+  unit?: string;
+  latest?: Latest;
+  peak?: number;
+  peakSince?: number;
+  acknowledgedBy?: string;
+  acknowledgedAt?: number;
+  silencedUntil?: number;
   since: number;
   timestamp: number;
 }
 
+export interface RuleCount {
+  source: string;
+  severity: string;
+  count: number;
+  unacknowledged: number;
+}
+
+export interface Silence extends Keyed {
+  source?: string;
+  until: number;
+  by: string;
+}
+
 export interface Alerts {
+  rules: RuleCount[];
+  occurred: Alert[];
   firingCount: number;
   firing: Alert[];
   past: Alert[];
@@ -78,16 +136,19 @@ export interface Alerts {
 export interface Sensor extends Keyed {
   lastHeard: number;
   silent: boolean;
-  readings: { name: string; value: number; unit?: string; state?: string; quality: string }[];
+  readings: Latest[];
 }
 
 export interface Sensors {
   total: number;
   silent: number;
+  faulty: number;
   nodes: Sensor[];
 }
 
 export interface Command {
+  id: string;
+  by?: string;
   source: string;
   command: string;
   timestamp: number;
@@ -100,22 +161,22 @@ export interface Device {
   commands: string[];
   present: Command | null;
   automatic: Command | null;
-  report: { state: string; receivedAt: number } | null;
+  actuator: string | null;
+  report: { id?: string; state: string; receivedAt: number } | null;
+  confirmed: boolean | null;
 }
 
-export interface Rejection extends Keyed {
-  source: string;
+export interface Problem extends Keyed {
+  sender: string | null;
   reason: string;
-  receivedAt: number;
-  message?: string;
-  original?: string;
-  contributingNodes?: number;
-  minimumNodes?: number;
-}
-
-export interface Rejections {
-  counts: { source: string; reason: string; count: number }[];
-  events: Rejection[];
+  sources: string[];
+  count: number;
+  first: number;
+  last: number;
+  names: string[];
+  yaml: string[];
+  message: string | null;
+  original: string | null;
 }
 
 /** What a view is given. `query` is what follows the `?` in the address. */
@@ -123,6 +184,10 @@ export interface Context {
   pipeline: Pipeline;
   query: URLSearchParams;
   refresh: () => void;
+  redraw: () => void;
 }
+
+/** It fetches what it needs, and gives a way to draw that. */
+export type View = (context: Context) => Promise<() => Child>;
 
 export type Child = Node | string | number | false | null | undefined | Child[];

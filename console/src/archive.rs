@@ -79,13 +79,19 @@ impl Archive {
                 .map(|(field, value)| (*field, value.as_str()))
                 .chain(asked)
                 .collect(),
-            keys: chart.chosen_keys(),
+            keys: if request.keys.is_empty() {
+                chart.chosen_keys()
+            } else {
+                request.keys.iter().cloned().collect()
+            },
             from: request.from,
             until: chart.remembered_from,
             step: request.step,
             most_buckets: 2 * MAX_LINES * ((request.to - request.from) / request.step + 2) as usize,
         };
-        chart.extend(self.open(&source.place)?.buckets(&query)?);
+        let mut buckets = self.open(&source.place)?.buckets(&query)?;
+        buckets.retain(|bucket| request.covers(&(bucket.node_group_id.clone(), bucket.node_id.clone())));
+        chart.extend(buckets);
         Ok(())
     }
 

@@ -1,38 +1,51 @@
-//! From series to an answer of bounded size.
+//! From lines to an answer of bounded size.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use swale_crds::ResourceSummary;
 use swale_events::{Name, Timestamp};
-use swale_log::{LogError, Series, SeriesQuery, Subject, Summary};
+use swale_log::LogError;
 use swale_stores::Bucket;
 
-use crate::head::Key;
-use crate::series::{History, Point, mean};
+use crate::console::Console;
+use crate::head::{Key, Search};
+use crate::lines::{Line, Sample, Scan, narrowed};
+use crate::memory::Memory;
+use crate::nodes::natural_order;
 
 pub(crate) const MAX_LINES: usize = 8;
+const LISTED_KEYS: usize = 48;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Request {
     pub(crate) subject: Name,
     pub(crate) group: Option<Name>,
     pub(crate) node: Option<Name>,
+    pub(crate) search: Search,
+    /// None of them means all.
+    pub(crate) keys: BTreeSet<Key>,
+    pub(crate) has_spread: bool,
     pub(crate) from: Timestamp,
     pub(crate) to: Timestamp,
     /// In milliseconds, counted from the epoch, so that a moving range keeps its points.
     pub(crate) step: i64,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Chart {
     from: Timestamp,
     to: Timestamp,
     step: i64,
-    /// How many keys match, of which `series` has the first.
+    /// How many keys match. `series` has the first, or with a spread those that go highest and lowest.
     total: usize,
     series: Vec<Line>,
+    /// All keys' values together, where there are more keys than lines.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    spread: Vec<Sample>,
+    /// The first that match.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    keys: Vec<Key>,
     /// From when on memory has every one of these series.
     #[serde(skip)]
     pub(crate) remembered_from: Timestamp,
@@ -40,106 +53,76 @@ pub(crate) struct Chart {
     pub(crate) warning: Option<String>,
 }
 
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Line {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    node_group_id: Option<Name>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    node_id: Option<Name>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    unit: Option<Name>,
-    points: Vec<Sample>,
-    /// The end of a window without a quorum, in each step that has one.
-    gaps: Vec<Timestamp>,
-}
-
-#[derive(Serialize)]
-struct Sample {
-    time: Timestamp,
-    value: f64,
-    min: f32,
-    max: f32,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    lower: Option<f32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    upper: Option<f32>,
-    count: u32,
-}
-
 impl Request {
-    fn covers(&self, (group, node): &Key) -> bool {
-        (self.group.is_none() || self.group == *group) && (self.node.is_none() || self.node == *node)
+    pub(crate) fn covers(&self, key @ (group, node): &Key) -> bool {
+        (self.group.is_none() || self.group == *group)
+            && (self.node.is_none() || self.node == *node)
+            && (self.keys.is_empty() || self.keys.contains(key))
+            && self.search.finds(group.iter().chain(node))
     }
+}
+
+/// By turns the key that goes highest and the one that goes lowest, and then those with no value.
+fn outermost(all: &[(Key, Option<(f32, f32)>)]) -> BTreeSet<&Key> {
+    let with_values = all.iter().filter_map(|(key, extremes)| Some((key, (*extremes)?)));
+    let (mut highest, mut lowest) = (Vec::from_iter(with_values.clone()), Vec::from_iter(with_values));
+    highest.sort_by(|(_, one), (_, other)| other.1.total_cmp(&one.1));
+    lowest.sort_by(|(_, one), (_, other)| one.0.total_cmp(&other.0));
+    let by_turns = highest.iter().zip(&lowest).flat_map(|(high, low)| [high.0, low.0]);
+    let (mut chosen, keys) = (BTreeSet::new(), by_turns.chain(all.iter().map(|(key, _)| key)));
+    keys.filter(|key| chosen.insert(*key)).take(MAX_LINES).collect()
 }
 
 impl Chart {
-    pub(crate) fn new(history: &History, request: &Request) -> Self {
-        let Request { from, to, step, .. } = *request;
-        let mut chart =
-            Self { from, to, step, total: 0, series: Vec::new(), remembered_from: from, warning: None };
-        for ((group, node), series) in history.of(&request.subject).filter(|(key, _)| request.covers(key)) {
-            chart.total += 1;
-            if chart.total <= MAX_LINES {
-                let (node_group_id, node_id, unit) = (group.clone(), node.clone(), series.unit.clone());
-                let mut line = Line { node_group_id, node_id, unit, ..Line::default() };
-                let [first, end] =
-                    [from, to].map(|time| series.points.partition_point(|point| point.time < time));
-                series.points.range(first..end).for_each(|point| line.add(point, step));
-                chart.series.push(line);
-                // The step that holds its first point may lack earlier values.
-                let first = series.points[0].time;
-                if first > from {
-                    chart.remembered_from =
-                        chart.remembered_from.max(Timestamp((first.0.div_euclid(step) + 1) * step));
-                }
-            }
-        }
-        chart.remembered_from = if chart.total == 0 { to } else { chart.remembered_from.min(to) };
-        chart
+    pub(crate) fn new(&Request { from, to, step, .. }: &Request) -> Self {
+        Self { from, to, step, remembered_from: from, ..Self::default() }
     }
 
-    /// Takes its series from a log that keeps them. `source` is the resource whose results are asked for. Blocks.
-    pub(crate) fn fill(
-        &mut self,
-        stored: &dyn swale_log::History,
-        request: &Request,
-        source: Option<&ResourceSummary>,
-    ) -> Result<(), LogError> {
-        let results = source.and_then(|source| {
-            Some(Subject::Results {
-                topic: source.outputs.first()?,
-                microservice_id: &source.microservice_id,
-            })
-        });
-        let (total, all) = stored.series(&SeriesQuery {
-            subject: results.unwrap_or(Subject::Quantity(&request.subject)),
-            group: request.group.as_deref(),
-            node: request.node.as_deref(),
-            from: request.from,
-            to: request.to,
-            step: request.step,
-            max_series: MAX_LINES,
+    /// Blocks.
+    pub(crate) fn fill(&mut self, console: &Console, request: &Request) -> Result<(), LogError> {
+        let &Request { from, to, step, has_spread, .. } = request;
+        let start_of = |key: &Key| request.covers(key).then_some(from);
+        let max_lines = if has_spread { usize::MAX } else { MAX_LINES };
+        let scan = Scan { subject: &request.subject, from, to, step, start_of: &start_of, max_lines };
+        let (mut all, mut spread) = (Vec::new(), BTreeMap::<i64, Sample>::new());
+        self.total = scan.run(console, &mut |line| {
+            all.push((line.key(), line.extremes()));
+            for &sample in &line.points {
+                let slot = spread.entry(sample.time.0.div_euclid(step));
+                slot.and_modify(|sum| *sum = sum.merge(sample)).or_insert(sample);
+            }
+            self.series.extend((self.series.len() < MAX_LINES).then_some(line));
         })?;
-        let sample = |Summary { time, count, mean, min, max, bounds }| {
-            let (lower, upper) = bounds.unzip();
-            Sample { time, value: mean, min: narrowed(min), max: narrowed(max), lower, upper, count }
-        };
-        let line = |Series { group, node, unit, summaries, gaps }| Line {
-            node_group_id: group,
-            node_id: node,
-            unit,
-            points: summaries.into_iter().map(sample).collect(),
-            gaps,
-        };
-        (self.total, self.series) = (total, all.into_iter().map(line).collect());
+        if has_spread {
+            all.sort_unstable_by(|one, other| natural_order(&one.0, &other.0));
+            self.keys = all.iter().take(LISTED_KEYS).map(|(key, _)| key.clone()).collect();
+            if self.total > MAX_LINES {
+                let chosen = outermost(&all);
+                (self.series, self.spread) = (Vec::new(), spread.into_values().collect());
+                Scan { start_of: &|key| chosen.contains(key).then_some(from), ..scan }
+                    .run(console, &mut |line| self.series.push(line))?;
+            }
+            self.series.sort_by(|one, other| natural_order(&one.key(), &other.key()));
+        }
+        // The step that holds a line's first point may lack earlier values.
+        let firsts = self.series.iter().filter_map(|line| line.remembered_from).filter(|first| *first > from);
+        let whole_from = firsts.max().map_or(from, |first| Timestamp((first.0.div_euclid(step) + 1) * step));
+        self.remembered_from = if self.total == 0 { to } else { whole_from.min(to) };
         Ok(())
+    }
+
+    /// Adds the rules that watch each line, and if the range reaches the present, the line's latest value.
+    pub(crate) fn annotate(&mut self, memory: &Memory, subject: &str) {
+        for line in &mut self.series {
+            let key = line.key();
+            line.rules = memory.watches.of(subject, &key).map(String::from).collect();
+            line.latest = memory.latest(subject, &key).filter(|_| self.to > memory.now());
+        }
     }
 
     /// None, meaning all, unless there are more than it shows.
     pub(crate) fn chosen_keys(&self) -> Vec<Key> {
-        let keys = self.series.iter().map(|line| (line.node_group_id.clone(), line.node_id.clone()));
-        keys.filter(|_| self.total >= MAX_LINES).collect()
+        self.series.iter().map(Line::key).filter(|_| self.total >= MAX_LINES).collect()
     }
 
     /// Its own points give way for the time that an archive's buckets cover.
@@ -172,39 +155,9 @@ impl Chart {
                             node_id,
                             unit,
                             points: samples,
-                            gaps: Vec::new(),
+                            ..Line::default()
                         });
                     }
-                }
-            }
-        }
-    }
-}
-
-fn narrowed(value: f64) -> f32 {
-    (value as f32).clamp(f32::MIN, f32::MAX)
-}
-
-impl Line {
-    fn add(&mut self, &Point { time, value, low, high, count, is_result }: &Point, step: i64) {
-        let is_in_step = |other: Timestamp| other.0.div_euclid(step) == time.0.div_euclid(step);
-        if count == 0 {
-            return self.gaps.extend((!self.gaps.last().copied().is_some_and(is_in_step)).then_some(time));
-        }
-        let [min, max] = [low, high].map(|extreme| narrowed(if is_result { value } else { extreme.into() }));
-        let [lower, upper] =
-            [low, high].map(|bound| Some(bound).filter(|bound| is_result && bound.is_finite()));
-        match self.points.last_mut().filter(|last| is_in_step(last.time)) {
-            None => self.points.push(Sample { time, value, min, max, lower, upper, count }),
-            Some(last) => {
-                *last = Sample {
-                    time,
-                    value: mean((last.value, last.count), (value, count)),
-                    min: min.min(last.min),
-                    max: max.max(last.max),
-                    lower: lower.into_iter().chain(last.lower).reduce(f32::min),
-                    upper: upper.into_iter().chain(last.upper).reduce(f32::max),
-                    count: count.saturating_add(last.count),
                 }
             }
         }

@@ -19,6 +19,26 @@ pub(crate) enum EventType {
     DeadLetter,
     /// Or a silence.
     Acknowledgement,
+    /// These are not streamed.
+    #[serde(skip)]
+    Rejection,
+}
+
+/// A part of a name, in any letter case. The empty one finds everything.
+#[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(from = "String")]
+pub(crate) struct Search(String);
+
+impl From<String> for Search {
+    fn from(text: String) -> Self {
+        Self(text.trim().to_lowercase())
+    }
+}
+
+impl Search {
+    pub(crate) fn finds(&self, mut names: impl Iterator<Item = impl AsRef<str>>) -> bool {
+        self.0.is_empty() || names.any(|name| name.as_ref().to_lowercase().contains(&self.0))
+    }
 }
 
 /// What the console needs of any event.

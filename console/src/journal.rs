@@ -8,12 +8,16 @@ use swale_events::{Alert, AlertState, Command, Name, Orders, Report, Timestamp};
 
 use crate::head::EventType;
 use crate::head::{Head, Key};
+use crate::problems::Problems;
 use crate::responses::Responses;
 
+/// For so long an alert that has no end is shown among those that have occurred.
+pub(crate) const RECENT_MILLIS: i64 = 24 * 3_600_000;
 /// For each list.
 const LIST_BYTES: usize = 1 << 20;
 const MAX_FIRING: usize = 20_000;
-const MAX_DEVICES: usize = 10_000;
+pub(crate) const MAX_DEVICES: usize = 10_000;
+const MAX_OCCURRED: usize = 2_000;
 const MAX_COUNTS: usize = 1_000;
 const ORIGINAL_BYTES: usize = 2_048;
 /// No event that Swale writes to these topics is larger, once `original` is cut.
@@ -23,6 +27,9 @@ const EVENT_BYTES: usize = 32 << 10;
 pub(crate) struct Journal {
     /// By source and key, and for an Actuator's alerts their check.
     pub(crate) firing: BTreeMap<(Name, Key, Option<Name>), Alert>,
+    /// Of the alerts that have no end, the last of each source and key.
+    pub(crate) occurred: BTreeMap<(Name, Key, Option<Name>), Alert>,
+    pub(crate) problems: Problems,
     pub(crate) responses: Responses,
     pub(crate) alerts: List,
     pub(crate) notices: List,
@@ -81,6 +88,9 @@ impl Journal {
         present: Timestamp,
     ) -> Option<()> {
         let mut event: Value = serde_json::from_slice(payload).ok()?;
+        if matches!(event_type, EventType::Notice | EventType::DeadLetter) {
+            self.problems.add_event(head, &event);
+        }
         if let Some(Value::String(original)) =
             event.get_mut("original").filter(|_| payload.len() > ORIGINAL_BYTES)
         {
@@ -99,8 +109,12 @@ impl Journal {
                 match alert.state {
                     AlertState::Firing if self.firing.len() < MAX_FIRING => self.firing.insert(key, alert),
                     AlertState::Resolved => self.firing.remove(&key),
-                    _ => None,
+                    AlertState::Occurred => self.occurred.insert(key, alert),
+                    AlertState::Firing => None,
                 };
+                if self.occurred.len() > MAX_OCCURRED {
+                    self.forget_an_occurrence(present);
+                }
                 self.alerts.add(entry, None, present);
             }
             EventType::Notice => self.notices.add(entry, head.reason.clone(), present),
@@ -114,9 +128,18 @@ impl Journal {
                 self.device(&report.node_group_id, &report.device)?.report.replace(report);
             }
             EventType::Acknowledgement => self.responses.add(serde_json::from_value(event).ok()?),
-            EventType::Measurement | EventType::Result => {}
+            EventType::Measurement | EventType::Result | EventType::Rejection => {}
         }
         Some(())
+    }
+
+    /// The oldest, but a Critical one only if all that are recent are Critical.
+    fn forget_an_occurrence(&mut self, present: Timestamp) {
+        let worth = |alert: &Alert| {
+            (alert.severity == "Critical" && present - alert.received_at < RECENT_MILLIS, alert.received_at)
+        };
+        let least = self.occurred.iter().min_by_key(|(_, alert)| worth(alert)).map(|(key, _)| key.clone());
+        least.map(|key| self.occurred.remove(&key));
     }
 
     fn device(&mut self, group: &Name, name: &Name) -> Option<&mut Device> {

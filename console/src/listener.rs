@@ -97,7 +97,10 @@ impl Console {
             match follower.add(topic, since) {
                 // That of a resource which is stalled for want of it, or one that an upgrade has yet to create.
                 Err(LogError::NoTopic { .. })
-                    if matches!(event_type, EventType::Result | EventType::Acknowledgement) => {}
+                    if matches!(
+                        event_type,
+                        EventType::Result | EventType::Acknowledgement | EventType::Rejection
+                    ) => {}
                 added => added?,
             }
         }

@@ -5,16 +5,22 @@ use std::time::Instant;
 
 use foldhash::HashMap;
 use swale_crds::{Gives, PlanSummary, ResourceSummary};
-use swale_events::{Alert, Name, Timestamp, topics};
+use swale_events::{Alert, Name, Reason, Rejection, Timestamp, topics};
 use swale_log::Progress;
 
 use crate::cache::Cache;
-use crate::head::{EventType, Head};
+use crate::head::{EventType, Head, Key};
 use crate::journal::Journal;
-use crate::nodes::Nodes;
+use crate::nodes::{ASSUMED_INTERVAL, Latest, Nodes};
+use crate::problems;
 use crate::series::{History, Point};
 use crate::settings::Settings;
 use crate::stream::Subscribers;
+use crate::watches::Watches;
+
+/// Of one key, the latest values of so many are kept.
+const MAX_QUANTITIES: usize = 64;
+const MAX_RESOURCES: usize = 256;
 
 pub(crate) struct Memory {
     pub(crate) parts: Vec<ResourceSummary>,
@@ -26,7 +32,9 @@ pub(crate) struct Memory {
     pub(crate) stored: Option<Arc<dyn swale_log::History>>,
     /// What the plan says is wrong with the site as a whole.
     pub(crate) problems: Vec<String>,
+    pub(crate) watches: Arc<Watches>,
     pub(crate) nodes: Nodes,
+    results: Nodes,
     pub(crate) journal: Journal,
     pub(crate) cache: Cache,
     pub(crate) subscribers: Subscribers,
@@ -38,6 +46,8 @@ pub(crate) struct Memory {
     pub(crate) progress: HashMap<String, Progress>,
     pub(crate) asked_for_progress: Option<Instant>,
     last_reading: Timestamp,
+    /// In a replay, by resource: the end of its last window, which may lie after the last reading.
+    pub(crate) last_results: HashMap<Name, Timestamp>,
 }
 
 impl Memory {
@@ -49,7 +59,9 @@ impl Memory {
             history: History::new(settings),
             stored: None,
             problems: Vec::new(),
-            nodes: Nodes::default(),
+            watches: Arc::default(),
+            nodes: Nodes::new(MAX_QUANTITIES),
+            results: Nodes::new(MAX_RESOURCES),
             journal: Journal::default(),
             cache: Cache::default(),
             subscribers: Subscribers::default(),
@@ -59,6 +71,7 @@ impl Memory {
             progress: HashMap::default(),
             asked_for_progress: None,
             last_reading: Timestamp::default(),
+            last_results: HashMap::default(),
         }
     }
 
@@ -68,6 +81,11 @@ impl Memory {
 
     pub(crate) fn part(&self, id: &str) -> Option<&ResourceSummary> {
         self.parts.iter().find(|part| part.id == id)
+    }
+
+    /// `subject` is a quantity, or a resource's `Kind/name`.
+    pub(crate) fn latest(&self, subject: &str, key: &Key) -> Option<Latest> {
+        [&self.nodes, &self.results].iter().find_map(|all| all.latest(key, subject, self.now()))
     }
 
     /// A rule that was deleted never resolves its alerts, so those are left out.
@@ -84,6 +102,7 @@ impl Memory {
             (topics::ACKNOWLEDGEMENTS, EventType::Acknowledgement),
             (topics::NOTICES, EventType::Notice),
             (topics::DEAD_LETTERS, EventType::DeadLetter),
+            (topics::REJECTIONS, EventType::Rejection),
         ];
         let mut topics: HashMap<_, _> = shared
             .iter()
@@ -97,7 +116,9 @@ impl Memory {
         // A resource that is gone, or computes something else now, takes its past with it.
         for (_, (_, source)) in self.topics.iter().filter(|(topic, was)| topics.get(*topic) != Some(was)) {
             self.history.forget(source);
+            self.results.forget(source);
         }
+        self.watches = Arc::new(Watches::new(&plan_summary.parts));
         self.problems = plan_summary.problems;
         (self.topics, self.parts, self.cache) = (topics, plan_summary.parts, Cache::default());
     }
@@ -110,14 +131,18 @@ impl Memory {
         match (event_type, head.timestamp.zip(head.value), &head.name) {
             (EventType::Measurement, Some((time, value)), Some(quantity)) => {
                 self.last_reading = self.last_reading.max(head.received_at);
-                self.nodes.on_event(&head, present);
+                self.nodes.on_event(quantity, &head, ASSUMED_INTERVAL, present);
                 if head.quality.is_good() {
                     self.record(quantity, &head, Point::reading(time, value), present);
                 }
             }
             (EventType::Result, Some((time, value)), _) => {
+                let interval =
+                    head.window.map_or(0, |window| window.end - window.start).max(ASSUMED_INTERVAL);
+                self.results.on_event(&owner, &head, interval, present);
                 self.record(&owner, &head, Point::result(time, value, head.bounds), present)
             }
+            (EventType::Rejection, ..) => return self.on_rejection(&head, payload),
             _ => self.journal.on_event(event_type, &head, payload, present).unwrap_or_default(),
         }
         if let (EventType::Notice, Some(source), Some(window)) = (event_type, &head.source, head.window)
@@ -132,7 +157,22 @@ impl Memory {
         }
     }
 
+    fn on_rejection(&mut self, head: &Head, payload: &[u8]) {
+        let Ok(rejection) = serde_json::from_slice::<Rejection>(payload) else { return };
+        if problems::is(&rejection.cause.reason, Reason::MissingValue) {
+            rejection
+                .names
+                .iter()
+                .for_each(|(name, time)| self.nodes.on_missing_value(&head.key(), name, *time));
+        }
+        self.journal.problems.add(rejection);
+    }
+
     fn record(&mut self, subject: &Name, head: &Head, point: Point, present: Timestamp) {
+        if self.is_replay && point.is_result {
+            let last = self.last_results.entry(subject.clone()).or_insert(point.time);
+            *last = point.time.max(*last);
+        }
         self.cache.outdate(subject, point.time);
         if self.stored.is_none() {
             self.history.add(subject, head.key(), head.unit.as_ref(), point, present);

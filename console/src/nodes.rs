@@ -1,29 +1,25 @@
-//! Each node's latest readings, and when it was last heard.
+//! Each key's latest value of each name: a node's readings by quantity, or results by resource.
+
+use std::cmp::Ordering;
+use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 use serde::Serialize;
 use swale_events::{Name, Quality, Timestamp};
 
 use crate::head::{Head, Key};
+use crate::pace::Pace;
 
 const MAX_NODES: usize = 50_000;
-const MAX_QUANTITIES: usize = 64;
-/// A node is silent after three of its usual intervals, and no sooner than this.
-const MIN_SILENCE: i64 = 60_000;
-/// For a node that was heard only once.
-const ASSUMED_INTERVAL: i64 = 300_000;
+/// For a value that has come only once.
+pub(crate) const ASSUMED_INTERVAL: i64 = 300_000;
 
-#[derive(Default)]
-pub(crate) struct Nodes(HashMap<Key, Node>);
-
-struct Node {
-    heard: Timestamp,
-    /// A running mean of the milliseconds between its timestamps.
-    interval: Option<i64>,
-    readings: Vec<Reading>,
+pub(crate) struct Nodes {
+    all: HashMap<Key, Vec<Reading>>,
+    max_names: usize,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 struct Reading {
     name: Name,
     value: f64,
@@ -33,77 +29,162 @@ struct Reading {
     state: Option<Box<str>>,
     quality: Quality,
     timestamp: Timestamp,
+    #[serde(skip)]
+    pace: Pace,
+    /// When it last came as one of its `missingValues`.
+    #[serde(skip)]
+    missing_at: Timestamp,
+}
+
+/// A value, and whether it still stands.
+#[derive(Serialize)]
+pub(crate) struct Latest {
+    #[serde(flatten)]
+    reading: Reading,
+    silent: bool,
+    missing: bool,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Row<'a> {
-    node_group_id: &'a Option<Name>,
-    node_id: &'a Option<Name>,
+pub(crate) struct Row {
+    node_group_id: Option<Name>,
+    node_id: Option<Name>,
     last_heard: Timestamp,
-    pub(crate) silent: bool,
-    readings: &'a [Reading],
+    silent: bool,
+    readings: Vec<Latest>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Page {
+    total: usize,
+    silent: usize,
+    /// Nodes that are heard, though one of their readings has stopped or is not good.
+    faulty: usize,
+    nodes: Vec<Row>,
+}
+
+/// The worst first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Health {
+    SilentSince(Timestamp),
+    Faulty,
+    Good,
+}
+
+impl Reading {
+    fn at(&self, now: Timestamp) -> Latest {
+        Latest { reading: self.clone(), silent: self.pace.is_silent(now), missing: self.is_missing() }
+    }
+
+    fn is_missing(&self) -> bool {
+        self.missing_at > self.pace.heard
+    }
+}
+
+fn last_heard(readings: &[Reading]) -> Timestamp {
+    readings.iter().map(|reading| reading.pace.heard).max().unwrap_or(Timestamp::MIN)
+}
+
+fn health(readings: &[Reading], now: Timestamp) -> Health {
+    let is_silent = |reading: &Reading| reading.pace.is_silent(now);
+    if readings.iter().all(is_silent) {
+        Health::SilentSince(last_heard(readings))
+    } else if readings.iter().any(|one| is_silent(one) || one.is_missing() || !one.quality.is_good()) {
+        Health::Faulty
+    } else {
+        Health::Good
+    }
+}
+
+/// As people sort: `bed-2` comes before `bed-10`.
+pub(crate) fn natural_order((group, node): &Key, (other_group, other_node): &Key) -> Ordering {
+    let compare = |one: &Option<Name>, other: &Option<Name>| match (one, other) {
+        (Some(one), Some(other)) if one != other => alphanumeric_sort::compare_str(one, other),
+        _ => one.cmp(other),
+    };
+    compare(group, other_group).then_with(|| compare(node, other_node))
 }
 
 impl Nodes {
-    pub(crate) fn on_event(&mut self, head: &Head, present: Timestamp) {
-        let (Some(name), Some(value), Some(timestamp)) = (head.name.clone(), head.value, head.timestamp)
-        else {
-            return;
-        };
+    pub(crate) fn new(max_names: usize) -> Self {
+        Self { all: HashMap::default(), max_names }
+    }
+
+    pub(crate) fn on_event(&mut self, name: &Name, head: &Head, interval: i64, present: Timestamp) {
+        let Some((value, timestamp)) = head.value.zip(head.timestamp) else { return };
         let reading = Reading {
-            name,
+            name: name.clone(),
             value,
             unit: head.unit.clone(),
             state: head.state.as_deref().map(Into::into),
             quality: head.quality,
             timestamp,
+            pace: Pace::new(head.received_at, interval),
+            missing_at: Timestamp::MIN,
         };
-        let node = self.0.entry(head.key()).or_insert(Node {
-            heard: head.received_at,
-            interval: None,
-            readings: Vec::new(),
-        });
-        if node.heard.is_far_ahead_of(present) {
-            *node = Node { heard: head.received_at, interval: None, readings: Vec::new() };
-        }
-        node.heard = node.heard.max(head.received_at);
-        match node.readings.iter().position(|earlier| earlier.name == reading.name) {
-            Some(nth) if node.readings[nth].timestamp < timestamp => {
-                let since = timestamp - std::mem::replace(&mut node.readings[nth], reading).timestamp;
-                // One outage must not make the next seem usual.
-                node.interval = Some(
-                    node.interval.map_or(since, |usual| usual + (since.min(4 * usual + 1_000) - usual) / 4),
-                );
+        let readings = self.all.entry(head.key()).or_default();
+        readings.retain(|earlier| earlier.name != name || !earlier.pace.heard.is_far_ahead_of(present));
+        let has_room = readings.len() < self.max_names;
+        match readings.iter_mut().find(|earlier| earlier.name == name) {
+            Some(earlier) => {
+                earlier.pace.observe(head.received_at, timestamp - earlier.timestamp);
+                if earlier.timestamp <= timestamp {
+                    *earlier = Reading { pace: earlier.pace, missing_at: earlier.missing_at, ..reading };
+                }
             }
-            None if node.readings.len() < MAX_QUANTITIES => {
-                node.readings.reserve_exact(1);
-                node.readings.push(reading);
+            None if has_room => {
+                readings.reserve_exact(1);
+                readings.push(reading);
             }
-            _ => {}
+            None => {}
         }
-        if self.0.len() > MAX_NODES {
-            let cut = *self
-                .0
-                .values()
-                .map(|node| node.heard)
-                .collect::<Vec<_>>()
-                .select_nth_unstable(MAX_NODES / 100 - 1)
-                .1;
-            self.0.extract_if(|_, node| node.heard <= cut).take(MAX_NODES / 100).for_each(drop);
+        if self.all.len() > MAX_NODES {
+            let mut times = Vec::from_iter(self.all.values().map(|readings| last_heard(readings)));
+            let cut = *times.select_nth_unstable(MAX_NODES / 100 - 1).1;
+            self.all.extract_if(|_, all| last_heard(all) <= cut).take(MAX_NODES / 100).for_each(drop);
         }
     }
 
-    /// The silent ones first, and of those the longest silent.
-    pub(crate) fn rows(&self, now: Timestamp, wanted: impl Fn(&Key) -> bool) -> Vec<Row<'_>> {
-        let rows = self.0.iter().filter(|(key, _)| wanted(key)).map(|((node_group_id, node_id), node)| {
-            let silent = now - node.heard > (3 * node.interval.unwrap_or(ASSUMED_INTERVAL)).max(MIN_SILENCE);
-            Row { node_group_id, node_id, last_heard: node.heard, silent, readings: &node.readings }
-        });
-        let mut rows: Vec<_> = rows.collect();
-        rows.sort_unstable_by_key(|row| {
-            (!row.silent, row.silent.then_some(row.last_heard), row.node_group_id, row.node_id)
-        });
-        rows
+    pub(crate) fn on_missing_value(&mut self, key: &Key, name: &str, time: Timestamp) {
+        if let Some(reading) = self.all.get_mut(key).into_iter().flatten().find(|one| one.name == name) {
+            reading.missing_at = time;
+        }
+    }
+
+    pub(crate) fn forget(&mut self, name: &str) {
+        self.all.values_mut().for_each(|readings| readings.retain(|reading| reading.name != name));
+    }
+
+    pub(crate) fn latest(&self, key: &Key, name: &str, now: Timestamp) -> Option<Latest> {
+        Some(self.all.get(key)?.iter().find(|reading| reading.name == name)?.at(now))
+    }
+
+    pub(crate) fn groups(&self) -> BTreeSet<&Name> {
+        self.all.keys().filter_map(|(group, _)| group.as_ref()).collect()
+    }
+
+    /// The silent nodes first, from the longest silent, and then the faulty ones.
+    pub(crate) fn page(
+        &self,
+        now: Timestamp,
+        wanted: impl Fn(&Key) -> bool,
+        offset: usize,
+        limit: usize,
+    ) -> Page {
+        let all = self.all.iter().filter(|(key, _)| wanted(key));
+        let mut all = Vec::from_iter(all.map(|(key, readings)| (health(readings, now), key, readings)));
+        all.sort_unstable_by(|one, other| one.0.cmp(&other.0).then_with(|| natural_order(one.1, other.1)));
+        let row = |(health, (group, node), readings): &(Health, &Key, &Vec<Reading>)| Row {
+            node_group_id: group.clone(),
+            node_id: node.clone(),
+            last_heard: last_heard(readings),
+            silent: *health < Health::Faulty,
+            readings: readings.iter().map(|reading| reading.at(now)).collect(),
+        };
+        let [silent, unwell] =
+            [Health::Faulty, Health::Good].map(|next| all.partition_point(|one| one.0 < next));
+        let nodes = all.iter().skip(offset).take(limit).map(row).collect();
+        Page { total: all.len(), silent, faulty: unwell - silent, nodes }
     }
 }

@@ -42,6 +42,10 @@ impl Responses {
         self.silences.values().filter(move |silence| silence.holds_at(now))
     }
 
+    pub(crate) fn is_acknowledged(&self, alert: &Alert) -> bool {
+        self.acknowledgements.contains_key(&alert.id)
+    }
+
     /// The alert, with who has acknowledged it, and until when it is silenced.
     pub(crate) fn annotate(&self, alert: &Alert, now: Timestamp) -> Value {
         let (mut shown, scope) = (json!(alert), Scope::of(alert));

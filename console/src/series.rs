@@ -1,7 +1,7 @@
 //! Recent values, in a fixed amount of memory that all series share.
 //!
-//! Past its share, a series of readings grows coarser. A series of results must stay exact, since any of them may be
-//! corrected, so it grows shorter.
+//! Past its share, a series of readings grows coarser. The newer results of a series must stay exact, since they may be
+//! corrected, so only its older ones do.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -65,10 +65,31 @@ pub(crate) struct Series {
     pub(crate) points: VecDeque<Point>,
     /// Each point has the values of so many milliseconds, counted from the epoch.
     width: i64,
+    /// The results before `points`, summed up as readings are.
+    older: Option<Box<Self>>,
 }
 
 impl Series {
+    fn new() -> Self {
+        Self { unit: None, points: VecDeque::new(), width: 1, older: None }
+    }
+
+    /// Hands `each` the points from `from` up to `to`, in order.
+    pub(crate) fn visit(&self, from: Timestamp, to: Timestamp, each: &mut impl FnMut(&Point)) {
+        for points in self.older.iter().map(|older| &older.points).chain([&self.points]) {
+            let [first, end] = [from, to].map(|time| points.partition_point(|point| point.time < time));
+            points.range(first..end.max(first)).for_each(&mut *each);
+        }
+    }
+
+    fn oldest(&self) -> Timestamp {
+        self.older.as_ref().map_or(self.points[0].time, |older| older.oldest())
+    }
+
     fn add(&mut self, point: Point) {
+        if self.older.as_ref().is_some_and(|older| point.time <= older.newest()) && !self.points.is_empty() {
+            return;
+        }
         let slot = |point: &Point| point.time.0.div_euclid(self.width);
         let at = match self.points.back().map(slot) {
             Some(last) if last <= slot(&point) => self.points.len() - usize::from(last == slot(&point)),
@@ -90,11 +111,19 @@ impl Series {
     }
 
     fn fit(&mut self, span: i64, most: usize) {
-        while self.points[0].time < self.newest() - span
-            || self.points.len() > most && self.points[0].is_result
+        let (start, for_older) = (self.newest() - span, if most < 4 * MIN_POINTS { 0 } else { most / 4 });
+        while self.points.pop_front_if(|first| first.time < start).is_some() {}
+        while self.points.len() > most - for_older
+            && let Some(oldest) = self.points.pop_front_if(|first| first.is_result)
         {
-            self.points.pop_front();
+            if oldest.count > 0 {
+                let older = self.older.get_or_insert_with(|| Box::new(Self::new()));
+                older.add(Point::reading(oldest.time, oldest.value));
+            }
         }
+        let (first, newest) = (self.points[0].time, self.newest());
+        self.older.take_if(|older| for_older == 0 || !(start..first).contains(&older.newest()));
+        self.older.iter_mut().for_each(|older| older.fit(span - (newest - older.newest()), for_older));
         while self.points.len() > most {
             self.width = (2 * self.width).max(1_000);
             for _ in 0..self.points.len() {
@@ -175,14 +204,14 @@ impl Pool {
     }
 
     fn earliest(&self) -> Option<Timestamp> {
-        self.subjects.values().flat_map(BTreeMap::values).map(|series| series.points[0].time).min()
+        self.subjects.values().flat_map(BTreeMap::values).map(Series::oldest).min()
     }
 
     fn add(&mut self, subject: &Name, key: Key, unit: Option<&Name>, point: Point, present: Timestamp) {
         let share = self.share();
         let series = self.subjects.entry(subject.clone()).or_default().entry(key).or_insert_with(|| {
             self.count += 1;
-            Series { unit: None, points: VecDeque::new(), width: 1 }
+            Series::new()
         });
         if point.count > 0 {
             series.unit = unit.cloned();
@@ -273,6 +302,24 @@ mod tests {
         let kept: Vec<_> =
             history.of("t").next().unwrap().1.points.iter().map(|point| (point.value, point.count)).collect();
         assert_eq!(kept, [(9.0, 1), (2.0, 1), (3.0, 1), (0.0, 0)]);
+    }
+
+    #[test]
+    fn older_results_grow_coarser_and_keep_their_count_and_extremes() {
+        let (mut history, mut points) = (history(400), Vec::new());
+        for minute in 0..10_000 {
+            let value = if minute == 77 { 35.0 } else { 20.0 };
+            add(&mut history, 0, Point::result(Timestamp(minute * 60_000), value, None));
+        }
+        history
+            .of("t")
+            .next()
+            .unwrap()
+            .1
+            .visit(Timestamp(0), Timestamp::MAX, &mut |point| points.push(*point));
+        assert!(points.len() <= 400 && points.is_sorted_by_key(|point| point.time));
+        assert_eq!((points.iter().map(|point| point.count).sum::<u32>(), points[0].high), (10_000, 35.0));
+        assert_eq!(points.iter().filter(|point| point.is_result).count(), 300);
     }
 
     #[test]

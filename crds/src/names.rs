@@ -28,7 +28,7 @@ pub fn telemetry_topic(prefix: &str) -> Topic {
 
 /// The topics that a release needs even when it has no resources.
 pub fn standing_topics(prefix: &str) -> Vec<Topic> {
-    [topics::TELEMETRY, topics::MEASUREMENTS, topics::ACKNOWLEDGEMENTS]
+    [topics::TELEMETRY, topics::MEASUREMENTS, topics::ACKNOWLEDGEMENTS, topics::REJECTIONS]
         .iter()
         .chain(&SHARED_TOPICS)
         .map(|name| Topic::new(prefix, name))

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::device::Devices;
 use crate::sink::{self, Destination};
-use crate::{Identity, Kind, Parameters, ResourceId, Stage};
+use crate::{Filter, Identity, Kind, Parameters, ResourceId, Stage};
 
 const FORMAT_VERSION: u8 = 1;
 
@@ -37,6 +37,15 @@ pub struct ResourceSummary {
     pub quantities: Vec<String>,
     /// The values at which it alerts.
     pub limits: Vec<f64>,
+    /// The one of them that is an upper limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub above: Option<f64>,
+    /// A rule's `where`.
+    #[serde(rename = "where", skip_serializing_if = "Filter::is_empty")]
+    pub filter: Filter,
+    /// The milliseconds between a key's results, if they come at fixed times and a day or more apart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub long_hop: Option<i64>,
     /// The device that it drives, and the commands that it gives.
     pub device: Option<String>,
     pub commands: Vec<String>,
@@ -127,10 +136,15 @@ impl ResourceSummary {
             outputs: texts(stage.main_topics()),
             starts_anew: stage.identity == Identity::Parameters,
             warnings: stage.parameters.warnings(),
+            filter: computation.rule().map(|rule| rule.filter.clone()).unwrap_or_default(),
+            long_hop: computation.hop().map(|hop| hop.millis()).filter(|millis| *millis >= 24 * 3_600_000),
             ..Self::default()
         };
         match &stage.parameters {
-            Parameters::Threshold(given) => part.limits.extend(given.below.into_iter().chain(given.above)),
+            Parameters::Threshold(given) => {
+                (part.limits, part.above) =
+                    (given.below.into_iter().chain(given.above).collect(), given.above);
+            }
             Parameters::Actuator(given) => {
                 (part.reads, part.device) = ([given.from.clone()].into(), Some(given.device.clone()));
                 part.commands =

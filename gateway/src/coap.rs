@@ -68,13 +68,18 @@ pub(crate) async fn serve(socket: UdpSocket, intake: Intake, tokens: Tokens, sto
                 blank.header.code = MessageClass::Empty;
                 blank.to_bytes().ok()
             }
-            (None, Err(refusal)) => Some(encode(blank, &refusal)),
+            (None, Err(refusal)) => {
+                if refusal.status != StatusCode::UNAUTHORIZED {
+                    intake.refusals.add_request(peer.ip(), &refusal);
+                }
+                Some(encode(blank, &refusal))
+            }
             (None, Ok(decoder)) => {
                 exchanges.answers.insert(exchange, None);
                 exchanges.oldest_first.push_back((Instant::now(), exchange));
                 let intake = intake.clone();
                 working.spawn(async move {
-                    let taken = answer::take(&intake, &decoder, &request.payload).await;
+                    let taken = answer::take(&intake, peer.ip(), &decoder, &request.payload).await;
                     let (Ok(answer) | Err(answer)) = taken.and_then(|receipt| receipt.unless_all_refused());
                     (exchange, encode(blank, &answer))
                 });

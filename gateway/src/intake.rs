@@ -10,6 +10,7 @@ use swale_formats::{DecodeError, Decoder, Entry, Format, MergeWatch, Refusal};
 use swale_log::{Log, LogError, Record};
 
 use crate::metrics::{Metrics, Outcome};
+use crate::refusals::Refusals;
 use crate::settings::Groups;
 
 /// A message full of tiny bad events must not earn an answer a hundred times its size.
@@ -54,6 +55,7 @@ impl Receipt {
 pub(crate) struct Intake {
     pub(crate) log: Arc<dyn Log>,
     pub(crate) metrics: Metrics,
+    pub(crate) refusals: Refusals,
     pub(crate) groups: Arc<Groups>,
     pub(crate) merges: Arc<Mutex<MergeWatch>>,
 }

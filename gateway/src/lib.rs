@@ -10,6 +10,7 @@ mod http;
 mod intake;
 mod metrics;
 mod mqtt;
+mod refusals;
 mod relays;
 mod server;
 mod settings;

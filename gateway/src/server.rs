@@ -70,6 +70,7 @@ pub async fn serve(
         metrics: Metrics::new(&service),
         groups: Arc::new(settings.groups),
         merges: Arc::default(),
+        refusals: Default::default(),
     };
     let stop = &service.stop;
     let command_store = Arc::new(CommandStore::default());
@@ -95,6 +96,7 @@ pub async fn serve(
     let mqtt = OptionFuture::from(client.as_ref().map(|client| client.run(stop)));
     tokio::select! {
         _ = async { tokio::join!(http, coap, mqtt, stop.run_until_cancelled(relays), stop.run_until_cancelled(command_store.keep(commands))) } => Ok(()),
+        () = intake.refusals.report(&*log) => Ok(()),
         error = watch(&log, &service) => Err(error),
     }
 }

@@ -3,7 +3,7 @@
 use std::io;
 
 use swale_crds::{Kind, Stage, Topic};
-use swale_events::{Telemetry, Timestamp, topics};
+use swale_events::{Tally, Telemetry, Timestamp, topics};
 use swale_stages::{Event, Graph, Interest, Output, Record, StageCounts};
 
 /// Takes each record that is of interest.
@@ -17,6 +17,8 @@ pub struct Replay {
     /// The latest receive time of any telemetry.
     latest: Timestamp,
     output: Output,
+    /// The readings that were discarded.
+    pub tally: Tally,
 }
 
 impl Replay {
@@ -26,7 +28,12 @@ impl Replay {
                 || stage.outlet().is_some_and(|outlet| interest(&outlet) > Interest::None)
         };
         let stages: Vec<_> = stages.iter().filter(is_needed).cloned().collect();
-        Self { graph: Graph::new(&stages, interest), latest: Timestamp::MIN, output: Output::default() }
+        Self {
+            graph: Graph::new(&stages, interest),
+            latest: Timestamp::MIN,
+            output: Output::default(),
+            tally: Tally::default(),
+        }
     }
 
     /// Takes events through every stage.
@@ -57,6 +64,7 @@ impl Replay {
 
     fn settle(&mut self, emit: &mut Emit<'_>) -> io::Result<()> {
         while self.graph.step(&mut self.output) {
+            self.output.tally(&mut self.tally);
             if !self.output.is_empty() {
                 self.output.records().try_for_each(&mut *emit)?;
                 self.output.clear();

@@ -4,6 +4,7 @@
 
 mod agent;
 mod brokers;
+mod browser;
 mod chart;
 mod clock;
 mod console;
@@ -24,6 +25,7 @@ mod site;
 
 pub use agent::agent;
 pub use brokers::{Brokers, Snapshot};
+pub use browser::Browser;
 pub use chart::Chart;
 pub use clock::FakeClock;
 pub use console::Console;

@@ -230,11 +230,15 @@ impl Site {
 
     /// Publishes the plan, and starts a console whose tokens are `read` and `command`.
     pub fn console(&self, flags: &[&str]) -> (Server, Console) {
+        self.console_at(&format!("127.0.0.1:{}", free_port()), flags)
+    }
+
+    pub fn console_at(&self, address: &str, flags: &[&str]) -> (Server, Console) {
         let outline =
             serde_json::to_vec(&PlanSummary::new(self.stages.values().map(ResourceSummary::of))).unwrap();
         self.produce(&self.topic(swale_events::topics::PLAN), 0, b"outline", &outline);
-        let (mut command, address) = (self.command("console"), format!("127.0.0.1:{}", free_port()));
-        command.args(["--console-listen", &address, "--topic-prefix", &self.prefix]).args(flags);
+        let mut command = self.command("console");
+        command.args(["--console-listen", address, "--topic-prefix", &self.prefix]).args(flags);
         for token in ["read", "command"] {
             command.arg(format!("--{token}-tokens")).arg(self.set_secret(token, "token", token));
         }

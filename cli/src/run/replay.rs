@@ -92,6 +92,7 @@ impl Run {
             progress.advance(ROWS_A_CHECK);
             sinks.give_up_on_outages().map_or(Ok(()), |cause| Err(anyhow!(cause)))?;
         }
+        log.append(replay.tally.take_all().iter().map(swale_log::Record::of_rejection).collect());
         let mut counts = replay.finish(&mut emit)?;
         drop(progress);
         printer.map(|mut printer| printer.flush()).transpose()?;

@@ -1,95 +1,163 @@
 // What each device has been told, what it reports, and overriding it.
-/** @import { Context, Device } from "../types.js" */
-import { get, Refusal, send } from "../api.js";
+/** @import { Child, Context, Device } from "../types.js" */
+import { act, progress } from "../actions.js";
+import { get } from "../api.js";
 import { h } from "../dom.js";
-import { span } from "../format.js";
-import { empty, when } from "./parts.js";
+import { clock, nameOf, span } from "../format.js";
+import { empty, offsetOf, pages, searchField, when } from "./parts.js";
 
-/** Why each device's last override failed. @type {Map<string, string>} */
-const failures = new Map();
+const PAGE = 24;
 
 /** @param {Context} context */
 export async function actuators(context) {
   /** @type {{ devices: Device[] }} */
   const { devices } = await get("actuators");
-  const { mayCommand, replay } = context.pipeline;
+  const { mayCommand, replay, resources } = context.pipeline;
+  const [search, offset] = [(context.query.get("search") ?? "").trim().toLowerCase(), offsetOf(context)];
+  const found = devices.filter(({ nodeGroupId, device }) => `${nodeGroupId}\n${device}`.toLowerCase().includes(search));
+  const contradicting = found.filter(contradicts);
+  const idle = resources.filter(
+    ({ id }) => id.startsWith("Actuator/") && !devices.some(({ actuator }) => actuator === id),
+  );
+  const waiting = (/** @type {{ id: string, ready: boolean }} */ { id, ready }) =>
+    h(
+      "section",
+      { class: "card device", "data-key": id },
+      h("h2", {}, nameOf(id)),
+      h(
+        "p",
+        { class: "quiet" },
+        ready
+          ? "No group that would have this device has been heard yet."
+          : "Its Actuator is not running. Pipeline says why.",
+      ),
+    );
   return () => [
-    h("h1", {}, "Actuators"),
-    !mayCommand && !replay && h("p", { class: "quiet" }, "To override a device, sign in with a command token."),
-    devices.length
-      ? h(
-          "div",
-          { class: "cards" },
-          devices.map((device) => card(device, context)),
-        )
-      : empty("No device has had a command yet."),
-  ];
-}
-
-/** @type {(device: Device, context: Context) => Element} */
-function card({ nodeGroupId, device, commands, present, automatic, report }, { pipeline, refresh }) {
-  const path = `actuators/${encodeURIComponent(nodeGroupId)}/${encodeURIComponent(device)}/override`;
-  const order = async (/** @type {string} */ method, /** @type {object | undefined} */ body) => {
-    try {
-      await send(method, path, body);
-      failures.delete(path);
-    } catch (error) {
-      failures.set(
-        path,
-        error instanceof Refusal ? error.message : "The console didn't answer, so this may not have been done.",
-      );
-    }
-    refresh();
-  };
-  const onsubmit = (/** @type {SubmitEvent & { target: HTMLFormElement }} */ event) => {
-    event.preventDefault();
-    order("PUT", Object.fromEntries(new FormData(event.target, event.submitter)));
-  };
-  const isOverridden = present?.source === "override";
-  const lengths = ["15m", "1h", "4h", "24h"].map((length) => h("option", { selected: length === "1h" }, length));
-  return h(
-    "section",
-    { class: "card device", "data-key": path },
     h(
       "div",
       { class: "heading" },
-      h("h2", {}, device, " ", h("small", {}, nodeGroupId)),
+      h("h1", {}, "Actuators"),
+      (devices.length > 6 || search) && searchField(context, "Find a device or group"),
+    ),
+    !mayCommand && !replay && h("p", { class: "quiet" }, "To override a device, sign in with a command token."),
+    found.length > PAGE &&
       h(
-        "span",
-        { class: `pill ${present ? (isOverridden ? "warn" : "good") : "info"}` },
-        present ? (isOverridden ? "Overridden" : "Automatic") : "No command",
+        "p",
+        { class: contradicting.length ? "bad" : "quiet" },
+        contradicting.length
+          ? `Not as commanded: ${contradicting
+              .slice(0, 10)
+              .map((one) => `${one.device} in ${one.nodeGroupId}`)
+              .join(", ")}`
+          : "No report contradicts its command.",
       ),
+    devices.length + idle.length
+      ? h(
+          "div",
+          { class: "cards" },
+          found.slice(offset, offset + PAGE).map((device) => card(device, context)),
+          !offset && !search && idle.map(waiting),
+        )
+      : empty("There is no Actuator."),
+    pages(context, PAGE, found.length),
+  ];
+}
+
+/** Whether it has reported another state since it was told. @type {(device: Device) => boolean} */
+const contradicts = ({ confirmed, report, present }) =>
+  confirmed === false &&
+  Boolean(report && present && (report.id === present.id || report.receivedAt >= present.timestamp));
+
+/** @type {(device: Device, context: Context) => Child} */
+function told({ present, automatic }, { pipeline: { now } }) {
+  if (!present) return automatic ? "Its last command has run out." : "Its rule has not fired yet.";
+  if (present.source !== "override") return `Told by ${present.source}.`;
+  const next = automatic && automatic.expiresAt > now ? ` Automation says ${automatic.command}.` : "";
+  return `Held by ${present.by ?? "a person"} until ${clock(present.expiresAt, now)}, ${span(present.expiresAt - now)} more.${next}`;
+}
+
+/** @type {(device: Device, context: Context) => Element} */
+function card(device, context) {
+  const [{ nodeGroupId, device: name, present, report, confirmed }, { pipeline }] = [device, context];
+  const path = `actuators/${encodeURIComponent(nodeGroupId)}/${encodeURIComponent(name)}/override`;
+  const [isOverridden, isWrong] = [present?.source === "override", contradicts(device)];
+  const sending = progress(path, (answer) =>
+    answer.expiresAt > answer.timestamp ? present?.id === answer.id : !isOverridden,
+  );
+  const [tone, state] = isWrong
+    ? ["bad", "Not as commanded"]
+    : isOverridden
+      ? ["warn", "Overridden"]
+      : present
+        ? ["good", "Automatic"]
+        : ["info", "No command"];
+  return h(
+    "section",
+    { class: isWrong ? "card device wrong" : "card device", "data-key": path },
+    h(
+      "div",
+      { class: "heading" },
+      h("h2", {}, name, " ", h("small", {}, nodeGroupId)),
+      h("span", { class: `pill ${tone}` }, state),
     ),
     h("p", { class: "figure" }, present?.command ?? "—"),
+    // The buttons come before the sentences, whose lengths change.
+    pipeline.mayCommand && overriding(device, path, context),
+    h("p", { class: "told" }, sending ?? told(device, context)),
     h(
       "p",
-      { class: "quiet" },
-      !present && "Its last command has run out.",
-      present && !isOverridden && `Told by ${present.source}.`,
-      isOverridden && [
-        `Automation resumes in ${span(present.expiresAt - pipeline.now)}`,
-        automatic && `, and says ${automatic.command}`,
-        ".",
+      { class: `report ${isWrong ? "bad" : confirmed === false ? "warn" : "quiet"}` },
+      report ? [`It reported ${report.state} `, when(report.receivedAt, pipeline)] : "It has not reported",
+      confirmed === false && !isWrong ? ", and has not confirmed this command." : ".",
+    ),
+  );
+}
+
+/** @type {(device: Device, path: string, context: Context) => Element} */
+function overriding({ commands, present }, path, context) {
+  const onclick = (/** @type {{ target: HTMLButtonElement & { form: HTMLFormElement } }} */ { target }) => {
+    const fields = new FormData(target.form);
+    const [command, seconds] = [
+      target.value || fields.get("command"),
+      Number(fields.get("length")) * Number(fields.get("unit")),
+    ];
+    if (target.form.reportValidity() && command)
+      act(context, path, String(command), "PUT", path, { command, for: `${Math.round(seconds)}s` });
+  };
+  const resume = () => act(context, path, "the end of the override", "DELETE", path);
+  const unit = (/** @type {[string, number]} */ [name, value]) => h("option", { value, selected: value === 60 }, name);
+  // No button submits the form, or Enter in a field would send the first command.
+  return h(
+    "form",
+    { onsubmit: (/** @type {Event} */ event) => event.preventDefault() },
+    h(
+      "div",
+      { class: "controls" },
+      commands.map((value) => h("button", { type: "button", value, class: "primary", onclick }, value)),
+      commands.length < 2 && [
+        h("input", { name: "command", "aria-label": "Another command", placeholder: "Command", maxlength: 128 }),
+        h("button", { type: "button", name: "send", class: "primary", onclick }, "Send"),
       ],
+      h(
+        "button",
+        { type: "button", name: "resume", disabled: present?.source !== "override", onclick: resume },
+        "Resume",
+      ),
     ),
     h(
-      "p",
-      { class: "quiet" },
-      report ? [`It reported ${report.state} `, when(report.receivedAt, pipeline), "."] : "It has not reported.",
-    ),
-    pipeline.mayCommand &&
+      "div",
+      { class: "controls" },
       h(
-        "form",
-        { onsubmit },
-        commands.map((command) => h("button", { name: "command", value: command, class: "primary" }, command)),
-        commands.length > 0 && h("label", {}, "for ", h("select", { name: "for" }, lengths)),
-        isOverridden &&
-          h(
-            "button",
-            { type: "button", name: "resume", onclick: () => order("DELETE", undefined) },
-            "Resume automation",
-          ),
+        "label",
+        {},
+        "for",
+        h("input", { name: "length", type: "number", min: 1, step: "any", value: 60, required: true }),
       ),
-    failures.has(path) && h("p", { class: "bad", role: "alert" }, failures.get(path)),
+      h(
+        "select",
+        { name: "unit", "aria-label": "Unit of time" },
+        Object.entries({ seconds: 1, minutes: 60, hours: 3600 }).map(unit),
+      ),
+    ),
   );
 }

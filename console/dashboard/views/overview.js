@@ -1,19 +1,23 @@
 // What a grower wants first: is anything wrong, and what are the values.
 /** @import { Alerts, Context, Sensors } from "../types.js" */
 import { get } from "../api.js";
+import { chartCard } from "../chart/card.js";
+import { rangePicker } from "../chart/range.js";
 import { h } from "../dom.js";
-import { number } from "../format.js";
-import { alertList, chartCard, empty, here, range } from "./parts.js";
+import { counted, number } from "../format.js";
+import { alertRow } from "./alert_row.js";
+import { health } from "./health.js";
+import { empty, here, list } from "./parts.js";
 
 const CHARTS_A_PAGE = 12;
+const ALERTS = 3;
 
 /** @param {Context} context */
 export async function overview(context) {
   const { pipeline } = context;
   const { resources } = pipeline;
   const giving = (/** @type {string} */ sort) => resources.filter(({ gives }) => gives === sort);
-  const isWatched = (/** @type {string} */ id) =>
-    resources.some((rule) => rule.gives === "alerts" && rule.reads.includes(id));
+  const isWatched = (/** @type {string} */ id) => resources.some((rule) => rule.watches.includes(id));
   const results = giving("results").sort((a, b) => +isWatched(b.id) - +isWatched(a.id));
   const subjects = [
     ...results.map(({ id }) => ({ source: id })),
@@ -21,43 +25,56 @@ export async function overview(context) {
   ];
   const count = Number(context.query.get("charts")) || CHARTS_A_PAGE;
   /** @type {[Alerts, Sensors]} */
-  const [alerts, sensors] = await Promise.all([get("alerts", { limit: 3 }), get("nodes", { limit: 1 })]);
-  const charts = await Promise.all(subjects.slice(0, count).map((subject) => chartCard(context, subject)));
-  charts.sort((a, b) => +b.hasValues - +a.hasValues);
-  const ready = resources.filter((resource) => resource.ready).length;
+  const [{ firingCount, firing, occurred }, sensors] = await Promise.all([
+    get("alerts", { limit: ALERTS, order: "severity", peaks: "true" }),
+    get("nodes", { limit: 1 }),
+  ]);
+  const charts = subjects.slice(0, count).map((subject) => chartCard(context, subject));
+  const well = resources.filter((resource) => health(resource, pipeline)[0] === "good").length;
+  const critical = occurred.filter(({ severity }) => severity === "Critical");
 
   /** @type {(view: string, figure: string, label: string, tone: string | false) => Element} */
   const tile = (view, figure, label, tone) =>
     h("a", { class: "card tile", href: `#${view}` }, h("b", { class: tone }, figure), label);
-  return (/** @type {() => void} */ redraw) => [
+  const heard = sensors.total - sensors.silent - sensors.faulty;
+  const more = h(
+    "li",
+    { "data-key": "more" },
+    h("a", { class: "button", href: "#alerts" }, `See all ${counted(firingCount, "alert")}`),
+  );
+  return () => [
     h("h1", { class: "unseen" }, "Overview"),
     h(
       "div",
       { class: "tiles" },
       tile(
         "alerts",
-        number(alerts.firingCount),
-        alerts.firingCount === 1 ? "alert firing" : "alerts firing",
-        alerts.firingCount > 0 && "bad",
+        number(firingCount),
+        firingCount === 1 ? "alert firing" : "alerts firing",
+        firingCount > 0 && "bad",
       ),
+      tile("sensors", number(heard), `of ${counted(sensors.total, "sensor")} well`, heard < sensors.total && "warn"),
       tile(
-        "sensors",
-        `${number(sensors.total - sensors.silent)}/${number(sensors.total)}`,
-        "sensors reporting",
-        sensors.silent > 0 && "warn",
+        "pipeline",
+        number(well),
+        `of ${counted(resources.length, "stage")} well`,
+        well < resources.length && "warn",
       ),
-      tile("pipeline", `${ready}/${resources.length}`, "stages running", ready < resources.length && "warn"),
     ),
-    alerts.firing.length > 0 && alertList(alerts.firing, pipeline),
-    h("div", { class: "heading" }, h("h2", {}, "Results and readings"), range(context).picker),
+    list([
+      ...critical.map((alert) => alertRow(alert, context, "occurred")),
+      ...firing.map((alert) => alertRow(alert, context, "firing")),
+      firingCount > ALERTS && more.cloneNode(true),
+    ]),
+    h("div", { class: "heading" }, h("h2", {}, "Results and readings"), rangePicker(context)),
     charts.length
       ? h(
           "div",
           { class: "cards" },
-          charts.map((card) => card.draw(redraw)),
+          charts.map((card) => card()),
         )
       : empty("Nothing is measured yet. Apply an Ingestion."),
     subjects.length > count &&
-      h("p", {}, h("a", { href: here(context, { charts: count + CHARTS_A_PAGE }) }, "More charts")),
+      h("p", {}, h("a", { class: "button", href: here(context, { charts: count + CHARTS_A_PAGE }) }, "More charts")),
   ];
 }

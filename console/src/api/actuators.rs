@@ -1,3 +1,6 @@
+use std::collections::BTreeSet;
+
+use alphanumeric_sort::compare_str;
 use axum::Json;
 use axum::extract::rejection::{JsonRejection, PathRejection};
 use axum::extract::{Path, State};
@@ -5,11 +8,12 @@ use axum::http::HeaderMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use swale_crds::{Duration, ResourceSummary};
-use swale_events::Command;
+use swale_events::{Command, Name, Report};
 use swale_log::Record;
 
 use super::{Failure, Writer};
 use crate::app_state::AppState;
+use crate::journal::{self, MAX_DEVICES};
 
 type Device = Result<Path<(String, String)>, PathRejection>;
 
@@ -21,19 +25,34 @@ pub(super) struct Override {
     length: Option<String>,
 }
 
+/// Each device that has had a command or has reported, and each that an Actuator has in a group which is named or heard.
 pub(super) async fn list(State(state): State<AppState>) -> Json<Value> {
-    let memory = state.console.memory();
-    let devices = memory.journal.devices.iter().map(|((group, name), device)| {
-        let drivers = memory.parts.iter().filter(|part| part.device.as_deref() == Some(name));
-        let source = device.orders.automatic.as_ref().map(|command| command.source.as_str());
-        let driver = drivers.min_by_key(|part| Some(part.id.as_str()) != source);
+    let (memory, unheard) = (state.console.memory(), journal::Device::default());
+    let (heard, known) = (memory.nodes.groups(), &memory.journal.devices);
+    let mut all = BTreeSet::from_iter(known.keys().cloned());
+    for devices in memory.parts.iter().filter_map(|part| part.devices.as_ref()) {
+        let named = devices.groups.iter().filter(|group| !group.contains('*')).map(String::as_str);
+        let groups = named.chain(heard.iter().map(|group| group.as_str()));
+        let ours = groups.filter(|group| devices.has(group, &devices.name));
+        all.extend(ours.map(|group| (group.into(), Name::from(&devices.name))).take(MAX_DEVICES - all.len()));
+    }
+    let mut all = Vec::from_iter(all);
+    all.sort_by(|one, other| compare_str(&one.0, &other.0).then_with(|| compare_str(&one.1, &other.1)));
+    let devices = all.iter().map(|key @ (group, name)| {
+        let journal::Device { orders, report } = known.get(key).unwrap_or(&unheard);
+        let (driver, present) =
+            (ResourceSummary::driver_of(&memory.parts, group, name), orders.present(memory.now()));
+        let confirms =
+            |(report, command): (&Report, &Command)| Report::confirms(&report.state, &command.command);
         json!({
             "nodeGroupId": group,
             "device": name,
+            "actuator": driver.map(|part| &part.id),
             "commands": driver.map_or(&[][..], |part| &part.commands),
-            "present": device.orders.present(memory.now()),
-            "automatic": device.orders.automatic,
-            "report": device.report,
+            "present": present,
+            "automatic": orders.automatic,
+            "report": report,
+            "confirmed": report.as_ref().zip(present).map(confirms),
         })
     });
     Json(json!({"devices": devices.collect::<Value>()}))

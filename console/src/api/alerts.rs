@@ -1,4 +1,4 @@
-//! What is firing, and what people do about it.
+//! What people do about alerts.
 
 use axum::Json;
 use axum::extract::State;
@@ -10,8 +10,7 @@ use swale_crds::Duration;
 use swale_events::{Acknowledgement, Name, Response, Scope, Silence, Timestamp, limits, topics};
 use swale_log::Record;
 
-use super::events::Asked;
-use super::{Failure, Query, Writer};
+use super::{Failure, Writer};
 use crate::app_state::AppState;
 
 /// Which alerts a request is about.
@@ -47,23 +46,6 @@ impl Request {
 /// All go to one partition, so that they keep their order.
 fn record(response: &Response, received_at: Timestamp) -> Record {
     Record::of(topics::ACKNOWLEDGEMENTS, "", received_at, response)
-}
-
-pub(super) async fn list(
-    State(state): State<AppState>,
-    Query(asked): Query<Asked>,
-) -> Result<Json<Value>, Failure> {
-    let memory = state.console.memory();
-    let mut firing: Vec<_> =
-        memory.firing().filter(|alert| asked.covers(&alert.source.as_str().into())).collect();
-    firing.sort_by_key(|alert| alert.received_at);
-    let shown = firing
-        .iter()
-        .rev()
-        .take(asked.limit()?)
-        .map(|alert| memory.journal.responses.annotate(alert, memory.now()));
-    let past = asked.pick(memory.journal.alerts.entries.iter())?;
-    Ok(Json(json!({"firingCount": firing.len(), "firing": shown.collect::<Value>(), "past": past})))
 }
 
 pub(super) async fn acknowledge(

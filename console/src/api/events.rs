@@ -14,7 +14,7 @@ use swale_events::Name;
 
 use super::{Failure, Query, limit};
 use crate::app_state::AppState;
-use crate::journal::{Entry, List};
+use crate::journal::List;
 use crate::stream::Interest;
 
 #[derive(Deserialize)]
@@ -25,28 +25,17 @@ pub(super) struct Asked {
 }
 
 impl Asked {
-    pub(super) fn covers(&self, source: &Name) -> bool {
+    fn covers(&self, source: &Name) -> bool {
         self.source.as_ref().is_none_or(|wanted| wanted == source)
-    }
-
-    /// The newest first, of entries in order of time.
-    pub(super) fn pick<'a>(
-        &self,
-        entries: impl DoubleEndedIterator<Item = &'a Entry>,
-    ) -> Result<Value, Failure> {
-        let wanted = entries.rev().filter(|entry| self.covers(&entry.source));
-        Ok(wanted.take(self.limit()?).map(|entry| json!(entry.event)).collect())
-    }
-
-    pub(super) fn limit(&self) -> Result<usize, Failure> {
-        limit("limit", self.limit, 100)
     }
 
     fn rejections(&self, list: &List) -> Result<Json<Value>, Failure> {
         let counts = list.counts.iter().filter(|((source, _), _)| self.covers(source));
         let counts = counts
             .map(|((source, reason), count)| json!({"source": source, "reason": reason, "count": count}));
-        Ok(Json(json!({"counts": counts.collect::<Value>(), "events": self.pick(list.entries.iter())?})))
+        let events = list.entries.iter().rev().filter(|entry| self.covers(&entry.source));
+        let events = events.take(limit("limit", self.limit, 100)?).map(|entry| json!(entry.event));
+        Ok(Json(json!({"counts": counts.collect::<Value>(), "events": events.collect::<Value>()})))
     }
 }
 

@@ -3,6 +3,7 @@
 mod actuators;
 mod alerts;
 mod events;
+mod firing;
 mod series;
 mod state;
 
@@ -22,9 +23,11 @@ use crate::app_state::AppState;
 pub(crate) fn routes() -> Router<AppState> {
     Router::new()
         .route("/api/v1/pipeline", get(state::pipeline))
+        .route("/api/v1/pipeline/layout", get(state::layout))
+        .route("/api/v1/problems", get(state::problems))
         .route("/api/v1/nodes", get(state::nodes))
         .route("/api/v1/series", get(series::series))
-        .route("/api/v1/alerts", get(alerts::list))
+        .route("/api/v1/alerts", get(firing::list))
         .route("/api/v1/acknowledgements", post(alerts::acknowledge))
         .route("/api/v1/silences", get(alerts::silences).post(alerts::silence))
         .route("/api/v1/notices", get(events::notices))

@@ -11,6 +11,7 @@ use crate::app_state::AppState;
 use crate::cache::{MAX_ANSWER_BYTES, Slot};
 use crate::chart::{Chart, Request};
 use crate::console::Console;
+use crate::head::Search;
 
 const A_DAY: i64 = 24 * 3_600_000;
 
@@ -21,6 +22,11 @@ pub(super) struct Asked {
     quantity: Option<Name>,
     group: Option<Name>,
     node: Option<Name>,
+    #[serde(default)]
+    search: Search,
+    keys: Option<String>,
+    #[serde(default)]
+    spread: bool,
     from: Option<String>,
     to: Option<String>,
     points: Option<usize>,
@@ -52,7 +58,7 @@ pub(super) async fn series(
 
 fn request(
     console: &Console,
-    Asked { source, quantity, group, node, from, to, points }: Asked,
+    Asked { source, quantity, group, node, search, keys, spread, from, to, points }: Asked,
 ) -> Result<Request, Failure> {
     let memory = console.memory();
     let subject = match (source, quantity) {
@@ -73,7 +79,9 @@ fn request(
         return Err(Failure::bad_request("`from` must come before `to`"));
     }
     let step = (to - from).unsigned_abs().div_ceil(limit("points", points, 300)? as u64) as i64;
-    Ok(Request { subject, group, node, from, to, step })
+    let keys = serde_json::from_str(keys.as_deref().unwrap_or("[]"))
+        .map_err(|_| Failure::bad_request(r#"keys: write them as [["GROUP","NODE"],["GROUP",null]]"#))?;
+    Ok(Request { subject, group, node, search, keys, has_spread: spread, from, to, step })
 }
 
 fn time(name: &str, text: Option<String>) -> Result<Option<Timestamp>, Failure> {
@@ -85,19 +93,14 @@ fn time(name: &str, text: Option<String>) -> Result<Option<Timestamp>, Failure> 
 }
 
 fn chart(console: &Console, request: &Request) -> Chart {
-    let memory = console.memory();
-    let mut chart = Chart::new(&memory.history, request);
-    if let Some(stored) = memory.stored.clone() {
-        let part = memory.part(&request.subject).cloned();
-        drop(memory);
-        if let Err(error) = chart.fill(&*stored, request, part.as_ref()) {
-            tracing::warn!(%error, "can't read a series");
-            chart.warning = Some(format!("The data folder can't be read: {error}"));
-        }
-        return chart;
+    let mut chart = Chart::new(request);
+    if let Err(error) = chart.fill(console, request) {
+        tracing::warn!(%error, "can't read a series");
+        chart.warning = Some(format!("The data folder can't be read: {error}"));
     }
-    let source =
-        (request.from < chart.remembered_from).then(|| console.archive.find(&memory.parts, &request.subject));
+    let memory = console.memory();
+    let source = (memory.stored.is_none() && request.from < chart.remembered_from)
+        .then(|| console.archive.find(&memory.parts, &request.subject));
     drop(memory);
     if let Some(Err(outage)) =
         source.flatten().map(|source| console.archive.complete(&mut chart, &source, request))
@@ -105,5 +108,6 @@ fn chart(console: &Console, request: &Request) -> Chart {
         tracing::warn!(%outage, "can't read the archive");
         chart.warning = Some("MongoDB doesn't answer, so older values may be missing".into());
     }
+    chart.annotate(&console.memory(), &request.subject);
     chart
 }

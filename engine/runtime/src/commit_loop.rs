@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use swale_events::{Reason, Timestamp};
+use swale_events::{Reason, Rejection, Tally, Timestamp};
 use swale_stages::{Graph, Output, Record};
 
 use crate::commit_policy::CommitPolicy;
@@ -70,6 +70,9 @@ pub(crate) trait Session {
     /// Writes records as part of the next commit.
     fn write(&mut self, nth: usize, graph: &Graph, records: Vec<Record<'_>>) -> Result<(), Failure>;
 
+    /// Writes counts of discarded readings, if it can. They are no part of any commit.
+    fn report(&mut self, _rejections: &[Rejection]) {}
+
     /// Comes after each graph has had its turn. False ends the loop, so that the session can change its graphs.
     fn end_pass(&mut self, _graphs: &[Graph]) -> Result<bool, Failure> {
         Ok(true)
@@ -100,6 +103,7 @@ pub(crate) struct CommitLoop<'a, S> {
     /// What has not gone to the session yet, and its size.
     unwritten: Output,
     unwritten_bytes: usize,
+    tally: Tally,
     policy: CommitPolicy,
     next_observation: Instant,
 }
@@ -124,6 +128,7 @@ impl<'a, S: Session> CommitLoop<'a, S> {
             latest: Output::default(),
             unwritten: Output::default(),
             unwritten_bytes: 0,
+            tally: Tally::default(),
             next_observation: Instant::now(),
         }
     }
@@ -140,6 +145,7 @@ impl<'a, S: Session> CommitLoop<'a, S> {
                 self.switch_to(nth)?;
                 is_busy |= self.take_turn()?;
             }
+            self.session.report(&self.tally.take_due(Timestamp::now()));
             if !self.session.end_pass(self.graphs)? {
                 break;
             }
@@ -152,6 +158,7 @@ impl<'a, S: Session> CommitLoop<'a, S> {
                 }
             }
         }
+        self.session.report(&self.tally.take_all());
         if self.has_uncommitted() { self.commit() } else { Ok(()) }
     }
 
@@ -227,6 +234,7 @@ impl<'a, S: Session> CommitLoop<'a, S> {
     fn collect_output(&mut self) {
         self.sink_writer.iter_mut().for_each(|writer| writer.take(&self.latest));
         self.metrics[self.current].1.add(&self.latest);
+        self.latest.tally(&mut self.tally);
         self.unwritten_bytes += self.unwritten.append(&mut self.latest);
     }
 

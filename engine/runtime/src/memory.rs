@@ -223,6 +223,12 @@ impl Session for MemorySession {
         Ok(())
     }
 
+    fn report(&mut self, rejections: &[swale_events::Rejection]) {
+        if !rejections.is_empty() {
+            self.log.append(rejections.iter().map(swale_log::Record::of_rejection).collect());
+        }
+    }
+
     fn has_uncommitted(&self, _: &[Graph]) -> bool {
         self.has_read
     }

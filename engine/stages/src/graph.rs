@@ -279,6 +279,7 @@ impl Graph {
                 output.entries.push(entry);
             }
         }
+        output.discarded.append(&mut self.written.discarded);
         while let Some((reason, count)) = self.written.rejected.pop_first() {
             for counts in [&mut node.counts.rejected, &mut output.rejected] {
                 *counts.entry(reason).or_default() += count;

@@ -6,7 +6,9 @@ use std::rc::Rc;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 use swale_crds::{Stage, Topic};
-use swale_events::{DeadLetter, Name, Notice, Reason, Timestamp, Window, limits};
+use swale_events::{
+    Cause, DeadLetter, Device, Measurement, Name, Notice, Reason, Rejection, Tally, Timestamp, Window, limits,
+};
 
 use crate::event::{Event, Origin, to_json};
 use crate::key::Key;
@@ -18,6 +20,8 @@ pub struct Output {
     pub(crate) rejected: BTreeMap<Reason, u64>,
     /// By the resource, and the name of its input.
     pub(crate) missing: BTreeMap<(String, String), u64>,
+    /// The readings that went no further, and left no dead letter.
+    pub(crate) discarded: Vec<Rejection>,
 }
 
 /// The name of one of a stage's outputs.
@@ -71,6 +75,7 @@ impl Output {
     pub fn append(&mut self, other: &mut Self) -> usize {
         let bytes = other.entries.iter().map(|entry| entry.event.json().len()).sum();
         self.entries.append(&mut other.entries);
+        self.discarded.append(&mut other.discarded);
         while let Some((reason, count)) = other.rejected.pop_first() {
             *self.rejected.entry(reason).or_default() += count;
         }
@@ -94,7 +99,13 @@ impl Output {
         self.missing.iter().map(|(input, count)| (input, *count))
     }
 
+    /// Moves the readings that were discarded to the `tally`.
+    pub fn tally(&mut self, tally: &mut Tally) {
+        self.discarded.drain(..).for_each(|rejection| tally.add(rejection));
+    }
+
     pub fn clear(&mut self) {
+        self.discarded.clear();
         self.entries.clear();
         self.rejected.clear();
         self.missing.clear();
@@ -204,6 +215,32 @@ impl<'a> Outbox<'a> {
     /// Names an alert or a command by its stage and by `parts`, so that a replay gives the same name.
     pub(crate) fn id(&self, parts: &impl Serialize) -> Name {
         hex::encode(&Sha256::digest(to_json(&(&self.sender.origin.source, parts)))[..10]).into()
+    }
+
+    /// Counts a reading that goes no further, and notes whose it was.
+    pub(crate) fn discard(
+        &mut self,
+        reason: Reason,
+        (group, node): (Option<&str>, Option<&str>),
+        name: &str,
+    ) {
+        self.count(reason, 1);
+        if !self.is_history() {
+            let device =
+                Device { node_group_id: group.map(Name::from), node_id: node.map(Name::from), sender: None };
+            let (source, reason) = (Name::from(&self.sender.origin.source), Name::const_new(reason.into()));
+            self.output.discarded.push(Rejection {
+                cause: Cause { source, reason, device },
+                count: 1,
+                names: [(name.into(), self.now)].into(),
+                received_at: self.now,
+                ..Rejection::default()
+            });
+        }
+    }
+
+    pub(crate) fn discard_reading(&mut self, reason: Reason, reading: &Measurement) {
+        self.discard(reason, (reading.node_group_id.as_deref(), reading.node_id.as_deref()), &reading.name);
     }
 
     pub(crate) fn count(&mut self, reason: Reason, count: usize) {

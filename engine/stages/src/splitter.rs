@@ -39,7 +39,7 @@ impl Logic for Splitter {
             Some(port) => {
                 context.out.emit(port, measurement.node_group_id.as_deref(), incoming.event.clone())
             }
-            None => context.out.count(Reason::BadQuality, 1),
+            None => context.out.discard_reading(Reason::BadQuality, measurement),
         }
     }
 

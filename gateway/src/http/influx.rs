@@ -14,7 +14,7 @@ use swale_formats::Format;
 use swale_service::Tokens;
 
 use super::access;
-use super::request::{body, query_field};
+use super::request::{body, query_field, sender};
 use crate::answer::{self, Answer};
 use crate::intake::Intake;
 use crate::settings::Databases;
@@ -46,20 +46,23 @@ async fn write(
     request: Request,
     read_timeout: Duration,
 ) -> Result<(), Answer> {
+    let sender = sender(&request);
+    let refuse = |answer: &Answer| intake.refusals.add_request(sender, answer);
     // A time's size shows whether it counts seconds or a fraction of one, but minutes would pass for seconds.
     if query_field(&request, "precision").is_some_and(|unit| unit == "m" || unit == "h") {
-        return Err(Answer::bad_request("the precision is minutes or hours; use s, ms, us or ns"));
+        return Err(Answer::bad_request("the precision is minutes or hours; use s, ms, us or ns"))
+            .inspect_err(refuse);
     }
     let database = query_field(&request, "db").or_else(|| query_field(&request, "bucket"));
     let mut decoder = database.as_deref().and_then(|name| databases.get(name)).cloned().unwrap_or_default();
     decoder.format = Some(Format::Influx);
     decoder.node = decoder.node.take().or(database.map(Into::into));
-    let lines = body(request, read_timeout).await?;
+    let lines = body(request, read_timeout).await.inspect_err(refuse)?;
     if lines.trim_ascii().is_empty() {
         return Ok(());
     }
     // By these words a client knows that the good lines are stored, and doesn't send them again.
-    let refused = answer::take(&intake, &decoder, &lines).await?.summary();
+    let refused = answer::take(&intake, sender, &decoder, &lines).await?.summary();
     refused.map_or(Ok(()), |cause| Err(Answer::bad_request(format!("partial write: {cause}"))))
 }
 

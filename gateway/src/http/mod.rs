@@ -16,7 +16,7 @@ use axum::{Json, Router};
 use swale_events::limits;
 use swale_service::Tokens;
 
-use self::request::{body, header_text, query};
+use self::request::{body, header_text, query, sender};
 use crate::TELEMETRY_PATH;
 use crate::answer::{self, Answer, RETRY_AFTER_SECONDS};
 use crate::commands::{self, AppState};
@@ -67,6 +67,10 @@ async fn telemetry(
     request: Request,
     read_timeout: Duration,
 ) -> Result<Answer, Answer> {
-    let decoder = answer::decoder(query(&request).into_owned(), header_text(&request, header::CONTENT_TYPE))?;
-    answer::take(&intake, &decoder, &body(request, read_timeout).await?).await?.unless_all_refused()
+    let sender = sender(&request);
+    let refuse = |answer: &Answer| intake.refusals.add_request(sender, answer);
+    let decoder = answer::decoder(query(&request).into_owned(), header_text(&request, header::CONTENT_TYPE));
+    let (decoder, body) =
+        (decoder.inspect_err(refuse)?, body(request, read_timeout).await.inspect_err(refuse)?);
+    answer::take(&intake, sender, &decoder, &body).await?.unless_all_refused()
 }

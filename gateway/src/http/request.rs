@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::io::Read;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use axum::body::Bytes;
@@ -11,6 +12,10 @@ use flate2::read::MultiGzDecoder;
 use swale_events::limits;
 
 use crate::answer::Answer;
+
+pub(super) fn sender(request: &Request) -> IpAddr {
+    request.extensions().get().map_or(Ipv4Addr::UNSPECIFIED.into(), SocketAddr::ip)
+}
 
 pub(super) fn query(request: &Request) -> form_urlencoded::Parse<'_> {
     form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes())

@@ -10,7 +10,7 @@ use swale_formats::{Decoder, Format};
 use swale_service::Tokens;
 
 use super::access;
-use super::request::body;
+use super::request::{body, sender};
 use crate::answer::{self, Answer};
 use crate::intake::Intake;
 
@@ -35,8 +35,12 @@ pub(super) fn routes(tokens: Tokens, read_timeout: Duration) -> Router<Intake> {
 /// The fields are in the query, in the body, or in both.
 async fn upload(intake: Intake, request: Request, read_timeout: Duration) -> Result<(), Answer> {
     let query = request.uri().query().unwrap_or_default().to_owned();
-    let form = [query.as_bytes(), b"&", body(request, read_timeout).await?.trim_ascii()].concat();
+    let sender = sender(&request);
+    let body = body(request, read_timeout)
+        .await
+        .inspect_err(|answer| intake.refusals.add_request(sender, answer))?;
+    let form = [query.as_bytes(), b"&", body.trim_ascii()].concat();
     let mut decoder = Decoder::default();
     decoder.format = Some(Format::Form);
-    answer::take(&intake, &decoder, &form).await?.unless_all_refused().map(drop)
+    answer::take(&intake, sender, &decoder, &form).await?.unless_all_refused().map(drop)
 }

@@ -11,6 +11,8 @@ pub const COMMANDS: &str = "command_event";
 pub const REPORTS: &str = "command_report_event";
 /// What people have acknowledged and silenced.
 pub const ACKNOWLEDGEMENTS: &str = "swale_acknowledgement_event";
+/// Counts of what went no further and left no dead letter, for the console.
+pub const REJECTIONS: &str = "swale_rejection_event";
 /// Compacted, and internal: the times for which engines on Kafka wait, each with the stage that is to reach it.
 pub const WATERMARK_REQUESTS: &str = "swale_watermark_request";
 /// Compacted, and internal: a summary of the plan, for the console.

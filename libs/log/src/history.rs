@@ -7,8 +7,8 @@ use crate::LogError;
 
 /// Every method blocks.
 pub trait History: Send + Sync {
-    /// How many keys match and have a value from `from` on, and the first of them.
-    fn series(&self, query: &SeriesQuery<'_>) -> Result<(usize, Vec<Series>), LogError>;
+    /// Says how many keys are wanted and have a value from `from` on, and hands `each` the first of them.
+    fn series(&self, query: &SeriesQuery<'_>, each: &mut dyn FnMut(Series)) -> Result<usize, LogError>;
 
     /// The time of the oldest value.
     fn earliest(&self) -> Result<Option<Timestamp>, LogError>;
@@ -17,10 +17,13 @@ pub trait History: Send + Sync {
     fn last_measurements(&self, since: Timestamp) -> Result<Vec<Vec<u8>>, LogError>;
 }
 
+/// A group and a node, as far as a grouping keeps them.
+pub(crate) type SeriesKey = (Option<Name>, Option<Name>);
+
 pub struct SeriesQuery<'a> {
     pub subject: Subject<'a>,
-    pub group: Option<&'a str>,
-    pub node: Option<&'a str>,
+    /// Where a key's series starts, at `from` or later. None leaves the key out.
+    pub start_of: &'a dyn Fn(&SeriesKey) -> Option<Timestamp>,
     pub from: Timestamp,
     pub to: Timestamp,
     /// In milliseconds, counted from the epoch.

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use swale_events::{Name, Timestamp};
+use swale_events::{Name, Rejection, Timestamp, topics};
 
 use crate::History;
 
@@ -63,6 +63,10 @@ impl Record {
     pub fn of(topic: &str, key: &str, received_at: Timestamp, event: &impl serde::Serialize) -> Self {
         let payload = serde_json::to_vec(event).expect("events have text keys");
         Self { topic: topic.into(), key: key.into(), received_at, payload }
+    }
+
+    pub fn of_rejection(rejection: &Rejection) -> Self {
+        Self::of(topics::REJECTIONS, &rejection.cause.source, rejection.received_at, rejection)
     }
 }
 

@@ -4,6 +4,7 @@ use axum::Router;
 use axum::http::{HeaderMap, header};
 use axum::serve::{Listener, ListenerExt};
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
@@ -17,16 +18,22 @@ const MAX_CONNECTIONS: usize = 10_000;
 const DRAIN: Duration = Duration::from_secs(7);
 
 /// Serves until `stop`, then finishes the requests under way. A connection that sends no whole head of a
-/// request within `read_timeout` is closed, whether it is slow or idle.
+/// request within `read_timeout` is closed, whether it is slow or idle. Each request has its peer's
+/// `SocketAddr` as an extension.
 pub async fn serve_http(listener: TcpListener, routes: Router, read_timeout: Duration, stop: Stop) {
     let mut listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     let (graceful, mut connections) = (GracefulShutdown::new(), JoinSet::new());
     loop {
         tokio::select! {
-            (stream, _) = listener.accept(), if connections.len() < MAX_CONNECTIONS => {
+            (stream, peer) = listener.accept(), if connections.len() < MAX_CONNECTIONS => {
                 let mut http = http1::Builder::new();
                 http.timer(TokioTimer::new()).header_read_timeout(read_timeout).max_buf_size(64 << 10);
-                let connection = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone()));
+                let routes = TowerToHyperService::new(routes.clone());
+                let with_peer = service_fn(move |mut request: hyper::Request<_>| {
+                    request.extensions_mut().insert(peer);
+                    routes.call(request)
+                });
+                let connection = http.serve_connection(TokioIo::new(stream), with_peer);
                 connections.spawn(graceful.watch(connection));
             }
             Some(_) = connections.join_next() => {}

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use swale_events::{Timestamp, topics};
+use swale_events::{Rejection, Timestamp, topics};
 use swale_log::disk::{JournalEntry, StateChanges, Writer};
 use swale_stages::{Graph, Record};
 
@@ -163,6 +163,14 @@ impl Session for DiskSession<'_> {
             .iter()
             .for_each(|record| self.writer.append(record.topic, record.received_at, record.event.json()));
         Ok(())
+    }
+
+    fn report(&mut self, rejections: &[Rejection]) {
+        for rejection in rejections {
+            let record = swale_log::Record::of_rejection(rejection);
+            self.writer.append(&record.topic, record.received_at, &record.payload);
+            self.output_due.get_or_insert(Instant::now() + MAX_RESULT_WAIT);
+        }
     }
 
     fn has_uncommitted(&self, graphs: &[Graph]) -> bool {

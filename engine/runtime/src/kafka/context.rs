@@ -11,6 +11,7 @@ use swale_crds::{Stage, Topic};
 use swale_log::kafka::{Kafka, Reports};
 use swale_service::Service;
 
+use super::best_effort::BestEffort;
 use super::requests::Requests;
 use super::upstream::Watchers;
 use crate::control::TaskControl;
@@ -34,6 +35,7 @@ pub(crate) struct Engine {
     pub(crate) partitions: i32,
     pub(crate) watchers: Watchers,
     pub(crate) requests: Requests,
+    pub(crate) best_effort: BestEffort,
     pub(crate) task_threads: Mutex<Vec<Thread>>,
 }
 

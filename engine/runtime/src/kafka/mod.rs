@@ -6,6 +6,7 @@
 //! Members' `inputs` read from `feeds`, which Kafka or another member fills (`wiring`). After any failure a task begins again.
 //! `upstream` reads the watermarks by which time moves through silence, and `requests` asks for them.
 
+mod best_effort;
 mod checkpoint;
 mod claims;
 mod context;

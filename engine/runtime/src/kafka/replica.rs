@@ -11,6 +11,7 @@ use swale_crds::{Stage, Topic};
 use swale_log::kafka::{Kafka, Reports};
 use swale_service::Service;
 
+use super::best_effort::BestEffort;
 use super::context::{Engine, Reader, STALLED_AFTER};
 use super::membership::Membership;
 use super::requests::{self, Requests};
@@ -67,6 +68,7 @@ pub(crate) fn start_engine(
         partitions,
         watchers: Watchers::default(),
         requests: Requests::new(topic_prefix),
+        best_effort: BestEffort::new(topic_prefix),
         task_threads: Mutex::default(),
     });
     requests::follow(&engine)?;

@@ -6,17 +6,16 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rdkafka::producer::{BaseProducer, BaseRecord};
 use serde::{Deserialize, Serialize};
 use swale_crds::Topic;
 use swale_events::{Timestamp, topics};
-use swale_log::Follower;
-use swale_log::kafka::{Kafka, KafkaFollower, Reports};
+use swale_log::kafka::KafkaFollower;
+use swale_log::{Follower, Record};
 
 use super::context::Engine;
 use crate::error::Error;
@@ -57,8 +56,6 @@ pub(crate) struct Requests {
     /// By the consumer group of each stage that this replica runs.
     requested: Mutex<HashMap<String, Weak<Requested>>>,
     is_followed: AtomicBool,
-    /// Made for the first request.
-    producer: OnceLock<Option<BaseProducer<Reports>>>,
 }
 
 impl Requests {
@@ -67,7 +64,6 @@ impl Requests {
             topic: Topic::new(topic_prefix, topics::WATERMARK_REQUESTS),
             requested: Mutex::default(),
             is_followed: false.into(),
-            producer: OnceLock::new(),
         }
     }
 
@@ -86,21 +82,12 @@ impl Requests {
         Timestamp(time.0 - time.0 % every)
     }
 
-    pub(crate) fn send(&self, kafka: &Kafka, group: &str, times: Vec<Timestamp>) {
-        if !self.is_followed.load(Ordering::Relaxed) {
-            return;
+    pub(crate) fn send(&self, engine: &Engine, group: &str, times: Vec<Timestamp>) {
+        if self.is_followed.load(Ordering::Relaxed) {
+            let request = Request { version: 1, group: group.into(), times };
+            let record = Record::of(topics::WATERMARK_REQUESTS, group, Timestamp::now(), &request);
+            engine.best_effort.send(&engine.kafka, &record);
         }
-        let defaults = [("linger.ms", "0"), ("message.timeout.ms", "2000")];
-        let required = [("enable.idempotence", "false"), ("partitioner", "murmur2_random")];
-        let connect = || kafka.client(&defaults, &required).create_with_context(Reports).ok();
-        let Some(producer) = self.producer.get_or_init(connect) else { return };
-        let json = serde_json::to_vec(&Request { version: 1, group: group.into(), times });
-        let json = json.expect("a request is text and numbers");
-        if let Err((cause, _)) = producer.send(BaseRecord::to(&self.topic).key(group).payload(&json)) {
-            tracing::debug!(%cause, "can't request a watermark");
-        }
-        // Each call takes one report, of which a request leaves one, or more in an outage.
-        (0..4).for_each(|_| producer.poll(Duration::ZERO));
     }
 }
 

@@ -299,6 +299,13 @@ impl Session for TaskSession<'_> {
         Ok(())
     }
 
+    fn report(&mut self, rejections: &[swale_events::Rejection]) {
+        let engine = &self.context.engine;
+        rejections
+            .iter()
+            .for_each(|one| engine.best_effort.send(&engine.kafka, &swale_log::Record::of_rejection(one)));
+    }
+
     fn end_pass(&mut self, graphs: &[Graph]) -> Result<bool, Failure> {
         let inputs = || self.members.iter().flat_map(|member| &member.inputs);
         self.feeds.check_consumers()?;

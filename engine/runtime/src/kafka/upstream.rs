@@ -184,7 +184,7 @@ impl Watcher {
         let is_repeat =
             self.last_request.is_some_and(|(last, sent)| last == times && sent.elapsed() < USUAL_INTERVAL);
         if !is_met && !is_repeat {
-            self.engine.requests.send(&self.engine.kafka, &upstream.group, times.into());
+            self.engine.requests.send(&self.engine, &upstream.group, times.into());
             self.last_request = Some((times, Instant::now()));
         }
     }

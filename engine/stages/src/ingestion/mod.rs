@@ -59,9 +59,11 @@ impl Ingestion {
     }
 
     fn unknown(&self, event: &Telemetry, reading: &Reading, out: &mut Outbox<'_>) {
-        if !self.keeps_unknown {
-            out.count(Reason::UnknownQuantity, 1);
-        } else if !self.catalogue.is_known_elsewhere(reading) {
+        if self.catalogue.is_known_elsewhere(reading) {
+            out.count(Reason::UnknownQuantity, usize::from(!self.keeps_unknown));
+        } else if !self.keeps_unknown {
+            out.discard(Reason::UnknownQuantity, (Some(event.group()), Some(&event.node_id)), &reading.name);
+        } else {
             let message = format!("no Ingestion has a quantity, alias or tag `{}`; add one", reading.name);
             reject(event, (vec![reading.clone()], Vec::new()), Reason::UnknownQuantity, &message, out);
         }
@@ -115,7 +117,14 @@ impl Logic for Ingestion {
                             out.emit(Port::Main, Some(event.group()), Event::from_measurement(measurement));
                         }
                         Ok(_) => out.count(Reason::Duplicate, 1),
-                        Err(Refusal::Missing) => out.count(Reason::MissingValue, 1),
+                        Err(Refusal::Missing) => {
+                            let node = found.node_id.as_ref().unwrap_or(&event.node_id);
+                            out.discard(
+                                Reason::MissingValue,
+                                (Some(event.group()), Some(node)),
+                                &quantity.name,
+                            );
+                        }
                         Err(Refusal::Rejected(reason, message)) => {
                             reject(event, given.alone(), reason, &message, out)
                         }

@@ -107,7 +107,7 @@ impl Join {
                 }
             }
         }
-        let Some(owner) = coarsest else { return context.out.count(Reason::Late, 1) };
+        let Some(owner) = coarsest else { return context.out.discard_reading(Reason::Late, reading) };
         let is_ours = |key: &&Key| {
             key.grouping() == self.group_by && self.selection.has(key.group.as_deref(), key.node.as_deref())
         };

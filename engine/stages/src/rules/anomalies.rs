@@ -147,7 +147,7 @@ impl Logic for AnomalyDetector {
             self.run(&key, &mut runs, out);
         }
         if Some(place) <= runs.judged_through || self.series.contains_key(&(key.clone(), place)) {
-            out.count(Reason::Late, 1);
+            out.discard_reading(Reason::Late, reading);
         } else {
             self.series.insert(&(key.clone(), place), (reading.value, reading.timestamp));
             let every = self.parameters.every.millis();

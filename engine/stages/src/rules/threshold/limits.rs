@@ -94,7 +94,7 @@ impl Limits {
         let has_lapsed =
             hold.is_some_and(|hold| context.clock(&key).is_some_and(|clock| place - clock.newest > hold));
         if context.observe(&key, place).newest > place {
-            return context.out.count(Reason::Late, 1);
+            return context.out.discard_reading(Reason::Late, reading);
         }
         // In a backlog, the reading's timestamp shows that `for` is over before receive time does.
         if let Some(deadline) =

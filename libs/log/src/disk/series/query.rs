@@ -27,7 +27,7 @@ struct Source<'a> {
 }
 
 impl History for DiskLog {
-    fn series(&self, query: &SeriesQuery<'_>) -> Result<(usize, Vec<Series>), LogError> {
+    fn series(&self, query: &SeriesQuery<'_>, each: &mut dyn FnMut(Series)) -> Result<usize, LogError> {
         let source =
             |kind, subject, topic, content| Source { kind, subject, topic, content, tail: self.tail(topic) };
         // The tails are copied first, so a checkpoint in between can only have stored some of them.
@@ -40,7 +40,7 @@ impl History for DiskLog {
                 source(Kind::Gaps, microservice_id, topics::NOTICES, Content::Notices),
             ],
         };
-        Ok(self.with_connection(|connection| answer(connection, &sources, query))?)
+        Ok(self.with_connection(|connection| answer(connection, &sources, query, each))?)
     }
 
     fn earliest(&self) -> Result<Option<Timestamp>, LogError> {
@@ -71,29 +71,28 @@ fn answer(
     connection: &Connection,
     sources: &[Source<'_>],
     query: &SeriesQuery<'_>,
-) -> Result<(usize, Vec<Series>), DiskError> {
+    each: &mut dyn FnMut(Series),
+) -> Result<usize, DiskError> {
+    let present = |name: &Name| Some(name.clone()).filter(|name| !name.is_empty());
+    let start_of = |group: &Name, node: &Name| (query.start_of)(&(present(group), present(node)));
     let catalogue: Catalogue = read_document(connection, "log")?;
     let (mut fresh, mut keys) = (HashMap::default(), BTreeSet::<(Name, Name)>::new());
     for Source { kind, subject, topic, content, tail } in sources {
         let stored_until = catalogue.topics.get(*topic).map_or(0, |topic| topic.tail.offsets().end);
-        let is_wanted = |key: &Key| {
-            key.subject == subject
-                && query.group.is_none_or(|group| key.group == group)
-                && query.node.is_none_or(|node| key.node == node)
-        };
+        let is_wanted = |key: &Key| key.subject == subject && start_of(&key.group, &key.node).is_some();
         fresh.extend(Fresh::of(topic, *content, tail.records_from(stored_until), is_wanted));
         let mut select = connection.prepare_cached(
-            "SELECT node_group, node FROM series WHERE kind = ? AND subject = ?
-             AND node_group = coalesce(?, node_group) AND node = coalesce(?, node) AND latest >= ?",
+            "SELECT node_group, node FROM series WHERE kind = ? AND subject = ? AND latest >= ?",
         )?;
-        let mut rows = select.query(params![*kind as u8, subject, query.group, query.node, query.from.0])?;
+        let mut rows = select.query(params![*kind as u8, subject, query.from.0])?;
         while let Some(row) = rows.next()? {
-            keys.insert((row.get::<_, String>(0)?.into(), row.get::<_, String>(1)?.into()));
+            let (group, node) = (row.get::<_, String>(0)?.into(), row.get::<_, String>(1)?.into());
+            keys.extend(start_of(&group, &node).map(|_| (group, node)));
         }
     }
     keys.extend(fresh.keys().map(|key| (key.group.clone(), key.node.clone())));
-    let line = |(group, node): &(Name, Name)| {
-        let present = |name: &Name| Some(name.clone()).filter(|name| !name.is_empty());
+    for (group, node) in keys.iter().take(query.max_series) {
+        let from = start_of(group, node).unwrap_or(query.from);
         let mut series = Series { group: present(group), node: present(node), ..Series::default() };
         for source in sources {
             let key = Key {
@@ -111,7 +110,7 @@ fn answer(
                 step: query.step,
                 steps: Vec::new(),
             };
-            line.add(query.from.0..query.to.0, [DAY, HOUR].into_iter().find(|width| *width <= query.step))?;
+            line.add(from.0..query.to.0, [DAY, HOUR].into_iter().find(|width| *width <= query.step))?;
             if source.kind == Kind::Gaps {
                 let is_corrected = |time: &Timestamp| {
                     series.summaries.binary_search_by_key(time, |summary| summary.time).is_ok()
@@ -122,9 +121,9 @@ fn answer(
                 (series.summaries, series.unit) = (line.steps, fresh.unit.clone().or(stored.unit.clone()));
             }
         }
-        Ok(series)
-    };
-    Ok((keys.len(), keys.iter().take(query.max_series).map(line).collect::<Result<_, DiskError>>()?))
+        each(series);
+    }
+    Ok(keys.len())
 }
 
 /// Sums up one series in steps.

@@ -1,0 +1,118 @@
+// A chart in a card. Each loads by itself, so a slow one holds up neither the page nor another.
+/** @import { Chart, Child, Context, Subject } from "../types.js" */
+/** @import { Gesture } from "./gestures.js" */
+import { encode, Refusal } from "../api.js";
+import { h } from "../dom.js";
+import { clock, moment, nameOf, number } from "../format.js";
+import { fetchChart } from "./data.js";
+import { gestures } from "./gestures.js";
+import { plot } from "./plot.js";
+import { addressOf, range } from "./range.js";
+import { download, headline, readout } from "./readout.js";
+
+/** A chart is fetched again only after so many times as long as it took. */
+const REST = 5;
+/** One that is so much overdue says so. */
+const PATIENCE = 6000;
+const KEYS = "Left, Right, Home, End, Page Up and Page Down move; Up and Down go to the extremes; + and - zoom.";
+
+/** @typedef {{ asked?: string, chart?: Chart, shows?: string, at: number, due: number, isBusy?: boolean, failure?: string, gesture: Gesture }} Card */
+/** By subject. @type {Map<string, Card>} */
+const cards = new Map();
+
+/** Starts to fetch it, if that is due, and gives the card's state. @type {(context: Context, subject: Subject) => Card} */
+export function load(context, subject) {
+  const key = encode(subject);
+  /** @type {Card} */
+  const card = cards.get(key) ?? { at: 0, due: 0, gesture: { pointers: new Map() } };
+  cards.delete(key);
+  cards.set(key, card);
+  for (const oldest of [...cards.keys()].slice(0, -300)) cards.delete(oldest);
+  const [asked, began] = [["range", "from", "to"].map((name) => context.query.get(name)).join(), Date.now()];
+  if (card.asked === asked && (card.isBusy || began < card.due)) return card;
+  Object.assign(card, { asked, isBusy: true, due: card.asked === asked ? began : 0 });
+  const settle = (/** @type {Partial<Card>} */ outcome) => {
+    if (card.asked === asked) Object.assign(card, outcome, { isBusy: false, due: began + REST * (Date.now() - began) });
+    context.redraw();
+  };
+  fetchChart(context, subject).then(
+    (chart) => settle({ chart, shows: asked, at: Date.now(), failure: undefined }),
+    (error) => {
+      if (!(error instanceof Refusal)) reportError(error);
+      settle({ failure: error.message });
+    },
+  );
+  return card;
+}
+
+/** @type {(context: Context, subject: Subject, options?: { isLarge?: boolean }) => () => Element} */
+export function chartCard(context, subject, { isLarge = false } = {}) {
+  const [card, { resources, now }] = [load(context, subject), context.pipeline];
+  const title = subject.source ? nameOf(subject.source) : (subject.quantity ?? "");
+  const times = Object.fromEntries(["range", "from", "to"].map((name) => [name, context.query.get(name)]));
+  const description = resources.find(({ id }) => id === subject.source)?.description ?? "Good readings, by sensor.";
+  return () => {
+    const { chart } = card;
+    const isLoading = !card.failure && (card.shows !== card.asked || (card.isBusy && Date.now() - card.at > 60_000));
+    return h(
+      "section",
+      {
+        class: isLarge ? "card chart large" : "card chart",
+        "data-key": subject.source ?? title,
+        "aria-busy": String(Boolean(isLoading)),
+      },
+      h(
+        "div",
+        { class: "heading" },
+        isLarge
+          ? h("h2", { class: "unseen" }, title)
+          : h("h3", {}, h("a", { href: `#chart${encode({ ...subject, ...times })}` }, title)),
+        chart && headline(chart, now),
+      ),
+      chart ? body(context, card, chart, title, isLarge) : h("p", { class: "empty" }, card.failure ?? "Loading…"),
+      h("p", { class: "quiet small" }, description),
+      isLarge &&
+        chart &&
+        h("p", {}, h("button", { name: "csv", onclick: () => download(chart, title) }, "Download CSV")),
+    );
+  };
+}
+
+/** @type {(context: Context, card: Card, chart: Chart, title: string, isLarge: boolean) => Child} */
+function body(context, { gesture, failure, isBusy, due, at }, chart, title, isLarge) {
+  const [{ from, to, series, spread, total }, { now, earliest, archive }] = [chart, context.pipeline];
+  const points = [...series.flatMap((line) => line.points), ...(spread ?? [])].sort((a, b) => a.time - b.time);
+  const hasGaps = series.some((line) => line.gaps.length > 0);
+  const choose = (/** @type {number} */ start, /** @type {number} */ end) => {
+    location.hash = addressOf(context, start, end);
+  };
+  const handlers = gestures(gesture, { from, to, points, choose, redraw: context.redraw });
+  const cursor =
+    gesture.cursor !== undefined && gesture.cursor >= from && gesture.cursor <= to ? gesture.cursor : undefined;
+  const isOverdue = failure || (isBusy && due > 0 && Date.now() - due > PATIENCE);
+  const warnings = [isOverdue && `Not updated since ${moment(at)}. ${failure ?? ""}`, chart.warning].filter(Boolean);
+  const notes = [
+    !chart.isLive && `${clock(from, Date.now())} to ${clock(to, Date.now())}`,
+    spread && `grey: all ${number(total)}; lines: those that go highest and lowest`,
+    points.some(({ count }) => count > 1) && "lines are means, and their bands reach the extremes",
+    hasGaps && "shaded: too few sensors for a result",
+    chart.anomalies.length > 0 && "circled: anomalies",
+    !archive &&
+      earliest !== null &&
+      earliest > range(context).from + (to - from) / 10 &&
+      `the history begins ${clock(earliest, now)}`,
+  ];
+  return [
+    points.length > 0 || hasGaps
+      ? plot(
+          chart,
+          { ...gesture, cursor },
+          { "aria-label": `${title} over time. ${KEYS}`, ...handlers },
+          isLarge && innerWidth > 900,
+        )
+      : h("p", { class: "empty" }, "Nothing in this time."),
+    series.length > 0 && readout(chart, cursor, now),
+    warnings.length > 0 && h("p", { class: "bad small" }, warnings.join(" ")),
+    h("p", { class: "quiet small notes" }, notes.filter(Boolean).join(" · ")),
+  ];
+}

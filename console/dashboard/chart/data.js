@@ -1,0 +1,57 @@
+// Fetching a chart: its series, and the limits and anomalies of the rules that watch them.
+/** @import { Alerts, Chart, Context, Resource, Series, Subject } from "../types.js" */
+import { get } from "../api.js";
+import { HOUR, number, place } from "../format.js";
+import { range } from "./range.js";
+
+/** A day's result is stamped with the day's end, and is drawn and named so much earlier. */
+const HALF_A_DAY = 12 * HOUR;
+
+/** Whether its results come a day or more apart. @type {(id: string | undefined, resources: Resource[]) => boolean} */
+function comesDaily(id, resources) {
+  const { longHop, reads = [] } = resources.find((resource) => resource.id === id) ?? {};
+  const ofInputs = id?.startsWith("Formula/") && reads.length > 0 && reads.every((one) => comesDaily(one, resources));
+  return Boolean(longHop || ofInputs);
+}
+
+/** @type {(context: Context, subject: Subject) => Promise<Chart>} */
+export async function fetchChart(context, subject) {
+  const [{ resources }, { from, to: asked, isLive }] = [context.pipeline, range(context)];
+  const isDaily = comesDaily(subject.source, resources);
+  const shift = isDaily ? HALF_A_DAY : 0;
+  // A replay's last windows end after its last reading.
+  const { lastResult } = resources.find(({ id }) => id === subject.source) ?? {};
+  const to = isLive && lastResult ? Math.max(asked, lastResult + Math.ceil((lastResult - from) / 100)) : asked;
+  /** @type {Series} */
+  const data = await get("series", {
+    ...subject,
+    from: isLive ? from : from + shift,
+    to: to + shift,
+    points: 240,
+    spread: "true",
+  });
+  for (const line of data.series) {
+    for (const point of line.points) point.time -= shift;
+    line.gaps = line.gaps.map((time) => time - shift);
+    line.latest = line.latest && isLive ? { ...line.latest, timestamp: line.latest.timestamp - shift } : undefined;
+  }
+  for (const point of data.spread ?? []) point.time -= shift;
+
+  const rules = resources.filter(({ id }) => data.series.some((line) => line.rules?.includes(id)));
+  const limits = [...new Set(rules.flatMap((rule) => rule.limits))].map((value) => {
+    const ours = rules.filter((rule) => rule.limits.includes(value));
+    const covered = data.series.filter((line) => ours.some(({ id }) => line.rules?.includes(id)));
+    const names = covered.map((line) => line.nodeId ?? line.nodeGroupId).join(", ");
+    const some = names.length > 30 ? `${covered.length} of these` : names;
+    return { value, label: `limit ${number(value)}${covered.length < data.series.length ? `, only for ${some}` : ""}` };
+  });
+  const detectors = rules.filter(({ id }) => id.startsWith("AnomalyDetector/"));
+  /** @type {Alerts[]} */
+  const alerts = await Promise.all(detectors.map(({ id }) => get("alerts", { source: id, limit: 300 })));
+  const anomalies = alerts
+    .flatMap(({ past }) => past)
+    .map((alert) => ({ ...alert, timestamp: alert.timestamp - shift }))
+    .filter((alert) => alert.timestamp >= from && alert.timestamp <= to)
+    .filter((alert) => data.series.some((line) => place(line) === place(alert)));
+  return { ...data, from: isLive ? from - shift : from, to, isLive, isDaily, limits, anomalies };
+}

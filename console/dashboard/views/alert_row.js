@@ -1,0 +1,93 @@
+// One alert: how long it has lasted, how bad it is, its chart, and what a person can do about it.
+/** @import { Alert, Child, Context } from "../types.js" */
+import { act, progress } from "../actions.js";
+import { encode } from "../api.js";
+import { h } from "../dom.js";
+import { amount, clock, doubt, MINUTE, nameOf, place, span } from "../format.js";
+
+/** How long the next silence lasts. */
+export const silence = { length: "1h" };
+
+/** @type {(severity: string) => Element} */
+export const severityPill = (severity) =>
+  h("span", { class: `pill ${{ Critical: "bad", Warning: "warn" }[severity] ?? "info"}` }, severity);
+
+/** It starts a while before the alert, to show how that came about. @type {(alert: Alert, context: Context, isOver: boolean) => string | undefined} */
+function chartAddress({ source, nodeGroupId, nodeId, since, timestamp }, { pipeline }, isOver) {
+  const find = (/** @type {string | undefined} */ id) => pipeline.resources.find((resource) => resource.id === id);
+  // An Actuator's alert is about what its rule watches.
+  const [subject] = [source, ...(find(source)?.reads ?? [])].flatMap((id) => find(id)?.watches ?? []);
+  if (!subject) return;
+  const margin = Math.max(30 * MINUTE, Math.round(((isOver ? timestamp : pipeline.now) - since) / 2));
+  const to = isOver && timestamp + margin < pipeline.now ? timestamp + margin : null;
+  const chart = { [subject.includes("/") ? "source" : "quantity"]: subject, group: nodeGroupId, node: nodeId };
+  return `#chart${encode({ ...chart, from: since - margin, to })}`;
+}
+
+/** @type {(alert: Alert, context: Context, isFiring: boolean) => Child[]} */
+function facts({ state, since, timestamp, latest, peak, peakSince, unit }, { pipeline: { now } }, isFiring) {
+  const trouble = latest && doubt(latest, now);
+  return [
+    isFiring && `Since ${clock(since, now)}, ${span(now - since)}`,
+    state === "Resolved" && `${clock(since, now)} to ${clock(timestamp, now)}, ${span(timestamp - since)}`,
+    !isFiring && state !== "Resolved" && `${state === "Firing" ? "Fired" : "Occurred"} ${clock(timestamp, now)}`,
+    latest && [
+      trouble ? "last " : "now ",
+      h("b", {}, latest.state ?? amount(latest.value, latest.unit)),
+      trouble && h("span", { class: "warn" }, `, ${trouble}`),
+    ],
+    peak !== undefined && [
+      "peak ",
+      h("b", {}, amount(peak, unit)),
+      peakSince !== undefined && peakSince > since && ` since ${clock(peakSince, now)}`,
+    ],
+  ];
+}
+
+/** @type {(alert: Alert, context: Context, section: "firing" | "occurred" | "past") => Element} */
+export function alertRow(alert, context, section) {
+  const isFiring = section === "firing";
+  const { id, source, state, nodeGroupId, nodeId, acknowledgedBy, acknowledgedAt, silencedUntil } = alert;
+  const [{ now, mayCommand }, chart] = [context.pipeline, chartAddress(alert, context, !isFiring)];
+  const acknowledge = () => act(context, id, "the acknowledgement", "POST", "acknowledgements", { id });
+  const quiet = () =>
+    act(context, id, "the silence", "POST", "silences", { source, nodeGroupId, nodeId, for: silence.length });
+  const responses = [
+    acknowledgedAt && `Acknowledged by ${acknowledgedBy}, ${clock(acknowledgedAt, now)}.`,
+    silencedUntil && `Silenced until ${clock(silencedUntil, now)}.`,
+  ];
+  const sending = progress(id, (answer) =>
+    answer.until ? (silencedUntil ?? 0) >= answer.until : Boolean(acknowledgedAt),
+  );
+  const isOpen = section !== "past";
+  return h(
+    "li",
+    { class: "alert", "data-key": `${id} ${state}` },
+    state === "Resolved" ? h("span", { class: "pill good" }, state) : severityPill(alert.severity),
+    h(
+      "div",
+      { class: "grow" },
+      h("b", {}, nameOf(source), " ", h("bdi", { class: "quiet" }, place(alert))),
+      h("p", {}, alert.message.replace(`${[nodeGroupId, nodeId].filter(Boolean).join("/")}: `, "")),
+      h(
+        "p",
+        { class: "facts" },
+        facts(alert, context, isFiring).map((fact) => fact && h("span", {}, fact)),
+      ),
+      isOpen && h("p", { class: "response small" }, sending ?? responses.filter(Boolean).join(" ")),
+    ),
+    h(
+      "div",
+      { class: "controls" },
+      chart && h("a", { class: "button", href: chart }, "Chart"),
+      isFiring &&
+        mayCommand &&
+        h(
+          "button",
+          { name: "acknowledge", class: "primary", disabled: Boolean(acknowledgedAt), onclick: acknowledge },
+          "Acknowledge",
+        ),
+      isOpen && mayCommand && h("button", { name: "silence", onclick: quiet }, `Silence ${silence.length}`),
+    ),
+  );
+}

@@ -1,0 +1,184 @@
+//! Counts of what went no further and left no dead letter, by device and cause, at a bounded rate.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Name, Timestamp};
+
+const MAX_CAUSES: usize = 1_000;
+const MAX_NAMES: usize = 16;
+const EXCERPT_BYTES: usize = 1_024;
+/// A cause is reported at once, and then at intervals that double from the first of these to the second.
+const INTERVAL_MILLIS: (i64, i64) = (5_000, 600_000);
+/// After a burst of so many reports, one is given each second.
+const BURST: i64 = 200;
+
+/// How often one thing has happened to one device's readings since the previous report of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rejection {
+    #[serde(flatten)]
+    pub cause: Cause,
+    pub count: u64,
+    /// The readings concerned, each with when it was last received.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub names: BTreeMap<Name, Timestamp>,
+    /// This and `original` are of the latest case.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub original: Option<String>,
+    pub received_at: Timestamp,
+}
+
+/// Who refused whose readings, and why.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cause {
+    pub source: Name,
+    pub reason: Name,
+    #[serde(flatten)]
+    pub device: Device,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Device {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_group_id: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_id: Option<Name>,
+    /// The address or MQTT topic of a device whose message names no node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sender: Option<Name>,
+}
+
+impl Device {
+    /// The one that an event in JSON names, if `original` is that.
+    pub fn named_in(original: &str) -> Option<Self> {
+        let Self { node_group_id, node_id, .. } = serde_json::from_str(original).ok()?;
+        let names = || node_group_id.iter().chain(&node_id);
+        (names().count() > 0 && names().all(|name| name.len() <= crate::limits::NAME_BYTES)).then_some(Self {
+            node_group_id,
+            node_id,
+            sender: None,
+        })
+    }
+}
+
+impl Rejection {
+    /// As much of `bytes` as a rejection keeps, as text.
+    pub fn excerpt(bytes: &[u8]) -> String {
+        let kept = String::from_utf8_lossy(&bytes[..bytes.len().min(EXCERPT_BYTES)]);
+        [&*kept, if bytes.len() > EXCERPT_BYTES { "…" } else { "" }].concat()
+    }
+
+    /// Takes in a later one, or an earlier one, of the same cause.
+    pub fn merge(&mut self, other: Self) {
+        self.count = self.count.saturating_add(other.count);
+        for (name, time) in other.names {
+            if self.names.len() < MAX_NAMES || self.names.contains_key(&name) {
+                self.names.entry(name).and_modify(|last| *last = time.max(*last)).or_insert(time);
+            }
+        }
+        if other.received_at >= self.received_at {
+            self.received_at = other.received_at;
+            self.message = other.message.or(self.message.take());
+            self.original = other.original.or(self.original.take());
+        }
+    }
+}
+
+/// Sums rejections up, and says when to report them.
+#[derive(Default)]
+pub struct Tally {
+    causes: HashMap<Cause, Pending>,
+    /// No report is due before it.
+    next: Timestamp,
+    /// Each report moves it on by a second, and it may be a burst ahead of the clock.
+    spent_until: Timestamp,
+}
+
+#[derive(Default)]
+struct Pending {
+    sum: Option<Rejection>,
+    due: Timestamp,
+    interval: i64,
+}
+
+impl Tally {
+    /// Past the limit of causes, a rejection is counted without its device.
+    pub fn add(&mut self, mut rejection: Rejection) {
+        if self.causes.len() >= MAX_CAUSES && !self.causes.contains_key(&rejection.cause) {
+            rejection.cause.device = Device::default();
+        }
+        let pending = self.causes.entry(rejection.cause.clone()).or_default();
+        self.next = self.next.min(pending.due);
+        match &mut pending.sum {
+            Some(sum) => sum.merge(rejection),
+            none => *none = Some(rejection),
+        }
+    }
+
+    /// The reports that are due, as far as the rate allows, and of those the longest overdue.
+    pub fn take_due(&mut self, now: Timestamp) -> Vec<Rejection> {
+        // What a clock that was ahead has put off is due now.
+        let has_come = |time: Timestamp| time <= now || time > now + INTERVAL_MILLIS.1;
+        if self.causes.is_empty() || !has_come(self.next) {
+            return Vec::new();
+        }
+        self.spent_until = if has_come(self.spent_until) { now } else { self.spent_until };
+        self.causes.retain(|_, pending| pending.sum.is_some() || !has_come(pending.due));
+        let mut due = Vec::from_iter(self.causes.values_mut().filter(|pending| has_come(pending.due)));
+        due.sort_by_key(|pending| pending.due);
+        due.truncate((BURST - (self.spent_until - now) / 1_000).max(0) as usize);
+        (self.next, self.spent_until) = (now + 1_000, self.spent_until + 1_000 * due.len() as i64);
+        let report = |pending: &mut Pending| {
+            pending.interval = (2 * pending.interval).clamp(INTERVAL_MILLIS.0, INTERVAL_MILLIS.1);
+            pending.due = now + pending.interval;
+            pending.sum.take()
+        };
+        due.into_iter().filter_map(report).collect()
+    }
+
+    /// All that is still to be reported.
+    pub fn take_all(&mut self) -> Vec<Rejection> {
+        self.causes.drain().filter_map(|(_, pending)| pending.sum).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const START: Timestamp = Timestamp(1_800_000_000_000);
+
+    fn of(node: impl ToString) -> Rejection {
+        let device = Device { node_id: Some(node.to_string().into()), ..Device::default() };
+        Rejection { cause: Cause { device, ..Cause::default() }, count: 1, ..Rejection::default() }
+    }
+
+    #[test]
+    fn a_cause_is_reported_at_once_and_then_ever_less_often() {
+        let (mut tally, mut reports) = (Tally::default(), Vec::new());
+        for second in 0..100 {
+            tally.add(of("a"));
+            reports.extend(tally.take_due(START + second * 1_000).iter().map(|one| (second, one.count)));
+        }
+        assert_eq!(reports, [(0, 1), (5, 5), (15, 10), (35, 20), (75, 40)]);
+        assert_eq!(tally.take_due(START - 86_400_000)[0].count, 24, "after the clock is set back");
+    }
+
+    #[test]
+    fn a_flood_from_ever_new_devices_is_counted_whole_in_few_reports() {
+        let (mut tally, mut reports) = (Tally::default(), Vec::new());
+        for nth in 0..60_000 {
+            tally.add(of(nth));
+            reports.extend(tally.take_due(START + nth * 10));
+        }
+        assert!((600..=BURST as usize + 600).contains(&reports.len()), "{}", reports.len());
+        reports.extend(tally.take_all());
+        assert_eq!(reports.iter().map(|one| one.count).sum::<u64>(), 60_000);
+    }
+}

@@ -1,0 +1,81 @@
+//! Finding the alert that matters among many, and acting on it.
+
+use swale_tests::reading;
+
+use crate::{Run, WIDTHS, go_to, looks};
+
+const RULES: [(&str, &str); 3] = [
+    ("Threshold/frost", "{quantity: t, below: 2, severity: Critical}"),
+    ("Threshold/warm", "{quantity: t, above: 25}"),
+    ("Threshold/fire", "{quantity: t, above: 80, notify: Always, severity: Critical}"),
+];
+
+#[test]
+#[ignore = "needs Chromium: tests/run browser"]
+fn the_critical_among_two_hundred_come_first_and_are_charted_acknowledged_and_silenced() {
+    for width in WIDTHS {
+        let run = Run::live("alerts", width, &RULES, &[]);
+        let Run { browser, gateway, .. } = &run;
+        gateway.post(&Vec::from_iter((1..=20).map(|nth| reading("g", &format!("cold-{nth}"), 1.0, None))));
+        gateway.post(&Vec::from_iter((1..=180).map(|nth| reading("g", &format!("warm-{nth}"), 26.0, None))));
+        for (node, value) in [("cold-1", -3.1), ("cold-1", 0.5), ("warm-7", 90.0)] {
+            std::thread::sleep(std::time::Duration::from_millis(10));
+            gateway.post(&[reading("g", node, value, None)]);
+        }
+        browser.sees(".alert", "Criticalfire g / warm-7");
+        looks::check(browser, "overview");
+
+        go_to(browser, "alerts");
+        browser.sees("h1", "200 firing");
+        assert_eq!(browser.texts(".rule h2"), ["frost", "warm"]);
+        assert_eq!(browser.texts(".alert bdi")[..3], ["g / cold-1", "g / cold-2", "g / cold-3"]);
+        browser.sees(".alert .facts", "now 0.5 °Cpeak -3.1 °C");
+        looks::check(browser, "alerts");
+
+        browser.tap("button[name=acknowledge]");
+        browser.sees(".alert:nth-child(2) .response", "Acknowledged by local");
+        browser.tap(".alert:nth-child(3) button[name=silence]");
+        browser.sees(".alert:nth-child(3) .response", "Silenced until");
+        browser.tap(".silence button");
+        browser.waits_until("!document.querySelector('.silence')");
+        browser.tap("button[name=acknowledge-all]");
+        browser.sees(".rule", "20 firing, 0 not acknowledged");
+        browser.sees(".rule", "180 firing, 180 not acknowledged");
+
+        browser.tap("a[rel=next]");
+        browser.sees(".alert:nth-child(2)", "warm-6");
+        browser.type_into("select[name=severity]", "C");
+        browser.sees("h1", "20 firing");
+        browser.type_into("input[type=search]", "COLD-1");
+        browser.sees("h1", "11 firing");
+        browser.tap(".alert a");
+        browser.sees(".large .readout tr", "g / cold-10.5-3.11");
+        browser.sees("text.limit", "limit 2");
+    }
+}
+
+#[test]
+#[ignore = "needs Chromium: tests/run browser"]
+fn a_button_stays_under_the_pointer_while_alerts_come_and_go() {
+    let run = Run::live("steady", 1_280, &RULES, &[]);
+    let Run { browser, gateway, .. } = &run;
+    gateway.post(&["a", "b"].map(|node| reading("g", node, 26.0, None)));
+    go_to(browser, "alerts");
+    browser.sees(".alert", "g / b");
+    browser.hover(".alert:last-child button");
+    let place =
+        || browser.evaluate("document.querySelector('.alert:last-child button').getBoundingClientRect().y");
+    let before = place();
+    gateway.post(&[
+        reading("g", "a", 20.0, None),
+        reading("g", "c", 0.0, None),
+        reading("g", "d", 0.0, None),
+    ]);
+    browser.sees("h1", "3 firing");
+    assert_eq!((place(), browser.texts(".alert[inert] bdi")), (before, vec!["g / a".into()]));
+    browser.hover("h1");
+    browser.sees(".alert:nth-child(2)", "g / c");
+    browser.tap("a[href*=history]");
+    browser.sees(".alert", "Resolvedwarm g / a");
+    looks::check(browser, "history");
+}

@@ -1,0 +1,66 @@
+//! The drawing of a large pipeline.
+
+use serde_json::json;
+
+use crate::{HOT, Run, VENT, WIDTHS, go_to, looks};
+
+/// The boxes that a line passes through, or whose names are cut short.
+const FAULTS: &str = "(() => {
+  const boxes = [...document.querySelectorAll('foreignObject')];
+  const crossed = [...document.querySelectorAll('.edge')].flatMap((edge) => {
+    const points = Array.from({ length: edge.getTotalLength() / 8 }, (_, nth) => edge.getPointAtLength(8 * nth));
+    return boxes.filter((box, _, __, { x, y, width, height } = box.getBBox()) =>
+      points.some((at) => at.x > x + 1 && at.x < x + width - 1 && at.y > y && at.y < y + height));
+  });
+  const cut = boxes.filter((box) => box.firstChild.scrollHeight > box.getBBox().height);
+  return [...crossed, ...cut].map((box) => box.dataset.key);
+})()";
+
+#[test]
+#[ignore = "needs Chromium: tests/run browser"]
+fn sixty_resources_are_drawn_with_no_line_behind_a_box_and_each_is_explained_on_screen() {
+    let mut specs = Vec::new();
+    for nth in 1..=18 {
+        let name = format!("the-mean-temperature-of-the-propagation-house-{nth}");
+        specs.extend([
+            (format!("WindowedAverage/{name}"), format!("{{quantity: t, window: {{size: {nth}m}}}}")),
+            (
+                format!("Formula/excess-{nth}"),
+                format!("{{name: excess{nth}, expression: now - mean, inputs: {{now: {{quantity: t}}, mean: {{from: WindowedAverage/{name}, hold: 1h}}}}}}"),
+            ),
+            (format!("Threshold/jump-{nth}"), format!("{{from: Formula/excess-{nth}, above: 3, hysteresis: 0.5}}")),
+        ]);
+    }
+    let sink = "{inputs: [{quantity: t}, {from: Threshold/jump-1}, {from: Actuator/vent}, {deadLetters: true}], webhook: {urlFrom: {name: hook, key: url}}}";
+    let more = [HOT, VENT, ("Sink/all", sink), ("Pattern/quiet", "{quantity: t, silentFor: 5m}")];
+    let resources = Vec::from_iter(specs.iter().map(|(id, spec)| (id.as_str(), spec.as_str())).chain(more));
+    for width in WIDTHS {
+        let run = Run::live("pipeline", width, &resources, &[]);
+        let (browser, shown) = (&run.browser, if width < 500 { ".stages" } else { ".graph" });
+        go_to(browser, "pipeline");
+        if width < 500 {
+            browser.sees(
+                ".stages [data-key='Formula/excess-18']",
+                "Reads Splitter/site, WindowedAverage/the-mean",
+            );
+            browser.sees(
+                ".stages [data-key='Sink/all']",
+                "Reads Actuator/vent, Splitter/site, Threshold/jump-1, dead letters",
+            );
+        } else {
+            assert_eq!((browser.texts("foreignObject").len(), browser.texts(".edge").len()), (60, 79));
+            assert_eq!(browser.evaluate(FAULTS), json!([]));
+            browser.sees(".graph [data-key='Sink/all']", "dead letters");
+        }
+        for (id, text) in
+            [("Formula/excess-18", "now - mean"), ("Threshold/jump-18", "until it is 0.5 back inside")]
+        {
+            browser.tap(&format!("{shown} [data-key='{id}'] a"));
+            browser.sees(".sheet", text);
+            browser.waits_until("(({ top, bottom }) => top >= 0 && bottom <= innerHeight)(document.querySelector('.sheet').getBoundingClientRect())");
+            browser.tap(".sheet a");
+            browser.waits_until("!document.querySelector('.sheet')");
+        }
+        looks::check(browser, "pipeline");
+    }
+}
