@@ -19,7 +19,18 @@ for (const type of /** @type {const} */ (["pointermove", "pointerdown"])) {
   });
 }
 
-export const isPointingAtControl = () => Date.now() < heldUntil;
+addEventListener("input", () => {
+  heldUntil = 0;
+});
+/** Since when a change of rows has been put off. */
+let overdueSince = Infinity;
+
+/** However long a pointer moves, a new alert waits no longer than after one move. */
+export function shouldHoldRows() {
+  const holds = Date.now() < Math.min(heldUntil, overdueSince + MOUSE_HOLD);
+  if (!holds) overdueSince = Infinity;
+  return holds;
+}
 
 /** @type {(element: Element, attributes: Attributes, children: Child[]) => Element} */
 function fill(element, attributes, children) {
@@ -60,6 +71,8 @@ export function patch(old, fresh, holdsRows) {
 
   const wanted = [...fresh.childNodes];
   if (holdsRows && [...old.childNodes, ...wanted].every(keyOf)) {
+    const [had, has] = [old, fresh].map((parent) => [...parent.children].map(keyOf).join("\n"));
+    if (had !== has) overdueSince = Math.min(overdueSince, Date.now());
     for (const row of old.children) {
       const match = [...fresh.children].find((one) => keyOf(one) === keyOf(row));
       if (match) patch(row, match, true);

@@ -76,3 +76,6 @@ export function doubt({ silent, missing, quality, timestamp }, now) {
   if (silent) return `nothing since ${clock(timestamp, now)}`;
   return quality === "Good" ? undefined : words(quality).toLowerCase();
 }
+
+/** ` at 14:05`, for a value that is no longer new. @type {(latest: Latest, now: number) => string} */
+export const age = ({ timestamp }, now) => (now - timestamp > 5 * MINUTE ? ` at ${clock(timestamp, now)}` : "");

@@ -2,7 +2,7 @@
 /** @import { Child, Pipeline, View } from "./types.js" */
 import { forgetActions } from "./actions.js";
 import { get, Refusal, token } from "./api.js";
-import { h, isPointingAtControl, patch } from "./dom.js";
+import { h, patch, shouldHoldRows } from "./dom.js";
 import { moment } from "./format.js";
 import { actuators } from "./views/actuators.js";
 import { alerts } from "./views/alerts.js";
@@ -142,12 +142,22 @@ function tools(isLocked) {
   ];
 }
 
+/** A view that throws must not leave the page as it was, and Live. */
+function drawView() {
+  try {
+    return shown?.view();
+  } catch (error) {
+    reportError(error);
+    return h("p", { class: "empty bad" }, `This page can't be drawn: ${error}`);
+  }
+}
+
 function draw() {
   const [{ title }, [word, tone, explanation]] = [route(), connection()];
   const link = (/** @type {[string, View]} */ [name]) =>
     h("a", { href: `#${name.toLowerCase()}`, "aria-current": name === title && "page" }, name);
   const [isLocked, ours] = [word === "Locked", shown?.title === title ? shown : undefined];
-  const content = isLocked || wantsToSignIn ? login(isLocked) : ours?.view();
+  const content = isLocked || wantsToSignIn ? login(isLocked) : ours && drawView();
   document.title = `${title} · Swale`;
   const header = h(
     "header",
@@ -159,7 +169,7 @@ function draw() {
   const isStale = tone === "bad" && word !== "Needs attention";
   const main = h("main", { "data-key": title, class: isStale && "stale" }, content);
   const footer = h("footer", {}, explanation && h("p", { class: `banner ${tone}`, role: "status" }, explanation));
-  const holdsRows = ours?.address === drawnAddress && isPointingAtControl();
+  const holdsRows = ours?.address === drawnAddress && shouldHoldRows();
   drawnAddress = ours?.address ?? "none";
   patch(document.body, h("body", {}, header, main, footer), holdsRows);
 }

@@ -128,6 +128,7 @@ export interface Silence extends Keyed {
 export interface Alerts {
   rules: RuleCount[];
   occurred: Alert[];
+  occurredCount: number;
   firingCount: number;
   firing: Alert[];
   past: Alert[];
@@ -163,6 +164,7 @@ export interface Device {
   automatic: Command | null;
   actuator: string | null;
   report: { id?: string; state: string; receivedAt: number } | null;
+  contradicted: boolean;
   confirmed: boolean | null;
 }
 

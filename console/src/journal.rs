@@ -42,6 +42,32 @@ pub(crate) struct Journal {
 pub(crate) struct Device {
     pub(crate) orders: Orders,
     pub(crate) report: Option<Report>,
+    /// When its automatic command was first given. A renewal has a new timestamp.
+    automatic_since: Timestamp,
+}
+
+impl Device {
+    fn take(&mut self, command: Command) {
+        let is_renewal = self.orders.automatic.as_ref().is_some_and(|before| before.id == command.id);
+        if command.source != Command::OVERRIDE && !is_renewal {
+            self.automatic_since = command.timestamp;
+        }
+        self.orders.take(command);
+    }
+
+    /// Whether it has reported another state since it got its present command.
+    pub(crate) fn contradicts(&self, now: Timestamp) -> bool {
+        self.report.as_ref().zip(self.orders.present(now)).is_some_and(|(report, present)| {
+            let since = match &self.orders.manual {
+                Some(manual) if manual == present => manual.timestamp,
+                manual => {
+                    manual.iter().map(|manual| manual.expires_at).fold(self.automatic_since, Timestamp::max)
+                }
+            };
+            !Report::confirms(&report.state, &present.command)
+                && (report.received_at >= since || report.id.as_ref() == Some(&present.id))
+        })
+    }
 }
 
 #[derive(Clone)]
@@ -121,7 +147,7 @@ impl Journal {
             EventType::DeadLetter => self.dead_letters.add(entry, head.reason.clone(), present),
             EventType::Command => {
                 let command: Command = serde_json::from_value(event).ok()?;
-                self.device(&command.node_group_id, &command.device)?.orders.take(command);
+                self.device(&command.node_group_id, &command.device)?.take(command);
             }
             EventType::Report => {
                 let report: Report = serde_json::from_value(event).ok()?;
@@ -146,5 +172,30 @@ impl Journal {
         let key = (group.clone(), name.clone());
         (self.devices.len() < MAX_DEVICES || self.devices.contains_key(&key))
             .then(|| self.devices.entry(key).or_default())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_report_contradicts_a_command_through_its_renewals_and_not_a_later_one() {
+        let (mut device, manual) =
+            (Device::default(), Command::manual("g", "heater", "on", 600_000, "").unwrap());
+        let (on, start) = (Command { source: "Actuator/a".into(), ..manual.clone() }, manual.timestamp);
+        let (node_group_id, name) = (on.node_group_id.clone(), on.device.clone());
+        device.take(on.clone());
+        device.report = Some(Report {
+            node_group_id,
+            device: name,
+            state: "off".into(),
+            id: None,
+            received_at: start + 1,
+        });
+        device.take(Command { timestamp: start + 2, ..on.clone() });
+        assert!(device.contradicts(start + 3));
+        device.take(Command { timestamp: start + 4, id: "next".into(), ..on });
+        assert!(!device.contradicts(start + 5));
     }
 }

@@ -1,5 +1,6 @@
 //! All that the console knows, and what each event changes in it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -117,6 +118,16 @@ impl Memory {
         for (_, (_, source)) in self.topics.iter().filter(|(topic, was)| topics.get(*topic) != Some(was)) {
             self.history.forget(source);
             self.results.forget(source);
+        }
+        let quantities = |parts: &[ResourceSummary]| -> BTreeSet<String> {
+            let ingestions = parts.iter().filter(|part| part.gives == Some(Gives::Measurements));
+            ingestions.flat_map(|part| part.quantities.clone()).collect()
+        };
+        // A resource that can't run lists no quantities, though it may soon have them again.
+        if plan_summary.parts.iter().all(|part| part.gives.is_some() || !part.id.starts_with("Ingestion/")) {
+            quantities(&self.parts)
+                .difference(&quantities(&plan_summary.parts))
+                .for_each(|gone| self.nodes.forget(gone));
         }
         self.watches = Arc::new(Watches::new(&plan_summary.parts));
         self.problems = plan_summary.problems;

@@ -73,8 +73,13 @@ enum Health {
 }
 
 impl Reading {
-    fn at(&self, now: Timestamp) -> Latest {
-        Latest { reading: self.clone(), silent: self.pace.is_silent(now), missing: self.is_missing() }
+    /// A state may be sent only when it changes, so it stands while any of the `node`'s readings come.
+    fn is_silent(&self, node: &[Self], now: Timestamp) -> bool {
+        self.pace.is_silent(now) && (self.state.is_none() || node.iter().all(|one| one.pace.is_silent(now)))
+    }
+
+    fn at(&self, node: &[Self], now: Timestamp) -> Latest {
+        Latest { reading: self.clone(), silent: self.is_silent(node, now), missing: self.is_missing() }
     }
 
     fn is_missing(&self) -> bool {
@@ -87,7 +92,7 @@ fn last_heard(readings: &[Reading]) -> Timestamp {
 }
 
 fn health(readings: &[Reading], now: Timestamp) -> Health {
-    let is_silent = |reading: &Reading| reading.pace.is_silent(now);
+    let is_silent = |reading: &Reading| reading.is_silent(readings, now);
     if readings.iter().all(is_silent) {
         Health::SilentSince(last_heard(readings))
     } else if readings.iter().any(|one| is_silent(one) || one.is_missing() || !one.quality.is_good()) {
@@ -153,11 +158,15 @@ impl Nodes {
     }
 
     pub(crate) fn forget(&mut self, name: &str) {
-        self.all.values_mut().for_each(|readings| readings.retain(|reading| reading.name != name));
+        self.all.retain(|_, readings| {
+            readings.retain(|reading| reading.name != name);
+            !readings.is_empty()
+        });
     }
 
     pub(crate) fn latest(&self, key: &Key, name: &str, now: Timestamp) -> Option<Latest> {
-        Some(self.all.get(key)?.iter().find(|reading| reading.name == name)?.at(now))
+        let readings = self.all.get(key)?;
+        Some(readings.iter().find(|reading| reading.name == name)?.at(readings, now))
     }
 
     pub(crate) fn groups(&self) -> BTreeSet<&Name> {
@@ -180,7 +189,7 @@ impl Nodes {
             node_id: node.clone(),
             last_heard: last_heard(readings),
             silent: *health < Health::Faulty,
-            readings: readings.iter().map(|reading| reading.at(now)).collect(),
+            readings: readings.iter().map(|reading| reading.at(readings, now)).collect(),
         };
         let [silent, unwell] =
             [Health::Faulty, Health::Good].map(|next| all.partition_point(|one| one.0 < next));

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use serde_json::{Value, json};
 use swale_crds::Quantity;
-use swale_events::{Cause, DEFAULT_GROUP, Device, Name, Reason, Rejection, Timestamp};
+use swale_events::{Cause, DEFAULT_GROUP, Device, Name, Reason, Rejection};
 
 use crate::head::Head;
 
@@ -20,7 +20,6 @@ pub(crate) struct Problems(HashMap<(Device, Name), Problem>);
 
 struct Problem {
     sum: Rejection,
-    first: Timestamp,
     /// Several resources may each refuse the same reading, so each has its own count.
     counts: BTreeMap<Name, u64>,
 }
@@ -35,15 +34,13 @@ impl Problems {
             *text = Rejection::excerpt(text.as_bytes());
         }
         let problem = self.0.entry((device.clone(), reason.clone())).or_insert_with(|| Problem {
-            sum: Rejection::default(),
-            first: rejection.received_at,
+            sum: Rejection { since: rejection.since, ..Rejection::default() },
             counts: BTreeMap::new(),
         });
         if problem.counts.len() < MAX_SOURCES || problem.counts.contains_key(source) {
             let count = problem.counts.entry(source.clone()).or_default();
             *count = count.saturating_add(rejection.count);
         }
-        problem.first = problem.first.min(rejection.received_at);
         problem.sum.merge(rejection);
         if self.0.len() > MAX_PROBLEMS {
             let mut times = Vec::from_iter(self.0.values().map(|problem| problem.sum.received_at));
@@ -74,12 +71,13 @@ impl Problems {
             message = None;
         }
         self.add(Rejection {
-            cause: Cause { source: head.source.clone().unwrap_or_default(), reason, device },
-            count: 1,
             names,
             message,
             original: original.map(String::from),
-            received_at: head.received_at,
+            ..Rejection::once(
+                Cause { source: head.source.clone().unwrap_or_default(), reason, device },
+                head.received_at,
+            )
         });
     }
 
@@ -91,8 +89,8 @@ impl Problems {
         limit: usize,
     ) -> Value {
         let mut all = Vec::from_iter(self.0.iter().filter(|((device, reason), _)| is_wanted(device, reason)));
-        all.sort_unstable_by_key(|(key, problem)| (Reverse(problem.first), *key));
-        let show = |((device, reason), Problem { sum, first, counts }): &(&(Device, Name), &Problem)| {
+        all.sort_unstable_by_key(|(key, problem)| (Reverse(problem.sum.since), *key));
+        let show = |((device, reason), Problem { sum, counts }): &(&(Device, Name), &Problem)| {
             let unknown = sum.names.keys().filter(|_| is(reason, Reason::UnknownQuantity));
             json!({
                 "nodeGroupId": device.node_group_id,
@@ -101,7 +99,7 @@ impl Problems {
                 "reason": reason,
                 "sources": Vec::from_iter(counts.keys()),
                 "count": counts.values().max(),
-                "first": first,
+                "first": sum.since,
                 "last": sum.received_at,
                 "names": Vec::from_iter(sum.names.keys()),
                 "yaml": Vec::from_iter(unknown.map(|name| quantity_in_yaml(name))),

@@ -67,21 +67,13 @@ pub(crate) async fn take(
     decoder: &Decoder,
     body: &[u8],
 ) -> Result<Receipt, Answer> {
-    // A weather station's form holds its key, as `PASSKEY` or `PASSWORD`.
-    let shown =
-        || if body.windows(4).any(|letters| letters.eq_ignore_ascii_case(b"pass")) { &[] } else { body };
     let sorted = intake.sort(decoder, body, Timestamp::now(), None).map_err(|error| match error {
         DecodeError::TooLarge(_) => Answer::failure(StatusCode::PAYLOAD_TOO_LARGE, error),
         DecodeError::Unreadable(_) => Answer::bad_request(error),
     });
     let (receipt, records) =
-        sorted.inspect_err(|answer| intake.refusals.add(sender, decoder, answer, shown()))?;
-    if let Some((first, cause)) = receipt.errors.first().zip(receipt.summary()) {
-        let line = shown().split(|byte| *byte == b'\n').nth(first.line.saturating_sub(1));
-        let original = line.filter(|_| receipt.accepted + receipt.refused > 1).unwrap_or(shown());
-        let receipt = Receipt { refused: receipt.refused, ..Receipt::default() };
-        intake.refusals.add(sender, decoder, &Answer { receipt, ..Answer::bad_request(cause) }, original);
-    }
+        sorted.inspect_err(|answer| intake.refusals.add_message(sender, decoder, answer, body))?;
+    intake.refusals.add_events(sender, decoder, &receipt, body);
     intake.publish(records).await.map_err(|error| {
         tracing::warn!(%error, "a request's events were not stored");
         Answer::failure(StatusCode::SERVICE_UNAVAILABLE, format!("{error}; send the request again"))

@@ -10,8 +10,8 @@ import { plot } from "./plot.js";
 import { addressOf, range } from "./range.js";
 import { download, headline, readout } from "./readout.js";
 
-/** A chart is fetched again only after so many times as long as it took. */
-const REST = 5;
+/** A chart is fetched again only after so many times as long as it took, up to a limit. */
+const [REST, LONGEST_REST] = [4, 30_000];
 /** One that is so much overdue says so. */
 const PATIENCE = 6000;
 const KEYS = "Left, Right, Home, End, Page Up and Page Down move; Up and Down go to the extremes; + and - zoom.";
@@ -32,11 +32,15 @@ export function load(context, subject) {
   if (card.asked === asked && (card.isBusy || began < card.due)) return card;
   Object.assign(card, { asked, isBusy: true, due: card.asked === asked ? began : 0 });
   const settle = (/** @type {Partial<Card>} */ outcome) => {
-    if (card.asked === asked) Object.assign(card, outcome, { isBusy: false, due: began + REST * (Date.now() - began) });
+    if (card.asked === asked)
+      Object.assign(card, outcome, {
+        isBusy: false,
+        due: Date.now() + Math.min(LONGEST_REST, REST * (Date.now() - began)),
+      });
     context.redraw();
   };
   fetchChart(context, subject).then(
-    (chart) => settle({ chart, shows: asked, at: Date.now(), failure: undefined }),
+    (chart) => settle({ chart, shows: asked, at: began, failure: undefined }),
     (error) => {
       if (!(error instanceof Refusal)) reportError(error);
       settle({ failure: error.message });
@@ -89,7 +93,7 @@ function body(context, { gesture, failure, isBusy, due, at }, chart, title, isLa
   const handlers = gestures(gesture, { from, to, points, choose, redraw: context.redraw });
   const cursor =
     gesture.cursor !== undefined && gesture.cursor >= from && gesture.cursor <= to ? gesture.cursor : undefined;
-  const isOverdue = failure || (isBusy && due > 0 && Date.now() - due > PATIENCE);
+  const isOverdue = failure || (isBusy && due > 0 && Date.now() - due > PATIENCE) || Date.now() - at > 2 * LONGEST_REST;
   const warnings = [isOverdue && `Not updated since ${moment(at)}. ${failure ?? ""}`, chart.warning].filter(Boolean);
   const notes = [
     !chart.isLive && `${clock(from, Date.now())} to ${clock(to, Date.now())}`,

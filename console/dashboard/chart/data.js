@@ -31,6 +31,18 @@ export async function fetchChart(context, subject) {
     spread: "true",
   });
   for (const line of data.series) {
+    // After a restart on a data folder, the console has no latest result until the next.
+    const last = line.points.at(-1);
+    if (last?.count === 1)
+      line.latest ??= {
+        ...last,
+        name: "",
+        unit: line.unit,
+        timestamp: last.time,
+        quality: "Good",
+        silent: false,
+        missing: false,
+      };
     for (const point of line.points) point.time -= shift;
     line.gaps = line.gaps.map((time) => time - shift);
     line.latest = line.latest && isLive ? { ...line.latest, timestamp: line.latest.timestamp - shift } : undefined;

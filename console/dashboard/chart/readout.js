@@ -1,7 +1,7 @@
 // A chart's figures: the large one, the table under the plot, and the same as CSV.
 /** @import { Chart, Line } from "../types.js" */
 import { h } from "../dom.js";
-import { amount, clock, date, doubt, localIso, moment, number, place, symbol } from "../format.js";
+import { age, amount, clock, date, doubt, localIso, moment, number, place, symbol } from "../format.js";
 import { nearest } from "./gestures.js";
 import { usualSpacing } from "./plot.js";
 
@@ -50,6 +50,7 @@ export function readout(chart, cursor, now) {
         { scope: "row" },
         h("bdi", {}, name),
         trouble && series.length > 1 && h("small", { class: "warn" }, ` ${trouble}`),
+        latest && !trouble && !isDaily && series.length > 1 && h("small", {}, age(latest, now)),
         bounds && h("small", {}, ` ${bounds}`),
       ),
       h("td", { class: latest && trouble && "doubtful" }, latest?.state ?? (value === undefined ? "—" : number(value))),

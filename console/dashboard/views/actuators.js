@@ -15,7 +15,7 @@ export async function actuators(context) {
   const { mayCommand, replay, resources } = context.pipeline;
   const [search, offset] = [(context.query.get("search") ?? "").trim().toLowerCase(), offsetOf(context)];
   const found = devices.filter(({ nodeGroupId, device }) => `${nodeGroupId}\n${device}`.toLowerCase().includes(search));
-  const contradicting = found.filter(contradicts);
+  const contradicting = found.filter((device) => device.contradicted);
   const idle = resources.filter(
     ({ id }) => id.startsWith("Actuator/") && !devices.some(({ actuator }) => actuator === id),
   );
@@ -63,11 +63,6 @@ export async function actuators(context) {
   ];
 }
 
-/** Whether it has reported another state since it was told. @type {(device: Device) => boolean} */
-const contradicts = ({ confirmed, report, present }) =>
-  confirmed === false &&
-  Boolean(report && present && (report.id === present.id || report.receivedAt >= present.timestamp));
-
 /** @type {(device: Device, context: Context) => Child} */
 function told({ present, automatic }, { pipeline: { now } }) {
   if (!present) return automatic ? "Its last command has run out." : "Its rule has not fired yet.";
@@ -80,7 +75,7 @@ function told({ present, automatic }, { pipeline: { now } }) {
 function card(device, context) {
   const [{ nodeGroupId, device: name, present, report, confirmed }, { pipeline }] = [device, context];
   const path = `actuators/${encodeURIComponent(nodeGroupId)}/${encodeURIComponent(name)}/override`;
-  const [isOverridden, isWrong] = [present?.source === "override", contradicts(device)];
+  const [isOverridden, isWrong] = [present?.source === "override", device.contradicted];
   const sending = progress(path, (answer) =>
     answer.expiresAt > answer.timestamp ? present?.id === answer.id : !isOverridden,
   );

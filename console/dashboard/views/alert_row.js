@@ -3,7 +3,7 @@
 import { act, progress } from "../actions.js";
 import { encode } from "../api.js";
 import { h } from "../dom.js";
-import { amount, clock, doubt, MINUTE, nameOf, place, span } from "../format.js";
+import { age, amount, clock, doubt, MINUTE, nameOf, place, span } from "../format.js";
 
 /** How long the next silence lasts. */
 export const silence = { length: "1h" };
@@ -32,9 +32,9 @@ function facts({ state, since, timestamp, latest, peak, peakSince, unit }, { pip
     state === "Resolved" && `${clock(since, now)} to ${clock(timestamp, now)}, ${span(timestamp - since)}`,
     !isFiring && state !== "Resolved" && `${state === "Firing" ? "Fired" : "Occurred"} ${clock(timestamp, now)}`,
     latest && [
-      trouble ? "last " : "now ",
+      trouble || age(latest, now) ? "last " : "now ",
       h("b", {}, latest.state ?? amount(latest.value, latest.unit)),
-      trouble && h("span", { class: "warn" }, `, ${trouble}`),
+      trouble ? h("span", { class: "warn" }, `, ${trouble}`) : age(latest, now),
     ],
     peak !== undefined && [
       "peak ",

@@ -15,7 +15,7 @@ export async function alerts(context) {
   const [source, severity, search] = ["source", "severity", "search"].map((name) => query.get(name));
   const [isHistory, isFiltered, offset] = [query.has("history"), source || severity || search, offsetOf(context)];
   /** @type {[Alerts, { silences: Silence[] }]} */
-  const [{ firingCount, firing, occurred, rules, past }, { silences }] = await Promise.all([
+  const [{ firingCount, firing, occurred, occurredCount, rules, past }, { silences }] = await Promise.all([
     get("alerts", { source, severity, search, offset, limit: PAGE + 1, order: "severity", peaks: String(!isHistory) }),
     get("silences"),
   ]);
@@ -47,7 +47,12 @@ export async function alerts(context) {
     list(grouped(), none),
     pages(context, PAGE, firingCount),
     occurred.length > 0 && [
-      h("h2", {}, "Occurred in the last day"),
+      h(
+        "h2",
+        {},
+        "Occurred in the last day",
+        occurredCount > PAGE && ` (${PAGE} of ${number(occurredCount)}; search for others)`,
+      ),
       list(occurred.slice(0, PAGE).map((alert) => alertRow(alert, context, "occurred"))),
     ],
     silences.length > 0 && [

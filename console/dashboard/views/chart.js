@@ -17,7 +17,7 @@ export async function chart(context) {
   const card = chartCard(context, { ...subject, ...(keys ? { keys } : { search }) }, { isLarge: true });
   const all = load(context, { ...subject, search });
   /** Each as JSON. @type {string[]} */
-  const chosen = (keys?.match(/\[(?:null|"(?:[^"\\]|\\.)*"),(?:null|"(?:[^"\\]|\\.)*")\]/g) ?? []).slice();
+  const chosen = parseKeys(keys);
   const choice = (/** @type {string} */ key) => {
     const [[nodeGroupId, nodeId], isChosen] = [JSON.parse(key), chosen.includes(key)];
     const next = isChosen ? chosen.filter((one) => one !== key) : [...chosen, key];
@@ -62,4 +62,13 @@ export async function chart(context) {
         ),
     ];
   };
+}
+
+/** The console says what is wrong with keys that aren't JSON. @param {string} [text] */
+function parseKeys(text) {
+  try {
+    return JSON.parse(text ?? "[]").map((/** @type {unknown[]} */ [group, node]) => JSON.stringify([group, node]));
+  } catch {
+    return [];
+  }
 }

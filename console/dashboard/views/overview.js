@@ -25,7 +25,7 @@ export async function overview(context) {
   ];
   const count = Number(context.query.get("charts")) || CHARTS_A_PAGE;
   /** @type {[Alerts, Sensors]} */
-  const [{ firingCount, firing, occurred }, sensors] = await Promise.all([
+  const [{ firingCount, firing, occurred, occurredCount }, sensors] = await Promise.all([
     get("alerts", { limit: ALERTS, order: "severity", peaks: "true" }),
     get("nodes", { limit: 1 }),
   ]);
@@ -40,7 +40,7 @@ export async function overview(context) {
   const more = h(
     "li",
     { "data-key": "more" },
-    h("a", { class: "button", href: "#alerts" }, `See all ${counted(firingCount, "alert")}`),
+    h("a", { class: "button", href: "#alerts" }, `See all ${counted(firingCount + occurredCount, "alert")}`),
   );
   return () => [
     h("h1", { class: "unseen" }, "Overview"),
@@ -64,7 +64,7 @@ export async function overview(context) {
     list([
       ...critical.map((alert) => alertRow(alert, context, "occurred")),
       ...firing.map((alert) => alertRow(alert, context, "firing")),
-      firingCount > ALERTS && more.cloneNode(true),
+      (firingCount > ALERTS || (critical.length === ALERTS && occurredCount > ALERTS)) && more.cloneNode(true),
     ]),
     h("div", { class: "heading" }, h("h2", {}, "Results and readings"), rangePicker(context)),
     charts.length

@@ -4,7 +4,7 @@ import { encode, get } from "../api.js";
 import { chartCard } from "../chart/card.js";
 import { rangePicker } from "../chart/range.js";
 import { h } from "../dom.js";
-import { amount, counted, doubt, number, place } from "../format.js";
+import { age, amount, counted, doubt, number, place } from "../format.js";
 import { empty, list, offsetOf, pages, searchField, when } from "./parts.js";
 
 const PAGE = 100;
@@ -22,7 +22,7 @@ export async function sensors(context) {
       "li",
       {},
       h("b", { class: trouble && "doubtful" }, reading.state ?? amount(reading.value, reading.unit)),
-      h("small", {}, reading.name, trouble && h("span", { class: "warn" }, `, ${trouble}`)),
+      h("small", {}, reading.name, trouble ? h("span", { class: "warn" }, `, ${trouble}`) : age(reading, pipeline.now)),
     );
   const row = (/** @type {Sensor} */ sensor) => {
     const isFaulty = sensor.readings.some((reading) => doubt(reading, pipeline.now));

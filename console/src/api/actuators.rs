@@ -39,7 +39,7 @@ pub(super) async fn list(State(state): State<AppState>) -> Json<Value> {
     let mut all = Vec::from_iter(all);
     all.sort_by(|one, other| compare_str(&one.0, &other.0).then_with(|| compare_str(&one.1, &other.1)));
     let devices = all.iter().map(|key @ (group, name)| {
-        let journal::Device { orders, report } = known.get(key).unwrap_or(&unheard);
+        let device @ journal::Device { orders, report, .. } = known.get(key).unwrap_or(&unheard);
         let (driver, present) =
             (ResourceSummary::driver_of(&memory.parts, group, name), orders.present(memory.now()));
         let confirms =
@@ -53,6 +53,7 @@ pub(super) async fn list(State(state): State<AppState>) -> Json<Value> {
             "automatic": orders.automatic,
             "report": report,
             "confirmed": report.as_ref().zip(present).map(confirms),
+            "contradicted": device.contradicts(memory.now()),
         })
     });
     Json(json!({"devices": devices.collect::<Value>()}))

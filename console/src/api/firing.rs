@@ -17,6 +17,8 @@ use crate::journal::RECENT_MILLIS;
 use crate::lines::Scan;
 use crate::nodes::natural_order;
 
+const MAX_PEAKS: usize = 100;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Asked {
@@ -98,7 +100,8 @@ fn answer(console: &Console, asked: &Asked, limit: usize) -> Value {
     };
     let page = Vec::from_iter(firing.iter().skip(asked.offset).take(limit).map(|alert| (*alert).clone()));
     let is_recent = |alert: &&Alert| now - alert.received_at < RECENT_MILLIS && asked.covers(alert);
-    let occurred = sorted(journal.occurred.values().filter(is_recent));
+    let mut occurred = Vec::from_iter(journal.occurred.values().filter(is_recent));
+    occurred.sort_by_key(|alert| Reverse((alert.severity.parse::<Severity>().ok(), alert.received_at)));
     let past = journal.alerts.entries.iter().rev();
     let past =
         past.filter(|entry| serde_json::from_str(entry.event.get()).is_ok_and(|alert| asked.covers(&alert)));
@@ -111,7 +114,9 @@ fn answer(console: &Console, asked: &Asked, limit: usize) -> Value {
         "past": Value::from_iter(past.skip(asked.offset).take(limit).map(|entry| json!(entry.event))),
     });
     drop(memory);
-    let by_rule = page.chunk_by(|one, next| one.source == next.source).filter(|_| asked.peaks);
+    let by_rule = page[..page.len().min(MAX_PEAKS)]
+        .chunk_by(|one, next| one.source == next.source)
+        .filter(|_| asked.peaks);
     for (nth, peak) in by_rule.flat_map(|alerts| peaks(console, alerts, now)).enumerate() {
         if let Some((peak, since)) = peak {
             (answer["firing"][nth]["peak"], answer["firing"][nth]["peakSince"]) = (json!(peak), json!(since));

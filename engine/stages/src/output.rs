@@ -230,11 +230,8 @@ impl<'a> Outbox<'a> {
                 Device { node_group_id: group.map(Name::from), node_id: node.map(Name::from), sender: None };
             let (source, reason) = (Name::from(&self.sender.origin.source), Name::const_new(reason.into()));
             self.output.discarded.push(Rejection {
-                cause: Cause { source, reason, device },
-                count: 1,
                 names: [(name.into(), self.now)].into(),
-                received_at: self.now,
-                ..Rejection::default()
+                ..Rejection::once(Cause { source, reason, device }, self.now)
             });
         }
     }

@@ -29,6 +29,8 @@ pub struct Rejection {
     pub message: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub original: Option<String>,
+    /// When the first case was received, and the latest.
+    pub since: Timestamp,
     pub received_at: Timestamp,
 }
 
@@ -68,6 +70,10 @@ impl Device {
 }
 
 impl Rejection {
+    pub fn once(cause: Cause, received_at: Timestamp) -> Self {
+        Self { cause, count: 1, since: received_at, received_at, ..Self::default() }
+    }
+
     /// As much of `bytes` as a rejection keeps, as text.
     pub fn excerpt(bytes: &[u8]) -> String {
         let kept = String::from_utf8_lossy(&bytes[..bytes.len().min(EXCERPT_BYTES)]);
@@ -77,6 +83,7 @@ impl Rejection {
     /// Takes in a later one, or an earlier one, of the same cause.
     pub fn merge(&mut self, other: Self) {
         self.count = self.count.saturating_add(other.count);
+        self.since = self.since.min(other.since);
         for (name, time) in other.names {
             if self.names.len() < MAX_NAMES || self.names.contains_key(&name) {
                 self.names.entry(name).and_modify(|last| *last = time.max(*last)).or_insert(time);
@@ -156,7 +163,7 @@ mod tests {
 
     fn of(node: impl ToString) -> Rejection {
         let device = Device { node_id: Some(node.to_string().into()), ..Device::default() };
-        Rejection { cause: Cause { device, ..Cause::default() }, count: 1, ..Rejection::default() }
+        Rejection::once(Cause { device, ..Cause::default() }, START)
     }
 
     #[test]
