@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use swale_crds::{Gives, ResourceSummary};
+use swale_crds::{Gives, ResourceSummary, Selection};
 use swale_events::{Alert, Name};
-use swale_stages::Selection;
 
 use crate::head::Key;
 

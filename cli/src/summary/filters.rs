@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use swale_crds::{Filter, Stage};
-use swale_stages::Selection;
+use swale_crds::{Filter, Selection, Stage};
 use swale_standalone::Recording;
 
 use super::columns::Taken;

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use wildmatch::WildMatchPattern;
 
 use super::template;
 use crate::Duration;
+use crate::Glob;
 use crate::problem::Problems;
 
 const COMMAND_VARIABLES: &str = "command ttl nodeGroupId device id source timestamp expiresAt";
@@ -76,8 +76,7 @@ impl Mqtt {
 
 impl Devices {
     pub fn has(&self, group: &str, name: &str) -> bool {
-        self.name == name
-            && self.groups.iter().any(|pattern| WildMatchPattern::<'*', '\0'>::new(pattern).matches(group))
+        self.name == name && self.groups.iter().any(|pattern| Glob::new(pattern).matches(group))
     }
 
     /// Whether the two could have a device in common.
@@ -89,8 +88,8 @@ impl Devices {
                 (start.starts_with(other_start) || other_start.starts_with(start))
                     && (end.ends_with(other_end) || other_end.ends_with(end))
             }
-            (Some(_), None) => WildMatchPattern::<'*', '\0'>::new(one).matches(other),
-            (None, _) => WildMatchPattern::<'*', '\0'>::new(other).matches(one),
+            (Some(_), None) => Glob::new(one).matches(other),
+            (None, _) => Glob::new(other).matches(one),
         };
         self.name == other.name
             && self.groups.iter().any(|one| other.groups.iter().any(|other| overlap(one, other)))

@@ -24,6 +24,5 @@ pub use event::Event;
 pub use graph::{Graph, GraphInput, Interest, StageCounts, StageInput};
 pub use ingestion::{Catalogue, Usage};
 pub use output::{Output, Record};
-pub use readings::Selection;
 pub use state::StateError;
 pub use task::Task;

@@ -11,9 +11,9 @@ mod safety;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use swale_crds::GroupBy;
 use swale_crds::actuator::{Feed, Mode, Parameters};
 use swale_crds::device::Devices;
+use swale_crds::{GroupBy, Selection};
 use swale_events::{Alert, AlertState, Command, Measurement, Name, Reason, Report, Timestamp, limits};
 use swale_templates::{Syntax, Template};
 
@@ -24,7 +24,7 @@ use self::safety::{Demand, Safety};
 use crate::event::{Event, FromEvent};
 use crate::key::Key;
 use crate::output::Outbox;
-use crate::readings::Selection;
+use crate::readings;
 use crate::state::{Stored, Table, Tag};
 use crate::task::{Arrival, Context, Incoming, Logic, Timer, Timers, reschedule};
 
@@ -207,7 +207,8 @@ impl Actuator {
             }
             // The rule has made the dead letter, if there is one to make.
             Feed::Values => Measurement::from_event(event).ok().and_then(|value| {
-                let arrival = self.selection.select(value).and(self.judged.select(value))?;
+                let arrival =
+                    readings::select(&self.selection, value).and(readings::select(&self.judged, value))?;
                 Some((Key::of(value).under(self.parameters.group_by), arrival, News::Value(value)))
             }),
             Feed::Reports => serde_json::from_slice::<Report>(event.json()).ok().and_then(|report| {

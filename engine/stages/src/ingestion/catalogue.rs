@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
+use swale_crds::Glob;
 use swale_crds::ingestion::Parameters;
 use swale_events::{Name, Reading};
 use swale_units::{Certainty, Conversion, Split, splits};
 
 use super::memo::Memo;
 use super::quantity::Quantity;
-use crate::readings::Glob;
 
 pub struct Catalogue {
     quantities: Vec<Quantity>,

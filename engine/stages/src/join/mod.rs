@@ -14,7 +14,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use swale_crds::inputs::{Inputs, Term, Variable};
-use swale_crds::{Filter, GroupBy};
+use swale_crds::{Filter, GroupBy, Selection};
 use swale_events::{Measurement, Reason, Timestamp};
 
 use self::fresh::Fresh;
@@ -25,7 +25,7 @@ use self::missing::Missing;
 use self::pending::{Pending, PendingResult};
 use crate::key::Key;
 use crate::output::Outbox;
-use crate::readings::{self, Selection};
+use crate::readings;
 use crate::state::Stored;
 use crate::task::{Arrival, Context, Timer, Timers};
 

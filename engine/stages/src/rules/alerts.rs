@@ -1,13 +1,13 @@
 //! What every rule's alerts have in common.
 
 use serde::{Deserialize, Serialize};
+use swale_crds::Selection;
 use swale_crds::rule::Rule;
 use swale_events::{Alert, AlertState, Measurement, Name, Timestamp};
 
 use crate::Event;
 use crate::key::Key;
 use crate::output::{Outbox, Port};
-use crate::readings::Selection;
 
 pub(super) struct Alerts {
     rule: Rule,

@@ -136,7 +136,7 @@ impl Logic for AnomalyDetector {
         reading: &'a Measurement,
         _: Timestamp,
     ) -> Result<Option<Arrival>, &'a str> {
-        Ok(self.alerts.selection.select(reading))
+        Ok(readings::select(&self.alerts.selection, reading))
     }
 
     fn receive(&mut self, reading: &Measurement, _: Incoming<'_>, context: &mut Context<'_>) {

@@ -152,7 +152,7 @@ impl Logic for Sequence {
         reading: &'a Measurement,
         _: Timestamp,
     ) -> Result<Option<Arrival>, &'a str> {
-        Ok(self.alerts.selection.select(reading))
+        Ok(readings::select(&self.alerts.selection, reading))
     }
 
     fn receive(

@@ -7,6 +7,7 @@ use super::alerts::{Alerts, Episode, Seen, UNWATCHED};
 use super::sequence::Memory;
 use crate::key::Key;
 use crate::output::Outbox;
+use crate::readings;
 use crate::state::{Stored, Table, Tag};
 use crate::task::{Arrival, Context, Incoming, Logic, Timer, Timers, reschedule};
 
@@ -67,7 +68,7 @@ impl Logic for Silence {
         reading: &'a Measurement,
         _: Timestamp,
     ) -> Result<Option<Arrival>, &'a str> {
-        Ok(self.alerts.selection.select(reading))
+        Ok(readings::select(&self.alerts.selection, reading))
     }
 
     fn receive(&mut self, reading: &Measurement, _: Incoming<'_>, context: &mut Context<'_>) {

@@ -15,7 +15,7 @@ mod silences;
 use serde::Deserialize;
 use swale_crds::rule::Severity;
 use swale_crds::sink::{self, Destination};
-use swale_crds::{ResourceId, Stage};
+use swale_crds::{ResourceId, Selection, Stage};
 use swale_events::{Alert, Command, Name, Reason, Timestamp, topics};
 
 use self::alarms::Alarms;
@@ -23,7 +23,6 @@ use self::heartbeat::Heartbeat;
 use self::overrides::Overrides;
 use crate::event::{Event, FromEvent};
 use crate::output::{Outbox, Output, Port, Sender};
-use crate::readings::Selection;
 use crate::state::Stored;
 use crate::task::{Drive, Received};
 

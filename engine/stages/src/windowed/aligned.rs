@@ -12,6 +12,7 @@ use super::results::{Due, Results};
 use super::summary::{Point, Summary, Wanted};
 use crate::key::Key;
 use crate::output::Outbox;
+use crate::readings;
 use crate::state::{HashTable, Stored, Tag};
 use crate::task::{Arrival, Clock, Context, Incoming, Logic, Timer, Timers};
 
@@ -184,7 +185,7 @@ impl Logic for Aligned {
         reading: &'a Measurement,
         _: Timestamp,
     ) -> Result<Option<Arrival>, &'a str> {
-        Ok(self.results.selection.select(reading))
+        Ok(readings::select(&self.results.selection, reading))
     }
 
     fn receive(

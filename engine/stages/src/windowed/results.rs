@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use serde_json::value::{RawValue, to_raw_value};
+use swale_crds::Selection;
 use swale_crds::error_model;
 use swale_crds::statistic::Statistic;
 use swale_crds::windowed::Parameters;
@@ -13,7 +14,6 @@ use super::values::{Values, is_radians};
 use crate::event::{Event, WindowDetails};
 use crate::key::Key;
 use crate::output::{Outbox, Port};
-use crate::readings::Selection;
 use crate::state::{Table, Tag};
 
 pub(super) struct Results {

@@ -14,6 +14,7 @@ use super::results::{Due, Results};
 use super::summary::{Point, Summary, Wanted};
 use crate::key::Key;
 use crate::output::Outbox;
+use crate::readings;
 use crate::state::{Stored, Table, Tag};
 use crate::task::{Arrival, Clock, Context, Incoming, Logic, Timer, Timers, reschedule};
 
@@ -147,7 +148,7 @@ impl Logic for Unaligned {
         reading: &'a Measurement,
         _: Timestamp,
     ) -> Result<Option<Arrival>, &'a str> {
-        Ok(self.results.selection.select(reading))
+        Ok(readings::select(&self.results.selection, reading))
     }
 
     fn receive(

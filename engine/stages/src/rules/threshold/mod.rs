@@ -14,6 +14,7 @@ use self::limits::Limits;
 use self::watches::Watches;
 use crate::join::{Join, Outcome};
 use crate::key::Key;
+use crate::readings;
 use crate::state::{Stored, Table, Tag};
 use crate::task::{Arrival, Context, Incoming, Logic, Timer, Timers};
 
@@ -73,7 +74,7 @@ impl Logic for Threshold {
     ) -> Result<Option<Arrival>, &'a str> {
         Ok(match self.condition {
             Some(_) => self.join.select(input, reading),
-            None => self.watches.alerts.selection.select(reading),
+            None => readings::select(&self.watches.alerts.selection, reading),
         })
     }
 
