@@ -4,7 +4,9 @@ use std::fs;
 
 use serde_json::json;
 use swale_events::Timestamp;
-use swale_tests::{Browser, Console, Gateway, Process, free_port, program, reading, resource, scratch};
+use swale_tests::{
+    Browser, Console, Gateway, Process, eventually, free_port, program, reading, resource, scratch,
+};
 
 use crate::figures::Figures;
 
@@ -61,7 +63,8 @@ pub(crate) fn run(figures: &mut Figures) {
                 event["measurements"].as_array_mut().unwrap().extend(unknown);
                 event
             };
-            gateway.post(&Vec::from_iter((first..first + 1_000).map(event)));
+            let batch = json!(Vec::from_iter((first..first + 1_000).map(event))).to_string();
+            eventually("room for a batch", || gateway.accepts(&batch).then_some(()));
         }
         console.get_when("alerts", |alerts| alerts["firingCount"] == 1_000);
         console.get_when("problems", |problems| problems["total"].as_i64() >= Some(200));
