@@ -45,7 +45,7 @@ fn sixty_resources_are_drawn_with_no_line_behind_a_box_and_each_is_explained_on_
             );
             browser.sees(
                 ".stages [data-key='Sink/all']",
-                "Reads Actuator/vent, Splitter/site, Threshold/jump-1, dead letters",
+                "Reads Actuator/vent, Ingestion/site, Threshold/jump-1, dead letters",
             );
         } else {
             assert_eq!((browser.texts("foreignObject").len(), browser.texts(".edge").len()), (60, 79));
