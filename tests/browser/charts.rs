@@ -109,24 +109,26 @@ fn a_long_replay_is_shown_from_its_first_result_to_its_last_and_a_day_under_its_
         ("WindowedAverage/daily", "{quantity: t, window: {size: 24h}}"),
         ("WindowedAverage/fine", "{quantity: t, window: {size: 1h, hop: 15m}}"),
     ];
-    let run = Run::replay("long", 1_280, &resources, &events, &["--history-mib=1"]);
-    let browser = &run.browser;
-    browser.sees("[data-key$=daily] .headline", "6 Jul 2027");
-    let drawn = browser.evaluate("document.querySelector('[data-key$=fine] .line').getBBox().width");
-    assert!(drawn.as_f64() > Some(97.0), "{drawn}");
-    browser.sees("[data-key$=fine] .tick", "2027");
+    for width in WIDTHS {
+        let run = Run::replay("long", width, &resources, &events, &["--history-mib=1"]);
+        let browser = &run.browser;
+        browser.sees("[data-key$=daily] .headline", "6 Jul 2027");
+        let drawn = browser.evaluate("document.querySelector('[data-key$=fine] .line').getBBox().width");
+        assert!(drawn.as_f64() > Some(97.0), "{drawn}");
+        browser.sees("[data-key$=fine] .tick", "2027");
 
-    run.open(&format!("chart?source=WindowedAverage/daily&from={START}&to={}", START + 72 * HOUR));
-    browser.sees(".large .tick", "Jun");
-    browser.type_into(".plot", "\u{e011}");
-    browser.waits_until("document.querySelector('.readout th').textContent === '1 Jun 2026'");
-    for length in [MINUTE / 4, 3 * MINUTE, 30 * HOUR, 240 * HOUR, 9_000 * HOUR] {
-        run.open(&format!("chart?quantity=t&from={}&to={}", START - 1, START + length));
-        browser.evaluate("location.reload()");
-        browser.sees(".large .tick", "");
-        for labels in [".tick", ".level"].map(|axis| browser.texts(axis)) {
-            let distinct = std::collections::BTreeSet::from_iter(&labels);
-            assert!(labels.len() >= 2 && distinct.len() == labels.len(), "{labels:?}");
+        run.open(&format!("chart?source=WindowedAverage/daily&from={START}&to={}", START + 72 * HOUR));
+        browser.sees(".large .tick", "Jun");
+        browser.type_into(".plot", "\u{e011}");
+        browser.waits_until("document.querySelector('.readout th').textContent === '1 Jun 2026'");
+        for length in [MINUTE / 4, 3 * MINUTE, 30 * HOUR, 240 * HOUR, 9_000 * HOUR] {
+            run.open(&format!("chart?quantity=t&from={}&to={}", START - 1, START + length));
+            browser.evaluate("location.reload()");
+            browser.sees(".large .tick", "");
+            for labels in [".tick", ".level"].map(|axis| browser.texts(axis)) {
+                let distinct = std::collections::BTreeSet::from_iter(&labels);
+                assert!(labels.len() >= 2 && distinct.len() == labels.len(), "{labels:?}");
+            }
         }
     }
 }
