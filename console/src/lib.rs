@@ -10,6 +10,7 @@ mod cache;
 mod chart;
 mod console;
 mod dashboard;
+mod eviction;
 mod head;
 mod journal;
 mod layout;

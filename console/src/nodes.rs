@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 use swale_events::{Name, Quality, Timestamp};
 
+use crate::eviction::keep_within;
 use crate::head::{Head, Key};
 use crate::pace::Pace;
 
@@ -144,11 +145,7 @@ impl Nodes {
             }
             None => {}
         }
-        if self.all.len() > MAX_NODES {
-            let mut times = Vec::from_iter(self.all.values().map(|readings| last_heard(readings)));
-            let cut = *times.select_nth_unstable(MAX_NODES / 100 - 1).1;
-            self.all.extract_if(|_, all| last_heard(all) <= cut).take(MAX_NODES / 100).for_each(drop);
-        }
+        keep_within(&mut self.all, MAX_NODES, |readings| last_heard(readings));
     }
 
     pub(crate) fn on_missing_value(&mut self, key: &Key, name: &str, time: Timestamp) {

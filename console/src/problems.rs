@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use swale_crds::Quantity;
 use swale_events::{Cause, DEFAULT_GROUP, Device, Name, Reason, Rejection};
 
+use crate::eviction::keep_within;
 use crate::head::Head;
 
 /// Past it, the hundredth that is longest over is forgotten.
@@ -42,11 +43,7 @@ impl Problems {
             *count = count.saturating_add(rejection.count);
         }
         problem.sum.merge(rejection);
-        if self.0.len() > MAX_PROBLEMS {
-            let mut times = Vec::from_iter(self.0.values().map(|problem| problem.sum.received_at));
-            let cut = *times.select_nth_unstable(MAX_PROBLEMS / 100).1;
-            self.0.extract_if(|_, one| one.sum.received_at <= cut).take(MAX_PROBLEMS / 100).for_each(drop);
-        }
+        keep_within(&mut self.0, MAX_PROBLEMS, |problem| problem.sum.received_at);
     }
 
     /// Takes a dead letter or a notice.

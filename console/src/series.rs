@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 use foldhash::HashMap;
 use swale_events::{Bounds, Name, Timestamp};
 
+use crate::eviction::cutoff;
 use crate::head::Key;
 use crate::settings::Settings;
 
@@ -231,8 +232,7 @@ impl Pool {
     fn make_room(&mut self) {
         if self.count > MAX_SERIES {
             let all = self.subjects.values().flat_map(BTreeMap::values);
-            let cut =
-                *all.map(Series::newest).collect::<Vec<_>>().select_nth_unstable(MAX_SERIES / 100 - 1).1;
+            let cut = cutoff(all.map(Series::newest), MAX_SERIES / 100);
             let mut excess = MAX_SERIES / 100;
             self.count -= excess;
             self.subjects.retain(|_, all| {
