@@ -17,8 +17,8 @@ pub struct Replay {
     /// The latest receive time of any telemetry.
     latest: Timestamp,
     output: Output,
-    /// The readings that were discarded.
-    pub tally: Tally,
+    /// If there is one, it gets the readings that are discarded.
+    pub tally: Option<Tally>,
 }
 
 impl Replay {
@@ -32,7 +32,7 @@ impl Replay {
             graph: Graph::new(&stages, interest),
             latest: Timestamp::MIN,
             output: Output::default(),
-            tally: Tally::default(),
+            tally: None,
         }
     }
 
@@ -64,7 +64,11 @@ impl Replay {
 
     fn settle(&mut self, emit: &mut Emit<'_>) -> io::Result<()> {
         while self.graph.step(&mut self.output) {
-            self.output.tally(&mut self.tally);
+            let discarded = self.output.take_discarded();
+            match &mut self.tally {
+                Some(tally) => discarded.for_each(|rejection| tally.add(rejection)),
+                None => drop(discarded),
+            }
             if !self.output.is_empty() {
                 self.output.records().try_for_each(&mut *emit)?;
                 self.output.clear();

@@ -8,7 +8,7 @@ use anyhow::{anyhow, bail};
 use jiff::tz::TimeZone;
 use swale_console::Console;
 use swale_crds::Topic;
-use swale_events::topics;
+use swale_events::{Tally, topics};
 use swale_log::{MemoryLog, Overflow};
 use swale_runtime::MemoryRuntime;
 use swale_service::Service;
@@ -69,6 +69,7 @@ impl Run {
         let out = || BufWriter::with_capacity(64 << 10, stdout().lock());
         let mut printer = (!is_wide).then(|| self.printer(out())).transpose()?;
         let (mut replay, mut written) = (Replay::new(&self.stages, interest), Written::default());
+        replay.tally = console.map(|_| Tally::default());
         let progress = Progress::rows(recording.events, true);
         let mut emit = |record: Record<'_>| {
             written.count(record.topic, record.event);
@@ -92,7 +93,8 @@ impl Run {
             progress.advance(ROWS_A_CHECK);
             sinks.give_up_on_outages().map_or(Ok(()), |cause| Err(anyhow!(cause)))?;
         }
-        log.append(replay.tally.take_all().iter().map(swale_log::Record::of_rejection).collect());
+        let discarded = replay.tally.take().unwrap_or_default().take_all();
+        log.append(discarded.iter().map(swale_log::Record::of_rejection).collect());
         let mut counts = replay.finish(&mut emit)?;
         drop(progress);
         printer.map(|mut printer| printer.flush()).transpose()?;

@@ -234,7 +234,7 @@ impl<'a, S: Session> CommitLoop<'a, S> {
     fn collect_output(&mut self) {
         self.sink_writer.iter_mut().for_each(|writer| writer.take(&self.latest));
         self.metrics[self.current].1.add(&self.latest);
-        self.latest.tally(&mut self.tally);
+        self.latest.take_discarded().for_each(|rejection| self.tally.add(rejection));
         self.unwritten_bytes += self.unwritten.append(&mut self.latest);
     }
 

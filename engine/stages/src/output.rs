@@ -7,7 +7,7 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 use swale_crds::{Stage, Topic};
 use swale_events::{
-    Cause, DeadLetter, Device, Measurement, Name, Notice, Reason, Rejection, Tally, Timestamp, Window, limits,
+    Cause, DeadLetter, Device, Measurement, Name, Notice, Reason, Rejection, Timestamp, Window, limits,
 };
 
 use crate::event::{Event, Origin, to_json};
@@ -21,7 +21,17 @@ pub struct Output {
     /// By the resource, and the name of its input.
     pub(crate) missing: BTreeMap<(String, String), u64>,
     /// The readings that went no further, and left no dead letter.
-    pub(crate) discarded: Vec<Rejection>,
+    pub(crate) discarded: Vec<Discarded>,
+}
+
+/// It is cheap to make, since a replay with no console never looks at it.
+#[derive(Debug)]
+pub(crate) struct Discarded {
+    origin: Rc<Origin>,
+    reason: Reason,
+    device: Device,
+    name: Name,
+    received_at: Timestamp,
 }
 
 /// The name of one of a stage's outputs.
@@ -99,9 +109,15 @@ impl Output {
         self.missing.iter().map(|(input, count)| (input, *count))
     }
 
-    /// Moves the readings that were discarded to the `tally`.
-    pub fn tally(&mut self, tally: &mut Tally) {
-        self.discarded.drain(..).for_each(|rejection| tally.add(rejection));
+    /// Takes out the readings that were discarded.
+    pub fn take_discarded(&mut self) -> impl Iterator<Item = Rejection> {
+        self.discarded.drain(..).map(|Discarded { origin, reason, device, name, received_at }| {
+            let (source, reason) = (Name::from(&origin.source), Name::const_new(reason.into()));
+            Rejection {
+                names: [(name, received_at)].into(),
+                ..Rejection::once(Cause { source, reason, device }, received_at)
+            }
+        })
     }
 
     pub fn clear(&mut self) {
@@ -228,11 +244,8 @@ impl<'a> Outbox<'a> {
         if !self.is_history() {
             let device =
                 Device { node_group_id: group.map(Name::from), node_id: node.map(Name::from), sender: None };
-            let (source, reason) = (Name::from(&self.sender.origin.source), Name::const_new(reason.into()));
-            self.output.discarded.push(Rejection {
-                names: [(name.into(), self.now)].into(),
-                ..Rejection::once(Cause { source, reason, device }, self.now)
-            });
+            let (origin, name) = (self.sender.origin.clone(), name.into());
+            self.output.discarded.push(Discarded { origin, reason, device, name, received_at: self.now });
         }
     }
 
