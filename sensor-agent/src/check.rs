@@ -2,45 +2,36 @@
 
 use std::io::{Write, stdout};
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
 
-use anyhow::bail;
-use swale_events::Telemetry;
+use swale_events::Reading;
 
 use crate::sensors::Sensors;
-use crate::serial::{InUse, Port};
+use crate::serial::InUse;
 
-const TIME_FOR_A_LINE: Duration = Duration::from_secs(15);
-
-pub(crate) fn run(Sensors { probes, ports }: Sensors) -> ExitCode {
-    let probes = probes.iter().map(|probe| (probe.to_string(), probe.reader()()));
-    let ports = ports.iter().map(|port| (port.to_string(), first_event(port)));
-    let mut status = ExitCode::SUCCESS;
-    for (sensor, outcome) in probes.chain(ports) {
-        let _ = match outcome {
-            Ok(event) => {
-                let show = |reading: &swale_events::Reading| {
-                    format!("{} {}", reading.name.escape_debug(), reading.value)
-                };
-                let readings: Vec<_> = event.measurements.iter().map(show).collect();
-                writeln!(stdout(), "ok      {sensor}: {}", readings.join(", "))
-            }
-            Err(error) if error.is::<InUse>() => writeln!(stdout(), "skipped {sensor}: {error}"),
-            Err(error) => {
-                status = ExitCode::FAILURE;
-                writeln!(stdout(), "FAILED  {sensor}: {error:#}")
-            }
-        };
-    }
-    status
+pub(crate) fn run(Sensors { polled, ports }: Sensors) -> ExitCode {
+    let polled = polled.into_iter().flatten().map(|mut sensor| {
+        let mut readings = Vec::new();
+        let outcome = sensor.read(&mut readings);
+        report(&sensor.to_string(), &readings, outcome)
+    });
+    let ports = ports.into_iter().map(|mut port| match port.first_event() {
+        Ok(event) => report(&port.to_string(), &event.measurements, Ok(())),
+        Err(error) => report(&port.to_string(), &[], Err(error)),
+    });
+    let failures = polled.chain(ports).filter(|is_well| !is_well).count();
+    if failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-fn first_event(port: &Port) -> anyhow::Result<Telemetry> {
-    let (mut lines, start) = (port.open()?, Instant::now());
-    while start.elapsed() < TIME_FOR_A_LINE {
-        if let Some(line) = lines.next()? {
-            return port.event(&line);
-        }
-    }
-    bail!("the port is open, but no line came in {TIME_FOR_A_LINE:?}; check the sender, and `baud`")
+/// False if the sensor failed.
+fn report(sensor: &str, readings: &[Reading], outcome: anyhow::Result<()>) -> bool {
+    let show = |reading: &Reading| format!("{} {}", reading.name.escape_debug(), reading.value);
+    let readings = Vec::from_iter(readings.iter().map(show)).join(", ");
+    let (word, text) = match outcome {
+        Ok(()) => ("ok", readings),
+        Err(error) if error.is::<InUse>() => ("skipped", error.to_string()),
+        Err(error) if readings.is_empty() => ("FAILED", format!("{error:#}")),
+        Err(error) => ("FAILED", format!("{error:#}; the rest: {readings}")),
+    };
+    let _ = writeln!(stdout(), "{word:7} {sensor}: {text}");
+    word != "FAILED"
 }

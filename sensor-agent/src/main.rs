@@ -7,21 +7,24 @@ mod dht20;
 mod forward;
 mod gateway;
 mod metrics;
+mod modbus;
+mod network;
 mod options;
+mod poll;
 mod probe;
 mod relay;
 mod sensors;
 mod serial;
+mod snmp;
 mod spool;
 mod trouble;
-mod tty;
 
 use std::io::{Write, stderr};
 use std::process::{self, ExitCode};
 use std::sync::Arc;
 use std::{panic, thread};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use clap::Parser;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -49,12 +52,8 @@ fn main() -> ExitCode {
     })
 }
 
-fn run(options: &Options, Sensors { probes, ports }: Sensors) -> anyhow::Result<()> {
+fn run(options: &Options, Sensors { polled, ports }: Sensors) -> anyhow::Result<()> {
     let interval = options.interval;
-    ensure!(
-        interval >= dht20::MIN_INTERVAL || options.simulate || probes.is_empty(),
-        "a DHT20 warms itself when read that often; use an --interval of 2s or more"
-    );
     let mut signals = Signals::new([SIGTERM, SIGINT]).context("can't handle signals")?;
     let (gateway, relays) = (Arc::new(Gateway::new(options)?), relay::Relay::all(options)?);
     let metrics = Metrics::default();
@@ -78,10 +77,10 @@ fn run(options: &Options, Sensors { probes, ports }: Sensors) -> anyhow::Result<
     let relays: Vec<_> = relays.into_iter().map(|relay| relay.start(&gateway, options.simulate)).collect();
     spawn(Box::new(move |backlog| forward::run(&gateway, backlog)));
     spawn(Box::new(Backlog::flush_when_due));
-    for probe in probes {
-        spawn(Box::new(move |backlog| probe.run(interval, backlog)));
+    for sensors in polled {
+        spawn(Box::new(move |backlog| poll::run(sensors, interval, backlog)));
     }
-    for port in ports {
+    for mut port in ports {
         spawn(Box::new(move |backlog| port.run(backlog)));
     }
     signals.forever().next();

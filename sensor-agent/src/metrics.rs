@@ -22,6 +22,7 @@ pub(crate) struct Metrics {
     reads: CounterBy,
     errors: CounterBy,
     dropped: CounterBy,
+    skipped: Family<[(&'static str, String); 2], Counter>,
 }
 
 pub(crate) struct SourceCounts {
@@ -40,12 +41,15 @@ pub(crate) enum Loss {
 
 impl Metrics {
     pub(crate) fn source(&self, name: &str) -> SourceCounts {
-        // The encoder writes a label's value as it is.
-        let label = [("sensor", name.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))];
+        let label = [sensor_label(name)];
         SourceCounts {
             reads: self.reads.get_or_create_owned(&label),
             errors: self.errors.get_or_create_owned(&label),
         }
+    }
+
+    pub(crate) fn skip(&self, port: &str, reason: &str) {
+        self.skipped.get_or_create(&[sensor_label(port), ("reason", reason.into())]).inc();
     }
 
     pub(crate) fn lose(&self, loss: Loss, events: usize) {
@@ -63,6 +67,11 @@ impl Metrics {
     }
 }
 
+/// The encoder writes a label's value as it is.
+fn sensor_label(name: &str) -> (&'static str, String) {
+    ("sensor", name.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
+}
+
 /// Answers every request with the metrics, one at a time.
 pub(crate) fn serve(listener: TcpListener, backlog: &Backlog) {
     for client in listener.incoming().flatten() {
@@ -75,11 +84,12 @@ fn answer(mut client: &TcpStream, backlog: &Backlog) -> anyhow::Result<()> {
     let head = BufReader::new(client.take(8 << 10)).lines().map_while(Result::ok);
     head.take_while(|line| !line.is_empty()).for_each(drop);
 
-    let (Metrics { delivered, failed_requests, reads, errors, dropped }, (depth, age)) =
+    let (Metrics { delivered, failed_requests, reads, errors, dropped, skipped }, (depth, age)) =
         (backlog.metrics.clone(), backlog.depth_and_age());
     let mut all = Registry::with_prefix("swale_agent");
-    all.register("reads", "Attempts to read a DHT20, and lines from a port", reads);
+    all.register("reads", "Attempts to read a sensor, and lines from a port", reads);
     all.register("read_errors", "Those that failed, and failures of a port", errors);
+    all.register("skipped_packets", "SWAP packets that gave no reading", skipped);
     all.register("delivered_events", "Events that the gateway took", delivered);
     all.register("dropped_events", "Events that it will never have", dropped);
     all.register("failed_requests", "Requests that must be made again", failed_requests);

@@ -6,6 +6,8 @@ use clap::builder::BoolishValueParser;
 use jiff::SignedDuration;
 use ureq::http::Uri;
 
+use crate::dht20;
+
 /// Reads a Pi's sensors, and keeps each reading until a Swale gateway has it
 #[derive(Debug, clap::Parser)]
 #[command(version)]
@@ -42,11 +44,17 @@ pub(crate) struct Options {
     /// Read a model of the DHT20 in place of each real one, and switch no real relay
     #[arg(long, env = "SWALE_SIMULATE", value_parser = BoolishValueParser::new(), global = true)]
     pub(crate) simulate: bool,
-    /// The time from one reading of a DHT20 to the next
+    /// The time from one reading of a DHT20, a Modbus unit or an SNMP device to the next
     #[arg(long, env = "SWALE_INTERVAL", default_value = "10s", value_parser = duration)]
     pub(crate) interval: Duration,
     /// The folder for readings that the gateway doesn't have yet
-    #[arg(long, env = "SWALE_SPOOL", value_name = "DIR", default_value = "/var/lib/swale-sensor-agent")]
+    #[arg(
+        long,
+        env = "SWALE_SPOOL",
+        value_name = "DIR",
+        default_value = "/var/lib/swale-sensor-agent",
+        global = true
+    )]
     pub(crate) spool: PathBuf,
     /// The most that the spool may take of the disk; past it the oldest readings are dropped
     #[arg(long, env = "SWALE_SPOOL_MIB", value_name = "MIB", default_value_t = 256)]
@@ -67,6 +75,14 @@ pub(crate) enum Command {
 }
 
 impl Options {
+    pub(crate) fn check_interval_of_dht20(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(
+            self.interval >= dht20::MIN_INTERVAL || self.simulate || self.command.is_some(),
+            "a DHT20 warms itself when read that often; use an --interval of 2s or more"
+        );
+        Ok(())
+    }
+
     pub(crate) fn node_id(&self) -> String {
         let host = || rustix::system::uname().nodename().to_string_lossy().into_owned();
         self.node_id.clone().unwrap_or_else(host)
@@ -77,6 +93,12 @@ fn base_url(text: &str) -> Result<Uri, &'static str> {
     let is_plain = |url: &Uri| matches!(url.scheme_str(), Some("http" | "https")) && url.query().is_none();
     let url = text.parse::<Uri>().ok().filter(is_plain);
     url.ok_or("use an HTTP or HTTPS address with no query, such as http://swale-gateway:8080")
+}
+
+/// A sensor's `timeout`.
+pub(crate) fn timeout(text: Option<&str>) -> anyhow::Result<Duration> {
+    let timeout = duration(text.unwrap_or("1s")).ok().filter(|timeout| *timeout <= Duration::from_secs(60));
+    timeout.ok_or_else(|| anyhow::anyhow!("`timeout` is a duration up to 1m, such as 500ms"))
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {

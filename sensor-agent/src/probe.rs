@@ -1,60 +1,53 @@
-//! One DHT20 of this node, read on an interval.
+//! One DHT20 of this node.
 
-use std::time::{Duration, Instant};
-use std::{fmt, io, thread};
+use std::{fmt, io};
 
 use anyhow::anyhow;
 use swale_events::{Reading, Telemetry};
 
-use crate::backlog::Backlog;
 use crate::dht20::{Board, Channel, Dht20, Sample};
-use crate::trouble::Trouble;
+use crate::poll::Polled;
 
 pub(crate) struct Probe {
-    pub(crate) bus: u8,
-    pub(crate) channel: Option<Channel>,
-    pub(crate) simulated: bool,
-    /// Its events, but for their measurements.
-    pub(crate) node: Telemetry,
+    bus: u8,
+    channel: Option<Channel>,
+    driver: Dht20,
+    /// In place of the bus, if it is simulated.
+    model: Option<Board>,
+    node: Telemetry,
+}
+
+impl Polled for Probe {
+    fn node(&self) -> &Telemetry {
+        &self.node
+    }
+
+    fn read(&mut self, readings: &mut Vec<Reading>) -> anyhow::Result<()> {
+        let device = self.device();
+        let Sample { celsius, percent } = match &self.model {
+            Some(model) => {
+                model.drift();
+                self.driver.read(&mut &*model, &mut &*model)?
+            }
+            None => read_device(&mut self.driver, &device)?,
+        };
+        // The part resolves about a hundredth.
+        let reading =
+            |name, value: f64, unit| Reading::new(name, (value * 100.0).round() / 100.0, Some(unit));
+        readings
+            .extend([reading("temperature", celsius, "celsius"), reading("humidity", percent, "percent")]);
+        Ok(())
+    }
 }
 
 impl Probe {
-    pub(crate) fn run(&self, interval: Duration, backlog: &Backlog) {
-        let (mut read, mut trouble) = (self.reader(), Trouble::new(self));
-        let counts = backlog.metrics.source(&self.node.node_id);
-        loop {
-            let start = Instant::now();
-            counts.reads.inc();
-            let wait = match read() {
-                Ok(event) => {
-                    trouble.worked();
-                    backlog.add(event);
-                    interval
-                }
-                Err(error) => {
-                    counts.errors.inc();
-                    trouble.failed(&error).max(interval)
-                }
-            };
-            thread::sleep(wait.saturating_sub(start.elapsed()));
-        }
-    }
-
-    pub(crate) fn reader(&self) -> impl FnMut() -> anyhow::Result<Telemetry> {
-        let (mut driver, model) = (Dht20::new(self.channel), Board::new(self.channel));
-        move || {
-            let Sample { celsius, percent } = if self.simulated {
-                model.drift();
-                driver.read(&mut &model, &mut &model)?
-            } else {
-                read_device(&mut driver, &self.device())?
-            };
-            // The part resolves about a hundredth.
-            let reading =
-                |name, value: f64, unit| Reading::new(name, (value * 100.0).round() / 100.0, Some(unit));
-            let measurements =
-                vec![reading("temperature", celsius, "celsius"), reading("humidity", percent, "percent")];
-            Ok(Telemetry { measurements, ..self.node.clone() })
+    pub(crate) fn new(bus: u8, channel: Option<Channel>, simulated: bool, node: Telemetry) -> Self {
+        Self {
+            bus,
+            channel,
+            driver: Dht20::new(channel),
+            model: simulated.then(|| Board::new(channel)),
+            node,
         }
     }
 
@@ -93,7 +86,7 @@ fn explain(error: io::Error) -> anyhow::Error {
 
 impl fmt::Display for Probe {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let sort = if self.simulated { "simulated " } else { "" };
+        let sort = if self.model.is_some() { "simulated " } else { "" };
         write!(f, "{} ({sort}DHT20 on {}", self.node.node_id, self.device())?;
         self.channel.iter().try_for_each(|channel| write!(f, ", channel {}", channel.number))?;
         write!(f, ")")
@@ -112,6 +105,8 @@ fn a_bus_that_may_not_be_opened_is_explained() {
 #[test]
 fn a_read_waits_until_another_program_has_finished_with_the_bus() {
     use std::sync::mpsc::{RecvTimeoutError, channel};
+    use std::thread;
+    use std::time::Duration;
 
     let bus = tempfile::NamedTempFile::new().unwrap();
     bus.as_file().lock().unwrap();

@@ -5,6 +5,7 @@
 //! | `<number>-<events>.v1` | an [`Entry`] on each line, as JSON |
 //! | `<power-up>.start` | when that start of the machine was, in Unix milliseconds, as well as is known |
 //! | `writing` | what will be one of those once it is safely on the disk |
+//! | `swap-<port>.json` | the product codes that a SWAP modem has heard |
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
@@ -109,11 +110,7 @@ impl Spool {
     }
 
     fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        let draft = self.folder.join("writing");
-        let mut file = File::create(&draft)?;
-        file.write_all(bytes)?;
-        file.sync_all()?;
-        fs::rename(draft, path)?;
+        write_whole(path, &self.folder.join("writing"), bytes)?;
         self.handle.sync_all()
     }
 
@@ -124,6 +121,14 @@ impl Spool {
     fn start_path(&self, power_up: &str) -> PathBuf {
         self.folder.join(format!("{power_up}.start"))
     }
+}
+
+/// After a power cut, `path` has its old bytes or its new ones.
+pub(crate) fn write_whole(path: &Path, draft: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = File::create(draft)?;
+    file.write_all(bytes)?;
+    file.sync_all()?;
+    fs::rename(draft, path)
 }
 
 fn parse_name(name: &str) -> Option<(u64, usize, u32)> {

@@ -19,6 +19,12 @@ pub(crate) fn program() -> Command {
     command
 }
 
+/// The exit status of `check`, and all that it printed.
+pub(crate) fn check(flags: &[&str]) -> (i32, String) {
+    let output = program().args(["check", "--node-id", "pi"]).args(flags).output().unwrap();
+    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
 #[track_caller]
 pub(crate) fn eventually(mut holds: impl FnMut() -> bool) {
     let start = Instant::now();

@@ -2,8 +2,12 @@
 #![allow(clippy::unwrap_used)]
 
 mod delivery;
+mod equipment;
 mod harness;
+mod modbus;
 mod relay;
 mod sensors;
+mod snmp;
 mod spool;
+mod swap;
 mod systemd;

@@ -1,17 +1,9 @@
-use std::fs::File;
 use std::io::Write;
-use std::os::unix::fs::symlink;
 
-use rustix::pty::{self, OpenptFlags};
 use serde_json::json;
 
-use crate::harness::{Pi, eventually, program};
-
-/// The exit status, and all that it printed.
-fn check(flags: &[&str]) -> (i32, String) {
-    let output = program().args(["check", "--node-id", "pi"]).args(flags).output().unwrap();
-    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
-}
+use crate::equipment::plug_in;
+use crate::harness::{Pi, check, eventually};
 
 #[test]
 fn each_sensor_has_its_own_node_data_and_numbering() {
@@ -72,11 +64,8 @@ fn lines_from_a_serial_port_become_readings_and_a_receiver_can_be_plugged_in_aga
     let agent = pi.start(r#"--sensors [{"serial":"port"}]"#);
     let count = |series: &str| agent.metric(&format!(r#"{series}_total{{sensor="port"}}"#));
     for _ in 0..2 {
-        let receiver = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
-        pty::unlockpt(&receiver).unwrap();
         let port = pi.disk.path().join("port");
-        symlink(pty::ptsname(&receiver, []).unwrap().to_str().unwrap(), &port).unwrap();
-        let (mut receiver, reads) = (File::from(receiver), count("reads"));
+        let (mut receiver, reads) = (plug_in(&port), count("reads"));
         eventually(|| {
             receiver.write_all(b"receiver starting\n").unwrap();
             count("reads") > reads
@@ -99,11 +88,9 @@ fn lines_from_a_serial_port_become_readings_and_a_receiver_can_be_plugged_in_aga
 
 #[test]
 fn check_leaves_a_serial_port_to_the_agent_that_is_reading_it() {
-    let receiver = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
-    pty::unlockpt(&receiver).unwrap();
-    let port = pty::ptsname(&receiver, []).unwrap().into_string().unwrap();
-    let (pi, mut receiver, sensors) =
-        (Pi::new(), File::from(receiver), json!([{"serial": port}]).to_string());
+    let pi = Pi::new();
+    let port = pi.disk.path().join("port").display().to_string();
+    let (mut receiver, sensors) = (plug_in(port.as_ref()), json!([{"serial": port}]).to_string());
     let agent = pi.start(&format!("--sensors {sensors}"));
     eventually(|| {
         receiver.write_all(b"receiver starting\n").unwrap();

@@ -10,6 +10,7 @@ use std::rc::Rc;
 
 use swale_events::{Telemetry, Timestamp};
 use swale_formats::{Decoder, Entry, FileOptions, FileReader, Format};
+use swale_registers::swap::{Heard, Network};
 
 pub fn message(format: Format, bytes: &[u8]) {
     let mut decoder = Decoder::default();
@@ -30,8 +31,22 @@ pub fn sheet(rows: &[u8]) {
     workbook::with_rows(rows).iter().for_each(|bytes| file(bytes));
 }
 
+/// What a panStamp modem printed.
+pub fn swap(bytes: &[u8]) {
+    let listed = r#"[{"name": "level", "register": 13, "byte": 1, "type": "f32", "scale": 1e300}]"#;
+    let mut network = Network::new(serde_json::from_str(listed).unwrap_or_default(), Default::default());
+    for (line, second) in bytes.split(|byte| *byte == b'\n').zip(0..) {
+        if let Ok(Heard::Readings { node, readings }) = network.hear(line, second * 1_000) {
+            check_event(Telemetry::new(&node.to_string(), readings));
+        }
+    }
+}
+
 fn check(entry: Entry) {
-    let Ok(event) = entry.event else { return };
+    entry.event.into_iter().for_each(check_event);
+}
+
+fn check_event(event: Telemetry) {
     let again = serde_json::to_vec(&event).and_then(|json| serde_json::from_slice::<Telemetry>(&json));
     assert_eq!(event.validate(), Ok(()));
     assert_eq!(again.map_err(|error| error.to_string()), Ok(event));
@@ -46,6 +61,7 @@ fn every_seed_holds() {
             match target.file_name().unwrap().to_str().unwrap().parse() {
                 Ok(format) => message(format, &bytes),
                 Err(_) if target.ends_with("sheet") => sheet(&bytes),
+                Err(_) if target.ends_with("swap") => swap(&bytes),
                 Err(_) => file(&bytes),
             }
         }
