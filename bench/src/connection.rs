@@ -12,10 +12,15 @@ impl Connection {
     }
 
     pub(crate) async fn post(&mut self, body: &str) {
+        self.post_with("", body).await
+    }
+
+    /// Each of `headers` ends its line.
+    pub(crate) async fn post_with(&mut self, headers: &str, body: &str) {
         let head =
             "POST /api/v1/sensor-telemetry-events HTTP/1.1\r\nHost: swale\r\nContent-Type: application/json";
         self.0
-            .write_all(format!("{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len()).as_bytes())
+            .write_all(format!("{head}\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len()).as_bytes())
             .await
             .unwrap();
         let mut answer = Vec::with_capacity(512);

@@ -15,11 +15,13 @@ mod latency;
 mod operator;
 mod pages;
 mod pool;
+mod postgresql;
 mod race;
 mod replay;
 mod site;
 mod statistics;
 mod sync;
+mod tokens;
 mod workload;
 
 use clap::{Parser, ValueEnum};
@@ -75,6 +77,10 @@ enum Benchmark {
     Sync,
     /// `swale run --data`: its cost when idle, its writes, MQTT, latency, and a year of history
     Site,
+    /// The gateway's cost for a POST with 10,000 device tokens, against one token
+    Tokens,
+    /// The rows a second of a PostgreSQL Sink, against COPY
+    Postgresql,
     /// The sensor agent's size and memory, and the time it takes to deliver a week's backlog
     Agent,
     /// The time and memory that the operator takes for 100 resources, on a kind cluster. Name it first
@@ -118,6 +124,8 @@ fn main() {
             Benchmark::Sync => sync::run(figures),
             Benchmark::Site => site::run(&part, race.other_build.as_deref(), figures),
             Benchmark::Embedded => site::on_kind(figures),
+            Benchmark::Tokens => tokens::run(figures),
+            Benchmark::Postgresql => postgresql::run(figures),
             Benchmark::Agent => agent::run(figures),
             Benchmark::Operator => operator::run(figures),
         }

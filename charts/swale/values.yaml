@@ -88,6 +88,8 @@ topics:
 operator:
   # One leads; the others stand by.
   replicas: 1
+  # Recommended. A Sink may then mount only the Secrets with the label swale.dev/sink=true, and not any in the namespace.
+  labelledSecretsOnly: false
   resources:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 128Mi}
@@ -180,12 +182,20 @@ console:
   nodeSelector: {}
   tolerations: []
 
-# An MQTT broker, without TLS. Its users and their passwords are the keys and tokens of the gateway's Secret.
+# HTTPS without an Ingress: the Services swale-gateway-https, port 8443, and swale-console-https, port 8444.
+tls:
+  # A Secret with tls.crt and tls.key, such as cert-manager keeps. A renewal needs no restart.
+  secret: ""
+  serviceType: ClusterIP
+
+# An MQTT broker, without TLS. Its users and their passwords are the keys and tokens of the gateway's Secret, and the device tokens.
 mosquitto:
   enabled: false
   image: eclipse-mosquitto:2.0.22
   service:
     type: ClusterIP
+  # What a device token may use beside its own readings, commands and reports, such as {read: ["cmnd/{node}/#"]}.
+  deviceTopics: {read: [], write: []}
   # For each client that is away or slow. Past either, the broker drops messages. A full queue takes its payloads
   # and about 0.5 kB a message, so raise the memory limit with these, and with gateway.mqtt.replicas.
   maxQueuedMessages: 200000
@@ -211,8 +221,12 @@ agent:
       # What is wired to each of those nodes; docs/sensor-agent.md has the fields.
       sensors: [{bus: 1}]
       relays: []
-      # A device plugin's resources, such as {squat.ai/i2c: 1}. Without any, the container is privileged.
+      # A device plugin's resources, such as {squat.ai/i2c: 1}. Without any, a group with wired sensors is privileged.
       devices: {}
+      # Each is mounted as /etc/swale/secrets/NAME, as for an SNMP device's credentialsFile.
+      secrets: []
+      # A Secret whose key `token` is a device token for this group. If empty, the agents have full rights.
+      tokenSecret: ""
       # Reads a model of the DHT20 in place of each real one.
       simulate: false
   # Undelivered readings wait on the node, in HOSTPATH/NAMESPACE/GROUP.

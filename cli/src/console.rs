@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use swale_console::{Listeners, Settings};
 use swale_crds::Duration;
-use swale_service::Tokens;
+use swale_service::{Ports, Tokens};
 use tokio::net::TcpListener;
 
 use crate::Misuse;
+use crate::tls::TlsFlags;
 
 const USUAL_PORT: u16 = 8081;
 
@@ -18,6 +19,9 @@ pub(crate) struct ConsoleFlags {
     /// Where the console listens; by default 127.0.0.1:8081, or another port if that is taken
     #[arg(long, env = "SWALE_CONSOLE_LISTEN", value_name = "ADDRESS")]
     console_listen: Option<SocketAddr>,
+    /// Where the console also listens for HTTPS, such as 0.0.0.0:8444
+    #[arg(long, env = "SWALE_CONSOLE_TLS_LISTEN", value_name = "ADDRESS")]
+    pub(crate) console_tls_listen: Option<SocketAddr>,
     /// A folder in which each file holds a token that may read the console
     #[arg(long, env = "SWALE_READ_TOKENS", value_name = "DIR")]
     read_tokens: Option<PathBuf>,
@@ -47,17 +51,20 @@ impl ConsoleFlags {
         }
     }
 
-    pub(crate) async fn open(&self) -> anyhow::Result<Listeners> {
+    pub(crate) async fn open(&self, tls: &TlsFlags) -> anyhow::Result<Listeners> {
         let tokens = |folder: &Option<PathBuf>| folder.as_deref().map(tokens_in).transpose();
         let (readers, commanders) = (tokens(&self.read_tokens)?, tokens(&self.command_tokens)?);
-        let listener = match self.console_listen {
-            Some(address)
-                if !address.ip().is_loopback() && readers.is_none() && !self.allow_anonymous_reading =>
-            {
-                bail!(Misuse(format!(
-                    "anyone could read {address}; pass --read-tokens, or --allow-anonymous-reading"
-                )))
-            }
+        let exposed = self
+            .console_listen
+            .into_iter()
+            .chain(self.console_tls_listen)
+            .find(|address| !address.ip().is_loopback());
+        if let Some(address) = exposed.filter(|_| readers.is_none() && !self.allow_anonymous_reading) {
+            bail!(Misuse(format!(
+                "anyone could read {address}; pass --read-tokens, or --allow-anonymous-reading"
+            )));
+        }
+        let http = match self.console_listen {
             Some(address) => {
                 let advice = || format!("can't listen on {address}, so choose another --console-listen");
                 TcpListener::bind(address).await.with_context(advice)?
@@ -67,10 +74,11 @@ impl ConsoleFlags {
                     .await?
             }
         };
-        Ok(Listeners { listener, readers, commanders })
+        let https = tls.open(self.console_tls_listen, "--console-tls-listen").await?;
+        Ok(Listeners { ports: Ports { http, https }, readers, commanders })
     }
 }
 
-pub(crate) fn tokens_in(folder: &Path) -> Result<Tokens, Misuse> {
+fn tokens_in(folder: &Path) -> Result<Tokens, Misuse> {
     Tokens::in_folder(folder).map_err(|error| Misuse(format!("{}: {error}", folder.display())))
 }

@@ -5,20 +5,23 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use swale_gateway::Listeners;
+use swale_gateway::{Access, Listeners};
 use swale_runtime::SinkOptions;
-use swale_service::Tokens;
+use swale_service::Ports;
 use tokio::net::{TcpListener, UdpSocket};
 
 use crate::Misuse;
-use crate::console::tokens_in;
+use crate::tls::TlsFlags;
 
 #[derive(clap::Args)]
 pub(crate) struct Listen {
     /// Where the gateway takes readings
     #[arg(long, env = "SWALE_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
-    /// A folder, such as a mounted Secret, in which each file holds a bearer token that the gateway accepts
+    /// Where it also takes them over HTTPS, such as 0.0.0.0:8443
+    #[arg(long, env = "SWALE_TLS_LISTEN", value_name = "ADDRESS")]
+    pub(crate) tls_listen: Option<SocketAddr>,
+    /// A folder, such as a mounted Secret, in which each file holds a bearer token that the gateway accepts. `swale token` keeps its list there too
     #[arg(long, env = "SWALE_TOKENS", value_name = "DIR")]
     tokens: Option<PathBuf>,
     /// Take readings from anyone, even beyond loopback
@@ -37,15 +40,25 @@ pub(crate) struct Listen {
 
 impl Listen {
     /// Where the gateway's configuration names no broker, devices are reached through that of the `sinks`.
-    pub(crate) async fn open(&self, sinks: Option<&SinkOptions>) -> anyhow::Result<Listeners> {
-        let exposed =
-            self.coap_listen.into_iter().chain([self.listen]).find(|address| !address.ip().is_loopback());
-        let tokens = match (&self.tokens, exposed) {
-            (Some(folder), _) => tokens_in(folder)?,
+    pub(crate) async fn open(
+        &self,
+        tls: &TlsFlags,
+        sinks: Option<&SinkOptions>,
+    ) -> anyhow::Result<Listeners> {
+        let exposed = self
+            .coap_listen
+            .into_iter()
+            .chain([self.listen])
+            .chain(self.tls_listen)
+            .find(|address| !address.ip().is_loopback());
+        let access = match (&self.tokens, exposed) {
+            (Some(folder), _) => {
+                Access::in_folder(folder).map_err(|error| Misuse(format!("{}: {error}", folder.display())))?
+            }
             (None, Some(address)) if !self.allow_anonymous => {
                 bail!(Misuse(format!("anyone could post to {address}; pass --tokens, or --allow-anonymous")))
             }
-            (None, _) => Tokens::default(),
+            (None, _) => Access::default(),
         };
         let settings = self.gateway_config.as_deref().map(swale_standalone::load_settings).transpose()?;
         let taken = |address, flag| format!("can't listen on {address}, so choose another {flag}");
@@ -56,9 +69,12 @@ impl Listen {
             None => None,
         };
         Ok(Listeners {
-            http: TcpListener::bind(self.listen).await.with_context(|| taken(self.listen, "--listen"))?,
+            http: Ports {
+                http: TcpListener::bind(self.listen).await.with_context(|| taken(self.listen, "--listen"))?,
+                https: tls.open(self.tls_listen, "--tls-listen").await?,
+            },
             coap,
-            tokens,
+            access,
             read_timeout: Duration::from_secs(30),
             settings: settings.unwrap_or_default(),
             mqtt_client_id: self.mqtt_client_id.clone(),

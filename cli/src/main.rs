@@ -21,6 +21,8 @@ mod runtime;
 mod summary;
 mod tail;
 mod test;
+mod tls;
+mod token;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -47,6 +49,9 @@ enum Command {
     Acknowledge(respond::Acknowledge),
     /// Stop the notifications of a rule, a group or a node for a time
     Silence(respond::Silence),
+    /// Create, list and revoke tokens that speak for one device alone
+    #[command(subcommand)]
+    Token(token::Command),
     /// Print a site's readings, as a file that --input reads back, or its results
     Export(export::Arguments),
     /// Copy a site's data folder, even while it runs
@@ -82,6 +87,7 @@ fn main() -> ExitCode {
         Command::Tail(arguments) => arguments.run(),
         Command::Acknowledge(arguments) => arguments.run(),
         Command::Silence(arguments) => arguments.run(),
+        Command::Token(command) => command.run(),
         Command::Export(arguments) => arguments.run(),
         Command::Backup(arguments) => arguments.run(),
         Command::Learn(arguments) => arguments.run(),

@@ -35,7 +35,7 @@ pub(crate) struct Memory {
     pub(crate) problems: Vec<String>,
     pub(crate) watches: Arc<Watches>,
     pub(crate) nodes: Nodes,
-    results: Nodes,
+    pub(crate) results: Nodes,
     pub(crate) journal: Journal,
     pub(crate) cache: Cache,
     pub(crate) subscribers: Subscribers,

@@ -166,6 +166,15 @@ impl Nodes {
         Some(readings.iter().find(|reading| reading.name == name)?.at(readings, now))
     }
 
+    /// The key, name, unit and value of each that is good, and still stands.
+    pub(crate) fn present(&self, now: Timestamp) -> impl Iterator<Item = (&Key, &Name, Option<&Name>, f64)> {
+        self.all.iter().flat_map(move |(key, all)| {
+            let stands =
+                move |one: &&Reading| one.quality.is_good() && !one.is_missing() && !one.is_silent(all, now);
+            all.iter().filter(stands).map(move |one| (key, &one.name, one.unit.as_ref(), one.value))
+        })
+    }
+
     pub(crate) fn groups(&self) -> BTreeSet<&Name> {
         self.all.keys().filter_map(|(group, _)| group.as_ref()).collect()
     }

@@ -10,8 +10,7 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::{map_request_with_state, map_response};
 use axum::response::Response;
 use swale_log::Log;
-use swale_service::{Stop, Tokens, bearer, serve_http};
-use tokio::net::TcpListener;
+use swale_service::{Ports, Stop, Tokens, bearer, serve_http};
 
 use crate::api::{self, Failure};
 use crate::app_state::AppState;
@@ -19,8 +18,8 @@ use crate::console::Console;
 use crate::dashboard;
 
 pub struct Listeners {
-    pub listener: TcpListener,
-    /// Without them, anyone who reaches the listener can read.
+    pub ports: Ports,
+    /// Without them, anyone who reaches a port can read.
     pub readers: Option<Tokens>,
     /// They can read too. Without them, commands are taken only where the console is this machine's alone.
     pub commanders: Option<Tokens>,
@@ -28,9 +27,8 @@ pub struct Listeners {
 
 /// Serves until `stop`.
 pub async fn serve(console: Console, listeners: Listeners, log: Option<Arc<dyn Log>>, stop: Stop) {
-    let Listeners { listener, readers, commanders } = listeners;
-    let is_private =
-        readers.is_none() && listener.local_addr().is_ok_and(|address| address.ip().is_loopback());
+    let Listeners { ports, readers, commanders } = listeners;
+    let is_private = readers.is_none() && ports.is_loopback();
     let state = AppState { console, log, stop: stop.clone(), readers, commanders, is_private };
     let routes = api::routes()
         .route_layer(map_request_with_state(state.clone(), admit))
@@ -40,7 +38,7 @@ pub async fn serve(console: Console, listeners: Listeners, log: Option<Arc<dyn L
         })
         .layer(map_response(harden))
         .with_state(state);
-    serve_http(listener, routes, Duration::from_secs(30), stop).await;
+    serve_http(ports, routes, Duration::from_secs(30), stop).await;
 }
 
 async fn admit(State(state): State<AppState>, request: Request) -> Result<Request, Failure> {

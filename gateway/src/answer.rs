@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use swale_events::Timestamp;
 use swale_formats::{DecodeError, Decoder, Format};
 
+use crate::devices::Rights;
 use crate::intake::{Intake, Receipt};
 
 pub(crate) const RETRY_AFTER_SECONDS: u8 = 5;
@@ -63,17 +64,24 @@ pub(crate) fn decoder(
 /// Returns once the log has the good events of `body`.
 pub(crate) async fn take(
     intake: &Intake,
-    sender: IpAddr,
-    decoder: &Decoder,
+    (sender, rights): (IpAddr, &Rights),
+    mut decoder: Decoder,
     body: &[u8],
 ) -> Result<Receipt, Answer> {
-    let sorted = intake.sort(decoder, body, Timestamp::now(), None).map_err(|error| match error {
+    decoder.node = decoder.node.take().or_else(|| rights.node().cloned());
+    let decoder = &decoder;
+    let sorted = intake.sort(decoder, body, Timestamp::now(), None, rights).map_err(|error| match error {
         DecodeError::TooLarge(_) => Answer::failure(StatusCode::PAYLOAD_TOO_LARGE, error),
         DecodeError::Unreadable(_) => Answer::bad_request(error),
     });
     let (receipt, records) =
         sorted.inspect_err(|answer| intake.refusals.add_message(sender, decoder, answer, body))?;
     intake.refusals.add_events(sender, decoder, &receipt, body);
+    // Not 400, after which a device would drop readings that the right token could still deliver.
+    if receipt.accepted == 0 && receipt.forbidden > 0 {
+        let cause = receipt.summary().unwrap_or_default();
+        return Err(Answer { receipt, ..Answer::failure(StatusCode::FORBIDDEN, cause) });
+    }
     intake.publish(records).await.map_err(|error| {
         tracing::warn!(%error, "a request's events were not stored");
         Answer::failure(StatusCode::SERVICE_UNAVAILABLE, format!("{error}; send the request again"))

@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 use axum::http::StatusCode;
 use coap_lite::{CoapOption, CoapResponse, MessageClass, MessageType, Packet, RequestType, ResponseType};
 use swale_formats::Decoder;
-use swale_service::{Stop, Tokens};
+use swale_service::Stop;
 use tokio::net::UdpSocket;
 use tokio::task::JoinSet;
 
 use crate::TELEMETRY_PATH;
 use crate::answer::{self, Answer, RETRY_AFTER_SECONDS};
+use crate::devices::{Access, Rights};
 use crate::intake::Intake;
 
 /// EXCHANGE_LIFETIME: after it, a sender may use a message ID again.
@@ -40,7 +41,7 @@ impl Exchanges {
     }
 }
 
-pub(crate) async fn serve(socket: UdpSocket, intake: Intake, tokens: Tokens, stop: Stop) {
+pub(crate) async fn serve(socket: UdpSocket, intake: Intake, stop: Stop) {
     let (mut exchanges, mut working, mut buffer) = (Exchanges::default(), JoinSet::new(), vec![0; 1 << 16]);
     while !stop.is_cancelled() || !working.is_empty() {
         let (datagram, peer) = tokio::select! {
@@ -60,7 +61,7 @@ pub(crate) async fn serve(socket: UdpSocket, intake: Intake, tokens: Tokens, sto
         let Some(CoapResponse { message: mut blank }) = CoapResponse::new(&request) else { continue };
         let exchange = (peer, request.header.message_id, crc32fast::hash(datagram));
         exchanges.forget_old();
-        let reply = match (exchanges.answers.get(&exchange), admit(&request, &tokens)) {
+        let reply = match (exchanges.answers.get(&exchange), admit(&request, &intake.access)) {
             (Some(answer), _) => answer.clone(),
             // A ping.
             _ if request.header.code == MessageClass::Empty => {
@@ -74,12 +75,12 @@ pub(crate) async fn serve(socket: UdpSocket, intake: Intake, tokens: Tokens, sto
                 }
                 Some(encode(blank, &refusal))
             }
-            (None, Ok(decoder)) => {
+            (None, Ok((rights, decoder))) => {
                 exchanges.answers.insert(exchange, None);
                 exchanges.oldest_first.push_back((Instant::now(), exchange));
                 let intake = intake.clone();
                 working.spawn(async move {
-                    let taken = answer::take(&intake, peer.ip(), &decoder, &request.payload).await;
+                    let taken = answer::take(&intake, (peer.ip(), &rights), decoder, &request.payload).await;
                     let (Ok(answer) | Err(answer)) = taken.and_then(|receipt| receipt.unless_all_refused());
                     (exchange, encode(blank, &answer))
                 });
@@ -92,16 +93,15 @@ pub(crate) async fn serve(socket: UdpSocket, intake: Intake, tokens: Tokens, sto
     }
 }
 
-fn admit(request: &Packet, tokens: &Tokens) -> Result<Decoder, Answer> {
+fn admit(request: &Packet, access: &Access) -> Result<(Rights, Decoder), Answer> {
     let texts =
         |option| request.get_option(option).into_iter().flatten().map(|bytes| String::from_utf8_lossy(bytes));
     let pairs = texts(CoapOption::UriQuery)
         .filter_map(|pair| pair.split_once('=').map(|(name, value)| (name.into(), value.into())));
     let (token, query): (Vec<(String, String)>, _) = pairs.partition(|(name, _)| name == "token");
     // Whoever forges an address must not get much more sent to it than they sent, so this one is terse.
-    if !tokens.admit(token.first().map(|(_, token)| token.as_bytes())) {
-        return Err(Answer::failure(StatusCode::UNAUTHORIZED, "?token="));
-    }
+    let rights = access.admit(token.first().map(|(_, token)| token.as_bytes()));
+    let rights = rights.ok_or_else(|| Answer::failure(StatusCode::UNAUTHORIZED, "?token="))?;
     if texts(CoapOption::UriPath).map(|part| format!("/{part}")).collect::<String>() != TELEMETRY_PATH {
         return Err(Answer::failure(StatusCode::NOT_FOUND, TELEMETRY_PATH));
     }
@@ -118,7 +118,7 @@ fn admit(request: &Packet, tokens: &Tokens) -> Result<Decoder, Answer> {
         Some(42) => "application/protobuf",
         Some(_) => "this content format",
     };
-    answer::decoder(query.into_iter(), media_type)
+    Ok((rights, answer::decoder(query.into_iter(), media_type)?))
 }
 
 /// An option that is a number, which a sender may pad with leading zeros (section 3.2).
@@ -131,6 +131,7 @@ fn encode(mut reply: Packet, answer: &Answer) -> Vec<u8> {
     reply.header.code = MessageClass::Response(match answer.status {
         StatusCode::ACCEPTED => ResponseType::Changed,
         StatusCode::UNAUTHORIZED => ResponseType::Unauthorized,
+        StatusCode::FORBIDDEN => ResponseType::Forbidden,
         StatusCode::NOT_FOUND => ResponseType::NotFound,
         StatusCode::METHOD_NOT_ALLOWED => ResponseType::MethodNotAllowed,
         StatusCode::PAYLOAD_TOO_LARGE => ResponseType::RequestEntityTooLarge,

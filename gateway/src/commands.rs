@@ -18,7 +18,7 @@ use swale_log::Record;
 use swale_mqtt::QoS;
 use swale_mqtt::client::AsyncClient;
 use swale_mqtt::packets::PublishProperties;
-use swale_service::Stop;
+use swale_service::{Stop, bearer};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::answer::Answer;
@@ -43,6 +43,14 @@ pub(crate) fn route(state: AppState) -> MethodRouter<Intake> {
     get(poll).post(take_report).with_state(state)
 }
 
+/// Asks each time, as a token may be revoked while its request waits.
+fn admit(state: &AppState, headers: &HeaderMap, (group, device): &Device) -> Result<(), Answer> {
+    let rights = state.intake.access.admit(bearer(headers));
+    let rights =
+        rights.ok_or_else(|| Answer::failure(StatusCode::UNAUTHORIZED, "the token has been revoked"))?;
+    rights.check(group, device).map_err(|cause| Answer::failure(StatusCode::FORBIDDEN, cause))
+}
+
 /// A command's ETag. A renewal gets a new one, so that the device learns of the new expiry.
 fn tag(command: &Command) -> String {
     format!("\"{:08x}-{}\"", crc32fast::hash(command.id.as_bytes()), command.expires_at.0)
@@ -63,7 +71,9 @@ async fn poll(
     let unread = || {
         Answer::failure(StatusCode::SERVICE_UNAVAILABLE, "the commands have not been read from the log yet")
     };
-    let mut orders = state.command_store.watch(device.map_err(Answer::bad_request)?.0).ok_or_else(unread)?;
+    let Path(device) = device.map_err(Answer::bad_request)?;
+    admit(&state, &headers, &device)?;
+    let mut orders = state.command_store.watch(device.clone()).ok_or_else(unread)?;
     let known = headers
         .get(header::IF_NONE_MATCH)
         .and_then(|tag| tag.to_str().ok())
@@ -88,17 +98,20 @@ async fn poll(
             .stop
             .run_until_cancelled(timeout_at(deadline.min(lapse.unwrap_or(deadline)), orders.changed()))
             .await;
+        admit(&state, &headers, &device)?;
     }
 }
 
 async fn take_report(
     State(state): State<AppState>,
     device: DevicePath,
+    headers: HeaderMap,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<StatusCode, Answer> {
     let body = body.map_err(|rejection| Answer::failure(rejection.status(), rejection.body_text()))?;
-    let record = report(device.map_err(Answer::bad_request)?.0, &body, Timestamp::now())
-        .map_err(Answer::bad_request)?;
+    let Path(device) = device.map_err(Answer::bad_request)?;
+    admit(&state, &headers, &device)?;
+    let record = report(device, &body, Timestamp::now()).map_err(Answer::bad_request)?;
     let published = state.intake.publish(vec![record]).await;
     published
         .map(|()| StatusCode::ACCEPTED)
@@ -135,6 +148,11 @@ pub(crate) fn report(
     ))
 }
 
+/// A group or a device, as a level of a topic.
+pub(crate) fn level(name: &str) -> String {
+    utf8_percent_encode(name, NOT_IN_A_LEVEL).to_string()
+}
+
 /// `levels` are the rest of the topic.
 pub(crate) fn mqtt_report(levels: &str, said: &[u8], received_at: Timestamp) -> Result<Record, String> {
     let (group, device) = levels.split_once('/').ok_or("the topic names no device")?;
@@ -160,7 +178,7 @@ pub(crate) async fn announce(command_store: &CommandStore, client: &AsyncClient)
         for ((group, device), command) in
             lapsed.chain(changed.map(|(device, command)| (device, Some(command))))
         {
-            let [group, device] = [group, device].map(|name| utf8_percent_encode(name, NOT_IN_A_LEVEL));
+            let [group, device] = [group, device].map(|name| level(name));
             let payload = command.and_then(|command| serde_json::to_vec(command).ok()).unwrap_or_default();
             let seconds = command.map(|command| {
                 ((command.expires_at - Timestamp::now()) / 1_000).clamp(1, u32::MAX.into()) as u32

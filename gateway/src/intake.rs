@@ -9,6 +9,7 @@ use swale_events::{Name, Telemetry, Timestamp, limits, topics};
 use swale_formats::{DecodeError, Decoder, Entry, Format, MergeWatch, Refusal};
 use swale_log::{Log, LogError, Record};
 
+use crate::devices::{Access, Rights};
 use crate::metrics::{Metrics, Outcome};
 use crate::refusals::Refusals;
 use crate::settings::Groups;
@@ -24,6 +25,9 @@ pub(crate) struct Receipt {
     pub(crate) accepted: usize,
     pub(crate) refused: usize,
     pub(crate) errors: Vec<RefusedEvent>,
+    /// Those of the refused that were beyond the sender's rights.
+    #[serde(skip)]
+    pub(crate) forbidden: usize,
 }
 
 #[derive(Debug, Serialize)]
@@ -54,6 +58,7 @@ impl Receipt {
 #[derive(Clone)]
 pub(crate) struct Intake {
     pub(crate) log: Arc<dyn Log>,
+    pub(crate) access: Access,
     pub(crate) metrics: Metrics,
     pub(crate) refusals: Refusals,
     pub(crate) groups: Arc<Groups>,
@@ -68,12 +73,21 @@ impl Intake {
         message: &[u8],
         received_at: Timestamp,
         default_group: Option<&Name>,
+        rights: &Rights,
     ) -> Result<(Receipt, Vec<Record>), DecodeError> {
         let (mut receipt, mut records, mut bytes) = (Receipt::default(), Vec::new(), 0);
         decoder.decode_each(message, received_at, |format, Entry { line, event }| {
             let index = receipt.accepted + receipt.refused;
             let event = event.inspect(|event| self.warn_of_merge(format, event));
-            match event.and_then(|event| self.record(event, default_group)) {
+            let event = event.and_then(|mut event| {
+                if event.node_group_id.is_none() {
+                    let group = rights.group().or_else(|| self.groups.of(&event.node_id)).or(default_group);
+                    event.node_group_id = group.cloned();
+                }
+                let allowed = rights.check(event.group(), &event.node_id).inspect_err(|_| receipt.forbidden += 1);
+                allowed.map(|()| event).map_err(Refusal::new)
+            });
+            match event.and_then(Self::record) {
                 Ok(record) => {
                     bytes += record.payload.len();
                     if bytes > MAX_STORED_BYTES {
@@ -119,10 +133,7 @@ impl Intake {
         }
     }
 
-    fn record(&self, mut event: Telemetry, default_group: Option<&Name>) -> Result<Record, Refusal> {
-        if event.node_group_id.is_none() {
-            event.node_group_id = self.groups.of(&event.node_id).or(default_group).cloned();
-        }
+    fn record(event: Telemetry) -> Result<Record, Refusal> {
         let payload = serde_json::to_vec(&event).map_err(|error| Refusal::new(error.to_string()))?;
         let (bytes, limit) = (payload.len(), limits::RECORD_BYTES);
         if bytes > limit {

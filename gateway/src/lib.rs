@@ -6,6 +6,7 @@ mod answer;
 mod coap;
 mod command_store;
 mod commands;
+pub mod devices;
 mod http;
 mod intake;
 mod metrics;
@@ -16,5 +17,6 @@ mod server;
 mod settings;
 mod subscription;
 
+pub use devices::Access;
 pub use server::{Followed, Listeners, TELEMETRY_PATH, serve};
 pub use settings::Settings;

@@ -106,6 +106,7 @@ mod tests {
             let error = |(index, line)| RefusedEvent { index, line, field: None, message: "bad".into() };
             let receipt = Receipt {
                 accepted: 1,
+                forbidden: 0,
                 refused: 2,
                 errors: [0, 2].into_iter().zip(lines).map(error).collect(),
             };

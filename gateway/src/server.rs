@@ -7,8 +7,8 @@ use futures::future::OptionFuture;
 use swale_events::{Command, Timestamp, topics};
 use swale_log::{FollowEvent, Log, LogError};
 use swale_mqtt::Broker;
-use swale_service::{Service, Tokens, serve_http};
-use tokio::net::{TcpListener, UdpSocket};
+use swale_service::{Ports, Service, serve_http};
+use tokio::net::UdpSocket;
 use tokio::sync::mpsc::Receiver;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
@@ -18,7 +18,7 @@ use crate::commands::AppState;
 use crate::intake::Intake;
 use crate::metrics::Metrics;
 use crate::relays::Relays;
-use crate::{Settings, coap, http, mqtt};
+use crate::{Access, Settings, coap, http, mqtt};
 
 /// Where devices post.
 pub const TELEMETRY_PATH: &str = "/api/v1/sensor-telemetry-events";
@@ -27,9 +27,9 @@ const CHECK_EVERY: Duration = Duration::from_secs(1);
 
 /// Where devices come in, and which of them may.
 pub struct Listeners {
-    pub http: TcpListener,
+    pub http: Ports,
     pub coap: Option<UdpSocket>,
-    pub tokens: Tokens,
+    pub access: Access,
     /// How long a connection may be idle, and a request's head or body take.
     pub read_timeout: Duration,
     pub settings: Settings,
@@ -63,10 +63,11 @@ pub async fn serve(
     Followed { commands, plans }: Followed,
     service: Service,
 ) -> Result<(), LogError> {
-    let Listeners { http, coap, tokens, read_timeout, settings, mqtt_client_id: id, spare_broker } =
+    let Listeners { http, coap, access, read_timeout, settings, mqtt_client_id: id, spare_broker } =
         listeners;
     let intake = Intake {
         log: log.clone(),
+        access,
         metrics: Metrics::new(&service),
         groups: Arc::new(settings.groups),
         merges: Arc::default(),
@@ -75,14 +76,9 @@ pub async fn serve(
     let stop = &service.stop;
     let command_store = Arc::new(CommandStore::default());
     let state = AppState { command_store: command_store.clone(), intake: intake.clone(), stop: stop.clone() };
-    let http = serve_http(
-        http,
-        http::routes(state, tokens.clone(), settings.influx, read_timeout),
-        read_timeout,
-        stop.clone(),
-    );
-    let coap =
-        OptionFuture::from(coap.map(|socket| coap::serve(socket, intake.clone(), tokens, stop.clone())));
+    let http =
+        serve_http(http, http::routes(state, settings.influx, read_timeout), read_timeout, stop.clone());
+    let coap = OptionFuture::from(coap.map(|socket| coap::serve(socket, intake.clone(), stop.clone())));
     let (relay_id, broker) = (format!("{id}-relays"), settings.mqtt.as_ref().map(|mqtt| mqtt.broker.clone()));
     let is_commander = settings.mqtt.as_ref().is_none_or(|mqtt| mqtt.is_commander(&id));
     let relays = Relays::new(&command_store, &intake, plans).run(broker.or(spare_broker), &relay_id);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use serde::Deserialize;
-use swale_events::Name;
+use swale_events::{DEFAULT_GROUP, Name};
 use swale_formats::Decoder;
 use swale_mqtt::Broker;
 use wildmatch::WildMatchPattern;
@@ -75,6 +75,10 @@ impl From<String> for NodePattern {
 }
 
 impl Groups {
+    pub(crate) fn place<'a>(&'a self, node: &str, otherwise: Option<&'a Name>) -> &'a str {
+        self.of(node).or(otherwise).map_or(DEFAULT_GROUP, Name::as_str)
+    }
+
     pub(crate) fn of(&self, node: &str) -> Option<&Name> {
         self.0
             .iter()

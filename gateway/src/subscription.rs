@@ -5,11 +5,14 @@ use serde_json::{Map, Value};
 use swale_events::Name;
 use swale_formats::{Decoder, MAX_OPTION_BYTES};
 
+use crate::settings::Groups;
+
 const PLACEHOLDERS: [&str; 3] = ["{group}", "{node}", "{name}"];
 
 #[derive(Deserialize)]
 #[serde(try_from = "Map<String, Value>")]
 pub(crate) struct Subscription {
+    pub(crate) topic: String,
     levels: Vec<String>,
     /// As the broker takes it.
     pub(crate) filter: String,
@@ -39,13 +42,21 @@ impl TryFrom<Map<String, Value>> for Subscription {
         }
         let mut decoder: Decoder =
             serde_json::from_value(fields.into()).map_err(|error| error.to_string())?;
-        let filter = PLACEHOLDERS.iter().fold(topic, |topic, placeholder| topic.replace(placeholder, "+"));
+        let filter =
+            PLACEHOLDERS.iter().fold(topic.clone(), |topic, placeholder| topic.replace(placeholder, "+"));
         let id = crc32fast::hash(filter.as_bytes()) as usize % ((1 << 28) - 1) + 1;
-        Ok(Self { levels, filter, id, default_group: decoder.group.take(), decoder })
+        Ok(Self { topic, levels, filter, id, default_group: decoder.group.take(), decoder })
     }
 }
 
 impl Subscription {
+    /// The group and the node that `topic` names, if it matches and has a level for the node.
+    pub(crate) fn sender(&self, topic: &str, groups: &Groups) -> Option<(Name, Name)> {
+        let decoder = self.levels.iter().any(|level| level == "{node}").then(|| self.decoder(topic))??;
+        let node = decoder.node?;
+        Some((decoder.group.unwrap_or_else(|| groups.place(&node, self.default_group.as_ref()).into()), node))
+    }
+
     /// How to read a message on `topic`, if that matches.
     pub(crate) fn decoder(&self, topic: &str) -> Option<Decoder> {
         let (mut decoder, mut parts) = (self.decoder.clone(), topic.split('/'));

@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::StreamExt;
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{ConfigMap, Pod};
-use kube::api::{ApiResource, DynamicObject};
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
+use kube::api::{ApiResource, DynamicObject, PartialObjectMeta};
 use kube::runtime::reflector::{Store, store::Writer};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
@@ -19,6 +19,7 @@ use swale_crds::Kind;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
+use crate::sink_secrets::{self, SinkSecrets};
 use crate::workload::{MANAGED_BY, MANAGER};
 
 /// What one pass works from.
@@ -29,6 +30,7 @@ pub(crate) struct Snapshot {
     pub(crate) deployments: BTreeMap<String, Arc<Deployment>>,
     pub(crate) config_maps: Vec<Arc<ConfigMap>>,
     pub(crate) pods: Vec<Arc<Pod>>,
+    pub(crate) sink_secrets: SinkSecrets,
 }
 
 pub(crate) struct Cache {
@@ -36,6 +38,8 @@ pub(crate) struct Cache {
     deployments: Watch<Deployment>,
     config_maps: Watch<ConfigMap>,
     pods: Watch<Pod>,
+    /// Their metadata alone, so the operator holds nothing of what is in them.
+    sink_secrets: Option<Watch<PartialObjectMeta<Secret>>>,
     watchers: Watchers,
 }
 
@@ -51,7 +55,7 @@ struct Watch<K: Resource<DynamicType: Eq + Hash> + 'static> {
 }
 
 impl Cache {
-    pub(crate) fn start(client: &Client, namespace: &str) -> Self {
+    pub(crate) fn start(client: &Client, namespace: &str, labelled_secrets_only: bool) -> Self {
         let mut watchers = Watchers::default();
         let mut watch_kind = |kind: Kind| {
             let resource: ApiResource = kind.api_resource();
@@ -70,7 +74,11 @@ impl Cache {
         });
         let config_maps = watchers.start(maps, (), ours.clone(), |map: &mut ConfigMap| map.data = None);
         let pods = watchers.start(pods, (), ours, |pod: &mut Pod| pod.spec = None);
-        Self { resources, deployments, config_maps, pods, watchers }
+        let sink_secrets = labelled_secrets_only.then(|| {
+            let labelled = watcher::Config::default().labels(sink_secrets::LABEL);
+            watchers.start(Api::namespaced(client.clone(), namespace), (), labelled, |_| {})
+        });
+        Self { resources, deployments, config_maps, pods, sink_secrets, watchers }
     }
 
     /// Waits until something has changed since the last call.
@@ -85,7 +93,12 @@ impl Cache {
             resources.extend(watch.objects()?.into_iter().map(|object| (*kind, object)));
         }
         let deployments = self.deployments.objects()?.into_iter().map(|one| (one.name_any(), one)).collect();
+        let sink_secrets = match &self.sink_secrets {
+            Some(watch) => Some(watch.objects()?.iter().map(|secret| secret.name_any()).collect()),
+            None => None,
+        };
         Some(Snapshot {
+            sink_secrets: SinkSecrets(sink_secrets),
             resources,
             deployments,
             config_maps: self.config_maps.objects()?,

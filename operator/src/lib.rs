@@ -7,6 +7,7 @@
 mod applier;
 mod cache;
 mod desired;
+mod device_secret;
 mod edits;
 mod embedded;
 mod event_recorder;
@@ -20,12 +21,14 @@ mod pools;
 mod prune;
 mod reconciler;
 mod server;
+mod sink_secrets;
 mod site_status;
 mod status;
 mod tokens;
 mod topics;
 mod workload;
 
+pub use device_secret::DeviceSecret;
 pub use options::Options;
 pub use prune::leftovers;
 pub use server::{Error, run};

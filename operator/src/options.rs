@@ -27,6 +27,9 @@ pub struct Options {
     /// Keep a copy of a Secret's `token` in another namespace, for sensor agents
     #[arg(long, num_args = 2, value_names = ["NAME", "NAMESPACE"])]
     pub(crate) copy_token: Vec<String>,
+    /// Let a Sink mount only the Secrets that have the label swale.dev/sink=true
+    #[arg(long)]
+    pub(crate) labelled_secrets_only: bool,
     /// Whether to create missing topics, or only report them
     #[arg(long, env = "SWALE_TOPICS_CREATE", value_name = "BOOL", default_value_t = true, action = ArgAction::Set)]
     topics_create: bool,

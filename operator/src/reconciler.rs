@@ -11,6 +11,7 @@ use crate::desired::{DesiredState, desired_states};
 use crate::embedded::{EmbeddedSite, site_plan};
 use crate::plan_publisher::PlanPublisher;
 use crate::pools;
+use crate::status::Readiness;
 use crate::topics::TopicChecker;
 
 pub(crate) struct Reconciler {
@@ -58,7 +59,7 @@ impl Reconciler {
     }
 
     async fn pass_for_site(&self, snapshot: &Snapshot) -> kube::Result<()> {
-        let desired_states = desired_states(&snapshot.resources, "", &|_| None, Timestamp::now());
+        let desired_states = allowed_states(snapshot, "", &|_| None, Timestamp::now());
         let (plan, site) = (
             site_plan(&desired_states),
             EmbeddedSite::look(&self.applier.client, &self.applier.namespace).await?,
@@ -70,20 +71,29 @@ impl Reconciler {
 }
 
 /// Makes sure of the topics too. An edit is held back while one of its topics can't be used.
-async fn plan(
-    topics: &mut TopicChecker,
-    prefix: &str,
-    Snapshot { resources, .. }: &Snapshot,
-) -> Vec<DesiredState> {
+async fn plan(topics: &mut TopicChecker, prefix: &str, snapshot: &Snapshot) -> Vec<DesiredState> {
     let now = Timestamp::now();
-    let hoped = desired_states(resources, prefix, &|_| None, now);
+    let hoped = allowed_states(snapshot, prefix, &|_| None, now);
     topics.ensure(stages(&hoped)).await;
     if stages(&hoped).all(|stage| topics.obstacle(stage).is_none()) {
         return hoped;
     }
-    let possible = desired_states(resources, prefix, &|stage| topics.obstacle(stage), now);
+    let possible = allowed_states(snapshot, prefix, &|stage| topics.obstacle(stage), now);
     topics.ensure(stages(&hoped).chain(stages(&possible))).await;
     possible
+}
+
+/// An edit to a Secret that Sinks may not mount is held back, and a Sink that is left with one stops.
+fn allowed_states(
+    Snapshot { resources, sink_secrets, .. }: &Snapshot,
+    prefix: &str,
+    obstacle: &dyn Fn(&Stage) -> Option<Readiness>,
+    now: Timestamp,
+) -> Vec<DesiredState> {
+    let obstacle = |stage: &Stage| sink_secrets.obstacle(stage).or_else(|| obstacle(stage));
+    let mut states = desired_states(resources, prefix, &obstacle, now);
+    sink_secrets.enforce(&mut states);
+    states
 }
 
 fn stages(desired_states: &[DesiredState]) -> impl Iterator<Item = &Stage> {

@@ -47,7 +47,7 @@ pub async fn run(options: Options, kafka: Option<&Kafka>, service: Service) -> R
     let client = Client::try_default().await.map_err(|error| Error::Kubernetes(error.into()))?;
     let namespace = options.namespace.clone().unwrap_or_else(|| client.default_namespace().into());
     tracing::info!(namespace, "watching");
-    let cache = Cache::start(&client, &namespace);
+    let cache = Cache::start(&client, &namespace, options.labelled_secrets_only);
     let mut reconciler = Reconciler::new(client.clone(), namespace.clone(), options.clone(), kafka);
     let metrics = Metrics {
         passes: service.metric("operator_passes", "Passes over the namespace", Counter::default()),

@@ -183,7 +183,7 @@ impl EnginePod {
             (spec.volumes.get_or_insert_default(), engine.volume_mounts.get_or_insert_default());
         let destinations =
             || works.iter().filter_map(|work| Some(&work.stage.parameters.sink()?.destination));
-        if !destinations().any(|destination| matches!(destination, Destination::Mqtt { .. })) {
+        if !destinations().any(Destination::is_mqtt) {
             volumes.retain(|volume| volume.name != BROKER_VOLUME);
             mounts.retain(|mount| mount.name != BROKER_VOLUME);
         }

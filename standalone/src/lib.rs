@@ -19,7 +19,9 @@ pub use console_client::{ConsoleClient, ConsoleError, Tailed};
 pub use feed::{Feed, FeedError, Pace};
 pub use learn::{LearnError, Loss, Rate, learn};
 pub use live::{Live, LiveError};
-pub use manifests::{Invalid, ManifestFiles, load_for_learning, load_manifests, load_settings};
+pub use manifests::{
+    Invalid, ManifestFiles, load_for_learning, load_manifests, load_settings, read_settings,
+};
 pub use recording::{Column, Columns, ReadOptions, Recording};
 pub use replay::{Emit, Replay};
 pub use sinks::{IDLE_SINK, SinkOutcome, Sinks};

@@ -3,6 +3,7 @@
 
 mod autoscaler;
 mod crds;
+mod credentials;
 mod edits;
 mod embedded;
 mod greenhouse;

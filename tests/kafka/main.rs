@@ -8,6 +8,7 @@ mod commands;
 #[path = "../compatibility/kafka/mod.rs"]
 mod compatibility;
 mod damage;
+mod device_tokens;
 mod edits;
 mod idle;
 mod live_mqtt;

@@ -7,6 +7,8 @@ mod crashes;
 mod edits;
 mod fixture;
 mod history;
+mod https;
+mod irrigation;
 mod webhook;
 
 use serde_json::Value;

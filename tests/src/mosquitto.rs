@@ -7,7 +7,7 @@ use std::thread;
 
 use serde_json::{Value, json};
 
-use crate::{Chart, Process, eventually, free_port, scratch};
+use crate::{Chart, Process, eventually, free_port, program, scratch};
 
 const USER: &str = "token";
 const PASSWORD: &str = "correct-horse";
@@ -18,9 +18,9 @@ pub struct Mosquitto {
     /// The shell script of each.
     scripts: Vec<String>,
     /// Without TLS, for the tests' own clients.
-    port: u16,
+    pub port: u16,
     broker: Value,
-    folder: PathBuf,
+    pub folder: PathBuf,
 }
 
 impl Mosquitto {
@@ -66,7 +66,9 @@ impl Mosquitto {
         let (folder, port) = (scratch(name), free_port());
         ["data", "tokens"].iter().for_each(|volume| fs::create_dir(folder.join(volume)).unwrap());
         fs::write(folder.join("tokens").join(USER), PASSWORD).unwrap();
+        fs::write(folder.join("gateway-mqtt.json"), chart.mqtt_gateway().to_string()).unwrap();
         let moves = [
+            ("/etc/swale/gateway", "."),
             ("/tmp", "."),
             ("/data", "data"),
             ("/etc/swale/tokens", "tokens"),
@@ -76,8 +78,15 @@ impl Mosquitto {
             ("persistence true", "persistence true\nuser root"),
         ];
         let script = |container: &Value| {
-            let script = container["command"][2].as_str().unwrap().to_owned();
-            moves.iter().fold(script, |script, (from, to)| script.replace(from, to))
+            let moved =
+                |script: String| moves.iter().fold(script, |script, (from, to)| script.replace(from, to));
+            match &Vec::from_iter(container["command"].as_array().unwrap().iter().flat_map(Value::as_str))[..]
+            {
+                ["swale", arguments @ ..] => {
+                    format!("exec {:?} {}", program("swale").get_program(), moved(arguments.join(" ")))
+                }
+                shell => moved(shell[2].into()),
+            }
         };
         let pod = &chart.object("StatefulSet", "swale-mosquitto")["spec"]["template"]["spec"];
         let scripts = pod["containers"].as_array().unwrap().iter().map(script).collect();

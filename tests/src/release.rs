@@ -12,6 +12,8 @@ use crate::free_port;
 /// The longest that anything but a window may take.
 pub const PATIENCE: Duration = Duration::from_secs(240);
 pub const CHART: &str = "charts/swale";
+/// Without the script's own, these tests would change whatever cluster is current.
+const KUBECONFIG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/.cache/kubeconfig");
 
 /// It is named after its namespace, on the cluster that `tests/cluster/with-cluster` provides.
 pub struct Release {
@@ -73,6 +75,15 @@ impl Release {
         self.run("kubectl", arguments, "")
     }
 
+    /// Runs a subcommand of `swale` that takes `--namespace`, and gives what it prints.
+    pub fn swale(&self, arguments: &str) -> String {
+        let mut swale = crate::program("swale");
+        swale.env("KUBECONFIG", KUBECONFIG).args(arguments.split(' ')).args(["--namespace", self.namespace]);
+        let output = swale.output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
     pub fn get(&self, arguments: &str) -> Value {
         serde_json::from_str(&self.kubectl(&format!("get {arguments} --output=json"))).unwrap()
     }
@@ -119,10 +130,8 @@ impl Release {
     }
 
     pub(crate) fn command(&self, program: &str, arguments: &str) -> Command {
-        // Without the script's kubeconfig, these tests would change whatever cluster is current.
-        let kubeconfig = concat!(env!("CARGO_MANIFEST_DIR"), "/.cache/kubeconfig");
         let mut command = Command::new(program);
-        command.env("KUBECONFIG", kubeconfig).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+        command.env("KUBECONFIG", KUBECONFIG).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
         command.args(["--namespace", self.namespace]).args(arguments.split_whitespace());
         command
     }

@@ -3,11 +3,15 @@
 
 mod alarms;
 mod console;
+mod home_assistant;
+mod influxdb;
 mod installation;
 mod mongodb;
 mod mqtt;
 mod opensearch;
 mod opensearch_setups;
+mod postgresql;
+mod prometheus;
 mod relay_model;
 mod relays;
 mod replay;
@@ -54,7 +58,7 @@ trait Database {
     fn destination(&self) -> String;
     fn restart(&mut self, meanwhile: impl FnOnce());
     fn documents(&self) -> Vec<Value>;
-    /// Makes it refuse the value -1 for good.
+    /// Makes it refuse for good either the value -1, or a reading that is three days old.
     fn forbid(&self);
 }
 
@@ -62,7 +66,7 @@ trait Database {
 fn check_a_database(
     name: &str,
     database: &mut impl Database,
-    secret: (&str, &str),
+    secret: &[(&str, &str)],
 ) -> (Site, BTreeMap<String, Server>) {
     let inputs = format!("inputs: [{{quantity: t}}, {{from: {AVERAGE}}}, {{deadLetters: true}}]");
     let sink = format!("{{{inputs}, {}}}", database.destination());
@@ -73,7 +77,7 @@ fn check_a_database(
         name,
         &[("Ingestion/site", ingestion), (AVERAGE, average), (SINK, &sink), ("Sink/again", &sink)],
     );
-    site.set_secret("store", secret.0, secret.1);
+    secret.iter().for_each(|(key, value)| _ = site.set_secret("store", key, value));
     let ids = ["Ingestion/site", "Splitter/site", AVERAGE, SINK];
     let mut servers: BTreeMap<_, _> = ids.iter().map(|id| (id.to_string(), site.engine(id))).collect();
     servers.insert("gateway".into(), site.gateway());
@@ -112,7 +116,10 @@ fn check_a_database(
 
     // A refusal, which holds nothing else up, and is itself stored as a dead letter.
     database.forbid();
-    site.post(&[reading("g0", "refused", -1.0, None), reading("g0", "after", 5.0, None)]);
+    site.post(&[
+        reading("g0", "refused", -1.0, Some(start - 3 * 86_400_000)),
+        reading("g0", "after", 5.0, None),
+    ]);
     let letters = site.wait_for(&site.topic("dead_letter_event"), 1);
     assert_eq!(json!([column(&letters, "reason"), column(&letters, "source")]), json!([["Refused"], [SINK]]));
     assert!(letters[0].event()["original"].as_str().unwrap().contains("refused"));

@@ -67,7 +67,7 @@ impl Database for MongoDb {
 fn mongodb_gets_everything_once_through_an_outage_and_the_console_reads_it_back() {
     let mut mongodb = MongoDb::start("mongod");
     let uri = format!("mongodb://farm:{PASSWORD}@127.0.0.1:{}/\n", mongodb.port);
-    let (site, servers) = check_a_database("mongodb", &mut mongodb, ("uri", &uri));
+    let (site, servers) = check_a_database("mongodb", &mut mongodb, &[("uri", &uri)]);
     let indexes = mongodb.database.collection::<Document>("events").list_indexes().run().unwrap();
     let expiries: Vec<_> = indexes.map(|index| index.unwrap().options.unwrap().expire_after).collect();
     assert_eq!(expiries, [None, None, None, Some(Duration::from_secs(720 * 3_600))]);

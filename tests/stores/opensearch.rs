@@ -97,7 +97,7 @@ impl Database for OpenSearch {
 #[ignore = "needs OpenSearch: tests/run stores"]
 fn opensearch_gets_everything_once_through_an_outage_and_a_429_in_a_form_that_can_be_charted() {
     let mut search = OpenSearch::start("opensearch-node", "100mb");
-    let (site, servers) = check_a_database("opensearch", &mut search, ("apiKey", PASSWORD));
+    let (site, servers) = check_a_database("opensearch", &mut search, &[("apiKey", PASSWORD)]);
 
     // As when its disk is full: the request succeeds, and each item gets 429.
     let block =

@@ -35,7 +35,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Writes events to a database, a webhook, MQTT, e-mail or Alertmanager.
+        description: Writes events to a database, a webhook, MQTT, Home Assistant, e-mail or Alertmanager.
         properties:
           spec:
             description: What to write, and where.
@@ -204,6 +204,61 @@ spec:
                 x-kubernetes-validations:
                 - message: needs either `url` or `urlFrom`, and not both
                   rule: has(self.url) != has(self.urlFrom)
+              influxdb:
+                description: A database of InfluxDB 1, or a bucket of InfluxDB 2.
+                nullable: true
+                properties:
+                  bucket:
+                    description: For version 2. It must exist.
+                    maxLength: 128
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must have 1 to 128 bytes
+                      rule: self != '' && size(bytes(self)) <= 128
+                  credentialsFrom:
+                    description: A Secret with `token`, or `username` and `password`; and with `ca.crt` for an authority of your own.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        maxLength: 63
+                        type: string
+                        x-kubernetes-validations:
+                        - message: use up to 63 letters, digits, `.`, `_` and `-`
+                          rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+                    required:
+                    - name
+                    type: object
+                  database:
+                    description: For version 1. It is created if it is absent. By default swale.
+                    maxLength: 63
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: use up to 63 letters, digits, `.`, `_` and `-`
+                      rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+                  org:
+                    description: For version 2, with `bucket`.
+                    maxLength: 128
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must have 1 to 128 bytes
+                      rule: self != '' && size(bytes(self)) <= 128
+                  url:
+                    description: Of the server, such as `http://influxdb:8086`.
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write it like https://host/path, and keep any password in a Secret
+                      rule: self.matches('^https?://[^/@ ]+(/[^ ]*)?$')
+                required:
+                - url
+                type: object
+                x-kubernetes-validations:
+                - message: give `org` and `bucket` for InfluxDB 2, or `database` for InfluxDB 1
+                  rule: has(self.org) == has(self.bucket) && !(has(self.bucket) && has(self.database))
               inputs:
                 description: What it writes.
                 items:
@@ -306,13 +361,72 @@ spec:
                     maxLength: 8192
                     nullable: true
                     type: string
+                  homeAssistant:
+                    description: 'In place of `topic`: announces an entity for each key to Home Assistant, by MQTT discovery.'
+                    nullable: true
+                    properties:
+                      discoveryPrefix:
+                        description: By default homeassistant.
+                        maxLength: 63
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: use up to 63 letters, digits, `.`, `_` and `-`
+                          rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+                      staleAfter:
+                        description: A value is unavailable once it is this old, or for a result two windows old if that is more. By default 15m.
+                        maxLength: 32
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                          rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
+                    type: object
                   topic:
                     description: A template, in which the event's fields are variables.
                     maxLength: 1024
                     minLength: 1
+                    nullable: true
                     type: string
+                type: object
+                x-kubernetes-validations:
+                - message: needs either `topic`, or `homeAssistant` alone
+                  rule: 'has(self.homeAssistant) ? !has(self.topic) && !has(self.body) : has(self.topic)'
+              postgresql:
+                description: A table of PostgreSQL or TimescaleDB.
+                nullable: true
+                properties:
+                  table:
+                    description: As TABLE or SCHEMA.TABLE. It is created if it is absent. By default swale_events.
+                    maxLength: 63
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: use up to 63 letters, digits, `.`, `_` and `-`
+                      rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+                  uriFrom:
+                    description: Where the connection string is. The same Secret may have `ca.crt`, for an authority of your own.
+                    properties:
+                      key:
+                        description: The key in it.
+                        maxLength: 63
+                        type: string
+                        x-kubernetes-validations:
+                        - message: use up to 63 letters, digits, `.`, `_` and `-`
+                          rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+                      name:
+                        description: The Secret's name.
+                        maxLength: 63
+                        type: string
+                        x-kubernetes-validations:
+                        - message: use up to 63 letters, digits, `.`, `_` and `-`
+                          rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+                    required:
+                    - key
+                    - name
+                    type: object
                 required:
-                - topic
+                - uriFrom
                 type: object
               repeat:
                 description: An alert is sent again so often, until it is acknowledged or resolved. By default it is sent once.
@@ -464,12 +578,12 @@ spec:
                 type: object
             type: object
             x-kubernetes-validations:
-            - message: needs exactly one of `mongodb`, `elasticsearch`, `webhook`, `mqtt`, `email`, `alertmanager` and `heartbeat`
-              rule: '[has(self.mongodb), has(self.elasticsearch), has(self.webhook), has(self.mqtt), has(self.email), has(self.alertmanager), has(self.heartbeat)].exists_one(x, x)'
+            - message: needs exactly one of `mongodb`, `elasticsearch`, `postgresql`, `influxdb`, `webhook`, `mqtt`, `email`, `alertmanager` and `heartbeat`
+              rule: '[has(self.mongodb), has(self.elasticsearch), has(self.postgresql), has(self.influxdb), has(self.webhook), has(self.mqtt), has(self.email), has(self.alertmanager), has(self.heartbeat)].exists_one(x, x)'
             - message: name at least one input, or none for a heartbeat, which watches every resource
               rule: has(self.inputs) != has(self.heartbeat)
             - message: '`after` and `repeat` go with `webhook`, `mqtt`, `email` or `alertmanager`'
-              rule: '!has(self.after) && !has(self.repeat) || !has(self.mongodb) && !has(self.elasticsearch) && !has(self.heartbeat)'
+              rule: '!has(self.after) && !has(self.repeat) || has(self.webhook) || has(self.mqtt) || has(self.email) || has(self.alertmanager)'
           status:
             default:
               observedGeneration: -1

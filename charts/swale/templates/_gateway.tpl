@@ -38,6 +38,17 @@ $swale/qos1/
       {{- end }}
 {{- end }}
 
+{{/* The volume of the gateway's tokens, with the list that `swale token` keeps. */}}
+{{- define "swale.tokensVolume" -}}
+{{- with include "swale.tokenSecret" . -}}
+- name: tokens
+  projected:
+    sources:
+      - secret: {name: {{ quote . }}}
+      - secret: {name: swale-device-tokens, optional: true}
+{{- end }}
+{{- end }}
+
 {{/* Takes (list $ COMPONENT). Only the component gateway-mqtt connects to the broker. */}}
 {{- define "swale.gatewayConfig" -}}
 {{- $ := first . }}
@@ -79,29 +90,30 @@ template:
     volumes:
       {{- include "swale.kafkaVolume" $ | nindent 6 }}
       - {name: config, configMap: {name: swale-gateway}}
-      {{- if $isMqtt }}
-      {{- include "swale.brokerVolume" $ | nindent 6 }}
-      {{- else if $.Values.gateway.auth.enabled }}
-      - {name: tokens, secret: {secretName: {{ include "swale.tokenSecret" $ | quote }}}}
-      {{- end }}
+      {{- include "swale.tokensVolume" $ | nindent 6 }}
+      {{- include ($isMqtt | ternary "swale.brokerVolume" "swale.tlsVolume") $ | nindent 6 }}
     containers:
       - name: gateway
         {{- include "swale.server" (list $ $.Values.gateway) | nindent 8 }}
           - {name: config, mountPath: /etc/swale/gateway, readOnly: true}
           {{- if $isMqtt }}
           - {name: mqtt, mountPath: /etc/swale/mqtt, readOnly: true}
-          {{- else if $.Values.gateway.auth.enabled }}
+          {{- else }}
+          {{- include "swale.tlsMount" $ | nindent 10 }}
+          {{- end }}
+          {{- if $.Values.gateway.auth.enabled }}
           - {name: tokens, mountPath: /etc/swale/tokens, readOnly: true}
           {{- end }}
         args:
           - gateway
           - --gateway-config=/etc/swale/gateway/{{ last . }}.json
+          - {{ $.Values.gateway.auth.enabled | ternary "--tokens=/etc/swale/tokens" "--allow-anonymous" }}
           {{- if $isMqtt }}
           - --mqtt-client-id={{ $.Release.Namespace }}-$(POD_NAME)
         ports:
           {{- else }}
           - --listen=0.0.0.0:8080
-          - {{ $.Values.gateway.auth.enabled | ternary "--tokens=/etc/swale/tokens" "--allow-anonymous" }}
+          {{- include "swale.tlsArgs" (list $ "gateway") | nindent 10 }}
           {{- if $.Values.gateway.coap.enabled }}
           - --coap-listen=0.0.0.0:5683
           {{- end }}

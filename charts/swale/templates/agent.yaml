@@ -1,5 +1,9 @@
 {{- range .Values.agent.groups }}
-{{- $privileged := not (or .simulate .devices) }}
+{{- $sensors := .sensors | default (list (dict "bus" 1)) }}
+{{- $isWired := not (empty .relays) }}
+{{- range $sensors }}{{ if not (or .snmp (.modbus).address) }}{{ $isWired = true }}{{ end }}{{ end }}
+{{- $privileged := and $isWired (not (or .simulate .devices)) }}
+{{- $tokens := and $.Values.gateway.auth.enabled (.tokenSecret | default (include "swale.tokenSecret" $)) }}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -45,12 +49,14 @@ spec:
                 fieldRef: {fieldPath: spec.nodeName}
             - {name: SWALE_GATEWAY, value: {{ include "swale.gatewayUrl" $ | quote }}}
             - {name: SWALE_GROUP, value: {{ quote .name }}}
-            - {name: SWALE_SENSORS, value: {{ .sensors | default (list (dict "bus" 1)) | toJson | quote }}}
+            - {name: SWALE_SENSORS, value: {{ $sensors | toJson | quote }}}
             - {name: SWALE_RELAYS, value: {{ .relays | default list | toJson | quote }}}
             - {name: SWALE_SIMULATE, value: {{ .simulate | default false | quote }}}
             - {name: SWALE_INTERVAL, value: {{ .interval | default "10s" | quote }}}
             - {name: SWALE_SPOOL_MIB, value: {{ $.Values.agent.spool.mib | int | quote }}}
             - {name: SWALE_FLUSH_AFTER, value: {{ quote $.Values.agent.spool.flushAfter }}}
+            # glibc would give each sensor's thread a heap of its own.
+            - {name: MALLOC_ARENA_MAX, value: "2"}
             - {name: SWALE_METRICS_LISTEN, value: "0.0.0.0:9090"}
             {{- if $.Values.gateway.auth.enabled }}
             - {name: SWALE_TOKEN_FILE, value: /etc/swale/token/token}
@@ -62,6 +68,9 @@ spec:
             {{- if $.Values.gateway.auth.enabled }}
             - {name: token, mountPath: /etc/swale/token, readOnly: true}
             {{- end }}
+            {{- range $nth, $secret := .secrets }}
+            - {name: secret-{{ $nth }}, mountPath: /etc/swale/secrets/{{ $secret }}, readOnly: true}
+            {{- end }}
             {{- if $privileged }}
             # The node's own, or a receiver that is plugged in later would not appear.
             - {name: devices, mountPath: /dev}
@@ -71,7 +80,11 @@ spec:
           hostPath:
             path: {{ printf "%s/%s/%s" $.Values.agent.spool.hostPath $.Release.Namespace .name | quote }}
             type: DirectoryOrCreate
-        {{- with include "swale.tokenSecret" $ }}
+        {{- range $nth, $secret := .secrets }}
+        # Optional, so that the other sensors are read until it exists.
+        - {name: secret-{{ $nth }}, secret: {secretName: {{ quote $secret }}, optional: true}}
+        {{- end }}
+        {{- with $tokens }}
         # Optional, so that readings are spooled until it exists.
         - name: token
           secret: {secretName: {{ quote . }}, optional: true, items: [{key: token, path: token}]}

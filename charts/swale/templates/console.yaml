@@ -28,6 +28,7 @@ spec:
       automountServiceAccountToken: false
       volumes:
         {{- include "swale.kafkaVolume" . | nindent 8 }}
+        {{- include "swale.tlsVolume" . | nindent 8 }}
         - {name: read, secret: {secretName: {{ $auth.readSecret | default "swale-console-read" | quote }}}}
         - {name: command, secret: {secretName: {{ $auth.commandSecret | default "swale-console-command" | quote }}}}
         {{- range $nth, $secret := .Values.console.archiveSecrets }}
@@ -36,6 +37,7 @@ spec:
       containers:
         - name: console
           {{- include "swale.server" (list . .Values.console) | nindent 10 }}
+            {{- include "swale.tlsMount" . | nindent 12 }}
             - {name: read, mountPath: /etc/swale/read, readOnly: true}
             - {name: command, mountPath: /etc/swale/command, readOnly: true}
             {{- range $nth, $secret := .Values.console.archiveSecrets }}
@@ -44,6 +46,7 @@ spec:
           args:
             - console
             - --console-listen=0.0.0.0:8081
+            {{- include "swale.tlsArgs" (list . "console") | nindent 12 }}
             - {{ $auth.anonymousReading | ternary "--allow-anonymous-reading" "--read-tokens=/etc/swale/read" }}
             - --command-tokens=/etc/swale/command
             - --history={{ .Values.console.history }}
@@ -55,5 +58,6 @@ spec:
 {{- if and .Values.console.ingress.enabled .Values.gateway.ingress.enabled (eq .Values.console.ingress.host .Values.gateway.ingress.host) }}
 {{- fail "the console and the gateway both serve /api/v1; give their Ingresses different hosts" }}
 {{- end }}
+{{- include "swale.tlsService" (list . "console" 8444) }}
 {{- include "swale.ingress" (list . "console" "/") }}
 {{- end }}

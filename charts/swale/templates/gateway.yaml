@@ -45,4 +45,5 @@ spec:
 {{- else if .Values.gateway.mqtt.subscriptions }}
 {{- fail "gateway.mqtt.subscriptions need a broker: set gateway.mqtt.url, or mosquitto.enabled" }}
 {{- end }}
+{{- include "swale.tlsService" (list . "gateway" 8443) }}
 {{- include "swale.ingress" (list . "gateway" "/api/v1") }}

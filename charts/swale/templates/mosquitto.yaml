@@ -40,8 +40,8 @@ spec:
       automountServiceAccountToken: false
       volumes:
         - {name: run, emptyDir: {medium: Memory}}
-        - name: tokens
-          secret: {secretName: {{ include "swale.tokenSecret" . | required "mosquitto needs gateway.auth.enabled" | quote }}}
+        - {name: config, configMap: {name: swale-gateway}}
+        {{- include "swale.tokensVolume" . | required "mosquitto needs gateway.auth.enabled" | nindent 8 }}
       containers:
         - name: mosquitto
           image: {{ quote $mosquitto.image }}
@@ -53,12 +53,16 @@ spec:
               cd /tmp
               umask 077
               [ -s qos1.password ] || od -An -N16 -tx1 /dev/urandom | tr -d ' \n' >qos1.password
-              for file in /etc/swale/tokens/*; do printf '%s:%s\n' "${file##*/}" "$(cat "$file")"; done >passwords
-              echo "qos1@swale:$(cat qos1.password)" >>passwords
-              mosquitto_passwd -U passwords
-              cat >mosquitto.conf <<END
+              # Takes the files that the container `access` has written.
+              configure() {
+                mv users passwords.new
+                echo "qos1@swale:$(cat qos1.password)" >>passwords.new
+                mosquitto_passwd -U passwords.new
+                mv passwords.new passwords
+                cat >mosquitto.new <<END
               listener 1883
               password_file /tmp/passwords
+              $([ ! -s acl ] || echo acl_file /tmp/acl)
               connection_messages false
               persistence true
               persistence_location /data/
@@ -66,6 +70,13 @@ spec:
               max_queued_messages {{ int $mosquitto.maxQueuedMessages }}
               max_queued_bytes {{ $queueBytes }}
               END
+                mv mosquitto.new mosquitto.conf
+              }
+              trap exit TERM
+              until [ -e users ] || [ -e mosquitto.conf ]; do sleep 1; done
+              [ ! -e users ] || configure
+              # On SIGHUP Mosquitto reads them again, and disconnects whoever has lost a password.
+              while sleep 1 && kill -0 ${$}; do [ ! -e users ] || { configure && kill -HUP ${$}; }; done 2>/dev/null &
               exec mosquitto -c mosquitto.conf
           ports:
             - {name: mqtt, containerPort: 1883}
@@ -74,7 +85,6 @@ spec:
           volumeMounts:
             - {name: data, mountPath: /data}
             - {name: run, mountPath: /tmp}
-            - {name: tokens, mountPath: /etc/swale/tokens, readOnly: true}
         # Mosquitto can queue QoS 0 messages only for all clients or for none, and a device must not get old commands.
         # So a second one, which has no clients, copies each message back to the first at QoS 1, for the gateway.
         # The bridge `in` poses as a plain client, so that only a replayed message has the retain flag.
@@ -115,4 +125,26 @@ spec:
           volumeMounts:
             - {name: data, mountPath: /data}
             - {name: run, mountPath: /tmp}
+        # Turns the tokens into Mosquitto's users, and confines each device token to its own topics.
+        - name: access
+          {{- include "swale.image" . | nindent 10 }}
+          {{- include "swale.container" $mosquitto | nindent 10 }}
+          command:
+            - swale
+            - token
+            - mosquitto
+            - --watch
+            - --tokens=/etc/swale/tokens
+            - --gateway-config=/etc/swale/gateway/gateway-mqtt.json
+            - --out=/tmp
+            - --trust=qos1@swale
+            {{- range $access, $topics := $mosquitto.deviceTopics }}
+            {{- range $topics }}
+            - {{ printf "--%s=%s" $access . | quote }}
+            {{- end }}
+            {{- end }}
+          volumeMounts:
+            - {name: run, mountPath: /tmp}
+            - {name: config, mountPath: /etc/swale/gateway, readOnly: true}
+            - {name: tokens, mountPath: /etc/swale/tokens, readOnly: true}
 {{- end }}

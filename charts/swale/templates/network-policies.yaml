@@ -21,7 +21,7 @@ spec:
       - {key: app.kubernetes.io/component, operator: In, values: [gateway, site, mosquitto]}
   policyTypes: [Ingress]
   ingress:
-    - {ports: [{port: 8080}, {port: 1883}, {port: 5683, protocol: UDP}], from: {{ toJson $policy.gatewayFrom }}}
+    - {ports: [{port: 8080}, {port: 8443}, {port: 1883}, {port: 5683, protocol: UDP}], from: {{ toJson $policy.gatewayFrom }}}
     - ports: [{port: 8080}, {port: 1883}]
       from:
         {{- range list .Release.Namespace .Values.agent.namespace | compact | uniq }}
@@ -39,7 +39,7 @@ spec:
       {{- include "swale.selector" (list . (include "swale.runBy" (list . "console"))) | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
-    - {ports: [{port: 8081}], from: {{ toJson $policy.consoleFrom }}}
+    - {ports: [{port: 8081}, {port: 8444}], from: {{ toJson $policy.consoleFrom }}}
 {{- end }}
 {{- if not (or .Values.kafka.bootstrapServers (include "swale.embedded" .)) }}
 ---

@@ -60,6 +60,10 @@ rules:
     resourceNames: {{ toJson . }}
     verbs: [get]
   {{- end }}
+  {{- if .Values.operator.labelledSecretsOnly }}
+  # To see their labels. Kubernetes has no right to a Secret's metadata alone, though that is all that the operator asks for.
+  - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
+  {{- end }}
   {{- if $created }}
   - apiGroups: [""]
     resources: [secrets]
@@ -122,6 +126,9 @@ spec:
             - --copy-token
             - {{ quote $tokens }}
             - {{ quote $agents }}
+            {{- end }}
+            {{- if .Values.operator.labelledSecretsOnly }}
+            - --labelled-secrets-only
             {{- end }}
             - --topics-create={{ .Values.topics.create }}
             - --topics-partitions={{ .Values.topics.partitions }}

@@ -43,9 +43,8 @@ spec:
         - {name: plan, configMap: {name: swale-plan, optional: true}}
         - {name: config, configMap: {name: swale-gateway}}
         {{- include "swale.brokerVolume" . | nindent 8 }}
-        {{- with include "swale.tokenSecret" . }}
-        - {name: tokens, secret: {secretName: {{ quote . }}}}
-        {{- end }}
+        {{- include "swale.tokensVolume" . | nindent 8 }}
+        {{- include "swale.tlsVolume" . | nindent 8 }}
         {{- if .Values.console.enabled }}
         - {name: read, secret: {secretName: {{ $auth.readSecret | default "swale-console-read" | quote }}}}
         - {name: command, secret: {secretName: {{ $auth.commandSecret | default "swale-console-command" | quote }}}}
@@ -56,6 +55,7 @@ spec:
             - {name: data, mountPath: /data}
             - {name: plan, mountPath: /etc/swale/plan, readOnly: true}
             - {name: config, mountPath: /etc/swale/gateway, readOnly: true}
+            {{- include "swale.tlsMount" . | nindent 12 }}
             - {name: mqtt, mountPath: /etc/swale/mqtt, readOnly: true}
             {{- if .Values.gateway.auth.enabled }}
             - {name: tokens, mountPath: /etc/swale/tokens, readOnly: true}
@@ -74,6 +74,7 @@ spec:
             # As on Kafka, so that the broker's session carries on after a move.
             - --mqtt-client-id={{ .Release.Namespace }}-swale-gateway-mqtt-0
             - --listen=0.0.0.0:8080
+            {{- include "swale.tlsArgs" (list . "gateway" (and .Values.console.enabled "console" | toString)) | nindent 12 }}
             - {{ .Values.gateway.auth.enabled | ternary "--tokens=/etc/swale/tokens" "--allow-anonymous" }}
             {{- if .Values.gateway.coap.enabled }}
             - --coap-listen=0.0.0.0:5683

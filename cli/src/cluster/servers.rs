@@ -15,6 +15,7 @@ use crate::console::ConsoleFlags;
 use crate::data::DataFlags;
 use crate::gateway::Listen;
 use crate::runtime::block_on;
+use crate::tls::TlsFlags;
 
 #[derive(clap::Args)]
 #[command(mut_arg("kafka_bootstrap_servers", |servers| servers.required(false).required_unless_present("embedded")))]
@@ -48,6 +49,8 @@ pub(crate) struct Engine {
 pub(crate) struct Gateway {
     #[command(flatten)]
     listen: Listen,
+    #[command(flatten)]
+    tls: TlsFlags,
     /// What goes before every topic
     #[arg(long, env = "SWALE_TOPIC_PREFIX", value_name = "PREFIX", default_value = "")]
     topic_prefix: String,
@@ -59,6 +62,8 @@ pub(crate) struct Gateway {
 pub(crate) struct Console {
     #[command(flatten)]
     flags: ConsoleFlags,
+    #[command(flatten)]
+    tls: TlsFlags,
     /// A folder with a folder for each Secret of the MongoDB Sinks that it is to read back from
     #[arg(long, env = "SWALE_SECRETS", value_name = "DIR", default_value = "/etc/swale/secrets")]
     secrets: PathBuf,
@@ -84,6 +89,8 @@ pub(crate) struct Site {
     sinks: SinkOptions,
     #[command(flatten)]
     listen: Listen,
+    #[command(flatten)]
+    tls: TlsFlags,
     #[command(flatten)]
     console: ConsoleFlags,
     #[command(flatten)]
@@ -135,18 +142,21 @@ fn read_stage(path: &Path) -> Result<Stage, Misuse> {
 
 impl Gateway {
     pub(crate) fn run(self) -> anyhow::Result<()> {
+        self.tls.check_use(&[self.listen.tls_listen])?;
         self.server.run(async |kafka, service| {
             let log = Arc::new(KafkaLog::new(&kafka, &self.topic_prefix)?);
             let followed = swale_gateway::Followed::start(&*log)?;
-            Ok(swale_gateway::serve(self.listen.open(None).await?, log, followed, service).await?)
+            Ok(swale_gateway::serve(self.listen.open(&self.tls, None).await?, log, followed, service).await?)
         })
     }
 }
 
 impl Console {
     pub(crate) fn run(self) -> anyhow::Result<()> {
+        self.tls.check_use(&[self.flags.console_tls_listen])?;
         self.server.run(async |kafka, service| {
-            let (settings, listeners) = (self.flags.settings(&self.secrets, false), self.flags.open().await?);
+            let (settings, listeners) =
+                (self.flags.settings(&self.secrets, false), self.flags.open(&self.tls).await?);
             let (console, log) = (
                 swale_console::Console::new(&settings),
                 Arc::new(KafkaLog::new(&kafka, &self.topic_prefix)?),
@@ -160,6 +170,7 @@ impl Console {
 
 impl Site {
     pub(crate) fn run(self) -> anyhow::Result<()> {
+        self.tls.check_use(&[self.listen.tls_listen, self.console.console_tls_listen])?;
         block_on(async {
             let service = Service::start(&self.service).await?;
             let site = self.data.open(PlanSource::Operator(self.plan), &self.sinks, &service)?;
@@ -167,10 +178,12 @@ impl Site {
                 true => None,
                 false => Some((
                     swale_console::Console::new(&self.console.settings(&self.sinks.secrets, false)),
-                    self.console.open().await?,
+                    self.console.open(&self.tls).await?,
                 )),
             };
-            Ok(site.serve(self.listen.open(Some(&self.sinks)).await?, console, false, service).await?)
+            Ok(site
+                .serve(self.listen.open(&self.tls, Some(&self.sinks)).await?, console, false, service)
+                .await?)
         })
     }
 }

@@ -27,13 +27,13 @@ impl Run {
         service: &Service,
     ) -> anyhow::Result<(swale_gateway::Listeners, swale_console::Listeners)> {
         let (gateway, console) = (
-            self.arguments.listen.open(Some(&self.arguments.sink_options)).await?,
-            self.arguments.console.open().await?,
+            self.arguments.listen.open(&self.arguments.tls, Some(&self.arguments.sink_options)).await?,
+            self.arguments.console.open(&self.arguments.tls).await?,
         );
         let health = service.serve_at_or_near(self.arguments.metrics_listen).await?;
-        let url = format!("http://{}{}", gateway.http.local_addr()?, swale_gateway::TELEMETRY_PATH);
+        let url = gateway.http.urls(swale_gateway::TELEMETRY_PATH)?;
         remark(format!("Taking readings at {url} (Ctrl-C stops)"));
-        remark(format!("The dashboard is at http://{}", console.listener.local_addr()?));
+        remark(format!("The dashboard is at {}", console.ports.urls("")?));
         remark(format!("Health and metrics are at http://{health}"));
         tokio::spawn(exit_soon_after(service.stop.clone()));
         Ok((gateway, console))

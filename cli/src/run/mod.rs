@@ -25,6 +25,7 @@ use crate::gateway::Listen;
 use crate::manifests::ManifestPaths;
 use crate::print::{Format, Printer, remark};
 use crate::runtime::block_on;
+use crate::tls::TlsFlags;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -58,6 +59,8 @@ pub(crate) struct Arguments {
     listen: Listen,
     #[command(flatten, next_help_heading = "Console")]
     console: ConsoleFlags,
+    #[command(flatten, next_help_heading = "HTTPS")]
+    tls: TlsFlags,
     #[command(flatten, next_help_heading = "Files")]
     reading: FileFlags,
 }
@@ -98,6 +101,7 @@ impl Arguments {
         if self.output == Output::Wide && self.input.is_empty() {
             bail!(Misuse("--output wide needs --input, since a live run's rows are never complete".into()));
         }
+        self.tls.check_use(&[self.listen.tls_listen, self.console.console_tls_listen])?;
         if self.data.data.is_some() {
             return block_on(self.site());
         }

@@ -28,10 +28,11 @@ const ROWS_A_CHECK: usize = 4_096;
 impl Run {
     pub(super) fn replay_and_serve(&self) -> anyhow::Result<()> {
         block_on(async {
-            let (console, listeners) = (self.console(true), self.arguments.console.open().await?);
+            let (console, listeners) =
+                (self.console(true), self.arguments.console.open(&self.arguments.tls).await?);
             self.replay(Some(&console))?;
             let stop = swale_service::stop_on_signal()?;
-            remark(format!("The dashboard is at http://{} (Ctrl-C stops)", listeners.listener.local_addr()?));
+            remark(format!("The dashboard is at {} (Ctrl-C stops)", listeners.ports.urls("")?));
             swale_console::serve(console, listeners, None, stop).await;
             Ok(())
         })

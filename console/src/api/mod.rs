@@ -4,6 +4,7 @@ mod actuators;
 mod alerts;
 mod events;
 mod firing;
+mod metrics;
 mod series;
 mod state;
 
@@ -26,6 +27,7 @@ pub(crate) fn routes() -> Router<AppState> {
         .route("/api/v1/pipeline/layout", get(state::layout))
         .route("/api/v1/problems", get(state::problems))
         .route("/api/v1/nodes", get(state::nodes))
+        .route("/api/v1/metrics", get(metrics::page))
         .route("/api/v1/series", get(series::series))
         .route("/api/v1/alerts", get(firing::list))
         .route("/api/v1/acknowledgements", post(alerts::acknowledge))

@@ -1,4 +1,4 @@
-//! What a Sink writes to.
+//! What a Sink writes to. `database` and `notification` have the fields of the other destinations.
 
 use std::collections::BTreeMap;
 
@@ -9,9 +9,11 @@ use super::template;
 use crate::problem::Problems;
 use crate::{Duration, schema};
 
-const DEFAULT_NAME: &str = "swale";
 pub(super) const ONE_URL: &str = "needs either `url` or `urlFrom`, and not both";
 pub(super) const WEBHOOK_RULES: [(&str, &str); 1] = [("has(self.url) != has(self.urlFrom)", ONE_URL)];
+const ONE_TOPIC: &str = "needs either `topic`, or `homeAssistant` alone";
+const MQTT_RULES: [(&str, &str); 1] =
+    [("has(self.homeAssistant) ? !has(self.topic) && !has(self.body) : has(self.topic)", ONE_TOPIC)];
 
 /// One key of a Secret in the Sink's namespace.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -30,37 +32,6 @@ pub(super) struct Secret {
     /// The Secret's name.
     #[schemars(with = "schema::Plain")]
     name: String,
-}
-
-/// A collection of MongoDB.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct MongoDb {
-    /// Where the connection string is.
-    uri_from: SecretKey,
-    /// By default swale.
-    #[schemars(with = "Option<schema::Plain>")]
-    database: Option<String>,
-    /// By default events.
-    #[schemars(with = "Option<schema::Plain>")]
-    collection: Option<String>,
-    /// MongoDB deletes a document this long after its time. By default never.
-    #[schemars(with = "Option<schema::WholeSeconds>")]
-    expire_after: Option<String>,
-}
-
-/// An index of Elasticsearch or OpenSearch.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Elasticsearch {
-    /// Of the cluster, such as `https://search.example:9200`.
-    #[schemars(with = "schema::Url")]
-    url: String,
-    /// It is created if it is absent. By default swale.
-    #[schemars(with = "Option<schema::Plain>")]
-    index: Option<String>,
-    /// A Secret with `username` and `password`, or `apiKey`; and with `ca.crt` for an authority of your own.
-    credentials_from: Option<Secret>,
 }
 
 /// A URL that gets a POST for each event.
@@ -88,13 +59,28 @@ pub(super) struct Webhook {
 
 /// A topic of the release's MQTT broker.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = schema::rules(&MQTT_RULES)))]
 pub(super) struct Mqtt {
     /// A template, in which the event's fields are variables.
     #[schemars(length(min = 1, max = 1_024))]
-    topic: String,
+    topic: Option<String>,
+    home_assistant: Option<HomeAssistant>,
     /// A template too. By default the event itself.
     #[schemars(length(max = 8_192))]
     body: Option<String>,
+}
+
+/// In place of `topic`: announces an entity for each key to Home Assistant, by MQTT discovery.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct HomeAssistant {
+    /// By default homeassistant.
+    #[schemars(with = "Option<schema::Plain>")]
+    discovery_prefix: Option<String>,
+    /// A value is unavailable once it is this old, or for a result two windows old if that is more. By default 15m.
+    #[schemars(with = "Option<schema::Duration>")]
+    stale_after: Option<String>,
 }
 
 /// It names Secrets, and holds none.
@@ -111,6 +97,21 @@ pub enum Destination {
         url: String,
         index: String,
         credentials_from: Option<String>,
+    },
+    PostgreSql {
+        uri_from: SecretKey,
+        table: String,
+    },
+    InfluxDb {
+        url: String,
+        /// Only for version 2, where `database` is the bucket.
+        org: Option<String>,
+        database: String,
+        credentials_from: Option<String>,
+    },
+    HomeAssistant {
+        discovery_prefix: String,
+        stale_after: Duration,
     },
     Webhook {
         url: Option<String>,
@@ -145,36 +146,6 @@ pub enum Destination {
     },
 }
 
-impl MongoDb {
-    pub(super) fn check(&self, problems: &mut Problems) -> Destination {
-        self.uri_from.check("spec.mongodb.uriFrom", problems);
-        let database =
-            name("spec.mongodb.database", self.database.as_deref().unwrap_or(DEFAULT_NAME), problems);
-        problems.require(!database.contains('.'), "spec.mongodb.database", "can't have a `.`");
-        let expire_after = duration("spec.mongodb.expireAfter", &self.expire_after, problems);
-        let is_whole = expire_after.is_none_or(|time| time.millis() > 0 && time.millis() % 1_000 == 0);
-        problems.require(is_whole, "spec.mongodb.expireAfter", "must be whole seconds, from 1s");
-        let collection =
-            name("spec.mongodb.collection", self.collection.as_deref().unwrap_or("events"), problems);
-        Destination::MongoDb { uri_from: self.uri_from.clone(), database, collection, expire_after }
-    }
-}
-
-impl Elasticsearch {
-    pub(super) fn check(&self, problems: &mut Problems) -> Destination {
-        let index = name("spec.elasticsearch.index", self.index.as_deref().unwrap_or(DEFAULT_NAME), problems);
-        problems.require(index == index.to_lowercase(), "spec.elasticsearch.index", "must be in lower case");
-        Destination::Elasticsearch {
-            url: url("spec.elasticsearch.url", &self.url, problems),
-            index,
-            credentials_from: self
-                .credentials_from
-                .as_ref()
-                .map(|secret| secret.check("spec.elasticsearch.credentialsFrom", problems)),
-        }
-    }
-}
-
 impl Webhook {
     pub(super) fn check(&self, problems: &mut Problems) -> Destination {
         problems.require(self.url.is_some() != self.url_from.is_some(), "spec.webhook", ONE_URL);
@@ -202,8 +173,23 @@ impl Webhook {
 
 impl Mqtt {
     pub(super) fn check(&self, problems: &mut Problems) -> Destination {
+        let is_one = self.topic.is_some() != self.home_assistant.is_some();
+        problems.require(is_one && (self.topic.is_some() || self.body.is_none()), "spec.mqtt", ONE_TOPIC);
+        if let Some(HomeAssistant { discovery_prefix, stale_after }) = &self.home_assistant {
+            let (at, prefix) =
+                ("spec.mqtt.homeAssistant", discovery_prefix.as_deref().unwrap_or("homeassistant"));
+            let stale_after =
+                problems.duration(&format!("{at}.staleAfter"), stale_after, Duration::from_seconds(900));
+            problems.require(stale_after > Duration::ZERO, format!("{at}.staleAfter"), "must be above zero");
+            let discovery_prefix = name(&format!("{at}.discoveryPrefix"), prefix, problems);
+            return Destination::HomeAssistant { discovery_prefix, stale_after };
+        }
         Destination::Mqtt {
-            topic: template::check_topic("spec.mqtt.topic", &self.topic, problems),
+            topic: self
+                .topic
+                .as_ref()
+                .map(|topic| template::check_topic("spec.mqtt.topic", topic, problems))
+                .unwrap_or_default(),
             body: self.body.as_ref().map(|body| template::check("spec.mqtt.body", body, problems)),
         }
     }
@@ -222,12 +208,12 @@ impl SecretKey {
     }
 }
 
-fn name(field: &str, name: &str, problems: &mut Problems) -> String {
+pub(super) fn name(field: &str, name: &str, problems: &mut Problems) -> String {
     problems.require(schema::is_plain(name), field, schema::PLAIN);
     name.into()
 }
 
-fn duration(field: &str, text: &Option<String>, problems: &mut Problems) -> Option<Duration> {
+pub(super) fn duration(field: &str, text: &Option<String>, problems: &mut Problems) -> Option<Duration> {
     problems.check(field, text.as_ref()?.parse())
 }
 
@@ -265,48 +251,76 @@ impl Destination {
 
     /// The Secrets that it needs, each with its one key unless it needs all.
     pub fn secrets(&self) -> BTreeMap<&str, Option<&str>> {
-        let (one, whole) = match self {
-            Self::MongoDb { uri_from, .. } => (Some(uri_from), None),
-            Self::Webhook { url_from, headers_from, .. } => (url_from.as_ref(), headers_from.as_ref()),
-            Self::Heartbeat { url_from, .. } => (url_from.as_ref(), None),
-            Self::Elasticsearch { credentials_from, .. } | Self::Alertmanager { credentials_from, .. } => {
-                (None, credentials_from.as_ref())
-            }
-            Self::Email { server_from, .. } => (None, Some(server_from)),
-            Self::Mqtt { .. } => (None, None),
-        };
-        let one = one.map(|SecretKey { name, key }| (name.as_str(), Some(key.as_str())));
-        one.into_iter().chain(whole.map(|name| (name.as_str(), None))).collect()
+        let Facts { key, secret, .. } = self.facts();
+        let key = key.map(|SecretKey { name, key }| (name.as_str(), Some(key.as_str())));
+        key.into_iter().chain(secret.map(|name| (name.as_str(), None))).collect()
     }
 
     /// Whether its events are messages, which a person or a device may get, and which a repeat doesn't overwrite.
     pub fn notifies(&self) -> bool {
-        !matches!(self, Self::MongoDb { .. } | Self::Elasticsearch { .. })
+        !self.facts().is_database
     }
 
-    pub(super) fn word(&self) -> &'static str {
-        match self {
-            Self::MongoDb { .. } => "mongodb",
-            Self::Elasticsearch { .. } => "elasticsearch",
-            Self::Webhook { .. } => "webhook",
-            Self::Mqtt { .. } => "mqtt",
-            Self::Email { .. } => "email",
-            Self::Alertmanager { .. } => "alertmanager",
-            Self::Heartbeat { .. } => "heartbeat",
-        }
+    /// Whether it is to be sent each firing alert again and again, since it may forget them.
+    pub fn forgets_alerts(&self) -> bool {
+        matches!(self, Self::Alertmanager { .. } | Self::HomeAssistant { .. })
     }
 
-    pub(super) fn describe(&self) -> String {
+    /// Whether it writes to the release's broker.
+    pub fn is_mqtt(&self) -> bool {
+        self.facts().word == "mqtt"
+    }
+
+    pub(super) fn facts(&self) -> Facts<'_> {
+        let messages =
+            |word, place: String| Facts { word, place, is_database: false, key: None, secret: None };
+        let database = |word, place| Facts { is_database: true, ..messages(word, place) };
         match self {
-            Self::MongoDb { database, collection, .. } => {
-                format!("the MongoDB collection {database}.{collection}")
+            Self::MongoDb { uri_from, database: name, collection, .. } => Facts {
+                key: Some(uri_from),
+                ..database("mongodb", format!("the MongoDB collection {name}.{collection}"))
+            },
+            Self::Elasticsearch { index, credentials_from, .. } => Facts {
+                secret: credentials_from.as_ref(),
+                ..database("elasticsearch", format!("the Elasticsearch index {index}"))
+            },
+            Self::PostgreSql { uri_from, table } => Facts {
+                secret: Some(&uri_from.name),
+                ..database("postgresql", format!("the PostgreSQL table {table}"))
+            },
+            Self::InfluxDb { database: name, credentials_from, .. } => Facts {
+                secret: credentials_from.as_ref(),
+                ..database("influxdb", format!("{name} in InfluxDB"))
+            },
+            Self::Webhook { url_from, headers_from, .. } => Facts {
+                key: url_from.as_ref(),
+                secret: headers_from.as_ref(),
+                ..messages("webhook", "a webhook".into())
+            },
+            Self::Mqtt { topic, .. } => messages("mqtt", format!("the MQTT topic {topic}")),
+            Self::HomeAssistant { .. } => messages("mqtt", "Home Assistant".into()),
+            Self::Email { to, server_from, .. } => Facts {
+                secret: Some(server_from),
+                ..messages("email", format!("{} by e-mail", crate::input::in_words(to)))
+            },
+            Self::Alertmanager { credentials_from, .. } => {
+                Facts { secret: credentials_from.as_ref(), ..messages("alertmanager", "Alertmanager".into()) }
             }
-            Self::Elasticsearch { index, .. } => format!("the Elasticsearch index {index}"),
-            Self::Webhook { .. } => "a webhook".into(),
-            Self::Mqtt { topic, .. } => format!("the MQTT topic {topic}"),
-            Self::Email { to, .. } => format!("{} by e-mail", crate::input::in_words(to)),
-            Self::Alertmanager { .. } => "Alertmanager".into(),
-            Self::Heartbeat { .. } => "a watchdog".into(),
+            Self::Heartbeat { url_from, .. } => {
+                Facts { key: url_from.as_ref(), ..messages("heartbeat", "a watchdog".into()) }
+            }
         }
     }
+}
+
+/// All that the plan and the operator need to know of a destination.
+pub(super) struct Facts<'a> {
+    /// Its field in the spec, which is also in the Sink's ID.
+    pub(super) word: &'static str,
+    /// In words.
+    pub(super) place: String,
+    is_database: bool,
+    key: Option<&'a SecretKey>,
+    /// One of which it needs every key.
+    secret: Option<&'a String>,
 }

@@ -3,6 +3,7 @@
 pub mod actuator;
 pub mod anomaly_detector;
 pub mod calendar;
+mod database;
 #[cfg(feature = "kubernetes")]
 mod definition;
 mod destination;
@@ -210,7 +211,7 @@ impl Kind {
     }
 
     /// Whether its own topic has alerts.
-    pub(crate) fn is_rule(self) -> bool {
+    pub fn is_rule(self) -> bool {
         matches!(self.role(), Role::Fires | Role::Flags)
     }
 

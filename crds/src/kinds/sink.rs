@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use swale_events::topics;
 
+use super::database::{Elasticsearch, InfluxDb, MongoDb, PostgreSql};
 pub use super::destination::{Destination, SecretKey};
-use super::destination::{Elasticsearch, MongoDb, Mqtt, Webhook};
+use super::destination::{Mqtt, Webhook};
 use super::device::Devices;
 use super::notification::{Alertmanager, Email, Heartbeat};
 use super::rule::Severity;
@@ -20,18 +21,18 @@ use crate::{
 };
 
 const MAX_INPUTS: usize = 50;
-const ONE_DESTINATION: &str = "needs exactly one of `mongodb`, `elasticsearch`, `webhook`, `mqtt`, `email`, `alertmanager` and `heartbeat`";
+const ONE_DESTINATION: &str = "needs exactly one of `mongodb`, `elasticsearch`, `postgresql`, `influxdb`, `webhook`, `mqtt`, `email`, `alertmanager` and `heartbeat`";
 const NEEDS_INPUTS: &str = "name at least one input, or none for a heartbeat, which watches every resource";
 const FOR_MESSAGES: &str = "`after` and `repeat` go with `webhook`, `mqtt`, `email` or `alertmanager`";
 const RULES: [(&str, &str); 3] = [
     (
-        "[has(self.mongodb), has(self.elasticsearch), has(self.webhook), has(self.mqtt), has(self.email), \
-         has(self.alertmanager), has(self.heartbeat)].exists_one(x, x)",
+        "[has(self.mongodb), has(self.elasticsearch), has(self.postgresql), has(self.influxdb), has(self.webhook), \
+         has(self.mqtt), has(self.email), has(self.alertmanager), has(self.heartbeat)].exists_one(x, x)",
         ONE_DESTINATION,
     ),
     ("has(self.inputs) != has(self.heartbeat)", NEEDS_INPUTS),
     (
-        "!has(self.after) && !has(self.repeat) || !has(self.mongodb) && !has(self.elasticsearch) && !has(self.heartbeat)",
+        "!has(self.after) && !has(self.repeat) || has(self.webhook) || has(self.mqtt) || has(self.email) || has(self.alertmanager)",
         FOR_MESSAGES,
     ),
 ];
@@ -53,7 +54,7 @@ const INPUT_RULES: [(&str, &str); 1] = [(
         shortname = "snk",
         namespaced,
         status = "crate::Status",
-        doc = "Writes events to a database, a webhook, MQTT, e-mail or Alertmanager."
+        doc = "Writes events to a database, a webhook, MQTT, Home Assistant, e-mail or Alertmanager."
     )
 )]
 #[schemars(extend("x-kubernetes-validations" = schema::rules(&RULES)))]
@@ -71,6 +72,8 @@ pub(crate) struct Spec {
     filter: Option<Filter>,
     mongodb: Option<MongoDb>,
     elasticsearch: Option<Elasticsearch>,
+    postgresql: Option<PostgreSql>,
+    influxdb: Option<InfluxDb>,
     webhook: Option<Webhook>,
     mqtt: Option<Mqtt>,
     email: Option<Email>,
@@ -176,14 +179,18 @@ impl super::Spec for Spec {
             ("after", json!(after.millis()), json!(0)),
             ("repeat", json!(repeat), Value::Null),
         ];
+        let has_last_will = matches!(parameters.destination, Destination::HomeAssistant { .. });
         Some(Draft {
-            microservice_id: MicroserviceId::new(format!("sink_{}", parameters.destination.word()), &id),
+            microservice_id: MicroserviceId::new(
+                format!("sink_{}", parameters.destination.facts().word),
+                &id,
+            ),
             parameters: super::Parameters::Sink(parameters),
             inputs,
             routes: Vec::new(),
             gives_notices: false,
             // A silence, and a message about many alerts, span the partitions.
-            single_task: can_be_silenced || self.heartbeat.is_some(),
+            single_task: can_be_silenced || self.heartbeat.is_some() || has_last_will,
             identity: Identity::Name,
         })
     }
@@ -216,6 +223,8 @@ impl Spec {
         let given = [
             self.mongodb.as_ref().map(|given| given.check(problems)),
             self.elasticsearch.as_ref().map(|given| given.check(problems)),
+            self.postgresql.as_ref().map(|given| given.check(problems)),
+            self.influxdb.as_ref().map(|given| given.check(problems)),
             self.webhook.as_ref().map(|given| given.check(problems)),
             self.mqtt.as_ref().map(|given| given.check(problems)),
             self.email.as_ref().map(|given| given.check(problems)),
@@ -255,8 +264,16 @@ impl Spec {
             "spec.inputs",
             "Alertmanager takes alerts alone; name rules, or `alerts`",
         );
-        let is_wanted =
-            is_timed || parameters.alerts.is_some() || self.email.is_some() || self.alertmanager.is_some();
+        let is_home_assistant = matches!(parameters.destination, Destination::HomeAssistant { .. });
+        problems.require(
+            !is_home_assistant || !parameters.dead_letters,
+            "spec.inputs",
+            "Home Assistant takes no dead letters",
+        );
+        let is_wanted = is_timed
+            || parameters.alerts.is_some()
+            || self.email.is_some()
+            || parameters.destination.forgets_alerts();
         let is_source = |id: &&ResourceId| {
             parameters.sources.contains(id)
                 || parameters.alerts.is_some() && (id.kind.is_rule() || id.kind == Kind::Actuator)
@@ -352,6 +369,6 @@ impl super::Computation for Parameters {
             (after > Duration::ZERO).then(|| format!(", once an alert has fired unacknowledged for {after}"));
         let timing: String =
             after.into_iter().chain(repeat.map(|repeat| format!(", and again every {repeat}"))).collect();
-        format!("Writes {inputs} to {}{}{timing}.", self.destination.describe(), self.filter.describe())
+        format!("Writes {inputs} to {}{}{timing}.", self.destination.facts().place, self.filter.describe())
     }
 }

@@ -4,10 +4,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{fs, io};
 
-use swale_crds::sink::{Destination, SecretKey};
+use swale_crds::sink::{Destination, Parameters, SecretKey};
+use swale_crds::{Kind, ResourceId, Selection};
 use swale_mqtt::Broker;
+use swale_stores::home_assistant::{self, HomeAssistant};
 use swale_stores::{
-    Alertmanager, Elasticsearch, Email, Heartbeat, Letter, Login, Mqtt, Outage, Store, Webhook,
+    Alertmanager, Elasticsearch, Email, Heartbeat, InfluxDb, Letter, Login, Mqtt, Outage, PostgreSql, Store,
+    Webhook,
 };
 
 /// The flags by which Sinks reach their stores.
@@ -23,8 +26,8 @@ pub struct SinkOptions {
 
 impl SinkOptions {
     /// Reads the Secret anew, so a changed password counts at the next failure.
-    pub(crate) fn open(&self, destination: &Destination, client_id: &str) -> Result<Box<dyn Store>, Outage> {
-        Ok(match destination {
+    pub(crate) fn open(&self, sink: &Parameters, client_id: &str) -> Result<Box<dyn Store>, Outage> {
+        Ok(match &sink.destination {
             Destination::MongoDb { uri_from, database, collection, expire_after } => {
                 let store = swale_stores::MongoDb::open(&self.needed(uri_from)?, database, collection)?;
                 store
@@ -32,8 +35,14 @@ impl SinkOptions {
                 Box::new(store)
             }
             Destination::Elasticsearch { url, index, credentials_from } => {
-                let login = credentials_from.as_ref().map(|secret| self.login(secret)).transpose()?;
-                Box::new(Elasticsearch::open(url, index, login.unwrap_or_default())?)
+                Box::new(Elasticsearch::open(url, index, self.login(credentials_from)?)?)
+            }
+            Destination::PostgreSql { uri_from, table } => {
+                let authorities = self.read(&uri_from.name, "ca.crt").ok();
+                Box::new(PostgreSql::open(&self.needed(uri_from)?, authorities.as_deref(), table)?)
+            }
+            Destination::InfluxDb { url, org, database, credentials_from } => {
+                Box::new(InfluxDb::open(url, org.as_deref(), database, &self.login(credentials_from)?))
             }
             Destination::Webhook { url, url_from, body, headers_from, content_type, .. } => {
                 let headers = headers_from
@@ -52,8 +61,7 @@ impl SinkOptions {
                 Box::new(Heartbeat::open(&self.url(url, url_from)?))
             }
             Destination::Alertmanager { url, credentials_from } => {
-                let login = credentials_from.as_ref().map(|secret| self.login(secret)).transpose()?;
-                Box::new(Alertmanager::open(url, &login.unwrap_or_default()))
+                Box::new(Alertmanager::open(url, &self.login(credentials_from)?))
             }
             Destination::Email { to, from, subject, body, server_from } => {
                 self.needed(&SecretKey { name: server_from.clone(), key: "host".into() })?;
@@ -67,15 +75,34 @@ impl SinkOptions {
                 Box::new(Email::open(&letter, |key| self.read(server_from, key).ok())?)
             }
             Destination::Mqtt { topic, body } => {
-                let advice = "there is no MQTT broker; give the chart's gateway.mqtt.url or mosquitto.enabled, or --mqtt-broker";
-                Box::new(Mqtt::open(
-                    self.mqtt_broker.clone().ok_or(Outage::new(advice))?,
-                    client_id.into(),
-                    topic,
-                    body.as_deref(),
-                )?)
+                Box::new(Mqtt::open(self.broker()?, client_id.into(), topic, body.as_deref())?)
+            }
+            Destination::HomeAssistant { discovery_prefix, stale_after } => {
+                let (sources, selection) =
+                    (sink.sources.iter().map(ToString::to_string), Selection::new(&sink.filter));
+                let rules = sink.alarms.iter().flat_map(|alarms| &alarms.sources);
+                // `from` a resource that gives no alerts lists it among the alarms' sources too.
+                let gives_alerts = |id: &&String| {
+                    id.parse::<ResourceId>().is_ok_and(|id| {
+                        id.kind.is_rule() || id.kind == Kind::Actuator && sink.alerts.is_some()
+                    })
+                };
+                Box::new(HomeAssistant::open(home_assistant::Settings {
+                    broker: self.broker()?,
+                    sink: client_id.trim_end_matches("_task_0").replace('.', "_"),
+                    discovery_prefix: discovery_prefix.clone(),
+                    stale_after: stale_after.millis(),
+                    subjects: sink.quantities.iter().map(ToString::to_string).chain(sources).collect(),
+                    rules: rules.filter(gives_alerts).cloned().collect(),
+                    selects: Box::new(move |group, node| selection.has(group, node)),
+                })?)
             }
         })
+    }
+
+    fn broker(&self) -> Result<Broker, Outage> {
+        let advice = "there is no MQTT broker; give the chart's gateway.mqtt.url or mosquitto.enabled, or --mqtt-broker";
+        self.mqtt_broker.clone().ok_or_else(|| Outage::new(advice))
     }
 
     fn url(&self, url: &Option<String>, from: &Option<SecretKey>) -> Result<String, Outage> {
@@ -95,11 +122,16 @@ impl SinkOptions {
         Some(headers).filter(|headers| !headers.is_empty()).ok_or_else(missing)
     }
 
-    fn login(&self, secret: &str) -> Result<Login, Outage> {
-        let [username, password, api_key, authorities] =
-            ["username", "password", "apiKey", "ca.crt"].map(|key| self.read(secret, key).ok());
+    fn login(&self, secret: &Option<String>) -> Result<Login, Outage> {
+        let Some(secret) = secret else { return Ok(Login::default()) };
+        let [username, password, api_key, token, authorities] =
+            ["username", "password", "apiKey", "token", "ca.crt"].map(|key| self.read(secret, key).ok());
+        // A Secret with a username may have a `token` for some other use.
+        let api_key = api_key.or(token.filter(|_| username.is_none()));
         if username.is_none() && api_key.is_none() && authorities.is_none() {
-            return Err(Outage::new(format!("the Secret {secret} has none of username, apiKey and ca.crt")));
+            return Err(Outage::new(format!(
+                "the Secret {secret} has none of username, apiKey, token and ca.crt"
+            )));
         }
         Ok(Login { username, password, api_key, authorities })
     }

@@ -1,9 +1,10 @@
 //! Takes a Sink's events to its store, at least once.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use swale_crds::sink::Destination;
+use swale_crds::sink::{Destination, Parameters};
 use swale_crds::{Stage, Topic};
 use swale_events::{Reason, Timestamp};
 use swale_stages::Output;
@@ -23,13 +24,15 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(600);
 pub(crate) struct SinkWriter {
     /// What the Sink's events have in place of a topic.
     outlet: Topic,
-    destination: Destination,
+    sink: Parameters,
     /// Whether its messages are alarms, which an outage may outdate.
     pub(crate) sends_alarms: bool,
     options: SinkOptions,
     client_id: String,
     store: Option<Box<dyn Store>>,
     waiting: Vec<Document>,
+    /// The IDs of the batch.
+    ids: HashSet<String>,
     bytes: usize,
     undelivered: Vec<Undelivered>,
 }
@@ -47,12 +50,13 @@ impl SinkWriter {
     pub(crate) fn new(stage: &Stage, task: i32, options: &SinkOptions) -> Option<Self> {
         Some(Self {
             outlet: stage.outlet()?,
-            destination: stage.parameters.sink()?.destination.clone(),
+            sink: stage.parameters.sink()?.clone(),
             sends_alarms: stage.parameters.sink()?.alarms.is_some(),
             options: options.clone(),
             client_id: stage.transactional_id(task),
             store: None,
             waiting: Vec::new(),
+            ids: HashSet::new(),
             bytes: 0,
             undelivered: Vec::new(),
         })
@@ -77,7 +81,9 @@ impl SinkWriter {
             }
             Ok(document) => {
                 // An earlier one with its ID goes, or a result that had to be tried again could overwrite its correction.
-                self.waiting.retain(|earlier| earlier.id != document.id);
+                if !self.ids.insert(document.id.clone()) {
+                    self.waiting.retain(|earlier| earlier.id != document.id);
+                }
                 self.waiting.push(document);
             }
             Err(cause) => self.undelivered.push(Undelivered {
@@ -89,7 +95,7 @@ impl SinkWriter {
     }
 
     pub(crate) fn is_full(&self) -> bool {
-        let most = match self.destination {
+        let most = match self.sink.destination {
             Destination::Webhook { .. } | Destination::Email { .. } => MESSAGE_BATCH,
             _ => BATCH_DOCUMENTS,
         };
@@ -114,11 +120,12 @@ impl SinkWriter {
             }
         }
         self.bytes = 0;
+        self.ids.clear();
         Ok(std::mem::take(&mut self.undelivered))
     }
 
     fn attempt(&mut self) -> Result<(), Outage> {
-        if let Destination::Webhook { max_age: Some(age), .. } = self.destination {
+        if let Destination::Webhook { max_age: Some(age), .. } = self.sink.destination {
             let oldest = Timestamp::now() - age.millis();
             let too_old = self.waiting.extract_if(.., |document| document.time < oldest);
             let message = format!("it is older than the webhook's maxAge, {age}");
@@ -127,7 +134,7 @@ impl SinkWriter {
         }
         // A store that fails, even for one document, is dropped. Opening it again reads its Secret anew.
         let mut store =
-            self.store.take().map_or_else(|| self.options.open(&self.destination, &self.client_id), Ok)?;
+            self.store.take().map_or_else(|| self.options.open(&self.sink, &self.client_id), Ok)?;
         let outcomes = if self.waiting.is_empty() { Vec::new() } else { store.write(&self.waiting)? };
         let (mut outcome, mut postponed) = (Ok(()), Vec::new());
         for (document, written) in self.waiting.drain(..outcomes.len()).zip(outcomes) {

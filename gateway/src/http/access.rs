@@ -1,21 +1,22 @@
-//! Who gets in, by each protocol's way of sending a token.
+//! Who gets in, by each protocol's way of sending a token. A request that does has its `Rights` as an extension.
 
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
-use swale_service::{Tokens, bearer};
+use swale_service::bearer;
 
 use super::request::{header_text, query_field};
 use super::station::ECOWITT_PATH;
 use crate::answer::Answer;
+use crate::devices::Access;
 
-pub(super) async fn by_bearer(State(tokens): State<Tokens>, request: Request) -> Result<Request, Answer> {
+pub(super) async fn by_bearer(State(access): State<Access>, request: Request) -> Result<Request, Answer> {
     let given = bearer(request.headers()).map(Vec::from);
-    admit(&tokens, request, [given], "send `Authorization: Bearer TOKEN`, with one of the gateway's tokens")
+    admit(&access, request, [given], "send `Authorization: Bearer TOKEN`, with one of the gateway's tokens")
 }
 
-pub(super) async fn as_influx(State(tokens): State<Tokens>, request: Request) -> Result<Request, Answer> {
+pub(super) async fn as_influx(State(access): State<Access>, request: Request) -> Result<Request, Answer> {
     let after_colon = |login: &[u8]| Some(login[login.iter().position(|byte| *byte == b':')? + 1..].to_vec());
     let (scheme, credentials) =
         header_text(&request, header::AUTHORIZATION).split_once(' ').unwrap_or_default();
@@ -29,12 +30,12 @@ pub(super) async fn as_influx(State(tokens): State<Tokens>, request: Request) ->
         after_colon(credentials.as_bytes()),
         query_field(&request, "p").map(|password| password.as_bytes().into()),
     ];
-    admit(&tokens, request, given, "give one of the gateway's tokens as the password, or as the API token")
+    admit(&access, request, given, "give one of the gateway's tokens as the password, or as the API token")
 }
 
-pub(super) async fn as_station(State(tokens): State<Tokens>, request: Request) -> Result<Request, Answer> {
+pub(super) async fn as_station(State(access): State<Access>, request: Request) -> Result<Request, Answer> {
     // A page can have a browser GET an address, as an image, without an `Origin`.
-    if tokens.admit_everyone() && header_text(&request, header::USER_AGENT).starts_with("Mozilla/5.0 (") {
+    if access.admits_everyone() && header_text(&request, header::USER_AGENT).starts_with("Mozilla/5.0 (") {
         return Err(from_a_page());
     }
     let in_path = request.uri().path().strip_prefix(ECOWITT_PATH);
@@ -45,21 +46,22 @@ pub(super) async fn as_station(State(tokens): State<Tokens>, request: Request) -
     ];
     let advice =
         format!("give one of the gateway's tokens as the station's key, or in the path {ECOWITT_PATH}/TOKEN");
-    admit(&tokens, request, given, &advice)
+    admit(&access, request, given, &advice)
 }
 
 fn admit(
-    tokens: &Tokens,
-    request: Request,
+    access: &Access,
+    mut request: Request,
     given: impl IntoIterator<Item = Option<Vec<u8>>>,
     advice: &str,
 ) -> Result<Request, Answer> {
     // A browser posts for any page that its user has open, and then names the page. The gateway serves none of its own.
-    if tokens.admit_everyone() && request.headers().contains_key(header::ORIGIN) {
+    if access.admits_everyone() && request.headers().contains_key(header::ORIGIN) {
         return Err(from_a_page());
     }
-    let is_admitted = given.into_iter().any(|token| tokens.admit(token.as_deref()));
-    is_admitted.then_some(request).ok_or_else(|| Answer::failure(StatusCode::UNAUTHORIZED, advice))
+    let rights = given.into_iter().find_map(|token| access.admit(token.as_deref()));
+    request.extensions_mut().insert(rights.ok_or_else(|| Answer::failure(StatusCode::UNAUTHORIZED, advice))?);
+    Ok(request)
 }
 
 fn from_a_page() -> Answer {

@@ -8,24 +8,24 @@ use axum::http::StatusCode;
 use axum::middleware::map_request_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use serde_json::json;
 use swale_formats::Format;
-use swale_service::Tokens;
 
 use super::access;
 use super::request::{body, query_field, sender};
 use crate::answer::{self, Answer};
+use crate::devices::{Access, Rights};
 use crate::intake::Intake;
 use crate::settings::Databases;
 
 /// The newest version that has both ways of writing. Some clients ask for this header, to see that a server is there.
 const VERSION: [(&str, &str); 1] = [("x-influxdb-version", "1.8")];
 
-pub(super) fn routes(tokens: Tokens, databases: Databases, read_timeout: Duration) -> Router<Intake> {
+pub(super) fn routes(tokens: Access, databases: Databases, read_timeout: Duration) -> Router<Intake> {
     let databases = Arc::new(databases);
-    let write = post(move |State(intake), request| async move {
-        let written = write(intake, &databases, request, read_timeout).await;
+    let write = post(move |State(intake), Extension(rights), request| async move {
+        let written = write(intake, rights, &databases, request, read_timeout).await;
         written.map(|()| (StatusCode::NO_CONTENT, VERSION)).map_err(failure)
     });
     let query = move |request| query(request, read_timeout);
@@ -42,6 +42,7 @@ pub(super) fn routes(tokens: Tokens, databases: Databases, read_timeout: Duratio
 
 async fn write(
     intake: Intake,
+    rights: Rights,
     databases: &Databases,
     request: Request,
     read_timeout: Duration,
@@ -56,13 +57,13 @@ async fn write(
     let database = query_field(&request, "db").or_else(|| query_field(&request, "bucket"));
     let mut decoder = database.as_deref().and_then(|name| databases.get(name)).cloned().unwrap_or_default();
     decoder.format = Some(Format::Influx);
-    decoder.node = decoder.node.take().or(database.map(Into::into));
+    decoder.node = decoder.node.take().or(rights.node().cloned()).or(database.map(Into::into));
     let lines = body(request, read_timeout).await.inspect_err(refuse)?;
     if lines.trim_ascii().is_empty() {
         return Ok(());
     }
     // By these words a client knows that the good lines are stored, and doesn't send them again.
-    let refused = answer::take(&intake, sender, &decoder, &lines).await?.summary();
+    let refused = answer::take(&intake, (sender, &rights), decoder, &lines).await?.summary();
     refused.map_or(Ok(()), |cause| Err(Answer::bad_request(format!("partial write: {cause}"))))
 }
 
@@ -90,6 +91,7 @@ async fn ping(request: Request) -> Response {
 fn failure(answer: Answer) -> Response {
     let code = match answer.status {
         StatusCode::UNAUTHORIZED => "unauthorized",
+        StatusCode::FORBIDDEN => "forbidden",
         StatusCode::SERVICE_UNAVAILABLE => "unavailable",
         _ => "invalid",
     };

@@ -12,29 +12,27 @@ use axum::http::{StatusCode, header};
 use axum::middleware::{map_request_with_state, map_response_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use swale_events::limits;
-use swale_service::Tokens;
 
 use self::request::{body, header_text, query, sender};
 use crate::TELEMETRY_PATH;
 use crate::answer::{self, Answer, RETRY_AFTER_SECONDS};
 use crate::commands::{self, AppState};
+use crate::devices::Rights;
 use crate::intake::Intake;
 use crate::settings::Databases;
 
 const OPENAPI: &str = include_str!("../../openapi.json");
 
-pub(crate) fn routes(
-    state: AppState,
-    tokens: Tokens,
-    databases: Databases,
-    read_timeout: Duration,
-) -> Router {
-    let intake = state.intake.clone();
+pub(crate) fn routes(state: AppState, databases: Databases, read_timeout: Duration) -> Router {
+    let (intake, tokens) = (state.intake.clone(), state.intake.access.clone());
     let elsewhere = |status| Answer::failure(status, format!("POST telemetry to {TELEMETRY_PATH}"));
     Router::new()
-        .route(TELEMETRY_PATH, post(move |intake, request| telemetry(intake, request, read_timeout)))
+        .route(
+            TELEMETRY_PATH,
+            post(move |intake, rights, request| telemetry(intake, rights, request, read_timeout)),
+        )
         .route("/api/v1/commands/{group}/{device}", commands::route(state))
         .route_layer(map_request_with_state(tokens.clone(), access::by_bearer))
         .merge(station::routes(tokens.clone(), read_timeout))
@@ -64,6 +62,7 @@ async fn count(State(intake): State<Intake>, response: Response) -> Response {
 
 async fn telemetry(
     State(intake): State<Intake>,
+    Extension(rights): Extension<Rights>,
     request: Request,
     read_timeout: Duration,
 ) -> Result<Answer, Answer> {
@@ -72,5 +71,5 @@ async fn telemetry(
     let decoder = answer::decoder(query(&request).into_owned(), header_text(&request, header::CONTENT_TYPE));
     let (decoder, body) =
         (decoder.inspect_err(refuse)?, body(request, read_timeout).await.inspect_err(refuse)?);
-    answer::take(&intake, sender, &decoder, &body).await?.unless_all_refused()
+    answer::take(&intake, (sender, &rights), decoder, &body).await?.unless_all_refused()
 }

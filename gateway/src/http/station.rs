@@ -2,24 +2,24 @@
 
 use std::time::Duration;
 
-use axum::Router;
 use axum::extract::{Request, State};
 use axum::middleware::map_request_with_state;
 use axum::routing::get;
+use axum::{Extension, Router};
 use swale_formats::{Decoder, Format};
-use swale_service::Tokens;
 
 use super::access;
 use super::request::{body, sender};
 use crate::answer::{self, Answer};
+use crate::devices::{Access, Rights};
 use crate::intake::Intake;
 
 pub(super) const ECOWITT_PATH: &str = "/data/report";
 
-pub(super) fn routes(tokens: Tokens, read_timeout: Duration) -> Router<Intake> {
+pub(super) fn routes(tokens: Access, read_timeout: Duration) -> Router<Intake> {
     let answering = |text: &'static str| {
-        let handler = move |State(intake), request| async move {
-            upload(intake, request, read_timeout).await.map(|()| text)
+        let handler = move |State(intake), Extension(rights), request| async move {
+            upload(intake, rights, request, read_timeout).await.map(|()| text)
         };
         get(handler).post(handler)
     };
@@ -33,7 +33,12 @@ pub(super) fn routes(tokens: Tokens, read_timeout: Duration) -> Router<Intake> {
 }
 
 /// The fields are in the query, in the body, or in both.
-async fn upload(intake: Intake, request: Request, read_timeout: Duration) -> Result<(), Answer> {
+async fn upload(
+    intake: Intake,
+    rights: Rights,
+    request: Request,
+    read_timeout: Duration,
+) -> Result<(), Answer> {
     let query = request.uri().query().unwrap_or_default().to_owned();
     let sender = sender(&request);
     let body = body(request, read_timeout)
@@ -42,5 +47,5 @@ async fn upload(intake: Intake, request: Request, read_timeout: Duration) -> Res
     let form = [query.as_bytes(), b"&", body.trim_ascii()].concat();
     let mut decoder = Decoder::default();
     decoder.format = Some(Format::Form);
-    answer::take(&intake, sender, &decoder, &form).await?.unless_all_refused().map(drop)
+    answer::take(&intake, (sender, &rights), decoder, &form).await?.unless_all_refused().map(drop)
 }

@@ -58,7 +58,9 @@ impl Client {
             }
             (_, Some((subscription, decoder))) => {
                 let group = subscription.default_group.as_ref();
-                match self.intake.sort(decoder, &message.payload, received_at, group) {
+                let senders = subscriptions.iter().filter_map(|one| one.sender(topic, &self.intake.groups));
+                let rights = self.intake.access.of_topic(senders);
+                match self.intake.sort(decoder, &message.payload, received_at, group, &rights) {
                     Ok((receipt, good)) => {
                         records.extend(good);
                         receipt.summary().map(|cause| (Reason::Undecodable, cause))

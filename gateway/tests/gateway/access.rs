@@ -3,8 +3,8 @@
 use std::fs;
 use std::time::Duration;
 
+use swale_gateway::Access;
 use swale_gateway::TELEMETRY_PATH;
-use swale_service::Tokens;
 
 use crate::{Gateway, event};
 
@@ -19,9 +19,9 @@ fn only_a_token_in_the_folder_gets_in_and_a_change_there_needs_no_restart() {
     let folder = tempfile::tempdir().unwrap();
     let write = |name, token| fs::write(folder.path().join(name), token).unwrap();
     write("blank", "\n");
-    assert!(Tokens::in_folder(folder.path()).is_err());
+    assert!(Access::in_folder(folder.path()).is_err());
     write("token", "old\n");
-    let gateway = Gateway::admitting(Tokens::in_folder(folder.path()).unwrap());
+    let gateway = Gateway::admitting(Access::in_folder(folder.path()).unwrap());
     let status = |credentials: &str| {
         let request = ureq::post(&gateway.url).config().proxy(None).http_status_as_error(false).build();
         request.header("authorization", credentials).send("[]").unwrap().status().as_u16()
@@ -43,7 +43,7 @@ fn a_token_is_revoked_whatever_else_is_in_the_folder() {
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);
     ["a", "b", "c"].iter().for_each(|token| fs::write(path(token), token).unwrap());
-    let gateway = Gateway::admitting(Tokens::in_folder(folder.path()).unwrap());
+    let gateway = Gateway::admitting(Access::in_folder(folder.path()).unwrap());
     let status = |token: &str| post(&gateway.url, &[("authorization", &format!("Bearer {token}"))], "[]");
     let is_revoked = |token| {
         (0..600).any(|_| {
@@ -54,12 +54,12 @@ fn a_token_is_revoked_whatever_else_is_in_the_folder() {
     fs::create_dir(path("old")).unwrap();
     fs::rename(path("a"), path("old/a")).unwrap();
     assert!(is_revoked("a") && status("b") == 202);
-    assert!(Tokens::in_folder(folder.path()).is_ok());
+    assert!(Access::in_folder(folder.path()).is_ok());
 
     std::os::unix::fs::symlink("nowhere", path("broken")).unwrap();
     fs::remove_file(path("b")).unwrap();
     assert!(is_revoked("b") && status("c") == 202);
-    assert!(Tokens::in_folder(folder.path()).err().unwrap().to_string().starts_with("broken: "));
+    assert!(Access::in_folder(folder.path()).err().unwrap().to_string().starts_with("broken: "));
 
     fs::remove_dir_all(folder.path()).unwrap();
     assert!(is_revoked("c"));
@@ -69,7 +69,7 @@ fn a_token_is_revoked_whatever_else_is_in_the_folder() {
 fn without_tokens_a_web_page_can_post_neither_readings_nor_reports() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("token"), "t").unwrap();
-    let (open, guarded) = (Gateway::start(), Gateway::admitting(Tokens::in_folder(folder.path()).unwrap()));
+    let (open, guarded) = (Gateway::start(), Gateway::admitting(Access::in_folder(folder.path()).unwrap()));
     for (path, body) in [(TELEMETRY_PATH, &*event("a").to_string()), ("/api/v1/commands/house/vent", "open")]
     {
         let outcome = |gateway: &Gateway, headers: &[(&str, &str)]| {

@@ -3,6 +3,7 @@
 
 mod access;
 mod coap;
+mod devices;
 mod http;
 mod limits;
 mod other_apis;
@@ -12,9 +13,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use swale_events::topics;
-use swale_gateway::{Followed, Listeners, Settings, TELEMETRY_PATH, serve};
+use swale_gateway::{Access, Followed, Listeners, Settings, TELEMETRY_PATH, serve};
 use swale_log::{FollowEvent, LogError, MemoryLog, Overflow, Subscription};
-use swale_service::{Service, Tokens};
+use swale_service::{Ports, Service};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
@@ -33,10 +34,10 @@ struct Gateway {
 impl Gateway {
     /// Its log has room for one batch.
     fn start() -> Self {
-        Self::admitting(Tokens::default())
+        Self::admitting(Access::default())
     }
 
-    fn admitting(tokens: Tokens) -> Self {
+    fn admitting(access: Access) -> Self {
         let runtime = Runtime::new().unwrap();
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}{TELEMETRY_PATH}", listener.local_addr().unwrap());
@@ -47,9 +48,9 @@ impl Gateway {
             serde_json::from_value(json!({"groups": [{"nodes": ["shed-*"], "group": "yard"}], "influx": {"rooms": {"nodePointer": "room"}}})).unwrap();
         let coap_address = coap.local_addr().unwrap();
         let listeners = Listeners {
-            http: listener,
+            http: Ports { http: listener, https: None },
             coap: Some(coap),
-            tokens,
+            access,
             read_timeout: Duration::from_secs(3),
             settings,
             mqtt_client_id: String::new(),

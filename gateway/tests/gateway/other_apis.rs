@@ -3,8 +3,8 @@
 use std::fs;
 
 use serde_json::{Value, json};
+use swale_gateway::Access;
 use swale_gateway::TELEMETRY_PATH;
-use swale_service::Tokens;
 use tempfile::TempDir;
 
 use crate::Gateway;
@@ -12,7 +12,7 @@ use crate::Gateway;
 fn guarded() -> (Gateway, TempDir) {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("token"), "s3/cret").unwrap();
-    (Gateway::admitting(Tokens::in_folder(folder.path()).unwrap()), folder)
+    (Gateway::admitting(Access::in_folder(folder.path()).unwrap()), folder)
 }
 
 /// A GET if `body` is empty. Gives the status, the answer, and the events that were stored.

@@ -19,6 +19,10 @@ pub(crate) async fn open(wanted: &v5::MqttOptions, capacity: usize) -> Result<Co
     if let Some(login) = wanted.credentials() {
         options.set_credentials(login.username, login.password);
     }
+    if let Some(will) = wanted.last_will() {
+        let topic = String::from_utf8_lossy(&will.topic);
+        options.set_last_will(rumqttc::LastWill::new(topic, will.message, QoS::AtLeastOnce, will.retain));
+    }
     let (client, mut events) = AsyncClient::new(options, capacity);
     let mut network = wanted.network_options();
     network.set_connection_timeout(wanted.connection_timeout());

@@ -1,47 +1,91 @@
+use std::future::pending;
+use std::io;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use axum::Router;
 use axum::http::{HeaderMap, header};
-use axum::serve::{Listener, ListenerExt};
+use axum::serve::Listener;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
+use tokio::time::timeout;
+use tokio_util::either::Either;
 
-use crate::Stop;
+use crate::{Stop, Tls};
 
 const MAX_CONNECTIONS: usize = 10_000;
 /// Longer than a publisher waits for Kafka, so a request that was read gets its answer.
 const DRAIN: Duration = Duration::from_secs(7);
 
-/// Serves until `stop`, then finishes the requests under way. A connection that sends no whole head of a
-/// request within `read_timeout` is closed, whether it is slow or idle. Each request has its peer's
-/// `SocketAddr` as an extension.
-pub async fn serve_http(listener: TcpListener, routes: Router, read_timeout: Duration, stop: Stop) {
-    let mut listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+/// Where a server listens. HTTPS has a port of its own, since many devices know only HTTP.
+pub struct Ports {
+    pub http: TcpListener,
+    pub https: Option<(TcpListener, Tls)>,
+}
+
+impl Ports {
+    pub fn is_loopback(&self) -> bool {
+        let mut all = self.https.iter().map(|(listener, _)| listener).chain([&self.http]);
+        all.all(|listener| listener.local_addr().is_ok_and(|address| address.ip().is_loopback()))
+    }
+
+    /// Of `path`, in words.
+    pub fn urls(&self, path: &str) -> io::Result<String> {
+        let http = format!("http://{}{path}", self.http.local_addr()?);
+        let Some((listener, _)) = &self.https else { return Ok(http) };
+        Ok(format!("{http} and https://{}{path}", listener.local_addr()?))
+    }
+
+    async fn accept(&mut self) -> ((TcpStream, SocketAddr), Option<Tls>) {
+        let https = async {
+            let Some((listener, tls)) = &mut self.https else { return pending().await };
+            (Listener::accept(listener).await, Some(tls.clone()))
+        };
+        tokio::select! {
+            accepted = Listener::accept(&mut self.http) => (accepted, None),
+            accepted = https => accepted,
+        }
+    }
+}
+
+/// Serves until `stop`, then finishes the requests under way. A connection that sends no whole handshake, or head of a
+/// request, within `read_timeout` is closed, whether it is slow or idle. Each request has its peer's `SocketAddr` as an
+/// extension.
+pub async fn serve_http(mut ports: Ports, routes: Router, read_timeout: Duration, stop: Stop) {
     let (graceful, mut connections) = (GracefulShutdown::new(), JoinSet::new());
     loop {
         tokio::select! {
-            (stream, peer) = listener.accept(), if connections.len() < MAX_CONNECTIONS => {
-                let mut http = http1::Builder::new();
-                http.timer(TokioTimer::new()).header_read_timeout(read_timeout).max_buf_size(64 << 10);
-                let routes = TowerToHyperService::new(routes.clone());
-                let with_peer = service_fn(move |mut request: hyper::Request<_>| {
-                    request.extensions_mut().insert(peer);
-                    routes.call(request)
+            ((stream, peer), tls) = ports.accept(), if connections.len() < MAX_CONNECTIONS => {
+                let (routes, watcher, stop) = (TowerToHyperService::new(routes.clone()), graceful.watcher(), stop.clone());
+                connections.spawn(async move {
+                    let _ = stream.set_nodelay(true);
+                    let stream = match tls {
+                        None => Either::Left(stream),
+                        Some(tls) => {
+                            let handshake = Box::pin(timeout(read_timeout, tls.0.accept(stream)));
+                            Either::Right(Box::new(stop.run_until_cancelled(handshake).await?.ok()?.ok()?))
+                        }
+                    };
+                    let mut http = http1::Builder::new();
+                    http.timer(TokioTimer::new()).header_read_timeout(read_timeout).max_buf_size(64 << 10);
+                    let with_peer = service_fn(move |mut request: hyper::Request<_>| {
+                        request.extensions_mut().insert(peer);
+                        routes.call(request)
+                    });
+                    watcher.watch(http.serve_connection(TokioIo::new(stream), with_peer)).await.ok()
                 });
-                let connection = http.serve_connection(TokioIo::new(stream), with_peer);
-                connections.spawn(graceful.watch(connection));
             }
             Some(_) = connections.join_next() => {}
             () = stop.cancelled() => break,
         }
     }
-    drop(listener);
-    let _ = tokio::time::timeout(DRAIN, graceful.shutdown()).await;
+    drop(ports);
+    let _ = timeout(DRAIN, graceful.shutdown()).await;
 }
 
 /// The token in a request's `Authorization` header.

@@ -31,14 +31,21 @@ struct Contents {
 impl Tokens {
     /// Each file in `folder` holds a token, as in a mounted Secret. Changes count within a second.
     pub fn in_folder(folder: &Path) -> io::Result<Self> {
+        let tokens = Some(Self::in_folder_or_none(folder)?).filter(|tokens| !tokens.is_empty());
+        tokens.ok_or_else(|| io::Error::other("it holds no token; put one in a file there"))
+    }
+
+    /// As [`Self::in_folder`], but the folder may be empty.
+    pub fn in_folder_or_none(folder: &Path) -> io::Result<Self> {
         let contents = read(folder)?;
         if let Some(problem) = contents.problems.first() {
             return Err(io::Error::other(problem.clone()));
         }
-        if contents.digests.is_empty() {
-            return Err(io::Error::other("it holds no token; put one in a file there"));
-        }
         Ok(Self(Some(Arc::new(Folder { path: folder.into(), read: Mutex::new((Instant::now(), contents)) }))))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.as_ref().is_none_or(|folder| folder.read.lock().1.digests.is_empty())
     }
 
     /// Whether it asks for no token at all.
@@ -47,15 +54,19 @@ impl Tokens {
     }
 
     pub fn admit(&self, token: Option<&[u8]>) -> bool {
-        self.admit_everyone() || self.look_up(token, |_| ()).is_some()
+        self.admit_everyone() || token.is_some_and(|token| self.has(&digest(token)))
+    }
+
+    pub fn has(&self, digest: &[u8; 32]) -> bool {
+        self.look_up(digest, |_| ()).is_some()
     }
 
     /// The name of the file that holds the token.
     pub fn name(&self, token: Option<&[u8]>) -> Option<String> {
-        self.look_up(token, str::to_owned)
+        self.look_up(&digest(token?), str::to_owned)
     }
 
-    fn look_up<T>(&self, token: Option<&[u8]>, found: impl FnOnce(&str) -> T) -> Option<T> {
+    fn look_up<T>(&self, digest: &[u8; 32], found: impl FnOnce(&str) -> T) -> Option<T> {
         let folder = self.0.as_ref()?;
         let (when, contents) = &mut *folder.read.lock();
         if when.elapsed() > FRESH_FOR {
@@ -68,31 +79,44 @@ impl Tokens {
             }
             (*when, *contents) = (Instant::now(), fresh);
         }
-        contents.digests.get(&digest(token?)).map(|name| found(name))
+        contents.digests.get(digest).map(|name| found(name))
     }
 }
 
-fn digest(token: &[u8]) -> [u8; 32] {
+pub fn digest(token: &[u8]) -> [u8; 32] {
     Sha256::digest(token.trim_ascii()).into()
 }
 
 fn read(folder: &Path) -> io::Result<Contents> {
     let mut contents = Contents::default();
+    for (name, token) in files(folder)? {
+        match token {
+            Ok(token) => drop(contents.digests.insert(digest(&token), name)),
+            Err(error) => contents.problems.push(format!("{name}: {error}")),
+        }
+    }
+    Ok(contents)
+}
+
+/// Each token in `folder` that can be read, with its file's name.
+pub fn tokens_in(folder: &Path) -> io::Result<Vec<(String, Vec<u8>)>> {
+    Ok(files(folder)?.into_iter().filter_map(|(name, token)| Some((name, token.ok()?))).collect())
+}
+
+fn files(folder: &Path) -> io::Result<Vec<(String, io::Result<Vec<u8>>)>> {
+    let mut files = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        if entry.file_name().as_encoded_bytes().starts_with(b".") {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if name.starts_with('.') {
             continue;
         }
         // Kubernetes may delete a Secret's old version in the middle of the first try.
-        match read_file(&entry.path()).or_else(|_| read_file(&entry.path())) {
-            Ok(token) => contents
-                .digests
-                .extend(token.map(|token| (digest(&token), entry.file_name().to_string_lossy().into()))),
-            Err(error) => contents.problems.push(format!("{}: {error}", entry.file_name().display())),
-        }
+        let token = read_file(&entry.path()).or_else(|_| read_file(&entry.path()));
+        let token = token.map(|token| token.filter(|token| !token.trim_ascii().is_empty()));
+        files.extend(token.transpose().map(|token| (name, token)));
     }
-    contents.digests.remove(&digest(b""));
-    Ok(contents)
+    Ok(files)
 }
 
 /// Nothing for a subfolder, or for a pipe, whose read would never end.

@@ -45,6 +45,23 @@ impl Document {
         template.map_or(Ok(self.json.clone()), |body| body.render(&self.event).map(String::into_bytes))
     }
 
+    pub(crate) fn sort(&self) -> &'static str {
+        sort(&self.event)
+    }
+
+    pub(crate) fn text(&self, field: &str) -> Option<&str> {
+        self.event.get(field)?.as_str()
+    }
+
+    pub(crate) fn value(&self) -> Option<f64> {
+        self.event.get("value")?.as_f64()
+    }
+
+    /// Only a measurement has one.
+    pub(crate) fn quality(&self) -> Option<&str> {
+        (self.sort() == "measurement").then(|| self.text("quality").unwrap_or("Good"))
+    }
+
     pub fn is_alert(&self) -> bool {
         self.event.contains_key("severity")
     }
@@ -58,15 +75,13 @@ impl Document {
     pub(crate) fn stored(&self) -> Map<String, Value> {
         let (mut fields, sort) = (self.event.clone(), sort(&self.event));
         fields.remove("_id");
-        if sort == "measurement" {
-            fields.entry("quality").or_insert("Good".into());
-        }
+        fields.extend(self.quality().map(|quality| ("quality".into(), quality.into())));
         fields.extend([("type".into(), sort.into()), ("formatVersion".into(), FORMAT_VERSION.into())]);
         fields
     }
 }
 
-fn hash(value: &Value) -> String {
+pub(crate) fn hash(value: &Value) -> String {
     hex::encode(&Sha256::digest(value.to_string())[..16])
 }
 

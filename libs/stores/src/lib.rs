@@ -6,11 +6,15 @@ mod archive;
 mod document;
 mod elasticsearch;
 mod email;
+mod halving;
 mod heartbeat;
+pub mod home_assistant;
 mod http;
+mod influxdb;
 #[cfg_attr(not(feature = "mongodb"), path = "no_mongodb.rs")]
 mod mongodb;
 mod mqtt;
+mod postgresql;
 mod smtp;
 mod webhook;
 
@@ -23,7 +27,9 @@ pub use elasticsearch::Elasticsearch;
 pub use email::{Email, Letter};
 pub use heartbeat::Heartbeat;
 pub use http::Login;
+pub use influxdb::InfluxDb;
 pub use mqtt::Mqtt;
+pub use postgresql::PostgreSql;
 pub use webhook::Webhook;
 
 pub use self::mongodb::MongoDb;

@@ -83,6 +83,7 @@ impl Cluster {
     async fn pass(&mut self) -> Vec<String> {
         let deployments = self.list::<Deployment>("deployments").into_iter().map(|one| (one.name_any(), one));
         let snapshot = Snapshot {
+            sink_secrets: Default::default(),
             resources: self.namespace.objects.clone(),
             deployments: deployments.collect(),
             config_maps: self.list("configmaps"),

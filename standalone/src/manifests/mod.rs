@@ -111,16 +111,20 @@ fn read_all(files: &ManifestFiles) -> Result<Found, Invalid> {
     shelf.invalid.or(shelf.resources)
 }
 
-/// Reads the gateway's configuration, which is YAML or JSON.
+/// Reads the gateway's configuration, and the files that it names.
 pub fn load_settings(file: &Path) -> Result<Settings, Invalid> {
-    let load = || {
+    let settings = read_settings(file)?;
+    settings.check().map(|()| settings).map_err(|message| Invalid::new(file, message))
+}
+
+/// Reads the gateway's configuration, which is YAML or JSON.
+pub fn read_settings(file: &Path) -> Result<Settings, Invalid> {
+    let read = || {
         let text = File::open(file).and_then(swale_formats::read_text).map_err(|error| error.to_string())?;
         let Some(document) = yaml::documents(&text)?.pop() else { return Ok(Settings::default()) };
-        let settings: Settings =
-            serde_path_to_error::deserialize(document).map_err(|error| error.to_string())?;
-        settings.check().map(|()| settings)
+        serde_path_to_error::deserialize(document).map_err(|error| error.to_string())
     };
-    load().map_err(|message| Invalid::new(file, message))
+    read().map_err(|message: String| Invalid::new(file, message))
 }
 
 type Found = BTreeMap<ResourceId, (Resource, PathBuf)>;

@@ -19,7 +19,7 @@ const STORM_MILLIS: i64 = 300_000;
 /// An alert about readings that are older is of a backlog, and waits `BACKLOG_WAIT` for that to bring its Resolved.
 const LONG_AGO_MILLIS: i64 = 300_000;
 const BACKLOG_WAIT_MILLIS: i64 = 10_000;
-/// Alertmanager forgets its alerts when it restarts, so it is sent each again so often.
+/// Alertmanager forgets its alerts when it restarts, as a broker may, so each is sent again so often.
 const REFRESH_MILLIS: i64 = 60_000;
 
 #[derive(Serialize, Deserialize)]
@@ -43,6 +43,7 @@ pub(super) struct Alarms {
     given: Option<sink::Alarms>,
     may_group: bool,
     is_alertmanager: bool,
+    refreshes: bool,
     /// By the alert's source and ID.
     alarms: Table<(Name, Name), Alarm>,
     silences: Silences,
@@ -64,6 +65,7 @@ impl Alarms {
             may_group: alarms.is_some()
                 && matches!(destination, Destination::Webhook { .. } | Destination::Email { .. }),
             is_alertmanager: matches!(destination, Destination::Alertmanager { .. }),
+            refreshes: destination.forgets_alerts(),
             alarms: Table::new(Tag::Alarms),
             silences: Silences::new(),
             next_due: None,
@@ -76,7 +78,7 @@ impl Alarms {
 
     fn repeat(&self) -> Option<i64> {
         let given = self.given.as_ref().and_then(|given| given.repeat).map(|repeat| repeat.millis());
-        given.into_iter().chain(self.is_alertmanager.then_some(REFRESH_MILLIS)).min()
+        given.into_iter().chain(self.refreshes.then_some(REFRESH_MILLIS)).min()
     }
 
     fn look_again(&mut self, time: Timestamp) {

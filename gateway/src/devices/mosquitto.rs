@@ -1,0 +1,143 @@
+//! The users of a Mosquitto broker, and the access control list that confines each device token to its own topics.
+
+use std::fmt::Write;
+use std::io;
+use std::path::Path;
+
+use swale_events::Name;
+
+use super::list::DeviceList;
+use crate::Settings;
+use crate::commands::{COMMAND_TOPICS, REPORT_TOPICS, level};
+
+/// `#` matches no topic that starts with `$`.
+const EVERY_TOPIC: [&str; 4] = ["#", "$SYS/#", "$swale/#", "$share/#"];
+
+/// What a device may use beside Swale's own topics. `{group}` and `{node}` stand for its own.
+#[derive(Default)]
+pub struct MoreTopics {
+    pub read: Vec<String>,
+    pub write: Vec<String>,
+}
+
+/// It holds secrets, so it is not `Debug`.
+#[derive(PartialEq)]
+pub struct Files {
+    /// A line of `USER:PASSWORD` each, for `mosquitto_passwd -U` to hash.
+    pub passwords: String,
+    /// Empty if there has never been a device token, and so nobody to confine.
+    pub acl: String,
+}
+
+/// Whether topics can tell the nodes of `pattern` from others. MQTT's wildcard stands only for a whole level.
+pub fn fits_a_topic(pattern: &str) -> bool {
+    pattern == "*" || !pattern.contains(['*', '/', '+', '#']) && !pattern.starts_with('$')
+}
+
+impl Files {
+    /// A file in `folder` is a user with full rights, as is each of `trusted`, whose password is kept elsewhere.
+    pub fn new(
+        folder: &Path,
+        settings: &Settings,
+        more: &MoreTopics,
+        trusted: &[String],
+    ) -> io::Result<Self> {
+        let (mut passwords, mut acl) = (String::new(), String::new());
+        let mut users = trusted.to_vec();
+        for (user, token) in swale_service::tokens_in(folder)? {
+            let token = String::from_utf8_lossy(token.trim_ascii());
+            // Mosquitto's files have no way to quote these.
+            if !user.contains([':', '\n']) && !token.contains('\n') {
+                let _ = writeln!(passwords, "{user}:{token}");
+                users.push(user);
+            }
+        }
+        let list = DeviceList::read(folder)
+            .inspect_err(|error| tracing::warn!(%error, "no device token lets anyone in"));
+        let entries = list.unwrap_or_default().entries;
+        let is_confining = !entries.is_empty();
+        for entry in entries {
+            let Some(token) = entry.token.filter(|_| !users.iter().any(|user| *user == entry.user)) else {
+                continue;
+            };
+            let _ = writeln!(passwords, "{}:{token}", entry.user);
+            let _ = writeln!(acl, "user {}", entry.user);
+            let group = &entry.scope.group;
+            for node in entry.scope.nodes.iter().filter(|node| fits_a_topic(group) && fits_a_topic(node)) {
+                for (access, topic) in topics(group, node, settings, more) {
+                    let _ = writeln!(acl, "topic {access} {topic}");
+                }
+            }
+        }
+        for user in users.iter().filter(|_| is_confining) {
+            let _ = writeln!(acl, "user {user}");
+            EVERY_TOPIC.iter().for_each(|topic| _ = writeln!(acl, "topic readwrite {topic}"));
+        }
+        Ok(Self { passwords, acl })
+    }
+}
+
+fn topics(
+    group: &Name,
+    pattern: &str,
+    settings: &Settings,
+    more: &MoreTopics,
+) -> Vec<(&'static str, String)> {
+    let is_any = pattern == "*";
+    let (node, device) = if is_any { ("+", "+".into()) } else { (pattern, level(pattern)) };
+    let fill = |topic: &str| {
+        let own = |level| match level {
+            "{group}" => group.as_str(),
+            "{node}" => node,
+            "{name}" => "+",
+            other => other,
+        };
+        Vec::from_iter(topic.split('/').map(own)).join("/")
+    };
+    // Without `{group}`, only the node's name tells its topics from those of another group.
+    let is_own = |topic: &&String| topic.contains("{group}") || !is_any;
+    let subscriptions = settings.mqtt.iter().flat_map(|mqtt| &mqtt.subscriptions).filter(|one| {
+        let has = |placeholder| one.topic.contains(placeholder);
+        has("{node}")
+            && (has("{group}") || !is_any && settings.groups.place(node, one.default_group.as_ref()) == group)
+    });
+    let readings = subscriptions.map(|one| fill(&one.topic)).filter(|topic| !may_match_swales(topic));
+    let read = more.read.iter().filter(is_own).map(|topic| fill(topic));
+    let write = more.write.iter().filter(is_own).map(|topic| fill(topic));
+    let [commands, reports] =
+        [COMMAND_TOPICS, REPORT_TOPICS].map(|start| format!("{start}{}/{device}", level(group)));
+    let read = read.chain([commands]).map(|topic| ("read", topic));
+    read.chain(readings.chain(write).chain([reports]).map(|topic| ("write", topic))).collect()
+}
+
+/// Whether a filter may match another device's commands or reports, or the gateways' own topics.
+fn may_match_swales(filter: &str) -> bool {
+    let mut levels = filter.split('/');
+    matches!(levels.next(), Some("swale" | "+"))
+        && matches!(levels.next(), Some("commands" | "reports" | "gateways" | "+" | "#"))
+}
+
+#[test]
+fn a_device_gets_the_topics_that_name_it_and_no_others() {
+    let subscriptions = serde_json::json!([
+        {"topic": "farm/{group}/{node}/#"},
+        {"topic": "tele/{node}/{name}", "group": "north"},
+        {"topic": "zigbee2mqtt/{node}", "group": "south"},
+        {"topic": "lora/+/up"},
+        {"topic": "+/+/{group}/{node}"},
+    ]);
+    let settings =
+        serde_json::json!({"mqtt": {"broker": {"url": "mqtt://x"}, "subscriptions": subscriptions}});
+    let settings: Settings = serde_json::from_value(settings).unwrap();
+    let more = MoreTopics { read: vec!["cmnd/{node}/#".into()], write: Vec::new() };
+    let of = |node| {
+        let topics = topics(&"north".into(), node, &settings, &more);
+        Vec::from_iter(topics.iter().map(|(access, topic)| format!("{access} {topic}"))).join(", ")
+    };
+    assert_eq!(
+        of("a"),
+        "read cmnd/a/#, read swale/commands/north/a, write farm/north/a/#, write tele/a/+, write swale/reports/north/a"
+    );
+    assert_eq!(of("*"), "read swale/commands/north/+, write farm/north/+/#, write swale/reports/north/+");
+    assert!(["a*", "a/b", "+", "#", "$SYS"].iter().all(|pattern| !fits_a_topic(pattern)));
+}

@@ -1,0 +1,148 @@
+//! A device token speaks for its own nodes alone. tests/kafka/device_tokens.rs has MQTT.
+
+use std::fs;
+use std::net::UdpSocket;
+use std::time::Duration;
+
+use coap_lite::{CoapOption, CoapRequest, Packet, RequestType};
+use serde_json::{Value, json};
+use swale_events::{Timestamp, topics};
+use swale_gateway::devices::list::{DeviceList, FILE, Scope};
+use swale_gateway::{Access, TELEMETRY_PATH};
+use swale_log::{FollowEvent, Record};
+use tempfile::TempDir;
+
+use crate::Gateway;
+
+struct Site {
+    gateway: Gateway,
+    folder: TempDir,
+    list: DeviceList,
+    token: String,
+}
+
+impl Site {
+    /// With a token for `nodes` of the group north, and the token `full`.
+    fn start(nodes: &[&str]) -> Self {
+        let (folder, mut list) = (TempDir::new().unwrap(), DeviceList::default());
+        let token = list.create(&[Scope::new("north", nodes).unwrap()])[0].token.clone().unwrap().into();
+        fs::write(folder.path().join(FILE), list.to_string()).unwrap();
+        fs::write(folder.path().join("token"), "full").unwrap();
+        let gateway = Gateway::admitting(Access::in_folder(folder.path()).unwrap());
+        gateway.commands.blocking_send(FollowEvent::CaughtUp).unwrap();
+        Self { gateway, folder, list, token }
+    }
+
+    /// A GET if there is no body.
+    fn ask(&self, token: &str, path: &str, body: &str) -> u16 {
+        let request = ureq::http::Request::builder()
+            .method(if body.is_empty() { "GET" } else { "POST" })
+            .uri(self.gateway.url.replace(TELEMETRY_PATH, path))
+            .header("authorization", format!("Bearer {token}"));
+        let agent =
+            ureq::Agent::from(ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build());
+        agent.run(request.body(body).unwrap()).unwrap().status().as_u16()
+    }
+
+    fn coap(&self, token: &str, body: &str) -> String {
+        let mut request = CoapRequest::<()>::new();
+        request.set_method(RequestType::Post);
+        request.set_path(TELEMETRY_PATH);
+        request.message.add_option(CoapOption::UriQuery, format!("token={token}").into());
+        request.message.payload = body.into();
+        let (socket, mut answer) = (UdpSocket::bind("127.0.0.1:0").unwrap(), [0; 1_024]);
+        socket.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+        socket.send_to(&request.message.to_bytes().unwrap(), self.gateway.coap_address).unwrap();
+        let length = socket.recv(&mut answer).unwrap();
+        Packet::from_bytes(&answer[..length]).unwrap().header.get_code()
+    }
+
+    /// The group and the node or device of what has been stored since the last call.
+    fn senders(&self) -> Vec<String> {
+        let sender = |event: &Value| {
+            let node = event.get("nodeId").unwrap_or(&event["device"]);
+            format!("{}/{}", event["nodeGroupId"].as_str().unwrap(), node.as_str().unwrap())
+        };
+        self.gateway.published().iter().map(sender).collect()
+    }
+}
+
+fn event(group: &str, node: &str) -> String {
+    json!({"nodeGroupId": group, "nodeId": node, "measurements": [{"name": "t", "value": 1}]}).to_string()
+}
+
+#[test]
+fn it_posts_for_no_other_node_on_any_route() {
+    let site = Site::start(&["pi-1-*", "valve"]);
+    let posts = |group: &str, node: &str| {
+        [
+            (TELEMETRY_PATH.into(), event(group, node)),
+            (format!("{TELEMETRY_PATH}?group={group}&node={node}&name=t"), "1".into()),
+            (format!("{TELEMETRY_PATH}?group=north&node=valve"), event(group, node)),
+            ("/write?db=valve".into(), format!("air,nodeGroupId={group},nodeId={node} t=1")),
+            ("/api/v2/write?bucket=valve".into(), format!("air,nodeGroupId={group},nodeId={node} t=1")),
+            (format!("/api/v1/commands/{group}/{node}"), String::from("open")),
+        ]
+    };
+    for (token, group, node, is_allowed) in [
+        (&*site.token, "north", "pi-1-roof", true),
+        (&site.token, "north", "valve", true),
+        (&site.token, "north", "pi-10", false),
+        (&site.token, "north", "valve-2", false),
+        (&site.token, "south", "valve", false),
+        ("full", "south", "valve", true),
+    ] {
+        let expected = Vec::from_iter(is_allowed.then(|| format!("{group}/{node}")));
+        for (path, body) in posts(group, node) {
+            let status = site.ask(token, &path, &body);
+            assert_eq!((status == 403, site.senders()), (!is_allowed, expected.clone()), "{path}: {status}");
+        }
+        assert_eq!(site.coap(token, &event(group, node)), if is_allowed { "2.04" } else { "4.03" });
+        assert_eq!(site.senders(), expected);
+        let status = site.ask(token, &format!("/api/v1/commands/{group}/{node}"), "");
+        assert_eq!(status, if is_allowed { 204 } else { 403 });
+    }
+    for (path, station, status) in [
+        ("/weatherstation/updateweatherstation.php", "ID=valve", 200),
+        ("/weatherstation/updateweatherstation.php", "ID=other", 403),
+        ("/data/report", "PASSKEY=0123456789", 403),
+    ] {
+        assert_eq!(site.ask(&site.token, path, &format!("{station}&dateutc=now&tempf=70")), status);
+        assert_eq!(site.senders().len(), usize::from(status == 200));
+    }
+}
+
+#[test]
+fn its_own_events_of_a_batch_are_taken_and_need_not_name_it() {
+    let site = Site::start(&["shed-1"]);
+    let batch = format!("[{}, {}]", event("north", "shed-2"), event("north", "shed-1"));
+    for (query, body) in [("", &*batch), ("?name=t", "21.5")] {
+        assert_eq!(site.ask(&site.token, &format!("{TELEMETRY_PATH}{query}"), body), 202);
+        assert_eq!(site.senders(), ["north/shed-1"]);
+    }
+}
+
+#[test]
+fn a_revoked_token_gets_no_command_that_it_was_already_waiting_for() {
+    let mut site = Site::start(&["valve"]);
+    let user = site.list.entries[0].user.to_string();
+    site.list.revoke(&[user]).unwrap();
+    std::thread::scope(|threads| {
+        let waiting = threads.spawn(|| site.ask(&site.token, "/api/v1/commands/north/valve?wait=60", ""));
+        std::thread::sleep(Duration::from_millis(500));
+        fs::write(site.folder.path().join(FILE), site.list.to_string()).unwrap();
+        assert!((0..600).any(|_| {
+            std::thread::sleep(Duration::from_millis(50));
+            site.ask(&site.token, TELEMETRY_PATH, "[]") == 401
+        }));
+        let now = Timestamp::now();
+        let command = json!({
+            "id": "1", "source": "Actuator/a", "nodeGroupId": "north", "device": "valve", "command": "open",
+            "timestamp": now, "receivedAt": now, "expiresAt": now + 60_000,
+        });
+        let record = Record::of(topics::COMMANDS, "north", now, &command);
+        site.gateway.commands.blocking_send(FollowEvent::Record(record.payload)).unwrap();
+        assert_eq!(waiting.join().unwrap(), 401);
+    });
+    assert_eq!(site.ask("full", "/api/v1/commands/north/valve", ""), 200);
+}

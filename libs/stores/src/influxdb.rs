@@ -1,0 +1,150 @@
+//! A database of InfluxDB 1 or a bucket of InfluxDB 2, written in the line protocol. docs/stores.md has the schema.
+
+use std::fmt::Write;
+
+use serde_json::Value;
+use ureq::Agent;
+use ureq::http::Response;
+
+use crate::halving::Halving;
+use crate::{Document, Login, Outage, Store, WriteOutcome, http};
+
+const TAGS: [(&str, &str); 6] = [
+    ("check", "check"),
+    ("device", "device"),
+    ("group", "nodeGroupId"),
+    ("node", "nodeId"),
+    ("severity", "severity"),
+    ("unit", "unit"),
+];
+/// Each is always a float, so that none can clash with the type that it had before.
+const NUMBERS: [(&str, &str); 9] = [
+    ("value", "/value"),
+    ("revision", "/revision"),
+    ("contributingNodes", "/contributingNodes"),
+    ("coverage", "/coverage"),
+    ("lower", "/bounds/lower"),
+    ("upper", "/bounds/upper"),
+    ("windowStart", "/window/start"),
+    ("since", "/since"),
+    ("expiresAt", "/expiresAt"),
+];
+const TEXTS: [&str; 7] = ["state", "id", "message", "command", "by", "reason", "original"];
+/// InfluxDB takes 64 KiB.
+const MAX_TEXT_BYTES: usize = 60_000;
+/// In an answer to points that it will never take. Any other error is of the database or the request.
+const REFUSALS: [&str; 3] = ["partial write", "unable to parse", "field type conflict"];
+
+pub struct InfluxDb {
+    server: Server,
+    halving: Halving,
+}
+
+struct Server {
+    client: Agent,
+    url: String,
+    /// Only version 2 has one.
+    organization: Option<String>,
+    /// Or the bucket.
+    database: String,
+    authorization: Option<String>,
+}
+
+impl InfluxDb {
+    pub fn open(url: &str, organization: Option<&str>, database: &str, login: &Login) -> Self {
+        let server = Server {
+            client: http::client(login.authorities.as_deref()),
+            url: url.trim_end_matches('/').into(),
+            organization: organization.map(Into::into),
+            database: database.into(),
+            authorization: login.authorization("Token"),
+        };
+        Self { server, halving: Halving::default() }
+    }
+}
+
+impl Server {
+    fn post(&self, path: &str, query: &[(&str, &str)], body: &str) -> Result<Response<String>, Outage> {
+        let request = self.client.post([&self.url, path].concat()).query_pairs(query.iter().copied());
+        let request =
+            self.authorization.iter().fold(request, |request, value| request.header("Authorization", value));
+        let (head, body) = request.content_type("text/plain; charset=utf-8").send(body)?.into_parts();
+        let mut said = String::new();
+        // It may quote every line, but its cause comes first.
+        let _ = std::io::Read::read_to_string(&mut std::io::Read::take(body.into_reader(), 500), &mut said);
+        Ok(Response::from_parts(head, said))
+    }
+
+    fn send(&self, documents: &[Document]) -> Result<Option<String>, Outage> {
+        let lines = String::from_iter(documents.iter().map(line));
+        let write = || match &self.organization {
+            Some(organization) => {
+                self.post("/api/v2/write", &[("org", organization), ("bucket", &self.database)], &lines)
+            }
+            None => self.post("/write", &[("db", &self.database)], &lines),
+        };
+        let mut answer = write()?;
+        if self.organization.is_none() && answer.body().contains("database not found") {
+            self.post("/query", &[("q", &format!("CREATE DATABASE \"{}\"", self.database))], "")?;
+            answer = write()?;
+        }
+        let why = format!("InfluxDB answered {}: {}", answer.status(), answer.body().trim());
+        match answer.status().as_u16() {
+            204 => Ok(None),
+            400 | 422 if REFUSALS.iter().any(|words| why.contains(words)) => Ok(Some(why)),
+            413 => Ok(Some(why)),
+            _ => Err(Outage::of_answer(&answer, why)),
+        }
+    }
+}
+
+impl Store for InfluxDb {
+    fn write(&mut self, documents: &[Document]) -> Result<Vec<WriteOutcome>, Outage> {
+        self.halving.write(documents, |batch| self.server.send(batch))
+    }
+}
+
+fn line(document: &Document) -> String {
+    // A point with the time and tags of another replaces it, as a correction should. Several alerts of one
+    // millisecond must not, so each has a part of its ID in the nanoseconds.
+    let apart = || u32::from_str_radix(&document.id[..8], 16).unwrap_or(0) % 1_000_000;
+    let (measurement, source, nanoseconds) = match document.sort() {
+        "measurement" => (document.text("name"), None, 0),
+        "result" => (document.text("source"), None, 0),
+        "alert" => (Some("swale.alerts"), document.text("source"), apart()),
+        "command" => (Some("swale.commands"), document.text("source"), apart()),
+        _ => (Some("swale.dead_letters"), document.text("source"), apart()),
+    };
+    let mut line = escaped(measurement.unwrap_or_default(), ", ");
+    let tags = TAGS.iter().map(|(tag, field)| (*tag, document.text(field)));
+    for (tag, value) in tags.chain([("quality", document.quality()), ("source", source)]) {
+        if let Some(value) = value.filter(|value| !value.is_empty()) {
+            let _ = write!(line, ",{tag}={}", escaped(value, ",= "));
+        }
+    }
+    let numbers = NUMBERS.iter().filter_map(|(name, pointer)| {
+        let mut path = pointer.split('/').skip(1);
+        let outer = document.event.get(path.next()?);
+        Some(format!("{name}={:?}", path.try_fold(outer?, Value::get)?.as_f64()?))
+    });
+    let texts = TEXTS.iter().filter_map(|name| {
+        let text = document.text(name)?;
+        let text = text[..text.floor_char_boundary(MAX_TEXT_BYTES)].replace(char::is_control, " ");
+        Some(format!("{name}=\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"")))
+    });
+    let time = i128::from(document.time.0) * 1_000_000 + i128::from(nanoseconds);
+    format!("{line} {} {time}\n", Vec::from_iter(numbers.chain(texts)).join(","))
+}
+
+/// The protocol has no escape for a line break or a last backslash in a name, so those are written as in a URL.
+fn escaped(name: &str, special: &str) -> String {
+    let mut escaped = String::new();
+    for character in name.chars() {
+        match character {
+            '\\' | '\0'..='\x1f' => _ = write!(escaped, "%{:02X}", u32::from(character)),
+            _ if special.contains(character) => escaped.extend(['\\', character]),
+            _ => escaped.push(character),
+        }
+    }
+    escaped
+}
