@@ -45,6 +45,12 @@ spec:
                 format: int32
                 minimum: 1.0
                 type: integer
+              leastScale:
+                description: 'With it, the leaves'' errors are multiples of a window''s scale: this, a third of its deviation, and two thirds of the recent one.'
+                format: double
+                minimum: 0.0
+                nullable: true
+                type: number
               microserviceId:
                 description: The ID that its resource has without errorBounds.
                 maxLength: 128
@@ -62,7 +68,7 @@ spec:
                       nullable: true
                       type: number
                     errors:
-                      description: A leaf's absolute errors, at the confidences 0.5, 0.7, 0.8, 0.9, 0.95, 0.98 and 0.99.
+                      description: A leaf's errors, at the confidences 0.5, 0.7, 0.8, 0.9, 0.95, 0.98 and 0.99.
                       items:
                         format: double
                         type: number
@@ -76,6 +82,8 @@ spec:
                       - MissingShare
                       - Variance
                       - RecentDeviation
+                      - Scale
+                      - DeviationToScale
                       - null
                       nullable: true
                       type: string

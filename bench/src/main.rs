@@ -7,6 +7,7 @@ mod ceiling;
 mod connection;
 mod console;
 mod contender;
+mod detectors;
 mod engine;
 mod figures;
 mod gateway;
@@ -61,6 +62,8 @@ enum Benchmark {
     Replay,
     /// The cost of a reading for each statistic against Mean, and for a season against an hour
     Statistics,
+    /// The cost of a reading in a SensorCheck, and in an AnomalyDetector with and without a period
+    Detectors,
     /// The console's memory with a day of 10,000 nodes, and its time for a chart
     Console,
     /// The time that each page of the dashboard takes in Chromium, with 10,000 nodes and 1,000 alerts
@@ -115,6 +118,7 @@ fn main() {
             Benchmark::Latency => latency::run(figures),
             Benchmark::Replay => replay::run(race.other_build.as_deref(), figures),
             Benchmark::Statistics => statistics::run(figures),
+            Benchmark::Detectors => detectors::run(race.other_build.as_deref(), figures),
             Benchmark::Console => console::run(figures),
             Benchmark::Pages => pages::run(figures),
             Benchmark::Recovery => engine::recovery(figures),

@@ -85,7 +85,9 @@ impl Arguments {
             "apiVersion: {API_VERSION}\nkind: ErrorModel\nmetadata:\n  name: {:?}\nspec:",
             id.name
         )?;
-        writeln!(out, "  microserviceId: {}\n  expectedReadings: {full}\n  tree:", model.microservice_id)?;
+        writeln!(out, "  microserviceId: {}\n  expectedReadings: {full}", model.microservice_id)?;
+        model.least_scale.iter().try_for_each(|least| writeln!(out, "  leastScale: {least}"))?;
+        writeln!(out, "  tree:")?;
         model.tree.iter().try_for_each(|node| Ok(writeln!(out, "    - {}", serde_json::to_string(node)?)?))
     }
 }

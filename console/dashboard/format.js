@@ -71,9 +71,13 @@ export const nameOf = (id) => id.slice(id.indexOf("/") + 1);
 export const words = (reason) => reason.replace(/(?<=.)[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
 
 /** Why a latest value doesn't stand for the present, if it doesn't. @type {(latest: Latest, now: number) => string | undefined} */
-export function doubt({ silent, missing, quality, timestamp }, now) {
+export function doubt({ silent, missing, quality, timestamp, distrusted }, now) {
   if (missing) return `missing values since ${clock(timestamp, now)}`;
   if (silent) return `nothing since ${clock(timestamp, now)}`;
+  if (distrusted) {
+    const why = distrusted.check === "Stuck" ? "stuck" : "unlike its neighbours";
+    return `${why} since ${clock(distrusted.since, now)}`;
+  }
   return quality === "Good" ? undefined : words(quality).toLowerCase();
 }
 

@@ -52,6 +52,7 @@ export interface Latest {
   timestamp: number;
   silent: boolean;
   missing: boolean;
+  distrusted?: { source: string; check: string; message: string; since: number };
 }
 
 export interface Point {

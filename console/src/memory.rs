@@ -12,7 +12,7 @@ use swale_log::Progress;
 use crate::cache::Cache;
 use crate::head::{EventType, Head, Key};
 use crate::journal::Journal;
-use crate::nodes::{ASSUMED_INTERVAL, Latest, Nodes};
+use crate::nodes::{ASSUMED_INTERVAL, Distrust, Distrusts, Latest, Nodes};
 use crate::problems;
 use crate::series::{History, Point};
 use crate::settings::Settings;
@@ -92,6 +92,26 @@ impl Memory {
     /// A rule that was deleted never resolves its alerts, so those are left out.
     pub(crate) fn firing(&self) -> impl Iterator<Item = &Alert> {
         self.journal.firing.values().filter(|alert| self.part(&alert.source).is_some())
+    }
+
+    /// A resource that gives results, and yet has alerts with a `check`, is checking the nodes that they name.
+    pub(crate) fn distrusts(&self) -> Distrusts {
+        let mut all = Distrusts::default();
+        for alert in self.journal.firing.values() {
+            let Alert { source, check: Some(check), message, since, .. } = alert else { continue };
+            if self.part(source).is_some_and(|part| part.gives == Some(Gives::Results)) {
+                let distrust = Distrust {
+                    source: source.clone(),
+                    check: check.clone(),
+                    message: message.clone(),
+                    since: *since,
+                };
+                all.entry((alert.node_group_id.clone(), alert.node_id.clone()))
+                    .or_default()
+                    .insert(alert.name.clone(), distrust);
+            }
+        }
+        all
     }
 
     pub(crate) fn adopt(&mut self, plan_summary: PlanSummary) {

@@ -44,7 +44,21 @@ pub(crate) struct Latest {
     reading: Reading,
     silent: bool,
     missing: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    distrusted: Option<Distrust>,
 }
+
+/// Why a SensorCheck keeps a node's readings of a quantity out.
+#[derive(Clone, Serialize)]
+pub(crate) struct Distrust {
+    pub(crate) source: String,
+    pub(crate) check: Name,
+    pub(crate) message: String,
+    pub(crate) since: Timestamp,
+}
+
+/// By node, and then by quantity.
+pub(crate) type Distrusts = HashMap<Key, HashMap<Name, Distrust>>;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -60,7 +74,7 @@ pub(crate) struct Row {
 pub(crate) struct Page {
     total: usize,
     silent: usize,
-    /// Nodes that are heard, though one of their readings has stopped or is not good.
+    /// Nodes that are heard, though one of their readings has stopped, is not good, or is distrusted.
     faulty: usize,
     nodes: Vec<Row>,
 }
@@ -80,7 +94,12 @@ impl Reading {
     }
 
     fn at(&self, node: &[Self], now: Timestamp) -> Latest {
-        Latest { reading: self.clone(), silent: self.is_silent(node, now), missing: self.is_missing() }
+        Latest {
+            reading: self.clone(),
+            silent: self.is_silent(node, now),
+            missing: self.is_missing(),
+            distrusted: None,
+        }
     }
 
     fn is_missing(&self) -> bool {
@@ -92,11 +111,13 @@ fn last_heard(readings: &[Reading]) -> Timestamp {
     readings.iter().map(|reading| reading.pace.heard).max().unwrap_or(Timestamp::MIN)
 }
 
-fn health(readings: &[Reading], now: Timestamp) -> Health {
+fn health(readings: &[Reading], is_distrusted: bool, now: Timestamp) -> Health {
     let is_silent = |reading: &Reading| reading.is_silent(readings, now);
     if readings.iter().all(is_silent) {
         Health::SilentSince(last_heard(readings))
-    } else if readings.iter().any(|one| is_silent(one) || one.is_missing() || !one.quality.is_good()) {
+    } else if is_distrusted
+        || readings.iter().any(|one| is_silent(one) || one.is_missing() || !one.quality.is_good())
+    {
         Health::Faulty
     } else {
         Health::Good
@@ -182,20 +203,29 @@ impl Nodes {
     /// The silent nodes first, from the longest silent, and then the faulty ones.
     pub(crate) fn page(
         &self,
-        now: Timestamp,
+        (now, distrusts): (Timestamp, &Distrusts),
         wanted: impl Fn(&Key) -> bool,
         offset: usize,
         limit: usize,
     ) -> Page {
         let all = self.all.iter().filter(|(key, _)| wanted(key));
-        let mut all = Vec::from_iter(all.map(|(key, readings)| (health(readings, now), key, readings)));
+        let mut all = Vec::from_iter(
+            all.map(|(key, readings)| (health(readings, distrusts.contains_key(key), now), key, readings)),
+        );
         all.sort_unstable_by(|one, other| one.0.cmp(&other.0).then_with(|| natural_order(one.1, other.1)));
-        let row = |(health, (group, node), readings): &(Health, &Key, &Vec<Reading>)| Row {
+        let row = |(health, key @ (group, node), readings): &(Health, &Key, &Vec<Reading>)| Row {
             node_group_id: group.clone(),
             node_id: node.clone(),
             last_heard: last_heard(readings),
             silent: *health < Health::Faulty,
-            readings: readings.iter().map(|reading| reading.at(readings, now)).collect(),
+            readings: readings
+                .iter()
+                .map(|reading| {
+                    let distrusted =
+                        distrusts.get(*key).and_then(|of_node| of_node.get(&reading.name)).cloned();
+                    Latest { distrusted, ..reading.at(readings, now) }
+                })
+                .collect(),
         };
         let [silent, unwell] =
             [Health::Faulty, Health::Good].map(|next| all.partition_point(|one| one.0 < next));

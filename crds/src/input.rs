@@ -101,7 +101,7 @@ impl Source {
                 let id: ResourceId = problems.check(&field, id.parse())?;
                 if !id.kind.gives_results() {
                     let message = format!(
-                        "{id} gives no results; name a windowed resource or a Formula, or use `quantity`"
+                        "{id} gives no results; name a windowed resource, a Formula or a SensorCheck, or use `quantity`"
                     );
                     return problems.check(field, Err(message));
                 }

@@ -23,7 +23,3 @@ metadata:
   name: conductivity
 spec:
   quantity: conductivity
-  interval: 1h
-  period: 24h
-  history: 168h
-  minimumDeviation: 5

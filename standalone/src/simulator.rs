@@ -1,4 +1,4 @@
-//! Six sensors in a greenhouse, which its roof vent cools.
+//! Six sensors in a greenhouse, which its roof vent cools. The sun reaches one of them for a part of each cycle.
 
 use std::f64::consts::TAU;
 use std::sync::Arc;
@@ -19,6 +19,8 @@ const INTERVAL: i64 = 10_000;
 const MAX_PAST_ROUNDS: i64 = 1_000;
 /// A "day" of twenty minutes, so that something changes while one watches.
 const CYCLE: i64 = 20 * 60_000;
+/// From when until when in each cycle the last sensor is in the sun, and the degrees that this adds.
+const SUNLIT: (std::ops::Range<i64>, f64) = (15_000..6 * 60_000, 5.0);
 
 const GROUP: &str = "house-1";
 /// What the open vent takes off, in degrees, and the milliseconds in which it does two thirds of that.
@@ -107,8 +109,10 @@ impl Greenhouse {
 
     fn read(&mut self, sensor: usize) -> Telemetry {
         let sun = (TAU * ((self.next - self.began) as f64 / CYCLE as f64 + 0.15)).sin();
-        let celsius = 25.0 + 6.0 * sun - self.cooling + 0.3 * sensor as f64 + 0.2 * self.random.f64();
-        let humidity = 125.0 - 2.5 * celsius + self.random.f64();
+        let air = 25.0 + 6.0 * sun - self.cooling + 0.3 * sensor as f64 + 0.2 * self.random.f64();
+        let is_sunlit = sensor == SENSORS && SUNLIT.0.contains(&((self.next - self.began) % CYCLE));
+        let (celsius, humidity) =
+            (air + if is_sunlit { SUNLIT.1 } else { 0.0 }, 125.0 - 2.5 * air + self.random.f64());
         let reading =
             |name, value: f64, unit| Reading::new(name, (value * 100.0).round() / 100.0, Some(unit));
         let readings =

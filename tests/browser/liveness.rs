@@ -92,3 +92,30 @@ fn a_value_that_has_stopped_says_since_when_and_a_logger_is_not_silent_between_u
         browser.sees(".headline", "24nothing since 00:30");
     }
 }
+
+#[test]
+#[ignore = "needs Chromium: tests/run browser"]
+fn a_distrusted_sensor_comes_first_with_the_reason_until_it_agrees_again() {
+    let check = ("SensorCheck/a", "{quantity: t, tolerance: 1.5}");
+    let run = Run::live("distrust", WIDTHS[1], &[check], &[]);
+    let Run { browser, gateway, .. } = &run;
+    let start = swale_events::Timestamp::now().0 - 5 * MINUTE;
+    let round = |minute: i64, sunlit: f64| {
+        let at = |node, value: f64| {
+            reading("house", node, value + minute as f64 / 100.0, Some(start + minute * MINUTE))
+        };
+        gateway.post(&[at("a", 20.0), at("b", 20.2), at("c", 20.4), at(HOSTILE, sunlit)]);
+    };
+    [20.0, 26.0, 26.0, 26.0].into_iter().zip(0..).for_each(|(sunlit, minute)| round(minute, sunlit));
+    go_to(browser, "sensors");
+    browser.sees("h1", "4 sensors, 1 faulty");
+    browser.sees(".rows > li:first-child", "Distrusted");
+    browser.sees(".rows > li:first-child", "unlike its neighbours since");
+    crate::looks::check(browser, "distrusted");
+    browser.tap("a.name");
+    browser.sees("main", "t is 26.03, while its neighbours read about 20.33");
+    assert_eq!(browser.texts("main img").len(), 0);
+    round(4, 20.0);
+    go_to(browser, "sensors");
+    browser.waits_until("document.querySelector('h1').textContent === '4 sensors'");
+}

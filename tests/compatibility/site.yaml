@@ -95,6 +95,16 @@ metadata: {name: unusual}
 spec: {quantity: t, interval: 1h, period: 4h, history: 24h, every: 4h, minimumDeviation: 5}
 ---
 apiVersion: swale.dev/v1alpha1
+kind: AnomalyDetector
+metadata: {name: extreme}
+spec: {quantity: t, sensitivity: High}
+---
+apiVersion: swale.dev/v1alpha1
+kind: SensorCheck
+metadata: {name: trusted}
+spec: {quantity: t, tolerance: 5}
+---
+apiVersion: swale.dev/v1alpha1
 kind: Actuator
 metadata: {name: vent}
 spec: {from: Threshold/hot, device: vent, onFiring: open, onResolved: close, minInterval: 10h, ttl: 24h}

@@ -23,6 +23,7 @@ fn on_mqtt_a_device_token_posts_listens_and_reports_only_as_itself_until_it_is_r
     std::fs::write(site.folder.join("gateway.json"), settings.to_string()).unwrap();
     let tokens = format!("--tokens={}", mosquitto.folder.join("tokens").display());
     site.flags.extend([tokens.clone(), "--gateway-config=gateway.json".into()]);
+    site.flags.push("--mqtt-client-id=farm-swale-gateway-mqtt-0".into());
     let server = site.start();
     eventually("the gateway's session", || {
         (server.metric("swale_gateway_mqtt_connected") == 1.0).then_some(())

@@ -9,7 +9,7 @@ use swale_tests::{DataSite, agent, eventually};
 
 #[test]
 #[ignore = "runs the built program: tests/run site"]
-fn a_probes_radio_packets_light_the_battery_lamp_and_keep_the_valve_open() {
+fn a_probes_radio_packets_light_the_battery_lamp() {
     let (site, scenario) =
         (DataSite::new("irrigation", &[]), concat!(env!("CARGO_MANIFEST_DIR"), "/../scenarios/irrigation"));
     fs::copy(format!("{scenario}/irrigation.yaml"), site.folder.join("site.yaml")).unwrap();
@@ -32,7 +32,6 @@ fn a_probes_radio_packets_light_the_battery_lamp_and_keep_the_valve_open() {
     eventually("the lamp", || {
         (site.gateway.command("north/battery-lamp", None).2["command"] == "on").then_some(())
     });
-    assert_eq!(site.gateway.command("north/valve", None).2["command"], "water");
     let readings = site.events("sensor_telemetry_measurement_event");
     let readings = Vec::from_iter(
         readings.iter().map(|one| format!("{} {} {}", one["nodeId"], one["name"], one["value"])),

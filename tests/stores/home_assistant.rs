@@ -49,7 +49,7 @@ fn manifests(site: &DataSite, has_frost: bool) {
         (
             "WindowedAverage",
             "mean",
-            json!({"quantity": "t", "groupBy": "Group", "window": {"size": "1h", "emit": "OnReading"}}),
+            json!({"quantity": "t", "groupBy": "Group", "window": {"size": "1h"}, "emit": "OnReading"}),
         ),
         ("Threshold", "hot", json!({"quantity": "t", "above": 30})),
         (

@@ -10,7 +10,7 @@ use swale_tests::{DataSite, FakeClock, Process, eventually, free_port, http, rea
 fn prometheus_has_the_latest_values_and_alerts_through_an_outage_until_they_are_stale() {
     let rules = [
         ("Threshold/hot", "{quantity: t, above: 30}"),
-        ("WindowedAverage/a", "{quantity: t, groupBy: Group, window: {size: 1m, emit: OnReading}}"),
+        ("WindowedAverage/a", "{quantity: t, groupBy: Group, window: {size: 1m}, emit: OnReading}"),
     ];
     let mut site = DataSite::new("prometheus", &rules);
     fs::create_dir(site.folder.join("read"))

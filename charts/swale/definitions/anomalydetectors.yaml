@@ -35,10 +35,10 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: An alert for each reading that is far from what its season suggests.
+        description: Alerts at readings that are unusual for their series.
         properties:
           spec:
-            description: Which series to watch, and its season.
+            description: Which series to watch. With `period` it is tested by its season, and without by its own past extremes.
             properties:
               alpha:
                 description: The test's level of significance. By default 0.05.
@@ -54,7 +54,7 @@ spec:
                 - message: use letters, digits, `.`, `_` and `-`, starting with a letter or digit
                   rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
                 - message: is named like Swale's own topics; choose another name
-                  rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(formula|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|command_event|command_report_event)$)'')'
+                  rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(sensor_check|formula|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|command_event|command_report_event)$)'')'
               direction:
                 description: Both, the default, or only Up or Down.
                 enum:
@@ -79,7 +79,7 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: name a resource that gives results, like WindowedAverage/house
-                  rule: self.matches('^(WindowedAverage|WindowedStatistic|Formula)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
+                  rule: self.matches('^(SensorCheck|WindowedAverage|WindowedStatistic|Formula)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
               groupBy:
                 description: Watches All nodes as one, each Group, or each Node. By default Node, or as the source in `from`.
                 enum:
@@ -92,6 +92,7 @@ spec:
               history:
                 description: How far back each run looks.
                 maxLength: 32
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
@@ -99,6 +100,7 @@ spec:
               interval:
                 description: The grid that readings are put on, in whole seconds.
                 maxLength: 32
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
@@ -115,8 +117,9 @@ spec:
                 nullable: true
                 type: number
               period:
-                description: The length of the season, such as 24h.
+                description: The length of the season, such as 24h. The fields from `interval` to `minimumDeviation` go with it.
                 maxLength: 32
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
@@ -176,6 +179,15 @@ spec:
                     description: Scales to zero and keeps the position, so that nothing is skipped on resuming.
                     type: boolean
                 type: object
+              sensitivity:
+                description: 'Without `period`: Low, Medium or High. By default Medium.'
+                enum:
+                - Low
+                - Medium
+                - High
+                - null
+                nullable: true
+                type: string
               severity:
                 description: Info, Warning or Critical. By default Warning.
                 enum:
@@ -205,18 +217,18 @@ spec:
                       type: string
                     type: array
                 type: object
-            required:
-            - history
-            - interval
-            - period
             type: object
             x-kubernetes-validations:
             - message: needs either `quantity` or `from`, and not both
               rule: has(self.quantity) != has(self.from)
+            - message: '`period` needs `interval` and `history`, and takes no `sensitivity`'
+              rule: '!has(self.period) || has(self.interval) && has(self.history) && !has(self.sensitivity)'
+            - message: without `period`, the only setting is `sensitivity`
+              rule: has(self.period) || ![has(self.interval), has(self.history), has(self.every), has(self.maxAnomalies), has(self.alpha), has(self.direction), has(self.minimumDeviation)].exists(x, x)
             - message: the period must be two or more whole intervals
-              rule: duration(self.period) > duration(self.interval) && duration(self.period).getSeconds() % duration(self.interval).getSeconds() == 0
+              rule: '!has(self.period) || !has(self.interval) || duration(self.period) > duration(self.interval) && duration(self.period).getSeconds() % duration(self.interval).getSeconds() == 0'
             - message: the history must be at least two periods, and at most 20,000 intervals
-              rule: duration(self.history).getSeconds() >= 2 * duration(self.period).getSeconds() && duration(self.history).getSeconds() <= 20000 * duration(self.interval).getSeconds()
+              rule: '!has(self.period) || !has(self.interval) || !has(self.history) || duration(self.history).getSeconds() >= 2 * duration(self.period).getSeconds() && duration(self.history).getSeconds() <= 20000 * duration(self.interval).getSeconds()'
             - message: maxAnomalies is a share above 0 and up to 0.49
               rule: '!has(self.maxAnomalies) || self.maxAnomalies > 0.0 && self.maxAnomalies <= 0.49'
             - message: alpha is above 0 and below 1

@@ -64,14 +64,17 @@ fn a_model_is_seeded_widens_with_loss_and_fits_only_its_own_parameters() {
 #[ignore = "needs ../shared/data: tests/run unit"]
 fn learned_on_the_first_half_of_real_data_bounds_cover_the_second_as_they_say() {
     let series = [
-        ("greenhouse-air", "50m"),
-        ("greenhouse-co2", "50m"),
-        ("machine", "50m"),
-        ("soil-air", "150m"),
-        ("heartbeat", "10s"),
+        ("series/greenhouse-air", "50m"),
+        ("series/greenhouse-co2", "50m"),
+        ("series/machine", "50m"),
+        ("series/soil-air", "150m"),
+        ("series/heartbeat", "10s"),
+        // The method was not tuned on these two.
+        ("nab/ambient_temperature_system_failure", "10h"),
+        ("nab-half/realKnownCause/nyc_taxi", "5h"),
     ];
     let trial = |(name, size)| {
-        let csv = real_data(&format!("series/{name}.csv"));
+        let csv = real_data(&format!("{name}.csv"));
         let (rows, manifest): (Vec<_>, _) = (csv.lines().skip(1).collect(), manifest(size));
         let (first, second) = rows.split_at(rows.len() / 2);
         let learned =
@@ -110,6 +113,6 @@ fn learned_on_the_first_half_of_real_data_bounds_cover_the_second_as_they_say() 
     let trials = std::thread::scope(|scope| {
         series.map(|one| scope.spawn(move || trial(one))).map(|thread| thread.join().unwrap())
     });
-    assert!(trials.iter().filter(|(miss, _)| *miss <= 2.0).count() >= 4, "{trials:?}");
-    assert!(trials.iter().all(|(miss, ratio)| *miss <= 6.0 && *ratio < 1.0), "{trials:?}");
+    assert!(trials[..5].iter().all(|(miss, _)| *miss <= 1.5), "{trials:?}");
+    assert!(trials.iter().all(|(miss, ratio)| *miss <= 3.0 && *ratio < 1.0), "{trials:?}");
 }

@@ -14,6 +14,7 @@ mod live_run;
 mod manifests;
 mod replay;
 mod reports;
+mod sensor_checks;
 mod states;
 mod subfolders;
 mod timeline;

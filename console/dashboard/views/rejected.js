@@ -16,6 +16,8 @@ const CURES = new Map([
     "BadQuality",
     "The reading is outside the quantity's range, or its device marks it as bad. Check the sensor, or widen the range.",
   ],
+  ["Distrusted", "Look at the sensor: it may be in the sun, stuck or drifting. If it is right, raise the tolerance."],
+  ["TooFewNeighbours", "Put at least three sensors in the group, or look for silent ones under Sensors."],
   ["NotFinite", "Check the calibration or the expression, such as for a division by zero."],
   ["FutureTimestamp", "Set the device's clock and time zone, or raise the Ingestion's maxClockSkew."],
   ["ClockNotSet", "Set the device's clock, or have it send no timestamp."],

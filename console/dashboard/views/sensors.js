@@ -26,14 +26,11 @@ export async function sensors(context) {
     );
   const row = (/** @type {Sensor} */ sensor) => {
     const isFaulty = sensor.readings.some((reading) => doubt(reading, pipeline.now));
+    const fault = sensor.readings.some(({ distrusted }) => distrusted) ? "Distrusted" : "Faulty";
     return h(
       "li",
       { "data-key": place(sensor) },
-      h(
-        "span",
-        { class: `pill ${isFaulty ? "warn" : "good"}` },
-        sensor.silent ? "Silent" : isFaulty ? "Faulty" : "Heard",
-      ),
+      h("span", { class: `pill ${isFaulty ? "warn" : "good"}` }, sensor.silent ? "Silent" : isFaulty ? fault : "Heard"),
       h(
         "a",
         { class: "grow name", href: `#sensors${encode({ group: sensor.nodeGroupId, node: sensor.nodeId })}` },
@@ -69,6 +66,10 @@ async function oneSensor(context, group, node) {
   const charts = readings.map(({ name }) => chartCard(context, { quantity: name, group, node }));
   return () => [
     h("h1", {}, place({ nodeGroupId: group, nodeId: node })),
+    ...readings.map(
+      ({ distrusted }) =>
+        distrusted && h("p", { class: "warn" }, `${distrusted.source} distrusts ${distrusted.message}`),
+    ),
     h("div", { class: "heading" }, h("h2", {}, "Readings"), rangePicker(context)),
     charts.length
       ? h(

@@ -88,7 +88,12 @@ pub(super) async fn nodes(
     let is_wanted =
         |(group, node): &Key| asked.has_group(group) && asked.search.finds(group.iter().chain(node));
     let memory = state.console.memory();
-    Ok(Json(memory.nodes.page(memory.now(), is_wanted, asked.offset, limit("limit", asked.limit, 100)?)))
+    Ok(Json(memory.nodes.page(
+        (memory.now(), &memory.distrusts()),
+        is_wanted,
+        asked.offset,
+        limit("limit", asked.limit, 100)?,
+    )))
 }
 
 pub(super) async fn problems(

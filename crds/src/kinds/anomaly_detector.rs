@@ -1,4 +1,4 @@
-//! An alert for each reading that is far from what its season suggests.
+//! Alerts at readings that are unusual for their series.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -19,14 +19,22 @@ const WHOLE_PERIOD: &str = "the period must be two or more whole intervals";
 const TWO_PERIODS: &str = "the history must be at least two periods, and at most 20,000 intervals";
 const SHARE: &str = "maxAnomalies is a share above 0 and up to 0.49";
 const ALPHA: &str = "alpha is above 0 and below 1";
-const RULES: [(&str, &str); 5] = [
+const NEEDS_PERIOD: &str = "without `period`, the only setting is `sensitivity`";
+const WITH_PERIOD: &str = "`period` needs `interval` and `history`, and takes no `sensitivity`";
+const RULES: [(&str, &str); 7] = [
     schema::QUANTITY_OR_FROM,
+    ("!has(self.period) || has(self.interval) && has(self.history) && !has(self.sensitivity)", WITH_PERIOD),
     (
-        "duration(self.period) > duration(self.interval) && duration(self.period).getSeconds() % duration(self.interval).getSeconds() == 0",
+        "has(self.period) || ![has(self.interval), has(self.history), has(self.every), has(self.maxAnomalies), \
+         has(self.alpha), has(self.direction), has(self.minimumDeviation)].exists(x, x)",
+        NEEDS_PERIOD,
+    ),
+    (
+        "!has(self.period) || !has(self.interval) || duration(self.period) > duration(self.interval) && duration(self.period).getSeconds() % duration(self.interval).getSeconds() == 0",
         WHOLE_PERIOD,
     ),
     (
-        "duration(self.history).getSeconds() >= 2 * duration(self.period).getSeconds() \
+        "!has(self.period) || !has(self.interval) || !has(self.history) || duration(self.history).getSeconds() >= 2 * duration(self.period).getSeconds() \
          && duration(self.history).getSeconds() <= 20000 * duration(self.interval).getSeconds()",
         TWO_PERIODS,
     ),
@@ -34,7 +42,7 @@ const RULES: [(&str, &str); 5] = [
     ("!has(self.alpha) || self.alpha > 0.0 && self.alpha < 1.0", ALPHA),
 ];
 
-/// Which series to watch, and its season.
+/// Which series to watch. With `period` it is tested by its season, and without by its own past extremes.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[cfg_attr(feature = "kubernetes", derive(kube::CustomResource))]
 #[cfg_attr(
@@ -46,7 +54,7 @@ const RULES: [(&str, &str); 5] = [
         shortname = "anomaly",
         namespaced,
         status = "crate::Status",
-        doc = "An alert for each reading that is far from what its season suggests."
+        doc = "Alerts at readings that are unusual for their series."
     )
 )]
 #[serde(rename_all = "camelCase")]
@@ -58,15 +66,17 @@ pub(crate) struct Spec {
     /// Another resource whose results to read, as Kind/name. Use this or `quantity`.
     #[schemars(with = "Option<schema::Results>")]
     from: Option<String>,
+    /// Without `period`: Low, Medium or High. By default Medium.
+    sensitivity: Option<Sensitivity>,
     /// The grid that readings are put on, in whole seconds.
-    #[schemars(with = "schema::WholeSeconds")]
-    interval: String,
-    /// The length of the season, such as 24h.
-    #[schemars(with = "schema::WholeSeconds")]
-    period: String,
+    #[schemars(with = "Option<schema::WholeSeconds>")]
+    interval: Option<String>,
+    /// The length of the season, such as 24h. The fields from `interval` to `minimumDeviation` go with it.
+    #[schemars(with = "Option<schema::WholeSeconds>")]
+    period: Option<String>,
     /// How far back each run looks.
-    #[schemars(with = "schema::WholeSeconds")]
-    history: String,
+    #[schemars(with = "Option<schema::WholeSeconds>")]
+    history: Option<String>,
     /// How often it judges the readings that have come. By default 15m.
     #[schemars(with = "Option<schema::WholeSeconds>")]
     every: Option<String>,
@@ -104,6 +114,28 @@ pub enum Direction {
 #[serde(rename_all = "camelCase")]
 pub struct Parameters {
     pub rule: Rule,
+    #[serde(flatten)]
+    pub method: Method,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Method {
+    Seasonal(Seasonal),
+    Extremes { sensitivity: Sensitivity },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Sensitivity {
+    Low,
+    #[default]
+    Medium,
+    High,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Seasonal {
     pub interval: Duration,
     pub period: Duration,
     pub history: Duration,
@@ -117,6 +149,56 @@ pub struct Parameters {
 impl super::Spec for Spec {
     fn draft(&self, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Draft> {
         let source = Source::find("spec", (&self.quantity, &self.from), upstreams, problems);
+        let (method, routes) = (self.method(problems), rule::routes(&self.copy_to, problems));
+        let (source, method) = (source?, method?);
+        let rule = Rule::new(&source.flow, (self.group_by, &self.filter, self.severity), problems);
+        let mut own = vec![("from", json!(source.from), json!(null))];
+        match method {
+            Method::Extremes { sensitivity } => {
+                own.push(("sensitivity", json!(sensitivity), json!(Sensitivity::default())))
+            }
+            Method::Seasonal(Seasonal {
+                interval,
+                period,
+                history,
+                every,
+                max_anomalies,
+                alpha,
+                direction,
+                minimum_deviation,
+            }) => own.extend([
+                ("seconds", json!([interval, period, history].map(Duration::seconds)), json!(null)),
+                ("every", json!(every.seconds()), json!(DEFAULT_EVERY.seconds())),
+                ("maxAnomalies", json!(max_anomalies), json!(DEFAULT_SHARE)),
+                ("alpha", json!(alpha), json!(DEFAULT_ALPHA)),
+                ("direction", json!(direction), json!(Direction::default())),
+                ("minimumDeviation", json!(minimum_deviation), json!(0.0)),
+            ]),
+        }
+        let (id, parameters) = (rule.id("anomaly", &own), Parameters { rule, method });
+        rule::draft(id, super::Parameters::AnomalyDetector(parameters), vec![source.input], routes)
+    }
+
+    fn sources(&self) -> Vec<&String> {
+        self.from.iter().collect()
+    }
+}
+
+impl Spec {
+    fn method(&self, problems: &mut Problems) -> Option<Method> {
+        let Some(period) = &self.period else {
+            let numbers = self.max_anomalies.or(self.alpha).or(self.minimum_deviation);
+            let lengths = self.interval.as_ref().or(self.history.as_ref()).or(self.every.as_ref());
+            problems.require(
+                numbers.is_none() && lengths.is_none() && self.direction.is_none(),
+                "spec",
+                NEEDS_PERIOD,
+            );
+            return Some(Method::Extremes { sensitivity: self.sensitivity.unwrap_or_default() });
+        };
+        let (Some(interval), Some(history), None) = (&self.interval, &self.history, self.sensitivity) else {
+            return problems.check("spec", Err(WITH_PERIOD.into()));
+        };
         let (max_anomalies, alpha) =
             (self.max_anomalies.unwrap_or(DEFAULT_SHARE), self.alpha.unwrap_or(DEFAULT_ALPHA));
         let (direction, minimum_deviation) =
@@ -124,14 +206,8 @@ impl super::Spec for Spec {
         problems.require(max_anomalies > 0.0 && max_anomalies <= 0.49, "spec.maxAnomalies", SHARE);
         problems.require(alpha > 0.0 && alpha < 1.0, "spec.alpha", ALPHA);
         problems.require(minimum_deviation >= 0.0, "spec.minimumDeviation", "is negative; use 0 or more");
-        let routes = rule::routes(&self.copy_to, problems);
         let every = self.every.clone().unwrap_or(DEFAULT_EVERY.to_string());
-        let lengths = [
-            ("interval", &self.interval),
-            ("period", &self.period),
-            ("history", &self.history),
-            ("every", &every),
-        ];
+        let lengths = [("interval", interval), ("period", period), ("history", history), ("every", &every)];
         let [Some(interval), Some(period), Some(history), Some(every)] = lengths
             .map(|(field, text)| problems.check(format!("spec.{field}"), Duration::whole_seconds(text)))
         else {
@@ -145,22 +221,7 @@ impl super::Spec for Spec {
         let allowed = 2 * period.seconds()..=MAX_POINTS * interval.seconds();
         problems.require(allowed.contains(&history.seconds()), "spec.history", TWO_PERIODS);
 
-        let source = source?;
-        let rule = Rule::new(&source.flow, (self.group_by, &self.filter, self.severity), problems);
-        let id = rule.id(
-            "anomaly",
-            &[
-                ("from", json!(source.from), json!(null)),
-                ("seconds", json!([interval, period, history].map(Duration::seconds)), json!(null)),
-                ("every", json!(every.seconds()), json!(DEFAULT_EVERY.seconds())),
-                ("maxAnomalies", json!(max_anomalies), json!(DEFAULT_SHARE)),
-                ("alpha", json!(alpha), json!(DEFAULT_ALPHA)),
-                ("direction", json!(direction), json!(Direction::default())),
-                ("minimumDeviation", json!(minimum_deviation), json!(0.0)),
-            ],
-        );
-        let parameters = Parameters {
-            rule,
+        Some(Method::Seasonal(Seasonal {
             interval,
             period,
             history,
@@ -169,12 +230,7 @@ impl super::Spec for Spec {
             alpha,
             direction,
             minimum_deviation,
-        };
-        rule::draft(id, super::Parameters::AnomalyDetector(parameters), vec![source.input], routes)
-    }
-
-    fn sources(&self) -> Vec<&String> {
-        self.from.iter().collect()
+        }))
     }
 }
 
@@ -183,8 +239,18 @@ impl super::Computation for Parameters {
         Some(&self.rule)
     }
 
+    fn warnings(&self) -> Vec<String> {
+        let is_default =
+            matches!(self.method, Method::Seasonal(given) if given.max_anomalies == DEFAULT_SHARE);
+        let advice = "`maxAnomalies` is 0.2, so up to a fifth of the readings may alert; try 0.002, or leave `period` out";
+        Vec::from_iter(is_default.then(|| advice.into()))
+    }
+
     fn history(&self, _: usize) -> i64 {
-        self.history.millis()
+        match self.method {
+            Method::Seasonal(given) => given.history.millis(),
+            Method::Extremes { .. } => 14 * 86_400_000,
+        }
     }
 
     fn flow(&self) -> Option<Flow> {
@@ -192,11 +258,15 @@ impl super::Computation for Parameters {
     }
 
     fn describe(&self) -> String {
-        let Self { rule, period, history, every, .. } = self;
-        let (every, quantity) = (every.in_words(), &rule.flow.quantity);
-        format!(
-            "Every {every}, alerts at {quantity} that is unusual for its place in a cycle of {period}, over {history}{}.",
-            rule.describe()
-        )
+        let (quantity, keys) = (&self.rule.flow.quantity, self.rule.describe());
+        match self.method {
+            Method::Extremes { .. } => {
+                format!("Alerts when {quantity} behaves unlike its own recent past{keys}.")
+            }
+            Method::Seasonal(Seasonal { period, history, every, .. }) => format!(
+                "Every {}, alerts at {quantity} that is unusual for its place in a cycle of {period}, over {history}{keys}.",
+                every.in_words()
+            ),
+        }
     }
 }

@@ -41,10 +41,16 @@ pub struct Spec {
     /// How many values a window has when none is lost.
     #[schemars(range(min = 1))]
     pub expected_readings: i32,
+    /// With it, the leaves' errors are multiples of a window's scale: this, a third of its deviation, and two thirds of the recent one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub least_scale: Option<f64>,
     /// The tree's splits and leaves, from its root.
     #[schemars(length(min = 1, max = MAX_NODES))]
     pub tree: Vec<Node>,
 }
+
+pub type Features = [f64; 5];
 
 /// What a live window can see of itself.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -52,6 +58,8 @@ pub enum Feature {
     MissingShare,
     Variance,
     RecentDeviation,
+    Scale,
+    DeviationToScale,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -67,7 +75,7 @@ pub struct Node {
     /// The place in the list, from 0, of the node that follows above it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub otherwise: Option<i32>,
-    /// A leaf's absolute errors, at the confidences 0.5, 0.7, 0.8, 0.9, 0.95, 0.98 and 0.99.
+    /// A leaf's errors, at the confidences 0.5, 0.7, 0.8, 0.9, 0.95, 0.98 and 0.99.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub errors: Option<[f64; 7]>,
 }
@@ -119,12 +127,19 @@ impl ErrorBounds {
 impl Spec {
     /// `evidence` is how many values a window has, their standard deviation, and that of its key's recent windows.
     /// The features come in the order of [`Feature`].
-    pub fn features(expected_readings: i32, [count, deviation, recent]: [f64; 3]) -> [f64; 3] {
-        [(1.0 - count / f64::from(expected_readings)).max(0.0), deviation * deviation, recent]
+    pub fn features(&self, [count, deviation, recent]: [f64; 3]) -> Features {
+        let scale = self.least_scale.map_or(1.0, |least| least + (deviation + 2.0 * recent) / 3.0);
+        [
+            (1.0 - count / f64::from(self.expected_readings)).max(0.0),
+            deviation * deviation,
+            recent,
+            scale,
+            deviation / scale,
+        ]
     }
 
     /// The most by which a result with these features is off, with that confidence.
-    pub fn error(&self, features: [f64; 3], confidence: f64) -> f64 {
+    pub fn error(&self, features: Features, confidence: f64) -> f64 {
         let mut at = 0;
         while let Node { feature: Some(feature), at_most: Some(limit), otherwise: Some(otherwise), .. } =
             self.tree[at]
@@ -134,7 +149,7 @@ impl Spec {
         let errors = self.tree[at].errors.unwrap_or_default();
         let above = CONFIDENCES.partition_point(|level| *level < confidence).clamp(1, CONFIDENCES.len() - 1);
         let share = (CONFIDENCES[above] - confidence) / (CONFIDENCES[above] - CONFIDENCES[above - 1]);
-        errors[above] - share * (errors[above] - errors[above - 1])
+        (errors[above] - share * (errors[above] - errors[above - 1])) * features[Feature::Scale as usize]
     }
 }
 
@@ -142,6 +157,11 @@ impl super::Spec for Spec {
     /// There is nothing to run.
     fn draft(&self, _: &Upstreams<'_>, problems: &mut Problems) -> Option<Draft> {
         problems.require(self.expected_readings > 0, "spec.expectedReadings", "use 1 or more");
+        problems.require(
+            self.least_scale.is_none_or(|least| least > 0.0),
+            "spec.leastScale",
+            "must be above 0",
+        );
         problems.require((1..=MAX_NODES).contains(&self.tree.len()), "spec.tree", "give 1 to 1,000 nodes");
         for (at, node) in self.tree.iter().enumerate() {
             let (is_sound, advice) = match node {

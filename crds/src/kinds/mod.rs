@@ -15,6 +15,7 @@ pub mod inputs;
 mod notification;
 pub mod pattern;
 pub mod rule;
+pub mod sensor_check;
 pub mod sink;
 pub mod splitter;
 pub mod statistic;
@@ -102,6 +103,7 @@ macro_rules! kinds {
 kinds! {
     Ingestion: ingestion, Role::Ingests, ingestion;
     Splitter: splitter, Role::Splits, splitter;
+    SensorCheck: sensor_check, Role::Checks, sensor_check;
     WindowedAverage: windowed_average, Role::Aggregates, windowed;
     WindowedStatistic: windowed_statistic, Role::Aggregates, windowed;
     Formula: formula, Role::Calculates, formula;
@@ -120,6 +122,8 @@ pub(crate) enum Role {
     Data,
     Ingests,
     Splits,
+    /// Gives results, and beside them alerts.
+    Checks,
     /// Gives results, on a topic that is named for its parameters.
     Aggregates,
     /// Gives results.
@@ -195,14 +199,14 @@ impl Kind {
         match self.role() {
             Role::Data | Role::Ingests => (0, 0),
             Role::Splits => (1, 0),
-            Role::Aggregates | Role::Calculates | Role::Fires | Role::Flags => (2, chain),
+            Role::Checks | Role::Aggregates | Role::Calculates | Role::Fires | Role::Flags => (2, chain),
             Role::Commands => (3, 0),
             Role::Stores => (4, 0),
         }
     }
 
     pub fn gives_results(self) -> bool {
-        matches!(self.role(), Role::Aggregates | Role::Calculates)
+        matches!(self.role(), Role::Checks | Role::Aggregates | Role::Calculates)
     }
 
     /// Whether its events name it in `source`.
@@ -215,8 +219,13 @@ impl Kind {
         matches!(self.role(), Role::Fires | Role::Flags)
     }
 
+    /// Whether it gives alerts beside its main output. A Sink takes those by `alerts`, and not by `from`.
+    pub fn has_side_alerts(self) -> bool {
+        matches!(self.role(), Role::Checks | Role::Commands)
+    }
+
     pub(crate) fn can_drive_a_device(self) -> bool {
-        self.is_rule() || self.gives_results()
+        self.is_rule() || self.gives_results() && self.role() != Role::Checks
     }
 
     /// In snake case, the kinds whose topics are named `<kind>_<resource name>_event`.

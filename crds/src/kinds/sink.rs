@@ -276,7 +276,7 @@ impl Spec {
             || parameters.destination.forgets_alerts();
         let is_source = |id: &&ResourceId| {
             parameters.sources.contains(id)
-                || parameters.alerts.is_some() && (id.kind.is_rule() || id.kind == Kind::Actuator)
+                || parameters.alerts.is_some() && (id.kind.is_rule() || id.kind.has_side_alerts())
         };
         let sources = upstreams.ids().filter(is_source).map(ResourceId::to_string).collect();
         (sends_messages && is_wanted).then_some(Alarms { after, repeat, sources })
@@ -338,7 +338,15 @@ impl Parameters {
 
 impl super::Computation for Parameters {
     fn warnings(&self) -> Vec<String> {
-        self.destination.warnings()
+        let is_for_people =
+            matches!(self.destination, Destination::Email { .. } | Destination::Webhook { .. });
+        let checks = self
+            .sources
+            .iter()
+            .filter(|id| is_for_people && id.kind.has_side_alerts() && id.kind.gives_results());
+        let warn =
+            |id| format!("`from: {id}` sends each trusted reading; for its alerts, use `alerts: Warning`");
+        checks.map(warn).chain(self.destination.warnings()).collect()
     }
 
     fn filter(&self) -> Option<&Filter> {

@@ -94,6 +94,9 @@ fn ids_along_a_chain_are_as_published() {
             &format!("{{{anomaly}, alpha: 0.01, direction: Up}}"),
             "anomaly_temperature_b08efafa",
         ),
+        ("AnomalyDetector/c", "{quantity: temperature, sensitivity: Medium}", "anomaly_temperature"),
+        ("AnomalyDetector/d", "{quantity: temperature, sensitivity: Low}", "anomaly_temperature_e252a166"),
+        ("SensorCheck/a", "{quantity: temperature, tolerance: 1.5}", "check_temperature_3735a96b"),
         (
             "WindowedStatistic/heat",
             "{quantity: temperature, statistic: Integral, of: value - 10, hold: 1h, per: 1s, window: {days: 1, since: '03-15'}}",

@@ -5,7 +5,7 @@ use std::time::Duration;
 use std::{fs, io};
 
 use swale_crds::sink::{Destination, Parameters, SecretKey};
-use swale_crds::{Kind, ResourceId, Selection};
+use swale_crds::{ResourceId, Selection};
 use swale_mqtt::Broker;
 use swale_stores::home_assistant::{self, HomeAssistant};
 use swale_stores::{
@@ -84,7 +84,7 @@ impl SinkOptions {
                 // `from` a resource that gives no alerts lists it among the alarms' sources too.
                 let gives_alerts = |id: &&String| {
                     id.parse::<ResourceId>().is_ok_and(|id| {
-                        id.kind.is_rule() || id.kind == Kind::Actuator && sink.alerts.is_some()
+                        id.kind.is_rule() || id.kind.has_side_alerts() && sink.alerts.is_some()
                     })
                 };
                 Box::new(HomeAssistant::open(home_assistant::Settings {

@@ -1,5 +1,6 @@
 //! Which stage runs each kind.
 
+use swale_crds::anomaly_detector::Method;
 use swale_crds::pattern::Form;
 use swale_crds::{Parameters, Stage};
 
@@ -7,7 +8,7 @@ use crate::Task;
 use crate::actuator::Actuator;
 use crate::formula::Formula;
 use crate::ingestion::Ingestion;
-use crate::rules::{AnomalyDetector, Sequence, Silence, Threshold};
+use crate::rules::{Extremes, SeasonalEsd, SensorCheck, Sequence, Silence, Threshold};
 use crate::sink::Sink;
 use crate::splitter::Splitter;
 use crate::task::Driver;
@@ -19,6 +20,7 @@ impl Task {
         Self(match &stage.parameters {
             Parameters::Ingestion(given) => Driver::boxed(Ingestion::new(given), stage, partitions),
             Parameters::Splitter(given) => Driver::boxed(Splitter::new(given), stage, partitions),
+            Parameters::SensorCheck(given) => Driver::boxed(SensorCheck::new(given), stage, partitions),
             Parameters::WindowedAverage(given) | Parameters::WindowedStatistic(given) => {
                 match Aligned::new(given) {
                     Some(aligned) => Driver::boxed(aligned, stage, partitions),
@@ -33,9 +35,14 @@ impl Task {
                     Driver::boxed(Sequence::new(&given.rule, steps, *within, *grace), stage, partitions)
                 }
             },
-            Parameters::AnomalyDetector(given) => {
-                Driver::boxed(AnomalyDetector::new(given), stage, partitions)
-            }
+            Parameters::AnomalyDetector(given) => match given.method {
+                Method::Seasonal(method) => {
+                    Driver::boxed(SeasonalEsd::new(&given.rule, method), stage, partitions)
+                }
+                Method::Extremes { sensitivity } => {
+                    Driver::boxed(Extremes::new(&given.rule, sensitivity), stage, partitions)
+                }
+            },
             Parameters::Actuator(given) => Driver::boxed(Actuator::new(given), stage, partitions),
             Parameters::Sink(given) => Box::new(Sink::new(given, stage, partitions)),
         })

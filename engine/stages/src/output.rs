@@ -41,7 +41,7 @@ pub(crate) enum Port {
     Main,
     /// A Splitter's output for the quantity at this index. The first is its `Main`.
     Quantity(usize),
-    /// A Threshold's output for the outcomes of its condition, or an Actuator's for its alerts.
+    /// A Threshold's output for the outcomes of its condition, or an Actuator's or a SensorCheck's for its alerts.
     Second,
     Notices,
     DeadLetters,

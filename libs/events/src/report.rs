@@ -56,6 +56,10 @@ pub enum Reason {
     InputMissing,
     /// One of its `constants` has no value for the key.
     ConstantMissing,
+    /// A SensorCheck has kept the reading out.
+    Distrusted,
+    /// A SensorCheck has too few nodes of a group to compare.
+    TooFewNeighbours,
 }
 
 impl Reason {

@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 use std::io;
 
 use serde::Deserialize;
-use swale_crds::error_model::Spec as Model;
+use swale_crds::error_model::{Feature, Spec as Model};
+use swale_crds::statistic::Statistic;
 use swale_crds::window::Shape;
 use swale_crds::windowed::Emit;
 use swale_crds::{Parameters, Stage};
@@ -25,6 +26,7 @@ const WANTED_SAMPLES: usize = 60_000;
 /// share readings, so taking turns by window would show the tree its own test.
 const WINDOWS_A_BLOCK: usize = 50;
 const REPORTED: [f64; 3] = [0.95, 0.9, 0.8];
+const SCALE: usize = Feature::Scale as usize;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LearnError {
@@ -71,6 +73,8 @@ struct Harness {
     stages: Vec<Stage>,
     is_per_reading: bool,
     has_gaps: bool,
+    /// Whether its error grows with the spread of its values. That of a sum or a count doesn't.
+    errs_by_its_spread: bool,
 }
 
 /// `progress` hears how many runs are done, and of how many.
@@ -85,7 +89,11 @@ pub fn learn(
         harness.run(log.iter())?.into_iter().map(|outcome| (harness.place(&outcome), outcome)).collect();
     let counts: Vec<_> = truth.values().map(|outcome| outcome.evidence[0]).collect();
     let expected_readings = full_count(&counts);
-    let missing = |outcome: &Outcome| Model::features(expected_readings, outcome.evidence)[0];
+    let microservice_id =
+        harness.stages.last().map(|stage| stage.microservice_id.to_string()).unwrap_or_default();
+    let least_scale = least_scale(truth.values()).filter(|_| harness.errs_by_its_spread);
+    let blank = Model { microservice_id, expected_readings, least_scale, tree: Vec::new() };
+    let missing = |outcome: &Outcome| blank.features(outcome.evidence)[Feature::MissingShare as usize];
     let loss_in_log = truth.values().map(missing).sum::<f64>() / truth.len().max(1) as f64;
     // A window that ends at a gap has no size to fall short of.
     truth.retain(|_, outcome| harness.has_gaps || missing(outcome) == 0.0);
@@ -113,34 +121,38 @@ pub fn learn(
             });
             let Some((_, whole)) = found else { continue };
             let block = times.partition_point(|time| *time < whole.timestamp) / WINDOWS_A_BLOCK;
-            let features = Model::features(expected_readings, damaged.evidence);
+            let features = blank.features(damaged.evidence);
             parts[[0, 1, 0, 1, 2][block % 5]]
-                .push(Sample { features, error: (damaged.value - whole.value).abs() });
+                .push(Sample { features, error: (damaged.value - whole.value).abs() / features[SCALE] });
         }
     }
     if parts.iter().any(|part| part.len() < tree::MIN_SAMPLES) {
         return Err(too_short("too few results are left at this loss".into()));
     }
     let [fitting, mut calibrating, held_out] = parts;
-    let microservice_id =
-        harness.stages.last().map(|stage| stage.microservice_id.to_string()).unwrap_or_default();
-    let constant = Model { microservice_id, expected_readings, tree: vec![tree::leaf(&calibrating)] };
-    let model = Model { tree: tree::fit(fitting.clone(), calibrating.clone()), ..constant.clone() };
+    let unscaled = |sample: &Sample| Sample { error: sample.error * sample.features[SCALE], ..*sample };
+    let constant =
+        Model { tree: vec![tree::leaf(&Vec::from_iter(calibrating.iter().map(unscaled)))], ..blank.clone() };
+    let features = match least_scale {
+        Some(_) => [Feature::MissingShare, Feature::DeviationToScale, Feature::Scale],
+        None => [Feature::MissingShare, Feature::Variance, Feature::RecentDeviation],
+    };
+    let model = Model { tree: tree::fit(fitting.clone(), calibrating.clone(), features), ..blank };
     let trial = |confidence| {
         let mean = |of: &dyn Fn(&Sample) -> f64| held_out.iter().map(of).sum::<f64>() / held_out.len() as f64;
         let width = |sample: &Sample| model.error(sample.features, confidence);
-        let coverage = mean(&|sample| f64::from(sample.error <= width(sample)));
+        let coverage = mean(&|sample| f64::from(unscaled(sample).error <= width(sample)));
         Trial {
             confidence,
             coverage,
             width: mean(&width),
-            constant_width: constant.error([0.0; 3], confidence),
+            constant_width: constant.error([1.0; 5], confidence),
         }
     };
     let trials = REPORTED.map(trial).into();
     // Once it has given its verdict, the held-out part helps to calibrate.
     calibrating.extend(held_out);
-    let model = Model { tree: tree::fit(fitting, calibrating), ..model };
+    let model = Model { tree: tree::fit(fitting, calibrating, features), ..model };
     Ok(Learned { trials, model, gap_free_windows: times.len(), loss_in_log })
 }
 
@@ -148,6 +160,14 @@ fn too_short(cause: String) -> LearnError {
     LearnError::Unfit(format!(
         "the log is too short: {cause}; record for longer, and check that its columns are the resource's quantity"
     ))
+}
+
+/// A twentieth of the usual deviation, to three digits. None for a series that is mostly flat.
+fn least_scale<'a>(truth: impl Iterator<Item = &'a Outcome>) -> Option<f64> {
+    let mut recent = Vec::from_iter(truth.map(|outcome| outcome.evidence[2]));
+    recent.sort_by(f64::total_cmp);
+    let (usual, high) = (*recent.get(recent.len() / 2)?, recent[recent.len() * 9 / 10]);
+    format!("{:.2e}", usual / 20.0).parse().ok().filter(|_| usual > high / 100.0)
 }
 
 /// The most values that a tenth of the windows have. Jitter gives a few of them one more.
@@ -168,7 +188,15 @@ impl Harness {
         let is_per_reading =
             target.emit == Emit::OnReading || matches!(target.window.shape, Shape::Sliding { .. });
         let has_gaps = !is_per_reading && matches!(target.window.shape, Shape::Gap { .. });
-        Ok(Self { stages, is_per_reading, has_gaps })
+        let errs_by_its_spread = matches!(
+            target.statistic(),
+            Statistic::Mean
+                | Statistic::Median
+                | Statistic::Min
+                | Statistic::Max
+                | Statistic::StandardDeviation
+        );
+        Ok(Self { stages, is_per_reading, has_gaps, errs_by_its_spread })
     }
 
     /// What a result has in common with that of the same window in another run.

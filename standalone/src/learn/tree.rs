@@ -1,28 +1,33 @@
 //! A regression tree whose leaves keep quantiles, taken from samples that had no say in the splits.
 
-use swale_crds::error_model::{CONFIDENCES, Feature, Node};
+use swale_crds::error_model::{CONFIDENCES, Feature, Features, Node};
 
-const FEATURES: [Feature; 3] = [Feature::MissingShare, Feature::Variance, Feature::RecentDeviation];
 /// In each leaf, of both sorts: enough for a 99th percentile.
 pub(super) const MIN_SAMPLES: usize = 100;
 /// A leaf has at least this share of the samples, which bounds the size of the tree.
-const MAX_LEAVES: usize = 150;
+const MAX_LEAVES: usize = 40;
 
 #[derive(Clone)]
 pub(super) struct Sample {
-    pub(super) features: [f64; 3],
+    pub(super) features: Features,
+    /// As a multiple of the scale among its features.
     pub(super) error: f64,
 }
 
-pub(super) fn fit(fitting: Vec<Sample>, calibrating: Vec<Sample>) -> Vec<Node> {
+pub(super) fn fit(fitting: Vec<Sample>, calibrating: Vec<Sample>, features: [Feature; 3]) -> Vec<Node> {
     let (mut nodes, least) = (Vec::new(), MIN_SAMPLES.max(fitting.len() / MAX_LEAVES));
-    grow(fitting, calibrating, least, &mut nodes);
+    grow(fitting, calibrating, (features, least), &mut nodes);
     nodes
 }
 
-fn grow(mut fitting: Vec<Sample>, calibrating: Vec<Sample>, least: usize, nodes: &mut Vec<Node>) {
+fn grow(
+    mut fitting: Vec<Sample>,
+    calibrating: Vec<Sample>,
+    (features, least): ([Feature; 3], usize),
+    nodes: &mut Vec<Node>,
+) {
     let splits =
-        FEATURES.into_iter().filter_map(|feature| best_split(&mut fitting, &calibrating, feature, least));
+        features.into_iter().filter_map(|feature| best_split(&mut fitting, &calibrating, feature, least));
     let Some((_, feature, limit)) = splits.max_by(|one, other| one.0.total_cmp(&other.0)) else {
         return nodes.push(leaf(&calibrating));
     };
@@ -31,9 +36,9 @@ fn grow(mut fitting: Vec<Sample>, calibrating: Vec<Sample>, least: usize, nodes:
     });
     let at = nodes.len();
     nodes.push(Node { feature: Some(feature), at_most: Some(limit), ..Node::default() });
-    grow(fitting.0, calibrating.0, least, nodes);
+    grow(fitting.0, calibrating.0, (features, least), nodes);
     nodes[at].otherwise = Some(nodes.len() as i32);
-    grow(fitting.1, calibrating.1, least, nodes);
+    grow(fitting.1, calibrating.1, (features, least), nodes);
 }
 
 /// The split that most lowers the squared deviations of the errors' roots: of the errors themselves, a few huge ones

@@ -22,6 +22,7 @@ pub(crate) fn random_graph(random: &mut Rng) -> Vec<Manifest> {
         "Pattern",
         "Pattern",
         "AnomalyDetector",
+        "SensorCheck",
         "Actuator",
         "Sink",
     ]) {
@@ -102,6 +103,7 @@ fn random_spec(kind: &str, graph: &[Manifest], random: &mut Rng) -> Value {
                 merged(second, json!({"name": "b", "condition": "value < a.value", "absent": random.bool()}));
             json!({"steps": [high, lower], "within": "1m"})
         }
+        "SensorCheck" => json!({"quantity": pick(random, &["t", "rh"]), "tolerance": 2}),
         "AnomalyDetector" => {
             merged(grouped, json!({"interval": "10s", "period": "40s", "history": "3m", "every": "20s"}))
         }

@@ -208,6 +208,7 @@ fn a_live_run_a_replay_and_kafka_give_the_same_events() {
         "AnomalyDetector",
         "Formula",
         "Pattern",
+        "SensorCheck",
         "Sink",
         "Threshold",
         "WindowedAverage",

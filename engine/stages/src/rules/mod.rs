@@ -1,15 +1,17 @@
 //! The stages that give alerts.
 
 mod alerts;
-mod anomalies;
-mod esd;
+mod extremes;
 mod matcher;
-mod season;
+mod seasonal;
+mod sensor_check;
 mod sequence;
 mod silence;
 mod threshold;
 
-pub(crate) use anomalies::AnomalyDetector;
+pub(crate) use extremes::Extremes;
+pub(crate) use seasonal::SeasonalEsd;
+pub(crate) use sensor_check::SensorCheck;
 pub(crate) use sequence::Sequence;
 pub(crate) use silence::Silence;
 pub(crate) use threshold::Threshold;

@@ -15,7 +15,7 @@ mod silences;
 use serde::Deserialize;
 use swale_crds::rule::Severity;
 use swale_crds::sink::{self, Destination};
-use swale_crds::{ResourceId, Selection, Stage};
+use swale_crds::{Selection, Stage};
 use swale_events::{Alert, Command, Name, Reason, Timestamp, topics};
 
 use self::alarms::Alarms;
@@ -49,7 +49,8 @@ enum Feed {
 
 struct Picker {
     quantities: Vec<String>,
-    sources: Vec<String>,
+    /// Each with whether `from` leaves its alerts out.
+    sources: Vec<(String, bool)>,
     severity: Option<Severity>,
     selection: Selection,
     notifies: bool,
@@ -81,7 +82,11 @@ impl Sink {
         };
         let picker = Picker {
             quantities: parameters.quantities.iter().map(ToString::to_string).collect(),
-            sources: parameters.sources.iter().map(ResourceId::to_string).collect(),
+            sources: parameters
+                .sources
+                .iter()
+                .map(|id| (id.to_string(), id.kind.has_side_alerts()))
+                .collect(),
             severity: parameters.alerts,
             selection: Selection::new(&parameters.filter),
             notifies: parameters.destination.notifies(),
@@ -133,11 +138,9 @@ impl Picker {
             (_, Some(severity), _) if self.severity.is_some() && severity.parse().ok() >= self.severity => {
                 true
             }
-            // `from` an Actuator takes its commands alone.
-            (Some(source), severity, _) => {
-                self.sources.iter().any(|listed| listed == source)
-                    && !(severity.is_some() && source.starts_with("Actuator/"))
-            }
+            (Some(source), severity, _) => self.sources.iter().any(|(listed, has_side_alerts)| {
+                listed == source && !(severity.is_some() && *has_side_alerts)
+            }),
         }
     }
 

@@ -60,6 +60,10 @@ pub(crate) enum Tag {
     Acknowledged = 36,
     Silenced = 37,
     Overrides = 38,
+    CheckedNodes = 39,
+    CheckedGroups = 40,
+    Presents = 41,
+    Pasts = 42,
 }
 
 /// Why stored state can't be used.
@@ -87,6 +91,34 @@ pub(crate) trait Stored {
     fn save(&mut self, write: StateWriter<'_>);
     /// Takes an entry's key and value, without their first bytes.
     fn restore(&mut self, key: &[u8], value: &[u8]) -> postcard::Result<()>;
+}
+
+/// Stands in for a table that the stage had before an edit, and deletes its entries at the next save.
+pub(crate) struct Obsolete(Tag, Vec<Vec<u8>>);
+
+impl Obsolete {
+    pub(crate) fn new(tag: Tag) -> Self {
+        Self(tag, Vec::new())
+    }
+}
+
+impl Stored for Obsolete {
+    fn tag(&self) -> Tag {
+        self.0
+    }
+
+    fn entries(&self) -> usize {
+        self.1.len()
+    }
+
+    fn save(&mut self, write: StateWriter<'_>) {
+        self.1.drain(..).for_each(|key| write(&key, None));
+    }
+
+    fn restore(&mut self, key: &[u8], _: &[u8]) -> postcard::Result<()> {
+        self.1.push([&[self.0 as u8], key].concat());
+        Ok(())
+    }
 }
 
 pub(crate) fn write_entry(

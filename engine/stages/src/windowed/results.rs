@@ -4,7 +4,6 @@ use std::rc::Rc;
 
 use serde_json::value::{RawValue, to_raw_value};
 use swale_crds::Selection;
-use swale_crds::error_model;
 use swale_crds::statistic::Statistic;
 use swale_crds::windowed::Parameters;
 use swale_events::{Bounds, Measurement, Name, Notice, Reason, Timestamp, Window};
@@ -171,7 +170,7 @@ impl Results {
     fn bounds(&self, value: f64, evidence: [f64; 3]) -> Option<Bounds> {
         let (model, confidence) =
             (self.parameters.model.as_ref()?, self.parameters.error_bounds.as_ref()?.confidence());
-        let error = model.error(error_model::Spec::features(model.expected_readings, evidence), confidence);
+        let error = model.error(model.features(evidence), confidence);
         Some(Bounds {
             lower: (value - error).max(f64::MIN),
             upper: (value + error).min(f64::MAX),

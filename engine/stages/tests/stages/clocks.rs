@@ -38,6 +38,8 @@ fn after_a_leap_and_its_correction_every_kind_gives_what_a_new_task_would() {
             "{within: 3s, steps: [{name: a, quantity: t, condition: value == 1}, {name: b, quantity: t, condition: value == 2}]}",
         ),
         ("AnomalyDetector/a", "{quantity: t, interval: 1s, period: 8s, history: 80s, every: 8s}"),
+        ("AnomalyDetector/a", "{quantity: t}"),
+        ("SensorCheck/a", "{quantity: t, tolerance: 9}"),
     ] {
         let stage = harness::stage(id, spec);
         let (mut corrected, mut new) = (Harness::new(&stage), Harness::new(&stage));

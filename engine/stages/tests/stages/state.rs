@@ -107,6 +107,8 @@ fn the_configuration_and_state_of_format_1_of_each_further_kind_open() {
             "AnomalyDetector/anomalies",
             "{quantity: t, interval: 2s, period: 4s, history: 40s, every: 7s, alpha: 0.9}",
         ),
+        ("AnomalyDetector/extremes", "{quantity: t, groupBy: Group}"),
+        ("SensorCheck/check", "{quantity: t, tolerance: 4, stuckFor: 9s}"),
         (
             "WindowedStatistic/integral",
             "{quantity: t, statistic: Integral, hold: 3s, window: {size: 80s, hop: 40s}}",

@@ -6,18 +6,18 @@ use super::esd::{median, robust};
 /// In robust standard deviations from what is usual at a place in the period.
 const WILD: f64 = 50.0;
 
+/// The level at each interval, and the series as STL is to have it.
+///
 /// `grid` has a value for each interval but its gaps, and one at each end. A long series has a median for each `piece`
-/// of intervals (Vallis, Hochenbaum and Kejariwal, 2014). None if it is shorter than two periods.
-pub(super) fn expected(grid: &[Option<f64>], period: usize, piece: usize) -> Option<Vec<f64>> {
+/// of intervals (Vallis, Hochenbaum and Kejariwal, 2014).
+pub(super) fn prepare(grid: &[Option<f64>], period: usize, piece: usize) -> Option<(Vec<f64>, Vec<f64>)> {
     // From the end, so that the newest readings are in a whole piece, and the first takes what is left over.
     let pieces = (grid.len() / piece).max(1);
     let (first, rest) = grid.split_at(grid.len() - (pieces - 1) * piece);
     let whole = middle(grid.iter())?;
-    let levels = [first]
-        .into_iter()
-        .chain(rest.chunks(piece))
-        .flat_map(|piece| vec![middle(piece.iter()).unwrap_or(whole); piece.len()]);
-    let levels: Vec<_> = levels.collect();
+    let levels = [first].into_iter().chain(rest.chunks(piece)).flat_map(|piece| {
+        vec![(pieces > 1).then(|| middle(piece.iter())).flatten().unwrap_or(whole); piece.len()]
+    });
 
     // STL takes no gaps, so each is filled with what is usual at that place in the period.
     let usual: Vec<_> =
@@ -29,16 +29,15 @@ pub(super) fn expected(grid: &[Option<f64>], period: usize, piece: usize) -> Opt
     let wild = WILD * robust(&deviations).1;
     let filled = placed()
         .map(|(value, usual)| value.filter(|value| (value - usual).abs() <= wild).unwrap_or(*usual) - whole);
+    Some((levels.collect(), filled.collect()))
+}
+
+/// For each place in the period. None if `filled` is shorter than two periods.
+pub(super) fn by_stl(filled: &[f64], period: usize) -> Option<Vec<f64>> {
     // A seasonal smoother far longer than the series keeps the season the same from period to period.
-    let fit = stlrs::params()
-        .robust(true)
-        .seasonal_length(10 * grid.len() + 1)
-        .fit(&filled.collect::<Vec<_>>(), period)
-        .ok()?;
+    let fit = stlrs::params().robust(true).seasonal_length(10 * filled.len() + 1).fit(filled, period).ok()?;
     let at_phase = |phase| fit.seasonal().iter().skip(phase).step_by(period);
-    let season: Vec<_> =
-        (0..period).map(|phase| at_phase(phase).sum::<f64>() / at_phase(phase).count() as f64).collect();
-    Some(levels.iter().zip(season.iter().cycle()).map(|(level, season)| level + season).collect())
+    Some((0..period).map(|phase| at_phase(phase).sum::<f64>() / at_phase(phase).count() as f64).collect())
 }
 
 fn middle<'a>(values: impl Iterator<Item = &'a Option<f64>>) -> Option<f64> {

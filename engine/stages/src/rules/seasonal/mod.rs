@@ -1,30 +1,36 @@
 //! Seasonal Hybrid ESD, as a stream: each run tests a key's history, and reports only on what has come since the last.
 
+mod esd;
+mod screen;
+mod season;
+
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use swale_crds::anomaly_detector::Parameters;
+use swale_crds::anomaly_detector::Seasonal;
+use swale_crds::rule::Rule;
 use swale_events::{Alert, AlertState, Measurement, Reason, Timestamp};
 
 use super::alerts::{Alerts, Episode, Seen, rounded};
-use super::{esd, season};
 use crate::Event;
 use crate::key::Key;
 use crate::output::{Outbox, Port};
 use crate::readings;
-use crate::state::{Stored, Table, Tag};
+use crate::state::{Obsolete, Stored, Table, Tag};
 use crate::task::{Arrival, Context, Incoming, Logic, Timer, Timers, reschedule};
 
 /// With this many readings unjudged, a run comes early.
 const MAX_UNJUDGED: usize = 50_000;
 const TWO_WEEKS: i64 = 14 * 86_400_000;
 
-pub(crate) struct AnomalyDetector {
-    parameters: Parameters,
+pub(crate) struct SeasonalEsd {
+    parameters: Seasonal,
     alerts: Alerts,
     keys: Table<Key, Runs>,
     /// By place in time, with the timestamp: the unjudged readings, and of the others each interval's last.
     series: Table<(Key, Timestamp), (f64, Timestamp)>,
+    /// Of the method without a period, before an edit.
+    obsolete: [Obsolete; 2],
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -43,10 +49,16 @@ fn span(key: &Key, times: Range<Timestamp>) -> Range<(Key, Timestamp)> {
     (key.clone(), times.start)..(key.clone(), times.end)
 }
 
-impl AnomalyDetector {
-    pub(crate) fn new(parameters: &Parameters) -> Self {
+impl SeasonalEsd {
+    pub(crate) fn new(rule: &Rule, parameters: Seasonal) -> Self {
         let (keys, series) = (Table::new(Tag::Runs), Table::new(Tag::Series));
-        Self { parameters: parameters.clone(), alerts: Alerts::new(&parameters.rule), keys, series }
+        Self {
+            parameters,
+            alerts: Alerts::new(rule),
+            keys,
+            series,
+            obsolete: [Tag::Presents, Tag::Pasts].map(Obsolete::new),
+        }
     }
 
     fn slot(&self, place: Timestamp) -> i64 {
@@ -71,11 +83,10 @@ impl AnomalyDetector {
             .iter()
             .map(|(place, value, _)| ((self.slot(*place) - self.slot(points[0].0)) as usize, *value))
             .collect();
-        for (at, expected, score) in self.anomalies(&places).unwrap_or_default() {
-            let (place, value, timestamp) = points[at];
-            if Some(place) > runs.judged_through
-                && (value - expected).abs() >= self.parameters.minimum_deviation
-            {
+        let first_new = points.partition_point(|(place, ..)| Some(*place) <= runs.judged_through);
+        for (at, expected, score) in self.anomalies(&places, first_new).unwrap_or_default() {
+            let (_, value, timestamp) = points[at];
+            if at >= first_new && (value - expected).abs() >= self.parameters.minimum_deviation {
                 let (seen, episode) = (
                     Seen { value, timestamp, ..runs.latest.clone() },
                     Episode::new(key, timestamp, &mut runs.episodes, out),
@@ -93,26 +104,37 @@ impl AnomalyDetector {
     }
 
     /// Of readings by their interval: each anomaly's place among them, in order, with its expected value and score.
-    fn anomalies(&self, readings: &[(usize, f64)]) -> Option<Vec<(usize, f64, f64)>> {
-        let Parameters { interval, period, history, max_anomalies, alpha, direction, .. } = self.parameters;
+    /// Nothing if none from `first_new` on can be one.
+    fn anomalies(&self, readings: &[(usize, f64)], first_new: usize) -> Option<Vec<(usize, f64, f64)>> {
+        let Seasonal { interval, period, history, max_anomalies, alpha, direction, .. } = self.parameters;
         let in_intervals = |millis: i64| (millis / interval.millis()) as usize;
         let (period, mut grid) = (in_intervals(period.millis()), vec![None; readings.last()?.0 + 1]);
         readings.iter().for_each(|(slot, value)| grid[*slot] = Some(*value));
         // With only two readings at each place in the period, nothing says which of them is the odd one.
         let is_enough = grid.len() >= (3 * period).min(in_intervals(history.millis()))
             && grid.iter().flatten().count() * 2 > 3 * period;
-        let expected = is_enough
-            .then(|| season::expected(&grid, period, in_intervals(TWO_WEEKS).max(2 * period)))
-            .flatten()?;
+        let noise = readings.iter().map(|(_, value)| value.abs() * 1e-9).fold(f64::MIN_POSITIVE, f64::max);
+        let most = ((readings.len() as f64 * max_anomalies) as usize).max(1);
+        let test = esd::Test { most, alpha, direction, measure: esd::robust, noise };
+        let (levels, filled) =
+            is_enough.then(|| season::prepare(&grid, period, in_intervals(TWO_WEEKS).max(2 * period)))??;
+        let unlevelled =
+            Vec::from_iter(readings.iter().map(|(slot, value)| (slot % period, value - levels[*slot])));
+        let could_alert = screen::could_alert(
+            (&filled, period),
+            (&unlevelled, first_new),
+            &test,
+            self.parameters.minimum_deviation,
+        );
+        let season = could_alert.then(|| season::by_stl(&filled, period))??;
+        let expected =
+            Vec::from_iter(levels.iter().zip(season.iter().cycle()).map(|(level, season)| level + season));
         let residuals: Vec<_> = readings.iter().map(|(slot, value)| value - expected[*slot]).collect();
         // A series' median is not quite the middle of its season, least of all when that ends part way.
         let mut sorted = residuals.clone();
         sorted.sort_unstable_by(f64::total_cmp);
         let offset = esd::median(&sorted);
-        let noise = readings.iter().map(|(_, value)| value.abs() * 1e-9).fold(f64::MIN_POSITIVE, f64::max);
-        let most = ((readings.len() as f64 * max_anomalies) as usize).max(1);
-        let mut outliers =
-            esd::Test { most, alpha, direction, measure: esd::robust, noise }.outliers(&residuals);
+        let mut outliers = test.outliers(&residuals);
         outliers.retain(|outlier| outlier.statistic.is_finite());
         outliers.sort_by_key(|outlier| outlier.place);
         Some(
@@ -126,7 +148,7 @@ impl AnomalyDetector {
     }
 }
 
-impl Logic for AnomalyDetector {
+impl Logic for SeasonalEsd {
     type Input = Measurement;
     const QUOTES_INPUT: bool = false;
 
@@ -183,7 +205,8 @@ impl Logic for AnomalyDetector {
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {
-        vec![&mut self.keys, &mut self.series]
+        let [presents, pasts] = &mut self.obsolete;
+        vec![&mut self.keys, &mut self.series, presents, pasts]
     }
 
     fn resume(&mut self, timers: &mut Timers) {

@@ -4,7 +4,7 @@ use distrs::StudentsT;
 use swale_crds::anomaly_detector::Direction;
 
 /// Makes a median absolute deviation, and a mean one, equal the standard deviation of normal data.
-const MEDIAN_TO_SIGMA: f64 = 1.4826;
+pub(super) const MEDIAN_TO_SIGMA: f64 = 1.4826;
 const MEAN_TO_SIGMA: f64 = 1.2533;
 
 pub(super) struct Test {
@@ -34,22 +34,26 @@ impl Test {
         removals
     }
 
+    /// For the most extreme of so many values.
+    pub(super) fn critical(&self, count: usize) -> f64 {
+        let (count, tails) = (count as f64, if self.direction == Direction::Both { 2.0 } else { 1.0 });
+        let t = StudentsT::ppf(1.0 - self.alpha / (tails * count), count - 2.0);
+        (count - 1.0) * t / ((count - 2.0 + t * t) * count).sqrt()
+    }
+
     fn removals(&self, values: &[f64]) -> Vec<Removal> {
         let mut order: Vec<_> = (0..values.len()).collect();
         order.sort_by(|a, b| values[*a].total_cmp(&values[*b]));
         let sorted: Vec<_> = order.iter().map(|place| values[*place]).collect();
         let (mut left, mut removals) = (0..values.len(), Vec::new());
         while removals.len() < self.most && left.len() > 2 {
-            let ((centre, spread), count) = ((self.measure)(&sorted[left.clone()]), left.len() as f64);
+            let ((centre, spread), critical) =
+                ((self.measure)(&sorted[left.clone()]), self.critical(left.len()));
             let (below, above) = (centre - sorted[left.start], sorted[left.end - 1] - centre);
-            let (is_high, tails) = match self.direction {
-                Direction::Both => (above >= below, 2.0),
-                one_way => (one_way == Direction::Up, 1.0),
-            };
+            let is_high =
+                self.direction == Direction::Up || self.direction == Direction::Both && above >= below;
             let (at, distance) = if is_high { (left.next_back(), above) } else { (left.next(), below) };
             let Some(at) = at.filter(|_| distance > self.noise) else { break };
-            let t = StudentsT::ppf(1.0 - self.alpha / (tails * count), count - 2.0);
-            let critical = (count - 1.0) * t / ((count - 2.0 + t * t) * count).sqrt();
             removals.push(Removal {
                 place: order[at],
                 statistic: distance / spread.max(self.noise),

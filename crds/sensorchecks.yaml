@@ -1,0 +1,260 @@
+# Generated from crds/src. To renew: SWALE_UPDATE=1 cargo test -p swale-crds
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: sensorchecks.swale.dev
+spec:
+  group: swale.dev
+  names:
+    categories:
+    - swale
+    kind: SensorCheck
+    plural: sensorchecks
+    shortNames:
+    - check
+    singular: sensorcheck
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.microserviceId
+      name: ID
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    - jsonPath: .status.outputs[0]
+      name: Topic
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Passes on the readings that it trusts, and alerts at the sensors that it doesn't.
+        properties:
+          spec:
+            description: Which sensors to check, and how far they may stray.
+            properties:
+              copyTo:
+                description: A topic of your naming that also gets the trusted readings.
+                maxLength: 200
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: use letters, digits, `.`, `_` and `-`, starting with a letter or digit
+                  rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+                - message: is named like Swale's own topics; choose another name
+                  rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(sensor_check|formula|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|command_event|command_report_event)$)'')'
+              quantity:
+                description: The quantity to read, which a Splitter must give.
+                maxLength: 40
+                type: string
+                x-kubernetes-validations:
+                - message: use a-z, 0-9 and _, starting with a letter
+                  rule: self.matches('^[a-z][a-z0-9_]*$')
+              runtime:
+                default:
+                  replicas: 1
+                  resources: {}
+                  startFrom: Creation
+                  suspend: false
+                description: How the resource runs. Nothing here changes its results or its ID.
+                properties:
+                  pool:
+                    description: Resources that name the same pool share a Deployment. By default the chart's `engine.pool`; if empty, none.
+                    nullable: true
+                    type: string
+                  replicas:
+                    default: 1
+                    description: |-
+                      How many pods share the work. A resource that groups by All is one task, and runs at most one. A pool has as many
+                      as the most that a member asks for.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  resources:
+                    default: {}
+                    description: The pods' CPU and memory. What is left out comes from the chart's values.
+                    properties:
+                      limits:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        description: The most that each pod may use.
+                        type: object
+                      requests:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        description: 'What each pod is guaranteed, such as `{cpu: 50m, memory: 32Mi}`.'
+                        type: object
+                    type: object
+                  startFrom:
+                    default: Creation
+                    description: 'Where a new computation starts: at its Creation, or at the Earliest event that Kafka still has.'
+                    enum:
+                    - Creation
+                    - Earliest
+                    type: string
+                  suspend:
+                    default: false
+                    description: Scales to zero and keeps the position, so that nothing is skipped on resuming.
+                    type: boolean
+                type: object
+              severity:
+                description: Info, Warning or Critical. By default Warning.
+                enum:
+                - Info
+                - Warning
+                - Critical
+                - null
+                nullable: true
+                type: string
+              stuckFor:
+                description: A sensor whose value has not changed for this long is stuck, whatever the others read. By default never.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                  rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
+              tolerance:
+                description: How far a sensor may stray from the others of its group, in the quantity's unit.
+                format: double
+                type: number
+              where:
+                description: Which nodes count. In each list `*` stands for any text, and an empty list is the same as none.
+                nullable: true
+                properties:
+                  excludeNodes:
+                    description: Never these nodes.
+                    items:
+                      type: string
+                    type: array
+                  groups:
+                    description: Only nodes in these groups.
+                    items:
+                      type: string
+                    type: array
+                  nodes:
+                    description: Only these nodes.
+                    items:
+                      type: string
+                    type: array
+                type: object
+            required:
+            - quantity
+            - tolerance
+            type: object
+            x-kubernetes-validations:
+            - message: tolerance is above 0, in the quantity's unit
+              rule: self.tolerance > 0.0
+          status:
+            default:
+              observedGeneration: -1
+            description: What the operator has made of the resource.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, and Reconciling or Stalled while it is not.
+                items:
+                  description: One aspect of the resource's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, and what to do about it.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this condition describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - observedGeneration
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              inputs:
+                description: The topics that it reads.
+                items:
+                  type: string
+                type: array
+              lastGoodSpec:
+                description: The last spec that could run. It stays in effect while an edit is held back.
+                type: object
+                x-kubernetes-map-type: atomic
+                x-kubernetes-preserve-unknown-fields: true
+              microserviceId:
+                description: Names the computation by its parameters. The pods carry it as a label.
+                nullable: true
+                type: string
+              moveTime:
+                description: When it last moved into or out of a pool.
+                format: date-time
+                nullable: true
+                type: string
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes; -1 until the operator has seen the resource.
+                format: int64
+                type: integer
+              outputs:
+                description: The topics that it writes, its own first.
+                items:
+                  type: string
+                type: array
+              pool:
+                description: The pool that it runs in.
+                nullable: true
+                type: string
+              replicas:
+                default: 0
+                description: How many pods there are.
+                format: int32
+                type: integer
+              selector:
+                description: The label selector of those pods.
+                nullable: true
+                type: string
+              startTime:
+                description: When the present computation began.
+                format: date-time
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: SensorCheck
+        type: object
+        x-kubernetes-validations:
+        - message: a name has up to 63 characters
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.runtime.replicas
+        statusReplicasPath: .status.replicas
+      status: {}
