@@ -1,6 +1,7 @@
 //! The AnomalyDetector without a period.
 
 use std::f64::consts::TAU;
+use std::ops::Range;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -71,6 +72,53 @@ fn each_sort_of_episode_gives_one_alert_that_says_what_was_unusual() {
     }
 }
 
+fn minutes(readings: &[Value]) -> Vec<i64> {
+    alerts(readings).into_iter().map(|(minute, _)| minute).collect()
+}
+
+/// Leaves out the readings of those minutes.
+fn with_gap(mut readings: Vec<Value>, gap: Range<i64>) -> Vec<Value> {
+    readings.retain(|reading| !gap.contains(&((reading["timestamp"].as_i64().unwrap() - T0) / MINUTE)));
+    readings
+}
+
+#[test]
+fn an_outage_is_no_anomaly_and_ends_an_episode() {
+    for step in [1, 5, 15] {
+        for (start, length) in [(0, 90), (0, 360), (360, 720), (700, 3_000)] {
+            let gap = 6 * DAY + start..6 * DAY + start + length;
+            assert_eq!(alerts(&with_gap(readings(10, step, |_, usual| usual), gap)), [], "{step} {length}");
+        }
+        let spikes = |minute, usual| {
+            usual
+                + [(6 * DAY, 20.0), (7 * DAY, 40.0)]
+                    .iter()
+                    .find(|spike| spike.0 == minute)
+                    .map_or(0.0, |spike| spike.1)
+        };
+        assert_eq!(minutes(&with_gap(readings(8, step, spikes), 6 * DAY + 1..7 * DAY)), [6 * DAY, 7 * DAY]);
+    }
+}
+
+#[test]
+fn a_slight_episode_does_not_hide_a_grave_one() {
+    let change = |minute, usual| match minute - 6 * DAY {
+        0 => usual + 2.0,
+        60 => 90.0,
+        _ => usual,
+    };
+    assert_eq!(minutes(&readings(7, 5, change)), [6 * DAY, 6 * DAY + 60]);
+}
+
+#[test]
+fn a_steady_trend_is_learned_within_ten_days() {
+    let counter = minutes(&readings(40, 5, |minute, _| minute as f64));
+    let growth = minutes(&readings(40, 5, |minute, usual| usual + minute as f64 / 200.0));
+    for found in [counter, growth] {
+        assert!(found.len() <= 10 && found.iter().all(|minute| *minute < 10 * DAY), "{found:?}");
+    }
+}
+
 /// Prints the rate that docs/kinds/anomaly-detector.md gives.
 #[test]
 fn noise_alone_seldom_alerts() {
@@ -90,9 +138,7 @@ fn noise_alone_seldom_alerts() {
 
 #[test]
 fn a_young_or_flat_series_alerts_at_a_leap_and_not_at_its_last_digit() {
-    let minutes = |change: fn(i64, f64) -> f64| {
-        Vec::from_iter(alerts(&readings(3, 5, change)).into_iter().map(|(minute, _)| minute))
-    };
+    let minutes = |change: fn(i64, f64) -> f64| minutes(&readings(3, 5, change));
     assert_eq!(minutes(|minute, usual| if minute == 200 { 99.0 } else { usual })[0], 200);
     assert_eq!(minutes(|minute, _| if minute > 2 * DAY && minute % 15 == 0 { 845.0 } else { 844.0 }), [0; 0]);
     assert_eq!(minutes(|minute, _| if minute == 2 * DAY { 904.0 } else { 844.0 }), [2 * DAY]);
@@ -101,9 +147,7 @@ fn a_young_or_flat_series_alerts_at_a_leap_and_not_at_its_last_digit() {
 #[test]
 fn a_glitch_hides_nothing_later_and_a_leap_that_recurs_is_learned() {
     for step in [1, 5] {
-        let minutes = |change: fn(i64, f64) -> f64| {
-            Vec::from_iter(alerts(&readings(7, step, change)).into_iter().map(|(minute, _)| minute))
-        };
+        let minutes = |change: fn(i64, f64) -> f64| minutes(&readings(7, step, change));
         let glitches = |minute, usual| match minute {
             3_000..3_010 => -999.0,
             4_500 => 65_535.0,

@@ -163,6 +163,79 @@ fn backlogs_that_come_one_after_another_are_not_compared_with_the_present() {
     assert_eq!((outcome.kept_out, outcome.alerts), (Vec::new(), Vec::new()));
 }
 
+fn sun(node: i64, minute: i64) -> f64 {
+    if node == 0 && (60..90).contains(&minute) { 4.0 } else { 0.0 }
+}
+
+#[test]
+fn a_node_whose_clock_is_slow_or_fast_is_compared_and_so_are_the_others() {
+    for (skewed, skew) in [("0", -10), ("1", -10), ("0", 4), ("1", 4)] {
+        let heat = |minute: i64| (minute - 120).clamp(0, 20) as f64 / 2.0;
+        let mut readings =
+            readings(4, 180, |node, minute| Some(usual(minute) + sun(node, minute) + heat(minute)));
+        for reading in readings.iter_mut().filter(|reading| reading["nodeId"] == skewed) {
+            reading["timestamp"] = json!(reading["timestamp"].as_i64().unwrap() + skew * MINUTE);
+        }
+        let (outcome, shift) = (run(SPEC, &readings), if skewed == "0" { skew } else { 0 });
+        assert_eq!(outcome.kept_out, of("0", 60 + shift..90 + shift), "{skewed} {skew}");
+        assert_eq!(outcome.alerts.len(), 2, "{skewed} {skew}: {:?}", outcome.alerts);
+    }
+}
+
+#[test]
+fn a_node_that_uploads_each_hour_is_compared_with_the_readings_of_its_time() {
+    let mut readings = readings(3, 180, |node, minute| Some(usual(minute) + sun(node, minute)));
+    for reading in readings.iter_mut().filter(|reading| reading["nodeId"] == "0") {
+        let hours = (reading["timestamp"].as_i64().unwrap() - T0) / (60 * MINUTE);
+        reading["receivedAt"] = json!(T0 + (hours + 1) * 60 * MINUTE);
+    }
+    readings.sort_by_key(|reading| reading["receivedAt"].as_i64());
+    let outcome = run(SPEC, &readings);
+    assert_eq!(outcome.kept_out, of("0", 60..90));
+    assert_eq!(outcome.alerts, ["Firing Neighbours 0 at 62", "Resolved Neighbours 0 at 90"]);
+}
+
+#[test]
+fn a_wrong_reading_is_kept_out_though_it_comes_out_of_order() {
+    let mut readings = readings(3, 50, |_, minute| Some(usual(minute)));
+    readings.extend(
+        [(85.0, 40), (20.1, 41)]
+            .map(|(value, minute)| measurement("h", "0", value, minute * MINUTE, 50 * MINUTE)),
+    );
+    assert_eq!(run(SPEC, &readings).kept_out, of("0", [40]));
+}
+
+#[test]
+fn a_lone_nodes_error_codes_are_spikes_though_two_come_in_a_row_or_after_a_power_cut() {
+    let value = |_, minute| match minute {
+        20 | 21 | 100 => Some(-999.0),
+        40..100 => None,
+        110.. => Some(usual(minute) + 30.0),
+        _ => Some(usual(minute)),
+    };
+    let outcome = run(SPEC, &readings(1, 120, value));
+    assert_eq!(outcome.kept_out, of("0", [20, 21, 100, 110, 111]));
+    assert_eq!(
+        outcome.alerts,
+        [
+            "Firing Spike 0 at 20",
+            "Resolved Spike 0 at 22",
+            "Firing Spike 0 at 100",
+            "Resolved Spike 0 at 101"
+        ]
+    );
+}
+
+#[test]
+fn an_outage_does_not_count_as_stuck() {
+    let value = |_, minute| match minute {
+        10 | 100.. => Some(20.5),
+        _ => (minute < 10).then(|| usual(minute)),
+    };
+    let outcome = run("{quantity: t, tolerance: 1, stuckFor: 30m}", &readings(1, 131, value));
+    assert_eq!(outcome.alerts, ["Firing Stuck 0 at 130"]);
+}
+
 #[test]
 fn an_edit_that_leaves_a_distrusted_node_out_resolves_its_alert() {
     let mut harness = Harness::new(&stage(ID, SPEC));

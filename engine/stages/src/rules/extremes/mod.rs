@@ -146,12 +146,14 @@ impl Present {
         is_glitch
     }
 
-    /// Whether an extreme begins an episode. Within one, it takes a turn to the other side, and three times as far.
+    /// Whether an extreme begins an episode. Within one, it must go three times as far on the other side, or ten on the same.
     fn begins_episode(&mut self, departure: f64) -> bool {
         let earlier = self.episode.as_ref().map(|episode| episode.departure);
         let furthest = earlier.filter(|earlier| earlier.abs() > departure.abs()).unwrap_or(departure);
         self.episode = Some(Unusual { quiet_steps: 0.0, departure: furthest });
-        earlier.is_none_or(|earlier| earlier * departure < 0.0 && departure.abs() > 3.0 * earlier.abs())
+        earlier.is_none_or(|earlier| {
+            departure.abs() > earlier.abs() * if earlier * departure < 0.0 { 3.0 } else { 10.0 }
+        })
     }
 }
 
@@ -221,9 +223,10 @@ impl Logic for Extremes {
         let past = self.pasts.get(&key).unwrap_or(&no_past);
         let usual = past.profile.at(time).map(|(mean, _)| mean);
         let mut signals = present.signals.clone();
+        let missed_steps = signals.skip_gap(time);
         let (steps, figures) = signals.observe(time, value, usual);
 
-        present.episode.iter_mut().for_each(|episode| episode.quiet_steps += steps);
+        present.episode.iter_mut().for_each(|episode| episode.quiet_steps += missed_steps + steps);
         present.episode.take_if(|episode| episode.quiet_steps > QUIET_STEPS);
         present.glitch_steps = (present.glitch_steps - steps / STEPS_A_DAY).max(0.0);
         let extreme = present.extreme(figures, past, time, self.factor);

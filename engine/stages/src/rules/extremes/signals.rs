@@ -8,6 +8,8 @@ use super::ranges::Range;
 /// Lengths are counted in steps. A reading is one step, or less if it follows the last by under five minutes. So a
 /// sensor that reports every second is judged over the same hours as one that reports every five minutes.
 const STEP_MILLIS: i64 = 300_000;
+/// A wait of over two steps, and over so many times the usual wait, is a gap.
+const GAP_WAITS: i64 = 5;
 const SLOT_MILLIS: i64 = 1_800_000;
 const SLOTS: usize = 48;
 /// The daily profile is a running mean of about so many days.
@@ -90,6 +92,9 @@ pub(super) struct Slot {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Signals {
     pub(super) last: Option<(Timestamp, f64)>,
+    /// A running mean of the time between readings.
+    usual_wait: i64,
+    steps_since_gap: Option<f64>,
     /// Each one's value, and the steps that have gone into it.
     values: Each<(f64, f64)>,
     slot: Slot,
@@ -102,6 +107,19 @@ impl Signals {
         let ended = (number != self.slot.number)
             .then(|| std::mem::replace(&mut self.slot, Slot { number, ..Slot::default() }));
         ended.filter(|slot| slot.values.ends.is_some())
+    }
+
+    /// If a reading at `time` ends a gap, forgets the last: any change may have come about in the gap. Gives the steps missed.
+    pub(super) fn skip_gap(&mut self, time: Timestamp) -> f64 {
+        let (wait, usual) = (self.last.map_or(0, |(last, _)| time - last), self.usual_wait);
+        self.usual_wait =
+            if usual == 0 { wait } else { usual + (wait.min(2 * GAP_WAITS * usual) - usual) / 8 };
+        if usual == 0 || wait <= (GAP_WAITS * usual).max(2 * STEP_MILLIS) {
+            return 0.0;
+        }
+        self.last = None;
+        self.steps_since_gap = Some(0.0);
+        wait as f64 / usual.max(STEP_MILLIS) as f64
     }
 
     /// Gives the reading's share of a step, and each signal that has settled.
@@ -127,8 +145,12 @@ impl Signals {
             *age += steps;
             let is_plain = signal.length() == 1.0 || *age == steps;
             *mean = if is_plain { input } else { *mean + (input - *mean) * steps / age.min(signal.length()) };
-            (*age >= signal.length() || signal.length() == 1.0).then_some(*mean)
+            // A running mean takes a while to forget what it held before a gap.
+            let memory = if signal == Signal::OffMean { SIGNALS[LONGEST_MEAN] } else { signal }.length();
+            let is_stale = memory > 1.0 && self.steps_since_gap.is_some_and(|steps| steps < 2.0 * memory);
+            (!is_stale && (*age >= signal.length() || signal.length() == 1.0)).then_some(*mean)
         });
+        self.steps_since_gap.iter_mut().for_each(|since| *since += steps);
         self.last = Some((time, value));
         (steps, settled)
     }

@@ -1,17 +1,18 @@
 //! Passes on the readings that agree with their group and with their own past, and alerts at the sensors that don't.
 //! docs/kinds/sensor-check.md has the rules.
 
+mod group;
 mod node;
 mod votes;
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
 use swale_crds::GroupBy;
 use swale_crds::sensor_check::Parameters;
 use swale_events::{Alert, AlertState, Measurement, Name, Notice, Reason, Timestamp, Window};
 
-use self::node::{Check, Consensus, Node, Verdict};
+use self::group::{Consensus, Group};
+use self::node::{Check, Node, Verdict};
 use self::votes::Votes;
 use super::alerts::{Alerts, Episode, Seen, UNWATCHED, rounded};
 use crate::key::Key;
@@ -33,29 +34,6 @@ pub(crate) struct SensorCheck {
     votes: BTreeMap<Key, Votes>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-struct Group {
-    /// Of its readings' timestamps.
-    newest: Timestamp,
-    /// The median at two earlier times, which are an interval or more apart.
-    medians: Option<[(Timestamp, f64); 2]>,
-    last_notice: Option<Timestamp>,
-}
-
-impl Group {
-    fn consensus(&mut self, votes: &Votes) -> Option<Consensus> {
-        let mut consensus = Consensus { middle: votes.middle()?, movement: 0.0, interval: votes.interval() };
-        let present = (self.newest, consensus.median());
-        let [older, newer] = self.medians.get_or_insert([present; 2]);
-        if self.newest - newer.0 >= consensus.interval.max(1) {
-            (*older, *newer) = (*newer, present);
-        }
-        let share = consensus.interval as f64 / (self.newest - older.0).max(1) as f64;
-        consensus.movement = (present.1 - older.1).abs() * share.min(1.0);
-        Some(consensus)
-    }
-}
-
 impl SensorCheck {
     pub(crate) fn new(Parameters { rule, tolerance, stuck_for }: &Parameters) -> Self {
         Self {
@@ -75,22 +53,25 @@ impl SensorCheck {
         node.observe(seen);
         let (group, votes) =
             (self.groups.edit(&group_key, Group::default), self.votes.entry(group_key.clone()).or_default());
-        group.newest = group.newest.max(timestamp);
+        // A node whose clock is fast must not end the others' votes.
+        group.newest = group.newest.max(timestamp.min(out.now));
         votes.expire(group.newest);
-        // A reading of a backlog has nothing of its own time to be compared with.
         let vote = Some(node.vote()).filter(|vote| vote.expires >= group.newest);
         votes.cast(&name(key), vote);
-        let consensus = match (vote, votes.len(), votes.middle()) {
-            (Some(_), MIN_NODES.., _) => group.consensus(votes),
-            // One neighbour can't outvote a node, but it can vouch for one that was outvoted.
-            (Some(own), 2, Some((low, high))) if matches!(node.alert, Some((Check::Neighbours, _))) => {
-                let other = if low == own.value { high } else { low };
-                Some(Consensus { middle: (other, other), movement: 0.0, interval: 0 })
-            }
-            _ => None,
+        group.record(votes);
+        let majority = match vote {
+            Some(_) if votes.len() >= MIN_NODES => group.consensus(votes),
+            Some(_) => None,
+            None => group.consensus_at(timestamp, votes),
         };
-        node.uncompared =
-            if vote.is_some() && votes.len() >= MIN_NODES { 0 } else { node.uncompared.saturating_add(1) };
+        // One neighbour can't outvote a node, but it can vouch for one that was outvoted.
+        let consensus = majority.or_else(|| {
+            let ((low, high), own) = (votes.middle()?, vote?.value);
+            let other = if low == own { high } else { low };
+            (votes.len() == 2 && matches!(node.alert, Some((Check::Neighbours, _))))
+                .then(|| Consensus::between(other, other, 0))
+        });
+        node.uncompared = if majority.is_some() { 0 } else { node.uncompared.saturating_add(1) };
         if node.uncompared >= 3 && group.last_notice.is_none_or(|last| out.now - last >= NOTICE_EVERY_MILLIS)
         {
             group.last_notice = Some(out.now);
@@ -98,7 +79,7 @@ impl SensorCheck {
         }
 
         let (verdict, alerts) = (node.judge(consensus, self.tolerance, self.stuck_for), &self.alerts);
-        let expected = consensus.map(Consensus::median);
+        let expected = consensus.map(|consensus| consensus.median);
         match verdict {
             Verdict::KeptOut => return false,
             Verdict::Fault(check, since) => {
@@ -137,6 +118,14 @@ impl SensorCheck {
             );
         }
         true
+    }
+
+    /// For a reading that is older than its node's newest. It changes nothing.
+    fn judge_out_of_order(&self, key: &Key, node: &Node, reading: &Measurement) -> bool {
+        let key = key.under(GroupBy::Group);
+        let group = self.groups.get(&key).zip(self.votes.get(&key));
+        let consensus = group.and_then(|(group, votes)| group.consensus_at(reading.timestamp, votes));
+        node.trusts_earlier(reading.value, consensus, self.tolerance)
     }
 
     /// Resolves the node's alert, and forgets it.
@@ -198,8 +187,9 @@ impl Logic for SensorCheck {
         context.observe(&key, reading.timestamp);
         let out = &mut context.out;
         let is_trusted = match self.nodes.get(&key) {
-            // One that comes out of order has nothing to be compared with, so it shares its node's standing.
-            Some(node) if reading.timestamp < node.last.timestamp => node.alert.is_none(),
+            Some(node) if reading.timestamp < node.last.timestamp => {
+                self.judge_out_of_order(&key, node, reading)
+            }
             _ => self.judge(&key, Seen::of(reading), out),
         };
         if is_trusted {
@@ -227,7 +217,7 @@ impl Logic for SensorCheck {
     fn rewind(&mut self, context: &mut Context<'_>) {
         let now = context.out.now;
         self.nodes.edit_all(|node| node.rewind(now));
-        self.groups.edit_all(|group| *group = Group { newest: group.newest.min(now), ..Group::default() });
+        self.groups.edit_all(|group| *group = Group::starting_at(group.newest.min(now)));
     }
 
     fn retire(&mut self, context: &mut Context<'_>) {
@@ -246,6 +236,9 @@ impl Logic for SensorCheck {
         for (key, node) in self.nodes.iter() {
             self.votes.entry(key.under(GroupBy::Group)).or_default().cast(&name(key), Some(node.vote()));
             timers.extend((!self.alerts.watches(key)).then(|| Timer::of(key, Timestamp::MIN)));
+        }
+        for (key, group) in self.groups.iter() {
+            self.votes.entry(key.clone()).or_default().expire(group.newest);
         }
     }
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use swale_events::Timestamp;
 
+use super::group::Consensus;
 use super::votes::Vote;
 use crate::rules::alerts::{Episode, Seen};
 
@@ -10,18 +11,10 @@ use crate::rules::alerts::{Episode, Seen};
 const LEARNING: (u32, i64) = (10, 30 * 60_000);
 /// A distrusted node must come within this share of the tolerance, so that one at its edge doesn't flap.
 const RETURN_SHARE: f64 = 0.75;
+/// With no neighbours, a leap of so many tolerances is believed only at its third reading, even after a gap.
+const WILD_LEAP: f64 = 10.0;
 /// A vote lasts three of its node's intervals, and at least a minute. While the interval is unknown, it lasts this long.
 const FIRST_VOTE_MILLIS: i64 = 15 * 60_000;
-
-/// What a group's current readings say.
-#[derive(Clone, Copy)]
-pub(super) struct Consensus {
-    /// The two middle values. If they differ, the group is split, and nothing between them is outvoted.
-    pub(super) middle: (f64, f64),
-    /// How far the median has moved in one `interval`. The votes may be that much out of date.
-    pub(super) movement: f64,
-    pub(super) interval: i64,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Check {
@@ -77,12 +70,6 @@ pub(super) struct Node {
     pub(super) episodes: u64,
 }
 
-impl Consensus {
-    pub(super) fn median(self) -> f64 {
-        self.middle.0.midpoint(self.middle.1)
-    }
-}
-
 impl Node {
     pub(super) fn new(first: Seen) -> Self {
         Self {
@@ -110,6 +97,9 @@ impl Node {
         };
         if seen.value != self.last.value {
             self.unchanged_since = seen.timestamp;
+        } else if !self.is_continuous && self.alert.is_none() {
+            // Nothing is known of the value during an outage.
+            self.unchanged_since = self.unchanged_since + wait;
         }
         self.last = seen;
     }
@@ -128,8 +118,9 @@ impl Node {
     ) -> Verdict {
         let Seen { value, timestamp: now, .. } = self.last;
         let is_stuck = stuck_for.is_some_and(|length| now - self.unchanged_since >= length);
-        let distance = consensus.map(|consensus| self.distance(consensus, tolerance));
+        let distance = consensus.map(|consensus| self.distance(value, consensus, tolerance));
         let allowed = tolerance + consensus.map_or(0.0, |consensus| consensus.movement);
+        let doubts = self.doubt.as_ref().map_or(0, |doubt| doubt.count);
         if let Some((check, episode)) = &self.alert {
             let agrees =
                 distance.map_or(*check == Check::Stuck, |distance| distance <= RETURN_SHARE * tolerance);
@@ -139,14 +130,17 @@ impl Node {
         } else if is_stuck {
             self.doubt = None;
             return Verdict::Fault(Check::Stuck, self.unchanged_since);
-        } else if distance > Some(allowed) || self.doubt.is_none() && self.has_jumped(consensus, allowed) {
+        } else if distance > Some(allowed)
+            || doubts == 0 && self.has_jumped(consensus, allowed)
+            || consensus.is_none() && doubts < 2 && self.is_wild(tolerance)
+        {
             return self.keep_out(consensus);
         }
         let spike = self.doubt.take().filter(|doubt| {
             let (rise, fall) = (doubt.first.value - doubt.before.unwrap_or(value), doubt.first.value - value);
             rise * fall > 0.0 && rise.abs().min(fall.abs()) > allowed
         });
-        let residual = consensus.map(|consensus| value - consensus.median());
+        let residual = consensus.map(|consensus| value - consensus.median);
         residual.inspect(|residual| self.learn(*residual, tolerance));
         self.trusted = Some(Trusted {
             value,
@@ -156,12 +150,24 @@ impl Node {
         spike.map_or(Verdict::Trusted, Verdict::AfterSpike)
     }
 
+    /// Whether a reading from before the last may be passed on.
+    pub(super) fn trusts_earlier(&self, value: f64, consensus: Option<Consensus>, tolerance: f64) -> bool {
+        self.alert.is_none()
+            && consensus.is_none_or(|consensus| self.distance(value, consensus, tolerance) <= tolerance)
+    }
+
+    fn is_wild(&self, tolerance: f64) -> bool {
+        let value = self.last.value;
+        self.trusted
+            .is_some_and(|before| (value - before.value).abs() > WILD_LEAP * tolerance + before.change.abs())
+    }
+
     /// From the values that need no tolerance: the median, the node's usual place beside it, and all between.
-    fn distance(&self, Consensus { middle: (low, high), .. }: Consensus, tolerance: f64) -> f64 {
+    fn distance(&self, value: f64, Consensus { middle: (low, high), .. }: Consensus, tolerance: f64) -> f64 {
         let offset = self.offset.clamp(-tolerance, tolerance);
         let (below, above) =
             if self.learned.is_some() { (offset.min(0.0), offset.max(0.0)) } else { (-tolerance, tolerance) };
-        (low + below - self.last.value).max(self.last.value - high - above)
+        (low + below - value).max(value - high - above)
     }
 
     /// Whether the reading has leapt from the last: against its neighbours, or with none against its own pace.
@@ -170,7 +176,7 @@ impl Node {
         match consensus.zip(before.residual) {
             Some((consensus, residual)) => {
                 let own = (self.last.value - before.value).abs();
-                own.min((self.last.value - consensus.median() - residual).abs()) > allowed
+                own.min((self.last.value - consensus.median - residual).abs()) > allowed
             }
             None => (self.last.value - before.value).abs() > allowed + before.change.abs(),
         }
