@@ -84,11 +84,19 @@ impl Intake {
                     let group = rights.group().or_else(|| self.groups.of(&event.node_id)).or(default_group);
                     event.node_group_id = group.cloned();
                 }
-                let allowed = rights.check(event.group(), &event.node_id).inspect_err(|_| receipt.forbidden += 1);
-                allowed.map(|()| event).map_err(Refusal::new)
+                match rights.check(event.group(), &event.node_id) {
+                    Ok(()) => Self::record(event).map(Some),
+                    // An agent asks the time with an empty event, under a name that is not its sensors'.
+                    Err(_) if !event.has_readings() => Ok(None),
+                    Err(cause) => {
+                        receipt.forbidden += 1;
+                        Err(Refusal::new(cause))
+                    }
+                }
             });
-            match event.and_then(Self::record) {
-                Ok(record) => {
+            match event {
+                Ok(None) => receipt.accepted += 1,
+                Ok(Some(record)) => {
                     bytes += record.payload.len();
                     if bytes > MAX_STORED_BYTES {
                         return Err(DecodeError::TooLarge(format!(

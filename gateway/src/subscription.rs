@@ -23,6 +23,15 @@ pub(crate) struct Subscription {
     pub(crate) default_group: Option<Name>,
 }
 
+/// Whose a topic is.
+#[derive(Clone)]
+pub(crate) struct Sender {
+    pub(crate) group: Name,
+    pub(crate) node: Name,
+    /// Whether the topic has a level for the group. If not, the gateway's settings place the node.
+    pub(crate) names_group: bool,
+}
+
 impl TryFrom<Map<String, Value>> for Subscription {
     type Error = String;
 
@@ -50,11 +59,12 @@ impl TryFrom<Map<String, Value>> for Subscription {
 }
 
 impl Subscription {
-    /// The group and the node that `topic` names, if it matches and has a level for the node.
-    pub(crate) fn sender(&self, topic: &str, groups: &Groups) -> Option<(Name, Name)> {
+    /// If `topic` matches, and has a level for the node.
+    pub(crate) fn sender(&self, topic: &str, groups: &Groups) -> Option<Sender> {
         let decoder = self.levels.iter().any(|level| level == "{node}").then(|| self.decoder(topic))??;
-        let node = decoder.node?;
-        Some((decoder.group.unwrap_or_else(|| groups.place(&node, self.default_group.as_ref()).into()), node))
+        let (node, names_group) = (decoder.node?, decoder.group.is_some());
+        let group = decoder.group.unwrap_or_else(|| groups.place(&node, self.default_group.as_ref()).into());
+        Some(Sender { group, node, names_group })
     }
 
     /// How to read a message on `topic`, if that matches.

@@ -23,6 +23,8 @@ struct Schedule {
     trouble: Trouble,
     /// For a sensor whose last read gave nothing.
     retry_at: Option<Instant>,
+    /// Whether its last read failed, if only in part.
+    has_failed: bool,
 }
 
 /// `sensors` share a line, and so take turns. Each round reads those that work first. A failing one may hold the line
@@ -32,13 +34,14 @@ pub(crate) fn run(sensors: Vec<Box<dyn Polled>>, interval: Duration, backlog: &B
         counts: backlog.metrics.source(&sensor.node().node_id),
         trouble: Trouble::new(&sensor),
         retry_at: None,
+        has_failed: false,
         sensor,
     };
     let mut all: Vec<_> = sensors.into_iter().map(schedule).collect();
     loop {
         let start = Instant::now();
         // The retry that is longest due is the first, so that none is left out for good.
-        all.sort_by_key(|one| one.retry_at);
+        all.sort_by_key(|one| (one.retry_at, one.has_failed));
         let working = all.partition_point(|one| one.retry_at.is_none());
         let (working, failing) = all.split_at_mut(working);
         working.iter_mut().for_each(|one| one.poll(start, backlog));
@@ -56,7 +59,9 @@ impl Schedule {
     fn poll(&mut self, round: Instant, backlog: &Backlog) {
         let mut measurements = Vec::new();
         self.counts.reads.inc();
-        self.retry_at = match self.sensor.read(&mut measurements) {
+        let outcome = self.sensor.read(&mut measurements);
+        self.has_failed = outcome.is_err();
+        self.retry_at = match outcome {
             Ok(()) => {
                 self.trouble.worked();
                 None

@@ -24,6 +24,8 @@ fn a_probes_radio_packets_light_the_battery_lamp() {
         modem.write_all(b"Modem ready!\r\n").unwrap();
         (agent.metric("swale_agent_reads_total") > 0.0).then_some(())
     });
+    // The probe starts, and says what product it is.
+    modem.write_all(b"(1A2F)00060006000600000000010000000E\r\n").unwrap();
     modem
         .write_all(
             b"(1A2F)0006000700060C02000155\r\n(1A2F)0009100700060C02000155\r\n(1A2F)0006000800060B0C1C\r\n",

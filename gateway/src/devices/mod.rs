@@ -9,10 +9,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use swale_events::Name;
-use swale_service::{Reloaded, Tokens, digest};
+use swale_service::{OnError, Reloaded, Tokens, digest};
 use wildmatch::WildMatchPattern;
 
 use self::list::{DeviceList, FILE, Scope};
+use crate::subscription::Sender;
 
 /// The default lets in everyone.
 #[derive(Clone, Default)]
@@ -34,19 +35,20 @@ pub(crate) enum Rights {
     Only(Arc<Scope>),
     /// For a message on an MQTT topic that device tokens may write to: only the group and node that each such token
     /// could have meant by the topic. Nearly always that is one.
-    Topic(Vec<(Name, Name)>),
+    Topic(Vec<Sender>),
 }
 
 impl Access {
     pub fn in_folder(folder: &Path) -> io::Result<Self> {
         let (full, path) = (Tokens::in_folder_or_none(folder)?, folder.to_owned());
-        let admit_none = |error| {
-            tracing::warn!(%error, "device tokens that can't be read let nobody in");
-            Some(Devices::default())
+        let admit_none = OnError {
+            value: Some(Arc::default()),
+            warning: "device tokens that can't be read let nobody in",
         };
         let load = move || DeviceList::read(&path).map(Devices::from);
         let devices = Reloaded::new(vec![folder.join(FILE)], load, admit_none)?;
         if full.is_empty() && devices.get().patterns.is_empty() {
+            DeviceList::read(folder)?;
             return Err(io::Error::other(
                 "it holds no token; put one in a file there, or use `swale token create`",
             ));
@@ -68,13 +70,15 @@ impl Access {
 
     /// The broker doesn't say who sent a message, so its topic has to. `senders` are the groups and nodes that the topic
     /// names. Where none has a device token, the payload may say whose it is.
-    pub(crate) fn of_topic(&self, senders: impl Iterator<Item = (Name, Name)>) -> Rights {
+    pub(crate) fn of_topic(&self, senders: impl Iterator<Item = Sender>) -> Rights {
         let devices = self.devices.as_ref().map(|devices| devices.get());
         let Some(devices) = devices.filter(|devices| !devices.patterns.is_empty()) else {
             return Rights::Full;
         };
-        let has_token = |sender: &(Name, Name)| {
-            devices.patterns.contains(sender) || devices.patterns.contains(&(sender.0.clone(), "*".into()))
+        let has_token = |sender: &Sender| {
+            let has = |node: &str| devices.patterns.contains(&(sender.group.clone(), node.into()));
+            // A token for a whole group gets only the topics that name the group.
+            has(&sender.node) || sender.names_group && has("*")
         };
         let senders: Vec<_> = senders.filter(has_token).collect();
         if senders.is_empty() { Rights::Full } else { Rights::Topic(senders) }
@@ -114,7 +118,9 @@ impl Rights {
             Self::Only(scope) if scope.group != group || !scope.nodes.iter().any(matches) => {
                 Err(format!("the token is not for `{node}` of the group `{group}`"))
             }
-            Self::Topic(senders) if senders.iter().any(|sender| sender.0 != group || sender.1 != node) => {
+            Self::Topic(senders)
+                if senders.iter().any(|sender| sender.group != group || sender.node != node) =>
+            {
                 Err(format!(
                     "the topic belongs to a device token, so its payload can't speak for `{node}` of the group `{group}`"
                 ))
@@ -122,4 +128,17 @@ impl Rights {
             _ => Ok(()),
         }
     }
+}
+
+#[test]
+fn a_token_for_a_whole_group_restricts_only_the_topics_that_it_may_write() {
+    let (folder, mut list) = (tempfile::TempDir::new().unwrap(), DeviceList::default());
+    list.create(&[Scope::new("north", &["*"]).unwrap()]);
+    std::fs::write(folder.path().join(FILE), list.to_string()).unwrap();
+    let access = Access::in_folder(folder.path()).unwrap();
+    let may_speak_for_another = |names_group| {
+        let sender = Sender { group: "north".into(), node: "bridge".into(), names_group };
+        access.of_topic([sender].into_iter()).check("north", "other").is_ok()
+    };
+    assert_eq!([true, false].map(may_speak_for_another), [false, true]);
 }

@@ -1,14 +1,15 @@
 //! The users of a Mosquitto broker, and the access control list that confines each device token to its own topics.
 
 use std::fmt::Write;
-use std::io;
 use std::path::Path;
+use std::{io, iter};
 
 use swale_events::Name;
 
 use super::list::DeviceList;
 use crate::Settings;
 use crate::commands::{COMMAND_TOPICS, REPORT_TOPICS, level};
+use crate::subscription::Subscription;
 
 /// `#` matches no topic that starts with `$`.
 const EVERY_TOPIC: [&str; 4] = ["#", "$SYS/#", "$swale/#", "$share/#"];
@@ -96,14 +97,36 @@ fn topics(
     };
     // Without `{group}`, only the node's name tells its topics from those of another group.
     let is_own = |topic: &&String| topic.contains("{group}") || !is_any;
-    let subscriptions = settings.mqtt.iter().flat_map(|mqtt| &mqtt.subscriptions).filter(|one| {
+    let subscriptions = || settings.mqtt.iter().flat_map(|mqtt| &mqtt.subscriptions);
+    let is_granted = |one: &&Subscription| {
         let has = |placeholder| one.topic.contains(placeholder);
         has("{node}")
             && (has("{group}") || !is_any && settings.groups.place(node, one.default_group.as_ref()) == group)
-    });
-    let readings = subscriptions.map(|one| fill(&one.topic)).filter(|topic| !may_match_swales(topic));
+    };
+    // Wherever the gateway reads such a topic, it must see from the topic that the message is this device's.
+    let is_safe = |filter: &String| {
+        let is_confined = |one: &Subscription| {
+            let mut levels = filter.split('/').chain(iter::repeat("#"));
+            is_granted(&one)
+                && one.topic.split('/').all(|level| match (level, levels.next()) {
+                    ("{group}", own) => own == Some(group),
+                    ("{node}", own) => is_any || own == Some(node),
+                    _ => true,
+                })
+        };
+        let is_safe = !may_match_swales(filter)
+            && subscriptions().all(|one| !overlap(filter, &one.filter) || is_confined(one));
+        if !is_safe {
+            tracing::warn!(filter, "a device may not write this topic, as it could speak for others there");
+        }
+        is_safe
+    };
+    let readings = subscriptions()
+        .filter(is_granted)
+        .map(|one| fill(&one.topic))
+        .filter(|topic| !may_match_swales(topic));
     let read = more.read.iter().filter(is_own).map(|topic| fill(topic));
-    let write = more.write.iter().filter(is_own).map(|topic| fill(topic));
+    let write = more.write.iter().filter(is_own).map(|topic| fill(topic)).filter(is_safe);
     let [commands, reports] =
         [COMMAND_TOPICS, REPORT_TOPICS].map(|start| format!("{start}{}/{device}", level(group)));
     let read = read.chain([commands]).map(|topic| ("read", topic));
@@ -112,9 +135,19 @@ fn topics(
 
 /// Whether a filter may match another device's commands or reports, or the gateways' own topics.
 fn may_match_swales(filter: &str) -> bool {
-    let mut levels = filter.split('/');
-    matches!(levels.next(), Some("swale" | "+"))
-        && matches!(levels.next(), Some("commands" | "reports" | "gateways" | "+" | "#"))
+    ["swale/commands/#", "swale/reports/#", "swale/gateways/#"].iter().any(|swales| overlap(filter, swales))
+}
+
+/// Whether some topic matches both filters.
+fn overlap(one: &str, other: &str) -> bool {
+    let (mut one, mut other) = (one.split('/'), other.split('/'));
+    loop {
+        match (one.next(), other.next()) {
+            (Some("#"), _) | (_, Some("#")) | (None, None) => return true,
+            (Some(one), Some(other)) if one == other || one == "+" || other == "+" => {}
+            _ => return false,
+        }
+    }
 }
 
 #[test]
@@ -140,4 +173,25 @@ fn a_device_gets_the_topics_that_name_it_and_no_others() {
     );
     assert_eq!(of("*"), "read swale/commands/north/+, write farm/north/+/#, write swale/reports/north/+");
     assert!(["a*", "a/b", "+", "#", "$SYS"].iter().all(|pattern| !fits_a_topic(pattern)));
+}
+
+#[test]
+fn a_further_topic_is_withheld_if_the_gateway_would_read_it_as_anothers() {
+    for (subscription, write, is_granted) in [
+        ("tele/{node}/#", "stat/{node}/#", true),
+        ("stat/{group}/{node}/RESULT", "stat/{group}/{node}/#", true),
+        ("stat/+/RESULT", "stat/{node}/#", false),
+        ("stat/{node}/#", "stat/{node}/#", false),
+        ("+/+/{group}/{node}", "stat/{node}/#", false),
+        ("#", "stat/{node}", false),
+        ("tele/{node}/#", "swale/+/+/{node}", false),
+    ] {
+        let mqtt =
+            serde_json::json!({"broker": {"url": "mqtt://x"}, "subscriptions": [{"topic": subscription}]});
+        let settings: Settings = serde_json::from_value(serde_json::json!({"mqtt": mqtt})).unwrap();
+        let more = MoreTopics { read: Vec::new(), write: vec![write.into()] };
+        let own = ("write", write.replace("{group}", "north").replace("{node}", "a"));
+        let topics = topics(&"north".into(), "a", &settings, &more);
+        assert_eq!(topics.contains(&own), is_granted, "{subscription} {write}");
+    }
 }

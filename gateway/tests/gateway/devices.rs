@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use coap_lite::{CoapOption, CoapRequest, Packet, RequestType};
 use serde_json::{Value, json};
-use swale_events::{Timestamp, topics};
+use swale_events::{Telemetry, Timestamp, topics};
 use swale_gateway::devices::list::{DeviceList, FILE, Scope};
 use swale_gateway::{Access, TELEMETRY_PATH};
 use swale_log::{FollowEvent, Record};
@@ -120,6 +120,26 @@ fn its_own_events_of_a_batch_are_taken_and_need_not_name_it() {
         assert_eq!(site.ask(&site.token, &format!("{TELEMETRY_PATH}{query}"), body), 202);
         assert_eq!(site.senders(), ["north/shed-1"]);
     }
+}
+
+#[test]
+fn an_agents_first_and_empty_event_is_answered_and_not_stored() {
+    let site = Site::start(&["shed-1"]);
+    let first = json!([Telemetry::new("swale-sensor-agent", Vec::new())]).to_string();
+    assert_eq!((site.ask(&site.token, TELEMETRY_PATH, &first), site.senders()), (202, Vec::new()));
+}
+
+#[test]
+fn a_damaged_list_does_not_keep_the_gateway_from_starting() {
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join(FILE), "\0\0\0").unwrap();
+    let cause = Access::in_folder(folder.path()).err().unwrap().to_string();
+    assert!(cause.contains(FILE), "{cause}");
+    fs::write(folder.path().join("token"), "full").unwrap();
+    let gateway = Gateway::admitting(Access::in_folder(folder.path()).unwrap());
+    let site = Site { gateway, folder, list: DeviceList::default(), token: String::new() };
+    let post = |token| site.ask(token, TELEMETRY_PATH, &event("north", "a"));
+    assert_eq!([post("full"), post("other")], [202, 401]);
 }
 
 #[test]

@@ -11,7 +11,7 @@ mod tokens;
 pub use health::{Health, Probe};
 pub use http::{Ports, bearer, serve_http};
 pub use logging::{LogOptions, log_warnings};
-pub use reloaded::{Reloaded, stamps};
+pub use reloaded::{OnError, Reloaded, stamps};
 pub use service::{Service, ServiceOptions, stop_on_signal};
 pub use tls::Tls;
 pub use tokens::{Tokens, digest, tokens_in};

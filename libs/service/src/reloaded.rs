@@ -12,37 +12,71 @@ const FRESH_FOR: Duration = Duration::from_secs(1);
 type Stamp = Option<(u64, u64, i64, i64)>;
 type Load<T> = Box<dyn Fn() -> io::Result<T> + Send + Sync>;
 
-/// What some files hold. It is loaded again within a second of a change to one of them.
+/// What some files hold. It is loaded again within a second of a change to one of them, and each second while that fails.
 pub struct Reloaded<T> {
     files: Vec<PathBuf>,
     load: Load<T>,
-    /// Given the error of a later load, logs it, and gives what is to count. None keeps the last value.
-    on_error: fn(io::Error) -> Option<T>,
-    state: Mutex<(Instant, Vec<Stamp>, Arc<T>)>,
+    on_error: OnError<T>,
+    state: Mutex<State<T>>,
+}
+
+/// What counts while the files can't be loaded.
+pub struct OnError<T> {
+    /// None keeps the last value, and so makes a failure of the first load an error.
+    pub value: Option<Arc<T>>,
+    /// Says so in the log.
+    pub warning: &'static str,
+}
+
+struct State<T> {
+    checked: Instant,
+    /// Of the files at the last load, or its error.
+    loaded: Result<Vec<Stamp>, String>,
+    value: Arc<T>,
 }
 
 impl<T> Reloaded<T> {
     pub fn new(
         files: Vec<PathBuf>,
         load: impl Fn() -> io::Result<T> + Send + Sync + 'static,
-        on_error: fn(io::Error) -> Option<T>,
+        on_error: OnError<T>,
     ) -> io::Result<Self> {
-        let state = Mutex::new((Instant::now(), stamps(&files), Arc::new(load()?)));
+        let found = stamps(&files);
+        let (loaded, value) = match (load(), &on_error.value) {
+            (Ok(value), _) => (Ok(found), Arc::new(value)),
+            (Err(error), None) => return Err(error),
+            (Err(error), Some(value)) => {
+                tracing::warn!(%error, "{}", on_error.warning);
+                (Err(error.to_string()), value.clone())
+            }
+        };
+        let state = Mutex::new(State { checked: Instant::now(), loaded, value });
         Ok(Self { files, load: Box::new(load), on_error, state })
     }
 
     pub fn get(&self) -> Arc<T> {
-        let (checked, known, value) = &mut *self.state.lock();
-        if checked.elapsed() > FRESH_FOR {
-            let found = stamps(&self.files);
-            if found != *known
-                && let Some(loaded) = (self.load)().map_or_else(self.on_error, Some)
-            {
-                *value = Arc::new(loaded);
-            }
-            (*checked, *known) = (Instant::now(), found);
+        let state = &mut *self.state.lock();
+        if state.checked.elapsed() > FRESH_FOR {
+            self.refresh(state);
+            state.checked = Instant::now();
         }
-        value.clone()
+        state.value.clone()
+    }
+
+    fn refresh(&self, state: &mut State<T>) {
+        let found = stamps(&self.files);
+        if state.loaded.as_ref() == Ok(&found) {
+            return;
+        }
+        match (self.load)().map_err(|error| error.to_string()) {
+            Ok(value) => (state.loaded, state.value) = (Ok(found), Arc::new(value)),
+            Err(error) if state.loaded.as_ref() == Err(&error) => {}
+            Err(error) => {
+                tracing::warn!(error, "{}", self.on_error.warning);
+                state.loaded = Err(error);
+                state.value = self.on_error.value.as_ref().unwrap_or(&state.value).clone();
+            }
+        }
     }
 }
 
@@ -50,4 +84,20 @@ impl<T> Reloaded<T> {
 pub fn stamps(files: &[PathBuf]) -> Vec<Stamp> {
     let stamp = |file: fs::Metadata| (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
     files.iter().map(|file| fs::metadata(file).ok().map(stamp)).collect()
+}
+
+#[test]
+fn a_load_that_failed_is_retried_though_no_file_changes() {
+    let loads = std::sync::atomic::AtomicU8::new(0);
+    let load = move || match loads.fetch_add(1, std::sync::atomic::Ordering::Relaxed) {
+        0 | 1 => Err(io::Error::other("too many open files")),
+        nth => Ok(nth),
+    };
+    let reloaded =
+        Reloaded::new(Vec::new(), load, OnError { value: Some(Arc::new(0)), warning: "" }).unwrap();
+    let values = [(); 3].map(|()| {
+        reloaded.refresh(&mut reloaded.state.lock());
+        *reloaded.get()
+    });
+    assert_eq!(values, [0, 2, 2]);
 }

@@ -10,7 +10,7 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio_rustls::TlsAcceptor;
 
-use crate::Reloaded;
+use crate::{OnError, Reloaded};
 
 /// A server's certificate, which may be renewed while it runs.
 #[derive(Clone)]
@@ -36,10 +36,7 @@ impl Tls {
                 io::Error::other(format!("{} and {} are no pair: {error}", chain.display(), key.display()))
             })
         };
-        let keep_the_last = |error| {
-            tracing::warn!(%error, "serving the last certificate");
-            None
-        };
+        let keep_the_last = OnError { value: None, warning: "serving the last certificate" };
         let resolver = Renewable(Reloaded::new(files, load, keep_the_last)?);
         Ok(Self(Arc::new(config.with_no_client_auth().with_cert_resolver(Arc::new(resolver))).into()))
     }

@@ -1,5 +1,6 @@
 //! One TCP connection or serial line, and the exchange of a request and its answer on it.
 
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::path::PathBuf;
@@ -32,6 +33,8 @@ pub(crate) struct Line {
     pub(crate) endpoint: Endpoint,
     connection: Option<Connection>,
     transaction: u16,
+    /// By unit: until when a late answer may come. RTU's answers don't say which request they are for.
+    late_until: BTreeMap<u8, Instant>,
 }
 
 /// A unit's own refusal of a request, after which it may still answer another.
@@ -60,7 +63,7 @@ impl Exception {
 
 impl Line {
     pub(crate) fn new(endpoint: Endpoint) -> Self {
-        Self { endpoint, connection: None, transaction: 0 }
+        Self { endpoint, connection: None, transaction: 0, late_until: BTreeMap::new() }
     }
 
     /// The data of `block`.
@@ -99,6 +102,9 @@ impl Line {
             Some(connection) => connection,
             none => none.insert(self.endpoint.open(timeout)?),
         };
+        if let Some(until) = self.late_until.remove(&unit) {
+            thread::sleep(until.saturating_duration_since(Instant::now()));
+        }
         connection.send(&frame).context("the line has gone")?;
 
         let deadline = Instant::now() + timeout + self.endpoint.time_for(frame.len() + block.bytes() + 5);
@@ -109,6 +115,9 @@ impl Line {
             if let Some(answer) = starts.find_map(|start| answer_at(&received[start..], &request, block)) {
                 return Ok(answer?.into());
             }
+        }
+        if protocol == ModbusProto::Rtu {
+            self.late_until.insert(unit, deadline + timeout);
         }
         let advice = match self.endpoint {
             Endpoint::Tcp(_) => "check `address` and `unit`",

@@ -102,11 +102,32 @@ fn check_names_a_register_that_fails_and_shows_the_rest() {
     }
 }
 
+fn frame(bytes: &[u8]) -> Vec<u8> {
+    [bytes, &crc::Crc::<u16>::new(&crc::CRC_16_MODBUS).checksum(bytes).to_le_bytes()].concat()
+}
+
+#[test]
+fn a_late_answer_is_not_taken_for_the_next_request() {
+    let pi = Pi::new();
+    let port = pi.disk.path().join("port");
+    let (mut device, line) = (plug_in(&port), json!({"serial": port, "timeout": "2s"}));
+    let other = json!([{"name": "t", "register": 50, "type": "i16", "scale": 0.1}]);
+    let sensors = json!([unit("a", &line, 1, temperature()), unit("b", &line, 1, other)]);
+    let device = thread::spawn(move || {
+        for (delay, value) in [(2_500, 99), (0, 217)] {
+            eventually(|| device.read_exact(&mut [0; 8]).is_ok());
+            thread::sleep(std::time::Duration::from_millis(delay));
+            device.write_all(&frame(&[1, 3, 2, 0, value])).unwrap();
+        }
+        device
+    });
+    let (_, text) = check(&["--sensors", &sensors.to_string()]);
+    assert!(text.contains(": t 21.7") && !text.contains("9.9"), "{text}");
+    device.join().unwrap();
+}
+
 #[test]
 fn only_the_whole_answer_to_a_request_gives_a_number() {
-    let frame = |bytes: &[u8]| {
-        [bytes, &crc::Crc::<u16>::new(&crc::CRC_16_MODBUS).checksum(bytes).to_le_bytes()].concat()
-    };
     let (right, wrong) = (frame(&[1, 3, 2, 0, 217]), frame(&[1, 3, 2, 0, 99]));
     let answers = [
         [&wrong[..6], &[0]].concat(),

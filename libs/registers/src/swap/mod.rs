@@ -98,16 +98,17 @@ impl Network {
             let is_new = self.codes.insert(node, code) != Some(code);
             return Ok(if is_new { Heard::NewProductCode } else { Heard::Nothing });
         }
-        let is_listed = |field: &&Field| {
-            field.register == register && field.nodes.as_ref().is_none_or(|nodes| nodes.contains(&node))
-        };
+        let product = self.product(node, register);
+        let own = product.as_ref().map_or(Vec::new(), |product| product.fields(register));
+        // The modem's lines have no checksum, so the length is all that shows a lost byte.
+        if !own.is_empty() && value.len() != 2 * own.len() {
+            return Err(wrong());
+        }
+        let is_listed =
+            |field: &&Field| field.register == register && field.is_for(node, product.as_ref().ok());
         let mut fields: Vec<_> = self.fields.iter().filter(is_listed).cloned().collect();
         if fields.is_empty() && register > LAST_STANDARD_REGISTER {
-            fields = self.product(node, register)?.fields(register);
-            // The modem's lines have no checksum, so the length is all that shows a lost byte.
-            if !fields.is_empty() && value.len() != 2 * fields.len() {
-                return Err(wrong());
-            }
+            fields = product.map(|_| own)?;
         }
         let readings: Option<Vec<_>> = fields.iter().map(|field| field.read(value)).collect();
         let readings = readings.ok_or_else(wrong)?;

@@ -22,10 +22,17 @@ pub struct Field {
     offset: Option<f64>,
     pub unit: Option<Name>,
     /// The addresses that it holds for. Without it, all.
-    pub(super) nodes: Option<Vec<u16>>,
+    nodes: Option<Vec<u16>>,
+    /// The product that it holds for. Without it, all.
+    product: Option<Product>,
 }
 
 impl Field {
+    pub(super) fn is_for(&self, node: u16, product: Option<&Product>) -> bool {
+        self.nodes.as_ref().is_none_or(|nodes| nodes.contains(&node))
+            && (self.product.is_none() || self.product.as_ref() == product)
+    }
+
     pub(super) fn read(&self, value: &[u8]) -> Option<Reading> {
         let raw = self.encoding.decode(value.get(self.byte..)?, self.word_order)?;
         Some(Reading::new(&self.name, scaled(raw, self.scale, self.offset)?, self.unit.as_deref()))
@@ -33,7 +40,7 @@ impl Field {
 }
 
 /// The example applications of panStamp, which is manufacturer 1.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Product {
     TempHum,
@@ -62,6 +69,7 @@ impl Product {
             offset,
             unit: unit.map(Name::from),
             nodes: None,
+            product: None,
         };
         match (self, register) {
             (_, 11) => vec![word("battery", 0, None, None, Some("mV"))],

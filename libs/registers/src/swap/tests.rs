@@ -73,3 +73,16 @@ fn a_users_list_comes_before_the_product_for_the_nodes_that_it_names() {
     assert_eq!(hear(network, AIR_OF_5, 0).unwrap(), "5 temperature=21.5 humidity=48");
     assert!(hear(network, "(1A2F)0009100800060C 0200 01", 0).is_err());
 }
+
+#[test]
+fn the_irrigation_scenario_takes_no_other_product_for_soil_and_no_short_value() {
+    let sensors: serde_json::Value =
+        serde_json::from_str(include_str!("../../../../scenarios/irrigation/agent/sensors.json")).unwrap();
+    let fields = serde_json::from_value(sensors[0]["registers"].clone()).unwrap();
+    let network = &mut Network::new(fields, BTreeMap::from([(6, Product::SoilMoisture)]));
+    assert_eq!(hear(network, "(D030)0005000100050C 02CB 01E0", 0), Err(Skip::NoProductCode(5)));
+    hear(network, TEMPHUM_5, 0).unwrap();
+    assert_eq!(hear(network, AIR_OF_5, 0).unwrap(), "5 temperature=21.5 humidity=48");
+    assert_eq!(hear(network, "(1A2F)0009100700060C 0200 0155", 0).unwrap(), "6 soil_moisture=25.6");
+    assert!(hear(network, "(1A2F)0009100800060C 00 0155", 0).is_err());
+}
