@@ -59,24 +59,22 @@ pub(crate) fn run(other_build: Option<&Path>, figures: &mut Figures) {
 
     const TWO_MONTHS: usize = 60 * 96;
     write_levels(&file, 1, TWO_MONTHS);
-    let documented = json!({"quantity": "level", "interval": "15m", "period": "24h", "history": "336h", "minimumDeviation": 0.1});
-    let rounds = [(); ROUNDS].map(|()| {
-        let [own, other] = [Some(swale), other_build]
-            .map(|build| Some(replay(build?, &folder, "AnomalyDetector", documented.clone())));
-        let (seconds, alerts) = own.unwrap();
-        (
-            seconds,
-            other
-                .inspect(|other| assert!(other.1 == alerts, "the builds' alerts differ"))
-                .map(|other| other.0),
-        )
-    });
-    figures.add(
-        "with a period, as documented",
-        "ms a reading",
-        rounds.map(|(own, _)| 1e3 * own / TWO_MONTHS as f64),
-    );
-    if other_build.is_some() {
-        figures.add("the other build", "times that", rounds.map(|(own, other)| other.unwrap() / own));
+    // The documented share, and the default.
+    for share in [0.002, 0.2] {
+        let spec = json!({
+            "quantity": "level", "interval": "15m", "period": "24h", "history": "336h", "minimumDeviation": 0.1, "maxAnomalies": share,
+        });
+        let rounds = [(); ROUNDS].map(|()| {
+            let run = |build| replay(build, &folder, "AnomalyDetector", spec.clone());
+            let ((seconds, alerts), other) = (run(swale), other_build.map(run));
+            assert!(other.as_ref().is_none_or(|other| other.1 == alerts), "the builds' alerts differ");
+            (seconds, other.map(|other| other.0))
+        });
+        let cost = rounds.map(|(own, _)| 1e3 * own / TWO_MONTHS as f64);
+        figures.add(&format!("with a period, and maxAnomalies {share}"), "ms a reading", cost);
+        if other_build.is_some() {
+            let ratios = rounds.map(|(own, other)| other.unwrap() / own);
+            figures.add(&format!("the other build, at {share}"), "times that", ratios);
+        }
     }
 }
