@@ -16,6 +16,7 @@ from homeassistant import bootstrap, config_entries, core, loader
 
 
 async def main(folder, port, user, password):
+    Path(folder, "configuration.yaml").touch()
     hass = core.HomeAssistant(folder)
     hass.config.skip_pip = True
     loader.async_setup(hass)
@@ -30,7 +31,8 @@ async def main(folder, port, user, password):
         discovery_keys=MappingProxyType({}),
         domain="mqtt",
         minor_version=2,
-        options={},
+        # Swale needs no birth message, and a broker's restart could interrupt one.
+        options={"birth_message": {}},
         source="user",
         subentries_data=None,
         title="broker",
@@ -38,6 +40,8 @@ async def main(folder, port, user, password):
         version=1,
     )
     await hass.config_entries.async_add(entry)
+    if entry.state is not config_entries.ConfigEntryState.LOADED:
+        sys.exit("the MQTT integration did not load")
     draft = Path(folder, "states.new")
     while True:
         states = {
