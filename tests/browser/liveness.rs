@@ -113,7 +113,7 @@ fn a_distrusted_sensor_comes_first_with_the_reason_until_it_agrees_again() {
     browser.sees(".rows > li:first-child", "unlike its neighbours since");
     crate::looks::check(browser, "distrusted");
     browser.tap("a.name");
-    browser.sees("main", "t is 26.03, while its neighbours read about 20.33");
+    browser.sees("main", "t is 26.03 celsius, while its neighbours read about 20.33");
     assert_eq!(browser.texts("main img").len(), 0);
     round(4, 20.0);
     go_to(browser, "sensors");
