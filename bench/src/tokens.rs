@@ -1,5 +1,7 @@
 //! The gateway's cost for a POST with a token for each device, against one token for all.
 
+use std::thread;
+
 use swale_tests::{Brokers, Site, block_on, program, scratch};
 use tokio::task::JoinSet;
 
@@ -53,8 +55,14 @@ pub(crate) fn run(figures: &mut Figures) {
         });
         (gateway.cpu_seconds() - before) / POSTS as f64 * 1e6
     };
+    // Both at once, so that what else the machine does slows them alike.
+    let round = |_| {
+        thread::scope(|scope| {
+            sites.each_ref().map(|site| scope.spawn(|| cost(site))).map(|load| load.join().unwrap())
+        })
+    };
     // The first warms the broker up.
-    let rounds = Vec::from_iter((0..8).map(|_| sites.each_ref().map(cost)).skip(1));
+    let rounds = Vec::from_iter((0..12).map(round).skip(1));
     figures.add("with one token", "CPU microseconds a POST", rounds.iter().map(|round| round[0]));
     figures.add("with 10,000 device tokens", "times that", rounds.iter().map(|round| round[1] / round[0]));
 }

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
-use swale_tests::{CHART, Fleet, Release, resource};
+use swale_tests::{CHART, Fleet, Release, resource, self_signed};
 
 use crate::{FIRST, apply_ingestion_and_splitter};
 
@@ -18,6 +18,16 @@ fn events(release: &Release, topic: &str) -> Vec<Value> {
 
 fn hot(above: f64) -> Value {
     resource("Threshold", "hot", json!({"quantity": "t", "above": above, "groupBy": "All"}))
+}
+
+/// Makes the Secret `https`, and gives a client that trusts its certificate.
+fn apply_certificate(release: &Release) -> ureq::Agent {
+    let ([certificate, key], client) = self_signed(&release.each("nodes", ".status.addresses[0].address")[0]);
+    let pair = json!({"tls.crt": certificate, "tls.key": key});
+    release.apply(
+        &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "https"}, "stringData": pair}),
+    );
+    client
 }
 
 #[test]
@@ -64,9 +74,17 @@ fn an_embedded_release_loses_nothing_through_edits_the_loss_of_its_pod_and_an_up
     release.kubectl(&format!("delete {SITE_PODS} --grace-period=1"));
     fleet.wait_for_more(40);
     let pod = release.each(SITE_PODS, ".metadata.uid");
-    release.upgrade(CHART, "--wait --set=log.format=json");
+    let client = apply_certificate(&release);
+    release.upgrade(CHART, "--wait --set=log.format=json,tls.secret=https,tls.serviceType=NodePort");
     release.wait_until("a new pod", || release.each(SITE_PODS, ".metadata.uid") != pod);
     fleet.wait_for_more(40);
+    for (server, route, token) in
+        [("gateway", "commands/north/vent", release.gateway().token), ("console", "nodes", console.token)]
+    {
+        let url = format!("https://{}/api/v1/{route}", release.node_port(&format!("swale-{server}-https")));
+        let get = || client.get(&url).header("Authorization", format!("Bearer {token}")).call();
+        release.wait_until(&format!("the {server} to serve HTTPS"), || get().is_ok());
+    }
     release.wait_until("the Sink to have kept its Secret", is_refused);
     release.kubectl("delete sinks --all");
     release.wait_until("the Secret to be unmounted", || {

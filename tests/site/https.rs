@@ -1,21 +1,14 @@
 use std::fs;
 
-use swale_tests::{DataSite, eventually, free_port};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use swale_tests::{DataSite, eventually, free_port, self_signed};
 
 /// Writes a new pair, of which `files` say which, and gives a client that trusts it alone.
 fn renew(site: &DataSite, files: &[&str]) -> ureq::Agent {
-    let rcgen::CertifiedKey { cert, signing_key } =
-        rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
-    for (file, pem) in files.iter().zip([cert.pem(), signing_key.serialize_pem()]) {
+    let (pair, client) = self_signed("127.0.0.1");
+    for (file, pem) in files.iter().zip(pair) {
         fs::write(site.folder.join(file), pem).unwrap();
     }
-    let tls =
-        TlsConfig::builder().root_certs(RootCerts::from([Certificate::from_der(cert.der()).to_owned()]));
-    #[expect(deprecated, reason = "the programs use ring too")]
-    let tls = tls.unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
-    let config = ureq::Agent::config_builder().proxy(None).max_idle_connections(0);
-    config.tls_config(tls.build()).build().into()
+    client
 }
 
 #[test]

@@ -5,6 +5,7 @@
 mod agent;
 mod brokers;
 mod browser;
+mod certificate;
 mod chart;
 mod clock;
 mod console;
@@ -27,6 +28,7 @@ mod site;
 pub use agent::agent;
 pub use brokers::{Brokers, Snapshot};
 pub use browser::Browser;
+pub use certificate::self_signed;
 pub use chart::Chart;
 pub use clock::FakeClock;
 pub use console::Console;

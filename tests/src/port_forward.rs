@@ -35,7 +35,7 @@ impl Release {
     }
 
     /// Unlike a forward, it outlives the pods.
-    fn node_port(&self, service: &str) -> String {
+    pub fn node_port(&self, service: &str) -> String {
         let node = self.each("nodes", ".status.addresses[0].address").remove(0);
         format!("{node}:{}", self.get(&format!("service {service}"))["spec"]["ports"][0]["nodePort"])
     }
