@@ -1,5 +1,6 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::thread;
 use std::time::Duration;
 
 use mongodb::bson::{Document, doc};
@@ -15,25 +16,41 @@ struct MongoDb {
     process: Process,
     folder: PathBuf,
     port: u16,
+    flags: &'static [&'static str],
     database: mongodb::sync::Database,
+    admin: mongodb::sync::Database,
 }
 
 impl MongoDb {
-    fn start(name: &str) -> Self {
+    fn start(name: &str, flags: &'static [&'static str]) -> Self {
         let (folder, port) = (scratch(name), free_port());
-        let client =
-            Client::with_uri_str(format!("mongodb://127.0.0.1:{port}/?heartbeatFrequencyMS=500")).unwrap();
-        let server = Self { process: launch(&folder, port), folder, port, database: client.database("farm") };
-        let user = doc! {"createUser": "farm", "pwd": PASSWORD, "roles": ["readWriteAnyDatabase"]};
-        eventually("MongoDB", || client.database("admin").run_command(user.clone()).run().ok());
+        let uri = format!("mongodb://127.0.0.1:{port}/?heartbeatFrequencyMS=500&directConnection=true");
+        let client = Client::with_uri_str(uri).unwrap();
+        let (database, admin) = (client.database("farm"), client.database("admin"));
+        let server = Self { process: launch(&folder, port, flags), folder, port, flags, database, admin };
+        server.administer(doc! {"ping": 1});
         server
+    }
+
+    /// Until it succeeds.
+    #[track_caller]
+    fn administer(&self, command: Document) -> Document {
+        eventually(&format!("MongoDB to run {command}"), || {
+            self.admin.run_command(command.clone()).run().ok()
+        })
+    }
+
+    fn replay(&self, name: &str, collection: &str, rows: &[Value]) -> Replay {
+        let to =
+            json!({"uriFrom": {"name": "store", "key": "key"}, "database": "farm", "collection": collection});
+        Replay::start(name, json!({"mongodb": to}), &format!("mongodb://127.0.0.1:{}/", self.port), rows)
     }
 }
 
-fn launch(folder: &std::path::Path, port: u16) -> Process {
+fn launch(folder: &Path, port: u16, flags: &[&str]) -> Process {
     let mut command = Command::new(installed("stores/bin/mongod"));
     command.args(["--port", &port.to_string(), "--nounixsocket", "--wiredTigerCacheSizeGB=0.25", "--dbpath"]);
-    Process::start(command.arg(folder), folder.join("log"))
+    Process::start(command.arg(folder).args(flags), folder.join("log"))
 }
 
 impl Database for MongoDb {
@@ -45,7 +62,7 @@ impl Database for MongoDb {
         self.process.signal("KILL");
         self.process.wait_for_exit();
         meanwhile();
-        self.process = launch(&self.folder, self.port);
+        self.process = launch(&self.folder, self.port, self.flags);
     }
 
     fn documents(&self) -> Vec<Value> {
@@ -65,7 +82,8 @@ impl Database for MongoDb {
 #[test]
 #[ignore = "needs MongoDB: tests/run stores"]
 fn mongodb_gets_everything_once_through_an_outage_and_the_console_reads_it_back() {
-    let mut mongodb = MongoDb::start("mongod");
+    let mut mongodb = MongoDb::start("mongod", &[]);
+    mongodb.administer(doc! {"createUser": "farm", "pwd": PASSWORD, "roles": ["readWriteAnyDatabase"]});
     let uri = format!("mongodb://farm:{PASSWORD}@127.0.0.1:{}/\n", mongodb.port);
     let (site, servers) = check_a_database("mongodb", &mut mongodb, &[("uri", &uri)]);
     let indexes = mongodb.database.collection::<Document>("events").list_indexes().run().unwrap();
@@ -100,16 +118,44 @@ fn mongodb_gets_everything_once_through_an_outage_and_the_console_reads_it_back(
 
 #[test]
 #[ignore = "needs MongoDB: tests/run stores"]
+fn a_sink_waits_for_the_journal_of_a_standalone_mongodb_so_a_kill_loses_nothing() {
+    let mut mongodb = MongoDb::start("mongod-journal", &["--setParameter=enableTestCommands=1"]);
+    let pause_the_journal = |mode| {
+        mongodb.administer(doc! {"configureFailPoint": "pauseJournalFlusherBeforeFlush", "mode": mode})
+    };
+    pause_the_journal("alwaysOn");
+    let mut replay = mongodb.replay("mongodb-journal", "events", &[row(0, 1.0)]);
+    eventually("the document in MongoDB's memory", || mongodb.documents().pop());
+    // Time for a Sink that doesn't wait to end.
+    thread::sleep(Duration::from_secs(2));
+    replay.assert_running();
+    pause_the_journal("off");
+    assert!(replay.refusals().is_empty());
+    mongodb.restart(|| ());
+    assert_eq!(mongodb.documents().len(), 1);
+}
+
+#[test]
+#[ignore = "needs MongoDB: tests/run stores"]
+fn a_sink_waits_for_the_majority_of_a_replica_set() {
+    let flags = &["--replSet=farm", "--setParameter=reportOpWriteConcernCountersInServerStatus=true"];
+    let mongodb = MongoDb::start("mongod-set", flags);
+    let member = doc! {"_id": 0, "host": format!("127.0.0.1:{}", mongodb.port)};
+    mongodb.administer(doc! {"replSetInitiate": {"_id": "farm", "members": [member]}});
+    assert!(mongodb.replay("mongodb-set", "events", &[row(0, 1.0), row(1, 2.0)]).refusals().is_empty());
+    let status = json!(mongodb.administer(doc! {"serverStatus": 1}).get("opWriteConcernCounters"));
+    assert_eq!((mongodb.documents().len(), &status["update"]["wmajority"]), (2, &json!(2)), "{status}");
+}
+
+#[test]
+#[ignore = "needs MongoDB: tests/run stores"]
 fn mongodb_refuses_a_document_for_its_own_values_and_not_for_an_index_that_fits_no_event() {
-    let mongodb = MongoDb::start("mongod-indexes");
-    let uri = format!("mongodb://127.0.0.1:{}/", mongodb.port);
+    let mongodb = MongoDb::start("mongod-indexes", &[]);
     let replay = |collection: &str, index: Document, extra: Value| {
         mongodb.database.run_command(doc! {"createIndexes": collection, "indexes": [index]}).run().unwrap();
         let mut rows = [row(0, 1.0), row(1, 1.0), row(2, 3.0)];
         rows[1]["extraData"] = extra;
-        let to =
-            json!({"uriFrom": {"name": "store", "key": "key"}, "database": "farm", "collection": collection});
-        Replay::start(&format!("mongodb-{collection}"), json!({"mongodb": to}), &uri, &rows)
+        mongodb.replay(&format!("mongodb-{collection}"), collection, &rows)
     };
     let collection = |name| mongodb.database.collection::<Document>(name);
     let count = |name| collection(name).count_documents(doc! {}).run().unwrap();

@@ -35,11 +35,16 @@ impl Replay {
         Self(Process::start(&mut command, folder.join("log")))
     }
 
+    #[track_caller]
+    pub(crate) fn assert_running(&mut self) {
+        self.0.assert_running();
+    }
+
     /// Waits until the Sink says that it will try again because of `cause`.
     #[track_caller]
     pub(crate) fn wait_for_an_outage(&mut self, cause: &str) {
         eventually(cause, || {
-            assert!(!self.0.has_exited(), "{}", self.0.log());
+            self.assert_running();
             self.0
                 .log()
                 .lines()

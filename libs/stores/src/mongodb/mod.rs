@@ -58,6 +58,18 @@ impl MongoDb {
             .run()?;
         Ok(())
     }
+
+    /// What makes the server answer only once a write would outlast a crash. A standalone server answers `majority`
+    /// before its journal is on disk, even with `j`, though its manual says otherwise (seen in 8.3).
+    fn write_concern(&self) -> Result<RawDocumentBuf, Outage> {
+        let server = self.database.run_command(doc! {"hello": 1}).run()?;
+        let is_router = server.get_str("msg").is_ok_and(|role| role == "isdbgrid");
+        Ok(if is_router || server.contains_key("setName") {
+            rawdoc! {"w": "majority", "wtimeout": TIMEOUT.as_millis() as i64}
+        } else {
+            rawdoc! {"w": 1, "j": true}
+        })
+    }
 }
 
 fn upsert(document: &Document) -> bson::error::Result<RawDocumentBuf> {
@@ -87,7 +99,7 @@ impl Store for MongoDb {
             "update": self.collection.name(),
             "updates": updates,
             "ordered": false,
-            "writeConcern": {"w": "majority", "wtimeout": TIMEOUT.as_millis() as i64},
+            "writeConcern": self.write_concern()?,
         };
         let answer = self.database.run_raw_command(command).run()?;
         if let Ok(error) = answer.get_document("writeConcernError") {
