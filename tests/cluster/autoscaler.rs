@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use swale_tests::{Process, Release, free_port, scratch};
+use swale_tests::{Process, Release, free_port, scratch, self_signed};
 
 const API: &str = "v1beta1.external.metrics.k8s.io";
 /// Serves the number in the file `lag` as the external metric.
@@ -34,11 +34,10 @@ server.serve_forever()
 
 pub(crate) fn scales_the_pool_to_two(release: &Release, pods: &str) {
     let (folder, port) = (scratch("adapter"), free_port());
-    let keys = rcgen::generate_simple_self_signed(["adapter".into()]).unwrap();
-    fs::write(folder.join("keys.pem"), keys.cert.pem() + &keys.signing_key.serialize_pem()).unwrap();
+    fs::write(folder.join("keys.pem"), self_signed("adapter").concat()).unwrap();
     fs::write(folder.join("lag"), "0").unwrap();
     // This machine's address on the network of kind's nodes.
-    let node = release.each("nodes", ".status.addresses[0].address").remove(0);
+    let node = release.node_address();
     let socket = std::net::UdpSocket::bind("0.0.0.0:0").unwrap();
     let address = socket.connect((node, 9)).and_then(|()| socket.local_addr()).unwrap().ip().to_string();
     let mut python = Command::new("python3");

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
-use swale_tests::{CHART, Fleet, Release, resource, self_signed};
+use swale_tests::{CHART, Fleet, Release, resource, self_signed, trusting};
 
 use crate::{FIRST, apply_ingestion_and_splitter};
 
@@ -22,12 +22,12 @@ fn hot(above: f64) -> Value {
 
 /// Makes the Secret `https`, and gives a client that trusts its certificate.
 fn apply_certificate(release: &Release) -> ureq::Agent {
-    let ([certificate, key], client) = self_signed(&release.each("nodes", ".status.addresses[0].address")[0]);
+    let [certificate, key] = self_signed(&release.node_address());
     let pair = json!({"tls.crt": certificate, "tls.key": key});
     release.apply(
         &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "https"}, "stringData": pair}),
     );
-    client
+    trusting(&certificate)
 }
 
 #[test]

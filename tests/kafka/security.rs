@@ -2,7 +2,9 @@ use std::fs;
 use std::process::Command;
 
 use serde_json::json;
-use swale_tests::{Brokers, Chart, Process, Site, column, eventually, free_port, program, reading, scratch};
+use swale_tests::{
+    Brokers, Chart, Process, Site, column, eventually, free_port, program, reading, scratch, self_signed,
+};
 
 const PASSWORD: &str = "correct-horse-battery";
 
@@ -64,7 +66,7 @@ fn tls_and_scram_come_from_one_folder_and_no_secret_reaches_a_log() {
 #[test]
 #[ignore = "needs Kafka: tests/run kafka"]
 fn tls_trusts_the_systems_authorities_wherever_openssl_was_built_to_look_unless_others_are_named() {
-    let authority = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap().cert.pem();
+    let [authority, _] = self_signed("127.0.0.1");
     let own = scratch("authority").join("own.pem");
     fs::write(&own, &authority).unwrap();
     let own = own.to_str().unwrap();

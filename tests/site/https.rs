@@ -1,14 +1,14 @@
 use std::fs;
 
-use swale_tests::{DataSite, eventually, free_port, self_signed};
+use swale_tests::{DataSite, eventually, free_port, self_signed, trusting};
 
 /// Writes a new pair, of which `files` say which, and gives a client that trusts it alone.
 fn renew(site: &DataSite, files: &[&str]) -> ureq::Agent {
-    let (pair, client) = self_signed("127.0.0.1");
-    for (file, pem) in files.iter().zip(pair) {
+    let pair = self_signed("127.0.0.1");
+    for (file, pem) in files.iter().zip(&pair) {
         fs::write(site.folder.join(file), pem).unwrap();
     }
-    client
+    trusting(&pair[0])
 }
 
 #[test]

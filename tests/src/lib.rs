@@ -28,7 +28,7 @@ mod site;
 pub use agent::agent;
 pub use brokers::{Brokers, Snapshot};
 pub use browser::Browser;
-pub use certificate::self_signed;
+pub use certificate::{self_signed, trusting};
 pub use chart::Chart;
 pub use clock::FakeClock;
 pub use console::Console;

@@ -7,7 +7,7 @@ use std::thread;
 
 use serde_json::{Value, json};
 
-use crate::{Chart, Process, eventually, free_port, program, scratch};
+use crate::{Chart, Process, eventually, free_port, program, scratch, self_signed};
 
 const USER: &str = "token";
 const PASSWORD: &str = "correct-horse";
@@ -27,18 +27,14 @@ impl Mosquitto {
     /// Swale reaches this one by TLS.
     pub fn start(name: &str) -> Self {
         let (folder, port, tls_port) = (scratch(name), free_port(), free_port());
-        let rcgen::CertifiedKey { cert, signing_key } =
-            rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        let [certificate, key] = self_signed("127.0.0.1");
         let config = format!(
             "user root\npassword_file passwords\nmax_queued_messages 0\npersistence true\nlistener {port} 127.0.0.1\n\
              listener {tls_port} 127.0.0.1\ncertfile cert.pem\nkeyfile key.pem\n"
         );
-        for (file, text) in [
-            ("cert.pem", cert.pem()),
-            ("key.pem", signing_key.serialize_pem()),
-            ("password", PASSWORD.into()),
-            ("conf", config),
-        ] {
+        for (file, text) in
+            [("cert.pem", certificate), ("key.pem", key), ("password", PASSWORD.into()), ("conf", config)]
+        {
             fs::write(folder.join(file), text).unwrap();
         }
         let passwords = Command::new("mosquitto_passwd")

@@ -34,9 +34,13 @@ impl Release {
         }
     }
 
+    pub fn node_address(&self) -> String {
+        self.each("nodes", ".status.addresses[0].address").remove(0)
+    }
+
     /// Unlike a forward, it outlives the pods.
     pub fn node_port(&self, service: &str) -> String {
-        let node = self.each("nodes", ".status.addresses[0].address").remove(0);
+        let node = self.node_address();
         format!("{node}:{}", self.get(&format!("service {service}"))["spec"]["ports"][0]["nodePort"])
     }
 

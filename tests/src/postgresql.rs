@@ -4,7 +4,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::{Process, eventually, free_port, scratch};
+use crate::{Process, eventually, free_port, scratch, self_signed};
 
 const NOBODY: u32 = 65_534;
 
@@ -22,12 +22,9 @@ impl PostgreSql {
     pub fn start(name: &str) -> Self {
         let folder = scratch(name);
         let is_root = fs::metadata(&folder).unwrap().uid() == 0;
-        let rcgen::CertifiedKey { cert, signing_key } =
-            rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        let [certificate, key] = self_signed("127.0.0.1");
         let access = "host all admin 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n";
-        for (file, text) in
-            [("ca.crt", cert.pem()), ("key.pem", signing_key.serialize_pem()), ("hba.conf", access.into())]
-        {
+        for (file, text) in [("ca.crt", certificate), ("key.pem", key), ("hba.conf", access.into())] {
             fs::write(folder.join(file), text).unwrap();
             fs::set_permissions(folder.join(file), fs::Permissions::from_mode(0o600)).unwrap();
         }

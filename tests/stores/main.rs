@@ -97,7 +97,15 @@ fn check_a_database(
         assert!(!servers.insert(SINK.into(), site.engine(SINK)).unwrap().log().contains(PASSWORD));
     });
     let documents = || database.documents();
-    let mut stored = eventually("every reading", || Some(documents()).filter(|all| all.len() >= READINGS));
+    let mut seen = None;
+    let mut stored = eventually("every reading", || {
+        let all = documents();
+        // Shown only if the test fails, to tell lost readings from a Sink that is stuck.
+        if seen.replace(all.len()) != Some(all.len()) {
+            eprintln!("{} of {READINGS} readings are stored", all.len());
+        }
+        (all.len() >= READINGS).then_some(all)
+    });
     stored.sort_by_key(|document| document["value"].as_f64().map(|value| value as i64));
     for (nth, document) in stored.iter().enumerate() {
         let quality = if nth == READINGS - 1 { "OutOfRange" } else { "Good" };

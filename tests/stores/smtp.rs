@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use std::process::Command;
 
 use serde::Deserialize;
-use swale_tests::{Process, eventually, free_port, scratch};
+use swale_tests::{Process, eventually, free_port, scratch, self_signed};
 
 use crate::installation::Installation;
 use crate::{PASSWORD, installed};
@@ -53,10 +53,9 @@ impl Smtp {
     pub(crate) fn start(site: &Installation) -> Self {
         let port = free_port();
         let folder = scratch(&format!("smtp-{port}"));
-        let rcgen::CertifiedKey { cert, signing_key } =
-            rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
-        fs::write(folder.join("cert.pem"), cert.pem()).unwrap();
-        fs::write(folder.join("key.pem"), signing_key.serialize_pem()).unwrap();
+        let [certificate, key] = self_signed("127.0.0.1");
+        fs::write(folder.join("cert.pem"), &certificate).unwrap();
+        fs::write(folder.join("key.pem"), key).unwrap();
         let mut python = Command::new(installed("python/bin/python"));
         python.args(["-c", SERVER, &port.to_string(), PASSWORD]).current_dir(&folder);
         let process = Process::start(&mut python, folder.join("log"));
@@ -66,7 +65,7 @@ impl Smtp {
             ("port", &port.to_string()),
             ("username", "swale"),
             ("password", PASSWORD),
-            ("ca.crt", &cert.pem()),
+            ("ca.crt", &certificate),
         ];
         keys.iter().for_each(|(key, value)| drop(site.set_secret("smtp", key, value)));
         Self(process)
