@@ -18,7 +18,6 @@ mod lines;
 mod listener;
 mod memory;
 mod nodes;
-mod pace;
 mod problems;
 mod responses;
 mod series;

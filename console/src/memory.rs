@@ -12,7 +12,7 @@ use swale_log::Progress;
 use crate::cache::Cache;
 use crate::head::{EventType, Head, Key};
 use crate::journal::Journal;
-use crate::nodes::{ASSUMED_INTERVAL, Distrust, Distrusts, Latest, Nodes};
+use crate::nodes::{Distrust, Distrusts, Latest, Nodes};
 use crate::problems;
 use crate::series::{History, Point};
 use crate::settings::Settings;
@@ -162,14 +162,13 @@ impl Memory {
         match (event_type, head.timestamp.zip(head.value), &head.name) {
             (EventType::Measurement, Some((time, value)), Some(quantity)) => {
                 self.last_reading = self.last_reading.max(head.received_at);
-                self.nodes.on_event(quantity, &head, ASSUMED_INTERVAL, present);
+                self.nodes.on_event(quantity, &head, 0, present);
                 if head.quality.is_good() {
                     self.record(quantity, &head, Point::reading(time, value), present);
                 }
             }
             (EventType::Result, Some((time, value)), _) => {
-                let interval =
-                    head.window.map_or(0, |window| window.end - window.start).max(ASSUMED_INTERVAL);
+                let interval = head.window.map_or(0, |window| window.end - window.start);
                 self.results.on_event(&owner, &head, interval, present);
                 self.record(&owner, &head, Point::result(time, value, head.bounds), present)
             }

@@ -5,15 +5,12 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 use serde::Serialize;
-use swale_events::{Name, Quality, Timestamp};
+use swale_events::{Name, Pace, Quality, Timestamp};
 
 use crate::eviction::keep_within;
 use crate::head::{Head, Key};
-use crate::pace::Pace;
 
 const MAX_NODES: usize = 50_000;
-/// For a value that has come only once.
-pub(crate) const ASSUMED_INTERVAL: i64 = 300_000;
 
 pub(crate) struct Nodes {
     all: HashMap<Key, Vec<Reading>>,
@@ -103,12 +100,12 @@ impl Reading {
     }
 
     fn is_missing(&self) -> bool {
-        self.missing_at > self.pace.heard
+        self.missing_at > self.pace.heard()
     }
 }
 
 fn last_heard(readings: &[Reading]) -> Timestamp {
-    readings.iter().map(|reading| reading.pace.heard).max().unwrap_or(Timestamp::MIN)
+    readings.iter().map(|reading| reading.pace.heard()).max().unwrap_or(Timestamp::MIN)
 }
 
 fn health(readings: &[Reading], is_distrusted: bool, now: Timestamp) -> Health {
@@ -138,6 +135,7 @@ impl Nodes {
         Self { all: HashMap::default(), max_names }
     }
 
+    /// `interval` is the milliseconds between such values, or 0 if that is not known.
     pub(crate) fn on_event(&mut self, name: &Name, head: &Head, interval: i64, present: Timestamp) {
         let Some((value, timestamp)) = head.value.zip(head.timestamp) else { return };
         let reading = Reading {
@@ -147,15 +145,15 @@ impl Nodes {
             state: head.state.as_deref().map(Into::into),
             quality: head.quality,
             timestamp,
-            pace: Pace::new(head.received_at, interval),
+            pace: Pace::new(head.received_at, timestamp).expecting(interval),
             missing_at: Timestamp::MIN,
         };
         let readings = self.all.entry(head.key()).or_default();
-        readings.retain(|earlier| earlier.name != name || !earlier.pace.heard.is_far_ahead_of(present));
+        readings.retain(|earlier| earlier.name != name || !earlier.pace.heard().is_far_ahead_of(present));
         let has_room = readings.len() < self.max_names;
         match readings.iter_mut().find(|earlier| earlier.name == name) {
             Some(earlier) => {
-                earlier.pace.observe(head.received_at, timestamp - earlier.timestamp);
+                earlier.pace.observe(head.received_at, timestamp);
                 if earlier.timestamp <= timestamp {
                     *earlier = Reading { pace: earlier.pace, missing_at: earlier.missing_at, ..reading };
                 }

@@ -12,8 +12,14 @@ use swale_events::topics;
 use crate::Kind;
 
 /// The topics that many parts write to, before the topic prefix.
-pub const SHARED_TOPICS: [&str; 5] =
-    [topics::NOTICES, topics::DEAD_LETTERS, topics::ALERTS, topics::COMMANDS, topics::REPORTS];
+pub const SHARED_TOPICS: [&str; 6] = [
+    topics::NOTICES,
+    topics::DEAD_LETTERS,
+    topics::ALERTS,
+    topics::HEALTH_ALERTS,
+    topics::COMMANDS,
+    topics::REPORTS,
+];
 
 /// Swale's other topics start with one of these, or are named `<kind>_<resource name>_event`.
 pub(crate) const OWN_BEGINNINGS: [&str; 3] = ["sensor_telemetry_", "windowed_", "swale_"];

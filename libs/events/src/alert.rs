@@ -32,6 +32,9 @@ pub struct Alert {
     /// Which of its checks has failed, for a source that has several.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub check: Option<Name>,
+    /// Of a health alert: the rules and Actuators that can't do their job meanwhile.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub affects: Vec<String>,
     pub since: Timestamp,
     pub timestamp: Timestamp,
     pub received_at: Timestamp,

@@ -7,6 +7,9 @@ pub const MEASUREMENTS: &str = "sensor_telemetry_measurement_event";
 pub const NOTICES: &str = "notice_event";
 pub const DEAD_LETTERS: &str = "dead_letter_event";
 pub const ALERTS: &str = "alert_event";
+/// Swale's alerts about what keeps it from doing its job. Know them by this topic, and not by their `source`, which is a
+/// HealthCheck, a Sink or the site.
+pub const HEALTH_ALERTS: &str = "swale_health_alert_event";
 pub const COMMANDS: &str = "command_event";
 pub const REPORTS: &str = "command_report_event";
 /// What people have acknowledged and silenced.

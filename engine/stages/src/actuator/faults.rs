@@ -61,6 +61,7 @@ impl Fault {
             score: None,
             peak: None,
             check: Some(check),
+            affects: Vec::new(),
             since,
             timestamp: out.now,
             received_at: out.now,

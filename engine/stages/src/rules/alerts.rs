@@ -100,6 +100,7 @@ impl Alerts {
             score: None,
             peak: None,
             check: None,
+            affects: Vec::new(),
             since: episode.since,
             timestamp: seen.timestamp,
             received_at: out.now,
