@@ -1,14 +1,40 @@
 //! Subcommands and flags, from the programs' help.
 
-use crate::output;
-use crate::recorded::{Facts, assert_kept};
+use crate::recorded::{Facts, assert_kept, files_in, read, recording};
+use crate::{in_repository, output};
+
+/// The chart of the same release starts these, so only those of their flags that the docs name are promised.
+const SERVERS: [&str; 5] = ["operator", "engine", "gateway", "console", "site"];
 
 #[test]
 fn released_subcommands_and_flags_keep_their_variables_and_defaults() {
     let mut facts = Facts::new();
     describe(&["swale"], &mut facts);
     describe(&["swale-sensor-agent"], &mut facts);
-    assert_kept("flags", |_| facts.clone());
+    facts.retain(|fact| word_after_server(fact) != Some("requires"));
+    assert_kept("flags", |release| match recording() {
+        Some(recorded) if recorded == release => promised(&facts),
+        _ => facts.clone(),
+    });
+}
+
+/// Of a fact about a server, which is mostly a flag.
+fn word_after_server(fact: &str) -> Option<&str> {
+    let mut words = fact.strip_prefix("swale ")?.split(' ');
+    words.next().filter(|command| SERVERS.contains(command))?;
+    words.next()
+}
+
+fn promised(facts: &Facts) -> Facts {
+    let files = ["docs", "docs/kinds"].iter().flat_map(|folder| files_in(&in_repository(folder)));
+    let docs: String =
+        files.filter(|file| file.extension() == Some("md".as_ref())).map(|file| read(&file)).collect();
+    let words: Vec<_> = docs.split(|letter: char| !letter.is_alphanumeric() && letter != '-').collect();
+    facts
+        .iter()
+        .filter(|fact| word_after_server(fact).is_none_or(|flag| words.contains(&flag)))
+        .cloned()
+        .collect()
 }
 
 /// `words` are a program and its subcommands.

@@ -1,10 +1,15 @@
-//! Holds this build to what each release offered. The folders under `releases` were recorded from those releases, and
-//! never change. What needs a broker is under `kafka`, and runs with that suite.
+//! Holds this build to what each release's docs showed, but for the deliberate changes in `changes.txt`. The folders under
+//! `releases` were recorded from those releases, and never change. What needs a broker is under `kafka`, and runs with that suite.
 #![allow(clippy::unwrap_used)]
 
+mod changes;
 mod flags;
+mod folder;
 mod ids;
+mod readings;
+mod receiver;
 mod recorded;
+mod results;
 mod schemas;
 mod servers;
 

@@ -8,20 +8,25 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use super::changes::Changes;
+
 pub(crate) type Facts = BTreeSet<String>;
 
-const RELEASES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/compatibility/releases");
 /// A manifest with every kind.
 pub(crate) const SITE: &str = include_str!("site.yaml");
 
+pub(crate) fn in_suite(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("compatibility").join(path)
+}
+
 /// The folder to record this build in, if `SWALE_RECORD` names one.
 pub(crate) fn recording() -> Option<PathBuf> {
-    env::var_os("SWALE_RECORD").map(|name| Path::new(RELEASES).join(name))
+    env::var_os("SWALE_RECORD").map(|name| in_suite("releases").join(name))
 }
 
 pub(crate) fn releases() -> Vec<PathBuf> {
-    let releases = files_in(Path::new(RELEASES));
-    assert!(!releases.is_empty(), "{RELEASES} is empty");
+    let releases = files_in(&in_suite("releases"));
+    assert!(!releases.is_empty(), "no release is recorded");
     releases
 }
 
@@ -43,17 +48,18 @@ pub(crate) fn write(file: &Path, text: &str) {
 
 /// Checks one `part` of the surface against every release. `present` is given the release's folder.
 #[track_caller]
-pub(crate) fn assert_kept(part: &str, present: impl Fn(&Path) -> Facts) {
+pub(crate) fn assert_kept(part: &'static str, present: impl Fn(&Path) -> Facts) {
     let file = format!("{part}.txt");
     if let Some(folder) = recording() {
         write(&folder.join(&file), &present(&folder).into_iter().map(|fact| fact + "\n").collect::<String>());
     }
+    let mut changes = Changes::of(part);
     for release in releases() {
         let recorded: Facts = read(&release.join(&file)).lines().map(String::from).collect();
         assert!(!recorded.is_empty(), "{} has no {part}", release.display());
-        let breaks = breaks(&recorded, &present(&release));
-        assert!(breaks.is_empty(), "this build breaks {}:\n{}", release.display(), breaks.join("\n"));
+        changes.assert_excuse(&release, &breaks(&recorded, &present(&release)));
     }
+    changes.assert_all_used();
 }
 
 fn breaks(recorded: &Facts, present: &Facts) -> Vec<String> {

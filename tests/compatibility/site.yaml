@@ -1,4 +1,4 @@
-# Every kind, and every shape of state. kafka/recorder.rs has its readings, which come once an hour.
+# Every kind, and every shape of state. readings.rs has its readings.
 apiVersion: swale.dev/v1alpha1
 kind: Ingestion
 metadata: {name: site}

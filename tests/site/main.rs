@@ -5,7 +5,6 @@ mod care;
 mod clocks;
 mod crashes;
 mod edits;
-mod fixture;
 mod history;
 mod https;
 mod irrigation;

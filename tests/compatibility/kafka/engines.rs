@@ -3,20 +3,17 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
-use std::sync::{Arc, Mutex};
-use std::thread;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use swale_tests::{Process, block_on, eventually, program, scratch};
+use swale_tests::{Process, eventually, program, scratch};
 
 use super::dump::{Broker, GroupOffset, Record, is_state};
+use super::readings::{HOUR, START};
+use super::receiver::Receiver;
 
 /// Stands for a topic in the records of what the webhook was sent.
 pub(super) const WEBHOOK: &str = "(webhook)";
-/// 2025-06-01T00:10Z, when the resources were created and the readings begin.
-pub(super) const START: i64 = 1_748_736_600_000;
-pub(super) const HOUR: i64 = 3_600_000;
 /// The last window has closed by then. Only renewals of commands come later, and go on up to the wall clock.
 pub(super) const END: i64 = START + 72 * HOUR;
 
@@ -58,7 +55,7 @@ pub(super) struct Engines<'a> {
     configurations: &'a [Value],
     /// One for each configuration, or one for a pool of all.
     processes: Vec<Process>,
-    delivered: Arc<Mutex<Vec<Record>>>,
+    pager: Receiver,
 }
 
 impl<'a> Engines<'a> {
@@ -86,9 +83,8 @@ impl<'a> Engines<'a> {
         (flag, files): (&str, Vec<(String, Value)>),
         prepare: impl Fn(&mut Command),
     ) -> Self {
-        let (folder, delivered) = (scratch(name), Arc::default());
-        fs::create_dir(folder.join("pager")).unwrap();
-        fs::write(folder.join("pager/url"), start_webhook(Arc::clone(&delivered))).unwrap();
+        let folder = scratch(name);
+        let pager = Receiver::start(&folder.join("pager"));
         let start = |(file, content): (String, Value)| {
             let file = folder.join(file);
             fs::write(&file, content.to_string()).unwrap();
@@ -102,7 +98,7 @@ impl<'a> Engines<'a> {
             prepare(command.arg(flag).arg(&file).arg("--secrets").arg(&folder));
             Process::start(&mut command, file.with_extension("log"))
         };
-        Self { broker, configurations, processes: files.into_iter().map(start).collect(), delivered }
+        Self { broker, configurations, processes: files.into_iter().map(start).collect(), pager }
     }
 
     /// Waits until each has written all that falls due before `time`, and then stops them as Kubernetes would.
@@ -137,7 +133,12 @@ impl<'a> Engines<'a> {
     }
 
     pub(super) fn delivered(&self) -> Vec<Record> {
-        self.delivered.lock().unwrap().clone()
+        let record = |event: Value| Record {
+            topic: WEBHOOK.into(),
+            value: Some(event.to_string()),
+            ..Record::default()
+        };
+        self.pager.events().into_iter().map(record).collect()
     }
 
     /// What they have written up to [`END`], and delivered.
@@ -147,23 +148,4 @@ impl<'a> Engines<'a> {
         let written = self.broker.read(&topics).into_iter().map(|(_, record)| record);
         written.filter(|record| record.timestamp < END).chain(self.delivered()).collect()
     }
-}
-
-/// Gives its URL.
-fn start_webhook(delivered: Arc<Mutex<Vec<Record>>>) -> String {
-    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    listener.set_nonblocking(true).unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    let take = move |body: String| async move {
-        delivered.lock().unwrap().push(Record {
-            topic: WEBHOOK.into(),
-            value: Some(body),
-            ..Record::default()
-        });
-    };
-    let routes = axum::Router::new().fallback(take);
-    thread::spawn(|| {
-        block_on(async { axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), routes).await })
-    });
-    url
 }

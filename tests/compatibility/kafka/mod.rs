@@ -1,10 +1,18 @@
 //! What each release stored in Kafka, and the metrics of the servers that need a broker.
 
+#[path = "../changes.rs"]
+mod changes;
 mod dump;
 mod engines;
+#[path = "../readings.rs"]
+mod readings;
+#[path = "../receiver.rs"]
+mod receiver;
 #[path = "../recorded.rs"]
 mod recorded;
 mod recorder;
+#[path = "../results.rs"]
+mod results;
 mod upgrade;
 
 use serde_json::json;

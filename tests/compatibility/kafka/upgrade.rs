@@ -1,16 +1,18 @@
 //! Restores what a release had stored, and has this build carry on from there.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 use swale_tests::{Console, Process, free_port, program, scratch};
 
+use super::changes::Changes;
 use super::dump::{Broker, Record, load};
 use super::engines::{END, Engines, id, plan, topics};
 use super::recorded::{read, recording, releases};
 use super::recorder::record;
+use super::results::{Written, differences};
 
 /// Each release's data.
 static FOLDERS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
@@ -21,11 +23,14 @@ static FOLDERS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
 #[test]
 #[ignore = "needs Kafka: tests/run kafka"]
 fn released_data_and_configurations_carry_on_as_an_unbroken_run() {
+    let mut changes = Changes::of("kafka");
     for folder in FOLDERS.iter() {
         let configurations = load(&folder.join("configurations.jsonl"));
         let broker = restore("upgrade-stored", folder, &configurations);
         a_console_knows_the_resources_and_what_is_firing(&broker, folder, &configurations);
-        carry_on(&broker, folder, || Engines::start("upgrade-stored", &broker, &configurations, |_| {}));
+        let differences =
+            carry_on(&broker, folder, || Engines::start("upgrade-stored", &broker, &configurations, |_| {}));
+        changes.assert_excuse(folder.parent().unwrap(), &differences);
     }
 }
 
@@ -33,20 +38,27 @@ fn released_data_and_configurations_carry_on_as_an_unbroken_run() {
 #[test]
 #[ignore = "needs Kafka: tests/run kafka"]
 fn released_data_carries_on_under_the_present_plan_as_an_unbroken_run() {
+    let mut changes = Changes::of("kafka");
     for folder in FOLDERS.iter() {
         let configurations = plan(&read(&folder.join("site.yaml")));
         let broker = restore("upgrade-planned", folder, &configurations);
-        carry_on(&broker, folder, || Engines::start("upgrade-planned", &broker, &configurations, |_| {}));
+        let differences =
+            carry_on(&broker, folder, || Engines::start("upgrade-planned", &broker, &configurations, |_| {}));
+        changes.assert_excuse(folder.parent().unwrap(), &differences);
     }
+    changes.assert_all_used();
 }
 
 #[test]
 #[ignore = "needs Kafka: tests/run kafka"]
 fn released_data_carries_on_in_a_pool_as_an_unbroken_run() {
+    let mut changes = Changes::of("kafka");
     for folder in FOLDERS.iter() {
         let configurations = plan(&read(&folder.join("site.yaml")));
         let broker = restore("upgrade-pooled", folder, &configurations);
-        carry_on(&broker, folder, || Engines::start_pool("upgrade-pooled", &broker, &configurations));
+        let differences =
+            carry_on(&broker, folder, || Engines::start_pool("upgrade-pooled", &broker, &configurations));
+        changes.assert_excuse(folder.parent().unwrap(), &differences);
     }
 }
 
@@ -57,59 +69,31 @@ fn restore(name: &str, folder: &Path, configurations: &[Value]) -> Broker {
     broker
 }
 
-fn carry_on<'a>(broker: &Broker, folder: &Path, start: impl FnOnce() -> Engines<'a>) {
+/// Gives the differences from the release's unbroken run.
+fn carry_on<'a>(broker: &Broker, folder: &Path, start: impl FnOnce() -> Engines<'a>) -> Vec<String> {
     // Before Ingestion starts, since it takes up the wall clock once it has read all there is.
     broker.append(&load(&folder.join("remaining-readings.jsonl")));
     let mut engines = start();
     engines.run_until(END);
 
-    let found = streams(&[load(&folder.join("delivered.jsonl")), engines.results()].concat());
-    let wanted = streams(&load(&folder.join("unbroken-results.jsonl")));
-    let mut differences = Vec::new();
-    for stream in wanted.keys().chain(found.keys()).collect::<BTreeSet<_>>() {
-        let [wanted, found] = [&wanted, &found].map(|all| all.get(stream).map_or(&[][..], Vec::as_slice));
-        let same = wanted.iter().zip(found).take_while(|(wanted, found)| includes(found, wanted)).count();
-        if same < wanted.len().max(found.len()) {
-            let [wanted, found] = [wanted, found].map(|records| json!(records.get(same)));
-            differences.push(format!("{stream}, record {same}:\n  wanted {wanted}\n  found  {found}"));
-        }
-    }
-    assert!(differences.is_empty(), "{}:\n{}", folder.display(), differences.join("\n"));
+    let found = [load(&folder.join("delivered.jsonl")), engines.results()].concat();
+    differences(&written(&load(&folder.join("unbroken-results.jsonl"))), &written(&found))
 }
 
 fn event(record: &Record) -> Value {
     serde_json::from_str(record.value.as_ref().unwrap()).unwrap()
 }
 
-/// The records whose order is promised: those of one partition, from one resource, about one group.
-fn streams(records: &[Record]) -> BTreeMap<String, Vec<Value>> {
-    let mut streams = BTreeMap::<_, Vec<_>>::new();
-    for record @ Record { topic, partition, timestamp, key, .. } in records {
+/// What Kafka has beside each event is compared too, as if it were more fields.
+fn written(records: &[Record]) -> Vec<Written> {
+    let one = |record: &Record| {
         let mut event = event(record);
-        // These notices were added after release 56cba26, and tell of results that it didn't give either.
-        if event["reason"] == "InputMissing" {
-            continue;
-        }
-        // A message is for people, and may be reworded.
-        event.as_object_mut().unwrap().remove("message");
-        let stream = format!("{topic}/{partition} from {} about {}", event["source"], event["nodeGroupId"]);
-        streams.entry(stream).or_default().push(json!({"timestamp": timestamp, "key": key, "event": event}));
-    }
-    streams
-}
-
-/// Equal, but for fields that were added. Numbers may differ in their last digits, as sums in another order do.
-fn includes(found: &Value, wanted: &Value) -> bool {
-    match (found, wanted) {
-        (Value::Object(found), Value::Object(wanted)) => {
-            wanted.iter().all(|(name, wanted)| found.get(name).is_some_and(|found| includes(found, wanted)))
-        }
-        (Value::Array(found), Value::Array(wanted)) => {
-            found.len() == wanted.len()
-                && found.iter().zip(wanted).all(|(found, wanted)| includes(found, wanted))
-        }
-        _ => found.as_f64().zip(wanted.as_f64()).map_or(found == wanted, |(a, b)| (a - b).abs() < 1e-9),
-    }
+        event["(partition)"] = json!(record.partition);
+        event["(key)"] = json!(record.key);
+        event["(timestamp)"] = json!(record.timestamp);
+        Written { topic: record.topic.clone(), event }
+    };
+    records.iter().map(one).collect()
 }
 
 fn a_console_knows_the_resources_and_what_is_firing(

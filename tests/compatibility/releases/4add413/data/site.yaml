@@ -1,4 +1,4 @@
-# Every kind, and every shape of state. ../fixture.rs has its readings, which come once an hour.
+# Every kind, and every shape of state. readings.rs has its readings.
 apiVersion: swale.dev/v1alpha1
 kind: Ingestion
 metadata: {name: site}
@@ -62,6 +62,19 @@ metadata: {name: hot}
 spec: {quantity: t, above: 30, hysteresis: 1, for: 2h}
 ---
 apiVersion: swale.dev/v1alpha1
+kind: WindowedStatistic
+metadata: {name: degree-days}
+spec: {quantity: t, statistic: Integral, of: "max(value - 10, 0)", hold: 2h, per: 24h, window: {days: 1, since: "01-01"}}
+---
+apiVersion: swale.dev/v1alpha1
+kind: Threshold
+metadata: {name: muggy}
+spec:
+  inputs: {t: {quantity: t, hold: 3h}, rh: {quantity: rh, hold: 3h}}
+  condition: t > 20 && rh > 40
+  for: 90m
+---
+apiVersion: swale.dev/v1alpha1
 kind: Pattern
 metadata: {name: cools-down}
 spec:
@@ -80,6 +93,16 @@ apiVersion: swale.dev/v1alpha1
 kind: AnomalyDetector
 metadata: {name: unusual}
 spec: {quantity: t, interval: 1h, period: 4h, history: 24h, every: 4h, minimumDeviation: 5}
+---
+apiVersion: swale.dev/v1alpha1
+kind: AnomalyDetector
+metadata: {name: extreme}
+spec: {quantity: t, sensitivity: High}
+---
+apiVersion: swale.dev/v1alpha1
+kind: SensorCheck
+metadata: {name: trusted}
+spec: {quantity: t, tolerance: 5}
 ---
 apiVersion: swale.dev/v1alpha1
 kind: Actuator
