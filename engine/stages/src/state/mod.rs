@@ -64,6 +64,11 @@ pub(crate) enum Tag {
     CheckedGroups = 40,
     Presents = 41,
     Pasts = 42,
+    Queued = 43,
+    Undelivered = 44,
+    InputStarts = 45,
+    /// No entry has it. It is that of a Sink's list of the entries that it could not read.
+    Damaged = 46,
 }
 
 /// Why stored state can't be used.
