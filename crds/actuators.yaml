@@ -125,6 +125,23 @@ spec:
                     maxLength: 8192
                     nullable: true
                     type: string
+                  query:
+                    description: A message that follows each command, for a device that reports only when its state changes or when it is asked.
+                    nullable: true
+                    properties:
+                      body:
+                        description: The payload, as it is. By default it is empty.
+                        maxLength: 1024
+                        nullable: true
+                        type: string
+                      topic:
+                        description: A template of nodeGroupId and device.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                    required:
+                    - topic
+                    type: object
                   state:
                     description: Gives the state from a report's JSON fields, or its text `payload`. By default its field `state`, or its text.
                     maxLength: 1024

@@ -49,6 +49,8 @@ enum Command {
     Acknowledge(respond::Acknowledge),
     /// Stop the notifications of a rule, a group or a node for a time
     Silence(respond::Silence),
+    /// Command a device for a time, after which automation resumes
+    Override(respond::Override),
     /// Create, list and revoke tokens that speak for one device alone
     #[command(subcommand)]
     Token(token::Command),
@@ -87,6 +89,7 @@ fn main() -> ExitCode {
         Command::Tail(arguments) => arguments.run(),
         Command::Acknowledge(arguments) => arguments.run(),
         Command::Silence(arguments) => arguments.run(),
+        Command::Override(arguments) => arguments.run(),
         Command::Token(command) => command.run(),
         Command::Export(arguments) => arguments.run(),
         Command::Backup(arguments) => arguments.run(),

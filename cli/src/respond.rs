@@ -1,4 +1,4 @@
-//! `swale acknowledge` and `swale silence`, which go through a console.
+//! `swale acknowledge`, `swale silence` and `swale override`, which go through a console.
 
 use std::io::{Write, stdout};
 
@@ -31,6 +31,19 @@ pub(crate) struct Silence {
     /// Up to 720h. 0s ends the silence of the same rule, group and node
     #[arg(long = "for", value_name = "DURATION")]
     length: Option<Duration>,
+    #[command(flatten)]
+    console: ConsoleAddress,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Override {
+    group: String,
+    device: String,
+    /// What it should do: one of its Actuator's commands, in any letter case
+    command: String,
+    /// Until automation resumes: up to 24h. 0s ends an override
+    #[arg(long = "for", value_name = "DURATION", default_value = "1h")]
+    length: Duration,
     #[command(flatten)]
     console: ConsoleAddress,
 }
@@ -123,5 +136,29 @@ impl Silence {
                 Ok(())
             }
         }
+    }
+}
+
+impl Override {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
+        let Self { group, device, command, length, console } = self;
+        if group.is_empty() || device.is_empty() {
+            return Err(Misuse("name a group and a device".into()).into());
+        }
+        let sent =
+            console.request(|client| client.put_override(&group, &device, &command, &length.to_string()))?;
+        if sent["actuator"].is_null() {
+            remark(format!("warning: no Actuator drives the {device} of {group}; check both names"));
+        }
+        remark(if length == Duration::ZERO {
+            "The override has ended.".into()
+        } else {
+            let command = sent["command"].as_str().unwrap_or_default();
+            format!(
+                "The {device} of {group} is told {command}. Automation resumes at {}.",
+                time(&sent["expiresAt"])
+            )
+        });
+        Ok(())
     }
 }

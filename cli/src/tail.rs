@@ -1,5 +1,5 @@
-use std::io::stdout;
-use std::path::PathBuf;
+use std::io::{self, stdout};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -25,18 +25,17 @@ pub(crate) struct Arguments {
 #[derive(clap::Args)]
 pub(crate) struct ConsoleAddress {
     /// The console
-    #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:8081")]
+    #[arg(long, env = "SWALE_CONSOLE_URL", value_name = "URL", default_value = "http://127.0.0.1:8081")]
     from: String,
-    /// A file that holds one of the console's tokens
+    /// A file that holds one of the console's tokens, or a folder of such files
     #[arg(long, env = "SWALE_TOKEN_FILE", value_name = "FILE")]
     token_file: Option<PathBuf>,
 }
 
 impl ConsoleAddress {
     fn client(&self) -> Result<ConsoleClient, Misuse> {
-        let read = |file: &PathBuf| {
-            fs::read_to_string(file).map_err(|error| Misuse(format!("{}: {error}", file.display())))
-        };
+        let read =
+            |path: &PathBuf| read_token(path).map_err(|error| Misuse(format!("{}: {error}", path.display())));
         Ok(ConsoleClient::new(
             &self.from,
             self.token_file.as_ref().map(read).transpose()?.as_deref().map(str::trim),
@@ -49,11 +48,29 @@ impl ConsoleAddress {
         path: &str,
         body: Option<&serde_json::Value>,
     ) -> anyhow::Result<serde_json::Value> {
-        self.client()?.ask(path, body).map_err(|error| match error {
+        self.request(|client| client.ask(path, body))
+    }
+
+    pub(crate) fn request<T>(
+        &self,
+        send: impl FnOnce(&ConsoleClient) -> Result<T, ConsoleError>,
+    ) -> anyhow::Result<T> {
+        send(&self.client()?).map_err(|error| match error {
             ConsoleError::Answered(400 | 404, message) => Misuse(message).into(),
             error => error.into(),
         })
     }
+}
+
+/// Of a folder, such as a mounted Secret, it takes the first token by name.
+fn read_token(path: &Path) -> io::Result<String> {
+    if !path.is_dir() {
+        return fs::read_to_string(path);
+    }
+    let first = swale_service::tokens_in(path)?.into_iter().min();
+    let (name, _) = first
+        .ok_or_else(|| io::Error::other("holds no token yet; a new Secret takes a minute to reach a pod"))?;
+    fs::read_to_string(path.join(name))
 }
 
 impl Arguments {

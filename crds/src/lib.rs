@@ -7,6 +7,7 @@ mod editor_schema;
 mod input;
 mod kinds;
 mod names;
+mod override_words;
 mod plan;
 mod plan_summary;
 mod pool_plan;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::actuator::Mode;
 use crate::device::Devices;
 use crate::sink::{self, Destination};
 use crate::{Filter, Identity, Kind, Parameters, ResourceId, Stage};
@@ -49,6 +50,9 @@ pub struct ResourceSummary {
     /// The device that it drives, and the commands that it gives.
     pub device: Option<String>,
     pub commands: Vec<String>,
+    /// Behind results: what gives its other commands.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command_template: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub devices: Option<Devices>,
     /// The `copyTo` of its commands, which gets overrides too.
@@ -152,6 +156,9 @@ impl ResourceSummary {
                 let silent = given.on_silence.iter().map(|given| given.command.clone());
                 part.commands
                     .extend(Vec::from_iter(silent.filter(|command| !part.commands.contains(command))));
+                if let Mode::Proportional { command, .. } = &given.mode {
+                    part.command_template = Some(command.clone());
+                }
                 (part.devices, part.copy_to) =
                     (Some(given.devices()), stage.routes[0].get(1).map(ToString::to_string));
             }

@@ -1,14 +1,18 @@
 //! Each device's present command, from the command topic.
+//!
+//! An Actuator sends its command again when a device reports another state. For an override, the store does that.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
-use swale_events::{Command, Name, Orders, Timestamp};
+use swale_events::{Command, Name, Orders, Report, Timestamp};
 use swale_log::FollowEvent;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, interval};
+
+use crate::repeats::Repeats;
 
 /// An older command comes from an Actuator that is catching up, and another may be right behind it.
 const FRESH_MILLIS: i64 = 15_000;
@@ -27,7 +31,12 @@ pub(crate) struct CommandStore {
 }
 
 impl CommandStore {
-    pub(crate) async fn keep(&self, mut commands: mpsc::Receiver<FollowEvent>) {
+    pub(crate) async fn keep(
+        &self,
+        mut commands: mpsc::Receiver<FollowEvent>,
+        mut reports: mpsc::Receiver<FollowEvent>,
+    ) {
+        let mut repeats = HashMap::new();
         let (mut held, mut is_caught_up, mut ticks) =
             (HashMap::<Device, (Instant, Orders)>::new(), false, interval(Duration::from_secs(1)));
         loop {
@@ -53,15 +62,51 @@ impl CommandStore {
                     }
                     None => return,
                 },
+                Some(followed) = reports.recv() => {
+                    if let FollowEvent::Record(payload) = followed && let Ok(report) = serde_json::from_slice(&payload) {
+                        self.check_override(report, &mut repeats);
+                    }
+                }
                 _ = ticks.tick(), if is_caught_up => {
                     for (device, (_, orders)) in held.extract_if(|_, (since, _)| since.elapsed() >= SETTLING) {
                         self.post(device, orders.automatic.into_iter().chain(orders.manual));
                     }
                     let now = Timestamp::now();
+                    repeats.retain(|device, repeats| self.repeat_override(device, repeats, now));
                     self.lock().retain(|_, orders| orders.receiver_count() > 0 || orders.borrow().present(now).is_some());
                 }
             }
         }
+    }
+
+    fn check_override(&self, report: Report, repeats: &mut HashMap<Device, Repeats>) {
+        let (device, now) = ((report.node_group_id, report.device), Timestamp::now());
+        let Some(manual) = self.lock().get(&device).and_then(|orders| orders.borrow().manual.clone()) else {
+            return;
+        };
+        let repeats = repeats.entry(device.clone()).or_default();
+        repeats.is_wanted = !Report::confirms(&report.state, &manual.command);
+        self.repeat_override(&device, repeats, now);
+    }
+
+    /// Gives the override a new `received_at` if a repeat is due, and so every route hands it on again. Its `timestamp`
+    /// stays, or it could displace a newer override that is on its way. Says whether the device still has an override.
+    fn repeat_override(&self, device: &Device, repeats: &mut Repeats, now: Timestamp) -> bool {
+        let mut has_override = false;
+        if let Some(orders) = self.lock().get(device) {
+            orders.send_if_modified(|orders| {
+                let Some(manual) = orders.manual.as_mut().filter(|manual| now < manual.expires_at) else {
+                    return false;
+                };
+                has_override = true;
+                let is_due = repeats.take_due(now);
+                if is_due {
+                    manual.received_at = now.max(manual.received_at + 1);
+                }
+                is_due
+            });
+        }
+        has_override
     }
 
     fn lock(&self) -> MutexGuard<'_, HashMap<Device, watch::Sender<Orders>>> {
@@ -75,17 +120,19 @@ impl CommandStore {
         });
     }
 
-    /// Each device that has had a command, and whether one was an Actuator's. Ask it before [`Self::present`].
-    pub(crate) fn known(&self) -> HashMap<Device, bool> {
-        self.known.lock().clone()
+    /// Each device that has had a command, with whether one was an Actuator's; and the commands that hold.
+    pub(crate) fn devices(&self) -> Option<(HashMap<Device, bool>, HashMap<Device, Command>)> {
+        // In this order, so that no device is missed, and none is known before its command is.
+        let known = self.is_current.load(Ordering::Acquire).then(|| self.known.lock().clone())?;
+        Some((known, self.present()?))
     }
 
-    /// None until the command topic has been read, as is [`Self::present`].
+    /// None until the command topic has been read, as is [`Self::devices`].
     pub(crate) fn watch(&self, device: Device) -> Option<watch::Receiver<Orders>> {
         self.is_current.load(Ordering::Acquire).then(|| self.lock().entry(device).or_default().subscribe())
     }
 
-    pub(crate) fn present(&self) -> Option<HashMap<Device, Command>> {
+    fn present(&self) -> Option<HashMap<Device, Command>> {
         let (now, devices) = (Timestamp::now(), self.lock());
         let present = devices
             .iter()

@@ -51,9 +51,19 @@ fn admit(state: &AppState, headers: &HeaderMap, (group, device): &Device) -> Res
     rights.check(group, device).map_err(|cause| Answer::failure(StatusCode::FORBIDDEN, cause))
 }
 
-/// A command's ETag. A renewal gets a new one, so that the device learns of the new expiry.
+/// A command's ETag. A renewal or a repeat gets a new one, so that the device is handed it.
 fn tag(command: &Command) -> String {
-    format!("\"{:08x}-{}\"", crc32fast::hash(command.id.as_bytes()), command.expires_at.0)
+    let id = crc32fast::hash(command.id.as_bytes());
+    format!("\"{id:08x}-{}.{}\"", command.expires_at.0, command.received_at.0)
+}
+
+/// Whether a device with the ETag `known` has the command. Each replica times its repeats of an override itself, so a
+/// later repeat will do, or a device would be answered at once whenever it met another replica.
+fn has(known: &str, command: &Command) -> bool {
+    let told_at = known.rsplit_once('.').and_then(|(_, time)| time.trim_end_matches('"').parse().ok());
+    told_at.map(Timestamp).is_some_and(|told_at| {
+        told_at >= command.received_at && known == tag(&Command { received_at: told_at, ..command.clone() })
+    })
 }
 
 async fn poll(
@@ -80,7 +90,10 @@ async fn poll(
         .map(|tag| tag.trim_start_matches("W/"));
     loop {
         let present = orders.borrow_and_update().present(Timestamp::now()).cloned();
-        let is_news = present.as_ref().map(tag).as_deref() != known;
+        let is_news = match (&present, known) {
+            (Some(command), Some(known)) => !has(known, command),
+            (present, known) => present.is_some() || known.is_some(),
+        };
         match present {
             _ if !is_news && Instant::now() < deadline && !state.stop.is_cancelled() => {}
             Some(_) if !is_news => return Ok(StatusCode::NOT_MODIFIED.into_response()),
@@ -166,19 +179,17 @@ pub(crate) fn mqtt_report(levels: &str, said: &[u8], received_at: Timestamp) -> 
 /// Keeps the broker's retained messages equal to the store, for the life of a connection. They go at QoS 0, which a
 /// broker doesn't queue, so a device that was away gets the present command and no older one.
 pub(crate) async fn announce(command_store: &CommandStore, client: &AsyncClient) {
-    let mut announced = HashMap::new();
+    let mut announced = HashMap::<Device, Option<Command>>::new();
     loop {
-        let Some(present) = command_store.present() else {
-            sleep(Duration::from_millis(200)).await;
-            continue;
-        };
-        let lapsed =
-            announced.keys().filter(|device| !present.contains_key(device)).map(|device| (device, None));
-        let changed = present.iter().filter(|(device, command)| announced.get(*device) != Some(*command));
-        for ((group, device), command) in
-            lapsed.chain(changed.map(|(device, command)| (device, Some(command))))
-        {
-            let [group, device] = [group, device].map(|name| level(name));
+        let (known, present) = command_store.devices().unwrap_or_default();
+        // Every known device, since a broker of MQTT 3.1.1 still has a command that lapsed while the gateway was away.
+        for device in known.into_keys() {
+            let command = present.get(&device);
+            if announced.get(&device).is_some_and(|last| last.as_ref() == command) {
+                continue;
+            }
+            announced.insert(device.clone(), command.cloned());
+            let [group, device] = [device.0, device.1].map(|name| level(&name));
             let payload = command.and_then(|command| serde_json::to_vec(command).ok()).unwrap_or_default();
             let seconds = command.map(|command| {
                 ((command.expires_at - Timestamp::now()) / 1_000).clamp(1, u32::MAX.into()) as u32
@@ -187,7 +198,6 @@ pub(crate) async fn announce(command_store: &CommandStore, client: &AsyncClient)
             let topic = format!("{COMMAND_TOPICS}{group}/{device}");
             let _ = client.publish_with_properties(topic, QoS::AtMostOnce, true, payload, properties).await;
         }
-        announced = present;
         sleep(Duration::from_millis(200)).await;
     }
 }

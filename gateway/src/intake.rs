@@ -19,6 +19,20 @@ const LISTED_ERRORS: usize = 1_000;
 /// Of one message's records together. Each repeats what the message may say only once, such as a node or a unit.
 const MAX_STORED_BYTES: usize = 16 << 20;
 
+/// When a message reached the gateway.
+#[derive(Clone, Copy)]
+pub(crate) struct Received {
+    pub(crate) at: Timestamp,
+    /// For one that waited in a broker: the time of its events that have none of their own.
+    pub(crate) waited_since: Option<Timestamp>,
+}
+
+impl From<Timestamp> for Received {
+    fn from(at: Timestamp) -> Self {
+        Self { at, waited_since: None }
+    }
+}
+
 /// What became of a message's events.
 #[derive(Debug, Default, Serialize)]
 pub(crate) struct Receipt {
@@ -71,15 +85,20 @@ impl Intake {
         &self,
         decoder: &Decoder,
         message: &[u8],
-        received_at: Timestamp,
+        received: impl Into<Received>,
         default_group: Option<&Name>,
         rights: &Rights,
     ) -> Result<(Receipt, Vec<Record>), DecodeError> {
         let (mut receipt, mut records, mut bytes) = (Receipt::default(), Vec::new(), 0);
-        decoder.decode_each(message, received_at, |format, Entry { line, event }| {
+        let received: Received = received.into();
+        // SenML's times may count from when the message was sent.
+        let sent_at = received.waited_since.unwrap_or(received.at);
+        decoder.decode_each(message, sent_at, |format, Entry { line, event }| {
             let index = receipt.accepted + receipt.refused;
             let event = event.inspect(|event| self.warn_of_merge(format, event));
             let event = event.and_then(|mut event| {
+                event.received_at = Some(received.at);
+                event.timestamp = event.timestamp.or(received.waited_since);
                 if event.node_group_id.is_none() {
                     let group = rights.group().or_else(|| self.groups.of(&event.node_id)).or(default_group);
                     event.node_group_id = group.cloned();

@@ -13,6 +13,8 @@ mod metrics;
 mod mqtt;
 mod refusals;
 mod relays;
+mod repeats;
+mod saved_state;
 mod server;
 mod settings;
 mod subscription;

@@ -81,17 +81,14 @@ pub async fn serve(
     let coap = OptionFuture::from(coap.map(|socket| coap::serve(socket, intake.clone(), stop.clone())));
     let (relay_id, broker) = (format!("{id}-relays"), settings.mqtt.as_ref().map(|mqtt| mqtt.broker.clone()));
     let is_commander = settings.mqtt.as_ref().is_none_or(|mqtt| mqtt.is_commander(&id));
-    let relays = Relays::new(&command_store, &intake, plans).run(broker.or(spare_broker), &relay_id);
+    let relays = Relays::new(&command_store, &intake, plans, relay_id).run(broker.or(spare_broker));
     let relays = OptionFuture::from(is_commander.then_some(relays));
-    let client = settings.mqtt.map(|settings| mqtt::Client {
-        settings,
-        id,
-        intake: intake.clone(),
-        command_store: command_store.clone(),
-    });
+    let client =
+        settings.mqtt.map(|settings| mqtt::Client::new(settings, id, intake.clone(), command_store.clone()));
+    let reports = swale_log::follow(&*log, topics::REPORTS, Timestamp::now())?;
     let mqtt = OptionFuture::from(client.as_ref().map(|client| client.run(stop)));
     tokio::select! {
-        _ = async { tokio::join!(http, coap, mqtt, stop.run_until_cancelled(relays), stop.run_until_cancelled(command_store.keep(commands))) } => Ok(()),
+        _ = async { tokio::join!(http, coap, mqtt, stop.run_until_cancelled(relays), stop.run_until_cancelled(command_store.keep(commands, reports))) } => Ok(()),
         () = intake.refusals.report(&*log) => Ok(()),
         error = watch(&log, &service) => Err(error),
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use swale_crds::{Stage, Topic};
+use swale_events::topics;
 use swale_log::kafka::{TopicContent, TopicProblem, Topics};
 
 use crate::status::{Phase, Readiness};
@@ -16,7 +17,8 @@ pub(crate) struct TopicChecker {
     kafka: Topics,
     standing: Vec<Topic>,
     plan: Topic,
-    requests: Topic,
+    /// The other compacted topics that belong to no resource.
+    compacted: [Topic; 2],
     checked: BTreeMap<String, TopicContent>,
     /// The topics that can't be used, or why Kafka didn't say.
     answer: Result<BTreeMap<String, TopicProblem>, String>,
@@ -28,8 +30,9 @@ impl TopicChecker {
         Self {
             kafka,
             standing: swale_crds::standing_topics(topic_prefix),
-            plan: Topic::new(topic_prefix, swale_events::topics::PLAN),
-            requests: Topic::new(topic_prefix, swale_events::topics::WATERMARK_REQUESTS),
+            plan: Topic::new(topic_prefix, topics::PLAN),
+            compacted: [topics::WATERMARK_REQUESTS, topics::GATEWAY_STATE]
+                .map(|name| Topic::new(topic_prefix, name)),
             checked: BTreeMap::new(),
             answer: Ok(BTreeMap::new()),
             expires: Instant::now(),
@@ -38,8 +41,8 @@ impl TopicChecker {
 
     /// Creates what `stages` lack, unless that was done a moment ago.
     pub(crate) async fn ensure(&mut self, stages: impl Iterator<Item = &Stage>) {
-        let mut wanted = BTreeMap::from(
-            [&self.plan, &self.requests].map(|topic| (topic.to_string(), TopicContent::State)),
+        let mut wanted = BTreeMap::from_iter(
+            self.compacted.iter().chain([&self.plan]).map(|topic| (topic.to_string(), TopicContent::State)),
         );
         wanted.extend(self.standing.iter().map(|topic| (topic.to_string(), TopicContent::Events)));
         wanted.extend(stages.flat_map(topics_of).map(|(topic, content)| (topic.to_string(), content)));

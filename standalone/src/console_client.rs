@@ -3,8 +3,9 @@
 use std::io::{self, BufRead, BufReader};
 use std::time::Duration;
 
-use serde_json::Value;
-use ureq::http::Request;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+use ureq::http::{Method, Request};
 use ureq::{Agent, Body};
 
 /// What the stream has brought.
@@ -44,18 +45,31 @@ impl ConsoleClient {
 
     /// A GET of what follows `/api/v1/` or, with a `body`, a POST.
     pub fn ask(&self, path: &str, body: Option<&Value>) -> Result<Value, ConsoleError> {
-        Ok(serde_json::from_reader(self.send(path, body)?.into_reader()).map_err(io::Error::from)?)
+        parse(self.send(if body.is_some() { Method::POST } else { Method::GET }, path, body)?)
     }
 
-    fn send(&self, path: &str, body: Option<&Value>) -> Result<Body, ConsoleError> {
-        let request = Request::builder().uri(format!("{}/api/v1/{path}", self.url));
+    /// Commands a device for `length`, such as `2h`, and gives the command as the console has sent it.
+    pub fn put_override(
+        &self,
+        group: &str,
+        device: &str,
+        command: &str,
+        length: &str,
+    ) -> Result<Value, ConsoleError> {
+        let [group, device] = [group, device].map(|name| utf8_percent_encode(name, NON_ALPHANUMERIC));
+        let body = json!({"command": command, "for": length});
+        parse(self.send(Method::PUT, &format!("actuators/{group}/{device}/override"), Some(&body))?)
+    }
+
+    fn send(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Body, ConsoleError> {
+        let request = Request::builder().method(method).uri(format!("{}/api/v1/{path}", self.url));
         let request = self
             .token
             .iter()
             .fold(request, |request, token| request.header("Authorization", format!("Bearer {token}")));
         let answer = match body {
             Some(body) => {
-                let request = request.method("POST").header("Content-Type", "application/json");
+                let request = request.header("Content-Type", "application/json");
                 self.client.run(request.body(body.to_string()).map_err(ureq::Error::from)?)
             }
             None => self.client.run(request.body(()).map_err(ureq::Error::from)?),
@@ -77,7 +91,7 @@ impl ConsoleClient {
         resource: &str,
         mut on_event: impl FnMut(Tailed<'_>) -> io::Result<()>,
     ) -> Result<(), ConsoleError> {
-        let body = self.send(&format!("stream?source={resource}"), None)?;
+        let body = self.send(Method::GET, &format!("stream?source={resource}"), None)?;
         on_event(Tailed::Connected)?;
         let mut event_type = String::new();
         for line in BufReader::new(body.into_reader()).lines().map_while(Result::ok) {
@@ -90,4 +104,8 @@ impl ConsoleClient {
         }
         Ok(())
     }
+}
+
+fn parse(body: Body) -> Result<Value, ConsoleError> {
+    Ok(serde_json::from_reader(body.into_reader()).map_err(io::Error::from)?)
 }

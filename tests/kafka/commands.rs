@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use serde_json::{Value, json};
-use swale_tests::{Chart, Mosquitto, Site, column, eventually, program, reading};
+use swale_tests::{Chart, Console, Mosquitto, Site, column, eventually, program, reading};
 
 use crate::site;
 
@@ -18,10 +18,13 @@ fn listen(mosquitto: &Mosquitto, flags: &[&str]) -> Vec<String> {
     String::from_utf8(heard).unwrap().lines().map(line).collect()
 }
 
-fn by_hand(site: &Site, command: &str, length: &str) {
+fn by_hand(site: &Site, console: &Console, command: &str, length: &str) {
+    console.wait_until_caught_up();
     let mut swale = program("swale");
-    swale.args(["override", "h/2", "vent", command, "--for", length, "--topic-prefix", &site.topic("")]);
-    assert!(swale.args(["--kafka-bootstrap-servers", &site.bootstrap_servers]).status().unwrap().success());
+    swale.args(["override", "h/2", "vent", command, "--for", length, "--from", &console.url]);
+    // A folder of tokens, as in the operator's pod.
+    let tokens = site.set_secret("command", "token", "command");
+    assert!(swale.env("SWALE_TOKEN_FILE", tokens).status().unwrap().success());
 }
 
 #[test]
@@ -30,11 +33,12 @@ fn the_bundled_mosquitto_queues_no_old_command_for_a_device_that_is_away() {
     let chart = Chart::render(&json!({"mosquitto": {"enabled": true}}));
     let (site, mosquitto) = (site("away", &[]), Mosquitto::of_chart("away-mosquitto", &chart));
     let _gateway = site.mqtt_gateway(&mosquitto, "farm-swale-gateway-mqtt-0", chart.mqtt_gateway());
+    let (_server, console) = site.console(&[]);
     let devices = [["-c", "-i", "old", "-V", "311"], ["-c", "-i", "new", "-V", "5"]];
     devices.iter().for_each(|flags| assert_eq!(listen(&mosquitto, flags), [""; 0]));
     let only = |command: &str| [format!("swale/commands/h%2F2/vent \"{command}\"")];
     for command in ["open", "half", "close"] {
-        by_hand(&site, command, "1h");
+        by_hand(&site, &console, command, "1h");
         eventually(command, || (listen(&mosquitto, &["-C", "1"]) == only(command)).then_some(()));
     }
     devices.iter().for_each(|flags| assert_eq!(listen(&mosquitto, flags), only("close")));
@@ -86,12 +90,13 @@ fn of_three_houses_only_the_hot_ones_vent_opens_and_a_device_gets_only_its_prese
         (json!(["h/2"]), json!([close["id"]]))
     );
 
-    by_hand(&site, "half", "1h");
+    let (_server, console) = site.console(&[]);
+    by_hand(&site, &console, "OPEN", "1h");
     servers.remove("gateway");
     let gateway = site.gateway();
     gateway.wait_until_ready();
-    becomes("half");
-    by_hand(&site, "half", "0s");
+    becomes("open");
+    by_hand(&site, &console, "open", "0s");
     becomes("close");
     assert!(
         site.read(&site.topic("command_event")).iter().all(|command| command.event()["nodeGroupId"] == "h/2")

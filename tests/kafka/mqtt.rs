@@ -2,7 +2,8 @@ use std::collections::BTreeSet;
 use std::thread;
 
 use serde_json::{Value, json};
-use swale_tests::{Brokers, Mosquitto, Site, column, eventually};
+use swale_events::Timestamp;
+use swale_tests::{Brokers, Mosquitto, Site, column, eventually, reading};
 
 use crate::site;
 
@@ -120,4 +121,52 @@ fn a_broker_of_version_3_1_1_keeps_messages_for_a_gateway_that_is_away_and_repea
         let _gateway = start();
         assert_eq!(column(&site.wait_for(&topic, 2), "nodeId"), json!(["a", "b"]));
     }
+}
+
+#[test]
+#[ignore = "needs Kafka: tests/run kafka"]
+fn no_message_is_dated_after_the_outage_of_the_gateway_or_of_kafka_that_it_waited_through() {
+    // More than the broker sends at once.
+    const WAITING: usize = 700;
+    let (mut brokers, mosquitto) =
+        (Brokers::start("outage-dates-broker", 1), Mosquitto::start("outage-dates-mosquitto"));
+    let site = Site::new(&brokers, "outage-dates", &[]);
+    let start = || {
+        site.mqtt_gateway(&mosquitto, "one", json!({"mqtt": {"subscriptions": [{"topic": "{node}/{name}"}]}}))
+    };
+    let lines = String::from_iter((0..WAITING).map(|value| format!("{value}\n")));
+    let mut telemetry = site.reader(&site.topic("sensor_telemetry_event"));
+    let mut latest_time_of = |node: &str| {
+        let events = eventually("every message", || {
+            let events =
+                Vec::from_iter(telemetry.events().into_iter().filter(|event| event["nodeId"] == node));
+            let values =
+                BTreeSet::from_iter(events.iter().map(|event| event["measurements"][0]["value"].to_string()));
+            (values.len() == WAITING).then_some(events)
+        });
+        events
+            .iter()
+            .flat_map(|event| event["timestamp"].as_i64().or(event["receivedAt"].as_i64()))
+            .max()
+            .unwrap()
+    };
+
+    start().stop();
+    let stopped = Timestamp::now();
+    mosquitto.publish("a/t", "-l", &lines);
+    eventually("the messages to be old", || (Timestamp::now() - stopped > 3_000).then_some(()));
+    // Another gateway's readings say nothing of when this one was connected.
+    let other = site.gateway();
+    other.wait_until_ready();
+    site.post(&[reading("g", "http", 1.0, None)]);
+    let gateway = start();
+    assert!(latest_time_of("a") <= stopped.0 + WAITING as i64);
+
+    brokers.kill(0);
+    mosquitto.publish("b/t", "-l", &lines);
+    let refused = "swale_gateway_events_total{outcome=\"unavailable\"";
+    eventually("a refusal", || (gateway.metric(refused) > 0.0).then_some(()));
+    let still_away = Timestamp::now();
+    brokers.revive(0);
+    assert!(latest_time_of("b") < still_away.0);
 }

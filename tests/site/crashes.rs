@@ -186,7 +186,7 @@ fn a_window_an_alert_an_override_and_a_sinks_position_outlast_a_kill() {
     // The override's commit comes after the one for the Sink's position.
     eventually("the Sink's commit", || (server.metric("swale_events_in_total") >= 2.0).then_some(()));
     assert_eq!(
-        site.console.ask("PUT", "actuators/g/vent/override", r#"{"command": "half"}"#).unwrap().0,
+        site.console.ask("PUT", "actuators/g/vent/override", r#"{"command": "close"}"#).unwrap().0,
         200
     );
     webhook.set_down(true);
@@ -195,7 +195,7 @@ fn a_window_an_alert_an_override_and_a_sinks_position_outlast_a_kill() {
 
     webhook.set_down(false);
     let _server = site.start();
-    wait_for_command(&site, "half");
+    wait_for_command(&site, "close");
     site.console.get_when("alerts", |alerts| alerts["firingCount"] == 2);
     site.console.get_when("nodes", |nodes| nodes["total"] == 2);
     post(&site, 5.0, None);

@@ -90,6 +90,7 @@ impl Site {
             standing.iter().map(|topic| (topic.to_string(), TopicContent::Events)).collect();
         topics.insert(self.topic(swale_events::topics::PLAN), TopicContent::State);
         topics.insert(self.topic(swale_events::topics::WATERMARK_REQUESTS), TopicContent::State);
+        topics.insert(self.topic(swale_events::topics::GATEWAY_STATE), TopicContent::State);
         for planned in swale_crds::plan(&resources, &self.prefix) {
             let mut stage = planned.outcome.unwrap();
             stage.start_time = Some(Timestamp::now());

@@ -1,4 +1,4 @@
-//! Models of stock relays, as their firmwares' documentation describes them. Each is the device `heater` of `house`.
+//! Models of stock relays, as their firmwares' documentation or source describes them. Each is the device `heater` of `house`.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
@@ -14,7 +14,11 @@ pub(crate) enum Firmware {
     Tasmota,
     Shelly,
     Zigbee2Mqtt,
+    /// With the script of docs/relays.md.
     EspHome,
+    Tuya,
+    /// It takes ON and OFF, and has no timer.
+    Plain,
 }
 
 /// What the last command did.
@@ -26,7 +30,16 @@ struct Switching {
     timer: Option<Duration>,
 }
 
+impl Switching {
+    /// Its state now, and since when that has been so at the latest.
+    fn state(self) -> (bool, Instant) {
+        let Self { is_on, at, timer } = self;
+        timer.filter(|timer| at.elapsed() >= *timer).map_or((is_on, at), |timer| (!is_on, at + timer))
+    }
+}
+
 pub(crate) struct Relay {
+    firmware: Firmware,
     subscriber: Child,
     last: Arc<Mutex<Option<Switching>>>,
 }
@@ -35,14 +48,20 @@ impl Firmware {
     /// The state that a message asks for, and the timer's milliseconds. None if the relay ignores it.
     fn understand(self, topic: &str, payload: &str) -> Option<(bool, Option<u64>)> {
         let (word, fields) = (
-            |word: &str| ["OFF", "ON"].iter().position(|one| *one == word).map(|nth| nth == 1),
+            |word: &str| {
+                ["OFF", "ON"].iter().position(|one| one.eq_ignore_ascii_case(word)).map(|nth| nth == 1)
+            },
             serde_json::from_str::<Value>(payload).unwrap_or_default(),
         );
         let millis = |seconds: &Value| seconds.as_u64().map(|seconds| seconds * 1_000);
         match (self, topic) {
             (Self::Tasmota, "cmnd/house-heater/TimedPower1") => Some((true, Some(payload.parse().ok()?))),
-            (Self::Tasmota, "cmnd/house-heater/POWER1") | (Self::EspHome, "house/switch/heater/command") => {
+            (Self::Tasmota, "cmnd/house-heater/POWER1") | (Self::Plain, "heater/set") => {
                 Some((word(payload)?, None))
+            }
+            (Self::EspHome, "house-heater/seconds") => {
+                let seconds: u64 = payload.parse().unwrap_or(0);
+                Some((seconds > 0, (seconds > 0).then_some(seconds * 1_000)))
             }
             (Self::Shelly, "house-heater/rpc")
                 if fields["method"] == "Switch.Set" && fields["params"]["id"] == 0 =>
@@ -50,9 +69,23 @@ impl Firmware {
                 Some((fields["params"]["on"].as_bool()?, millis(&fields["params"]["toggle_after"])))
             }
             (Self::Zigbee2Mqtt, "zigbee2mqtt/house-heater/set") => {
-                Some((word(fields["state"].as_str()?)?, millis(&fields["on_time"])))
+                let timer = millis(&fields["on_time"]);
+                (timer <= Some(6_553_500)).then_some((word(fields["state"].as_str()?)?, timer))
+            }
+            (Self::Tuya, "zigbee2mqtt/house-heater/set") => {
+                let timer = millis(&fields["countdown"]);
+                (timer <= Some(43_200_000)).then_some((word(fields["state"].as_str()?)?, timer))
             }
             _ => None,
+        }
+    }
+
+    /// The topic and payload that ask for a report, if a command that changes nothing brings none.
+    fn query(self) -> Option<(&'static str, &'static str)> {
+        match self {
+            Self::Shelly => Some(("house-heater/command/switch:0", "status_update")),
+            Self::Zigbee2Mqtt | Self::Tuya => Some(("zigbee2mqtt/house-heater/get", r#"{"state": ""}"#)),
+            Self::Tasmota | Self::EspHome | Self::Plain => None,
         }
     }
 
@@ -61,10 +94,11 @@ impl Firmware {
         match self {
             Self::Tasmota => ("stat/house-heater/POWER", word.into()),
             Self::Shelly => ("house-heater/status/switch:0", json!({"id": 0, "output": is_on}).to_string()),
-            Self::Zigbee2Mqtt => {
+            Self::Zigbee2Mqtt | Self::Tuya => {
                 ("zigbee2mqtt/house-heater", json!({"linkquality": 90, "state": word}).to_string())
             }
-            Self::EspHome => ("house/switch/heater/state", word.into()),
+            Self::EspHome => ("house-heater/switch/relay/state", word.into()),
+            Self::Plain => ("heater/state", word.into()),
         }
     }
 }
@@ -86,29 +120,40 @@ impl Relay {
         let shared = last.clone();
         thread::spawn(move || {
             for line in lines.map_while(Result::ok) {
-                if let Some((is_on, millis)) =
-                    line.split_once(' ').and_then(|(topic, payload)| firmware.understand(topic, payload))
-                {
-                    *shared.lock().unwrap() = Some(Switching {
-                        is_on,
-                        at: Instant::now(),
-                        timer: millis.map(Duration::from_millis),
-                    });
-                    reporters[usize::from(is_on)].output().unwrap();
+                let Some((topic, payload)) = line.split_once(' ') else { continue };
+                let was_on = shared.lock().unwrap().is_some_and(|last: Switching| last.state().0);
+                if let Some((is_on, millis)) = firmware.understand(topic, payload) {
+                    let timer = millis.map(Duration::from_millis);
+                    *shared.lock().unwrap() = Some(Switching { is_on, at: Instant::now(), timer });
+                    if is_on != was_on || firmware.query().is_none() {
+                        reporters[usize::from(is_on)].output().unwrap();
+                    }
+                } else if firmware.query() == Some((topic, payload)) {
+                    reporters[usize::from(was_on)].output().unwrap();
                 }
             }
         });
-        Self { subscriber, last }
+        Self { firmware, subscriber, last }
     }
 
-    /// Its state, and since when that has been so at the latest.
+    /// As its button or a reboot does.
+    pub(crate) fn switch_by_itself(&self, is_on: bool, mosquitto: &Mosquitto) {
+        *self.last.lock().unwrap() = Some(Switching { is_on, at: Instant::now(), timer: None });
+        let (topic, payload) = self.firmware.report(is_on);
+        mosquitto.publish(topic, "-s", payload);
+    }
+
     fn state(&self) -> Option<(bool, Instant)> {
-        let Switching { is_on, at, timer } = (*self.last.lock().unwrap())?;
-        Some(timer.filter(|timer| at.elapsed() >= *timer).map_or((is_on, at), |timer| (!is_on, at + timer)))
+        self.last.lock().unwrap().map(Switching::state)
     }
 
-    pub(crate) fn has_timer(&self) -> bool {
-        self.last.lock().unwrap().is_some_and(|last| last.timer.is_some())
+    pub(crate) fn has_had_a_command(&self) -> bool {
+        self.state().is_some()
+    }
+
+    /// What the last command has set it to.
+    pub(crate) fn timer(&self) -> Option<Duration> {
+        self.last.lock().unwrap().and_then(|last| last.timer)
     }
 
     /// Gives the time at which it switched.

@@ -1,13 +1,10 @@
 //! The subcommands that need Kafka or Kubernetes, which the feature `cluster` builds.
 
-mod manual;
 mod prune;
 mod servers;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Command a device for a time, after which automation resumes
-    Override(manual::Arguments),
     /// List the topics and groups that belong to no resource; delete them only if told to
     Prune(prune::Arguments),
     /// Serve a Kubernetes namespace (the Helm chart runs this)
@@ -25,7 +22,6 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         match self {
-            Self::Override(arguments) => arguments.run(),
             Self::Prune(arguments) => arguments.run(),
             Self::Operator(server) => server.run(),
             Self::Engine(server) => server.run(),

@@ -4,8 +4,8 @@ use alphanumeric_sort::compare_str;
 use axum::Json;
 use axum::extract::rejection::{JsonRejection, PathRejection};
 use axum::extract::{Path, State};
-use axum::http::HeaderMap;
-use serde::Deserialize;
+use axum::http::{HeaderMap, StatusCode};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use swale_crds::{Duration, ResourceSummary};
 use swale_events::{Command, Name, Report};
@@ -23,6 +23,14 @@ pub(super) struct Override {
     command: String,
     #[serde(rename = "for")]
     length: Option<String>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Overridden {
+    #[serde(flatten)]
+    command: Command,
+    /// None for a device that only people command, or whose name is mistyped.
+    actuator: Option<String>,
 }
 
 /// Each device that has had a command or has reported, and each that an Actuator has in a group which is named or heard.
@@ -64,7 +72,7 @@ pub(super) async fn begin(
     device: Device,
     headers: HeaderMap,
     body: Result<Json<Override>, JsonRejection>,
-) -> Result<Json<Command>, Failure> {
+) -> Result<Json<Overridden>, Failure> {
     let order =
         body.map_err(|rejection| rejection.body_text()).and_then(|Json(Override { command, length })| {
             let length: Duration =
@@ -78,7 +86,7 @@ pub(super) async fn end(
     State(state): State<AppState>,
     device: Device,
     headers: HeaderMap,
-) -> Result<Json<Command>, Failure> {
+) -> Result<Json<Overridden>, Failure> {
     command(&state, device, &headers, Ok(("resume".into(), 0))).await
 }
 
@@ -87,18 +95,31 @@ async fn command(
     device: Device,
     headers: &HeaderMap,
     order: Result<(String, i64), String>,
-) -> Result<Json<Command>, Failure> {
+) -> Result<Json<Overridden>, Failure> {
     let writer = Writer::new(state, headers)?;
     let Path((group, device)) = device.map_err(|rejection| Failure::bad_request(rejection.body_text()))?;
-    let command =
-        order.and_then(|(command, millis)| Command::manual(&group, &device, &command, millis, &writer.by));
-    let command = command.map_err(Failure::bad_request)?;
-    let records = {
+    let (word, millis) = order.map_err(Failure::bad_request)?;
+    let (records, command, actuator) = {
         let memory = state.console.memory();
+        // It checks the word's length first, since a refusal quotes the word.
+        let mut command =
+            Command::manual(&group, &device, &word, millis, &writer.by).map_err(Failure::bad_request)?;
+        let driver = ResourceSummary::driver_of(&memory.parts, &group, &device);
+        if millis > 0 && memory.parts.is_empty() && !memory.has_caught_up {
+            let why = "the console has yet to read which commands the device takes; try again";
+            return Err(Failure(StatusCode::SERVICE_UNAVAILABLE, why.into()));
+        }
+        if let Some(driver) = driver.filter(|_| millis > 0) {
+            command.command = driver.override_command(&group, &word).map_err(Failure::bad_request)?.into();
+        }
         let topics = ResourceSummary::override_topics(&memory.parts, &memory.prefix, &group, &device);
-        topics.into_iter().map(|topic| Record::of(topic, &group, command.received_at, &command)).collect()
+        let records = topics
+            .into_iter()
+            .map(|topic| Record::of(topic, &group, command.received_at, &command))
+            .collect();
+        (records, command, driver.map(|part| part.id.clone()))
     };
     writer.publish(records).await?;
     tracing::info!(?group, ?device, command = ?command.command, until = %command.expires_at, by = writer.by, "override");
-    Ok(Json(command))
+    Ok(Json(Overridden { command, actuator }))
 }

@@ -28,6 +28,20 @@ pub struct Mqtt {
     /// Gives the state from a report's JSON fields, or its text `payload`. By default its field `state`, or its text.
     #[schemars(length(max = 1_024))]
     pub state: Option<String>,
+    // Left out when absent, since an Actuator's ID is made from this JSON.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub query: Option<Query>,
+}
+
+/// A message that follows each command, for a device that reports only when its state changes or when it is asked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Query {
+    /// A template of nodeGroupId and device.
+    #[schemars(length(min = 1, max = 1_024))]
+    pub topic: String,
+    /// The payload, as it is. By default it is empty.
+    #[schemars(length(max = 1_024))]
+    pub body: Option<String>,
 }
 
 /// What the gateway, the console and Sinks need to know of one Actuator.
@@ -62,6 +76,13 @@ impl Mqtt {
         if let Some(state) = &self.state {
             problems.require(self.state_topic.is_some(), "spec.mqtt.state", "goes with stateTopic");
             template::check("spec.mqtt.state", state, problems);
+        }
+        if let Some(Query { topic, .. }) = &self.query {
+            problems.require(self.state_topic.is_some(), "spec.mqtt.query", "goes with stateTopic");
+            template::check_topic("spec.mqtt.query.topic", topic, problems);
+            template::require_known("spec.mqtt.query.topic", topic, "nodeGroupId device", problems);
+            let echo = "the query would be taken for a report; name the topic on which the device is asked";
+            problems.require(self.state_topic.as_ref() != Some(topic), "spec.mqtt.query.topic", echo);
         }
     }
 

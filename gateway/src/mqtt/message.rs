@@ -1,6 +1,6 @@
 //! From one MQTT message to records.
 
-use swale_events::{DEFAULT_GROUP, DeadLetter, Reason, Timestamp, limits, topics};
+use swale_events::{DEFAULT_GROUP, DeadLetter, Reason, limits, topics};
 use swale_formats::DecodeError;
 use swale_log::Record;
 use swale_mqtt::packets::Publish;
@@ -8,12 +8,14 @@ use swale_mqtt::packets::Publish;
 use super::Client;
 use super::session::{GATEWAY_TOPICS, REPORTS_ID};
 use crate::commands::{self, COMMAND_TOPICS, REPORT_TOPICS};
+use crate::intake::Received;
 use crate::metrics::Outcome;
 use crate::subscription::Subscription;
 
 impl Client {
     /// Adds the message's events to `records`, and a dead letter if any is refused.
-    pub(super) fn read(&self, message: &Publish, received_at: Timestamp, records: &mut Vec<Record>) {
+    pub(super) fn read(&self, message: &Publish, received: Received, records: &mut Vec<Record>) {
+        let received_at = received.at;
         let (topic, subscriptions) = (String::from_utf8_lossy(&message.topic), &self.settings.subscriptions);
         let topic = self
             .settings
@@ -60,7 +62,7 @@ impl Client {
                 let group = subscription.default_group.as_ref();
                 let senders = subscriptions.iter().filter_map(|one| one.sender(topic, &self.intake.groups));
                 let rights = self.intake.access.of_topic(senders);
-                match self.intake.sort(decoder, &message.payload, received_at, group, &rights) {
+                match self.intake.sort(decoder, &message.payload, received, group, &rights) {
                     Ok((receipt, good)) => {
                         records.extend(good);
                         receipt.summary().map(|cause| (Reason::Undecodable, cause))

@@ -16,6 +16,7 @@ use swale_service::Stop;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::timeout;
 
+use super::backlog::Unsubscriber;
 use crate::commands::REPORT_TOPICS;
 use crate::settings::MqttSettings;
 
@@ -37,6 +38,7 @@ enum Form {
 pub(super) struct Session<'a> {
     settings: &'a MqttSettings,
     client: &'a AsyncClient,
+    unsubscriber: &'a Unsubscriber<'a>,
     /// The broker's answers, and the gateways' own messages.
     packets: UnboundedReceiver<Packet>,
     has_ids: bool,
@@ -49,11 +51,12 @@ impl<'a> Session<'a> {
     pub(super) fn new(
         settings: &'a MqttSettings,
         client: &'a AsyncClient,
+        unsubscriber: &'a Unsubscriber<'a>,
         accepted: Accepted,
         packets: UnboundedReceiver<Packet>,
     ) -> Self {
         let Accepted { has_subscription_ids: has_ids, has_shares, .. } = accepted;
-        Self { settings, client, packets, has_ids, has_shares, unanswered: 0 }
+        Self { settings, client, unsubscriber, packets, has_ids, has_shares, unanswered: 0 }
     }
 
     /// Sets `subscribed` to 1 once the broker has agreed. Returns when nothing more is to be done.
@@ -185,7 +188,7 @@ impl<'a> Session<'a> {
 
     async fn unsubscribe(&mut self, filter: String) -> Result<(), ClientError> {
         self.unanswered += 1;
-        self.client.unsubscribe(filter).await
+        self.unsubscriber.unsubscribe(filter).await
     }
 
     /// Waits until the broker has answered every request.

@@ -7,6 +7,17 @@ use swale_templates::{Syntax, Template};
 
 use crate::command_store::Device;
 
+/// Zigbee's timer has 16 bits of tenths of a second, and a relay that is given more stays as it is.
+const MAX_TIMER_MILLIS: i64 = 6_553_000;
+/// A state that a bridge last heard longer ago comes from its cache. The rest is for the bridge's clock.
+const MAX_STATE_AGE_MILLIS: i64 = 60_000;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Message {
+    pub(super) topic: String,
+    pub(super) payload: String,
+}
+
 pub(super) struct Dialect {
     pub(super) source: String,
     pub(super) devices: Devices,
@@ -14,6 +25,8 @@ pub(super) struct Dialect {
     body: Template,
     state_topic: Option<Template>,
     state: Option<Template>,
+    /// Its topic and its payload.
+    query: Option<(Template, String)>,
 }
 
 impl Dialect {
@@ -24,6 +37,9 @@ impl Dialect {
         let optional = |source: &Option<String>, syntax| {
             source.as_ref().and_then(|source| Template::new(source, syntax).ok())
         };
+        let query = mqtt.query.as_ref().and_then(|query| {
+            Some((Template::new(&query.topic, Syntax::Topic).ok()?, query.body.clone().unwrap_or_default()))
+        });
         Some(Self {
             source: source.into(),
             devices: devices.clone(),
@@ -31,7 +47,13 @@ impl Dialect {
             body: Template::new(body, Syntax::of_body(body)).ok()?,
             state_topic: optional(&mqtt.state_topic, Syntax::Topic),
             state: optional(&mqtt.state, Syntax::Command),
+            query,
         })
+    }
+
+    /// The most that a relay's timer is set to, in milliseconds. A command that holds for longer is sent again.
+    pub(super) fn longest_timer(&self) -> i64 {
+        self.devices.ttl.millis().min(MAX_TIMER_MILLIS)
     }
 
     /// The command for a device that has none in force. `was_automatic` says whether its Actuator has ever sent one.
@@ -49,29 +71,41 @@ impl Dialect {
         }
     }
 
-    /// The topic and the payload.
-    pub(super) fn message(&self, command: &Command, now: Timestamp) -> Result<(String, String), String> {
+    pub(super) fn message(&self, command: &Command, now: Timestamp) -> Result<Message, String> {
+        let lasts = (command.expires_at - now).min(self.longest_timer());
         let mut variables = json!(command);
+        variables["expiresAt"] = json!(now + lasts);
         // To a relay's timer, 0 often means for ever.
-        variables["ttl"] = json!(((command.expires_at - now + 999) / 1_000).max(1));
-        Ok((self.topic.render_topic(&variables)?, self.body.render(&variables)?))
+        variables["ttl"] = json!(((lasts + 999).min(self.longest_timer()) / 1_000).max(1));
+        Ok(Message { topic: self.topic.render_topic(&variables)?, payload: self.body.render(&variables)? })
     }
 
-    /// Whether the two send a device's safe command to the same topic.
-    pub(super) fn reaches_same(&self, other: &Self, device: &Device, now: Timestamp) -> bool {
-        let safe = other.fallback(device, true, now);
-        let topic = |dialect: &Self| dialect.message(&safe, now).map(|(topic, _)| topic);
-        topic(self) == topic(other)
+    /// What tells one relay from another: the message that puts it at rest. A body may name the relay, as a topic may.
+    pub(super) fn address(&self, device: &Device) -> Result<Message, String> {
+        let time = Timestamp(0);
+        self.message(&self.fallback(device, false, time), time)
     }
 
-    pub(super) fn state_topic(&self, (group, device): &Device) -> Option<String> {
-        self.state_topic.as_ref()?.render_topic(&json!({"nodeGroupId": group, "device": device})).ok()
+    pub(super) fn state_topic(&self, device: &Device) -> Option<String> {
+        topic_of(self.state_topic.as_ref()?, device)
     }
 
-    /// None for a message that says nothing of the state.
-    pub(super) fn state(&self, payload: &[u8]) -> Option<String> {
+    pub(super) fn query(&self, device: &Device) -> Option<Message> {
+        let (topic, payload) = self.query.as_ref()?;
+        Some(Message { topic: topic_of(topic, device)?, payload: payload.clone() })
+    }
+
+    /// None for a message that says nothing of the present state.
+    pub(super) fn state(&self, payload: &[u8], now: Timestamp) -> Option<String> {
         let text = str::from_utf8(payload).ok()?.trim();
         let fields = serde_json::from_str::<Value>(text).ok().filter(Value::is_object);
+        if fields
+            .as_ref()
+            .and_then(swale_formats::last_seen)
+            .is_some_and(|seen| now - seen > MAX_STATE_AGE_MILLIS)
+        {
+            return None;
+        }
         let state = match (&self.state, fields) {
             (Some(template), fields) => {
                 let mut variables = fields.unwrap_or(json!({}));
@@ -85,4 +119,8 @@ impl Dialect {
         };
         Some(state.trim().to_owned()).filter(|state| !state.is_empty())
     }
+}
+
+fn topic_of(template: &Template, (group, device): &Device) -> Option<String> {
+    template.render_topic(&json!({"nodeGroupId": group, "device": device})).ok()
 }

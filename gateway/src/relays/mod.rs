@@ -4,46 +4,56 @@
 //! retained, so that no broker keeps an old one. The session is its own, and clean, since the plan decides its topics.
 
 mod dialect;
+mod switchboard;
 
-use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use swale_crds::{PlanSummary, ResourceSummary};
-use swale_events::{Command, Timestamp};
+use futures::FutureExt;
+use swale_crds::PlanSummary;
+use swale_crds::device::Devices;
+use swale_events::Timestamp;
 use swale_log::FollowEvent;
 use swale_mqtt::client::{AsyncClient, ClientError};
-use swale_mqtt::packets::{Packet, Publish};
+use swale_mqtt::packets::{Packet, Publish, PublishProperties};
 use swale_mqtt::{Broker, Connection, QoS};
 use tokio::sync::mpsc::{Receiver, UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio::time::{interval, sleep};
+use tokio::time::{Instant, interval, sleep};
 
-use self::dialect::Dialect;
-use crate::command_store::{CommandStore, Device};
+use self::dialect::Message;
+use self::switchboard::Switchboard;
+use crate::command_store::CommandStore;
 use crate::commands;
 use crate::intake::Intake;
+use crate::mqtt::MAX_PACKET_BYTES;
+use crate::saved_state::{Lookup, SavedState};
 
 const CHECK_EVERY: Duration = Duration::from_millis(200);
 const PAUSE: Duration = Duration::from_secs(1);
 const REQUESTS: usize = 1_024;
-/// A message may be lost, so a command that no renewal has followed is sent again this long after one was due.
-const RESEND_MARGIN_MILLIS: i64 = 5_000;
+/// For a broker that has been set to queue even messages of QoS 0.
+const MESSAGE_EXPIRY_SECONDS: u32 = 10;
+/// While commands come, the state is saved again this often, so that the log's retention doesn't take it.
+const SAVE_EVERY: Duration = Duration::from_secs(3_600);
+
+/// The Actuators that have `mqtt`, by their IDs.
+pub(crate) type Driven = BTreeMap<String, Devices>;
 
 pub(crate) struct Relays<'a> {
     command_store: &'a CommandStore,
     intake: &'a Intake,
+    client_id: String,
     plans: Receiver<FollowEvent>,
-    dialects: Vec<Arc<Dialect>>,
-    relays: HashMap<Device, Relay>,
-}
-
-struct Relay {
-    dialect: Arc<Dialect>,
-    /// On the present connection: the command last sent, or none for the fallback, and when.
-    sent: Option<(Option<Command>, Timestamp)>,
-    state_topic: Option<String>,
-    /// Since the last command. Some devices repeat it with each of their readings.
-    reported: Option<String>,
+    has_read_plans: bool,
+    /// None until a plan has come.
+    driven: Option<Driven>,
+    switchboard: Switchboard,
+    /// Holds what is driven, for the next process to find the relays that an edit has left behind meanwhile.
+    state: SavedState,
+    /// Until it has been read.
+    restored: Option<Lookup<Driven>>,
+    saved: Driven,
+    saved_at: Option<Instant>,
 }
 
 impl<'a> Relays<'a> {
@@ -51,18 +61,32 @@ impl<'a> Relays<'a> {
         command_store: &'a CommandStore,
         intake: &'a Intake,
         plans: Receiver<FollowEvent>,
+        client_id: String,
     ) -> Self {
-        Self { command_store, intake, plans, dialects: Vec::new(), relays: HashMap::new() }
+        Self {
+            command_store,
+            intake,
+            state: SavedState::new(intake.log.clone(), "relays", &client_id),
+            client_id,
+            plans,
+            has_read_plans: false,
+            driven: None,
+            switchboard: Switchboard::default(),
+            restored: None,
+            saved: Driven::new(),
+            saved_at: None,
+        }
     }
 
     /// Never returns. It connects only once some Actuator has `mqtt`.
-    pub(crate) async fn run(mut self, broker: Option<Broker>, client_id: &str) {
+    pub(crate) async fn run(mut self, broker: Option<Broker>) {
+        self.restored = broker.is_some().then(|| self.state.look_up(|_, _| None));
         let mut last_error = String::new();
         loop {
             self.read_plans();
             let error = match &broker {
-                _ if self.dialects.is_empty() && self.relays.is_empty() => String::new(),
-                Some(broker) => self.connection(broker, client_id).await,
+                _ if self.switchboard.is_empty() => String::new(),
+                Some(broker) => self.connection(broker).await,
                 None => "this gateway has no MQTT broker, so they need another that has".into(),
             };
             if !error.is_empty() && error != last_error {
@@ -74,29 +98,41 @@ impl<'a> Relays<'a> {
     }
 
     fn read_plans(&mut self) {
+        let mut has_changed = false;
         while let Ok(event) = self.plans.try_recv() {
-            let FollowEvent::Record(json) = event else { continue };
-            let Ok(PlanSummary { parts, .. }) = serde_json::from_slice(&json) else { continue };
-            // One that is unchanged is kept, so that its relays are left alone.
-            let dialect = |part: &ResourceSummary| {
-                let devices = part.devices.as_ref()?;
-                let kept = self.dialects.iter().find(|old| old.source == part.id && old.devices == *devices);
-                kept.cloned().or_else(|| Dialect::new(&part.id, devices).map(Arc::new))
+            has_changed = true;
+            let FollowEvent::Record(json) = event else {
+                self.has_read_plans = true;
+                continue;
             };
-            self.dialects = parts.iter().filter_map(dialect).collect();
+            let Ok(PlanSummary { parts, .. }) = serde_json::from_slice(&json) else { continue };
+            let actuators = parts.into_iter().filter_map(|part| Some((part.id, part.devices?)));
+            self.driven = Some(actuators.filter(|(_, devices)| devices.mqtt.is_some()).collect());
+        }
+        // The topic may begin with plans that no longer hold.
+        let Some(driven) = self.driven.as_ref().filter(|_| self.has_read_plans) else { return };
+        if has_changed {
+            self.switchboard.adopt(driven);
+        }
+        if let Some(earlier) = self.restored.clone().and_then(FutureExt::now_or_never) {
+            self.restored = None;
+            self.saved = earlier.unwrap_or_default();
+            self.switchboard.recall(&self.saved);
         }
     }
 
     /// Gives the error that has ended it.
-    async fn connection(&mut self, broker: &Broker, client_id: &str) -> String {
+    async fn connection(&mut self, broker: &Broker) -> String {
         let open = async {
-            Connection::open(broker.options(client_id)?, REQUESTS).await.map_err(|error| error.to_string())
+            let mut options = broker.options(&self.client_id)?;
+            options.set_max_packet_size(Some(MAX_PACKET_BYTES));
+            Connection::open(options, REQUESTS).await.map_err(|error| error.to_string())
         };
         let connection = match open.await {
             Ok(connection) => connection,
             Err(error) => return error,
         };
-        self.relays.values_mut().for_each(|relay| relay.sent = None);
+        self.switchboard.on_connected(Timestamp::now());
         let (client, (arrivals, states)) = (connection.client.clone(), unbounded_channel());
         tokio::select! {
             error = listen(connection, arrivals) => error,
@@ -124,84 +160,54 @@ impl<'a> Relays<'a> {
         subscribed: &mut HashSet<String>,
     ) -> Result<(), ClientError> {
         self.read_plans();
-        let (known, now) = (self.command_store.known(), Timestamp::now());
-        let Some(mut present) = self.command_store.present() else { return Ok(()) };
-        for (device, was_automatic) in known {
-            let planned = self.dialects.iter().find(|dialect| dialect.devices.has(&device.0, &device.1));
-            // A relay that an edit has left behind will get no further command.
-            if let Some(old) = self.relays.get(&device).map(|relay| relay.dialect.clone())
-                && !planned.is_some_and(|new| Arc::ptr_eq(new, &old) || new.reaches_same(&old, &device, now))
-            {
-                send(client, &old, &old.fallback(&device, was_automatic, now), now).await?;
-                self.relays.remove(&device);
-            }
-            if let Some(dialect) = planned
-                .filter(|new| self.relays.get(&device).is_none_or(|old| !Arc::ptr_eq(&old.dialect, new)))
-            {
-                let relay = Relay {
-                    dialect: dialect.clone(),
-                    sent: None,
-                    state_topic: dialect.state_topic(&device),
-                    reported: None,
-                };
-                self.relays.insert(device.clone(), relay);
-            }
-            let Some(relay) = self.relays.get_mut(&device) else { continue };
-            if let Some(topic) =
-                relay.state_topic.as_ref().filter(|topic| subscribed.insert((*topic).clone()))
-            {
-                client.subscribe(topic, QoS::AtMostOnce).await?;
-            }
-            let (command, resend_after) = (present.remove(&device), relay.dialect.devices.ttl.millis() / 2);
-            let margin = if command.is_some() { RESEND_MARGIN_MILLIS.min(resend_after / 2) } else { 0 };
-            if relay
-                .sent
-                .as_ref()
-                .is_some_and(|(sent, time)| *sent == command && (now - *time).abs() < resend_after + margin)
-            {
-                continue;
-            }
-            let in_force =
-                command.clone().unwrap_or_else(|| relay.dialect.fallback(&device, was_automatic, now));
-            send(client, &relay.dialect, &in_force, now).await?;
-            (relay.sent, relay.reported) = (Some((command, now)), None);
+        let Some((known, present)) = self.command_store.devices() else { return Ok(()) };
+        let has_news = self.switchboard.update(&known, present);
+        let unheard = self.switchboard.state_topics().filter(|topic| !subscribed.contains(*topic));
+        for topic in HashSet::<String>::from_iter(unheard.cloned()) {
+            client.subscribe(&topic, QoS::AtMostOnce).await?;
+            subscribed.insert(topic);
         }
+        for Message { topic, payload } in self.switchboard.take_due(Timestamp::now()) {
+            let properties = PublishProperties {
+                message_expiry_interval: Some(MESSAGE_EXPIRY_SECONDS),
+                ..Default::default()
+            };
+            client.publish_with_properties(topic, QoS::AtMostOnce, false, payload, properties).await?;
+        }
+        self.save(has_news);
         Ok(())
+    }
+
+    fn save(&mut self, has_new_command: bool) {
+        let Some(driven) = self.driven.as_ref().filter(|_| self.restored.is_none()) else { return };
+        let is_old = has_new_command && self.saved_at.is_none_or(|time| time.elapsed() >= SAVE_EVERY);
+        if is_old || *driven != self.saved {
+            self.saved = driven.clone();
+            self.saved_at = Some(Instant::now());
+            tokio::spawn(self.state.save(driven));
+        }
     }
 
     /// It doesn't wait for the log, whose outage must not hold up a safe command.
     fn report(&mut self, message: &Publish) {
-        let mut records = Vec::new();
-        for (device, relay) in &mut self.relays {
-            let is_its = relay.state_topic.as_ref().is_some_and(|topic| topic.as_bytes() == message.topic);
-            let state = is_its.then(|| relay.dialect.state(&message.payload)).flatten();
-            if let Some(state) = state.filter(|state| relay.reported.as_ref() != Some(state)) {
-                let said = serde_json::json!({"state": relay.reported.insert(state)}).to_string();
-                records.extend(commands::report(device.clone(), said.as_bytes(), Timestamp::now()));
-            }
+        // The broker replays a retained state to each new subscription, though the relay may be long dead.
+        if message.retain {
+            return;
         }
+        let now = Timestamp::now();
+        let reports = self.switchboard.on_message(&message.topic, &message.payload, now);
+        let records = Vec::from_iter(reports.into_iter().flat_map(|(device, state)| {
+            commands::report(device, serde_json::json!({"state": state}).to_string().as_bytes(), now)
+        }));
         if !records.is_empty() {
             let intake = self.intake.clone();
             let mut stored = Box::pin(async move { drop(intake.publish(records).await) });
             // The first poll hands the records to the log, so reports keep their order.
-            if futures::FutureExt::now_or_never(&mut stored).is_none() {
+            if (&mut stored).now_or_never().is_none() {
                 tokio::spawn(stored);
             }
         }
     }
-}
-
-async fn send(
-    client: &AsyncClient,
-    dialect: &Dialect,
-    command: &Command,
-    now: Timestamp,
-) -> Result<(), ClientError> {
-    match dialect.message(command, now) {
-        Ok((topic, payload)) => client.publish(topic, QoS::AtMostOnce, false, payload).await?,
-        Err(why) => tracing::warn!(source = dialect.source, why, "a command can't be sent"),
-    }
-    Ok(())
 }
 
 /// Drives the connection, and gives the error that ends it.

@@ -191,3 +191,39 @@ fn a_device_gets_its_present_command_and_no_older_one() {
     assert_eq!(report.unwrap().status(), 202);
     assert_eq!(gateway.published()[0]["device"], "vent");
 }
+
+#[test]
+fn a_long_poll_ends_when_a_command_is_sent_again_and_when_a_report_differs_from_an_override() {
+    let gateway = Gateway::start();
+    let url = gateway.url.replace(TELEMETRY_PATH, "/api/v1/commands/house/vent");
+    let start = Timestamp::now();
+    let tell = |source: &str, time: Timestamp| {
+        let command = json!({"id": source, "source": source, "nodeGroupId": "house", "device": "vent", "command": "open",
+                             "timestamp": time, "receivedAt": time, "expiresAt": start + 600_000});
+        gateway.commands.blocking_send(FollowEvent::Record(command.to_string().into())).unwrap();
+    };
+    let poll = |known: &str, wait: u8| {
+        let request =
+            ureq::get(format!("{url}?wait={wait}")).config().proxy(None).http_status_as_error(false).build();
+        let answer = request.header("if-none-match", known).call().unwrap();
+        answer.headers().get("etag").map(|tag| tag.to_str().unwrap().to_owned())
+    };
+    tell("Actuator/a", start - 2);
+    gateway.commands.blocking_send(FollowEvent::CaughtUp).unwrap();
+    let first = std::iter::repeat_with(|| poll("none", 0)).find_map(|tag| tag).unwrap();
+    tell("Actuator/a", start - 1);
+    let again = poll(&first, 20).unwrap();
+    assert_eq!(poll(&again, 0), None);
+
+    tell("override", start);
+    let manual = poll(&again, 20).unwrap();
+    // A log in memory has no past, so the report is made until the gateway has begun to follow.
+    let repeated = (0..20).find_map(|_| {
+        ureq::post(&url).config().proxy(None).build().send("close").unwrap();
+        gateway.published();
+        poll(&manual, 1)
+    });
+    // To a replica that has not repeated it, the device's ETag is from the future.
+    let later = repeated.unwrap().replace('.', ".1");
+    assert_eq!(poll(&later, 0), None);
+}

@@ -18,6 +18,8 @@ pub const ACKNOWLEDGEMENTS: &str = "swale_acknowledgement_event";
 pub const REJECTIONS: &str = "swale_rejection_event";
 /// Compacted, and internal: the times for which engines on Kafka wait, each with the stage that is to reach it.
 pub const WATERMARK_REQUESTS: &str = "swale_watermark_request";
+/// Compacted, and internal: what each gateway with an MQTT broker must know after a restart.
+pub const GATEWAY_STATE: &str = "swale_gateway_state";
 /// Compacted, and internal: a summary of the plan, for the console.
 pub const PLAN: &str = "swale_plan";
 /// The key of that topic's one record.

@@ -12,6 +12,6 @@ pub use entry::{Entry, Refusal};
 pub use file::{Entries, FileOptions, FileReader, Source};
 pub use merge::{Merge, MergeWatch};
 pub use number::Decimal;
-pub use payload::{DecodeError, Decoder, Format, MAX_EVENTS, MAX_OPTION_BYTES};
+pub use payload::{DecodeError, Decoder, Format, MAX_EVENTS, MAX_OPTION_BYTES, last_seen};
 pub use text::{Encoding, read_text};
 pub use time::Zone;

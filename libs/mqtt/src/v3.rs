@@ -102,6 +102,7 @@ pub(crate) fn packet(event: Event) -> Option<packets::Packet> {
             });
             packets::Packet::SubAck(packets::SubAck { pkid, return_codes: codes.collect(), properties: None })
         }
+        Packet::PingResp => packets::Packet::PingResp(packets::PingResp),
         Packet::UnsubAck(rumqttc::UnsubAck { pkid }) => {
             packets::Packet::UnsubAck(packets::UnsubAck { pkid, reasons: Vec::new(), properties: None })
         }

@@ -3,6 +3,7 @@
 mod form;
 mod influx;
 mod json;
+mod last_seen;
 mod lines;
 mod object;
 mod protobuf;
@@ -12,6 +13,7 @@ mod walk;
 use serde::Deserialize;
 use swale_events::{Name, Reading, State, Telemetry, Timestamp, limits};
 
+pub use self::last_seen::last_seen;
 use crate::time::{Stamp, Zone};
 use crate::{Entry, Refusal, read_text};
 

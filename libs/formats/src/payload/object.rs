@@ -4,6 +4,7 @@ use serde_json::Value;
 use swale_events::{Telemetry, Timestamp};
 
 use super::form::station_time;
+use super::last_seen::{last_seen_in, last_update_in};
 use super::walk::{Walk, text};
 use super::{Decoded, Decoder};
 use crate::Refusal;
@@ -61,8 +62,12 @@ pub(super) fn events(json: &str, decoder: &Decoder, is_message: bool) -> Result<
     }
 
     let (mut found, records) = Walk::new(&root, decoder, is_message).through(values.unwrap_or(&root))?;
-    let is_reading =
-        |name: &str| ![&NODE_KEYS[..], &GROUP_KEYS, &TIME_KEYS].iter().any(|keys| keys.contains(&name));
+    let last_seen = last_seen_in(&root, decoder);
+    let last_update = last_update_in(&root, decoder);
+    let is_reading = |name: &str| {
+        ![&NODE_KEYS[..], &GROUP_KEYS, &TIME_KEYS].iter().any(|keys| keys.contains(&name))
+            && last_seen.iter().chain(&last_update).all(|(key, _)| *key != name)
+    };
     found.measurements.retain(|reading| is_reading(&reading.name));
     found.states.retain(|state| is_reading(&state.name));
     if found.is_empty() && records.is_empty() {
@@ -81,9 +86,14 @@ pub(super) fn events(json: &str, decoder: &Decoder, is_message: bool) -> Result<
     let first = |object: &Value, keys: &[&str]| keys.iter().find_map(|key| text(object.get(key)?));
     let timestamp = match time {
         Some(time) => Some(decoder.time(&text(time).unwrap_or_default())?),
-        None => first(&root, &["dateutc"])
-            .and_then(|time| station_time(&time).ok()?)
-            .or_else(|| unasked_time(&first(&root, &TIME_KEYS)?, decoder)),
+        None => {
+            let stated = first(&root, &["dateutc"])
+                .and_then(|time| station_time(&time).ok()?)
+                .or_else(|| unasked_time(&first(&root, &TIME_KEYS)?, decoder))
+                .or(last_update.map(|(_, time)| time));
+            // No value is newer than the last word from its device, whenever a bridge has sent it on.
+            stated.into_iter().chain(last_seen.map(|(_, time)| time)).min()
+        }
     };
     let timestamp = match timestamp {
         Some(time) if time.is_unset() => reception_time(inner, decoder).or(timestamp),

@@ -128,3 +128,28 @@ fn a_stations_record_as_json_has_its_time_and_units_and_no_secret_is_a_state() {
     assert_eq!(message(json!({}), record.to_string())[1], "a temp2f=50 °F @2026-06-01T08:00:00Z");
     assert!(states(swale_formats::Decoder::default().decode(record.to_string().as_bytes(), NOW)).is_empty());
 }
+
+#[test]
+fn a_bridges_cached_values_are_dated_when_it_last_heard_from_the_device() {
+    for times in [
+        json!({"last_seen": "2026-06-01T08:00:00.000Z"}),
+        json!({"last_seen": "2026-06-01T10:00:00+02:00"}),
+        json!({"last_seen": 1_780_300_800_000_u64}),
+        json!({"lastSeen": 1_780_300_800}),
+        json!({"last_seen": "2026-06-01T08:00:00Z", "timestamp": "2026-06-01T10:00:00Z"}),
+        json!({"last_seen": "2026-06-01T10:00:00Z", "timestamp": "2026-06-01T08:00:00Z"}),
+        json!({"last_updated": "2026-06-01T08:00:00+00:00"}),
+        json!({"last_updated": "2025-01-01T00:00:00Z", "time": "2026-06-01T08:00:00Z"}),
+        json!({"lastseen": "2026-06-01T09:59Z", "state": {"lastupdated": "2026-06-01T08:00:00.000"}}),
+    ] {
+        let mut object = times;
+        object["t"] = json!(1);
+        assert_eq!(
+            message(json!({"node": "a"}), object.to_string()),
+            ["a t=1 @2026-06-01T08:00:00Z"],
+            "{object}"
+        );
+    }
+    assert_eq!(message(json!({"node": "a"}), r#"{"t": 1, "last_seen": null}"#), ["a t=1"]);
+    assert_eq!(message(json!({"node": "a"}), r#"{"LastSeen": 25}"#), ["a LastSeen=25"]);
+}
