@@ -17,8 +17,7 @@ impl Connection {
 
     /// Each of `headers` ends its line.
     pub(crate) async fn post_with(&mut self, headers: &str, body: &str) {
-        let head =
-            "POST /api/v1/sensor-telemetry-events HTTP/1.1\r\nHost: swale\r\nContent-Type: application/json";
+        let head = "POST /api/v1/sensor-telemetry-events HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json";
         self.0
             .write_all(format!("{head}\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len()).as_bytes())
             .await

@@ -59,9 +59,9 @@ kafka:
     javaOptions: [-XX:+UseSerialGC]
     # A client on your machine reaches the broker through `kubectl port-forward` of this port.
     localPort: 9094
-    # Events are on the disk before they are acknowledged. With this the engines' state is too, so that a power cut
-    # repeats no output. It writes far more: leave it off on an SD card.
-    syncAll: false
+    # Syncs the engines' state as well as the events, so that a power cut repeats no output. That writes about five times
+    # as much. On an SD card, use embedded.enabled in place of Kafka.
+    syncAll: true
     storage:
       size: 8Gi
       # The cluster's default, if empty.
@@ -88,8 +88,8 @@ topics:
 operator:
   # One leads; the others stand by.
   replicas: 1
-  # Recommended. A Sink may then mount only the Secrets with the label swale.dev/sink=true, and not any in the namespace.
-  labelledSecretsOnly: false
+  # A Sink may mount only the Secrets with the label swale.dev/sink=true. If false, whoever may create a Sink can read them all.
+  labelledSecretsOnly: true
   resources:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 128Mi}
@@ -111,9 +111,11 @@ gateway:
   auth:
     # If false, anyone who reaches the gateway can post.
     enabled: true
-    # Your own Secret, in which every key holds a token, and `token` the agents'.
+    # Your own Secret, in which every key holds a token with full rights, and one is named `token`.
     # If empty, the operator creates swale-tokens once.
     existingSecret: ""
+    # Without tokens, the public names at which it answers, beside its Ingress's host. Addresses and local names need no entry.
+    allowedHosts: []
   service:
     type: ClusterIP
     port: 8080
@@ -162,6 +164,8 @@ console:
     commandSecret: ""
     # If true, anyone who reaches the console can read it. Overriding still takes a token.
     anonymousReading: false
+    # With anonymousReading, as the gateway's.
+    allowedHosts: []
   # How far back it remembers, and the memory that all series share. Raise the limit below with it.
   history: 24h
   historyMib: 40
@@ -225,7 +229,7 @@ agent:
       devices: {}
       # Each is mounted as /etc/swale/secrets/NAME, as for an SNMP device's credentialsFile.
       secrets: []
-      # A Secret whose key `token` is a device token for this group. If empty, the agents have full rights.
+      # Your own Secret, whose key `token` the agents send. If empty, the operator makes a token for this group alone.
       tokenSecret: ""
       # Reads a model of the DHT20 in place of each real one.
       simulate: false
@@ -233,8 +237,8 @@ agent:
   spool:
     hostPath: /var/lib/swale
     mib: 256
-    # The most that a power cut can lose.
-    flushAfter: 1m
+    # If empty, each is synced before the next round. A duration, such as 1m, spares an SD card, and a power cut loses that much.
+    flushAfter: ""
   resources:
     requests: {cpu: 5m, memory: 8Mi}
     limits: {memory: 32Mi}
@@ -245,8 +249,9 @@ podMonitor:
   labels: {}
 
 # Closes every port of the release's pods but the gateway's, the console's, the metrics, and the bundled Kafka to Swale's servers.
+# It takes a network plugin that enforces NetworkPolicies.
 networkPolicy:
-  enabled: false
+  enabled: true
   # NetworkPolicy peers that may reach each. Except for Kafka, an empty list is everyone.
   gatewayFrom: []
   consoleFrom: []

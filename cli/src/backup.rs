@@ -17,6 +17,7 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(crate) fn run(self) -> anyhow::Result<()> {
+        swale_service::log_warnings();
         let (data, copy) = (self.data.display(), self.copy.display());
         let bytes = swale_log::disk::backup(&self.data, &self.copy)
             .with_context(|| format!("can't copy {data} to {copy}"))?;

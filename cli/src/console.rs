@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use swale_console::{Listeners, Settings};
 use swale_crds::Duration;
-use swale_service::{Ports, Tokens};
+use swale_service::{Ports, Tokens, host_name};
 use tokio::net::TcpListener;
 
 use crate::Misuse;
@@ -31,6 +31,9 @@ pub(crate) struct ConsoleFlags {
     /// Let anyone read the console, even beyond loopback
     #[arg(long, conflicts_with = "read_tokens")]
     allow_anonymous_reading: bool,
+    /// A public name at which it may be read without a token. Addresses and local names need none
+    #[arg(long, env = "SWALE_CONSOLE_ALLOW_HOST", value_name = "NAME", value_delimiter = ',', value_parser = host_name)]
+    console_allow_host: Vec<String>,
     /// How far back the console's memory reaches; by default 24h, or all of a replay
     #[arg(long, value_name = "DURATION")]
     history: Option<Duration>,
@@ -75,7 +78,12 @@ impl ConsoleFlags {
             }
         };
         let https = tls.open(self.console_tls_listen, "--console-tls-listen").await?;
-        Ok(Listeners { ports: Ports { http, https }, readers, commanders })
+        Ok(Listeners {
+            ports: Ports { http, https },
+            readers,
+            commanders,
+            allowed_hosts: self.console_allow_host.clone(),
+        })
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use swale_gateway::{Access, Listeners};
 use swale_runtime::SinkOptions;
-use swale_service::Ports;
+use swale_service::{Ports, host_name};
 use tokio::net::{TcpListener, UdpSocket};
 
 use crate::Misuse;
@@ -27,6 +27,9 @@ pub(crate) struct Listen {
     /// Take readings from anyone, even beyond loopback
     #[arg(long, conflicts_with = "tokens")]
     allow_anonymous: bool,
+    /// A further name at which it takes readings without tokens. Addresses and this machine's name need none
+    #[arg(long, env = "SWALE_ALLOW_HOST", value_name = "NAME", value_delimiter = ',', value_parser = host_name)]
+    allow_host: Vec<String>,
     /// Where the gateway also takes readings over CoAP, such as 127.0.0.1:5683
     #[arg(long, env = "SWALE_COAP_LISTEN", value_name = "ADDRESS")]
     coap_listen: Option<SocketAddr>,
@@ -75,6 +78,7 @@ impl Listen {
             },
             coap,
             access,
+            allowed_hosts: self.allow_host.clone(),
             read_timeout: Duration::from_secs(30),
             settings: settings.unwrap_or_default(),
             mqtt_client_id: self.mqtt_client_id.clone(),

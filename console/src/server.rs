@@ -1,16 +1,14 @@
 //! Who may read, and who may command.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{Request, State};
-use axum::http::uri::Authority;
-use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{map_request_with_state, map_response};
 use axum::response::Response;
 use swale_log::Log;
-use swale_service::{Ports, Stop, Tokens, bearer, serve_http};
+use swale_service::{Hosts, Ports, Stop, Tokens, bearer, names_loopback, serve_http};
 
 use crate::api::{self, Failure};
 use crate::app_state::AppState;
@@ -23,15 +21,18 @@ pub struct Listeners {
     pub readers: Option<Tokens>,
     /// They can read too. Without them, commands are taken only where the console is this machine's alone.
     pub commanders: Option<Tokens>,
+    /// Further names at which it answers without tokens, if it listens beyond loopback.
+    pub allowed_hosts: Vec<String>,
 }
 
 /// Serves until `stop`.
 pub async fn serve(console: Console, listeners: Listeners, log: Option<Arc<dyn Log>>, stop: Stop) {
-    let Listeners { ports, readers, commanders } = listeners;
+    let Listeners { ports, readers, commanders, allowed_hosts } = listeners;
+    let hosts = Hosts::new(&ports, &allowed_hosts);
     let is_private = readers.is_none() && ports.is_loopback();
     let state = AppState { console, log, stop: stop.clone(), readers, commanders, is_private };
     let routes = api::routes()
-        .route_layer(map_request_with_state(state.clone(), admit))
+        .route_layer(map_request_with_state((state.clone(), hosts), admit))
         .merge(dashboard::routes())
         .fallback(async || {
             Failure(StatusCode::NOT_FOUND, "there is no such route; see /api/v1/openapi.json".into())
@@ -41,32 +42,37 @@ pub async fn serve(console: Console, listeners: Listeners, log: Option<Arc<dyn L
     serve_http(ports, routes, Duration::from_secs(30), stop).await;
 }
 
-async fn admit(State(state): State<AppState>, request: Request) -> Result<Request, Failure> {
+async fn admit(
+    State((state, hosts)): State<(AppState, Hosts)>,
+    request: Request,
+) -> Result<Request, Failure> {
     let headers = request.headers();
-    // Any web page could have its own name lead to this machine, and so get at a console that asks for no token.
-    if state.is_private && !names_this_machine(headers) {
+    // Such a console takes commands from whoever reaches it, so no name but `localhost` will do.
+    if state.is_private && !names_loopback(headers) {
         return Err(Failure(
             StatusCode::FORBIDDEN,
             "without tokens, the console answers only at localhost".into(),
         ));
     }
-    if state.readers.as_ref().is_none_or(|tokens| tokens.admit(bearer(headers))) || state.may_command(headers)
+    if state.readers.as_ref().is_some_and(|tokens| tokens.admit(bearer(headers)))
+        || state.may_command(headers)
     {
         return Ok(request);
+    }
+    if bearer(headers).is_some() && state.readers.iter().chain(&state.commanders).any(Tokens::is_incomplete) {
+        return Err(Failure(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the console can't read its tokens; its log says why".into(),
+        ));
+    }
+    if state.readers.is_none() {
+        let checked = hosts.check(headers, "--console-allow-host");
+        return checked.map(|()| request).map_err(|cause| Failure(StatusCode::FORBIDDEN, cause));
     }
     Err(Failure(
         StatusCode::UNAUTHORIZED,
         "send `Authorization: Bearer TOKEN`, with one of the console's tokens".into(),
     ))
-}
-
-fn names_this_machine(headers: &HeaderMap) -> bool {
-    headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok()).is_some_and(
-        |authority| {
-            let host = authority.host().trim_matches(['[', ']']);
-            host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
-        },
-    )
 }
 
 async fn harden(mut response: Response) -> Response {

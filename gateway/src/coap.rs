@@ -20,6 +20,7 @@ use crate::intake::Intake;
 const REMEMBERED_FOR: Duration = Duration::from_secs(247);
 const MAX_REMEMBERED: usize = 65_536;
 const MAX_AT_ONCE: usize = 512;
+const TOKEN: &[u8] = b"token=";
 
 /// A sender, its message ID, and a checksum: a device that wakes from sleep may start at the same ID each time.
 type Exchange = (SocketAddr, u16, u32);
@@ -70,7 +71,8 @@ pub(crate) async fn serve(socket: UdpSocket, intake: Intake, stop: Stop) {
                 blank.to_bytes().ok()
             }
             (None, Err(refusal)) => {
-                if refusal.status != StatusCode::UNAUTHORIZED {
+                // A sender whose token wasn't accepted leaves no trace in the log.
+                if !matches!(refusal.status, StatusCode::UNAUTHORIZED | StatusCode::SERVICE_UNAVAILABLE) {
                     intake.refusals.add_request(peer.ip(), &refusal);
                 }
                 Some(encode(blank, &refusal))
@@ -94,15 +96,20 @@ pub(crate) async fn serve(socket: UdpSocket, intake: Intake, stop: Stop) {
 }
 
 fn admit(request: &Packet, access: &Access) -> Result<(Rights, Decoder), Answer> {
-    let texts =
-        |option| request.get_option(option).into_iter().flatten().map(|bytes| String::from_utf8_lossy(bytes));
-    let pairs = texts(CoapOption::UriQuery)
-        .filter_map(|pair| pair.split_once('=').map(|(name, value)| (name.into(), value.into())));
-    let (token, query): (Vec<(String, String)>, _) = pairs.partition(|(name, _)| name == "token");
+    let values = |option| request.get_option(option).into_iter().flatten();
+    let (tokens, query): (Vec<_>, Vec<_>) =
+        values(CoapOption::UriQuery).partition(|pair| pair.starts_with(TOKEN));
     // Whoever forges an address must not get much more sent to it than they sent, so this one is terse.
-    let rights = access.admit(token.first().map(|(_, token)| token.as_bytes()));
-    let rights = rights.ok_or_else(|| Answer::failure(StatusCode::UNAUTHORIZED, "?token="))?;
-    if texts(CoapOption::UriPath).map(|part| format!("/{part}")).collect::<String>() != TELEMETRY_PATH {
+    let rights = access.admit(tokens.first().and_then(|pair| pair.strip_prefix(TOKEN)));
+    let rights = rights.map_err(|denial| denial.answer("?token="))?;
+    let query = query.into_iter().map(|pair| str::from_utf8(pair)).collect::<Result<Vec<_>, _>>();
+    let query = query.map_err(|_| Answer::bad_request("the query is not UTF-8"))?;
+    let query =
+        query.iter().filter_map(|pair| pair.split_once('=')).map(|(name, value)| (name.into(), value.into()));
+    if !values(CoapOption::UriPath)
+        .map(Vec::as_slice)
+        .eq(TELEMETRY_PATH.split('/').skip(1).map(str::as_bytes))
+    {
         return Err(Answer::failure(StatusCode::NOT_FOUND, TELEMETRY_PATH));
     }
     if request.header.code != MessageClass::Request(RequestType::Post) {
@@ -118,7 +125,7 @@ fn admit(request: &Packet, access: &Access) -> Result<(Rights, Decoder), Answer>
         Some(42) => "application/protobuf",
         Some(_) => "this content format",
     };
-    Ok((rights, answer::decoder(query.into_iter(), media_type)?))
+    Ok((rights, answer::decoder(query, media_type)?))
 }
 
 /// An option that is a number, which a sender may pad with leading zeros (section 3.2).

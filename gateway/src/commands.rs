@@ -46,8 +46,7 @@ pub(crate) fn route(state: AppState) -> MethodRouter<Intake> {
 /// Asks each time, as a token may be revoked while its request waits.
 fn admit(state: &AppState, headers: &HeaderMap, (group, device): &Device) -> Result<(), Answer> {
     let rights = state.intake.access.admit(bearer(headers));
-    let rights =
-        rights.ok_or_else(|| Answer::failure(StatusCode::UNAUTHORIZED, "the token has been revoked"))?;
+    let rights = rights.map_err(|denial| denial.answer("the token has been revoked"))?;
     rights.check(group, device).map_err(|cause| Answer::failure(StatusCode::FORBIDDEN, cause))
 }
 
@@ -169,11 +168,11 @@ pub(crate) fn level(name: &str) -> String {
 /// `levels` are the rest of the topic.
 pub(crate) fn mqtt_report(levels: &str, said: &[u8], received_at: Timestamp) -> Result<Record, String> {
     let (group, device) = levels.split_once('/').ok_or("the topic names no device")?;
-    report(
-        [group, device].map(|level| Name::from(percent_decode_str(level).decode_utf8_lossy())).into(),
-        said,
-        received_at,
-    )
+    let name = |level| {
+        let name = percent_decode_str(level).decode_utf8();
+        name.map(Name::from).map_err(|_| format!("`{level}` in the topic is not UTF-8 once it is decoded"))
+    };
+    report((name(group)?, name(device)?), said, received_at)
 }
 
 /// Keeps the broker's retained messages equal to the store, for the life of a connection. They go at QoS 0, which a
@@ -200,4 +199,10 @@ pub(crate) async fn announce(command_store: &CommandStore, client: &AsyncClient)
         }
         sleep(Duration::from_millis(200)).await;
     }
+}
+
+#[test]
+fn a_report_for_a_device_whose_name_is_not_utf_8_is_refused() {
+    assert!(mqtt_report("north/k%FChl", b"open", Timestamp(0)).is_err_and(|cause| cause.contains("UTF-8")));
+    assert!(mqtt_report("north/k%C3%BChl", b"open", Timestamp(0)).is_ok());
 }

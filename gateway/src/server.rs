@@ -7,7 +7,7 @@ use futures::future::OptionFuture;
 use swale_events::{Command, Timestamp, topics};
 use swale_log::{FollowEvent, Log, LogError};
 use swale_mqtt::Broker;
-use swale_service::{Ports, Service, serve_http};
+use swale_service::{Hosts, Ports, Service, serve_http};
 use tokio::net::UdpSocket;
 use tokio::sync::mpsc::Receiver;
 use tokio::task::spawn_blocking;
@@ -30,6 +30,8 @@ pub struct Listeners {
     pub http: Ports,
     pub coap: Option<UdpSocket>,
     pub access: Access,
+    /// Further names at which it answers without tokens.
+    pub allowed_hosts: Vec<String>,
     /// How long a connection may be idle, and a request's head or body take.
     pub read_timeout: Duration,
     pub settings: Settings,
@@ -63,8 +65,16 @@ pub async fn serve(
     Followed { commands, plans }: Followed,
     service: Service,
 ) -> Result<(), LogError> {
-    let Listeners { http, coap, access, read_timeout, settings, mqtt_client_id: id, spare_broker } =
-        listeners;
+    let Listeners {
+        http,
+        coap,
+        access,
+        allowed_hosts,
+        read_timeout,
+        settings,
+        mqtt_client_id: id,
+        spare_broker,
+    } = listeners;
     let intake = Intake {
         log: log.clone(),
         access,
@@ -76,8 +86,8 @@ pub async fn serve(
     let stop = &service.stop;
     let command_store = Arc::new(CommandStore::default());
     let state = AppState { command_store: command_store.clone(), intake: intake.clone(), stop: stop.clone() };
-    let http =
-        serve_http(http, http::routes(state, settings.influx, read_timeout), read_timeout, stop.clone());
+    let routes = http::routes(state, Hosts::new(&http, &allowed_hosts), settings.influx, read_timeout);
+    let http = serve_http(http, routes, read_timeout, stop.clone());
     let coap = OptionFuture::from(coap.map(|socket| coap::serve(socket, intake.clone(), stop.clone())));
     let (relay_id, broker) = (format!("{id}-relays"), settings.mqtt.as_ref().map(|mqtt| mqtt.broker.clone()));
     let is_commander = settings.mqtt.as_ref().is_none_or(|mqtt| mqtt.is_commander(&id));

@@ -34,6 +34,7 @@ pub(crate) struct Snapshot {
 }
 
 pub(crate) struct Cache {
+    namespace: String,
     resources: Vec<(Kind, Watch<DynamicObject>)>,
     deployments: Watch<Deployment>,
     config_maps: Watch<ConfigMap>,
@@ -78,7 +79,15 @@ impl Cache {
             let labelled = watcher::Config::default().labels(sink_secrets::LABEL);
             watchers.start(Api::namespaced(client.clone(), namespace), (), labelled, |_| {})
         });
-        Self { resources, deployments, config_maps, pods, sink_secrets, watchers }
+        Self {
+            namespace: namespace.into(),
+            resources,
+            deployments,
+            config_maps,
+            pods,
+            sink_secrets,
+            watchers,
+        }
     }
 
     /// Waits until something has changed since the last call.
@@ -93,12 +102,12 @@ impl Cache {
             resources.extend(watch.objects()?.into_iter().map(|object| (*kind, object)));
         }
         let deployments = self.deployments.objects()?.into_iter().map(|one| (one.name_any(), one)).collect();
-        let sink_secrets = match &self.sink_secrets {
+        let labelled = match &self.sink_secrets {
             Some(watch) => Some(watch.objects()?.iter().map(|secret| secret.name_any()).collect()),
             None => None,
         };
         Some(Snapshot {
-            sink_secrets: SinkSecrets(sink_secrets),
+            sink_secrets: SinkSecrets { namespace: self.namespace.clone(), labelled },
             resources,
             deployments,
             config_maps: self.config_maps.objects()?,

@@ -1,16 +1,16 @@
-//! The Secret of a release's device tokens. `swale token` edits it, with the rights of whoever runs that.
+//! The Secrets that hold a release's lists of tokens. `swale token` edits that of the devices, with the rights of whoever
+//! runs it, and the operator that of the agents.
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{Pod, Secret, Service};
 use kube::api::{ListParams, Patch, PatchParams, PostParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
+use swale_device_tokens::{AGENTS_FILE, DEVICES_FILE, DeviceList, MAX_SECRET_BYTES};
 
-const NAME: &str = "swale-device-tokens";
-const MAX_BYTES: usize = 1 << 20;
-/// The pods that mount it.
+/// The pods that mount a list, or a token on one.
 const READERS: &str =
-    "app.kubernetes.io/name=swale,app.kubernetes.io/component in (gateway,gateway-mqtt,site,mosquitto)";
+    "app.kubernetes.io/name=swale,app.kubernetes.io/component in (gateway,gateway-mqtt,site,mosquitto,agent)";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -22,18 +22,20 @@ pub enum Error {
         "the tokens would be over the 1 MiB that a Secret holds; give one token several nodes, or use shorter names"
     )]
     Full,
+    #[error("the Secret {0}: {1}")]
+    Unreadable(&'static str, String),
 }
 
 pub struct DeviceSecret {
     client: Client,
     namespace: String,
+    name: &'static str,
     key: &'static str,
 }
 
-/// One version of the Secret.
-pub struct Stored {
-    pub text: String,
-    secret: Secret,
+pub struct Edited<T> {
+    pub outcome: T,
+    pub has_changed: bool,
 }
 
 impl From<kube::Error> for Error {
@@ -43,38 +45,62 @@ impl From<kube::Error> for Error {
 }
 
 impl DeviceSecret {
-    pub async fn open(namespace: &str, key: &'static str) -> Result<Self, Error> {
+    /// That of the devices, in the cluster of kubectl's context.
+    pub async fn open(namespace: &str) -> Result<Self, Error> {
         let client = Client::try_default().await?;
         Api::<Service>::namespaced(client.clone(), namespace)
             .get_opt("swale-gateway")
             .await?
             .ok_or(Error::NoRelease)?;
-        Ok(Self { client, namespace: namespace.into(), key })
+        Ok(Self::of_devices(client, namespace))
+    }
+
+    pub(crate) fn of_devices(client: Client, namespace: &str) -> Self {
+        Self { client, namespace: namespace.into(), name: "swale-device-tokens", key: DEVICES_FILE }
+    }
+
+    pub(crate) fn of_agents(client: Client, namespace: &str) -> Self {
+        Self { client, namespace: namespace.into(), name: "swale-agent-tokens", key: AGENTS_FILE }
     }
 
     fn secrets(&self) -> Api<Secret> {
         Api::namespaced(self.client.clone(), &self.namespace)
     }
 
-    pub async fn read(&self) -> Result<Stored, Error> {
-        let secret = self.secrets().get_opt(NAME).await?.unwrap_or_default();
-        let bytes = secret.data.as_ref().and_then(|data| data.get(self.key));
-        Ok(Stored { text: String::from_utf8_lossy(bytes.map_or(&[], |bytes| &bytes.0)).into(), secret })
+    pub async fn read(&self) -> Result<DeviceList, Error> {
+        self.list_in(&self.secrets().get_opt(self.name).await?.unwrap_or_default())
     }
 
-    /// False if it has changed since it was read. It has no owner, so the tokens outlive an uninstall.
-    pub async fn replace(&self, Stored { mut secret, .. }: Stored, text: String) -> Result<bool, Error> {
-        if text.len() > MAX_BYTES {
-            return Err(Error::Full);
-        }
-        secret.data.get_or_insert_default().insert(self.key.into(), ByteString(text.into()));
-        let written = match secret.metadata.name.replace(NAME.into()) {
-            Some(_) => self.secrets().replace(NAME, &PostParams::default(), &secret).await,
-            None => self.secrets().create(&PostParams::default(), &secret).await,
-        };
-        match written {
-            Err(kube::Error::Api(status)) if status.code == 409 => Ok(false),
-            written => Ok(written.map(|_| true)?),
+    fn list_in(&self, secret: &Secret) -> Result<DeviceList, Error> {
+        let bytes = secret.data.as_ref().and_then(|data| data.get(self.key));
+        DeviceList::from_bytes(bytes.map_or(&[], |bytes| &bytes.0))
+            .map_err(|cause| Error::Unreadable(self.name, cause))
+    }
+
+    /// `change` is called again if another program changes the list meanwhile. A list that was stored unhashed is always
+    /// written. The Secret has no owner, so the tokens outlive an uninstall.
+    pub async fn edit<T>(&self, mut change: impl FnMut(&mut DeviceList) -> T) -> Result<Edited<T>, Error> {
+        loop {
+            let mut secret = self.secrets().get_opt(self.name).await?.unwrap_or_default();
+            let mut list = self.list_in(&secret)?;
+            let before = list.entries.clone();
+            let outcome = change(&mut list);
+            if list.entries == before && !list.is_stored_unhashed {
+                return Ok(Edited { outcome, has_changed: false });
+            }
+            let bytes = list.to_bytes();
+            if bytes.len() > MAX_SECRET_BYTES {
+                return Err(Error::Full);
+            }
+            secret.data.get_or_insert_default().insert(self.key.into(), ByteString(bytes));
+            let written = match secret.metadata.name.replace(self.name.into()) {
+                Some(_) => self.secrets().replace(self.name, &PostParams::default(), &secret).await,
+                None => self.secrets().create(&PostParams::default(), &secret).await,
+            };
+            match written {
+                Err(kube::Error::Api(status)) if status.code == 409 => {}
+                written => return Ok(written.map(|_| Edited { outcome, has_changed: true })?),
+            }
         }
     }
 
@@ -88,7 +114,11 @@ impl DeviceSecret {
             let patch =
                 Patch::Merge(json!({"metadata": {"annotations": {"swale.dev/device-tokens": changed}}}));
             for pod in pods.list(&ListParams::default().labels(READERS)).await? {
-                pods.patch(&pod.name_any(), &PatchParams::default(), &patch).await?;
+                match pods.patch(&pod.name_any(), &PatchParams::default(), &patch).await {
+                    // A rollout has replaced it.
+                    Err(kube::Error::Api(status)) if status.code == 404 => {}
+                    patched => drop(patched?),
+                }
             }
         }
         Ok(())

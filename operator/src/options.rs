@@ -24,9 +24,15 @@ pub struct Options {
     /// Create this Secret, with a random `token`, whenever it is absent. Repeat it for more
     #[arg(long, value_name = "NAME")]
     pub(crate) create_secret: Vec<String>,
-    /// Keep a copy of a Secret's `token` in another namespace, for sensor agents
-    #[arg(long, num_args = 2, value_names = ["NAME", "NAMESPACE"])]
-    pub(crate) copy_token: Vec<String>,
+    /// Keep the tokens of sensor agents, with their Secrets in this namespace
+    #[arg(long, value_name = "NAMESPACE")]
+    pub(crate) agent_namespace: Option<String>,
+    /// Give this group of agents a token for that group alone, in the Secret swale-agent-GROUP-token. Repeat it for more
+    #[arg(long, value_name = "GROUP", requires = "agent_namespace")]
+    pub(crate) agent_group: Vec<String>,
+    /// Hash the tokens in the Secret swale-device-tokens, if it holds them as they are
+    #[arg(long)]
+    pub(crate) hash_device_tokens: bool,
     /// Let a Sink mount only the Secrets that have the label swale.dev/sink=true
     #[arg(long)]
     pub(crate) labelled_secrets_only: bool,

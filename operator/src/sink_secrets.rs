@@ -10,16 +10,27 @@ use crate::status::{Phase, Readiness};
 /// Marks a Secret as meant for Sinks.
 pub(crate) const LABEL: &str = "swale.dev/sink=true";
 
-/// The names of the labelled Secrets. None if a Sink may mount any.
 #[derive(Default)]
-pub(crate) struct SinkSecrets(pub(crate) Option<BTreeSet<String>>);
+pub(crate) struct SinkSecrets {
+    pub(crate) namespace: String,
+    /// The names of the labelled Secrets. None if a Sink may mount any.
+    pub(crate) labelled: Option<BTreeSet<String>>,
+}
 
 impl SinkSecrets {
     pub(crate) fn obstacle(&self, stage: &Stage) -> Option<Readiness> {
-        let (Some(labelled), Parameters::Sink(sink)) = (&self.0, &stage.parameters) else { return None };
-        let name = sink.destination.secrets().into_keys().find(|name| !labelled.contains(*name))?;
+        let (Some(labelled), Parameters::Sink(sink)) = (&self.labelled, &stage.parameters) else {
+            return None;
+        };
+        let names =
+            Vec::from_iter(sink.destination.secrets().into_keys().filter(|name| !labelled.contains(*name)));
+        if names.is_empty() {
+            return None;
+        }
         let message = format!(
-            "the Secret {name} is absent, or not for Sinks; `kubectl label secret {name} {LABEL}` allows it"
+            "a Sink may use only Secrets that exist and are labelled for Sinks; run `kubectl -n {} label secret {} {LABEL}`",
+            self.namespace,
+            names.join(" ")
         );
         Some(Readiness::new(Phase::Stalled, "SecretNotAllowed", message))
     }

@@ -1,12 +1,12 @@
 //! The events that the gateway doesn't have yet, oldest first: those in the spool, then those in memory.
-//! While the gateway answers, none stays long enough to be written.
+//! While the gateway answers, none stays long enough to be written. Otherwise each is synced before the next round.
 
 use std::collections::{HashMap, VecDeque};
+use std::io;
 use std::time::{Duration, Instant};
-use std::{io, thread};
 
 use anyhow::Context;
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use swale_events::{Name, Telemetry, Timestamp};
 
 use crate::clock::{Clock, Now, TOLERANCE_MS, random_id};
@@ -24,15 +24,41 @@ const MAX_NODES: usize = 4_096;
 
 pub(crate) struct Backlog {
     state: Mutex<State>,
-    added: Condvar,
-    flush_after: Duration,
+    /// Tells of a new event, or of a failed request.
+    changed: Condvar,
+    pace: Pace,
     pub(crate) metrics: Metrics,
+}
+
+/// When the events in memory are written.
+struct Pace {
+    /// How long an event waits for a gateway that has been answering.
+    patience: Duration,
+    /// The least time between writes in an outage, so that a busy sensor's events share a sync.
+    pause: Duration,
+}
+
+impl Pace {
+    fn new(options: &Options) -> Self {
+        const SECOND: Duration = Duration::from_secs(1);
+        let half_a_round = options.interval / 2;
+        match options.flush_after {
+            Some(wait) => Self { patience: wait, pause: wait },
+            // Even a gateway that is well may take most of a second, so a short interval doesn't cut the wait below that.
+            None => {
+                Self { patience: half_a_round.clamp(SECOND, 5 * SECOND), pause: half_a_round.min(SECOND) }
+            }
+        }
+    }
 }
 
 struct State {
     spool: Spool,
     spool_limit: u64,
     disk: Trouble,
+    /// From a failed request, or a write, until the gateway next answers.
+    is_outage: bool,
+    last_flush: Option<Instant>,
     /// Lines for the spool, and when each was added.
     memory: VecDeque<(Instant, Vec<u8>)>,
     clock: Clock,
@@ -62,6 +88,8 @@ impl Backlog {
             spool,
             spool_limit: u64::from(options.spool_mib) << 20,
             disk: Trouble::new(format!("the spool, {folder}")),
+            is_outage: false,
+            last_flush: None,
             memory: VecDeque::new(),
             clock: Clock::new(),
             boot_id: random_id(),
@@ -69,21 +97,31 @@ impl Backlog {
             metrics: metrics.clone(),
         };
         log(format!("started with bootId {}, and {} events in the spool", state.boot_id, state.depth()));
-        Ok(Self { state: state.into(), added: Condvar::new(), flush_after: options.flush_after, metrics })
+        Ok(Self { state: state.into(), changed: Condvar::new(), pace: Pace::new(options), metrics })
     }
 
     /// Takes an event that was measured just now.
     pub(crate) fn add(&self, event: Telemetry) {
         let now = Now::read();
         self.state.lock().add(event, now);
-        self.added.notify_one();
+        self.changed.notify_all();
     }
 
     /// Waits until there is something to send.
     pub(crate) fn oldest(&self) -> Parcel {
         let mut state = self.state.lock();
-        self.added.wait_while(&mut state, |state| state.depth() == 0);
-        state.parcel(BATCH_BYTES)
+        self.changed.wait_while(&mut state, |state| state.depth() == 0);
+        let parcel = state.parcel(BATCH_BYTES);
+        // Confirming the parcel deletes its batches, so nothing more may be added to them.
+        if let End::Batch(last) = parcel.end {
+            state.spool.seal_through(last);
+        }
+        parcel
+    }
+
+    pub(crate) fn on_failed_request(&self) {
+        self.state.lock().is_outage = true;
+        self.changed.notify_all();
     }
 
     pub(crate) fn confirm(&self, parcel: &Parcel) {
@@ -106,6 +144,7 @@ impl Backlog {
     /// See [`Clock::on_server_date`].
     pub(crate) fn on_server_date(&self, date: Option<Timestamp>, asked: Now) {
         let state = &mut *self.state.lock();
+        state.is_outage = false;
         let is_news = !state.clock.is_confirmed();
         state.clock.on_server_date(date, asked, Now::read());
         if is_news && !state.spool.batches().is_empty() {
@@ -123,15 +162,16 @@ impl Backlog {
     }
 
     pub(crate) fn flush_when_due(&self) {
+        let mut state = self.state.lock();
         loop {
-            let mut state = self.state.lock();
-            let waited = state.memory.front().map_or(Duration::ZERO, |(added, _)| added.elapsed());
-            let wait = self.flush_after.checked_sub(waited).unwrap_or_else(|| {
-                state.flush();
-                self.flush_after
-            });
-            drop(state);
-            thread::sleep(wait);
+            match state.time_to_flush(&self.pace) {
+                None => self.changed.wait(&mut state),
+                Some(Duration::ZERO) => {
+                    state.flush();
+                    MutexGuard::bump(&mut state);
+                }
+                Some(wait) => _ = self.changed.wait_for(&mut state, wait),
+            }
         }
     }
 
@@ -177,11 +217,23 @@ impl State {
         self.memory.iter().map(|(_, line)| line.len()).sum()
     }
 
+    /// None while there is nothing to write.
+    fn time_to_flush(&self, pace: &Pace) -> Option<Duration> {
+        let (added, _) = self.memory.front()?;
+        Some(match (self.is_outage, self.last_flush) {
+            (false, _) => pace.patience.saturating_sub(added.elapsed()),
+            (true, Some(last)) => pace.pause.saturating_sub(last.elapsed()),
+            (true, None) => Duration::ZERO,
+        })
+    }
+
     fn flush(&mut self) {
         let events = self.memory.len();
         if events == 0 {
             return;
         }
+        (self.is_outage, self.last_flush) = (true, Some(Instant::now()));
+        let was_empty = self.spool.batches().is_empty();
         let lines: Vec<u8> = self.memory.iter().flat_map(|(_, line)| line).copied().collect();
         if let Err(error) = self.note_start().and_then(|()| self.spool.add(events, &lines)) {
             self.disk.failed(&anyhow::Error::new(error).context("can't write, so events stay in memory"));
@@ -189,7 +241,9 @@ impl State {
         }
         self.disk.worked();
         self.memory.clear();
-        log(format!("spooled {events} events"));
+        if was_empty {
+            log("events are spooled until the gateway takes them".into());
+        }
         while self.spool.disk_bytes() > self.spool_limit {
             self.metrics.lose(Loss::SpoolFull, self.spool.remove_oldest().map_or(0, |batch| batch.events));
         }

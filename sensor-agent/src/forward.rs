@@ -16,6 +16,7 @@ pub(crate) fn run(gateway: &Gateway, backlog: &Backlog) {
     let mut persist = |attempt: &dyn Fn() -> anyhow::Result<()>| {
         while let Err(error) = attempt() {
             backlog.metrics.failed_requests.inc();
+            backlog.on_failed_request();
             thread::sleep(trouble.failed(&error));
         }
         trouble.worked();

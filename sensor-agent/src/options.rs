@@ -2,6 +2,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::Context;
 use clap::builder::BoolishValueParser;
 use jiff::SignedDuration;
 use ureq::http::Uri;
@@ -60,9 +61,10 @@ pub(crate) struct Options {
     #[arg(long, env = "SWALE_SPOOL_MIB", value_name = "MIB", default_value_t = 256)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     pub(crate) spool_mib: u32,
-    /// How long an undelivered reading waits in memory for others to be written with; a power cut loses that much
-    #[arg(long, env = "SWALE_FLUSH_AFTER", value_name = "DURATION", default_value = "1m", value_parser = duration)]
-    pub(crate) flush_after: Duration,
+    /// Spares an SD card in outages: undelivered readings wait this long to be written together, and a power cut loses them.
+    /// Without it, each is on the disk before the next round
+    #[arg(long, env = "SWALE_FLUSH_AFTER", value_name = "DURATION", value_parser = duration)]
+    pub(crate) flush_after: Option<Duration>,
     /// Where to serve Prometheus metrics
     #[arg(long, env = "SWALE_METRICS_LISTEN", value_name = "ADDRESS")]
     pub(crate) metrics_listen: Option<SocketAddr>,
@@ -83,9 +85,9 @@ impl Options {
         Ok(())
     }
 
-    pub(crate) fn node_id(&self) -> String {
-        let host = || rustix::system::uname().nodename().to_string_lossy().into_owned();
-        self.node_id.clone().unwrap_or_else(host)
+    pub(crate) fn node_id(&self) -> anyhow::Result<String> {
+        let host = || rustix::system::uname().nodename().to_str().ok().map(String::from);
+        self.node_id.clone().or_else(host).context("the host's name is not UTF-8; give a --node-id")
     }
 }
 

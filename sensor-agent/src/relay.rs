@@ -47,7 +47,8 @@ type Pin = Box<dyn FnMut(bool) -> anyhow::Result<()> + Send>;
 impl Relay {
     pub(crate) fn all(options: &Options) -> anyhow::Result<Vec<Self>> {
         let mut relays: Vec<Self> = serde_json::from_str(&options.relays).context("--relays")?;
-        relays.retain(|relay| relay.node.as_ref().is_none_or(|node| *node == options.node_id()));
+        let node_id = options.node_id()?;
+        relays.retain(|relay| relay.node.as_ref().is_none_or(|node| *node == node_id));
         for relay in &relays {
             let is_sound = relay.on != relay.off && [&relay.on, &relay.off].contains(&relay.fallback());
             ensure!(

@@ -84,7 +84,7 @@ impl Wiring<'_> {
         let node = Telemetry {
             node_group_id: self.options.group.as_deref().map(Into::into),
             extra_data: sensor.extra_data.take(),
-            ..Telemetry::new(&node_id.replace("{node}", &self.options.node_id()), Vec::new())
+            ..Telemetry::new(&node_id.replace("{node}", &self.options.node_id()?), Vec::new())
         };
         node.validate()?;
         ensure!(

@@ -1,4 +1,5 @@
-//! The folder of undelivered events: a file for each batch, written once and whole, and deleted when delivered.
+//! The folder of undelivered events: a file for each batch, which is deleted when delivered. A batch is created whole. The
+//! newest then grows by whole lines, and is renamed for its new count, so a power cut can tear only a line not yet synced.
 //!
 //! | File | Holds |
 //! |---|---|
@@ -8,8 +9,9 @@
 //! | `swap-<port>.json` | the product codes that a SWAP modem has heard |
 
 use std::collections::VecDeque;
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -19,6 +21,8 @@ use swale_events::{Name, Telemetry, Timestamp};
 const VERSION: u32 = 1;
 /// A file takes whole blocks, however small it is.
 const BLOCK_BYTES: u64 = 4_096;
+/// A batch of this size grows no more.
+const FULL_BYTES: u64 = 64 << 10;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -43,11 +47,13 @@ pub(crate) struct Spool {
     /// Oldest first.
     batches: VecDeque<Batch>,
     next_number: u64,
+    /// Whether the newest batch may grow. One from an earlier run may not, since its last line may be torn.
+    is_newest_open: bool,
 }
 
 impl Spool {
     pub(crate) fn open(folder: &Path) -> anyhow::Result<Self> {
-        fs::create_dir_all(folder)?;
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         let handle = File::open(folder)?;
         handle.try_lock().context("another agent is using it")?;
         let mut batches = Vec::new();
@@ -63,7 +69,13 @@ impl Spool {
         }
         batches.sort_unstable();
         let next_number = batches.last().map_or(0, |newest| newest.number + 1);
-        Ok(Self { folder: folder.into(), handle, batches: batches.into(), next_number })
+        Ok(Self {
+            folder: folder.into(),
+            handle,
+            batches: batches.into(),
+            next_number,
+            is_newest_open: false,
+        })
     }
 
     pub(crate) fn batches(&self) -> &VecDeque<Batch> {
@@ -74,12 +86,35 @@ impl Spool {
         self.batches.iter().map(|batch| batch.bytes.next_multiple_of(BLOCK_BYTES)).sum()
     }
 
+    /// Returns once the lines are synced.
     pub(crate) fn add(&mut self, events: usize, lines: &[u8]) -> io::Result<()> {
-        let batch = Batch { number: self.next_number, events, bytes: lines.len() as u64 };
-        self.write(&self.path(&batch), lines)?;
-        self.batches.push_back(batch);
-        self.next_number += 1;
+        let bytes = lines.len() as u64;
+        let open =
+            self.batches.back().copied().filter(|newest| self.is_newest_open && newest.bytes < FULL_BYTES);
+        // A failure may leave half a line, after which nothing could be read.
+        self.is_newest_open = false;
+        if let Some(newest) = open {
+            let grown = Batch { events: newest.events + events, bytes: newest.bytes + bytes, ..newest };
+            let mut file = File::options().append(true).open(self.path(&newest))?;
+            file.write_all(lines)?;
+            file.sync_data()?;
+            // The new name needs no sync: every line is sent, whatever count the name has.
+            fs::rename(self.path(&newest), self.path(&grown))?;
+            self.batches.pop_back();
+            self.batches.push_back(grown);
+        } else {
+            let batch = Batch { number: self.next_number, events, bytes };
+            self.write(&self.path(&batch), lines)?;
+            self.batches.push_back(batch);
+            self.next_number += 1;
+        }
+        self.is_newest_open = true;
         Ok(())
+    }
+
+    /// The batches up to this number grow no more.
+    pub(crate) fn seal_through(&mut self, number: u64) {
+        self.is_newest_open &= self.batches.back().is_some_and(|newest| newest.number > number);
     }
 
     pub(crate) fn read(&self, batch: &Batch) -> io::Result<Vec<u8>> {
@@ -125,7 +160,7 @@ impl Spool {
 
 /// After a power cut, `path` has its old bytes or its new ones.
 pub(crate) fn write_whole(path: &Path, draft: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut file = File::create(draft)?;
+    let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(draft)?;
     file.write_all(bytes)?;
     file.sync_all()?;
     fs::rename(draft, path)

@@ -2,12 +2,30 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use swale_events::Timestamp;
 use swale_tests::{Record, agent, eventually, scratch};
 
 use crate::{AVERAGE, site};
+
+fn identity(event: &Value) -> Option<(String, u64)> {
+    Some((event["bootId"].as_str()?.to_owned(), event["sequence"].as_u64()?))
+}
+
+fn batches(disk: &Path) -> impl Iterator<Item = PathBuf> {
+    let files = fs::read_dir(disk.join("spool")).unwrap().flatten().map(|file| file.path());
+    files.filter(|path| path.extension().is_some_and(|ending| ending == "v1"))
+}
+
+fn in_spool(disk: &Path) -> Vec<(String, u64)> {
+    let texts = Vec::from_iter(batches(disk).filter_map(|path| fs::read_to_string(path).ok()));
+    let entries =
+        texts.iter().flat_map(|text| text.lines()).filter_map(|line| serde_json::from_str(line).ok());
+    entries.filter_map(|entry: Value| identity(&entry["event"])).collect()
+}
 
 #[test]
 #[ignore = "needs Kafka: tests/run kafka"]
@@ -31,26 +49,25 @@ fn what_agents_spooled_in_an_outage_arrives_once_on_time_or_as_corrections() {
 
     let (mut spooled, mut random) = (BTreeSet::new(), fastrand::Rng::with_seed(5));
     for _ in 0..10 {
-        let agents = start("--simulate --interval 70ms --flush-after 300ms");
-        let batches = random.usize(2..5);
-        eventually("batches", || {
-            agents.iter().all(|agent| agent.log().matches("spooled").count() >= batches).then_some(())
-        });
+        let agents = start("--simulate --interval 70ms");
+        let wanted = random.usize(8..20);
+        let boot = |agent: &swale_tests::Server| {
+            let log = agent.log();
+            Some(log.split_once("started with bootId ")?.1.split_once(',')?.0.to_owned())
+        };
+        for (agent, (_, _, disk)) in agents.iter().zip(&pis) {
+            let boot = eventually("the agent to start", || boot(agent));
+            let count = || in_spool(disk).iter().filter(|(of, _)| *of == boot).count();
+            eventually("spooled readings", || (count() >= wanted).then_some(()));
+        }
         for (mut agent, (_, _, disk)) in agents.into_iter().zip(&pis) {
             agent.signal("KILL");
             agent.wait_for_exit();
-            fs::write(disk.join("spool/writing"), br#"{"event":{"nodeId":"pi-0","measu"#).unwrap();
-            let log = agent.log();
-            let word_after = |line: &'_ str, start: &str| {
-                Some(line.strip_prefix(start)?.split([' ', ',']).next()?.to_owned())
-            };
-            let boot = log.lines().find_map(|line| word_after(line, "started with bootId ")).unwrap();
-            let count: u64 = log
-                .lines()
-                .filter_map(|line| word_after(line, "spooled "))
-                .map(|count| count.parse::<u64>().unwrap())
-                .sum();
-            spooled.extend((0..count).map(|sequence| (boot.clone(), sequence)));
+            let torn = br#"{"event":{"nodeId":"pi-0","measu"#;
+            fs::write(disk.join("spool/writing"), torn).unwrap();
+            let newest = batches(disk).max().unwrap();
+            fs::File::options().append(true).open(newest).unwrap().write_all(torn).unwrap();
+            spooled.extend(in_spool(disk));
         }
     }
 
@@ -62,7 +79,6 @@ fn what_agents_spooled_in_an_outage_arrives_once_on_time_or_as_corrections() {
     site.wait_until_complete(AVERAGE, Timestamp::now() + 8_000);
 
     let events = |topic: &str| site.read(topic).iter().map(Record::event).collect::<Vec<Value>>();
-    let identity = |event: &Value| Some((event["bootId"].as_str()?.to_owned(), event["sequence"].as_u64()?));
     let sent: BTreeSet<_> =
         events(&site.topic("sensor_telemetry_event")).iter().filter_map(identity).collect();
     let measurements = events(site.output("Ingestion/site"));

@@ -2,6 +2,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod agents;
+mod bundled_mosquitto;
+mod chart_defaults;
 mod clients;
 mod clocks;
 mod commands;

@@ -1,6 +1,7 @@
 //! A whole site in one process, on a data folder: `swale run --data`.
 #![allow(clippy::unwrap_used)]
 
+mod access;
 mod care;
 mod clocks;
 mod crashes;

@@ -25,6 +25,10 @@ impl Chart {
         self.0.iter().find(|object| object["kind"] == kind && is_named(object)).unwrap()
     }
 
+    pub fn exact_object(&self, kind: &str, name: &str) -> &Value {
+        self.0.iter().find(|object| object["kind"] == kind && object["metadata"]["name"] == name).unwrap()
+    }
+
     /// The configuration of the gateway that connects to the MQTT broker.
     pub fn mqtt_gateway(&self) -> Value {
         let file = &self.object("ConfigMap", "swale-gateway")["data"]["gateway-mqtt.json"];

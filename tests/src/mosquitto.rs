@@ -94,6 +94,11 @@ impl Mosquitto {
     }
 
     fn launch(&mut self) {
+        self.launch_processes();
+        self.wait_for_copies();
+    }
+
+    fn launch_processes(&mut self) {
         let start = |(nth, script): (usize, &String)| {
             let mut shell = Command::new("sh");
             Process::start(
@@ -103,7 +108,6 @@ impl Mosquitto {
         };
         self.processes = self.scripts.iter().enumerate().map(start).collect();
         eventually("Mosquitto", || TcpStream::connect(("127.0.0.1", self.port)).ok());
-        self.wait_for_copies();
     }
 
     /// Waits until the bundled one has copied what it has been sent so far.
@@ -124,12 +128,64 @@ impl Mosquitto {
 
     /// Stops it, does something meanwhile, and starts it again.
     pub fn restart(&mut self, meanwhile: impl FnOnce()) {
+        self.stop();
+        meanwhile();
+        self.launch();
+    }
+
+    fn stop(&mut self) {
         self.processes.iter().for_each(|process| process.signal("TERM"));
         for process in &mut self.processes {
             process.wait_for_exit();
         }
-        meanwhile();
+    }
+
+    /// Kills it, as a power cut would, and starts it again.
+    pub fn crash(&mut self) {
+        self.processes.clear();
         self.launch();
+    }
+
+    /// Starts the bundled one again, and its copier only once `meanwhile` has been done.
+    pub fn restart_with_late_copies(&mut self, meanwhile: impl FnOnce(&Self)) {
+        let (script, held) = (self.scripts[1].clone(), self.folder.join("held"));
+        self.scripts[1] = format!("while [ -e held ]; do sleep 1; done\n{script}");
+        self.stop();
+        fs::write(&held, "").unwrap();
+        self.launch_processes();
+        meanwhile(self);
+        fs::remove_file(held).unwrap();
+        self.wait_for_copies();
+    }
+
+    /// Whether the bundled one's disk has this text.
+    pub fn has_saved(&self, text: &str) -> bool {
+        let saved = fs::read(self.folder.join("data/mosquitto.db")).unwrap_or_default();
+        saved.windows(text.len()).any(|bytes| bytes == text.as_bytes())
+    }
+
+    /// How often the bundled one, or its copier, has written to the disk.
+    pub fn saves(&self) -> usize {
+        self.processes.iter().map(|process| process.log().matches("Saving in-memory database").count()).sum()
+    }
+
+    /// Whether it lets this user in.
+    pub fn admits(&self, user: &str, password: &str) -> bool {
+        let mut publish = Command::new("mosquitto_pub");
+        publish.args([
+            "-h",
+            "127.0.0.1",
+            "-p",
+            &self.port.to_string(),
+            "-u",
+            user,
+            "-P",
+            password,
+            "-t",
+            "x",
+            "-n",
+        ]);
+        publish.output().unwrap().status.success()
     }
 
     /// From now on, Swale finds a broker that announces it has no shared subscriptions, and hangs up on any.

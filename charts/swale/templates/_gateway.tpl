@@ -38,7 +38,7 @@ $swale/qos1/
       {{- end }}
 {{- end }}
 
-{{/* The volume of the gateway's tokens, with the list that `swale token` keeps. */}}
+{{/* The volume of the gateway's tokens, with the lists that `swale token` and the operator keep. */}}
 {{- define "swale.tokensVolume" -}}
 {{- with include "swale.tokenSecret" . -}}
 - name: tokens
@@ -46,6 +46,7 @@ $swale/qos1/
     sources:
       - secret: {name: {{ quote . }}}
       - secret: {name: swale-device-tokens, optional: true}
+      - secret: {name: swale-agent-tokens, optional: true}
 {{- end }}
 {{- end }}
 
@@ -69,6 +70,24 @@ $swale/qos1/
 {{- $_ = set $config "mqtt" $mqtt }}
 {{- end }}
 {{- toJson $config }}
+{{- end }}
+
+{{/* The public names of a server without tokens, separated by commas. Takes (list $ COMPONENT). */}}
+{{- define "swale.allowedHosts" -}}
+{{- $values := get (first .).Values (last .) }}
+{{- $hosts := list (printf "swale-%s.%s" (last .) (first .).Release.Namespace) }}
+{{- /* A wildcard is no name: the hosts that it stands for go in allowedHosts. */}}
+{{- if and $values.ingress.enabled (not (contains "*" $values.ingress.host)) }}{{ $hosts = append $hosts $values.ingress.host }}{{ end }}
+{{- concat $hosts ($values.auth.allowedHosts | default list) | compact | join "," }}
+{{- end }}
+
+{{- define "swale.gatewayAccessArgs" -}}
+{{- if .Values.gateway.auth.enabled -}}
+- --tokens=/etc/swale/tokens
+{{- else -}}
+- --allow-anonymous
+- --allow-host={{ include "swale.allowedHosts" (list . "gateway") }}
+{{- end }}
 {{- end }}
 
 {{/* The selector and the pods of a gateway's workload. Takes (list $ COMPONENT). */}}
@@ -107,7 +126,7 @@ template:
         args:
           - gateway
           - --gateway-config=/etc/swale/gateway/{{ last . }}.json
-          - {{ $.Values.gateway.auth.enabled | ternary "--tokens=/etc/swale/tokens" "--allow-anonymous" }}
+          {{- include "swale.gatewayAccessArgs" $ | nindent 10 }}
           {{- if $isMqtt }}
           - --mqtt-client-id={{ $.Release.Namespace }}-$(POD_NAME)
         ports:

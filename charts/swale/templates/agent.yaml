@@ -3,7 +3,7 @@
 {{- $isWired := not (empty .relays) }}
 {{- range $sensors }}{{ if not (or .snmp (.modbus).address) }}{{ $isWired = true }}{{ end }}{{ end }}
 {{- $privileged := and $isWired (not (or .simulate .devices)) }}
-{{- $tokens := and $.Values.gateway.auth.enabled (.tokenSecret | default (include "swale.tokenSecret" $)) }}
+{{- $tokens := and $.Values.gateway.auth.enabled (.tokenSecret | default (printf "swale-agent-%s-token" .name)) }}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -54,7 +54,9 @@ spec:
             - {name: SWALE_SIMULATE, value: {{ .simulate | default false | quote }}}
             - {name: SWALE_INTERVAL, value: {{ .interval | default "10s" | quote }}}
             - {name: SWALE_SPOOL_MIB, value: {{ $.Values.agent.spool.mib | int | quote }}}
-            - {name: SWALE_FLUSH_AFTER, value: {{ quote $.Values.agent.spool.flushAfter }}}
+            {{- with $.Values.agent.spool.flushAfter }}
+            - {name: SWALE_FLUSH_AFTER, value: {{ quote . }}}
+            {{- end }}
             # glibc would give each sensor's thread a heap of its own.
             - {name: MALLOC_ARENA_MAX, value: "2"}
             - {name: SWALE_METRICS_LISTEN, value: "0.0.0.0:9090"}

@@ -1,3 +1,13 @@
+{{- define "swale.consoleAccessArgs" -}}
+{{- if .Values.console.auth.anonymousReading -}}
+- --allow-anonymous-reading
+- --console-allow-host={{ include "swale.allowedHosts" (list . "console") }}
+{{- else -}}
+- --read-tokens=/etc/swale/read
+{{- end }}
+- --command-tokens=/etc/swale/command
+{{- end }}
+
 {{- if .Values.console.enabled }}
 {{- $auth := .Values.console.auth }}
 apiVersion: v1
@@ -47,8 +57,7 @@ spec:
             - console
             - --console-listen=0.0.0.0:8081
             {{- include "swale.tlsArgs" (list . "console") | nindent 12 }}
-            - {{ $auth.anonymousReading | ternary "--allow-anonymous-reading" "--read-tokens=/etc/swale/read" }}
-            - --command-tokens=/etc/swale/command
+            {{- include "swale.consoleAccessArgs" . | nindent 12 }}
             - --history={{ .Values.console.history }}
             - --history-mib={{ .Values.console.historyMib }}
           ports:

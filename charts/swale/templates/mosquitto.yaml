@@ -1,6 +1,5 @@
 {{- if .Values.mosquitto.enabled }}
 {{- $mosquitto := .Values.mosquitto }}
-{{- $queueBytes := mul ($mosquitto.maxQueuedMib | default 64) 1048576 }}
 apiVersion: v1
 kind: Service
 {{ include "swale.metadata" (list . "mosquitto" "swale-mosquitto") }}
@@ -53,30 +52,43 @@ spec:
               cd /tmp
               umask 077
               [ -s qos1.password ] || od -An -N16 -tx1 /dev/urandom | tr -d ' \n' >qos1.password
+              echo "qos1@swale:$(cat qos1.password)" >qos1.user
+              mosquitto_passwd -U qos1.user
+              # In a file, since every user of the node can see a command's arguments.
+              printf '%s\n' '-h 127.0.0.1' '-p 1883' '-u qos1@swale' "-P $(cat qos1.password)" |
+                tee mosquitto_pub mosquitto_sub >mosquitto_rr
+              export XDG_CONFIG_HOME=/tmp
+              {{- include "swale.mosquittoSaving" . | nindent 14 }}
               # Takes the files that the container `access` has written.
               configure() {
                 mv users passwords.new
-                echo "qos1@swale:$(cat qos1.password)" >>passwords.new
-                mosquitto_passwd -U passwords.new
+                cat qos1.user >>passwords.new
                 mv passwords.new passwords
                 cat >mosquitto.new <<END
               listener 1883
               password_file /tmp/passwords
               $([ ! -s acl ] || echo acl_file /tmp/acl)
               connection_messages false
-              persistence true
-              persistence_location /data/
-              autosave_interval 60
-              max_queued_messages {{ int $mosquitto.maxQueuedMessages }}
-              max_queued_bytes {{ $queueBytes }}
+              {{- include "swale.mosquittoQueues" . | nindent 14 }}
               END
                 mv mosquitto.new mosquitto.conf
+              }
+              # On SIGHUP Mosquitto reads them again, and disconnects whoever has lost a password. It also takes all rights
+              # from each session that it has restored and whose client is not back, so this waits for the container `qos1`.
+              reload_on_change() {
+                until [ -e users ]; do sleep 1; kill -0 ${$}; done
+                echo=swale/gateways/copies
+                until mosquitto_rr -t $echo -e '{{ include "swale.copyPrefix" . }}'$echo -m x -W 2 | grep -q x; do sleep 1; kill -0 ${$}; done
+                while kill -0 ${$}; do
+                  [ ! -e users ] || { configure && kill -HUP ${$}; } || :
+                  sleep 1
+                done
               }
               trap exit TERM
               until [ -e users ] || [ -e mosquitto.conf ]; do sleep 1; done
               [ ! -e users ] || configure
-              # On SIGHUP Mosquitto reads them again, and disconnects whoever has lost a password.
-              while sleep 1 && kill -0 ${$}; do [ ! -e users ] || { configure && kill -HUP ${$}; }; done 2>/dev/null &
+              reload_on_change 2>/dev/null &
+              figures | save_when_needed &
               exec mosquitto -c mosquitto.conf
           ports:
             - {name: mqtt, containerPort: 1883}
@@ -99,8 +111,8 @@ spec:
               umask 077
               rm -f qos1.socket
               trap exit TERM
-              until [ -s qos1.password ] && mosquitto_pub -h 127.0.0.1 -p 1883 -u qos1@swale -P "$(cat qos1.password)" -t '$swale/up' -n
-              do sleep 1; done
+              until [ -s mosquitto_pub ] && XDG_CONFIG_HOME=/tmp mosquitto_pub -t '$swale/up' -n; do sleep 1; done
+              {{- include "swale.mosquittoSaving" . | nindent 14 }}
               bridge() {
                 printf '%s\n' "connection $1" 'address 127.0.0.1:1883' "remote_clientid swale-qos1-$1" \
                   'remote_username qos1@swale' "remote_password $(cat qos1.password)" 'try_private false' \
@@ -108,16 +120,15 @@ spec:
               }
               cat >qos1.conf <<END
               listener 0 /tmp/qos1.socket
+              allow_anonymous true
+              connection_messages false
               upgrade_outgoing_qos true
-              persistence true
-              persistence_location /data/
               persistence_file qos1.db
-              autosave_interval 60
-              max_queued_messages {{ int $mosquitto.maxQueuedMessages }}
-              max_queued_bytes {{ $queueBytes }}
+              {{- include "swale.mosquittoQueues" . | nindent 14 }}
               $(bridge out 1 '""' '{{ include "swale.copyPrefix" . }}')
               $(bridge in 1)
               END
+              figures --unix /tmp/qos1.socket | save_when_needed &
               exec mosquitto -c qos1.conf
           readinessProbe:
             exec:

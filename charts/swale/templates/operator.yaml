@@ -7,7 +7,16 @@
 {{- end }}
 {{- end }}
 {{- $agents := .Values.agent.namespace | default .Release.Namespace }}
-{{- $copiesToken := and $tokens (ne $agents .Release.Namespace) }}
+{{- /* The groups of agents for which the operator makes a token, and the Secrets of those. */}}
+{{- $groups := list }}
+{{- $groupSecrets := list }}
+{{- range .Values.agent.groups }}
+{{- if and $tokens (not .tokenSecret) }}
+{{- $groups = append $groups .name }}
+{{- $groupSecrets = append $groupSecrets (printf "swale-agent-%s-token" .name) }}
+{{- end }}
+{{- end }}
+{{- $areAgentsApart := ne $agents .Release.Namespace }}
 apiVersion: v1
 kind: ServiceAccount
 {{ include "swale.metadata" (list . "operator" "swale-operator") }}
@@ -54,17 +63,23 @@ rules:
     resources: [leases]
     resourceNames: [swale-operator]
     verbs: [get, patch]
-  {{- with append $created (and $copiesToken $tokens) | compact | uniq }}
+  {{- with concat $created ($areAgentsApart | ternary list $groupSecrets) }}
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: {{ toJson . }}
     verbs: [get]
   {{- end }}
+  {{- if $tokens }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [swale-agent-tokens, swale-device-tokens]
+    verbs: [get, update]
+  {{- end }}
   {{- if .Values.operator.labelledSecretsOnly }}
   # To see their labels. Kubernetes has no right to a Secret's metadata alone, though that is all that the operator asks for.
   - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
   {{- end }}
-  {{- if $created }}
+  {{- if or $created $tokens }}
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
@@ -76,20 +91,20 @@ kind: RoleBinding
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: swale-operator}
 subjects:
   - {kind: ServiceAccount, name: swale-operator, namespace: {{ .Release.Namespace | quote }}}
-{{- if $copiesToken }}
-{{- $copier := printf "swale-operator-of-%s" .Release.Namespace }}
+{{- if and $areAgentsApart $groups }}
+{{- $role := printf "swale-operator-of-%s" .Release.Namespace }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata: {name: {{ $copier }}, namespace: {{ quote $agents }}}
+metadata: {name: {{ $role }}, namespace: {{ quote $agents }}}
 rules:
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
-  - {apiGroups: [""], resources: [secrets], resourceNames: [{{ quote $tokens }}], verbs: [get, update]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson $groupSecrets }}, verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-metadata: {name: {{ $copier }}, namespace: {{ quote $agents }}}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $copier }}}
+metadata: {name: {{ $role }}, namespace: {{ quote $agents }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $role }}}
 subjects:
   - {kind: ServiceAccount, name: swale-operator, namespace: {{ .Release.Namespace | quote }}}
 {{- end }}
@@ -122,10 +137,12 @@ spec:
             {{- range $created }}
             - --create-secret={{ . }}
             {{- end }}
-            {{- if $copiesToken }}
-            - --copy-token
-            - {{ quote $tokens }}
-            - {{ quote $agents }}
+            {{- if $tokens }}
+            - --hash-device-tokens
+            - --agent-namespace={{ $agents }}
+            {{- end }}
+            {{- range $groups }}
+            - --agent-group={{ . }}
             {{- end }}
             {{- if .Values.operator.labelledSecretsOnly }}
             - --labelled-secrets-only

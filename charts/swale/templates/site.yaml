@@ -75,14 +75,13 @@ spec:
             - --mqtt-client-id={{ .Release.Namespace }}-swale-gateway-mqtt-0
             - --listen=0.0.0.0:8080
             {{- include "swale.tlsArgs" (list . "gateway" (and .Values.console.enabled "console" | toString)) | nindent 12 }}
-            - {{ .Values.gateway.auth.enabled | ternary "--tokens=/etc/swale/tokens" "--allow-anonymous" }}
+            {{- include "swale.gatewayAccessArgs" . | nindent 12 }}
             {{- if .Values.gateway.coap.enabled }}
             - --coap-listen=0.0.0.0:5683
             {{- end }}
             {{- if .Values.console.enabled }}
             - --console-listen=0.0.0.0:8081
-            - {{ $auth.anonymousReading | ternary "--allow-anonymous-reading" "--read-tokens=/etc/swale/read" }}
-            - --command-tokens=/etc/swale/command
+            {{- include "swale.consoleAccessArgs" . | nindent 12 }}
             - --history={{ .Values.console.history }}
             {{- else }}
             - --no-console

@@ -5,7 +5,7 @@ mod place;
 
 use std::io::{Write, stdout};
 
-use swale_gateway::devices::list::{Entry, Scope};
+use swale_device_tokens::{Entry, NewToken, Scope};
 use swale_gateway::devices::mosquitto::fits_a_topic;
 
 use self::place::Place;
@@ -41,6 +41,11 @@ pub(crate) enum Command {
         #[command(flatten)]
         place: Place,
     },
+    /// Hash the tokens of a list that still holds them as they are. They go on working
+    Migrate {
+        #[command(flatten)]
+        place: Place,
+    },
     /// Write the users and the access control list for a Mosquitto broker
     Mosquitto(mosquitto::Arguments),
 }
@@ -50,7 +55,7 @@ impl Command {
         match self {
             Self::Create { group, node, each, place } => create(&group, &node, each, &place),
             Self::List { place } => {
-                let in_force = place.read()?.entries.into_iter().filter(|entry| entry.token.is_some());
+                let in_force = place.read()?.entries.into_iter().filter(|entry| entry.hash.is_some());
                 let line = |Entry { user, scope, .. }| {
                     format!("{user}\t{}\t{}\n", scope.group, scope.nodes.join("\t"))
                 };
@@ -61,6 +66,13 @@ impl Command {
                 remark(format!("Revoked in {place}."));
                 Ok(())
             }
+            Self::Migrate { place } => {
+                if place.read()?.is_stored_unhashed {
+                    place.edit(|_| ())?;
+                }
+                remark(format!("No device token is stored unhashed in {place}."));
+                Ok(())
+            }
             Self::Mosquitto(arguments) => arguments.run(),
         }
     }
@@ -69,14 +81,13 @@ impl Command {
 fn create(group: &str, nodes: &[String], each: bool, place: &Place) -> anyhow::Result<()> {
     let scopes = nodes.chunks(if each { 1 } else { nodes.len() }).map(|nodes| Scope::new(group, nodes));
     let scopes = scopes.collect::<Result<Vec<_>, _>>().map_err(Misuse)?;
-    for Entry { user, token, scope } in place.edit(|list| list.create(&scopes))? {
-        let token = token.unwrap_or_default();
+    for NewToken { user, token, scope } in place.edit(|list| list.create(&scopes))? {
         if each {
             writeln!(stdout(), "{user}\t{token}\t{}", scope.nodes[0])?;
         } else {
             writeln!(stdout(), "{token}")?;
             remark(format!(
-                "It is kept in {place}. Its user, for MQTT and for `swale token revoke`, is {user}."
+                "Only its hash is kept in {place}, so it can't be shown again. Its user, for MQTT and for `swale token revoke`, is {user}."
             ));
         }
     }

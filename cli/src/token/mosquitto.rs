@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
+use swale_device_tokens::replace_file;
 use swale_gateway::devices::mosquitto::{Files, MoreTopics};
 use swale_service::Service;
 
-use super::place::replace;
 use crate::runtime::block_on;
 
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ pub(crate) struct Arguments {
     /// The gateway's configuration, whose subscriptions say where a device may publish
     #[arg(long, env = "SWALE_GATEWAY_CONFIG", value_name = "FILE")]
     gateway_config: PathBuf,
-    /// The folder to write `acl` to, and then `users`, for `mosquitto_passwd -U` to hash
+    /// The folder to write `acl` to, and then `users`: Mosquitto's acl_file and its password_file, already hashed
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     /// A further topic that a device may read, such as 'cmnd/{node}/#'
@@ -38,32 +38,33 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(super) fn run(self) -> anyhow::Result<()> {
         swale_service::log_warnings();
-        let (more, mut written) = (MoreTopics { read: self.read, write: self.write }, None);
-        let mut update = || -> anyhow::Result<()> {
+        let more = MoreTopics { read: self.read, write: self.write };
+        let update = || -> anyhow::Result<()> {
             let settings = swale_standalone::read_settings(&self.gateway_config)?;
             let files = Files::new(&self.tokens, &settings, &more, &self.trust);
             let files = files.with_context(|| self.tokens.display().to_string())?;
-            if written.as_ref() != Some(&files) {
-                for (name, text) in [("acl", &files.acl), ("users", &files.passwords)] {
-                    replace(&self.out.join(name), text).with_context(|| self.out.display().to_string())?;
-                }
-                written = Some(files);
+            for (name, text) in [("acl", &files.acl), ("users", &files.passwords)] {
+                replace_file(&self.out.join(name), text.as_bytes())
+                    .with_context(|| self.out.display().to_string())?;
             }
             Ok(())
         };
+        let stamps = || {
+            let files =
+                std::fs::read_dir(&self.tokens).into_iter().flatten().flatten().map(|file| file.path());
+            swale_service::stamps(&Vec::from_iter(files.chain([self.gateway_config.clone()])))
+        };
+        let mut written = stamps();
         update()?;
         block_on(async {
             let stop = Service::stopped_by_signal()?.stop;
-            let mut seen = None;
             while self.watch
                 && stop.run_until_cancelled(tokio::time::sleep(Duration::from_secs(1))).await.is_some()
             {
-                let files = std::fs::read_dir(&self.tokens)?.flatten().map(|file| file.path());
-                let stamps =
-                    swale_service::stamps(&Vec::from_iter(files.chain([self.gateway_config.clone()])));
-                if seen.as_ref() != Some(&stamps) {
-                    // Kubernetes may be in the middle of swapping the files.
-                    seen = update().inspect_err(|error| tracing::warn!("{error:#}")).ok().map(|()| stamps);
+                let found = stamps();
+                // Kubernetes may be in the middle of swapping the files, so a failure is tried again.
+                if found != written && update().inspect_err(|error| tracing::warn!("{error:#}")).is_ok() {
+                    written = found;
                 }
             }
             Ok(())

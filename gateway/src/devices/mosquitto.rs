@@ -4,9 +4,9 @@ use std::fmt::Write;
 use std::path::Path;
 use std::{io, iter};
 
+use swale_device_tokens::{DEVICES_FILE, DeviceList};
 use swale_events::Name;
 
-use super::list::DeviceList;
 use crate::Settings;
 use crate::commands::{COMMAND_TOPICS, REPORT_TOPICS, level};
 use crate::subscription::Subscription;
@@ -21,10 +21,8 @@ pub struct MoreTopics {
     pub write: Vec<String>,
 }
 
-/// It holds secrets, so it is not `Debug`.
-#[derive(PartialEq)]
 pub struct Files {
-    /// A line of `USER:PASSWORD` each, for `mosquitto_passwd -U` to hash.
+    /// Mosquitto's `password_file`. Swale does the hashing, since `mosquitto_passwd` would cut a token at its first colon.
     pub passwords: String,
     /// Empty if there has never been a device token, and so nobody to confine.
     pub acl: String,
@@ -43,26 +41,42 @@ impl Files {
         more: &MoreTopics,
         trusted: &[String],
     ) -> io::Result<Self> {
+        let list = DeviceList::read(folder, DEVICES_FILE)
+            .inspect_err(|error| tracing::warn!(%error, "no device token lets anyone in"));
+        let DeviceList { salt, entries, .. } = list.unwrap_or_default();
         let (mut passwords, mut acl) = (String::new(), String::new());
         let mut users = trusted.to_vec();
         for (user, token) in swale_service::tokens_in(folder)? {
-            let token = String::from_utf8_lossy(token.trim_ascii());
-            // Mosquitto's files have no way to quote these.
-            if !user.contains([':', '\n']) && !token.contains('\n') {
-                let _ = writeln!(passwords, "{user}:{token}");
-                users.push(user);
+            match token {
+                Err(error) => tracing::warn!(user, %error, "a token that can't be read lets nobody in"),
+                Ok(_) if !is_user_name(&user) => {
+                    tracing::warn!(user, "Mosquitto can't have a user of this name; rename the token's file");
+                }
+                Ok(token) => {
+                    let _ =
+                        writeln!(passwords, "{user}:{}", salt.for_mosquitto(&salt.hash(token.as_bytes())));
+                    users.push(user);
+                }
             }
         }
-        let list = DeviceList::read(folder)
-            .inspect_err(|error| tracing::warn!(%error, "no device token lets anyone in"));
-        let entries = list.unwrap_or_default().entries;
         let is_confining = !entries.is_empty();
+        // At a reload, Mosquitto takes its user's rules from a session whose password it can't check: one that it has
+        // restored from the disk, or whose token has changed. It would then queue nothing more for a gateway that is away.
+        // A `pattern` holds for every session, so that grants the copies, and each device is denied them.
+        let copies = settings.mqtt.as_ref().and_then(|mqtt| mqtt.copy_prefix.as_ref());
+        let copies = copies.filter(|prefix| is_confining && prefix.starts_with('$') && prefix.ends_with('/'));
+        if let Some(prefix) = copies {
+            let _ = writeln!(acl, "pattern read {prefix}#");
+        }
         for entry in entries {
-            let Some(token) = entry.token.filter(|_| !users.iter().any(|user| *user == entry.user)) else {
+            let Some(hash) = entry.hash.filter(|_| !users.iter().any(|user| *user == entry.user)) else {
                 continue;
             };
-            let _ = writeln!(passwords, "{}:{token}", entry.user);
+            let _ = writeln!(passwords, "{}:{}", entry.user, salt.for_mosquitto(&hash));
             let _ = writeln!(acl, "user {}", entry.user);
+            if let Some(prefix) = copies {
+                let _ = writeln!(acl, "topic deny {prefix}#");
+            }
             let group = &entry.scope.group;
             for node in entry.scope.nodes.iter().filter(|node| fits_a_topic(group) && fits_a_topic(node)) {
                 for (access, topic) in topics(group, node, settings, more) {
@@ -76,6 +90,13 @@ impl Files {
         }
         Ok(Self { passwords, acl })
     }
+}
+
+/// Mosquitto's files have no way to quote a name.
+fn is_user_name(name: &str) -> bool {
+    name.trim() == name
+        && !name.starts_with('#')
+        && !name.contains(|letter: char| letter == ':' || letter.is_control())
 }
 
 fn topics(

@@ -4,12 +4,18 @@ use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
-use swale_service::bearer;
+use swale_service::{Hosts, bearer};
 
-use super::request::{header_text, query_field};
+use super::request::{header_text, query_bytes};
 use super::station::ECOWITT_PATH;
 use crate::answer::Answer;
-use crate::devices::Access;
+use crate::devices::{Access, Denial};
+
+/// For a gateway without tokens.
+pub(super) async fn by_host(State(hosts): State<Hosts>, request: Request) -> Result<Request, Answer> {
+    let checked = hosts.check(request.headers(), "--allow-host");
+    checked.map(|()| request).map_err(|cause| Answer::failure(StatusCode::FORBIDDEN, cause))
+}
 
 pub(super) async fn by_bearer(State(access): State<Access>, request: Request) -> Result<Request, Answer> {
     let given = bearer(request.headers()).map(Vec::from);
@@ -28,7 +34,7 @@ pub(super) async fn as_influx(State(access): State<Access>, request: Request) ->
         },
         // A client of version 2 logs in to version 1 with `Token USER:PASSWORD`.
         after_colon(credentials.as_bytes()),
-        query_field(&request, "p").map(|password| password.as_bytes().into()),
+        query_bytes(&request, "p"),
     ];
     admit(&access, request, given, "give one of the gateway's tokens as the password, or as the API token")
 }
@@ -41,7 +47,7 @@ pub(super) async fn as_station(State(access): State<Access>, request: Request) -
     let in_path = request.uri().path().strip_prefix(ECOWITT_PATH);
     let given = [
         in_path.map(|token| percent_decode_str(token.trim_matches('/')).collect()),
-        query_field(&request, "PASSWORD").map(|password| password.as_bytes().into()),
+        query_bytes(&request, "PASSWORD"),
         bearer(request.headers()).map(Vec::from),
     ];
     let advice =
@@ -59,9 +65,18 @@ fn admit(
     if access.admits_everyone() && request.headers().contains_key(header::ORIGIN) {
         return Err(from_a_page());
     }
-    let rights = given.into_iter().find_map(|token| access.admit(token.as_deref()));
-    request.extensions_mut().insert(rights.ok_or_else(|| Answer::failure(StatusCode::UNAUTHORIZED, advice))?);
-    Ok(request)
+    let mut denial = Denial::Unknown;
+    for token in given {
+        match access.admit(token.as_deref()) {
+            Ok(rights) => {
+                request.extensions_mut().insert(rights);
+                return Ok(request);
+            }
+            Err(Denial::Unreadable) => denial = Denial::Unreadable,
+            Err(Denial::Unknown) => {}
+        }
+    }
+    Err(denial.answer(advice))
 }
 
 fn from_a_page() -> Answer {

@@ -13,7 +13,7 @@ use serde_json::json;
 use swale_formats::Format;
 
 use super::access;
-use super::request::{body, query_field, sender};
+use super::request::{body, check_names_in_query, query_field, sender};
 use crate::answer::{self, Answer};
 use crate::devices::{Access, Rights};
 use crate::intake::Intake;
@@ -54,6 +54,7 @@ async fn write(
         return Err(Answer::bad_request("the precision is minutes or hours; use s, ms, us or ns"))
             .inspect_err(refuse);
     }
+    check_names_in_query(&request).inspect_err(refuse)?;
     let database = query_field(&request, "db").or_else(|| query_field(&request, "bucket"));
     let mut decoder = database.as_deref().and_then(|name| databases.get(name)).cloned().unwrap_or_default();
     decoder.format = Some(Format::Influx);

@@ -14,8 +14,9 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use swale_events::limits;
+use swale_service::Hosts;
 
-use self::request::{body, header_text, query, sender};
+use self::request::{body, check_names_in_query, header_text, query, sender};
 use crate::TELEMETRY_PATH;
 use crate::answer::{self, Answer, RETRY_AFTER_SECONDS};
 use crate::commands::{self, AppState};
@@ -25,10 +26,10 @@ use crate::settings::Databases;
 
 const OPENAPI: &str = include_str!("../../openapi.json");
 
-pub(crate) fn routes(state: AppState, databases: Databases, read_timeout: Duration) -> Router {
+pub(crate) fn routes(state: AppState, hosts: Hosts, databases: Databases, read_timeout: Duration) -> Router {
     let (intake, tokens) = (state.intake.clone(), state.intake.access.clone());
     let elsewhere = |status| Answer::failure(status, format!("POST telemetry to {TELEMETRY_PATH}"));
-    Router::new()
+    let mut routes = Router::new()
         .route(
             TELEMETRY_PATH,
             post(move |intake, rights, request| telemetry(intake, rights, request, read_timeout)),
@@ -40,9 +41,11 @@ pub(crate) fn routes(state: AppState, databases: Databases, read_timeout: Durati
         .route("/api/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], OPENAPI)))
         .method_not_allowed_fallback(move || async move { elsewhere(StatusCode::METHOD_NOT_ALLOWED) })
         .fallback(move || async move { elsewhere(StatusCode::NOT_FOUND) })
-        .layer(DefaultBodyLimit::max(limits::MESSAGE_BYTES))
-        .layer(map_response_with_state(intake.clone(), count))
-        .with_state(intake)
+        .layer(DefaultBodyLimit::max(limits::MESSAGE_BYTES));
+    if intake.access.admits_everyone() {
+        routes = routes.layer(map_request_with_state(hosts, access::by_host));
+    }
+    routes.layer(map_response_with_state(intake.clone(), count)).with_state(intake)
 }
 
 impl IntoResponse for Answer {
@@ -68,6 +71,7 @@ async fn telemetry(
 ) -> Result<Answer, Answer> {
     let sender = sender(&request);
     let refuse = |answer: &Answer| intake.refusals.add_request(sender, answer);
+    check_names_in_query(&request).inspect_err(refuse)?;
     let decoder = answer::decoder(query(&request).into_owned(), header_text(&request, header::CONTENT_TYPE));
     let (decoder, body) =
         (decoder.inspect_err(refuse)?, body(request, read_timeout).await.inspect_err(refuse)?);

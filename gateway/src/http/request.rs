@@ -9,9 +9,13 @@ use axum::body::Bytes;
 use axum::extract::{FromRequest, Request};
 use axum::http::{StatusCode, header};
 use flate2::read::MultiGzDecoder;
+use percent_encoding::percent_decode;
 use swale_events::limits;
 
 use crate::answer::Answer;
+
+/// The fields of a query or a form that say whose readings these are, and of what.
+const NAMING_FIELDS: [&str; 7] = ["node", "group", "name", "db", "bucket", "ID", "PASSKEY"];
 
 pub(super) fn sender(request: &Request) -> IpAddr {
     request.extensions().get().map_or(Ipv4Addr::UNSPECIFIED.into(), SocketAddr::ip)
@@ -23,6 +27,38 @@ pub(super) fn query(request: &Request) -> form_urlencoded::Parse<'_> {
 
 pub(super) fn query_field<'a>(request: &'a Request, name: &str) -> Option<Cow<'a, str>> {
     query(request).find(|(key, value)| key == name && !value.is_empty()).map(|(_, value)| value)
+}
+
+/// A field of the query as it was sent, whether or not it is UTF-8.
+pub(super) fn query_bytes(request: &Request, name: &str) -> Option<Vec<u8>> {
+    let mut fields = raw_fields(request.uri().query()?.as_bytes());
+    fields.find(|(key, value)| key == name.as_bytes() && !value.is_empty()).map(|(_, value)| value)
+}
+
+/// Decoding a form replaces the bytes that aren't UTF-8, which would give two senders one name.
+pub(super) fn check_names(form: &[u8]) -> Result<(), Answer> {
+    for (key, value) in raw_fields(form) {
+        let name = NAMING_FIELDS.iter().find(|name| name.as_bytes().eq_ignore_ascii_case(&key));
+        if let Some(name) = name.filter(|_| str::from_utf8(&value).is_err()) {
+            return Err(Answer::bad_request(format!("`{name}` is not UTF-8")));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn check_names_in_query(request: &Request) -> Result<(), Answer> {
+    check_names(request.uri().query().unwrap_or_default().as_bytes())
+}
+
+fn raw_fields(form: &[u8]) -> impl Iterator<Item = (Vec<u8>, Vec<u8>)> {
+    let decode = |text: &[u8]| {
+        let spaced = Vec::from_iter(text.iter().map(|byte| if *byte == b'+' { b' ' } else { *byte }));
+        percent_decode(&spaced).collect()
+    };
+    form.split(|byte| *byte == b'&').filter_map(move |field| {
+        let equals = field.iter().position(|byte| *byte == b'=')?;
+        Some((decode(&field[..equals]), decode(&field[equals + 1..])))
+    })
 }
 
 pub(super) fn header_text(request: &Request, name: header::HeaderName) -> &str {

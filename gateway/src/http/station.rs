@@ -9,7 +9,7 @@ use axum::{Extension, Router};
 use swale_formats::{Decoder, Format};
 
 use super::access;
-use super::request::{body, sender};
+use super::request::{body, check_names, sender};
 use crate::answer::{self, Answer};
 use crate::devices::{Access, Rights};
 use crate::intake::Intake;
@@ -45,6 +45,7 @@ async fn upload(
         .await
         .inspect_err(|answer| intake.refusals.add_request(sender, answer))?;
     let form = [query.as_bytes(), b"&", body.trim_ascii()].concat();
+    check_names(&form).inspect_err(|answer| intake.refusals.add_request(sender, answer))?;
     let mut decoder = Decoder::default();
     decoder.format = Some(Format::Form);
     answer::take(&intake, (sender, &rights), decoder, &form).await?.unless_all_refused().map(drop)

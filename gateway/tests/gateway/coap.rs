@@ -55,3 +55,11 @@ fn a_number_in_a_coap_option_may_have_leading_zeros() {
         assert_eq!(post(&gateway, &socket, Some((option, value)), body), wanted, "{option:?} {value:?}");
     }
 }
+
+#[test]
+fn a_node_that_is_not_utf_8_is_refused() {
+    let (gateway, socket) = (Gateway::start(), UdpSocket::bind("127.0.0.1:0").unwrap());
+    let exchange = |query: &[u8]| post(&gateway, &socket, Some((CoapOption::UriQuery, query)), "t,1");
+    assert_eq!(exchange(b"node=k\xfchl"), ("4.00".into(), 0));
+    assert_eq!(exchange("node=kühl".as_bytes()), ("2.04".into(), 1));
+}

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use coap_lite::{CoapOption, CoapRequest, Packet, RequestType};
 use serde_json::{Value, json};
+use swale_device_tokens::{AGENTS_FILE, DEVICES_FILE, DeviceList, Scope};
 use swale_events::{Telemetry, Timestamp, topics};
-use swale_gateway::devices::list::{DeviceList, FILE, Scope};
 use swale_gateway::{Access, TELEMETRY_PATH};
 use swale_log::{FollowEvent, Record};
 use tempfile::TempDir;
@@ -25,8 +25,8 @@ impl Site {
     /// With a token for `nodes` of the group north, and the token `full`.
     fn start(nodes: &[&str]) -> Self {
         let (folder, mut list) = (TempDir::new().unwrap(), DeviceList::default());
-        let token = list.create(&[Scope::new("north", nodes).unwrap()])[0].token.clone().unwrap().into();
-        fs::write(folder.path().join(FILE), list.to_string()).unwrap();
+        let token = list.create(&[Scope::new("north", nodes).unwrap()]).remove(0).token;
+        fs::write(folder.path().join(DEVICES_FILE), list.to_bytes()).unwrap();
         fs::write(folder.path().join("token"), "full").unwrap();
         let gateway = Gateway::admitting(Access::in_folder(folder.path()).unwrap());
         gateway.commands.blocking_send(FollowEvent::CaughtUp).unwrap();
@@ -132,14 +132,14 @@ fn an_agents_first_and_empty_event_is_answered_and_not_stored() {
 #[test]
 fn a_damaged_list_does_not_keep_the_gateway_from_starting() {
     let folder = TempDir::new().unwrap();
-    fs::write(folder.path().join(FILE), "\0\0\0").unwrap();
+    fs::write(folder.path().join(DEVICES_FILE), "\0\0\0").unwrap();
     let cause = Access::in_folder(folder.path()).err().unwrap().to_string();
-    assert!(cause.contains(FILE), "{cause}");
+    assert!(cause.contains(DEVICES_FILE), "{cause}");
     fs::write(folder.path().join("token"), "full").unwrap();
     let gateway = Gateway::admitting(Access::in_folder(folder.path()).unwrap());
     let site = Site { gateway, folder, list: DeviceList::default(), token: String::new() };
     let post = |token| site.ask(token, TELEMETRY_PATH, &event("north", "a"));
-    assert_eq!([post("full"), post("other")], [202, 401]);
+    assert_eq!([post("full"), post("other")], [202, 503]);
 }
 
 #[test]
@@ -150,7 +150,7 @@ fn a_revoked_token_gets_no_command_that_it_was_already_waiting_for() {
     std::thread::scope(|threads| {
         let waiting = threads.spawn(|| site.ask(&site.token, "/api/v1/commands/north/valve?wait=60", ""));
         std::thread::sleep(Duration::from_millis(500));
-        fs::write(site.folder.path().join(FILE), site.list.to_string()).unwrap();
+        fs::write(site.folder.path().join(DEVICES_FILE), site.list.to_bytes()).unwrap();
         assert!((0..600).any(|_| {
             std::thread::sleep(Duration::from_millis(50));
             site.ask(&site.token, TELEMETRY_PATH, "[]") == 401
@@ -165,4 +165,59 @@ fn a_revoked_token_gets_no_command_that_it_was_already_waiting_for() {
         assert_eq!(waiting.join().unwrap(), 401);
     });
     assert_eq!(site.ask("full", "/api/v1/commands/north/valve", ""), 200);
+}
+
+#[test]
+fn a_token_whose_list_cannot_be_read_is_told_to_try_again_and_gets_in_once_it_can() {
+    let site = Site::start(&["valve"]);
+    for (file, token) in [(DEVICES_FILE, &*site.token), ("token", "full")] {
+        let (path, aside) = (site.folder.path().join(file), site.folder.path().join(".aside"));
+        let post = || site.ask(token, TELEMETRY_PATH, "[]");
+        let becomes = |wanted| {
+            (0..600).any(|_| {
+                std::thread::sleep(Duration::from_millis(50));
+                let status = post();
+                assert_ne!(status, 401);
+                status == wanted
+            })
+        };
+        let replace =
+            |make: &dyn Fn() -> std::io::Result<()>| make().and_then(|()| fs::rename(&aside, &path));
+        let whole = fs::read(&path).unwrap();
+        // A link to itself, which not even root can read.
+        replace(&|| std::os::unix::fs::symlink(&path, &aside)).unwrap();
+        assert!(becomes(503), "{file}");
+        assert_eq!(site.ask(token, "/write?db=valve", "air t=1"), 503);
+        assert_eq!(site.coap(token, &event("north", "valve")), "5.03");
+        replace(&|| fs::write(&aside, &whole)).unwrap();
+        assert!(becomes(202), "{file}");
+        assert_eq!(site.ask("other", TELEMETRY_PATH, "[]"), 401);
+    }
+}
+
+#[test]
+fn a_list_of_format_1_is_hashed_when_the_gateway_starts_and_its_tokens_go_on_working() {
+    const TOKEN: &str = "ExampleExampleExample1";
+    let folder = TempDir::new().unwrap();
+    let file = folder.path().join(DEVICES_FILE);
+    fs::write(&file, include_str!("../../../libs/device-tokens/tests/fixtures/devices-v1.tsv")).unwrap();
+    let gateway = Gateway::admitting(Access::in_folder(folder.path()).unwrap());
+    let stored = fs::read_to_string(&file).unwrap();
+    assert!(stored.starts_with("swale-device-tokens 2 ") && !stored.contains(TOKEN), "{stored}");
+    let site = Site { gateway, folder, list: DeviceList::default(), token: TOKEN.into() };
+    let post = |token, node| site.ask(token, TELEMETRY_PATH, &event("north field", node));
+    let hash = stored.lines().nth(1).unwrap().split('\t').nth(1).unwrap();
+    assert_eq!([post(TOKEN, "valve"), post(TOKEN, "pi-2"), post(hash, "valve")], [202, 403, 401]);
+}
+
+#[test]
+fn the_token_of_a_group_of_agents_is_for_that_group_alone() {
+    let (folder, mut list) = (TempDir::new().unwrap(), DeviceList::default());
+    let token = list.create(&[Scope::new("north", &["*"]).unwrap()]).remove(0).token;
+    fs::write(folder.path().join(AGENTS_FILE), list.to_bytes()).unwrap();
+    fs::write(folder.path().join("token"), "full").unwrap();
+    let gateway = Gateway::admitting(Access::in_folder(folder.path()).unwrap());
+    let site = Site { gateway, folder, list, token };
+    let post = |group| site.ask(&site.token, TELEMETRY_PATH, &event(group, "pi"));
+    assert_eq!(["north", "south"].map(post), [202, 403]);
 }

@@ -134,7 +134,7 @@ fn the_query_and_the_headers_say_how_to_read_a_body() {
 #[test]
 fn a_slow_or_idle_connection_is_closed() {
     let gateway = Gateway::start();
-    let head = format!("POST {TELEMETRY_PATH} HTTP/1.1\r\nHost: x\r\nContent-Length: 2\r\n");
+    let head = format!("POST {TELEMETRY_PATH} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n");
     let sent = [
         (head.clone(), ""),
         (format!("{head}\r\n["), "HTTP/1.1 408"),

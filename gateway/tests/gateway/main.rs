@@ -51,6 +51,7 @@ impl Gateway {
             http: Ports { http: listener, https: None },
             coap: Some(coap),
             access,
+            allowed_hosts: vec!["Farm.example.org".into()],
             read_timeout: Duration::from_secs(3),
             settings,
             mqtt_client_id: String::new(),

@@ -51,7 +51,9 @@ impl Broker {
         options.set_keep_alive(Duration::from_secs(15)).set_network_options(network);
         if let Some(username) = &self.username {
             let password = read(&self.password_file)?.unwrap_or_default();
-            options.set_credentials(username, String::from_utf8_lossy(password.trim_ascii()));
+            let password = str::from_utf8(password.trim_ascii())
+                .map_err(|_| "the MQTT broker's passwordFile is not UTF-8; a password is text")?;
+            options.set_credentials(username, password);
         }
         let client_auth = read(&self.certificate_file)?.zip(read(&self.key_file)?);
         let tls = match (is_tls, read(&self.ca_file)?) {
@@ -65,4 +67,18 @@ impl Broker {
         options.set_transport(Transport::Tls(tls));
         Ok(options)
     }
+}
+
+#[test]
+fn a_password_that_is_not_utf_8_is_an_error() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, b"secret\xff").unwrap();
+    let broker = Broker {
+        url: "mqtt://broker.invalid".into(),
+        username: Some("swale".into()),
+        password_file: Some(file.path().into()),
+        ..Broker::default()
+    };
+    let cause = broker.options("swale").err().unwrap();
+    assert!(cause.contains("not UTF-8") && !cause.contains("secret"), "{cause}");
 }

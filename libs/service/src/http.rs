@@ -1,24 +1,28 @@
 use std::future::pending;
 use std::io;
 use std::net::SocketAddr;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use axum::Router;
+use axum::body::{Body, Bytes};
 use axum::http::{HeaderMap, header};
 use axum::serve::Listener;
+use hyper::body::{Frame, SizeHint};
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::either::Either;
 
+use crate::connections::{Busy, Slot};
 use crate::{Stop, Tls};
 
-const MAX_CONNECTIONS: usize = 10_000;
 /// Longer than a publisher waits for Kafka, so a request that was read gets its answer.
 const DRAIN: Duration = Duration::from_secs(7);
 
@@ -41,51 +45,102 @@ impl Ports {
         Ok(format!("{http} and https://{}{path}", listener.local_addr()?))
     }
 
-    async fn accept(&mut self) -> ((TcpStream, SocketAddr), Option<Tls>) {
+    async fn accept(&mut self) -> Accepted {
         let https = async {
             let Some((listener, tls)) = &mut self.https else { return pending().await };
             (Listener::accept(listener).await, Some(tls.clone()))
         };
-        tokio::select! {
+        let ((stream, peer), tls) = tokio::select! {
             accepted = Listener::accept(&mut self.http) => (accepted, None),
             accepted = https => accepted,
-        }
+        };
+        Accepted { stream, peer, tls }
     }
+}
+
+struct Accepted {
+    stream: TcpStream,
+    peer: SocketAddr,
+    tls: Option<Tls>,
+}
+
+/// An answer's body, which keeps its connection busy until the last of it is written.
+struct BusyBody {
+    body: Body,
+    _busy: Busy,
 }
 
 /// Serves until `stop`, then finishes the requests under way. A connection that sends no whole handshake, or head of a
 /// request, within `read_timeout` is closed, whether it is slow or idle. Each request has its peer's `SocketAddr` as an
 /// extension.
 pub async fn serve_http(mut ports: Ports, routes: Router, read_timeout: Duration, stop: Stop) {
-    let (graceful, mut connections) = (GracefulShutdown::new(), JoinSet::new());
-    loop {
-        tokio::select! {
-            ((stream, peer), tls) = ports.accept(), if connections.len() < MAX_CONNECTIONS => {
-                let (routes, watcher, stop) = (TowerToHyperService::new(routes.clone()), graceful.watcher(), stop.clone());
-                connections.spawn(async move {
-                    let _ = stream.set_nodelay(true);
-                    let stream = match tls {
-                        None => Either::Left(stream),
-                        Some(tls) => {
-                            let handshake = Box::pin(timeout(read_timeout, tls.0.accept(stream)));
-                            Either::Right(Box::new(stop.run_until_cancelled(handshake).await?.ok()?.ok()?))
-                        }
-                    };
-                    let mut http = http1::Builder::new();
-                    http.timer(TokioTimer::new()).header_read_timeout(read_timeout).max_buf_size(64 << 10);
-                    let with_peer = service_fn(move |mut request: hyper::Request<_>| {
-                        request.extensions_mut().insert(peer);
-                        routes.call(request)
-                    });
-                    watcher.watch(http.serve_connection(TokioIo::new(stream), with_peer)).await.ok()
-                });
+    let graceful = GracefulShutdown::new();
+    let mut connections = JoinSet::new();
+    while let Some((accepted, slot)) =
+        stop.run_until_cancelled(async { (ports.accept().await, Slot::take().await) }).await
+    {
+        while connections.try_join_next().is_some() {}
+        let (routes, watcher, stop) = (routes.clone(), graceful.watcher(), stop.clone());
+        connections.spawn(async move {
+            tokio::select! {
+                _ = accepted.serve(routes, &slot, watcher, read_timeout, stop) => {}
+                () = slot.evicted() => {}
             }
-            Some(_) = connections.join_next() => {}
-            () = stop.cancelled() => break,
-        }
+        });
     }
     drop(ports);
     let _ = timeout(DRAIN, graceful.shutdown()).await;
+}
+
+impl Accepted {
+    async fn serve(
+        self,
+        routes: Router,
+        slot: &Slot,
+        watcher: Watcher,
+        read_timeout: Duration,
+        stop: Stop,
+    ) -> Option<()> {
+        let Self { stream, peer, tls } = self;
+        let _ = stream.set_nodelay(true);
+        let stream = match tls {
+            None => Either::Left(stream),
+            Some(tls) => {
+                let handshake = Box::pin(timeout(read_timeout, tls.0.accept(stream)));
+                Either::Right(Box::new(stop.run_until_cancelled(handshake).await?.ok()?.ok()?))
+            }
+        };
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(read_timeout).max_buf_size(64 << 10);
+        let routes = TowerToHyperService::new(routes);
+        let service = service_fn(move |mut request: hyper::Request<_>| {
+            request.extensions_mut().insert(peer);
+            let busy = slot.busy();
+            let answer = routes.call(request);
+            async move { answer.await.map(|answer| answer.map(|body| BusyBody { body, _busy: busy })) }
+        });
+        watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await.ok()
+    }
+}
+
+impl hyper::body::Body for BusyBody {
+    type Data = Bytes;
+    type Error = axum::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+        Pin::new(&mut self.body).poll_frame(context)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
 }
 
 /// The token in a request's `Authorization` header.

@@ -1,6 +1,8 @@
 //! What every Swale server has: logs, `/healthz`, `/readyz`, `/metrics`, tokens, TLS, and a way to be told to stop.
 
+mod connections;
 mod health;
+mod hosts;
 mod http;
 mod logging;
 mod reloaded;
@@ -9,10 +11,11 @@ mod tls;
 mod tokens;
 
 pub use health::{Health, Probe};
+pub use hosts::{Hosts, host_name, names_loopback};
 pub use http::{Ports, bearer, serve_http};
 pub use logging::{LogOptions, log_warnings};
-pub use reloaded::{OnError, Reloaded, stamps};
+pub use reloaded::{Reloaded, stamps};
 pub use service::{Service, ServiceOptions, stop_on_signal};
 pub use tls::Tls;
-pub use tokens::{Tokens, digest, tokens_in};
+pub use tokens::{Tokens, tokens_in};
 pub use tokio_util::sync::CancellationToken as Stop;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 const FRESH_FOR: Duration = Duration::from_secs(1);
 
@@ -16,16 +16,9 @@ type Load<T> = Box<dyn Fn() -> io::Result<T> + Send + Sync>;
 pub struct Reloaded<T> {
     files: Vec<PathBuf>,
     load: Load<T>,
-    on_error: OnError<T>,
+    /// Says in the log what a failed load means.
+    warning: &'static str,
     state: Mutex<State<T>>,
-}
-
-/// What counts while the files can't be loaded.
-pub struct OnError<T> {
-    /// None keeps the last value, and so makes a failure of the first load an error.
-    pub value: Option<Arc<T>>,
-    /// Says so in the log.
-    pub warning: &'static str,
 }
 
 struct State<T> {
@@ -36,31 +29,50 @@ struct State<T> {
 }
 
 impl<T> Reloaded<T> {
+    /// Fails if the first load does.
     pub fn new(
         files: Vec<PathBuf>,
         load: impl Fn() -> io::Result<T> + Send + Sync + 'static,
-        on_error: OnError<T>,
+        warning: &'static str,
     ) -> io::Result<Self> {
-        let found = stamps(&files);
-        let (loaded, value) = match (load(), &on_error.value) {
-            (Ok(value), _) => (Ok(found), Arc::new(value)),
-            (Err(error), None) => return Err(error),
-            (Err(error), Some(value)) => {
-                tracing::warn!(%error, "{}", on_error.warning);
-                (Err(error.to_string()), value.clone())
-            }
-        };
-        let state = Mutex::new(State { checked: Instant::now(), loaded, value });
-        Ok(Self { files, load: Box::new(load), on_error, state })
+        let loaded = Ok(stamps(&files));
+        let state = Mutex::new(State { checked: Instant::now(), loaded, value: Arc::new(load()?) });
+        Ok(Self { files, load: Box::new(load), warning, state })
     }
 
-    pub fn get(&self) -> Arc<T> {
-        let state = &mut *self.state.lock();
+    /// Has the default value until a load succeeds.
+    pub fn or_default(
+        files: Vec<PathBuf>,
+        load: impl Fn() -> io::Result<T> + Send + Sync + 'static,
+        warning: &'static str,
+    ) -> Self
+    where
+        T: Default,
+    {
+        let state = State { checked: Instant::now(), loaded: Err(String::new()), value: Arc::default() };
+        let reloaded = Self { files, load: Box::new(load), warning, state: Mutex::new(state) };
+        reloaded.refresh(&mut reloaded.state.lock());
+        reloaded
+    }
+
+    /// The value of the last load that succeeded.
+    pub fn last(&self) -> Arc<T> {
+        self.fresh_state().value.clone()
+    }
+
+    /// None while the files can't be loaded.
+    pub fn present(&self) -> Option<Arc<T>> {
+        let state = self.fresh_state();
+        state.loaded.is_ok().then(|| state.value.clone())
+    }
+
+    fn fresh_state(&self) -> MutexGuard<'_, State<T>> {
+        let mut state = self.state.lock();
         if state.checked.elapsed() > FRESH_FOR {
-            self.refresh(state);
+            self.refresh(&mut state);
             state.checked = Instant::now();
         }
-        state.value.clone()
+        state
     }
 
     fn refresh(&self, state: &mut State<T>) {
@@ -72,9 +84,8 @@ impl<T> Reloaded<T> {
             Ok(value) => (state.loaded, state.value) = (Ok(found), Arc::new(value)),
             Err(error) if state.loaded.as_ref() == Err(&error) => {}
             Err(error) => {
-                tracing::warn!(error, "{}", self.on_error.warning);
+                tracing::warn!(error, "{}", self.warning);
                 state.loaded = Err(error);
-                state.value = self.on_error.value.as_ref().unwrap_or(&state.value).clone();
             }
         }
     }
@@ -93,11 +104,10 @@ fn a_load_that_failed_is_retried_though_no_file_changes() {
         0 | 1 => Err(io::Error::other("too many open files")),
         nth => Ok(nth),
     };
-    let reloaded =
-        Reloaded::new(Vec::new(), load, OnError { value: Some(Arc::new(0)), warning: "" }).unwrap();
+    let reloaded = Reloaded::or_default(Vec::new(), load, "");
     let values = [(); 3].map(|()| {
         reloaded.refresh(&mut reloaded.state.lock());
-        *reloaded.get()
+        reloaded.present().map(|value| *value)
     });
-    assert_eq!(values, [0, 2, 2]);
+    assert_eq!(values, [None, Some(2), Some(2)]);
 }

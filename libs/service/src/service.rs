@@ -1,7 +1,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::extract::State;
@@ -13,9 +13,10 @@ use prometheus_client::registry::{Metric, Registry};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{Health, LogOptions, Stop};
+use crate::{Health, LogOptions, Ports, Stop, serve_http};
 
 const USUAL_PORT: u16 = 9090;
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The flags that every server has.
 #[derive(Clone, Debug, clap::Args)]
@@ -75,7 +76,9 @@ impl Service {
             .route("/status", get(status))
             .with_state(self.clone());
         let address = listener.local_addr()?;
-        tokio::spawn(axum::serve(listener, routes).into_future());
+        // A stop that never comes, since these routes must answer while the server is stopping.
+        let ports = Ports { http: listener, https: None };
+        tokio::spawn(serve_http(ports, routes, READ_TIMEOUT, Stop::new()));
         Ok(address)
     }
 
@@ -139,8 +142,6 @@ async fn metrics(State(service): State<Service>) -> Response {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     #[tokio::test]

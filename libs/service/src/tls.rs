@@ -10,7 +10,7 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio_rustls::TlsAcceptor;
 
-use crate::{OnError, Reloaded};
+use crate::Reloaded;
 
 /// A server's certificate, which may be renewed while it runs.
 #[derive(Clone)]
@@ -36,8 +36,7 @@ impl Tls {
                 io::Error::other(format!("{} and {} are no pair: {error}", chain.display(), key.display()))
             })
         };
-        let keep_the_last = OnError { value: None, warning: "serving the last certificate" };
-        let resolver = Renewable(Reloaded::new(files, load, keep_the_last)?);
+        let resolver = Renewable(Reloaded::new(files, load, "serving the last certificate")?);
         Ok(Self(Arc::new(config.with_no_client_auth().with_cert_resolver(Arc::new(resolver))).into()))
     }
 }
@@ -52,7 +51,7 @@ fn unusable(file: &Path, what: &str, error: rustls::pki_types::pem::Error) -> io
 
 impl ResolvesServerCert for Renewable {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        Some(self.0.get())
+        Some(self.0.last())
     }
 }
 

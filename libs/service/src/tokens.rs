@@ -26,6 +26,15 @@ struct Contents {
     digests: Digests,
     /// What can't be read. It lets nobody in, and keeps no other change from counting.
     problems: Vec<String>,
+    /// Whether one of the problems may hide a token. A file that has been deleted hides none.
+    is_incomplete: bool,
+}
+
+impl Contents {
+    fn add_problem(&mut self, name: &str, error: &io::Error) {
+        self.problems.push(format!("{name}: {error}"));
+        self.is_incomplete |= error.kind() != io::ErrorKind::NotFound;
+    }
 }
 
 impl Tokens {
@@ -54,11 +63,12 @@ impl Tokens {
     }
 
     pub fn admit(&self, token: Option<&[u8]>) -> bool {
-        self.admit_everyone() || token.is_some_and(|token| self.has(&digest(token)))
+        self.admit_everyone() || token.is_some_and(|token| self.look_up(&digest(token), |_| ()).is_some())
     }
 
-    pub fn has(&self, digest: &[u8; 32]) -> bool {
-        self.look_up(digest, |_| ()).is_some()
+    /// Whether the last look-up could not read every token, so that one which it didn't find may be good all the same.
+    pub fn is_incomplete(&self) -> bool {
+        self.0.as_ref().is_some_and(|folder| folder.read.lock().1.is_incomplete)
     }
 
     /// The name of the file that holds the token.
@@ -70,9 +80,10 @@ impl Tokens {
         let folder = self.0.as_ref()?;
         let (when, contents) = &mut *folder.read.lock();
         if when.elapsed() > FRESH_FOR {
-            let fresh = read(&folder.path).unwrap_or_else(|error| Contents {
-                problems: vec![error.to_string()],
-                ..Contents::default()
+            let fresh = read(&folder.path).unwrap_or_else(|error| {
+                let mut contents = Contents::default();
+                contents.add_problem("the folder", &error);
+                contents
             });
             for problem in fresh.problems.iter().filter(|problem| !contents.problems.contains(problem)) {
                 tracing::warn!(folder = %folder.path.display(), problem, "a token that can't be read lets nobody in");
@@ -83,38 +94,43 @@ impl Tokens {
     }
 }
 
-pub fn digest(token: &[u8]) -> [u8; 32] {
+fn digest(token: &[u8]) -> [u8; 32] {
     Sha256::digest(token.trim_ascii()).into()
 }
 
 fn read(folder: &Path) -> io::Result<Contents> {
     let mut contents = Contents::default();
-    for (name, token) in files(folder)? {
+    for (name, token) in tokens_in(folder)? {
         match token {
-            Ok(token) => drop(contents.digests.insert(digest(&token), name)),
-            Err(error) => contents.problems.push(format!("{name}: {error}")),
+            Ok(token) => drop(contents.digests.insert(digest(token.as_bytes()), name)),
+            Err(error) => contents.add_problem(&name, &error),
         }
     }
     Ok(contents)
 }
 
-/// Each token in `folder` that can be read, with its file's name.
-pub fn tokens_in(folder: &Path) -> io::Result<Vec<(String, Vec<u8>)>> {
-    Ok(files(folder)?.into_iter().filter_map(|(name, token)| Some((name, token.ok()?))).collect())
-}
-
-fn files(folder: &Path) -> io::Result<Vec<(String, io::Result<Vec<u8>>)>> {
+/// The name of each file in `folder` that is meant to hold a token, and that token.
+pub fn tokens_in(folder: &Path) -> io::Result<Vec<(String, io::Result<String>)>> {
     let mut files = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        let name = entry.file_name().to_string_lossy().into_owned();
-        if name.starts_with('.') {
+        let name = entry.file_name();
+        if name.as_encoded_bytes().starts_with(b".") {
             continue;
         }
         // Kubernetes may delete a Secret's old version in the middle of the first try.
-        let token = read_file(&entry.path()).or_else(|_| read_file(&entry.path()));
-        let token = token.map(|token| token.filter(|token| !token.trim_ascii().is_empty()));
-        files.extend(token.transpose().map(|token| (name, token)));
+        let bytes = read_file(&entry.path()).or_else(|_| read_file(&entry.path()));
+        let Some(bytes) = bytes.transpose() else { continue };
+        let token = bytes.and_then(|bytes| match (name.to_str(), str::from_utf8(bytes.trim_ascii())) {
+            (Some(_), Ok(token)) => Ok(token.to_owned()),
+            (None, _) => Err(io::Error::other("its name is not UTF-8; rename it")),
+            (_, Err(_)) => {
+                Err(io::Error::other("it is not UTF-8; a token is text, as from `openssl rand -hex 16`"))
+            }
+        });
+        if !token.as_ref().is_ok_and(String::is_empty) {
+            files.push((name.display().to_string(), token));
+        }
     }
     Ok(files)
 }

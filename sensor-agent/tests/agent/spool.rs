@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::{Pi, eventually};
 
@@ -55,16 +55,58 @@ fn a_spool_that_is_newer_or_in_use_is_left_alone() {
     assert!(pi.spool().join("000000000007-2.v1").exists());
 }
 
+/// The sequence numbers in the spool's batches.
+fn spooled(pi: &Pi) -> Vec<u64> {
+    let files = fs::read_dir(pi.spool()).unwrap().flatten().map(|file| file.path());
+    let batches = files.filter(|path| path.extension().is_some_and(|ending| ending == "v1"));
+    let text = String::from_iter(batches.filter_map(|path| fs::read_to_string(path).ok()));
+    let entries = text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let mut sequences = Vec::from_iter(entries.filter_map(|entry| entry["event"]["sequence"].as_u64()));
+    sequences.sort_unstable();
+    sequences
+}
+
 #[test]
-fn nothing_is_written_while_the_gateway_answers_and_then_only_in_batches() {
+fn nothing_is_written_while_the_gateway_answers() {
     let pi = Pi::new();
-    let agent = pi.start("--simulate");
-    pi.take(10);
-    eventually(|| agent.metric("spool_events") >= 10.0);
-    assert_eq!(files(&pi), 0);
-    agent.stop();
+    let modified = || fs::metadata(pi.spool()).unwrap().modified().unwrap();
+    let before = modified();
+    let _agent = pi.start("--simulate --interval 4s");
+    pi.take(3);
+    assert_eq!((files(&pi), modified()), (0, before));
+}
+
+#[test]
+fn an_undelivered_reading_is_on_the_disk_before_the_next_round_whether_the_gateway_hangs_or_refuses() {
+    for is_hanging in [true, false] {
+        let pi = Pi::new();
+        let gateway = if is_hanging { "" } else { "--gateway http://127.0.0.1:0" };
+        let agent = pi.start(&format!("--simulate --interval 4s {gateway}"));
+        for round in 1..=2 {
+            eventually(|| agent.metric(r#"reads_total{sensor="pi"}"#) > round as f64);
+            assert!(spooled(&pi).starts_with(&Vec::from_iter(0..round)), "{:?}", spooled(&pi));
+        }
+        // Dropping it is SIGKILL.
+        drop(agent);
+        let pi = Pi { gateway: Pi::new().gateway, ..pi };
+        let _agent = pi.start(NO_SENSORS);
+        assert_eq!(Vec::from_iter(pi.take(2)[..2].iter().map(|event| event.sequence)), [Some(0), Some(1)]);
+    }
+}
+
+#[test]
+fn the_readings_of_an_outage_share_a_file_and_none_is_lost_with_a_batch_that_was_under_way() {
+    let pi = Pi::new();
+    let _agent = pi.start("--simulate");
+    eventually(|| spooled(&pi).len() >= 100);
     // The batch, and the time of this power-up.
-    assert_eq!(files(&pi), 2);
+    assert!(files(&pi) <= 3);
+    pi.request().accept("");
+    let request = pi.request();
+    let sent = request.events.len();
+    eventually(|| spooled(&pi).len() > sent);
+    request.accept("");
+    assert_eq!(pi.take(1)[0].sequence, Some(sent as u64));
 }
 
 #[test]

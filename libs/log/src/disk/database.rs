@@ -1,7 +1,7 @@
 //! The database's file: creating, opening, checking and copying it.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use rusqlite::config::DbConfig;
@@ -14,6 +14,8 @@ use super::DiskError;
 const FILE: &str = "swale.db";
 /// A file gets its real name only when it is whole, so a short one is damaged, and never just unfinished.
 const UNFINISHED: &str = "swale.db.new";
+/// At the root of a volume.
+const LOST_AND_FOUND: &str = "lost+found";
 const FORMAT_VERSION: i32 = 1;
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"SWAL");
 /// A commit writes whole pages, and the usual one needs a few dozen bytes.
@@ -41,6 +43,7 @@ pub(super) fn open_for_writing(folder: &Path) -> Result<(Connection, File), Disk
             Ok(Connection::open(file)?.execute_batch(&(settings + include_str!("schema.sql")))?)
         })?;
     }
+    make_private(folder)?;
     let connection = open(folder, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     if used_bytes(&connection)? <= MAX_CHECKED_BYTES {
         check(&connection)?;
@@ -97,7 +100,9 @@ fn check(connection: &Connection) -> Result<(), DiskError> {
 
 fn create(folder: &Path, fill: impl FnOnce(&Path) -> Result<(), DiskError>) -> Result<(), DiskError> {
     let unfinished = std::path::absolute(folder.join(UNFINISHED))?;
-    let file = File::create(&unfinished)?;
+    // SQLite gives the write-ahead log and its index the mode of the database.
+    let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&unfinished)?;
+    make_private(folder)?;
     fill(&unfinished).inspect_err(|_| drop(fs::remove_file(&unfinished)))?;
     file.sync_all()?;
     fs::rename(&unfinished, folder.join(FILE))?;
@@ -108,13 +113,41 @@ fn create(folder: &Path, fill: impl FnOnce(&Path) -> Result<(), DiskError>) -> R
     Ok(())
 }
 
+/// Takes the rights of the group and of others from the database's files. It does so for their folder too, unless that
+/// holds other things, as a home folder does.
+fn make_private(folder: &Path) -> Result<(), DiskError> {
+    let mut has_other_things = false;
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.file_name().as_encoded_bytes().starts_with(FILE.as_bytes()) {
+            leave_to_owner(&entry.path());
+        } else if entry.file_name() != LOST_AND_FOUND {
+            has_other_things = true;
+        }
+    }
+    if !has_other_things {
+        leave_to_owner(folder);
+    }
+    Ok(())
+}
+
+/// A failure is no reason to stop: the path may be another user's, or on a file system without modes, such as FAT.
+fn leave_to_owner(path: &Path) {
+    let Ok(mode) = fs::metadata(path).map(|metadata| metadata.permissions().mode()) else { return };
+    if mode & 0o077 != 0
+        && let Err(error) = fs::set_permissions(path, Permissions::from_mode(mode & !0o077))
+    {
+        tracing::warn!(%error, "can't keep {} from other users", path.display());
+    }
+}
+
 /// Copies a site as of one commit, whether or not it is running, to a folder that is new or empty. Gives the copy's size.
 pub fn backup(folder: &Path, copy: &Path) -> Result<u64, DiskError> {
     let connection = open_for_reading(folder)?;
     DirBuilder::new().recursive(true).mode(0o700).create(copy)?;
     if fs::read_dir(copy)?
         .flatten()
-        .any(|entry| ![UNFINISHED, "lost+found"].iter().any(|name| entry.file_name() == *name))
+        .any(|entry| ![UNFINISHED, LOST_AND_FOUND].iter().any(|name| entry.file_name() == *name))
     {
         return Err(DiskError::NotEmpty(copy.into()));
     }
