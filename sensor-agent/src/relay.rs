@@ -88,7 +88,12 @@ impl Relay {
                 _ => ((self.fallback().clone(), None), Duration::MAX),
             };
             match self.set(&mut pin, (wanted.0 == self.on) != self.active_low) {
-                Ok(()) if reported.as_ref() == Some(&wanted) => {}
+                Ok(()) if reported.as_ref() == Some(&wanted) => {
+                    // The command has come again, which it does when Swale takes the relay to be in another state.
+                    if wanted.1.is_some() {
+                        let _ = reports.send(wanted);
+                    }
+                }
                 Ok(()) => {
                     trouble.worked();
                     log(format!(

@@ -157,6 +157,14 @@ fn the_console_shows_the_plan_and_only_its_command_token_overrides() {
         console.ask("PUT", "actuators/simulated/fan/override", r#"{"command": "run"}"#).unwrap().0
     };
     assert_eq!([order(&reader), order(&commander)], [403, 200]);
+    FIRST.kubectl("exec deployment/swale-operator -- swale override simulated fan STOP --for 1m");
+    reader.get_when("actuators", |all| {
+        all["devices"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|one| one["present"]["by"] == "token" && one["present"]["command"] == "stop")
+    });
 }
 
 fn deleting_a_resource_removes_its_pods() {

@@ -102,3 +102,45 @@ fn of_three_houses_only_the_hot_ones_vent_opens_and_a_device_gets_only_its_prese
         site.read(&site.topic("command_event")).iter().all(|command| command.event()["nodeGroupId"] == "h/2")
     );
 }
+
+#[test]
+#[ignore = "needs Kafka: tests/run kafka"]
+fn a_device_on_mqtt_that_reports_another_state_is_told_its_override_again() {
+    let (site, mosquitto) = (site("told-again", &[]), Mosquitto::start("told-again-mosquitto"));
+    let _gateway = site.mqtt_gateway(&mosquitto, "one", json!({"mqtt": {}}));
+    let (_server, console) = site.console(&[]);
+    let retained = || {
+        let mut device = mosquitto.client("mosquitto_sub", "swale/commands/#");
+        serde_json::from_slice::<Value>(
+            &device.args(["-C", "1", "-W", "2"]).stderr(Stdio::null()).output().unwrap().stdout,
+        )
+        .ok()
+    };
+    by_hand(&site, &console, "open", "1h");
+    let first = eventually("the override", retained);
+    mosquitto.publish("swale/reports/h%2F2/vent", "-s", "close");
+    let again = eventually("its repeat", || retained().filter(|command| *command != first));
+    assert_eq!((&again["id"], &again["expiresAt"]), (&first["id"], &first["expiresAt"]));
+}
+
+#[test]
+#[ignore = "needs Helm: tests/run kafka"]
+fn the_operators_pod_reaches_the_console_with_a_command_token() {
+    let policy = json!({"enabled": true, "consoleFrom": [{"ipBlock": {"cidr": "192.0.2.0/24"}}]});
+    for is_embedded in [false, true] {
+        let chart = Chart::render(&json!({"embedded": {"enabled": is_embedded}, "networkPolicy": policy}));
+        let pod = &chart.object("Deployment", "swale-operator")["spec"]["template"]["spec"];
+        let find = |list: &Value, field: &str, value: &Value| {
+            list.as_array().unwrap().iter().find(|item| item[field] == *value).unwrap().clone()
+        };
+        let container = &pod["containers"][0];
+        let variable = |name| find(&container["env"], "name", &json!(name))["value"].take();
+        let port = &chart.object("Service", "swale-console")["spec"]["ports"][0]["port"];
+        assert_eq!(variable("SWALE_CONSOLE_URL"), format!("http://swale-console.farm.svc:{port}"));
+        let mount = find(&container["volumeMounts"], "mountPath", &variable("SWALE_TOKEN_FILE"));
+        let volume = find(&pod["volumes"], "name", &mount["name"]);
+        assert_eq!(volume["secret"], json!({"secretName": "swale-console-command", "optional": true}));
+        let admitted = &chart.object("NetworkPolicy", "swale-console")["spec"]["ingress"][1]["from"][0];
+        assert_eq!(admitted["podSelector"]["matchLabels"]["app.kubernetes.io/component"], "operator");
+    }
+}

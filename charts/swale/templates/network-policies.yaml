@@ -40,6 +40,7 @@ spec:
   policyTypes: [Ingress]
   ingress:
     - {ports: [{port: 8081}, {port: 8444}], from: {{ toJson $policy.consoleFrom }}}
+    - {ports: [{port: 8081}], from: [{podSelector: {matchLabels: {{ merge (dict "app.kubernetes.io/component" "operator") $ours | toJson }}}}]}
 {{- end }}
 {{- if not (or .Values.kafka.bootstrapServers (include "swale.embedded" .)) }}
 ---

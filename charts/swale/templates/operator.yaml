@@ -126,12 +126,25 @@ spec:
       serviceAccountName: swale-operator
       volumes:
         {{- include "swale.kafkaVolume" . | nindent 8 }}
+        {{- if .Values.console.enabled }}
+        # For `swale override` in this pod. It is optional, since the operator itself may be the one to create it.
+        - {name: command, secret: {secretName: {{ .Values.console.auth.commandSecret | default "swale-console-command" | quote }}, optional: true}}
+        {{- end }}
       containers:
         - name: operator
           {{- /* It mostly waits, so a thread and a heap for each of the node's cores would only take memory. */}}
           {{- $oneThread := dict "name" "TOKIO_WORKER_THREADS" "value" "1" }}
           {{- $oneHeap := dict "name" "MALLOC_ARENA_MAX" "value" "1" }}
-          {{- include "swale.server" (list . .Values.operator $oneThread $oneHeap) | nindent 10 }}
+          {{- $server := list . .Values.operator $oneThread $oneHeap }}
+          {{- if .Values.console.enabled }}
+          {{- $console := printf "http://swale-console.%s.svc:%v" .Release.Namespace .Values.console.service.port }}
+          {{- $server = append $server (dict "name" "SWALE_CONSOLE_URL" "value" $console) }}
+          {{- $server = append $server (dict "name" "SWALE_TOKEN_FILE" "value" "/etc/swale/command") }}
+          {{- end }}
+          {{- include "swale.server" $server | nindent 10 }}
+            {{- if .Values.console.enabled }}
+            - {name: command, mountPath: /etc/swale/command, readOnly: true}
+            {{- end }}
           args:
             - operator
             {{- range $created }}
