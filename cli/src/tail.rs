@@ -67,10 +67,10 @@ fn read_token(path: &Path) -> io::Result<String> {
     if !path.is_dir() {
         return fs::read_to_string(path);
     }
-    let first = swale_service::tokens_in(path)?.into_iter().min();
-    let (name, _) = first
+    let first = swale_service::tokens_in(path)?.into_iter().min_by_key(|(name, _)| name.clone());
+    let (_, token) = first
         .ok_or_else(|| io::Error::other("holds no token yet; a new Secret takes a minute to reach a pod"))?;
-    fs::read_to_string(path.join(name))
+    token
 }
 
 impl Arguments {
