@@ -1,11 +1,11 @@
-//! Device tokens and labelled Secrets, in a release on Kafka.
+//! Device tokens, the agents' tokens and labelled Secrets, in a release on Kafka.
 
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use swale_tests::{Gateway, reading, resource};
+use swale_tests::{Gateway, PATIENCE, reading, resource};
 
-use crate::{apply_ingestion_and_splitter, release};
+use crate::{FIRST, apply_ingestion_and_splitter, release};
 
 /// The kubelet's own round takes a minute or more.
 const SOON: Duration = Duration::from_secs(30);
@@ -14,7 +14,7 @@ const SOON: Duration = Duration::from_secs(30);
 #[ignore = "needs a kind cluster: tests/run cluster"]
 fn a_device_token_comes_and_goes_within_seconds_and_a_sink_mounts_only_labelled_secrets() {
     let gateway = json!({"service": {"type": "NodePort"}, "mqtt": {"subscriptions": [{"topic": "farm/{group}/{node}"}]}});
-    let values = json!({"gateway": gateway, "mosquitto": {"enabled": true}, "operator": {"labelledSecretsOnly": true}, "engine": {"pool": "all"}});
+    let values = json!({"gateway": gateway, "mosquitto": {"enabled": true}, "engine": {"pool": "all"}});
     let release = release("credentials", values);
     let token = |arguments: &str| release.swale(&format!("token {arguments}"));
     let many = Vec::from_iter((1..10_000).map(|nth| format!("probe-{nth}"))).join(" ");
@@ -65,4 +65,29 @@ fn a_device_token_comes_and_goes_within_seconds_and_a_sink_mounts_only_labelled_
     release.wait_until("the Secret to be unmounted", || !is_mounted("hook"));
     assert!(!is_mounted("private"));
     release.kubectl("delete namespace credentials --wait=false");
+}
+
+#[test]
+#[ignore = "needs a kind cluster: tests/run cluster"]
+fn a_group_of_agents_gets_a_token_for_that_group_alone_and_a_new_one_when_that_is_deleted() {
+    const SECRET: &str = "--namespace=agents get secret swale-agent-wired-token --output=go-template={{.data.token|base64decode}}";
+    let token = || FIRST.try_run("kubectl", SECRET, "").ok();
+    // It has no measurements, so the other tests of this release see nothing of it.
+    let greeting = r#"{"nodeId": "a", "measurements": []}"#;
+    let agent = |token| Gateway { token, ..FIRST.gateway() };
+    let old = FIRST.wait_for("the group's token", PATIENCE, token);
+    FIRST.kubectl("rollout status deployment swale-gateway");
+    FIRST.wait_until("the token to count", || agent(old.clone()).accepts(greeting));
+    let commands = |group: &str| agent(old.clone()).command(&format!("{group}/fan"), None).0;
+    FIRST.wait_until("the group's own commands", || commands("wired") == 204);
+    assert_eq!(commands("simulated"), 403);
+    assert_eq!(
+        FIRST.each("secrets --namespace=agents", ".metadata.name"),
+        ["swale-agent-simulated-token", "swale-agent-wired-token"]
+    );
+
+    FIRST.kubectl("--namespace=agents delete secret swale-agent-wired-token");
+    let new = FIRST.wait_for("a new token", PATIENCE, token);
+    FIRST.wait_until("the new token to count", || agent(new.clone()).accepts(greeting));
+    assert_eq!(agent(old).try_post(greeting), Some(401));
 }

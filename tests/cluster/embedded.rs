@@ -35,7 +35,7 @@ fn apply_certificate(release: &Release) -> ureq::Agent {
 fn an_embedded_release_loses_nothing_through_edits_the_loss_of_its_pod_and_an_upgrade() {
     LazyLock::force(&FIRST);
     let (on, reachable) = (json!({"enabled": true}), json!({"service": {"type": "NodePort"}}));
-    let values = json!({"embedded": on, "networkPolicy": on, "mosquitto": on, "gateway": reachable, "console": reachable, "crds": {"install": false}});
+    let values = json!({"embedded": on, "mosquitto": on, "gateway": reachable, "console": reachable, "crds": {"install": false}});
     let release = Release::installed("embedded", values);
     release.helm("test");
     apply_ingestion_and_splitter(&release);
@@ -64,6 +64,7 @@ fn an_embedded_release_loses_nothing_through_edits_the_loss_of_its_pod_and_an_up
     assert_eq!(release.each(SITE_PODS, ".metadata.uid"), pod, "an edit has restarted the site");
 
     release.kubectl("create secret generic hook --from-literal=url=http://127.0.0.1:1");
+    release.kubectl("label secret hook swale.dev/sink=true");
     let webhook = json!({"urlFrom": {"name": "hook", "key": "url"}});
     release.apply(&resource("Sink", "hook", json!({"inputs": [{"quantity": "t"}], "webhook": webhook})));
     let is_refused = || {

@@ -13,7 +13,7 @@ fn no_reading_is_lost_or_repeated_through_edits_an_upgrade_and_an_outage() {
     let gateway = json!({"service": {"type": "NodePort"}, "ingress": {"enabled": true}, "coap": {"enabled": true},
         "mqtt": {"subscriptions": [{"topic": "farm/{node}/{name}"}]}, "groups": [{"nodes": ["shed*"], "group": "yard"}]});
     let on = json!({"enabled": true});
-    let release = release("lifecycle", json!({"gateway": gateway, "networkPolicy": on, "mosquitto": on}));
+    let release = release("lifecycle", json!({"gateway": gateway, "mosquitto": on}));
     release.helm("test");
     apply_ingestion_and_splitter(&release);
     release.apply(&inner("10s"));
@@ -72,6 +72,7 @@ fn a_reading_comes_through_the_bundled_mosquitto(release: &Release) {
 
 fn sinks_get_their_secret_or_the_brokers_and_no_more(release: &Release) {
     release.kubectl("create secret generic hook --from-literal=url=http://127.0.0.1:1");
+    release.kubectl("label secret hook swale.dev/sink=true");
     let webhook = json!({"urlFrom": {"name": "hook", "key": "url"}});
     release.apply(&resource("Sink", "hook", json!({"inputs": [{"deadLetters": true}], "webhook": webhook})));
     let relay = json!({"inputs": [{"quantity": "u"}], "mqtt": {"topic": "out"}, "runtime": {"startFrom": "Earliest"}});

@@ -10,6 +10,7 @@ mod greenhouse;
 mod lifecycle;
 mod operator;
 mod pools;
+mod upgrade;
 
 use std::sync::LazyLock;
 

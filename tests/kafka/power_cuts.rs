@@ -272,7 +272,7 @@ fn a_lost_output_tail_is_reported_by_its_writer_and_its_reader_and_both_go_on() 
     assert_eq!(farm.losses(), expected.map(|(id, topic)| (id.to_owned(), topic.clone())));
 }
 
-/// The bundled broker syncs events alone, so a power cut takes the last seconds of everything else.
+/// Without `syncAll` the bundled broker syncs events alone, so a power cut takes the last seconds of everything else.
 #[test]
 #[ignore = "needs Kafka: tests/run kafka"]
 fn with_events_synced_a_power_cut_loses_no_reading() {

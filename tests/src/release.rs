@@ -61,9 +61,15 @@ impl Release {
 
     /// Installs or upgrades, with the release's values and then `flags`.
     pub fn upgrade(&self, chart: &str, flags: &str) {
+        self.try_upgrade(chart, flags)
+            .unwrap_or_else(|complaint| self.fail(&format!("helm upgrade: {complaint}")));
+    }
+
+    /// As [`Self::upgrade`], but gives Helm's complaint.
+    pub fn try_upgrade(&self, chart: &str, flags: &str) -> Result<String, String> {
         let arguments =
             format!("upgrade --install {} {chart} --values=- --timeout=6m {flags}", self.namespace);
-        self.run("helm", &arguments, &self.values.to_string());
+        self.try_run("helm", &arguments, &self.values.to_string())
     }
 
     pub fn helm(&self, command: &str) -> String {

@@ -40,6 +40,8 @@ spec:
   policyTypes: [Ingress]
   ingress:
     - {ports: [{port: 8081}, {port: 8444}], from: {{ toJson $policy.consoleFrom }}}
+    # For `swale override` in the operator's pod.
+    - {ports: [{port: 8081}], from: [{podSelector: {matchLabels: {{ merge (dict "app.kubernetes.io/component" "operator") $ours | toJson }}}}]}
     - {ports: [{port: 8081}], from: [{podSelector: {matchLabels: {{ merge (dict "app.kubernetes.io/component" "operator") $ours | toJson }}}}]}
 {{- end }}
 {{- if not (or .Values.kafka.bootstrapServers (include "swale.embedded" .)) }}
