@@ -3,12 +3,12 @@
 use std::io::{Write, stdout};
 
 use serde_json::{Value, json};
-use swale_crds::{Duration, ResourceId};
+use swale_crds::Duration;
 use swale_events::Timestamp;
 
 use crate::Misuse;
 use crate::print::{printable, remark};
-use crate::tail::ConsoleAddress;
+use crate::tail::{ConsoleAddress, source};
 
 #[derive(clap::Args)]
 pub(crate) struct Acknowledge {
@@ -23,9 +23,9 @@ pub(crate) struct Acknowledge {
 
 #[derive(clap::Args)]
 pub(crate) struct Silence {
-    /// A rule such as Threshold/frost. With nothing named, it lists the silences
-    #[arg(value_name = "KIND/NAME")]
-    rule: Option<ResourceId>,
+    /// A rule such as Threshold/frost, or another source of alerts. With nothing named, it lists the silences
+    #[arg(value_name = "KIND/NAME", value_parser = source)]
+    rule: Option<String>,
     #[command(flatten)]
     place: Place,
     /// Up to 720h. 0s ends the silence of the same rule, group and node
@@ -120,7 +120,7 @@ impl Silence {
                 silence["by"].as_str().unwrap_or_default()
             )
         };
-        match (self.place.request(None, self.rule.map(|rule| rule.to_string())), self.length) {
+        match (self.place.request(None, self.rule), self.length) {
             (None, None) => {
                 print(&self.console.ask("silences", None)?["silences"], line, "Nothing is silenced.")
             }

@@ -4,7 +4,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use swale_crds::ResourceId;
-use swale_events::Timestamp;
+use swale_events::{Alert, Timestamp};
 use swale_standalone::{ConsoleClient, ConsoleError, Tailed};
 
 use crate::Misuse;
@@ -12,13 +12,18 @@ use crate::print::{Format, Printer, remark};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// Such as WindowedAverage/temperature-majority
-    #[arg(value_name = "KIND/NAME")]
-    resource: ResourceId,
+    /// Such as WindowedAverage/temperature-majority, or Health/site for the site's own alerts
+    #[arg(value_name = "KIND/NAME", value_parser = source)]
+    resource: String,
     #[command(flatten)]
     console: ConsoleAddress,
     #[arg(long, short, default_value = "table")]
     output: Format,
+}
+
+/// A resource, or the site itself, which is the source of some health alerts.
+pub(crate) fn source(text: &str) -> Result<String, String> {
+    if text == Alert::SITE { Ok(text.into()) } else { text.parse::<ResourceId>().map(|id| id.to_string()) }
 }
 
 /// The flags by which a subcommand reaches a running console.
@@ -75,7 +80,7 @@ fn read_token(path: &Path) -> io::Result<String> {
 
 impl Arguments {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        let (client, id) = (self.console.client()?, self.resource.to_string());
+        let (client, id) = (self.console.client()?, self.resource);
         let mut printer = None;
         loop {
             let outcome = client.tail(&id, |tailed| {

@@ -67,6 +67,9 @@ export const place = ({ nodeGroupId, nodeId }) => [nodeGroupId, nodeId].filter(B
 /** The name in `Kind/name`. @type {(id: string) => string} */
 export const nameOf = (id) => id.slice(id.indexOf("/") + 1);
 
+/** The name of an alert's source. The site's own alerts are from no resource. @type {(source: string) => string} */
+export const sourceName = (source) => (source === "Health/site" ? "Site health" : nameOf(source));
+
 /** `QuorumNotMet` as `Quorum not met`. @type {(reason: string) => string} */
 export const words = (reason) => reason.replace(/(?<=.)[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
 

@@ -106,6 +106,7 @@ export interface Alert extends Keyed {
   latest?: Latest;
   peak?: number;
   peakSince?: number;
+  affects?: string[];
   acknowledgedBy?: string;
   acknowledgedAt?: number;
   silencedUntil?: number;

@@ -13,6 +13,9 @@ pub(crate) enum EventType {
     Measurement,
     Result,
     Alert,
+    /// It is streamed as an `alert`.
+    #[serde(skip)]
+    HealthAlert,
     Command,
     Report,
     Notice,

@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
-use swale_events::{Alert, AlertState, Command, Name, Orders, Report, Timestamp};
+use swale_events::{Alert, AlertState, AlertSubject, Command, Name, Orders, Report, Timestamp};
 
-use crate::head::EventType;
-use crate::head::{Head, Key};
+use crate::head::{EventType, Head};
 use crate::problems::Problems;
 use crate::responses::Responses;
 
@@ -25,10 +24,9 @@ const EVENT_BYTES: usize = 32 << 10;
 
 #[derive(Default)]
 pub(crate) struct Journal {
-    /// By source and key, and for an Actuator's alerts their check.
-    pub(crate) firing: BTreeMap<(Name, Key, Option<Name>), Alert>,
+    pub(crate) firing: BTreeMap<AlertSubject, Alert>,
     /// Of the alerts that have no end, the last of each source and key.
-    pub(crate) occurred: BTreeMap<(Name, Key, Option<Name>), Alert>,
+    pub(crate) occurred: BTreeMap<AlertSubject, Alert>,
     pub(crate) problems: Problems,
     pub(crate) responses: Responses,
     pub(crate) alerts: List,
@@ -129,9 +127,9 @@ impl Journal {
             event: to_raw_value(&event).ok().filter(|event| event.get().len() <= EVENT_BYTES)?,
         };
         match event_type {
-            EventType::Alert => {
+            EventType::Alert | EventType::HealthAlert => {
                 let alert: Alert = serde_json::from_value(event).ok()?;
-                let key = (entry.source.clone(), head.key(), alert.check.clone());
+                let key = alert.subject(event_type == EventType::HealthAlert);
                 match alert.state {
                     AlertState::Firing if self.firing.len() < MAX_FIRING => self.firing.insert(key, alert),
                     AlertState::Resolved => self.firing.remove(&key),

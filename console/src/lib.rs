@@ -12,6 +12,7 @@ mod console;
 mod dashboard;
 mod eviction;
 mod head;
+mod in_force;
 mod journal;
 mod layout;
 mod lines;

@@ -11,6 +11,7 @@ use swale_service::Service;
 
 use crate::console::Console;
 use crate::head::EventType;
+use crate::in_force::{self, Recalled};
 
 const LOOK_EVERY: Duration = Duration::from_secs(3);
 /// Progress is looked up until nobody has asked for so long.
@@ -29,7 +30,11 @@ impl Console {
             self.memory().stored = Some(stored);
         }
         let (console, follower, ours) = (self.clone(), log.follower()?, service.clone());
-        thread::spawn(move || console.follow(follower, &ours));
+        let needs_copy = log.deletes_what_is_in_force();
+        thread::spawn(move || console.follow(follower, needs_copy, &ours));
+        if needs_copy {
+            tokio::spawn(in_force::keep_copying(self.clone(), log.clone(), service.stop.clone()));
+        }
         let (console, stop) = (self.clone(), service.stop.clone());
         thread::spawn(move || {
             while !stop.is_cancelled() {
@@ -40,8 +45,10 @@ impl Console {
         Ok(())
     }
 
-    fn follow(&self, mut follower: Box<dyn Follower>, service: &Service) {
-        let plan = [&self.memory().prefix, topics::PLAN].concat();
+    fn follow(&self, mut follower: Box<dyn Follower>, needs_copy: bool, service: &Service) {
+        let [plan, copy] =
+            [topics::PLAN, topics::IN_FORCE].map(|name| [&self.memory().prefix, name].concat());
+        let mut recalled = Recalled::default();
         let probe = service.health.probe("the listener");
         // While Kafka is away it can say so, which tells people more than a refused connection.
         probe.set_ready(true);
@@ -49,9 +56,10 @@ impl Console {
         while !service.stop.is_cancelled() {
             probe.beat(Duration::from_secs(120));
             if Instant::now() >= next_look {
-                // Notices mean nothing without the plan, so that is read first.
+                // Notices mean nothing without the plan, and the copy is older than the events, so those two are read first.
                 let outcome = follower.add(&plan, Timestamp::MIN).and_then(|()| match has_plan {
                     true => self.follow_plan(&mut *follower, &plan),
+                    false if needs_copy => follower.add(&copy, Timestamp::MIN),
                     false => Ok(()),
                 });
                 has_all = has_plan && outcome.is_ok();
@@ -67,11 +75,14 @@ impl Console {
                     }
                     Err(error) => tracing::warn!(%error, "can't read the plan"),
                 },
+                false if topic == copy => recalled.take(payload),
                 false => self.memory().on_event(topic, payload),
             });
             if !self.memory().has_caught_up && follower.has_caught_up() {
                 if !has_plan && self.memory().trouble.is_none() {
                     (has_plan, next_look) = (true, Instant::now());
+                    let mut memory = self.memory();
+                    memory.in_force = std::mem::take(&mut recalled).hand_to(&mut memory);
                 }
                 self.memory().has_caught_up = has_all;
             }
@@ -84,7 +95,7 @@ impl Console {
         for (topic, (event_type, _)) in &wanted {
             let since = match event_type {
                 // An alert may have been firing for weeks.
-                EventType::Alert | EventType::Acknowledgement => Timestamp::MIN,
+                EventType::Alert | EventType::HealthAlert | EventType::Acknowledgement => Timestamp::MIN,
                 EventType::Command | EventType::Report => {
                     Timestamp::now() - self.history.max(Command::MAX_TTL)
                 }
@@ -95,12 +106,8 @@ impl Console {
                 _ => Timestamp::now() - self.history,
             };
             match follower.add(topic, since) {
-                // That of a resource which is stalled for want of it, or one that an upgrade has yet to create.
-                Err(LogError::NoTopic { .. })
-                    if matches!(
-                        event_type,
-                        EventType::Result | EventType::Acknowledgement | EventType::Rejection
-                    ) => {}
+                // That of a resource which is stalled for want of it, as its condition says.
+                Err(LogError::NoTopic { .. }) if *event_type == EventType::Result => {}
                 added => added?,
             }
         }

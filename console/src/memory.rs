@@ -6,11 +6,12 @@ use std::time::Instant;
 
 use foldhash::HashMap;
 use swale_crds::{Gives, PlanSummary, ResourceSummary};
-use swale_events::{Alert, Name, Reason, Rejection, Timestamp, topics};
+use swale_events::{Alert, AlertSubject, Name, Reason, Rejection, Timestamp, topics};
 use swale_log::Progress;
 
 use crate::cache::Cache;
 use crate::head::{EventType, Head, Key};
+use crate::in_force::InForce;
 use crate::journal::Journal;
 use crate::nodes::{Distrust, Distrusts, Latest, Nodes};
 use crate::problems;
@@ -37,6 +38,7 @@ pub(crate) struct Memory {
     pub(crate) nodes: Nodes,
     pub(crate) results: Nodes,
     pub(crate) journal: Journal,
+    pub(crate) in_force: InForce,
     pub(crate) cache: Cache,
     pub(crate) subscribers: Subscribers,
     pub(crate) is_replay: bool,
@@ -64,6 +66,7 @@ impl Memory {
             nodes: Nodes::new(MAX_QUANTITIES),
             results: Nodes::new(MAX_RESOURCES),
             journal: Journal::default(),
+            in_force: InForce::default(),
             cache: Cache::default(),
             subscribers: Subscribers::default(),
             is_replay: settings.is_replay,
@@ -89,9 +92,18 @@ impl Memory {
         [&self.nodes, &self.results].iter().find_map(|all| all.latest(key, subject, self.now()))
     }
 
-    /// A rule that was deleted never resolves its alerts, so those are left out.
+    /// Whether the ID is a resource's, or that of the site itself, which has health alerts.
+    pub(crate) fn is_source(&self, id: &str) -> bool {
+        id == Alert::SITE || self.part(id).is_some()
+    }
+
+    /// A resource that was deleted never resolves its alerts, so those are left out.
+    pub(crate) fn firing_by_subject(&self) -> impl Iterator<Item = (&AlertSubject, &Alert)> {
+        self.journal.firing.iter().filter(|(subject, _)| self.is_source(&subject.source))
+    }
+
     pub(crate) fn firing(&self) -> impl Iterator<Item = &Alert> {
-        self.journal.firing.values().filter(|alert| self.part(&alert.source).is_some())
+        self.firing_by_subject().map(|(_, alert)| alert)
     }
 
     /// A resource that gives results, and yet has alerts with a `check`, is checking the nodes that they name.
@@ -118,6 +130,7 @@ impl Memory {
         let shared = [
             (topics::MEASUREMENTS, EventType::Measurement),
             (topics::ALERTS, EventType::Alert),
+            (topics::HEALTH_ALERTS, EventType::HealthAlert),
             (topics::COMMANDS, EventType::Command),
             (topics::REPORTS, EventType::Report),
             (topics::ACKNOWLEDGEMENTS, EventType::Acknowledgement),
@@ -183,6 +196,7 @@ impl Memory {
             self.record(source, &head, Point::gap(window.end), present);
         }
         if self.has_caught_up {
+            let event_type = if event_type == EventType::HealthAlert { EventType::Alert } else { event_type };
             self.subscribers.tell(event_type, &head, payload);
         }
     }

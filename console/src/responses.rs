@@ -42,8 +42,8 @@ impl Responses {
         self.silences.values().filter(move |silence| silence.holds_at(now))
     }
 
-    pub(crate) fn is_acknowledged(&self, alert: &Alert) -> bool {
-        self.acknowledgements.contains_key(&alert.id)
+    pub(crate) fn acknowledgement(&self, alert: &Alert) -> Option<&Acknowledgement> {
+        self.acknowledgements.get(&alert.id)
     }
 
     /// The alert, with who has acknowledged it, and until when it is silenced.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+use swale_events::Alert;
 
 use crate::actuator::Mode;
 use crate::device::Devices;
@@ -19,6 +20,9 @@ pub struct PlanSummary {
     /// What is wrong with the site as a whole, such as a bad manifest or a full disk.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<String>,
+    /// The operator's alerts `Site` that are firing. The next operator finds them here after Kafka has deleted their events.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub alerts: Vec<Alert>,
 }
 
 /// One resource.
@@ -83,7 +87,12 @@ pub enum Gives {
 
 impl PlanSummary {
     pub fn new(parts: impl IntoIterator<Item = ResourceSummary>) -> Self {
-        Self { version: FORMAT_VERSION, parts: parts.into_iter().collect(), problems: Vec::new() }
+        Self {
+            version: FORMAT_VERSION,
+            parts: parts.into_iter().collect(),
+            problems: Vec::new(),
+            alerts: Vec::new(),
+        }
     }
 }
 

@@ -22,6 +22,7 @@ mod prune;
 mod reconciler;
 mod server;
 mod sink_secrets;
+mod site_health;
 mod site_status;
 mod status;
 mod tokens;

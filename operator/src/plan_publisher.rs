@@ -1,4 +1,4 @@
-//! Publishes a summary of the plan, from which the console knows the resources.
+//! Publishes a summary of the plan, from which the console knows the resources, and the site's health alerts.
 
 use std::time::{Duration, Instant};
 
@@ -8,6 +8,7 @@ use swale_log::kafka::{Kafka, KafkaLog};
 use swale_log::{Log, LogError, Record};
 
 use crate::desired::DesiredState;
+use crate::site_health::SiteHealth;
 
 /// In case the topic was lost.
 const REPEAT_AFTER: Duration = Duration::from_secs(300);
@@ -18,18 +19,33 @@ pub(crate) struct PlanPublisher {
     /// Kept while it works, since a new one holds up the pass until Kafka has given it a producer ID.
     publisher: Option<KafkaLog>,
     published: Option<(PlanSummary, Instant)>,
+    health: SiteHealth,
 }
 
 impl PlanPublisher {
     pub(crate) fn new(kafka: &Kafka, prefix: &str) -> Self {
-        Self { kafka: kafka.clone(), prefix: prefix.into(), publisher: None, published: None }
+        let health = SiteHealth::new(kafka, prefix);
+        Self { kafka: kafka.clone(), prefix: prefix.into(), publisher: None, published: None, health }
+    }
+
+    /// Forgets what it has written, since another operator may have written more.
+    pub(crate) fn begin_term(&mut self) {
+        *self = Self::new(&self.kafka, &self.prefix);
     }
 
     /// The conditions are those before this pass. Whatever it changes brings another.
-    pub(crate) async fn publish(&mut self, desired_states: &[DesiredState]) {
-        let plan_summary = PlanSummary::new(
+    pub(crate) async fn publish(&mut self, desired_states: &[DesiredState], now: Timestamp) {
+        let mut plan_summary = PlanSummary::new(
             desired_states.iter().filter(|desired| desired.id.kind != Kind::ErrorModel).map(part),
         );
+        let alerts = self.health.judge(desired_states, &plan_summary.parts, now);
+        if !alerts.is_empty() {
+            match self.send(alerts).await {
+                Ok(()) => self.health.mark_sent(),
+                Err(error) => tracing::warn!(%error, "can't publish the site's health alerts; trying again"),
+            }
+        }
+        plan_summary.alerts = self.health.firing();
         if self
             .published
             .as_ref()
@@ -37,16 +53,16 @@ impl PlanPublisher {
         {
             return;
         }
-        let record = Record::of(topics::PLAN, topics::PLAN_KEY, Timestamp::now(), &plan_summary);
-        match self.send(record).await {
+        let record = Record::of(topics::PLAN, topics::PLAN_KEY, now, &plan_summary);
+        match self.send(vec![record]).await {
             Ok(()) => self.published = Some((plan_summary, Instant::now())),
             Err(error) => tracing::warn!(%error, "can't publish the plan for the console; trying again"),
         }
     }
 
-    async fn send(&mut self, record: Record) -> Result<(), LogError> {
+    async fn send(&mut self, records: Vec<Record>) -> Result<(), LogError> {
         let publisher = self.publisher.take().map_or_else(|| KafkaLog::new(&self.kafka, &self.prefix), Ok)?;
-        publisher.publish(vec![record]).await?;
+        publisher.publish(records).await?;
         self.publisher = Some(publisher);
         Ok(())
     }

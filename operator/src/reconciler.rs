@@ -33,6 +33,13 @@ impl Reconciler {
         Self { topic_prefix: options.topic_prefix, default_pool: options.engine_pool, applier, kafka }
     }
 
+    /// Another operator may have led since the last pass.
+    pub(crate) fn begin_term(&mut self) {
+        if let Some((_, plan_publisher)) = &mut self.kafka {
+            plan_publisher.begin_term();
+        }
+    }
+
     /// Returns how many resources failed. The next pass tries them again.
     pub(crate) async fn pass(&mut self, snapshot: &Snapshot) -> u64 {
         let Some((topics, plan_publisher)) = &mut self.kafka else {
@@ -53,7 +60,7 @@ impl Reconciler {
             .apply_all(snapshot, &desired_states, &self.topic_prefix, |stage| topics.obstacle(stage))
             .await;
         if topics.has_plan_topic() {
-            plan_publisher.publish(&desired_states).await;
+            plan_publisher.publish(&desired_states, Timestamp::now()).await;
         }
         failures
     }

@@ -84,6 +84,7 @@ struct Metrics {
 async fn reconcile(cache: &Cache, reconciler: &mut Reconciler, service: &Service, metrics: &Metrics) {
     let probe = service.health.probe("the reconciler");
     probe.set_ready(true);
+    reconciler.begin_term();
     loop {
         probe.beat(MAX_PASS);
         if let Some(snapshot) = cache.snapshot() {

@@ -18,7 +18,7 @@ pub(crate) struct TopicChecker {
     standing: Vec<Topic>,
     plan: Topic,
     /// The other compacted topics that belong to no resource.
-    compacted: [Topic; 2],
+    compacted: [Topic; 3],
     checked: BTreeMap<String, TopicContent>,
     /// The topics that can't be used, or why Kafka didn't say.
     answer: Result<BTreeMap<String, TopicProblem>, String>,
@@ -31,7 +31,7 @@ impl TopicChecker {
             kafka,
             standing: swale_crds::standing_topics(topic_prefix),
             plan: Topic::new(topic_prefix, topics::PLAN),
-            compacted: [topics::WATERMARK_REQUESTS, topics::GATEWAY_STATE]
+            compacted: [topics::WATERMARK_REQUESTS, topics::GATEWAY_STATE, topics::IN_FORCE]
                 .map(|name| Topic::new(topic_prefix, name)),
             checked: BTreeMap::new(),
             answer: Ok(BTreeMap::new()),

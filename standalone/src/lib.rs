@@ -12,6 +12,7 @@ mod replay;
 mod simulator;
 mod sinks;
 mod site;
+mod site_alerts;
 mod yaml;
 
 pub use case::{CaseOutcome, find_cases, run_case};

@@ -52,8 +52,13 @@ impl Sinks {
         Ok(sinks)
     }
 
-    /// The plan with each Sink's present condition, as the console reads it.
+    /// The plan, as the console reads it.
     pub fn plan(&self) -> Record {
+        Record::of(topics::PLAN, topics::PLAN_KEY, Timestamp::now(), &PlanSummary::new(self.resources()))
+    }
+
+    /// All resources, with each Sink's present condition.
+    pub(crate) fn resources(&self) -> Vec<ResourceSummary> {
         let mut resources = self.resources.clone();
         for (index, task) in &self.tasks {
             let resource = &mut resources[*index];
@@ -64,7 +69,7 @@ impl Sinks {
                 resource.message += &format!("{count} events were dropped from its full backlog.");
             }
         }
-        Record::of(topics::PLAN, topics::PLAN_KEY, Timestamp::now(), &PlanSummary::new(resources))
+        resources
     }
 
     /// How many events all their backlogs have dropped.

@@ -13,6 +13,7 @@ mod damage;
 mod device_tokens;
 mod edits;
 mod idle;
+mod in_force;
 mod live_mqtt;
 mod motes;
 mod mqtt;

@@ -6,8 +6,10 @@ mod care;
 mod clocks;
 mod crashes;
 mod edits;
+mod health;
 mod history;
 mod https;
+mod in_force;
 mod irrigation;
 mod webhook;
 

@@ -1,7 +1,7 @@
-use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use crate::scratch;
 
@@ -13,6 +13,13 @@ pub(crate) fn preloadable(folder: &Path, source: &str) -> PathBuf {
     let flags = ["-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-o", LIBRARY, "preload.c"];
     assert!(Command::new("cc").args(flags).current_dir(folder).status().unwrap().success());
     folder.join(LIBRARY)
+}
+
+/// Beside any library that the command has already.
+pub(crate) fn preload(command: &mut Command, library: &Path) {
+    let others = command.get_envs().find(|(name, _)| *name == "LD_PRELOAD").and_then(|(_, others)| others);
+    let all = env::join_paths(others.into_iter().flat_map(env::split_paths).chain([library.into()])).unwrap();
+    command.env("LD_PRELOAD", all);
 }
 
 /// A wall clock that a test sets. It runs at the usual speed, and monotonic clocks don't change. Linux only.
@@ -37,8 +44,7 @@ impl FakeClock {
     }
 
     pub fn give_to(&self, command: &mut Command) {
-        command
-            .env("LD_PRELOAD", self.folder.join(LIBRARY))
-            .env("SWALE_TEST_CLOCK", self.folder.join("seconds"));
+        preload(command, &self.folder.join(LIBRARY));
+        command.env("SWALE_TEST_CLOCK", self.folder.join("seconds"));
     }
 }

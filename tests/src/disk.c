@@ -1,7 +1,8 @@
 // Preloaded into a site under test, it watches what SQLite does to the database and its write-ahead log.
 //
 // It appends each write, truncation and sync to the file SWALE_TEST_TRACE, and kills the process in place of sync number
-// SWALE_TEST_LAST_SYNC. While the file SWALE_TEST_FULL exists, every write fails as on a full disk.
+// SWALE_TEST_LAST_SYNC. While the file SWALE_TEST_FULL exists, every write fails as on a full disk. While
+// SWALE_TEST_NEARLY_FULL does, the disk says that it has 1 MiB left.
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -10,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -53,6 +55,13 @@ int ftruncate64(int file, off64_t length) {
 int fsync(int file) {
     if (--syncs_left == 0) raise(SIGKILL);
     trace(SYNC, which(file), 0, NULL, 0);
+    return 0;
+}
+
+int statvfs(const char *path, struct statvfs *disk) {
+    (void)path;
+    int is_nearly_full = access(getenv("SWALE_TEST_NEARLY_FULL"), F_OK) == 0;
+    *disk = (struct statvfs){.f_frsize = 1 << 20, .f_blocks = 8192, .f_bavail = is_nearly_full ? 1 : 4096};
     return 0;
 }
 

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use fastrand::Rng;
 
-use crate::clock::preloadable;
+use crate::clock::{preload, preloadable};
 use crate::scratch;
 
 const FILES: [&str; 2] = ["swale.db", "swale.db-wal"];
@@ -36,15 +36,26 @@ impl FakeDisk {
     /// The process is killed in place of its `last_sync`, unless that is 0.
     pub fn give_to(&mut self, command: &mut Command, data: &Path, last_sync: u32) {
         self.before = FILES.map(|name| fs::read(data.join(name)).unwrap_or_default());
-        command.env("LD_PRELOAD", &self.library).env("SWALE_TEST_LAST_SYNC", last_sync.to_string());
+        preload(command, &self.library);
+        command.env("SWALE_TEST_NEARLY_FULL", self.folder.join("nearly-full"));
+        command.env("SWALE_TEST_LAST_SYNC", last_sync.to_string());
         command
             .env("SWALE_TEST_TRACE", self.folder.join("trace"))
             .env("SWALE_TEST_FULL", self.folder.join("full"));
     }
 
     pub fn set_full(&self, is_full: bool) {
-        let flag = self.folder.join("full");
-        if is_full { fs::write(flag, "") } else { fs::remove_file(flag) }.unwrap();
+        self.set_flag("full", is_full);
+    }
+
+    /// It then says that it has 1 MiB left, and takes all writes.
+    pub fn set_nearly_full(&self, is_nearly_full: bool) {
+        self.set_flag("nearly-full", is_nearly_full);
+    }
+
+    fn set_flag(&self, name: &str, is_set: bool) {
+        let flag = self.folder.join(name);
+        if is_set { fs::write(flag, "") } else { fs::remove_file(flag) }.unwrap();
     }
 
     /// How many writes the process has made.

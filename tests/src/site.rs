@@ -89,6 +89,7 @@ impl Site {
         let mut topics: BTreeMap<_, _> =
             standing.iter().map(|topic| (topic.to_string(), TopicContent::Events)).collect();
         topics.insert(self.topic(swale_events::topics::PLAN), TopicContent::State);
+        topics.insert(self.topic(swale_events::topics::IN_FORCE), TopicContent::State);
         topics.insert(self.topic(swale_events::topics::WATERMARK_REQUESTS), TopicContent::State);
         topics.insert(self.topic(swale_events::topics::GATEWAY_STATE), TopicContent::State);
         for planned in swale_crds::plan(&resources, &self.prefix) {
@@ -332,6 +333,16 @@ impl Site {
             (reader.records().len() >= count).then_some(())
         });
         reader.into_records()
+    }
+
+    /// As retention would.
+    pub fn delete_all_records(&self, topic: &str) {
+        let mut ends = rdkafka::TopicPartitionList::new();
+        ends.add_partition_range(topic, 0, self.partitions - 1);
+        ends.set_all_offsets(rdkafka::Offset::End).unwrap();
+        let admin: rdkafka::admin::AdminClient<_> = self.client_config().create().unwrap();
+        let deleted = block_on(admin.delete_records(&ends, &rdkafka::admin::AdminOptions::new())).unwrap();
+        deleted.elements().iter().for_each(|partition| partition.error().unwrap());
     }
 
     pub fn reader(&self, topic: &str) -> Reader {

@@ -5,12 +5,11 @@ use std::io::{self, stdout};
 use std::time::Duration;
 use std::{process, thread};
 
-use swale_events::topics::{DEAD_LETTERS, NOTICES};
 use swale_log::{MemoryLog, Overflow, Subscription};
 use swale_service::{Service, Stop};
 use swale_standalone::Live;
 
-use super::Run;
+use super::{REMARKED, Run};
 use crate::print::{Printer, remark};
 use crate::summary::{self, Written};
 
@@ -49,13 +48,12 @@ impl Run {
             PRINT_BACKLOG_BYTES,
             Overflow::DropOldest,
         );
-        let reports = log.subscribe([NOTICES, DEAD_LETTERS], PRINT_BACKLOG_BYTES, Overflow::DropOldest);
+        let reports = log.subscribe(REMARKED, PRINT_BACKLOG_BYTES, Overflow::DropOldest);
         let backlogs = [results.backlog(), reports.backlog()];
         let (printer, stop) = (self.printer(stdout())?, service.stop.clone());
         let printing = thread::spawn(move || print(&results, printer).inspect_err(|_| stop.cancel()));
-        let unprinted = [NOTICES, DEAD_LETTERS]
-            .into_iter()
-            .filter(|name| self.topics.iter().all(|topic| topic.as_str() != *name));
+        let unprinted =
+            REMARKED.into_iter().filter(|name| self.topics.iter().all(|topic| topic.as_str() != *name));
         let (unprinted, formatter): (Vec<_>, _) = (unprinted.collect(), self.printer(io::sink())?);
         let reporting = thread::spawn(move || report(&reports, &unprinted, &formatter));
 

@@ -13,6 +13,7 @@ use std::path::PathBuf;
 use anyhow::bail;
 use swale_console::Console;
 use swale_crds::{Kind, Parameters, Stage, Topic};
+use swale_events::topics::{DEAD_LETTERS, HEALTH_ALERTS, NOTICES};
 use swale_runtime::SinkOptions;
 use swale_standalone::IDLE_SINK;
 use wildmatch::WildMatch;
@@ -26,6 +27,9 @@ use crate::manifests::ManifestPaths;
 use crate::print::{Format, Printer, remark};
 use crate::runtime::block_on;
 use crate::tls::TlsFlags;
+
+/// A live run shows these topics on standard error, unless it prints them.
+const REMARKED: [&str; 3] = [NOTICES, DEAD_LETTERS, HEALTH_ALERTS];
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -161,7 +165,10 @@ fn ends(stages: &[Stage], is_simulated: bool) -> BTreeSet<Topic> {
 
 fn matching(stages: &[Stage], globs: &[String]) -> Result<BTreeSet<Topic>, Misuse> {
     let outlets: Vec<_> = stages.iter().filter_map(Stage::outlet).collect();
-    let written: BTreeSet<_> = stages.iter().flat_map(Stage::output_topics).chain(&outlets).collect();
+    // The site itself writes health alerts, whatever its stages are.
+    let health = Topic::new("", HEALTH_ALERTS);
+    let written: BTreeSet<_> =
+        stages.iter().flat_map(Stage::output_topics).chain(&outlets).chain([&health]).collect();
     let mut topics = BTreeSet::new();
     for glob in globs {
         let pattern = WildMatch::new(glob);

@@ -8,7 +8,7 @@ use anyhow::{anyhow, bail};
 use jiff::tz::TimeZone;
 use swale_console::Console;
 use swale_crds::Topic;
-use swale_events::{Tally, topics};
+use swale_events::Tally;
 use swale_log::{MemoryLog, Overflow};
 use swale_runtime::MemoryRuntime;
 use swale_service::Service;
@@ -16,7 +16,7 @@ use swale_stages::{Interest, Record};
 use swale_standalone::{Replay, Sinks};
 
 use super::wide::WideTable;
-use super::{Output, Run};
+use super::{Output, REMARKED, Run};
 use crate::print::remark;
 use crate::progress::Progress;
 use crate::runtime::block_on;
@@ -58,11 +58,7 @@ impl Run {
         let logged: Vec<_> =
             self.written_topics().into_iter().filter(|topic| log.has_subscribers(topic)).collect();
         let interest = |topic: &Topic| match self.topics.contains(topic) {
-            _ if logged.contains(topic)
-                || [topics::DEAD_LETTERS, topics::NOTICES].contains(&topic.as_str()) =>
-            {
-                Interest::Everything
-            }
+            _ if logged.contains(topic) || REMARKED.contains(&topic.as_str()) => Interest::Everything,
             true => self.arguments.output.format().interest(),
             false => Interest::None,
         };

@@ -8,14 +8,13 @@ use std::time::Duration;
 
 use swale_crds::{SitePlan, Topic};
 use swale_events::Timestamp;
-use swale_events::topics::{DEAD_LETTERS, NOTICES};
 use swale_log::disk::{DiskLog, Reader};
 use swale_service::{Service, Stop};
 use tokio::sync::{oneshot, watch};
 use wildmatch::WildMatch;
 
 use super::live::PRINT_DRAIN_TIME;
-use super::{Arguments, Run, ends, matching};
+use super::{Arguments, REMARKED, Run, ends, matching};
 use crate::print::{Printer, remark};
 
 const IDLE_INTERVAL: Duration = Duration::from_secs(1);
@@ -79,7 +78,7 @@ impl Printing {
             while let Some((topic, time, json)) = self.reader.next_record()? {
                 if self.printed.iter().any(|printed| printed.as_str() == topic) {
                     self.printer.print(topic, time, json)?;
-                } else if [NOTICES, DEAD_LETTERS].contains(&topic) {
+                } else if REMARKED.contains(&topic) {
                     remark(self.printer.table_row(time, json).unwrap_or_default());
                 }
             }
@@ -96,7 +95,7 @@ impl Printing {
             remark(format!("The edit is in effect, and {} resources are running.", plan.stages.len()));
         }
         plan.stages.iter().for_each(crate::manifests::warn_of);
-        let reports = [NOTICES, DEAD_LETTERS].map(|name| Topic::new("", name));
+        let reports = REMARKED.map(|name| Topic::new("", name));
         let written: BTreeSet<_> =
             plan.stages.iter().flat_map(|stage| stage.output_topics()).chain(&reports).cloned().collect();
         let is_asked = |topic: &&Topic| self.globs.iter().any(|glob| glob.matches(topic));

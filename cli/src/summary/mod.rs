@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use swale_crds::{Kind, Stage};
-use swale_events::{Reason, topics};
+use swale_events::{Alert, AlertState, Name, Reason, topics};
 use swale_stages::{Event, StageCounts};
 use swale_standalone::Recording;
 
@@ -19,6 +19,8 @@ pub(crate) struct Written {
     pub(crate) printed: usize,
     /// The message of the first dead letter or notice, by source and reason.
     causes: BTreeMap<(String, String), String>,
+    /// By check: how many health alerts have fired, and the message of the first.
+    health: BTreeMap<Name, (usize, String)>,
 }
 
 impl Written {
@@ -26,6 +28,11 @@ impl Written {
         if [topics::DEAD_LETTERS, topics::NOTICES].contains(&topic) {
             let [source, reason, message] = cause(event.json());
             self.causes.entry((source, reason)).or_insert(message);
+        } else if topic == topics::HEALTH_ALERTS
+            && let Ok(Alert { state: AlertState::Firing, check: Some(check), message, .. }) =
+                serde_json::from_slice(event.json())
+        {
+            self.health.entry(check).or_insert((0, message)).0 += 1;
         }
     }
 }
@@ -55,6 +62,12 @@ pub(crate) fn of_replay(recording: &Recording, stages: &[Stage], counts: &[Stage
     columns::report(recording, &taken);
     filters::report(recording, stages, &taken);
     of_rejections(counts, written);
+    for (check, (count, message)) in &written.health {
+        remark(format!(
+            "  health: {count} {check}: {message} (--topic {} shows them)",
+            topics::HEALTH_ALERTS
+        ));
+    }
     let names = || {
         listed(recording.columns.iter().filter(|column| !column.is_state()).map(|column| &column.sample.name))
     };

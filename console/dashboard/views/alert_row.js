@@ -3,7 +3,10 @@
 import { act, progress } from "../actions.js";
 import { encode } from "../api.js";
 import { h } from "../dom.js";
-import { age, amount, clock, doubt, MINUTE, nameOf, place, span } from "../format.js";
+import { age, amount, clock, doubt, MINUTE, nameOf, place, sourceName, span } from "../format.js";
+
+/** A health alert that affects more rules gives only their number. */
+const NAMED_RULES = 5;
 
 /** How long the next silence lasts. */
 export const silence = { length: "1h" };
@@ -25,7 +28,7 @@ function chartAddress({ source, nodeGroupId, nodeId, since, timestamp }, { pipel
 }
 
 /** @type {(alert: Alert, context: Context, isFiring: boolean) => Child[]} */
-function facts({ state, since, timestamp, latest, peak, peakSince, unit }, { pipeline: { now } }, isFiring) {
+function facts({ state, since, timestamp, latest, peak, peakSince, unit, affects }, { pipeline: { now } }, isFiring) {
   const trouble = latest && doubt(latest, now);
   return [
     isFiring && `Since ${clock(since, now)}, ${span(now - since)}`,
@@ -41,6 +44,7 @@ function facts({ state, since, timestamp, latest, peak, peakSince, unit }, { pip
       h("b", {}, amount(peak, unit)),
       peakSince !== undefined && peakSince > since && ` since ${clock(peakSince, now)}`,
     ],
+    affects && `affects ${affects.length > NAMED_RULES ? `${affects.length} rules` : affects.map(nameOf).join(", ")}`,
   ];
 }
 
@@ -67,7 +71,7 @@ export function alertRow(alert, context, section) {
     h(
       "div",
       { class: "grow" },
-      h("b", {}, nameOf(source), " ", h("bdi", { class: "quiet" }, place(alert))),
+      h("b", {}, sourceName(source), " ", h("bdi", { class: "quiet" }, place(alert))),
       h("p", {}, alert.message.replace(`${[nodeGroupId, nodeId].filter(Boolean).join("/")}: `, "")),
       h(
         "p",

@@ -3,7 +3,7 @@
 import { act, progress } from "../actions.js";
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { clock, nameOf, number, place } from "../format.js";
+import { clock, number, place, sourceName } from "../format.js";
 import { alertRow, severityPill, silence } from "./alert_row.js";
 import { filterBy, here, list, offsetOf, pages, searchField } from "./parts.js";
 
@@ -71,7 +71,7 @@ export async function alerts(context) {
     h(
       "div",
       { class: "heading" },
-      h("h1", {}, `${number(firingCount)} firing`, source && ` of ${nameOf(source)}`),
+      h("h1", {}, `${number(firingCount)} firing`, source && ` of ${sourceName(source)}`),
       h("nav", { class: "segments", "aria-label": "Which alerts" }, tab("Now", null), tab("History", "1")),
     ),
     filters(context),
@@ -124,7 +124,7 @@ function ruleRow({ source, severity, count, unacknowledged }, context) {
     h(
       "div",
       { class: "grow" },
-      h("h2", {}, h("a", { href: here(context, { source, offset: null }) }, nameOf(source))),
+      h("h2", {}, h("a", { href: here(context, { source, offset: null }) }, sourceName(source))),
       h("p", { class: "small" }, sending ?? `${number(count)} firing, ${number(unacknowledged)} not acknowledged`),
     ),
     mayAct &&
@@ -148,7 +148,7 @@ function silenceRow({ source, nodeGroupId, nodeId, until, by }, context) {
     h(
       "div",
       { class: "grow" },
-      h("b", {}, source ? nameOf(source) : "Every rule", " ", h("bdi", { class: "quiet" }, place(scope))),
+      h("b", {}, source ? sourceName(source) : "Every rule", " ", h("bdi", { class: "quiet" }, place(scope))),
       h(
         "p",
         { class: "small" },

@@ -6,8 +6,9 @@ import { counted, nameOf, span, words } from "../format.js";
 import { health } from "./health.js";
 import { empty, here, list } from "./parts.js";
 
-/** The inputs that no one resource writes, by how their topics' names end. */
+/** The inputs that no one resource writes, by how their topics' names end. A topic goes by the first that fits. */
 const SHARED = [
+  ["swale_health_alert_event", "health alerts"],
   ["alert_event", "alerts"],
   ["dead_letter_event", "dead letters"],
 ];
@@ -20,7 +21,7 @@ function sharedInputs({ id, inputTopics }, all) {
   const unowned = inputTopics.filter(
     (topic) => id.startsWith("Sink/") && !all.some(({ topics }) => topics.includes(topic)),
   );
-  return SHARED.filter(([ending]) => unowned.some((topic) => topic.endsWith(ending))).map(([, name]) => name);
+  return unowned.flatMap((topic) => SHARED.find(([ending]) => topic.endsWith(ending))?.[1] ?? []);
 }
 
 /** @param {Context} context */

@@ -104,7 +104,7 @@ pub(super) async fn silence(
         ));
     }
     if let Some(source) =
-        scope.source.as_ref().filter(|source| length > 0 && state.console.memory().part(source).is_none())
+        scope.source.as_ref().filter(|source| length > 0 && !state.console.memory().is_source(source))
     {
         return Err(Failure::no_resource(source));
     }

@@ -58,9 +58,11 @@ pub(super) async fn stream(
     Query(interest): Query<Interest>,
 ) -> Result<impl IntoResponse, Failure> {
     let mut memory = state.console.memory();
-    let part =
-        interest.source.as_ref().map(|id| memory.part(id).cloned().ok_or_else(|| Failure::no_resource(id)));
-    let events = memory.subscribers.add(interest, part.transpose()?);
+    if let Some(id) = interest.source.as_ref().filter(|id| !memory.is_source(id)) {
+        return Err(Failure::no_resource(id));
+    }
+    let part = interest.source.as_ref().and_then(|id| memory.part(id)).cloned();
+    let events = memory.subscribers.add(interest, part);
     let events = events
         .ok_or(Failure(StatusCode::SERVICE_UNAVAILABLE, "too many streams are open; close one".into()))?;
     Ok(Sse::new(events.take_until(state.stop.clone().cancelled_owned()).map(Ok::<_, Infallible>))

@@ -82,7 +82,7 @@ fn answer(console: &Console, asked: &Asked, limit: usize) -> Value {
     let mut firing = sorted(memory.firing().filter(|alert| asked.covers(alert)));
     let rules = firing.chunk_by(|one, next| (&one.source, &one.severity) == (&next.source, &next.severity));
     let rules = Value::from_iter(rules.map(|alerts| {
-        let unacknowledged = alerts.iter().filter(|alert| !journal.responses.is_acknowledged(alert)).count();
+        let unacknowledged = alerts.iter().filter(|alert| journal.responses.acknowledgement(alert).is_none()).count();
         let Alert { source, severity, .. } = alerts[0];
         json!({"source": source, "severity": severity, "count": alerts.len(), "unacknowledged": unacknowledged})
     }));

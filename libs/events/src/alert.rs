@@ -40,6 +40,32 @@ pub struct Alert {
     pub received_at: Timestamp,
 }
 
+/// What an alert is about. Only one alert fires at a time for each. It is stored, as a key in JSON.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct AlertSubject {
+    pub source: Name,
+    group: Option<Name>,
+    node: Option<Name>,
+    check: Option<Name>,
+    /// Only of a health alert, since an edit may change a rule's `name` between a Firing and its Resolved.
+    pub health: Option<Name>,
+}
+
+impl Alert {
+    /// The `source` of the health alerts about the site as a whole. It is no resource.
+    pub const SITE: &str = "Health/site";
+
+    pub fn subject(&self, is_health: bool) -> AlertSubject {
+        AlertSubject {
+            source: Name::from(&self.source),
+            group: self.node_group_id.clone(),
+            node: self.node_id.clone(),
+            check: self.check.clone(),
+            health: is_health.then(|| self.name.clone()),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AlertState {
     Firing,

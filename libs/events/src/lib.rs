@@ -15,7 +15,7 @@ mod time;
 pub mod topics;
 
 pub use acknowledgement::{Acknowledgement, Response, Scope, Silence};
-pub use alert::{Alert, AlertState};
+pub use alert::{Alert, AlertState, AlertSubject};
 pub use command::{Command, Orders, Report};
 pub use measurement::{Bounds, Contribution, Measurement, Quality, Window, WindowResult};
 pub use pace::Pace;

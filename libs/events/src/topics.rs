@@ -20,6 +20,9 @@ pub const REJECTIONS: &str = "swale_rejection_event";
 pub const WATERMARK_REQUESTS: &str = "swale_watermark_request";
 /// Compacted, and internal: what each gateway with an MQTT broker must know after a restart.
 pub const GATEWAY_STATE: &str = "swale_gateway_state";
+/// Compacted, and internal: the console's copy of the alerts, acknowledgements and silences that are in force, which outlasts
+/// Kafka's retention.
+pub const IN_FORCE: &str = "swale_in_force";
 /// Compacted, and internal: a summary of the plan, for the console.
 pub const PLAN: &str = "swale_plan";
 /// The key of that topic's one record.

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use swale_events::{Name, Rejection, Timestamp, topics};
+use swale_events::{Alert, Name, Rejection, Timestamp, topics};
 
 use crate::History;
 
@@ -24,6 +24,11 @@ pub trait Log: Send + Sync {
 
     /// How far the stage with this consumer group has read its inputs. Blocks.
     fn progress(&self, group: &str, inputs: &[String]) -> Result<Progress, LogError>;
+
+    /// Whether it deletes old records even if they are in force, as the Firing of an alert that still fires is.
+    fn deletes_what_is_in_force(&self) -> bool {
+        false
+    }
 
     /// None unless the log keeps its values as series.
     fn history(&self) -> Option<Arc<dyn History>> {
@@ -56,6 +61,7 @@ pub struct Record {
     pub topic: Name,
     pub key: Name,
     pub received_at: Timestamp,
+    /// On a compacted topic, an empty one deletes the key.
     pub payload: Vec<u8>,
 }
 
@@ -63,6 +69,11 @@ impl Record {
     pub fn of(topic: &str, key: &str, received_at: Timestamp, event: &impl serde::Serialize) -> Self {
         let payload = serde_json::to_vec(event).expect("events have text keys");
         Self { topic: topic.into(), key: key.into(), received_at, payload }
+    }
+
+    /// Those of one source share a partition, and so keep their order.
+    pub fn of_health_alert(alert: &Alert) -> Self {
+        Self::of(topics::HEALTH_ALERTS, &alert.source, alert.received_at, alert)
     }
 
     pub fn of_rejection(rejection: &Rejection) -> Self {

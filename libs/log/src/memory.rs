@@ -187,6 +187,11 @@ impl Backlog {
         self.0.state.lock().records.len()
     }
 
+    /// The receive time of the record that has waited longest.
+    pub fn oldest(&self) -> Option<Timestamp> {
+        self.0.state.lock().records.front().map(|record| record.received_at)
+    }
+
     /// How many records have been dropped for want of room.
     pub fn dropped(&self) -> u64 {
         self.0.state.lock().dropped

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use swale_console::Console;
-use swale_crds::SitePlan;
+use swale_crds::{SiteFacts, SitePlan};
 use swale_events::Timestamp;
 use swale_log::disk::{DiskError, DiskLog, Retention, Writer};
 use swale_runtime::SinkOptions;
@@ -21,8 +21,8 @@ use tokio::task::block_in_place;
 pub use self::plans::PlanSource;
 use self::plans::Plans;
 use self::supervisor::Supervisor;
-use crate::Invalid;
 use crate::simulator::Greenhouse;
+use crate::{Invalid, site_alerts};
 
 /// How long the Sinks get to finish their batches, once the site is told to stop. The rest waits in the log.
 const TIME_FOR_SINKS: Duration = Duration::from_secs(5);
@@ -70,7 +70,7 @@ impl Site {
             Ok((writer.log().clone(), DiskRuntime::start(writer, plan, sink_options, service)?))
         };
         let (log, runtime) = start().map_err(|cause| SiteError::Folder { folder: folder.clone(), cause })?;
-        let supervisor = Supervisor::new(runtime, &log, plans, problem, hangups, service);
+        let supervisor = Supervisor::new(runtime, &folder, &log, plans, problem, hangups, service);
         Ok(Self { folder, log, supervisor })
     }
 
@@ -103,10 +103,12 @@ impl Site {
                 swale_console::serve(console, listeners, Some(log.clone()), service.stop.clone()).await;
             }
         };
-        let (served, (), ()) = tokio::join!(
+        let (facts, watched_facts) = watch::channel(SiteFacts::default());
+        let (served, ..) = tokio::join!(
             swale_gateway::serve(gateway, log.clone(), followed, service.clone()),
             console,
-            supervisor.run()
+            supervisor.run(facts),
+            service.stop.run_until_cancelled(site_alerts::write(&*log, watched_facts)),
         );
         block_in_place(|| supervisor.runtime.finish(TIME_FOR_SINKS))
             .map_err(|cause| SiteError::Folder { folder, cause })?;

@@ -1,14 +1,16 @@
-//! Takes edits to the stages, and tells the console, the operator and systemd how the site is doing.
+//! Takes edits to the stages, and tells the console, the operator, systemd and the health alerts how the site is doing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use nix::sys::statvfs::statvfs;
 use sd_notify::NotifyState;
-use swale_crds::{PlanSummary, SitePlan, SiteStatus};
+use swale_crds::{DiskSpace, PlanSummary, SiteFacts, SitePlan, SiteStatus};
 use swale_events::{Timestamp, topics};
-use swale_log::Record;
 use swale_log::disk::DiskLog;
+use swale_log::{Log, Record};
 use swale_runtime::disk::DiskRuntime;
 use swale_service::Service;
 use tokio::signal::unix::Signal;
@@ -23,6 +25,7 @@ const CHECK_EVERY: Duration = Duration::from_secs(1);
 pub(super) struct Supervisor {
     pub(super) runtime: DiskRuntime,
     pub(super) running: watch::Sender<Arc<SitePlan>>,
+    folder: PathBuf,
     log: DiskLog,
     plans: Plans,
     hangups: Signal,
@@ -43,6 +46,7 @@ struct Troubles {
 impl Supervisor {
     pub(super) fn new(
         runtime: DiskRuntime,
+        folder: &Path,
         log: &DiskLog,
         plans: Plans,
         problem: Option<Invalid>,
@@ -50,15 +54,24 @@ impl Supervisor {
         service: &Service,
     ) -> Self {
         let (running, log, service) = (watch::Sender::new(runtime.plan()), log.clone(), service.clone());
-        let mut supervisor =
-            Self { runtime, running, log, plans, hangups, service, bad_edit: None, reported: None };
+        let mut supervisor = Self {
+            runtime,
+            running,
+            folder: folder.into(),
+            log,
+            plans,
+            hangups,
+            service,
+            bad_edit: None,
+            reported: None,
+        };
         problem.into_iter().for_each(|problem| supervisor.refuse(&problem));
         supervisor.report();
         supervisor
     }
 
     /// Returns when the site is told to stop, or has failed for good.
-    pub(super) async fn run(&mut self) {
+    pub(super) async fn run(&mut self, facts: watch::Sender<SiteFacts>) {
         let stop = self.service.stop.clone();
         // Without systemd these do nothing.
         let _ = sd_notify::notify(&[NotifyState::Ready]);
@@ -69,6 +82,7 @@ impl Supervisor {
                 self.reload();
             }
             self.report();
+            facts.send_replace(self.facts());
             if self.service.health.stuck(Instant::now()).is_empty() {
                 let _ = sd_notify::notify(&[NotifyState::Watchdog]);
             }
@@ -91,6 +105,40 @@ impl Supervisor {
         let problem = format!("The last good plan keeps running, because of {problem}.");
         tracing::error!("{problem}");
         self.bad_edit = Some(problem);
+    }
+
+    fn facts(&self) -> SiteFacts {
+        let plan = self.runtime.plan();
+        let mut resources = plan.resources();
+        let mut held_back = BTreeSet::new();
+        for (stage, resource) in plan.stages.iter().zip(&mut resources) {
+            if !resource.ready {
+                held_back.insert(resource.id.clone());
+            } else if stage.outlet().is_none()
+                && self
+                    .log
+                    .progress(&resource.group, &resource.inputs)
+                    .is_ok_and(|progress| progress.lag > Some(0))
+            {
+                resource.set_not_ready("CatchingUp", "it is still reading the folder's history");
+            }
+        }
+        let disk_space = statvfs(&self.folder).map(|disk| {
+            let block = disk.fragment_size() as u64;
+            DiskSpace {
+                available: disk.blocks_available() as u64 * block,
+                total: disk.blocks() as u64 * block,
+            }
+        });
+        SiteFacts {
+            resources,
+            held_back,
+            delays: BTreeMap::new(),
+            bad_edit: self.bad_edit.clone(),
+            // Some network file systems give no size.
+            disk_space: disk_space.ok().filter(|space| space.total > 0),
+            disk_failure: self.log.failure(),
+        }
     }
 
     fn report(&mut self) {

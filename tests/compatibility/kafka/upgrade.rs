@@ -63,7 +63,11 @@ fn released_data_carries_on_in_a_pool_as_an_unbroken_run() {
 }
 
 fn restore(name: &str, folder: &Path, configurations: &[Value]) -> Broker {
-    let broker = Broker::start(name, &topics(configurations));
+    // The new operator makes those that the release lacked.
+    let mut topics = topics(configurations);
+    topics.extend(swale_crds::standing_topics("").iter().map(ToString::to_string));
+    topics.insert(swale_events::topics::IN_FORCE.into());
+    let broker = Broker::start(name, &topics);
     broker.append(&load(&folder.join("topics.jsonl")));
     broker.commit(&load(&folder.join("groups.jsonl")));
     broker

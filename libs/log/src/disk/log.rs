@@ -8,11 +8,11 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rusqlite::Connection;
-use swale_events::{Name, Timestamp};
+use swale_events::{Name, Timestamp, topics};
 use tokio::sync::oneshot;
 
 use super::store::{Offsets, StateChange, read_state};
-use super::{Batch, DiskError, JournalEntry, Reader, blocks, database};
+use super::{Batch, DiskError, JournalEntry, Reader, blocks, database, in_force};
 use crate::history::History;
 use crate::log::{Follower, Log, LogError, Progress, Record};
 
@@ -67,6 +67,7 @@ struct Committed {
     offsets: Offsets,
     /// Where each topic ended when the process started.
     started_at: Option<BTreeMap<Name, i64>>,
+    first_valid_command: i64,
 }
 
 impl Committed {
@@ -212,13 +213,18 @@ impl DiskLog {
         self.0.committed_changed.notify_all();
     }
 
-    pub(super) fn mark_start<'a>(&self, tails: impl Iterator<Item = (&'a str, &'a Batch)>) {
+    pub(super) fn mark_start<'a>(
+        &self,
+        tails: impl Iterator<Item = (&'a str, &'a Batch)>,
+        first_valid_command: i64,
+    ) {
         if self.0.committed.lock().started_at.is_none() {
             let tails: Vec<_> = tails.collect();
             // A tail that no checkpoint has is in no series either, so the console must read it.
             let starts =
                 tails.iter().map(|(topic, tail)| (Name::from(*topic), tail.offsets().start)).collect();
             self.0.committed.lock().started_at = Some(starts);
+            self.0.committed.lock().first_valid_command = first_valid_command;
             self.show(tails.into_iter(), &Offsets::new());
         }
     }
@@ -241,11 +247,22 @@ impl DiskLog {
             .as_ref()
             .and_then(|ends| ends.get(topic).copied())
             .unwrap_or(0);
-        if time == Timestamp::MAX {
-            return Ok(start);
-        }
-        let stored = self.with_connection(|connection| blocks::offset_at(connection, topic, time))?;
-        Ok(stored.unwrap_or(start).min(start))
+        let stored = match time {
+            Timestamp::MAX => None,
+            _ => self.with_connection(|connection| blocks::offset_at(connection, topic, time))?,
+        };
+        Ok(stored.unwrap_or(start).min(start).max(self.first_valid(topic)))
+    }
+
+    fn first_valid(&self, topic: &str) -> i64 {
+        if topic == topics::COMMANDS { self.0.committed.lock().first_valid_command } else { 0 }
+    }
+
+    /// The payloads of the topic's records that were in force when their blocks were deleted.
+    pub(super) fn in_force(&self, topic: &str) -> Result<Vec<Vec<u8>>, DiskError> {
+        let mut kept = self.with_connection(|connection| in_force::read(connection, topic))?;
+        kept.retain(|record| record.offset >= self.first_valid(topic));
+        Ok(kept.into_iter().map(|record| record.payload).collect())
     }
 
     /// Some records around `offset`, or after it if that one is gone. None are left at the end.

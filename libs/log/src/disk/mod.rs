@@ -6,7 +6,7 @@
 //!   which spares an SD card. What the stages wrote stays in memory, as each topic's *tail*. After a crash the stages
 //!   compute the same tails again from the journal, so an offset always means the same record.
 //! - A *checkpoint* moves the tails into compressed `blocks`, adds their values to the `series`, stores the stages'
-//!   `state`, empties the journal, and applies `retention`.
+//!   `state`, empties the journal, and applies `retention`, which spares what is `in_force`.
 //!
 //! `schema.sql` has the tables. Every blob in them has a checksum.
 
@@ -14,6 +14,7 @@ mod batch;
 mod blocks;
 mod database;
 mod error;
+mod in_force;
 mod journal;
 mod log;
 mod reader;

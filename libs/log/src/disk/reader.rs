@@ -18,6 +18,8 @@ pub struct Reader {
     log: DiskLog,
     cursors: BTreeMap<Name, Cursor>,
     losses: Vec<String>,
+    /// For a follower: the topics and payloads of the records that have outlasted their blocks, and so come first.
+    in_force: Vec<(Name, Vec<u8>)>,
     /// Whether a topic was added since the last poll, which then doesn't wait.
     is_new: bool,
 }
@@ -31,7 +33,13 @@ struct Cursor {
 
 impl Reader {
     pub fn new(log: &DiskLog) -> Self {
-        Self { log: log.clone(), cursors: BTreeMap::new(), losses: Vec::new(), is_new: false }
+        Self {
+            log: log.clone(),
+            cursors: BTreeMap::new(),
+            losses: Vec::new(),
+            in_force: Vec::new(),
+            is_new: false,
+        }
     }
 
     pub fn seek(&mut self, topic: &str, offset: i64) {
@@ -98,7 +106,10 @@ impl Batch {
 impl Follower for Reader {
     fn add(&mut self, topic: &str, since: Timestamp) -> Result<(), LogError> {
         if !self.cursors.contains_key(topic) {
-            self.seek(topic, self.log.offset_since(topic, since)?);
+            let offset = self.log.offset_since(topic, since)?;
+            self.in_force
+                .extend(self.log.in_force(topic)?.into_iter().map(|payload| (topic.into(), payload)));
+            self.seek(topic, offset);
         }
         Ok(())
     }
@@ -109,6 +120,7 @@ impl Follower for Reader {
     }
 
     fn poll(&mut self, on_record: &mut dyn FnMut(&str, &[u8])) {
+        self.in_force.drain(..).for_each(|(topic, payload)| on_record(&topic, &payload));
         let is_new = std::mem::take(&mut self.is_new);
         self.wait(POLL_TIMEOUT, || is_new);
         for _ in 0..POLL_RECORDS {
@@ -125,7 +137,7 @@ impl Follower for Reader {
     }
 
     fn has_caught_up(&self) -> bool {
-        self.cursors.values().all(|cursor| cursor.offset >= cursor.caught_up_at)
+        self.in_force.is_empty() && self.cursors.values().all(|cursor| cursor.offset >= cursor.caught_up_at)
     }
 
     fn ping(&self, _: &str) -> Result<(), LogError> {

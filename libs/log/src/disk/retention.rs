@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use rusqlite::{Connection, params};
+use rusqlite::Connection;
 use swale_events::Timestamp;
 
 use super::database::used_bytes;
 use super::series::{DAY, HOUR};
-use super::{Content, DiskError};
+use super::{Content, DiskError, in_force};
 
 /// How much a folder keeps.
 #[derive(Clone, Copy, Debug)]
@@ -57,6 +57,30 @@ impl Tier {
         Ok(connection.query_row(&select, [self as u8], |row| row.get(0))?)
     }
 
+    /// Deletes the blocks whose records are all from before `time`, and which were written before `uptime`. Gives the latest
+    /// receive time in them.
+    fn delete_blocks(
+        self,
+        connection: &Connection,
+        time: i64,
+        uptime: i64,
+    ) -> Result<Option<i64>, DiskError> {
+        const DOOMED: &str =
+            "blocks INDEXED BY blocks_by_age WHERE tier = ?1 AND latest < ?2 AND uptime < ?3";
+        let limits = [self as i64, time, uptime];
+        let mut select = connection
+            .prepare_cached(&format!("SELECT topic, max(next), max(latest) FROM {DOOMED} GROUP BY topic"))?;
+        let doomed: Vec<(String, i64, i64)> =
+            select.query_map(limits, |row| row.try_into())?.collect::<Result<_, _>>()?;
+        for topic in in_force::TOPICS {
+            if let Some((_, end, _)) = doomed.iter().find(|(name, ..)| name == topic) {
+                in_force::compact(connection, topic, *end, Timestamp::now())?;
+            }
+        }
+        connection.prepare_cached(&format!("DELETE FROM {DOOMED}"))?.execute(limits)?;
+        Ok(doomed.iter().map(|(.., latest)| *latest).max())
+    }
+
     /// Deletes the series' rows that start before `time`.
     fn delete_rows(self, connection: &Connection, time: i64) -> Result<(), DiskError> {
         let delete = match self {
@@ -78,12 +102,7 @@ impl Tier {
 impl Retention {
     pub(super) fn apply(&self, connection: &Connection, uptime: i64) -> Result<(), DiskError> {
         let (now, keep) = (Timestamp::now().0, self.keep.as_millis() as i64);
-        let mut delete = connection.prepare_cached(
-            "DELETE FROM blocks WHERE tier = 0 AND latest < ? AND uptime < ? RETURNING latest",
-        )?;
-        let deleted: Vec<i64> =
-            delete.query_map([now - keep, uptime - keep], |row| row.get(0))?.collect::<Result<_, _>>()?;
-        if let Some(latest) = deleted.into_iter().max() {
+        if let Some(latest) = Tier::Raw.delete_blocks(connection, now - keep, uptime - keep)? {
             Tier::Raw.delete_rows(connection, latest - HOUR)?;
         }
         if used_bytes(connection)? > self.bytes {
@@ -103,8 +122,7 @@ impl Retention {
                 && let Some(oldest) = tier.oldest(connection)?.filter(|oldest| *oldest < limit)
             {
                 let time = (oldest + ((now - oldest).abs() / 32).max(1_000)).min(limit);
-                connection
-                    .execute("DELETE FROM blocks WHERE tier = ? AND latest < ?", params![tier as u8, time])?;
+                tier.delete_blocks(connection, time, i64::MAX)?;
                 tier.delete_rows(connection, time)?;
                 deleted_before = Some(Timestamp(time));
             }

@@ -6,7 +6,7 @@ CREATE TABLE documents (name TEXT PRIMARY KEY, data BLOB NOT NULL);
 -- In order, the rows are one zstd stream of entries in postcard.
 CREATE TABLE journal (id INTEGER PRIMARY KEY, data BLOB NOT NULL);
 
--- As on a state topic.
+-- As on a state topic. An owner `in-force/TOPIC` has the offsets and payloads of records that have outlasted their blocks.
 CREATE TABLE state (owner TEXT, key BLOB, data BLOB NOT NULL, PRIMARY KEY (owner, key)) WITHOUT ROWID;
 
 -- A topic's records from the offset `first` up to `next`, as a zstd frame. `earliest` and `latest` are receive times,

@@ -36,6 +36,9 @@ pub(super) struct Catalogue {
     pub(super) uptime: i64,
     pub(super) topics: BTreeMap<Name, Topic>,
     pub(super) offsets: Offsets,
+    /// The commands before this offset came with a backup, and followers get none of them.
+    #[serde(default)]
+    pub(super) first_valid_command: i64,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -88,6 +91,7 @@ impl Store {
             (topics::MEASUREMENTS, Content::Measurements),
             (topics::NOTICES, Content::Notices),
             (topics::ALERTS, Content::Alerts),
+            (topics::HEALTH_ALERTS, Content::Alerts),
             (topics::ACKNOWLEDGEMENTS, Content::Alerts),
         ] {
             self.set_content(topic, content);

@@ -38,6 +38,7 @@ pub struct Writer {
     /// For those who wait for the next commit.
     acks: Vec<Ack>,
     checkpointed: Instant,
+    is_backup: bool,
     _lock: File,
 }
 
@@ -45,8 +46,21 @@ impl Writer {
     /// Opens the folder, or starts a site in it.
     pub fn open(folder: &Path, retention: Retention) -> Result<Self, DiskError> {
         let (connection, _lock) = database::open_for_writing(folder)?;
+        // A site turns the write-ahead log on before it stores anything, and `VACUUM INTO` leaves it off in a copy.
+        let select =
+            "SELECT journal_mode != 'wal' AND EXISTS (SELECT 1 FROM documents) FROM pragma_journal_mode";
+        let is_backup = connection.query_row(select, [], |row| row.get(0))?;
         let (store, log, journal) = (Store::new(connection), DiskLog::new(folder), Journal::new()?);
-        Ok(Self { store, log, retention, journal, acks: Vec::new(), checkpointed: Instant::now(), _lock })
+        Ok(Self {
+            store,
+            log,
+            retention,
+            journal,
+            acks: Vec::new(),
+            checkpointed: Instant::now(),
+            is_backup,
+            _lock,
+        })
     }
 
     pub fn log(&self) -> &DiskLog {
@@ -55,7 +69,23 @@ impl Writer {
 
     /// Says that the tails are as they were before the process started. Followers get at least all that comes after.
     pub fn mark_start(&self) {
-        self.log.mark_start(self.tails());
+        self.log.mark_start(self.tails(), self.catalogue.first_valid_command);
+    }
+
+    /// Whether the folder is a backup on which no site has run yet. Checkpoints leave it so, until
+    /// [`end_restore`](Self::end_restore).
+    pub fn is_backup(&self) -> bool {
+        self.is_backup
+    }
+
+    /// Keeps all commands so far from followers. Call it before [`mark_start`](Self::mark_start).
+    pub fn void_commands(&mut self) {
+        self.catalogue.first_valid_command = self.tail_offsets(topics::COMMANDS).end;
+    }
+
+    /// The next checkpoint makes the backup a site's own folder.
+    pub fn end_restore(&mut self) {
+        self.is_backup = false;
     }
 
     /// Whether somebody waits for what [`take_published`](Self::take_published) would take.
@@ -132,7 +162,9 @@ impl Writer {
         self.log.reported_progress().iter().for_each(|entry| self.store.apply(entry));
         let Store { connection, catalogue, tail_bytes, sink_state } = &mut self.store;
         state.entries.append(sink_state);
-        database::start_writing(connection)?;
+        if !self.is_backup {
+            database::start_writing(connection)?;
+        }
         let (transaction, now) = (connection.transaction()?, Instant::now());
         transaction.execute("DELETE FROM journal", [])?;
         catalogue.checkpoints += 1;

@@ -43,7 +43,8 @@ impl Log for KafkaLog {
             // Nothing is queued after a record that found no room, so a batch is never left with a hole.
             let queued = records.into_iter().map(|Record { topic, key, received_at, payload }| {
                 let topic = [&*self.prefix, &topic].concat();
-                let record = FutureRecord::to(&topic).key(key.as_str()).payload(&payload);
+                let mut record = FutureRecord::to(&topic).key(key.as_str());
+                record.payload = Some(&payload).filter(|payload| !payload.is_empty());
                 self.producer.send_result(record.timestamp(received_at.0)).map_err(|(error, _)| error)
             });
             for delivery in queued.collect::<Result<Vec<_>, _>>()? {
@@ -63,6 +64,10 @@ impl Log for KafkaLog {
 
     fn follower(&self) -> Result<Box<dyn Follower>, LogError> {
         Ok(Box::new(KafkaFollower::new(&self.kafka)?))
+    }
+
+    fn deletes_what_is_in_force(&self) -> bool {
+        true
     }
 
     fn progress(&self, group: &str, inputs: &[String]) -> Result<Progress, LogError> {

@@ -12,6 +12,7 @@ use rdkafka::admin::{
 use rdkafka::client::DefaultClientContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, Producer};
+use swale_events::{Command, topics};
 
 use super::config::Kafka;
 use super::reports::Reports;
@@ -38,7 +39,7 @@ pub struct TopicLayout {
     pub partitions: u16,
     /// `None` leaves it to the brokers.
     pub replicas: Option<u16>,
-    /// How long events are kept.
+    /// How long events are kept. Commands are kept for as long as one can last, if that is longer.
     pub retention: Duration,
     /// Whether brokers sync each write of events. State is left out, since it can be computed again.
     pub sync: bool,
@@ -92,13 +93,17 @@ impl Topics {
         let existing = self.partition_counts().await?;
         let partitions = self.layout.partitions;
         let retention = self.layout.retention.as_millis().to_string();
+        // A gateway that starts learns of overrides from the topic alone.
+        let command_retention = self.layout.retention.as_millis().max(Command::MAX_TTL as u128).to_string();
         let (mut problems, mut missing, mut created) = (BTreeMap::new(), Vec::new(), Vec::new());
         for (name, &content) in wanted {
             let problem = match existing.get(name) {
                 Some(&found) if found == usize::from(partitions) => continue,
                 Some(&found) => TopicProblem::WrongPartitionCount { found, wanted: partitions },
                 None if self.layout.create => {
-                    missing.push(self.new_topic(name, content, &retention));
+                    let retention =
+                        if name.ends_with(topics::COMMANDS) { &command_retention } else { &retention };
+                    missing.push(self.new_topic(name, content, retention));
                     continue;
                 }
                 None => TopicProblem::Missing { wanted: partitions },

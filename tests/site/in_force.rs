@@ -1,0 +1,82 @@
+//! What is in force outlasts `--keep` and `--keep-mib`.
+
+use serde_json::{Value, json};
+use swale_tests::{DataSite, eventually, reading};
+
+use crate::{HOT, VENT, column, post, wait_for_command};
+
+#[track_caller]
+fn tell_console(site: &DataSite, method: &str, path: &str, body: &Value) {
+    assert_eq!(site.console.ask(method, path, &body.to_string()).unwrap().0, 200, "{path}");
+}
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn an_override_outlasts_a_restart_whatever_keep_is_and_one_that_was_ended_stays_so() {
+    let mut site = DataSite::new("site-keep-override", &[HOT, VENT]);
+    site.flags.push("--keep=1s".into());
+    let server = site.start();
+    post(&site, 30.0, None);
+    wait_for_command(&site, "open");
+    let delete_the_overrides = || {
+        eventually("the overrides' records to go", || {
+            post(&site, 30.0, None);
+            site.events("command_event").iter().all(|command| command["source"] != "override").then_some(())
+        });
+    };
+    tell_console(&site, "PUT", "actuators/g/vent/override", &json!({"command": "close"}));
+    delete_the_overrides();
+    drop(server);
+
+    let server = site.start();
+    wait_for_command(&site, "close");
+    site.console.get_when("actuators", |all| all["devices"][0]["present"]["source"] == "override");
+    tell_console(&site, "DELETE", "actuators/g/vent/override", &json!({}));
+    delete_the_overrides();
+    drop(server);
+
+    let _server = site.start();
+    wait_for_command(&site, "open");
+}
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn firing_alerts_their_acknowledgements_and_silences_outlast_keep_mib() {
+    let mut site = DataSite::new("site-keep-alerts", &[HOT]);
+    site.flags.push("--keep-mib=1".into());
+    let server = site.start();
+    let nodes = ["acknowledged", "cooled", "unanswered"];
+    site.gateway.post(&nodes.map(|node| reading("g", node, 30.0, None)));
+    site.console.get_when("alerts", |alerts| alerts["firingCount"] == 3);
+    tell_console(&site, "POST", "acknowledgements", &json!({"nodeId": "acknowledged"}));
+    for (group, length) in [("silenced", "24h"), ("ended", "24h"), ("ended", "0s")] {
+        tell_console(&site, "POST", "silences", &json!({"nodeGroupId": group, "for": length}));
+    }
+    server.stop();
+
+    // The stages' state for these nodes fills the folder, so that no history has room.
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut name = || String::from_iter((0..120).map(|_| random.alphanumeric()));
+    let server = site.start();
+    for _ in 0..8 {
+        site.gateway.post(&Vec::from_iter((0..500).map(|_| reading(&name(), &name(), 1.0, None))));
+    }
+    server.stop();
+    assert_eq!(["alert_event", "swale_acknowledgement_event"].map(|topic| site.events(topic).len()), [0, 0]);
+    let server = site.start();
+    site.gateway.post(&[reading("g", "cooled", 1.0, None)]);
+    server.stop();
+    assert_eq!(site.events("alert_event"), [""; 0]);
+
+    let _server = site.start();
+    site.console.wait_until_caught_up();
+    let firing = || site.console.get("alerts?order=severity")["firing"].as_array().unwrap().clone();
+    assert_eq!(column(&firing(), "nodeId"), json!(["acknowledged", "unanswered"]));
+    assert_eq!(column(&firing(), "acknowledgedBy"), json!(["local", null]));
+    assert_eq!(
+        column(site.console.get("silences")["silences"].as_array().unwrap(), "nodeGroupId"),
+        json!(["silenced"])
+    );
+    tell_console(&site, "POST", "acknowledgements", &json!({"nodeId": "unanswered"}));
+    eventually("the acknowledgement", || firing()[1]["acknowledgedBy"].is_string().then_some(()));
+}
