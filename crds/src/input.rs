@@ -19,7 +19,7 @@ pub enum GroupBy {
 }
 
 /// Which nodes count. In each list `*` stands for any text, and an empty list is the same as none.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Filter {
     /// Only nodes in these groups.
@@ -39,6 +39,20 @@ pub struct Filter {
 impl Filter {
     pub(crate) fn is_empty(&self) -> bool {
         *self == Self::default()
+    }
+
+    /// Those of the `patterns` that have no `*`, and so each name one group or node.
+    pub fn in_full(patterns: &BTreeSet<String>) -> impl Iterator<Item = &str> {
+        patterns.iter().map(String::as_str).filter(|pattern| !pattern.contains('*'))
+    }
+
+    /// As much of it as can apply to events that are grouped so.
+    pub(crate) fn under(&self, group_by: GroupBy) -> Self {
+        match group_by {
+            GroupBy::All => Self::default(),
+            GroupBy::Group => Self { groups: self.groups.clone(), ..Self::default() },
+            GroupBy::Node => self.clone(),
+        }
     }
 
     /// For the end of a sentence.

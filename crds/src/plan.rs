@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use swale_events::topics;
 
 use crate::delay::Delay;
-use crate::kinds::{error_model, ingestion};
+use crate::kinds::{error_model, health_check, ingestion};
 use crate::problem::{Cause, Problems};
 use crate::spelling::did_you_mean;
 use crate::stage::FORMAT_VERSION;
@@ -48,16 +48,22 @@ pub(crate) struct Upstreams<'a> {
 }
 
 /// Plans a namespace's resources, whose IDs must differ. Each comes after those that it reads. One that is
-/// only data is left out, unless it has problems.
+/// only data is left out, unless it has problems. A HealthCheck is added for each Ingestion that has nodes to watch.
 pub fn plan(resources: &[Resource], topic_prefix: &str) -> Vec<Planned> {
+    let added = health_check::missing(resources);
+    let resources = &[resources, &added].concat();
     let mut upstreams = Upstreams { topic_prefix, resources, planned: Vec::new(), delays: BTreeMap::new() };
     let mut in_order: Vec<&Resource> = resources.iter().collect();
     in_order.sort_by_cached_key(|resource| {
         (resource.id.kind.rank(sources(resources, &resource.id).len()), resource.created, resource.id.clone())
     });
     for resource in in_order {
-        let runtime = resource.runtime.clone();
-        let outcome = upstreams.plan_one(resource);
+        let runtime = upstreams.runtime_of(resource);
+        let outcome = upstreams.plan_one(resource, &runtime);
+        let has_work = matches!(&outcome, Ok(Stage { parameters: Parameters::HealthCheck(given), .. }) if !given.watches.is_empty());
+        if added.contains(resource) && !has_work {
+            continue;
+        }
         if let Ok(stage) = &outcome {
             upstreams.delays.insert(resource.id.clone(), upstreams.delay(stage));
         }
@@ -72,11 +78,21 @@ pub fn plan(resources: &[Resource], topic_prefix: &str) -> Vec<Planned> {
 }
 
 impl Upstreams<'_> {
-    fn plan_one(&self, resource: &Resource) -> Result<Stage, Vec<Problem>> {
+    /// A HealthCheck that names no pool joins its Ingestion's, since the user may not know that it is there.
+    fn runtime_of(&self, resource: &Resource) -> Runtime {
+        let mut runtime = resource.runtime.clone();
+        if resource.id.kind == Kind::HealthCheck && runtime.pool.is_none() {
+            let ingestion = self.planned.iter().find(|one| one.id.to_string() == *resource.spec.sources()[0]);
+            runtime.pool = ingestion.and_then(|ingestion| ingestion.runtime.pool.clone());
+        }
+        runtime
+    }
+
+    fn plan_one(&self, resource: &Resource, runtime: &Runtime) -> Result<Stage, Vec<Problem>> {
         let mut problems = Problems::default();
-        resource.runtime.check(&mut problems);
+        runtime.check(&mut problems);
         let draft = resource.spec.draft(self, &mut problems);
-        let stage = draft.map(|draft| self.complete(resource, draft));
+        let stage = draft.map(|draft| self.complete(resource, runtime, draft));
         // The loser of a conflict is told so only once it is otherwise fit to run.
         if let Some(stage) = stage.as_ref().filter(|_| problems.0.is_empty()) {
             self.check_conflicts(stage, &mut problems);
@@ -84,7 +100,7 @@ impl Upstreams<'_> {
         problems.or(stage)
     }
 
-    fn complete(&self, resource: &Resource, draft: Draft) -> Stage {
+    fn complete(&self, resource: &Resource, runtime: &Runtime, draft: Draft) -> Stage {
         let own = resource.id.as_owner();
         let topic = |name: &str| Topic::new(self.topic_prefix, &name.replace(OWNER, &own));
         // A single task writes to partition 0, where a task for each partition would find no other input to go with it.
@@ -110,9 +126,9 @@ impl Upstreams<'_> {
             group,
             state_topic,
             identity: draft.identity,
-            start_from: resource.runtime.start_from,
+            start_from: runtime.start_from,
             start_time: None,
-            pool: resource.runtime.pool.clone().filter(|name| !name.is_empty()),
+            pool: runtime.pool.clone().filter(|name| !name.is_empty()),
             move_time: None,
         }
     }

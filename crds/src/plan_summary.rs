@@ -162,9 +162,10 @@ impl ResourceSummary {
                 (part.reads, part.device) = ([given.from.clone()].into(), Some(given.device.clone()));
                 part.commands =
                     texts(given.switch().into_iter().flat_map(|(active, resolved)| [active, resolved]));
-                let silent = given.on_silence.iter().map(|given| given.command.clone());
-                part.commands
-                    .extend(Vec::from_iter(silent.filter(|command| !part.commands.contains(command))));
+                let silent = given.silence_command().to_owned();
+                if !part.commands.contains(&silent) {
+                    part.commands.push(silent);
+                }
                 if let Mode::Proportional { command, .. } = &given.mode {
                     part.command_template = Some(command.clone());
                 }

@@ -120,7 +120,6 @@ impl Stage {
 
     /// Its own topic for each sort of output, but for a Threshold's outcomes of its condition.
     pub fn main_topics(&self) -> impl Iterator<Item = &Topic> {
-        // An Actuator that gives no alerts has no topic of its own for them.
         let is_main = |(nth, route): &(usize, &Vec<Topic>)| {
             *nth == 0 || self.id.kind == Kind::Splitter || route.len() > 1
         };

@@ -11,13 +11,13 @@ use futures::{StreamExt, stream};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
-use kube::api::{DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, Preconditions};
+use kube::api::{DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use swale_crds::{API_VERSION, Stage, Status};
+use swale_crds::{API_VERSION, Kind, Stage, Status, health_check};
 
 use crate::cache::Snapshot;
 use crate::desired::{DesiredState, Work};
@@ -112,6 +112,9 @@ impl Applier {
         if let Err(error) = self.delete_pools_but(snapshot, &pools).await {
             errors.push(("an empty pool".into(), error));
         }
+        if let Err(error) = self.add_health_checks(desired_states).await {
+            errors.push(("a new HealthCheck".into(), error));
+        }
         for (desired, result) in desired_states.iter().zip(results) {
             match result {
                 Ok(own) => applied.extend(own.map(|own| (deployment_name(&desired.id), own))),
@@ -190,7 +193,24 @@ impl Applier {
             .await
             .into_iter()
             .collect::<kube::Result<()>>()?;
+        self.add_health_checks(desired_states).await?;
         self.delete_pools_but(snapshot, &BTreeMap::new()).await
+    }
+
+    /// The next pass then runs each like any resource. Kubernetes deletes it with its Ingestion.
+    async fn add_health_checks(&self, desired_states: &[DesiredState]) -> kube::Result<()> {
+        let kind = Kind::HealthCheck.api_resource();
+        let api = Api::<DynamicObject>::namespaced_with(self.client.clone(), &self.namespace, &kind);
+        for ingestion in desired_states.iter().filter(|desired| desired.lacks_health_check) {
+            let mut check = DynamicObject::new(&ingestion.id.name, &kind)
+                .data(json!({"spec": health_check::spec_for(&ingestion.id)}));
+            check.owner_references_mut().extend(ingestion.object.owner_ref(&Kind::Ingestion.api_resource()));
+            match api.create(&PostParams::default(), &check).await {
+                Err(kube::Error::Api(status)) if status.is_already_exists() => {}
+                created => drop(created?),
+            }
+        }
+        Ok(())
     }
 
     fn api<K: Owned>(&self) -> Api<K> {

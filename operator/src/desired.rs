@@ -25,6 +25,8 @@ pub(crate) struct DesiredState {
     pub(crate) outcome: Result<Work, Readiness>,
     /// Why its present spec is held back. `outcome` is then that of its last good spec.
     pub(crate) refusal: Option<Readiness>,
+    /// Of an Ingestion: whether the plan has added a HealthCheck for it, which is not in the cluster yet.
+    pub(crate) lacks_health_check: bool,
 }
 
 impl DesiredState {
@@ -72,6 +74,9 @@ pub(crate) fn desired_states(
     let mut works: BTreeMap<_, _> = trial.plan.drain(..).filter_map(work).collect();
     let running: BTreeSet<_> = works.values().map(|work| work.stage.microservice_id.to_string()).collect();
 
+    let added: BTreeSet<_> =
+        works.keys().filter(|id| !found.contains_key(id)).map(|id| id.name.clone()).collect();
+
     let desired = |(id, (object, recorded)): (ResourceId, (Arc<DynamicObject>, Status))| {
         let (mut planned, refusal, stalled) = (recorded.clone(), refusals.remove(&id), trial.readiness(&id));
         let mut outcome = works.remove(&id).ok_or_else(|| stalled.cloned().unwrap_or_else(Readiness::stored));
@@ -96,7 +101,8 @@ pub(crate) fn desired_states(
         if is_good && refusal.is_none() {
             planned.last_good_spec = Some(object.data["spec"].clone());
         }
-        DesiredState { id, object, recorded, planned, outcome, refusal }
+        let lacks_health_check = id.kind == Kind::Ingestion && added.contains(&id.name);
+        DesiredState { id, object, recorded, planned, outcome, refusal, lacks_health_check }
     };
     found.into_iter().map(desired).collect()
 }
@@ -172,6 +178,17 @@ mod tests {
         assert_eq!(namespace.start(3_000, "0"), Some(3_000));
         namespace.delete("0");
         assert_eq!(namespace.start(4_000, "b"), Some(4_000));
+    }
+
+    #[test]
+    fn an_ingestion_lacks_a_health_check_from_its_first_rule_until_it_has_one() {
+        let mut namespace = Namespace::with_average();
+        assert!(!namespace.pass(1_000, "ingest").lacks_health_check);
+        namespace.add(Kind::Threshold, "hot", json!({"from": "WindowedAverage/a", "above": 30}));
+        assert!(namespace.pass(1_000, "ingest").lacks_health_check);
+        namespace.add(Kind::HealthCheck, "own", json!({"from": "Ingestion/ingest"}));
+        assert!(!namespace.pass(1_000, "ingest").lacks_health_check);
+        assert!(namespace.pass(1_000, "own").outcome.is_ok());
     }
 
     #[test]

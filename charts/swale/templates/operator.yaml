@@ -38,6 +38,7 @@ rules:
   - apiGroups: [swale.dev]
     resources: {{ toJson $statuses }}
     verbs: [patch]
+  - {apiGroups: [swale.dev], resources: [healthchecks], verbs: [create]}
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [list, watch, create, patch, delete]

@@ -5,10 +5,9 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use swale_events::{Command, topics};
+use swale_events::{Command, Pace, topics};
 
 use super::device::{Devices, Mqtt};
-use super::pattern::Form;
 use super::rule::Severity;
 use super::template;
 use super::threshold::Notify;
@@ -20,6 +19,10 @@ use crate::{Duration, Filter, GroupBy, Identity, MicroserviceId, ResourceId, Run
 const DEFAULT_TTL: Duration = Duration::from_seconds(600);
 /// What the default `maxAge` allows beyond the windows' delay.
 const AGE_MARGIN: Duration = Duration::from_seconds(60);
+/// For a device that has a `stateTopic`.
+const DEFAULT_CONFIRM_WITHIN: Duration = Duration::from_seconds(30);
+/// Without `onSilence`, a key stops counting after this long at most.
+const MAX_DEFAULT_SILENCE: i64 = 3 * 3_600_000;
 const TTL_RANGE: &str = "use a ttl of 2s to 24h";
 const SWITCHED: &str = "behind a rule, give `onFiring` and `onResolved`, and no `command` or `deadband`";
 const PROPORTIONAL: &str = "behind a Formula or a window, give `command` and `onSilence`, and no `onFiring`, `onResolved` or `maxOn`";
@@ -83,7 +86,7 @@ pub(crate) struct Spec {
     /// After this long active, the device gets onResolved until the rule has resolved and fired again.
     #[schemars(with = "Option<schema::Length>")]
     max_on: Option<String>,
-    /// An alert fires if the device hasn't reported the commanded state after this long.
+    /// An alert fires if the device hasn't reported the commanded state after this long. By default 30s, with an mqtt.stateTopic.
     #[schemars(with = "Option<schema::Length>")]
     confirm_within: Option<String>,
     mqtt: Option<Mqtt>,
@@ -105,7 +108,7 @@ pub(crate) struct Spec {
     runtime: Runtime,
 }
 
-/// What to do when the sensors fall silent.
+/// What to do when the sensors fall silent. By default the device gets onResolved, once they are unheard for longer than is normal for them.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 struct SilenceSpec {
     /// A key that has had no value for this long stops counting.
@@ -133,7 +136,8 @@ pub struct Parameters {
     pub filter: Filter,
     /// The patterns of the groups whose devices it may drive.
     groups: BTreeSet<String>,
-    pub on_silence: Option<OnSilence>,
+    /// As the user gave it. [`silence_limit`](Self::silence_limit) and [`silence_command`](Self::silence_command) fill in the default.
+    on_silence: Option<OnSilence>,
     pub max_on: Option<Duration>,
     pub confirm_within: Option<Duration>,
     pub mqtt: Option<Mqtt>,
@@ -143,9 +147,15 @@ pub struct Parameters {
     /// Of its own alerts.
     #[serde(default)]
     pub severity: Severity,
-    /// Whether its rule is about silence, so that it needs no `onSilence`.
+    /// Whether its rule is about silence, which then must not end what the rule has begun.
     #[serde(default)]
     follows_silence: bool,
+    /// For how long the rule takes a value to be in force.
+    #[serde(default)]
+    hold: Option<Duration>,
+    /// The rule's values are at least this far apart, since a window gives them.
+    #[serde(default)]
+    step: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -156,9 +166,9 @@ pub enum Mode {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct OnSilence {
-    pub after: Duration,
-    pub command: String,
+struct OnSilence {
+    after: Duration,
+    command: String,
 }
 
 /// What one of the stage's inputs has.
@@ -187,7 +197,9 @@ impl super::Spec for Spec {
             })
         });
         let max_on = problems.length("spec.maxOn", &self.max_on);
-        let confirm_within = problems.length("spec.confirmWithin", &self.confirm_within);
+        let given_confirm_within = problems.length("spec.confirmWithin", &self.confirm_within);
+        let reports = self.mqtt.as_ref().is_some_and(|mqtt| mqtt.state_topic.is_some());
+        let confirm_within = given_confirm_within.or(reports.then_some(DEFAULT_CONFIRM_WITHIN));
         self.mqtt.iter().for_each(|mqtt| mqtt.check(problems));
         let mut routes = route(&[topics::COMMANDS], &self.copy_to, problems);
         let id: ResourceId = problems.check("spec.from", self.from.parse())?;
@@ -243,10 +255,15 @@ impl super::Spec for Spec {
             mqtt: self.mqtt.clone(),
             judged: rule.map(|rule| rule.filter.clone()).unwrap_or_default(),
             severity: rule.map_or(Severity::Warning, |rule| rule.severity.max(Severity::Warning)),
-            follows_silence: is_about_silence(stage),
+            follows_silence: stage.parameters.is_about_silence(),
+            hold: hold_of(stage),
+            step,
         };
-        let own =
-            [("from", json!(source.from), Value::Null), ("maxAge", json!(age_in_id), json!(default_in_id))];
+        let own = [
+            ("from", json!(source.from), Value::Null),
+            ("maxAge", json!(age_in_id), json!(default_in_id)),
+            ("confirmWithin", json!(given_confirm_within), Value::Null),
+        ];
         let microservice_id = MicroserviceId::new(
             format!("actuator_{}", self.device),
             &[&own[..], &parameters.others()].concat(),
@@ -263,9 +280,7 @@ impl super::Spec for Spec {
         if confirm_within.is_some() {
             inputs.extend([topics::REPORTS, topics::COMMANDS].map(|name| upstreams.shared_input(name)));
         }
-        // Without these fields it still resolves the alerts that it gave before an edit.
-        let own = (self.on_silence.is_some() || confirm_within.is_some()).then_some(OWN_TOPIC);
-        routes.push(own.into_iter().chain([topics::ALERTS]).map(String::from).collect());
+        routes.push([OWN_TOPIC, topics::ALERTS].map(String::from).into());
         Some(Draft {
             microservice_id,
             parameters: super::Parameters::Actuator(parameters),
@@ -282,8 +297,13 @@ impl super::Spec for Spec {
     }
 }
 
-fn is_about_silence(stage: &Stage) -> bool {
-    matches!(&stage.parameters, super::Parameters::Pattern(pattern) if matches!(pattern.form, Form::Silence(_)))
+/// A condition has no outcome once any of its inputs is out of force, so its `hold` is their shortest.
+fn hold_of(rule: &Stage) -> Option<Duration> {
+    let super::Parameters::Threshold(given) = &rule.parameters else { return None };
+    match &given.condition {
+        Some(condition) => condition.inputs.variables.iter().map(|variable| variable.hold).min().flatten(),
+        None => given.hold,
+    }
 }
 
 impl Spec {
@@ -310,7 +330,7 @@ impl Spec {
     }
 
     fn check_source(&self, stage: &Stage, group_by: GroupBy, problems: &mut Problems) {
-        let resolves = is_about_silence(stage)
+        let resolves = stage.parameters.is_about_silence()
             || matches!(&stage.parameters, super::Parameters::Threshold(given) if given.notify == Notify::OnChange);
         let trouble = match stage.id.kind.is_rule() {
             true if !resolves && self.max_on.is_none() => {
@@ -340,11 +360,36 @@ impl Parameters {
         }
     }
 
+    /// For how many milliseconds a key counts after its last live value, given its `pace` if it has been heard. None if it
+    /// counts for ever.
+    pub fn silence_limit(&self, pace: Option<&Pace>) -> Option<i64> {
+        if let Some(given) = &self.on_silence {
+            return Some(given.after.millis());
+        }
+        let learned = || pace.map_or(Pace::FIRST_LIMIT, Pace::limit);
+        let limit = self.hold.map_or_else(learned, Duration::millis).min(MAX_DEFAULT_SILENCE);
+        // The wait for a window's next result is no silence, however long the window is.
+        let step = self.step.millis();
+        (!self.follows_silence).then_some(limit.max(step + step.min(Pace::FIRST_LIMIT)))
+    }
+
+    /// The command for a device whose group has no key left.
+    pub fn silence_command(&self) -> &str {
+        let given = self.on_silence.as_ref().map(|given| given.command.as_str());
+        given.or(self.switch().map(|(_, resolved)| resolved)).unwrap_or_default()
+    }
+
+    /// The groups that it names in full.
+    pub fn named_groups(&self) -> impl Iterator<Item = &str> {
+        Filter::in_full(&self.groups)
+    }
+
     pub fn devices(&self) -> Devices {
         let (active, resolved) = self.switch().unzip();
         // With nothing left to time it, a device must not be given the command that `maxOn` limits.
-        let silent = self.on_silence.as_ref().map(|given| given.command.as_str());
-        let safe = silent.filter(|command| self.max_on.is_none() || Some(*command) != active).or(resolved);
+        let safe = Some(self.silence_command())
+            .filter(|command| self.max_on.is_none() || Some(*command) != active)
+            .or(resolved);
         Devices {
             name: self.device.clone(),
             groups: self.groups.clone(),
@@ -356,7 +401,7 @@ impl Parameters {
     }
 
     /// For an ID, each with its default.
-    fn others(&self) -> [(&'static str, Value, Value); 9] {
+    fn others(&self) -> [(&'static str, Value, Value); 8] {
         let commands = match &self.mode {
             Mode::Switched { on_firing, on_resolved } => json!([on_firing, on_resolved]),
             proportional => json!(proportional),
@@ -369,7 +414,6 @@ impl Parameters {
             ("where", json!(self.filter), json!({})),
             ("onSilence", json!(self.on_silence), Value::Null),
             ("maxOn", json!(self.max_on), Value::Null),
-            ("confirmWithin", json!(self.confirm_within), Value::Null),
             ("mqtt", json!(self.mqtt), Value::Null),
         ]
     }
@@ -379,10 +423,6 @@ impl super::Computation for Parameters {
     fn warnings(&self) -> Vec<String> {
         let has_several = self.groups.len() > 1 || self.groups.iter().any(|group| group.contains('*'));
         let warnings = [
-            (
-                self.on_silence.is_none() && !self.follows_silence,
-                "a dead sensor will hold the device as it is; set onSilence",
-            ),
             (
                 has_several && self.mqtt.as_ref().is_some_and(Mqtt::ignores_group),
                 "every group's commands go to one MQTT topic; put {{ nodeGroupId }} in it, or name one group in where.groups",
@@ -404,7 +444,7 @@ impl super::Computation for Parameters {
         match self.feed(input) {
             // The rule may have been firing since its first alert.
             Feed::Alerts => i64::MAX,
-            Feed::Values => self.on_silence.as_ref().map_or(0, |given| given.after.millis()),
+            Feed::Values => self.silence_limit(None).unwrap_or(0),
             Feed::Reports | Feed::Commands => Command::MAX_TTL,
         }
     }
@@ -420,9 +460,13 @@ impl super::Computation for Parameters {
                 format!("`{command}` whenever {from} has moved by {deadband}")
             }
         };
-        let silence = self.on_silence.as_ref().map(|OnSilence { after, command }| {
-            format!(" After {after} without a value it gets `{command}`.")
-        });
+        let command = self.silence_command();
+        let silence = match &self.on_silence {
+            Some(given) => Some(format!(" After {} without a value it gets `{command}`.", given.after)),
+            None => {
+                (!self.follows_silence).then(|| format!(" When its sensors are silent it gets `{command}`."))
+            }
+        };
         let confirm = self.confirm_within.map(|length| format!(" It must confirm within {length}."));
         let more: String = silence.into_iter().chain(confirm).collect();
         format!("Tells the {device} of {whose} {what}{}.{more}", self.filter.describe())

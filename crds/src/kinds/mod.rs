@@ -10,6 +10,7 @@ mod destination;
 pub mod device;
 pub mod error_model;
 pub mod formula;
+pub mod health_check;
 pub mod ingestion;
 pub mod inputs;
 mod notification;
@@ -111,6 +112,7 @@ kinds! {
     Pattern: pattern, Role::Fires, pattern;
     AnomalyDetector: anomaly_detector, Role::Flags, anomaly_detector;
     Actuator: actuator, Role::Commands, actuator;
+    HealthCheck: health_check, Role::Watches, health_check;
     Sink: sink, Role::Stores, sink;
     ErrorModel: error_model, Role::Data;
 }
@@ -133,6 +135,8 @@ pub(crate) enum Role {
     /// Gives alerts about single readings.
     Flags,
     Commands,
+    /// Gives health alerts about the nodes that the other kinds read.
+    Watches,
     Stores,
 }
 
@@ -201,7 +205,8 @@ impl Kind {
             Role::Splits => (1, 0),
             Role::Checks | Role::Aggregates | Role::Calculates | Role::Fires | Role::Flags => (2, chain),
             Role::Commands => (3, 0),
-            Role::Stores => (4, 0),
+            Role::Watches => (4, 0),
+            Role::Stores => (5, 0),
         }
     }
 
@@ -211,7 +216,7 @@ impl Kind {
 
     /// Whether its events name it in `source`.
     pub(crate) fn signs_its_events(self) -> bool {
-        !matches!(self.role(), Role::Data | Role::Ingests | Role::Splits | Role::Stores)
+        !matches!(self.role(), Role::Data | Role::Ingests | Role::Splits | Role::Watches | Role::Stores)
     }
 
     /// Whether its own topic has alerts.
@@ -246,6 +251,11 @@ impl Kind {
 impl Parameters {
     pub fn sink(&self) -> Option<&sink::Parameters> {
         if let Self::Sink(given) = self { Some(given) } else { None }
+    }
+
+    /// Whether it is a Pattern with `silentFor`.
+    pub(crate) fn is_about_silence(&self) -> bool {
+        matches!(self, Self::Pattern(given) if matches!(given.form, pattern::Form::Silence(_)))
     }
 
     /// What is valid, and yet likely a mistake.

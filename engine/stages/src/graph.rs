@@ -13,7 +13,7 @@ use swale_crds::{Input, Kind, ResourceId, Stage, Topic};
 use swale_events::{Reason, Timestamp};
 
 use crate::output::Topics;
-use crate::task::Received;
+use crate::task::{Received, Restart};
 use crate::{ClockGuard, Event, Output, StateError, Task};
 
 /// The key, in a stage's saved state, of the events that wait on its inputs.
@@ -320,6 +320,23 @@ impl Graph {
         }
         self.is_settled &= !has_rewound;
         has_rewound
+    }
+
+    /// For a site that starts from a backup at `now`: no device is made active until a fresh reading says so. Call it on a
+    /// graph that has just been restored, and then take a checkpoint.
+    pub fn forget_live_values(&mut self, now: Timestamp) {
+        self.restart(Restart::FromBackup, now);
+    }
+
+    /// Likewise for a site that starts again after a stop: the silence while it was stopped makes no device active.
+    pub fn note_stop(&mut self, now: Timestamp) {
+        self.restart(Restart::AfterStop, now);
+    }
+
+    fn restart(&mut self, restart: Restart, now: Timestamp) {
+        let actuators = self.nodes.iter_mut().filter(|node| node.counts.id.kind == Kind::Actuator);
+        actuators.for_each(|node| node.task.0.restart(restart, now));
+        self.is_settled = false;
     }
 
     /// Has the first stage write a dead letter about something that its runtime has found, such as lost input.

@@ -7,6 +7,7 @@ use swale_crds::{Parameters, Stage};
 use crate::Task;
 use crate::actuator::Actuator;
 use crate::formula::Formula;
+use crate::health::HealthCheck;
 use crate::ingestion::Ingestion;
 use crate::rules::{Extremes, SeasonalEsd, SensorCheck, Sequence, Silence, Threshold};
 use crate::sink::Sink;
@@ -44,6 +45,7 @@ impl Task {
                 }
             },
             Parameters::Actuator(given) => Driver::boxed(Actuator::new(given), stage, partitions),
+            Parameters::HealthCheck(given) => Driver::boxed(HealthCheck::new(given), stage, partitions),
             Parameters::Sink(given) => Box::new(Sink::new(given, stage, partitions)),
         })
     }

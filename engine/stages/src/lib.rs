@@ -6,6 +6,7 @@ mod clock_guard;
 mod event;
 mod formula;
 mod graph;
+mod health;
 mod ingestion;
 mod join;
 mod key;

@@ -137,6 +137,8 @@ pub(crate) struct Sender {
     pub(crate) discard_before: Timestamp,
     /// Whether anything reads the `readings` of its results, which cost time for every node.
     pub(crate) lists_readings: bool,
+    /// The task's partition, and how many tasks the stage has.
+    pub(crate) share: (u32, u32),
 }
 
 impl Sender {
@@ -152,7 +154,16 @@ impl Sender {
             routes: own.chain(reports).collect(),
             discard_before: Timestamp::MIN,
             lists_readings: true,
+            share: (0, 1),
         }
+    }
+
+    /// Whether the readings of a key's group come to this task. The gateway partitions as Kafka's Java client does.
+    pub(crate) fn owns(&self, key: &Key) -> bool {
+        let (partition, partitions) = self.share;
+        let hash =
+            key.group.as_ref().map_or(0, |group| murmur2::murmur2(group.as_bytes(), murmur2::KAFKA_SEED));
+        (hash & 0x7fff_ffff) % partitions == partition
     }
 }
 

@@ -51,12 +51,12 @@ fn plan(files: &ManifestFiles, topic_prefix: &str) -> Result<(Vec<Stage>, Vec<Re
     let resources: Vec<_> = found.values().map(|(resource, _)| resource.clone()).collect();
     let (mut stages, mut suspended, mut invalid) = (Vec::new(), Vec::new(), Invalid::default());
     for planned in swale_crds::plan(&resources, topic_prefix) {
-        let (id, file) = (&planned.id, &found[&planned.id].1);
+        let id = &planned.id;
         suspended.extend((planned.runtime.suspend || planned.runtime.replicas == 0).then(|| id.clone()));
         match planned.outcome {
             Ok(stage) => stages.push(stage),
             Err(problems) => {
-                problems.iter().for_each(|problem| invalid.add(file, format!("{id}: {problem}")))
+                problems.iter().for_each(|problem| invalid.add(&found[id].1, format!("{id}: {problem}")))
             }
         }
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use swale_crds::SitePlan;
+use swale_events::Timestamp;
 use swale_log::disk::{StateChanges, Writer};
 
 use super::clock::ClockWatch;
@@ -112,6 +113,7 @@ impl Engine {
         let plan = shared.wanted.lock().clone().unwrap_or_else(|| site.plan.clone());
         let cleared = site.adopt(plan, writer)?;
         let mut graph = site.restore(writer, &cleared)?;
+        graph.note_stop(Timestamp::now());
         let mut session = DiskSession::open(writer, &mut site, &mut graph, cleared, clock, shared)?;
         if had_failed {
             tracing::warn!("the disk can be used again");

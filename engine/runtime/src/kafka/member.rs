@@ -87,6 +87,9 @@ impl Member {
         let Restored { task: mut restored, mut position, has_lost_state, cleanups } =
             restore(context, scanners, (own, checkpoints), &committed)?;
         restored.discard_before(position.discard_before.unwrap_or(Timestamp::MIN));
+        if !stage.single_task {
+            restored.set_partition(task.task.unsigned_abs(), context.partitions.unsigned_abs());
+        }
         let receive_time = restored.receive_time();
         tracing::info!(resource = %stage.id, task = task.task, entries = restored.state_entries(), took = ?began.elapsed(), "restored");
         let mut graph = Graph::of_tasks([(stage, restored)], |_| Interest::Everything);

@@ -31,6 +31,22 @@ impl Device {
         self.sent.as_ref().map(|sent| &sent.what[2])
     }
 
+    pub(super) fn last_sent(&self) -> Option<Timestamp> {
+        self.sent.as_ref().map(|sent| sent.last)
+    }
+
+    /// When its command expires, if no limit has cut that short.
+    pub(super) fn expiry(&self, given: &Parameters) -> Option<Timestamp> {
+        Some(self.last_sent()? + given.ttl.millis())
+    }
+
+    /// Makes its command due again.
+    pub(super) fn send_again(&mut self) {
+        if let Some(sent) = &mut self.sent {
+            sent.last = Timestamp::MIN;
+        }
+    }
+
     /// Sends what is due, and gives the time of the next change or renewal.
     pub(super) fn send(
         &mut self,
@@ -46,9 +62,11 @@ impl Device {
         let changes_at = |sent: &Sent, safety: &Safety| {
             (sent.what != what).then(|| (sent.first + wait).min(safety.limit(&sent.what[2], demand, given)))
         };
+        // A first command that only puts the device to rest is no change, so `minInterval` delays nothing after it.
+        let is_resting = given.switch().is_some_and(|(_, resolved)| wanted.command == resolved);
+        let first = if self.sent.is_none() && is_resting { now - given.min_interval.millis() } else { now };
         self.sent.take_if(|sent| changes_at(sent, safety).is_some_and(|time| time <= now));
-        let sent =
-            self.sent.get_or_insert_with(|| Sent { what: what.clone(), first: now, last: Timestamp::MIN });
+        let sent = self.sent.get_or_insert_with(|| Sent { what: what.clone(), first, last: Timestamp::MIN });
         let is_active = given.switch().is_some_and(|(active, _)| sent.what[2] == active);
         safety.active_since = safety.active_since.or(Some(sent.first)).filter(|_| is_active);
         if sent.what == what {
@@ -57,7 +75,7 @@ impl Device {
 
         let limit = safety.limit(&sent.what[2], demand, given);
         // A command is renewed half way to its expiry if it may then last longer, and at once if it may not last so long.
-        let renews_at = |sent: &Sent, safety: &Safety| match safety.expires_at.unwrap_or(sent.last + ttl) {
+        let renews_at = |sent: &Sent, safety: &Safety| match safety.expires_at.unwrap_or(Timestamp::MIN) {
             expiry if sent.last == Timestamp::MIN || limit < expiry => Timestamp::MIN,
             expiry if limit == expiry => limit,
             expiry => sent.last + (expiry - sent.last + 1).min(ttl) / 2,

@@ -2,65 +2,50 @@
 //!
 //! An alert about old readings changes what the rule says of a key, but moves nothing. It takes effect when the key's
 //! next live value shows that the rule says so of the present, which is why the stage reads the rule's input too.
-//! `safety` decides on a device's command, `commands` sends it, and `confirmations` checks that it is followed.
+//! `keys` knows which keys count, `safety` decides on a device's command, `commands` sends it, and `confirmations` checks
+//! that it is followed.
 
 mod commands;
 mod confirmations;
 mod faults;
+mod keys;
+mod news;
 mod safety;
 
-use serde::{Deserialize, Serialize};
 use serde_json::json;
-use swale_crds::actuator::{Feed, Mode, Parameters};
-use swale_crds::device::Devices;
-use swale_crds::{GroupBy, Selection};
-use swale_events::{Alert, AlertState, Command, Measurement, Name, Reason, Report, Timestamp, limits};
+use swale_crds::actuator::{Mode, Parameters};
+use swale_crds::{Duration, GroupBy};
+use swale_events::{AlertState, Measurement, Name, Reason, Timestamp, limits};
 use swale_templates::{Syntax, Template};
 
 use self::commands::Device;
 use self::confirmations::Confirmations;
 use self::faults::Fault;
+use self::keys::{Firing, Keys};
+use self::news::{News, Scope};
 use self::safety::{Demand, Safety};
-use crate::event::{Event, FromEvent};
+use crate::event::Event;
 use crate::key::Key;
 use crate::output::Outbox;
-use crate::readings;
 use crate::state::{Stored, Table, Tag};
-use crate::task::{Arrival, Context, Incoming, Logic, Timer, Timers, reschedule};
+use crate::task::{Arrival, Context, Incoming, Logic, Restart, Timer, Timers, reschedule};
 
 const UNWATCHED: &str = "the Actuator no longer checks this";
 
 pub(crate) struct Actuator {
     parameters: Parameters,
-    driven: Devices,
-    selection: Selection,
-    judged: Selection,
+    scope: Scope,
     /// Behind results: the command, and the deadband.
     template: Option<(Template, f64)>,
-    /// The keys that are firing, by the rule or for the device.
-    keys: Table<Key, Firing>,
+    keys: Keys,
     /// By group, as is `safety`.
     devices: Table<Key, Device>,
     safety: Table<Key, Safety>,
     confirmations: Confirmations,
     /// The rule that `keys` are of.
     followed: Table<(), String>,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-struct Firing {
-    /// By the rule's last alert.
-    says: bool,
-    /// For the device: by the rule's last alert that a live reading has confirmed.
-    counts: bool,
-}
-
-/// An event that concerns the stage.
-enum News<'a> {
-    Alert(AlertState),
-    Value(&'a Measurement),
-    Report(Report),
-    Override(Command),
+    /// When the site last started from a backup. Nothing that was received earlier is live.
+    restored_at: Table<(), Timestamp>,
 }
 
 impl Actuator {
@@ -73,37 +58,47 @@ impl Actuator {
         };
         Self {
             parameters: parameters.clone(),
-            driven: parameters.devices(),
-            selection: Selection::new(&parameters.filter),
-            judged: Selection::new(&parameters.judged),
+            scope: Scope::new(parameters),
             template,
-            keys: Table::new(Tag::Firing),
+            keys: Keys::new(parameters),
             devices: Table::new(Tag::Devices),
             safety: Table::new(Tag::Safety),
             confirmations: Confirmations::new(),
             followed: Table::new(Tag::Followed),
+            restored_at: Table::new(Tag::RestoredAt),
         }
     }
 
-    /// With `onSilence`, a key's clock says when it last had a live value.
-    fn demand(&self, group: &Key, context: &Context<'_>) -> Demand {
-        let covered = self.keys.range(group..).take_while(|(key, _)| group.covers(key));
-        let mut firing =
-            covered.filter(|(key, firing)| firing.counts && self.selection.has(None, key.node.as_deref()));
-        let Some(silence) = &self.parameters.on_silence else {
-            return Demand { until: firing.next().map(|_| Timestamp::MAX), has_lapsed: false };
-        };
-        let last =
-            firing.filter_map(|(key, _)| Some(context.clock(key)?.arrived + silence.after.millis())).max();
-        let until = last.filter(|until| *until > context.out.now);
-        Demand { until, has_lapsed: until != last }
+    /// `heard` is the group's [`Safety::heard`].
+    fn demand(&self, group: &Key, heard: Option<Timestamp>, now: Timestamp) -> Demand {
+        let [of_others, of_firing] = [false, true].map(|is_firing| self.keys.last_deadline(group, is_firing));
+        let until = of_firing.filter(|until| *until > now);
+        // A group that has had no live value since `heard` has as long as a key that is new.
+        let silent_from = heard.zip(self.parameters.silence_limit(None)).map(|(heard, limit)| {
+            of_others.max(of_firing).filter(|last| *last > heard).unwrap_or(heard + limit)
+        });
+        Demand {
+            until,
+            has_lapsed: until != of_firing,
+            silent_from,
+            is_judged: of_others.or(of_firing).is_some(),
+        }
+    }
+
+    /// The name of the group whose device a key drives.
+    fn name_of<'a>(&'a self, group: &'a Key) -> Option<&'a str> {
+        self.parameters.group.as_deref().xor(group.group.as_deref())
     }
 
     /// Sends the command that the group's device is due, if any, and sets its timer.
     fn drive(&mut self, group: &Key, context: &mut Context<'_>) {
         let before = self.devices.get(group).cloned().unwrap_or_default();
-        let is_ours = self.selection.has(group.group.as_deref(), None);
-        let name = self.parameters.group.as_deref().xor(group.group.as_deref()).map(Name::from);
+        let name = self.name_of(group).map(Name::from);
+        // A device that its rule no longer covers is put to rest first.
+        let is_active = self.safety.get(group).is_some_and(|safety| safety.active_since.is_some());
+        let is_covered =
+            name.as_ref().is_some_and(|name| self.scope.driven.has(name, &self.parameters.device));
+        let is_ours = self.scope.selection.has(group.group.as_deref(), None) && (is_covered || is_active);
         let Some(name) = name.filter(|_| is_ours) else {
             self.abandon(group, &mut context.out);
             return reschedule(context.timers, group, before.due, None);
@@ -127,35 +122,27 @@ impl Actuator {
         device: &mut Device,
         context: &mut Context<'_>,
     ) -> Option<Timestamp> {
-        let (given, now) = (&self.parameters, context.out.now);
+        let now = context.out.now;
         let mut safety = self.safety.get(group).cloned().unwrap_or_default();
-        if given.on_silence.is_none() {
-            safety.heard = None;
-        } else if safety.heard.is_none() && device.command().is_some() {
-            // An edit has just set `onSilence`, so every key has that long from now.
-            for (key, _) in self.keys.range(group..).take_while(|(key, _)| group.covers(key)) {
-                context.observe(key, now - given.max_age.millis());
-            }
-            safety.heard = Some(now);
+        if device.command().is_some() && !self.demand(group, None, now).is_judged {
+            self.date_firing_keys(group, device, &mut safety, context);
         }
-        let demand = self.demand(group, context);
+        let (given, demand) = (&self.parameters, self.demand(group, safety.heard, now));
+        if self.confirmations.take_retelling(group, now) {
+            device.send_again();
+        }
         let wanted = safety.decide(demand, given, now);
-        // A device gets no command until it first needs one, unless a rewind or history has put its first off.
-        let wanted = wanted
-            .filter(|wanted| wanted.is_needed || device.command().is_some() || safety.is_started(given));
         let sends_at =
             wanted.map(|wanted| device.send((name, &wanted), (&mut safety, demand), given, context));
 
-        let (silent_from, out) = (safety.silent_from(given), &mut context.out);
-        match (
-            given.on_silence.as_ref().zip(safety.heard).filter(|_| silent_from <= Some(now)),
-            safety.silence.take(),
-        ) {
-            (Some((silence, since)), None) => {
-                let command = device.command().map_or(&*silence.command, Name::as_str);
+        let out = &mut context.out;
+        match (safety.heard.filter(|_| demand.is_silent(now)), safety.silence.take()) {
+            (Some(since), None) => {
+                let command = device.command().map_or(given.silence_command(), Name::as_str);
+                let wait = Duration::from_millis(demand.silent_from.map_or(0, |from| from - since));
                 let words = format!(
-                    "{} has had no live value for {}, so the {} gets `{command}`",
-                    given.from, silence.after, given.device
+                    "{} has had no live value for {wait}, so the {} gets `{command}`",
+                    given.from, given.device
                 );
                 safety.silence = Some(Fault::fire("Silence", name, since, &words, given, out));
             }
@@ -165,16 +152,37 @@ impl Actuator {
             (_, fault) => safety.silence = fault,
         }
         let checks_at = self.confirmations.check((group, name), device.command(), given, out);
-        if given.on_silence.is_none() && given.max_on.is_none() {
-            self.safety.remove(group);
-        } else if self.safety.get(group) != Some(&safety) {
+        if self.safety.get(group) != Some(&safety) {
             self.safety.insert(group, safety);
         }
-        let lapses = [silent_from, demand.until]
+        let lapses = [demand.silent_from, demand.until]
             .into_iter()
             .flatten()
-            .filter(|time| (now + 1..Timestamp::MAX).contains(time));
+            .filter(|time| (now + 1..Timestamp::MAX - 1).contains(time));
         lapses.chain(sends_at).chain(checks_at).min()
+    }
+
+    /// State that release 4add413 or an earlier one stored has no paces. With `onSilence` it has each key's last live value
+    /// in the key's clock. Without, every key that is firing gets its whole limit of silence from now.
+    fn date_firing_keys(&mut self, group: &Key, device: &Device, safety: &mut Safety, context: &Context<'_>) {
+        let unknown = safety.heard.is_none().then_some(context.out.now);
+        for key in self.keys.firing_in(group) {
+            if let Some(time) = context.clock(&key).map(|clock| clock.arrived).or(unknown) {
+                self.keys.hear(&key, time, time, true);
+            }
+        }
+        safety.heard = safety.heard.or(unknown);
+        safety.expires_at = safety.expires_at.or(device.expiry(&self.parameters));
+    }
+
+    /// Starts the silence of a group that has had no live value yet. False if that has started already.
+    fn expect(&mut self, group: &Key, since: Timestamp) -> bool {
+        let is_new = self.safety.get(group).is_none_or(|safety| safety.heard.is_none())
+            && self.devices.get(group).is_none_or(|device| device.command().is_none());
+        if is_new {
+            self.safety.edit(group, Safety::default).heard = Some(since);
+        }
+        is_new
     }
 
     /// Forgets a device, and resolves its alerts.
@@ -186,75 +194,32 @@ impl Actuator {
         }
     }
 
-    fn news<'a>(&self, input: usize, event: &'a Event) -> Result<Option<(Key, Arrival, News<'a>)>, &'a str> {
-        let of_device = |group: &Name, device: &Name, received_at, news| {
-            let key = Key { group: self.parameters.group.is_none().then(|| group.clone()), node: None };
-            self.driven.has(group, device).then_some((
-                key,
-                Arrival { received_at, timestamp: received_at },
-                news,
-            ))
-        };
-        Ok(match self.parameters.feed(input) {
-            Feed::Alerts => {
-                let alert = Alert::from_event(event)?;
-                let key = Key { group: alert.node_group_id.clone(), node: alert.node_id.clone() };
-                let is_wanted = (alert.state != AlertState::Occurred || self.parameters.max_on.is_some())
-                    && self.selection.has(key.group.as_deref(), key.node.as_deref());
-                // The alert goes before the value that it is about, wherever that lies.
-                let arrival = Arrival { received_at: alert.received_at, timestamp: alert.timestamp - 1 };
-                is_wanted.then_some((key, arrival, News::Alert(alert.state)))
-            }
-            // The rule has made the dead letter, if there is one to make.
-            Feed::Values => Measurement::from_event(event).ok().and_then(|value| {
-                let arrival =
-                    readings::select(&self.selection, value).and(readings::select(&self.judged, value))?;
-                Some((Key::of(value).under(self.parameters.group_by), arrival, News::Value(value)))
-            }),
-            Feed::Reports => serde_json::from_slice::<Report>(event.json()).ok().and_then(|report| {
-                of_device(
-                    &report.node_group_id,
-                    &report.device,
-                    report.received_at,
-                    News::Report(report.clone()),
-                )
-            }),
-            Feed::Commands => serde_json::from_slice::<Command>(event.json())
-                .ok()
-                .filter(|command| command.source == Command::OVERRIDE)
-                .and_then(|one| {
-                    of_device(&one.node_group_id, &one.device, one.received_at, News::Override(one.clone()))
-                }),
-        })
-    }
-
     /// Notes what the rule says of a key. Says whether that has changed for the device.
     fn follow(&mut self, key: &Key, says: Option<bool>, is_live: bool, context: &Context<'_>) -> bool {
-        let before = self.keys.get(key).copied().unwrap_or_default();
+        let before = self.keys.firing(key);
         let says = says.unwrap_or(before.says);
         let firing = Firing { says, counts: if is_live { says } else { before.counts } };
         if firing.counts && !before.counts {
             let group = key.under(GroupBy::Group);
             let is_spent = self.safety.get(&group).is_some_and(|safety| safety.is_spent);
             // With no other key that counts, the rule fires anew, whatever a dead sensor last said.
-            if is_spent && self.demand(&group, context).until.is_none() {
+            if is_spent && self.demand(&group, None, context.out.now).until.is_none() {
                 self.safety.edit(&group, Safety::default).is_spent = false;
             }
         }
-        if firing == Firing::default() {
-            self.keys.remove(key);
-        } else if firing != before {
-            self.keys.insert(key, firing);
+        if firing != before {
+            self.keys.set_firing(key, firing);
         }
         firing.counts != before.counts
     }
 
-    /// Notes a sign of life, unless the key has had a newer value, after which the rule ignores this one.
+    /// Notes a live value, unless the key has had a newer one, after which the rule ignores this one.
     fn hear(&mut self, key: &Key, timestamp: Timestamp, context: &mut Context<'_>) -> bool {
-        let is_heard = self.parameters.on_silence.is_some()
-            && context.observe(key, timestamp).arrived == context.out.now;
+        let now = context.out.now;
+        let is_heard = context.observe(key, timestamp).arrived == now;
         if is_heard {
-            self.safety.edit(&key.under(GroupBy::Group), Safety::default).heard = Some(context.out.now);
+            self.keys.hear(key, timestamp, now, true);
+            self.safety.edit(&key.under(GroupBy::Group), Safety::default).heard = Some(now);
         }
         is_heard
     }
@@ -268,7 +233,7 @@ impl Actuator {
             .filter(|safety| safety.silence.is_none())
             .and_then(|safety| safety.sent_value);
         let value = sent.filter(|sent| (result.value - sent).abs() < *deadband).unwrap_or(result.value);
-        let name = self.parameters.group.as_deref().or(group.group.as_deref());
+        let name = self.name_of(group);
         Some(template.render(&json!({"value": value, "unit": result.unit, "nodeGroupId": name})).and_then(
             |command| {
                 let fits = (1..=limits::NAME_BYTES).contains(&command.len());
@@ -284,16 +249,19 @@ impl Logic for Actuator {
     const QUOTES_INPUT: bool = false;
 
     fn select<'a>(&self, input: usize, event: &'a Event, _: Timestamp) -> Result<Option<Arrival>, &'a str> {
-        Ok(self.news(input, event)?.map(|(_, arrival, _)| arrival))
+        Ok(self.scope.news(input, event, &self.parameters)?.map(|(_, arrival, _)| arrival))
     }
 
     fn receive(&mut self, event: &Event, incoming: Incoming<'_>, context: &mut Context<'_>) {
-        let Ok(Some((key, Arrival { timestamp, .. }, news))) = self.news(incoming.input, event) else {
+        let Ok(Some((key, Arrival { timestamp, .. }, news))) =
+            self.scope.news(incoming.input, event, &self.parameters)
+        else {
             return;
         };
         // Not by when it was received: after an edit of `from`, the new rule's whole past comes now.
         let is_live = context.out.now - timestamp <= self.parameters.max_age.millis()
-            && !timestamp.is_far_ahead_of(context.out.now);
+            && !timestamp.is_far_ahead_of(context.out.now)
+            && self.restored_at.get(&()).is_none_or(|time| *time <= context.out.now);
         if self.followed.is_empty() {
             self.followed.insert(&(), self.parameters.from.clone());
         }
@@ -309,7 +277,10 @@ impl Logic for Actuator {
                 true
             }
             News::Alert(state) => self.follow(&key, Some(state == AlertState::Firing), is_live, context),
-            News::Value(_) if !is_live => false,
+            News::Value(_) if !is_live => {
+                self.keys.hear(&key, timestamp, context.out.now, false);
+                self.expect(&group, context.out.now)
+            }
             News::Value(value) => match self.aim(&group, value) {
                 None => self.follow(&key, None, true, context) | self.hear(&key, timestamp, context),
                 Some(Ok(target)) => {
@@ -332,7 +303,8 @@ impl Logic for Actuator {
                 }
             },
             News::Report(report) => {
-                self.confirmations.on_report(&group, &report);
+                self.expect(&group, context.out.now);
+                self.confirmations.on_report(&group, &report, self.devices.get(&group), context.out.now);
                 true
             }
             News::Override(command) => {
@@ -345,9 +317,47 @@ impl Logic for Actuator {
         }
     }
 
-    fn wake(&mut self, Timer { key, .. }: &Timer, context: &mut Context<'_>) {
-        if context.out.now <= context.end {
-            self.drive(key, context);
+    fn wake(&mut self, timer: &Timer, context: &mut Context<'_>) {
+        let group = &timer.key;
+        if context.out.now > context.end {
+            return;
+        }
+        if !timer.is_start() {
+            return self.drive(group, context);
+        }
+        if let Some(start) = context.start().filter(|_| context.out.sender.owns(group))
+            && self.expect(group, start)
+        {
+            self.drive(group, context);
+        }
+    }
+
+    fn forget(&mut self, key: &Key, _: &mut Timers) {
+        self.keys.forget(key);
+    }
+
+    /// What a backup says of a house may be long untrue. And silence during a stop says nothing of the sensors, so it
+    /// must make no device active. In both cases a device rests until a live value comes, or its limit has passed anew.
+    fn restart(&mut self, restart: Restart, now: Timestamp) {
+        let given = &self.parameters;
+        let fails_active = given.switch().is_some_and(|(active, _)| given.silence_command() == active);
+        let groups = self.safety.keys_where(|group, safety| match restart {
+            Restart::FromBackup => true,
+            Restart::AfterStop => {
+                fails_active
+                    && safety.silence.is_none()
+                    && self.demand(group, safety.heard, now).is_silent(now)
+            }
+        });
+        if restart == Restart::FromBackup {
+            self.restored_at.insert(&(), now);
+        }
+        for group in groups {
+            for key in self.keys.firing_in(&group) {
+                self.keys.set_firing(&key, Firing { counts: false, ..self.keys.firing(&key) });
+            }
+            self.devices.insert(&group, Device::default());
+            self.safety.edit(&group, Safety::default).rest(given, now);
         }
     }
 
@@ -361,6 +371,8 @@ impl Logic for Actuator {
         self.devices.edit_all(|device| *device = Device::default());
         self.safety.edit_all(|safety| safety.rewind(context.out.now));
         self.confirmations.rewind(context.out.now);
+        self.keys.rewind(context.out.now);
+        self.restored_at.edit_all(|time| *time = context.out.now.min(*time));
     }
 
     fn retire(&mut self, context: &mut Context<'_>) {
@@ -368,20 +380,21 @@ impl Logic for Actuator {
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {
-        vec![
-            &mut self.keys,
-            &mut self.devices,
-            &mut self.followed,
-            &mut self.safety,
-            self.confirmations.state(),
-        ]
+        let own: [&mut dyn Stored; 4] =
+            [&mut self.devices, &mut self.followed, &mut self.safety, &mut self.restored_at];
+        own.into_iter().chain(self.keys.state()).chain(self.confirmations.state()).collect()
     }
 
     /// Every device is looked at straight away, since the resource may have been edited.
     fn resume(&mut self, timers: &mut Timers) {
         if self.followed.get(&()).is_some_and(|rule| *rule != self.parameters.from) {
             self.followed.remove(&());
-            self.keys.remove_range(..);
+            self.keys.forget_what_the_rule_said();
+        }
+        self.keys.resume();
+        for name in self.parameters.named_groups() {
+            let group = self.parameters.group.is_none().then(|| name.into());
+            timers.insert(Timer::at_start(Key { group, node: None }));
         }
         for (group, device) in self.devices.iter() {
             timers.extend(device.due.into_iter().chain([Timestamp::MIN]).map(|due| Timer::of(group, due)));

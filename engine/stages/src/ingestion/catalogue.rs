@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 use swale_crds::Glob;
 use swale_crds::ingestion::Parameters;
-use swale_events::{Name, Reading};
+use swale_events::{Name, Reading, Telemetry};
 use swale_units::{Certainty, Conversion, Split, splits};
 
 use super::memo::Memo;
@@ -78,6 +78,16 @@ impl Catalogue {
                 find(label).filter(|other| other.quantity == found.quantity).and_then(|other| other.unit);
         }
         Some((quantity, found))
+    }
+
+    /// The node and the quantity of each of an upload's readings that has a known name.
+    pub(crate) fn sensors_in<'a>(&'a self, upload: &'a Telemetry) -> impl Iterator<Item = (Name, &'a Name)> {
+        let numbers = upload.measurements.iter().map(|reading| (&reading.name, &reading.label));
+        let names = numbers.chain(upload.states.iter().map(|state| (&state.name, &state.label)));
+        let known = names.filter_map(|(name, label)| self.meaning(name, label.as_deref()));
+        known.map(|(quantity, found)| {
+            (found.node_id.unwrap_or_else(|| upload.node_id.clone()), &quantity.name)
+        })
     }
 
     /// Tries the whole name, and then what is left of it without each part that may be a unit.

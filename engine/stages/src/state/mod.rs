@@ -69,6 +69,11 @@ pub(crate) enum Tag {
     InputStarts = 45,
     /// No entry has it. It is that of a Sink's list of the entries that it could not read.
     Damaged = 46,
+    Heard = 60,
+    Retellings = 61,
+    RestoredAt = 62,
+    WatchedNodes = 63,
+    NamedNodes = 64,
 }
 
 /// Why stored state can't be used.

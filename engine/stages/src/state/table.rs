@@ -90,6 +90,13 @@ impl<K: Clone + Ord + Hash, V, M: Map<K, V>> Table<K, V, M> {
         value
     }
 
+    /// The entry, to be changed.
+    pub(crate) fn get_mut(&mut self, key: &K) -> Option<&mut V> {
+        let entry = self.entries.get_mut(key)?;
+        self.changed.insert(key);
+        Some(entry)
+    }
+
     /// Hands each entry to `change`.
     pub(crate) fn edit_all(&mut self, change: impl FnMut(&mut V)) {
         self.entries.iter().for_each(|(key, _)| self.changed.insert(key));

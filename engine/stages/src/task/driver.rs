@@ -5,7 +5,7 @@ use std::rc::Rc;
 use swale_crds::Stage;
 use swale_events::{Reason, Timestamp};
 
-use super::logic::{Arrival, Context, Incoming, Logic};
+use super::logic::{Arrival, Context, Incoming, Logic, Restart};
 use super::time::{Clock, Timers};
 use crate::event::{Event, FromEvent};
 use crate::key::Key;
@@ -40,6 +40,7 @@ pub(crate) trait Drive {
     /// Only a Sink looks at the wall clock, as its messages are for the present.
     fn set_wall_clock(&mut self, _now: Timestamp) {}
     fn set_recording(&mut self) {}
+    fn restart(&mut self, _restart: Restart, _now: Timestamp) {}
 }
 
 pub(crate) struct Driver<L: Logic> {
@@ -63,7 +64,9 @@ struct InputPartition {
 }
 
 impl<L: Logic> Driver<L> {
-    pub(crate) fn boxed(logic: L, stage: &Stage, partitions: usize) -> Box<dyn Drive> {
+    pub(crate) fn boxed(mut logic: L, stage: &Stage, partitions: usize) -> Box<dyn Drive> {
+        let mut timers = Timers::new();
+        logic.resume(&mut timers);
         Box::new(Self {
             logic,
             sender: Sender::new(stage),
@@ -76,7 +79,7 @@ impl<L: Logic> Driver<L> {
             receive_time: Timestamp::MIN,
             saved_time: Table::new(Tag::ReceiveTime),
             clocks: Table::new(Tag::Clocks),
-            timers: Timers::new(),
+            timers,
         })
     }
 
@@ -229,6 +232,12 @@ impl<L: Logic> Drive for Driver<L> {
         self.clocks.edit_all(|clock| *clock = Clock::new(clock.newest.min(time), clock.arrived.min(time)));
         self.timers.clear();
         self.resume();
+    }
+
+    fn restart(&mut self, restart: Restart, now: Timestamp) {
+        self.logic.restart(restart, now);
+        self.timers.clear();
+        self.logic.resume(&mut self.timers);
     }
 
     fn retire(&mut self, output: &mut Output) {

@@ -46,6 +46,9 @@ pub(crate) trait Logic: 'static {
     /// set back after this call, and then [`resume`](Self::resume) sets the timers anew.
     fn rewind(&mut self, context: &mut Context<'_>);
 
+    /// The whole site starts again at the wall clock's `now`. Then [`resume`](Self::resume) sets the timers anew.
+    fn restart(&mut self, _restart: Restart, _now: Timestamp) {}
+
     /// Resolves every alert that is firing, because the state is about to be discarded.
     fn retire(&mut self, _context: &mut Context<'_>) {}
 
@@ -53,8 +56,15 @@ pub(crate) trait Logic: 'static {
         Vec::new()
     }
 
-    /// Timers are not stored: after a restore, the stage sets them again from its state.
+    /// Timers are not stored: a stage sets them from its state when it is new, and again after a restore.
     fn resume(&mut self, _timers: &mut Timers) {}
+}
+
+/// How a site has come by the state with which it starts.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Restart {
+    AfterStop,
+    FromBackup,
 }
 
 /// The times by which the events of several input partitions are merged.
@@ -86,6 +96,16 @@ pub(crate) struct Context<'a> {
 impl Context<'_> {
     pub(crate) fn clock(&self, key: &Key) -> Option<Clock> {
         self.clocks.get(key).copied()
+    }
+
+    /// From when a stage that is new, or has been edited, can expect readings. In a recording that is the time of the first,
+    /// and None if there is none.
+    pub(crate) fn start(&self) -> Option<Timestamp> {
+        let times = [self.out.now.max(self.out.sender.discard_before), self.watermark];
+        times
+            .into_iter()
+            .find(|time| *time > Timestamp::EARLIEST_PLAUSIBLE)
+            .filter(|time| *time < Timestamp::MAX)
     }
 
     /// During a rewind, whether the key has had a reading that lies after the new receive time.

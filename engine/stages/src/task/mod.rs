@@ -11,7 +11,7 @@ use std::rc::Rc;
 use swale_events::{Reason, Timestamp};
 
 pub(crate) use self::driver::{Drive, Driver, Received};
-pub(crate) use self::logic::{Arrival, Context, Incoming, Logic};
+pub(crate) use self::logic::{Arrival, Context, Incoming, Logic, Restart};
 pub(crate) use self::time::{Clock, Timer, Timers, reschedule, reschedule_nth};
 use crate::output::{Outbox, Sender};
 use crate::{Event, Output, StateError};
@@ -49,6 +49,11 @@ impl Task {
     /// Discards the outputs that fall due before `time`, so that history can be read first.
     pub fn discard_before(&mut self, time: Timestamp) {
         self.sender().discard_before = time;
+    }
+
+    /// Says that it is the task of one `partition` among `partitions`, and so sees only the groups that belong there.
+    pub fn set_partition(&mut self, partition: u32, partitions: u32) {
+        self.sender().share = (partition, partitions);
     }
 
     /// Says that the input is a recording which ends at `time`. Later, windows still close, but no node counts as

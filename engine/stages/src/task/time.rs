@@ -43,6 +43,15 @@ impl Timer {
     pub(crate) fn of(key: &Key, due: Timestamp) -> Self {
         Self { due, key: key.clone(), window: 0 }
     }
+
+    /// Falls due as soon as the task has any time, so that it can ask for its [start](super::Context::start).
+    pub(crate) fn at_start(key: Key) -> Self {
+        Self { due: Timestamp::EARLIEST_PLAUSIBLE, key, window: i64::MIN }
+    }
+
+    pub(crate) fn is_start(&self) -> bool {
+        self.window == i64::MIN
+    }
 }
 
 /// Moves a key's one timer.

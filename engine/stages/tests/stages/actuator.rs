@@ -40,6 +40,9 @@ fn an_actuator_agrees_with_brute_force() {
                 let wanted = nodes.iter().any(|node| node.2);
                 sent = match sent {
                     None if wanted => Some((true, now, now)),
+                    None if arrival.is_some_and(|point| now - point.time <= 5_000) => {
+                        Some((false, now - rest, now))
+                    }
                     Some((is_open, changed, _)) if is_open != wanted && now >= changed + rest => {
                         Some((wanted, now, now))
                     }
@@ -70,7 +73,7 @@ fn a_new_actuator_replays_old_alerts_in_silence_and_then_sends_only_the_present_
         .for_each(|(value, time)| rule.feed(&measurement("h", "a", *value, *time, *time)));
     let mut harness = Harness::restored(&stages[1], 2, Default::default());
     harness.task.discard_before(Timestamp(T0 + 65_000));
-    harness.task.advance_watermark(1, Timestamp::MAX);
+    harness.offer(1, &measurement("h", "a", 9.0, 2_000, 2_000));
     rule.results().iter().for_each(|alert| harness.feed(alert));
     harness.advance_watermark(Timestamp(T0 + 66_000));
     assert_eq!(
@@ -88,6 +91,7 @@ fn an_actuator_given_another_rule_lets_go_of_the_first_and_is_not_moved_by_the_s
         .for_each(|(value, time)| rule.feed(&measurement("h", "a", *value, *time, *time)));
     let mut before = Harness::restored(&stages[1], 2, Default::default());
     before.offer(0, &rule.results()[0]);
+    before.offer(1, &measurement("h", "a", 9.0, 0, 0));
     before.advance_watermark(Timestamp(T0 + 60_000));
     before.save();
 

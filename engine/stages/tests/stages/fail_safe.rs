@@ -211,7 +211,7 @@ fn after_max_on_a_device_waits_until_its_rule_has_resolved_and_fired_again() {
 fn max_on_ends_a_silence_that_makes_the_device_active_and_a_later_firing_has_its_own() {
     assert_eq!(
         run("", "maxOn: 3s, onSilence: {after: 4s, command: a}", &[(0, 1.0), (20, 9.0)], 23),
-        ["4 a", "4 Silence Firing", "7 z", "20 a", "20 Silence Resolved", "23 z"]
+        ["0 z", "4 a", "4 Silence Firing", "7 z", "20 a", "20 Silence Resolved", "23 z"]
     );
 }
 

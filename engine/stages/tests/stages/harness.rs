@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use swale_crds::{API_VERSION, Resource, Stage};
+use swale_crds::{API_VERSION, Kind, Resource, Stage};
 use swale_events::{Reason, Timestamp};
 use swale_stages::{Event, Output, Task};
 
@@ -13,7 +13,7 @@ pub(crate) const T0: i64 = 1_780_300_800_000;
 pub(crate) type Store = BTreeMap<Vec<u8>, Vec<u8>>;
 
 pub(crate) struct Harness {
-    stage: Stage,
+    pub(crate) stage: Stage,
     partitions: usize,
     pub(crate) task: Task,
     pub(crate) store: Store,
@@ -21,7 +21,7 @@ pub(crate) struct Harness {
 }
 
 /// Plans `Kind/name` and spec pairs, and gives the stages in the order of the pipeline.
-pub(crate) fn stages(resources: &[(&str, &str)]) -> Vec<Stage> {
+pub(crate) fn planned(resources: &[(&str, &str)]) -> Vec<Stage> {
     let decode = |(id, spec): &(&str, &str)| {
         let (kind, name) = id.split_once('/').unwrap();
         let spec: Value = serde_yaml::from_str(spec).unwrap();
@@ -31,6 +31,11 @@ pub(crate) fn stages(resources: &[(&str, &str)]) -> Vec<Stage> {
     };
     let resources: Vec<_> = resources.iter().map(|resource| decode(resource).unwrap()).collect();
     swale_crds::plan(&resources, "").into_iter().map(|planned| planned.outcome.unwrap()).collect()
+}
+
+/// Without the HealthCheck that the plan adds.
+pub(crate) fn stages(resources: &[(&str, &str)]) -> Vec<Stage> {
+    planned(resources).into_iter().filter(|stage| stage.id.kind != Kind::HealthCheck).collect()
 }
 
 /// An Ingestion and a Splitter of the quantities `t` and `u`, and then `averages`.

@@ -143,6 +143,10 @@ fn the_configuration_and_state_of_format_1_of_each_further_kind_open() {
             let as_alert = json!({"id": "", "source": "", "microserviceId": "", "state": state, "severity": "", "message": "", "since": 0});
             event.as_object_mut().unwrap().extend(as_alert.as_object().unwrap().clone());
             harness.offer(second.unsigned_abs() as usize / 2 % partitions, &event);
+            // An Actuator takes its first alert only with the value that the alert is about.
+            if second == 1 && harness.stage.id.name == "actuator" {
+                harness.offer(1, &event);
+            }
             harness.advance_watermark(Timestamp(T0 + second * 1_000 + 1));
         }
     };

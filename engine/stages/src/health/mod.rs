@@ -1,0 +1,202 @@
+//! Gives the health alerts about nodes: `Silence` and `Clock` in `node`, and `NeverHeard` in `named`.
+//!
+//! It reads an Ingestion's measurements, and the dead letters of the uploads that Ingestion refused for their timestamps.
+
+mod finding;
+mod named;
+mod node;
+mod watches;
+
+use foldhash::HashSet;
+use serde::Deserialize;
+use swale_crds::health_check::Parameters;
+use swale_events::{Measurement, Name, Reason, Telemetry, Timestamp};
+
+use self::named::NamedNodes;
+use self::node::{Node, Sign};
+use self::watches::Watches;
+use crate::Catalogue;
+use crate::event::{Event, FromEvent};
+use crate::key::Key;
+use crate::readings;
+use crate::state::{HashTable, Stored, Table, Tag, idlest};
+use crate::task::{Arrival, Context, Incoming, Logic, Timer, Timers, reschedule};
+
+/// The index of the input that has measurements. The other has dead letters.
+const MEASUREMENTS: usize = 0;
+
+pub(crate) struct HealthCheck {
+    /// The Ingestion.
+    from: String,
+    /// Those of that Ingestion. Another's share the topic, and may be far ahead.
+    quantities: HashSet<Name>,
+    catalogue: Catalogue,
+    watches: Watches,
+    nodes: HashTable<Key, Node>,
+    named: NamedNodes,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct DeadLetter {
+    reason: String,
+    source: String,
+    original: String,
+    received_at: Timestamp,
+}
+
+impl HealthCheck {
+    pub(crate) fn new(given: &Parameters) -> Self {
+        Self {
+            from: given.from.clone(),
+            quantities: given
+                .ingestion
+                .quantities
+                .iter()
+                .map(|quantity| Name::from(&quantity.name))
+                .collect(),
+            catalogue: Catalogue::new(&given.ingestion),
+            watches: Watches::new(&given.watches),
+            nodes: Table::new(Tag::WatchedNodes),
+            named: NamedNodes::new(),
+        }
+    }
+
+    /// The upload in a dead letter, and its times, if Ingestion refused it for its timestamp.
+    fn refusal(&self, event: &Event) -> Option<(Telemetry, Arrival)> {
+        let letter: DeadLetter = serde_json::from_slice(event.json()).ok()?;
+        let reasons = [Reason::FutureTimestamp, Reason::ClockNotSet].map(<&str>::from);
+        (letter.source == self.from && reasons.contains(&letter.reason.as_str())).then_some(())?;
+        let upload = Telemetry::from_event(&Event::from_json(letter.original)).ok()?.clone();
+        let arrival = Arrival { received_at: letter.received_at, timestamp: upload.timestamp? };
+        Some((upload, arrival))
+    }
+
+    fn hear(&mut self, key: &Key, sign: Sign<'_>, context: &mut Context<'_>) {
+        let now = context.out.now;
+        self.named.hear(key, &self.watches, &mut context.out);
+        if !self.nodes.contains_key(key) && self.watches.needs(key, sign.quantity).is_watched {
+            self.make_room(context);
+            self.nodes.insert(key, Node::default());
+        }
+        self.update(key, context, |node, watches| node.hear(key, sign, watches, now));
+    }
+
+    fn make_room(&mut self, context: &mut Context<'_>) {
+        for idle in idlest(self.nodes.iter().map(|(key, node)| (node.last_heard(), key))) {
+            if let Some(mut node) = self.nodes.remove(&idle) {
+                node.retire(&mut context.out);
+                reschedule(context.timers, &idle, node.timer, None);
+                context.out.count(Reason::Forgotten, 1);
+            }
+        }
+    }
+
+    /// Makes a `change` to a node that is watched, and then fires or resolves its alerts.
+    fn update(&mut self, key: &Key, context: &mut Context<'_>, change: impl FnOnce(&mut Node, &Watches)) {
+        let Some(node) = self.nodes.get_mut(key) else { return };
+        change(node, &self.watches);
+        // An alert that fired while history is read would be discarded, and its Resolved would have no Firing.
+        let due = match context.out.is_history() {
+            true => Some(context.out.sender.discard_before),
+            false => node.review(key, &self.watches, &mut context.out),
+        };
+        if node.is_idle() {
+            reschedule(context.timers, key, node.timer, None);
+            self.nodes.remove(key);
+        } else if due.is_some_and(|due| node.timer.is_none_or(|timer| due < timer)) {
+            reschedule(context.timers, key, std::mem::replace(&mut node.timer, due), due);
+        }
+    }
+
+    /// The named nodes share one timer, whose key has no node.
+    fn wake_named(&mut self, timer: &Timer, context: &mut Context<'_>) {
+        if timer.is_start() {
+            let Some(start) = context.start() else { return };
+            self.named.update(&self.watches, start, &mut context.out);
+            let mut known = Vec::from_iter(self.nodes.keys());
+            known.sort();
+            known.into_iter().for_each(|node| self.named.hear(node, &self.watches, &mut context.out));
+        }
+        let due = self.named.review(&self.watches, &mut context.out);
+        reschedule(context.timers, &timer.key, None, due);
+    }
+}
+
+impl Logic for HealthCheck {
+    type Input = Event;
+    const QUOTES_INPUT: bool = false;
+
+    /// Other stages make the dead letters about what can't be read.
+    fn select<'a>(&self, input: usize, event: &'a Event, _: Timestamp) -> Result<Option<Arrival>, &'a str> {
+        Ok(match input {
+            MEASUREMENTS => Measurement::from_event(event)
+                .ok()
+                .filter(|one| self.quantities.contains(&one.name))
+                .and_then(readings::arrival),
+            _ => self.refusal(event).map(|(_, arrival)| arrival),
+        })
+    }
+
+    fn receive(&mut self, event: &Event, incoming: Incoming<'_>, context: &mut Context<'_>) {
+        if incoming.input == MEASUREMENTS {
+            let Ok(reading) = Measurement::from_event(event) else { return };
+            let (quantity, timestamp) = (&reading.name, reading.timestamp);
+            let sign = Sign { quantity, timestamp, is_state: reading.state.is_some(), is_refused: false };
+            if !reading.received_at.is_far_ahead_of(context.out.now) {
+                self.hear(&Key::of(reading), sign, context);
+            }
+        } else if let Some((upload, Arrival { timestamp, .. })) = self.refusal(event) {
+            let sensors = self.catalogue.sensors_in(&upload).map(|(node, quantity)| (node, quantity.clone()));
+            for (node, quantity) in Vec::from_iter(sensors) {
+                let key = Key { group: Some(upload.group().into()), node: Some(node) };
+                self.hear(
+                    &key,
+                    Sign { quantity: &quantity, timestamp, is_state: false, is_refused: true },
+                    context,
+                );
+            }
+        }
+    }
+
+    fn wake(&mut self, timer: &Timer, context: &mut Context<'_>) {
+        if context.out.now > context.end {
+            return;
+        }
+        match timer.key.node {
+            Some(_) => self.update(&timer.key, context, |node, _| node.timer = None),
+            None => self.wake_named(timer, context),
+        }
+    }
+
+    fn rewind(&mut self, context: &mut Context<'_>) {
+        self.nodes.edit_all(|node| node.rewind(context.out.now));
+        self.named.rewind(context.out.now);
+    }
+
+    /// A reading with a wrong receive time says nothing of its node, and other stages make its dead letter.
+    fn redate(&self, _: Timestamp) -> Option<Timestamp> {
+        Some(Timestamp::MIN)
+    }
+
+    fn retire(&mut self, context: &mut Context<'_>) {
+        self.nodes.edit_all(|node| node.retire(&mut context.out));
+        self.named.retire(&mut context.out);
+    }
+
+    fn state(&mut self) -> Vec<&mut dyn Stored> {
+        vec![&mut self.nodes, self.named.state()]
+    }
+
+    /// Every node is looked at straight away, since the resources may have been edited.
+    fn resume(&mut self, timers: &mut Timers) {
+        for key in self.nodes.keys_where(|_, _| true) {
+            if let Some(node) = self.nodes.get_mut(&key) {
+                node.apply(&key, &self.watches);
+                node.timer = Some(Timestamp::MIN);
+                timers.insert(Timer::of(&key, Timestamp::MIN));
+            }
+        }
+        timers.insert(Timer::at_start(Key::default()));
+    }
+}

@@ -1,0 +1,185 @@
+//! `Silence` and `Clock`, for one node that has been heard.
+
+use serde::{Deserialize, Serialize};
+use swale_crds::Duration;
+use swale_events::{Name, Pace, Timestamp};
+
+use super::finding::{Finding, Raised, UNWATCHED, clear, raise};
+use super::watches::{Impact, Needs, Watches};
+use crate::key::Key;
+use crate::output::Outbox;
+
+/// A clock is wrong once this many uploads in a row have shown it.
+const WRONG_UPLOADS: u8 = 3;
+
+/// A sign of life: a good reading, or one that Ingestion refused for its timestamp.
+#[derive(Clone, Copy)]
+pub(super) struct Sign<'a> {
+    pub(super) quantity: &'a Name,
+    pub(super) timestamp: Timestamp,
+    pub(super) is_state: bool,
+    pub(super) is_refused: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Node {
+    /// One for each quantity that is watched, so that a probe which dies is noticed though its node lives.
+    sensors: Vec<Sensor>,
+    silence: Option<Raised>,
+    clock: Option<Raised>,
+    /// The time of the node's timer. It may be early, which saves moving it at each reading.
+    #[serde(skip)]
+    pub(super) timer: Option<Timestamp>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Sensor {
+    quantity: Name,
+    /// A state may be sent only when it changes, so any reading of the node counts as one of its own.
+    is_state: bool,
+    pace: Pace,
+    wrong_time: Option<WrongTime>,
+    #[serde(skip)]
+    needs: Needs,
+}
+
+/// A run of uploads that have had a wrong time.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct WrongTime {
+    uploads: u8,
+    /// The receive times of the first and the last, and the last one's timestamp.
+    first: Timestamp,
+    last: Timestamp,
+    timestamp: Timestamp,
+}
+
+impl Sensor {
+    /// A backlog's timestamps gain on receive time, and a slow clock's keep in step with it.
+    fn judge_clock(&mut self, Sign { timestamp, is_refused, .. }: Sign<'_>, now: Timestamp) {
+        if !is_refused && self.needs.max_lag.is_none_or(|most| now - timestamp <= most) {
+            self.wrong_time = None;
+            return;
+        }
+        let first = WrongTime { uploads: 1, first: now, last: now, timestamp };
+        let run = self.wrong_time.get_or_insert(first);
+        let (wait, spacing) = (now - run.last, timestamp - run.timestamp);
+        let is_in_step = spacing.saturating_sub(wait).saturating_abs() <= wait / 4;
+        *run = match is_refused || is_in_step || run.uploads >= WRONG_UPLOADS {
+            true => WrongTime {
+                uploads: run.uploads.saturating_add((wait > 0).into()),
+                first: run.first,
+                ..first
+            },
+            false => first,
+        };
+    }
+
+    /// Once a node is silent, `Silence` says what is wrong with it.
+    fn wrong_clock(&self, now: Timestamp) -> Option<WrongTime> {
+        self.wrong_time.filter(|run| run.uploads >= WRONG_UPLOADS && !self.pace.is_silent(now))
+    }
+}
+
+impl Node {
+    /// Whether nothing of the node is watched, and nothing is firing.
+    pub(super) fn is_idle(&self) -> bool {
+        self.sensors.is_empty() && self.silence.is_none() && self.clock.is_none()
+    }
+
+    pub(super) fn last_heard(&self) -> Timestamp {
+        self.sensors.iter().map(|sensor| sensor.pace.heard()).max().unwrap_or(Timestamp::MIN)
+    }
+
+    pub(super) fn hear(&mut self, key: &Key, sign: Sign<'_>, watches: &Watches, now: Timestamp) {
+        // A device that starts anew for each reading gives the same unset time for ever, and is heard all the same.
+        let timestamp = if sign.is_refused { now } else { sign.timestamp };
+        if self.sensors.iter().all(|sensor| sensor.quantity != sign.quantity) {
+            let (quantity, needs) = (sign.quantity.clone(), watches.needs(key, sign.quantity));
+            let pace = Pace::new(now, timestamp);
+            self.sensors.extend(needs.is_watched.then_some(Sensor {
+                quantity,
+                is_state: false,
+                pace,
+                wrong_time: None,
+                needs,
+            }));
+        }
+        for sensor in &mut self.sensors {
+            let is_own = sensor.quantity == sign.quantity;
+            if is_own {
+                sensor.is_state |= sign.is_state;
+                sensor.judge_clock(sign, now);
+            }
+            if is_own || sensor.is_state {
+                sensor.pace.observe(now, timestamp);
+            }
+        }
+    }
+
+    /// For a start, since an edit may have changed what depends on the node.
+    pub(super) fn apply(&mut self, key: &Key, watches: &Watches) {
+        for sensor in &mut self.sensors {
+            sensor.needs = watches.needs(key, &sensor.quantity);
+        }
+        self.sensors.retain(|sensor| sensor.needs.is_watched);
+    }
+
+    /// Fires and resolves the node's alerts, and gives the time at which to look again.
+    pub(super) fn review(&mut self, key: &Key, watches: &Watches, out: &mut Outbox<'_>) -> Option<Timestamp> {
+        let now = out.now;
+        match self.wrong_clock(key, watches, now) {
+            Some(finding) => raise(&mut self.clock, "Clock", key, finding, out),
+            None => clear(&mut self.clock, "no more readings come with a wrong time", out),
+        }
+        if self.sensors.is_empty() {
+            clear(&mut self.silence, UNWATCHED, out);
+        } else if self.sensors.iter().any(|sensor| sensor.needs.has_own_alert && sensor.wrong_time.is_none())
+        {
+            clear(&mut self.silence, "a Pattern watches its silence now", out);
+        } else if let Some(finding) = self.silent(key, watches, now) {
+            raise(&mut self.silence, "Silence", key, finding, out);
+        } else {
+            clear(&mut self.silence, "it is heard again", out);
+        }
+        self.sensors.iter().map(|sensor| sensor.pace.silent_from()).filter(|time| *time > now).min()
+    }
+
+    fn silent(&self, key: &Key, watches: &Watches, now: Timestamp) -> Option<Finding> {
+        let silent = || self.sensors.iter().filter(|sensor| sensor.pace.is_silent(now));
+        let first = silent().min_by_key(|sensor| sensor.pace.heard())?;
+        let since = first.pace.heard();
+        let impact = Impact::of(silent().flat_map(|sensor| watches.readers(key, &sensor.quantity)))?;
+        let quantities = Vec::from_iter(silent().map(|sensor| sensor.quantity.as_str())).join(" or ");
+        let words = format!("no {quantities} since {since}");
+        Some(Finding { quantity: first.quantity.clone(), since, words, impact })
+    }
+
+    fn wrong_clock(&self, key: &Key, watches: &Watches, now: Timestamp) -> Option<Finding> {
+        let (sensor, run) =
+            self.sensors.iter().find_map(|sensor| Some((sensor, sensor.wrong_clock(now)?)))?;
+        let lag = run.last - run.timestamp;
+        let length = Duration::from_millis(lag.saturating_abs() / 1_000 * 1_000);
+        let fault = match lag {
+            _ if run.timestamp.is_unset() => "is not set".into(),
+            ..0 => format!("is {length} ahead"),
+            _ => format!("is {length} behind"),
+        };
+        let words =
+            format!("its clock {fault}, so its readings are passed over; set its clock or its time zone");
+        let impact =
+            Impact::of(self.sensors.iter().flat_map(|sensor| watches.readers(key, &sensor.quantity)))?;
+        Some(Finding { quantity: sensor.quantity.clone(), since: run.first, words, impact })
+    }
+
+    pub(super) fn rewind(&mut self, now: Timestamp) {
+        for sensor in &mut self.sensors {
+            sensor.pace.rewind(now);
+            sensor.wrong_time = None;
+        }
+    }
+
+    pub(super) fn retire(&mut self, out: &mut Outbox<'_>) {
+        clear(&mut self.silence, UNWATCHED, out);
+        clear(&mut self.clock, UNWATCHED, out);
+    }
+}

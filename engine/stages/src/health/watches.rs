@@ -1,0 +1,77 @@
+//! Who depends on a node, by the watches that the plan has worked out.
+
+use swale_crds::Selection;
+use swale_crds::health_check::{Need, Watch};
+use swale_crds::rule::Severity;
+
+use crate::key::Key;
+
+pub(super) struct Watches(Vec<(Watch, Vec<Selection>)>);
+
+/// What the watches ask of one quantity of one node.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Needs {
+    pub(super) is_watched: bool,
+    /// Whether a Pattern tells of the node's silence.
+    pub(super) has_own_alert: bool,
+    /// In milliseconds.
+    pub(super) max_lag: Option<i64>,
+}
+
+/// Whom a finding concerns.
+pub(super) struct Impact {
+    pub(super) severity: Severity,
+    pub(super) affects: Vec<String>,
+}
+
+impl Watches {
+    pub(super) fn new(watches: &[Watch]) -> Self {
+        let compile = |watch: &Watch| (watch.clone(), watch.filters.iter().map(Selection::new).collect());
+        Self(watches.iter().map(compile).collect())
+    }
+
+    /// Those of the rules and Actuators that read this `quantity` of the `node`.
+    pub(super) fn readers<'a>(&'a self, node: &'a Key, quantity: &'a str) -> impl Iterator<Item = &'a Watch> {
+        self.of(node, move |watch| watch.need != Need::NamedNodes && watch.quantity == quantity)
+    }
+
+    /// Those that fit, and that the `node` passes. A node without a group passes every list of groups.
+    fn of<'a>(
+        &'a self,
+        node: &'a Key,
+        fits: impl Fn(&Watch) -> bool + 'a,
+    ) -> impl Iterator<Item = &'a Watch> {
+        let passes = |selection: &Selection| selection.has(node.group.as_deref(), node.node.as_deref());
+        let all =
+            self.0.iter().filter(move |(watch, selections)| fits(watch) && selections.iter().all(passes));
+        all.map(|(watch, _)| watch)
+    }
+
+    pub(super) fn needs(&self, node: &Key, quantity: &str) -> Needs {
+        self.readers(node, quantity).fold(Needs::default(), |needs, watch| Needs {
+            is_watched: true,
+            has_own_alert: needs.has_own_alert || watch.need == Need::FirstReading,
+            max_lag: needs.max_lag.into_iter().chain(watch.max_lag.map(|lag| lag.millis())).min(),
+        })
+    }
+
+    /// Those that name the `node` in full, and that it passes.
+    pub(super) fn naming<'a>(&'a self, node: &'a Key) -> impl Iterator<Item = &'a Watch> {
+        self.of(node, |watch| watch.named_nodes().any(|name| Some(name) == node.node.as_deref()))
+    }
+
+    pub(super) fn named_nodes(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().flat_map(|(watch, _)| watch.named_nodes())
+    }
+}
+
+impl Impact {
+    /// None if there are no `watches`.
+    pub(super) fn of<'a>(watches: impl Iterator<Item = &'a Watch>) -> Option<Self> {
+        let (severities, mut affects): (Vec<_>, Vec<_>) =
+            watches.map(|watch| (watch.severity, watch.resource.clone())).unzip();
+        affects.sort();
+        affects.dedup();
+        Some(Self { severity: severities.into_iter().max()?, affects })
+    }
+}
