@@ -47,7 +47,7 @@ spec:
                 nullable: true
                 type: string
               confirmWithin:
-                description: An alert fires if the device hasn't reported the commanded state after this long.
+                description: An alert fires if the device hasn't reported the commanded state after this long. By default 30s, with an mqtt.stateTopic.
                 maxLength: 32
                 nullable: true
                 type: string
@@ -178,7 +178,7 @@ spec:
                 - message: must have 1 to 128 bytes
                   rule: self != '' && size(bytes(self)) <= 128
               onSilence:
-                description: What to do when the sensors fall silent.
+                description: What to do when the sensors fall silent. By default the device gets onResolved, once they are unheard for longer than is normal for them.
                 nullable: true
                 properties:
                   after:

@@ -87,7 +87,8 @@ fn a_gap_of_months_is_replayed_and_so_is_one_of_years_if_asked() {
         ran.says(0, &["skipped 0"]);
         ran.out.lines().count()
     };
-    assert_eq!([count(300, ""), count(800, " --keep-far-dates")], [1 + 2 * 300, 1 + 2 * 800]);
+    // `start` and its renewal, `stop` twice a day through the silence, and `start` again.
+    assert_eq!([count(300, ""), count(800, " --keep-far-dates")], [3 + 2 * 300, 3 + 2 * 800]);
 }
 
 #[test]
@@ -104,7 +105,7 @@ fn a_test_case_skips_and_reports_a_far_row() {
     let files =
         [("resources.yaml", &*fan()), ("input.jsonl", &input.join("\n")), ("expected.jsonl", expected)];
     swale(&files, "test .").says(0, &["ok", "skipped ./input.jsonl:2: 2025-03-01"]);
-    swale(&files, "test . --keep-far-dates").says(1, &["1 events expected, 6575 found"]);
+    swale(&files, "test . --keep-far-dates").says(1, &["1 events expected, 6577 found"]);
 }
 
 #[test]

@@ -282,7 +282,12 @@ impl Logic for Actuator {
                 self.expect(&group, context.out.now)
             }
             News::Value(value) => match self.aim(&group, value) {
-                None => self.follow(&key, None, true, context) | self.hear(&key, timestamp, context),
+                None => {
+                    let has_changed = self.follow(&key, None, true, context);
+                    // The windows that close after a recording's end renew no command.
+                    let is_heard = self.hear(&key, timestamp, context) && context.out.now <= context.end;
+                    has_changed || is_heard
+                }
                 Some(Ok(target)) => {
                     let is_heard = self.hear(&key, timestamp, context);
                     if is_heard {

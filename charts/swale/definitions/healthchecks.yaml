@@ -1,0 +1,207 @@
+# Generated from crds/src. To renew: SWALE_UPDATE=1 cargo test -p swale-crds
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: healthchecks.swale.dev
+spec:
+  group: swale.dev
+  names:
+    categories:
+    - swale
+    kind: HealthCheck
+    plural: healthchecks
+    shortNames:
+    - health
+    singular: healthcheck
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.microserviceId
+      name: ID
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    - jsonPath: .status.outputs[0]
+      name: Topic
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Alerts when a node that a rule depends on is silent, never heard, or has a wrong clock. Swale adds it by itself.
+        properties:
+          spec:
+            description: Whose nodes to watch.
+            properties:
+              from:
+                description: The Ingestion that takes the nodes' readings, as Ingestion/name.
+                maxLength: 128
+                type: string
+                x-kubernetes-validations:
+                - message: must have 1 to 128 bytes
+                  rule: self != '' && size(bytes(self)) <= 128
+              runtime:
+                default:
+                  replicas: 1
+                  resources: {}
+                  startFrom: Creation
+                  suspend: false
+                description: How the resource runs. Nothing here changes its results or its ID.
+                properties:
+                  pool:
+                    description: Resources that name the same pool share a Deployment. By default the chart's `engine.pool`; if empty, none.
+                    nullable: true
+                    type: string
+                  replicas:
+                    default: 1
+                    description: |-
+                      How many pods share the work. A resource that groups by All is one task, and runs at most one. A pool has as many
+                      as the most that a member asks for.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  resources:
+                    default: {}
+                    description: The pods' CPU and memory. What is left out comes from the chart's values.
+                    properties:
+                      limits:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        description: The most that each pod may use.
+                        type: object
+                      requests:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        description: 'What each pod is guaranteed, such as `{cpu: 50m, memory: 32Mi}`.'
+                        type: object
+                    type: object
+                  startFrom:
+                    default: Creation
+                    description: 'Where a new computation starts: at its Creation, or at the Earliest event that Kafka still has.'
+                    enum:
+                    - Creation
+                    - Earliest
+                    type: string
+                  suspend:
+                    default: false
+                    description: Scales to zero and keeps the position, so that nothing is skipped on resuming.
+                    type: boolean
+                type: object
+            required:
+            - from
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What the operator has made of the resource.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, and Reconciling or Stalled while it is not.
+                items:
+                  description: One aspect of the resource's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, and what to do about it.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this condition describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - observedGeneration
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              inputs:
+                description: The topics that it reads.
+                items:
+                  type: string
+                type: array
+              lastGoodSpec:
+                description: The last spec that could run. It stays in effect while an edit is held back.
+                type: object
+                x-kubernetes-map-type: atomic
+                x-kubernetes-preserve-unknown-fields: true
+              microserviceId:
+                description: Names the computation by its parameters. The pods carry it as a label.
+                nullable: true
+                type: string
+              moveTime:
+                description: When it last moved into or out of a pool.
+                format: date-time
+                nullable: true
+                type: string
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes; -1 until the operator has seen the resource.
+                format: int64
+                type: integer
+              outputs:
+                description: The topics that it writes, its own first.
+                items:
+                  type: string
+                type: array
+              pool:
+                description: The pool that it runs in.
+                nullable: true
+                type: string
+              replicas:
+                default: 0
+                description: How many pods there are.
+                format: int32
+                type: integer
+              selector:
+                description: The label selector of those pods.
+                nullable: true
+                type: string
+              startTime:
+                description: When the present computation began.
+                format: date-time
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: HealthCheck
+        type: object
+        x-kubernetes-validations:
+        - message: a name has up to 63 characters
+          rule: size(self.metadata.name) <= 63
+        - message: 'spec.from: a resource can''t read itself'
+          rule: '!has(self.spec.from) || self.spec.from != ''HealthCheck/'' + self.metadata.name'
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.runtime.replicas
+        statusReplicasPath: .status.replicas
+      status: {}
