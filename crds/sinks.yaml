@@ -264,7 +264,7 @@ spec:
                 items:
                   properties:
                     alerts:
-                      description: Every resource's alerts of this severity or more.
+                      description: Every resource's alerts of this severity or more, and Swale's own health alerts.
                       enum:
                       - Info
                       - Warning
@@ -522,6 +522,16 @@ spec:
                     x-kubernetes-validations:
                     - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                       rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
+                  redirectIsDelivery:
+                    description: Whether the answers 302 and 303 mean that the event has arrived, as Google Apps Script's do. By default they don't.
+                    nullable: true
+                    type: boolean
+                  summarize:
+                    description: |-
+                      Whether many alerts, and those that ended before they were sent, go as one summary. By default they do if `body`
+                      shows `message` and not `id`, as one for a chat does.
+                    nullable: true
+                    type: boolean
                   url:
                     description: For a URL that is no secret.
                     maxLength: 2048

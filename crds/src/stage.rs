@@ -15,7 +15,8 @@ pub struct Stage {
     pub microservice_id: MicroserviceId,
     pub parameters: Parameters,
     pub inputs: Vec<Input>,
-    /// The topics that each sort of output goes to, the stage's own first. A Splitter has a route a quantity.
+    /// The topics that each sort of output goes to, the stage's own first. A Splitter has a route a quantity,
+    /// and a Sink only that of its health alerts.
     pub routes: Vec<Vec<Topic>>,
     pub notice_topic: Option<Topic>,
     pub dead_letter_topic: Topic,
@@ -89,6 +90,9 @@ impl Stage {
     }
 
     /// Whether it keeps the start time of its resource's earlier computation, which had this ID and these inputs.
+    ///
+    /// A stage whose identity is its name keeps its position and state either way. Its new start time only says where an
+    /// input that it has gained begins, which would otherwise be read from the resource's creation.
     pub fn carries_on<'a>(&self, microservice_id: &str, inputs: impl Iterator<Item = &'a str>) -> bool {
         (*self.microservice_id == *microservice_id || self.identity == Identity::Name)
             && inputs.into_iter().collect::<Vec<_>>()
@@ -123,7 +127,8 @@ impl Stage {
         let is_main = |(nth, route): &(usize, &Vec<Topic>)| {
             *nth == 0 || self.id.kind == Kind::Splitter || route.len() > 1
         };
-        self.routes.iter().enumerate().filter(is_main).map(|(_, route)| &route[0])
+        let routes = self.routes.iter().filter(|_| self.id.kind != Kind::Sink);
+        routes.enumerate().filter(is_main).map(|(_, route)| &route[0])
     }
 
     /// What stands for a topic in the events that a Sink hands on. No topic can have this name.

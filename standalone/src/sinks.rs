@@ -102,7 +102,7 @@ impl Sinks {
                     .shortfalls
                     .push(format!("{id}: {} events were dropped from its full backlog", backlog.dropped()));
             }
-            if outage.is_none() && task.has_finished() {
+            if task.has_finished() && !task.is_stopped() {
                 outcome.counts.extend(task.finish()?);
                 continue;
             }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use swale_templates::{Syntax, Template};
 
 use super::template;
 use crate::problem::Problems;
@@ -55,6 +56,11 @@ pub(super) struct Webhook {
     /// The body's media type, which also says how values are escaped. By default JSON or plain text, as the body looks.
     #[schemars(with = "Option<schema::Text>")]
     content_type: Option<String>,
+    /// Whether many alerts, and those that ended before they were sent, go as one summary. By default they do if `body`
+    /// shows `message` and not `id`, as one for a chat does.
+    summarize: Option<bool>,
+    /// Whether the answers 302 and 303 mean that the event has arrived, as Google Apps Script's do. By default they don't.
+    redirect_is_delivery: Option<bool>,
 }
 
 /// A topic of the release's MQTT broker.
@@ -122,6 +128,10 @@ pub enum Destination {
         headers_from: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         content_type: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        summarize: Option<bool>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        redirect_is_delivery: bool,
     },
     Mqtt {
         topic: String,
@@ -163,9 +173,11 @@ impl Webhook {
                 .as_ref()
                 .map(|secret| secret.check("spec.webhook.headersFrom", problems)),
             content_type: self.content_type.clone(),
+            summarize: self.summarize,
+            redirect_is_delivery: self.redirect_is_delivery.unwrap_or(false),
             url: self.url.as_ref().map(|given| url("spec.webhook.url", given, problems)),
             url_from: self.url_from.clone(),
-            body: self.body.as_ref().map(|body| template::check("spec.webhook.body", body, problems)),
+            body: self.body.as_ref().map(|body| check_template("spec.webhook.body", body, problems)),
             max_age: duration("spec.webhook.maxAge", &self.max_age, problems),
         }
     }
@@ -184,13 +196,14 @@ impl Mqtt {
             let discovery_prefix = name(&format!("{at}.discoveryPrefix"), prefix, problems);
             return Destination::HomeAssistant { discovery_prefix, stale_after };
         }
+        self.topic.iter().for_each(|topic| require_event_fields("spec.mqtt.topic", topic, problems));
         Destination::Mqtt {
             topic: self
                 .topic
                 .as_ref()
                 .map(|topic| template::check_topic("spec.mqtt.topic", topic, problems))
                 .unwrap_or_default(),
-            body: self.body.as_ref().map(|body| template::check("spec.mqtt.body", body, problems)),
+            body: self.body.as_ref().map(|body| check_template("spec.mqtt.body", body, problems)),
         }
     }
 }
@@ -226,27 +239,59 @@ pub(super) fn url(field: &str, url: &str, problems: &mut Problems) -> String {
 
 /// Those of every sort of event, which are a template's variables.
 const EVENT_FIELDS: &str = "id source microserviceId state severity name value unit nodeId nodeGroupId message expected score peak coverage \
-    since timestamp receivedAt quality extraData window revision bounds contributingNodes minimumNodes readings parameters \
-    device command expiresAt by reason original check repeat count keys";
+    since timestamp receivedAt quality extraData window revision bounds contributingNodes minimumNodes readings evidence parameters \
+    device command expiresAt by reason original check affects repeat count keys missed formerSeverity";
+/// The fields that have a fixed set of fields of their own.
+const INNER_FIELDS: [(&str, &[&str]); 2] =
+    [("window", &["start", "end"]), ("bounds", &["lower", "upper", "confidence"])];
+
+/// For a template whose variables are an event's fields.
+pub(super) fn check_template(field: &str, source: &str, problems: &mut Problems) -> String {
+    require_event_fields(field, source, problems);
+    template::check(field, source, problems)
+}
+
+fn require_event_fields(field: &str, source: &str, problems: &mut Problems) {
+    for (name, advice) in template::unknown_variables(source, EVENT_FIELDS) {
+        let advice = if advice.is_empty() { "; docs/events.md lists them".into() } else { advice };
+        problems.invalid(field, format!("`{name}` is no field of an event{advice}"));
+    }
+    for path in Template::new(source, Syntax::Plain).map(|template| template.paths()).unwrap_or_default() {
+        let Some((outer, inner)) = path.split_once('.') else { continue };
+        match INNER_FIELDS.iter().find(|(name, _)| *name == outer) {
+            Some((_, known)) if !known.contains(&inner) => problems.invalid(
+                field,
+                format!("`{path}` is no field of an event; `{outer}` has {}", known.join(", ")),
+            ),
+            _ => {}
+        }
+    }
+}
 
 impl Destination {
-    /// A variable that no event has gives empty text, so it is no error.
-    pub(super) fn warnings(&self) -> Vec<String> {
-        let sources = match self {
-            Self::Webhook { body, .. } => vec![body.as_ref()],
-            Self::Mqtt { topic, body } => vec![Some(topic), body.as_ref()],
-            Self::Email { subject, body, .. } => vec![subject.as_ref(), body.as_ref()],
-            _ => Vec::new(),
-        };
-        let unknown = sources
-            .into_iter()
-            .flatten()
-            .flat_map(|source| template::unknown_variables(source, EVENT_FIELDS));
-        unknown
-            .map(|(name, advice)| {
-                format!("the template's `{name}` is no field of an event, so it is empty{advice}")
-            })
-            .collect()
+    /// Whether a person reads its messages, who is better served by a summary than by many. A program gets each alert.
+    pub fn summarizes(&self) -> bool {
+        match self {
+            Self::Webhook { summarize: Some(given), .. } => *given,
+            // A summary is told in `message`, and has the `id` of none of its alerts.
+            Self::Webhook { body: Some(body), .. } => Template::new(body, Syntax::Plain)
+                .map(|template| template.variables())
+                .is_ok_and(|used| used.contains("message") && !used.contains("id")),
+            _ => matches!(self, Self::Email { .. }),
+        }
+    }
+
+    /// Whether it gets the health alerts that affect the rules which it names.
+    pub fn takes_health_of_rules(&self) -> bool {
+        matches!(self, Self::Email { .. } | Self::Alertmanager { .. })
+    }
+
+    /// Whether each event is a request of its own.
+    pub fn takes_one_at_a_time(&self) -> bool {
+        matches!(
+            self,
+            Self::Webhook { .. } | Self::Email { .. } | Self::Mqtt { .. } | Self::Alertmanager { .. }
+        )
     }
 
     /// The Secrets that it needs, each with its one key unless it needs all.

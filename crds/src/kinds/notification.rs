@@ -3,8 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::destination::{Destination, ONE_URL, Secret, SecretKey, WEBHOOK_RULES, url};
-use super::template;
+use super::destination::{Destination, ONE_URL, Secret, SecretKey, WEBHOOK_RULES, check_template, url};
 use crate::problem::Problems;
 use crate::{Duration, schema};
 
@@ -82,8 +81,8 @@ impl Email {
             subject: self
                 .subject
                 .as_ref()
-                .map(|source| template::check("spec.email.subject", source, problems)),
-            body: self.body.as_ref().map(|source| template::check("spec.email.body", source, problems)),
+                .map(|source| check_template("spec.email.subject", source, problems)),
+            body: self.body.as_ref().map(|source| check_template("spec.email.body", source, problems)),
             server_from: self.server_from.check("spec.email.serverFrom", problems),
         }
     }

@@ -93,7 +93,7 @@ struct Listed {
     /// A resource's results, alerts or commands, as Kind/name.
     #[schemars(with = "Option<schema::Origin>")]
     from: Option<String>,
-    /// Every resource's alerts of this severity or more.
+    /// Every resource's alerts of this severity or more, and Swale's own health alerts.
     alerts: Option<Severity>,
     /// Every resource's dead letters.
     dead_letters: Option<bool>,
@@ -121,13 +121,16 @@ pub struct Parameters {
     whole_inputs: BTreeSet<usize>,
 }
 
-/// For a Sink that keeps track of what is firing, in place of passing each alert on as it comes.
+/// For a Sink that sends alerts as messages, and so keeps track of what is firing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Alarms {
     pub after: Duration,
     pub repeat: Option<Duration>,
     /// Every resource whose alerts it may get. One that has been deleted never resolves its own.
     pub sources: BTreeSet<String>,
+    /// Of those that are rules. An edit that raises one raises that of its firing alerts too.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub severities: BTreeMap<String, Severity>,
 }
 
 impl super::Spec for Spec {
@@ -156,11 +159,14 @@ impl super::Spec for Spec {
         parameters.alarms = self.alarms(&parameters, upstreams, problems);
         let can_be_silenced = parameters.destination.notifies() && parameters.takes_alerts();
         inputs.extend(can_be_silenced.then(|| upstreams.shared_input(topics::ACKNOWLEDGEMENTS)));
+        inputs.extend(parameters.takes_health().then(|| upstreams.shared_input(topics::HEALTH_ALERTS)));
         // The topics of no one stage last, since they have no place in a drawing of the pipeline.
         inputs.sort_by_key(|input| (input.upstream.is_none(), input.topic.clone()));
         inputs.dedup_by(|one, other| one.topic == other.topic);
         let is_whole = |input: &Input| {
-            let has_alerts = *input == upstreams.shared_input(topics::ALERTS)
+            let has_alerts = [topics::ALERTS, topics::HEALTH_ALERTS]
+                .iter()
+                .any(|topic| *input == upstreams.shared_input(topic))
                 || input.upstream.as_ref().is_some_and(|up| up.id.kind.is_rule());
             *input == upstreams.shared_input(topics::ACKNOWLEDGEMENTS)
                 || has_alerts && parameters.alarms.is_some()
@@ -187,7 +193,7 @@ impl super::Spec for Spec {
             ),
             parameters: super::Parameters::Sink(parameters),
             inputs,
-            routes: Vec::new(),
+            routes: vec![vec![topics::HEALTH_ALERTS.into()]],
             gives_notices: false,
             // A silence, and a message about many alerts, span the partitions.
             single_task: can_be_silenced || self.heartbeat.is_some() || has_last_will,
@@ -235,7 +241,7 @@ impl Spec {
         problems.check("spec", one.map(|[destination]| destination).map_err(|_| ONE_DESTINATION.into()))
     }
 
-    /// None for a Sink that has only what release 56cba26 offered, since a program may count on each alert coming.
+    /// None for a Sink that sends no alerts as messages.
     fn alarms(
         &self,
         parameters: &Parameters,
@@ -270,22 +276,34 @@ impl Spec {
             "spec.inputs",
             "Home Assistant takes no dead letters",
         );
-        let is_wanted = is_timed
-            || parameters.alerts.is_some()
-            || self.email.is_some()
-            || parameters.destination.forgets_alerts();
+        // The plan offers each Ingestion a HealthCheck, and drops it if it has nothing to watch.
+        let is_health_check = |id: &ResourceId| id.kind == Kind::HealthCheck && upstreams.stage(id).is_ok();
         let is_source = |id: &&ResourceId| {
             parameters.sources.contains(id)
                 || parameters.alerts.is_some() && (id.kind.is_rule() || id.kind.has_side_alerts())
+                || parameters.takes_health() && (id.kind == Kind::Sink || is_health_check(id))
         };
         let sources = upstreams.ids().filter(is_source).map(ResourceId::to_string).collect();
-        (sends_messages && is_wanted).then_some(Alarms { after, repeat, sources })
+        let severity = |stage: &Stage| {
+            let severity = match &stage.parameters {
+                super::Parameters::SensorCheck(given) => given.rule.severity,
+                other => other.computation().rule()?.severity,
+            };
+            Some((stage.id.to_string(), severity))
+        };
+        let severities =
+            upstreams.running().filter(|stage| is_source(&&stage.id)).filter_map(severity).collect();
+        (sends_messages && parameters.takes_alerts()).then_some(Alarms { after, repeat, sources, severities })
     }
 }
 
 impl Parameters {
-    fn takes_alerts(&self) -> bool {
+    pub fn takes_alerts(&self) -> bool {
         self.alerts.is_some() || self.sources.iter().any(|id| id.kind.is_rule())
+    }
+
+    fn takes_health(&self) -> bool {
+        self.alerts.is_some() || self.takes_alerts() && self.destination.takes_health_of_rules()
     }
 
     fn add(
@@ -346,7 +364,7 @@ impl super::Computation for Parameters {
             .filter(|id| is_for_people && id.kind.has_side_alerts() && id.kind.gives_results());
         let warn =
             |id| format!("`from: {id}` sends each trusted reading; for its alerts, use `alerts: Warning`");
-        checks.map(warn).chain(self.destination.warnings()).collect()
+        checks.map(warn).collect()
     }
 
     fn filter(&self) -> Option<&Filter> {

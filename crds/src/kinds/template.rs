@@ -1,12 +1,35 @@
 //! Checks of the templates in a spec.
 
-use swale_templates::{Syntax, Template};
+use swale_templates::{FILTERS, Syntax, Template, Unknown};
 
 use crate::problem::Problems;
 use crate::spelling::did_you_mean;
 
 pub(super) fn check(field: &str, source: &str, problems: &mut Problems) -> String {
-    problems.check(field, Template::new(source, Syntax::Plain));
+    let template = problems.check(field, Template::new(source, Syntax::Plain));
+    for unknown in template.iter().flat_map(Template::unknown_names) {
+        let message = match unknown {
+            Unknown::Filter(name) if name == "truncate" => {
+                "there is no filter `truncate`; to cut a text short, write it like `message[:160]`".into()
+            }
+            Unknown::Filter(name) => match did_you_mean(&name, FILTERS.split(' ')) {
+                advice if advice.is_empty() => {
+                    format!("there is no filter `{name}`; use {}", FILTERS.replace(' ', ", "))
+                }
+                advice => format!("there is no filter `{name}`{advice}"),
+            },
+            Unknown::Test(name) => {
+                format!("there is no test `{name}`; use one such as `defined` or `number`")
+            }
+            Unknown::Function(name) => {
+                format!("there is no function `{name}`; use a filter, as in `value | round(1)`")
+            }
+            Unknown::Method(name) => {
+                format!("a value has no method `{name}`; use a filter, as in `state | lower`")
+            }
+        };
+        problems.invalid(field, message);
+    }
     source.into()
 }
 

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use swale_events::{Reason, Rejection, Tally, Timestamp};
-use swale_stages::{Graph, Output, Record};
+use swale_stages::{Graph, Output, Record, Sink};
 
 use crate::commit_policy::CommitPolicy;
-use crate::control::TaskControl;
+use crate::control::{STUCK_AFTER, TaskControl};
 use crate::error::Failure;
 use crate::metrics::{Lag, Metrics, PendingMetrics};
-use crate::sink_writer::{SinkWriter, Undelivered};
+use crate::sink_writer::SinkWriter;
 
 /// The most steps between two looks at the time. So many events stay in the processor's cache until the next graph reads them.
 const STEPS_A_ROUND: usize = 256;
@@ -20,8 +20,8 @@ pub(crate) const BATCH_BYTES: usize = 192 << 10;
 pub(crate) const BACKLOG_RECORDS: i64 = 20_000;
 /// After a rewind a task waits so long, for the next stage to see its watermark before it sees a new record.
 const TIME_TO_FOLLOW: Duration = Duration::from_secs(1);
-/// Alarms that have waited so long for their store may have resolved, so the Sink goes back, and reads on before it sends.
-const MAX_ALARM_WAIT: Duration = Duration::from_secs(60);
+/// How often a Sink that waits for its store looks at the time and at its input.
+const STORE_WAIT: Duration = Duration::from_millis(100);
 /// Each graph after the first adds so much to the time between two updates of the gauges.
 const GAUGE_INTERVAL_A_GRAPH: Duration = Duration::from_millis(2);
 
@@ -30,8 +30,6 @@ const GAUGE_INTERVAL_A_GRAPH: Duration = Duration::from_millis(2);
 pub(crate) trait Session {
     /// Of the events in a batch that a Sink can't deliver, so many are logged.
     const LOGGED_REFUSALS: usize;
-    /// Whether a task that fails can go back to its last commit.
-    const CAN_RESTART: bool = true;
     /// How often a task with nothing to do looks at the time.
     const IDLE_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -135,6 +133,9 @@ impl<'a, S: Session> CommitLoop<'a, S> {
 
     /// Works until the task is told to stop, its input ends, or its session ends the loop.
     pub(crate) fn run(mut self) -> Result<(), Failure> {
+        if let Some((_, sink)) = self.sink() {
+            sink.attach_store();
+        }
         // A commit at once puts the starting point on record, and the task is ready only if it can write.
         self.check_clocks_and_losses()?;
         self.commit()?;
@@ -143,23 +144,38 @@ impl<'a, S: Session> CommitLoop<'a, S> {
             let mut is_busy = false;
             for nth in 0..self.graphs.len() {
                 self.switch_to(nth)?;
-                is_busy |= self.take_turn()?;
+                is_busy |= !self.is_sink_full() && self.take_turn()?;
             }
             self.session.report(&self.tally.take_due(Timestamp::now()));
             if !self.session.end_pass(self.graphs)? {
                 break;
             }
-            if self.policy.is_due(|| self.session.is_behind()) && self.has_uncommitted() {
+            let can_deliver = self.sink().is_some_and(|(writer, sink)| writer.is_due(sink, Timestamp::now()));
+            let is_due =
+                self.policy.is_due(|| self.session.is_behind()) || can_deliver && self.is_sink_full();
+            if is_due && (can_deliver || self.has_uncommitted()) {
                 self.commit()?;
             } else if !is_busy {
                 self.observe();
-                if !self.session.wait(self.policy.time_to_commit().unwrap_or(S::IDLE_INTERVAL)) {
+                let timeout = self.policy.time_to_commit();
+                if self.sink().is_some_and(|(writer, sink)| writer.is_unfinished(sink)) {
+                    self.control.sleep(timeout.unwrap_or(STORE_WAIT));
+                } else if !self.session.wait(timeout.unwrap_or(S::IDLE_INTERVAL)) {
                     break;
                 }
             }
         }
         self.session.report(&self.tally.take_all());
         if self.has_uncommitted() { self.commit() } else { Ok(()) }
+    }
+
+    /// None unless it runs a Sink that has a store.
+    fn sink(&mut self) -> Option<(&SinkWriter, &mut Sink)> {
+        Some((self.sink_writer.as_ref()?, self.graphs[0].task_mut(0).as_sink()?))
+    }
+
+    fn is_sink_full(&mut self) -> bool {
+        self.sink().is_some_and(|(_, sink)| sink.is_full())
     }
 
     /// The session gets all that the previous graph has written, since the next one may read it.
@@ -179,6 +195,7 @@ impl<'a, S: Session> CommitLoop<'a, S> {
             for loss in session.take_losses(nth) {
                 tracing::error!("{loss}");
                 graph.reject(Reason::InputLost, &loss, b"", now, &mut self.latest);
+                graph.with_sink(&mut self.latest, |sink, _| sink.on_input_lost(&loss, now));
             }
             let before = graph.watermark();
             if graph.check_clock(now, |input| session.upstream_watermark(nth, input), &mut self.latest) {
@@ -232,7 +249,6 @@ impl<'a, S: Session> CommitLoop<'a, S> {
     }
 
     fn collect_output(&mut self) {
-        self.sink_writer.iter_mut().for_each(|writer| writer.take(&self.latest));
         self.metrics[self.current].1.add(&self.latest);
         self.latest.take_discarded().for_each(|rejection| self.tally.add(rejection));
         self.unwritten_bytes += self.unwritten.append(&mut self.latest);
@@ -246,49 +262,40 @@ impl<'a, S: Session> CommitLoop<'a, S> {
         Ok(())
     }
 
-    fn is_full(&self) -> bool {
-        self.policy.is_spent() || self.sink_writer.as_ref().is_some_and(SinkWriter::is_full)
+    fn is_full(&mut self) -> bool {
+        self.policy.is_spent() || self.is_sink_full()
     }
 
     fn has_uncommitted(&self) -> bool {
         !self.unwritten.is_empty() || !self.latest.is_empty() || self.session.has_uncommitted(self.graphs)
     }
 
-    /// As a rule no transaction is open yet, so an outage of any length holds up nobody else.
-    fn deliver(&mut self) -> Result<(), Failure> {
-        let Some(writer) = &mut self.sink_writer else { return Ok(()) };
-        let (metrics, pending) = &mut self.metrics[0];
-        let (began, may_give_up) = (Instant::now(), S::CAN_RESTART && writer.sends_alarms);
-        let undelivered = writer.deliver(|outage, pause| {
-            metrics.store_failures.inc_by(outage.is_some().into());
-            self.control.back_off(outage, pause)?;
-            match outage.filter(|_| may_give_up && began.elapsed() > MAX_ALARM_WAIT) {
-                Some(_) => {
-                    Err(Failure::Passing("the alarms that wait for the store may be out of date".into()))
-                }
-                None => Ok(()),
+    /// As a rule no transaction is open yet, so a slow store holds up nobody else.
+    fn deliver(&mut self) {
+        let Some(writer) = &mut self.sink_writer else { return };
+        let (control, metrics) = (self.control, &self.metrics[0].0);
+        let clock = || {
+            control.probe.beat(STUCK_AFTER);
+            Timestamp::now()
+        };
+        self.graphs[0].with_sink(&mut self.latest, |sink, output| {
+            for cause in writer.deliver(sink, &clock, output) {
+                metrics.store_failures.inc();
+                tracing::warn!("can't write to the store: {cause}; trying again");
             }
-        })?;
-        for Undelivered { reason, message, .. } in undelivered.iter().take(S::LOGGED_REFUSALS) {
-            tracing::warn!("{reason}: {}", message.replace(char::is_control, " "));
-        }
-        for Undelivered { reason, message, original } in undelivered {
-            match original {
-                Some(event) => {
-                    self.graphs[0].reject(reason, &message, &event, Timestamp::now(), &mut self.latest)
-                }
-                None => pending.reject(reason, 1),
+            for (reason, cause) in sink.take_rejections().iter().take(S::LOGGED_REFUSALS) {
+                tracing::warn!("{reason}: {}", cause.replace(char::is_control, " "));
             }
-        }
-        Ok(())
+            control.set_outage(sink.trouble());
+        });
     }
 
     fn commit(&mut self) -> Result<(), Failure> {
-        self.deliver()?;
+        self.deliver();
         let began = Instant::now();
         self.write_output()?;
         self.policy.committed(self.session.commit(self.graphs)?);
-        self.control.probe.set_ready(true);
+        self.control.probe.set_ready(self.control.outage.lock().is_none());
         let is_alone = self.graphs.len() == 1;
         for (metrics, pending) in &mut self.metrics {
             if is_alone || *pending != PendingMetrics::default() {
@@ -303,8 +310,10 @@ impl<'a, S: Session> CommitLoop<'a, S> {
         if Instant::now() < self.next_observation {
             return;
         }
+        let waiting = self.sink().map_or(0, |(_, sink)| sink.waiting() as i64);
         for (nth, (graph, (metrics, _))) in self.graphs.iter_mut().zip(&self.metrics).enumerate() {
-            metrics.observe(self.control.number, graph, self.session.lag(nth));
+            let lag = self.session.lag(nth);
+            metrics.observe(self.control.number, graph, Lag { records: lag.records + waiting, ..lag });
         }
         self.next_observation = Instant::now() + GAUGE_INTERVAL_A_GRAPH * (self.graphs.len() as u32 - 1);
     }

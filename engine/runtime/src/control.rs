@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use swale_service::{Probe, Stop};
-use swale_stores::Outage;
 
 use crate::error::Failure;
 
@@ -21,11 +20,13 @@ pub(crate) struct TaskControl {
     pub(crate) probe: Probe,
     /// While a Sink can't write to its store: since when, and the latest cause.
     pub(crate) outage: Arc<Mutex<Option<(Instant, String)>>>,
+    /// Why a data folder's Sink can't run at all.
+    pub(crate) failure: Arc<Mutex<Option<String>>>,
 }
 
 impl TaskControl {
     pub(crate) fn new(number: i32, probe: Probe) -> Self {
-        Self { number, stop: Stop::new(), probe, outage: Arc::default() }
+        Self { number, stop: Stop::new(), probe, outage: Arc::default(), failure: Arc::default() }
     }
 
     /// For a long wait to call now and then: shows life, and fails once the task is told to stop.
@@ -34,16 +35,11 @@ impl TaskControl {
         if self.stop.is_cancelled() { Err(Failure::Passing("told to stop".into())) } else { Ok(()) }
     }
 
-    /// Waits after a failure of a Sink's store. A task that is told to stop still finishes a batch that is going well.
-    pub(crate) fn back_off(&self, outage: Option<&Outage>, pause: Duration) -> Result<(), Failure> {
-        self.probe.beat(STUCK_AFTER + pause);
-        let since = self.outage.lock().as_ref().map_or_else(Instant::now, |(since, _)| *since);
-        *self.outage.lock() = outage.map(|cause| (since, cause.to_string()));
-        let Some(cause) = outage else { return Ok(()) };
-        tracing::warn!("can't write to the store: {cause}; trying again");
-        self.probe.set_ready(false);
-        self.sleep(pause);
-        self.check_cancelled()
+    /// Shows why a Sink is not simply running, or that it is.
+    pub(crate) fn set_outage(&self, cause: Option<&str>) {
+        let mut outage = self.outage.lock();
+        let since = outage.as_ref().map_or_else(Instant::now, |(since, _)| *since);
+        *outage = cause.map(|cause| (since, cause.into()));
     }
 
     /// Ends early if the task is told to stop.

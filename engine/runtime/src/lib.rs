@@ -1,7 +1,7 @@
 //! Runs a graph of stages on a log. One `commit_loop` does so everywhere: it reads, steps the graph, writes, and commits.
 //!
-//! What differs between logs is behind its `Session` trait, which `kafka`, `disk` and `memory` implement. A Sink's loop commits
-//! only what its `sink_writer` has delivered.
+//! What differs between logs is behind its `Session` trait, which `kafka`, `disk` and `memory` implement. Before a Sink's loop
+//! commits, its `sink_writer` delivers what it can. The rest is committed as part of the Sink's state.
 
 mod commit_loop;
 mod commit_policy;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use swale_crds::Stage;
+use swale_crds::{Input, Stage};
 use swale_events::{Timestamp, topics};
 use swale_log::{Backlog, MemoryLog, Overflow, Subscription};
 use swale_service::{Health, Service};
@@ -71,6 +71,11 @@ impl MemoryRuntime {
     ) -> Result<MemoryTask, Error> {
         let input =
             self.log.subscribe(stage.inputs.iter().map(|input| &*input.topic), SINK_BACKLOG_BYTES, overflow);
+        let has_alarms = |input: &&Input| {
+            [topics::ALERTS, topics::HEALTH_ALERTS, topics::ACKNOWLEDGEMENTS].contains(&input.topic.as_str())
+                || input.upstream.as_ref().is_some_and(|upstream| upstream.id.kind.is_rule())
+        };
+        input.spare(stage.inputs.iter().filter(has_alarms).map(|input| &*input.topic));
         let writer = options.and_then(|options| SinkWriter::new(stage, 0, options));
         // Only a replay can wait for its Sinks.
         let is_recording = matches!(overflow, Overflow::BackPressure);
@@ -141,6 +146,10 @@ impl MemoryTask {
         self.control.stop.cancel();
     }
 
+    pub fn is_stopped(&self) -> bool {
+        self.control.stop.is_cancelled()
+    }
+
     pub fn has_finished(&self) -> bool {
         self.thread.is_finished()
     }
@@ -168,7 +177,6 @@ struct MemorySession {
 impl Session for MemorySession {
     /// This log keeps no dead letters, so standard error may be their only record.
     const LOGGED_REFUSALS: usize = usize::MAX;
-    const CAN_RESTART: bool = false;
 
     fn read(&mut self, _: usize, graph: &mut Graph) -> Result<u64, Failure> {
         // A device's report waits in the graph for the telemetry that came after it.

@@ -66,7 +66,7 @@ impl PendingMetrics {
             .for_each(|(input, count)| *self.missing_inputs.entry(input.clone()).or_default() += count);
     }
 
-    pub(crate) fn reject(&mut self, reason: Reason, count: u64) {
+    fn reject(&mut self, reason: Reason, count: u64) {
         *self.rejected.entry(reason).or_default() += count;
     }
 }

@@ -6,6 +6,7 @@ use std::{fs, io};
 
 use swale_crds::sink::{Destination, Parameters, SecretKey};
 use swale_crds::{ResourceId, Selection};
+use swale_events::Alert;
 use swale_mqtt::Broker;
 use swale_stores::home_assistant::{self, HomeAssistant};
 use swale_stores::{
@@ -44,18 +45,27 @@ impl SinkOptions {
             Destination::InfluxDb { url, org, database, credentials_from } => {
                 Box::new(InfluxDb::open(url, org.as_deref(), database, &self.login(credentials_from)?))
             }
-            Destination::Webhook { url, url_from, body, headers_from, content_type, .. } => {
+            Destination::Webhook {
+                url,
+                url_from,
+                body,
+                headers_from,
+                content_type,
+                redirect_is_delivery,
+                ..
+            } => {
                 let headers = headers_from
                     .as_ref()
                     .map(|secret| self.headers(secret, url_from.as_ref()))
                     .transpose()?;
                 let url = self.url(url, url_from)?;
-                Box::new(Webhook::open(
+                let webhook = Webhook::open(
                     &url,
                     body.as_deref(),
                     content_type.as_deref(),
                     headers.unwrap_or_default(),
-                )?)
+                )?;
+                Box::new(webhook.with_redirect_as_delivery(*redirect_is_delivery))
             }
             Destination::Heartbeat { url, url_from, .. } => {
                 Box::new(Heartbeat::open(&self.url(url, url_from)?))
@@ -93,6 +103,10 @@ impl SinkOptions {
                     discovery_prefix: discovery_prefix.clone(),
                     stale_after: stale_after.millis(),
                     subjects: sink.quantities.iter().map(ToString::to_string).chain(sources).collect(),
+                    health: (rules.clone().map(String::as_str).chain(sink.alerts.map(|_| Alert::SITE)))
+                        .filter(|id| Alert::is_health_source(id))
+                        .map(String::from)
+                        .collect(),
                     rules: rules.filter(gives_alerts).cloned().collect(),
                     selects: Box::new(move |group, node| selection.has(group, node)),
                 })?)

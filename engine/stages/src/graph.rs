@@ -14,7 +14,7 @@ use swale_events::{Reason, Timestamp};
 
 use crate::output::Topics;
 use crate::task::{Received, Restart};
-use crate::{ClockGuard, Event, Output, StateError, Task};
+use crate::{ClockGuard, Event, Output, Sink, StateError, Task};
 
 /// The key, in a stage's saved state, of the events that wait on its inputs.
 const WAITING_KEY: &[u8] = b"waiting";
@@ -349,6 +349,14 @@ impl Graph {
         output: &mut Output,
     ) {
         self.nodes[0].task.reject(reason, message, original, now, &mut self.written);
+        self.deliver(0, output);
+    }
+
+    /// Hands `act` its first stage, if that is a Sink, with where that writes.
+    pub fn with_sink(&mut self, output: &mut Output, act: impl FnOnce(&mut Sink, &mut Output)) {
+        let Some(sink) = self.nodes.first_mut().and_then(|node| node.task.as_sink()) else { return };
+        act(sink, &mut self.written);
+        self.steps += u64::from(!self.written.is_empty() || !self.written.rejected.is_empty());
         self.deliver(0, output);
     }
 

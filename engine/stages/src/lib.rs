@@ -25,5 +25,6 @@ pub use event::Event;
 pub use graph::{Graph, GraphInput, Interest, StageCounts, StageInput};
 pub use ingestion::{Catalogue, Usage};
 pub use output::{Output, Record};
+pub use sink::{Failure, Handover, Letter, Outcome, Pasts, Sink};
 pub use state::StateError;
 pub use task::Task;

@@ -41,7 +41,7 @@ pub(crate) enum Port {
     Main,
     /// A Splitter's output for the quantity at this index. The first is its `Main`.
     Quantity(usize),
-    /// A Threshold's output for the outcomes of its condition, or an Actuator's or a SensorCheck's for its alerts.
+    /// A Threshold's output for the outcomes of its condition, or an Actuator's, a SensorCheck's or a Sink's for its alerts.
     Second,
     Notices,
     DeadLetters,
@@ -144,7 +144,7 @@ pub(crate) struct Sender {
 impl Sender {
     pub(crate) fn new(stage: &Stage) -> Self {
         let own = stage.routes.iter().map(|topics| topics.as_slice().into());
-        let own = own.chain(stage.outlet().map(|outlet| [outlet].into()));
+        let own = stage.outlet().map(|outlet| [outlet].into()).into_iter().chain(own);
         let reports =
             [stage.notice_topic.iter().cloned().collect(), [stage.dead_letter_topic.clone()].into()];
         let origin =

@@ -55,6 +55,11 @@ impl Alert {
     /// The `source` of the health alerts about the site as a whole. It is no resource.
     pub const SITE: &str = "Health/site";
 
+    /// Whether the alerts of this source are health alerts.
+    pub fn is_health_source(source: &str) -> bool {
+        source == Self::SITE || source.starts_with("HealthCheck/") || source.starts_with("Sink/")
+    }
+
     pub fn subject(&self, is_health: bool) -> AlertSubject {
         AlertSubject {
             source: Name::from(&self.source),

@@ -58,6 +58,10 @@ struct QueueState {
     records: VecDeque<Arc<Record>>,
     bytes: usize,
     dropped: u64,
+    /// The topics whose records are dropped last.
+    spared: BTreeSet<Name>,
+    /// So many of the first `records` are known to be of those topics.
+    spared_records: usize,
     /// Whether the reader may still be at work on the last records that it took.
     is_busy: bool,
     is_closed: bool,
@@ -124,7 +128,7 @@ impl Queue {
         }
         while self.overflow == Overflow::DropOldest
             && state.bytes > self.capacity
-            && let Some(oldest) = state.records.pop_front()
+            && let Some(oldest) = state.take_oldest()
         {
             (state.bytes, state.dropped) = (state.bytes - size(&oldest), state.dropped + 1);
         }
@@ -134,16 +138,35 @@ impl Queue {
     }
 }
 
+impl QueueState {
+    fn take_oldest(&mut self) -> Option<Arc<Record>> {
+        while self.records.get(self.spared_records).is_some_and(|record| self.spared.contains(&record.topic))
+        {
+            self.spared_records += 1;
+        }
+        self.records.remove(self.spared_records).or_else(|| {
+            self.spared_records = self.spared_records.saturating_sub(1);
+            self.records.pop_front()
+        })
+    }
+}
+
 fn size(record: &Record) -> usize {
     record.payload.len() + RECORD_OVERHEAD_BYTES
 }
 
 impl Subscription {
+    /// Has a full backlog drop the records of these topics only when it has no others.
+    pub fn spare<'a>(&self, topics: impl IntoIterator<Item = &'a str>) {
+        self.queue.state.lock().spared.extend(topics.into_iter().map(Name::from));
+    }
+
     /// The next records, at most `max` of them.
     pub fn take(&self, max: usize) -> Vec<Arc<Record>> {
         let state = &mut *self.queue.state.lock();
         let records: Vec<_> = state.records.drain(..max.min(state.records.len())).collect();
         state.bytes -= records.iter().map(|record| size(record)).sum::<usize>();
+        state.spared_records = state.spared_records.saturating_sub(records.len());
         state.is_busy |= !records.is_empty();
         self.queue.changed.notify_all();
         records
@@ -294,6 +317,20 @@ mod tests {
 
     fn records(topic: &'static str, numbers: std::ops::Range<u8>) -> Vec<Record> {
         numbers.map(|number| Record::of(topic, "", Timestamp(0), &number)).collect()
+    }
+
+    #[test]
+    fn a_full_backlog_drops_the_records_of_a_spared_topic_last() {
+        let log = MemoryLog::default();
+        let lossy = log.subscribe(["a", "b"], 3 * (1 + RECORD_OVERHEAD_BYTES), Overflow::DropOldest);
+        lossy.spare(["a"]);
+        let read = || Vec::from_iter(lossy.take(9).iter().map(|record| record.payload[0] - b'0'));
+        [("b", 0..1), ("a", 1..3), ("b", 3..9)]
+            .into_iter()
+            .for_each(|(topic, all)| log.append(records(topic, all)));
+        assert_eq!(read(), [1, 2, 8]);
+        [("b", 0..2), ("a", 2..7)].into_iter().for_each(|(topic, all)| log.append(records(topic, all)));
+        assert_eq!(read(), [4, 5, 6]);
     }
 
     #[test]

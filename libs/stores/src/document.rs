@@ -34,15 +34,32 @@ impl Document {
         hash(&json!([self.id, version]))
     }
 
-    /// The ID of a message. A correction, and an alarm's repeat, have the ID of the document before them, but are news.
+    /// The ID of a message. A correction, and an alarm that is repeated or raised, have the ID of the document before them, but are news.
     pub(crate) fn message_id(&self) -> String {
         let nth = ["revision", "repeat"].iter().find_map(|field| self.event.get(*field)?.as_u64());
-        format!("{}-{}", self.id, nth.unwrap_or(0))
+        let raised = self.text("formerSeverity").and(self.text("severity")).unwrap_or_default();
+        format!("{}-{}{raised}", self.id, nth.unwrap_or(0))
     }
 
-    /// What a template makes of the event, or with none the event itself.
+    /// What a template makes of the event, or with none the event itself. If the template fails, an alert or a dead letter is
+    /// still told. Words in place of a reading or a command could mislead a program or a device.
     pub(crate) fn payload(&self, template: Option<&Template>) -> Result<Vec<u8>, String> {
-        template.map_or(Ok(self.json.clone()), |body| body.render(&self.event).map(String::into_bytes))
+        match template {
+            None => Ok(self.json.clone()),
+            Some(body) if self.event.contains_key("message") => Ok(self.words(body).into_bytes()),
+            Some(body) => body.render(&self.event).map(String::into_bytes),
+        }
+    }
+
+    /// What a template makes of the event, or if that fails a plain message.
+    pub(crate) fn words(&self, template: &Template) -> String {
+        template.render_or(&self.event, |cause| {
+            let head =
+                ["severity", "state", "reason", "source"].into_iter().filter_map(|field| self.text(field));
+            let whole = String::from_utf8_lossy(&self.json);
+            let message = self.text("message").unwrap_or(&whole);
+            format!("{}: {message} (sent plainly, because of {cause})", Vec::from_iter(head).join(" "))
+        })
     }
 
     pub(crate) fn sort(&self) -> &'static str {
@@ -64,11 +81,6 @@ impl Document {
 
     pub fn is_alert(&self) -> bool {
         self.event.contains_key("severity")
-    }
-
-    /// Whether it is the dead letter of some Sink.
-    pub fn is_undelivered(&self) -> bool {
-        self.event.get("source").and_then(Value::as_str).is_some_and(|source| source.starts_with("Sink/"))
     }
 
     /// What a database keeps, but for the ID and the time, whose fields each names in its own way.

@@ -21,7 +21,7 @@ const BODY: &str = "{{ message or command or name ~ ' is ' ~ value ~ ' ' ~ unit 
 {% if since %}Since: {{ since | time }}
 {% endif %}Time: {{ (timestamp or receivedAt) | time }}
 {% if keys %}
-{{ keys | join('\n') }}
+{{ (missed or keys) | join('\n') }}
 {% endif %}{% if state == 'Firing' %}
 To stop its repeats, acknowledge it in the console, or run: swale acknowledge {{ source if count else id }}
 {% endif %}";
@@ -72,14 +72,14 @@ impl Email {
     }
 
     fn message(&self, document: &Document) -> Result<Vec<u8>, String> {
-        let subject = self.subject.render(&document.event)?.replace(char::is_control, " ");
+        let subject = document.words(&self.subject).replace(char::is_control, " ");
         let head = Message::builder()
             .from(self.from.clone().into())
             .subject(String::from_iter(subject.trim().chars().take(MAX_SUBJECT_CHARACTERS)))
             .message_id(Some(format!("<{}.{}@swale>", document.message_id(), self.sink)))
             .header(ContentType::TEXT_PLAIN);
         let head = self.to.iter().fold(head, |head, to| head.to(to.clone().into()));
-        Ok(head.body(self.body.render(&document.event)?).map_err(|why| why.to_string())?.formatted())
+        Ok(head.body(document.words(&self.body)).map_err(|why| why.to_string())?.formatted())
     }
 }
 
@@ -93,6 +93,9 @@ impl Store for Email {
         let send = |to: &[Address]| self.server.send(&self.from, to, &message);
         let mut left_out = match send(&self.to).map_err(|why| Outage::new(format!("SMTP: {why}")))? {
             Delivery::Refused(why) => return Ok(vec![WriteOutcome::Refused(format!("SMTP: {why}"))]),
+            Delivery::PutOff(why) => {
+                return Ok(vec![WriteOutcome::Postponed(Outage::new(format!("SMTP: {why}")))]);
+            }
             Delivery::Except(left_out) => left_out,
         };
         let describe = |(to, why): &(Address, _)| format!("SMTP, for {to}: {why}");
@@ -112,6 +115,10 @@ impl Store for Email {
             }
         }
         let refusals = Vec::from_iter(left_out.iter().map(describe)).join("; ");
-        Ok(vec![if refusals.is_empty() { WriteOutcome::Written } else { WriteOutcome::Refused(refusals) }])
+        Ok(vec![if refusals.is_empty() {
+            WriteOutcome::Written
+        } else {
+            WriteOutcome::PartlyWritten(refusals)
+        }])
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ureq::Agent;
-use ureq::http::{Response, header};
+use ureq::http::{Response, StatusCode, header};
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
 
 use crate::{Outage, TIMEOUT};
@@ -55,6 +55,7 @@ impl Outage {
     pub(crate) fn of_answer<B>(answer: &Response<B>, message: String) -> Self {
         let seconds =
             answer.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let seconds = seconds.or((answer.status() == StatusCode::TOO_MANY_REQUESTS).then_some(0));
         Self { retry_after: seconds.map(Duration::from_secs), ..Self::new(message) }
     }
 }

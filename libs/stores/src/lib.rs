@@ -42,7 +42,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 #[error("{message}")]
 pub struct Outage {
     pub message: String,
-    /// What the store has asked for.
+    /// What the store has asked for. It is zero for one that only says that it is busy.
     pub retry_after: Option<Duration>,
 }
 
@@ -58,6 +58,9 @@ impl Outage {
 pub enum WriteOutcome {
     Written,
     Refused(String),
+    /// Some of its receivers have it, and the others have refused it.
+    PartlyWritten(String),
+    /// It failed, for a cause that may be its own or the store's.
     Postponed(Outage),
 }
 

@@ -29,6 +29,8 @@ pub(crate) enum Delivery {
     Except(Vec<(Address, Error)>),
     /// For its content.
     Refused(Error),
+    /// For now, once the server had seen its content.
+    PutOff(Error),
 }
 
 impl Server {
@@ -94,6 +96,7 @@ impl Server {
             connection.command(Data)?;
             match connection.message(message) {
                 Err(why) if why.is_permanent() => return Ok(Delivery::Refused(why)),
+                Err(why) if why.is_transient() => return Ok(Delivery::PutOff(why)),
                 other => drop(other?),
             }
         }

@@ -15,6 +15,7 @@ pub struct Webhook {
     body: Option<Template>,
     media_type: String,
     headers: Vec<(String, String)>,
+    redirect_is_delivery: bool,
 }
 
 impl Webhook {
@@ -35,7 +36,13 @@ impl Webhook {
             body,
             media_type: media_type.unwrap_or(usual).into(),
             headers,
+            redirect_is_delivery: false,
         })
+    }
+
+    /// Whether a 302 or 303 that leads to a result counts as a delivery.
+    pub fn with_redirect_as_delivery(self, redirect_is_delivery: bool) -> Self {
+        Self { redirect_is_delivery, ..self }
     }
 
     fn body(&self, document: &Document) -> Result<Vec<u8>, String> {
@@ -79,7 +86,9 @@ impl Store for Webhook {
         match answer.status().as_u16() {
             200..300 => Ok(vec![WriteOutcome::Written]),
             302 | 303 if leads_to_a_result(&self.url, location.unwrap_or_default()) => {
-                Ok(vec![WriteOutcome::Written])
+                let advice = "give a URL that takes the POST itself or, if this one has taken it, set `redirectIsDelivery: true`";
+                let outage = Outage::of_answer(&answer, format!("{why}; {advice}"));
+                self.redirect_is_delivery.then(|| vec![WriteOutcome::Written]).ok_or(outage)
             }
             300..400 => {
                 let advice = "it has moved or wants a sign-in, so give a URL that takes the POST itself";
@@ -87,6 +96,8 @@ impl Store for Webhook {
             }
             // The content is to blame, and not the address, the credentials or the moment.
             400 | 409 | 413 | 422 => Ok(vec![WriteOutcome::Refused(why)]),
+            // A fault in the receiver's code, or a firewall's rule, may be met by one message alone.
+            403 | 500 => Ok(vec![WriteOutcome::Postponed(Outage::of_answer(&answer, why))]),
             _ => Err(Outage::of_answer(&answer, why)),
         }
     }

@@ -1,17 +1,42 @@
 //! An event's fields put into a user's text, in such a way that they stay text there.
 
-use std::collections::BTreeSet;
+mod fallback;
+mod names;
 
+use std::fmt;
+use std::sync::Arc;
+
+use minijinja::value::{Kwargs, Object, ObjectRepr};
 use minijinja::{Environment, UndefinedBehavior, Value};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::IgnoredAny;
 
+pub use self::names::{FILTERS, Unknown};
+
 /// Instructions for one rendering.
 const FUEL: u64 = 50_000;
 const NAME: &str = "template";
 
-pub struct Template(Environment<'static>);
+pub struct Template {
+    environment: Environment<'static>,
+    source: String,
+    syntax: Syntax,
+}
+
+/// What `tojson` gives in a JSON body, and the only thing that is not escaped there.
+#[derive(Debug)]
+struct Json(String);
+
+impl Object for Json {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Plain
+    }
+
+    fn render(self: &Arc<Self>, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        to.write_str(&self.0)
+    }
+}
 
 /// What a template's text is, which says how a value is escaped in it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,8 +83,7 @@ impl Syntax {
             }
             Self::Plain | Self::Command => text,
             Self::OneLine => text.replace(char::is_control, " "),
-            // What `tojson` gives is JSON already.
-            Self::Json if value.is_safe() => text,
+            Self::Json if value.downcast_object_ref::<Json>().is_some() => text,
             Self::Json => {
                 let quoted = serde_json::Value::from(text).to_string();
                 quoted[1..quoted.len() - 1].into()
@@ -86,13 +110,28 @@ impl Template {
             text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
         });
         environment.add_filter("time", |millis: i64| swale_events::Timestamp(millis).to_string());
+        environment.add_filter("tojson", move |value: &Value, indent: Option<Value>, more: Kwargs| {
+            let json = minijinja::filters::tojson(value, indent, more)?.to_string();
+            Ok::<_, minijinja::Error>(if syntax == Syntax::Json {
+                Value::from_object(Json(json))
+            } else {
+                json.into()
+            })
+        });
+        // MiniJinja's own mark what they give as safe, which it is only in HTML.
+        for name in ["e", "escape"] {
+            environment.add_filter(name, move |value: &Value| match syntax {
+                Syntax::Markup => value.to_string(),
+                _ => minijinja::HtmlEscape(&value.to_string()).to_string(),
+            });
+        }
         environment.set_formatter(move |out, _, value: &Value| Ok(out.write_str(&syntax.escape(value))?));
         environment.add_template_owned(NAME, source.to_owned()).map_err(|error| error.to_string())?;
-        Ok(Self(environment))
+        Ok(Self { environment, source: source.into(), syntax })
     }
 
     pub fn render(&self, variables: &impl Serialize) -> Result<String, String> {
-        let rendered = self.0.get_template(NAME).and_then(|template| template.render(variables));
+        let rendered = self.environment.get_template(NAME).and_then(|template| template.render(variables));
         rendered.map_err(|error| format!("the template: {error}"))
     }
 
@@ -105,25 +144,62 @@ impl Template {
             .filter(is_usable)
             .ok_or("the template gives no topic that can be published to".into())
     }
+}
 
-    /// The names that it takes from outside.
-    pub fn variables(&self) -> BTreeSet<String> {
-        let used = self.0.get_template(NAME).map(|template| template.undeclared_variables(false));
-        used.into_iter().flatten().filter(|name| self.0.globals().all(|(global, _)| global != name)).collect()
+/// A part of a template's source.
+enum Piece<'a> {
+    Text(&'a str),
+    /// A `{{ … }}`, with its braces.
+    Expression(&'a str),
+    Statement,
+}
+
+/// Leaves comments out.
+fn pieces(source: &str) -> Vec<Piece<'_>> {
+    const TAGS: [(&str, &str); 3] = [("{{", "}}"), ("{%", "%}"), ("{#", "#}")];
+    let (mut pieces, mut rest) = (Vec::new(), source);
+    while let Some((at, (start, end))) = TAGS.iter().filter_map(|tag| Some((rest.find(tag.0)?, *tag))).min() {
+        let after = rest[at..].find(end).map_or(rest.len(), |length| at + length + end.len());
+        pieces.push(Piece::Text(&rest[..at]));
+        match start {
+            "{{" => pieces.push(Piece::Expression(&rest[at..after])),
+            "{%" => pieces.push(Piece::Statement),
+            _ => {}
+        }
+        rest = &rest[after..];
     }
+    pieces.push(Piece::Text(rest));
+    pieces
 }
 
 /// The template's own text, with `0` in place of each `{{ … }}`, and without statements and comments.
 fn skeleton(source: &str) -> String {
-    const TAGS: [(&str, &str, &str); 3] = [("{{", "}}", "0"), ("{%", "%}", ""), ("{#", "#}", "")];
-    let (mut text, mut rest) = (String::new(), source);
-    while let Some((at, (_, end, stand_in))) =
-        TAGS.iter().filter_map(|tag| Some((rest.find(tag.0)?, tag))).min()
-    {
-        text.extend([&rest[..at], stand_in]);
-        rest = rest[at..].split_once(end).map_or("", |(_, after)| after);
+    let text = |piece| match piece {
+        Piece::Text(text) => text,
+        Piece::Expression(_) => "0",
+        Piece::Statement => "",
+    };
+    pieces(source).into_iter().map(text).collect()
+}
+
+#[test]
+fn no_filter_but_tojson_turns_the_escaping_of_json_off() {
+    let text = "a\\\", \"channel\": \"x\n";
+    for expression in [
+        "x | e",
+        "x | escape",
+        "x | safe",
+        "x | safe | trim",
+        "x | e | upper",
+        "[x | safe] | join",
+        "x | tojson | string",
+    ] {
+        let template =
+            Template::new(&format!("{{\"text\": \"{{{{ {expression} }}}}\"}}"), Syntax::Json).unwrap();
+        let sent = template.render(&serde_json::json!({"x": text})).unwrap();
+        let fields: serde_json::Map<_, _> = serde_json::from_str(&sent).unwrap();
+        assert_eq!(fields.len(), 1, "{expression}");
     }
-    text + rest
 }
 
 #[test]

@@ -11,7 +11,7 @@ use swale_crds::{DiskSpace, PlanSummary, SiteFacts, SitePlan, SiteStatus};
 use swale_events::{Timestamp, topics};
 use swale_log::disk::DiskLog;
 use swale_log::{Log, Record};
-use swale_runtime::disk::DiskRuntime;
+use swale_runtime::disk::{DiskRuntime, SinkTrouble};
 use swale_service::Service;
 use tokio::signal::unix::Signal;
 use tokio::sync::watch;
@@ -39,8 +39,7 @@ pub(super) struct Supervisor {
 struct Troubles {
     bad_edit: Option<String>,
     disk: Option<String>,
-    /// Each Sink that has one, with its cause.
-    outages: Vec<(String, String)>,
+    sinks: Vec<SinkTrouble>,
 }
 
 impl Supervisor {
@@ -110,10 +109,12 @@ impl Supervisor {
     fn facts(&self) -> SiteFacts {
         let plan = self.runtime.plan();
         let mut resources = plan.resources();
-        let mut held_back = BTreeSet::new();
+        let (mut held_back, sinks) = (BTreeSet::new(), self.runtime.sink_troubles());
         for (stage, resource) in plan.stages.iter().zip(&mut resources) {
             if !resource.ready {
                 held_back.insert(resource.id.clone());
+            } else if let Some(sink) = sinks.iter().find(|sink| sink.id == resource.id) {
+                resource.set_not_ready(sink.reason, &sink.cause);
             } else if stage.outlet().is_none()
                 && self
                     .log
@@ -145,7 +146,7 @@ impl Supervisor {
         let troubles = Troubles {
             bad_edit: self.bad_edit.clone(),
             disk: self.log.failure(),
-            outages: self.runtime.outages(),
+            sinks: self.runtime.sink_troubles(),
         };
         let plan = self.runtime.plan();
         let is_new = self.running.send_if_modified(|running| {
@@ -158,11 +159,8 @@ impl Supervisor {
         let mut summary = PlanSummary::new(plan.resources());
         let mut statuses = BTreeMap::new();
         for (stage, part) in plan.stages.iter().zip(&mut summary.parts) {
-            let outage = troubles
-                .outages
-                .iter()
-                .find(|(id, _)| *id == part.id)
-                .map(|(_, cause)| ("StoreUnavailable", cause));
+            let outage =
+                troubles.sinks.iter().find(|sink| sink.id == part.id).map(|sink| (sink.reason, &sink.cause));
             let trouble = troubles.disk.as_ref().map(|cause| ("DiskUnavailable", cause)).or(outage);
             trouble.into_iter().for_each(|(reason, cause)| part.set_not_ready(reason, cause));
             let (reason, message) = trouble.map_or(("Running", ""), |(reason, cause)| (reason, cause));

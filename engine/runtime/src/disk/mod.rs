@@ -25,6 +25,7 @@ use swale_service::Service;
 
 use self::engine::{Engine, Shared};
 pub use self::recovery::snapshot;
+pub use self::sinks::SinkTrouble;
 use self::sinks::Sinks;
 use crate::control::TaskControl;
 use crate::error::Error;
@@ -74,9 +75,8 @@ impl DiskRuntime {
         self.shared.running.lock().clone()
     }
 
-    /// Each Sink that can't write to its store, with the latest cause.
-    pub fn outages(&self) -> Vec<(String, String)> {
-        self.shared.sinks.lock().outages()
+    pub fn sink_troubles(&self) -> Vec<SinkTrouble> {
+        self.shared.sinks.lock().troubles()
     }
 
     pub fn has_finished(&self) -> bool {

@@ -75,13 +75,15 @@ impl<'a> DiskSession<'a> {
     fn checkpoint(&mut self, graph: &mut Graph, state: StateChanges) -> Result<(), Failure> {
         self.backfill.attach(self.writer, graph)?;
         self.needs_checkpoint = !graph.is_settled();
-        if self.backfill.is_done() && graph.is_settled() {
+        let is_past_done = self.backfill.is_done() && graph.is_settled();
+        if is_past_done {
             self.site.end_skipping(graph);
         }
         self.site.note_times(graph);
         self.clock.note_in(self.site);
-        self.shared.sinks.lock().set_pasts(self.site);
+        self.shared.sinks.lock().set_pasts(self.site, true);
         self.site.checkpoint(graph, self.writer, &self.backfill.offsets(), state)?;
+        self.shared.sinks.lock().set_pasts(self.site, !is_past_done);
         self.unjournaled_at = None;
         Ok(())
     }
@@ -154,8 +156,9 @@ impl Session for DiskSession<'_> {
 
     fn write(&mut self, _: usize, _: &Graph, records: Vec<Record<'_>>) -> Result<(), Failure> {
         if !records.is_empty() {
-            let is_urgent =
-                |record: &Record<'_>| [topics::ALERTS, topics::COMMANDS].contains(&record.topic.as_str());
+            let is_urgent = |record: &Record<'_>| {
+                [topics::ALERTS, topics::HEALTH_ALERTS, topics::COMMANDS].contains(&record.topic.as_str())
+            };
             let wait = if records.iter().any(is_urgent) { Duration::ZERO } else { MAX_RESULT_WAIT };
             self.output_due = self.output_due.into_iter().chain([Instant::now() + wait]).min();
         }

@@ -1,16 +1,15 @@
-//! A Sink's connection to the folder: it reads what is committed, and stores its offsets with its state and dead letters.
+//! A Sink's connection to the folder: it reads what is committed, and stores its offsets with its state and its own events.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::RwLock;
-use serde::Deserialize;
 use swale_crds::Stage;
 use swale_crds::sink::Destination;
-use swale_events::{AlertState, Timestamp};
+use swale_events::Timestamp;
 use swale_log::disk::{DiskLog, Reader};
-use swale_stages::{Event, Graph, Interest, Record};
+use swale_stages::{Event, Graph, Interest, Pasts, Record};
 
 use crate::commit_loop::{CommitLoop, Session};
 use crate::control::TaskControl;
@@ -25,18 +24,16 @@ const IDLE_INTERVAL: Duration = Duration::from_secs(5);
 const NOTIFYING_INTERVAL: Duration = Duration::from_millis(500);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
-/// Each resource with `startFrom: Earliest`, and the receive time at which its past ends.
-pub(super) type Pasts = Arc<RwLock<BTreeMap<String, Timestamp>>>;
-
 pub(super) struct SinkSession<'a> {
     stage: &'a Stage,
     log: &'a DiskLog,
-    pasts: &'a Pasts,
+    pasts: &'a RwLock<Pasts>,
     control: &'a TaskControl,
     reader: Reader,
     /// Whether its events are messages, which a person may get, and which a repeat doesn't overwrite.
     notifies: bool,
-    dead_letters: Vec<swale_log::Record>,
+    /// Its dead letters and health alerts.
+    records: Vec<swale_log::Record>,
     has_read: bool,
     has_delivered: bool,
 }
@@ -54,7 +51,7 @@ impl<'a> SinkSession<'a> {
         discard_before: Timestamp,
         log: &'a DiskLog,
         options: &SinkOptions,
-        pasts: &'a Pasts,
+        pasts: &'a RwLock<Pasts>,
         control: &'a TaskControl,
         metrics: &Arc<Metrics>,
     ) {
@@ -73,7 +70,7 @@ impl<'a> SinkSession<'a> {
                 control,
                 reader,
                 notifies,
-                dead_letters: Vec::new(),
+                records: Vec::new(),
                 has_read: true,
                 has_delivered: false,
             };
@@ -81,29 +78,28 @@ impl<'a> SinkSession<'a> {
                 graph
                     .restore(state.iter().map(|(key, value)| (0, &key[..], &value[..])))
                     .map_err(Error::Restore)?;
+                session.tell_pasts(&mut graph, false);
                 let writer = SinkWriter::new(stage, 0, options);
                 CommitLoop::new(&mut [graph], [metrics.clone()], &mut session, control, writer).run()
             });
             if let Some(failure) = ended.err().filter(|_| !control.stop.is_cancelled()) {
                 tracing::warn!("{failure}; trying again");
+                *control.failure.lock() = Some(failure.to_string());
                 control.sleep(RETRY_AFTER);
             }
         }
     }
-}
 
-/// Whether an event is of its source's past, or is an alert from the Sink's own.
-fn is_past(pasts: &BTreeMap<String, Timestamp>, sink: &Stage, received_at: Timestamp, json: &[u8]) -> bool {
-    #[derive(Deserialize)]
-    struct Head {
-        source: String,
-        state: Option<AlertState>,
+    /// A past is finished for the Sink only once that has read all of it.
+    fn tell_pasts(&self, graph: &mut Graph, has_read_all: bool) {
+        let Pasts { ends, is_unfinished } = self.pasts.read().clone();
+        let is_unfinished = is_unfinished || !has_read_all || self.reader.lag() > 0;
+        graph
+            .task_mut(0)
+            .as_sink()
+            .into_iter()
+            .for_each(|sink| sink.set_pasts(&Pasts { ends: ends.clone(), is_unfinished }));
     }
-    let precedes = |id: &str| pasts.get(id).is_some_and(|end| received_at < *end);
-    pasts.values().any(|end| received_at < *end)
-        && serde_json::from_slice::<Head>(json).is_ok_and(|head| {
-            precedes(&head.source) || head.state.is_some() && precedes(&sink.id.to_string())
-        })
 }
 
 impl Session for SinkSession<'_> {
@@ -112,8 +108,9 @@ impl Session for SinkSession<'_> {
     /// One record at a time, which the next step takes. So the reader's offsets are always the graph's.
     fn read(&mut self, _: usize, graph: &mut Graph) -> Result<u64, Failure> {
         let Some((topic, time, json)) = self.reader.next_record()? else { return Ok(0) };
-        if !(self.notifies && is_past(&self.pasts.read(), self.stage, time, json)) {
-            graph.push_to_topic(topic, time, &Event::from_json(json));
+        graph.push_to_topic(topic, time, &Event::from_json(json));
+        if self.notifies && self.pasts.read().ends.values().any(|end| time < *end) {
+            self.tell_pasts(graph, false);
         }
         self.has_read = true;
         Ok(1)
@@ -122,6 +119,7 @@ impl Session for SinkSession<'_> {
     fn advance_watermarks(&mut self, _: usize, graph: &mut Graph) -> Result<(), Failure> {
         let time = Timestamp::now() - GATEWAY_MARGIN_MILLIS;
         if self.reader.lag() == 0 {
+            self.tell_pasts(graph, true);
             (0..graph.inputs().len()).for_each(|input| graph.advance_watermark(input, time));
         }
         Ok(())
@@ -136,9 +134,10 @@ impl Session for SinkSession<'_> {
     }
 
     fn write(&mut self, _: usize, _: &Graph, records: Vec<Record<'_>>) -> Result<(), Failure> {
+        let topics = self.stage.output_topics();
         for record in records {
-            match *record.topic == self.stage.dead_letter_topic {
-                true => self.dead_letters.push(MemoryRuntime::to_log(record)),
+            match topics.contains(&record.topic) {
+                true => self.records.push(MemoryRuntime::to_log(record)),
                 false => self.has_delivered = true,
             }
         }
@@ -164,7 +163,7 @@ impl Session for SinkSession<'_> {
                 &self.stage.group,
                 offsets.clone(),
                 state.clone(),
-                self.dead_letters.clone(),
+                self.records.clone(),
                 is_urgent,
             )
             .is_err()
@@ -172,7 +171,8 @@ impl Session for SinkSession<'_> {
             self.control.sleep(RETRY_AFTER);
             self.control.check_cancelled()?;
         }
-        (self.dead_letters, self.has_read, self.has_delivered) = (Vec::new(), false, false);
+        *self.control.failure.lock() = None;
+        (self.records, self.has_read, self.has_delivered) = (Vec::new(), false, false);
         Ok(Duration::ZERO)
     }
 

@@ -4,22 +4,33 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
+use parking_lot::RwLock;
 use swale_crds::{Kind, Stage};
 use swale_log::disk::DiskLog;
 use swale_service::Health;
+use swale_stages::Pasts;
 
-use super::sink_session::{Pasts, SinkSession};
+use super::sink_session::SinkSession;
 use super::site::Site;
 use crate::control::TaskControl;
 use crate::error::Error;
 use crate::metrics::Metrics;
 use crate::sink_options::SinkOptions;
 
+/// Why a Sink is not simply running.
+#[derive(PartialEq)]
+pub struct SinkTrouble {
+    pub id: String,
+    /// As in a resource's status.
+    pub reason: &'static str,
+    pub cause: String,
+}
+
 pub(super) struct Sinks {
     log: DiskLog,
     options: SinkOptions,
     metrics: Arc<Metrics>,
-    pasts: Pasts,
+    pasts: Arc<RwLock<Pasts>>,
     running: Vec<(Stage, TaskControl)>,
     /// By group, also of those that are ending.
     threads: BTreeMap<String, JoinHandle<()>>,
@@ -29,7 +40,7 @@ pub(super) struct Sinks {
 
 impl Sinks {
     pub(super) fn new(log: &DiskLog, options: SinkOptions, metrics: &Arc<Metrics>) -> Self {
-        let (log, metrics, pasts) = (log.clone(), metrics.clone(), Pasts::default());
+        let (log, metrics, pasts) = (log.clone(), metrics.clone(), Arc::default());
         Self {
             log,
             options,
@@ -42,9 +53,11 @@ impl Sinks {
         }
     }
 
-    pub(super) fn set_pasts(&self, site: &Site) {
+    /// Call it before a past is committed, and with `is_unfinished` false only after all of it is.
+    pub(super) fn set_pasts(&self, site: &Site, is_unfinished: bool) {
         let kept = site.positions.values().filter(|position| !position.discards_past);
-        *self.pasts.write() = kept.map(|position| (position.id.to_string(), position.live_from)).collect();
+        let ends = kept.map(|position| (position.id.to_string(), position.live_from)).collect();
+        *self.pasts.write() = Pasts { ends, is_unfinished };
     }
 
     /// Starts and stops Sinks to match the site's plan. It waits for none.
@@ -86,16 +99,16 @@ impl Sinks {
         Ok(())
     }
 
-    pub(super) fn outages(&self) -> Vec<(String, String)> {
-        let outage = |(stage, control): &(Stage, TaskControl)| {
+    pub(super) fn troubles(&self) -> Vec<SinkTrouble> {
+        let trouble = |(stage, control): &(Stage, TaskControl)| {
             let has_ended = self.threads.get(&stage.group).is_none_or(JoinHandle::is_finished);
-            let cause = control.outage.lock().clone().map(|(_, cause)| cause);
-            Some((
-                stage.id.to_string(),
-                cause.or_else(|| has_ended.then(|| "it has stopped; see the log".into()))?,
-            ))
+            let failure =
+                has_ended.then(|| "it has stopped; see the log".into()).or(control.failure.lock().clone());
+            let outage = || Some(("StoreUnavailable", control.outage.lock().clone()?.1));
+            let (reason, cause) = failure.map(|cause| ("EngineFailed", cause)).or_else(outage)?;
+            Some(SinkTrouble { id: stage.id.to_string(), reason, cause })
         };
-        self.running.iter().filter_map(outage).collect()
+        self.running.iter().filter_map(trouble).collect()
     }
 
     pub(super) fn stop_for_good(&mut self) -> Vec<JoinHandle<()>> {

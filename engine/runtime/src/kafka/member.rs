@@ -84,7 +84,7 @@ impl Member {
         }
         let old_claims: Vec<_> = checkpoints.iter().map(|one| claims::others_deleted(task, one)).collect();
         let ((group, committed), own) = (look_up_group(task, context)?, checkpoints.remove(0));
-        let Restored { task: mut restored, mut position, has_lost_state, cleanups } =
+        let Restored { task: mut restored, mut position, has_lost_state, cleanups, .. } =
             restore(context, scanners, (own, checkpoints), &committed)?;
         restored.discard_before(position.discard_before.unwrap_or(Timestamp::MIN));
         if !stage.single_task {

@@ -3,10 +3,11 @@
 //! An edit, such as one of `groupBy` to or from `All`, can replace a task for each partition by a single task, or
 //! the reverse. The new tasks then read on from the old ones' offsets. The old tasks' keys can't be moved, so those
 //! tasks are *retired*: their alerts are resolved and their state is deleted, before the new task starts.
+//! What a Sink's tasks have yet to deliver goes to the new task.
 
 use swale_crds::Identity;
 use swale_events::Timestamp;
-use swale_stages::{Output, Task};
+use swale_stages::{Handover, Output, Sink, Task};
 
 use super::checkpoint::{Checkpoint, StateRecord};
 use super::context::StageContext;
@@ -20,6 +21,8 @@ pub(crate) struct Restored {
     /// Whether the group has committed more than the state topic has.
     pub(crate) has_lost_state: bool,
     pub(crate) cleanups: Vec<Cleanup>,
+    /// Of the tasks that it has retired.
+    handovers: Vec<Handover>,
 }
 
 /// What must be written to one partition number before a restored task's own records.
@@ -49,6 +52,7 @@ pub(crate) fn restore(
                 position,
                 has_lost_state,
                 cleanups: Vec::new(),
+                handovers: Vec::new(),
             }
         }
         Some(Position { start_time: Some(start), .. }) if Some(start) > stage.start_time => {
@@ -58,7 +62,8 @@ pub(crate) fn restore(
             let (task, position) = (Task::new(stage, context.input_partitions().len()), Position::new(stage));
             let cleanups =
                 vec![Cleanup { partition: context.task, output: Output::default(), state: own.delete() }];
-            let mut restored = Restored { task, position, has_lost_state: false, cleanups };
+            let mut restored =
+                Restored { task, position, has_lost_state: false, cleanups, handovers: Vec::new() };
             if stage.identity == Identity::Name {
                 restored.take_over(context, scanners, None, others)?;
             }
@@ -114,6 +119,7 @@ impl Restored {
             }
         }
         if !is_replaced {
+            self.take_handovers();
             return Ok(own);
         }
         if let Some(own) = own {
@@ -126,13 +132,21 @@ impl Restored {
         (0..context.input_partitions().len())
             .for_each(|partition| self.task.advance_watermark(partition, time));
         self.task.step(&mut Output::default());
+        self.take_handovers();
         Ok(None)
+    }
+
+    fn take_handovers(&mut self) {
+        if let Some(sink) = self.task.as_sink() {
+            self.handovers.drain(..).for_each(|handover| sink.take_over(handover));
+        }
     }
 
     /// Gives the retired task's receive time.
     fn retire(&mut self, context: StageContext<'_>, checkpoint: Checkpoint) -> Result<Timestamp, Error> {
-        let (task, mut output) = (checkpoint.task(context.stage, 1)?, Output::default());
+        let (mut task, mut output) = (checkpoint.task(context.stage, 1)?, Output::default());
         let receive_time = task.receive_time();
+        self.handovers.extend(task.as_sink().map(Sink::hand_over));
         task.retire(&mut output);
         tracing::info!(task = checkpoint.partition, "an edit has replaced the task; deleting its state");
         self.cleanups.push(Cleanup { partition: checkpoint.partition, output, state: checkpoint.delete() });

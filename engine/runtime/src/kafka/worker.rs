@@ -61,10 +61,6 @@ impl Worker {
         let mut assigned = self.assigned.lock();
         if !assigned.iter().map(Arc::as_ptr).eq(resources.iter().map(Arc::as_ptr)) {
             *assigned = resources;
-            // A Sink whose store is away would never get to look.
-            if self.control.outage.lock().is_some() {
-                self.control.stop.cancel();
-            }
             self.thread.thread().unpark();
         }
     }

@@ -1,14 +1,17 @@
 //! Keeps each alert from its Firing to its Resolved, and decides when it is sent. docs/alarms.md has the rules.
+//!
+//! It keeps those that the Sink doesn't select too, since an edit or a raised severity may make them the Sink's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use swale_crds::sink::{self, Destination};
-use swale_events::{Alert, AlertState, Name, Reason, Response, Scope, Timestamp};
+use swale_crds::rule::Severity;
+use swale_crds::{ResourceId, sink};
+use swale_events::{Alert, AlertState, Name, Response, Scope, Timestamp};
 
-use super::messages::{self, MAX_SINGLE, Message};
+use super::messages::{AsJson, MAX_SINGLE, Message, Style};
+use super::picker::{Picker, severity};
 use super::silences::Silences;
-use crate::output::Outbox;
 use crate::state::{Stored, Table, Tag};
 
 /// A message waits for more alerts of its rule until none has come for this long, and for `MAX_GATHERING` at most.
@@ -22,15 +25,18 @@ const BACKLOG_WAIT_MILLIS: i64 = 10_000;
 /// Alertmanager forgets its alerts when it restarts, as a broker may, so each is sent again so often.
 const REFRESH_MILLIS: i64 = 60_000;
 
+/// An alert's source and ID.
+type Place = (Name, Name);
+
 #[derive(Serialize, Deserialize)]
 struct Alarm {
-    /// The Firing or the Occurred as JSON, to which later releases may add fields. Likewise `resolved`.
-    alert: String,
-    resolved: Option<String>,
+    /// The Firing or the Occurred. It has a former severity from when it is raised until that is sent.
+    start: AsJson<Message>,
+    resolved: Option<AsJson<Alert>>,
     key: [Option<Name>; 2],
     has_no_end: bool,
     is_of_backlog: bool,
-    /// The receive time of the last of those two.
+    /// The receive time of its start, or of its Resolved.
     arrived: Timestamp,
     times_sent: u32,
     last_sent: Timestamp,
@@ -38,137 +44,230 @@ struct Alarm {
     is_withdrawn: bool,
 }
 
+/// What a data folder says of the resources with `startFrom: Earliest`.
+#[derive(Clone, Default, PartialEq)]
+pub struct Pasts {
+    /// By resource: the receive time at which its past ends.
+    pub ends: BTreeMap<String, Timestamp>,
+    /// Whether more of a past may still come, which could resolve one of its alerts.
+    pub is_unfinished: bool,
+}
+
 pub(super) struct Alarms {
-    /// None for a Sink that passes alerts on as they come. It keeps them too, for a silence or an edit.
-    given: Option<sink::Alarms>,
-    may_group: bool,
-    is_alertmanager: bool,
-    refreshes: bool,
-    /// By the alert's source and ID.
-    alarms: Table<(Name, Name), Alarm>,
+    sink: String,
+    after: i64,
+    repeat: Option<i64>,
+    /// The resources that exist. None in a plan that doesn't list them.
+    sources: Option<BTreeSet<String>>,
+    severities: BTreeMap<String, Severity>,
+    style: Style,
+    alarms: Table<Place, Alarm>,
     silences: Silences,
+    pasts: Pasts,
     /// Nothing is to be sent earlier.
     pub(super) next_due: Option<Timestamp>,
 }
 
 impl Alarm {
-    fn scope(&self, source: &Name) -> Scope {
-        let [node_group_id, node_id] = self.key.clone();
-        Scope { source: Some(source.clone()), node_group_id, node_id }
+    fn alert(&self) -> &Alert {
+        &self.start.0.alert
+    }
+
+    fn is_raised(&self) -> bool {
+        self.start.0.former_severity.is_some()
+    }
+
+    /// Takes a `higher` severity, which is news to whoever was sent the lower.
+    fn raise(&mut self, higher: Severity) {
+        let Message { alert, former_severity, .. } = &mut self.start.0;
+        if higher > severity(alert) {
+            let former = std::mem::replace(&mut alert.severity, <&str>::from(higher).into());
+            former_severity.get_or_insert(former);
+        }
+    }
+
+    /// Takes what a second Firing says, but for a lower severity.
+    fn update(&mut self, firing: &Alert) {
+        self.start.0.alert = Alert { severity: self.alert().severity.clone(), ..firing.clone() };
+        self.raise(severity(firing));
     }
 }
 
 impl Alarms {
-    pub(super) fn new(sink::Parameters { alarms, destination, .. }: &sink::Parameters) -> Self {
+    pub(super) fn new(sink: &ResourceId, parameters: &sink::Parameters) -> Self {
+        let given = parameters.alarms.clone().unwrap_or_default();
+        let refresh = parameters.destination.forgets_alerts().then_some(REFRESH_MILLIS);
         Self {
-            given: alarms.clone(),
-            may_group: alarms.is_some()
-                && matches!(destination, Destination::Webhook { .. } | Destination::Email { .. }),
-            is_alertmanager: matches!(destination, Destination::Alertmanager { .. }),
-            refreshes: destination.forgets_alerts(),
+            sink: sink.to_string(),
+            after: given.after.millis(),
+            repeat: given.repeat.map(|repeat| repeat.millis()).into_iter().chain(refresh).min(),
+            sources: parameters.alarms.as_ref().map(|_| given.sources),
+            severities: given.severities,
+            style: Style::of(&parameters.destination),
             alarms: Table::new(Tag::Alarms),
             silences: Silences::new(),
+            pasts: Pasts::default(),
             next_due: None,
         }
     }
 
-    fn after(&self) -> i64 {
-        self.given.as_ref().map_or(0, |given| given.after.millis())
-    }
-
-    fn repeat(&self) -> Option<i64> {
-        let given = self.given.as_ref().and_then(|given| given.repeat).map(|repeat| repeat.millis());
-        given.into_iter().chain(self.refreshes.then_some(REFRESH_MILLIS)).min()
+    /// Whether each alert is sent as it is read.
+    fn is_prompt(&self) -> bool {
+        self.style == Style::OneByOne && self.after == 0
     }
 
     fn look_again(&mut self, time: Timestamp) {
         self.next_due = self.next_due.into_iter().chain([time]).min();
     }
 
+    pub(super) fn set_pasts(&mut self, pasts: &Pasts) {
+        if self.pasts != *pasts {
+            self.pasts.clone_from(pasts);
+            self.resume();
+        }
+    }
+
+    /// Whether what a resource wrote at this receive time is of its past.
+    pub(super) fn is_past(&self, resource: &str, time: Timestamp) -> bool {
+        self.pasts.ends.get(resource).is_some_and(|end| time < *end)
+    }
+
+    fn is_past_alert(&self, source: &str, time: Timestamp) -> bool {
+        self.is_past(source, time) || self.is_past(&self.sink, time)
+    }
+
     pub(super) fn on_response(&mut self, response: Response, now: Timestamp) {
         match response {
             Response::Silence(silence) => self.silences.add(silence),
-            Response::Acknowledgement(one) => match (one.source.into(), one.id) {
-                place if self.alarms.contains_key(&place) => self
-                    .alarms
-                    .edit_last(..=place)
-                    .into_iter()
-                    .for_each(|alarm| alarm.acknowledged_by = Some(one.by.clone())),
-                _ if self.given.is_none() => {}
-                (_, id) => self.silences.keep_early(&id, one.by, one.received_at),
-            },
+            Response::Acknowledgement(one) => {
+                let place = (one.source.into(), one.id);
+                if !self.alarms.contains_key(&place) {
+                    self.silences.keep_early(&place.1, one.by, one.received_at);
+                } else if let Some(alarm) = self.alarms.edit_last(..=place) {
+                    alarm.acknowledged_by = Some(one.by);
+                }
+            }
         }
         self.look_again(now);
     }
 
-    /// Whether it has the alert's Firing, whose Resolved it then needs whatever an edit has changed.
-    pub(super) fn has(&self, alert: &Alert) -> bool {
-        self.alarms.contains_key(&(Name::from(&alert.source), alert.id.clone()))
+    /// Whether a person has asked to hear no more of it.
+    pub(super) fn is_muted(&self, alert: &Alert, now: Timestamp) -> bool {
+        let alarm = self.alarms.get(&(Name::from(&alert.source), alert.id.clone()));
+        alarm.is_some_and(|alarm| alarm.acknowledged_by.is_some())
+            || self.silences.until(&Scope::of(alert), now).is_some()
     }
 
-    /// False if the alert is to be passed on as it is. `out.now` is its receive time.
-    pub(super) fn on_alert(&mut self, alert: &Alert, json: &[u8], out: &Outbox<'_>) -> bool {
-        let (place, json) =
-            ((Name::from(&alert.source), alert.id.clone()), String::from_utf8_lossy(json).into_owned());
-        let is_silenced = self.silences.until(&Scope::of(alert), out.now).is_some();
-        let (is_end, known) = (alert.state != AlertState::Firing, self.alarms.remove(&place));
-        let is_passed_on = self.given.is_none()
-            && known
-                .as_ref()
-                .map_or(!is_silenced || alert.state == AlertState::Resolved, |alarm| alarm.times_sent > 0);
-        if is_passed_on && (is_end || out.is_history()) {
-            return false;
+    /// Gives what is to be sent at once. `now` is its receive time. Of history, only what still fires at its end is sent.
+    pub(super) fn on_alert(
+        &mut self,
+        alert: &Alert,
+        (now, is_history): (Timestamp, bool),
+        picker: &Picker,
+    ) -> Vec<Message> {
+        let is_history = is_history || self.is_past_alert(&alert.source, now);
+        let (place, mut messages) = ((Name::from(&alert.source), alert.id.clone()), Vec::new());
+        // An ID that is used again must not hide the end of its last use.
+        if self.alarms.get(&place).is_some_and(|alarm| alarm.resolved.is_some()) {
+            if alert.state == AlertState::Resolved {
+                return messages;
+            }
+            messages = self.take_messages(&place, now);
         }
+        let known = self.alarms.remove(&place);
+        let is_new = known.is_none();
         let mut alarm = known.unwrap_or_else(|| Alarm {
-            alert: json.clone(),
+            start: AsJson(Message::of(alert.clone())),
             resolved: None,
             key: [alert.node_group_id.clone(), alert.node_id.clone()],
             has_no_end: alert.state == AlertState::Occurred,
-            is_of_backlog: out.now - alert.timestamp > LONG_AGO_MILLIS,
-            arrived: out.now,
-            // A Resolved whose Firing is unknown follows one that was passed on before an edit.
-            times_sent: u32::from(alert.state == AlertState::Resolved && self.after() == 0),
+            is_of_backlog: now - alert.timestamp > LONG_AGO_MILLIS,
+            arrived: now,
+            times_sent: 0,
             last_sent: Timestamp::MIN,
             acknowledged_by: self.silences.take_early(&alert.id),
             is_withdrawn: false,
         });
-        if is_passed_on {
-            self.alarms.insert(&place, Alarm { times_sent: 1, last_sent: out.now, ..alarm });
-            return false;
-        }
-        let is_unwanted = alarm.times_sent == 0
-            && (self.after() > 0 || alarm.acknowledged_by.is_some() || self.given.is_none());
-        let is_quiet = is_silenced && (alarm.is_withdrawn || alarm.times_sent == 0);
-        if is_end && (is_unwanted || is_quiet || out.is_history()) {
-            return true;
+        if alert.state == AlertState::Firing {
+            alarm.update(alert);
+        } else {
+            if alarm.times_sent == 0 {
+                alarm.raise(severity(alert));
+            }
+            if !self.is_end_wanted(&alarm, alert, (now, is_history), picker) {
+                return messages;
+            }
         }
         if alert.state == AlertState::Resolved {
-            (alarm.resolved, alarm.arrived) = (Some(json), out.now);
+            // Its Firing is unknown, as after damage, so there is only the end to tell.
+            alarm.times_sent += u32::from(is_new);
+            (alarm.resolved, alarm.arrived) = (Some(AsJson(alert.clone())), now);
         }
         self.alarms.insert(&place, alarm);
-        self.look_again(out.now + if self.may_group { QUIET_MILLIS.min(self.after().max(1)) } else { 0 });
-        true
+        if !self.is_prompt() || is_history || self.severities.get(&alert.source) > Some(&severity(alert)) {
+            let gathers = self.style == Style::Summaries;
+            self.look_again(now + if gathers { QUIET_MILLIS.min(self.after.max(1)) } else { 0 });
+        }
+        if self.is_prompt() && !is_history {
+            let due = |all: &Self| all.due(all.alarms.get(&place)?, now, picker);
+            if due(self).is_some_and(|due| due <= now) {
+                messages.extend(self.take_messages(&place, now));
+            }
+            due(self).into_iter().for_each(|due| self.look_again(due));
+        }
+        messages
+    }
+
+    /// Whether an Occurred or a Resolved is to be sent. The Resolved of what was never sent brings its Firing with it.
+    fn is_end_wanted(
+        &self,
+        alarm: &Alarm,
+        end: &Alert,
+        (now, is_history): (Timestamp, bool),
+        picker: &Picker,
+    ) -> bool {
+        let is_silenced = self.silences.until(&Scope::of(end), now).is_some();
+        if alarm.times_sent > 0 {
+            return !(is_silenced && alarm.is_withdrawn);
+        }
+        // In a backlog, its timestamps show that it would have been escalated.
+        let lasted = (now - alarm.arrived).max(end.timestamp - alarm.alert().timestamp);
+        let is_in_hand = alarm.acknowledged_by.is_some() && !self.is_prompt();
+        picker.has_alert(alarm.alert()) && lasted >= self.after && !is_history && !is_silenced && !is_in_hand
     }
 
     /// When the alarm next has a message, as things stand at `now`.
-    fn due(&self, source: &Name, alarm: &Alarm, now: Timestamp) -> Option<Timestamp> {
+    fn due(&self, alarm: &Alarm, now: Timestamp, picker: &Picker) -> Option<Timestamp> {
         if alarm.resolved.is_some() || alarm.has_no_end {
             return Some(alarm.arrived);
         }
-        // A rule that is deleted never resolves its alerts. If it is put back, they may still be firing.
-        if self.given.as_ref().is_some_and(|given| !given.sources.contains(source.as_str())) {
+        let source = &alarm.alert().source;
+        // A resource that is deleted never resolves its alerts. If it is put back, they may still be firing.
+        let is_deleted =
+            self.sources.as_ref().is_some_and(|sources| !sources.contains(source)) && source != Alert::SITE;
+        let may_have_ended = self.pasts.is_unfinished && self.is_past_alert(source, alarm.arrived);
+        if is_deleted || may_have_ended && alarm.times_sent == 0 || !picker.has_alert(alarm.alert()) {
             return None;
         }
-        let silent_until = self.silences.until(&alarm.scope(source), now);
-        let is_muted = silent_until.is_some() || alarm.acknowledged_by.is_some();
-        if self.is_alertmanager && is_muted && alarm.times_sent > 0 && !alarm.is_withdrawn {
+        let silent_until = self.silences.until(&Scope::of(alarm.alert()), now);
+        let is_acknowledged = alarm.acknowledged_by.is_some();
+        let withdraws = self.style == Style::SummariesOfMissed;
+        if withdraws
+            && (is_acknowledged || silent_until.is_some())
+            && alarm.times_sent > 0
+            && !alarm.is_withdrawn
+        {
             return Some(now);
         }
         let due = match alarm.times_sent {
-            _ if alarm.acknowledged_by.is_some() => return None,
-            0 => alarm.arrived + self.after().max(if alarm.is_of_backlog { BACKLOG_WAIT_MILLIS } else { 0 }),
+            0 if self.is_prompt() => alarm.arrived,
+            // It is worse than what was acknowledged.
+            0 if alarm.is_raised() && self.after == 0 => alarm.arrived,
+            1.. if alarm.is_raised() => alarm.last_sent,
+            _ if is_acknowledged => return None,
+            0 => alarm.arrived + self.after.max(if alarm.is_of_backlog { BACKLOG_WAIT_MILLIS } else { 0 }),
             _ if alarm.is_withdrawn => alarm.last_sent,
-            _ => alarm.last_sent + self.repeat()?,
+            _ => alarm.last_sent + self.repeat?,
         };
         Some(due.max(silent_until.unwrap_or(due)))
     }
@@ -176,14 +275,14 @@ impl Alarms {
     /// When one rule's next messages go out, given its alarms that have one, in order of when that is due.
     fn sends_at(&self, source: &Name, due: &[(Timestamp, &Name, &Alarm)]) -> Timestamp {
         let first = due[0].0;
-        if !self.may_group {
+        if self.style != Style::Summaries {
             return first;
         }
         let mut time = first;
         for (due, _, alarm) in due {
             // A repeat is no reason to wait, and an alert that is due later than the quiet after the last starts anew.
-            let is_news = alarm.times_sent == 0 || alarm.resolved.is_some();
-            if is_news && *due <= time.max(first + QUIET_MILLIS) + self.after().min(QUIET_MILLIS) {
+            let is_news = alarm.times_sent == 0 || alarm.resolved.is_some() || alarm.is_raised();
+            if is_news && *due <= time.max(first + QUIET_MILLIS) + self.after.min(QUIET_MILLIS) {
                 time = time.max(*due).max(alarm.arrived + QUIET_MILLIS);
             }
         }
@@ -193,61 +292,79 @@ impl Alarms {
             own.map(|(_, alarm)| alarm).filter(|alarm| alarm.times_sent > 0 && alarm.resolved.is_none());
         let (count, last) =
             sent.fold((0, Timestamp::MIN), |(count, last), alarm| (count + 1, last.max(alarm.last_sent)));
-        let pause = if count > MAX_SINGLE { self.repeat().unwrap_or(i64::MAX).min(STORM_MILLIS) } else { 0 };
+        let pause = if count > MAX_SINGLE { self.repeat.unwrap_or(i64::MAX).min(STORM_MILLIS) } else { 0 };
         time.min(first + MAX_GATHERING_MILLIS).max(last + pause)
     }
 
-    /// Sends what is due at `out.now`, and works out [`next_due`](Self::next_due). Nothing falls due after `end`.
-    pub(super) fn send_due(&mut self, end: Timestamp, out: &mut Outbox<'_>) {
+    /// Gives each rule's messages that are due at `now`, and works out [`next_due`](Self::next_due). Nothing falls due
+    /// after `end`.
+    pub(super) fn take_due(&mut self, now: Timestamp, end: Timestamp, picker: &Picker) -> Vec<Vec<Message>> {
+        self.raise_to_rules();
         let mut by_rule = BTreeMap::<_, Vec<_>>::new();
         for ((source, id), alarm) in self.alarms.iter() {
-            let due = self.due(source, alarm, out.now).filter(|due| *due <= end);
-            due.into_iter().for_each(|due| by_rule.entry(source).or_default().push((due, id, alarm)));
+            if let Some(due) = self.due(alarm, now, picker).filter(|due| *due <= end) {
+                by_rule.entry(source).or_default().push((due, id, alarm));
+            }
         }
         let (mut batches, mut next_due) = (Vec::new(), None::<Timestamp>);
         for (source, mut due) in by_rule {
             due.sort_by_key(|(due, ..)| *due);
-            let time = self.sends_at(source, &due).max(out.now);
+            let time = self.sends_at(source, &due).max(now);
             next_due = next_due.into_iter().chain([time]).min();
-            let ready = due.iter().take_while(|(due, ..)| time == out.now && *due <= time);
+            let ready = due.iter().take_while(|(due, ..)| time == now && *due <= time);
             batches.push(Vec::from_iter(ready.map(|(_, id, _)| (source.clone(), (*id).clone()))));
         }
         self.next_due = next_due;
-        for batch in batches {
-            let messages = batch.iter().flat_map(|place| self.take_messages(place, out)).collect();
-            messages::send(messages, self.may_group, out);
+        let messages = |batch: Vec<Place>| {
+            let mut messages = Vec::from_iter(batch.iter().flat_map(|place| self.take_messages(place, now)));
+            messages.sort_by_key(|Message { alert, .. }| (alert.received_at, alert.since));
+            messages
+        };
+        batches.into_iter().map(messages).collect()
+    }
+
+    /// A rule that an edit has made more severe doesn't fire again for what is firing already.
+    fn raise_to_rules(&mut self) {
+        let of_rule = |alarm: &Alarm| self.severities.get(&alarm.alert().source).copied();
+        let is_lower = |_: &Place, alarm: &Alarm| {
+            alarm.resolved.is_none() && of_rule(alarm) > Some(severity(alarm.alert()))
+        };
+        for place in self.alarms.keys_where(is_lower) {
+            if let Some(alarm) = self.alarms.edit_last(..=place) {
+                alarm.raise(of_rule(alarm).unwrap_or_default());
+            }
         }
     }
 
-    fn take_messages(&mut self, place: &(Name, Name), out: &mut Outbox<'_>) -> Vec<Message> {
+    fn take_messages(&mut self, place: &Place, now: Timestamp) -> Vec<Message> {
         let Some(mut alarm) = self.alarms.remove(place) else { return Vec::new() };
-        let message = |json: &str, repeat, withdrawn| {
-            Some(Message { alert: serde_json::from_str(json).ok()?, repeat, withdrawn })
-        };
-        if let Some(resolved) = alarm.resolved.as_ref().and_then(|json| message(json, 0, None)) {
-            if alarm.times_sent == 0 && out.now - resolved.alert.timestamp > LONG_AGO_MILLIS {
-                out.count(Reason::TooOld, 1);
-                return Vec::new();
+        if let Some(AsJson(resolved)) = alarm.resolved {
+            let AsJson(start) = alarm.start;
+            if alarm.times_sent == 0 {
+                return vec![Message::of(start.alert), Message::of(resolved)];
             }
-            return message(&alarm.alert, 0, None)
-                .filter(|_| alarm.times_sent == 0)
-                .into_iter()
-                .chain([resolved])
-                .collect();
+            let last_sent = start.former_severity.unwrap_or(start.alert.severity);
+            let former_severity = Some(last_sent).filter(|former| *former != resolved.severity);
+            return vec![Message { former_severity, ..Message::of(resolved) }];
         }
+        let former_severity = alarm.start.0.former_severity.take().filter(|_| alarm.times_sent > 0);
         let silenced = self
             .silences
-            .until(&alarm.scope(&place.0), out.now)
+            .until(&Scope::of(alarm.alert()), now)
             .map(|until| format!("silenced until {until}"));
-        let muted = alarm.acknowledged_by.as_ref().map(|by| format!("acknowledged by {by}")).or(silenced);
-        alarm.is_withdrawn = muted.is_some();
-        let messages = message(&alarm.alert, alarm.times_sent, muted)
-            .filter(|_| !alarm.has_no_end || !alarm.is_withdrawn);
-        (alarm.times_sent, alarm.last_sent) = (alarm.times_sent + 1, out.now);
-        if !alarm.has_no_end && alarm.resolved.is_none() {
+        let acknowledged = alarm.acknowledged_by.as_ref().map(|by| format!("acknowledged by {by}"));
+        let message = Message {
+            alert: alarm.alert().clone(),
+            repeat: Some(alarm.times_sent).filter(|count| *count > 0 && former_severity.is_none()),
+            withdrawn: acknowledged.or(silenced).filter(|_| self.style == Style::SummariesOfMissed),
+            former_severity,
+        };
+        alarm.is_withdrawn = message.withdrawn.is_some();
+        (alarm.times_sent, alarm.last_sent) = (alarm.times_sent + 1, now);
+        if !alarm.has_no_end {
             self.alarms.insert(place, alarm);
         }
-        Vec::from_iter(messages)
+        vec![message]
     }
 
     /// A clock that was far ahead has gone back to `now`.

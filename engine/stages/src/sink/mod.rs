@@ -1,42 +1,75 @@
 //! A Sink's task: picks what the Sink is to write, and passes it to the Sink's outlet.
 //!
-//! It takes each record as it comes, so a source that is stopped holds no other up. `alarms` decides when alerts become
-//! `messages`, given people's `silences`; `overrides` lets a person's command come first; `heartbeat` shows life.
+//! It takes each record as it comes, so a source that is stopped holds no other up. The `picker` says which are its own.
+//! `alarms` decides when alerts become `messages`, given people's `silences`; `overrides` lets a person's command come first;
+//! `heartbeat` shows life.
+//!
+//! With a `store`, events wait in the `queue` until `delivery` has got them there, in the order of `turns`. If it can't,
+//! `undelivered` tells a person.
 //!
 //! On a log, an input's watermark is the time up to which the Sink has read it. So timers wait for a backlog, and then
 //! fire once, for the present. In a recording they fire between the records, each at its own time.
 
 mod alarms;
+mod delivery;
 mod heartbeat;
 mod messages;
 mod overrides;
+mod picker;
+mod queue;
 mod silences;
+mod store;
+mod turns;
+mod undelivered;
 
-use serde::Deserialize;
-use swale_crds::rule::Severity;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use swale_crds::Stage;
 use swale_crds::sink::{self, Destination};
-use swale_crds::{Selection, Stage};
-use swale_events::{Alert, Command, Name, Reason, Timestamp, topics};
+use swale_events::{Alert, Command, Reason, Timestamp, topics};
 
 use self::alarms::Alarms;
+pub use self::alarms::Pasts;
+use self::delivery::Delivery;
+pub use self::delivery::{Failure, Outcome};
 use self::heartbeat::Heartbeat;
+use self::messages::{Message, Style};
 use self::overrides::Overrides;
+use self::picker::{Head, Picker};
+use self::queue::Entry;
+use self::store::Damage;
+pub use self::store::Handover;
+pub use self::turns::Letter;
 use crate::event::{Event, FromEvent};
 use crate::output::{Outbox, Output, Port, Sender};
-use crate::state::Stored;
+use crate::state::{Stored, Table, Tag};
 use crate::task::{Drive, Received};
 
-pub(crate) struct Sink {
+pub struct Sink {
     sender: Sender,
     picker: Picker,
-    /// For each input.
-    feeds: Vec<Feed>,
+    /// Whether its events are messages, and not a database's rows.
+    notifies: bool,
+    takes_alerts: bool,
+    style: Style,
+    alarms: Alarms,
+    overrides: Overrides,
+    heartbeat: Option<Heartbeat>,
+    has_store: bool,
+    delivery: Delivery,
+    damage: Damage,
+    /// Each input's topic, and what it brings.
+    inputs: Vec<(String, Feed)>,
+    /// By topic: when an edit added the input. The alerts that it had before are history.
+    input_starts: Table<(), BTreeMap<String, Timestamp>>,
+    /// The stage's, which is new whenever its inputs are.
+    start_time: Timestamp,
     /// For each input partition.
     watermarks: Vec<Timestamp>,
     present: Timestamp,
     /// None in a recording.
     wall_clock: Option<Timestamp>,
-    is_recording: bool,
     end: Timestamp,
 }
 
@@ -45,30 +78,6 @@ enum Feed {
     DeadLetters,
     Acknowledgements,
     Other,
-}
-
-struct Picker {
-    quantities: Vec<String>,
-    /// Each with whether `from` leaves its alerts out.
-    sources: Vec<(String, bool)>,
-    severity: Option<Severity>,
-    selection: Selection,
-    notifies: bool,
-    alarms: Alarms,
-    overrides: Overrides,
-    heartbeat: Option<Heartbeat>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Head {
-    name: Option<Name>,
-    source: Option<String>,
-    node_group_id: Option<Name>,
-    node_id: Option<Name>,
-    /// Only an alert has it, and only a command a `device`.
-    severity: Option<Name>,
-    device: Option<Name>,
 }
 
 impl Sink {
@@ -80,31 +89,30 @@ impl Sink {
             }
             _ => Feed::Other,
         };
-        let picker = Picker {
-            quantities: parameters.quantities.iter().map(ToString::to_string).collect(),
-            sources: parameters
-                .sources
-                .iter()
-                .map(|id| (id.to_string(), id.kind.has_side_alerts()))
-                .collect(),
-            severity: parameters.alerts,
-            selection: Selection::new(&parameters.filter),
+        let inputs = Vec::from_iter(stage.inputs.iter().map(|input| (input.topic.to_string(), feed(input))));
+        let mut input_starts = Table::<(), _>::new(Tag::InputStarts);
+        input_starts.insert(&(), inputs.iter().map(|(topic, _)| (topic.clone(), Timestamp::MIN)).collect());
+        Self {
+            sender: Sender::new(stage),
+            picker: Picker::new(parameters),
             notifies: parameters.destination.notifies(),
-            alarms: Alarms::new(parameters),
+            takes_alerts: parameters.takes_alerts(),
+            style: Style::of(&parameters.destination),
+            alarms: Alarms::new(&stage.id, parameters),
             overrides: Overrides::new(&parameters.devices),
             heartbeat: match parameters.destination {
                 Destination::Heartbeat { every, .. } => Some(Heartbeat::new(every.millis())),
                 _ => None,
             },
-        };
-        Self {
-            sender: Sender::new(stage),
-            picker,
-            feeds: stage.inputs.iter().map(feed).collect(),
+            has_store: false,
+            delivery: Delivery::new(stage.id.to_string(), &parameters.destination),
+            damage: Damage::default(),
+            inputs,
+            input_starts,
+            start_time: stage.start_time.unwrap_or(Timestamp::MIN),
             watermarks: vec![Timestamp::MIN; partitions],
             present: Timestamp::MAX,
             wall_clock: None,
-            is_recording: false,
             end: Timestamp::MAX,
         }
     }
@@ -112,49 +120,101 @@ impl Sink {
     /// Fires the earliest timer, if it is due by `time`.
     fn fire(&mut self, time: Timestamp, output: &mut Output) -> bool {
         let Some(due) = self.awaited() else { return false };
-        let Picker { alarms, overrides, heartbeat, .. } = &mut self.picker;
         let now = self.wall_clock.map_or(due, |wall| due.max(time.min(wall))).max(self.sender.discard_before);
         if now > time {
             return false;
         }
         let out = &mut Outbox { sender: &self.sender, now, output };
-        match heartbeat {
-            _ if alarms.next_due == Some(due) => alarms.send_due(self.end, out),
+        match &mut self.heartbeat {
+            _ if self.alarms.next_due == Some(due) => {
+                for messages in self.alarms.take_due(now, self.end, &self.picker) {
+                    self.send(messages, now, output);
+                }
+            }
             Some(heartbeat) => heartbeat.beat(self.wall_clock.unwrap_or(now), out),
-            None => overrides.send_due(out),
+            None => self.overrides.send_due(out),
         }
         true
     }
-}
 
-impl Picker {
-    /// Measurements, alerts and commands share their topics with those of other resources.
-    fn is_listed(&self, head: &Head) -> bool {
-        match (head.source.as_deref(), &head.severity, &head.device) {
-            (None, ..) => self.quantities.iter().any(|quantity| head.name.as_deref() == Some(quantity)),
-            (Some(Command::OVERRIDE), _, Some(device)) => {
-                self.overrides.driver(head.node_group_id.as_deref().unwrap_or_default(), device).is_some()
-            }
-            (_, Some(severity), _) if self.severity.is_some() && severity.parse().ok() >= self.severity => {
-                true
-            }
-            (Some(source), severity, _) => self.sources.iter().any(|(listed, has_side_alerts)| {
-                listed == source && !(severity.is_some() && *has_side_alerts)
-            }),
+    /// For a live store, one rule's `messages` are put together only at their turn, when more may be known.
+    fn send(&mut self, messages: Vec<Message>, now: Timestamp, output: &mut Output) {
+        if self.has_store && self.delivery.is_live {
+            let queued = self.wall_clock.unwrap_or(now);
+            return messages
+                .into_iter()
+                .for_each(|one| self.delivery.push(Entry::of_alarm(one, now, queued)));
+        }
+        let mut out = Outbox { sender: &self.sender, now, output };
+        for event in messages::compose_all(&messages, self.style, &out) {
+            out.emit(Port::Main, None, event);
         }
     }
 
-    /// Whether an alert or a command is kept back, or sent in another form.
-    fn withholds(&mut self, head: &Head, event: &Event, out: &mut Outbox<'_>) -> bool {
-        match (&head.severity, &head.device) {
-            _ if !self.notifies => false,
-            (Some(_), _) => {
-                Alert::from_event(event).is_ok_and(|alert| self.alarms.on_alert(alert, event.json(), out))
+    /// With a store, moves what it has written to its outlet, from the `first` entry on, to its queue.
+    fn hold_back(&mut self, first: usize, output: &mut Output) {
+        if self.has_store {
+            for entry in output.entries.extract_if(first.., |entry| entry.route == 0) {
+                let queued = self.wall_clock.unwrap_or(entry.received_at);
+                self.delivery.push(Entry::new(entry.event, entry.received_at, queued));
             }
-            (_, Some(_)) => serde_json::from_slice(event.json())
-                .is_ok_and(|command| self.overrides.on_command(command, out)),
-            _ => false,
         }
+    }
+
+    fn receive(
+        &mut self,
+        input: usize,
+        event: Rc<Event>,
+        now: Timestamp,
+        output: &mut Output,
+    ) -> Result<(), String> {
+        let (topic, feed) = &self.inputs[input];
+        let not_an_event = |error: serde_json::Error| format!("not an event: {error}");
+        if *feed == Feed::Acknowledgements {
+            self.alarms.on_response(serde_json::from_slice(event.json()).map_err(not_an_event)?, now);
+            self.delivery.drop_repeats(|alert| self.alarms.is_muted(alert, self.wall_clock.unwrap_or(now)));
+            return Ok(());
+        }
+        let head: Head = serde_json::from_slice(event.json()).map_err(not_an_event)?;
+        let out = &mut Outbox { sender: &self.sender, now, output };
+        let is_picked = match &mut self.heartbeat {
+            Some(heartbeat) => {
+                if head.source.is_none() && self.picker.has_place(&head) {
+                    heartbeat.on_reading(now, self.wall_clock.unwrap_or(now));
+                }
+                false
+            }
+            None if head.severity.is_some() && self.notifies => {
+                let start = self.input_starts.get(&()).and_then(|starts| starts.get(topic));
+                let is_history = out.is_history() || start.is_some_and(|start| now < *start);
+                let messages =
+                    self.alarms.on_alert(Alert::from_event(&event)?, (now, is_history), &self.picker);
+                self.send(messages, now, output);
+                return Ok(());
+            }
+            None if head.severity.is_some() => self.picker.has_alert(Alert::from_event(&event)?),
+            None if !self.picker.has_place(&head) => false,
+            None if self.notifies && head.source.as_ref().is_some_and(|id| self.alarms.is_past(id, now)) => {
+                false
+            }
+            None if *feed == Feed::DeadLetters => true,
+            None => match (&head.device, head.source.as_deref()) {
+                (Some(device), source) => {
+                    let group = head.node_group_id.as_deref().unwrap_or_default();
+                    let is_ours = self.picker.is_listed(&head)
+                        || source == Some(Command::OVERRIDE)
+                            && self.overrides.driver(group, device).is_some();
+                    let command =
+                        serde_json::from_slice(event.json()).ok().filter(|_| is_ours && self.notifies);
+                    is_ours && !command.is_some_and(|command| self.overrides.on_command(command, out))
+                }
+                (None, _) => self.picker.is_listed(&head),
+            },
+        };
+        if is_picked {
+            out.emit(Port::Main, head.node_group_id.as_deref(), event);
+        }
+        Ok(())
     }
 }
 
@@ -184,42 +244,19 @@ impl Drive for Sink {
     }
 
     fn offer(&mut self, partition: usize, Received { timestamp, event }: Received, output: &mut Output) {
-        let present = self.present.min(self.wall_clock.unwrap_or(Timestamp::MAX));
+        let (first, present) =
+            (output.entries.len(), self.present.min(self.wall_clock.unwrap_or(Timestamp::MAX)));
         let now = if timestamp.is_far_ahead_of(present) { present } else { timestamp };
         while self.wall_clock.is_none() && self.fire(now, output) {}
-        let (picker, out) = (&mut self.picker, &mut Outbox { sender: &self.sender, now, output });
-        let feed = self.feeds[partition % self.feeds.len()];
-        let decoded = match feed {
-            Feed::Acknowledgements => serde_json::from_slice(event.json())
-                .map(|one| picker.alarms.on_response(one, now))
-                .map(|()| None),
-            _ => serde_json::from_slice::<Head>(event.json()).map(Some),
-        };
-        let is_tracked = matches!(decoded, Ok(Some(Head { severity: Some(_), .. })))
-            && Alert::from_event(&event).is_ok_and(|alert| picker.alarms.has(alert));
-        match (decoded, &mut picker.heartbeat) {
-            (Err(error), _) => {
-                out.reject(Reason::Undecodable, &format!("not an event: {error}"), None, event.json())
-            }
-            (Ok(Some(head)), _) if is_tracked => {
-                if !picker.withholds(&head, &event, out) {
-                    out.emit(Port::Main, head.node_group_id.as_deref(), event);
-                }
-            }
-            (Ok(Some(head)), _)
-                if !picker.selection.has(head.node_group_id.as_deref(), head.node_id.as_deref()) => {}
-            (Ok(Some(Head { source: None, .. })), Some(heartbeat)) => {
-                heartbeat.on_reading(now, self.wall_clock.unwrap_or(now))
-            }
-            (Ok(Some(head)), None) => {
-                if feed == Feed::DeadLetters
-                    || picker.is_listed(&head) && !picker.withholds(&head, &event, out)
-                {
-                    out.emit(Port::Main, head.node_group_id.as_deref(), event);
-                }
-            }
-            (Ok(_), _) => {}
+        if let Err(cause) = self.receive(partition % self.inputs.len(), event.clone(), now, output) {
+            Outbox { sender: &self.sender, now, output }.reject(
+                Reason::Undecodable,
+                &cause,
+                None,
+                event.json(),
+            );
         }
+        self.hold_back(first, output);
     }
 
     fn advance_watermark(&mut self, partition: usize, time: Timestamp) {
@@ -227,7 +264,10 @@ impl Drive for Sink {
     }
 
     fn step(&mut self, output: &mut Output) -> bool {
-        self.watermarks.iter().min().copied().is_some_and(|watermark| self.fire(watermark, output))
+        let first = output.entries.len();
+        let has_fired = self.watermarks.iter().min().copied().is_some_and(|time| self.fire(time, output));
+        self.hold_back(first, output);
+        has_fired
     }
 
     fn set_present(&mut self, present: Timestamp, _: &mut Output) {
@@ -235,40 +275,64 @@ impl Drive for Sink {
     }
 
     fn set_wall_clock(&mut self, now: Timestamp) {
-        if self.is_recording {
+        if !self.delivery.is_live {
             return;
         }
-        if self.wall_clock.replace(now).is_none_or(|before| before.is_far_ahead_of(now)) {
+        let before = self.wall_clock.replace(now);
+        if before.is_none_or(|before| before > now) {
+            self.delivery.rewind(now);
+        }
+        if before.is_none_or(|before| before.is_far_ahead_of(now)) {
             self.watermarks.fill(Timestamp::MIN);
-            self.picker.alarms.rewind(now);
+            self.alarms.rewind(now);
+            // An input that was added while the clock was far ahead would be history until that date.
+            let mut starts = self.input_starts.get(&()).cloned().unwrap_or_default();
+            if starts.values().any(|start| start.is_far_ahead_of(now)) {
+                starts.values_mut().for_each(|start| *start = now.min(*start));
+                self.input_starts.insert(&(), starts);
+            }
         }
     }
 
     fn set_recording(&mut self) {
-        self.is_recording = true;
+        self.delivery.is_live = false;
+    }
+
+    fn as_sink(&mut self) -> Option<&mut Sink> {
+        Some(self)
     }
 
     fn rewind(&mut self, _: Timestamp, _: &mut Output) {}
 
-    fn retire(&mut self, _: &mut Output) {}
+    fn retire(&mut self, output: &mut Output) {
+        self.delivery.retire(&mut Outbox { sender: &self.sender, now: self.start_time, output });
+    }
 
     fn receive_time(&self) -> Timestamp {
         Timestamp::MIN
     }
 
     fn awaited(&self) -> Option<Timestamp> {
-        let Picker { alarms, overrides, heartbeat, .. } = &self.picker;
-        let beat = heartbeat.as_ref().and_then(|heartbeat| heartbeat.awaited);
-        [alarms.next_due, overrides.next_due.filter(|due| *due <= self.end), beat].into_iter().flatten().min()
+        let beat = self.heartbeat.as_ref().and_then(|heartbeat| heartbeat.awaited);
+        let expiry = self.overrides.next_due.filter(|due| *due <= self.end);
+        [self.alarms.next_due, expiry, beat].into_iter().flatten().min()
     }
 
     fn parts(&mut self) -> Vec<&mut dyn Stored> {
-        let Picker { alarms, overrides, .. } = &mut self.picker;
-        alarms.state().into_iter().chain([overrides.state()]).collect()
+        // Damaged entries are deleted first, since their keys may have new values.
+        let own: [&mut dyn Stored; 3] = [&mut self.damage, &mut self.input_starts, self.overrides.state()];
+        own.into_iter().chain(self.alarms.state()).chain(self.delivery.state()).collect()
     }
 
     fn resume(&mut self) {
-        self.picker.alarms.resume();
-        self.picker.overrides.resume();
+        let known = self.input_starts.get(&()).cloned().unwrap_or_default();
+        let start = |topic: &String| (topic.clone(), known.get(topic).copied().unwrap_or(self.start_time));
+        let starts: BTreeMap<_, _> = self.inputs.iter().map(|(topic, _)| start(topic)).collect();
+        if starts != known {
+            self.input_starts.insert(&(), starts);
+        }
+        self.alarms.resume();
+        self.overrides.resume();
+        self.delivery.resume();
     }
 }

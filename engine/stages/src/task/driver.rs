@@ -41,6 +41,9 @@ pub(crate) trait Drive {
     fn set_wall_clock(&mut self, _now: Timestamp) {}
     fn set_recording(&mut self) {}
     fn restart(&mut self, _restart: Restart, _now: Timestamp) {}
+    fn as_sink(&mut self) -> Option<&mut crate::Sink> {
+        None
+    }
 }
 
 pub(crate) struct Driver<L: Logic> {

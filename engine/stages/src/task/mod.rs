@@ -146,7 +146,10 @@ impl Task {
 
     /// Gives a new task the last value saved under `key`. After the last entry, call [`resume`](Self::resume).
     pub fn restore(&mut self, key: &[u8], value: &[u8]) -> Result<(), StateError> {
-        crate::state::read_entry(self.0.parts(), key, value)
+        crate::state::read_entry(self.0.parts(), key, value).or_else(|error| match self.0.as_sink() {
+            Some(sink) => sink.go_on_after(error, key, value),
+            None => Err(error),
+        })
     }
 
     /// Sets the timers that the restored state calls for.

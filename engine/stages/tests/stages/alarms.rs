@@ -2,15 +2,26 @@
 
 use serde_json::{Value, json};
 use swale_crds::Stage;
-use swale_events::{Reason, Timestamp, topics};
+use swale_events::{Timestamp, topics};
 
 use crate::harness::{self, Harness, T0, column, measurement};
 
-const WEBHOOK: &str = "webhook: {url: 'http://pager'}";
+const WEBHOOK: &str = "webhook: {url: 'http://pager', body: '{{ message }}'}";
+const PROGRAM: &str = "webhook: {url: 'http://pager'}";
+const MAIL: &str = "email: {to: [night@example.org], serverFrom: {name: smtp}}";
 
 fn stage(spec: &str) -> Stage {
-    let sink = format!("{{inputs: [{{alerts: Warning}}], {spec}}}");
-    harness::pipeline(&[("Threshold/frost", "{quantity: t, below: 2}"), ("Sink/a", &sink)]).remove(3)
+    stage_of("Info", "{alerts: Warning}", spec)
+}
+
+/// A Sink with this `input`, of a site whose rule has this `severity`.
+fn stage_of(severity: &str, input: &str, spec: &str) -> Stage {
+    let rule = format!("{{quantity: t, below: 2, severity: {severity}}}");
+    let stages = harness::pipeline(&[
+        ("Threshold/frost", &rule),
+        ("Sink/a", &format!("{{inputs: [{input}], {spec}}}")),
+    ]);
+    stages.into_iter().find(|stage| stage.outlet().is_some()).unwrap()
 }
 
 /// Times are seconds after `T0`, here and below.
@@ -28,8 +39,18 @@ fn silence(node: &str, second: i64, until: i64) -> Value {
     json!({"type": "Silence", "nodeId": node, "until": T0 + until * 1_000, "by": "night", "receivedAt": T0 + second * 1_000})
 }
 
+fn with(mut event: Value, fields: Value) -> Value {
+    event.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    event
+}
+
 fn deliver(sink: &mut Harness, event: &Value) {
-    sink.deliver(if event["type"].is_string() { topics::ACKNOWLEDGEMENTS } else { topics::ALERTS }, event);
+    let topic = match (&event["type"], &event["check"]) {
+        (Value::String(_), _) => topics::ACKNOWLEDGEMENTS,
+        (_, Value::String(_)) => topics::HEALTH_ALERTS,
+        _ => topics::ALERTS,
+    };
+    sink.deliver(topic, event);
 }
 
 /// Runs on a wall clock, with a restart every second. Gives each message with the second at which it was sent.
@@ -146,22 +167,111 @@ fn five_hundred_sensors_that_fall_silent_at_once_give_one_message_and_so_does_th
 }
 
 #[test]
-fn a_backlog_pages_nobody_about_what_has_long_resolved_and_once_about_what_has_not() {
+fn a_backlog_gives_one_summary_of_what_has_ended_and_one_alarm_about_what_has_not() {
     let events = [alert("a", "Firing", 0), alert("b", "Firing", 5), alert("a", "Resolved", 900)];
     let mut sink = Harness::of_all_inputs(&stage(&format!("repeat: 1m, {WEBHOOK}")));
     sink.task.set_wall_clock(Timestamp(T0 + 7_200_000));
     events.iter().for_each(|event| deliver(&mut sink, event));
     sink.advance_watermark(Timestamp(T0 + 7_200_000));
-    assert_eq!(sink.rejected(), [(Reason::TooOld, 1)]);
-    assert_eq!(story(&messages(&mut sink, &[], 7_200..7_270)), ["7200 b Firing", "7260 b Firing"]);
+    assert_eq!(sink.rejected(), []);
+    assert_eq!(
+        story(&messages(&mut sink, &[], 7_200..7_270)),
+        ["7200 a 1 Resolved", "7200 b Firing", "7260 b Firing"]
+    );
 
     // A logger that uploads its night gives alerts that are received now.
     let uploaded = |mut alert: Value, second: i64| {
         alert["receivedAt"] = json!(T0 + second * 1_000);
         alert
     };
-    let events = [uploaded(alert("a", "Firing", -9_000), 0), uploaded(alert("a", "Resolved", -8_000), 4)];
-    assert_eq!(run(WEBHOOK, &events, 30), [""; 0]);
+    let night =
+        [("Firing", -9_000, 0), ("Resolved", -8_000, 4), ("Firing", -7_000, 4), ("Resolved", -3_600, 5)];
+    let events = Vec::from_iter(night.iter().enumerate().map(|(nth, (state, taken, second))| {
+        let episode = json!({"id": (nth / 2).to_string(), "since": T0 + night[nth / 2 * 2].1 * 1_000});
+        uploaded(with(alert("a", state, *taken), episode), *second)
+    }));
+    let sent = messages(&mut Harness::of_all_inputs(&stage(MAIL)), &events, 0..30);
+    assert_eq!(story(&sent), ["7 2 Resolved"]);
+    assert_eq!(
+        sent[0].1["missed"],
+        json!([
+            "a is cold, from 2026-06-01T05:30:00Z until 2026-06-01T05:46:40Z",
+            "a is cold, from 2026-06-01T06:03:20Z until 2026-06-01T07:00:00Z"
+        ])
+    );
+    // Only the second lasted long enough to be escalated.
+    let escalated =
+        messages(&mut Harness::of_all_inputs(&stage(&format!("after: 30m, {MAIL}"))), &events, 0..30);
+    assert_eq!((escalated.len(), &escalated[0].1["id"]), (1, &json!("1")));
+    assert_eq!(run(PROGRAM, &events, 30), ["0 a Firing", "4 a Resolved", "4 a Firing", "5 a Resolved"]);
+}
+
+#[test]
+fn a_raised_severity_is_news_though_the_lower_was_acknowledged_or_not_selected() {
+    let warning = with(alert("a", "Firing", 0), json!({"severity": "Warning"}));
+    for (input, former) in [("{alerts: Warning}", json!("Warning")), ("{alerts: Critical}", Value::Null)] {
+        for is_by_edit in [true, false] {
+            let mut sink = Harness::of_all_inputs(&stage_of("Warning", input, MAIL));
+            messages(&mut sink, &[warning.clone(), acknowledgement("a", 5)], 0..10);
+            sink.edit(&stage_of(if is_by_edit { "Critical" } else { "Warning" }, input, MAIL));
+            let again = Vec::from_iter((!is_by_edit).then(|| alert("a", "Firing", 10)));
+            let sent =
+                Vec::from_iter(messages(&mut sink, &again, 10..30).into_iter().map(|(_, message)| message));
+            assert_eq!(
+                (column(&sent, "severity"), &sent[0]["formerSeverity"]),
+                (json!(["Critical"]), &former)
+            );
+            assert_eq!(story(&messages(&mut sink, &[alert("a", "Resolved", 30)], 30..40)), ["32 a Resolved"]);
+        }
+    }
+}
+
+#[test]
+fn a_health_alert_reaches_its_severitys_sinks_and_the_mail_of_a_rule_that_it_affects_and_repeats_until_acknowledged()
+ {
+    let silent = |node, rule| {
+        let fields = json!({"source": "HealthCheck/site", "check": "Silence", "severity": "Warning", "affects": [rule]});
+        with(alert(node, "Firing", 0), fields)
+    };
+    let answer = with(acknowledgement("a", 15), json!({"source": "HealthCheck/site"}));
+    let events = [
+        silence("b", 0, 60),
+        silent("a", "Threshold/frost"),
+        silent("b", "Threshold/frost"),
+        silent("c", "Threshold/other"),
+        answer,
+    ];
+    let sent = |input, spec: &str| {
+        story(&messages(&mut Harness::of_all_inputs(&stage_of("Info", input, spec)), &events, 0..25))
+    };
+    assert_eq!(
+        sent("{from: Threshold/frost}", &format!("repeat: 10s, {MAIL}")),
+        ["2 a Firing", "12 a Firing"]
+    );
+    assert_eq!(
+        sent("{from: Threshold/frost}", "alertmanager: {url: 'http://a'}"),
+        ["0 a Firing", "15 a Firing acknowledged by night"]
+    );
+    assert_eq!(sent("{alerts: Warning}", PROGRAM), ["0 a Firing", "0 c Firing"]);
+    assert_eq!(sent("{alerts: Warning}", &format!("after: 20s, {MAIL}")), ["20 c Firing"]);
+    assert_eq!(sent("{alerts: Critical}", MAIL), [""; 0]);
+    let webhook = stage_of("Info", "{from: Threshold/frost}", WEBHOOK);
+    assert!(webhook.inputs.iter().all(|input| &*input.topic != topics::HEALTH_ALERTS));
+}
+
+#[test]
+fn a_sink_that_gains_an_input_of_alerts_sends_what_is_firing_and_not_the_inputs_past() {
+    let mut sink = Harness::of_all_inputs(&stage_of("Info", "{quantity: t}", PROGRAM));
+    let mut edited = stage_of("Info", "{quantity: t}, {alerts: Warning}", PROGRAM);
+    edited.start_time = Some(Timestamp(T0 + 10_000));
+    sink.edit(&edited);
+    let events = [
+        alert("a", "Firing", 0),
+        alert("b", "Firing", 1),
+        alert("a", "Resolved", 2),
+        alert("c", "Firing", 12),
+    ];
+    assert_eq!(story(&messages(&mut sink, &events, 10..15)), ["10 b Firing", "12 c Firing"]);
 }
 
 #[test]
@@ -174,11 +284,8 @@ fn alertmanager_is_reminded_of_an_alert_until_an_acknowledgement_withdraws_it() 
 }
 
 #[test]
-fn a_sink_as_first_released_passes_each_alert_on_as_it_comes_and_repeats_it_after_an_edit() {
-    let stage = |more: &str| {
-        let sink = format!("{{inputs: [{{from: Threshold/frost}}], {more} {WEBHOOK}}}");
-        harness::pipeline(&[("Threshold/frost", "{quantity: t, below: 2}"), ("Sink/a", &sink)]).remove(3)
-    };
+fn a_program_gets_every_alert_one_by_one_also_with_repeats() {
+    let stage = |more: &str| stage_of("Info", "{from: Threshold/frost}", &format!("{more} {PROGRAM}"));
     let all = |state, count| (0..count).map(move |nth| alert(&format!("n{nth}"), state, 0));
     let (mut sink, alerts) =
         (Harness::of_all_inputs(&stage("")), Vec::from_iter(all("Firing", 9).chain(all("Resolved", 8))));
@@ -188,6 +295,17 @@ fn a_sink_as_first_released_passes_each_alert_on_as_it_comes_and_repeats_it_afte
     assert_eq!(sink.take(), alerts);
     sink.edit(&stage("repeat: 10s,"));
     assert_eq!(story(&messages(&mut sink, &[], 7_200..7_215)), ["7200 n8 Firing", "7210 n8 Firing"]);
+    for spec in [
+        PROGRAM,
+        "webhook: {url: 'http://pager', body: '{{ id }}: {{ message }}'}",
+        "webhook: {url: 'http://pager', body: '{{ nodeId }}'}",
+    ] {
+        assert_eq!(run(&format!("repeat: 1m, {spec}"), &alerts, 9).len(), 17, "{spec}");
+    }
+    assert_eq!(
+        run("webhook: {url: 'http://pager', summarize: true}", &alerts, 9),
+        ["2 8 Resolved", "2 n8 Firing"]
+    );
 }
 
 #[test]
@@ -220,7 +338,7 @@ fn a_heartbeat_needs_a_fresh_reading_that_every_stage_has_passed() {
 /// The fixture has an alert that was sent, one that was acknowledged, an acknowledgement before its alert, and a silence.
 #[test]
 fn an_alarm_sinks_state_of_format_1_opens() {
-    let stage = stage(&format!("repeat: 10s, {WEBHOOK}"));
+    let stage = stage(&format!("repeat: 10s, {PROGRAM}"));
     let mut unbroken = Harness::of_all_inputs(&stage);
     let before = [
         alert("a", "Firing", 0),
@@ -233,5 +351,5 @@ fn an_alarm_sinks_state_of_format_1_opens() {
     let (stored, state) = crate::state::stored("alarms", &stage, &unbroken.store);
     let after = [alert("c", "Firing", 5), alert("d", "Firing", 5)];
     let sent = messages(&mut Harness::restored(&stored, stored.inputs.len(), state), &after, 5..20);
-    assert_eq!(story(&sent), ["12 a Firing", "17 d Firing"]);
+    assert_eq!(story(&sent), ["5 c Firing", "12 a Firing", "17 d Firing"]);
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use swale_events::Timestamp;
+use swale_events::{Alert, Timestamp};
 
 use super::units::unit_and_class;
 use crate::Document;
@@ -86,6 +86,9 @@ impl Entity {
             .filter(|_| sort != Sort::Command)
             .or(text("name"))
             .unwrap_or_else(|| "command".into());
+        // One node may have a health alert for each of its quantities.
+        let detail = text("check").zip(text("name")).filter(|_| Alert::is_health_source(&subject));
+        let detail = detail.map(|(check, name)| format!("{check} {name}"));
         let statistic = event.get("parameters").and_then(|parameters| parameters["statistic"].as_str());
         let unit = document.text("unit").filter(|unit| sort == Sort::Number && !unit.is_empty());
         let (unit, class) =
@@ -98,7 +101,7 @@ impl Entity {
                 subject,
                 group: text("nodeGroupId"),
                 node: text("nodeId"),
-                detail: text("check").or(text("device")),
+                detail: detail.or(text("check")).or(text("device")),
                 sort,
             },
             time,

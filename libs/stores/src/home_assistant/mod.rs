@@ -39,6 +39,8 @@ pub struct Settings {
     pub subjects: BTreeSet<String>,
     /// The resources whose alerts it writes.
     pub rules: BTreeSet<String>,
+    /// The sources whose health alerts it writes.
+    pub health: BTreeSet<String>,
     pub selects: Box<Selects>,
 }
 
@@ -65,7 +67,9 @@ impl Settings {
         let is_selected = || (self.selects)(key.group.as_deref(), key.node.as_deref());
         match key.sort {
             Sort::Rule => self.rules.contains(&key.subject),
-            Sort::Alert => self.rules.contains(&key.subject) && is_selected(),
+            Sort::Alert => {
+                (self.rules.contains(&key.subject) || self.health.contains(&key.subject)) && is_selected()
+            }
             Sort::Number => self.subjects.contains(&key.subject) && is_selected(),
             Sort::Command => {
                 self.subjects.iter().any(|subject| subject.starts_with("Actuator/")) && is_selected()
