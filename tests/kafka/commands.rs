@@ -69,15 +69,19 @@ fn of_three_houses_only_the_hot_ones_vent_opens_and_a_device_gets_only_its_prese
         reading("h3", "a", 20.0, None),
     ]);
     let (_, tag, _) = becomes("open");
-    assert_eq!([door.command("h1/vent", None).0, door.command("h3/vent", None).0], [204, 204]);
+    eventually("the resting command", || {
+        (door.command("h3/vent", None).2["command"] == "close").then_some(())
+    });
+    assert_eq!(door.command("h1/vent", None).0, 204);
     site.post(&[reading("h/2", "a", 20.0, None)]);
     let (_, _, close) = eventually("the long poll", || {
         Some(door.command("h%2F2/vent", Some(&tag))).filter(|answer| answer.0 == 200)
     });
     assert_eq!(close["command"], "close");
-    let heard = connect();
+    let of_the_hot_one = || Vec::from_iter(connect().into_iter().filter(|line| line.contains("h%2F2")));
+    let heard = of_the_hot_one();
     assert_eq!(heard.last().unwrap(), r#"swale/commands/h%2F2/vent "close""#);
-    assert_eq!(connect(), heard[heard.len() - 1..]);
+    assert_eq!(of_the_hot_one(), heard[heard.len() - 1..]);
 
     mosquitto.publish(
         "swale/reports/h%2F2/vent",
@@ -98,9 +102,14 @@ fn of_three_houses_only_the_hot_ones_vent_opens_and_a_device_gets_only_its_prese
     becomes("open");
     by_hand(&site, &console, "open", "0s");
     becomes("close");
-    assert!(
-        site.read(&site.topic("command_event")).iter().all(|command| command.event()["nodeGroupId"] == "h/2")
+    let commands = site.read(&site.topic("command_event")).into_iter().map(|command| command.event());
+    let mut others = Vec::from_iter(
+        commands
+            .filter(|command| command["nodeGroupId"] != "h/2")
+            .map(|command| json!([command["nodeGroupId"], command["command"]])),
     );
+    others.dedup();
+    assert_eq!(others, [json!(["h3", "close"])]);
 }
 
 #[test]
