@@ -30,6 +30,9 @@ fn a_machine_that_starts_in_1970_goes_on_controlling_and_loses_nothing_once_its_
     let measurements = site.events(MEASUREMENTS);
     assert_eq!(column(&measurements, "value"), json!([1.0, 30.0, 2.0, 3.0, 4.0]));
     assert!(measurements[2..].iter().all(|event| now() - event["timestamp"].as_i64().unwrap() < 5 * MINUTE));
+    // By the clock that is now set, the hot node has been unheard for two hours.
+    wait_for_command(&site, "close");
+    post(&site, 31.0, None);
     wait_for_command(&site, "open");
     crate::crashes::assert_equals_a_replay(&site);
 }
