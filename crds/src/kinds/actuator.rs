@@ -219,7 +219,9 @@ impl super::Spec for Spec {
             );
             problems.add(Cause::SourceUnusable, "spec.onSilence.after", message);
         }
-        let default_age = source.delay.total.saturating_add(AGE_MARGIN);
+        // A value that is older than the limit of silence says nothing of the present.
+        let margin = on_silence.as_ref().map_or(AGE_MARGIN, |given| given.after.min(AGE_MARGIN));
+        let default_age = source.delay.total.saturating_add(margin);
         let max_age = problems.duration("spec.maxAge", &self.max_age, default_age);
         let default_in_id = source.delay.last_grace.millis() + AGE_MARGIN.millis();
         let age_in_id = if self.max_age.is_some() { max_age.millis() } else { default_in_id };
@@ -421,19 +423,9 @@ impl Parameters {
 
 impl super::Computation for Parameters {
     fn warnings(&self) -> Vec<String> {
-        let has_several = self.groups.len() > 1 || self.groups.iter().any(|group| group.contains('*'));
-        let warnings = [
-            (
-                has_several && self.mqtt.as_ref().is_some_and(Mqtt::ignores_group),
-                "every group's commands go to one MQTT topic; put {{ nodeGroupId }} in it, or name one group in where.groups",
-            ),
-            (
-                self.confirm_within.is_some()
-                    && self.mqtt.as_ref().is_some_and(|mqtt| mqtt.state_topic.is_none()),
-                "without mqtt.stateTopic a stock relay confirms no command",
-            ),
-        ];
-        warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.into()).collect()
+        let is_mute = self.mqtt.as_ref().is_some_and(|mqtt| mqtt.state_topic.is_none());
+        let warning = "without mqtt.stateTopic a stock relay confirms no command";
+        Vec::from_iter((self.confirm_within.is_some() && is_mute).then(|| warning.into()))
     }
 
     fn filter(&self) -> Option<&Filter> {

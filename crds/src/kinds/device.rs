@@ -85,14 +85,6 @@ impl Mqtt {
             problems.require(self.state_topic.as_ref() != Some(topic), "spec.mqtt.query.topic", echo);
         }
     }
-
-    /// Whether the devices of all groups would get each group's commands.
-    pub(super) fn ignores_group(&self) -> bool {
-        [Some(&self.topic), self.body.as_ref()]
-            .into_iter()
-            .flatten()
-            .all(|source| !source.contains("nodeGroupId"))
-    }
 }
 
 impl Devices {

@@ -92,6 +92,13 @@ fn a_device_gets_its_resting_command_at_the_first_live_value_and_min_interval_st
 }
 
 #[test]
+fn a_value_that_is_older_than_the_limit_of_silence_switches_nothing_on() {
+    let mut site = site(FROST.1, "onSilence: {after: 4s, command: 'off'}");
+    site.upload("h/a", ("t", 0.5), 0, 10 * SECOND);
+    assert_eq!(changes(&mut site, MINUTE), ["0:14 h off", "0:14 h Silence Firing"]);
+}
+
+#[test]
 fn a_named_group_that_is_never_heard_and_one_with_no_live_value_fall_silent() {
     let mut named =
         site(FROST.1, "where: {groups: [h, never, 'other-*']}, onSilence: {after: 10m, command: 'on'}");
