@@ -77,6 +77,9 @@ impl EmbeddedSite {
             Some(SiteStatus { reason, message, .. }) if reason == "DiskUnavailable" => {
                 Readiness::new(Phase::Stalled, "DiskUnavailable", message)
             }
+            Some(SiteStatus { reason, message, .. }) if reason == "EngineFailed" => {
+                Readiness::new(Phase::Stalled, "EngineFailed", message)
+            }
             Some(SiteStatus { message, .. }) => {
                 Readiness::new(Phase::Reconciling, "StoreUnavailable", message)
             }

@@ -62,7 +62,9 @@ impl Sinks {
         let mut resources = self.resources.clone();
         for (index, task) in &self.tasks {
             let resource = &mut resources[*index];
-            if let Some((_, cause)) = task.outage() {
+            if task.has_finished() {
+                resource.set_not_ready("EngineFailed", "it has stopped; see the log. ");
+            } else if let Some((_, cause)) = task.outage() {
                 resource.set_not_ready("StoreUnavailable", &(cause + ". "));
             }
             if let count @ 1.. = task.backlog().dropped() {

@@ -79,3 +79,19 @@ fn a_button_stays_under_the_pointer_while_alerts_come_and_go() {
     browser.sees(".alert", "Resolvedwarm g / a");
     looks::check(browser, "history");
 }
+
+#[test]
+#[ignore = "needs Chromium: tests/run browser"]
+fn the_sites_own_alert_names_the_rules_that_it_affects_and_is_acknowledged_and_silenced() {
+    let run = Run::live("health", WIDTHS[1], &RULES[..2], &["--data=data"]);
+    let browser = &run.browser;
+    std::fs::write(run.folder.join("site.yaml"), "kind: [").unwrap();
+    browser.sees(".alert", "WarningSite health");
+    browser.sees(".alert .facts", "affects frost, warm");
+    go_to(browser, "alerts");
+    browser.tap("button[name=acknowledge]");
+    browser.sees(".response", "Acknowledged by local");
+    browser.tap("button[name=silence]");
+    browser.sees(".silence", "Site health");
+    looks::check(browser, "health");
+}

@@ -6,7 +6,8 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 use swale_events::{Timestamp, topics};
@@ -134,15 +135,22 @@ fn record(folder: &Path) {
     copy_files(&site.folder, folder);
 }
 
+fn releases_with_folders() -> &'static [PathBuf] {
+    static RELEASES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+        if let Some(release) = recording() {
+            record(&release.join("folder"));
+        }
+        // The first release had no data folders.
+        releases().into_iter().filter(|release| !release.ends_with("56cba26")).collect()
+    });
+    &RELEASES
+}
+
 #[test]
 #[ignore = "needs the built programs: tests/run site"]
 fn released_data_folders_open_whole_and_carry_on_as_an_unbroken_run() {
-    if let Some(release) = recording() {
-        record(&release.join("folder"));
-    }
     let mut changes = Changes::of("folder");
-    // The first release had no data folders.
-    for release in releases().iter().filter(|release| !release.ends_with("56cba26")) {
+    for release in releases_with_folders() {
         let farm = Farm::new("upgrade-folder");
         copy_files(&release.join("folder"), &farm.site.folder);
         let past = parse(&read(&release.join("folder/events.jsonl")));
@@ -156,6 +164,21 @@ fn released_data_folders_open_whole_and_carry_on_as_an_unbroken_run() {
         changes.assert_excuse(release, &differences_from_an_unbroken_run(&farm, &past));
     }
     changes.assert_all_used();
+}
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn a_backup_of_a_released_data_folder_rests_its_devices() {
+    for release in releases_with_folders() {
+        let farm = Farm::new("upgrade-backup");
+        let folder = &farm.site.folder;
+        copy_files(&release.join("folder"), folder);
+        fs::rename(folder.join("data"), folder.join("released")).unwrap();
+        farm.site.printed("backup --data=released data");
+        let _server = farm.start_at(UPGRADE);
+        farm.wait_for_command("north/vent", "Actuator/vent", "close");
+        assert_ne!(farm.site.gateway.command("south/vent", None).2["command"], "open");
+    }
 }
 
 fn the_console_has_the_alerts_the_responses_and_the_history(farm: &Farm, past: &[Written]) {

@@ -3,6 +3,7 @@
 //! ```text
 //! Actuator/vent on command_event adds close for south at 2025-06-01T00:10
 //! Actuator/vent on command_event lacks a renewal of open for north at 2025-06-02T07:10
+//! Actuator/vent on command_event lets open for north at 2025-06-01T19:10 expire
 //! Threshold/hot on alert_event changes value of Firing for north/a at 2025-06-01T19:10
 //! ```
 
@@ -76,7 +77,8 @@ fn label(event: &Value, previous: Option<&Value>) -> String {
 
 fn compare(wanted: &[Labelled<'_>], mut found: &[Labelled<'_>]) -> Vec<String> {
     let added = |one: &Labelled<'_>| format!("adds {}", one.label);
-    let mut differences = Vec::new();
+    let mut differences =
+        Vec::from_iter(lapses(found).filter(|lapse| lapses(wanted).all(|known| known != *lapse)));
     for Labelled { label, event } in wanted {
         let Some(position) = found.iter().position(|one| one.label == *label) else {
             differences.push(format!("lacks {label}"));
@@ -94,6 +96,16 @@ fn compare(wanted: &[Labelled<'_>], mut found: &[Labelled<'_>]) -> Vec<String> {
     }
     differences.extend(found.iter().map(added));
     differences
+}
+
+/// Where a device is left with no command. So renewals are checked even where the list lets them come at other times.
+fn lapses(events: &[Labelled<'_>]) -> impl Iterator<Item = String> {
+    let has_lapsed = |pair: &&[Labelled<'_>]| {
+        pair[0].event["expiresAt"]
+            .as_i64()
+            .is_some_and(|expiry| Some(expiry) < pair[1].event["receivedAt"].as_i64())
+    };
+    events.windows(2).filter(has_lapsed).map(|pair| format!("lets {} expire", pair[0].label))
 }
 
 /// Equal, but for fields that were added. Numbers may differ in their last digits, as sums in another order do.
@@ -116,17 +128,18 @@ fn each_event_that_is_added_missing_or_changed_is_one_difference_and_the_rest_is
         topic: "commands".into(),
         event: json!({
             "source": "Actuator/a", "id": command, "command": command, "nodeGroupId": "g",
-            "receivedAt": minute * 60_000, "expiresAt": expires_at,
+            "receivedAt": minute * 60_000, "expiresAt": expires_at * 60_000,
         }),
     };
     let wanted = [command("on", 1, 9), command("on", 2, 9), command("off", 3, 9)];
     let new_topic = Written { topic: "new".into(), ..command("on", 1, 9) };
     assert_eq!(
-        differences(&wanted, &[command("off", 0, 9), command("on", 1, 9), command("off", 3, 8), new_topic]),
+        differences(&wanted, &[command("off", 0, 9), command("on", 1, 2), command("off", 3, 9), new_topic]),
         [
+            "Actuator/a on commands lets on for g at 1970-01-01T00:01 expire",
             "Actuator/a on commands adds off for g at 1970-01-01T00:00",
+            "Actuator/a on commands changes expiresAt of on for g at 1970-01-01T00:01\n    from 540000 to 120000",
             "Actuator/a on commands lacks a renewal of on for g at 1970-01-01T00:02",
-            "Actuator/a on commands changes expiresAt of off for g at 1970-01-01T00:03\n    from 9 to 8",
         ]
     );
 }

@@ -62,11 +62,22 @@ fn firing_alerts_their_acknowledgements_and_silences_outlast_keep_mib() {
         site.gateway.post(&Vec::from_iter((0..500).map(|_| reading(&name(), &name(), 1.0, None))));
     }
     server.stop();
-    assert_eq!(["alert_event", "swale_acknowledgement_event"].map(|topic| site.events(topic).len()), [0, 0]);
+    let run_until_the_history_is_gone = || {
+        eventually("the alerts and the responses to be deleted", || {
+            site.start().stop();
+            ["alert_event", "swale_acknowledgement_event"]
+                .iter()
+                .all(|topic| site.events(topic).is_empty())
+                .then_some(())
+        });
+    };
+    run_until_the_history_is_gone();
     let server = site.start();
     site.gateway.post(&[reading("g", "cooled", 1.0, None)]);
+    site.console
+        .get_when("alerts", |alerts| alerts["firingCount"] == 2 && alerts["past"][0]["state"] == "Resolved");
     server.stop();
-    assert_eq!(site.events("alert_event"), [""; 0]);
+    run_until_the_history_is_gone();
 
     let _server = site.start();
     site.console.wait_until_caught_up();

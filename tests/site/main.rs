@@ -11,6 +11,7 @@ mod history;
 mod https;
 mod in_force;
 mod irrigation;
+mod restore;
 mod webhook;
 
 use serde_json::Value;

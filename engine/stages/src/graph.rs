@@ -334,8 +334,9 @@ impl Graph {
     }
 
     fn restart(&mut self, restart: Restart, now: Timestamp) {
-        let actuators = self.nodes.iter_mut().filter(|node| node.counts.id.kind == Kind::Actuator);
-        actuators.for_each(|node| node.task.0.restart(restart, now));
+        let drivers =
+            self.nodes.iter_mut().filter(|node| [Kind::Actuator, Kind::Sink].contains(&node.counts.id.kind));
+        drivers.for_each(|node| node.task.0.restart(restart, now));
         self.is_settled = false;
     }
 

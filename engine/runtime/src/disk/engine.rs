@@ -11,6 +11,7 @@ use swale_log::disk::{StateChanges, Writer};
 
 use super::clock::ClockWatch;
 use super::recovery::recover;
+use super::restore::forget_the_present;
 use super::session::DiskSession;
 use super::sinks::Sinks;
 use crate::commit_loop::CommitLoop;
@@ -104,8 +105,15 @@ impl Engine {
         let clock = self.clock.get_or_insert_with(|| ClockWatch::start(&site, writer));
         clock.resume(&mut site);
         *shared.running.lock() = Arc::new(site.plan.clone());
+        // Before any write, since the gateway starts even if that fails.
+        if writer.is_backup() {
+            writer.void_commands();
+        }
         if let Some(mut graph) = recovered {
             site.checkpoint(&mut graph, writer, &[], StateChanges::default())?;
+        }
+        if writer.is_backup() {
+            forget_the_present(&site, writer)?;
         }
         writer.mark_start();
 

@@ -9,6 +9,7 @@ mod backfill;
 mod clock;
 mod engine;
 mod recovery;
+mod restore;
 mod session;
 mod sink_session;
 mod sinks;

@@ -346,7 +346,7 @@ impl Logic for Actuator {
     fn restart(&mut self, restart: Restart, now: Timestamp) {
         let given = &self.parameters;
         let fails_active = given.switch().is_some_and(|(active, _)| given.silence_command() == active);
-        let groups = self.safety.keys_where(|group, safety| match restart {
+        let mut groups = self.safety.keys_where(|group, safety| match restart {
             Restart::FromBackup => true,
             Restart::AfterStop => {
                 fails_active
@@ -356,6 +356,8 @@ impl Logic for Actuator {
         });
         if restart == Restart::FromBackup {
             self.restored_at.insert(&(), now);
+            // In state from release 4add413 or an earlier one, a device without `onSilence` has no `safety`.
+            groups.extend(self.devices.keys_where(|group, _| self.safety.get(group).is_none()));
         }
         for group in groups {
             for key in self.keys.firing_in(&group) {

@@ -2,7 +2,7 @@
 //! says what became of each.
 
 use swale_crds::sink::Destination;
-use swale_events::{Alert, Reason, Timestamp};
+use swale_events::{Alert, Command, Reason, Timestamp};
 
 use super::messages::{Message, Style};
 use super::picker::Head;
@@ -137,6 +137,12 @@ impl Delivery {
         let unwanted =
             self.queue.iter().filter(|(_, entry)| entry.message.as_deref().is_some_and(is_unwanted));
         self.take(&Vec::from_iter(unwanted.map(|(number, _)| number)));
+    }
+
+    pub(super) fn drop_commands(&mut self) {
+        let is_command = |entry: &Entry| serde_json::from_slice::<Command>(entry.event.json()).is_ok();
+        let commands = self.queue.iter().filter(|(_, entry)| is_command(entry));
+        self.take(&Vec::from_iter(commands.map(|(number, _)| number)));
     }
 
     fn take(&mut self, numbers: &[u64]) -> Vec<Entry> {

@@ -44,7 +44,7 @@ pub use self::turns::Letter;
 use crate::event::{Event, FromEvent};
 use crate::output::{Outbox, Output, Port, Sender};
 use crate::state::{Stored, Table, Tag};
-use crate::task::{Drive, Received};
+use crate::task::{Drive, Received, Restart};
 
 pub struct Sink {
     sender: Sender,
@@ -300,6 +300,14 @@ impl Drive for Sink {
 
     fn as_sink(&mut self) -> Option<&mut Sink> {
         Some(self)
+    }
+
+    /// A backup's commands and overrides may have been undone since.
+    fn restart(&mut self, restart: Restart, _: Timestamp) {
+        if restart == Restart::FromBackup && self.notifies {
+            self.overrides.forget();
+            self.delivery.drop_commands();
+        }
     }
 
     fn rewind(&mut self, _: Timestamp, _: &mut Output) {}

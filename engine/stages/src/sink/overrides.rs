@@ -90,6 +90,11 @@ impl Overrides {
         send(&command, out);
     }
 
+    pub(super) fn forget(&mut self) {
+        self.devices.remove_range(..);
+        self.next_due = None;
+    }
+
     pub(super) fn resume(&mut self) {
         self.next_due = self.devices.values().filter_map(|(expiry, _)| *expiry).min();
     }

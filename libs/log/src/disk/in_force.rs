@@ -1,4 +1,5 @@
-//! What outlasts its block: alerts that are firing, their acknowledgements, silences, and commands that have yet to expire.
+//! What outlasts its block: alerts that are firing, their acknowledgements, silences, commands that have yet to expire,
+//! and what the gateway must know after a restart.
 //!
 //! As `retention` deletes the start of such a topic, the records that nothing in that part has ended go to the table
 //! `state`. A follower gets those first, and then the rest of the topic, and so comes to know all that is in force.
@@ -8,15 +9,20 @@ use std::collections::BTreeSet;
 use rusqlite::{Connection, params};
 use serde::de::DeserializeOwned;
 use serde_bytes::{ByteBuf, Bytes};
-use serde_json::to_vec;
+use serde_json::{Value, to_vec};
 use swale_events::{Alert, AlertState, Command, Name, Response, Timestamp, topics};
 
 use super::database::{decode, encode};
 use super::{DiskError, blocks};
 
 /// The acknowledgements are last, since which of those count depends on the alerts.
-pub(super) const TOPICS: [&str; 4] =
-    [topics::COMMANDS, topics::ALERTS, topics::HEALTH_ALERTS, topics::ACKNOWLEDGEMENTS];
+pub(super) const TOPICS: [&str; 5] = [
+    topics::COMMANDS,
+    topics::GATEWAY_STATE,
+    topics::ALERTS,
+    topics::HEALTH_ALERTS,
+    topics::ACKNOWLEDGEMENTS,
+];
 
 /// A record that has outlasted its block.
 pub(super) struct Kept {
@@ -92,6 +98,7 @@ fn effect(topic: &str, payload: &[u8], now: Timestamp) -> Option<(Vec<u8>, bool)
             let Command { source, node_group_id, device, expires_at, .. } = parse(payload)?;
             (to_vec(&(node_group_id, device, source == Command::OVERRIDE)), now < expires_at)
         }
+        topics::GATEWAY_STATE => (to_vec(parse::<Value>(payload)?.get("key")?), true),
         topics::ACKNOWLEDGEMENTS => match parse(payload)? {
             Response::Acknowledgement(acknowledgement) => (to_vec(&acknowledgement.id), true),
             Response::Silence(silence) => (to_vec(&silence.scope), now < silence.until),

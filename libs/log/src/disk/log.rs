@@ -258,9 +258,18 @@ impl DiskLog {
         if topic == topics::COMMANDS { self.0.committed.lock().first_valid_command } else { 0 }
     }
 
-    /// The payloads of the topic's records that were in force when their blocks were deleted.
-    pub(super) fn in_force(&self, topic: &str) -> Result<Vec<Vec<u8>>, DiskError> {
-        let mut kept = self.with_connection(|connection| in_force::read(connection, topic))?;
+    /// The payloads of the topic's records that were in force when their blocks were deleted. A follower that starts at
+    /// an `offset` after the first stored record gets none, since it would miss what has ended them.
+    pub(super) fn in_force(&self, topic: &str, offset: i64) -> Result<Vec<Vec<u8>>, DiskError> {
+        let mut kept = self.with_connection(|connection| {
+            let kept = in_force::read(connection, topic)?;
+            if kept.is_empty()
+                || blocks::offset_at(connection, topic, Timestamp::MIN)?.is_some_and(|first| first < offset)
+            {
+                return Ok(Vec::new());
+            }
+            Ok(kept)
+        })?;
         kept.retain(|record| record.offset >= self.first_valid(topic));
         Ok(kept.into_iter().map(|record| record.payload).collect())
     }

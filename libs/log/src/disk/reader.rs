@@ -108,7 +108,7 @@ impl Follower for Reader {
         if !self.cursors.contains_key(topic) {
             let offset = self.log.offset_since(topic, since)?;
             self.in_force
-                .extend(self.log.in_force(topic)?.into_iter().map(|payload| (topic.into(), payload)));
+                .extend(self.log.in_force(topic, offset)?.into_iter().map(|payload| (topic.into(), payload)));
             self.seek(topic, offset);
         }
         Ok(())

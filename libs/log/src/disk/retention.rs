@@ -9,6 +9,12 @@ use super::database::used_bytes;
 use super::series::{DAY, HOUR};
 use super::{Content, DiskError, in_force};
 
+/// A checkpoint stores records that no reader has seen yet. So for this long, want of room deletes no alert and no command.
+const SPARED_MILLIS: i64 = 10_000;
+/// The blocks of the tier `?1` that are not spared. `?2` is the uptime from which alerts and commands are.
+const DELETABLE: &str = "blocks INDEXED BY blocks_by_age
+    WHERE tier = ?1 AND NOT (uptime >= ?2 AND (tier = 2 OR topic = 'command_event'))";
+
 /// How much a folder keeps.
 #[derive(Clone, Copy, Debug)]
 pub struct Retention {
@@ -48,13 +54,13 @@ impl Tier {
         }
     }
 
-    fn oldest(self, connection: &Connection) -> Result<Option<i64>, DiskError> {
+    fn oldest(self, connection: &Connection, spared_from: i64) -> Result<Option<i64>, DiskError> {
         let select = format!(
-            "SELECT min(time) FROM (SELECT min(latest) AS time FROM blocks WHERE tier = ?
+            "SELECT min(time) FROM (SELECT min(latest) AS time FROM {DELETABLE}
              UNION ALL SELECT (SELECT min(start) FROM {}) FROM series AS s)",
             self.rows()
         );
-        Ok(connection.query_row(&select, [self as u8], |row| row.get(0))?)
+        Ok(connection.query_row(&select, [self as i64, spared_from], |row| row.get(0))?)
     }
 
     /// Deletes the blocks whose records are all from before `time`, and which were written before `uptime`. Gives the latest
@@ -62,14 +68,14 @@ impl Tier {
     fn delete_blocks(
         self,
         connection: &Connection,
+        spared_from: i64,
         time: i64,
         uptime: i64,
     ) -> Result<Option<i64>, DiskError> {
-        const DOOMED: &str =
-            "blocks INDEXED BY blocks_by_age WHERE tier = ?1 AND latest < ?2 AND uptime < ?3";
-        let limits = [self as i64, time, uptime];
+        let blocks = format!("{DELETABLE} AND latest < ?3 AND uptime < ?4");
+        let limits = [self as i64, spared_from, time, uptime];
         let mut select = connection
-            .prepare_cached(&format!("SELECT topic, max(next), max(latest) FROM {DOOMED} GROUP BY topic"))?;
+            .prepare_cached(&format!("SELECT topic, max(next), max(latest) FROM {blocks} GROUP BY topic"))?;
         let doomed: Vec<(String, i64, i64)> =
             select.query_map(limits, |row| row.try_into())?.collect::<Result<_, _>>()?;
         for topic in in_force::TOPICS {
@@ -77,7 +83,7 @@ impl Tier {
                 in_force::compact(connection, topic, *end, Timestamp::now())?;
             }
         }
-        connection.prepare_cached(&format!("DELETE FROM {DOOMED}"))?.execute(limits)?;
+        connection.prepare_cached(&format!("DELETE FROM {blocks}"))?.execute(limits)?;
         Ok(doomed.iter().map(|(.., latest)| *latest).max())
     }
 
@@ -102,27 +108,27 @@ impl Tier {
 impl Retention {
     pub(super) fn apply(&self, connection: &Connection, uptime: i64) -> Result<(), DiskError> {
         let (now, keep) = (Timestamp::now().0, self.keep.as_millis() as i64);
-        if let Some(latest) = Tier::Raw.delete_blocks(connection, now - keep, uptime - keep)? {
+        if let Some(latest) = Tier::Raw.delete_blocks(connection, i64::MAX, now - keep, uptime - keep)? {
             Tier::Raw.delete_rows(connection, latest - HOUR)?;
         }
         if used_bytes(connection)? > self.bytes {
-            self.make_room(connection, now)?;
+            self.make_room(connection, now, uptime - SPARED_MILLIS)?;
         }
         Ok(())
     }
 
     /// The last day goes only after all else, since Sinks may not have read it.
-    fn make_room(&self, connection: &Connection, now: i64) -> Result<(), DiskError> {
+    fn make_room(&self, connection: &Connection, now: i64, spared_from: i64) -> Result<(), DiskError> {
         let tiers = [Tier::Raw, Tier::Results, Tier::Alerts, Tier::DailySummaries];
         let steps = tiers.map(|tier| (tier, now - DAY)).into_iter().chain(tiers.map(|tier| (tier, i64::MAX)));
         for (tier, limit) in steps {
             let mut deleted_before = None;
             // A little more than is needed, so that this is seldom done.
             while used_bytes(connection)? > self.bytes - self.bytes / 16
-                && let Some(oldest) = tier.oldest(connection)?.filter(|oldest| *oldest < limit)
+                && let Some(oldest) = tier.oldest(connection, spared_from)?.filter(|oldest| *oldest < limit)
             {
                 let time = (oldest + ((now - oldest).abs() / 32).max(1_000)).min(limit);
-                tier.delete_blocks(connection, time, i64::MAX)?;
+                tier.delete_blocks(connection, spared_from, time, i64::MAX)?;
                 tier.delete_rows(connection, time)?;
                 deleted_before = Some(Timestamp(time));
             }
