@@ -118,4 +118,9 @@ fn a_change_of_tokens_drops_nothing_for_a_gateway_that_is_away() {
     // A client that stops at a count may leave its last message unacknowledged.
     let rest = as_gateway(&mosquitto, "-W 5");
     assert!(rest.ends_with("3\n4\n"), "{rest}");
+
+    // Nor does the device get the copies that wait in the gateway's session.
+    send(&mosquitto, "5");
+    mosquitto.wait_for_copies();
+    assert_eq!(as_device("mosquitto_sub", "-c -i gateway -q 1 -t x -W 3").stdout, b"");
 }

@@ -11,6 +11,37 @@ use swale_tests::{DataSite, Process, eventually, free_port, http, program};
 
 use crate::{HOT, MEASUREMENTS, post};
 
+const FILES: usize = 256;
+
+fn is_ready(metrics: &str) -> bool {
+    http().get(format!("http://{metrics}/readyz")).call().is_ok_and(|answer| answer.status() == 200)
+}
+
+/// A site with the token `good`, which may open only `FILES` files, and the address of its metrics.
+fn start_with_few_files(name: &str) -> (DataSite, Process, String) {
+    let mut site = DataSite::new(name, &[HOT]);
+    fs::create_dir(site.folder.join("tokens")).unwrap();
+    fs::write(site.folder.join("tokens/token"), "good").unwrap();
+    site.gateway.token = "good".into();
+    let metrics = format!("127.0.0.1:{}", free_port());
+    let mut limited = Command::new("sh");
+    limited.args(["-c", &format!(r#"ulimit -n {FILES} && exec "$@""#), "sh"]);
+    limited.arg(program("swale").get_program());
+    limited.args(["run", "site.yaml", "--data=data", "--tokens=tokens", "--metrics-listen", &metrics]);
+    let server = Process::start(limited.args(&site.flags).current_dir(&site.folder), site.folder.join("log"));
+    eventually("the site to be ready", || is_ready(&metrics).then_some(()));
+    eventually("the commands to be read", || (site.gateway.command("g/vent", None).0 == 204).then_some(()));
+    (site, server, metrics)
+}
+
+fn wait_for_a_command(site: &DataSite, seconds: u32) -> TcpStream {
+    let mut waiting = TcpStream::connect(&site.gateway.address).unwrap();
+    let request =
+        format!("GET /api/v1/commands/g/vent?wait={seconds} HTTP/1.0\r\nAuthorization: Bearer good\r\n\r\n");
+    waiting.write_all(request.as_bytes()).unwrap();
+    waiting
+}
+
 /// The permissions of a folder, and of each file in it.
 fn modes(folder: &Path) -> Vec<(String, u32)> {
     let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
@@ -56,27 +87,11 @@ fn the_database_and_its_backups_are_for_their_owner_alone_even_if_they_were_open
 #[test]
 #[ignore = "runs the built program: tests/run site"]
 fn idle_connections_on_any_port_leave_the_site_its_files_and_keep_no_device_out() {
-    const FILES: usize = 256;
-    let mut site = DataSite::new("idle-connections", &[HOT]);
-    fs::create_dir(site.folder.join("tokens")).unwrap();
-    fs::write(site.folder.join("tokens/token"), "good").unwrap();
-    site.gateway.token = "good".into();
-    let (console, metrics) = (site.console.url.replace("http://", ""), format!("127.0.0.1:{}", free_port()));
-    let mut limited = Command::new("sh");
-    limited
-        .args(["-c", &format!(r#"ulimit -n {FILES} && exec "$@""#), "sh"])
-        .arg(program("swale").get_program());
-    limited.args(["run", "site.yaml", "--data=data", "--tokens=tokens", "--metrics-listen", &metrics]);
-    let server = Process::start(limited.args(&site.flags).current_dir(&site.folder), site.folder.join("log"));
-    let is_ready =
-        || http().get(format!("http://{metrics}/readyz")).call().is_ok_and(|answer| answer.status() == 200);
-    eventually("the site to be ready", || is_ready().then_some(()));
+    let (site, server, metrics) = start_with_few_files("idle-connections");
+    let console = site.console.url.replace("http://", "");
 
     // A long poll is not idle, and keeps its place.
-    eventually("the commands to be read", || (site.gateway.command("g/vent", None).0 == 204).then_some(()));
-    let mut waiting = TcpStream::connect(&site.gateway.address).unwrap();
-    let request = "GET /api/v1/commands/g/vent?wait=5 HTTP/1.0\r\nAuthorization: Bearer good\r\n\r\n";
-    waiting.write_all(request.as_bytes()).unwrap();
+    let mut waiting = wait_for_a_command(&site, 5);
 
     for (nth, address) in [&site.gateway.address, &console, &metrics].into_iter().enumerate() {
         let _idle = Vec::from_iter((0..FILES + 50).map(|_| TcpStream::connect(address).unwrap()));
@@ -90,7 +105,7 @@ fn idle_connections_on_any_port_leave_the_site_its_files_and_keep_no_device_out(
         });
         post(&site, 30.0, None);
         site.console.get_when("alerts", |alerts| alerts["firingCount"] == 1);
-        assert!(is_ready());
+        assert!(is_ready(&metrics));
     }
     let mut answer = String::new();
     waiting.read_to_string(&mut answer).unwrap();
@@ -115,4 +130,37 @@ fn open_to_its_network_a_site_answers_at_local_names_and_at_those_it_is_given() 
         assert_eq!(own.map(is_answered), [true; 5], "{url}");
         assert_eq!(["page.invalid", "pi.local.page.invalid"].map(is_answered), [false; 2], "{url}");
     }
+}
+
+#[test]
+#[ignore = "runs the built program: tests/run site"]
+fn long_polls_that_take_every_place_make_way_for_a_reading() {
+    let (site, _server, _) = start_with_few_files("long-polls");
+    // They would outlast the patience of the client that posts.
+    let _waiting = Vec::from_iter((0..FILES).map(|_| wait_for_a_command(&site, 60)));
+    post(&site, 30.0, None);
+    site.wait_for(MEASUREMENTS, 1);
+}
+
+#[test]
+#[ignore = "runs the built program: tests/run site"]
+fn a_console_that_cannot_read_its_tokens_calls_none_wrong() {
+    let mut site = DataSite::new("unreadable-tokens", &[]);
+    let (file, draft) = (site.folder.join("people/grower"), site.folder.join("draft"));
+    fs::create_dir(site.folder.join("people")).unwrap();
+    fs::write(&file, "good").unwrap();
+    site.flags.push("--read-tokens=people".into());
+    let _server = site.start();
+    let status = |token: &str| {
+        let request = http().get(format!("{}/api/v1/nodes", site.console.url));
+        request.header("Authorization", format!("Bearer {token}")).call().unwrap().status().as_u16()
+    };
+    assert_eq!(["good", "wrong"].map(status), [200, 401]);
+    // A link to itself, which not even root can read.
+    std::os::unix::fs::symlink(&file, &draft).unwrap();
+    fs::rename(draft, file).unwrap();
+    assert_eq!(
+        eventually("the change to count", || Some(status("good")).filter(|status| *status != 200)),
+        503
+    );
 }

@@ -47,6 +47,9 @@ impl Client {
             Some((reason, cause))
         };
         let refusal = match (report, &found) {
+            _ if str::from_utf8(&message.topic).is_err() => {
+                whole(Reason::Undecodable, "the topic is not UTF-8".into())
+            }
             (Some(levels), _) => match commands::mqtt_report(levels, &message.payload, received_at) {
                 Ok(record) => return records.push(record),
                 Err(cause) => whole(Reason::Undecodable, cause),
