@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod access;
+mod alarms;
 mod care;
 mod clocks;
 mod crashes;

@@ -1,6 +1,6 @@
 //! A webhook that keeps what it gets.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU16, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
@@ -12,7 +12,8 @@ use swale_tests::{block_on, eventually};
 pub(crate) struct Webhook {
     url: String,
     events: Arc<Mutex<Vec<Value>>>,
-    is_down: Arc<AtomicBool>,
+    /// Its answer in place of 200, unless that is zero.
+    failure: Arc<AtomicU16>,
 }
 
 impl Webhook {
@@ -20,11 +21,11 @@ impl Webhook {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
         let url = format!("http://{}/", listener.local_addr().unwrap());
-        let webhook = Self { url, events: Arc::default(), is_down: Arc::default() };
+        let webhook = Self { url, events: Arc::default(), failure: Arc::default() };
         let ours = webhook.clone();
         let keep = async move |body: String| {
-            if ours.is_down.load(Ordering::SeqCst) {
-                return StatusCode::SERVICE_UNAVAILABLE;
+            if let Ok(status) = StatusCode::from_u16(ours.failure.load(Ordering::SeqCst)) {
+                return status;
             }
             ours.events.lock().unwrap().push(serde_json::from_str(&body).unwrap());
             StatusCode::OK
@@ -47,7 +48,11 @@ impl Webhook {
     }
 
     pub(crate) fn set_down(&self, is_down: bool) {
-        self.is_down.store(is_down, Ordering::SeqCst);
+        self.fail_with(if is_down { 503 } else { 0 });
+    }
+
+    pub(crate) fn fail_with(&self, status: u16) {
+        self.failure.store(status, Ordering::SeqCst);
     }
 
     /// All that it has got, once that is `wanted`.

@@ -76,6 +76,15 @@ impl DataSite {
         server
     }
 
+    /// A live run in memory, whose Sinks write.
+    pub fn start_without_data(&self) -> Server {
+        let mut command = self.swale();
+        command.args(["run", "site.yaml", "--sinks", "--topic=alert_event", "--secrets=."]).args(&self.flags);
+        let server = Server::start(command, &self.folder, "site");
+        server.wait_until_ready();
+        server
+    }
+
     /// Runs another subcommand in the folder. The `arguments` are split at spaces.
     pub fn run(&self, arguments: &str) -> Output {
         self.swale().args(arguments.split(' ')).output().unwrap()

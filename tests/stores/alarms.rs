@@ -7,7 +7,8 @@ use std::{fs, thread};
 
 use axum::http::HeaderMap;
 use serde_json::{Value, json};
-use swale_tests::{Process, block_on, eventually, free_port, http, reading, scratch};
+use swale_events::Timestamp;
+use swale_tests::{DataSite, FakeClock, Process, block_on, eventually, free_port, http, reading, scratch};
 
 use crate::PASSWORD;
 use crate::installation::Installation;
@@ -156,6 +157,62 @@ fn a_refused_mail_or_recipient_holds_up_no_other_and_a_recipient_who_is_put_off_
     let letters =
         site.console.get_when("dead-letters", |letters| letters["counts"][0]["count"] == 2).to_string();
     assert!(letters.contains("(554)") && letters.contains("unknown@example.org"), "{letters}");
+}
+
+#[test]
+#[ignore = "needs Alertmanager: tests/run stores"]
+fn an_alert_fires_is_raised_and_ends_in_alertmanager_whatever_swales_clock_says() {
+    for seconds in [2, 7_200, -7_200] {
+        let (alertmanager, name) = (Alertmanager::start(), format!("skew{seconds}"));
+        let sink =
+            format!("{{inputs: [{{from: Threshold/frost}}], alertmanager: {{url: '{}'}}}}", alertmanager.url);
+        let site = DataSite::new(&name, &[(FROST.0, "{quantity: t, below: 2}"), ("Sink/forward", &sink)]);
+        let clock = FakeClock::new(&name);
+        clock.set_ahead(seconds);
+        let _server = site.start_with(|command| clock.give_to(command));
+        site.gateway.post(&[reading("house", "a", -3.0, None)]);
+        assert_eq!(alertmanager.wait_for(1)[0]["labels"]["severity"], "warning");
+        site.write_manifests(&[FROST, ("Sink/forward", &sink)]);
+        eventually("the raised alert", || {
+            (alertmanager.wait_for(1)[0]["labels"]["severity"] == "critical").then_some(())
+        });
+        site.gateway.post(&[reading("house", "a", 9.0, None)]);
+        alertmanager.wait_for(0);
+    }
+}
+
+#[test]
+#[ignore = "needs Alertmanager: tests/run stores"]
+fn the_frosts_of_a_loggers_upload_reach_mail_and_alertmanager_in_one_summary() {
+    let alertmanager = Alertmanager::start();
+    let forward =
+        format!("{{inputs: [{{from: Threshold/frost}}], alertmanager: {{url: '{}'}}}}", alertmanager.url);
+    let mut site = Installation::new(
+        "logger",
+        false,
+        &[FROST, ("Sink/night", &email("night", "")), ("Sink/forward", &forward)],
+    );
+    let smtp = Smtp::start(&site);
+    site.start(None);
+    let start = Timestamp::now() - 3_600_000;
+    let times = [0, 1, 2, 3].map(|nth| start + nth * 600_000);
+    site.post(&Vec::from_iter(
+        times
+            .iter()
+            .zip([-3.0, 9.0, -1.0, 9.0])
+            .map(|(time, value)| reading("house", "a", value, Some(time.0))),
+    ));
+    let mails = smtp.wait_for(1, "night", "");
+    assert!(
+        mails.len() == 1 && mails[0].subject.contains("2 alerts of Threshold/frost fired and have ended"),
+        "{mails:?}"
+    );
+    assert!(times.iter().all(|time| mails[0].body.contains(&time.to_string())), "{mails:?}");
+    let alert = alertmanager.wait_for(1).remove(0);
+    assert!(
+        alert["labels"]["missed"] == "true"
+            && alert["annotations"]["summary"].as_str().unwrap().starts_with("2 alerts")
+    );
 }
 
 /// Gives its URL, and each request's headers and body.

@@ -1,4 +1,6 @@
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, channel};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -7,12 +9,13 @@ use serde_json::{Value, json};
 use swale_events::Timestamp;
 use swale_tests::{block_on, column, eventually, free_port, program, reading, resource, scratch};
 
+use crate::installation::Installation;
 use crate::replay::{self, Replay, row};
 use crate::{PASSWORD, SINK, site, wait_for_a_failure};
 
 /// Is busy at first, and refuses any body with `bad` in it. Gives each body, and when it came.
 fn serve(port: u16) -> Receiver<(String, Instant)> {
-    let ((sender, receiver), is_busy) = (channel(), std::sync::Arc::new(std::sync::Once::new()));
+    let ((sender, receiver), is_busy) = (channel(), Arc::new(std::sync::Once::new()));
     let answer = move |body: String| {
         let mut status = if body.contains("bad") { StatusCode::BAD_REQUEST } else { StatusCode::OK };
         is_busy.call_once(|| status = StatusCode::TOO_MANY_REQUESTS);
@@ -101,23 +104,25 @@ fn a_replay_calls_a_webhook_only_when_told_to() {
 }
 
 /// Replays two readings to a server that gives every request this answer. Gives each one's method, type and body.
-fn redirected(status: u16, location: &'static str) -> (Replay, Receiver<String>) {
+fn redirected(status: u16, location: &'static str, is_delivery: bool) -> (Replay, Receiver<String>) {
     let (sender, requests) = channel();
     let answer = move |method: Method, headers: HeaderMap, body: String| {
         let _ = sender.send(format!("{method} {:?} {body}", headers.get("content-type")));
         async move { (StatusCode::from_u16(status).unwrap(), [("Location", location)]) }
     };
     let url = replay::serve(axum::Router::new().fallback(answer)) + "/hook";
-    let sink = json!({"webhook": {"urlFrom": {"name": "store", "key": "key"}, "body": "[[{{ value }}]]"}});
-    let name = format!("redirect-{status}{}", location.replace('/', "-"));
+    let mut sink =
+        json!({"webhook": {"urlFrom": {"name": "store", "key": "key"}, "body": "[[{{ value }}]]"}});
+    sink["webhook"]["redirectIsDelivery"] = is_delivery.into();
+    let name = format!("redirect-{is_delivery}-{status}{}", location.replace('/', "-"));
     (Replay::start(&name, sink, &url, &[row(0, 1.5), row(1, 2.5)]), requests)
 }
 
 #[test]
 #[ignore = "runs the built program: tests/run stores"]
-fn a_webhook_that_redirects_to_its_result_gets_each_event_once_and_an_array_as_json() {
+fn a_webhook_whose_redirects_are_deliveries_gets_each_event_once_and_an_array_as_json() {
     for status in [302, 303] {
-        let (replay, requests) = redirected(status, "/echo");
+        let (replay, requests) = redirected(status, "/echo", true);
         assert_eq!(replay.refusals(), [""; 0]);
         let wanted = [1.5, 2.5].map(|value| format!("POST Some(\"application/json\") [[{value}]]"));
         assert_eq!(requests.try_iter().collect::<Vec<_>>(), wanted);
@@ -129,9 +134,152 @@ fn a_webhook_that_redirects_to_its_result_gets_each_event_once_and_an_array_as_j
 fn a_webhook_that_has_moved_or_wants_a_sign_in_is_an_outage_that_says_so() {
     for (status, location) in [(301, "/new"), (307, "/new"), (308, "/new"), (302, "/hook/"), (303, "/login")]
     {
-        let (mut replay, requests) = redirected(status, location);
+        let (mut replay, requests) = redirected(status, location, true);
         replay.wait_for_an_outage("has moved or wants a sign-in");
         let heard = [(); 2].map(|()| requests.recv_timeout(Duration::from_secs(60)).unwrap());
         assert!(heard.iter().all(|request| request.ends_with("[[1.5]]")), "{heard:?}");
     }
+}
+
+#[test]
+#[ignore = "runs the built program: tests/run stores"]
+fn a_redirect_is_no_delivery_unless_the_sink_says_so() {
+    let (mut replay, requests) = redirected(302, "/portal", false);
+    replay.wait_for_an_outage("set `redirectIsDelivery: true`");
+    assert!(requests.iter().take(2).all(|request| request.ends_with("[[1.5]]")));
+}
+
+/// Gives its URL, and the bodies that it has taken. It takes those to which `answer` gives 200.
+fn answering(
+    answer: impl Fn(&str) -> u16 + Clone + Send + Sync + 'static,
+) -> (String, Arc<Mutex<Vec<Value>>>) {
+    let taken = Arc::new(Mutex::new(Vec::new()));
+    let ours = taken.clone();
+    let url = replay::serve(axum::Router::new().fallback(async move |body: String| {
+        let status = answer(&body);
+        ours.lock().unwrap().extend((status == 200).then(|| serde_json::from_str(&body).unwrap()));
+        StatusCode::from_u16(status).unwrap()
+    }));
+    (url, taken)
+}
+
+#[track_caller]
+fn wait_for_bodies(taken: &Mutex<Vec<Value>>, count: usize) -> Vec<Value> {
+    eventually("the webhook's bodies", || {
+        Some(taken.lock().unwrap().clone()).filter(|all| all.len() >= count)
+    })
+}
+
+fn field(events: &[Value], name: &str) -> Value {
+    events.iter().map(|event| event[name].clone()).collect()
+}
+
+const HOT: (&str, &str) = ("Threshold/hot", "{quantity: t, above: 28, severity: Critical}");
+
+fn pager(url: &str) -> String {
+    format!("{{inputs: [{{from: Threshold/hot}}], webhook: {{url: '{url}'}}}}")
+}
+
+#[test]
+#[ignore = "needs Kafka: tests/run stores"]
+fn each_delivery_outlasts_a_kill_and_a_500_on_one_alarm_holds_up_no_other() {
+    for is_on_kafka in [false, true] {
+        let (allowance, refusals) = (Arc::new(AtomicUsize::new(1)), Arc::new(AtomicUsize::new(0)));
+        let (left, refused) = (allowance.clone(), refusals.clone());
+        let (url, taken) = answering(move |body| match left.load(Ordering::SeqCst) {
+            0 => (refused.fetch_add(1, Ordering::SeqCst), 429).1,
+            _ if body.contains("odd-one") => 500,
+            _ => (left.fetch_sub(1, Ordering::SeqCst), 200).1,
+        });
+        let mut site = Installation::new("one-at-a-time", is_on_kafka, &[HOT, (SINK, &pager(&url))]);
+        site.start(None);
+        site.post(&["a", "odd-one", "b", "c"].map(|node| reading("g", node, 30.0, None)));
+        eventually("the next request", || (refusals.load(Ordering::SeqCst) > 0).then_some(()));
+        site.kill();
+        allowance.store(9, Ordering::SeqCst);
+        site.start(None);
+        assert_eq!(field(&wait_for_bodies(&taken, 3), "nodeId"), json!(["a", "b", "c"]));
+    }
+}
+
+#[test]
+#[ignore = "needs Kafka: tests/run stores"]
+fn a_refused_alarm_is_a_health_alert_until_it_is_delivered_after_a_restart() {
+    for is_on_kafka in [false, true] {
+        let status = Arc::new(AtomicUsize::new(400));
+        let answer = status.clone();
+        let (url, taken) = answering(move |_| answer.load(Ordering::SeqCst) as u16);
+        let (other_url, told) = answering(|_| 200);
+        let other = format!("{{inputs: [{{alerts: Critical}}], webhook: {{url: '{other_url}'}}}}");
+        let mut site =
+            Installation::new("refused", is_on_kafka, &[HOT, (SINK, &pager(&url)), ("Sink/other", &other)]);
+        site.start(None);
+        site.post(&[reading("g", "a", 30.0, None)]);
+        let health = |state: &str| {
+            let is_it = |event: &&Value| event["check"] == "Undelivered" && event["state"] == state;
+            eventually(state, || told.lock().unwrap().iter().find(is_it).cloned())
+        };
+        let firing = health("Firing");
+        assert_eq!(json!([firing["source"], firing["affects"]]), json!([SINK, [HOT.0]]));
+        if is_on_kafka {
+            eventually("the pod's readiness", || {
+                (site.servers[SINK].status("/readyz") == Some(503)).then_some(())
+            });
+        } else {
+            site.console.get_when("pipeline", |pipeline| pipeline.to_string().contains("answered 400"));
+        }
+        site.kill();
+        status.store(200, Ordering::SeqCst);
+        site.start(None);
+        assert_eq!(health("Resolved")["id"], firing["id"]);
+        assert_eq!(field(&wait_for_bodies(&taken, 1), "nodeId"), json!(["a"]));
+    }
+}
+
+#[test]
+#[ignore = "needs Kafka: tests/run stores"]
+fn what_waits_for_a_store_outlasts_an_edit_that_gives_the_sink_alerts_and_one_task() {
+    let (away, _) = answering(|_| 503);
+    let before = format!("{{inputs: [{{quantity: t}}], webhook: {{url: '{away}'}}}}");
+    let mut site = site("handover", &[HOT, (SINK, &before)]);
+    let mut servers = site.start();
+    let values = [30.0, 20.0, 30.0].map(|value| reading("g", "a", value, None));
+    site.post(&Vec::from_iter(
+        values.into_iter().chain((0..20).map(|nth| reading(&format!("g{nth}"), "b", 1.0, None))),
+    ));
+    site.wait_for(&site.topic("alert_event"), 3);
+    eventually("the readings to be committed", || {
+        (servers[SINK].metric("swale_events_in_total") == 23.0).then_some(())
+    });
+    servers.remove(SINK).unwrap().stop();
+
+    let (url, taken) = answering(|_| 200);
+    site.apply(&[
+        HOT,
+        (SINK, &format!("{{inputs: [{{quantity: t}}, {{alerts: Info}}], webhook: {{url: '{url}'}}}}")),
+    ]);
+    let _sink = site.engine(SINK);
+    let (alerts, readings): (Vec<_>, Vec<_>) =
+        wait_for_bodies(&taken, 24).into_iter().partition(|event| event["severity"].is_string());
+    assert_eq!((field(&alerts, "state"), readings.len()), (json!(["Firing"]), 23));
+}
+
+#[test]
+#[ignore = "runs the built program: tests/run stores"]
+fn a_template_that_fails_gives_a_plain_message_in_the_bodys_own_shape() {
+    let (url, taken) = answering(|_| 200);
+    let body = r#"{"chat": 7, "content": "{{ message | e }}, at most {{ peak | round(1) }}"}"#;
+    let sink = format!("{{inputs: [{{from: Threshold/hot}}], webhook: {{url: '{url}', body: '{body}'}}}}");
+    let mut site = Installation::new("fallback", false, &[HOT, (SINK, &sink)]);
+    site.start(None);
+    site.post(&[reading("g", "a\\", 30.0, None)]);
+    let first = wait_for_bodies(&taken, 1).remove(0);
+    let text = first["content"].as_str().unwrap();
+    assert!(
+        first["chat"] == 7 && text.starts_with("Critical Firing Threshold/hot: g/a\\: t is 30"),
+        "{first}"
+    );
+    site.post(&[reading("g", "a\\", 20.0, None)]);
+    let second = wait_for_bodies(&taken, 2).remove(1);
+    assert_eq!(second["content"], "g&#x2f;a\\: t is 20, back within its limit, at most 30.0");
 }

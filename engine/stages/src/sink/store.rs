@@ -124,6 +124,7 @@ impl Sink {
     }
 
     /// A Sink that stopped for a damaged entry would send no alarm at all. One of a later release still stops it.
+    /// A data folder gives an empty `value` for a wrong checksum.
     pub(crate) fn go_on_after(
         &mut self,
         error: StateError,

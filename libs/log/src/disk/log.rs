@@ -11,7 +11,7 @@ use rusqlite::Connection;
 use swale_events::{Name, Timestamp, topics};
 use tokio::sync::oneshot;
 
-use super::store::{Offsets, StateChange, read_state};
+use super::store::{Offsets, StateChange, salvage_state};
 use super::{Batch, DiskError, JournalEntry, Reader, blocks, database, in_force};
 use crate::history::History;
 use crate::log::{Follower, Log, LogError, Progress, Record};
@@ -109,11 +109,11 @@ impl DiskLog {
         reported.or_else(|| of(&self.0.committed.lock().offsets))
     }
 
-    /// A Sink's state, as of its last [`commit_offsets`](Self::commit_offsets).
+    /// A Sink's state, as of its last [`commit_offsets`](Self::commit_offsets). A damaged entry has an empty value.
     pub fn state(&self, group: &str) -> Result<BTreeMap<Vec<u8>, Vec<u8>>, DiskError> {
         // The changes first: if a checkpoint stores them meanwhile, they are only applied twice.
         let changes = self.inbox().state.clone();
-        let stored = self.with_connection(|connection| read_state(connection, group))?;
+        let stored = self.with_connection(|connection| salvage_state(connection, group))?;
         let mut state: BTreeMap<_, _> = stored.into_iter().map(|[key, value]| (key, value)).collect();
         for (_, key, value) in changes.into_iter().filter(|(owner, ..)| owner == group) {
             match value {

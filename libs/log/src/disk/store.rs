@@ -194,6 +194,14 @@ pub(super) fn read_state(connection: &Connection, owner: &str) -> Result<Vec<[Ve
     select.query_and_then([owner], |row| Ok([row.get(0)?, checked(row, 1)?.into()]))?.collect()
 }
 
+/// As [`read_state`], with an empty value for each row that is damaged.
+pub(super) fn salvage_state(connection: &Connection, owner: &str) -> Result<Vec<[Vec<u8>; 2]>, DiskError> {
+    let mut select = connection.prepare_cached("SELECT key, data FROM state WHERE owner = ?")?;
+    select
+        .query_and_then([owner], |row| Ok([row.get(0)?, checked(row, 1).unwrap_or_default().into()]))?
+        .collect()
+}
+
 pub(super) fn read_document<T: DeserializeOwned + Default>(
     connection: &Connection,
     name: &str,
