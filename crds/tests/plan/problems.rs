@@ -197,3 +197,27 @@ fn actuators_conflict_only_where_they_could_drive_one_device() {
         );
     }
 }
+
+#[test]
+fn a_template_that_would_fail_or_has_a_field_of_no_event_is_refused_with_the_cause() {
+    let webhook = |body: &str| format!("webhook: {{url: 'http://a', body: '{body}'}}");
+    for (destination, phrase) in [
+        (webhook("{{ message | truncate(160) }}"), "no filter `truncate`"),
+        (webhook("{% if peak %}{{ peak | rond }}{% endif %}"), "did you mean `round`?"),
+        (webhook("{{ 1 if value is hot }}"), "no test `hot`"),
+        (webhook("{{ now() }}"), "no function `now`"),
+        (webhook("{{ state.lower() }}"), "no method `lower`"),
+        (webhook("{{ window.begin }}"), "`window` has start, end"),
+        ("mqtt: {topic: '{{ nodeID }}'}".into(), "did you mean `nodeId`?"),
+        (
+            "email: {to: [a@example.org], subject: '{{ heading }}', serverFrom: {name: a}}".into(),
+            "`heading` is no field",
+        ),
+    ] {
+        let problems =
+            beside_site("Sink/a", &format!("{{inputs: [{{alerts: Info}}], {destination}}}")).unwrap_err();
+        assert!(problems.len() == 1 && problems[0].message.contains(phrase), "{problems:?}");
+    }
+    let sound = "{% for key in keys %}{{ loop.index }} {{ key[:9] | upper }}{% endfor %} {{ window.end | time }} {{ extraData.rssi }}";
+    beside_site("Sink/a", &format!("{{inputs: [{{alerts: Info}}], {}}}", webhook(sound))).unwrap();
+}

@@ -191,8 +191,10 @@ impl<'a, S: Session> CommitLoop<'a, S> {
         let (now, mut has_rewound) = (Timestamp::now(), false);
         for nth in 0..self.graphs.len() {
             self.switch_to(nth)?;
-            let (graph, session) = (&mut self.graphs[nth], &mut *self.session);
-            for loss in session.take_losses(nth) {
+            // A backlog goes on overflowing while its Sink is full, and one dead letter can tell of all that.
+            let losses = if self.is_sink_full() { Vec::new() } else { self.session.take_losses(nth) };
+            let (graph, session) = (&mut self.graphs[nth], &*self.session);
+            for loss in losses {
                 tracing::error!("{loss}");
                 graph.reject(Reason::InputLost, &loss, b"", now, &mut self.latest);
                 graph.with_sink(&mut self.latest, |sink, _| sink.on_input_lost(&loss, now));

@@ -189,7 +189,13 @@ impl Alarms {
             is_withdrawn: false,
         });
         if alert.state == AlertState::Firing {
+            let is_revised = alarm.times_sent > 0 && alert.received_at > alarm.alert().received_at;
             alarm.update(alert);
+            // A second Firing that is no worse is news only to a program, which may go by its `affects`.
+            let is_silenced = self.silences.until(&Scope::of(alert), now).is_some();
+            if is_revised && self.is_prompt() && !is_history && !alarm.is_raised() && !is_silenced {
+                messages.push(Message::of(alarm.alert().clone()));
+            }
         } else {
             if alarm.times_sent == 0 {
                 alarm.raise(severity(alert));
