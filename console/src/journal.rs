@@ -14,6 +14,7 @@ use crate::responses::Responses;
 pub(crate) const RECENT_MILLIS: i64 = 24 * 3_600_000;
 /// For each list.
 const LIST_BYTES: usize = 1 << 20;
+/// Of the rules' alerts, and as many health alerts, so that neither sort can crowd the other out.
 const MAX_FIRING: usize = 20_000;
 pub(crate) const MAX_DEVICES: usize = 10_000;
 const MAX_OCCURRED: usize = 2_000;
@@ -25,6 +26,8 @@ const EVENT_BYTES: usize = 32 << 10;
 #[derive(Default)]
 pub(crate) struct Journal {
     pub(crate) firing: BTreeMap<AlertSubject, Alert>,
+    /// How many of those are health alerts.
+    firing_health: usize,
     /// Of the alerts that have no end, the last of each source and key.
     pub(crate) occurred: BTreeMap<AlertSubject, Alert>,
     pub(crate) problems: Problems,
@@ -130,12 +133,7 @@ impl Journal {
             EventType::Alert | EventType::HealthAlert => {
                 let alert: Alert = serde_json::from_value(event).ok()?;
                 let key = alert.subject(event_type == EventType::HealthAlert);
-                match alert.state {
-                    AlertState::Firing if self.firing.len() < MAX_FIRING => self.firing.insert(key, alert),
-                    AlertState::Resolved => self.firing.remove(&key),
-                    AlertState::Occurred => self.occurred.insert(key, alert),
-                    AlertState::Firing => None,
-                };
+                self.take_alert(key, alert);
                 if self.occurred.len() > MAX_OCCURRED {
                     self.forget_an_occurrence(present);
                 }
@@ -157,6 +155,21 @@ impl Journal {
         Some(())
     }
 
+    fn take_alert(&mut self, subject: AlertSubject, alert: Alert) {
+        let is_health = subject.health.is_some();
+        let of_its_sort = if is_health { self.firing_health } else { self.firing.len() - self.firing_health };
+        let before = self.firing.len();
+        match alert.state {
+            AlertState::Firing if of_its_sort < MAX_FIRING => self.firing.insert(subject, alert),
+            AlertState::Resolved => self.firing.remove(&subject),
+            AlertState::Occurred => self.occurred.insert(subject, alert),
+            AlertState::Firing => None,
+        };
+        if is_health {
+            self.firing_health = self.firing_health + self.firing.len() - before;
+        }
+    }
+
     /// The oldest, but a Critical one only if all that are recent are Critical.
     fn forget_an_occurrence(&mut self, present: Timestamp) {
         let worth = |alert: &Alert| {
@@ -176,6 +189,21 @@ impl Journal {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_fleet_that_falls_silent_leaves_room_for_a_frost() {
+        let fixture = include_str!("../tests/fixtures/in-force-1.jsonl").lines().nth(2).unwrap();
+        let frost: Alert =
+            serde_json::from_value(serde_json::from_str::<Value>(fixture).unwrap()["event"].take()).unwrap();
+        let mut journal = Journal::default();
+        for node in 0..=MAX_FIRING {
+            let silence = Alert { node_id: Some(node.to_string().into()), ..frost.clone() };
+            journal.take_alert(silence.subject(true), silence);
+        }
+        journal.take_alert(frost.subject(false), frost.clone());
+        assert!(journal.firing.contains_key(&frost.subject(false)));
+        assert_eq!(journal.firing.len(), MAX_FIRING + 1);
+    }
 
     #[test]
     fn a_report_contradicts_a_command_through_its_renewals_and_not_a_later_one() {

@@ -91,22 +91,29 @@ impl SiteFacts {
         found
     }
 
-    /// The rules and Actuators that depend on a resource, or without one all of them.
-    fn affected_by(&self, id: Option<&str>) -> Vec<String> {
-        let downstream = id.map(|id| self.downstream(id));
+    /// The rules and Actuators that a resource's trouble touches, or without one all of them.
+    fn affected_by(&self, troubled: Option<&ResourceSummary>) -> Vec<String> {
+        let touched = troubled.map(|troubled| {
+            let sources = troubled.reads.iter().map(String::as_str);
+            match kind(troubled) {
+                // Nobody reads these two. They serve the rules whose alerts they send, or whose sensors they watch.
+                Some(Kind::Sink) => sources.collect(),
+                Some(Kind::HealthCheck) => sources.flat_map(|ingestion| self.downstream(ingestion)).collect(),
+                _ => &self.downstream(&troubled.id) | &BTreeSet::from([troubled.id.as_str()]),
+            }
+        });
         let is_affected = |resource: &&ResourceSummary| {
             kind(resource).is_some_and(|kind| kind.is_rule() || kind.has_side_alerts())
-                && (id == Some(&resource.id)
-                    || downstream.as_ref().is_none_or(|all| all.contains(&*resource.id)))
+                && touched.as_ref().is_none_or(|touched: &BTreeSet<_>| touched.contains(resource.id.as_str()))
         };
         self.resources.iter().filter(is_affected).map(|resource| resource.id.clone()).collect()
     }
 
     fn troubles(&self, is_disk_firing: bool) -> Vec<Trouble> {
-        let trouble = |name: &str, id: Option<&str>, message: String| Trouble {
+        let trouble = |name: &str, troubled: Option<&ResourceSummary>, message: String| Trouble {
             name: name.into(),
             message,
-            affects: self.affected_by(id),
+            affects: self.affected_by(troubled),
             fires_after: FIRES_AFTER,
         };
         let mut troubles = Vec::new();
@@ -126,20 +133,20 @@ impl SiteFacts {
         for resource @ ResourceSummary { id, message, .. } in &self.resources {
             if self.held_back.contains(id) {
                 let message = format!("An edit of {id} is held back: {message}");
-                troubles.push(trouble(&format!("{id} edit"), Some(id), message));
+                troubles.push(trouble(&format!("{id} edit"), Some(resource), message));
             }
             match self.standing(resource) {
                 Standing::Failed => {
-                    troubles.push(trouble(id, Some(id), format!("{id} has failed: {message}")))
+                    troubles.push(trouble(id, Some(resource), format!("{id} has failed: {message}")))
                 }
                 _ if waiting.contains(id.as_str()) => {}
                 Standing::Starting => {
                     let message = format!("{id} has not been ready for five minutes: {message}");
-                    troubles.push(Trouble { fires_after: MAX_DELAY, ..trouble(id, Some(id), message) });
+                    troubles.push(Trouble { fires_after: MAX_DELAY, ..trouble(id, Some(resource), message) });
                 }
                 Standing::Working if self.is_behind(resource) => {
                     let message = format!("{id} is {} minutes behind", self.delays[id] / MINUTE);
-                    troubles.push(trouble(id, Some(id), message));
+                    troubles.push(trouble(id, Some(resource), message));
                 }
                 Standing::Working | Standing::Suspended => {}
             }

@@ -11,14 +11,18 @@ const INGESTION: &str = "ingestion/site";
 #[ignore = "needs a kind cluster: tests/run cluster"]
 fn the_last_good_spec_keeps_running_while_an_edit_is_bad() {
     let kafka = json!({"bootstrapServers": format!("swale-kafka.{}.svc:9092", FIRST.namespace)});
-    let gateway = json!({"service": {"type": "NodePort"}});
-    let release = release("edits", json!({"kafka": kafka, "topicPrefix": "edits.", "gateway": gateway}));
+    let reachable = json!({"service": {"type": "NodePort"}});
+    let release = release(
+        "edits",
+        json!({"kafka": kafka, "topicPrefix": "edits.", "gateway": reachable, "console": reachable}),
+    );
     apply_ingestion_and_splitter(&release);
     release.status_when("splitter/site", "Running");
     let good = release.status_when(INGESTION, "Running");
     let fleet = Fleet::start(release.gateway(), 20, 1);
 
     no_pod_is_touched(&release, &good);
+    wait_for_the_health_alert(&release, true);
     the_last_good_spec_is_repaired_upgraded_and_suspended(&release);
     an_edit_waits_for_its_topic(&release);
     assert_eq!(release.kubectl("exec deployment/swale-operator -- swale prune"), "");
@@ -26,6 +30,7 @@ fn the_last_good_spec_keeps_running_while_an_edit_is_bad() {
     let mended = release.status_when(INGESTION, "Running");
     assert_eq!(mended["startTime"], good["startTime"]);
     assert_eq!(mended["lastGoodSpec"], release.get(INGESTION)["spec"]);
+    wait_for_the_health_alert(&release, false);
 
     let acknowledged = fleet.stop();
     let read = || {
@@ -54,6 +59,13 @@ fn held(release: &Release, id: &str, reason: &str, pods: &str) -> Value {
         let message = status["conditions"][0]["message"].as_str().unwrap();
         message.split_once("The last good spec stays in effect: ")?.1.contains(pods).then_some(status.clone())
     })
+}
+
+fn wait_for_the_health_alert(release: &Release, is_firing: bool) {
+    release.console("read").get_when("alerts?source=Health/site", |alerts| {
+        alerts["firing"].as_array().unwrap().iter().any(|alert| alert["name"] == "Ingestion/site edit")
+            == is_firing
+    });
 }
 
 fn engines(release: &Release) -> Vec<String> {

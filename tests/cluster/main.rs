@@ -36,7 +36,9 @@ static FIRST: LazyLock<Release> = LazyLock::new(|| {
 /// A further release.
 fn release(namespace: &'static str, mut values: Value) -> Release {
     LazyLock::force(&FIRST);
-    values["console"] = json!({"enabled": false});
+    if values["console"].is_null() {
+        values["console"] = json!({"enabled": false});
+    }
     values["crds"] = json!({"install": false});
     Release::installed(namespace, values)
 }

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 use swale_events::topics::HEALTH_ALERTS;
 use swale_tests::{DataSite, FakeClock, FakeDisk, Process, Server, eventually, program, reading};
 
-use crate::{HOT, column, post};
+use crate::webhook::Webhook;
+use crate::{HOT, column};
 
 /// A site whose clock can be hurried, since a trouble must last a minute.
 struct Hurried {
@@ -83,6 +84,8 @@ fn an_edit_that_is_held_back_is_one_alert_that_people_can_answer_and_that_resolv
 #[ignore = "needs the built programs: tests/run site"]
 fn a_disk_that_is_nearly_full_is_told_of_and_one_that_was_full_once_it_has_room() {
     let (mut hurried, mut disk) = (Hurried::new("site-health-disk"), FakeDisk::new("site-health-disk"));
+    let pager = Webhook::start();
+    hurried.site.write_manifests(&[HOT, ("Sink/pager", &pager.sink("inputs: [{alerts: Warning}]"))]);
     let server = hurried.site.start_with(|command| {
         disk.give_to(command, &hurried.site.data(), 0);
         hurried.clock.give_to(command);
@@ -90,7 +93,7 @@ fn a_disk_that_is_nearly_full_is_told_of_and_one_that_was_full_once_it_has_room(
     disk.set_nearly_full(true);
     let firing = hurried.wait_for_alerts(1).remove(0);
     assert!(firing["message"].as_str().unwrap().contains("nearly full, with 1 MiB left"), "{firing}");
-    post(&hurried.site, 1.0, None);
+    pager.events_when(|messages| messages.iter().any(|message| message["id"] == firing["id"]));
     disk.set_nearly_full(false);
     hurried.wait_for_alerts(2);
 
@@ -101,4 +104,5 @@ fn a_disk_that_is_nearly_full_is_told_of_and_one_that_was_full_once_it_has_room(
     let alerts = hurried.wait_for_alerts(4);
     assert_eq!(column(&alerts, "state"), json!(["Firing", "Resolved", "Firing", "Resolved"]));
     assert!(alerts[2]["message"].as_str().unwrap().contains("no rule runs, because"), "{}", alerts[2]);
+    pager.events_when(|messages| messages.iter().any(|message| message["id"] == alerts[2]["id"]));
 }

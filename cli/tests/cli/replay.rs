@@ -179,3 +179,15 @@ fn the_last_window_closes_however_many_rows_come_before_it() {
         assert_eq!(ran.column("value"), json!([f64::from(rows)]), "{rows} rows");
     }
 }
+
+#[test]
+fn the_summary_tells_of_health_alerts_and_their_topic_prints_them() {
+    let manifest = format!("{SITE}{}", resource("Threshold/frost", "{quantity: t, below: 2}"));
+    let csv = "time,node,t\n2026-06-01T08:00:00Z,dead,10\n2026-06-01T08:00:00Z,a,10\n2026-06-01T08:50:00Z,a,10\n\
+               2026-06-01T09:40:00Z,a,10\n";
+    let files = [("m.yaml", &*manifest), ("a.csv", csv)];
+    swale(&files, "run . -i a.csv")
+        .says(0, &["health: 1 Silence: ", "dead", "--topic swale_health_alert_event"]);
+    let printed = swale(&files, "run . -i a.csv -o json -t swale_health_alert_event");
+    assert_eq!(printed.column("nodeId"), json!(["dead"]));
+}

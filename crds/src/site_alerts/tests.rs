@@ -66,6 +66,17 @@ fn a_stage_that_keeps_crashing_is_one_alert_that_names_the_rules_which_depend_on
 }
 
 #[test]
+fn a_failed_sink_affects_the_rules_that_it_reads_and_a_failed_health_check_all_of_its_ingestions() {
+    let mut site = Site::new();
+    let reads = [CHAIN[0].into()].into();
+    site.facts.resources.push(ResourceSummary { id: "HealthCheck/site".into(), reads, ..Default::default() });
+    site.set("Sink/mail", "EngineFailed");
+    site.set("HealthCheck/site", "EngineFailed");
+    let affected = Vec::from_iter(site.run(61).into_iter().map(|alert| alert.affects.join(" ")));
+    assert_eq!(affected, ["Actuator/heater", "Threshold/frost Actuator/heater Threshold/other"]);
+}
+
+#[test]
 fn a_passing_trouble_a_rollout_a_suspension_and_a_sinks_outage_tell_nobody() {
     for (id, reason, seconds) in [
         ("Splitter/site", "InvalidSpec", 50),
