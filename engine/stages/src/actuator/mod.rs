@@ -363,8 +363,12 @@ impl Logic for Actuator {
             for key in self.keys.firing_in(&group) {
                 self.keys.set_firing(&key, Firing { counts: false, ..self.keys.firing(&key) });
             }
+            // The expiry shows that the device has had a command, and so needs one that rests it.
+            let expiry = self.devices.get(&group).and_then(|device| device.expiry(given));
             self.devices.insert(&group, Device::default());
-            self.safety.edit(&group, Safety::default).rest(given, now);
+            let safety = self.safety.edit(&group, Safety::default);
+            safety.expires_at = safety.expires_at.or(expiry);
+            safety.rest(given, now);
         }
     }
 
