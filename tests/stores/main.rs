@@ -58,7 +58,7 @@ trait Database {
     fn destination(&self) -> String;
     fn restart(&mut self, meanwhile: impl FnOnce());
     fn documents(&self) -> Vec<Value>;
-    /// Makes it refuse for good either the value -1, or a reading that is three days old.
+    /// Makes it refuse for good either the value -1, or a reading that is ten days old. InfluxDB would take one of this week.
     fn forbid(&self);
 }
 
@@ -125,7 +125,7 @@ fn check_a_database(
     // A refusal, which holds nothing else up, and is itself stored as a dead letter.
     database.forbid();
     site.post(&[
-        reading("g0", "refused", -1.0, Some(start - 3 * 86_400_000)),
+        reading("g0", "refused", -1.0, Some(start - 10 * 86_400_000)),
         reading("g0", "after", 5.0, None),
     ]);
     let letters = site.wait_for(&site.topic("dead_letter_event"), 1);
