@@ -49,6 +49,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long the start waits for the saved state to be read, and the stop for it to be written.
 const STATE_TIMEOUT: Duration = Duration::from_secs(2);
 
+#[expect(clippy::large_enum_variant, reason = "nearly all are messages, which a box would only slow")]
 enum Heard {
     Message(Publish),
     SignOfLife,

@@ -125,10 +125,10 @@ impl Supervisor {
             }
         }
         let disk_space = statvfs(&self.folder).map(|disk| {
-            let block = disk.fragment_size() as u64;
+            let block = disk.fragment_size();
             DiskSpace {
-                available: disk.blocks_available() as u64 * block,
-                total: disk.blocks() as u64 * block,
+                available: disk.blocks_available() * block,
+                total: disk.blocks() * block,
             }
         });
         SiteFacts {

@@ -35,7 +35,7 @@ struct Night {
 fn night(seed: u64) -> Night {
     let (mut random, site) = (Rng::with_seed(seed), Site::new("Critical", &SINKS));
     let mut night = Night { site, stops: Default::default(), was_unfair: [false; 4] };
-    let (site, moods) = (&mut night.site, &MOODS[..if seed % 2 == 0 { 7 } else { 9 }]);
+    let (site, moods) = (&mut night.site, &MOODS[..if seed.is_multiple_of(2) { 7 } else { 9 }]);
     for sink in 0..SINKS.len() {
         match random.u8(..4) {
             0 => site.receiver(sink).fails_on = Some("odd-one"),
