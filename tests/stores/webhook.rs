@@ -7,7 +7,7 @@ use std::{fs, thread};
 use axum::http::{HeaderMap, Method, StatusCode};
 use serde_json::{Value, json};
 use swale_events::Timestamp;
-use swale_tests::{block_on, column, eventually, free_port, program, reading, resource, scratch};
+use swale_tests::{FakeClock, block_on, column, eventually, free_port, program, reading, resource, scratch};
 
 use crate::installation::Installation;
 use crate::replay::{self, Replay, row};
@@ -234,6 +234,31 @@ fn a_refused_alarm_is_a_health_alert_until_it_is_delivered_after_a_restart() {
         assert_eq!(health("Resolved")["id"], firing["id"]);
         assert_eq!(field(&wait_for_bodies(&taken, 1), "nodeId"), json!(["a"]));
     }
+}
+
+#[test]
+#[ignore = "needs Kafka: tests/run stores"]
+fn on_kafka_a_sink_that_is_stuck_for_five_minutes_fires_a_health_alert_and_then_delivers_all() {
+    let status = Arc::new(AtomicUsize::new(503));
+    let answer = status.clone();
+    let (url, taken) = answering(move |_| answer.load(Ordering::SeqCst) as u16);
+    let mut site =
+        site("stuck", &[(SINK, &format!("{{inputs: [{{quantity: t}}], webhook: {{url: '{url}'}}}}"))]);
+    let (mut servers, clock) = (site.start(), FakeClock::new("stuck"));
+    servers.remove(SINK).unwrap().stop();
+    site.clock = Some(clock.clone());
+    let sink = site.engine(SINK);
+    site.post(&Vec::from_iter((0..1_100).map(|nth| reading("g", "a", nth.into(), None))));
+    eventually("the Sink to be full", || (sink.metric("swale_events_in_total") >= 1_000.0).then_some(()));
+    clock.set_ahead(301);
+    let health = site.topic(swale_events::topics::HEALTH_ALERTS);
+    assert_eq!(column(&site.wait_for(&health, 1), "check"), json!(["Undelivered"]));
+    status.store(200, Ordering::SeqCst);
+    assert_eq!(column(&site.wait_for(&health, 2), "state"), json!(["Firing", "Resolved"]));
+    assert_eq!(
+        field(&wait_for_bodies(&taken, 1_100), "value"),
+        json!(Vec::from_iter((0..1_100).map(f64::from)))
+    );
 }
 
 #[test]

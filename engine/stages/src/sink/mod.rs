@@ -140,10 +140,10 @@ impl Sink {
     /// For a live store, one rule's `messages` are put together only at their turn, when more may be known.
     fn send(&mut self, messages: Vec<Message>, now: Timestamp, output: &mut Output) {
         if self.has_store && self.delivery.is_live {
-            let queued = self.wall_clock.unwrap_or(now);
-            return messages
-                .into_iter()
-                .for_each(|one| self.delivery.push(Entry::of_alarm(one, now, queued)));
+            // By its receive time, a Resolved from a rule that lags could be older than the last repeat, and Home Assistant
+            // would pass over it.
+            let now = self.wall_clock.unwrap_or(now);
+            return messages.into_iter().for_each(|one| self.delivery.push(Entry::of_alarm(one, now)));
         }
         let mut out = Outbox { sender: &self.sender, now, output };
         for event in messages::compose_all(&messages, self.style, &out) {

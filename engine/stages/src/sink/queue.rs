@@ -87,8 +87,8 @@ impl Entry {
         }
     }
 
-    pub(super) fn of_alarm(message: Message, fell_due: Timestamp, queued: Timestamp) -> Self {
-        let entry = Self::new(Event::encoded(&message), fell_due, queued);
+    pub(super) fn of_alarm(message: Message, now: Timestamp) -> Self {
+        let entry = Self::new(Event::encoded(&message), now, now);
         Self { message: Some(message.into()), ..entry }
     }
 

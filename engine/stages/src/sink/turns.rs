@@ -120,8 +120,8 @@ impl Turns {
 
     /// The entry to try after the `failed` letter, to learn whether the store takes anything.
     pub(super) fn other_than(&self, failed: &Letter, queue: &Queue, now: Timestamp) -> Option<u64> {
-        // Of a summary, any alert but the first will do.
-        let suspects = if failed.alerts > 1 { &failed.numbers[..1] } else { &failed.numbers[..] };
+        // Each alert of a summary may still get through by itself.
+        let suspects = if failed.alerts > 1 { &[] } else { &failed.numbers[..] };
         let mut waiting = HashSet::new();
         let others = self.free(queue, now, |number| !suspects.contains(&number) && !self.is_aside(number));
         let others = others.filter(|&(number, entry)| {

@@ -108,6 +108,18 @@ fn one_alarm_that_spoils_a_summary_keeps_no_other_from_arriving() {
 }
 
 #[test]
+fn a_summary_of_two_whose_second_is_to_blame_lets_the_first_through() {
+    let mut site = Site::new("Warning", &[CHAT]);
+    site.receiver(0).fails_on = Some("odd-one");
+    for node in ["a", "odd-one"] {
+        site.post(node, -3.0, 900);
+        site.post(node, 9.0, 600);
+    }
+    site.run(30, 1);
+    assert_eq!(story(&site, 0), ["a 1 Resolved"]);
+}
+
+#[test]
 fn a_refused_alarm_is_reported_at_once_to_the_rules_mail_and_is_sent_when_an_edit_has_mended_it() {
     let mut site = Site::new("Critical", &[CHAT, MAIL]);
     site.receiver(0).mood = Mood::Answers400;

@@ -152,9 +152,10 @@ fn check(Night { site, stops, was_unfair }: &Night, sink: usize, context: &str) 
 
 #[test]
 fn no_alert_is_neither_delivered_nor_reported() {
-    let seeds = std::env::var("SWALE_TEST_SEEDS").map_or(20, |count| count.parse().unwrap());
+    let number = |name, usual| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
+    let first = number("SWALE_TEST_SEED", 0);
     let mut reports = 0;
-    for seed in 0..seeds {
+    for seed in first..first + number("SWALE_TEST_SEEDS", 20) {
         let night = night(seed);
         assert!(night.site.events(topics::ALERTS).len() > 10);
         reports += night.site.events(topics::HEALTH_ALERTS).len();
