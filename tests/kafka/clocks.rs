@@ -94,8 +94,8 @@ fn results_and_commands_resume_when_a_clock_that_leapt_ahead_is_corrected() {
     let letters = site.read(&site.topic("dead_letter_event"));
     assert_eq!(
         column(&letters, "reason"),
-        json!(vec!["ClockSetBack"; 2 * 5 * 4]),
-        "one for each leap, stage and task"
+        json!(vec!["ClockSetBack"; 2 * (5 * 4 + 1)]),
+        "one for each leap, stage and task, of which the HealthCheck has one"
     );
 
     // A new resource meets the wrongly dated records in its history.
@@ -145,5 +145,6 @@ fn a_live_run_resumes_when_its_clock_is_corrected() {
     assert_eq!(console.get("nodes")["nodes"][0]["readings"][0]["value"], 31.0);
     assert_eq!(console.get("series?quantity=t&node=a")["series"][0]["points"][0]["max"], 31.0);
     let alerts = console.get("alerts")["past"].take();
-    assert_eq!(alerts[0]["value"], 31.0, "{alerts}");
+    let latest = alerts.as_array().unwrap().iter().find(|alert| alert["source"] == HOT.0).unwrap();
+    assert_eq!(latest["value"], 31.0, "{alerts}");
 }

@@ -126,10 +126,7 @@ impl Supervisor {
         }
         let disk_space = statvfs(&self.folder).map(|disk| {
             let block = disk.fragment_size();
-            DiskSpace {
-                available: disk.blocks_available() * block,
-                total: disk.blocks() * block,
-            }
+            DiskSpace { available: disk.blocks_available() * block, total: disk.blocks() * block }
         });
         SiteFacts {
             resources,
