@@ -64,5 +64,6 @@ fn prometheus_has_the_latest_values_and_alerts_through_an_outage_until_they_are_
     clock.set_ahead(HOUR / 1_000);
     site.gateway.post(&[reading("north", odd, 21.0, Some(Timestamp::now().0 + HOUR))]);
     wait_for("swale_reading", "node", json!({odd: "21"}));
-    wait_for("swale_alert_firing", "node", json!({}));
+    wait_for(r#"swale_alert_firing{source="Threshold/hot"}"#, "node", json!({}));
+    wait_for(r#"swale_alert_firing{check="Silence"}"#, "node", json!({"b": "1"}));
 }

@@ -96,7 +96,7 @@ impl SinkWriter {
                 }
             };
             let letters = sink.letters(clock(), output);
-            let (outcomes, has_alert) = self.write(&mut *store, &letters, clock);
+            let (outcomes, has_alert) = self.write(&mut *store, sink, &letters, clock);
             let (now, mut failed) = (clock(), None);
             for (letter, outcome) in letters.into_iter().zip(outcomes) {
                 match outcome {
@@ -124,13 +124,14 @@ impl SinkWriter {
     fn write(
         &self,
         store: &mut dyn Store,
+        sink: &Sink,
         letters: &[Letter],
         clock: &dyn Fn() -> Timestamp,
     ) -> (Vec<Option<Outcome>>, bool) {
         let mut outcomes = Vec::from_iter(letters.iter().map(|_| None));
         let (mut documents, mut latest, now) = (Vec::new(), HashMap::new(), clock());
         for (nth, letter) in letters.iter().enumerate() {
-            match self.document(letter, now) {
+            match self.document(sink, letter, now) {
                 Ok(document) => {
                     // An earlier one with its ID goes, or a result that had to be tried again could overwrite its correction.
                     if let Some(earlier) = latest.insert(document.id.clone(), nth) {
@@ -159,7 +160,10 @@ impl SinkWriter {
         (outcomes, documents.iter().any(Document::is_alert))
     }
 
-    fn document(&self, letter: &Letter, now: Timestamp) -> Result<Document, Outcome> {
+    fn document(&self, sink: &Sink, letter: &Letter, now: Timestamp) -> Result<Document, Outcome> {
+        if sink.is_expired_command(letter, now) {
+            return Err(Outcome::Dropped(Reason::TooOld, "the command has expired".into()));
+        }
         let mut document = Document::new(letter.event.json())
             .map_err(|cause| Outcome::Dropped(Reason::Undecodable, format!("not an event: {cause}")))?;
         if self.dates_messages && document.is_alert() {

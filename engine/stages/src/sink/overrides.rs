@@ -28,6 +28,16 @@ impl Overrides {
         self.driven.iter().find(|(_, devices)| devices.has(group, device))
     }
 
+    /// The safe command does no harm however late it comes.
+    pub(super) fn is_unsafe_to_send(&self, event: &Event, now: Timestamp) -> bool {
+        !self.driven.is_empty()
+            && serde_json::from_slice::<Command>(event.json()).is_ok_and(|command| {
+                let driver = self.driver(&command.node_group_id, &command.device);
+                command.expires_at <= now
+                    && driver.is_some_and(|(_, devices)| devices.safe != command.command)
+            })
+    }
+
     fn orders(&self, place: &(Name, Name)) -> Orders {
         self.devices.get(place).and_then(|(_, json)| serde_json::from_str(json).ok()).unwrap_or_default()
     }

@@ -72,6 +72,11 @@ impl Sink {
         self.delivery.letters(&Outbox { sender: &self.sender, now, output })
     }
 
+    /// Whether a letter is a command that has expired while it waited, and could leave its device in an unsafe state.
+    pub fn is_expired_command(&self, letter: &Letter, now: Timestamp) -> bool {
+        self.notifies && self.delivery.is_live && self.overrides.is_unsafe_to_send(&letter.event, now)
+    }
+
     /// Takes what became of a letter. Of those in a batch that failed, settle only one, and last.
     pub fn settle(&mut self, letter: Letter, outcome: Outcome, now: Timestamp, output: &mut Output) {
         self.delivery.settle(letter, outcome, &mut Outbox { sender: &self.sender, now, output });

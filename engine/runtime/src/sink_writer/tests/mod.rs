@@ -55,6 +55,25 @@ fn frosts_that_end_during_an_outage_are_sent_in_one_summary_that_says_when_they_
 }
 
 #[test]
+fn a_command_that_expires_during_an_outage_is_sent_only_if_it_is_the_safe_one() {
+    let mut site =
+        Site::new("Warning", &["{inputs: [{from: Actuator/heater}], webhook: {url: 'http://relay'}}"]);
+    site.receiver(0).mood = Mood::Away;
+    for word in ["on", "off", "on"] {
+        site.command(word);
+        site.run(700, 1);
+    }
+    site.receiver(0).mood = Mood::Well;
+    site.run(60, 1);
+    site.command("on");
+    site.run(60, 1);
+    let got = Vec::from_iter(site.receiver(0).got.iter().map(|(_, event)| words(event, &["command"])));
+    assert_eq!(got, ["off", "on"]);
+    let letters = site.events(topics::DEAD_LETTERS);
+    assert_eq!(Vec::from_iter(letters.iter().map(|letter| words(letter, &["reason"]))), ["TooOld"; 2]);
+}
+
+#[test]
 fn a_receiver_that_takes_one_post_a_minute_gets_each_alarm_once_and_in_order() {
     for says_when in [true, false] {
         let mut site = Site::new("Warning", &[PROGRAM]);

@@ -103,13 +103,18 @@ pub(super) struct Site {
 }
 
 impl Site {
-    /// The Sinks are named by their indexes. The rule `Threshold/frost` fires below 2.
+    /// The Sinks are named by their indexes. The rule `Threshold/frost` fires below 2, and `Actuator/heater` follows it.
     pub(super) fn new(severity: &str, sinks: &[&str]) -> Self {
         let rule = format!("{{quantity: t, below: 2, severity: {severity}}}");
         let first = [
             ("Ingestion", "site".into(), "quantities: [{name: t}]"),
             ("Splitter", "site".into(), "quantities: [t]"),
             ("Threshold", "frost".into(), &*rule),
+            (
+                "Actuator",
+                "heater".into(),
+                "{from: Threshold/frost, device: heater, onFiring: 'on', onResolved: 'off'}",
+            ),
         ];
         let named = sinks.iter().enumerate().map(|(nth, spec)| ("Sink", nth.to_string(), *spec));
         let decode = |(kind, name, spec): (&str, String, &str)| {
@@ -146,6 +151,14 @@ impl Site {
         self.rules.push_to_topic(topics::TELEMETRY, now, &Event::from_json(event.to_string()));
         while self.rules.step(&mut output) {}
         append(&mut self.log, &output);
+    }
+
+    /// The Actuator doesn't run, so its commands are given here. Each holds for ten minutes.
+    pub(super) fn command(&mut self, word: &str) {
+        let now = T0 + self.second * 1_000;
+        let command = json!({"id": format!("{word}-{now}"), "source": "Actuator/heater", "nodeGroupId": "h", "device": "heater",
+                             "command": word, "timestamp": now, "receivedAt": now, "expiresAt": now + 600_000});
+        self.log.push((topics::COMMANDS.into(), now, command));
     }
 
     /// Lets so many `seconds` pass, in steps of `step`.
