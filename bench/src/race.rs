@@ -31,7 +31,7 @@ pub(crate) struct Options {
     /// For tuned Kafka Streams, and for Flink; by default 96m for one stage, and 512m for the pipeline
     #[arg(long)]
     heap: Option<String>,
-    /// Another build of `swale`, such as a release's, for `stages` and `replay` to compare with
+    /// Another build of `swale`, such as a release's, for `pipeline`, `stages` and `replay` to compare with
     #[arg(long, value_name = "FILE", value_parser = |file: &str| std::fs::canonicalize(file))]
     pub(crate) other_build: Option<PathBuf>,
 }
@@ -50,7 +50,7 @@ struct Track<'a> {
 pub(crate) fn pipeline(options: &Options, figures: &mut Figures) {
     let mut track = Track::new(options, Workload::new(10_000, 100, options.readings), Reading::telemetry);
     track.pipeline = &PIPELINE;
-    track.race(PIPELINE[0], 5, &[Unpooled, Ceiling, Tuned, Processor, Flink], figures);
+    track.race(PIPELINE[0], 5, &[OtherBuild, Unpooled, Ceiling, Tuned, Processor, Flink], figures);
 }
 
 pub(crate) fn stages(options: &Options, figures: &mut Figures) {

@@ -1,13 +1,15 @@
 //! Turns a rule's alerts, or a stream of results, into commands for a device.
 
-use std::collections::BTreeSet;
+mod parameters;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use swale_events::{Command, Pace, topics};
+use swale_events::{Command, topics};
 
-use super::device::{Devices, Mqtt};
+use self::parameters::OnSilence;
+pub use self::parameters::{Feed, Mode, Parameters};
+use super::device::Mqtt;
 use super::rule::Severity;
 use super::template;
 use super::threshold::Notify;
@@ -21,8 +23,6 @@ const DEFAULT_TTL: Duration = Duration::from_seconds(600);
 const AGE_MARGIN: Duration = Duration::from_seconds(60);
 /// For a device that has a `stateTopic`.
 const DEFAULT_CONFIRM_WITHIN: Duration = Duration::from_seconds(30);
-/// Without `onSilence`, a key stops counting after this long at most.
-const MAX_DEFAULT_SILENCE: i64 = 3 * 3_600_000;
 const TTL_RANGE: &str = "use a ttl of 2s to 24h";
 const SWITCHED: &str = "behind a rule, give `onFiring` and `onResolved`, and no `command` or `deadband`";
 const PROPORTIONAL: &str = "behind a Formula or a window, give `command` and `onSilence`, and no `onFiring`, `onResolved` or `maxOn`";
@@ -117,69 +117,6 @@ struct SilenceSpec {
     /// The command once the device's group has no key left. An alert fires too.
     #[schemars(with = "schema::Text")]
     command: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Parameters {
-    pub from: String,
-    pub device: String,
-    pub group: Option<String>,
-    #[serde(flatten)]
-    pub mode: Mode,
-    pub min_interval: Duration,
-    pub ttl: Duration,
-    pub max_age: Duration,
-    /// The source's.
-    pub group_by: GroupBy,
-    #[serde(rename = "where")]
-    pub filter: Filter,
-    /// The patterns of the groups whose devices it may drive.
-    groups: BTreeSet<String>,
-    /// As the user gave it. [`silence_limit`](Self::silence_limit) and [`silence_command`](Self::silence_command) fill in the default.
-    on_silence: Option<OnSilence>,
-    pub max_on: Option<Duration>,
-    pub confirm_within: Option<Duration>,
-    pub mqtt: Option<Mqtt>,
-    /// The rule's `where`. The values that it leaves out are no sign of life.
-    #[serde(default)]
-    pub judged: Filter,
-    /// Of its own alerts.
-    #[serde(default)]
-    pub severity: Severity,
-    /// Whether its rule is about silence, which then must not end what the rule has begun.
-    #[serde(default)]
-    follows_silence: bool,
-    /// For how long the rule takes a value to be in force.
-    #[serde(default)]
-    hold: Option<Duration>,
-    /// The rule's values are at least this far apart, since a window gives them.
-    #[serde(default)]
-    step: Duration,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged, rename_all_fields = "camelCase")]
-pub enum Mode {
-    Switched { on_firing: String, on_resolved: String },
-    Proportional { command: String, deadband: f64 },
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct OnSilence {
-    after: Duration,
-    command: String,
-}
-
-/// What one of the stage's inputs has.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Feed {
-    Alerts,
-    /// Those that the rule reads, the outcomes of its condition, or the results that the command follows.
-    Values,
-    Reports,
-    /// For the overrides among them.
-    Commands,
 }
 
 impl super::Spec for Spec {
@@ -344,123 +281,5 @@ impl Spec {
             _ => return,
         };
         problems.add(Cause::SourceUnusable, "spec.from", format!("{} {trouble}", stage.id));
-    }
-}
-
-impl Parameters {
-    pub fn feed(&self, input: usize) -> Feed {
-        let skipped = usize::from(matches!(self.mode, Mode::Proportional { .. }));
-        [Feed::Alerts, Feed::Values, Feed::Reports, Feed::Commands][input + skipped]
-    }
-
-    /// `onFiring` and `onResolved`, behind a rule.
-    pub fn switch(&self) -> Option<(&str, &str)> {
-        if let Mode::Switched { on_firing, on_resolved } = &self.mode {
-            Some((on_firing, on_resolved))
-        } else {
-            None
-        }
-    }
-
-    /// For how many milliseconds a key counts after its last live value, given its `pace` if it has been heard. None if it
-    /// counts for ever.
-    pub fn silence_limit(&self, pace: Option<&Pace>) -> Option<i64> {
-        if let Some(given) = &self.on_silence {
-            return Some(given.after.millis());
-        }
-        let learned = || pace.map_or(Pace::FIRST_LIMIT, Pace::limit);
-        let limit = self.hold.map_or_else(learned, Duration::millis).min(MAX_DEFAULT_SILENCE);
-        // The wait for a window's next result is no silence, however long the window is.
-        let step = self.step.millis();
-        (!self.follows_silence).then_some(limit.max(step + step.min(Pace::FIRST_LIMIT)))
-    }
-
-    /// The command for a device whose group has no key left.
-    pub fn silence_command(&self) -> &str {
-        let given = self.on_silence.as_ref().map(|given| given.command.as_str());
-        given.or(self.switch().map(|(_, resolved)| resolved)).unwrap_or_default()
-    }
-
-    /// The groups that it names in full.
-    pub fn named_groups(&self) -> impl Iterator<Item = &str> {
-        Filter::in_full(&self.groups)
-    }
-
-    pub fn devices(&self) -> Devices {
-        let (active, resolved) = self.switch().unzip();
-        // With nothing left to time it, a device must not be given the command that `maxOn` limits.
-        let safe = Some(self.silence_command())
-            .filter(|command| self.max_on.is_none() || Some(*command) != active)
-            .or(resolved);
-        Devices {
-            name: self.device.clone(),
-            groups: self.groups.clone(),
-            idle: resolved.or(safe).unwrap_or_default().into(),
-            safe: safe.unwrap_or_default().into(),
-            ttl: self.ttl,
-            mqtt: self.mqtt.clone(),
-        }
-    }
-
-    /// For an ID, each with its default.
-    fn others(&self) -> [(&'static str, Value, Value); 8] {
-        let commands = match &self.mode {
-            Mode::Switched { on_firing, on_resolved } => json!([on_firing, on_resolved]),
-            proportional => json!(proportional),
-        };
-        [
-            ("group", json!(self.group), Value::Null),
-            ("commands", commands, Value::Null),
-            ("minInterval", json!(self.min_interval.millis()), json!(0)),
-            ("ttl", json!(self.ttl.millis()), json!(DEFAULT_TTL.millis())),
-            ("where", json!(self.filter), json!({})),
-            ("onSilence", json!(self.on_silence), Value::Null),
-            ("maxOn", json!(self.max_on), Value::Null),
-            ("mqtt", json!(self.mqtt), Value::Null),
-        ]
-    }
-}
-
-impl super::Computation for Parameters {
-    fn warnings(&self) -> Vec<String> {
-        let is_mute = self.mqtt.as_ref().is_some_and(|mqtt| mqtt.state_topic.is_none());
-        let warning = "without mqtt.stateTopic a stock relay confirms no command";
-        Vec::from_iter((self.confirm_within.is_some() && is_mute).then(|| warning.into()))
-    }
-
-    fn filter(&self) -> Option<&Filter> {
-        Some(&self.filter)
-    }
-
-    fn history(&self, input: usize) -> i64 {
-        match self.feed(input) {
-            // The rule may have been firing since its first alert.
-            Feed::Alerts => i64::MAX,
-            Feed::Values => self.silence_limit(None).unwrap_or(0),
-            Feed::Reports | Feed::Commands => Command::MAX_TTL,
-        }
-    }
-
-    fn describe(&self) -> String {
-        let (Self { from, device, .. }, whose) = (self, self.group.as_deref().unwrap_or("each group"));
-        let longest = self.max_on.map(|length| format!(", for {length} at most")).unwrap_or_default();
-        let what = match &self.mode {
-            Mode::Switched { on_firing, on_resolved } => {
-                format!("`{on_firing}` while {from} fires{longest}, and then `{on_resolved}`")
-            }
-            Mode::Proportional { command, deadband } => {
-                format!("`{command}` whenever {from} has moved by {deadband}")
-            }
-        };
-        let command = self.silence_command();
-        let silence = match &self.on_silence {
-            Some(given) => Some(format!(" After {} without a value it gets `{command}`.", given.after)),
-            None => {
-                (!self.follows_silence).then(|| format!(" When its sensors are silent it gets `{command}`."))
-            }
-        };
-        let confirm = self.confirm_within.map(|length| format!(" It must confirm within {length}."));
-        let more: String = silence.into_iter().chain(confirm).collect();
-        format!("Tells the {device} of {whose} {what}{}.{more}", self.filter.describe())
     }
 }
