@@ -62,7 +62,7 @@ impl Contender {
         let (input, folder) = (stage.inputs[0].topic.as_str(), scratch(&stage.group));
         let mut command = match self {
             Self::Swale | Self::OtherBuild => return vec![site.server(&site.host(id)).process],
-            Self::Unpooled => return ids.iter().map(|id| site.engine(id).process).collect(),
+            Self::Unpooled => return site.ids().iter().map(|id| site.engine(id).process).collect(),
             Self::Ceiling => Command::new(env::current_exe().unwrap()),
             _ => Command::new("java"),
         };

@@ -125,7 +125,9 @@ impl<'a> Track<'a> {
             (PIPELINE[3], "{from: WindowedAverage/a, above: 22.8}"),
         ];
         let mut site = Site::new(&self.brokers, &format!("run-{}", self.runs), &resources);
-        self.pipeline.iter().for_each(|id| site.set_start_time(id, None));
+        if !self.pipeline.is_empty() {
+            site.ids().iter().for_each(|id| site.set_start_time(id, None));
+        }
         site
     }
 
@@ -151,6 +153,10 @@ impl<'a> Track<'a> {
                 site.redirect(id, &self.input);
                 if *contender == Swale && !self.pipeline.is_empty() {
                     site.pool_all("bench");
+                }
+                // An earlier release may not know the stages that the plan adds by itself.
+                if *contender == OtherBuild && !self.pipeline.is_empty() {
+                    self.pipeline.iter().for_each(|id| site.move_to(id, Some("bench")));
                 }
                 runs.push(contender.run(&self.job(&site, id, minutes), self.workload.readings));
                 match contender {

@@ -94,8 +94,8 @@ fn results_and_commands_resume_when_a_clock_that_leapt_ahead_is_corrected() {
     let letters = site.read(&site.topic("dead_letter_event"));
     assert_eq!(
         column(&letters, "reason"),
-        json!(vec!["ClockSetBack"; 2 * (5 * 4 + 1)]),
-        "one for each leap, stage and task, of which the HealthCheck has one"
+        json!(vec!["ClockSetBack"; 2 * 6 * 4]),
+        "one for each leap, stage and task"
     );
 
     // A new resource meets the wrongly dated records in its history.

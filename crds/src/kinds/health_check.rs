@@ -113,7 +113,9 @@ impl super::Spec for Spec {
         };
         let quantities = ingestion.parameters.computation().claimed_quantities();
         let all = upstreams.running().flat_map(|stage| watches_of(stage, upstreams));
-        let watches = all.filter(|watch| quantities.contains(watch.quantity.as_str())).collect();
+        let watches = Vec::from_iter(all.filter(|watch| quantities.contains(watch.quantity.as_str())));
+        // A node that has never been heard belongs to no known group, and so to no partition.
+        let single_task = watches.iter().any(|watch| watch.named_nodes().next().is_some());
         Some(Draft {
             microservice_id: MicroserviceId::new(format!("health_check_{}", id.name), &[]),
             parameters: super::Parameters::HealthCheck(Parameters {
@@ -127,8 +129,7 @@ impl super::Spec for Spec {
                 .into(),
             routes: vec![vec![topics::HEALTH_ALERTS.into()]],
             gives_notices: false,
-            // A node that has never been heard belongs to no known group, and so to no partition.
-            single_task: true,
+            single_task,
             identity: Identity::Name,
         })
     }

@@ -12,8 +12,6 @@ const MINUTE: i64 = 60_000;
 const HOUR: i64 = 60 * MINUTE;
 const DAY: i64 = 24 * HOUR;
 
-/// No node is silent sooner, so that a link which drops for a moment tells nobody.
-const MIN_LIMIT: i64 = 5 * MINUTE;
 /// A node is silent after this many of its pauses.
 const MISSED_UPLOADS: i64 = 3;
 /// A node's pace shows after this many pauses.
@@ -52,6 +50,9 @@ struct Pauses {
 impl Pace {
     /// The limit of silence, in milliseconds, of a node whose pace has yet to show.
     pub const FIRST_LIMIT: i64 = HOUR;
+
+    /// No node is silent sooner, so that a link which drops for a moment tells nobody.
+    pub const MIN_LIMIT: i64 = 5 * MINUTE;
 
     /// Of a node's first reading.
     pub fn new(received_at: Timestamp, timestamp: Timestamp) -> Self {
@@ -126,7 +127,7 @@ impl Pace {
             && 10 * (pauses.in_lulls - outages) < pauses.total - outages;
         if is_steady {
             let mean = (pauses.total - pauses.in_lulls.max(outages)) / i64::from(pauses.count);
-            (MISSED_UPLOADS * usual.max(mean).min(longest)).max(MIN_LIMIT)
+            (MISSED_UPLOADS * usual.max(mean).min(longest)).max(Self::MIN_LIMIT)
         } else {
             (MISSED_UPLOADS * longest).max(Self::FIRST_LIMIT)
         }

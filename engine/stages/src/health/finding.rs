@@ -36,7 +36,7 @@ pub(super) struct Raised {
 
 /// Fires the alert in `slot`. If it is firing already, it fires again only when an edit has made it matter more.
 pub(super) fn raise(
-    slot: &mut Option<Raised>,
+    slot: &mut Option<Box<Raised>>,
     check: &str,
     node: &Key,
     finding: Finding,
@@ -55,21 +55,23 @@ pub(super) fn raise(
     } else {
         String::new()
     };
-    let raised = slot.get_or_insert_with(|| Raised {
-        id: out.id(&(check, node, since, out.now)),
-        check: check.into(),
-        node: node.clone(),
-        quantity,
-        severity,
-        affects: Vec::new(),
-        since,
+    let raised = slot.get_or_insert_with(|| {
+        Box::new(Raised {
+            id: out.id(&(check, node, since, out.now)),
+            check: check.into(),
+            node: node.clone(),
+            quantity,
+            severity,
+            affects: Vec::new(),
+            since,
+        })
     });
     (raised.severity, raised.affects) = (raised.severity.max(severity), affects);
     raised.send(AlertState::Firing, &format!("{words}; this affects {named}{more}"), out);
 }
 
 /// Resolves the alert in `slot`, if there is one.
-pub(super) fn clear(slot: &mut Option<Raised>, words: &str, out: &mut Outbox<'_>) {
+pub(super) fn clear(slot: &mut Option<Box<Raised>>, words: &str, out: &mut Outbox<'_>) {
     if let Some(raised) = slot.take() {
         raised.send(AlertState::Resolved, words, out);
     }

@@ -75,11 +75,23 @@ impl HealthCheck {
     fn hear(&mut self, key: &Key, sign: Sign<'_>, context: &mut Context<'_>) {
         let now = context.out.now;
         self.named.hear(key, &self.watches, &mut context.out);
-        if !self.nodes.contains_key(key) && self.watches.needs(key, sign.quantity).is_watched {
-            self.make_room(context);
-            self.nodes.insert(key, Node::default());
+        let is_as_usual = match self.nodes.get_mut(key) {
+            Some(node) => {
+                node.hear(key, sign, &self.watches, now);
+                node.is_as_usual(now)
+            }
+            None if self.watches.needs(key, sign.quantity).is_watched => {
+                let mut node = Node::default();
+                node.hear(key, sign, &self.watches, now);
+                self.make_room(context);
+                self.nodes.insert(key, node);
+                false
+            }
+            None => return,
+        };
+        if !is_as_usual {
+            self.review(key, context);
         }
-        self.update(key, context, |node, watches| node.hear(key, sign, watches, now));
     }
 
     fn make_room(&mut self, context: &mut Context<'_>) {
@@ -92,10 +104,11 @@ impl HealthCheck {
         }
     }
 
-    /// Makes a `change` to a node that is watched, and then fires or resolves its alerts.
-    fn update(&mut self, key: &Key, context: &mut Context<'_>, change: impl FnOnce(&mut Node, &Watches)) {
+    /// Fires or resolves a node's alerts, and sets its timer.
+    fn review(&mut self, key: &Key, context: &mut Context<'_>) {
         let Some(node) = self.nodes.get_mut(key) else { return };
-        change(node, &self.watches);
+        // The timer has fired.
+        node.timer.take_if(|timer| *timer <= context.out.now);
         // An alert that fired while history is read would be discarded, and its Resolved would have no Firing.
         let due = match context.out.is_history() {
             true => Some(context.out.sender.discard_before),
@@ -164,7 +177,7 @@ impl Logic for HealthCheck {
             return;
         }
         match timer.key.node {
-            Some(_) => self.update(&timer.key, context, |node, _| node.timer = None),
+            Some(_) => self.review(&timer.key, context),
             None => self.wake_named(timer, context),
         }
     }

@@ -14,7 +14,7 @@ use crate::state::{Stored, Table, Tag};
 struct Named {
     /// Since when it has been expected. None once it has been heard.
     since: Option<Timestamp>,
-    alert: Option<Raised>,
+    alert: Option<Box<Raised>>,
 }
 
 /// By the node's ID alone, since its group is unknown until it is heard.

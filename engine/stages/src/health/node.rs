@@ -25,8 +25,8 @@ pub(super) struct Sign<'a> {
 pub(super) struct Node {
     /// One for each quantity that is watched, so that a probe which dies is noticed though its node lives.
     sensors: Vec<Sensor>,
-    silence: Option<Raised>,
-    clock: Option<Raised>,
+    silence: Option<Box<Raised>>,
+    clock: Option<Box<Raised>>,
     /// The time of the node's timer. It may be early, which saves moving it at each reading.
     #[serde(skip)]
     pub(super) timer: Option<Timestamp>,
@@ -84,6 +84,15 @@ impl Node {
     /// Whether nothing of the node is watched, and nothing is firing.
     pub(super) fn is_idle(&self) -> bool {
         self.sensors.is_empty() && self.silence.is_none() && self.clock.is_none()
+    }
+
+    /// Whether a reading that has come `now` can fire or resolve nothing, and the timer is early enough whatever the
+    /// limit of silence has become. That is so for nearly every reading of a node that reports often.
+    pub(super) fn is_as_usual(&self, now: Timestamp) -> bool {
+        self.silence.is_none()
+            && self.clock.is_none()
+            && self.timer.is_some_and(|timer| timer <= now + Pace::MIN_LIMIT)
+            && self.sensors.iter().all(|sensor| sensor.wrong_time.is_none())
     }
 
     pub(super) fn last_heard(&self) -> Timestamp {
