@@ -48,7 +48,7 @@ fn sixty_resources_are_drawn_with_no_line_behind_a_box_and_each_is_explained_on_
                 "Reads Actuator/vent, Ingestion/site, Threshold/jump-1, dead letters",
             );
         } else {
-            assert_eq!((browser.texts("foreignObject").len(), browser.texts(".edge").len()), (60, 79));
+            assert_eq!((browser.texts("foreignObject").len(), browser.texts(".edge").len()), (61, 80));
             assert_eq!(browser.evaluate(FAULTS), json!([]));
             browser.sees(".graph [data-key='Sink/all']", "dead letters");
         }

@@ -80,6 +80,12 @@ pub enum Need {
 }
 
 impl Watch {
+    /// The group, if just one is allowed.
+    pub fn only_group(&self) -> Option<&str> {
+        let mut lone = self.filters.iter().filter(|filter| filter.groups.len() == 1);
+        lone.find_map(|filter| Filter::in_full(&filter.groups).next())
+    }
+
     /// The nodes that are named in full.
     pub fn named_nodes(&self) -> impl Iterator<Item = &str> {
         self.filters.iter().flat_map(|filter| Filter::in_full(&filter.nodes))

@@ -43,6 +43,8 @@ struct Pauses {
     total: i64,
     /// The part of `total` that was spent in *lulls*: pauses of over three times the mean.
     in_lulls: i64,
+    /// How many lulls were too long for a steady node, and no longer than an hour.
+    long_lulls: u32,
     /// In falling order.
     longest: [u32; 3],
 }
@@ -83,14 +85,18 @@ impl Pace {
             return;
         }
         (self.heard, self.timestamp) = (self.heard.max(received_at), timestamp);
-        let is_same_upload = wait < MINUTE && 2 * wait < spacing;
-        if !is_same_upload {
+        if !Self::is_same_upload(wait, spacing) {
             self.note_pause(wait);
         } else if self.last_pause == 0 {
             // A first upload that spans more than a day is taken for a backlog.
             let span = spacing.saturating_add(self.usual.into()).min(DAY);
             self.usual = self.usual.max(clamped(span));
         }
+    }
+
+    /// Whether two readings came together, given the milliseconds between their receive times and between their timestamps.
+    pub fn is_same_upload(wait: i64, spacing: i64) -> bool {
+        wait < MINUTE && 2 * wait < spacing.saturating_abs()
     }
 
     fn note_pause(&mut self, wait: i64) {
@@ -111,6 +117,7 @@ impl Pace {
             uneven: is_uneven.into(),
             total: length,
             in_lulls: if is_lull { length } else { 0 },
+            long_lulls: (is_lull && (Self::MIN_LIMIT..=HOUR).contains(&length)).into(),
             longest: [pause, 0, 0],
         });
     }
@@ -122,7 +129,9 @@ impl Pace {
             return (MISSED_UPLOADS * usual).max(Self::FIRST_LIMIT);
         }
         let (longest, outages) = pauses.longest_normal();
+        let has_daily_lulls = pauses.long_lulls >= 3 && i64::from(pauses.long_lulls) * DAY >= pauses.total;
         let is_steady = pauses.count >= MIN_PAUSES
+            && !has_daily_lulls
             && pauses.uneven <= pauses.count / 3
             && 10 * (pauses.in_lulls - outages) < pauses.total - outages;
         if is_steady {
@@ -163,6 +172,7 @@ impl Pauses {
             uneven: self.uneven.saturating_add(other.uneven),
             total: self.total + other.total,
             in_lulls: self.in_lulls + other.in_lulls,
+            long_lulls: self.long_lulls.saturating_add(other.long_lulls),
             longest,
         }
     }
@@ -224,7 +234,7 @@ mod tests {
                 let rounds = if rng.u8(..10) == 0 { 2 } else { 1 };
                 rounds * 10 * SECOND + rng.i64(-2 * SECOND..2 * SECOND)
             }));
-            for _ in 0..3 {
+            for _ in 0..2 {
                 pauses[rng.usize(100..20_000)] = rng.i64(MINUTE..HOUR);
             }
             pauses[rng.usize(100..20_000)] = rng.i64(HOUR..3 * DAY);
@@ -246,11 +256,12 @@ mod tests {
 
     #[test]
     fn a_node_that_reports_on_change_is_never_silent_after_its_first_day() {
-        let shapes: [fn(&mut Rng, usize) -> i64; 5] = [
+        let shapes: [fn(&mut Rng, usize) -> i64; 6] = [
             |rng, _| rng.i64(2 * SECOND..=50 * MINUTE),
             |rng, _| (2e3 * 1_500_f64.powf(rng.f64())) as i64,
             |rng, _| if rng.u16(..1_000) == 0 { 50 * MINUTE } else { rng.i64(2 * SECOND..2 * MINUTE) },
             |_, nth| if nth % 200 == 199 { 50 * MINUTE } else { 10 * SECOND },
+            |_, nth| if nth % 2_643 < 2_640 { 30 * SECOND } else { 40 * MINUTE },
             // Busy by day, and quiet by night.
             |_, nth| if nth % 1_453 < 1_440 { 30 * SECOND } else { 50 * MINUTE },
         ];

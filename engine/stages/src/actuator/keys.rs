@@ -94,6 +94,11 @@ impl Keys {
         self.deadlines.range(bound(Timestamp::MIN)..bound(Timestamp::MAX)).next_back().map(|entry| entry.2)
     }
 
+    /// The key's limit of silence, if it has one.
+    pub(super) fn limit(&self, key: &Key) -> Option<i64> {
+        self.given.silence_limit(self.heard.get(key).map(|heard| &heard.pace))
+    }
+
     fn deadline(&self, key: &Key) -> Option<Deadline> {
         let (counts, heard) = (self.firing(key).counts, self.heard.get(key));
         let live_at = heard.and_then(|heard| heard.live_at);

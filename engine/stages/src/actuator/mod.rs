@@ -224,6 +224,16 @@ impl Actuator {
         is_heard
     }
 
+    /// Whether a live value of the `key` leaves nothing to do: the key is fine, the device has the command that needs no
+    /// values, and its timer is early enough. That is so for most values.
+    fn is_at_rest(&self, key: &Key, group: &Key, now: Timestamp) -> bool {
+        let Some(device) = self.devices.get(group) else { return false };
+        !self.keys.firing(key).counts
+            && device.command().is_some_and(|command| command == self.parameters.silence_command())
+            && device.due.is_some_and(|due| self.keys.limit(key).is_none_or(|limit| due <= now + limit))
+            && self.safety.get(group).is_some_and(|safety| safety.silence.is_none())
+    }
+
     /// Behind results: the value and the command that a result calls for.
     fn aim(&self, group: &Key, result: &Measurement) -> Option<Result<(f64, Name), String>> {
         let (template, deadband) = self.template.as_ref()?;
@@ -286,7 +296,7 @@ impl Logic for Actuator {
                     let has_changed = self.follow(&key, None, true, context);
                     // The windows that close after a recording's end renew no command.
                     let is_heard = self.hear(&key, timestamp, context) && context.out.now <= context.end;
-                    has_changed || is_heard
+                    has_changed || is_heard && !self.is_at_rest(&key, &group, context.out.now)
                 }
                 Some(Ok(target)) => {
                     let is_heard = self.hear(&key, timestamp, context);

@@ -60,15 +60,16 @@ impl Graph {
         self.restart(Restart::FromBackup, now);
     }
 
-    /// Likewise for a site that starts again after a stop: the silence while it was stopped makes no device active.
+    /// Likewise for a site that starts again after a stop: the silence while it was stopped makes no device active,
+    /// and gives no health alert.
     pub fn note_stop(&mut self, now: Timestamp) {
         self.restart(Restart::AfterStop, now);
     }
 
     fn restart(&mut self, restart: Restart, now: Timestamp) {
-        let drivers =
-            self.nodes.iter_mut().filter(|node| [Kind::Actuator, Kind::Sink].contains(&node.counts.id.kind));
-        drivers.for_each(|node| node.task.0.restart(restart, now));
+        let kinds = [Kind::Actuator, Kind::HealthCheck, Kind::Sink];
+        let concerned = self.nodes.iter_mut().filter(|node| kinds.contains(&node.counts.id.kind));
+        concerned.for_each(|node| node.task.0.restart(restart, now));
         self.is_settled = false;
     }
 }

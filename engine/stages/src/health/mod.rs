@@ -13,14 +13,13 @@ use swale_crds::health_check::Parameters;
 use swale_events::{Measurement, Name, Reason, Telemetry, Timestamp};
 
 use self::named::NamedNodes;
-use self::node::{Node, Sign};
+use self::node::{Node, Sign, Sort};
 use self::watches::Watches;
 use crate::Catalogue;
 use crate::event::{Event, FromEvent};
 use crate::key::Key;
-use crate::readings;
 use crate::state::{HashTable, Stored, Table, Tag, idlest};
-use crate::task::{Arrival, Context, Incoming, Logic, Timer, Timers, reschedule};
+use crate::task::{Arrival, Context, Incoming, Logic, Restart, Timer, Timers, reschedule};
 
 /// The index of the input that has measurements. The other has dead letters.
 const MEASUREMENTS: usize = 0;
@@ -34,6 +33,8 @@ pub(crate) struct HealthCheck {
     watches: Watches,
     nodes: HashTable<Key, Node>,
     named: NamedNodes,
+    /// When a site with a data folder last started.
+    started: Table<(), Timestamp>,
 }
 
 #[derive(Deserialize)]
@@ -59,6 +60,7 @@ impl HealthCheck {
             watches: Watches::new(&given.watches),
             nodes: Table::new(Tag::WatchedNodes),
             named: NamedNodes::new(),
+            started: Table::new(Tag::Started),
         }
     }
 
@@ -74,7 +76,7 @@ impl HealthCheck {
 
     fn hear(&mut self, key: &Key, sign: Sign<'_>, context: &mut Context<'_>) {
         let now = context.out.now;
-        self.named.hear(key, &self.watches, &mut context.out);
+        self.named.hear(key, sign.quantity, &self.watches, &mut context.out);
         let is_as_usual = match self.nodes.get_mut(key) {
             Some(node) => {
                 node.hear(key, sign, &self.watches, now);
@@ -106,13 +108,14 @@ impl HealthCheck {
 
     /// Fires or resolves a node's alerts, and sets its timer.
     fn review(&mut self, key: &Key, context: &mut Context<'_>) {
+        let started = self.started.get(&()).copied().unwrap_or(Timestamp::MIN);
         let Some(node) = self.nodes.get_mut(key) else { return };
         // The timer has fired.
         node.timer.take_if(|timer| *timer <= context.out.now);
         // An alert that fired while history is read would be discarded, and its Resolved would have no Firing.
         let due = match context.out.is_history() {
             true => Some(context.out.sender.discard_before),
-            false => node.review(key, &self.watches, &mut context.out),
+            false => node.review(key, &self.watches, started, &mut context.out),
         };
         if node.is_idle() {
             reschedule(context.timers, key, node.timer, None);
@@ -127,9 +130,12 @@ impl HealthCheck {
         if timer.is_start() {
             let Some(start) = context.start() else { return };
             self.named.update(&self.watches, start, &mut context.out);
-            let mut known = Vec::from_iter(self.nodes.keys());
-            known.sort();
-            known.into_iter().for_each(|node| self.named.hear(node, &self.watches, &mut context.out));
+            let mut known = Vec::from_iter(self.nodes.iter());
+            known.sort_by_key(|(key, _)| *key);
+            for (key, node) in known {
+                node.quantities()
+                    .for_each(|quantity| self.named.hear(key, quantity, &self.watches, &mut context.out));
+            }
         }
         let due = self.named.review(&self.watches, &mut context.out);
         reschedule(context.timers, &timer.key, None, due);
@@ -146,7 +152,7 @@ impl Logic for HealthCheck {
             MEASUREMENTS => Measurement::from_event(event)
                 .ok()
                 .filter(|one| self.quantities.contains(&one.name))
-                .and_then(readings::arrival),
+                .map(|one| Arrival { received_at: one.received_at, timestamp: one.timestamp }),
             _ => self.refusal(event).map(|(_, arrival)| arrival),
         })
     }
@@ -155,7 +161,12 @@ impl Logic for HealthCheck {
         if incoming.input == MEASUREMENTS {
             let Ok(reading) = Measurement::from_event(event) else { return };
             let (quantity, timestamp) = (&reading.name, reading.timestamp);
-            let sign = Sign { quantity, timestamp, is_state: reading.state.is_some(), is_refused: false };
+            let sort = match &reading.state {
+                _ if !reading.quality.is_good() => Sort::Bad,
+                Some(_) => Sort::State,
+                None => Sort::Number,
+            };
+            let sign = Sign { quantity, timestamp, sort };
             if !reading.received_at.is_far_ahead_of(context.out.now) {
                 self.hear(&Key::of(reading), sign, context);
             }
@@ -163,11 +174,7 @@ impl Logic for HealthCheck {
             let sensors = self.catalogue.sensors_in(&upload).map(|(node, quantity)| (node, quantity.clone()));
             for (node, quantity) in Vec::from_iter(sensors) {
                 let key = Key { group: Some(upload.group().into()), node: Some(node) };
-                self.hear(
-                    &key,
-                    Sign { quantity: &quantity, timestamp, is_state: false, is_refused: true },
-                    context,
-                );
+                self.hear(&key, Sign { quantity: &quantity, timestamp, sort: Sort::Refused }, context);
             }
         }
     }
@@ -185,6 +192,11 @@ impl Logic for HealthCheck {
     fn rewind(&mut self, context: &mut Context<'_>) {
         self.nodes.edit_all(|node| node.rewind(context.out.now));
         self.named.rewind(context.out.now);
+        self.started.edit_all(|time| *time = context.out.now.min(*time));
+    }
+
+    fn restart(&mut self, _: Restart, now: Timestamp) {
+        self.started.insert(&(), now);
     }
 
     /// A reading with a wrong receive time says nothing of its node, and other stages make its dead letter.
@@ -198,7 +210,7 @@ impl Logic for HealthCheck {
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {
-        vec![&mut self.nodes, self.named.state()]
+        vec![&mut self.nodes, &mut self.started, self.named.state()]
     }
 
     /// Every node is looked at straight away, since the resources may have been edited.

@@ -12,13 +12,22 @@ use crate::output::Outbox;
 /// A clock is wrong once this many uploads in a row have shown it.
 const WRONG_UPLOADS: u8 = 3;
 
-/// A sign of life: a good reading, or one that Ingestion refused for its timestamp.
+/// A reading, whether or not it is of use.
 #[derive(Clone, Copy)]
 pub(super) struct Sign<'a> {
     pub(super) quantity: &'a Name,
     pub(super) timestamp: Timestamp,
-    pub(super) is_state: bool,
-    pub(super) is_refused: bool,
+    pub(super) sort: Sort,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Sort {
+    Number,
+    State,
+    /// Its quality is not good. It shows that the sensor exists, and not that it works.
+    Bad,
+    /// Ingestion has refused it for its timestamp.
+    Refused,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -47,31 +56,45 @@ struct Sensor {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct WrongTime {
     uploads: u8,
-    /// The receive times of the first and the last, and the last one's timestamp.
+    /// The receive times of the first and the last.
     first: Timestamp,
     last: Timestamp,
+    /// Of the last upload's first reading.
     timestamp: Timestamp,
+    /// The milliseconds between the last two.
+    pause: i64,
 }
 
 impl Sensor {
     /// A backlog's timestamps gain on receive time, and a slow clock's keep in step with it.
-    fn judge_clock(&mut self, Sign { timestamp, is_refused, .. }: Sign<'_>, now: Timestamp) {
-        if !is_refused && self.needs.max_lag.is_none_or(|most| now - timestamp <= most) {
+    fn judge_clock(&mut self, Sign { timestamp, sort, .. }: Sign<'_>, now: Timestamp) {
+        let (lag, is_refused) = (now - timestamp, sort == Sort::Refused);
+        if !is_refused && self.needs.max_lag.is_none_or(|most| lag <= most) {
             self.wrong_time = None;
             return;
         }
-        let first = WrongTime { uploads: 1, first: now, last: now, timestamp };
-        let run = self.wrong_time.get_or_insert(first);
+        let first = WrongTime { uploads: 1, first: now, last: now, timestamp, pause: 0 };
+        let run = *self.wrong_time.get_or_insert(first);
         let (wait, spacing) = (now - run.last, timestamp - run.timestamp);
-        let is_in_step = spacing.saturating_sub(wait).saturating_abs() <= wait / 4;
-        *run = match is_refused || is_in_step || run.uploads >= WRONG_UPLOADS {
-            true => WrongTime {
-                uploads: run.uploads.saturating_add((wait > 0).into()),
+        let is_certain = is_refused || run.uploads >= WRONG_UPLOADS;
+        if wait == 0 || !is_refused && Pace::is_same_upload(wait, spacing) {
+            // A logger with a true clock ends each upload with what it has read since the one before.
+            self.wrong_time.take_if(|_| !is_certain && lag < run.pause);
+        } else if is_certain || spacing.saturating_sub(wait).saturating_abs() <= wait / 4 {
+            self.wrong_time = Some(WrongTime {
+                uploads: run.uploads.saturating_add(1),
                 first: run.first,
+                pause: wait,
                 ..first
-            },
-            false => first,
-        };
+            });
+        } else {
+            self.wrong_time = Some(first);
+        }
+    }
+
+    /// The time while Swale was stopped says nothing of a sensor, so each has one of its pauses from when it `started`.
+    fn silent_from(&self, started: Timestamp) -> Timestamp {
+        self.pace.silent_from().max(started + (self.pace.limit() / 3).max(Pace::MIN_LIMIT))
     }
 
     /// Once a node is silent, `Silence` says what is wrong with it.
@@ -101,7 +124,7 @@ impl Node {
 
     pub(super) fn hear(&mut self, key: &Key, sign: Sign<'_>, watches: &Watches, now: Timestamp) {
         // A device that starts anew for each reading gives the same unset time for ever, and is heard all the same.
-        let timestamp = if sign.is_refused { now } else { sign.timestamp };
+        let timestamp = if sign.sort == Sort::Refused { now } else { sign.timestamp };
         if self.sensors.iter().all(|sensor| sensor.quantity != sign.quantity) {
             let (quantity, needs) = (sign.quantity.clone(), watches.needs(key, sign.quantity));
             let pace = Pace::new(now, timestamp);
@@ -115,8 +138,11 @@ impl Node {
         }
         for sensor in &mut self.sensors {
             let is_own = sensor.quantity == sign.quantity;
+            if is_own && sign.sort == Sort::Bad {
+                continue;
+            }
             if is_own {
-                sensor.is_state |= sign.is_state;
+                sensor.is_state |= sign.sort == Sort::State;
                 sensor.judge_clock(sign, now);
             }
             if is_own || sensor.is_state {
@@ -134,33 +160,41 @@ impl Node {
     }
 
     /// Fires and resolves the node's alerts, and gives the time at which to look again.
-    pub(super) fn review(&mut self, key: &Key, watches: &Watches, out: &mut Outbox<'_>) -> Option<Timestamp> {
+    pub(super) fn review(
+        &mut self,
+        key: &Key,
+        watches: &Watches,
+        started: Timestamp,
+        out: &mut Outbox<'_>,
+    ) -> Option<Timestamp> {
         let now = out.now;
         match self.wrong_clock(key, watches, now) {
             Some(finding) => raise(&mut self.clock, "Clock", key, finding, out),
             None => clear(&mut self.clock, "no more readings come with a wrong time", out),
         }
-        if self.sensors.is_empty() {
-            clear(&mut self.silence, UNWATCHED, out);
-        } else if self.sensors.iter().any(|sensor| sensor.needs.has_own_alert && sensor.wrong_time.is_none())
-        {
-            clear(&mut self.silence, "a Pattern watches its silence now", out);
-        } else if let Some(finding) = self.silent(key, watches, now) {
-            raise(&mut self.silence, "Silence", key, finding, out);
-        } else {
-            clear(&mut self.silence, "it is heard again", out);
+        let started = if self.silence.is_some() { Timestamp::MIN } else { started };
+        let is_silent = |sensor: &&Sensor| sensor.silent_from(started) <= now;
+        let silent = Vec::from_iter(self.sensors.iter().filter(is_silent));
+        let untold =
+            Vec::from_iter(silent.iter().copied().filter(|sensor| !self.is_told_by_a_pattern(sensor)));
+        match silence_of(&untold, key, watches) {
+            Some(finding) => raise(&mut self.silence, "Silence", key, finding, out),
+            None if self.sensors.is_empty() => clear(&mut self.silence, UNWATCHED, out),
+            None if silent.is_empty() => clear(&mut self.silence, "it is heard again", out),
+            None => clear(&mut self.silence, "a Pattern watches its silence now", out),
         }
-        self.sensors.iter().map(|sensor| sensor.pace.silent_from()).filter(|time| *time > now).min()
+        self.sensors.iter().map(|sensor| sensor.silent_from(started)).filter(|time| *time > now).min()
     }
 
-    fn silent(&self, key: &Key, watches: &Watches, now: Timestamp) -> Option<Finding> {
-        let silent = || self.sensors.iter().filter(|sensor| sensor.pace.is_silent(now));
-        let first = silent().min_by_key(|sensor| sensor.pace.heard())?;
-        let since = first.pace.heard();
-        let impact = Impact::of(silent().flat_map(|sensor| watches.readers(key, &sensor.quantity)))?;
-        let quantities = Vec::from_iter(silent().map(|sensor| sensor.quantity.as_str())).join(" or ");
-        let words = format!("no {quantities} since {since}");
-        Some(Finding { quantity: first.quantity.clone(), since, words, impact })
+    /// A Pattern on another quantity tells of a node that has died, and not of one probe.
+    fn is_told_by_a_pattern(&self, silent: &Sensor) -> bool {
+        let has_pattern = |sensor: &Sensor| sensor.needs.has_own_alert && sensor.wrong_time.is_none();
+        let has_died_whole = self.last_heard() - silent.pace.heard() < silent.pace.limit() / 2;
+        has_pattern(silent) || has_died_whole && self.sensors.iter().any(has_pattern)
+    }
+
+    pub(super) fn quantities(&self) -> impl Iterator<Item = &Name> {
+        self.sensors.iter().map(|sensor| &sensor.quantity)
     }
 
     fn wrong_clock(&self, key: &Key, watches: &Watches, now: Timestamp) -> Option<Finding> {
@@ -191,4 +225,13 @@ impl Node {
         clear(&mut self.silence, UNWATCHED, out);
         clear(&mut self.clock, UNWATCHED, out);
     }
+}
+
+fn silence_of(sensors: &[&Sensor], key: &Key, watches: &Watches) -> Option<Finding> {
+    let first = sensors.iter().min_by_key(|sensor| sensor.pace.heard())?;
+    let since = first.pace.heard();
+    let impact = Impact::of(sensors.iter().flat_map(|sensor| watches.readers(key, &sensor.quantity)))?;
+    let quantities = Vec::from_iter(sensors.iter().map(|sensor| sensor.quantity.as_str())).join(" or ");
+    let words = format!("no {quantities} since {since}");
+    Some(Finding { quantity: first.quantity.clone(), since, words, impact })
 }

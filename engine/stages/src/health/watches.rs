@@ -55,13 +55,25 @@ impl Watches {
         })
     }
 
-    /// Those that name the `node` in full, and that it passes.
-    pub(super) fn naming<'a>(&'a self, node: &'a Key) -> impl Iterator<Item = &'a Watch> {
-        self.of(node, |watch| watch.named_nodes().any(|name| Some(name) == node.node.as_deref()))
+    /// Those that name a node by this `key`, and that the `node` passes.
+    pub(super) fn naming<'a>(&'a self, key: &'a Key, node: &'a Key) -> impl Iterator<Item = &'a Watch> {
+        self.of(node, move |watch| {
+            watch.only_group() == key.group.as_deref()
+                && watch.named_nodes().any(|name| Some(name) == key.node.as_deref())
+        })
     }
 
-    pub(super) fn named_nodes(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().flat_map(|(watch, _)| watch.named_nodes())
+    /// The nodes that are named in full, and that no other `where` on the way leaves out.
+    pub(super) fn named_nodes(&self) -> impl Iterator<Item = Key> {
+        self.0.iter().flat_map(|(watch, selections)| {
+            let group = watch.only_group();
+            let passes =
+                move |node: &&str| selections.iter().all(|selection| selection.has(group, Some(node)));
+            watch
+                .named_nodes()
+                .filter(passes)
+                .map(move |node| Key { group: group.map(Into::into), node: Some(node.into()) })
+        })
     }
 }
 

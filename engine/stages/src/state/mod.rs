@@ -74,6 +74,7 @@ pub(crate) enum Tag {
     RestoredAt = 62,
     WatchedNodes = 63,
     NamedNodes = 64,
+    Started = 65,
 }
 
 /// Why stored state can't be used.

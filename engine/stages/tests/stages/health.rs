@@ -124,6 +124,74 @@ fn a_named_node_that_is_unheard_for_an_hour_or_heard_only_in_another_group_is_ne
 }
 
 #[test]
+fn a_pattern_on_another_quantity_tells_of_a_dead_node_and_not_of_a_dead_probe() {
+    let mut site = WholeSite::new(&[FROST, ("Pattern/quiet", "{quantity: u, silentFor: 10m}")]);
+    for now in (0..HOUR).step_by(60_000) {
+        for node in ["h/whole", "h/probe"] {
+            if now <= 10 * MINUTE {
+                site.read(node, 9.0, now);
+            }
+            if now <= 10 * MINUTE || node == "h/probe" {
+                site.upload(node, ("u", 1.0), now, now);
+            }
+        }
+    }
+    assert_eq!(alerts(&mut site, HOUR), ["15:00 Silence Firing probe Warning"]);
+}
+
+#[test]
+fn a_probe_that_has_never_worked_is_told_of_though_its_node_is_heard() {
+    let named = ("Threshold/named", "{quantity: t, below: 2, where: {nodes: [lacking]}}");
+    let mut site = WholeSite::new(&[FROST, named]);
+    for now in (0..2 * HOUR).step_by(600_000) {
+        site.upload("h/lacking", ("u", 1.0), now, now);
+        let bad = json!([{"name": "t", "value": -127, "quality": "Bad"}]);
+        site.post(
+            topics::TELEMETRY,
+            json!({"nodeGroupId": "h", "nodeId": "broken", "measurements": bad}),
+            now,
+        );
+    }
+    assert_eq!(
+        alerts(&mut site, 2 * HOUR),
+        ["60:00 NeverHeard Firing lacking Warning", "60:00 Silence Firing broken Warning"]
+    );
+}
+
+#[test]
+fn nodes_with_one_id_in_two_groups_are_each_expected() {
+    let rule = |group| format!("{{quantity: t, below: 2, where: {{groups: [{group}], nodes: [a]}}}}");
+    let mut site = WholeSite::new(&[("Threshold/h", &rule("h")), ("Threshold/k", &rule("k"))]);
+    site.read("h/a", 9.0, 30 * MINUTE);
+    site.until(70 * MINUTE);
+    assert_eq!(
+        timeline(&site.take(&[topics::HEALTH_ALERTS]), &["check", "nodeGroupId"]),
+        ["60:00 NeverHeard k"]
+    );
+}
+
+#[test]
+fn the_time_while_a_site_is_stopped_is_blamed_on_no_node() {
+    let mut site = WholeSite::new(&[FROST]);
+    for now in (0..=MINUTE).step_by(10_000) {
+        ["h/alive", "h/dead"].iter().for_each(|node| site.read(node, 9.0, now));
+    }
+    site.restart();
+    site.graph.note_stop(swale_events::Timestamp(T0 + HOUR));
+    (61..70).for_each(|minute| site.read("h/alive", 9.0, minute * MINUTE));
+    assert_eq!(alerts(&mut site, 70 * MINUTE), ["65:00 Silence Firing dead Warning"]);
+}
+
+#[test]
+fn a_slow_clock_shows_in_uploads_of_several_readings() {
+    let mut site = WholeSite::new(&[FROST, HEATER]);
+    for (minute, age) in (0..10).flat_map(|minute| [(minute, 30 * SECOND), (minute, 0)]) {
+        site.upload("h/a", ("t", 0.0), minute * MINUTE - 2 * HOUR - age, minute * MINUTE);
+    }
+    assert_eq!(alerts(&mut site, 10 * MINUTE), ["2:00 Clock Firing a Warning"]);
+}
+
+#[test]
 fn an_edit_raises_an_alerts_severity_or_resolves_it() {
     let mut site = WholeSite::new(&[FROST]);
     site.read("h/a", 9.0, 0);
