@@ -113,6 +113,10 @@ fn an_edit_waits_for_its_topic(release: &Release) {
     let mut spec = json!({"quantity": "t", "below": 0, "runtime": {"startFrom": "Earliest"}});
     release.apply(&resource("Threshold", "cold", spec.clone()));
     release.status_when("threshold/cold", "Running");
+    // The first rule brings a HealthCheck, which goes with its Ingestion.
+    release.wait_until("the HealthCheck", || release.each("healthchecks", ".metadata.name") == ["site"]);
+    release.status_when("healthcheck/site", "Running");
+    assert_eq!(release.get("healthcheck/site")["metadata"]["ownerReferences"][0]["kind"], "Ingestion");
     release.upgrade(CHART, "--wait --set=log.format=json,topics.create=false");
     release.wait_until("the old operator to go", || {
         release.each("pods --selector=app.kubernetes.io/component=operator", ".metadata.name").len() == 1
