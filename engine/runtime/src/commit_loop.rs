@@ -251,6 +251,9 @@ impl<'a, S: Session> CommitLoop<'a, S> {
     }
 
     fn collect_output(&mut self) {
+        if self.latest.is_blank() {
+            return;
+        }
         self.metrics[self.current].1.add(&self.latest);
         self.latest.take_discarded().for_each(|rejection| self.tally.add(rejection));
         self.unwritten_bytes += self.unwritten.append(&mut self.latest);

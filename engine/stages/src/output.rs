@@ -86,13 +86,23 @@ impl Output {
         let bytes = other.entries.iter().map(|entry| entry.event.json().len()).sum();
         self.entries.append(&mut other.entries);
         self.discarded.append(&mut other.discarded);
-        while let Some((reason, count)) = other.rejected.pop_first() {
-            *self.rejected.entry(reason).or_default() += count;
-        }
-        while let Some((input, count)) = other.missing.pop_first() {
-            *self.missing.entry(input).or_default() += count;
+        if !other.is_blank() {
+            while let Some((reason, count)) = other.rejected.pop_first() {
+                *self.rejected.entry(reason).or_default() += count;
+            }
+            while let Some((input, count)) = other.missing.pop_first() {
+                *self.missing.entry(input).or_default() += count;
+            }
         }
         bytes
+    }
+
+    /// Whether it has neither an event nor a count. Most steps of most stages leave it so.
+    pub fn is_blank(&self) -> bool {
+        self.entries.is_empty()
+            && self.discarded.is_empty()
+            && self.rejected.is_empty()
+            && self.missing.is_empty()
     }
 
     pub fn is_empty(&self) -> bool {

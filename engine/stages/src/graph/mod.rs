@@ -252,7 +252,9 @@ impl Graph {
             let (before, rest) = self.nodes.split_at_mut(self.current);
             let Some(node) = rest.first_mut() else { break };
             if node.step(before, &mut self.written) {
-                self.deliver(self.current, output);
+                if !self.written.is_blank() {
+                    self.deliver(self.current, output);
+                }
                 (self.steps, self.is_settled) = (self.steps + 1, false);
                 return true;
             }
@@ -277,6 +279,9 @@ impl Graph {
                 entry.topics = exported.clone();
                 output.entries.push(entry);
             }
+        }
+        if self.written.is_blank() {
+            return;
         }
         output.discarded.append(&mut self.written.discarded);
         while let Some((reason, count)) = self.written.rejected.pop_first() {
