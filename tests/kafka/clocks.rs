@@ -144,7 +144,9 @@ fn a_live_run_resumes_when_its_clock_is_corrected() {
     let console = Console { url: format!("http://{console_address}"), token: String::new() };
     assert_eq!(console.get("nodes")["nodes"][0]["readings"][0]["value"], 31.0);
     assert_eq!(console.get("series?quantity=t&node=a")["series"][0]["points"][0]["max"], 31.0);
-    let alerts = console.get("alerts")["past"].take();
-    let latest = alerts.as_array().unwrap().iter().find(|alert| alert["source"] == HOT.0).unwrap();
-    assert_eq!(latest["value"], 31.0, "{alerts}");
+    // The first `open` may still have held, so the last reading's alert can be on its way.
+    console.get_when("alerts", |alerts| {
+        let latest = alerts["past"].as_array().unwrap().iter().find(|alert| alert["source"] == HOT.0);
+        latest.is_some_and(|alert| alert["value"] == 31.0)
+    });
 }

@@ -112,8 +112,9 @@ fn random_spec(kind: &str, graph: &[Manifest], random: &mut Rng) -> Value {
             let group = pick(random, &[json!({}), json!({"group": "g0"})]);
             merged(merged(device, group), pick(random, &from(&["Threshold"])))
         }
+        // On Kafka the Sink starts when the commands have expired, and so would not send them.
         _ => {
-            json!({"inputs": from(&["Threshold", "Actuator"]), "webhook": {"urlFrom": {"name": "hook", "key": "url"}}})
+            json!({"inputs": from(&["Threshold"]), "webhook": {"urlFrom": {"name": "hook", "key": "url"}}})
         }
     }
 }
