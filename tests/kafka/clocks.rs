@@ -131,20 +131,23 @@ fn a_live_run_resumes_when_its_clock_is_corrected() {
     clock.give_to(&mut command);
     let (run, gateway) =
         (Process::start(&mut command, folder.join("log")), Gateway { address, token: String::new() });
+    let console = Console { url: format!("http://{console_address}"), token: String::new() };
     for (ahead, value, command) in [(0, 30.0, "open"), (70 * YEAR, 20.0, "close"), (0, 31.0, "open")] {
         clock.set_ahead(ahead);
         eventually(&format!("the command {command}"), || {
             gateway.try_post(&reading("foobar", "a", value, None).to_string())?;
-            (gateway.command("foobar/vent", None).2["command"] == command).then_some(())
+            // A leap alone closes the vent, as silence does, so the rule must have judged the value too.
+            let is_firing =
+                console.get("alerts")["firing"].as_array()?.iter().any(|one| one["source"] == HOT.0);
+            (is_firing == (command == "open") && gateway.command("foobar/vent", None).2["command"] == command)
+                .then_some(())
         });
     }
     assert!(run.log().matches("Actuator/vent").count() < 20, "{}", run.log());
 
     // The console lets go of what was wrongly dated.
-    let console = Console { url: format!("http://{console_address}"), token: String::new() };
     assert_eq!(console.get("nodes")["nodes"][0]["readings"][0]["value"], 31.0);
     assert_eq!(console.get("series?quantity=t&node=a")["series"][0]["points"][0]["max"], 31.0);
-    // The first `open` may still have held, so the last reading's alert can be on its way.
     console.get_when("alerts", |alerts| {
         let latest = alerts["past"].as_array().unwrap().iter().find(|alert| alert["source"] == HOT.0);
         latest.is_some_and(|alert| alert["value"] == 31.0)
