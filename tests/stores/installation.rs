@@ -72,6 +72,16 @@ impl Installation {
         self.console.wait_until_caught_up();
     }
 
+    /// Starts the stages, and on Kafka doesn't wait for them, since a Sink with an alarm that fails is not ready.
+    pub(crate) fn start_stages(&mut self) {
+        match &self.place {
+            Place::Kafka(site) => {
+                self.servers = site.ids().iter().map(|id| (id.clone(), site.engine(id))).collect()
+            }
+            Place::OneMachine(_) => self.start(None),
+        }
+    }
+
     /// With SIGKILL.
     pub(crate) fn kill(&mut self) {
         self.servers.clear();

@@ -197,7 +197,7 @@ fn each_delivery_outlasts_a_kill_and_a_500_on_one_alarm_holds_up_no_other() {
         eventually("the next request", || (refusals.load(Ordering::SeqCst) > 0).then_some(()));
         site.kill();
         allowance.store(9, Ordering::SeqCst);
-        site.start(None);
+        site.start_stages();
         assert_eq!(field(&wait_for_bodies(&taken, 3), "nodeId"), json!(["a", "b", "c"]));
     }
 }
