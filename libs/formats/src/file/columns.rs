@@ -4,12 +4,11 @@ use swale_events::{Name, Quality};
 
 use super::FileOptions;
 use super::header::{ValueColumn, tell_apart};
-use super::layout::{Layout, is_time, names_a_time, plain};
-use super::rows::MAX_COLUMNS;
+use super::layout::{Layout, asked_column, plain};
+use super::times::Times;
 use crate::Refusal;
 use crate::merge::names_a_device;
 use crate::number::Number;
-use crate::time::{Stamp, is_clock};
 
 // Plain names, the likeliest first.
 const NODE: &str =
@@ -25,10 +24,6 @@ const NAME: &str =
 #[derive(Default)]
 pub(super) struct Columns {
     pub(super) names: Vec<Name>,
-    pub(super) time: usize,
-    /// The time of day, where `time` has only the date.
-    pub(super) clock: Option<usize>,
-    pub(super) received_at: Option<usize>,
     pub(super) node: Option<usize>,
     pub(super) group: Option<usize>,
     /// In a long table, what each row's one value is.
@@ -45,40 +40,14 @@ pub(super) struct Columns {
 impl Columns {
     pub(super) fn find(
         layout: &Layout,
+        times: &Times,
         options: &FileOptions,
         warnings: &mut Vec<String>,
     ) -> Result<Self, Refusal> {
-        let mut names: Vec<Name> = match &options.columns {
-            Some(names) => names.iter().map(|name| name.trim().into()).collect(),
-            None if layout.header.cells.is_empty() => return Err(layout.headless()),
-            None => layout.header.cells.iter().map(|name| name.replace('\n', " ").into()).collect(),
-        };
-        let count = names.iter().filter(|name| !name.is_empty()).count();
-        if count > MAX_COLUMNS {
-            return Err(Refusal::new(format!(
-                "the table has {count} columns, and the limit is {MAX_COLUMNS}; split it, or pick some with --columns"
-            )));
-        }
-        let width = layout.width();
-        if options.columns.is_some() && names.len() > width && width > 0 {
-            return Err(Refusal::new(format!(
-                "--columns has {} names, and the rows {width} cells",
-                names.len()
-            )));
-        }
-        // Between spaces, a date and a time under one name are two cells.
-        if layout.delimiter == b' '
-            && names.len() + 1 == width
-            && let Some(at) = (1..width).find(|at| layout.mostly(*at, is_clock))
-            && !names.get(at).is_some_and(|name| names_a_time(name))
-        {
-            names.insert(at, "time of day".into());
-        }
-        let mut columns = Self { names, ..Self::default() };
-        columns.received_at = columns.named("receivedat").next();
-        columns.find_time(layout, options)?;
-        columns.find_others(layout, options)?;
+        let mut columns = Self { names: layout.names(options)?, ..Self::default() };
+        columns.find_others(layout, times, options)?;
         tell_apart(&mut columns.values, layout, warnings);
+        columns.values.retain(|column| times.applies_to(column.at));
         columns.parts = columns.values.iter().map(|column| column.part.clone()).collect();
         columns.parts.sort();
         columns.parts.dedup();
@@ -90,75 +59,14 @@ impl Columns {
         names.split(' ').filter_map(move |name| plain.iter().position(|own| own == name))
     }
 
-    /// By its name, or its number from 1.
-    fn asked(&self, flag: &str, wanted: &str) -> Result<usize, Refusal> {
-        let by_name = self.names.iter().position(|name| plain(name) == plain(wanted));
-        let by_number = || wanted.parse::<usize>().ok()?.checked_sub(1).filter(|at| *at < self.names.len());
-        by_name.or_else(by_number).ok_or_else(|| {
-            Refusal::new(format!("{flag} {wanted}: there is no such column among {}", self.names.join(", ")))
-        })
-    }
-
-    fn find_time(&mut self, layout: &Layout, options: &FileOptions) -> Result<(), Refusal> {
-        let all = || {
-            (0..self.names.len()).filter(|at| Some(*at) != self.received_at && !self.names[*at].is_empty())
-        };
-        let has_times = |at: &usize| layout.mostly(*at, |cell| is_time(cell, options));
-        let has_serials = |at: &usize| layout.mostly(*at, |cell| Stamp::read_serial(cell).is_some());
-        let has_clocks = |at: &usize| layout.mostly(*at, is_clock);
-        let named: Vec<_> = all().filter(|at| names_a_time(&self.names[*at])).collect();
-        let mut found: Vec<_> = named.iter().copied().filter(|at| has_times(at) || has_serials(at)).collect();
-        if found.is_empty() {
-            let is_text = |at: &usize| layout.mostly(*at, |cell| Number::of(cell) == Number::Text);
-            let unnamed =
-                (0..self.names.len()).filter(|at| options.columns.is_none() && Some(*at) != self.received_at);
-            found = unnamed.filter(|at| has_times(at) && (is_text(at) || *at == 0)).collect();
-        }
-        // A column of bare dates loses to one that has the time too.
-        let is_dates = |at: &usize| {
-            layout.sample.iter().all(|row| row.cell(*at).len() <= 8 || !row.cell(*at).contains(':'))
-                && !layout.mostly(*at, |cell| cell.len() > 8 && Number::of(cell).is_some())
-        };
-        if !found.iter().all(is_dates) {
-            found.retain(|at| !is_dates(at));
-        }
-        let exact = self.named("timestamp time datetime").find(|at| found.contains(at));
-        let agree =
-            |one: usize, other: usize| layout.sample.iter().all(|row| row.cell(one) == row.cell(other));
-        let time = match (&options.time_column, exact, &found[..]) {
-            (Some(wanted), ..) => self.asked("--time-column", wanted)?,
-            (_, Some(exact), _) => exact,
-            (_, _, [first, rest @ ..]) if rest.iter().all(|other| agree(*first, *other)) => *first,
-            (_, _, [_, ..]) => {
-                let names: Vec<_> = found.iter().map(|at| format!("`{}`", self.names[*at])).collect();
-                return Err(Refusal::new(format!(
-                    "{} are all times; choose with --time-column",
-                    names.join(", ")
-                )));
-            }
-            // Its rows will each say that they can't be read.
-            (_, _, []) => {
-                named.iter().copied().find(|at| !has_clocks(at)).or(self.received_at).ok_or_else(|| {
-                    let advice = "name the one with the date, with --time-column";
-                    Refusal::new(format!(
-                        "none of the columns {} holds dates; {advice}",
-                        self.names.join(", ")
-                    ))
-                })?
-            }
-        };
-        let mut others = named.iter().copied().chain(all().filter(has_clocks)).filter(|at| *at != time);
-        let clock =
-            others.clone().find(has_clocks).or_else(|| others.find(|at| plain(&self.names[*at]) == "time"));
-        (self.time, self.clock) = (time, clock.filter(|_| is_dates(&time)));
-        Ok(())
-    }
-
-    fn find_others(&mut self, layout: &Layout, options: &FileOptions) -> Result<(), Refusal> {
+    fn find_others(&mut self, layout: &Layout, times: &Times, options: &FileOptions) -> Result<(), Refusal> {
         let is_words = |at: &usize| layout.mostly(*at, |cell| Number::with_unit(cell).0 == Number::Text);
         let value = self.named(VALUE).next();
-        let asked =
-            options.node_column.as_ref().map(|wanted| self.asked("--node-column", wanted)).transpose()?;
+        let asked = options
+            .node_column
+            .as_ref()
+            .map(|wanted| asked_column(&self.names, "--node-column", wanted))
+            .transpose()?;
         self.name = value.and(self.named(NAME).find(|at| Some(*at) != asked && is_words(at)));
         // `sensor` may well be the name of the readings.
         let is_id = |at: &usize| plain(&self.names[*at]) != "sensor" || is_words(at);
@@ -168,18 +76,9 @@ impl Columns {
         self.quality =
             self.named("quality").find(|at| layout.mostly(*at, |cell| cell.parse::<Quality>().is_ok()));
 
-        let roles = [
-            Some(self.time),
-            self.clock,
-            self.received_at,
-            self.node,
-            self.group,
-            self.name,
-            self.unit,
-            self.quality,
-        ];
+        let roles = [self.node, self.group, self.name, self.unit, self.quality];
         for (at, name) in self.names.iter().enumerate() {
-            if name.is_empty() || roles.contains(&Some(at)) {
+            if name.is_empty() || times.uses(at) || roles.contains(&Some(at)) {
                 continue;
             }
             let twin = roles.into_iter().flatten().find(|role| self.names[*role].eq_ignore_ascii_case(name));

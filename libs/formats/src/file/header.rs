@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use swale_events::{Name, limits};
 use swale_units::{Certainty, is_known, split_label, splits};
 
-use super::layout::Layout;
-use super::rows::{MAX_COLUMNS, Row};
+use super::layout::{Layout, bare};
+use super::rows::Row;
 use crate::number::Number;
 
 pub(super) struct ValueColumn {
@@ -57,36 +57,6 @@ fn with_unit_of(name: &str, header: &str) -> Option<String> {
     })
 }
 
-fn bare(unit: &str) -> &str {
-    unit.trim_matches(['(', ')', '[', ']'])
-}
-
-/// Whether at least half of a row's words, apart from the time's, are units.
-pub(super) fn is_units(row: &Row) -> bool {
-    let words = || row.leading().filter(|cell| !cell.is_empty());
-    let units = words().filter(|cell| is_known(bare(cell))).count();
-    units > 0 && 2 * units + 1 >= words().count()
-}
-
-/// In text that is laid out with spaces: for each word of `header`, the words of `upper` that stand over it.
-pub(super) fn align(upper: &str, header: &str) -> Vec<Name> {
-    fn words(line: &str) -> impl Iterator<Item = (usize, usize, &str)> {
-        let placed = line.split(' ').scan(0, |next, word| {
-            let start = std::mem::replace(next, *next + word.chars().count() + 1);
-            Some((start, *next - 1, word))
-        });
-        placed.filter(|(.., word)| !word.is_empty()).take(MAX_COLUMNS)
-    }
-    let above: Vec<_> = words(upper).collect();
-    let cell = |(start, end, _)| {
-        let over = above[above.partition_point(|(_, to, _)| *to <= start)..]
-            .iter()
-            .take_while(|(from, ..)| *from < end);
-        over.map(|(.., word)| *word).collect::<Vec<_>>().join(" ").into()
-    };
-    words(header).map(cell).collect()
-}
-
 /// Tells apart the columns that have the same name: by another row of the header, or else by a number.
 pub(super) fn tell_apart(columns: &mut [ValueColumn], layout: &Layout, warnings: &mut Vec<String>) {
     let is_distinct = |key: &dyn Fn(&ValueColumn) -> String| {
@@ -103,7 +73,7 @@ pub(super) fn tell_apart(columns: &mut [ValueColumn], layout: &Layout, warnings:
     };
     let tells_apart =
         |row: &Row| is_distinct(&|column| format!("{:?} {}", spanned(row, column.at), column.name));
-    let lower = Some(&layout.units).filter(|row| !is_units(row) && row.filled().next().is_some());
+    let lower = layout.lower.as_ref();
     let ends_in_a_number = |row: &Row| {
         columns
             .iter()

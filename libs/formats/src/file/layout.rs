@@ -2,9 +2,11 @@
 
 use std::cmp::Reverse;
 
+use swale_events::Name;
+use swale_units::is_known;
+
 use super::FileOptions;
-use super::header::{align, is_units};
-use super::rows::{Row, rows};
+use super::rows::{MAX_COLUMNS, Row, rows};
 use crate::Refusal;
 use crate::number::Number;
 use crate::time::{DateOrder, Stamp, is_clock};
@@ -14,6 +16,7 @@ const SAMPLED_ROWS: usize = 200;
 const MAX_UPPER_ROWS: usize = 3;
 const TIME_WORDS: [&str; 8] = ["time", "date", "zeit", "datum", "created", "changed", "updated", "epoch"];
 
+#[derive(Clone)]
 pub(super) struct Layout {
     pub(super) delimiter: u8,
     /// Empty with `--columns` on a file that has none, as is `units` when there is no row of them.
@@ -21,6 +24,8 @@ pub(super) struct Layout {
     pub(super) units: Row,
     /// The rows right above the header that have a cell for each of its cells, from the top.
     pub(super) upper: Vec<Row>,
+    /// A row below the header that says more of each column, and is not its units.
+    pub(super) lower: Option<Row>,
     /// All the rows before the readings.
     pub(super) preamble: Vec<Row>,
     /// The first rows of readings.
@@ -144,7 +149,39 @@ impl Layout {
         upper.reverse();
         let units = rows[below_header..].iter().find(describes_columns).cloned();
         let units = units.or_else(|| upper.pop_if(|row| is_units(row))).unwrap_or_default();
-        Self { delimiter, header, units, upper, preamble: rows, sample, is_followed: next.is_some() }
+        let lower = Some(units.clone()).filter(|row| !is_units(row) && row.filled().next().is_some());
+        Self { delimiter, header, units, upper, lower, preamble: rows, sample, is_followed: next.is_some() }
+    }
+
+    /// The names of the columns, from `--columns` or else from the header.
+    pub(super) fn names(&self, options: &FileOptions) -> Result<Vec<Name>, Refusal> {
+        let mut names: Vec<Name> = match &options.columns {
+            Some(names) => names.iter().map(|name| name.trim().into()).collect(),
+            None if self.header.cells.is_empty() => return Err(self.headless()),
+            None => self.header.cells.iter().map(|name| name.replace('\n', " ").into()).collect(),
+        };
+        let count = names.iter().filter(|name| !name.is_empty()).count();
+        if count > MAX_COLUMNS {
+            return Err(Refusal::new(format!(
+                "the table has {count} columns, and the limit is {MAX_COLUMNS}; split it, or pick some with --columns"
+            )));
+        }
+        let width = self.width();
+        if options.columns.is_some() && names.len() > width && width > 0 {
+            return Err(Refusal::new(format!(
+                "--columns has {} names, and the rows {width} cells",
+                names.len()
+            )));
+        }
+        // Between spaces, a date and a time under one name are two cells.
+        if self.delimiter == b' '
+            && names.len() + 1 == width
+            && let Some(at) = (1..width).find(|at| self.mostly(*at, is_clock))
+            && !names.get(at).is_some_and(|name| names_a_time(name))
+        {
+            names.insert(at, "time of day".into());
+        }
+        Ok(names)
     }
 
     /// How many cells most rows have.
@@ -172,4 +209,43 @@ fn commonest(values: impl Iterator<Item = usize> + Clone) -> usize {
         .clone()
         .max_by_key(|value| (values.clone().filter(|other| other == value).count(), *value))
         .unwrap_or(0)
+}
+
+pub(super) fn bare(unit: &str) -> &str {
+    unit.trim_matches(['(', ')', '[', ']'])
+}
+
+/// Whether at least half of a row's words, apart from the time's, are units.
+pub(super) fn is_units(row: &Row) -> bool {
+    let words = || row.leading().filter(|cell| !cell.is_empty());
+    let units = words().filter(|cell| is_known(bare(cell))).count();
+    units > 0 && 2 * units + 1 >= words().count()
+}
+
+/// In text that is laid out with spaces: for each word of `header`, the words of `upper` that stand over it.
+fn align(upper: &str, header: &str) -> Vec<Name> {
+    fn words(line: &str) -> impl Iterator<Item = (usize, usize, &str)> {
+        let placed = line.split(' ').scan(0, |next, word| {
+            let start = std::mem::replace(next, *next + word.chars().count() + 1);
+            Some((start, *next - 1, word))
+        });
+        placed.filter(|(.., word)| !word.is_empty()).take(MAX_COLUMNS)
+    }
+    let above: Vec<_> = words(upper).collect();
+    let cell = |(start, end, _)| {
+        let over = above[above.partition_point(|(_, to, _)| *to <= start)..]
+            .iter()
+            .take_while(|(from, ..)| *from < end);
+        over.map(|(.., word)| *word).collect::<Vec<_>>().join(" ").into()
+    };
+    words(header).map(cell).collect()
+}
+
+/// The column that a flag asks for, by its name or by its number from 1.
+pub(super) fn asked_column(names: &[Name], flag: &str, wanted: &str) -> Result<usize, Refusal> {
+    let by_name = names.iter().position(|name| plain(name) == plain(wanted));
+    let by_number = || wanted.parse::<usize>().ok()?.checked_sub(1).filter(|at| *at < names.len());
+    by_name.or_else(by_number).ok_or_else(|| {
+        Refusal::new(format!("{flag} {wanted}: there is no such column among {}", names.join(", ")))
+    })
 }

@@ -9,6 +9,7 @@ mod rows;
 mod sections;
 mod survey;
 mod table;
+mod times;
 mod workbook;
 
 use std::io::{self, Read};

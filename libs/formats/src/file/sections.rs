@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::header::is_units;
-use super::layout::{Layout, is_time, names_a_time};
+use super::layout::{Layout, is_time, is_units, names_a_time};
 use super::lines::Text;
 use super::rows::Row;
-use super::survey::{Dates, Survey};
+use super::survey::Survey;
 use super::table::Table;
+use super::times::{Dates, TimeSurvey, Times};
 use super::{Entries, FileOptions};
 use crate::Refusal;
 use crate::number::Number;
@@ -27,6 +27,7 @@ pub(super) struct Sections {
 /// What a pass over one table has found.
 struct Scan {
     survey: Survey,
+    times: TimeSurvey,
     passed_over: usize,
     short_rows: usize,
     /// The line of the first.
@@ -75,8 +76,11 @@ impl Sections {
                 }
             };
             let Some(next) = next else {
-                let dates = found.iter().fold(Dates::default(), |all, (_, scan)| all.and(&scan.survey.dates));
-                let settle = |(table, scan): (Table, Scan)| table.settled(&scan.survey, &dates).map(Arc::new);
+                let dates = found.iter().fold(Dates::default(), |all, (_, scan)| all.and(&scan.times.dates));
+                let settle = |(mut table, scan): (Table, Scan)| {
+                    table.times.settle(&scan.times, &dates)?;
+                    table.settled(&scan.survey).map(Arc::new)
+                };
                 return Ok(Self {
                     tables: found.into_iter().map(settle).collect::<Result<_, _>>()?,
                     passed_over,
@@ -93,10 +97,11 @@ impl Sections {
         options: &FileOptions,
         warnings: &mut Vec<String>,
     ) -> Result<(Table, Scan), Refusal> {
-        let mut table = Table::new(layout, text.first_line, options, warnings)?;
+        let times = Times::find(&layout, options)?;
+        let mut table = Table::new(layout, times, text.first_line, options, warnings)?;
         let scan = Scan::of(&table, text, options)?;
         if table.columns.values.is_empty()
-            || scan.survey.times == 0 && scan.last_line > 0 && !scan.survey.has_numbers()
+            || scan.times.times == 0 && scan.last_line > 0 && !scan.survey.has_numbers()
         {
             let names = table.columns.names.join(", ");
             return Err(Refusal::new(format!(
@@ -140,6 +145,7 @@ impl Scan {
         let own_rows = upper.len() + [header, units].iter().filter(|row| !row.cells.is_empty()).count();
         let mut scan = Self {
             survey: Survey::new(&table.columns),
+            times: TimeSurvey::default(),
             passed_over: table.layout.preamble.len().saturating_sub(own_rows),
             short_rows: 0,
             first_short: 0,
@@ -153,7 +159,8 @@ impl Scan {
             check_quotes(&row, table.layout.delimiter, options)?;
             let is_data = table.is_data(&row);
             let is_timed = is_data
-                && (table.starts_with_a_digit(&row) || row.leading().any(|cell| is_time(cell, options)));
+                && (table.times.starts_with_a_digit(&row)
+                    || row.leading().any(|cell| is_time(cell, options)));
             if is_timed && scan.last_line > 0 {
                 scan.next_header = another_header(table, &gap, &row);
                 if scan.next_header.is_some() {
@@ -161,7 +168,8 @@ impl Scan {
                 }
             }
             if is_timed || scan.last_line == 0 && is_data {
-                scan.survey.take(&row, &table.time_text(&row), &table.columns);
+                scan.survey.take(&row, &table.columns);
+                scan.times.take(row.line, &table.times.text(&row));
                 scan.passed_over += std::mem::take(&mut passed_in_gap);
                 scan.last_line = row.line;
                 gap.clear();
@@ -187,7 +195,7 @@ fn another_header(table: &Table, gap: &[Row], readings: &Row) -> Option<usize> {
         |row: &Row| row.filled().count() > 1 && !row.leading().any(|cell| Number::of(cell).is_some());
     let is_header = |row: &Row| {
         let fits = row.cells.len() == readings.cells.len() && table.is_data(row);
-        let heads_times = |cell| names_a_time(cell) && (fits || cell == header.cell(table.columns.time));
+        let heads_times = |cell| names_a_time(cell) && (fits || cell == header.cell(table.times.time));
         is_words(row) && row.leading().any(heads_times)
     };
     let Some(at) = gap.iter().position(|row| row.cells == header.cells) else {

@@ -1,12 +1,9 @@
 //! From a table's rows to events.
 
-use std::borrow::Cow;
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use jiff::tz::AmbiguousOffset;
-use swale_events::{Name, Quality, Reading, State, Telemetry, Timestamp};
+use swale_events::{Name, Quality, Reading, State, Telemetry};
 use swale_units::split_label;
 
 use super::columns::Columns;
@@ -15,77 +12,52 @@ use super::layout::Layout;
 use super::lines::Text;
 use super::parallel::decode_chunks;
 use super::rows::{Row, rows};
-use super::survey::{Dates, Survey};
+use super::survey::Survey;
+use super::times::{Repeats, Times};
 use super::{Entries, FileOptions};
 use crate::number::{Decimal, Number, is_word};
-use crate::time::{DateOrder, Stamp, Zone};
 use crate::{Entry, Refusal};
 
 pub(super) struct Table {
     options: FileOptions,
     pub(super) layout: Layout,
     pub(super) columns: Columns,
+    pub(super) times: Times,
     /// With its header.
     pub(super) lines: Range<usize>,
     /// The line of a last row that stops in the middle.
     pub(super) cut_off: Option<usize>,
     /// How many cells a row has.
     width: usize,
-    zone: Zone,
-    stated_order: Option<DateOrder>,
-    order: DateOrder,
-    is_newest_first: bool,
     /// For each of the columns of values; none if it holds no number.
     decimals: Vec<Option<Decimal>>,
 }
-
-/// For each node, group and name: its last time in an hour that the clocks repeat.
-type Repeats = HashMap<[Name; 3], Timestamp>;
 
 impl Table {
     /// It can be read once it is [settled](Self::settled).
     pub(super) fn new(
         layout: Layout,
+        times: Times,
         first_line: usize,
         options: &FileOptions,
         warnings: &mut Vec<String>,
     ) -> Result<Self, Refusal> {
-        let columns = Columns::find(&layout, options, warnings)?;
-        let places = [Some(columns.time), columns.clock].into_iter().flatten();
-        let labels: Vec<_> = places.flat_map(|at| [layout.header.cell(at), layout.units.cell(at)]).collect();
-        let zone = match (Zone::in_header(&labels.join(" ")), &options.timezone) {
-            (Ok(Some(zone)), _) => zone,
-            (_, Some(zone)) => zone.clone(),
-            (Ok(None), None) => Zone::UTC.clone(),
-            (Err(initials), None) => {
-                let advice = "give --timezone, such as America/Chicago or -06:00";
-                return Err(Refusal::new(format!(
-                    "the header says `{initials}`, which is no one zone; {advice}"
-                )));
-            }
-        };
+        let columns = Columns::find(&layout, &times, options, warnings)?;
         let is_padded =
             options.columns.is_some() || layout.sample.iter().all(|row| row.cells.len() == layout.width());
         Ok(Self {
             options: options.clone(),
             width: columns.names.len().max(if is_padded { layout.width() } else { 0 }),
-            stated_order: DateOrder::in_header(&labels.join(" ")),
+            times,
             layout,
             columns,
             lines: first_line..usize::MAX,
             cut_off: None,
-            zone,
-            order: DateOrder::Dmy,
-            is_newest_first: false,
             decimals: Vec::new(),
         })
     }
 
-    /// `in_file` has the dates of all the file's tables.
-    pub(super) fn settled(mut self, survey: &Survey, in_file: &Dates) -> Result<Self, Refusal> {
-        let order = |dates: &Dates| dates.order(self.stated_order, &self.options);
-        self.order = order(&survey.dates).or_else(|_| order(in_file))?;
-        self.is_newest_first = survey.is_newest_first(|time| self.stamp(time));
+    pub(super) fn settled(mut self, survey: &Survey) -> Result<Self, Refusal> {
         self.decimals = survey.decimals(self.layout.delimiter, &self.options)?;
         Ok(self)
     }
@@ -100,11 +72,6 @@ impl Table {
         let all = rows(text.starting_at(self.lines.start).open()?, self.layout.delimiter, self.lines.start);
         let below = all.skip_while(move |row| row.as_ref().is_ok_and(|row| row.line < first));
         Ok(below.take_while(move |row| !row.as_ref().is_ok_and(|row| row.line >= end)))
-    }
-
-    /// Nearly every row of readings does, in its time.
-    pub(super) fn starts_with_a_digit(&self, row: &Row) -> bool {
-        row.cell(self.columns.time).starts_with(|sign: char| sign.is_ascii_digit())
     }
 
     /// Not a comment, and none of the first rows, which files that were joined repeat.
@@ -127,9 +94,9 @@ impl Table {
     }
 
     pub(super) fn entries(self: Arc<Self>, text: &Text) -> Result<Entries, Refusal> {
-        let (table, mut repeats) = (self.clone(), Repeats::new());
+        let (table, mut repeats) = (self.clone(), Repeats::default());
         let decode = move |rows: &[_]| {
-            let mut repeats = Repeats::new();
+            let mut repeats = Repeats::default();
             Some(table.decode(rows, &mut repeats)).filter(|_| repeats.is_empty())
         };
         let chunks = decode_chunks(
@@ -148,7 +115,7 @@ impl Table {
         let mut entries = Vec::with_capacity(rows.len());
         for row in rows {
             match row {
-                Ok(row) if self.is_data(row) => {
+                Ok(row) if self.is_data(row) && !self.times.has_ended(row) => {
                     let mut take = |event| entries.push(Ok(Entry { line: row.line, event }));
                     match self.bare_event(row, repeats) {
                         Ok(event) if self.columns.parts == [None] => self.fill(event, row, None, &mut take),
@@ -179,12 +146,8 @@ impl Table {
         let (mut event, group) =
             (Telemetry::new(node.unwrap_or(&self.options.node), Vec::new()), row.filled_cell(columns.group));
         event.node_group_id = group.map(Name::from).or_else(|| self.options.group.clone());
-        let key = [node, group, name];
-        event.timestamp = Some(self.time(columns.time, &self.time_text(row), key, repeats)?);
-        event.received_at = columns
-            .received_at
-            .map(|at| self.time(at, row.cell(at), key, &mut Repeats::new()))
-            .transpose()?;
+        event.timestamp = Some(self.times.of(row, [node, group, name], repeats)?);
+        event.received_at = self.times.received_at(row)?;
         Ok(event)
     }
 
@@ -263,56 +226,5 @@ impl Table {
             )));
         }
         Ok(())
-    }
-
-    pub(super) fn time_text<'a>(&self, row: &'a Row) -> Cow<'a, str> {
-        let date = row.cell(self.columns.time);
-        self.columns.clock.map_or(date.into(), |clock| format!("{date} {}", row.cell(clock)).into())
-    }
-
-    fn stamp(&self, text: &str) -> Option<Stamp> {
-        match &self.options.time_format {
-            Some(format) => Stamp::read_as(text, format),
-            // An empty time of day is not midnight.
-            None if text.ends_with(' ') => None,
-            None => Stamp::read(text, self.order).or_else(|| Stamp::read_serial(text)),
-        }
-    }
-
-    fn time(
-        &self,
-        at: usize,
-        text: &str,
-        key: [Option<&str>; 3],
-        repeats: &mut Repeats,
-    ) -> Result<Timestamp, Refusal> {
-        let refusal = |cause: &str| Refusal::of(&self.columns.names[at], format!("`{text}` {cause}"));
-        let unreadable = || match &self.options.time_format {
-            Some(format) => refusal(&format!("doesn't fit --time-format '{format}'")),
-            None => refusal("is not a time; correct it, or give --time-format, such as '%d.%m.%Y %H:%M'"),
-        };
-        let local = match self.stamp(text).ok_or_else(unreadable)? {
-            Stamp::Instant(instant) => return Ok(instant),
-            Stamp::Local(local) => local,
-        };
-        let at = |offset: jiff::tz::Offset| {
-            offset.to_timestamp(local).map(Timestamp::from).map_err(|_| unreadable())
-        };
-        match self.zone.0.to_ambiguous_timestamp(local).offset() {
-            AmbiguousOffset::Unambiguous { offset } => at(offset),
-            AmbiguousOffset::Gap { .. } => Err(refusal(
-                "is in the hour that the clocks skip; if the logger ignores summer time, give --timezone as an offset",
-            )),
-            // The hour comes twice, and the second starts where a node's times stop moving on.
-            AmbiguousOffset::Fold { before, after } => {
-                let (first, second) = if self.is_newest_first { (after, before) } else { (before, after) };
-                let (key, first) = (key.map(|part| Name::from(part.unwrap_or_default())), at(first)?);
-                let is_passed =
-                    |last: &Timestamp| if self.is_newest_first { first >= *last } else { first <= *last };
-                let time = if repeats.get(&key).is_some_and(is_passed) { at(second)? } else { first };
-                repeats.insert(key, time);
-                Ok(time)
-            }
-        }
     }
 }
