@@ -5,17 +5,16 @@ use swale_events::{Name, Quality};
 use super::FileOptions;
 use super::header::{ValueColumn, tell_apart};
 use super::layout::{Layout, asked_column, plain};
+use super::sensors::Sensors;
 use super::times::Times;
+use super::units::{self, UnitColumn};
 use crate::Refusal;
-use crate::merge::names_a_device;
 use crate::number::Number;
 
 // Plain names, the likeliest first.
 const NODE: &str =
     "node nodeid device deviceid devicename sensorid sensorname sensor station stationid logger mote moteid";
 const GROUP: &str = "group nodegroupid nodegroup groupid";
-/// These may tell devices apart, but are too unsure to be taken for the node.
-const PLACE: &str = "host location room site zone plot channel port address";
 const VALUE: &str = "value state reading val measurementvalue";
 const NAME: &str =
     "name quantity field parameter variable metric entityid tag tagname measurement sensortype type";
@@ -25,16 +24,17 @@ const NAME: &str =
 pub(super) struct Columns {
     pub(super) names: Vec<Name>,
     pub(super) node: Option<usize>,
+    /// What tells a node's sensors apart.
+    pub(super) sensors: Sensors,
     pub(super) group: Option<usize>,
     /// In a long table, what each row's one value is.
     pub(super) name: Option<usize>,
-    pub(super) unit: Option<usize>,
     pub(super) quality: Option<usize>,
     pub(super) values: Vec<ValueColumn>,
     /// The different `part`s of the values.
     pub(super) parts: Vec<Option<Name>>,
-    /// Where there is no node, the columns that might be it.
-    pub(super) possible_nodes: Vec<usize>,
+    /// The columns that might tell sensors apart.
+    pub(super) spare: Vec<usize>,
 }
 
 impl Columns {
@@ -45,8 +45,18 @@ impl Columns {
         warnings: &mut Vec<String>,
     ) -> Result<Self, Refusal> {
         let mut columns = Self { names: layout.names(options)?, ..Self::default() };
-        columns.find_others(layout, times, options)?;
+        columns.find_roles(layout, options)?;
+        let unit_columns = columns.find_values(layout, times, options)?;
         tell_apart(&mut columns.values, layout, warnings);
+        units::pair(&mut columns.values, &unit_columns, &columns.names, layout);
+        columns.take_units_from_measurements(layout);
+        // A long table's rows are of several kinds, and a title may speak of only one.
+        if columns
+            .name
+            .is_none_or(|at| layout.sample.windows(2).all(|pair| pair[0].cell(at) == pair[1].cell(at)))
+        {
+            units::take_from_titles(&mut columns.values, layout);
+        }
         columns.values.retain(|column| times.applies_to(column.at));
         columns.parts = columns.values.iter().map(|column| column.part.clone()).collect();
         columns.parts.sort();
@@ -59,41 +69,90 @@ impl Columns {
         names.split(' ').filter_map(move |name| plain.iter().position(|own| own == name))
     }
 
-    fn find_others(&mut self, layout: &Layout, times: &Times, options: &FileOptions) -> Result<(), Refusal> {
+    fn find_roles(&mut self, layout: &Layout, options: &FileOptions) -> Result<(), Refusal> {
         let is_words = |at: &usize| layout.mostly(*at, |cell| Number::with_unit(cell).0 == Number::Text);
+        let asked = self.asked_nodes(options)?;
         let value = self.named(VALUE).next();
-        let asked = options
-            .node_column
-            .as_ref()
-            .map(|wanted| asked_column(&self.names, "--node-column", wanted))
-            .transpose()?;
-        self.name = value.and(self.named(NAME).find(|at| Some(*at) != asked && is_words(at)));
+        self.name = value.and(self.named(NAME).find(|at| !asked.contains(at) && is_words(at)));
         // `sensor` may well be the name of the readings.
         let is_id = |at: &usize| plain(&self.names[*at]) != "sensor" || is_words(at);
-        self.node = asked.or_else(|| self.named(NODE).find(is_id));
-        self.group = self.named(GROUP).find(|at| Some(*at) != self.node);
-        self.unit = value.and(self.named("unit units uom unitofmeasurement").next());
+        self.node = asked.first().copied().or_else(|| self.named(NODE).find(is_id));
+        self.group = self.named(GROUP).find(|at| !asked.contains(at));
+        self.sensors.columns = asked.into_iter().skip(1).collect();
         self.quality =
             self.named("quality").find(|at| layout.mostly(*at, |cell| cell.parse::<Quality>().is_ok()));
+        Ok(())
+    }
 
-        let roles = [self.node, self.group, self.name, self.unit, self.quality];
-        for (at, name) in self.names.iter().enumerate() {
-            if name.is_empty() || times.uses(at) || roles.contains(&Some(at)) {
+    /// `--node-column` names one column, or several with commas between them.
+    fn asked_nodes(&self, options: &FileOptions) -> Result<Vec<usize>, Refusal> {
+        let Some(wanted) = &options.node_column else { return Ok(Vec::new()) };
+        let find = |name| asked_column(&self.names, "--node-column", name);
+        match find(wanted) {
+            Ok(at) => Ok(vec![at]),
+            Err(_) => wanted.split(',').map(str::trim).map(find).collect(),
+        }
+    }
+
+    /// Sorts the columns that have no role into values and units, and gives those of units.
+    fn find_values(
+        &mut self,
+        layout: &Layout,
+        times: &Times,
+        options: &FileOptions,
+    ) -> Result<Vec<UnitColumn>, Refusal> {
+        let value = self.named(VALUE).next();
+        let mut roles: Vec<_> =
+            [self.node, self.group, self.name, self.quality].into_iter().flatten().collect();
+        roles.extend(&self.sensors.columns);
+        let mut unit_columns = Vec::new();
+        for at in (0..self.names.len().max(layout.header.cells.len()))
+            .filter(|at| !times.uses(*at) && !roles.contains(at))
+        {
+            let name = self.names.get(at).map_or("", Name::as_str);
+            // A unit counts under `--columns` too.
+            let own_name = if name.is_empty() { layout.header.cell(at) } else { name };
+            let before = at.checked_sub(1).and_then(|before| self.names.get(before));
+            let unit_column = UnitColumn::find(at, own_name, layout, before.map(Name::as_str));
+            let unit_column = unit_column.filter(|_| plain(own_name) != "measurement" && Some(at) != value);
+            unit_columns.extend(unit_column);
+            if name.is_empty() {
                 continue;
             }
-            let twin = roles.into_iter().flatten().find(|role| self.names[*role].eq_ignore_ascii_case(name));
-            if self.name.is_none()
-                && twin.is_some_and(|twin| layout.sample.iter().any(|row| row.cell(twin) != row.cell(at)))
-            {
-                return Err(Refusal::of(name, "two columns have this name; rename one, or give --columns"));
+            let twin = roles.iter().find(|role| self.names[**role].eq_ignore_ascii_case(name));
+            if let Some(twin) = twin {
+                if self.name.is_none() && layout.sample.iter().any(|row| row.cell(*twin) != row.cell(at)) {
+                    return Err(Refusal::of(
+                        name,
+                        "two columns have this name; rename one, or give --columns",
+                    ));
+                }
+                continue;
             }
-            let may_be_node =
-                names_a_device(&plain(name)) || PLACE.split(' ').any(|word| word == plain(name));
-            self.possible_nodes.extend((may_be_node && self.node.is_none()).then_some(at));
-            if twin.is_none() && (self.name.is_none() || Some(at) == value) {
+            let is_value = if self.name.is_some() { Some(at) == value } else { unit_column.is_none() };
+            if is_value {
                 self.values.push(ValueColumn::new(at, name, layout, options.columns.is_some()));
             }
+            let is_the_long_value = is_value && self.name.is_some();
+            if !is_the_long_value && times.applies_to(at) {
+                self.spare.push(at);
+            }
         }
-        Ok(())
+        Ok(unit_columns)
+    }
+
+    /// Home Assistant names an InfluxDB measurement after its unit.
+    fn take_units_from_measurements(&mut self, layout: &Layout) {
+        let has_entities = self.named("entityid").next().is_some();
+        let measurement =
+            self.named("measurement").next().or(self.named("name").next().filter(|_| has_entities));
+        let Some(at) = measurement.filter(|at| layout.mostly(*at, |cell| Number::of(cell) == Number::Text))
+        else {
+            return;
+        };
+        let value = self.named(VALUE).next();
+        for column in self.values.iter_mut().filter(|column| Some(column.at) == value) {
+            column.unit_column.get_or_insert(UnitColumn::measurement(at));
+        }
     }
 }

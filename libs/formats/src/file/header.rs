@@ -7,12 +7,15 @@ use swale_units::{Certainty, is_known, split_label, splits};
 
 use super::layout::{Layout, bare};
 use super::rows::Row;
+use super::units::UnitColumn;
 use crate::number::Number;
 
 pub(super) struct ValueColumn {
     pub(super) at: usize,
     pub(super) name: Name,
     pub(super) unit: Option<Name>,
+    /// Where each row states its own unit.
+    pub(super) unit_column: Option<UnitColumn>,
     /// As a reading's.
     pub(super) label: Option<Name>,
     /// What is added to the row's node, such as `Port 1`.
@@ -41,6 +44,7 @@ impl ValueColumn {
             name: split.filter(|_| name.len() > limits::NAME_BYTES).map_or(name, |(name, _)| name).into(),
             unit: unit.map(Name::from),
             label: label.filter(|label| label.len() <= limits::NAME_BYTES).map(Name::from),
+            unit_column: None,
             part: None,
         }
     }

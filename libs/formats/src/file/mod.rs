@@ -7,9 +7,12 @@ mod lines;
 mod parallel;
 mod rows;
 mod sections;
+mod sensors;
 mod survey;
 mod table;
 mod times;
+mod units;
+mod words;
 mod workbook;
 
 use std::io::{self, Read};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::layout::{Layout, is_time, is_units, names_a_time};
 use super::lines::Text;
 use super::rows::Row;
-use super::survey::Survey;
+use super::survey::{InFile, Survey};
 use super::table::Table;
 use super::times::{Dates, TimeSurvey, Times};
 use super::{Entries, FileOptions};
@@ -77,9 +77,11 @@ impl Sections {
             };
             let Some(next) = next else {
                 let dates = found.iter().fold(Dates::default(), |all, (_, scan)| all.and(&scan.times.dates));
+                let mut in_file = InFile::default();
+                found.iter().for_each(|(table, scan)| in_file.add(&table.columns, &scan.survey));
                 let settle = |(mut table, scan): (Table, Scan)| {
                     table.times.settle(&scan.times, &dates)?;
-                    table.settled(&scan.survey).map(Arc::new)
+                    table.settled(&scan.survey, &in_file).map(Arc::new)
                 };
                 return Ok(Self {
                     tables: found.into_iter().map(settle).collect::<Result<_, _>>()?,
@@ -123,11 +125,6 @@ impl Sections {
             let (count, first) = (scan.short_rows, scan.first_short);
             warnings.push(format!("rows that are short of cells: {count}, from line {first} on; they are taken to lack their last readings"));
         }
-        for (name, [first, second]) in scan.survey.devices(&table.columns) {
-            warnings.push(format!(
-                "`{name}` is both {first} and {second} for one node; if those are two devices, give --node-column '{name}'"
-            ));
-        }
         Ok((table, scan))
     }
 
@@ -168,8 +165,9 @@ impl Scan {
                 }
             }
             if is_timed || scan.last_line == 0 && is_data {
-                scan.survey.take(&row, &table.columns);
-                scan.times.take(row.line, &table.times.text(&row));
+                let time = table.times.text(&row);
+                scan.survey.take(&row, &time, &table.columns);
+                scan.times.take(row.line, &time);
                 scan.passed_over += std::mem::take(&mut passed_in_gap);
                 scan.last_line = row.line;
                 gap.clear();

@@ -1,12 +1,19 @@
-//! What only a whole table can settle: its decimal marks, and whether it has several devices.
+//! What only a whole table can settle: its decimal marks, and the rows by which its sensors are told apart.
+
+use std::collections::HashMap;
 
 use swale_events::Name;
 
 use super::FileOptions;
 use super::columns::Columns;
+use super::header::ValueColumn;
 use super::rows::Row;
+use super::sensors::{Sample, may_be_several};
 use crate::Refusal;
 use crate::number::{Decimal, Number};
+
+/// So many of a column's different values show what sort of column it is.
+const MAX_VALUES: usize = 8;
 
 /// What the cells of one column have shown.
 #[derive(Clone, Default)]
@@ -18,39 +25,60 @@ struct Marks {
     doubt: Option<(usize, String, Decimal)>,
 }
 
-/// The first two values of a column that might be the node.
-#[derive(Clone, Default)]
-struct Identity {
-    values: Vec<Name>,
-    /// A row's number never does.
-    has_returned: bool,
+pub(super) struct Survey {
+    /// For each column of values, by its place.
+    marks: Vec<(usize, Marks)>,
+    /// The first few different values of each spare column.
+    values: Vec<Vec<Name>>,
+    /// None where no column could tell sensors apart.
+    pub(super) sample: Option<Sample>,
 }
 
-pub(super) struct Survey {
-    marks: Vec<Marks>,
-    identities: Vec<Identity>,
+/// What all of a file's tables have shown together.
+#[derive(Default)]
+pub(super) struct InFile {
+    /// By the column's name.
+    values: HashMap<Name, Vec<Name>>,
+}
+
+impl InFile {
+    pub(super) fn add(&mut self, columns: &Columns, survey: &Survey) {
+        for (at, values) in columns.spare.iter().zip(&survey.values) {
+            let all = self.values.entry(columns.names[*at].clone()).or_default();
+            values.iter().for_each(|value| note(all, value));
+        }
+    }
+
+    /// The first few different values of the columns of that name.
+    pub(super) fn values(&self, column: &str) -> &[Name] {
+        self.values.get(column).map_or(&[], Vec::as_slice)
+    }
+}
+
+fn note(values: &mut Vec<Name>, cell: &str) {
+    if values.len() < MAX_VALUES && !cell.is_empty() && values.iter().all(|value| value != cell) {
+        values.push(cell.into());
+    }
 }
 
 impl Survey {
     pub(super) fn new(columns: &Columns) -> Self {
         Self {
-            marks: vec![Marks::default(); columns.values.len()],
-            identities: vec![Identity::default(); columns.possible_nodes.len()],
+            marks: columns.values.iter().map(|column| (column.at, Marks::default())).collect(),
+            values: vec![Vec::new(); columns.spare.len()],
+            sample: may_be_several(columns).then(|| Sample::new(columns.names.len())),
         }
     }
 
-    pub(super) fn take(&mut self, row: &Row, columns: &Columns) {
-        for (at, Identity { values, has_returned }) in columns.possible_nodes.iter().zip(&mut self.identities)
-        {
-            match (&values[..], row.cell(*at)) {
-                (_, "") => {}
-                ([first], cell) if first == cell => {}
-                ([first, second], cell) => *has_returned |= first == cell || second == cell,
-                (_, cell) => values.push(cell.into()),
+    pub(super) fn take(&mut self, row: &Row, time: &str, columns: &Columns) {
+        if let Some(sample) = &mut self.sample {
+            sample.take([time, row.filled_cell(columns.node).unwrap_or_default()], row);
+            for (at, values) in columns.spare.iter().zip(&mut self.values) {
+                note(values, row.cell(*at));
             }
         }
-        for (column, marks) in columns.values.iter().zip(&mut self.marks) {
-            let number = Number::with_unit(row.cell(column.at)).0;
+        for (at, marks) in &mut self.marks {
+            let number = Number::with_unit(row.cell(*at)).0;
             marks.has_number |= number.is_some();
             match number {
                 Number::Sure(_, Some(Decimal::Point)) => marks.point = true,
@@ -58,7 +86,7 @@ impl Survey {
                 Number::Doubtful { mark, .. }
                     if marks.doubt.as_ref().is_none_or(|(.., first)| *first != mark) =>
                 {
-                    marks.doubt = Some((row.line, row.cell(column.at).into(), mark));
+                    marks.doubt = Some((row.line, row.cell(*at).into(), mark));
                 }
                 _ => {}
             }
@@ -66,31 +94,22 @@ impl Survey {
     }
 
     pub(super) fn has_numbers(&self) -> bool {
-        self.marks.iter().any(|marks| marks.has_number)
+        self.marks.iter().any(|(_, marks)| marks.has_number)
     }
 
-    /// Each column that seems to tell several devices apart, with two of its values.
-    pub(super) fn devices<'a>(
-        &'a self,
-        columns: &'a Columns,
-    ) -> impl Iterator<Item = (&'a Name, [&'a Name; 2])> {
-        columns.possible_nodes.iter().zip(&self.identities).filter_map(|(at, identity)| {
-            match &identity.values[..] {
-                [first, second] if identity.has_returned || Number::of(first) == Number::Text => {
-                    Some((&columns.names[*at], [first, second]))
-                }
-                _ => None,
-            }
-        })
+    pub(super) fn has_numbers_in(&self, column: usize) -> bool {
+        let nth = self.marks.binary_search_by_key(&column, |(at, _)| *at);
+        nth.is_ok_and(|nth| self.marks[nth].1.has_number)
     }
 
     /// The decimal mark of each column of values; none for one that holds no number.
     pub(super) fn decimals(
         &self,
+        values: &[ValueColumn],
         delimiter: u8,
         options: &FileOptions,
     ) -> Result<Vec<Option<Decimal>>, Refusal> {
-        let any = |has: fn(&Marks) -> bool| self.marks.iter().any(has);
+        let any = |has: fn(&Marks) -> bool| self.marks.iter().any(|(_, marks)| has(marks));
         let in_file = (any(|marks| marks.point), any(|marks| marks.comma));
         let decimal = |marks: &Marks| {
             let Some((line, cell, mark)) = &marks.doubt else { return Ok(Decimal::Point) };
@@ -109,6 +128,8 @@ impl Survey {
                 ))
             })
         };
-        self.marks.iter().map(|marks| marks.has_number.then(|| decimal(marks)).transpose()).collect()
+        let kept =
+            self.marks.iter().filter(|(at, _)| values.binary_search_by_key(at, |column| column.at).is_ok());
+        kept.map(|(_, marks)| marks.has_number.then(|| decimal(marks)).transpose()).collect()
     }
 }

@@ -12,7 +12,8 @@ use super::layout::Layout;
 use super::lines::Text;
 use super::parallel::decode_chunks;
 use super::rows::{Row, rows};
-use super::survey::Survey;
+use super::sensors::Sensors;
+use super::survey::{InFile, Survey};
 use super::times::{Repeats, Times};
 use super::{Entries, FileOptions};
 use crate::number::{Decimal, Number, is_word};
@@ -57,8 +58,12 @@ impl Table {
         })
     }
 
-    pub(super) fn settled(mut self, survey: &Survey) -> Result<Self, Refusal> {
-        self.decimals = survey.decimals(self.layout.delimiter, &self.options)?;
+    /// Its times must be settled first.
+    pub(super) fn settled(mut self, survey: &Survey, in_file: &InFile) -> Result<Self, Refusal> {
+        let sensors = Sensors::find(&self, survey, in_file)?;
+        self.columns.values.retain(|column| !sensors.columns.contains(&column.at));
+        self.columns.sensors = sensors;
+        self.decimals = survey.decimals(&self.columns.values, self.layout.delimiter, &self.options)?;
         Ok(self)
     }
 
@@ -143,10 +148,13 @@ impl Table {
                 .ok_or_else(|| Refusal::of(&columns.names[at], "is empty; fill it in on every row"))
         };
         let (node, name) = (columns.node.map(needed).transpose()?, columns.name.map(needed).transpose()?);
-        let (mut event, group) =
-            (Telemetry::new(node.unwrap_or(&self.options.node), Vec::new()), row.filled_cell(columns.group));
+        let group = row.filled_cell(columns.group);
+        let mut event = Telemetry::new(node.unwrap_or(&self.options.node), Vec::new());
+        if !columns.sensors.columns.is_empty() {
+            event.node_id = columns.sensors.node(&event.node_id, row);
+        }
         event.node_group_id = group.map(Name::from).or_else(|| self.options.group.clone());
-        event.timestamp = Some(self.times.of(row, [node, group, name], repeats)?);
+        event.timestamp = Some(self.times.of(row, [Some(&event.node_id), group, name], repeats)?);
         event.received_at = self.times.received_at(row)?;
         Ok(event)
     }
@@ -171,11 +179,10 @@ impl Table {
             let (number, own_unit) = Number::with_unit(cell);
             let label = column.label.clone().filter(|_| own_name.is_none());
             if let Some(value) = number.value(decimal.unwrap_or(Decimal::Point)) {
-                let is_the_value = own_name.is_some() || name.eq_ignore_ascii_case("value");
                 let unit = own_unit
-                    .or(row.filled_cell(columns.unit).filter(|_| is_the_value))
+                    .or_else(|| column.unit_column.and_then(|units| units.unit(row.cell(units.at), name)))
+                    .or_else(|| Some(split_label(own_name?)?.1))
                     .or(column.unit.as_deref());
-                let unit = unit.or_else(|| Some(split_label(own_name?)?.1));
                 event.measurements.push(Reading { quality, label, ..Reading::new(name, value, unit) });
             } else if number == Number::Text {
                 if decimal.is_none() || own_name.is_some() && is_word(cell) || State::binary(cell).is_some() {

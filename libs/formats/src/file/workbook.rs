@@ -3,12 +3,11 @@
 use std::fmt::Display;
 use std::io::{self, Cursor, Read};
 use std::rc::Rc;
-use std::sync::LazyLock;
 
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
-use regex::bytes::Regex;
 
 use super::Source;
+use super::units::CellUnit;
 use crate::Refusal;
 
 const ZIP_SIGNATURE: &[u8] = b"PK\x03\x04";
@@ -17,12 +16,6 @@ const MAX_FILE_BYTES: u64 = 50 << 20;
 const MAX_UNZIPPED_BYTES: u64 = 256 << 20;
 const MAX_ROWS: u32 = 1 << 20;
 const MAX_CELLS_IN_A_ROW: u32 = 1 << 14;
-
-/// A cell style that shows 0.55 as 55%. The reader doesn't tell which cells have it.
-static PERCENT_STYLE: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r#"(?s-u)<cellXfs.*numFmtId="(?:9|10)".*</cellXfs|formatCode="[0#.,]+%"#;
-    Regex::new(pattern).unwrap_or_else(|error| unreachable!("{error}"))
-});
 
 /// None if the file is no ZIP archive.
 pub(super) fn as_text(
@@ -38,7 +31,7 @@ pub(super) fn as_text(
     if file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)? as u64 == MAX_FILE_BYTES {
         return Err(too_large(MAX_FILE_BYTES, ""));
     }
-    check_parts(&bytes, warnings)?;
+    check_parts(&bytes)?;
     let mut workbook = Xlsx::new(Cursor::new(bytes)).map_err(unreadable)?;
     let name = choose_sheet(&workbook, sheet, warnings)?;
     let text: Rc<[u8]> = to_csv(&mut workbook, &name)?.into();
@@ -59,7 +52,7 @@ fn too_large(limit: u64, when: &str) -> Refusal {
 }
 
 /// The reader holds some parts whole, and an archive may understate their sizes.
-fn check_parts(bytes: &[u8], warnings: &mut Vec<String>) -> Result<(), Refusal> {
+fn check_parts(bytes: &[u8]) -> Result<(), Refusal> {
     let (mut archive, mut room) =
         (zip::ZipArchive::new(Cursor::new(bytes)).map_err(unreadable)?, MAX_UNZIPPED_BYTES);
     for index in 0..archive.len() {
@@ -72,14 +65,6 @@ fn check_parts(bytes: &[u8], warnings: &mut Vec<String>) -> Result<(), Refusal> 
         if room == 0 {
             return Err(too_large(MAX_UNZIPPED_BYTES, " when unzipped"));
         }
-    }
-    let mut styles = Vec::new();
-    if let Ok(mut part) = archive.by_name("xl/styles.xml") {
-        part.read_to_end(&mut styles)?;
-    }
-    if PERCENT_STYLE.is_match(&styles) {
-        warnings
-            .push("some cells may be formatted as percentages; one that shows 55% is read as 0.55".into());
     }
     Ok(())
 }
@@ -111,8 +96,11 @@ fn to_csv(workbook: &mut Xlsx<Cursor<Vec<u8>>>, sheet: &str) -> Result<Vec<u8>, 
     let mut cells = workbook.worksheet_cells_reader(sheet).map_err(unreadable)?;
     let (mut text, mut row, mut column, mut last_column) = (String::new(), 0, 0, 0);
     let add = |text: &mut String, sign, count: u32| text.extend(std::iter::repeat_n(sign, count as usize));
-    while let Some(cell) = cells.next_cell().map_err(unreadable)? {
-        let ((own_row, own_column), Some(value)) = (cell.get_position(), cell_text(cell.get_value())) else {
+    let formats = cells.styles().iter().map(|style| style.number_format.as_ref());
+    let units: Vec<_> = formats.map(|format| CellUnit::of(&format?.format_code)).collect();
+    while let Some((cell, style)) = cells.next_cell_with_style_id().map_err(unreadable)? {
+        let value = cell_text(cell.get_value(), units.get(style).and_then(Option::as_ref));
+        let ((own_row, own_column), Some(value)) = (cell.get_position(), value) else {
             continue;
         };
         if own_row >= MAX_ROWS
@@ -137,12 +125,14 @@ fn to_csv(workbook: &mut Xlsx<Cursor<Vec<u8>>>, sheet: &str) -> Result<Vec<u8>, 
     Ok(text.into_bytes())
 }
 
-fn cell_text(value: &DataRef<'_>) -> Option<String> {
+fn cell_text(value: &DataRef<'_>, unit: Option<&CellUnit>) -> Option<String> {
     let quoted = |text: &str| format!("\"{}\"", text.replace('"', "\"\"").replace(['\r', '\n'], " "));
+    let shown = |number: f64| unit.map_or_else(|| number.to_string(), |unit| quoted(&unit.show(number)));
     Some(match value {
         DataRef::Empty => return None,
+        DataRef::Int(number) if unit.is_some() => shown(*number as f64),
         DataRef::Int(number) => number.to_string(),
-        DataRef::Float(number) => number.to_string(),
+        DataRef::Float(number) => shown(*number),
         DataRef::Bool(value) => value.to_string(),
         DataRef::Error(error) => error.to_string(),
         DataRef::SharedString(text) => quoted(text),

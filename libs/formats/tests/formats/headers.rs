@@ -88,15 +88,6 @@ fn words_are_states_in_wide_and_long_tables() {
 }
 
 #[test]
-fn a_column_that_tells_devices_apart_is_named() {
-    assert!(
-        warnings("time,id,t\n1782050400,7,1\n1782050400,9,2\n1782050460,7,3\n")
-            .contains("--node-column 'id'")
-    );
-    assert_eq!(warnings("time,id,t\n1782050400,1,1\n1782050460,2,2\n1782050520,3,3\n"), "");
-}
-
-#[test]
 fn a_workbook_reads_as_its_table() {
     let rows = br#"<row r="2"><c r="A2" t="inlineStr"><is><t>When</t></is></c><c r="C2" t="inlineStr"><is><t>t, "in" (K)</t></is></c></row>
         <row r="3"><c r="A3" s="1"><v>46194.59375</v></c><c r="C3"><v>290.125</v></c></row>"#;

@@ -5,6 +5,8 @@ mod files;
 mod headers;
 mod messages;
 mod samples;
+mod sensors;
+mod units;
 #[path = "../../fuzz/src/workbook.rs"]
 mod workbook;
 

@@ -1,0 +1,73 @@
+//! How likely a column is to name sensors, going by its name and its words.
+
+use swale_events::Name;
+use swale_units::{Converter, split_label};
+
+use crate::file::words::{Kind, is_among, words};
+
+/// No reading has such a name.
+const SOURCES: &str = "site station stn location loc place plot host hostname device dev node logger entity serial \
+    sn mac eui deveui imei building city standort messstelle gerät sitio estación estacion";
+/// With numbers below it, such a name may be that of a reading: `room`, beside `outside`.
+const THINGS: &str = "sensor probe room meter tank well borehole machine asset equipment unit zone area house \
+    greenhouse field bed hive freezer fridge inverter turbine pump monitor thermometer instrument raum zimmer \
+    fühler sonde capteur pièce sala";
+/// These tell sensors apart in some tables, and in others vary for one sensor, as a radio's channel does.
+const PARTS: &str = "channel ch chan port address addr depth height phase position floor circuit input tag topic \
+    source measurement kanal tiefe";
+const ID_WORDS: &str = "id uid uuid identifier no nr num number name index idx code key label ref title";
+/// Flags, remarks, and what counts rows or messages.
+const NO_SENSOR: &str = "status flag flags quality qc qa qualifier alarm alert error event note notes comment comments \
+    remark remarks message msg description condition conditions weather seq sequence sample record row line count \
+    counter fcnt entry packet frame gateway tz timezone dst weekday";
+const STATE_WORDS: &str = "ok good bad warn warning error fault fail failed alarm normal valid invalid true false yes \
+    no on off open opened closed start stop started stopped running idle active inactive heating cooling charging \
+    discharging wet dry high low estimated actual";
+
+/// The likeliest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Naming {
+    /// `site_no`, `Location`, `sensor_index`
+    Source,
+    /// `Room`, `probe`
+    Thing,
+    /// `id` or `name` alone, which may also be a row's.
+    Id,
+    /// `channel`, `Depth (cm)`, `hive_box_id`
+    Part,
+    Unknown,
+}
+
+impl Naming {
+    /// None for a status, a row's number or an ordinary reading. `values` are the column's first few.
+    pub(crate) fn of(name: &str, values: &[Name]) -> Option<Self> {
+        let (name, unit) = split_label(name).map_or((name, None), |(name, unit)| (name, Some(unit)));
+        let mut words = words(name);
+        let count = words.len();
+        let is_bare_id = count == 1 && is_among("id uid name", &words[0]);
+        while words.last().is_some_and(|word| is_among(ID_WORDS, word)) {
+            words.pop();
+        }
+        let has_id = words.len() < count || name.ends_with('#');
+        let last = words.last().map_or("", String::as_str);
+        let joined = ["id", "name", "no"].iter().find_map(|end| last.strip_suffix(end));
+        let is_thing = |word: &str| is_among(SOURCES, word) || is_among(THINGS, word);
+        let is_states = !values.is_empty() && values.iter().all(|value| is_among(STATE_WORDS, value));
+        let is_length = |unit| Converter::to("m").from(unit).is_some();
+        if is_states || !unit.is_none_or(is_length) {
+            None
+        } else if is_among(SOURCES, last) || has_id && is_thing(last) || joined.is_some_and(is_thing) {
+            Some(Self::Source)
+        } else if is_among(THINGS, last) {
+            Some(Self::Thing)
+        } else if is_bare_id {
+            Some(Self::Id)
+        } else if words.iter().any(|word| is_among(NO_SENSOR, word)) || Kind::named_in(name).is_some() {
+            None
+        } else if is_among(PARTS, last) || has_id && !words.is_empty() {
+            Some(Self::Part)
+        } else {
+            Some(Self::Unknown)
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Units in the lines above a header: `Unit: kWh`, `Rainfall (inches)`, `TG = mean temperature in 0.1 °C`.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use swale_units::{Converter, split_label};
+
+use super::{UNIT_WORDS, could_be_a_unit, has_a_sign, is_measure, is_plainly_a_unit};
+use crate::file::header::ValueColumn;
+use crate::file::layout::Layout;
+use crate::file::rows::Row;
+use crate::file::words::{Kind, is_among, words};
+
+const MAX_UNIT_WORDS: usize = 4;
+/// A longer line is prose, or the names of a wide table.
+const MAX_TOKENS: usize = 100;
+/// A subject that has only these words speaks of all the readings.
+const GENERAL_WORDS: &str = "all the are is in of data value values reading readings measure measurement \
+    measurements measured given note engineering alle werte";
+/// A subject with one of these speaks of the site or the logger.
+const SETTINGS: &str = "elevation altitude latitude longitude interval offset accuracy resolution area above";
+
+/// A word, or a mark that sets words apart.
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"[^\s()\[\],;:="]+|[()\[\],;:=]"#).unwrap_or_else(|error| unreachable!("{error}"))
+});
+
+/// A unit, and the words before it that say what it is for.
+#[derive(PartialEq)]
+pub(crate) struct Statement {
+    subject: String,
+    unit: String,
+    /// As in `Site: Hill`, where the words after the mark may be anything.
+    is_a_value: bool,
+}
+
+/// How closely a statement speaks of a column, the closest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Aim {
+    Name,
+    Kind,
+    Table,
+}
+
+/// Gives the columns that state no unit the one that the rows above the header have for them.
+pub(crate) fn take_from_titles(values: &mut [ValueColumn], layout: &Layout) {
+    let is_title = |row: &&Row| {
+        let is_names = layout.upper.iter().any(|upper| upper.line == row.line) && row.cell(0).is_empty();
+        row.line < layout.header.line && row.line != layout.units.line && !is_names
+            || layout.header.cells.is_empty()
+    };
+    let stated: Vec<_> = layout.preamble.iter().filter(is_title).flat_map(statements).collect();
+    let mut numbers: Vec<_> = values.iter_mut().filter(|column| column.may_hold_numbers(layout)).collect();
+    for column in numbers.iter_mut().filter(|column| column.label.is_none() && !layout.upper.is_empty()) {
+        let above = layout.upper.iter().find_map(|row| split_label(row.cell(column.at)));
+        if let Some((_, unit)) = above.filter(|_| column.at > 0 && !column.states_a_unit()) {
+            column.unit = Some(unit.into());
+        }
+    }
+    if stated.is_empty() {
+        return;
+    }
+    let kinds: Vec<_> = numbers.iter().map(|column| Kind::named_in(&column.name)).collect();
+    let has_a_taker = |one: &Statement| kinds.iter().flatten().any(|kind| kind.comes_in(&one.unit));
+    let has_takers: Vec<_> = stated.iter().map(has_a_taker).collect();
+    for column in numbers.into_iter().filter(|column| !column.states_a_unit()) {
+        let aims = stated
+            .iter()
+            .zip(&has_takers)
+            .filter_map(|(one, has_a_taker)| Some((one.aim(&column.name, *has_a_taker)?, one.unit.as_str())));
+        let aims: Vec<_> = aims.collect();
+        let closest = aims.iter().map(|(aim, _)| *aim).min();
+        let mut units: Vec<_> =
+            aims.iter().filter(|(aim, _)| Some(*aim) == closest).map(|(_, unit)| *unit).collect();
+        units.dedup_by(|one, other| Converter::to(one).from(other) == Some(swale_units::Conversion::NONE));
+        // Two units make one that Ingestion doesn't know, so that it takes neither.
+        units.truncate(2);
+        column.unit = (!units.is_empty()).then(|| units.join(" or ").into());
+    }
+}
+
+impl Statement {
+    /// With `has_a_taker`, some column's name fits the unit, so a column whose name says nothing isn't meant.
+    fn aim(&self, column: &str, has_a_taker: bool) -> Option<Aim> {
+        let subject = words(&self.subject);
+        let (kind, own_kind) = (Kind::named_in(&self.subject), Kind::named_in(column));
+        let fits = |kind: Kind| kind.comes_in(&self.unit) || !is_measure(&self.unit);
+        let name = words(column);
+        let is_named = !name.is_empty() && name.iter().all(|word| subject.contains(word));
+        let is_setting = subject.iter().any(|word| is_among(SETTINGS, word) && !name.contains(word));
+        if is_setting || !kind.is_none_or(fits) || !own_kind.is_none_or(fits) {
+            return None;
+        }
+        let names_units = subject.iter().any(|word| is_among(UNIT_WORDS, word));
+        let is_general =
+            subject.iter().all(|word| is_among(GENERAL_WORDS, word) || is_among(UNIT_WORDS, word));
+        let is_sure = is_plainly_a_unit(&self.unit) || names_units || kind.is_some();
+        if is_named && (is_sure || subject.starts_with(&name)) {
+            return Some(Aim::Name);
+        }
+        if kind.is_some() && kind == own_kind {
+            return Some(Aim::Kind);
+        }
+        let is_for_all = is_general || !self.is_a_value || kind.is_some() || has_a_sign(&self.unit);
+        let is_left_out = own_kind.is_some() && kind.is_some() || own_kind.is_none() && has_a_taker;
+        (is_sure && is_for_all && !is_left_out).then_some(Aim::Table)
+    }
+}
+
+/// The units that a line states.
+pub(crate) fn statements(row: &Row) -> Vec<Statement> {
+    // A line that was split at spaces has a word in each cell, and one that was split otherwise a key and a value.
+    let cells: Vec<_> = row.filled().take(MAX_TOKENS).collect();
+    let line =
+        cells.join(if cells.len() > 2 && !cells.iter().any(|cell| cell.contains(' ')) { " " } else { ", " });
+    let tokens: Vec<_> = TOKEN.find_iter(&line).map(|token| token.as_str()).take(MAX_TOKENS).collect();
+    let (mut found, mut start, mut at) = (Vec::new(), 0, 0);
+    while at < tokens.len() {
+        let subject = &tokens[start..at];
+        let Some(length) = unit_at(subject, &tokens[at..]) else {
+            at += 1;
+            continue;
+        };
+        found.push(Statement {
+            subject: subject.join(" "),
+            unit: tokens[at..at + length].join(" ").trim_end_matches('.').into(),
+            is_a_value: subject.iter().any(|token| [":", "="].contains(token)),
+        });
+        at += length;
+        start = at;
+    }
+    found
+}
+
+/// How many of the first tokens of `rest` are a unit, given those `before` it.
+fn unit_at(before: &[&str], rest: &[&str]) -> Option<usize> {
+    let is_mark = |token: &str| token.len() == 1 && "()[],;:=".contains(token);
+    let is_number = |token: &str| token.parse::<f64>().is_ok();
+    let previous = before.last().copied().unwrap_or_default();
+    let last_word = before.iter().rfind(|token| !is_mark(token)).copied().unwrap_or_default();
+    let follows_unit = is_among(UNIT_WORDS, last_word);
+    let is_announced = follows_unit || is_among("in en ( [ , : = -", previous);
+    let most = rest.iter().take(MAX_UNIT_WORDS + 1).take_while(|token| !is_mark(token)).count();
+    // Tenths are a unit of their own, where any other number makes a setting: `High alarm: 8 °C`.
+    let factor = usize::from(is_among("0.1 0.01 0.001", rest[0]) && is_among("in (", previous));
+    let known = (factor + 1..=most).rev().find(|length| {
+        let text = rest[factor..*length].join(" ");
+        let text = text.trim_end_matches('.');
+        let ends_a_phrase = *length == most || is_among("and at", rest[*length]);
+        is_measure(text)
+            && (is_announced && (ends_a_phrase || is_plainly_a_unit(text))
+                || !is_number(previous)
+                    && is_plainly_a_unit(text)
+                    && (has_a_sign(text) || *length == rest.len()))
+    });
+    let is_whole_value = follows_unit && is_mark(previous) && most == rest.len();
+    let unknown = (is_whole_value && could_be_a_unit(&rest.join(" "))).then_some(most);
+    let length = known.or(unknown)?;
+    let next_word = rest[length..].iter().find(|token| !is_mark(token));
+    // `Height (m): 2` is a setting too.
+    let is_setting = next_word.is_some_and(|word| is_number(word)) && !rest[length..].starts_with(&["("]);
+    (!is_setting).then_some(length)
+}
