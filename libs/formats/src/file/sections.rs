@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::layout::{Layout, is_time, is_units, names_a_time};
 use super::lines::Text;
 use super::rows::Row;
+use super::sensors::is_another_title;
 use super::survey::{InFile, Survey};
 use super::table::Table;
 use super::times::{Dates, TimeSurvey, Times};
@@ -78,7 +79,7 @@ impl Sections {
             let Some(next) = next else {
                 let dates = found.iter().fold(Dates::default(), |all, (_, scan)| all.and(&scan.times.dates));
                 let mut in_file = InFile::default();
-                found.iter().for_each(|(table, scan)| in_file.add(&table.columns, &scan.survey));
+                found.iter().for_each(|(table, scan)| in_file.add(table, &scan.survey));
                 let settle = |(mut table, scan): (Table, Scan)| {
                     table.times.settle(&scan.times, &dates)?;
                     table.settled(&scan.survey, &in_file).map(Arc::new)
@@ -206,7 +207,7 @@ fn another_header(table: &Table, gap: &[Row], readings: &Row) -> Option<usize> {
     // A header that is repeated without its units, as at the top of a page, changes nothing.
     let has_same_units =
         !gap.get(at + 1).is_some_and(is_new) && (units.line > header.line || is_repeated(units));
-    (!has_same_parts || !has_same_units).then_some(gap[at].line)
+    (!has_same_parts || !has_same_units || is_another_title(&gap[..at], preamble)).then_some(gap[at].line)
 }
 
 fn check_quotes(row: &Row, delimiter: u8, options: &FileOptions) -> Result<(), Refusal> {

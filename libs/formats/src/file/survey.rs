@@ -8,7 +8,8 @@ use super::FileOptions;
 use super::columns::Columns;
 use super::header::ValueColumn;
 use super::rows::Row;
-use super::sensors::{Sample, may_be_several};
+use super::sensors::{Sample, Title, may_be_several};
+use super::table::Table;
 use crate::Refusal;
 use crate::number::{Decimal, Number};
 
@@ -39,20 +40,56 @@ pub(super) struct Survey {
 pub(super) struct InFile {
     /// By the column's name.
     values: HashMap<Name, Vec<Name>>,
+    /// The first value of each key in the tables' titles, and whether that key tells sensors apart.
+    titles: HashMap<Name, (Name, bool)>,
+    /// The bare title above each of the tables' first times.
+    bare_titles: HashMap<String, Name>,
 }
 
 impl InFile {
-    pub(super) fn add(&mut self, columns: &Columns, survey: &Survey) {
+    pub(super) fn add(&mut self, table: &Table, survey: &Survey) {
+        let columns = &table.columns;
+        for Title { key, value } in titles(table) {
+            let (first, varies) = self.titles.entry(key.clone()).or_insert_with(|| (value.clone(), false));
+            if !key.is_empty() {
+                *varies |= *first != value;
+                continue;
+            }
+            // A bare title names a sensor only if tables with different ones share a moment.
+            for row in &table.layout.sample {
+                let first =
+                    self.bare_titles.entry(table.times.text(row).into()).or_insert_with(|| value.clone());
+                *varies |= *first != value;
+            }
+        }
         for (at, values) in columns.spare.iter().zip(&survey.values) {
             let all = self.values.entry(columns.names[*at].clone()).or_default();
             values.iter().for_each(|value| note(all, value));
         }
     }
 
+    /// The title that tells the table's sensor from those of the file's other tables.
+    pub(super) fn title_of(&self, table: &Table) -> Option<Name> {
+        let tells_apart = |title: &Title| self.titles.get(&title.key).is_some_and(|(_, varies)| *varies);
+        let values: Vec<_> = titles(table).into_iter().filter(tells_apart).map(|title| title.value).collect();
+        (!values.is_empty()).then(|| values.join("/").into())
+    }
+
     /// The first few different values of the columns of that name.
     pub(super) fn values(&self, column: &str) -> &[Name] {
         self.values.get(column).map_or(&[], Vec::as_slice)
     }
+}
+
+/// Of titles with the same key, the nearest to the header.
+fn titles(table: &Table) -> Vec<Title> {
+    let above = table.layout.preamble.iter().filter(|row| row.line < table.layout.header.line);
+    let mut titles: Vec<Title> = Vec::new();
+    for title in above.filter_map(Title::of) {
+        titles.retain(|other| other.key != title.key);
+        titles.push(title);
+    }
+    titles
 }
 
 fn note(values: &mut Vec<Name>, cell: &str) {

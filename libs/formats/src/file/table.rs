@@ -150,7 +150,7 @@ impl Table {
         let (node, name) = (columns.node.map(needed).transpose()?, columns.name.map(needed).transpose()?);
         let group = row.filled_cell(columns.group);
         let mut event = Telemetry::new(node.unwrap_or(&self.options.node), Vec::new());
-        if !columns.sensors.columns.is_empty() {
+        if !columns.sensors.is_empty() {
             event.node_id = columns.sensors.node(&event.node_id, row);
         }
         event.node_group_id = group.map(Name::from).or_else(|| self.options.group.clone());

@@ -122,3 +122,28 @@ fn units_tell_sensors_apart_only_where_they_measure_the_same() {
     assert_eq!(nodes(&table("Unit,t", rounds(&["°C", "°F"], 0)), ""), "f/°C f/°F");
     assert_eq!(nodes(&table("Unit,gas", rounds(&["m³", "kWh"], 0)), ""), "f");
 }
+
+#[test]
+fn sensors_that_share_only_some_moments_are_not_merged() {
+    let block = |label: &'static str, rounds: std::ops::Range<usize>| {
+        rounds.map(move |nth| (60 * nth, format!("{label},{}", nth + label.len())))
+    };
+    let text = table("Lohko,t", block("x", 0..20).chain(block("yy", 18..40)));
+    assert!(nodes(&text, "").contains("--node-column 'Lohko'"));
+    assert_eq!(nodes(&text, "node-column=Lohko"), "x yy");
+}
+
+#[test]
+fn titles_tell_apart_the_tables_of_one_file() {
+    let file = |titles: [&str; 2], gap: usize| {
+        let rows = |nth: usize| (0..3).map(move |row| (nth * gap + 60 * row, nth.to_string()));
+        format!("{}\n{}\n{}\n{}", titles[0], table("t", rows(0)), titles[1], table("t", rows(1)))
+    };
+    assert_eq!(nodes(&file(["Serial number: 40117", "Serial number: 40252"], 7), ""), "40117 40252");
+    assert_eq!(nodes(&file(["Channel,1", "Channel,2"], 0), ""), "f/1 f/2");
+    assert_eq!(nodes(&file(["Attic", "Hall"], 0), ""), "Attic Hall");
+    assert_eq!(nodes(&file(["Morning", "Evening"], 36_000), ""), "f");
+    assert_eq!(nodes(&file(["# Exported by: Ann", "# Exported by: Bo"], 60), ""), "f");
+    let tags = "time,entity_id,t\n1782050400,attic,1\n\ntime,domain,entity_id,t\n1782050400,sensor,hall,2\n";
+    assert_eq!(nodes(tags, ""), "attic hall");
+}

@@ -71,6 +71,11 @@ fn a_title_gives_its_unit_to_the_columns_that_it_speaks_of() {
 }
 
 #[test]
+fn joined_files_each_keep_the_unit_of_their_title() {
+    assert_eq!(read("Unit: °C\ntime,t\n@,20\nUnit: °F\ntime,t\n@,68\n"), "t=20 °C, t=68 °F");
+}
+
+#[test]
 fn a_setting_or_a_name_above_the_header_is_no_unit() {
     for title in [
         "High alarm: 8 °C",

@@ -118,6 +118,14 @@ impl Evidence {
         self.exact.example.is_some()
     }
 
+    /// Whether the labels explain the moments that have several readings, though most moments have one.
+    pub(super) fn shares_some_moments(&self) -> bool {
+        let explains_all = self.exact.even > 0 && self.exact.even == self.exact.all;
+        let is_no_chance = self.exact.even > 2 || self.changes_in_file < self.labels;
+        let explains_leaps = self.shares_a_moment() && self.is_interleaved() && self.is_steady();
+        self.recurs() && explains_all && is_no_chance || explains_leaps
+    }
+
     /// Whether the labels go on side by side, rather than one after the other.
     pub(super) fn is_interleaved(&self) -> bool {
         self.recurs() && self.changes >= self.labels && 2 * self.changes >= self.rarer
@@ -147,18 +155,18 @@ impl Evidence {
             && self.changes >= 3 * self.changes_in_file
     }
 
-    /// Whether the labels share out the rows of nearly every moment that has several. Numbers do that by chance, so with
+    /// Whether the labels share out the rows of the moments that have several. Numbers do that by chance, so with
     /// `is_strict` the same ones must come each time.
     pub(super) fn is_a_grid(&self, is_strict: bool) -> bool {
         let holds = |moments: &Moments, fewest: usize| {
-            let fitting = if is_strict { moments.full } else { moments.even };
-            fitting >= fewest && 5 * fitting >= 4 * moments.all && 2 * moments.rarer >= self.rarer
+            let is_regular = moments.full >= fewest && 5 * moments.full >= 4 * moments.all;
+            let is_flawless = moments.even >= fewest && moments.even == moments.all;
+            (is_regular || is_flawless && !is_strict) && 2 * moments.rarer >= self.rarer
         };
-        let is_one_moment = !is_strict && self.exact.rarer == self.rarer && self.exact.all == 1;
-        self.recurs()
-            && (holds(&self.exact, 1 + usize::from(is_strict))
-                || holds(&self.near, 2 + usize::from(is_strict)))
-            || is_one_moment && holds(&self.exact, 1) && self.points == self.labels
+        let fewest = 1 + usize::from(is_strict);
+        let is_one_moment = self.exact.all == 1 && self.points == self.labels;
+        (self.recurs() || is_one_moment) && holds(&self.exact, fewest)
+            || self.recurs() && holds(&self.near, fewest + 1)
     }
 }
 

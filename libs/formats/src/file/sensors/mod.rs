@@ -7,6 +7,7 @@ mod evidence;
 mod names;
 mod sample;
 mod series;
+mod title;
 
 use std::cmp::Reverse;
 
@@ -16,6 +17,7 @@ use self::evidence::Evidence;
 pub(super) use self::names::Naming;
 pub(super) use self::sample::Sample;
 use self::series::{Rows, number_keys};
+pub(super) use self::title::{Title, is_another_title};
 use super::columns::Columns;
 use super::rows::Row;
 use super::survey::{InFile, Survey};
@@ -29,12 +31,13 @@ const MAX_WITNESSES: usize = 8;
 /// A shorter number, such as probe 2, is unlikely to be unique beyond its file.
 const MIN_ID_DIGITS: usize = 3;
 
-/// The columns that are added to a row's node.
+/// What is added to a row's node.
 #[derive(Default)]
 pub(super) struct Sensors {
+    title: Option<Name>,
     pub(super) columns: Vec<usize>,
     /// Whether they take the place of the file's name, rather than follow it.
-    pub(super) are_the_node: bool,
+    are_the_node: bool,
 }
 
 struct Candidate {
@@ -62,7 +65,9 @@ struct Finding<'a> {
 impl Sensors {
     pub(super) fn find(table: &Table, survey: &Survey, in_file: &InFile) -> Result<Self, Refusal> {
         let columns = &table.columns;
-        let asked = Self { columns: columns.sensors.columns.clone(), are_the_node: false };
+        let title = in_file.title_of(table);
+        let are_the_node = columns.node.is_none() && title.as_deref().is_some_and(is_unique);
+        let asked = Self { title, columns: columns.sensors.columns.clone(), are_the_node };
         let Some(sample) = &survey.sample else { return Ok(asked) };
         let mut candidates: Vec<_> =
             columns.spare.iter().filter_map(|at| Candidate::new(*at, columns, in_file)).collect();
@@ -75,7 +80,7 @@ impl Sensors {
         }
         let mut sensors = asked;
         while sensors.columns.len() < MAX_NAMING_COLUMNS {
-            let has_node = columns.node.is_some() || !sensors.columns.is_empty();
+            let has_node = columns.node.is_some() || !sensors.is_empty();
             let search = Search { table, samples: &samples, chosen: &sensors.columns, has_node };
             let findings = candidates.iter().filter_map(|candidate| search.judge(candidate, survey, in_file));
             let Some(best) = findings.min_by_key(Finding::rank) else { break };
@@ -83,15 +88,18 @@ impl Sensors {
                 return Err(search.refusal(&best));
             }
             let at = best.candidate.at;
-            let is_unique = best.candidate.is_words
-                || in_file.values(&columns.names[at]).iter().all(|value| value.len() >= MIN_ID_DIGITS);
-            sensors.are_the_node |= !has_node && best.candidate.naming <= Naming::Id && is_unique;
+            let are_unique = in_file.values(&columns.names[at]).iter().all(|value| is_unique(value));
+            sensors.are_the_node |= !has_node && best.candidate.naming <= Naming::Id && are_unique;
             sensors.columns.push(at);
             candidates.retain(|candidate| candidate.at != at);
             samples.iter_mut().for_each(|rows| rows.split_by(at));
         }
         sensors.check_filled(table, &samples[0])?;
         Ok(sensors)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.title.is_none() && self.columns.is_empty()
     }
 
     /// A spreadsheet may name a sensor only on the first of its rows, and the others would then be merged.
@@ -111,7 +119,8 @@ impl Sensors {
 
     /// The row's node, where `node` is the one that its node column or its file gives.
     pub(super) fn node(&self, node: &str, row: &Row) -> Name {
-        let mut parts = self.columns.iter().map(|at| row.cell(*at)).filter(|cell| !cell.is_empty());
+        let cells = self.columns.iter().map(|at| row.cell(*at)).filter(|cell| !cell.is_empty());
+        let mut parts = self.title.as_deref().into_iter().chain(cells);
         let first = if self.are_the_node { parts.next() } else { None };
         let mut name = Name::from(first.unwrap_or(node));
         for part in parts {
@@ -176,12 +185,13 @@ impl Candidate {
             Naming::Source | Naming::Thing | Naming::Part => is_a_grid || takes_turns && self.is_whole,
             Naming::Unknown => is_a_grid && self.is_words,
         };
-        let is_doubtful = match self.naming {
-            Naming::Unknown => is_a_grid || leaps && self.is_words,
-            Naming::Id => false,
-            _ => self.is_whole && evidence.is_a_grid(false) && evidence.is_steady(),
+        // Labels that share only some moments: sensors that come and go, or whose rows overlap in part.
+        let is_suspect = if self.is_words {
+            evidence.shares_some_moments() || leaps
+        } else {
+            self.is_whole && evidence.is_a_grid(false) && evidence.is_steady()
         };
-        if is_plain { Some(Verdict::Plain) } else { is_doubtful.then_some(Verdict::Doubtful) }
+        if is_plain { Some(Verdict::Plain) } else { (is_a_grid || is_suspect).then_some(Verdict::Doubtful) }
     }
 }
 
@@ -275,6 +285,10 @@ impl<'a> Search<'a> {
             example.unwrap_or_default()
         ))
     }
+}
+
+fn is_unique(label: &str) -> bool {
+    label.len() >= MIN_ID_DIGITS || number(label).is_none()
 }
 
 fn number(cell: &str) -> Option<f64> {

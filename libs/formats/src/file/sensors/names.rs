@@ -7,9 +7,9 @@ use crate::file::words::{Kind, is_among, words};
 
 /// No reading has such a name.
 const SOURCES: &str = "site station stn location loc place plot host hostname device dev node logger entity serial \
-    sn mac eui deveui imei building city standort messstelle gerät sitio estación estacion";
+    sn mac eui deveui imei standort messstelle gerät sitio estación estacion";
 /// With numbers below it, such a name may be that of a reading: `room`, beside `outside`.
-const THINGS: &str = "sensor probe room meter tank well borehole machine asset equipment unit zone area house \
+const THINGS: &str = "sensor probe room meter tank well borehole machine asset equipment unit zone area building city house \
     greenhouse field bed hive freezer fridge inverter turbine pump monitor thermometer instrument raum zimmer \
     fühler sonde capteur pièce sala";
 /// These tell sensors apart in some tables, and in others vary for one sensor, as a radio's channel does.

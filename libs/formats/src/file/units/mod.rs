@@ -8,7 +8,7 @@ use swale_events::Name;
 use swale_units::{Certainty, Converter, is_known, splits};
 
 pub(super) use self::number_format::CellUnit;
-pub(super) use self::titles::take_from_titles;
+pub(super) use self::titles::{statements, take_from_titles};
 use super::header::ValueColumn;
 use super::layout::{Layout, plain};
 use super::words::{Kind, is_among, words};
