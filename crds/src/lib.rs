@@ -39,7 +39,7 @@ pub use pool_plan::{PoolPlan, check_pool_name, pool_group};
 pub use problem::{Cause, Problem};
 pub use resource::{API_VERSION, Resource, ResourceId};
 pub use runtime::{Runtime, StartFrom};
-pub use selection::{Glob, Selection};
+pub use selection::{Glob, Selection, node_and_owners};
 pub use site_alerts::{DiskSpace, SiteAlerts, SiteFacts};
 pub use site_plan::{SitePlan, SiteStatus, start_time};
 pub use stage::{Identity, Input, InvalidStage, Stage, Upstream};

@@ -7,6 +7,11 @@ use crate::Filter;
 /// Text in which `*` stands for anything, and no other character is special.
 pub type Glob = wildmatch::WildMatchPattern<'*', '\0'>;
 
+/// A node's ID, and then the ID of each node that it is a part of: `shed/DS18B20` is one of the sensors of `shed`.
+pub fn node_and_owners(node: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(node), |node| Some(node.rsplit_once('/')?.0))
+}
+
 /// A [`Filter`] with its patterns compiled.
 pub struct Selection {
     groups: Vec<Glob>,
@@ -24,14 +29,12 @@ impl Selection {
         }
     }
 
-    /// An event without a group or a node passes the patterns for that part.
+    /// An event without a group or a node passes the patterns for that part. A node's parts go with it.
     pub fn has(&self, group: Option<&str>, node: Option<&str>) -> bool {
         let any = |patterns: &[Glob], name: &str| patterns.iter().any(|pattern| pattern.matches(name));
-        let allow = |patterns: &[Glob], name: Option<&str>| {
-            patterns.is_empty() || name.is_none_or(|name| any(patterns, name))
-        };
-        allow(&self.groups, group)
-            && allow(&self.nodes, node)
-            && !node.is_some_and(|node| any(&self.excluded, node))
+        let has_node = |patterns: &[Glob], node: &str| node_and_owners(node).any(|name| any(patterns, name));
+        (self.groups.is_empty() || group.is_none_or(|group| any(&self.groups, group)))
+            && (self.nodes.is_empty() || node.is_none_or(|node| has_node(&self.nodes, node)))
+            && (self.excluded.is_empty() || node.is_none_or(|node| !has_node(&self.excluded, node)))
     }
 }

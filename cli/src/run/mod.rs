@@ -149,15 +149,15 @@ impl Run {
     }
 }
 
-/// The stages' own topics that no stage reads, and those that only an Actuator or a Sink does. A simulation is there
-/// to be watched, so it also shows the averages on the way.
+/// The stages' own topics that no stage reads, and those that only an Actuator or a Sink does. Health alerts are
+/// no results. A simulation is there to be watched, so it also shows the averages on the way.
 fn ends(stages: &[Stage], is_simulated: bool) -> BTreeSet<Topic> {
     let read: BTreeSet<_> = stages
         .iter()
         .filter(|stage| ![Kind::Actuator, Kind::Sink].contains(&stage.id.kind))
         .flat_map(Stage::input_topics)
         .collect();
-    let own = stages.iter().flat_map(Stage::main_topics);
+    let own = stages.iter().filter(|stage| stage.id.kind != Kind::HealthCheck).flat_map(Stage::main_topics);
     let is_watched = |stage: &&Stage| is_simulated && stage.id.kind == Kind::WindowedAverage;
     let averages = stages.iter().filter(is_watched).map(|stage| &stage.routes[0][0]);
     own.filter(|topic| !read.contains(topic)).chain(averages).cloned().collect()

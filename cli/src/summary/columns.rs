@@ -27,10 +27,11 @@ pub(super) fn taken<'a>(recording: &'a Recording, stages: &[Stage]) -> Vec<Taken
 }
 
 pub(super) fn report(recording: &Recording, taken: &[Taken<'_>]) {
-    for (column, Usage { quantity, node_id, units, passed_over }) in taken {
+    for (column, Usage { quantity, node_id, units, is_refused }) in taken {
         let name = &column.sample.name;
         let how = match units {
             _ if column.is_state() => "from words".into(),
+            _ if *is_refused => "in a unit that is not understood".into(),
             [Some(taken), Some(own)] if taken != own => format!("from {taken} to {own}"),
             [Some(taken), _] => format!("in {taken}"),
             [None, Some(own)] => format!("taken to be in {own}"),
@@ -38,17 +39,11 @@ pub(super) fn report(recording: &Recording, taken: &[Taken<'_>]) {
         };
         let node = node_id.as_ref().map(|node| format!(" of {node}")).unwrap_or_default();
         remark(format!("  `{name}` is {quantity}{node}, {how}"));
-        if let (Some(text), [_, Some(own)]) = (passed_over, units) {
-            remark(format!(
-                "warning: `{text}` in `{name}` is not understood as a unit of {quantity}, so its numbers count as {own}; \
-                 if they aren't, give the unit with --columns, or a calibration"
-            ));
-        }
     }
     if recording.columns.is_cut_short {
         remark("  the input has further names, which are not listed".into());
     }
-    warn_of_merges(taken);
+    tell_of_parts(taken);
     // A word among numbers is most often a logger's remark.
     let is_used = |column: &Column| {
         let has_its_name = |other: &Column| other.sample.name == column.sample.name;
@@ -63,7 +58,7 @@ pub(super) fn report(recording: &Recording, taken: &[Taken<'_>]) {
 }
 
 /// Of several names that are one quantity of one node.
-fn warn_of_merges(taken: &[Taken<'_>]) {
+fn tell_of_parts(taken: &[Taken<'_>]) {
     let places = taken.iter().flat_map(|(column, usage)| {
         let nodes = if usage.node_id.is_some() { usage.node_id.as_slice() } else { &column.nodes };
         nodes.iter().map(|node| ((&usage.quantity, &column.group, node), &column.sample.name))
@@ -71,8 +66,8 @@ fn warn_of_merges(taken: &[Taken<'_>]) {
     let merged = places.into_group_map().into_iter().filter(|(_, names)| !names.iter().all_equal());
     for ((quantity, _, node), names) in merged.sorted().unique_by(|((quantity, ..), _)| *quantity) {
         remark(format!(
-            "warning: {} all count as the {quantity} of the one node `{node}`; if they are several sensors, \
-             give each a node in the Ingestion's `tags`, or with --node-column",
+            "  {} are all the {quantity} of `{node}`. Those that come side by side are kept apart as `{node}/…`; \
+             the Ingestion's `tags` can give them other nodes",
             listed(names)
         ));
     }

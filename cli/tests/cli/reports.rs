@@ -80,3 +80,17 @@ fn a_where_that_matches_nothing_is_in_the_summary() {
     ran.says(0, &["WindowedAverage/a: `p1-2` in where.nodes matched nothing", "`default/pi-2`"]);
     assert!(!ran.err.contains("`pi-1` in"));
 }
+
+#[test]
+fn a_replay_tells_of_silence_in_its_summary_and_an_hourly_logger_has_none() {
+    let manifest = format!("{SITE}{}", resource("Threshold/cold", "{quantity: t, below: 0}"));
+    let replay = |hours: &[i64]| {
+        let rows = hours.iter().map(|hour| format!("{},5\n", 1_782_050_400 + hour * 3_600));
+        let csv = String::from_iter(["time,t\n".into()].into_iter().chain(rows));
+        swale(&[("m.yaml", &manifest), ("a.csv", &csv)], "run . -i a.csv -o json")
+    };
+    let (steady, broken) = (replay(&[0, 1, 2, 3]), replay(&[0, 1, 2, 30]));
+    assert!(!steady.err.contains("Silence"), "{}", steady.err);
+    broken.says(0, &["health: 1 Silence"]);
+    assert_eq!(broken.out, "");
+}

@@ -185,7 +185,7 @@ impl Body {
         }
         match self {
             Self::Telemetry(telemetry) => to_json(telemetry),
-            Self::Measurement(measurement) => to_json(measurement),
+            Self::Measurement(measurement) => measurement.to_json(),
             Self::Alert(alert) => to_json(alert),
             Self::Result(measurement, origin, None) => to_json(&Flattened { measurement, origin: &**origin }),
             Self::Result(measurement, origin, Some(details)) => encode_window(measurement, origin, details),

@@ -3,6 +3,7 @@
 
 mod actuator;
 mod clock_guard;
+mod conversions;
 mod event;
 mod formula;
 mod graph;
@@ -11,6 +12,7 @@ mod ingestion;
 mod join;
 mod key;
 mod kinds;
+mod memo;
 mod output;
 mod readings;
 mod rules;

@@ -60,6 +60,10 @@ pub struct Measurement {
 }
 
 impl Measurement {
+    pub fn to_json(&self) -> Vec<u8> {
+        plain::measurement_json(self).unwrap_or_else(|| serde_json::to_vec(self).expect("its keys are text"))
+    }
+
     pub fn from_json(json: &[u8]) -> serde_json::Result<Self> {
         str::from_utf8(json)
             .ok()

@@ -1,5 +1,5 @@
-//! Reads telemetry and measurements in the layout that Swale writes, with less work than serde. Every stage does so
-//! for every reading.
+//! Reads telemetry and measurements in the layout that Swale writes, and writes measurements in it, with less work than
+//! serde. Every stage does so for every reading.
 //!
 //! Each reader gives none for any other layout, for escapes, and for numbers that serde might take differently.
 
@@ -49,18 +49,70 @@ pub(crate) fn measurement(json: &str) -> Option<Measurement> {
     (rest.0 == "}").then_some(measurement)
 }
 
+/// None for a measurement with any further field, or with text that needs escapes.
+pub(crate) fn measurement_json(measurement: &Measurement) -> Option<Vec<u8>> {
+    let Measurement {
+        name,
+        value,
+        unit,
+        state: None,
+        node_id: Some(node),
+        node_group_id: Some(group),
+        timestamp,
+        received_at,
+        quality: Quality::Good,
+        extra_data: None,
+        window: None,
+        revision: None,
+        bounds: None,
+    } = measurement
+    else {
+        return None;
+    };
+    let mut json = Vec::with_capacity(192);
+    write_text(&mut json, r#"{"name":""#, name)?;
+    write_number(&mut json, r#","value":"#, value)?;
+    if let Some(unit) = unit {
+        write_text(&mut json, r#","unit":""#, unit)?;
+    }
+    write_text(&mut json, r#","nodeId":""#, node)?;
+    write_text(&mut json, r#","nodeGroupId":""#, group)?;
+    write_number(&mut json, r#","timestamp":"#, timestamp)?;
+    write_number(&mut json, r#","receivedAt":"#, received_at)?;
+    json.push(b'}');
+    Some(json)
+}
+
+#[inline(always)]
+fn write_text(json: &mut Vec<u8>, before: &str, text: &str) -> Option<()> {
+    json.extend_from_slice(before.as_bytes());
+    json.extend_from_slice(text.as_bytes());
+    json.push(b'"');
+    (!text.bytes().any(needs_escape)).then_some(())
+}
+
+#[inline(always)]
+fn write_number(json: &mut Vec<u8>, before: &str, number: &impl serde::Serialize) -> Option<()> {
+    json.extend_from_slice(before.as_bytes());
+    serde_json::to_writer(json, number).ok()
+}
+
+fn needs_escape(byte: u8) -> bool {
+    matches!(byte, b'"' | b'\\' | ..b' ')
+}
+
 /// The text that is still to be read. A method that gives none has taken nothing from it.
 struct Rest<'a>(&'a str);
 
 impl<'a> Rest<'a> {
-    #[inline]
+    #[inline(always)]
     fn text(&mut self, before: &str) -> Option<Name> {
-        let (text, rest) = self.split(before, |byte| matches!(byte, b'"' | b'\\' | ..b' '))?;
+        let (text, rest) = self.split(before, needs_escape)?;
         self.0 = rest.strip_prefix('"')?;
         Some(text.into())
     }
 
-    #[inline]
+    #[inline(always)]
     fn number<N: FromStr>(&mut self, before: &str) -> Option<N> {
         let (number, rest) = self.split(before, |byte| !matches!(byte, b'0'..=b'9' | b'.' | b'-'))?;
         let is_json = match number.strip_prefix('-').unwrap_or(number).as_bytes() {
@@ -70,12 +122,12 @@ impl<'a> Rest<'a> {
         number.parse().ok().filter(|_| is_json).inspect(|_| self.0 = rest)
     }
 
-    #[inline]
+    #[inline(always)]
     fn value(&mut self) -> Option<f64> {
         self.number(r#","value":"#).filter(|value: &f64| value.is_finite())
     }
 
-    #[inline]
+    #[inline(always)]
     fn split(&self, before: &str, ends: impl Fn(u8) -> bool) -> Option<(&'a str, &'a str)> {
         let rest = self.0.strip_prefix(before)?;
         rest.split_at_checked(rest.bytes().position(ends)?)
@@ -90,6 +142,25 @@ mod tests {
     fn what_it_reads_of_a_damaged_measurement_serde_reads_too_and_alike() {
         let whole = r#"{"name":"t","value":-0.25,"unit":"°C","nodeId":"a","nodeGroupId":"g","timestamp":10,"receivedAt":12}"#;
         assert_agrees_with_serde(whole, measurement);
+    }
+
+    #[test]
+    fn a_measurement_is_written_as_serde_writes_it() {
+        for text in ["a", "°C", "a\"b", "a\\", "\n", "\u{7f}"] {
+            for (value, unit) in [(-0.25, None), (1e300, Some(text.into())), (7.0, Some("m".into()))] {
+                let (node_id, node_group_id) = (Some(text.into()), Some("g".into()));
+                let one = Measurement {
+                    name: "t".into(),
+                    value,
+                    unit,
+                    node_id,
+                    node_group_id,
+                    ..Default::default()
+                };
+                assert_eq!(one.to_json(), serde_json::to_vec(&one).unwrap());
+                assert_eq!(measurement_json(&one).is_some(), !text.contains(['"', '\\', '\n']));
+            }
+        }
     }
 
     #[test]

@@ -5,7 +5,7 @@ use compact_str::CompactString as Name;
 use crate::table::{Dimension, Unit, look_up, tidy};
 
 /// Rates that have a symbol of their own.
-const SHORT_RATES: [(&str, &str); 8] = [
+const SHORT_RATES: [(&str, &str); 11] = [
     ("mph", "mi/h"),
     ("kmh kph kmph", "km/h"),
     ("mps ms", "m/s"),
@@ -13,6 +13,9 @@ const SHORT_RATES: [(&str, &str); 8] = [
     ("lpm", "L/min"),
     ("gpm", "gal/min"),
     ("cfm", "ft3/min"),
+    ("cfs", "ft3/s"),
+    ("lph", "L/h"),
+    ("gph", "gal/h"),
     ("wm2", "W/m2"),
 ];
 
@@ -55,10 +58,21 @@ pub struct Conversion {
     from_zero: f64,
     scale: f64,
     to_zero: f64,
+    is_of_ratios: bool,
 }
 
 impl Conversion {
-    pub const NONE: Self = Self { from_zero: 0.0, scale: 1.0, to_zero: 0.0 };
+    pub const NONE: Self = Self { from_zero: 0.0, scale: 1.0, to_zero: 0.0, is_of_ratios: false };
+
+    /// What a difference is multiplied by.
+    pub fn scale(self) -> f64 {
+        self.scale
+    }
+
+    /// Whether it is between units of parts in parts, such as percent and ppm.
+    pub fn is_of_ratios(self) -> bool {
+        self.is_of_ratios
+    }
 
     pub fn apply(self, value: f64) -> f64 {
         if self == Self::NONE { value } else { (value - self.from_zero) * self.scale + self.to_zero }
@@ -83,8 +97,12 @@ impl Converter {
         }
         find(unit).iter().find_map(|from| {
             let to = self.units.iter().find(|to| (to.dimension, to.per) == (from.dimension, from.per))?;
-            let conversion =
-                Conversion { from_zero: from.zero, scale: from.size / to.size, to_zero: to.zero };
+            let conversion = Conversion {
+                from_zero: from.zero,
+                scale: from.size / to.size,
+                to_zero: to.zero,
+                is_of_ratios: to.dimension == Dimension::Ratio,
+            };
             Some(if from == to { Conversion::NONE } else { conversion })
         })
     }

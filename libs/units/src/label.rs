@@ -10,6 +10,9 @@ const ENDINGS: &str =
 const HINTED: [(&str, &str); 2] = [("c f k", "temp dew"), ("in", "rain precip snow depth")];
 /// What may follow the unit, as in `temp_f_max`.
 const STATISTICS: &str = "min max avg mean average total sum";
+/// Words that labels have for other reasons, though they are units or look like them.
+const PLAIN_WORDS: &str = "in min day days hour hours second meter meters bar cb us yard mi fc ratio deg degree degrees \
+    ac dc pv rms nw sw ne se wc gh ext tmp lvl pwr upstairs downstairs indoors outdoors mains plants lights roots";
 const SEPARATORS: [char; 4] = ['_', ' ', '-', '.'];
 const MAX_UNIT_WORDS: usize = 4;
 
@@ -47,7 +50,12 @@ pub fn splits(label: &str) -> impl Iterator<Item = Split<'_>> {
     let inner = before_statistic.into_iter().flat_map(move |(rest, _)| suffixes(rest));
     // Without its statistic or number, the name would be another reading's.
     let inner = inner.map(move |split| Split { name: label, ..split }.at_most_if_it_fits());
-    let all = enclosed(label).chain(suffixes(label)).chain(joined(label)).chain(prefix(label)).chain(inner);
+    let all = enclosed(label)
+        .chain(suffixes(label))
+        .chain(joined(label))
+        .chain(prefix(label))
+        .chain(inner)
+        .chain(words(label));
     all.map(|split| {
         let name = split.name.trim_matches([' ', '_', ',', ':']);
         Split { name: name.strip_suffix(" in").unwrap_or(name), ..split }
@@ -149,6 +157,44 @@ fn prefix(label: &str) -> Option<Split<'_>> {
     (!find(unit).is_empty() && !is_among("in min day", unit)).then(|| Split::new(name, unit, is_sure))
 }
 
+/// A unit among the label's words, as in `Active energy Wh (A)` or `energy_kwh_import`. After a number it tells where
+/// or over what time the reading was taken: `snow depth 2 m north`.
+fn words(label: &str) -> impl Iterator<Item = Split<'_>> {
+    let words = label.split(|sign| SEPARATORS.contains(&sign) || "()[],:".contains(sign));
+    let words = words.filter(|word| !word.is_empty());
+    let before = [""].into_iter().chain(words.clone());
+    let candidates = words.zip(before).filter(|(word, before)| {
+        // Most single letters are channels, as in `Phase A current`.
+        let is_channel = word.len() == 1 && !["L", "m", "W", "V", "%"].contains(word);
+        word.len() < label.len()
+            && before.parse::<f64>().is_err()
+            && !is_channel
+            && !is_among(PLAIN_WORDS, word)
+    });
+    candidates.filter(|(word, _)| !find(word).is_empty()).map(move |(word, _)| Split::new(label, word, false))
+}
+
+/// Whether text that stands in a unit's place, and is no known unit, looks like one: `bbl`, `kgf/cm2`, `fathoms`. A place,
+/// a channel or a serial number doesn't: `north`, `Bench 2`, `L1`, `S/N: 7`.
+pub fn looks_like_a_unit(text: &str) -> bool {
+    let letters = text.trim_end_matches(|sign: char| sign.is_ascii_digit() || sign == ' ');
+    if text.contains([':', '#']) || text.contains("S/N") || is_among(PLAIN_WORDS, text) {
+        return false;
+    }
+    let is_one_word = letters == text && text.chars().all(char::is_alphabetic) && text.chars().count() > 1;
+    let has_vowel = text.to_lowercase().contains(['a', 'e', 'i', 'o', 'u', 'y']) || !text.is_ascii();
+    let is_symbol = text.len() <= 5 && (!has_vowel || text.chars().skip(1).any(char::is_uppercase));
+    let is_plural = text.ends_with('s') && !text.ends_with("ss") && text.len() > 3;
+    let has_factor = text.starts_with(['x', '×', '*']) && text.ends_with('0') || text.starts_with("0.");
+    let has_known_part = text.split([' ', '-', '/', '*', '·', '^']).any(|word| {
+        word.len() > 1 && word.len() < text.len() && !is_among(PLAIN_WORDS, word) && !find(word).is_empty()
+    });
+    let is_depth = text.starts_with(|sign: char| sign.is_ascii_digit());
+    let has_factor = has_factor
+        || has_known_part && ["1000 ", "1/10", "10^"].iter().any(|factor| text.starts_with(factor));
+    has_sign(text) || has_factor || has_known_part && !is_depth || is_one_word && (is_symbol || is_plural)
+}
+
 #[test]
 fn only_what_is_surely_a_unit_is_split_off() {
     for (label, name, unit) in [
@@ -200,6 +246,11 @@ fn a_unit_that_fits_the_quantity_is_found_wherever_it_stands() {
         ("kW Pump", "W", Some("kW")),
         ("pump (A)", "mA", Some("A")),
         ("rain_in", "mm", Some("in")),
+        ("Active energy Wh (A)", "kWh", Some("Wh")),
+        ("energy_wh_import_l1", "kWh", Some("wh")),
+        ("water usage dl", "L", Some("dl")),
+        ("snow depth 2 m north", "cm", None),
+        ("Phase A current", "mA", None),
         ("level_in", "mm", None),
         ("probe_f", "celsius", None),
         ("temp_in", "celsius", None),
@@ -209,5 +260,30 @@ fn a_unit_that_fits_the_quantity_is_found_wherever_it_stands() {
         let found = splits(label)
             .find(|split| split.certainty != Certainty::Doubtful && converter.from(split.unit).is_some());
         assert_eq!(found.map(|split| split.unit), unit, "{label}");
+    }
+}
+
+#[test]
+fn an_unknown_unit_is_told_from_a_place_or_a_channel() {
+    for text in ["bbl", "MGD", "kVAh", "fathoms", "kgf/cm2", "acre-ft", "°Ré", "x10", "0.1 kWh", "1000 gal"]
+    {
+        assert!(looks_like_a_unit(text), "{text}");
+    }
+    for text in [
+        "north",
+        "Bench 2",
+        "L1",
+        "ch1",
+        "A",
+        "7",
+        "S/N: 7",
+        "max",
+        "min",
+        "upstairs",
+        "30 cm",
+        "PV",
+        "Kühlraum",
+    ] {
+        assert!(!looks_like_a_unit(text), "{text}");
     }
 }

@@ -5,5 +5,5 @@ mod label;
 mod table;
 
 pub use convert::{Conversion, Converter, is_known};
-pub use label::{Certainty, Split, split_label, splits};
+pub use label::{Certainty, Split, looks_like_a_unit, split_label, splits};
 pub use table::names;

@@ -143,13 +143,20 @@ const OWN: &[Row] = {
         row(Volume, 3.785_411_784e-3, "gal gallon gallons usgal"),
         row(Volume, 4.546_09e-3, "impgal ukgal"),
         row(Mass, 0.453_592_37, "lb lbs pound pounds"),
+        row(Mass, 1e3, "tonne tonnes"),
+        row(Volume, 1.0, "cbm"),
+        row(Volume, 2.831_684_659_2, "ccf"),
+        row(Energy, 1_055.055_852_62, "btu"),
+        row(Energy, 1_055_055.852_62, "kbtu"),
+        row(Energy, 105_505_585.262, "therm therms"),
+        row(Energy, 4_184.0, "kcal"),
     ]
 };
 
 /// The names of uom's units that sensors use, without their prefixes. The symbols of the others would be mistaken.
 const FROM_UOM: &str = "second minute hour day squaremeter squarefoot hectare acre liter cubicmeter cubicfoot gram ounce \
     watt watthour joule ampere lux footcandle degree radian hertz";
-const PREFIXES: [&str; 8] = ["giga", "mega", "kilo", "hecto", "centi", "milli", "micro", "nano"];
+const PREFIXES: [&str; 9] = ["giga", "mega", "kilo", "hecto", "deci", "centi", "milli", "micro", "nano"];
 
 /// `%` is in two dimensions, so a spelling may have several units.
 type Index = HashMap<Name, Vec<Unit>>;
@@ -177,7 +184,9 @@ fn from_uom() -> Index {
         // Angles have minutes and seconds too, and `Ms` or `ks` is hardly ever a time.
         let is_odd = |size| match dimension {
             Dimension::Angle => !["degree", "radian"].contains(&&*bare),
-            Dimension::Time => bare == "second" && size > 1.0,
+            Dimension::Time => bare == "second" && (size > 1.0 || singular.starts_with("deci")),
+            // Only litres are measured in tenths, and `dA` or `dg` is more often a word.
+            _ if singular.starts_with("deci") => bare != "liter",
             Dimension::Power | Dimension::Energy | Dimension::Frequency | Dimension::Volume => false,
             // A logger that has only capitals writes `MA` for milliamps.
             _ => singular.starts_with("mega"),

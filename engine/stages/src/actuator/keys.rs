@@ -43,7 +43,7 @@ impl Keys {
             given: given.clone(),
             selection: Selection::new(&given.filter),
             firing: Table::new(Tag::Firing),
-            heard: Table::new(Tag::Heard),
+            heard: HashTable::new(Tag::Heard),
             deadlines: BTreeSet::new(),
         }
     }
@@ -133,7 +133,7 @@ impl Keys {
     }
 
     pub(super) fn resume(&mut self) {
-        let keys = self.firing.keys().chain(self.heard.keys());
+        let keys = self.firing.keys().chain(self.heard.iter().map(|(key, _)| key));
         self.deadlines = keys.filter_map(|key| self.deadline(key)).collect();
     }
 

@@ -58,7 +58,7 @@ impl HealthCheck {
                 .collect(),
             catalogue: Catalogue::new(&given.ingestion),
             watches: Watches::new(&given.watches),
-            nodes: Table::new(Tag::WatchedNodes),
+            nodes: HashTable::new(Tag::WatchedNodes),
             named: NamedNodes::new(),
             started: Table::new(Tag::Started),
         }
@@ -171,7 +171,8 @@ impl Logic for HealthCheck {
                 self.hear(&Key::of(reading), sign, context);
             }
         } else if let Some((upload, Arrival { timestamp, .. })) = self.refusal(event) {
-            let sensors = self.catalogue.sensors_in(&upload).map(|(node, quantity)| (node, quantity.clone()));
+            let sensors =
+                self.catalogue.sensors_in(&upload).map(|(node, quantity, _)| (node, quantity.clone()));
             for (node, quantity) in Vec::from_iter(sensors) {
                 let key = Key { group: Some(upload.group().into()), node: Some(node) };
                 self.hear(&key, Sign { quantity: &quantity, timestamp, sort: Sort::Refused }, context);

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+use swale_crds::node_and_owners;
 use swale_events::{Pace, Timestamp};
 
 use super::finding::{Finding, Raised, UNWATCHED, clear, raise};
@@ -44,7 +45,10 @@ impl NamedNodes {
         if self.0.is_empty() {
             return;
         }
-        for key in [node.clone(), Key { group: None, ..node.clone() }] {
+        let names = node.node.iter().flat_map(|name| node_and_owners(name));
+        let keys = names
+            .flat_map(|name| [node.group.clone(), None].map(|group| Key { group, node: Some(name.into()) }));
+        for key in keys {
             let is_awaited = self.0.get(&key).is_some_and(|named| named.since.is_some());
             if is_awaited
                 && watches.naming(&key, node).any(|watch| watch.quantity == quantity)

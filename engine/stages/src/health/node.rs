@@ -1,6 +1,7 @@
 //! `Silence` and `Clock`, for one node that has been heard.
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 use swale_crds::Duration;
 use swale_events::{Name, Pace, Timestamp};
 
@@ -8,6 +9,7 @@ use super::finding::{Finding, Raised, UNWATCHED, clear, raise};
 use super::watches::{Impact, Needs, Watches};
 use crate::key::Key;
 use crate::output::Outbox;
+use crate::state::inline;
 
 /// A clock is wrong once this many uploads in a row have shown it.
 const WRONG_UPLOADS: u8 = 3;
@@ -33,7 +35,8 @@ pub(super) enum Sort {
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Node {
     /// One for each quantity that is watched, so that a probe which dies is noticed though its node lives.
-    sensors: Vec<Sensor>,
+    #[serde(with = "inline")]
+    sensors: SmallVec<[Sensor; 1]>,
     silence: Option<Box<Raised>>,
     clock: Option<Box<Raised>>,
     /// The time of the node's timer. It may be early, which saves moving it at each reading.
@@ -94,7 +97,8 @@ impl Sensor {
 
     /// The time while Swale was stopped says nothing of a sensor, so each has one of its pauses from when it `started`.
     fn silent_from(&self, started: Timestamp) -> Timestamp {
-        self.pace.silent_from().max(started + (self.pace.limit() / 3).max(Pace::MIN_LIMIT))
+        // A reading that comes just as the limit ends is in time, as an hourly logger's second does.
+        (self.pace.silent_from() + 1).max(started + (self.pace.limit() / 3).max(Pace::MIN_LIMIT))
     }
 
     /// Once a node is silent, `Silence` says what is wrong with it.

@@ -6,10 +6,10 @@ use foldhash::HashMap;
 use swale_crds::Glob;
 use swale_crds::ingestion::Parameters;
 use swale_events::{Name, Reading, Telemetry};
-use swale_units::{Certainty, Conversion, Split, splits};
+use swale_units::{Certainty, Split, is_known, splits};
 
-use super::memo::Memo;
 use super::quantity::Quantity;
+use crate::memo::Memo;
 
 pub struct Catalogue {
     quantities: Vec<Quantity>,
@@ -17,6 +17,8 @@ pub struct Catalogue {
     exact: HashMap<Name, (usize, Option<Name>)>,
     /// The longest first, as that says the most.
     patterns: Vec<(Glob, usize)>,
+    /// For each pattern: what follows its `*` if that is its only one and comes first, and its quantity.
+    endings: Vec<(Option<Name>, usize)>,
     elsewhere: Vec<Glob>,
     matches: Memo<Option<Match>>,
 }
@@ -27,6 +29,8 @@ pub(super) struct Match {
     pub(super) node_id: Option<Name>,
     /// The one in the name.
     pub(super) unit: Option<Name>,
+    /// Text in the name that may be a unit, and is not understood as one.
+    pub(super) doubt: Option<Box<str>>,
     pub(super) is_by_pattern: bool,
 }
 
@@ -37,8 +41,8 @@ pub struct Usage {
     pub node_id: Option<Name>,
     /// The unit that they are taken to be in, and the quantity's.
     pub units: [Option<Name>; 2],
-    /// What stands in a unit's place in the name, and was not taken for one.
-    pub passed_over: Option<Name>,
+    /// Whether the readings are refused, since their name may have a unit that is not understood.
+    pub is_refused: bool,
 }
 
 impl Catalogue {
@@ -60,7 +64,10 @@ impl Catalogue {
             );
         }
         patterns.sort_by_key(|(pattern, _)| Reverse(pattern.len()));
+        let ending =
+            |pattern: &str| pattern.strip_prefix('*').filter(|rest| !rest.contains('*')).map(Name::from);
         Self {
+            endings: patterns.iter().map(|(pattern, index)| (ending(pattern), *index)).collect(),
             quantities: parameters.quantities.iter().map(|one| Quantity::new(one, parameters)).collect(),
             exact,
             matches: Memo::default(),
@@ -74,20 +81,36 @@ impl Catalogue {
         let mut found = find(name).or_else(|| find(label?))?;
         let quantity = &self.quantities[found.quantity];
         if let (Some(label), None) = (label, &found.unit) {
-            found.unit =
-                find(label).filter(|other| other.quantity == found.quantity).and_then(|other| other.unit);
+            let labelled = find(label).filter(|other| other.quantity == found.quantity);
+            if let Some(Match { unit, doubt, .. }) = labelled {
+                (found.unit, found.doubt) = (unit, found.doubt.or(doubt));
+            }
         }
         Some((quantity, found))
     }
 
-    /// The node and the quantity of each of an upload's readings that has a known name.
-    pub(crate) fn sensors_in<'a>(&'a self, upload: &'a Telemetry) -> impl Iterator<Item = (Name, &'a Name)> {
-        let numbers = upload.measurements.iter().map(|reading| (&reading.name, &reading.label));
-        let names = numbers.chain(upload.states.iter().map(|state| (&state.name, &state.label)));
-        let known = names.filter_map(|(name, label)| self.meaning(name, label.as_deref()));
-        known.map(|(quantity, found)| {
-            (found.node_id.unwrap_or_else(|| upload.node_id.clone()), &quantity.name)
+    /// The node, the quantity and the name of each of an upload's readings that has a known name.
+    pub(crate) fn sensors_in<'a>(
+        &'a self,
+        upload: &'a Telemetry,
+    ) -> impl Iterator<Item = (Name, &'a Name, &'a Name)> {
+        let numbers = upload.measurements.iter().map(|reading| (&reading.name, &reading.label, false));
+        let names = numbers.chain(upload.states.iter().map(|state| (&state.name, &state.label, true)));
+        names.filter_map(|(name, label, is_state)| {
+            let (quantity, found) = self.meaning(name, label.as_deref())?;
+            let node = found.node_id.clone().unwrap_or_else(|| upload.node_id.clone());
+            (!is_state || found.takes_words(quantity)).then_some((node, &quantity.name, name))
         })
+    }
+
+    /// What tells the sensor of this `name` from its node's others: `DS18B20` in `DS18B20.Temperature`, if the
+    /// quantity's only pattern is `*.Temperature`, and otherwise the whole name.
+    pub(super) fn part<'a>(&self, name: &'a str, found: &Match) -> &'a str {
+        let mut patterns = self.endings.iter().filter(|(_, quantity)| *quantity == found.quantity);
+        let (Some((Some(ending), _)), None) = (patterns.next(), patterns.next()) else { return name };
+        let split = name.len().checked_sub(ending.len()).and_then(|at| name.split_at_checked(at));
+        let part = split.filter(|(_, end)| end.eq_ignore_ascii_case(ending)).map_or(name, |(part, _)| part);
+        Some(part.trim_end_matches(['.', '_', ' ', '-', '/'])).filter(|part| !part.is_empty()).unwrap_or(name)
     }
 
     /// Tries the whole name, and then what is left of it without each part that may be a unit.
@@ -105,9 +128,16 @@ impl Catalogue {
         };
         // A quantity's own name says nothing of a reading's unit: `rain_in` may be kept in millimetres.
         let quantity = &self.quantities[found.quantity];
-        let fits = |split: &Split<'_>| is_unit_of(split, &found) && quantity.conversion(split.unit).is_some();
-        let unit = splits(name).find(fits).filter(|_| !quantity.name.eq_ignore_ascii_case(name));
-        Some(Match { unit: unit.map(|split| split.unit.into()), ..found })
+        if quantity.name.eq_ignore_ascii_case(name) {
+            return Some(found);
+        }
+        let fits = |split: &Split<'_>| match quantity.unit {
+            Some(_) => is_unit_of(split, &found) && quantity.conversion(split.unit).is_some(),
+            None => split.certainty == Certainty::Sure && is_known(split.unit),
+        };
+        let unit = splits(name).find(fits).map(|split| split.unit.into());
+        let doubt = splits(name).find(|split| quantity.doubts(split)).map(|split| split.unit.into());
+        Some(Match { unit, doubt, ..found })
     }
 
     fn look_up(&self, name: &str) -> Option<Match> {
@@ -119,6 +149,7 @@ impl Catalogue {
             quantity,
             node_id,
             unit: None,
+            doubt: None,
             is_by_pattern,
         })
     }
@@ -133,23 +164,26 @@ impl Catalogue {
     /// None if the Ingestion doesn't take such readings. With `is_state`, the reading stands for a word.
     pub fn usage(&self, reading: &Reading, is_state: bool, group: &str, node: &str) -> Option<Usage> {
         let (quantity, found) = self.meaning(&reading.name, reading.label.as_deref())?;
-        if is_state && found.is_by_pattern && !quantity.expects_states() {
+        if is_state && !found.takes_words(quantity) {
             return None;
         }
-        let unit =
-            quantity.unit_of(reading, found.unit.as_deref(), group, found.node_id.as_deref().unwrap_or(node));
-        let matters = |split: &Split<'_>| match quantity.conversion(split.unit) {
-            Some(conversion) => conversion != Conversion::NONE,
-            None => split.is_set_apart || split.certainty == Certainty::Sure,
-        };
-        let names = [&reading.name].into_iter().chain(&reading.label);
-        let is_assumed = unit.is_none() && quantity.unit.is_some() && !is_state;
-        let passed_over = names.flat_map(|name| splits(name)).find(matters).filter(|_| is_assumed);
+        let node = found.node_id.as_deref().unwrap_or(node);
+        let unit = quantity.unit_of(reading, found.unit.as_deref(), group, node);
         Some(Usage {
             quantity: quantity.name.clone(),
             units: [unit.map(Name::from), quantity.unit.clone()],
-            passed_over: passed_over.map(|split| split.unit.into()),
+            is_refused: !is_state
+                && unit.is_none()
+                && found.doubt.is_some()
+                && !quantity.is_scaled(group, node),
             node_id: found.node_id,
         })
+    }
+}
+
+impl Match {
+    /// Messages are full of text that is no reading, which a pattern for numbers may match by chance.
+    pub(super) fn takes_words(&self, quantity: &Quantity) -> bool {
+        !self.is_by_pattern || quantity.expects_states()
     }
 }

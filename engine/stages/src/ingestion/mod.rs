@@ -1,18 +1,22 @@
 //! Turns telemetry into measurements: once each, named, converted, checked, and with orderly times.
 
 mod catalogue;
-mod memo;
+mod group_units;
+mod measure;
 mod quantity;
 mod repeats;
+mod sensors;
 mod sequences;
 
 use swale_crds::ingestion::{Parameters, UnknownQuantities};
-use swale_events::{Measurement, Name, Reading, Reason, State, Telemetry, Timestamp};
+use swale_events::{Reading, Reason, State, Telemetry, Timestamp};
 
-use self::catalogue::Match;
 pub use self::catalogue::{Catalogue, Usage};
-use self::quantity::{Quantity, Refusal};
+use self::group_units::GroupUnits;
+use self::measure::{Given, Known};
+use self::quantity::Refusal;
 use self::repeats::Repeats;
+use self::sensors::Sensors;
 use self::sequences::Sequences;
 use crate::Event;
 use crate::output::{Outbox, Port};
@@ -23,6 +27,8 @@ pub(crate) struct Ingestion {
     catalogue: Catalogue,
     sequences: Sequences,
     repeats: Repeats,
+    sensors: Sensors,
+    units: GroupUnits,
     keeps_unknown: bool,
     reports_undecodable: bool,
     max_clock_skew: swale_crds::Duration,
@@ -34,6 +40,8 @@ impl Ingestion {
             catalogue: Catalogue::new(parameters),
             sequences: Sequences::new(),
             repeats: Repeats::new(parameters.drop_repeats),
+            sensors: Sensors::new(),
+            units: GroupUnits::new(),
             keeps_unknown: parameters.unknown_quantities == UnknownQuantities::Keep,
             reports_undecodable: parameters.reports_undecodable,
             max_clock_skew: parameters.max_clock_skew,
@@ -103,36 +111,39 @@ impl Logic for Ingestion {
             event.measurements.iter().map(Given::Number).chain(event.states.iter().map(Given::Word));
         for given in readings {
             let (name, label) = given.names();
-            match (self.catalogue.meaning(name, label), given, &timestamp) {
-                (None, Given::Number(reading), _) => self.unknown(event, reading, out),
-                // Messages are full of text that is no reading, which a pattern for numbers may match by chance.
-                (None, Given::Word(_), _) => {}
-                (Some((quantity, found)), Given::Word(_), _)
-                    if found.is_by_pattern && !quantity.expects_states() => {}
-                (Some((quantity, found)), _, Ok(timestamp)) => {
-                    match measure(event, given, quantity, &found, *timestamp, out.now) {
-                        Ok(measurement)
-                            if self.repeats.insert(event, name, (*timestamp, measurement.value), out) =>
-                        {
-                            out.emit(Port::Main, Some(event.group()), Event::from_measurement(measurement));
-                        }
-                        Ok(_) => out.count(Reason::Duplicate, 1),
-                        Err(Refusal::Missing) => {
-                            let node = found.node_id.as_ref().unwrap_or(&event.node_id);
-                            out.discard(
-                                Reason::MissingValue,
-                                (Some(event.group()), Some(node)),
-                                &quantity.name,
-                            );
-                        }
-                        Err(Refusal::Rejected(reason, message)) => {
-                            reject(event, given.alone(), reason, &message, out)
-                        }
-                    }
+            let Some((quantity, found)) = self.catalogue.meaning(name, label) else {
+                // Messages are full of text that is no reading.
+                if let Given::Number(reading) = given {
+                    self.unknown(event, reading, out);
                 }
-                (Some(_), _, Err(_)) => any_is_ours = true,
+                continue;
+            };
+            if matches!(given, Given::Word(_)) && !found.takes_words(quantity) {
+                continue;
+            }
+            any_is_ours = true;
+            let Ok(timestamp) = timestamp else { continue };
+            let known = Known { event, given, quantity, found: &found, timestamp, now: out.now };
+            match known.take(&self.catalogue, &mut self.sensors, &mut self.units) {
+                Ok(Some(measurement))
+                    if self.repeats.insert(event, name, (timestamp, measurement.value), out) =>
+                {
+                    out.emit(Port::Main, Some(event.group()), Event::from_measurement(measurement));
+                }
+                Ok(_) => out.count(Reason::Duplicate, 1),
+                Err(Refusal::Missing) => {
+                    out.discard(
+                        Reason::MissingValue,
+                        (Some(event.group()), Some(known.node())),
+                        &quantity.name,
+                    );
+                }
+                Err(Refusal::Rejected(reason, message)) => {
+                    reject(event, given.alone(), reason, &message, out)
+                }
             }
         }
+        self.sensors.keep_to_limit(out);
         if let (Err((reason, message)), true) = (timestamp, any_is_ours) {
             out.reject(reason, &message, Some(event.group()), incoming.event.json());
         }
@@ -146,66 +157,12 @@ impl Logic for Ingestion {
     fn rewind(&mut self, context: &mut Context<'_>) {
         self.sequences.rewind(context.out.now);
         self.repeats.rewind(context.out.now);
+        self.sensors.rewind(context.out.now);
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {
-        vec![self.sequences.state(), self.repeats.state()]
+        vec![self.sequences.state(), self.repeats.state(), self.sensors.state(), self.units.state()]
     }
-}
-
-/// One of an event's readings.
-#[derive(Clone, Copy)]
-enum Given<'a> {
-    Number(&'a Reading),
-    Word(&'a State),
-}
-
-impl<'a> Given<'a> {
-    fn names(self) -> (&'a Name, Option<&'a str>) {
-        let (Self::Number(Reading { name, label, .. }) | Self::Word(State { name, label, .. })) = self;
-        (name, label.as_deref())
-    }
-
-    fn alone(self) -> (Vec<Reading>, Vec<State>) {
-        match self {
-            Self::Number(reading) => (vec![reading.clone()], Vec::new()),
-            Self::Word(state) => (Vec::new(), vec![state.clone()]),
-        }
-    }
-}
-
-fn measure(
-    event: &Telemetry,
-    given: Given<'_>,
-    quantity: &Quantity,
-    found: &Match,
-    timestamp: Timestamp,
-    now: Timestamp,
-) -> Result<Measurement, Refusal> {
-    let (group, node) = (event.group(), found.node_id.as_ref().unwrap_or(&event.node_id));
-    let ((value, quality), own_unit, state) = match given {
-        Given::Number(reading) => {
-            let unit = quantity.unit_of(reading, found.unit.as_deref(), group, node);
-            (quantity.read(reading, unit, group, node)?, reading.unit.as_ref().or(found.unit.as_ref()), None)
-        }
-        Given::Word(State { word, quality, .. }) => {
-            let value = quantity.value_of(word)?;
-            ((value, quantity.quality(value, *quality)), None, Some(word.as_str().into()))
-        }
-    };
-    Ok(Measurement {
-        name: quantity.name.clone(),
-        value,
-        unit: quantity.unit.as_ref().or(own_unit.filter(|unit| !unit.is_empty())).cloned(),
-        state,
-        node_id: Some(node.clone()),
-        node_group_id: Some(Name::from(group)),
-        timestamp,
-        received_at: now,
-        quality,
-        extra_data: event.extra_data.clone(),
-        ..Measurement::default()
-    })
 }
 
 /// The dead letter holds the event with one reading alone, and without `sequence`, so it can be posted again.

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use swale_crds::ingestion::{Accepted, Calibration, Parameters, Range};
 use swale_events::{Name, Quality, Reading, Reason, State};
-use swale_units::{Conversion, Converter};
+use swale_units::{Certainty, Conversion, Converter, Split, is_known, looks_like_a_unit};
 
-use super::memo::Memo;
+use crate::conversions::without_rounding_noise;
+use crate::memo::Memo;
 
 pub(super) struct Quantity {
     pub(super) name: Name,
@@ -53,6 +54,23 @@ impl Quantity {
         self.conversions.get(unit, || converter.from(unit))
     }
 
+    /// Whether a part of a reading's name, which is not taken for its unit, may be one that would change its value.
+    pub(super) fn doubts(&self, split: &Split<'_>) -> bool {
+        if !self.unit.as_deref().is_some_and(is_known) {
+            return false;
+        }
+        if let Some(conversion) = self.conversion(split.unit) {
+            return conversion != Conversion::NONE;
+        }
+        // Every unit of temperature is known, or has a degree sign.
+        let is_temperature = self.conversion("celsius").is_some();
+        match is_known(split.unit) {
+            true => split.certainty == Certainty::Sure && split.is_set_apart,
+            false if is_temperature => split.unit.contains('°'),
+            false => split.is_set_apart && looks_like_a_unit(split.unit),
+        }
+    }
+
     /// Whether it may well have words among its readings.
     pub(super) fn expects_states(&self) -> bool {
         self.unit.is_none() || !self.states.is_empty()
@@ -93,27 +111,34 @@ impl Quantity {
         })
     }
 
-    /// The reading's value, which is in `unit`, converted and calibrated; and how far to trust it.
+    /// Whether a calibration says how to take the node's readings, whatever their names say.
+    pub(super) fn is_scaled(&self, group: &str, node: &str) -> bool {
+        self.calibration(group, node).is_some_and(|one| one.scale.is_some())
+    }
+
+    /// Whether a calibration scales the node's readings so much that they are no longer in the unit which they name.
+    pub(super) fn is_rescaled(&self, group: &str, node: &str) -> bool {
+        let scale = self.calibration(group, node).and_then(|one| one.scale);
+        scale.is_some_and(|scale| !(0.8..=1.25).contains(&scale))
+    }
+
+    pub(super) fn is_calibrated(&self, group: &str, node: &str) -> bool {
+        self.calibration(group, node).is_some()
+    }
+
+    pub(super) fn is_missing(&self, reading: &Reading) -> bool {
+        self.missing_values.contains(&reading.value)
+    }
+
+    /// The reading's value, converted and calibrated; and how far to trust it.
     pub(super) fn read(
         &self,
         reading: &Reading,
-        unit: Option<&str>,
+        conversion: Conversion,
         group: &str,
         node: &str,
     ) -> Result<(f64, Quality), Refusal> {
-        if self.missing_values.contains(&reading.value) {
-            return Err(Refusal::Missing);
-        }
-        let mut value = reading.value;
-        if let Some((unit, ours)) = unit.zip(self.unit.as_ref()) {
-            let message = || {
-                format!("can't convert {} from `{unit}` to `{ours}`; send a unit that converts", self.name)
-            };
-            value = self
-                .conversion(unit)
-                .ok_or_else(|| Refusal::Rejected(Reason::UnknownUnit, message()))?
-                .apply(value);
-        }
+        let mut value = conversion.apply(reading.value);
         if let Some(Calibration { scale, offset, .. }) = self.calibration(group, node) {
             value = value * scale.unwrap_or(1.0) + offset.unwrap_or(0.0);
         }
@@ -132,13 +157,4 @@ impl Quantity {
             self.range.min.is_some_and(|min| value < min) || self.range.max.is_some_and(|max| value > max);
         if outside && given.is_good() { Quality::OutOfRange } else { given }
     }
-}
-
-/// To 15 significant digits, so that 71.6 °F is 22 °C, and 176 °F lies inside a range that ends at 80.
-fn without_rounding_noise(value: f64) -> f64 {
-    if !(1e-7..1e14).contains(&value.abs()) {
-        return value;
-    }
-    let scale = 10_f64.powi(14 - value.abs().log10().floor() as i32);
-    (value * scale).round() / scale
 }

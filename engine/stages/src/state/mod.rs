@@ -3,6 +3,7 @@
 //! An entry's key is its table's tag and then the key; its value is the format's version and then the value.
 //! Both are encoded by postcard, which names no fields: any change to a stored type is a new format.
 
+mod hash_table;
 mod table;
 
 use std::hash::Hash;
@@ -11,7 +12,8 @@ use foldhash::HashSet;
 use serde::Serialize;
 use swale_events::Timestamp;
 
-pub(crate) use self::table::{HashTable, Table};
+pub(crate) use self::hash_table::HashTable;
+pub(crate) use self::table::Table;
 
 const FORMAT_VERSION: u8 = 1;
 
@@ -75,6 +77,9 @@ pub(crate) enum Tag {
     WatchedNodes = 63,
     NamedNodes = 64,
     Started = 65,
+    Sensors = 66,
+    GroupUnits = 67,
+    UnitChanges = 68,
 }
 
 /// Why stored state can't be used.
@@ -143,7 +148,24 @@ pub(crate) fn write_entry(
 }
 
 fn encode(first: u8, rest: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(&(first, rest)).expect("stored types know their lengths")
+    postcard::to_extend(&(first, rest), Vec::with_capacity(256)).expect("stored types know their lengths")
+}
+
+/// Stores a `SmallVec` as a `Vec` is stored.
+pub(crate) mod inline {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub(crate) fn serialize<T: Serialize, S: Serializer>(items: &[T], to: S) -> Result<S::Ok, S::Error> {
+        items.serialize(to)
+    }
+
+    pub(crate) fn deserialize<'de, C, D>(from: D) -> Result<C, D::Error>
+    where
+        C: IntoIterator<Item: Deserialize<'de>> + FromIterator<C::Item>,
+        D: Deserializer<'de>,
+    {
+        Ok(Vec::deserialize(from)?.into_iter().collect())
+    }
 }
 
 /// Hands an entry to the one of `parts` that wrote it.

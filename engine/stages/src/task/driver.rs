@@ -81,7 +81,7 @@ impl<L: Logic> Driver<L> {
             present: Timestamp::MAX,
             receive_time: Timestamp::MIN,
             saved_time: Table::new(Tag::ReceiveTime),
-            clocks: Table::new(Tag::Clocks),
+            clocks: HashTable::new(Tag::Clocks),
             timers,
         })
     }

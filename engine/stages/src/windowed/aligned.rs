@@ -33,7 +33,7 @@ struct Progress {
     open_from: i64,
     /// The receive time at which window `open_from` closes; none while it starts after the newest reading.
     closes_at: Option<Timestamp>,
-    /// Of the newest reading.
+    /// The one in which its windows hold their values.
     unit: Option<Name>,
 }
 
@@ -166,6 +166,12 @@ impl Aligned {
         Ok(())
     }
 
+    /// Whether every window that has one of the key's readings has closed, and is before those of `reading`.
+    fn has_closed_before(&self, progress: &Progress, reading: &Measurement) -> bool {
+        progress.closes_at.is_none()
+            && self.results.values.time(reading) >= self.grid.window(progress.open_from).start
+    }
+
     /// Stores a key's progress, and moves its timer to match.
     fn store(&mut self, key: &Key, before: Option<Progress>, progress: Progress, timers: &mut Timers) {
         if before.as_ref() != Some(&progress) {
@@ -194,21 +200,38 @@ impl Logic for Aligned {
         Incoming { event, .. }: Incoming<'_>,
         context: &mut Context<'_>,
     ) {
-        let Some(point @ (time, _)) = self.results.values.point(reading, event, &mut context.out) else {
-            return;
-        };
         let node = Key::of(reading);
         let key = node.under(self.results.parameters.group_by);
+        let mut before = self.keys.get(&key).cloned();
+        let mut unit = before.as_ref().and_then(|progress| progress.unit.clone());
+        let value = match self.results.units.admit(&key, &mut unit, reading) {
+            Ok(value) => value,
+            // Once the windows with the old unit have closed, the key starts again with the new one.
+            Err(_) if before.as_ref().is_some_and(|before| self.has_closed_before(before, reading)) => {
+                self.forget(&key, context.timers);
+                (before, unit) = (None, reading.unit.clone());
+                reading.value
+            }
+            Err(message) => {
+                return context.out.reject(
+                    Reason::UnknownUnit,
+                    &message,
+                    node.group.as_deref(),
+                    event.json(),
+                );
+            }
+        };
+        let Some(point @ (time, _)) = self.results.values.point((reading, value), event, &mut context.out)
+        else {
+            return;
+        };
         let clock = context.observe(&key, time);
-        let before = self.keys.get(&key).cloned();
         let mut progress = before.clone().unwrap_or_else(|| {
             let open_from = self.grid.first_holding(time - self.results.grace());
             Progress { live_from: open_from, open_from, closes_at: None, unit: None }
         });
         self.advance(&key, &mut progress, clock, context);
-        if time == clock.newest {
-            progress.unit.clone_from(&reading.unit);
-        }
+        progress.unit = unit;
 
         if let Err((reason, message)) = self.join((&key, &node), point, (&progress, clock), context) {
             context.out.reject(reason, &message, node.group.as_deref(), event.json());
@@ -232,7 +255,7 @@ impl Logic for Aligned {
     fn forget(&mut self, key: &Key, timers: &mut Timers) {
         self.keys.remove(key).and_then(|progress| progress.timer(key)).map(|timer| timers.remove(&timer));
         self.corrections.forget(key, timers);
-        self.results.unrest.remove(key);
+        self.results.forget(key);
         self.contents.forget(key);
     }
 
@@ -250,9 +273,8 @@ impl Logic for Aligned {
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {
-        let always: [&mut dyn Stored; 3] =
-            [&mut self.keys, self.corrections.state(), &mut self.results.unrest];
-        always.into_iter().chain(self.contents.state()).collect()
+        let own: [&mut dyn Stored; 2] = [&mut self.keys, self.corrections.state()];
+        own.into_iter().chain(self.results.state()).chain(self.contents.state()).collect()
     }
 
     fn resume(&mut self, timers: &mut Timers) {

@@ -19,6 +19,7 @@ mod results;
 mod series;
 mod summary;
 mod unaligned;
+mod units;
 mod values;
 
 pub(crate) use aligned::Aligned;

@@ -9,19 +9,21 @@ use swale_crds::windowed::Parameters;
 use swale_events::{Bounds, Measurement, Name, Notice, Reason, Timestamp, Window};
 
 use super::summary::{Summary, Wanted};
+use super::units::Units;
 use super::values::{Values, is_radians};
 use crate::event::{Event, WindowDetails};
 use crate::key::Key;
 use crate::output::{Outbox, Port};
-use crate::state::{Table, Tag};
+use crate::state::{Stored, Table, Tag};
 
 pub(super) struct Results {
     pub(super) parameters: Parameters,
     pub(super) selection: Selection,
     pub(super) values: Values,
+    pub(super) units: Units,
     json: Rc<RawValue>,
     /// With a model: a running mean of the standard deviations in each key's windows.
-    pub(super) unrest: Table<Key, f64>,
+    unrest: Table<Key, f64>,
 }
 
 /// The weight of the newest window in [`Results::unrest`].
@@ -53,9 +55,19 @@ impl Results {
             parameters: parameters.clone(),
             selection: Selection::new(&parameters.filter),
             values: Values::new(parameters),
+            units: Units::new(parameters),
             json,
             unrest: Table::new(Tag::Unrest),
         }
+    }
+
+    pub(super) fn forget(&mut self, key: &Key) {
+        self.unrest.remove(key);
+        self.units.changes.remove(key);
+    }
+
+    pub(super) fn state(&mut self) -> [&mut dyn Stored; 2] {
+        [&mut self.unrest, &mut self.units.changes]
     }
 
     pub(super) fn grace(&self) -> i64 {
@@ -120,11 +132,12 @@ impl Results {
         if self.values.shift > 0 {
             summary.listed.iter_mut().for_each(|(_, (time, _))| *time = *time + self.values.shift);
         }
+        let converted = self.units.convert(key, due.unit, due.window, &mut summary);
         let evidence = self.evidence(due, &summary);
         let measurement = Measurement {
             name: self.parameters.result_name().as_str().into(),
             value: summary.value,
-            unit: self.unit(due.unit),
+            unit: self.unit(converted.as_deref().or(due.unit)),
             node_id: key.node.clone(),
             node_group_id: key.group.clone(),
             timestamp: due.timestamp,

@@ -132,6 +132,14 @@ impl Unaligned {
         }
     }
 
+    /// Whether none of the key's readings can be in one window with `reading`.
+    fn has_closed_before(&self, state: &Stretches, clock: Clock, reading: &Measurement) -> bool {
+        match self.results.parameters.window.shape {
+            Shape::Sliding { size, .. } => self.results.values.time(reading) - clock.newest >= size.millis(),
+            _ => state.open.is_empty(),
+        }
+    }
+
     fn store(&mut self, key: &Key, mut state: Stretches, clock: Clock, timers: &mut Timers) {
         let closes_at = state.open.first().map(|(_, end)| clock.reaches(*end + self.results.grace()));
         reschedule(timers, key, std::mem::replace(&mut state.closes_at, closes_at), closes_at);
@@ -157,15 +165,39 @@ impl Logic for Unaligned {
         Incoming { event, .. }: Incoming<'_>,
         context: &mut Context<'_>,
     ) {
-        let Some((time, value)) = self.results.values.point(reading, event, &mut context.out) else { return };
         let node = Key::of(reading);
         let key = node.under(self.results.parameters.group_by);
-        let (clock, out) = (context.observe(&key, time), &mut context.out);
         let mut state = self.keys.get(&key).cloned().unwrap_or_default();
+        let value = match self.results.units.admit(&key, &mut state.unit, reading) {
+            Ok(value) => value,
+            // Once no window can hold the old unit, the key starts again with the new one.
+            Err(_)
+                if context
+                    .clock(&key)
+                    .is_some_and(|clock| self.has_closed_before(&state, clock, reading)) =>
+            {
+                self.forget(&key, context.timers);
+                state = Stretches {
+                    unit: reading.unit.clone(),
+                    closed_until: state.closed_until,
+                    ..Stretches::default()
+                };
+                reading.value
+            }
+            Err(message) => {
+                return context.out.reject(
+                    Reason::UnknownUnit,
+                    &message,
+                    node.group.as_deref(),
+                    event.json(),
+                );
+            }
+        };
+        let Some((time, value)) = self.results.values.point((reading, value), event, &mut context.out) else {
+            return;
+        };
+        let (clock, out) = (context.observe(&key, time), &mut context.out);
         self.advance(&key, &mut state, clock, out);
-        if time == clock.newest {
-            state.unit.clone_from(&reading.unit);
-        }
         match self.window(&state, time, clock, out.now) {
             None => {
                 let message =
@@ -218,7 +250,7 @@ impl Logic for Unaligned {
         self.points.remove_range(span(key, Timestamp::MIN, Timestamp::MAX));
         self.by_node.remove(key);
         self.carried.remove(key);
-        self.results.unrest.remove(key);
+        self.results.forget(key);
     }
 
     fn rewind(&mut self, context: &mut Context<'_>) {
@@ -230,7 +262,8 @@ impl Logic for Unaligned {
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {
-        vec![&mut self.keys, &mut self.points, &mut self.carried, &mut self.results.unrest]
+        let own: [&mut dyn Stored; 3] = [&mut self.keys, &mut self.points, &mut self.carried];
+        own.into_iter().chain(self.results.state()).collect()
     }
 
     fn resume(&mut self, timers: &mut Timers) {

@@ -25,12 +25,13 @@ pub(super) struct Values {
 
 struct Reading<'a> {
     measurement: &'a Measurement,
+    value: f64,
     has_compared_nan: Cell<bool>,
 }
 
 impl Scope for Reading<'_> {
     fn number(&self, _: usize) -> f64 {
-        self.measurement.value
+        self.value
     }
 
     fn text(&self, place: usize) -> &str {
@@ -58,14 +59,14 @@ impl Values {
         }
     }
 
-    /// None after a dead letter.
+    /// `value` is the reading's, in the unit of its windows. None after a dead letter.
     pub(super) fn point(
         &mut self,
-        reading: &Measurement,
+        (reading, value): (&Measurement, f64),
         event: &Event,
         out: &mut Outbox<'_>,
     ) -> Option<Point> {
-        let value = self.value(reading);
+        let value = self.value(reading, value);
         if !value.is_finite() {
             let message = format!("`of` gives no finite number for the value {}", reading.value);
             out.reject(Reason::NotFinite, &message, reading.node_group_id.as_deref(), event.json());
@@ -73,7 +74,7 @@ impl Values {
         value.is_finite().then(|| (self.time(reading), value))
     }
 
-    fn time(&self, reading: &Measurement) -> Timestamp {
+    pub(super) fn time(&self, reading: &Measurement) -> Timestamp {
         match self.time {
             Time::Event if self.is_held || self.shift > 0 => reading.timestamp - self.shift,
             Time::Event => readings::place(reading),
@@ -81,16 +82,16 @@ impl Values {
         }
     }
 
-    fn value(&mut self, reading: &Measurement) -> f64 {
+    fn value(&mut self, reading: &Measurement, value: f64) -> f64 {
         if let Some(of) = &self.of {
-            let scope = Reading { measurement: reading, has_compared_nan: Cell::new(false) };
+            let scope = Reading { measurement: reading, value, has_compared_nan: Cell::new(false) };
             let value = of(&scope);
             return if scope.has_compared_nan.get() { f64::NAN } else { value };
         }
-        let Some((unit, in_radians)) = &mut self.angles else { return reading.value };
+        let Some((unit, in_radians)) = &mut self.angles else { return value };
         if *unit != reading.unit {
             (*unit, *in_radians) = (reading.unit.clone(), reading.unit.as_deref().is_some_and(is_radians));
         }
-        if *in_radians { reading.value.to_degrees() } else { reading.value }
+        if *in_radians { value.to_degrees() } else { value }
     }
 }

@@ -47,13 +47,15 @@ fn a_reading_becomes_a_measurement_in_the_quantitys_unit() {
 fn names_match_by_alias_pattern_and_tag_in_any_case() {
     let mut harness = ingestion();
     let names = ["TEMPERATURE", "tair", "row1.temp", "row1.SOIL.temp", "Device0.my.measure.temperature"];
-    harness.feed(&event("pi", names.iter().map(|name| json!({"name": name, "value": 1})).collect()));
+    for (node, name) in ["a", "b", "c", "d", "e"].into_iter().zip(names) {
+        harness.feed(&event(node, json!([{"name": name, "value": 1}])));
+    }
     let results = harness.results();
     assert_eq!(
         column(&results, "name"),
         json!(["temperature", "temperature", "temperature", "soil", "temperature"])
     );
-    assert_eq!(column(&results, "nodeId"), json!(["pi", "pi", "pi", "pi", "MY"]));
+    assert_eq!(column(&results, "nodeId"), json!(["a", "b", "c", "d", "MY"]));
 }
 
 #[test]

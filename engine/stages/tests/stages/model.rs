@@ -59,10 +59,13 @@ struct Model {
 pub(crate) fn expected(settings: &Settings, sent: &[Sent]) -> Vec<Value> {
     let mut model = Model { settings: settings.clone(), keys: BTreeMap::new(), outputs: Vec::new() };
     let mut now = i64::MIN;
-    let mut accepted = Vec::new();
+    let (mut accepted, mut seen) = (Vec::new(), std::collections::BTreeSet::new());
     for reading in sent {
         now = now.max(reading.received_at);
-        if reading.timestamp <= now + 60_000 && T0 + reading.timestamp >= 315_532_800_000 {
+        let has_sound_time = reading.timestamp <= now + 60_000 && T0 + reading.timestamp >= 315_532_800_000;
+        if has_sound_time
+            && seen.insert((&reading.group, &reading.node, reading.timestamp, reading.value.to_bits()))
+        {
             let timestamp = if settings.time == "Event" { reading.timestamp.min(now) } else { now };
             accepted.push(Sent { timestamp, received_at: now, ..reading.clone() });
         }

@@ -7,7 +7,7 @@ use swale_events::Name;
 const MAX_ENTRIES: usize = 8_192;
 
 /// A cache for a function of text.
-pub(super) struct Memo<V>(RefCell<HashMap<Name, V>>);
+pub(crate) struct Memo<V>(RefCell<HashMap<Name, V>>);
 
 impl<V> Default for Memo<V> {
     fn default() -> Self {
@@ -16,7 +16,7 @@ impl<V> Default for Memo<V> {
 }
 
 impl<V: Clone> Memo<V> {
-    pub(super) fn get(&self, key: &str, compute: impl FnOnce() -> V) -> V {
+    pub(crate) fn get(&self, key: &str, compute: impl FnOnce() -> V) -> V {
         if let Some(value) = self.0.borrow().get(key) {
             return value.clone();
         }

@@ -1,0 +1,167 @@
+//! From a reading whose quantity is known to its measurement.
+
+use compact_str::format_compact;
+use swale_events::{Measurement, Name, Reading, Reason, State, Telemetry, Timestamp, limits};
+use swale_units::Conversion;
+
+use super::catalogue::{Catalogue, Match};
+use super::group_units::GroupUnits;
+use super::quantity::{Quantity, Refusal};
+use super::sensors::{Sensors, Sighting, Verdict};
+
+/// One of an event's readings.
+#[derive(Clone, Copy)]
+pub(super) enum Given<'a> {
+    Number(&'a Reading),
+    Word(&'a State),
+}
+
+impl<'a> Given<'a> {
+    pub(super) fn names(self) -> (&'a Name, Option<&'a str>) {
+        let (Self::Number(Reading { name, label, .. }) | Self::Word(State { name, label, .. })) = self;
+        (name, label.as_deref())
+    }
+
+    pub(super) fn alone(self) -> (Vec<Reading>, Vec<State>) {
+        match self {
+            Self::Number(reading) => (vec![reading.clone()], Vec::new()),
+            Self::Word(state) => (Vec::new(), vec![state.clone()]),
+        }
+    }
+}
+
+/// A reading, with what its name means and the times that its measurement gets.
+pub(super) struct Known<'a> {
+    pub(super) event: &'a Telemetry,
+    pub(super) given: Given<'a>,
+    pub(super) quantity: &'a Quantity,
+    pub(super) found: &'a Match,
+    pub(super) timestamp: Timestamp,
+    pub(super) now: Timestamp,
+}
+
+impl Known<'_> {
+    pub(super) fn node(&self) -> &Name {
+        self.found.node_id.as_ref().unwrap_or(&self.event.node_id)
+    }
+
+    /// Its measurement, of a node of its own if its node has several such sensors. None for a duplicate.
+    pub(super) fn take(
+        &self,
+        catalogue: &Catalogue,
+        sensors: &mut Sensors,
+        units: &mut GroupUnits,
+    ) -> Result<Option<Measurement>, Refusal> {
+        let (name, group, quantity) = (self.given.names().0, self.event.group(), &self.quantity.name);
+        let mut measurement = self.measure(self.node(), units)?;
+        let has_rival = || {
+            catalogue.sensors_in(self.event).any(|(node, its_quantity, its_name)| {
+                (&node, its_quantity) == (self.node(), quantity) && !its_name.eq_ignore_ascii_case(name)
+            })
+        };
+        let mut place = [group.into(), self.node().clone(), quantity.clone()];
+        let mut verdict = sensors.see(&place, &self.sighting(&measurement), has_rival);
+        if verdict == Verdict::Apart {
+            let part = format_compact!("{}/{}", self.node(), catalogue.part(name, self.found));
+            if part.len() > limits::NAME_BYTES {
+                let message = format!(
+                    "the node has several sensors of {quantity}, and `{part}` is too long for this one's ID; give it a node in `tags`"
+                );
+                return Err(Refusal::Rejected(Reason::TooLarge, message));
+            }
+            if self.quantity.is_calibrated(group, &part) {
+                measurement = self.measure(&part, units)?;
+            }
+            (measurement.node_id, place[1]) = (Some(part.clone()), part);
+            verdict = sensors.see(&place, &self.sighting(&measurement), || false);
+        }
+        Ok((verdict != Verdict::Duplicate).then_some(measurement))
+    }
+
+    fn sighting(&self, measurement: &Measurement) -> Sighting<'_> {
+        Sighting {
+            name: self.given.names().0,
+            is_by_pattern: self.found.is_by_pattern,
+            time: self.event.timestamp.unwrap_or(self.now),
+            value: measurement.value,
+            can_repeat: self.event.timestamp.is_some() && measurement.quality.is_good(),
+        }
+    }
+
+    fn measure(&self, node: &Name, units: &mut GroupUnits) -> Result<Measurement, Refusal> {
+        let (quantity, group) = (self.quantity, self.event.group());
+        let ((value, quality), unit, state) = match self.given {
+            Given::Number(reading) if quantity.is_missing(reading) => return Err(Refusal::Missing),
+            Given::Number(reading) => {
+                let (unit, conversion) = match &quantity.unit {
+                    Some(own) => (Some(own.clone()), self.conversion_to(own, reading, node)?),
+                    None => self.unit_of_group(reading, node, units),
+                };
+                (quantity.read(reading, conversion, group, node)?, unit, None)
+            }
+            Given::Word(State { word, quality, .. }) => {
+                let value = quantity.value_of(word)?;
+                (
+                    (value, quantity.quality(value, *quality)),
+                    quantity.unit.clone(),
+                    Some(word.as_str().into()),
+                )
+            }
+        };
+        Ok(Measurement {
+            name: quantity.name.clone(),
+            value,
+            unit,
+            state,
+            node_id: Some(node.clone()),
+            node_group_id: Some(Name::from(group)),
+            timestamp: self.timestamp,
+            received_at: self.now,
+            quality,
+            extra_data: self.event.extra_data.clone(),
+            ..Measurement::default()
+        })
+    }
+
+    /// To the quantity's `own` unit.
+    fn conversion_to(&self, own: &str, reading: &Reading, node: &str) -> Result<Conversion, Refusal> {
+        let (quantity, group) = (self.quantity, self.event.group());
+        let message = match (
+            quantity.unit_of(reading, self.found.unit.as_deref(), group, node),
+            &self.found.doubt,
+        ) {
+            (Some(unit), _) => match quantity.conversion(unit) {
+                Some(conversion) => return Ok(conversion),
+                None => format!(
+                    "can't convert {} from `{unit}` to `{own}`; send a unit that converts",
+                    quantity.name
+                ),
+            },
+            (None, Some(text)) if !quantity.is_scaled(group, node) => format!(
+                "`{text}` in `{}` may be a unit, and is not understood as one of {}; say which unit the readings are in, \
+                 with `calibrations: [{{nodeId: {node}, quantity: {}, unit: {own}}}]`, or give their `scale` there",
+                reading.name, quantity.name, quantity.name
+            ),
+            (None, _) => return Ok(Conversion::NONE),
+        };
+        Err(Refusal::Rejected(Reason::UnknownUnit, message))
+    }
+
+    /// For a quantity that has no unit: the unit that the reading gets, and its conversion to that.
+    fn unit_of_group(
+        &self,
+        reading: &Reading,
+        node: &str,
+        units: &mut GroupUnits,
+    ) -> (Option<Name>, Conversion) {
+        let (quantity, group) = (self.quantity, self.event.group());
+        let stated =
+            quantity.unit_of(reading, self.found.unit.as_deref(), group, node).or(self.found.unit.as_deref());
+        let Some(unit) = stated.filter(|_| !quantity.is_rescaled(group, node)) else {
+            return (None, Conversion::NONE);
+        };
+        let target = units.target(&[group.into(), quantity.name.clone()], unit, self.now);
+        let (unit, conversion) = target.unwrap_or_else(|| (unit.into(), Conversion::NONE));
+        (Some(unit), conversion)
+    }
+}

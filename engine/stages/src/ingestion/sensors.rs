@@ -1,0 +1,179 @@
+//! One node has one value of a quantity at one moment. The same value again is a duplicate, and a value under another
+//! name is another sensor's, which gets a node of its own.
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use swale_events::{Name, Reason, Timestamp};
+use swale_units::split_label;
+
+use crate::output::Outbox;
+use crate::state::{HashTable, Stored, Tag, idlest, inline};
+
+/// So many of a sensor's latest readings are remembered.
+const REMEMBERED: usize = 8;
+/// A coarse clock gives many readings the newest timestamp. All are remembered, up to this many.
+const MAX_AT_ONE_MOMENT: usize = 256;
+/// While a sensor's pace is unknown, an alias that comes this many milliseconds after it is taken for its new name.
+const FIRST_PAUSE: i64 = 60_000;
+/// A name that returns within this many milliseconds of being replaced was never replaced.
+const RETURNS_WITHIN: i64 = 86_400_000;
+
+/// A group, a node and a quantity.
+pub(super) type Place = [Name; 3];
+
+/// One good or bad reading, as far as it bears on whose it is.
+pub(super) struct Sighting<'a> {
+    /// As the device sent it.
+    pub(super) name: &'a Name,
+    pub(super) is_by_pattern: bool,
+    /// Its own timestamp, or else when it was received.
+    pub(super) time: Timestamp,
+    pub(super) value: f64,
+    /// Only a good reading with a timestamp of its own can be known again.
+    pub(super) can_repeat: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Verdict {
+    New,
+    Duplicate,
+    /// The node has several sensors of the quantity, and this is not the one that stands for the node.
+    Apart,
+}
+
+pub(super) struct Sensors(HashTable<Place, Sensor>);
+
+#[derive(Serialize, Deserialize)]
+struct Sensor {
+    /// The name of the readings that count as the node's own. None if its first event had several.
+    name: Option<Name>,
+    company: Company,
+    /// Times and values, in order of time.
+    #[serde(with = "inline")]
+    latest: SmallVec<[(Timestamp, f64); REMEMBERED]>,
+}
+
+/// What is known of the other names that the node has for the quantity.
+#[derive(Serialize, Deserialize)]
+enum Company {
+    None,
+    /// The sensor had this name until that time.
+    Former(Box<(Name, Timestamp)>),
+    /// Each other name is another sensor.
+    Several,
+}
+
+impl Sensors {
+    pub(super) fn new() -> Self {
+        Self(HashTable::new(Tag::Sensors))
+    }
+
+    /// Notes a reading. `has_rival` says whether its event has another name for the same place.
+    pub(super) fn see(
+        &mut self,
+        place: &Place,
+        seen: &Sighting<'_>,
+        has_rival: impl Fn() -> bool,
+    ) -> Verdict {
+        let sensor = self.0.edit(place, || {
+            let (name, company) =
+                if has_rival() { (None, Company::Several) } else { (Some(seen.name.clone()), Company::None) };
+            Sensor { name, company, latest: SmallVec::new() }
+        });
+        let is_own = |name: &Name| name == seen.name || name.eq_ignore_ascii_case(seen.name);
+        if !sensor.name.as_ref().is_some_and(is_own) && !sensor.adopts(seen, has_rival) {
+            sensor.company = Company::Several;
+            // Its time is kept, so that a node whose sensors are all apart doesn't look idle.
+            if sensor.name.is_none() {
+                sensor.latest = SmallVec::from_slice(&[(seen.time, f64::NAN)]);
+            }
+            return Verdict::Apart;
+        }
+        if sensor.has(seen) {
+            return Verdict::Duplicate;
+        }
+        sensor.remember(seen);
+        Verdict::New
+    }
+
+    pub(super) fn keep_to_limit(&mut self, out: &mut Outbox<'_>) {
+        for place in idlest(self.0.iter().map(|(place, sensor)| (sensor.newest(), place))) {
+            self.0.remove(&place);
+            out.count(Reason::Forgotten, 1);
+        }
+    }
+
+    pub(super) fn rewind(&mut self, now: Timestamp) {
+        self.0.edit_all(|sensor| sensor.latest.retain(|(time, _)| *time <= now));
+    }
+
+    pub(super) fn state(&mut self) -> &mut dyn Stored {
+        &mut self.0
+    }
+}
+
+impl Sensor {
+    fn newest(&self) -> Timestamp {
+        self.latest.last().map_or(Timestamp::MIN, |(time, _)| *time)
+    }
+
+    fn has(&self, seen: &Sighting<'_>) -> bool {
+        seen.can_repeat && seen.time <= self.newest() && self.latest.contains(&(seen.time, seen.value))
+    }
+
+    fn remember(&mut self, seen: &Sighting<'_>) {
+        let point = (seen.time, if seen.can_repeat { seen.value } else { f64::NAN });
+        let newest = self.newest().max(seen.time);
+        let before = self.latest.iter().rposition(|(time, _)| *time <= seen.time).map_or(0, |last| last + 1);
+        let most = if seen.can_repeat { MAX_AT_ONE_MOMENT } else { REMEMBERED };
+        let excess = (self.latest.len() + 1).saturating_sub(REMEMBERED);
+        let older = self.latest.iter().take(excess).take_while(|(time, _)| *time < newest).count();
+        let dropped = older.max((self.latest.len() + 1).saturating_sub(most));
+        if dropped > before {
+            return;
+        }
+        self.latest.copy_within(dropped.., 0);
+        self.latest.truncate(self.latest.len() - dropped);
+        self.latest.insert(before - dropped, point);
+    }
+
+    /// Whether a reading with another name is this sensor's all the same, as after an update of its firmware or in a
+    /// download with another header. Such a reading takes the sensor's turn, where another sensor's comes between its turns.
+    fn adopts(&mut self, seen: &Sighting<'_>, has_rival: impl Fn() -> bool) -> bool {
+        let Some(name) = self.name.clone().filter(|_| !matches!(self.company, Company::Several)) else {
+            return false;
+        };
+        if has_rival() {
+            return false;
+        }
+        let is_history = self.latest.len() >= REMEMBERED && seen.time < self.latest[0].0;
+        if is_history || self.has(seen) {
+            return true;
+        }
+        if let Company::Former(former) = &self.company
+            && former.0.eq_ignore_ascii_case(seen.name)
+            && seen.time - former.1 < RETURNS_WITHIN
+        {
+            // The node goes back to its first sensor, unless the second has had it for more than a reading.
+            let goes_back = former.1 == self.newest();
+            self.company = Company::Several;
+            self.name = Some(if goes_back { seen.name.clone() } else { name });
+            return goes_back;
+        }
+        let newest = self.newest();
+        let wait = (seen.time - newest).saturating_abs();
+        let is_its_turn = match self.latest.iter().rfind(|(time, _)| *time < newest) {
+            Some((before, _)) => wait >= (newest - *before) - (newest - *before) / 10,
+            None if without_unit(&name).eq_ignore_ascii_case(without_unit(seen.name)) => wait > 0,
+            None => !seen.is_by_pattern && wait >= FIRST_PAUSE,
+        };
+        if is_its_turn && wait > 0 {
+            (self.name, self.company) = (Some(seen.name.clone()), Company::Former((name, seen.time).into()));
+        }
+        is_its_turn && wait > 0
+    }
+}
+
+fn without_unit(name: &str) -> &str {
+    split_label(name).map_or(name, |(name, _)| name)
+}
