@@ -86,6 +86,10 @@ impl Number {
         if text.is_empty() || NO_READING.split(' ').any(|known| known.eq_ignore_ascii_case(word)) {
             return Self::NoReading;
         }
+        // Climate records mark an estimate, or another instrument's reading, with a footnote.
+        if let Some(number) = text.strip_suffix(['*', '#']).and_then(Self::plain) {
+            return number;
+        }
         match text.parse::<f64>() {
             Ok(value) if value.is_nan() => Self::NoReading,
             Ok(value) if value.is_finite() && !text.contains('.') => Self::Sure(value, None),

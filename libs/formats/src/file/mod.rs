@@ -24,6 +24,7 @@ use swale_events::Name;
 use self::lines::{Block, Text};
 use self::parallel::decode_chunks;
 use self::sections::Sections;
+use self::times::MessageRepeats;
 use crate::{Decimal, Decoder, Encoding, Entry, Format, Refusal, Zone};
 
 /// The entries of a file. An `Err` ends it.
@@ -124,17 +125,38 @@ impl FileReader {
         match &self.form {
             Form::Table(sections) => Ok(sections.entries(&self.text)),
             Form::Whole(format, decoder) => {
-                Ok(Box::new(decoder.decode_text(*format, &self.text.whole()?, None)?.into_iter().map(Ok)))
+                let text = self.text.whole()?;
+                let decode = |decoder: &Decoder| -> Result<Vec<_>, Refusal> {
+                    Ok(decoder.decode_text(*format, &text, None)?.into_iter().map(Ok).collect())
+                };
+                let mut entries = decode(decoder)?;
+                if let Some(mut repeats) = MessageRepeats::new(decoder.timezone.as_ref()) {
+                    repeats.mend(&mut entries, |zone| decode(&in_zone(decoder, zone)).unwrap_or_default());
+                }
+                Ok(Box::new(entries.into_iter()))
             }
             Form::Lines(format, decoder) => {
                 let (format, decoder) = (*format, decoder.clone());
-                let decode = move |blocks: &[_]| decode_lines(&decoder, format, blocks);
+                let mut repeats = MessageRepeats::new(decoder.timezone.as_ref());
+                let shared = decoder.clone();
+                let decode = move |blocks: &[_]| decode_lines(&shared, format, blocks);
                 let size = |block: &Block| block.text.len() + block.lines * size_of::<Entry>();
                 let chunks = decode_chunks(self.text.blocks()?, size, decode);
-                Ok(Box::new(chunks.flat_map(|(_, entries)| entries)))
+                Ok(Box::new(chunks.flat_map(move |(blocks, mut entries)| {
+                    if let Some(repeats) = &mut repeats {
+                        repeats.mend(&mut entries, |zone| {
+                            decode_lines(&in_zone(&decoder, zone), format, &blocks)
+                        });
+                    }
+                    entries
+                })))
             }
         }
     }
+}
+
+fn in_zone(decoder: &Decoder, zone: Zone) -> Decoder {
+    Decoder { timezone: Some(zone), ..decoder.clone() }
 }
 
 fn decode_lines(

@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::layout::{Layout, is_time, is_units, names_a_time};
 use super::lines::Text;
 use super::rows::Row;
 use super::sensors::is_another_title;
 use super::survey::{InFile, Survey};
 use super::table::Table;
-use super::times::{Dates, TimeSurvey, Times};
+use super::times::{Dates, TimeSurvey, Times, year_column};
 use super::{Entries, FileOptions};
-use crate::Refusal;
 use crate::number::Number;
+use crate::{Entry, Refusal};
 
 /// The file is read from its start for each.
 const MAX_TABLES: usize = 100;
@@ -50,16 +52,18 @@ impl Sections {
             let (rows, is_followed) = (layout.preamble.len() + layout.sample.len(), layout.is_followed);
             let is_aside = layout.sample.len() <= MAX_SIDE_ROWS && (is_followed || !found.is_empty());
             let end = layout.sample.last().map_or(text.first_line, |row| row.line) + 1;
-            let next = match Self::read(layout, &text, options, warnings) {
-                Ok((_, Scan { next_header: Some(line), .. })) if options.columns.is_some() => {
+            let next = match Self::read_twins(layout, &text, options, warnings) {
+                Ok(twins) if options.columns.is_some() && twins[0].1.next_header.is_some() => {
+                    let line = twins[0].1.next_header.unwrap_or_default();
                     return Err(Refusal::new(format!(
                         "line {line} is another header, and --columns fits only one; split the file there"
                     )));
                 }
-                Ok((table, scan)) => {
+                Ok(twins) => {
+                    let scan = &twins[0].1;
                     let next = scan.next_header.map(|_| scan.last_line + 1);
                     passed_over += scan.passed_over;
-                    found.push((table, scan));
+                    found.extend(twins);
                     next
                 }
                 Err(refusal) if is_aside => {
@@ -81,7 +85,7 @@ impl Sections {
                 let mut in_file = InFile::default();
                 found.iter().for_each(|(table, scan)| in_file.add(table, &scan.survey));
                 let settle = |(mut table, scan): (Table, Scan)| {
-                    table.times.settle(&scan.times, &dates)?;
+                    table.times.settle(&scan.times, &dates, options)?;
                     table.settled(&scan.survey, &in_file).map(Arc::new)
                 };
                 return Ok(Self {
@@ -94,13 +98,27 @@ impl Sections {
         Err(Refusal::new(format!("the header changes over {MAX_TABLES} times; split the file")))
     }
 
-    fn read(
+    /// A table for each column of times that has readings of its own. There is at least one.
+    fn read_twins(
         layout: Layout,
         text: &Text,
         options: &FileOptions,
         warnings: &mut Vec<String>,
+    ) -> Result<Vec<(Table, Scan)>, Refusal> {
+        let all = Times::find(&layout, options, warnings)?;
+        let twins = all.into_iter().map(|times| Self::read(layout.clone(), times, text, options, warnings));
+        let twins = twins.collect();
+        *warnings = std::mem::take(warnings).into_iter().unique().collect();
+        twins
+    }
+
+    fn read(
+        layout: Layout,
+        times: Times,
+        text: &Text,
+        options: &FileOptions,
+        warnings: &mut Vec<String>,
     ) -> Result<(Table, Scan), Refusal> {
-        let times = Times::find(&layout, options)?;
         let mut table = Table::new(layout, times, text.first_line, options, warnings)?;
         let scan = Scan::of(&table, text, options)?;
         if table.columns.values.is_empty()
@@ -131,8 +149,19 @@ impl Sections {
 
     pub(super) fn entries(&self, whole: &Text) -> Entries {
         let whole = whole.clone();
-        Box::new(self.tables.clone().into_iter().flat_map(move |table| {
+        let entries = move |table: Arc<Table>| {
             table.entries(&whole).unwrap_or_else(|refusal| Box::new(std::iter::once(Err(refusal))))
+        };
+        let twins = self.tables.chunk_by(|one, next| one.lines.start == next.lines.start);
+        let twins: Vec<_> = twins.map(<[_]>::to_vec).collect();
+        Box::new(twins.into_iter().flat_map(move |twins| -> Entries {
+            if let [table] = &twins[..] {
+                return entries(table.clone());
+            }
+            let line = |entry: &Result<Entry, Refusal>| entry.as_ref().map_or(0, |entry| entry.line);
+            let twins = twins.into_iter().map(&entries).enumerate();
+            let twins = twins.map(|(nth, entries)| entries.map(move |entry| ((line(&entry), nth), entry)));
+            Box::new(twins.kmerge_by(|one: &(_, _), other: &(_, _)| one.0 < other.0).map(|(_, entry)| entry))
         }))
     }
 }
@@ -166,9 +195,7 @@ impl Scan {
                 }
             }
             if is_timed || scan.last_line == 0 && is_data {
-                let time = table.times.text(&row);
-                scan.survey.take(&row, &time, &table.columns);
-                scan.times.take(row.line, &time);
+                scan.survey.take(&row, &table.times.text(&row), &table.columns);
                 scan.passed_over += std::mem::take(&mut passed_in_gap);
                 scan.last_line = row.line;
                 gap.clear();
@@ -176,6 +203,7 @@ impl Scan {
                     scan.first_short = if scan.short_rows == 0 { row.line } else { scan.first_short };
                     scan.short_rows += 1;
                 }
+                table.times.survey(row, &mut scan.times);
             } else {
                 passed_in_gap += usize::from(!is_data);
                 gap.drain(..(gap.len() + 1).saturating_sub(MAX_HEADER_ROWS));
@@ -194,13 +222,16 @@ fn another_header(table: &Table, gap: &[Row], readings: &Row) -> Option<usize> {
         |row: &Row| row.filled().count() > 1 && !row.leading().any(|cell| Number::of(cell).is_some());
     let is_header = |row: &Row| {
         let fits = row.cells.len() == readings.cells.len() && table.is_data(row);
-        let heads_times = |cell| names_a_time(cell) && (fits || cell == header.cell(table.times.time));
-        is_words(row) && row.leading().any(heads_times)
+        let heads_times = |cell| names_a_time(cell) && (fits || cell == header.cell(table.times.column()));
+        is_words(row) && (row.leading().any(heads_times) || table.is_data(row) && year_column(row).is_some())
     };
-    let Some(at) = gap.iter().position(|row| row.cells == header.cells) else {
+    // A repeat is compared with the rows as they were written, comment marks and all.
+    let written = |own: &Row| preamble.iter().find(|row| row.line == own.line).map(|row| &row.cells);
+    let Some(at) = gap.iter().position(|row| Some(&row.cells) == written(header)) else {
         return gap.iter().find(|row| is_header(row)).map(|row| row.line);
     };
-    let is_repeated = |own: &Row| own.cells.is_empty() || gap.iter().any(|row| row.cells == own.cells);
+    let is_repeated =
+        |own: &Row| own.cells.is_empty() || gap.iter().any(|row| Some(&row.cells) == written(own));
     let is_new =
         |row: &Row| (is_words(row) || is_units(row)) && preamble.iter().all(|own| own.cells != row.cells);
     let has_same_parts = table.columns.parts == [None] || *delimiter == b' ' || upper.iter().all(is_repeated);

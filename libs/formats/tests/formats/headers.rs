@@ -99,3 +99,50 @@ fn a_workbook_reads_as_its_table() {
     assert!(read(&bytes, "sheet=Notes")[0].contains("is empty"));
     assert!(read(&bytes[..bytes.len() / 2], "")[0].contains("damaged workbook"));
 }
+
+#[test]
+fn the_header_is_the_row_that_best_names_the_columns() {
+    let long_legend = "# about the station, and its 3 probes\n".repeat(400);
+    for top in [
+        "air = shade (0=none, 1=at the time, 2=late)\nsoil = 10 cm\n\n# date,air,soil\n",
+        "date = the day, as text, in UTC\ndate,air,soil",
+        "Column,Meaning,Unit\nair,in the shade,none\n\nwhen,air,soil",
+        "Exported,2023-07-01,3\nby,me,myself\n// when,air,soil",
+        &format!("{long_legend}date,air,soil"),
+        ",Box 7,Box 7\n,0042,0042\n,Mk 2,Mk 2\n,air,soil\n,Analog,Analog",
+        "Device,Box,Box\nName,air,soil\nType,float,float",
+        "date,air,soil\n10d,8n,8n",
+        "date,air,soil\ndate,ch1,ch2",
+        "date,No.1,No.2\ndate,air,soil",
+        "date,air,soil\n,Kitchen,Garage",
+        "date,air,soil\n,shed,roof",
+        "date,air,soil\n,Min,Avg",
+        "date,air,soil\nThe day,Air in the shade,Soil at the gate",
+    ] {
+        assert_eq!(
+            read(format!("{top}\n2023-06-21,1,2\n2023-06-22,3,4\n"), "")[..2],
+            ["f air=1", "f soil=2"],
+            "{top}"
+        );
+    }
+}
+
+#[test]
+fn the_row_of_units_is_found_among_the_other_rows_of_a_header() {
+    for top in [
+        "time,air,soil\ntime,ch1,ch2\n,kW,V",
+        "time,air,soil\n,101,102\n,kW,V\n,Avg,Avg",
+        ",Box,Box\n,air,soil\n,Analog,Analog\nDD.MM.YYYY hh:mm,[kW],[V]",
+        ",air,soil\nTime,kW,V",
+        "Name,air,soil\nUnit,kW,V\nTime,,",
+        "Unit,kW,V\nType,float,float\ntime,air,soil",
+    ] {
+        assert_eq!(read(format!("{top}\n21.06.2023 10:00,1,2\n"), ""), ["f air=1 kW", "f soil=2 V"], "{top}");
+    }
+    let spaced = "time               air soil\n                          V\n2023-06-21 10:00     1    2\n";
+    assert_eq!(read(spaced, ""), ["f air=1", "f soil=2 V"]);
+    assert_eq!(
+        read("time,air,soil\n,Grad Farenheit,NTU\n1782050400,1,2", ""),
+        ["f air=1 Grad Farenheit", "f soil=2 NTU"]
+    );
+}

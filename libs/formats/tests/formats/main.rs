@@ -6,6 +6,7 @@ mod headers;
 mod messages;
 mod samples;
 mod sensors;
+mod times;
 mod units;
 #[path = "../../fuzz/src/workbook.rs"]
 mod workbook;

@@ -1,0 +1,181 @@
+//! The zone of a table's times, where their own cells don't have it: in a column, in the header or in a title.
+
+use std::collections::{BTreeSet, HashMap};
+
+use jiff::tz::Offset;
+use swale_events::Name;
+
+use super::find::Finder;
+use super::source::Source;
+use crate::Refusal;
+use crate::file::layout::{Layout, plain};
+use crate::file::rows::Row;
+use crate::time::{Zone, offset, offsets_of};
+
+/// Plain names that can only be a time zone's.
+const NAMES: &str = "tz tzcd tzname tzid tzoffset tzinfo timezone timezonename timezoneid timezoneoffset timezoneabbreviation \
+    utcoffset offsetutc utcoffsetseconds utcoffsetminutes utcoffsethours gmtoffset gmtoff zeitzone tijdzone aikavyöhyke";
+/// Initials that may as well be a state or a place.
+const ALSO_WORDS: [&str; 8] = ["WET", "WEST", "EAT", "CAT", "ART", "MET", "SST", "Z"];
+const ADVICE: &str = "give --timezone, such as America/Chicago or -06:00";
+
+pub(super) struct Zones {
+    /// With its name.
+    column: Option<(usize, Name)>,
+    /// For each cell of the column.
+    by_cell: HashMap<Name, Zone>,
+    /// For rows that name none.
+    usual: Zone,
+}
+
+impl Zones {
+    pub(super) fn find(
+        finder: &Finder,
+        source: &Source,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self, Refusal> {
+        let labels = source.columns().map(|at| finder.layout.labels(at)).collect::<Vec<_>>().join(" ");
+        let in_header = Zone::in_header(&labels);
+        // Beside a time that is said to be UTC, a zone's column only says where the station is.
+        let columns = (0..finder.names.len())
+            .filter(|at| !matches!(in_header, Ok(Some(_))) && is_zone(finder, source, *at));
+        let column = columns.min_by_key(|at| at.abs_diff(source.rightmost()));
+        let usual = match (in_header, &finder.options.timezone) {
+            (Ok(Some(zone)), _) => zone,
+            (_, Some(zone)) => zone.clone(),
+            (_, None) if column.is_some() => Zone::UTC.clone(),
+            (in_header, None) => match (in_title(finder.layout), in_header) {
+                (Some((line, text, zone)), _) => {
+                    warnings.push(format!(
+                        "times that name no zone are taken to be in `{text}`, as line {line} says; --timezone overrides it"
+                    ));
+                    zone
+                }
+                (None, Err(initials)) => {
+                    return Err(Refusal::new(format!(
+                        "the header says `{initials}`, which is no one zone; {ADVICE}"
+                    )));
+                }
+                (None, _) => Zone::UTC.clone(),
+            },
+        };
+        Ok(Self { column: column.map(|at| (at, finder.names[at].clone())), by_cell: HashMap::new(), usual })
+    }
+
+    pub(super) fn column(&self) -> Option<usize> {
+        self.column.as_ref().map(|(at, _)| *at)
+    }
+
+    /// `cells` are all those of the column, and `given` is `--timezone`.
+    pub(super) fn settle(&mut self, cells: &BTreeSet<Name>, given: Option<&Zone>) -> Result<(), Refusal> {
+        let Some((_, name)) = &self.column else { return Ok(()) };
+        // Of what `CST` may stand for, the right one is near --timezone, or near a `CDT` in the same file.
+        let is_sure = |cell: &&Name| offsets_of(cell).count() == 1 && *cell != "UTC";
+        let hints: Vec<_> = match given {
+            Some(zone) => vec![zone.0.to_offset(jiff::Timestamp::now())],
+            None => cells.iter().filter(is_sure).flat_map(|cell| offsets_of(cell)).collect(),
+        };
+        let reach = if given.is_some() { 3_600 } else { 2 * 3_600 };
+        let distance =
+            |offset: &Offset| hints.iter().map(|hint| (hint.seconds() - offset.seconds()).abs()).min();
+        for cell in cells {
+            let offsets: Vec<_> = offsets_of(cell).collect();
+            let near =
+                offsets.iter().filter(|offset| distance(offset).is_some_and(|seconds| seconds <= reach));
+            let zone = match (&offsets[..], near.min_by_key(|offset| distance(offset)), given) {
+                ([], ..) => match Zone::spelled_out(cell).or_else(|| number_as_zone(cell)).or(given.cloned())
+                {
+                    Some(zone) => zone,
+                    None => continue,
+                },
+                ([offset], _, None) | (_, Some(offset), _) => Zone::fixed(*offset),
+                // Initials are used in more places than any list has, such as `PST` in Manila.
+                ([_], None, Some(zone)) if has_initials(zone, cell) => zone.clone(),
+                ([offset], ..) => Zone::fixed(*offset),
+                (_, None, Some(zone)) => zone.clone(),
+                (_, None, None) => {
+                    return Err(Refusal::of(name, format!("`{cell}` stands for several zones; {ADVICE}")));
+                }
+            };
+            self.by_cell.insert(cell.clone(), zone);
+        }
+        Ok(())
+    }
+
+    pub(super) fn of(&self, row: &Row) -> Result<&Zone, Refusal> {
+        let Some((column, name)) = &self.column else { return Ok(&self.usual) };
+        let cell = row.cell(*column);
+        self.by_cell.get(cell).ok_or_else(|| match cell {
+            "" => Refusal::of(name, format!("is empty; fill it in, or {ADVICE}")),
+            _ => Refusal::of(name, format!("`{cell}` is no time zone; correct it, or {ADVICE}")),
+        })
+    }
+
+    pub(super) fn usual(&self) -> &Zone {
+        &self.usual
+    }
+}
+
+fn has_initials(zone: &Zone, initials: &str) -> bool {
+    zone.0.to_offset_info(jiff::Timestamp::now()).abbreviation() == initials
+}
+
+fn names_a_zone(name: &str) -> bool {
+    let name = plain(name.split(['(', '[']).next().unwrap_or_default());
+    NAMES.split_whitespace().any(|known| known == name)
+}
+
+fn is_zone(finder: &Finder, source: &Source, column: usize) -> bool {
+    let name = plain(&finder.names[column]);
+    let is_named = names_a_zone(&finder.names[column]);
+    let is_beside = column.abs_diff(source.rightmost()) == 1;
+    if name.is_empty() || source.has(column) || !(is_named || is_beside || name == "zone" || name == "offset")
+    {
+        return false;
+    }
+    let cells = finder.cells(column);
+    let is_plain_zone = |cell: &&str| {
+        Zone::spelled_out(cell).is_some() || offsets_of(cell).next().is_some() && !ALSO_WORDS.contains(cell)
+    };
+    // A logger may note its zone as a number of its own, such as quarters of an hour, beside times in UTC.
+    let are_numbers_sure =
+        finder.options.timezone.is_none() && (finder.options.columns.is_none() || name.contains("offset"));
+    let has_numbers = cells.iter().all(|cell| cell.parse::<f64>().is_ok());
+    !cells.is_empty() && (cells.iter().all(is_plain_zone) || is_named && (!has_numbers || are_numbers_sure))
+}
+
+/// An offset as `+0200`, or else in hours, minutes or seconds, whichever its size allows.
+fn number_as_zone(cell: &str) -> Option<Zone> {
+    let number: f64 = cell.replace(',', ".").parse().ok()?;
+    let is_packed = cell.len() == 5 && number.abs() <= 1_400.0 && !cell.contains('.');
+    let seconds = match number.abs() {
+        _ if is_packed => return offset(cell).map(Zone::fixed),
+        ..=14.0 => number * 3_600.0,
+        ..=840.0 => number * 60.0,
+        _ => number,
+    };
+    let is_likely = seconds % 900.0 == 0.0 && seconds.abs() <= 14.0 * 3_600.0;
+    Offset::from_seconds(seconds as i32).ok().filter(|_| is_likely).map(Zone::fixed)
+}
+
+/// A setting above the header: `Time zone: UTC+2`, or `timezone` with its value beside or below it.
+fn in_title(layout: &Layout) -> Option<(usize, String, Zone)> {
+    let titles: Vec<_> = layout.preamble.iter().filter(|row| row.line < layout.header.line).collect();
+    for (nth, row) in titles.iter().enumerate() {
+        let whole = row.filled().collect::<Vec<_>>().join(" ");
+        let mut values = Vec::new();
+        if let Some((key, value)) = whole.split_once([':', '=']).filter(|(key, _)| !key.is_empty()) {
+            values.extend(names_a_zone(key).then_some(value.trim()));
+        }
+        for (at, _) in row.leading().enumerate().filter(|(_, cell)| names_a_zone(cell)) {
+            values.push(row.cell(at + 1));
+            values.extend(titles.get(nth + 1).map(|below| below.cell(at)));
+        }
+        for value in values {
+            if let Some(zone) = Zone::spelled_out(value).or_else(|| number_as_zone(value)) {
+                return Some((row.line, value.into(), zone));
+            }
+        }
+    }
+    None
+}
