@@ -191,3 +191,18 @@ fn the_summary_tells_of_health_alerts_and_their_topic_prints_them() {
     let printed = swale(&files, "run . -i a.csv -o json -t swale_health_alert_event");
     assert_eq!(printed.column("nodeId"), json!(["dead"]));
 }
+
+#[test]
+fn files_of_one_name_are_one_node_only_if_they_agree() {
+    let site = crate::resource("Ingestion/site", "{quantities: [{name: t}]}");
+    let run = |other: &str, flags: &str| {
+        let attic = "time,t\n1782050400,1\n1782050460,2\n";
+        let files = [("site.yaml", site.as_str()), ("attic/log.csv", attic), ("hall/log.csv", other)];
+        swale(&files, &format!("run site.yaml -i attic/log.csv -i hall/log.csv -o json{flags}"))
+    };
+    let hall = "time,t\n1782050400,7\n1782050460,8\n";
+    run(hall, "").says(2, &["attic/log.csv has the same name", "--node-from-path '([^/]+)/[^/]+$'"]);
+    let apart = run(hall, " --node-from-path ([^/]+)/[^/]+$");
+    assert_eq!(apart.column("nodeId"), serde_json::json!(["attic", "hall", "attic", "hall"]));
+    run("time,t\n1782050400,1\n1782050460,2\n1782050520,3\n", "").says(0, &[]);
+}

@@ -2,6 +2,7 @@
 
 mod columns;
 mod dates;
+mod namesakes;
 mod spool;
 
 use std::fmt::Display;
@@ -72,6 +73,9 @@ impl Recording {
             let reader = reading.open(file).map_err(|refusal| Invalid::new(file, refusal))?;
             recording.add(file, &reader, &progress).map_err(|refusal| Invalid::new(file, refusal))?;
             readers.push(reader);
+        }
+        if reading.node_from_path.is_none() && reading.options.node.is_empty() {
+            namesakes::check(files, &readers)?;
         }
         let far_dates = std::mem::take(&mut recording.rows_per_day).far_dates(Timestamp::now());
         // Only all the rows together show which are far off, so the files are read again without those.

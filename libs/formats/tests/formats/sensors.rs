@@ -147,3 +147,27 @@ fn titles_tell_apart_the_tables_of_one_file() {
     let tags = "time,entity_id,t\n1782050400,attic,1\n\ntime,domain,entity_id,t\n1782050400,sensor,hall,2\n";
     assert_eq!(nodes(tags, ""), "attic hall");
 }
+
+#[test]
+fn a_reading_or_a_state_that_is_named_like_a_sensor_stays_a_reading() {
+    for (name, values) in [
+        ("temp_logger", ["20", "23"]),
+        ("people_on_site", ["4", "7"]),
+        ("room", ["20", "21"]),
+        ("pump", ["0", "1"]),
+        ("machine", ["Run", "Jammed"]),
+    ] {
+        let rows = (0..8).map(|nth| (600 * nth, format!("{},{nth}", values[nth % 2])));
+        assert_eq!(nodes(&table(&format!("{name},t"), rows), ""), "f", "{name}");
+    }
+    assert_eq!(nodes(&table("probe,t", rounds(&["wet", "dry"], 0)), ""), "f/dry f/wet");
+}
+
+#[test]
+fn numbered_sensors_are_noticed_though_many_of_their_rows_are_lost() {
+    let mut random = fastrand::Rng::with_seed(5);
+    let rows = (0..400).filter_map(|nth| {
+        random.bool().then(|| (60 * (nth / 8), format!("{},{}", 30 + 3 * (nth % 8), random.u8(..))))
+    });
+    assert!(nodes(&table("k,t", rows), "").contains("--node-column 'k'"));
+}

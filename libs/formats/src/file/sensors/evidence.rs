@@ -6,6 +6,9 @@ use foldhash::{HashMap, HashMapExt, HashSet};
 /// Sensors that are polled in turn report within so many milliseconds of each other.
 const MAX_OFFSET: i64 = 120_000;
 
+/// Chance avoids so many matches about once in 3,000 tables.
+const MIN_MISSED_MATCHES: f64 = 8.0;
+
 /// One reading.
 #[derive(Clone, Copy)]
 pub(super) struct Point<'a> {
@@ -48,6 +51,8 @@ struct Moments {
     even: usize,
     /// Those of them that have most of the series' labels.
     full: usize,
+    /// How often two points of a moment would have the same label, if labels fell by chance.
+    by_chance: f64,
     /// Points that have one of the rarer labels.
     rarer: usize,
     example: Option<[usize; 2]>,
@@ -156,12 +161,13 @@ impl Evidence {
     }
 
     /// Whether the labels share out the rows of the moments that have several. Numbers do that by chance, so with
-    /// `is_strict` the same ones must come each time.
+    /// `is_strict` the same ones must come each time, or the moments must be many.
     pub(super) fn is_a_grid(&self, is_strict: bool) -> bool {
         let holds = |moments: &Moments, fewest: usize| {
             let is_regular = moments.full >= fewest && 5 * moments.full >= 4 * moments.all;
             let is_flawless = moments.even >= fewest && moments.even == moments.all;
-            (is_regular || is_flawless && !is_strict) && 2 * moments.rarer >= self.rarer
+            (is_regular || is_flawless && (!is_strict || moments.by_chance > MIN_MISSED_MATCHES))
+                && 2 * moments.rarer >= self.rarer
         };
         let fewest = 1 + usize::from(is_strict);
         let is_one_moment = self.exact.all == 1 && self.points == self.labels;
@@ -177,6 +183,7 @@ impl Moments {
             return;
         }
         self.all += 1;
+        self.by_chance += (moment.len() * (moment.len() - 1)) as f64 / (2 * labels) as f64;
         let Some(other) = moment.iter().find(|point| point.label != first.label) else { return };
         self.example.get_or_insert([first.line, other.line]);
         self.rarer += moment.iter().filter(|point| point.label != commonest).count();

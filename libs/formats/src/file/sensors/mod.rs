@@ -46,6 +46,8 @@ struct Candidate {
     is_words: bool,
     /// Whether its values start as a row's number does: 7, 8, 9.
     is_counting: bool,
+    /// Whether its values are numbered from 0 or 1, as probes are.
+    starts_low: bool,
     is_whole: bool,
 }
 
@@ -157,6 +159,7 @@ impl Candidate {
             naming,
             is_words,
             is_counting: numbers.len() > 2 && numbers.windows(2).all(|pair| (pair[1] - pair[0]).abs() == 1.0),
+            starts_low: numbers.iter().any(|number| *number <= 1.0),
             is_whole: numbers.iter().all(|number| number.fract() == 0.0),
         })
     }
@@ -173,7 +176,10 @@ impl Candidate {
     fn verdict(&self, evidence: &Evidence, has_node: bool, are_unbroken: bool) -> Option<Verdict> {
         let is_a_grid = evidence.is_a_grid(!self.is_words) || evidence.is_in_blocks();
         let leaps = are_unbroken && evidence.leaps();
-        let takes_turns = are_unbroken && evidence.takes_turns() && (leaps || !self.is_counting);
+        // A few rows of a reading, or of a counter that restarts, may take turns too.
+        let is_no_reading = self.starts_low || self.naming != Naming::Thing;
+        let takes_turns =
+            are_unbroken && evidence.takes_turns() && (leaps || !self.is_counting && is_no_reading);
         let is_plain = match self.naming {
             // A node that is moved from place to place stays one node.
             _ if self.is_plainly_named() => {
@@ -184,6 +190,9 @@ impl Candidate {
             Naming::Part if self.is_words => is_a_grid || takes_turns || leaps,
             Naming::Source | Naming::Thing | Naming::Part => is_a_grid || takes_turns && self.is_whole,
             Naming::Unknown => is_a_grid && self.is_words,
+            Naming::State => {
+                return (evidence.shares_a_moment() && evidence.is_a_grid(true)).then_some(Verdict::Plain);
+            }
         };
         // Labels that share only some moments: sensors that come and go, or whose rows overlap in part.
         let is_suspect = if self.is_words {

@@ -4,6 +4,7 @@ use swale_events::Name;
 use swale_units::{Converter, split_label};
 
 use crate::file::words::{Kind, is_among, words};
+use crate::number::Number;
 
 /// No reading has such a name.
 const SOURCES: &str = "site station stn location loc place plot host hostname device dev node logger entity serial \
@@ -22,7 +23,7 @@ const NO_SENSOR: &str = "status flag flags quality qc qa qualifier alarm alert e
     counter fcnt entry packet frame gateway tz timezone dst weekday";
 const STATE_WORDS: &str = "ok good bad warn warning error fault fail failed alarm normal valid invalid true false yes \
     no on off open opened closed start stop started stopped running idle active inactive heating cooling charging \
-    discharging wet dry high low estimated actual";
+    discharging wet dry high low estimated actual auto manual full empty occupied vacant run standby defrost";
 
 /// The likeliest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,6 +37,8 @@ pub(crate) enum Naming {
     /// `channel`, `Depth (cm)`, `hive_box_id`
     Part,
     Unknown,
+    /// A likely name over what look like states: `pump` is `on` or `off`, but `probe` may be `wet` or `dry`.
+    State,
 }
 
 impl Naming {
@@ -52,22 +55,41 @@ impl Naming {
         let last = words.last().map_or("", String::as_str);
         let joined = ["id", "name", "no"].iter().find_map(|end| last.strip_suffix(end));
         let is_thing = |word: &str| is_among(SOURCES, word) || is_among(THINGS, word);
-        let is_states = !values.is_empty() && values.iter().all(|value| is_among(STATE_WORDS, value));
+        let is_state = |value: &Name| is_among(STATE_WORDS, value);
         let is_length = |unit| Converter::to("m").from(unit).is_some();
-        if is_states || !unit.is_none_or(is_length) {
-            None
-        } else if is_among(SOURCES, last) || has_id && is_thing(last) || joined.is_some_and(is_thing) {
-            Some(Self::Source)
-        } else if is_among(THINGS, last) {
-            Some(Self::Thing)
+        let has_word_of = |list: &str| words.iter().any(|word| is_among(list, word));
+        let is_a_reading = Kind::named_in(name).is_some();
+        // Over numbers, `temp_logger` and `people_on_site` are readings.
+        let has_numbers = values.iter().any(|value| Number::of(value).is_some());
+        let is_qualified = has_numbers && !has_id && !words.iter().all(|word| is_thing(word));
+        let naming = if !unit.is_none_or(is_length) || has_word_of("time") || is_qualified && is_a_reading {
+            return None;
+        } else if is_among(SOURCES, last) && !is_qualified
+            || has_id && is_thing(last)
+            || joined.is_some_and(is_thing)
+        {
+            Self::Source
+        } else if is_thing(last) {
+            Self::Thing
         } else if is_bare_id {
-            Some(Self::Id)
-        } else if words.iter().any(|word| is_among(NO_SENSOR, word)) || Kind::named_in(name).is_some() {
-            None
+            Self::Id
+        } else if has_word_of(NO_SENSOR) || is_a_reading {
+            return None;
         } else if is_among(PARTS, last) || has_id && !words.is_empty() {
-            Some(Self::Part)
+            Self::Part
         } else {
-            Some(Self::Unknown)
+            Self::Unknown
+        };
+        let is_a_switch = values.len() == 2 && values.iter().all(|value| is_among("0 1", value));
+        match naming {
+            Self::Unknown if !values.is_empty() && values.iter().all(is_state) => None,
+            Self::Thing if is_a_switch => Some(Self::State),
+            Self::Thing | Self::Part
+                if 2 * values.iter().filter(|value| is_state(value)).count() >= values.len().max(1) =>
+            {
+                Some(Self::State)
+            }
+            _ => Some(naming),
         }
     }
 }
