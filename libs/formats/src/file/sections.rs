@@ -10,7 +10,7 @@ use super::rows::Row;
 use super::sensors::is_another_title;
 use super::survey::{InFile, Survey};
 use super::table::Table;
-use super::times::{Dates, TimeSurvey, Times, year_column};
+use super::times::{Dates, TimeSurvey, Times, TitleZone, year_column};
 use super::{Entries, FileOptions};
 use crate::number::Number;
 use crate::{Entry, Refusal};
@@ -47,12 +47,15 @@ impl Sections {
         warnings: &mut Vec<String>,
     ) -> Result<Self, Refusal> {
         let (mut found, mut passed_over, mut text) = (Vec::new(), 0, whole.clone());
+        let mut zone = None;
         for _ in 0..MAX_TABLES {
             let layout = Layout::find(&text.head()?, text.first_line, options);
+            // A title's zone holds for the tables further down too.
+            zone = TitleZone::find(&layout).or(zone);
             let (rows, is_followed) = (layout.preamble.len() + layout.sample.len(), layout.is_followed);
             let is_aside = layout.sample.len() <= MAX_SIDE_ROWS && (is_followed || !found.is_empty());
             let end = layout.sample.last().map_or(text.first_line, |row| row.line) + 1;
-            let next = match Self::read_twins(layout, &text, options, warnings) {
+            let next = match Self::read_twins(layout, zone.as_ref(), &text, options, warnings) {
                 Ok(twins) if options.columns.is_some() && twins[0].1.next_header.is_some() => {
                     let line = twins[0].1.next_header.unwrap_or_default();
                     return Err(Refusal::new(format!(
@@ -101,11 +104,12 @@ impl Sections {
     /// A table for each column of times that has readings of its own. There is at least one.
     fn read_twins(
         layout: Layout,
+        zone: Option<&TitleZone>,
         text: &Text,
         options: &FileOptions,
         warnings: &mut Vec<String>,
     ) -> Result<Vec<(Table, Scan)>, Refusal> {
-        let all = Times::find(&layout, options, warnings)?;
+        let all = Times::find(&layout, zone, options, warnings)?;
         let twins = all.into_iter().map(|times| Self::read(layout.clone(), times, text, options, warnings));
         let twins = twins.collect();
         *warnings = std::mem::take(warnings).into_iter().unique().collect();

@@ -13,8 +13,7 @@ use regex::Regex;
 use swale_events::Timestamp;
 
 pub use self::zone::Zone;
-use self::zone::sure_offset_of;
-pub(crate) use self::zone::{offset, offsets_of};
+pub(crate) use self::zone::{offset, offsets_of, sure_offset_of};
 use crate::number::{Decimal, Number};
 
 /// The years 1980 to 2099. A number outside them is more likely a count, or 20260601.
@@ -255,9 +254,15 @@ fn compact(text: &str) -> Option<Stamp> {
 fn spelled(text: &str, order: DateOrder) -> Option<Stamp> {
     let text = &text.replace(['\u{a0}', '\u{202f}'], " ");
     match Clock::find(text) {
+        // Of a period, as in `2026-06-21T14:00/2026-06-21T15:00`, the start counts.
         Some((clock, [before, after])) => {
+            let after = if after.starts_with(['/', '-', '–']) && after.contains(':') { "" } else { after };
             let midnight = Stamp::Local(day(&format!("{before} {after}"), order)?.into());
             midnight.plus(clock.millis)?.at_offset(clock.offset)
+        }
+        // An hour alone, as in `2026-06-21T14`.
+        None if text.len() == 13 && matches!(text.as_bytes(), [_, _, _, _, b'-', .., b'T' | b' ', _, _]) => {
+            spelled(&format!("{text}:00"), order)
         }
         None => Some(Stamp::Local(day(text, order).or_else(|| month(text))?.into())),
     }
@@ -321,6 +326,8 @@ fn the_usual_spellings_give_one_moment() {
         "20260621140500",
         "20260621:1405",
         "2026062114:05",
+        "2026-06-21T14:05:00.0/2026-06-21T14:06:00.0",
+        "21.06.2026 14:05 - 21.06.2026 15:05",
         "Sun Jun 21 16:05:00 CEST 2026",
         "2026-06-21 10:05 AM EDT",
         "2026-06-22 00:05 AEST",

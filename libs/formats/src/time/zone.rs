@@ -100,7 +100,7 @@ pub(crate) fn offsets_of(initials: &str) -> impl Iterator<Item = Offset> {
 }
 
 /// The offset of initials that stand for only one, such as `CEST`.
-pub(super) fn sure_offset_of(initials: &str) -> Option<Offset> {
+pub(crate) fn sure_offset_of(initials: &str) -> Option<Offset> {
     let mut offsets = offsets_of(initials);
     offsets.next().filter(|_| offsets.next().is_none())
 }

@@ -171,6 +171,7 @@ fn a_column_or_a_title_gives_the_zone() {
     for title in ["# Time zone: UTC+2", "Timezone,Europe/Athens", "height,utc_offset_seconds\n12,7200\n"] {
         let text = format!("{title}\ntime,t\n2023-01-05 12:00,1");
         assert_eq!(times(&text, ""), ["23-01-05T10:00:00"], "{title}");
+        assert_eq!(times(&format!("{text}\ntime,u\n2023-01-05 13:00,1"), "")[1], "23-01-05T11:00:00");
         assert!(open(&text, "").unwrap().warnings[0].contains("--timezone overrides it"));
     }
 }
@@ -219,6 +220,28 @@ fn the_repeated_hour_is_told_apart_for_each_node_in_every_form_of_file() {
             rows.reverse();
         }
     }
+}
+
+#[test]
+fn jitter_does_not_hide_or_fake_the_second_pass_and_a_rare_sender_follows_the_others() {
+    for (rows, wanted) in [
+        ("a,01:00:04 a,02:00:03 a,02:00:07 a,03:00:01", "23:00:04 00:00:03 01:00:07 02:00:01"),
+        ("a,01:50:00 a,02:10:05 a,02:10:01 a,02:20:00", "23:50:00 00:10:05 00:10:01 00:20:00"),
+        ("a,02:40:00 a,02:10:00 door,02:15:00 a,03:10:00", "00:40:00 01:10:00 01:15:00 02:10:00"),
+    ] {
+        let rows: String = rows.split(' ').map(|row| row.replace(',', ",1,2023-10-29 ") + "\n").collect();
+        let times = times(&format!("node,t,time\n{rows}"), "timezone=Europe/Paris");
+        assert_eq!(times.iter().map(|time| &time[9..]).collect::<Vec<_>>().join(" "), wanted);
+    }
+}
+
+#[test]
+fn an_hour_that_cannot_be_read_costs_its_row_and_no_other() {
+    let rows: String = (1..=25).map(|hour| format!("2023-05-01,{hour},{hour}\n")).collect();
+    let read = read(&format!("date,hour,t\n{rows}"), "");
+    assert_eq!(read[2], "f t=3 @2023-05-01T03:00:00Z");
+    assert!(read[24].contains("`2023-05-01 25` is not a time"), "{read:?}");
+    assert!(times("date,hour,t\n2023-05-01,first,1\n2023-05-01,second,2", "")[0].contains("is not a time"));
 }
 
 #[test]

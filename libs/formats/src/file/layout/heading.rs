@@ -41,13 +41,20 @@ struct Merit {
 
 /// The rows of a [`Sheet`] above its first readings.
 pub(super) struct Top<'a> {
-    pub(super) sheet: &'a Sheet<'a>,
-    pub(super) rows: &'a [Row],
-    pub(super) readings: &'a Row,
-    pub(super) width: usize,
+    sheet: &'a Sheet<'a>,
+    rows: &'a [Row],
+    readings: &'a Row,
+    width: usize,
+    /// The columns in which `readings` has a time.
+    times: Vec<usize>,
 }
 
-impl Top<'_> {
+impl<'a> Top<'a> {
+    pub(super) fn new(sheet: &'a Sheet<'a>, rows: &'a [Row], readings: &'a Row, width: usize) -> Self {
+        let times = readings.leading().enumerate().filter(|(_, cell)| sheet.could_be_time(cell));
+        Self { sheet, rows, readings, width, times: times.map(|(at, _)| at).collect() }
+    }
+
     /// The place of the header, if there is one.
     pub(super) fn header(&self) -> Option<usize> {
         let merits: Vec<_> = (0..self.rows.len()).map(|at| self.merit(at)).collect();
@@ -64,11 +71,11 @@ impl Top<'_> {
     }
 
     fn is_time(&self, column: usize) -> bool {
-        self.sheet.could_be_time(self.readings.cell(column))
+        self.times.binary_search(&column).is_ok()
     }
 
     fn time_column(&self) -> Option<usize> {
-        (0..self.readings.cells.len().min(MAX_COLUMNS)).find(|at| self.is_time(*at))
+        self.times.first().copied()
     }
 
     fn merit(&self, at: usize) -> Option<Merit> {

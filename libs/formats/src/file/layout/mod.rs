@@ -67,12 +67,7 @@ impl Layout {
         let start = first_readings.unwrap_or(rows.len());
         let width = commonest(rows[first_readings.unwrap_or(0)..].iter().map(|row| row.cells.len()));
         let no_readings = Row::default();
-        let top = Top {
-            sheet: &sheet,
-            rows: &rows[..start],
-            readings: rows.get(start).unwrap_or(&no_readings),
-            width,
-        };
+        let top = Top::new(&sheet, &rows[..start], rows.get(start).unwrap_or(&no_readings), width);
         let header = top.header();
         let below_header = header.map_or(0, |at| at + 1);
         // Damaged rows at the start are data, and must be refused as such. So are rows of words, if there is nothing else.

@@ -41,7 +41,7 @@ impl<'a> Sheet<'a> {
         };
         let best = DELIMITERS.iter().map(|delimiter| cut(*delimiter)).min_by_key(|sheet| {
             let readings =
-                sheet.rows.iter().filter(|row| sheet.has_time_and_value(row) || is_dated_by_parts(row));
+                sheet.rows.iter().filter(|row| sheet.has_time_and_value(row) || is_mostly_numbers(row));
             // Spaces cut up a title too, so they must do clearly better than a real delimiter.
             let weight = if sheet.delimiter == b' ' { 2 } else { 3 };
             let is_split = sheet.rows.iter().filter(|row| row.cells.len() > 1).count() * 2 > sheet.rows.len();
@@ -100,11 +100,11 @@ impl<'a> Sheet<'a> {
         let asked = self.options.time_column.as_deref().map(plain);
         let heads_a_time = |(column, name): (usize, &str)| {
             let is_asked = !name.is_empty() && asked == Some(plain(name));
-            is_asked || self.could_be_time(readings.cell(column)) && names_a_time(name)
+            is_asked || names_a_time(name) && self.could_be_time(readings.cell(column))
         };
         names.leading().enumerate().any(heads_a_time)
-            || is_dated_by_parts(readings)
-                && year_column(names).is_some_and(|year| is_year(readings.cell(year)))
+            || year_column(names)
+                .is_some_and(|year| is_year(readings.cell(year)) && is_dated_by_parts(readings))
     }
 
     /// The first row from `from` on that names a time which one of the next rows has, and that row.
@@ -169,7 +169,12 @@ fn has_number(row: &Row) -> bool {
     row.leading().any(|cell| Number::with_unit(cell).0.is_some())
 }
 
-/// Whether the row is mostly numbers, of which one could be a year.
+fn is_mostly_numbers(row: &Row) -> bool {
+    let numbers = row.leading().filter(|cell| Number::of(cell).is_some()).count();
+    numbers >= 2 && numbers * 2 >= row.filled().count()
+}
+
+/// Whether the row has enough numbers for a date's parts, of which one could be a year.
 fn is_dated_by_parts(row: &Row) -> bool {
     let numbers = row.leading().filter(|cell| Number::of(cell).is_some()).count();
     numbers >= 2

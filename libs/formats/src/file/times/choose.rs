@@ -76,16 +76,15 @@ fn own_spans(finder: &Finder, sources: &[Source]) -> Option<Vec<Range<usize>>> {
     let first_reading = words(readings(&spans[0]).next_back()?);
     let belongs = |(source, span): (&Source, &Range<usize>)| {
         let own = words(source.rightmost());
-        let stem = own.concat();
-        readings(span).any(|at| {
-            let reading = words(at);
-            let shares_a_word = reading.iter().any(|word| !names_a_time(word) && stem.contains(word));
-            own == words(first.rightmost())
-                || reading == first_reading
-                || shares_a_word && times_come_first == (at > source.rightmost())
+        let is_named_alike = own == words(first.rightmost());
+        let is_named_after = |word: &String| !names_a_time(word) && own.concat().contains(word);
+        readings(span).map(words).any(|reading| {
+            is_named_alike
+                || reading.iter().any(is_named_after)
+                || !reading.is_empty() && reading == first_reading
         })
     };
-    sources.iter().zip(&spans).all(belongs).then_some(spans)
+    sources.iter().zip(&spans).skip(1).all(belongs).then_some(spans)
 }
 
 /// One time for the whole row: that which is plainly named so, unless another is the same moment in a known zone.

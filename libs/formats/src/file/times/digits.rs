@@ -1,10 +1,11 @@
 //! Dates that are written as digits alone, such as 2024031400 or 140324.
 
+use swale_events::Timestamp;
+
 use super::source::Spelling;
 use crate::Refusal;
 use crate::file::layout::plain;
 use crate::time::{DAY_MILLIS, Stamp, Zone};
-use swale_events::Timestamp;
 
 /// A Unix time that is further ahead counts from some other year, as LabVIEW's and NTP's do.
 const MAX_AHEAD_MILLIS: i64 = 15 * 366 * DAY_MILLIS;
@@ -67,7 +68,7 @@ pub(super) fn spelling(label: &str, cells: &[&str]) -> Result<Option<Spelling>, 
     };
     let mut fitting: Vec<_> = formats.iter().copied().filter(is_past).collect();
     if fitting.first() == formats.first() && first.len() != 6 {
-        return of(formats[0]);
+        return if matches!(first.len(), 8 | 12) { Ok(None) } else { of(formats[0]) };
     }
     if first.len() == 10 {
         let unix: Vec<_> = stamps("%s").into_iter().filter_map(|stamp| stamp?.in_zone(Zone::UTC)).collect();

@@ -6,6 +6,7 @@
 mod choose;
 mod digits;
 mod find;
+mod finer;
 mod parts;
 mod repeats;
 mod source;
@@ -23,6 +24,7 @@ use self::parts::{Part, PartName};
 pub(super) use self::repeats::{MessageRepeats, Repeats};
 use self::source::{Source, Spelling};
 pub(super) use self::survey::{Dates, TimeSurvey};
+pub(super) use self::zones::TitleZone;
 use self::zones::Zones;
 use super::FileOptions;
 use super::layout::Layout;
@@ -50,12 +52,13 @@ impl Times {
     /// One for the whole table, or one for each column of times that has readings of its own.
     pub(super) fn find(
         layout: &Layout,
+        title: Option<&TitleZone>,
         options: &FileOptions,
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Self>, Refusal> {
         let mut finder = Finder::new(layout, options)?;
         let (choices, mut used) = choose(&mut finder)?;
-        let zones = choices.iter().map(|choice| Zones::find(&finder, &choice.source, warnings));
+        let zones = choices.iter().map(|choice| Zones::find(&finder, &choice.source, title, warnings));
         let zones = zones.collect::<Result<Vec<_>, _>>()?;
         used.extend(zones.iter().filter_map(Zones::column).chain(finder.received_at));
         let spelling = options.time_format.clone().map_or(Spelling::Usual, Spelling::OfDate);

@@ -150,7 +150,11 @@ impl Part {
 
     /// How a column of times of day writes them, judged by some of its `cells`.
     pub(super) fn of_times_of_day(cells: &[&str]) -> Option<Self> {
-        let all = |test: &dyn Fn(&str) -> bool| cells.iter().all(|cell| test(cell));
+        let undamaged =
+            || cells.iter().copied().filter(|cell| cell.starts_with(|sign: char| sign.is_ascii_digit()));
+        let all = |test: &dyn Fn(&str) -> bool| undamaged().all(test);
+        let nearly_all =
+            |part: Self| undamaged().filter(|cell| part.read(cell).is_none()).count() * 20 <= cells.len();
         let fits = |part: Self| part.reads_most(cells);
         // `14:00-01:00` has an offset, which would be the same in most rows.
         let end = |cell: &str| cell.rsplit('-').next().map(str::to_owned);
@@ -161,14 +165,17 @@ impl Part {
         let is_quarters = all(&|cell| [".00", ".25", ".50", ".75"].iter().any(|end| cell.ends_with(end)));
         let is_fraction = |cell: &str| fractional(cell).is_some_and(|number| number < 1.0);
         let is_finely_divided = cells.iter().any(|cell| cell.len() > 5);
-        let digits = cells.iter().map(|cell| digits_of(cell).len()).max()?;
+        let mut lengths: Vec<_> = undamaged().map(|cell| digits_of(cell).len()).collect();
+        lengths.sort_unstable();
+        // The longest may be an error value, such as 9999.
+        let digits = *lengths.get(lengths.len().checked_sub(1 + lengths.len() / 20)?)?;
         [
             (Self::Clock, true),
             (Self::FractionOfDay, all(&is_fraction) && is_finely_divided),
             (Self::DottedClock, !is_quarters && all(&|cell| Self::DottedClock.read(cell).is_some())),
-            (Self::Hour, digits <= 2 && all(&|cell| Self::Hour.read(cell).is_some())),
-            (Self::HourMinute, digits <= 4 && all(&|cell| Self::HourMinute.read(cell).is_some())),
-            (Self::HourMinuteSecond, digits > 4 && all(&|cell| Self::HourMinuteSecond.read(cell).is_some())),
+            (Self::Hour, digits <= 2),
+            (Self::HourMinute, digits <= 4 && nearly_all(Self::HourMinute)),
+            (Self::HourMinuteSecond, digits > 4 && nearly_all(Self::HourMinuteSecond)),
             (Self::SecondOfDay, digits == 5),
         ]
         .into_iter()

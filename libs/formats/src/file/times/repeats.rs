@@ -14,6 +14,9 @@ type Decoded = Result<Entry, Refusal>;
 
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
 
+/// Times that are closer count as one, since messages overtake each other and hourly ones are never quite on time.
+const JITTER: SignedDuration = SignedDuration::from_mins(2);
+
 /// What a series has shown in the repeated hour, and in the hour on each side of it.
 struct Series {
     last: DateTime,
@@ -21,16 +24,21 @@ struct Series {
     rows_at_last: usize,
     /// How many had the time before that, and how long before it was.
     earlier: Option<(usize, SignedDuration)>,
-    is_in_second_pass: bool,
+    has_stepped_back: bool,
 }
 
-/// For each node, group and name. It stays empty in a file that is nowhere near such an hour.
+/// It stays empty in a file that is nowhere near such an hour.
 #[derive(Default)]
-pub(crate) struct Repeats(HashMap<[Name; 3], Series>);
+pub(crate) struct Repeats {
+    /// For each node, group and name.
+    series: HashMap<[Name; 3], Series>,
+    /// The time of the last row, if its series has stepped back.
+    in_second_pass: Option<DateTime>,
+}
 
 impl Repeats {
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.series.is_empty()
     }
 
     /// The offset of a series' next time. None for one in the hour that the clocks skip.
@@ -42,38 +50,50 @@ impl Repeats {
         is_newest_first: bool,
     ) -> Option<Offset> {
         let offsets = |local| zone.0.to_ambiguous_timestamp(local).offset();
+        let since = |last: DateTime| local.duration_since(last) * if is_newest_first { -1 } else { 1 };
+        let in_second_pass = self.in_second_pass.take();
         match offsets(local) {
             AmbiguousOffset::Gap { .. } => None,
             AmbiguousOffset::Unambiguous { offset } => {
                 let is_repeated =
                     |step| matches!(offsets(local.saturating_add(step)), AmbiguousOffset::Fold { .. });
                 if is_repeated(HOUR) || is_repeated(-HOUR) {
-                    self.step(key, local, is_newest_first).is_in_second_pass = false;
+                    self.step(key, local, since).has_stepped_back = false;
                 }
                 Some(offset)
             }
             AmbiguousOffset::Fold { before, after } => {
-                let series = self.step(key, local, is_newest_first);
+                let series = self.step(key, local, since);
+                // A series with few rows may show nothing itself, but follows on from the others in the file.
+                series.has_stepped_back |=
+                    in_second_pass.is_some_and(|last| (-JITTER..=HOUR / 2).contains(&since(last)));
                 // A time that comes again is the second pass only in a series with no finer steps, and only once it has
                 // come more often than the time before it, since some devices send each message twice.
                 let is_repeated = match series.earlier {
-                    Some((rows, step)) => step >= HOUR && series.rows_at_last > rows,
-                    None => series.rows_at_last > 1,
+                    Some((rows, step)) => step >= HOUR - JITTER && series.rows_at_last > rows,
+                    None => series.rows_at_last > 1 && series.last == local,
                 };
-                let is_second = series.is_in_second_pass || is_repeated;
+                let has_stepped_back = series.has_stepped_back;
+                self.in_second_pass = has_stepped_back.then_some(local);
+                let is_second = has_stepped_back || is_repeated;
                 Some(if is_second == is_newest_first { before } else { after })
             }
         }
     }
 
-    fn step(&mut self, key: [Option<&str>; 3], local: DateTime, is_newest_first: bool) -> &mut Series {
-        let fresh = || Series { last: local, rows_at_last: 0, earlier: None, is_in_second_pass: false };
-        let series = self.0.entry(key.map(|part| part.unwrap_or_default().into())).or_insert_with(fresh);
-        let step = local.duration_since(series.last) * if is_newest_first { -1 } else { 1 };
+    fn step(
+        &mut self,
+        key: [Option<&str>; 3],
+        local: DateTime,
+        since: impl Fn(DateTime) -> SignedDuration,
+    ) -> &mut Series {
+        let fresh = || Series { last: local, rows_at_last: 0, earlier: None, has_stepped_back: false };
+        let series = self.series.entry(key.map(|part| part.unwrap_or_default().into())).or_insert_with(fresh);
+        let step = since(series.last);
         if step.abs() > HOUR * 2 {
             *series = fresh();
-        } else if !step.is_zero() {
-            series.is_in_second_pass |= step.is_negative();
+        } else if step.abs() > JITTER {
+            series.has_stepped_back |= step.is_negative();
             series.earlier = Some((series.rows_at_last, step));
             (series.last, series.rows_at_last) = (local, 0);
         }

@@ -10,7 +10,7 @@ use super::source::Source;
 use crate::Refusal;
 use crate::file::layout::{Layout, plain};
 use crate::file::rows::Row;
-use crate::time::{Zone, offset, offsets_of};
+use crate::time::{Zone, offset, offsets_of, sure_offset_of};
 
 /// Plain names that can only be a time zone's.
 const NAMES: &str = "tz tzcd tzname tzid tzoffset tzinfo timezone timezonename timezoneid timezoneoffset timezoneabbreviation \
@@ -32,6 +32,7 @@ impl Zones {
     pub(super) fn find(
         finder: &Finder,
         source: &Source,
+        title: Option<&TitleZone>,
         warnings: &mut Vec<String>,
     ) -> Result<Self, Refusal> {
         let labels = source.columns().map(|at| finder.layout.labels(at)).collect::<Vec<_>>().join(" ");
@@ -44,12 +45,12 @@ impl Zones {
             (Ok(Some(zone)), _) => zone,
             (_, Some(zone)) => zone.clone(),
             (_, None) if column.is_some() => Zone::UTC.clone(),
-            (in_header, None) => match (in_title(finder.layout), in_header) {
-                (Some((line, text, zone)), _) => {
+            (in_header, None) => match (title, in_header) {
+                (Some(TitleZone { line, text, zone }), _) => {
                     warnings.push(format!(
                         "times that name no zone are taken to be in `{text}`, as line {line} says; --timezone overrides it"
                     ));
-                    zone
+                    zone.clone()
                 }
                 (None, Err(initials)) => {
                     return Err(Refusal::new(format!(
@@ -70,7 +71,7 @@ impl Zones {
     pub(super) fn settle(&mut self, cells: &BTreeSet<Name>, given: Option<&Zone>) -> Result<(), Refusal> {
         let Some((_, name)) = &self.column else { return Ok(()) };
         // Of what `CST` may stand for, the right one is near --timezone, or near a `CDT` in the same file.
-        let is_sure = |cell: &&Name| offsets_of(cell).count() == 1 && *cell != "UTC";
+        let is_sure = |cell: &&Name| sure_offset_of(cell).is_some() && *cell != "UTC";
         let hints: Vec<_> = match given {
             Some(zone) => vec![zone.0.to_offset(jiff::Timestamp::now())],
             None => cells.iter().filter(is_sure).flat_map(|cell| offsets_of(cell)).collect(),
@@ -159,23 +160,28 @@ fn number_as_zone(cell: &str) -> Option<Zone> {
 }
 
 /// A setting above the header: `Time zone: UTC+2`, or `timezone` with its value beside or below it.
-fn in_title(layout: &Layout) -> Option<(usize, String, Zone)> {
-    let titles: Vec<_> = layout.preamble.iter().filter(|row| row.line < layout.header.line).collect();
-    for (nth, row) in titles.iter().enumerate() {
-        let whole = row.filled().collect::<Vec<_>>().join(" ");
-        let mut values = Vec::new();
-        if let Some((key, value)) = whole.split_once([':', '=']).filter(|(key, _)| !key.is_empty()) {
-            values.extend(names_a_zone(key).then_some(value.trim()));
-        }
-        for (at, _) in row.leading().enumerate().filter(|(_, cell)| names_a_zone(cell)) {
-            values.push(row.cell(at + 1));
-            values.extend(titles.get(nth + 1).map(|below| below.cell(at)));
-        }
-        for value in values {
-            if let Some(zone) = Zone::spelled_out(value).or_else(|| number_as_zone(value)) {
-                return Some((row.line, value.into(), zone));
+pub(crate) struct TitleZone {
+    line: usize,
+    text: String,
+    zone: Zone,
+}
+
+impl TitleZone {
+    pub(crate) fn find(layout: &Layout) -> Option<Self> {
+        let titles: Vec<_> = layout.preamble.iter().filter(|row| row.line < layout.header.line).collect();
+        titles.iter().enumerate().find_map(|(nth, row)| {
+            let whole = row.filled().collect::<Vec<_>>().join(" ");
+            let setting = whole.split_once([':', '=']).filter(|(key, _)| names_a_zone(key));
+            let mut values: Vec<_> = setting.map(|(_, value)| value.trim()).into_iter().collect();
+            for (at, _) in row.leading().enumerate().filter(|(_, cell)| names_a_zone(cell)) {
+                values.push(row.cell(at + 1));
+                values.extend(titles.get(nth + 1).map(|below| below.cell(at)));
             }
-        }
+            values.into_iter().find_map(|text| {
+                let by_initials = || sure_offset_of(text).map(Zone::fixed);
+                let zone = Zone::spelled_out(text).or_else(|| number_as_zone(text)).or_else(by_initials)?;
+                Some(Self { line: row.line, text: text.into(), zone })
+            })
+        })
     }
-    None
 }
