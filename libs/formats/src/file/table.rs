@@ -225,7 +225,15 @@ impl Table {
         // Between commas, even an empty cell too many may be what a decimal comma has pushed out.
         let is_long = row.cells.len() > self.width && (delimiter == ',' || !row.cell(self.width).is_empty());
         // Between spaces, nothing shows which cell a short row lacks.
-        if is_short && delimiter == ' ' || is_overfull || is_long {
+        // Between spaces, words after a row of numbers are a remark, such as `Provisional`, and have moved nothing.
+        let ends_in_a_remark = || {
+            let mut values = self.columns.values.iter().map(|column| Number::of(row.cell(column.at)));
+            let is_remark = |cell: &Name| is_word(cell) && !swale_units::is_known(cell);
+            delimiter == ' '
+                && values.all(|value| value != Number::Text)
+                && row.cells.iter().skip(named).all(is_remark)
+        };
+        if is_short && delimiter == ' ' || (is_overfull || is_long) && !ends_in_a_remark() {
             let advice = "give each column one cell, and put a number that has a comma in quotes";
             return Err(Refusal::new(format!(
                 "the row has {} cells, for {named} columns; {advice}",

@@ -60,6 +60,13 @@ fn a_short_row_lacks_its_last_readings_unless_the_file_stops_in_it() {
 }
 
 #[test]
+fn between_spaces_a_remark_may_follow_the_readings_but_a_unit_is_no_remark() {
+    let read = read("time t\n1782050400 1\n1782050401 2 Provisional\n1782050402 68 F\n1782050403 4\n", "");
+    assert_eq!(read[..2], ["f t=1", "f t=2"]);
+    assert!(read[2].contains("3 cells, for 2 columns"), "{read:?}");
+}
+
+#[test]
 fn a_stray_quote_never_hides_rows() {
     let read = read("time,note,t\n1782050400,,1\n1782050401,\"wet,2\n1782050402,,3\n1782050403,,4\n", "");
     assert!(read.len() == 1 && read[0].starts_with("line 3: a stray quote"), "{read:?}");

@@ -63,7 +63,7 @@ fn hour_24_ends_its_day_with_or_without_flags() {
 #[test]
 fn a_month_alone_is_its_first_day() {
     for (text, flags) in [
-        ("Made up, 12 m high\n  yyyy  mm     t\n  2021  11   1.0\n  2021  12   2.0*", ""),
+        ("Made up, 12 m high\n  yyyy  mm     t\n  2021  11   1.0\n  2021  12   2.0*  Provisional", ""),
         ("Made up, at 12 or 13 m\n2021  11   1.0\n2021  12   2.0", "columns=year,month,t"),
         ("month,t\n2021-11,1\n2021-12,2", ""),
         ("period,t\nNov 2021,1\nDec 2021,2", ""),
