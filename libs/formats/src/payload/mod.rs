@@ -7,6 +7,7 @@ mod last_seen;
 mod lines;
 mod object;
 mod protobuf;
+mod second_pass;
 mod senml;
 mod walk;
 
@@ -14,6 +15,7 @@ use serde::Deserialize;
 use swale_events::{Name, Reading, State, Telemetry, Timestamp, limits};
 
 pub use self::last_seen::last_seen;
+use self::second_pass::SecondPass;
 use crate::time::{Stamp, Zone};
 use crate::{Entry, Refusal, read_text};
 
@@ -169,7 +171,19 @@ impl Decoder {
             return Err(DecodeError::too_many("JSON objects and arrays"));
         }
         let mut entries = self.entries(format, &text, Some(received_at))?;
-        entries.by_ref().take(MAX_EVENTS).try_for_each(|entry| take(format, entry))?;
+        match self.timezone.as_ref().and_then(|zone| SecondPass::at(received_at, zone)) {
+            None => entries.by_ref().take(MAX_EVENTS).try_for_each(|entry| take(format, entry))?,
+            Some(pass) => {
+                let decoder = Self { timezone: Some(pass.zone.clone()), ..self.clone() };
+                let both = entries.by_ref().take(MAX_EVENTS).zip(decoder.entries(
+                    format,
+                    &text,
+                    Some(received_at),
+                )?);
+                both.map(|(usual, second)| pass.choose(usual, second))
+                    .try_for_each(|entry| take(format, entry))?;
+            }
+        }
         if entries.next().is_some() { Err(DecodeError::too_many("events")) } else { Ok(()) }
     }
 

@@ -249,3 +249,22 @@ fn times_with_an_offset_of_their_own_are_never_moved_in_the_repeated_hour() {
     let line = |(value, time)| format!(r#"{{"time": "2023-10-29T{time}:00Z", "t": {value}}}"#);
     assert_in_order(&[(1, "00:30"), (0, "00:00"), (3, "01:30"), (2, "01:00")].map(line).join("\n"), 4);
 }
+
+#[test]
+fn a_live_message_in_the_repeated_hour_is_in_the_pass_that_it_arrives_in() {
+    let decoder: swale_formats::Decoder =
+        serde_json::from_value(serde_json::json!({"node": "a", "timezone": "Europe/Paris"})).unwrap();
+    let utc = |time: &str| format!("2023-10-29T{time}:00Z").parse::<swale_events::Timestamp>().unwrap();
+    for (written, arrival, wanted) in [
+        ("02:30:00", "00:30", "00:30"),
+        ("02:30:00", "01:30", "01:30"),
+        ("02:59:00", "01:00", "00:59"),
+        ("02:59:00", "02:01", "01:59"),
+        ("02:30:00+02:00", "01:30", "00:30"),
+        ("03:05:00", "02:05", "02:05"),
+    ] {
+        let message = format!(r#"{{"Time": "2023-10-29T{written}", "t": 1}}"#);
+        let event = decoder.decode(message.as_bytes(), utc(arrival)).unwrap().remove(0).event.unwrap();
+        assert_eq!(event.timestamp, Some(utc(wanted)), "{written} at {arrival}");
+    }
+}
