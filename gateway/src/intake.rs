@@ -3,21 +3,23 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use parking_lot::Mutex;
 use serde::Serialize;
 use swale_events::{Name, Telemetry, Timestamp, limits, topics};
-use swale_formats::{DecodeError, Decoder, Entry, Format, MergeWatch, Refusal};
+use swale_formats::{DecodeError, Decoder, Entry, Refusal, Sensors};
 use swale_log::{Log, LogError, Record};
 
 use crate::devices::{Access, Rights};
 use crate::metrics::{Metrics, Outcome};
 use crate::refusals::Refusals;
+use crate::separations::Separations;
 use crate::settings::Groups;
 
 /// A message full of tiny bad events must not earn an answer a hundred times its size.
 const LISTED_ERRORS: usize = 1_000;
 /// Of one message's records together. Each repeats what the message may say only once, such as a node or a unit.
 const MAX_STORED_BYTES: usize = 16 << 20;
+/// How often a message is read at most. Each reading but the last has shown a further key to tell sensors apart.
+const MAX_PASSES: usize = 4;
 
 /// When a message reached the gateway.
 #[derive(Clone, Copy)]
@@ -55,6 +57,29 @@ pub(crate) struct RefusedEvent {
 }
 
 impl Receipt {
+    /// Of a line that was not read at all.
+    pub(crate) fn of_refused(message: String) -> Self {
+        Self {
+            refused: 1,
+            errors: vec![RefusedEvent { index: 0, line: 1, field: None, message }],
+            ..Self::default()
+        }
+    }
+
+    /// Adds the receipt of a message's next part.
+    pub(crate) fn append(&mut self, part: Self, lines_before: usize) {
+        let events_before = self.accepted + self.refused;
+        let errors = part.errors.into_iter().take(LISTED_ERRORS - self.errors.len());
+        self.errors.extend(errors.map(|error| RefusedEvent {
+            index: error.index + events_before,
+            line: error.line + lines_before,
+            ..error
+        }));
+        self.accepted += part.accepted;
+        self.refused += part.refused;
+        self.forbidden += part.forbidden;
+    }
+
     /// What was refused, in a line.
     pub(crate) fn summary(&self) -> Option<String> {
         let RefusedEvent { line, field, message, .. } = self.errors.first()?;
@@ -76,7 +101,7 @@ pub(crate) struct Intake {
     pub(crate) metrics: Metrics,
     pub(crate) refusals: Refusals,
     pub(crate) groups: Arc<Groups>,
-    pub(crate) merges: Arc<Mutex<MergeWatch>>,
+    pub(crate) separations: Arc<Separations>,
 }
 
 impl Intake {
@@ -89,24 +114,51 @@ impl Intake {
         default_group: Option<&Name>,
         rights: &Rights,
     ) -> Result<(Receipt, Vec<Record>), DecodeError> {
+        let received = received.into();
+        let mut passes = 0;
+        loop {
+            let found = self.separations.found();
+            let (receipt, records) = self.sort_once(decoder, message, received, default_group, rights)?;
+            passes += 1;
+            // What a message shows of a node's sensors holds for its own events too.
+            if self.separations.found() == found || passes == MAX_PASSES {
+                self.metrics.count_events(Outcome::Refused, receipt.refused);
+                return Ok((receipt, records));
+            }
+        }
+    }
+
+    fn sort_once(
+        &self,
+        decoder: &Decoder,
+        message: &[u8],
+        received: Received,
+        default_group: Option<&Name>,
+        rights: &Rights,
+    ) -> Result<(Receipt, Vec<Record>), DecodeError> {
         let (mut receipt, mut records, mut bytes) = (Receipt::default(), Vec::new(), 0);
-        let received: Received = received.into();
+        let mut has_separated = false;
         // SenML's times may count from when the message was sent.
         let sent_at = received.waited_since.unwrap_or(received.at);
-        decoder.decode_each(message, sent_at, |format, Entry { line, event }| {
+        let decoded = decoder.decode_each(message, sent_at, |format, Entry { line, event }| {
             let index = receipt.accepted + receipt.refused;
-            let event = event.inspect(|event| self.warn_of_merge(format, event));
             let event = event.and_then(|mut event| {
                 event.received_at = Some(received.at);
-                event.timestamp = event.timestamp.or(received.waited_since);
                 if event.node_group_id.is_none() {
                     let group = rights.group().or_else(|| self.groups.of(&event.node_id)).or(default_group);
                     event.node_group_id = group.cloned();
                 }
                 match rights.check(event.group(), &event.node_id) {
-                    Ok(()) => Self::record(event).map(Some),
+                    // Whoever may speak for a node may speak for its sensors.
+                    Ok(()) if Sensors::concern(format, &event) => {
+                        has_separated = true;
+                        let moved = self.separations.separate(&mut event);
+                        let moved = moved.map(|moved| Self::record(moved, received)).transpose()?;
+                        Ok([Some(Self::record(event, received)?), moved])
+                    }
+                    Ok(()) => Ok([Some(Self::record(event, received)?), None]),
                     // An agent asks the time with an empty event, under a name that is not its sensors'.
-                    Err(_) if !event.has_readings() => Ok(None),
+                    Err(_) if !event.has_readings() => Ok([None, None]),
                     Err(cause) => {
                         receipt.forbidden += 1;
                         Err(Refusal::new(cause))
@@ -114,16 +166,15 @@ impl Intake {
                 }
             });
             match event {
-                Ok(None) => receipt.accepted += 1,
-                Ok(Some(record)) => {
-                    bytes += record.payload.len();
+                Ok(parts) => {
+                    bytes += parts.iter().flatten().map(|record| record.payload.len()).sum::<usize>();
                     if bytes > MAX_STORED_BYTES {
                         return Err(DecodeError::TooLarge(format!(
                             "the message's events are over {MAX_STORED_BYTES} bytes as JSON; send smaller batches"
                         )));
                     }
                     receipt.accepted += 1;
-                    records.push(record);
+                    records.extend(parts.into_iter().flatten());
                 }
                 Err(Refusal { field, message }) => {
                     receipt.refused += 1;
@@ -133,9 +184,11 @@ impl Intake {
                 }
             }
             Ok(())
-        })?;
-        self.metrics.count_events(Outcome::Refused, receipt.refused);
-        Ok((receipt, records))
+        });
+        if has_separated {
+            self.separations.conclude();
+        }
+        decoded.map(|()| (receipt, records))
     }
 
     /// Returns once the log has them all.
@@ -152,15 +205,8 @@ impl Intake {
         published
     }
 
-    fn warn_of_merge(&self, format: Format, event: &Telemetry) {
-        if let Some(merge) = self.merges.lock().see(format, event) {
-            let advice =
-                format!("{merge}; if they are devices, give the option nodePointer={}", merge.pointer);
-            tracing::warn!(advice, "several devices may count as one node");
-        }
-    }
-
-    fn record(event: Telemetry) -> Result<Record, Refusal> {
+    fn record(mut event: Telemetry, received: Received) -> Result<Record, Refusal> {
+        event.timestamp = event.timestamp.or(received.waited_since);
         let payload = serde_json::to_vec(&event).map_err(|error| Refusal::new(error.to_string()))?;
         let (bytes, limit) = (payload.len(), limits::RECORD_BYTES);
         if bytes > limit {
@@ -168,11 +214,10 @@ impl Intake {
                 "the event is {bytes} bytes, and the limit is {limit}; split it"
             )));
         }
-        let received_at = event.received_at.unwrap_or_else(Timestamp::now);
         Ok(Record {
             topic: Name::const_new(topics::TELEMETRY),
             key: event.group().into(),
-            received_at,
+            received_at: received.at,
             payload,
         })
     }

@@ -15,6 +15,7 @@ mod refusals;
 mod relays;
 mod repeats;
 mod saved_state;
+mod separations;
 mod server;
 mod settings;
 mod subscription;

@@ -65,14 +65,8 @@ impl SavedState {
         receiver.map(|found| found.ok().flatten()).boxed().shared()
     }
 
-    fn record(&self, value: impl Serialize) -> Record {
-        let received_at = Timestamp::now();
-        let entry = Entry { version: FORMAT_VERSION, key: self.key.clone(), received_at, value };
-        Record::of(topics::GATEWAY_STATE, &self.key, received_at, &entry)
-    }
-
     pub(crate) fn save<T: Serialize>(&self, value: T) -> BoxFuture<'static, ()> {
-        let record = self.record(value);
+        let record = record(&self.key, value);
         let Self { log, outcome, .. } = self.clone();
         Box::pin(async move {
             let published = log.publish(vec![record]).await;
@@ -89,7 +83,7 @@ impl SavedState {
     /// Saves `value` in the same write as `records`, once the topic has proved usable.
     pub(crate) fn save_with(&self, value: impl Serialize, records: &mut Vec<Record>) {
         if *self.outcome.lock() == Some(true) {
-            records.push(self.record(value));
+            records.push(record(&self.key, value));
         } else {
             tokio::spawn(self.save(value));
         }
@@ -101,6 +95,18 @@ impl SavedState {
             self.outcome.lock().take();
         }
     }
+}
+
+pub(crate) fn record(key: &str, value: impl Serialize) -> Record {
+    let received_at = Timestamp::now();
+    let entry = Entry { version: FORMAT_VERSION, key: key.into(), received_at, value };
+    Record::of(topics::GATEWAY_STATE, key, received_at, &entry)
+}
+
+/// The value of a record whose key starts with `prefix`.
+pub(crate) fn read_any<T: DeserializeOwned>(json: &[u8], prefix: &str) -> Option<T> {
+    let entry: Entry<T> = serde_json::from_slice(json).ok()?;
+    (entry.version == FORMAT_VERSION && entry.key.starts_with(prefix)).then_some(entry.value)
 }
 
 fn read<T: DeserializeOwned>(json: &[u8], key: &str) -> Option<(Timestamp, T)> {

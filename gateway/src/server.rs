@@ -11,7 +11,7 @@ use swale_service::{Hosts, Ports, Service, serve_http};
 use tokio::net::UdpSocket;
 use tokio::sync::mpsc::Receiver;
 use tokio::task::spawn_blocking;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::command_store::CommandStore;
 use crate::commands::AppState;
@@ -24,6 +24,8 @@ use crate::{Access, Settings, coap, http, mqtt};
 pub const TELEMETRY_PATH: &str = "/api/v1/sensor-telemetry-events";
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
+/// How long the start waits to learn which nodes have been separated. A log that is away must not hold it up.
+const RESTORE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Where devices come in, and which of them may.
 pub struct Listeners {
@@ -80,7 +82,7 @@ pub async fn serve(
         access,
         metrics: Metrics::new(&service),
         groups: Arc::new(settings.groups),
-        merges: Arc::default(),
+        separations: Arc::default(),
         refusals: Default::default(),
     };
     let stop = &service.stop;
@@ -96,10 +98,13 @@ pub async fn serve(
     let client =
         settings.mqtt.map(|settings| mqtt::Client::new(settings, id, intake.clone(), command_store.clone()));
     let reports = swale_log::follow(&*log, topics::REPORTS, Timestamp::now())?;
+    let mut saved = swale_log::follow(&*log, topics::GATEWAY_STATE, Timestamp::MIN)?;
+    stop.run_until_cancelled(timeout(RESTORE_TIMEOUT, intake.separations.restore(&mut saved))).await;
     let mqtt = OptionFuture::from(client.as_ref().map(|client| client.run(stop)));
     tokio::select! {
         _ = async { tokio::join!(http, coap, mqtt, stop.run_until_cancelled(relays), stop.run_until_cancelled(command_store.keep(commands, reports))) } => Ok(()),
         () = intake.refusals.report(&*log) => Ok(()),
+        () = intake.separations.keep(log.clone(), saved) => Ok(()),
         error = watch(&log, &service) => Err(error),
     }
 }

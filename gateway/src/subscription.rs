@@ -74,8 +74,15 @@ impl Subscription {
         if topic.len() <= MAX_OPTION_BYTES {
             decoder.node.get_or_insert_with(|| topic.into());
         }
+        let mut is_past_node = false;
         for level in &self.levels {
-            match (level.as_str(), parts.next()) {
+            let part = parts.next();
+            if is_past_node && (level == "+" || level == "#") {
+                let rest = parts.clone().filter(|_| level == "#");
+                decoder.subtopic.extend(part.into_iter().chain(rest).flat_map(|part| ["/", part]));
+            }
+            is_past_node |= level == "{node}";
+            match (level.as_str(), part) {
                 ("#", _) => return Some(decoder),
                 ("{group}", Some(part)) => decoder.group = Some(part.into()),
                 ("{node}", Some(part)) => decoder.node = Some(part.into()),
@@ -97,6 +104,8 @@ fn a_pattern_matches_as_its_filter_does_and_names_the_levels() {
         let decoder = farm.decoder(topic).unwrap();
         assert_eq!((decoder.group.unwrap(), decoder.node.unwrap()), ("north".into(), "a".into()));
     }
+    assert_eq!(farm.decoder("farm/north/a/x/y").unwrap().subtopic, "/x/y");
+    assert_eq!(parse("+/{node}/+/{name}").unwrap().decoder("hub/a/x/t").unwrap().subtopic, "/x");
     assert!(farm.decoder("farm/north").is_none() && parse("z/{node}").unwrap().decoder("z/a/set").is_none());
     assert!(["a/#/b", "a/{nodeId}", "a/x{node}", ""].iter().all(|topic| parse(topic).is_err()));
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use rangemap::RangeInclusiveSet;
 use swale_crds::ingestion::DEFAULT_SKEW;
-use swale_events::{Name, Telemetry, Timestamp};
+use swale_events::{Frame, Name, Telemetry, Timestamp};
 
 use crate::print::{printable, write_json};
 
@@ -14,7 +14,7 @@ const CSV_HEADER: &str = "time,receivedAt,group,node,name,value,unit,quality";
 pub(super) struct ReadingWriter<W> {
     out: W,
     /// For CSV, which has no place for sequence numbers, and so must leave out what was sent twice. By group, node and boot.
-    sequences: Option<HashMap<[Name; 3], RangeInclusiveSet<u64>>>,
+    sequences: Option<HashMap<[Name; 3], (RangeInclusiveSet<u64>, Timestamp)>>,
 }
 
 impl<W: Write> ReadingWriter<W> {
@@ -35,13 +35,21 @@ impl<W: Write> ReadingWriter<W> {
         };
         let time = event.timestamp.unwrap_or(received_at);
         if let Some((boot, sequence)) = event.boot_id.clone().zip(event.sequence) {
-            let seen = sequences.entry([event.group().into(), event.node_id.clone(), boot]).or_default();
-            if seen.contains(&sequence) {
+            let (seen, last) =
+                sequences.entry([event.group().into(), event.node_id.clone(), boot]).or_default();
+            let frame = Frame::repeats_within(&event);
+            if seen.contains(&sequence)
+                && frame.is_none_or(|within| (time - *last).saturating_abs() <= within)
+            {
                 return Ok(());
             }
             // As in Ingestion, an event with a wrong time doesn't use up its number.
             if !time.is_unset() && time - received_at <= DEFAULT_SKEW.millis() {
+                if frame.is_some() {
+                    seen.clear();
+                }
                 seen.insert(sequence..=sequence);
+                *last = time;
             }
         }
         let mut rows = csv::WriterBuilder::new().buffer_capacity(512).from_writer(Vec::new());

@@ -27,8 +27,8 @@ fn a_repeat_is_dropped_only_for_its_own_node_value_and_time() {
 fn an_entry_is_known_by_its_own_name_wherever_it_stands_in_its_array() {
     let (air, soil) =
         (json!({"type": "Air", "measurementValue": 50, "unit": "°F"}), json!({"name": "Soil", "value": 3}));
-    let lines = [json!([air, soil]), json!([soil, air])]
-        .map(|list| json!({"ts": 1_782_050_400, "list": list}).to_string() + "\n");
+    let lines = [(1_782_050_400, json!([air, soil])), (1_782_050_460, json!([soil, air]))]
+        .map(|(time, list)| json!({"ts": time, "list": list}).to_string() + "\n");
     assert_eq!(
         ingest("{quantities: [{name: air, unit: celsius}]}", &lines.concat(), "").column("value"),
         json!([10.0, 10.0])
@@ -36,24 +36,31 @@ fn an_entry_is_known_by_its_own_name_wherever_it_stands_in_its_array() {
 }
 
 #[test]
-fn devices_that_count_as_one_node_get_a_warning_with_the_way_out() {
-    let objects = "{\"ts\": 1782050400, \"deviceId\": \"a\", \"t\": 1}\n{\"ts\": 1782050401, \"deviceId\": \"b\", \"t\": 2}\n";
-    for (input, key) in
-        [(objects, "deviceId"), ("air,room=a t=1 1782050400\nair,room=b t=2 1782050401\n", "room")]
-    {
-        ingest("{quantities: [{name: t}]}", input, "")
-            .says(0, &["warning: ", &format!("--node-column {key}")]);
-        let apart = ingest("{quantities: [{name: t}]}", input, &format!("--node-column {key}"));
-        assert!(
-            apart.column("nodeId") == json!(["a", "b"]) && !apart.err.contains("warning"),
-            "{}",
-            apart.err
-        );
-    }
+fn a_files_sensors_are_nodes_of_their_own_or_it_is_refused_with_the_flag() {
+    let lines = |key: &str| {
+        let line = |(value, t)| json!({"ts": 1_782_050_400, key: value, "t": t}).to_string() + "\n";
+        [("a", 1), ("b", 2)].map(line).concat()
+    };
+    let run = |input: &str, flags| ingest("{quantities: [{name: t}]}", input, flags);
+    assert_eq!(run(&lines("deviceId"), "").column("nodeId"), json!(["a", "b"]));
+    assert_eq!(run(&lines("deviceId"), "--node hub").column("nodeId"), json!(["hub/a", "hub/b"]));
+    let tagged = run("air,room=a t=1 1782050400\nair,room=b t=2 1782050401\n", "--node hub");
+    assert!(
+        tagged.column("nodeId") == json!(["hub/a", "hub/b"]) && !tagged.err.contains("warning"),
+        "{}",
+        tagged.err
+    );
+    run(&lines("raum"), "").says(2, &["`raum` is a and b", "--node-column 'raum'"]);
+    assert_eq!(run(&lines("raum"), "--node-column raum").column("nodeId"), json!(["a", "b"]));
+}
+
+#[test]
+fn columns_of_one_quantity_are_nodes_of_their_own_and_the_summary_says_so() {
     let (table, quantities) =
         ("time,in_t,out_t\n1782050400,1,2\n", r#"quantities: [{name: t, aliases: ["*_t"]}]"#);
-    ingest(&format!("{{{quantities}}}"), table, "")
-        .says(0, &["warning: `in_t`, `out_t` all count as the t", "`tags`"]);
+    let apart = ingest(&format!("{{{quantities}}}"), table, "");
+    assert_eq!(apart.column("nodeId"), json!(["log/in", "log/out"]));
+    apart.says(0, &["`in_t`, `out_t` are all the t", "`tags`"]);
     let tagged =
         ingest(&format!("{{{quantities}, tags: [{{tag: out_t, quantity: t, nodeId: yard}}]}}"), table, "");
     assert!(!tagged.err.contains("warning"), "{}", tagged.err);

@@ -10,22 +10,28 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use serde_json::json;
-use swale_formats::Format;
+use swale_events::limits;
+use swale_formats::{Format, MAX_EVENTS};
+use tokio::sync::Semaphore;
 
 use super::access;
-use super::request::{body, check_names_in_query, query_field, sender};
+use super::request::{Allowance, body, body_within, check_names_in_query, query_field, sender};
 use crate::answer::{self, Answer};
 use crate::devices::{Access, Rights};
-use crate::intake::Intake;
+use crate::intake::{Intake, Receipt};
 use crate::settings::Databases;
 
 /// The newest version that has both ways of writing. Some clients ask for this header, to see that a server is there.
 const VERSION: [(&str, &str); 1] = [("x-influxdb-version", "1.8")];
+/// As InfluxDB takes by default. Telegraf's output for version 1 drops a batch that is refused as too large.
+const MAX_WRITE_BYTES: usize = 25_000_000;
 
 pub(super) fn routes(tokens: Access, databases: Databases, read_timeout: Duration) -> Router<Intake> {
-    let databases = Arc::new(databases);
+    let shared = Arc::new((databases, Semaphore::new(1)));
     let write = post(move |State(intake), Extension(rights), request| async move {
-        let written = write(intake, rights, &databases, request, read_timeout).await;
+        let (databases, large_writes) = &*shared;
+        let allowance = Allowance::large(MAX_WRITE_BYTES, large_writes);
+        let written = write(intake, rights, databases, allowance, request, read_timeout).await;
         written.map(|()| (StatusCode::NO_CONTENT, VERSION)).map_err(failure)
     });
     let query = move |request| query(request, read_timeout);
@@ -44,6 +50,7 @@ async fn write(
     intake: Intake,
     rights: Rights,
     databases: &Databases,
+    mut allowance: Allowance<'_>,
     request: Request,
     read_timeout: Duration,
 ) -> Result<(), Answer> {
@@ -59,13 +66,38 @@ async fn write(
     let mut decoder = database.as_deref().and_then(|name| databases.get(name)).cloned().unwrap_or_default();
     decoder.format = Some(Format::Influx);
     decoder.node = decoder.node.take().or(rights.node().cloned()).or(database.map(Into::into));
-    let lines = body(request, read_timeout).await.inspect_err(refuse)?;
-    if lines.trim_ascii().is_empty() {
-        return Ok(());
+    let lines = body_within(request, read_timeout, &mut allowance).await.inspect_err(refuse)?;
+    let (mut rest, mut lines_before, mut whole) = (&lines[..], 0, Receipt::default());
+    while !rest.trim_ascii().is_empty() {
+        let (part, line_count) = first_part(rest);
+        if part.len() > limits::MESSAGE_BYTES {
+            whole.append(
+                Receipt::of_refused(format!("is over {} bytes; split it", limits::MESSAGE_BYTES)),
+                lines_before,
+            );
+        } else if !part.trim_ascii().is_empty() {
+            whole
+                .append(answer::take(&intake, (sender, &rights), decoder.clone(), part).await?, lines_before);
+        }
+        rest = &rest[part.len()..];
+        lines_before += line_count;
     }
     // By these words a client knows that the good lines are stored, and doesn't send them again.
-    let refused = answer::take(&intake, (sender, &rights), decoder, &lines).await?.summary();
+    let refused = whole.summary();
     refused.map_or(Ok(()), |cause| Err(Answer::bad_request(format!("partial write: {cause}"))))
+}
+
+/// As many whole lines as one message may have, and their number.
+fn first_part(text: &[u8]) -> (&[u8], usize) {
+    let (mut bytes, mut count) = (0, 0);
+    for line in text.split_inclusive(|byte| *byte == b'\n').take(MAX_EVENTS / 2) {
+        if count > 0 && bytes + line.len() > limits::MESSAGE_BYTES {
+            break;
+        }
+        bytes += line.len();
+        count += 1;
+    }
+    (&text[..bytes], count)
 }
 
 /// Telegraf creates its database before it writes.

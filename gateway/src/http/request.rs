@@ -6,11 +6,14 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use axum::body::Bytes;
-use axum::extract::{FromRequest, Request};
+use axum::extract::Request;
 use axum::http::{StatusCode, header};
 use flate2::read::MultiGzDecoder;
+use futures::StreamExt;
 use percent_encoding::percent_decode;
 use swale_events::limits;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::answer::Answer;
 
@@ -66,6 +69,48 @@ pub(super) fn header_text(request: &Request, name: header::HeaderName) -> &str {
 }
 
 pub(super) async fn body(request: Request, read_timeout: Duration) -> Result<Bytes, Answer> {
+    body_within(request, read_timeout, &mut Allowance::default()).await
+}
+
+/// How large a body may be, zipped or unzipped. By default as large as any message.
+#[derive(Default)]
+pub(super) struct Allowance<'a> {
+    /// A greater limit, and the turns that bodies take to use it, which bound their memory.
+    large: Option<(usize, &'a Semaphore)>,
+    turn: Option<SemaphorePermit<'a>>,
+}
+
+impl<'a> Allowance<'a> {
+    pub(super) fn large(max_bytes: usize, turns: &'a Semaphore) -> Self {
+        Self { large: Some((max_bytes, turns)), turn: None }
+    }
+
+    async fn admit(&mut self, bytes: usize, patience: Duration) -> Result<(), Answer> {
+        let max_bytes = self.large.map_or(limits::MESSAGE_BYTES, |(max_bytes, _)| max_bytes);
+        if bytes > max_bytes {
+            let message = format!("the body is over {max_bytes} bytes; send smaller batches");
+            return Err(Answer::failure(StatusCode::PAYLOAD_TOO_LARGE, message));
+        }
+        if let Some((_, turns)) = self.large.filter(|_| bytes > limits::MESSAGE_BYTES && self.turn.is_none())
+        {
+            let busy = || {
+                Answer::failure(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "other large writes are under way; send it again",
+                )
+            };
+            self.turn =
+                Some(timeout(patience, turns.acquire()).await.ok().and_then(Result::ok).ok_or_else(busy)?);
+        }
+        Ok(())
+    }
+}
+
+pub(super) async fn body_within(
+    request: Request,
+    read_timeout: Duration,
+    allowance: &mut Allowance<'_>,
+) -> Result<Bytes, Answer> {
     let is_gzip = match header_text(&request, header::CONTENT_ENCODING).to_lowercase().as_str() {
         "" | "identity" => false,
         "gzip" | "x-gzip" => true,
@@ -74,27 +119,30 @@ pub(super) async fn body(request: Request, read_timeout: Duration) -> Result<Byt
             return Err(Answer::failure(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
         }
     };
-    let too_large = || {
-        let message = format!("the body is over {} bytes; send smaller batches", limits::MESSAGE_BYTES);
-        Answer::failure(StatusCode::PAYLOAD_TOO_LARGE, message)
+    let too_slow = |_| {
+        let message = format!("the body took over {read_timeout:?}; send smaller batches");
+        Answer::failure(StatusCode::REQUEST_TIMEOUT, message)
     };
-    let body = tokio::time::timeout(read_timeout, Bytes::from_request(request, &())).await.map_err(|_| {
-        Answer::failure(
-            StatusCode::REQUEST_TIMEOUT,
-            format!("the body took over {read_timeout:?}; send smaller batches"),
-        )
-    })?;
-    let body = body.map_err(|rejection| match rejection.status() {
-        StatusCode::PAYLOAD_TOO_LARGE => too_large(),
-        status => Answer::failure(status, rejection.body_text()),
-    })?;
-    if !is_gzip {
-        return Ok(body);
+    let mut deadline = Instant::now() + read_timeout;
+    let mut parts = request.into_body().into_data_stream();
+    let mut body = Vec::new();
+    while let Some(part) = timeout_at(deadline, parts.next()).await.map_err(too_slow)? {
+        let part = part.map_err(|error| Answer::bad_request(format!("can't read the body: {error}")))?;
+        // A wait for room is not the sender's fault.
+        let start = Instant::now();
+        allowance.admit(body.len() + part.len(), read_timeout).await?;
+        deadline += start.elapsed();
+        body.extend_from_slice(&part);
     }
-    let mut plain = Vec::new();
-    match MultiGzDecoder::new(&*body).take(limits::MESSAGE_BYTES as u64 + 1).read_to_end(&mut plain) {
-        Ok(..=limits::MESSAGE_BYTES) => Ok(plain.into()),
-        Ok(_) => Err(too_large()),
-        Err(error) => Err(Answer::bad_request(format!("the body is not gzip: {error}"))),
+    if !is_gzip {
+        return Ok(body.into());
+    }
+    let (mut zipped, mut plain) = (MultiGzDecoder::new(&*body), Vec::new());
+    loop {
+        match zipped.by_ref().take(limits::MESSAGE_BYTES as u64 + 1).read_to_end(&mut plain) {
+            Ok(0) => return Ok(plain.into()),
+            Ok(_) => allowance.admit(plain.len(), read_timeout).await?,
+            Err(error) => return Err(Answer::bad_request(format!("the body is not gzip: {error}"))),
+        }
     }
 }

@@ -25,6 +25,7 @@ struct Gateway {
     url: String,
     commands: tokio::sync::mpsc::Sender<FollowEvent>,
     coap_address: std::net::SocketAddr,
+    log: MemoryLog,
     written: Subscription,
     service: Service,
     served: JoinHandle<Result<(), LogError>>,
@@ -38,11 +39,15 @@ impl Gateway {
     }
 
     fn admitting(access: Access) -> Self {
+        Self::with_room(access, 1)
+    }
+
+    fn with_room(access: Access, log_bytes: usize) -> Self {
         let runtime = Runtime::new().unwrap();
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}{TELEMETRY_PATH}", listener.local_addr().unwrap());
         let (log, service) = (MemoryLog::default(), Service::default());
-        let written = log.subscribe([topics::TELEMETRY, topics::REPORTS], 1, Overflow::BackPressure);
+        let written = log.subscribe([topics::TELEMETRY, topics::REPORTS], log_bytes, Overflow::BackPressure);
         let coap = runtime.block_on(tokio::net::UdpSocket::bind("127.0.0.1:0")).unwrap();
         let settings: Settings =
             serde_json::from_value(json!({"groups": [{"nodes": ["shed-*"], "group": "yard"}], "influx": {"rooms": {"nodePointer": "room"}}})).unwrap();
@@ -59,8 +64,8 @@ impl Gateway {
         };
         let (commands, followed) = tokio::sync::mpsc::channel(16);
         let followed = Followed { commands: followed, plans: tokio::sync::mpsc::channel(1).1 };
-        let served = runtime.spawn(serve(listeners, Arc::new(log), followed, service.clone()));
-        Self { url, commands, coap_address, written, service, served, runtime }
+        let served = runtime.spawn(serve(listeners, Arc::new(log.clone()), followed, service.clone()));
+        Self { url, commands, coap_address, log, written, service, served, runtime }
     }
 
     fn post(&self, body: &str) -> Response<Value> {

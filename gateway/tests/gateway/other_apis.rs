@@ -1,10 +1,13 @@
 //! Devices that can be given only a host and a path: weather stations, and InfluxDB's clients.
 
 use std::fs;
+use std::time::Duration;
 
 use serde_json::{Value, json};
+use swale_events::topics;
 use swale_gateway::Access;
 use swale_gateway::TELEMETRY_PATH;
+use swale_log::{Overflow, Record};
 use tempfile::TempDir;
 
 use crate::Gateway;
@@ -93,4 +96,53 @@ fn a_write_keeps_its_good_lines_and_is_read_by_its_databases_options() {
     assert!(send(&gateway, "/write?db=a&precision=h", None, "air t=1 494528").1.contains("minutes or hours"));
     assert_eq!(send(&gateway, "/query", None, "q=CREATE+DATABASE+%22a%22").0, 200);
     assert!(send(&gateway, "/query?q=SELECT+1", None, "").1.contains("only takes writes"));
+}
+
+fn nodes(events: &[Value]) -> Vec<&str> {
+    events.iter().map(|event| event["nodeId"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn sensors_that_name_one_node_are_kept_apart_from_the_message_that_shows_it() {
+    let gateway = Gateway::start();
+    let write = |lines| send(&gateway, "/write?db=farm", None, lines).2;
+    assert_eq!(nodes(&write("air,room=a t=1")), ["farm"]);
+    assert_eq!(nodes(&write("air,room=b t=2")), ["farm/b"]);
+    assert_eq!(nodes(&write("air,room=a t=1")), ["farm/a"]);
+    let telegraf = write("mem,host=shed-1 used=1,free=2\nswap,host=shed-1 used=3");
+    assert_eq!(nodes(&telegraf), ["shed-1", "shed-1/mem", "shed-1/swap"]);
+    assert!(telegraf.iter().all(|event| event["nodeGroupId"] == "yard"));
+}
+
+#[test]
+fn what_one_gateway_has_saved_of_a_nodes_sensors_holds_for_another() {
+    let (first, second) = (Gateway::start(), Gateway::start());
+    let saved = first.log.subscribe([topics::GATEWAY_STATE], 1 << 20, Overflow::BackPressure);
+    send(&first, "/write?db=farm", None, "air,room=a t=1\nair,room=b t=2");
+    saved.wait(Duration::from_secs(60));
+    let records = Vec::from_iter(saved.take(usize::MAX).iter().map(|record| Record::clone(record)));
+    assert_eq!(records.len(), 1);
+    // The second hears of one room alone, from which it could learn nothing.
+    let is_apart = |_| {
+        second.log.append(records.clone());
+        nodes(&send(&second, "/write?db=farm", None, "air,room=a t=1").2) == ["farm/a"]
+    };
+    assert!((0..10_000).any(is_apart));
+}
+
+#[test]
+fn a_write_may_be_as_large_as_influxdb_takes() {
+    let gateway = Gateway::with_room(Access::default(), 1 << 24);
+    let line = format!("air,note={} t=1\n", "x".repeat(1_000));
+    let body = line.repeat(2_500) + "air t=\n";
+    let (_, answer, events) = send(&gateway, "/write?db=a", None, &body);
+    assert!(answer.contains("partial write: 1 of 2501 events refused, the first on line 2501"), "{answer}");
+    assert_eq!(events.len(), 2_500);
+}
+
+#[test]
+fn chirpstacks_news_of_a_join_is_taken_and_nothing_is_stored() {
+    let join = r#"{"deviceInfo": {"devEui": "0a"}, "devAddr": "01"}"#;
+    let (status, _, events) = send(&Gateway::start(), &format!("{TELEMETRY_PATH}?event=join"), None, join);
+    assert_eq!((status, events.len()), (202, 0));
 }

@@ -21,7 +21,7 @@ pub use measurement::{Bounds, Contribution, Measurement, Quality, Window, Window
 pub use pace::Pace;
 pub use rejection::{Cause, Device, Rejection, Tally};
 pub use report::{DeadLetter, Notice, Reason};
-pub use telemetry::{DEFAULT_GROUP, InvalidTelemetry, Reading, State, Telemetry};
+pub use telemetry::{DEFAULT_GROUP, Evidence, Frame, InvalidTelemetry, Reading, SensorKey, State, Telemetry};
 pub use time::{InvalidTimestamp, Timestamp};
 
 /// A name, ID or unit. Up to 24 bytes it needs no allocation.

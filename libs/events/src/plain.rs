@@ -30,6 +30,7 @@ pub(crate) fn telemetry(json: &str) -> Option<Telemetry> {
         states: Vec::new(),
         extra_data: None,
         boot_id,
+        sensor_keys: Vec::new(),
         sequence,
     })
 }

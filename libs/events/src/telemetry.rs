@@ -28,6 +28,56 @@ pub struct Telemetry {
     pub boot_id: Option<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sequence: Option<u64>,
+    /// From the reader of a message to what settles `node_id`. They are never sent or stored.
+    #[serde(skip)]
+    pub sensor_keys: Vec<SensorKey>,
+}
+
+/// A key or a tag of a message that may tell one node's sensors apart, such as `room`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SensorKey {
+    pub name: Name,
+    pub value: Name,
+    pub evidence: Evidence,
+}
+
+/// What shows that a [`SensorKey`] does tell sensors apart.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Evidence {
+    /// It has a second value.
+    Change,
+    /// A value comes back after another, which a message's own number doesn't.
+    Return,
+    /// It differs where readings of the same moment do.
+    Clash,
+}
+
+/// What identifies a LoRaWAN uplink.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Frame {
+    pub counter: u32,
+    /// Of the session and the payload, since a counter starts again.
+    pub checksum: u32,
+}
+
+impl Frame {
+    const BOOT_ID: &str = "lorawan:";
+
+    /// Gives the `nth` event of the uplink its `bootId` and `sequence`, which stays below 2⁵³ for JavaScript's sake.
+    pub fn mark(self, event: &mut Telemetry, nth: usize) {
+        event.boot_id = Some(compact_str::format_compact!("{}{nth}", Self::BOOT_ID));
+        event.sequence = Some(u64::from(self.checksum >> 11) << 32 | u64::from(self.counter));
+    }
+
+    /// For how many milliseconds an event that [`Self::mark`] has marked repeats its node's last, if their `sequence`
+    /// is the same. None for other events. Only the last counts, since a device may count again from 0 in one session.
+    pub fn repeats_within(event: &Telemetry) -> Option<i64> {
+        // A device that forgets its counter whenever it sleeps sends every uplink as its first.
+        const OF_A_FIRST_UPLINK: i64 = 120_000;
+        event.boot_id.as_ref().filter(|id| id.starts_with(Self::BOOT_ID))?;
+        let counter = event.sequence? as u32;
+        Some(if counter <= 1 { OF_A_FIRST_UPLINK } else { i64::MAX })
+    }
 }
 
 /// One value in a [`Telemetry`], as the device names it.
@@ -113,6 +163,7 @@ impl Telemetry {
             extra_data: None,
             boot_id: None,
             sequence: None,
+            sensor_keys: Vec::new(),
         }
     }
 

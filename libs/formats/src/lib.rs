@@ -2,16 +2,16 @@
 
 mod entry;
 mod file;
-mod merge;
 mod number;
 mod payload;
+mod sensors;
 mod text;
 mod time;
 
 pub use entry::{Entry, Refusal};
 pub use file::{Entries, FileOptions, FileReader, Source};
-pub use merge::{Merge, MergeWatch};
 pub use number::Decimal;
 pub use payload::{DecodeError, Decoder, Format, MAX_EVENTS, MAX_OPTION_BYTES, last_seen};
+pub use sensors::{Conclusion, Sensors, Separation};
 pub use text::{Encoding, read_text};
 pub use time::Zone;

@@ -14,7 +14,7 @@ use std::rc::Rc;
 use itertools::Itertools;
 use regex::Regex;
 use swale_events::{Name, Telemetry, Timestamp};
-use swale_formats::{Entry, FileOptions, FileReader, MergeWatch, Refusal, Source};
+use swale_formats::{Entry, FileOptions, FileReader, Refusal, Sensors, Separation, Source};
 
 pub use self::columns::{Column, Columns};
 use self::dates::{FarDates, RowsPerDay};
@@ -52,7 +52,11 @@ pub struct Recording {
     pub columns: Columns,
     /// What may be read otherwise than the user expects; the first few.
     pub warnings: Vec<String>,
-    merges: MergeWatch,
+    sensors: Sensors,
+    /// Whether a key has turned out to tell sensors apart, which the rows before that didn't heed.
+    is_outdated: bool,
+    /// The first file with a key that may do so.
+    doubt: Option<Invalid>,
     /// Where the first row is that has a `receivedAt`, that has only a timestamp, and that has neither.
     firsts: [Option<String>; 3],
     rows_per_day: RowsPerDay,
@@ -71,30 +75,48 @@ impl Recording {
         let (mut recording, mut readers) = (Self::default(), Vec::new());
         for file in files {
             let reader = reading.open(file).map_err(|refusal| Invalid::new(file, refusal))?;
-            recording.add(file, &reader, &progress).map_err(|refusal| Invalid::new(file, refusal))?;
+            recording
+                .add(file, &reader, reading, &progress)
+                .map_err(|refusal| Invalid::new(file, refusal))?;
             readers.push(reader);
         }
-        if reading.node_from_path.is_none() && reading.options.node.is_empty() {
+        if reading.names_no_node() {
             namesakes::check(files, &readers)?;
         }
-        let far_dates = std::mem::take(&mut recording.rows_per_day).far_dates(Timestamp::now());
-        // Only all the rows together show which are far off, so the files are read again without those.
-        if !far_dates.is_empty() && !reading.keep_far_dates {
-            recording = Self { far_dates, ..Self::default() };
-            for (file, reader) in files.iter().zip(readers) {
-                recording.add(file, &reader, &progress).map_err(|refusal| Invalid::new(file, refusal))?;
+        let mut far_dates = std::mem::take(&mut recording.rows_per_day).far_dates(Timestamp::now());
+        if reading.keep_far_dates {
+            far_dates = FarDates::default();
+        }
+        recording.is_outdated |= !far_dates.is_empty();
+        recording.far_dates = far_dates;
+        // Only all the rows together show which are far off, and which keys tell sensors apart.
+        while recording.is_outdated {
+            let Self { far_dates, mut sensors, .. } = recording;
+            sensors.start_over();
+            recording = Self { far_dates, sensors, ..Self::default() };
+            for (file, reader) in files.iter().zip(&readers) {
+                recording
+                    .add(file, reader, reading, &progress)
+                    .map_err(|refusal| Invalid::new(file, refusal))?;
             }
         }
-        Ok(recording)
+        recording.doubt.take().map_or(Ok(recording), Err)
     }
 
-    fn add(&mut self, path: &Path, reader: &FileReader, progress: impl Fn(usize)) -> Result<(), Refusal> {
+    fn add(
+        &mut self,
+        path: &Path,
+        reader: &FileReader,
+        reading: &ReadOptions,
+        progress: impl Fn(usize),
+    ) -> Result<(), Refusal> {
+        self.sensors.stand_in = reading.names_no_node().then(|| reading.node_of(path)).transpose()?;
         self.passed_over += reader.rows_passed_over();
         reader.warnings.iter().for_each(|warning| self.warn(path, warning));
         let (mut blocks, mut events, mut latest, mut is_in_order, mut first_skip) =
             (Blocks::default(), 0, None, true, None);
-        for entry in reader.entries()? {
-            let Entry { line, event } = entry.as_ref().map_err(Refusal::clone)?;
+        for mut entry in reader.entries()? {
+            let Entry { line, event } = entry.as_mut().map_err(|refusal| refusal.clone())?;
             let place = || format!("{}:{line}", path.display());
             match event {
                 Ok(event) => {
@@ -105,27 +127,26 @@ impl Recording {
                     let sort =
                         [event.received_at, event.timestamp].iter().take_while(|time| time.is_none()).count();
                     self.firsts[sort].get_or_insert_with(place);
-                    self.count(event);
-                    if let Some(merge) = reader.format().and_then(|format| self.merges.see(format, event)) {
-                        self.warn(
-                            path,
-                            format!("{merge}; if they are devices, give --node-column {}", merge.key),
-                        );
-                    }
                     is_in_order &= std::mem::replace(&mut latest, event.timestamp) <= event.timestamp;
                     events += 1;
-                    self.spool.push(event, &mut blocks)?;
+                    if reader.format().is_some_and(|format| Sensors::concern(format, event))
+                        && let Some(moved) = self.sensors.separate(event)
+                    {
+                        self.keep(&moved, &mut blocks)?;
+                    }
+                    self.keep(event, &mut blocks)?;
                     if self.events.is_multiple_of(ROWS_A_PROGRESS_CALL) {
                         progress(ROWS_A_PROGRESS_CALL);
                     }
                 }
                 Err(refusal) => {
-                    self.skip(place, refusal);
+                    self.skip(place, &refusal);
                     self.first_unreadable.get_or_insert_with(|| format!("{}: {refusal}", place()));
                     first_skip.get_or_insert_with(|| format!("line {line}: {refusal}"));
                 }
             }
         }
+        self.conclude_sensors(path);
         if let (0, Some(first)) = (events, first_skip) {
             return Err(Refusal::new(format!("no row can be read; {first}")));
         }
@@ -149,11 +170,24 @@ impl Recording {
             .extend((self.warnings.len() < MAX_NOTED).then(|| format!("{}: {warning}", path.display())));
     }
 
-    fn count(&mut self, event: &Telemetry) {
+    fn conclude_sensors(&mut self, path: &Path) {
+        let conclusion = self.sensors.conclude();
+        self.is_outdated |= !conclusion.plain.is_empty();
+        if let Some((Separation { node, key, .. }, [one, other])) = conclusion.doubtful.first() {
+            let cause = format!(
+                "the node `{node}` has several values at one moment, where `{key}` is {one} and {other}; \
+                 if those are sensors, give --node-column '{key}'"
+            );
+            self.doubt.get_or_insert_with(|| Invalid::new(path, cause));
+        }
+    }
+
+    fn keep(&mut self, event: &Telemetry, blocks: &mut Blocks) -> io::Result<()> {
         self.rows_per_day.count(event);
         self.events += 1;
         self.readings += event.measurements.len();
         self.columns.count(event);
+        self.spool.push(event, blocks)
     }
 
     /// For a replay, in which a row with no time has no place.
@@ -196,6 +230,10 @@ impl ReadOptions {
     fn open(&self, path: &Path) -> Result<FileReader, Refusal> {
         let options = FileOptions { node: self.node_of(path)?, ..self.options.clone() };
         FileReader::open(source(path)?, &options)
+    }
+
+    fn names_no_node(&self) -> bool {
+        self.node_from_path.is_none() && self.options.node.is_empty()
     }
 
     fn node_of(&self, path: &Path) -> Result<Name, Refusal> {

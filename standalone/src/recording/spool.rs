@@ -55,6 +55,7 @@ impl Spool {
             extra_data,
             boot_id,
             sequence,
+            sensor_keys: _,
         } = event;
         let head = Head {
             node: node_id,
@@ -147,6 +148,7 @@ fn decode(bytes: &[u8]) -> postcard::Result<(Telemetry, &[u8])> {
         extra_data: extra_data.map_err(|_| postcard::Error::DeserializeBadEncoding)?,
         boot_id: boot.map(Name::from),
         sequence,
+        sensor_keys: Vec::new(),
     };
     Ok((event, from.finalize()?))
 }

@@ -2,7 +2,7 @@
 
 use rangemap::RangeInclusiveSet;
 use serde::{Deserialize, Serialize};
-use swale_events::{Name, Reason, Telemetry, Timestamp};
+use swale_events::{Frame, Name, Reason, Telemetry, Timestamp};
 
 use crate::output::Outbox;
 use crate::state::{Stored, Table, Tag, idlest};
@@ -21,6 +21,18 @@ struct Seen {
     heard: Timestamp,
 }
 
+impl Seen {
+    fn has(&self, event: &Telemetry, sequence: u64) -> bool {
+        let is_in_time = |within| {
+            event
+                .timestamp
+                .or(event.received_at)
+                .is_none_or(|time| (time - self.heard).saturating_abs() <= within)
+        };
+        self.runs.contains(&sequence) && Frame::repeats_within(event).is_none_or(is_in_time)
+    }
+}
+
 pub(super) struct Sequences(Table<Boot, Seen>);
 
 impl Sequences {
@@ -29,21 +41,24 @@ impl Sequences {
     }
 
     pub(super) fn contains(&self, event: &Telemetry) -> bool {
-        identity(event).is_some_and(|(boot, sequence)| {
-            self.0.get(&boot).is_some_and(|seen| seen.runs.contains(&sequence))
-        })
+        identity(event)
+            .is_some_and(|(boot, sequence)| self.0.get(&boot).is_some_and(|seen| seen.has(event, sequence)))
     }
 
     /// Notes the event, and says whether it is new. One that doesn't identify itself always is.
     pub(super) fn insert(&mut self, event: &Telemetry, out: &mut Outbox<'_>) -> bool {
         let Some((boot, sequence)) = identity(event) else { return true };
         match self.0.get(&boot) {
-            Some(seen) if seen.runs.contains(&sequence) => return false,
+            Some(seen) if seen.has(event, sequence) => return false,
             Some(_) => {}
             None => self.make_room(&boot, out),
         }
         let seen = self.0.edit(&boot, Seen::default);
         seen.heard = out.now;
+        if Frame::repeats_within(event).is_some() {
+            seen.runs.clear();
+            seen.heard = event.timestamp.map_or(out.now, |time| time.min(out.now));
+        }
         seen.runs.insert(sequence..=sequence);
         if let Some(oldest) = seen.runs.first().filter(|_| seen.runs.len() > MAX_RUNS).cloned() {
             seen.runs.remove(oldest);

@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use swale_events::{Reason, Timestamp};
+use swale_events::{Frame, Reason, Telemetry, Timestamp};
 
 use crate::harness::{self, Harness, T0, column};
 
@@ -141,6 +141,32 @@ fn a_resent_event_is_dropped_and_a_gap_is_never_taken_for_seen() {
         harness.restart();
     }
     assert_eq!(column(&harness.results(), "value"), json!([1.0, 3.0, 2.0, 1.0, 1.0]));
+    assert_eq!(harness.rejected(), [(Reason::Duplicate, 2)]);
+}
+
+#[test]
+fn an_uplink_with_the_last_ones_frame_counts_once_and_a_counter_that_starts_again_loses_nothing() {
+    let mut harness = ingestion();
+    // Each is the second at which it came, its frame counter, and its checksum.
+    let sent = [
+        (0, 7, 1),
+        (900, 7, 1),
+        (1_000, 8, 1),
+        (1_100, 7, 1),
+        (1_200, 0, 1),
+        (1_230, 0, 1),
+        (1_260, 0, 2),
+        (1_900, 0, 2),
+    ];
+    for (second, counter, checksum) in sent {
+        let mut uplink: Telemetry =
+            serde_json::from_value(event("a", json!([{"name": "count", "value": second}]))).unwrap();
+        uplink.received_at = Some(Timestamp(T0 + second * 1_000));
+        Frame { counter, checksum: checksum << 16 }.mark(&mut uplink, 0);
+        harness.feed(&json!(uplink));
+        harness.restart();
+    }
+    assert_eq!(column(&harness.results(), "value"), json!([0.0, 1000.0, 1100.0, 1200.0, 1260.0, 1900.0]));
     assert_eq!(harness.rejected(), [(Reason::Duplicate, 2)]);
 }
 

@@ -46,7 +46,8 @@ fn check(entry: Entry) {
     entry.event.into_iter().for_each(check_event);
 }
 
-fn check_event(event: Telemetry) {
+fn check_event(mut event: Telemetry) {
+    event.sensor_keys.clear();
     let again = serde_json::to_vec(&event).and_then(|json| serde_json::from_slice::<Telemetry>(&json));
     assert_eq!(event.validate(), Ok(()));
     assert_eq!(again.map_err(|error| error.to_string()), Ok(event));

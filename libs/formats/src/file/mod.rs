@@ -95,7 +95,9 @@ impl FileReader {
             timezone: options.timezone.clone().or(Some(Zone::UTC.clone())),
             ..Decoder::default()
         };
-        let is_whole = |line: &str| serde_json::from_str::<serde::de::IgnoredAny>(line).is_ok();
+        let is_whole = |line: &str| {
+            serde_json::from_str::<serde::de::IgnoredAny>(&crate::payload::as_null(line)).is_ok()
+        };
         let mut lines = body.lines().map(str::trim).filter(|line| !line.is_empty());
         let first = lines.next().unwrap_or_default();
         // The first of JSON Lines may be the damaged one.

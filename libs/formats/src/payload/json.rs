@@ -1,12 +1,13 @@
 //! Swale's own JSON, and the ways in which JSON values come one after another.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 use serde_json::{Deserializer, Map, Value};
 use swale_events::{Name, Telemetry};
 
-use super::{Decoded, Decoder, Entries};
+use super::{Decoded, Decoder, Entries, as_null};
 use crate::number::{Number, is_word};
 use crate::text::Lines;
 use crate::{Entry, Refusal};
@@ -18,6 +19,11 @@ pub(super) fn single(text: &str) -> Option<Telemetry> {
 
 /// Whether `text` is meant as Swale's own JSON: an event in it has one of its keys at the top, or the first is broken.
 pub(super) fn is_own(text: &str) -> bool {
+    has_own_keys(text)
+        && (text.starts_with("{\"nodeId\"") || values(text).is_ok() || has_own_keys(&as_null(text)))
+}
+
+fn has_own_keys(text: &str) -> bool {
     let has_own_key = |json: &str| {
         let fields: BTreeMap<Name, &RawValue> = Deserializer::from_str(json).into_iter().next()?.ok()?;
         let mut lists = fields.iter().filter(|(_, value)| value.get().starts_with('['));
@@ -35,18 +41,37 @@ pub(super) fn each<'a, E: IntoIterator<Item = Decoded> + 'a>(
     text: &'a str,
     read: impl Fn(&str) -> E + 'a,
 ) -> Result<Entries<'a>, Refusal> {
-    let events = match values(text) {
-        Ok(events) => events,
-        Err(_) if has_an_object_a_line(text) => {
-            text.split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty()).collect()
+    let (text, places) = match values(text) {
+        Ok(values) => (Cow::from(text), places(text, values)),
+        Err(_) => {
+            let text = as_null(text);
+            let places = places(&text, values_or_lines(&text)?);
+            (text, places)
         }
-        Err(error) => return Err(Refusal::new(format!("not valid JSON: {error}"))),
     };
-    let mut lines = Lines::new(text.as_bytes());
-    Ok(Box::new(events.into_iter().flat_map(move |json| {
-        let line = lines.at(json.as_ptr().addr() - text.as_ptr().addr());
-        read(json).into_iter().map(move |event| Entry { line, event })
+    Ok(Box::new(places.into_iter().flat_map(move |(line, bytes)| {
+        read(&text[bytes]).into_iter().map(move |event| Entry { line, event })
     })))
+}
+
+fn values_or_lines(text: &str) -> Result<Vec<&str>, Refusal> {
+    match values(text) {
+        Ok(values) => Ok(values),
+        Err(_) if has_an_object_a_line(text) => {
+            Ok(text.split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty()).collect())
+        }
+        Err(error) => Err(Refusal::new(format!("not valid JSON: {error}"))),
+    }
+}
+
+/// The line and the bytes of each of these slices of `text`.
+fn places(text: &str, slices: Vec<&str>) -> Vec<(usize, std::ops::Range<usize>)> {
+    let mut lines = Lines::new(text.as_bytes());
+    let place = |slice: &str| {
+        let start = slice.as_ptr().addr() - text.as_ptr().addr();
+        (lines.at(start), start..start + slice.len())
+    };
+    slices.into_iter().map(place).collect()
 }
 
 /// At least as many as the objects and arrays in `text`. Brackets in strings count, since a broken line hides where those are.
@@ -87,10 +112,11 @@ pub(super) fn event(json: &str, decoder: &Decoder, is_stamped: bool) -> Decoded 
             (Some("nodeId"), Some(node)) if is_stamped && !fields.contains_key("nodeId") => {
                 fields.insert("nodeId".into(), node.as_str().into())
             }
-            (Some(field), _) if field.ends_with("].value") => {
-                let Some(states) = take_states(&mut fields) else { return Err(refusal) };
-                fields.insert("states".into(), states.into())
-            }
+            (Some(field), _) if field.ends_with("].value") => match take_states(&mut fields) {
+                Some(states) => fields.insert("states".into(), states.into()),
+                None if drop_missing(&mut fields) => None,
+                None => return Err(refusal),
+            },
             _ => return Err(refusal),
         };
         let mended = Value::Object(fields).to_string();
@@ -112,6 +138,13 @@ fn take_states(fields: &mut Map<String, Value>) -> Option<Vec<Value>> {
     }
     let given = fields.get("states").and_then(Value::as_array).into_iter().flatten().cloned();
     (!states.is_empty()).then(|| given.chain(states).collect())
+}
+
+/// Takes out the measurements whose value is `null`, as a bare `nan` has become. Says whether there were any.
+fn drop_missing(fields: &mut Map<String, Value>) -> bool {
+    let is_missing = |measurement: &mut Value| measurement.get("value").is_some_and(Value::is_null);
+    let measurements = fields.get_mut("measurements").and_then(Value::as_array_mut);
+    measurements.is_some_and(|all| all.extract_if(.., is_missing).count() > 0)
 }
 
 /// Reads a bad event again to find the field: keeping track of the path would slow the good ones.

@@ -5,17 +5,24 @@ mod influx;
 mod json;
 mod last_seen;
 mod lines;
+mod lorawan;
+mod non_finite;
 mod object;
+mod object_keys;
 mod protobuf;
 mod second_pass;
 mod senml;
+mod units;
 mod walk;
 
 use serde::Deserialize;
-use swale_events::{Name, Reading, State, Telemetry, Timestamp, limits};
+use swale_events::{Evidence, Name, Reading, SensorKey, State, Telemetry, Timestamp, limits};
 
 pub use self::last_seen::last_seen;
+pub(crate) use self::non_finite::as_null;
 use self::second_pass::SecondPass;
+pub(crate) use self::units::tells_of_a_quantity;
+use crate::sensors::is_among;
 use crate::time::{Stamp, Zone};
 use crate::{Entry, Refusal, read_text};
 
@@ -24,6 +31,9 @@ use crate::{Entry, Refusal, read_text};
 pub const MAX_EVENTS: usize = 1 << 16;
 /// Bytes in one of a [`Decoder`]'s options, which each event or its refusal may repeat.
 pub const MAX_OPTION_BYTES: usize = 2 * limits::NAME_BYTES;
+
+/// Of one event's [`SensorKey`]s, so that a message of nothing but keys costs little to compare with others.
+const MAX_KEYS: usize = 32;
 
 type Decoded = Result<Telemetry, Refusal>;
 /// Each is read only when it is asked for, so that a limit can stop the work.
@@ -117,6 +127,11 @@ pub struct Decoder {
     pub(crate) values_pointer: Option<String>,
     /// For times that name none.
     pub(crate) timezone: Option<Zone>,
+    /// Keys and tags that tell no sensors apart, with commas between them.
+    pub(crate) ignore_keys: Option<String>,
+    /// The levels of an MQTT topic that follow the node's, and that its pattern leaves open.
+    #[serde(skip)]
+    pub subtopic: Name,
 }
 
 impl Decoder {
@@ -196,6 +211,7 @@ impl Decoder {
             ("nodePointer", self.node_pointer.as_deref()),
             ("timePointer", self.time_pointer.as_deref()),
             ("valuesPointer", self.values_pointer.as_deref()),
+            ("ignoreKeys", self.ignore_keys.as_deref()),
         ];
         match options.into_iter().find(|(_, text)| text.is_some_and(|text| text.len() > MAX_OPTION_BYTES)) {
             Some((option, _)) => {
@@ -250,7 +266,35 @@ impl Decoder {
             Format::Number => one(lines::bare_number(text.trim(), self)),
             Format::Protobuf => return Err(Refusal::new("Protobuf is for messages; post it to a gateway")),
         };
-        Ok(entries.map(move |entry| self.finish(entry, received_at)))
+        Ok(entries.map(move |mut entry| {
+            if let Ok(event) = &mut entry.event
+                && format != Format::Json
+            {
+                self.settle_keys(event);
+            }
+            self.finish(entry, received_at)
+        }))
+    }
+
+    fn settle_keys(&self, event: &mut Telemetry) {
+        /// Levels of a topic that say what sort of message it is, and nothing of its sensor.
+        const GENERIC_LEVELS: &str = "state status sensor sensors telemetry data json event events up uplink result \
+            set get cmd command config info availability rpc value values reading readings";
+        let mut levels =
+            self.subtopic.split('/').filter(|level| !level.is_empty() && !is_among(GENERIC_LEVELS, level));
+        if let Some(first) = levels.next().filter(|_| self.node.as_ref() == Some(&event.node_id)) {
+            let value = levels.fold(Name::from(first), |path, level| path + "/" + level);
+            event.sensor_keys.push(SensorKey { name: "_topic".into(), value, evidence: Evidence::Change });
+        }
+        for ignored in self.ignore_keys.iter().flat_map(|keys| keys.split(',')).map(str::trim) {
+            // An empty value is no part of a node's name, even if the key has been taken up already.
+            event.sensor_keys.retain(|key| key.name != ignored);
+            event.sensor_keys.push(SensorKey {
+                name: ignored.into(),
+                value: Name::default(),
+                evidence: Evidence::Change,
+            });
+        }
     }
 
     fn finish(&self, Entry { line, event }: Entry, received_at: Option<Timestamp>) -> Entry {

@@ -5,7 +5,9 @@ use swale_events::{Telemetry, Timestamp};
 
 use super::form::station_time;
 use super::last_seen::{last_seen_in, last_update_in};
-use super::walk::{Walk, text};
+use super::lorawan::{self, Envelope};
+use super::object_keys::sensor_keys;
+use super::walk::{Record, Walk, text};
 use super::{Decoded, Decoder};
 use crate::Refusal;
 use crate::time::Stamp;
@@ -13,55 +15,38 @@ use crate::time::Stamp;
 const NODE_KEYS: [&str; 3] = ["nodeId", "node_id", "node"];
 const GROUP_KEYS: [&str; 2] = ["nodeGroupId", "group"];
 const TIME_KEYS: [&str; 5] = ["timestamp", "time", "Time", "ts", "created_at"];
-/// Where ChirpStack has each radio gateway's time, and its own.
-const RECEPTION_TIMES: [&str; 3] = ["time", "gwTime", "nsTime"];
 
-/// Where a LoRaWAN server puts things. The numbers elsewhere in its messages are about the radio.
-struct Envelope {
-    node: &'static str,
-    time: &'static str,
-    values: &'static str,
-    remedy: &'static str,
-}
-
-const ENVELOPES: [Envelope; 2] = [
-    Envelope {
-        node: "/end_device_ids/device_id",
-        time: "/received_at",
-        values: "/uplink_message/decoded_payload",
-        remedy: "give the device an uplink payload formatter in The Things Stack",
-    },
-    Envelope {
-        node: "/deviceInfo/devEui",
-        time: "/time",
-        values: "/object",
-        remedy: "give its device profile a codec in ChirpStack",
-    },
-];
-
-/// One event, and one more for each record that has a time of its own. With `is_message`, it is not from a file.
+/// One event, and one more for each record. A LoRaWAN server's news of anything but data gives none.
+/// With `is_message`, it is not from a file.
 pub(super) fn events(json: &str, decoder: &Decoder, is_message: bool) -> Result<Vec<Decoded>, Refusal> {
     let root: Value =
         serde_json::from_str(json).map_err(|error| Refusal::new(format!("not valid JSON: {error}")))?;
     if !root.is_object() {
         return Err(Refusal::new("not a JSON object"));
     }
+    let envelope = Envelope::around(&root);
+    let is_at_pointer =
+        decoder.values_pointer.as_ref().is_some_and(|pointer| root.pointer(pointer).is_some());
+    if envelope.as_ref().is_some_and(|envelope| !envelope.has_data()) && !is_at_pointer {
+        return Ok(Vec::new());
+    }
     let at = |pointer: &Option<String>| {
         let missing = |pointer| Refusal::of(pointer, "the message has nothing at this pointer");
         pointer.as_ref().map(|pointer| root.pointer(pointer).ok_or_else(|| missing(pointer))).transpose()
     };
-    let (mut node, mut time, mut values) =
-        (at(&decoder.node_pointer)?, at(&decoder.time_pointer)?, at(&decoder.values_pointer)?);
-    // The Things Stack's storage wraps each message.
-    let inner = root.get("result").unwrap_or(&root);
-    if let Some(envelope) = ENVELOPES.iter().find(|envelope| inner.pointer(envelope.node).is_some()) {
-        let undecoded = || Refusal::new(format!("the message has no decoded values; {}", envelope.remedy));
-        values = Some(values.or(inner.pointer(envelope.values)).ok_or_else(undecoded)?);
-        node = node.or(inner.pointer(envelope.node));
-        time = time.or(inner.pointer(envelope.time));
-    }
+    let time = at(&decoder.time_pointer)?.or(envelope.as_ref().and_then(Envelope::time));
+    let values = match (at(&decoder.values_pointer)?, &envelope) {
+        (Some(values), _) => values,
+        (None, Some(envelope)) => envelope.values()?,
+        (None, None) => &root,
+    };
 
-    let (mut found, records) = Walk::new(&root, decoder, is_message).through(values.unwrap_or(&root))?;
+    let (mut found, records) = Walk::new(&root, decoder, is_message).through(values)?;
+    let pointed_at = |record: &Record<'_>| text(record.object.pointer(decoder.node_pointer.as_ref()?)?);
+    let (node, is_in_records) = match at(&decoder.node_pointer) {
+        Err(_) if records.iter().any(|record| pointed_at(record).is_some()) => (None, true),
+        node => (node?.or(envelope.as_ref().and_then(Envelope::node)), false),
+    };
     let last_seen = last_seen_in(&root, decoder);
     let last_update = last_update_in(&root, decoder);
     let is_reading = |name: &str| {
@@ -76,8 +61,9 @@ pub(super) fn events(json: &str, decoder: &Decoder, is_message: bool) -> Result<
     // `{"name": "temperature", "value": 21.5, "unit": "°C"}`, or `value` alone under a topic that names it.
     if let Some(name) = root["name"].as_str().or(decoder.name.as_deref()) {
         for reading in found.measurements.iter_mut().filter(|reading| reading.name == "value") {
-            let unit = root["unit"].as_str().or(decoder.unit.as_deref()).map(Into::into);
-            (reading.name, reading.unit, reading.label) = (name.into(), unit.or(reading.unit.take()), None);
+            reading.name = name.into();
+            reading.unit = reading.unit.take().or_else(|| decoder.unit.clone());
+            reading.label = None;
         }
         for state in found.states.iter_mut().filter(|state| state.name == "value") {
             (state.name, state.label) = (name.into(), None);
@@ -96,30 +82,35 @@ pub(super) fn events(json: &str, decoder: &Decoder, is_message: bool) -> Result<
         }
     };
     let timestamp = match timestamp {
-        Some(time) if time.is_unset() => reception_time(inner, decoder).or(timestamp),
-        None if !is_message => records.iter().map(|record| record.time).max(),
+        Some(time) if time.is_unset() => lorawan::reception_time(&root, decoder).or(timestamp),
+        None if !is_message => records.iter().filter_map(|record| record.time).max(),
         _ => timestamp,
     };
     let node = node.map(|node| text(node).unwrap_or_default()).or_else(|| first(&root, &NODE_KEYS));
-    let event = |timestamp, own_node: Option<String>, found| {
-        let node_group_id = first(&root, &GROUP_KEYS).map(Into::into);
+    // The rest of an envelope is about the radio.
+    let mut keys = sensor_keys(if envelope.is_some() { values } else { &root }, "");
+    if envelope.is_none() && !std::ptr::eq(values, &root) {
+        keys.extend(sensor_keys(values, "values"));
+    }
+    keys.retain(|key| !NODE_KEYS.contains(&&*key.name) || node.as_deref() != Some(&*key.value));
+    let event = |timestamp, own_node: Option<String>, sensor_keys, found| -> Decoded {
         Ok(Telemetry {
             timestamp,
-            node_group_id,
+            node_group_id: first(&root, &GROUP_KEYS).map(Into::into),
+            sensor_keys,
             ..decoder.event(own_node.as_deref().or(node.as_deref()), found)?
         })
     };
-    let records = records
-        .into_iter()
-        .map(|record| event(Some(record.time), first(record.object, &NODE_KEYS), record.found));
-    Ok(records.chain((!found.is_empty()).then(|| event(timestamp, None, found))).collect())
-}
-
-/// An uplink's own time comes from one gateway's GPS clock, which may be unset while other clocks are right.
-fn reception_time(uplink: &Value, decoder: &Decoder) -> Option<Timestamp> {
-    let times =
-        uplink["rxInfo"].as_array()?.iter().flat_map(|gateway| RECEPTION_TIMES.map(|key| &gateway[key]));
-    times.filter_map(|time| unasked_time(time.as_str()?, decoder)).find(|time| !time.is_unset())
+    let mut events = Vec::from_iter(records.into_iter().map(|record| {
+        let own_node = pointed_at(&record).filter(|_| is_in_records);
+        let own_node = own_node.or_else(|| record.time.and(first(record.object, &NODE_KEYS)));
+        event(record.time.or(timestamp), own_node, [&keys[..], &record.keys].concat(), record.found)
+    }));
+    events.extend((!found.is_empty()).then(|| event(timestamp, None, keys, found)));
+    if let Some(frame) = envelope.map_or_else(|| lorawan::bare_frame(&root), |envelope| envelope.frame()) {
+        events.iter_mut().flatten().enumerate().for_each(|(nth, event)| frame.mark(event, nth));
+    }
+    Ok(events)
 }
 
 /// A local time in an unknown zone, as Tasmota sends, is worse than the time of arrival.

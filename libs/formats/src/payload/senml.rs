@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use swale_events::{Name, Reading, State, Telemetry, Timestamp, limits};
+use swale_events::{Evidence, Name, Reading, SensorKey, State, Telemetry, Timestamp, limits};
 
-use super::{Decoded, Decoder, Found};
+use super::{Decoded, Decoder, Found, as_null};
 use crate::{Entry, Refusal};
 
 const VERSION: u32 = 10;
@@ -33,8 +33,9 @@ struct Record {
 }
 
 pub(super) fn read(text: &str, decoder: &Decoder, now: Option<Timestamp>) -> Result<Vec<Entry>, Refusal> {
-    let pack: Vec<Record> =
-        serde_json::from_str(text).map_err(|error| Refusal::new(format!("not a SenML pack: {error}")))?;
+    let pack: Vec<Record> = serde_json::from_str(text)
+        .or_else(|_| serde_json::from_str(&as_null(text)))
+        .map_err(|error| Refusal::new(format!("not a SenML pack: {error}")))?;
     let (mut base, mut entries) = (Record::default(), Vec::new());
     for mut record in pack {
         if let Some(field) = record.others.keys().find(|field| field.ends_with('_')) {
@@ -100,5 +101,16 @@ fn event(base: &Record, record: &Record, decoder: &Decoder, now: Option<Timestam
         .or(record.vs.as_ref().and_then(Value::as_str))
         .and_then(|word| State::new(name, word));
     let found = Found { measurements: reading.into_iter().collect(), states: state.into_iter().collect() };
-    Ok(Telemetry { timestamp, ..decoder.event(Some(node).filter(|node| !node.is_empty()), found)? })
+    // LwM2M names a sensor by its path within the device, such as `/3303/0`, which every such device has.
+    let sender = decoder.node.clone().filter(|_| node.starts_with('/'));
+    let sensor_keys = Vec::from_iter(sender.map(|value| SensorKey {
+        name: "_sender".into(),
+        value,
+        evidence: Evidence::Change,
+    }));
+    Ok(Telemetry {
+        timestamp,
+        sensor_keys,
+        ..decoder.event(Some(node).filter(|node| !node.is_empty()), found)?
+    })
 }

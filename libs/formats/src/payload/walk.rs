@@ -1,14 +1,19 @@
 //! Finds the readings in a JSON value, and names them by their paths.
 
+use std::ops::Range;
+
 use serde_json::{Map, Value};
-use swale_events::{Name, Reading, State, Timestamp, limits};
+use swale_events::{Evidence, Name, Reading, SensorKey, State, Timestamp, limits};
 use swale_units::split_label;
 
 use super::form::station_unit;
 use super::object::unasked_time;
-use super::{Decoder, Found};
+use super::object_keys::sensor_keys;
+use super::units::{Reach, StatedUnits, is_unit_key};
+use super::{Decoder, Found, MAX_KEYS};
 use crate::Refusal;
 use crate::number::{Decimal, Number};
+use crate::sensors::is_among;
 
 /// Readings in all the records of one object in a message.
 const MAX_RECORDED: usize = 20_000;
@@ -16,12 +21,15 @@ const MAX_RECORDED: usize = 20_000;
 const NAME_ENDINGS: &str = "name type label variable quantity parameter measurement";
 const VALUE_ENDINGS: &str = "value";
 const UNIT_ENDINGS: &str = "unit units uom";
+/// The keys within a reading, as in `"Speed": {"Avg": 3, "Max": 5}`, that have its unit.
+const STATISTICS: &str = "value min max avg mean average act current now";
 const TIME_ENDINGS: &str = "time timestamp date _at";
 
-/// An array's element that has a time of its own.
+/// An array's element that has a time of its own, or a key that may name its sensor.
 pub(super) struct Record<'a> {
     pub(super) object: &'a Value,
-    pub(super) time: Timestamp,
+    pub(super) time: Option<Timestamp>,
+    pub(super) keys: Vec<SensorKey>,
     pub(super) found: Found,
 }
 
@@ -29,6 +37,8 @@ pub(super) struct Walk<'a> {
     root: &'a Value,
     decoder: &'a Decoder,
     records: Vec<Record<'a>>,
+    /// Those that the objects around the present place state, the innermost last.
+    units: Vec<StatedUnits<'a>>,
     /// How many more readings the records may have.
     room: Option<usize>,
 }
@@ -49,6 +59,7 @@ impl<'a> Walk<'a> {
             root,
             decoder,
             records: Vec::new(),
+            units: Vec::new(),
             room: Some(if is_limited { MAX_RECORDED } else { usize::MAX }),
         }
     }
@@ -56,6 +67,9 @@ impl<'a> Walk<'a> {
     /// The readings that are in no record, and the records.
     pub(super) fn through(mut self, value: &'a Value) -> Result<(Found, Vec<Record<'a>>), Refusal> {
         let mut found = Found::default();
+        if let Some(fields) = self.root.as_object().filter(|_| !std::ptr::eq(self.root, value)) {
+            self.units.push(self.stated_in(fields));
+        }
         self.gather(value, Place::default(), &mut found);
         let too_many =
             || Refusal::new(format!("the records have over {MAX_RECORDED} readings; send fewer at once"));
@@ -100,11 +114,7 @@ impl<'a> Walk<'a> {
                 fields.iter().filter(|(key, _)| ends_in(key, end)).find_map(|(_, word)| word.as_str())
             })
         };
-        let mut values = fields.keys().filter(|key| ends_in(key, VALUE_ENDINGS));
-        let value_key = fields
-            .get_key_value("value")
-            .map(|(key, _)| key)
-            .or(values.next().filter(|_| values.next().is_none()));
+        let value_key = value_key(fields);
         let entry = value_key.map(|_| Place { name: word(NAME_ENDINGS), unit: word(UNIT_ENDINGS), ..place });
         if let (Some(entry), Some(Value::Number(number)), Some(Value::String(unit))) =
             (entry, fields.get("value"), fields.get("unit"))
@@ -112,33 +122,112 @@ impl<'a> Walk<'a> {
         {
             return self.add(number.as_f64(), Place { unit: Some(unit), ..entry }, found);
         }
+        let units = self.stated_in(fields);
+        let numbers = fields.iter().filter(|(_, value)| holds_numbers(value));
+        let reach = match value_key {
+            Some(_) => Reach::Value,
+            None => units.reach(numbers.map(|(key, _)| key.as_str())),
+        };
+        self.units.push(units);
         for (key, value) in fields {
-            let own =
-                entry.filter(|_| Some(key) == value_key).unwrap_or(Place { name: None, unit: None, ..place });
-            let describes_others = value.is_string()
-                && (ends_in(key, UNIT_ENDINGS) || entry.is_some() && ends_in(key, NAME_ENDINGS))
-                && Number::of(value.as_str().unwrap_or_default()) == Number::Text;
-            if !describes_others {
-                self.gather(value, Place { path: &place.child(key), ..own }, found);
+            let describes_others = value.as_str().is_some_and(|text| {
+                let is_description = is_unit_key(key) || entry.is_some() && ends_in(key, NAME_ENDINGS);
+                is_description && Number::of(text) == Number::Text
+            });
+            if describes_others {
+                continue;
             }
+            let entry = entry.filter(|_| Some(key) == value_key);
+            let name = entry.and_then(|entry| entry.name);
+            let unit = entry
+                .and_then(|entry| entry.unit)
+                .or_else(|| self.stated_for(if entry.is_some() { "value" } else { key }, reach))
+                .or_else(|| self.stated_for(name?, Reach::Suited))
+                .or(place.unit.filter(|_| is_among(STATISTICS, key)));
+            // Open-Meteo has `current_units` beside `current`.
+            let table = value.is_object().then(|| fields.get(&format!("{key}_units"))).flatten();
+            let depth = self.units.len();
+            self.units.extend(table.map(|table| with_table(StatedUnits::default(), table)));
+            self.gather(value, Place { path: &place.child(key), name, unit, ..place }, found);
+            self.units.truncate(depth);
         }
+        self.units.pop();
+    }
+
+    fn stated_in(&self, fields: &'a Map<String, Value>) -> StatedUnits<'a> {
+        // In Zigbee2MQTT's messages, `temperature_unit` is that of the device's display. The number is always in °C.
+        if fields.contains_key("linkquality") {
+            return StatedUnits::default();
+        }
+        let mut units =
+            StatedUnits::among(fields.iter().filter_map(|(key, text)| Some((key.as_str(), text.as_str()?))));
+        // Home Assistant's states.
+        if let Some(unit) = fields.get("attributes").and_then(|all| all["unit_of_measurement"].as_str()) {
+            units.add_named("state", unit);
+        }
+        fields.get("units").into_iter().fold(units, with_table)
+    }
+
+    /// `reach` is that of the innermost object's general unit.
+    fn stated_for(&self, key: &str, reach: Reach) -> Option<&'a str> {
+        let reaches = [reach].into_iter().chain(std::iter::repeat(Reach::Suited));
+        self.units.iter().rev().zip(reaches).find_map(|(units, reach)| units.of(key, reach))
     }
 
     fn gather_items(&mut self, items: &'a [Value], place: Place<'_>, found: &mut Found) {
+        let mut untimed = Vec::new();
         for (index, item) in items.iter().enumerate() {
+            if self.room.is_none() {
+                return;
+            }
             let path = &place.child(index);
             let place = Place { path, name: None, ..place };
-            let Some((key, time)) = self.time_of(item).filter(|_| self.room.is_some()) else {
+            let (time, keys) = (self.time_of(item), sensor_keys(item, path));
+            if time.is_none() && keys.iter().all(|key| key.evidence == Evidence::Clash) {
                 self.gather(item, place, found);
                 continue;
-            };
-            let (mut own, time_path) = (Found::default(), place.child(key));
-            self.gather(item, Place { in_record: Some(path.len() + 1), ..place }, &mut own);
-            own.measurements.retain(|reading| reading.name != time_path);
-            own.states.retain(|state| state.name != time_path);
+            }
+            let (mut own, first_inner) = (Found::default(), self.records.len());
+            let in_record = time.map(|_| path.len() + 1).or(place.in_record);
+            self.gather(item, Place { in_record, ..place }, &mut own);
+            if let Some((key, _)) = time {
+                let time_path = place.child(key);
+                own.measurements.retain(|reading| reading.name != time_path);
+                own.states.retain(|state| state.name != time_path);
+            }
+            let time = time.map(|(_, time)| time);
             self.room =
                 self.room.and_then(|room| room.checked_sub(own.measurements.len() + own.states.len()));
-            self.records.extend((!own.is_empty()).then_some(Record { object: item, time, found: own }));
+            for inner in &mut self.records[first_inner..] {
+                inner.time = inner.time.or(time);
+                inner.keys.extend(keys.iter().take(MAX_KEYS.saturating_sub(inner.keys.len())).cloned());
+            }
+            if !own.is_empty() {
+                self.records.push(Record { object: item, time, keys: keys.clone(), found: own });
+            }
+            untimed.extend(time.is_none().then_some((first_inner..self.records.len(), keys)));
+        }
+        self.weigh_keys(&untimed);
+    }
+
+    /// Elements with no times of their own are of one moment. So a key that differs between them tells sensors apart,
+    /// whatever its values, and a number that only changes from message to message doesn't.
+    fn weigh_keys(&mut self, elements: &[(Range<usize>, Vec<SensorKey>)]) {
+        let Some((_, firsts)) = elements.first() else { return };
+        let differs = |first: &&SensorKey| {
+            let mut keys = elements.iter().flat_map(|(_, keys)| keys);
+            first.evidence != Evidence::Clash
+                && keys.any(|key| key.name == first.name && key.value != first.value)
+        };
+        let differing = Vec::from_iter(firsts.iter().filter(differs).map(|key| &key.name));
+        for (records, own) in elements {
+            for key in self.records[records.clone()].iter_mut().flat_map(|record| &mut record.keys) {
+                if differing.contains(&&key.name) {
+                    key.evidence = Evidence::Change;
+                } else if key.evidence == Evidence::Return && own.contains(key) {
+                    key.evidence = Evidence::Clash;
+                }
+            }
         }
     }
 
@@ -152,13 +241,8 @@ impl<'a> Walk<'a> {
 
     fn add(&self, number: Option<f64>, place: Place<'_>, found: &mut Found) {
         let key = place.path.rsplit('.').next().unwrap_or_default();
-        // Tasmota says its units once, at the top.
-        let stated = match key {
-            "Temperature" | "DewPoint" => self.root["TempUnit"].as_str(),
-            "Pressure" | "SeaPressure" => self.root["PressureUnit"].as_str(),
-            _ => self.root.get("dateutc").and_then(|_| station_unit(key)),
-        };
-        let unit = place.unit.or(stated).or_else(|| Some(split_label(key)?.1));
+        let fixed = || self.root.get("dateutc").and_then(|_| station_unit(key));
+        let unit = place.unit.or_else(fixed).or_else(|| Some(split_label(key)?.1));
         let reading =
             |number| Reading { label: place.label(), ..Reading::new(place.reading_name(), number, unit) };
         found.measurements.extend(number.map(reading));
@@ -184,6 +268,30 @@ impl Place<'_> {
             State::new(self.reading_name(), word).filter(|_| found.states.len() < limits::MEASUREMENTS);
         found.states.extend(state.map(|state| State { label: self.label(), ..state }));
     }
+}
+
+/// The key of an entry's value, if the object is one.
+pub(super) fn value_key(fields: &Map<String, Value>) -> Option<&String> {
+    let mut keys = fields.keys().filter(|key| ends_in(key, VALUE_ENDINGS));
+    let only = keys.next().filter(|_| keys.next().is_none());
+    fields.get_key_value("value").map(|(key, _)| key).or(only)
+}
+
+fn holds_numbers(value: &Value) -> bool {
+    match value {
+        Value::Number(_) | Value::Null => true,
+        Value::String(text) => Number::of(text.trim()) != Number::Text,
+        Value::Array(items) => items.first().is_some_and(Value::is_number),
+        Value::Bool(_) | Value::Object(_) => false,
+    }
+}
+
+/// Adds the units of an object such as `{"wind": "mph"}`.
+fn with_table<'a>(mut units: StatedUnits<'a>, table: &'a Value) -> StatedUnits<'a> {
+    for (reading, unit) in table.as_object().into_iter().flatten() {
+        units.add_named(reading, unit.as_str().unwrap_or_default());
+    }
+    units
 }
 
 fn ends_in(key: &str, endings: &str) -> bool {

@@ -3,6 +3,7 @@
 
 mod files;
 mod headers;
+mod message_sensors;
 mod messages;
 mod samples;
 mod sensors;

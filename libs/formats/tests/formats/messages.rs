@@ -153,3 +153,111 @@ fn a_bridges_cached_values_are_dated_when_it_last_heard_from_the_device() {
     assert_eq!(message(json!({"node": "a"}), r#"{"t": 1, "last_seen": null}"#), ["a t=1"]);
     assert_eq!(message(json!({"node": "a"}), r#"{"LastSeen": 25}"#), ["a LastSeen=25"]);
 }
+
+#[test]
+fn a_unit_is_taken_from_wherever_a_message_states_it() {
+    for (text, wanted) in [
+        ("°F,entity_id=porch value=41,battery=80", &["°F=41 °F", "battery=80"][..]),
+        ("W,entity_id=pump value=41", &["W=41 W"]),
+        ("meter value=41", &["meter=41"]),
+        ("temp_f probe1=41,rssi=-70", &["probe1=41 f", "rssi=-70"]),
+        ("air,unit=F temperature=41,humidity=50", &["temperature=41 F", "humidity=50"]),
+        ("air,unit=ahu2 temperature=41", &["temperature=41"]),
+        ("state value=41,unit_of_measurement_str=\"°F\"", &["state=41 °F"]),
+        ("t1=41&t2=42&battery=3&unit=F", &["t1=41 F", "t2=42 F", "battery=3"]),
+        (r#"{"t": 41, "unit": "Fahr."}"#, &["t=41 Fahr."]),
+        (r#"{"humidity": 41, "unit": "F"}"#, &["humidity=41"]),
+        (r#"{"value": 41, "unit_of_measurement": "°F"}"#, &["value=41 °F"]),
+        (r#"{"state": "41", "attributes": {"unit_of_measurement": "°F"}}"#, &["state=41 °F"]),
+        (
+            r#"{"temp": 41, "temp_c": 5, "temp_offset": 1, "temperature_unit": "F"}"#,
+            &["temp=41 F", "temp_c=5 c", "temp_offset=1"],
+        ),
+        (
+            r#"{"temperature": 5, "temperature_unit": "fahrenheit", "linkquality": 9}"#,
+            &["linkquality=9", "temperature=5"],
+        ),
+        (
+            r#"{"TX23": {"Dir": {"Deg": 9}, "Speed": {"Avg": 4}}, "SpeedUnit": "km/h"}"#,
+            &["TX23.Dir.Deg=9", "TX23.Speed.Avg=4 km/h"],
+        ),
+        (
+            r#"{"DHT11": {"DewPoint": 3, "HeatIndex": 4, "Humidity": 5}, "TempUnit": "F"}"#,
+            &["DHT11.DewPoint=3 F", "DHT11.HeatIndex=4 F", "DHT11.Humidity=5"],
+        ),
+        (r#"{"now": {"rain": 1}, "now_units": {"rain": "inch"}}"#, &["now.rain=1 inch"]),
+        (r#"{"data": {"wind": 1}, "units": {"wind": "mph"}}"#, &["data.wind=1 mph"]),
+        (r#"{"temp": 41, "hum": 50, "units": "imperial"}"#, &["hum=50", "temp=41 imperial"]),
+        (r#"{"temp": 5, "units": "metric"}"#, &["temp=5"]),
+        (
+            "PASSKEY=A&vpd=0.1&soil_ec_temp2=50&wbgt=60&bgtbatt=3&depth_ch1=9",
+            &["vpd=0.1 inHg", "soil_ec_temp2=50 °F", "wbgt=60 °F", "bgtbatt=3", "depth_ch1=9 mm"],
+        ),
+    ] {
+        let wanted = Vec::from_iter(wanted.iter().map(|reading| format!("a {reading}")));
+        assert_eq!(message(json!({"node": "a"}), text), wanted, "{text}");
+    }
+}
+
+#[test]
+fn a_bare_nan_is_one_missing_reading_and_the_rest_counts() {
+    for word in ["nan", "NaN", "-nan", "inf", "-Infinity", "+INF", "ovf", "-nan(ind)", "-1.#IND00"] {
+        for text in [
+            r#"{"dead": WORD, "t": 1}"#,
+            r#"{"measurements": {"dead": [WORD,WORD]}, "t": 1}"#,
+            r#"{"nodeId": "a", "measurements": [{"name": "dead", "value": WORD}, {"name": "t", "value": 1}]}"#,
+            r#"[{"n": "dead", "v": WORD}, {"n": "t", "v": 1}]"#,
+        ] {
+            assert_eq!(message(json!({"node": "a"}), text.replace("WORD", word)), ["a t=1"], "{word} {text}");
+        }
+    }
+    let file = "{\"t\": 1, \"h\": nan, \"info\": \"a \\\" nan\"}\n{\"t\": 2, \"h\": nan}\n{\"t\": nano}\n";
+    assert_eq!(crate::show(crate::entries(file, ""))[..2], ["f t=1", "f t=2"]);
+    assert!(crate::show(crate::entries(file, ""))[2].contains("line 3"));
+    assert_eq!(states(crate::entries(file.lines().next().unwrap(), "")), ["info=a \" nan"]);
+}
+
+#[test]
+fn an_uplink_is_known_again_by_its_session_counter_and_payload() {
+    let identity = |uplink: &serde_json::Value| {
+        let entries = swale_formats::Decoder::default().decode(uplink.to_string().as_bytes(), NOW).unwrap();
+        entries[0].event.as_ref().map(|event| event.sequence).unwrap()
+    };
+    let chirpstack = json!({
+        "deviceInfo": {"devEui": "0a"}, "time": "2026-06-01T09:00:00Z", "devAddr": "01", "fCnt": 5, "data": "AQ==", "object": {"t": 1},
+    });
+    let things = json!({
+        "end_device_ids": {"device_id": "a"}, "received_at": "2026-06-01T09:00:00Z",
+        "uplink_message": {"session_key_id": "k", "f_cnt": 5, "frm_payload": "AQ==", "decoded_payload": {"t": 1}},
+    });
+    for (uplink, pointer, value, is_same) in [
+        (&chirpstack, "/time", json!("2026-06-01T09:00:40Z"), true),
+        (&chirpstack, "/fCnt", json!(6), false),
+        (&chirpstack, "/devAddr", json!("02"), false),
+        (&chirpstack, "/data", json!("Ag=="), false),
+        (&things, "/received_at", json!("2026-06-01T09:00:40Z"), true),
+        (&things, "/uplink_message/f_cnt", json!(6), false),
+        (&things, "/uplink_message/session_key_id", json!("l"), false),
+    ] {
+        let mut next = uplink.clone();
+        *next.pointer_mut(pointer).unwrap() = value;
+        assert!(identity(uplink).is_some() && (identity(uplink) == identity(&next)) == is_same, "{pointer}");
+    }
+    let mut exported = things;
+    exported["uplink_message"].as_object_mut().unwrap().remove("f_cnt");
+    assert_eq!(identity(&exported), None);
+}
+
+#[test]
+fn a_lorawan_servers_other_events_are_no_fault() {
+    let device = json!({"devEui": "0a"});
+    for event in [
+        json!({"deviceInfo": device, "devAddr": "01"}),
+        json!({"deviceInfo": device, "margin": 7, "batteryLevel": 88.5}),
+        json!({"deviceInfo": device, "acknowledged": true, "fCntDown": 3}),
+        json!({"deviceInfo": device, "fCnt": 3, "fPort": 0, "data": "", "rxInfo": []}),
+        json!({"end_device_ids": {"device_id": "a"}, "join_accept": {"session_key_id": "k"}}),
+    ] {
+        assert_eq!(message(json!({}), event.to_string()), [""; 0], "{event}");
+    }
+}

@@ -6,7 +6,7 @@ use super::source::{Source, Spelling};
 use crate::Refusal;
 use crate::file::layout::{names_a_time, plain};
 use crate::file::rows::Row;
-use crate::merge::names_a_device;
+use crate::sensors::identifies_a_device;
 use crate::time::HOUR_MILLIS;
 
 impl Finder<'_> {
@@ -172,7 +172,7 @@ impl Finder<'_> {
         let beside = self.free().filter(|at| at.abs_diff(source.finest().0) == 1);
         let is_a_node = |at: &usize| {
             let name = plain(&self.names[*at]);
-            names_a_device(&name)
+            identifies_a_device(&name)
                 || ["node", "sensor", "station", "device"].iter().any(|word| name.contains(word))
         };
         let Some(column) =

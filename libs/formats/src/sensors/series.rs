@@ -1,0 +1,233 @@
+//! Watches each node's events for signs of several sensors.
+
+use foldhash::HashMap;
+use swale_events::{Evidence, Name, SensorKey, Telemetry, Timestamp};
+
+use super::clashes::Clashes;
+use super::numbering::Numbering;
+use super::{MEASUREMENT, Separation, keys};
+
+/// Names and values, of some 64 bytes each. Past this the watch starts afresh, and what it has found stays in force.
+const MAX_REMEMBERED: usize = 400_000;
+/// Of one node. Those with a reading in common get nodes of their own, so only unrelated ones add up.
+const MAX_SERIES: usize = 256;
+
+pub(super) enum Finding {
+    Plain(Separation),
+    /// With two of the key's values.
+    Doubtful(Separation, [Name; 2]),
+}
+
+/// How sure it is that a key tells sensors apart.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Verdict {
+    Sure,
+    /// Unless the rest of the message or file speaks against it.
+    SoFar,
+}
+
+/// When an event was measured or else received, and in which message or file it came.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Moment {
+    pub(super) time: Option<Timestamp>,
+    pub(super) batch: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Watch {
+    /// By group, and by node as separated so far.
+    nodes: HashMap<[Name; 2], Vec<Series>>,
+    remembered: usize,
+    batch: u64,
+    /// By the number of a [`Shape`].
+    so_far: std::collections::BTreeMap<usize, Finding>,
+}
+
+/// A node's events that agree in the keys whose change is evidence enough.
+#[derive(Default)]
+struct Series {
+    keys: Vec<SensorKey>,
+    readings: HashMap<Name, Role>,
+    last: Moment,
+    /// By the name of the first reading.
+    shapes: HashMap<Name, Shape>,
+}
+
+/// The weightiest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Role {
+    Measured,
+    Housekeeping,
+    Key,
+}
+
+/// A series' events that report the same thing.
+#[derive(Default)]
+struct Shape {
+    number: usize,
+    numberings: Vec<Numbering>,
+    clashes: Clashes,
+}
+
+impl Watch {
+    /// `node` is the event's as the message named it.
+    pub(super) fn see(&mut self, node: &Name, event: &Telemetry) -> Vec<Finding> {
+        if event.sensor_keys.is_empty() && event.timestamp.is_none() {
+            return Vec::new();
+        }
+        if self.remembered > MAX_REMEMBERED {
+            *self = Self::default();
+        }
+        let moment = Moment { time: event.timestamp.or(event.received_at), batch: self.batch };
+        let separation =
+            |key, reading| Separation { group: event.group().into(), node: node.clone(), key, reading };
+        let all = self.nodes.entry([event.group().into(), event.node_id.clone()]).or_default();
+        let keys = || event.sensor_keys.iter().filter(|key| key.evidence == Evidence::Change);
+        let nth = all.iter().position(|series| series.keys.iter().eq(keys())).unwrap_or_else(|| {
+            all.truncate(MAX_SERIES - 1);
+            all.push(Series { keys: keys().cloned().collect(), ..Series::default() });
+            self.remembered += 4 + keys().count();
+            all.len() - 1
+        });
+
+        let mut findings = Vec::new();
+        let known = all[nth].readings.len();
+        let first_reading = all[nth].add(event, moment);
+        if all[nth].readings.len() > known {
+            self.remembered += all[nth].readings.len() - known;
+            let differences = all.iter().flat_map(|other| all[nth].differences(other));
+            findings.extend(differences.map(|(key, reading)| Finding::Plain(separation(key, reading))));
+        }
+
+        let shape = all[nth].shapes.entry(first_reading).or_insert_with(|| {
+            self.remembered += 4;
+            Shape { number: self.remembered, ..Shape::default() }
+        });
+        let size = shape.size();
+        let found = shape.see(event, moment, |key| separation(key, None));
+        self.remembered += shape.size().saturating_sub(size);
+        self.so_far.remove(&shape.number);
+        match found {
+            Some((Verdict::Sure, finding)) => findings.push(finding),
+            Some((Verdict::SoFar, finding)) => drop(self.so_far.insert(shape.number, finding)),
+            None => {}
+        }
+        findings
+    }
+
+    /// Gives the findings that nothing in the message or file has spoken against.
+    pub(super) fn end_batch(&mut self) -> impl Iterator<Item = Finding> + use<> {
+        self.batch += 1;
+        std::mem::take(&mut self.so_far).into_values()
+    }
+}
+
+impl Series {
+    /// Gives the name of the event's first reading that is of most weight.
+    fn add(&mut self, event: &Telemetry, moment: Moment) -> Name {
+        self.last = moment;
+        let numbers = event.measurements.iter().map(|reading| match &reading.unit {
+            // `°C` and `°F` are one reading.
+            Some(unit) if *unit == reading.name => Name::const_new("value"),
+            _ => common_name(&reading.name, &reading.label),
+        });
+        let words = event.states.iter().map(|state| common_name(&state.name, &state.label));
+        let roles = numbers.chain(words).map(|name| {
+            let role = *self.readings.entry(name.clone()).or_insert_with(|| role(&name, event));
+            (role, name)
+        });
+        roles.min_by_key(|(role, _)| *role).map(|(_, name)| name).unwrap_or_default()
+    }
+
+    /// The key that tells the two apart, if they have a reading in common. For measurements, with each such reading.
+    fn differences(&self, other: &Self) -> Vec<(Name, Option<Name>)> {
+        // A device may leave a key out of some messages, so one that is missing counts only at the same moment.
+        let is_simultaneous = self.last.time == other.last.time;
+        let differs = |key: &&SensorKey, from: &Self| match from.keys.iter().find(|own| own.name == key.name)
+        {
+            Some(own) => own.value != key.value,
+            None => is_simultaneous && key.name != MEASUREMENT,
+        };
+        let ours = self.keys.iter().filter(|key| differs(key, other));
+        let theirs = other.keys.iter().filter(|key| differs(key, self));
+        let best = |key: &&SensorKey| {
+            let is_in_both = [self, other].iter().all(|one| one.keys.iter().any(|own| own.name == key.name));
+            (!is_in_both, keys::rank(&key.name))
+        };
+        let Some(key) = ours.chain(theirs).min_by_key(best) else { return Vec::new() };
+        // One device has one battery, whichever of its sensors reports it.
+        let least = if keys::names_a_device(&key.name) { Role::Housekeeping } else { Role::Measured };
+        let least = self.readings.values().min().map_or(least, |own| least.max(*own).min(Role::Housekeeping));
+        let mut shared =
+            self.readings.iter().filter(|(name, role)| **role <= least && other.readings.contains_key(*name));
+        if key.name == MEASUREMENT {
+            shared.map(|(name, _)| (key.name.clone(), Some(name.clone()))).collect()
+        } else {
+            Vec::from_iter(shared.next().map(|_| (key.name.clone(), None)))
+        }
+    }
+}
+
+impl Shape {
+    fn size(&self) -> usize {
+        self.clashes.size() + self.numberings.iter().map(Numbering::size).sum::<usize>()
+    }
+
+    fn see(
+        &mut self,
+        event: &Telemetry,
+        moment: Moment,
+        separation: impl Fn(Name) -> Separation,
+    ) -> Option<(Verdict, Finding)> {
+        const MAX_NUMBERINGS: usize = 8;
+        let mut numbered = Vec::new();
+        for key in event.sensor_keys.iter().filter(|key| key.evidence == Evidence::Return) {
+            if self.numberings.len() < MAX_NUMBERINGS && self.numberings.iter().all(|one| one.key != key.name)
+            {
+                self.numberings.push(Numbering::new(key.name.clone()));
+            }
+            let numbering = self.numberings.iter_mut().find(|one| one.key == key.name);
+            numbered
+                .extend(numbering.and_then(|one| one.see(&key.value, moment)).map(|verdict| (verdict, key)));
+        }
+        let clash = self.clashes.see(event, moment);
+        let best = numbered
+            .into_iter()
+            .min_by_key(|(verdict, key)| (*verdict != Verdict::Sure, keys::rank(&key.name)));
+        match (best, clash) {
+            (Some((verdict, key)), _) => Some((verdict, Finding::Plain(separation(key.name.clone())))),
+            (None, Some((verdict, key, values))) => {
+                Some((verdict, Finding::Doubtful(separation(key), values)))
+            }
+            (None, None) => None,
+        }
+    }
+}
+
+fn role(name: &str, event: &Telemetry) -> Role {
+    let is_key = |key: &SensorKey| {
+        key.evidence != Evidence::Clash && key.name.rsplit('.').next() == name.rsplit('.').next()
+    };
+    if event.sensor_keys.iter().any(is_key) {
+        Role::Key
+    } else if keys::is_housekeeping(name) {
+        Role::Housekeeping
+    } else {
+        Role::Measured
+    }
+}
+
+/// What a reading is called wherever it stands in an array.
+pub(super) fn common_name(name: &Name, label: &Option<Name>) -> Name {
+    match label {
+        Some(label) => label.clone(),
+        None => without_indices(name),
+    }
+}
+
+/// `sensors.t` for `sensors.0.t`. The index at the end of `soil.0` is the reading's own name, and stays.
+pub(crate) fn without_indices(path: &str) -> Name {
+    let Some((parents, own)) = path.rsplit_once('.') else { return path.into() };
+    let kept = parents.split('.').filter(|part| !part.bytes().all(|byte| byte.is_ascii_digit()));
+    kept.flat_map(|part| [part, "."]).chain([own]).collect()
+}
