@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use swale_events::topics;
 
 use crate::delay::Delay;
-use crate::kinds::{error_model, health_check, ingestion};
+use crate::kinds::{error_model, health_check, ingestion, windowed};
 use crate::problem::{Cause, Problems};
 use crate::spelling::did_you_mean;
 use crate::stage::FORMAT_VERSION;
@@ -74,6 +74,7 @@ pub fn plan(resources: &[Resource], topic_prefix: &str) -> Vec<Planned> {
         one.id.kind != Kind::ErrorModel || one.outcome.as_ref().is_err_and(|problems| !problems.is_empty())
     });
     ingestion::share_refusals(planned.iter_mut().filter_map(|one| one.outcome.as_mut().ok()));
+    windowed::mark_awaited(planned.iter_mut().filter_map(|one| one.outcome.as_mut().ok()));
     planned
 }
 

@@ -18,6 +18,7 @@ const CURES = new Map([
   ],
   ["Distrusted", "Look at the sensor: it may be in the sun, stuck or drifting. If it is right, raise the tolerance."],
   ["TooFewNeighbours", "Put at least three sensors in the group, or look for silent ones under Sensors."],
+  ["Glitch", "The counter's total leaves these readings out. If there are many, check the meter and its link."],
   ["NotFinite", "Check the calibration or the expression, such as for a division by zero."],
   ["FutureTimestamp", "Set the device's clock and time zone, or raise the Ingestion's maxClockSkew."],
   ["ClockNotSet", "Set the device's clock, or have it send no timestamp."],

@@ -1,5 +1,7 @@
 //! What WindowedAverage and WindowedStatistic share, which is nearly all.
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -10,7 +12,7 @@ use super::window::{Shape, Window, WindowSpec};
 use crate::input::{Source, route};
 use crate::plan::{Draft, Upstreams};
 use crate::problem::Problems;
-use crate::{Duration, Filter, Flow, GroupBy, Identity, MicroserviceId, Quantity};
+use crate::{Duration, Filter, Flow, GroupBy, Identity, MicroserviceId, Quantity, Stage};
 
 /// How far before its first window a new Increase looks for the reading that the counter rises from.
 const COUNTER_HISTORY_MILLIS: i64 = 86_400_000;
@@ -57,6 +59,10 @@ pub struct Parameters {
     /// What `error_bounds` names. Results leave it out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<error_model::Spec>,
+    /// Whether an Increase is combined with other results further on, which would go on without one that came late.
+    /// Results leave it out.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_awaited: bool,
     /// Results tell what a model would see of them.
     #[serde(skip)]
     pub is_learning: bool,
@@ -158,6 +164,7 @@ impl Fields<'_> {
                 filter,
                 error_bounds,
                 model,
+                is_awaited: false,
                 is_learning: false,
             }),
             inputs: vec![source.input],
@@ -206,6 +213,27 @@ impl Parameters {
 
     pub fn over(&self) -> Over {
         self.over.unwrap_or(Over::LatestPerNode)
+    }
+}
+
+/// Sets [`Parameters::is_awaited`]. Each of `stages` comes after those that it reads.
+pub(crate) fn mark_awaited<'a>(stages: impl DoubleEndedIterator<Item = &'a mut Stage>) {
+    let mut awaited = BTreeSet::new();
+    for stage in stages.rev() {
+        let is_awaited = awaited.contains(&stage.id);
+        let combines = match &mut stage.parameters {
+            super::Parameters::WindowedAverage(window) | super::Parameters::WindowedStatistic(window) => {
+                window.is_awaited = is_awaited && window.statistic() == Statistic::Increase;
+                true
+            }
+            super::Parameters::Formula(_) | super::Parameters::Threshold(_) => {
+                is_awaited || stage.inputs.len() > 1
+            }
+            _ => false,
+        };
+        if combines {
+            awaited.extend(stage.inputs.iter().filter_map(|input| Some(input.upstream.as_ref()?.id.clone())));
+        }
     }
 }
 

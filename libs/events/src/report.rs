@@ -60,6 +60,8 @@ pub enum Reason {
     Distrusted,
     /// A SensorCheck has too few nodes of a group to compare.
     TooFewNeighbours,
+    /// A counter's reading was off its course, and Increase has passed over it.
+    Glitch,
 }
 
 impl Reason {

@@ -71,6 +71,7 @@ pub(crate) enum Tag {
     InputStarts = 45,
     /// No entry has it. It is that of a Sink's list of the entries that it could not read.
     Damaged = 46,
+    Counters = 50,
     Heard = 60,
     Retellings = 61,
     RestoredAt = 62,

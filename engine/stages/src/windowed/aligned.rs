@@ -1,6 +1,9 @@
 //! Windows on a grid: when each closes, and when it is corrected.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
+use swale_crds::statistic::Statistic;
 use swale_crds::windowed::{Emit, Parameters};
 use swale_events::{Measurement, Name, Reason, Timestamp};
 
@@ -68,15 +71,20 @@ impl Aligned {
         // value reaches further, but into no window that starts after a recording has ended.
         let reach = self.method.reach(clock.newest).min(clock.at(context.end).max(clock.newest));
         let (unreached, out) = (grid.first_unreached(reach), &mut context.out);
-        let open_from = grid.first_holding(clock.at(out.now) - grace).min(unreached).max(progress.open_from);
+        let due_until = grid.first_holding(clock.at(out.now) - grace).min(unreached).max(progress.open_from);
+        let (open_from, waits_until) = self.first_waiting(key, progress.open_from..due_until, clock, out.now);
         let live_from = match (parameters.emit, parameters.window.lateness.millis()) {
-            (Emit::OnClose, lateness @ 1..) => grid.first_holding(clock.newest - grace - lateness),
+            (Emit::OnClose, lateness @ 1..) => {
+                grid.first_holding(clock.newest - grace - lateness).min(open_from)
+            }
             _ => open_from,
         };
-        progress.closes_at =
-            (open_from < unreached).then(|| clock.reaches(grid.window(open_from).end + grace));
-        if parameters.emit == Emit::OnClose {
+        progress.closes_at = waits_until
+            .or_else(|| (open_from < unreached).then(|| clock.reaches(grid.window(open_from).end + grace)));
+        if parameters.emit == Emit::OnClose && open_from > progress.open_from {
             self.close(key, progress, open_from, out);
+            self.contents.closed(key, self.grid.window(open_from - 1).end);
+            out.count(Reason::Glitch, self.contents.take_glitches());
         }
         if live_from > progress.live_from {
             let wanted = self.results.wanted(out);
@@ -86,6 +94,37 @@ impl Aligned {
             self.contents.drop_before(key, live_from);
         }
         (progress.live_from, progress.open_from) = (live_from, open_from);
+    }
+
+    /// Of the windows that are `due` to close, the first that waits for a counter's verdict, and the receive time until
+    /// which it does. If none waits, it is the one after them.
+    fn first_waiting(
+        &self,
+        key: &Key,
+        due: Range<i64>,
+        clock: Clock,
+        now: Timestamp,
+    ) -> (i64, Option<Timestamp>) {
+        let parameters = &self.results.parameters;
+        if due.is_empty() || parameters.emit != Emit::OnClose || parameters.is_awaited {
+            return (due.end, None);
+        }
+        let patience = |number| self.contents.patience(key, self.grid.window(number).end);
+        let until = patience(due.end - 1).map(|millis| clock.arrived + millis).filter(|until| *until > now);
+        if until.is_none() {
+            return (due.end, None);
+        }
+        // The clock may have jumped years, so the first is found by halving.
+        let (mut first, mut last) = (due.start, due.end - 1);
+        while first < last {
+            let middle = first.midpoint(last).min(last - 1);
+            if patience(middle).is_some() {
+                last = middle;
+            } else {
+                first = middle + 1;
+            }
+        }
+        (first, until)
     }
 
     /// Gives a result or a notice for each open window before `until` that holds anything.
@@ -145,11 +184,11 @@ impl Aligned {
             );
             return Err((Reason::Late, message));
         }
-        let until = self
+        let changed = self
             .contents
             .insert(key, node, point, correctable)
             .map_err(|(reason, why)| (reason, why.into()))?;
-        let changed = first..until.min(progress.open_from);
+        let changed = changed.start.max(progress.live_from)..changed.end.min(progress.open_from);
         self.corrections.schedule(key, changed, out.now + self.results.grace(), context.timers);
         if self.results.parameters.emit == Emit::OnReading {
             let closing = Due::at_close(key, progress.unit.as_deref(), self.grid.window(first));
@@ -236,6 +275,13 @@ impl Logic for Aligned {
         if let Err((reason, message)) = self.join((&key, &node), point, (&progress, clock), context) {
             context.out.reject(reason, &message, node.group.as_deref(), event.json());
         }
+        context.out.count(Reason::Glitch, self.contents.take_glitches());
+        // The reading may have brought the verdict that a window waits for.
+        if self.results.parameters.statistic() == Statistic::Increase
+            && self.grid.window(progress.open_from).end + self.results.grace() <= clock.at(context.out.now)
+        {
+            self.advance(&key, &mut progress, clock, context);
+        }
         self.store(&key, before, progress, context.timers);
     }
 
@@ -269,6 +315,7 @@ impl Logic for Aligned {
         }
         self.keys.edit_all(|progress| progress.closes_at = progress.closes_at.min(Some(now)));
         self.contents.rewind(now);
+        context.out.count(Reason::Glitch, self.contents.take_glitches());
         self.corrections.rewind(now);
     }
 

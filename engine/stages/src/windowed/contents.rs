@@ -19,7 +19,7 @@ use crate::state::Stored;
 pub(super) type Refusal = (Reason, &'static str);
 
 pub(super) trait Contents {
-    /// Takes a reading of one of a key's nodes, and gives the window before which it may change results.
+    /// Takes a reading of one of a key's nodes, and gives the windows whose results it may change.
     /// `correctable` are the key's windows that are closed, and can still change; earlier ones can't.
     fn insert(
         &mut self,
@@ -27,7 +27,20 @@ pub(super) trait Contents {
         node: &Key,
         point: Point,
         correctable: Range<i64>,
-    ) -> Result<i64, Refusal>;
+    ) -> Result<Range<i64>, Refusal>;
+
+    /// If a window that ends at `until` should wait for further readings: for how long after the key's newest.
+    fn patience(&self, _key: &Key, _until: Timestamp) -> Option<i64> {
+        None
+    }
+
+    /// The key's windows have given their results up to the one that ends at `until`.
+    fn closed(&mut self, _key: &Key, _until: Timestamp) {}
+
+    /// How many readings have turned out to be glitches since it was last asked.
+    fn take_glitches(&mut self) -> usize {
+        0
+    }
 
     /// `span` is the window or, for a value so far, the part of it that has passed.
     fn summary(&self, key: &Key, number: i64, span: Window, wanted: Wanted) -> Summary;
@@ -85,13 +98,15 @@ impl<A: Accumulator> Contents for Accumulated<A> {
         node: &Key,
         point: Point,
         correctable: Range<i64>,
-    ) -> Result<i64, Refusal> {
+    ) -> Result<Range<i64>, Refusal> {
         if self.panes.as_mut().is_some_and(|panes| !panes.insert(key, &self.grid, point, self.statistic)) {
             let message = "a median takes a million readings a hop; shorten the hop, or group more finely";
             return Err((Reason::TooLarge, message));
         }
         let until = self.latest.insert(node, point.0, point.1, correctable.start);
-        Ok(if self.panes.is_some() { self.grid.first_after(point.0) } else { until.unwrap_or(i64::MIN) })
+        let until =
+            if self.panes.is_some() { self.grid.first_after(point.0) } else { until.unwrap_or(i64::MIN) };
+        Ok(self.grid.first_holding(point.0)..until)
     }
 
     fn summary(&self, key: &Key, number: i64, span: Window, wanted: Wanted) -> Summary {

@@ -3,7 +3,7 @@
 //! `aligned` runs the windows that lie on a `grid`, which for days is a `calendar`. Their `contents` are in `latest`,
 //! `panes` or `series`, and closed ones that changed in `corrections`. `unaligned` runs the windows that the readings
 //! themselves place, and indexes them `by_node`. Both take `values` from readings, sum a window up in a `summary`,
-//! by `accumulators` or from `pieces`, and send it through `results`.
+//! by `accumulators` or from `pieces`, and send it through `results`. The pieces of an Increase come from `counter`.
 
 mod accumulators;
 mod aligned;
@@ -11,6 +11,7 @@ mod by_node;
 mod calendar;
 mod contents;
 mod corrections;
+mod counter;
 mod grid;
 mod latest;
 mod panes;

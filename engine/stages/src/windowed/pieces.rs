@@ -13,13 +13,17 @@ use super::accumulators::Mergeable;
 use super::summary::{Point, Summary};
 use crate::state::Tag;
 
-/// A counter that falls by a larger share of its value was reset. The excess keeps a decimal tenth from counting as more.
-const MAX_NOISE: f64 = 0.100_000_000_001;
-
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Piece {
     pub(super) span: Window,
     value: f64,
+}
+
+impl Piece {
+    /// A counter's rise.
+    pub(super) fn at(time: Timestamp, value: f64) -> Self {
+        Self { span: Window { start: time, end: time + 1 }, value }
+    }
 }
 
 /// The area of some pieces, and their length in milliseconds.
@@ -49,22 +53,9 @@ impl Method {
         time + self.hold.map_or(0, |hold| hold - 1)
     }
 
-    /// The piece that a reading completes. `carry` is the reading before it, with a counter's reference as its value.
-    pub(super) fn step(self, carry: &mut Option<Point>, (time, value): Point) -> Option<Piece> {
-        let before = carry.replace((time, value));
-        if self.hold.is_some() {
-            return self.rest(before, time);
-        }
-        let rise = match before {
-            None => 0.0,
-            Some((_, reference)) if value >= reference => value - reference,
-            Some((_, reference)) if reference - value > reference.abs() * MAX_NOISE => value.max(0.0),
-            Some((_, reference)) => {
-                *carry = Some((time, reference));
-                0.0
-            }
-        };
-        Some(Piece { span: Window { start: time, end: time + 1 }, value: rise })
+    /// The piece of a held value that a reading completes. `carry` is the reading before it.
+    pub(super) fn step(self, carry: &mut Option<Point>, point: Point) -> Option<Piece> {
+        self.rest(carry.replace(point), point.0)
     }
 
     /// The piece of a held value, up to `until` at most.
@@ -73,7 +64,7 @@ impl Method {
         Some(Piece { span: Window { start, end: until.min(start + self.hold?) }, value })
     }
 
-    /// Of `points` in order of time, the last of which is held for as long as it may be.
+    /// Of held `points` in order of time, the last of which is held for as long as it may be.
     pub(super) fn pieces(
         self,
         mut carry: Option<Point>,

@@ -50,6 +50,7 @@ impl Results {
     pub(super) fn new(parameters: &Parameters) -> Self {
         let mut public = parameters.clone();
         public.model = None;
+        public.is_awaited = false;
         let json = to_raw_value(&public).expect("parameters have text keys").into();
         Self {
             parameters: parameters.clone(),

@@ -5,12 +5,14 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use itertools::Either;
 use serde::{Deserialize, Serialize};
 use swale_crds::windowed::{Emit, Parameters};
 use swale_events::{Reason, Timestamp, Window};
 
 use super::accumulators::Mergeable;
 use super::contents::{Contents, Refusal};
+use super::counter::{self, Counters, Latest, Need};
 use super::grid::Grid;
 use super::panes::Panes;
 use super::pieces::{Method, Piece, Total};
@@ -30,7 +32,7 @@ type Place = (Key, Timestamp);
 
 #[derive(Default, Serialize, Deserialize)]
 struct Page {
-    /// In a key's first page: what the settled readings have left for the next.
+    /// In a key's first page: the last reading that is settled.
     carry: Option<Point>,
     points: Vec<Point>,
 }
@@ -42,10 +44,24 @@ pub(super) struct Series {
     wait: i64,
     pages: Table<Place, Page>,
     panes: Panes<Total>,
+    /// None for a held value.
+    counters: Option<Counters>,
+    need: Need,
+    /// Found since they were last asked for, which is within the same step.
+    glitches: usize,
 }
 
 fn up_to(key: &Key, time: Timestamp) -> RangeInclusive<Place> {
     (key.clone(), Timestamp::MIN)..=(key.clone(), time)
+}
+
+fn points(pages: &Table<Place, Page>, key: &Key) -> impl DoubleEndedIterator<Item = Point> {
+    pages.range(up_to(key, Timestamp::MAX)).flat_map(|(_, page)| page.points.iter().copied())
+}
+
+fn latest<'a>(pages: &Table<Place, Page>, key: &'a Key) -> Latest<'a, impl Iterator<Item = Point>> {
+    let carry = pages.range(up_to(key, Timestamp::MAX)).next().and_then(|(_, page)| page.carry);
+    Latest { key, carry, points: points(pages, key) }
 }
 
 impl Series {
@@ -59,26 +75,29 @@ impl Series {
             wait,
             pages: Table::new(Tag::Pages),
             panes: Panes::new(),
+            counters: Counters::new(parameters),
+            need: if parameters.emit == Emit::OnClose { Need::Now } else { Need::SoFar },
+            glitches: 0,
         }
     }
 
-    fn pages(&self, key: &Key) -> impl DoubleEndedIterator<Item = (&Place, &Page)> {
-        self.pages.range(up_to(key, Timestamp::MAX))
-    }
-
-    fn points(&self, key: &Key) -> impl DoubleEndedIterator<Item = Point> {
-        self.pages(key).flat_map(|(_, page)| page.points.iter().copied())
+    fn newest(&self, key: &Key) -> Option<Timestamp> {
+        points(&self.pages, key).next_back().map(|(time, _)| time)
     }
 
     /// Those that are not in the panes yet.
     fn pieces(&self, key: &Key) -> impl Iterator<Item = Piece> {
-        self.method.pieces(self.pages(key).next().and_then(|(_, page)| page.carry), self.points(key))
+        let latest = latest(&self.pages, key);
+        match &self.counters {
+            Some(counters) => Either::Left(counters.pieces(latest, self.need).into_iter()),
+            None => Either::Right(self.method.pieces(latest.carry, latest.points)),
+        }
     }
 
     /// Of two readings with one timestamp, the later to arrive counts.
-    fn store(&mut self, key: &Key, point: Point, live_from: i64) -> Result<(), Refusal> {
+    fn store(&mut self, key: &Key, point: Point, correctable: &Range<i64>) -> Result<(), Refusal> {
         let Some(Page { points, .. }) = self.pages.edit_last(up_to(key, point.0)) else {
-            if self.pages(key).next().is_some() {
+            if self.pages.range(up_to(key, Timestamp::MAX)).next().is_some() {
                 return Err(TOO_LATE);
             }
             self.pages.insert(&(key.clone(), Timestamp::MIN), Page { carry: None, points: vec![point] });
@@ -91,8 +110,10 @@ impl Series {
         if points.len() == 2 * POINTS_A_PAGE {
             let points = points.split_off(POINTS_A_PAGE);
             self.pages.insert(&(key.clone(), points[0].0), Page { carry: None, points });
-            let newest = self.points(key).next_back().map_or(point.0, |(time, _)| time);
-            self.settle(key, newest - self.wait, self.grid.window(live_from).start);
+            let newest = self.newest(key).unwrap_or(point.0);
+            // While a window waits for a counter's verdict, the later ones are found by their readings in the pages.
+            let until = (newest - self.wait).min(self.grid.window(correctable.end).end);
+            self.settle(key, until, self.grid.window(correctable.start).start);
         }
         Ok(())
     }
@@ -102,11 +123,32 @@ impl Series {
         let Some((kept, _)) = self.pages.range(up_to(key, time)).next_back() else { return };
         let kept = kept.clone();
         let settled = self.pages.remove_range((key.clone(), Timestamp::MIN)..kept.clone());
-        let (Some(Page { carry, .. }), method) = (settled.first(), self.method) else { return };
-        let mut carry = *carry;
-        let points = settled.iter().flat_map(|page| &page.points);
-        self.add_to_panes(key, points.filter_map(|point| method.step(&mut carry, *point)), needed_from);
+        let Some(first) = settled.first() else { return };
+        let points = settled.iter().flat_map(|page| page.points.iter().copied());
+        let carry = self.sum_up(Latest { key, carry: first.carry, points }, needed_from);
         self.pages.edit(&kept, Page::default).carry = carry;
+    }
+
+    /// Adds readings to the panes, and gives the last of them.
+    fn sum_up(
+        &mut self,
+        oldest: Latest<'_, impl Iterator<Item = Point> + Clone>,
+        needed_from: Timestamp,
+    ) -> Option<Point> {
+        let (key, method, mut carry) = (oldest.key, self.method, oldest.carry);
+        if let Some(counters) = &mut self.counters {
+            carry = oldest.points.clone().last().or(carry);
+            let (pieces, glitches) = counters.settle(oldest);
+            self.glitches += glitches;
+            self.add_to_panes(key, pieces.into_iter(), needed_from);
+        } else {
+            self.add_to_panes(
+                key,
+                oldest.points.filter_map(|point| method.step(&mut carry, point)),
+                needed_from,
+            );
+        }
+        carry
     }
 
     fn add_to_panes(&mut self, key: &Key, pieces: impl Iterator<Item = Piece>, needed_from: Timestamp) {
@@ -128,22 +170,51 @@ impl Series {
 }
 
 impl Contents for Series {
-    fn insert(&mut self, key: &Key, _: &Key, point: Point, correctable: Range<i64>) -> Result<i64, Refusal> {
+    fn insert(
+        &mut self,
+        key: &Key,
+        _: &Key,
+        point: Point,
+        correctable: Range<i64>,
+    ) -> Result<Range<i64>, Refusal> {
+        let first = self.grid.first_holding(point.0);
+        // A counter's reading may also change the verdict on earlier ones.
         let is_among_others = !correctable.is_empty()
-            && self.grid.first_holding(point.0) < correctable.end
-            && self.points(key).next_back().is_some_and(|(newest, _)| newest >= point.0);
+            && (first < correctable.end || self.counters.is_some())
+            && self.newest(key) >= Some(point.0);
         let before = is_among_others.then(|| Vec::from_iter(self.pieces(key)));
-        self.store(key, point, correctable.start)?;
+        self.store(key, point, &correctable)?;
+        if let Some(counters) = &mut self.counters
+            && counter::may_end_glitch(points(&self.pages, key).rev())
+        {
+            self.glitches += counters.count_glitches(latest(&self.pages, key));
+        }
+        let Some(before) = before else {
+            return Ok(first..self.grid.first_after(self.method.reach(point.0)));
+        };
         // A reading cuts a held value short where the next one starts, and may change several of a counter's rises.
-        let last_changed = before.and_then(|before| {
-            let (after, mut before) = (Vec::from_iter(self.pieces(key)), before.into_iter().rev());
-            after.into_iter().rev().find(|piece| before.next() != Some(*piece))
-        });
-        Ok(match last_changed {
-            Some(piece) => self.grid.first_after(piece.span.end - 1),
-            None if is_among_others => i64::MIN,
-            None => self.grid.first_after(self.method.reach(point.0)),
-        })
+        let is_new = |piece: &Piece| {
+            let place = before.binary_search_by_key(&piece.span.start, |old| old.span.start);
+            !place.is_ok_and(|place| before[place] == *piece)
+        };
+        let changed: Vec<_> = self.pieces(key).filter(is_new).collect();
+        let (Some(earliest), Some(last)) = (changed.first(), changed.last()) else { return Ok(first..first) };
+        let from = if self.counters.is_some() { self.grid.first_holding(earliest.span.start) } else { first };
+        Ok(from..self.grid.first_after(last.span.end - 1))
+    }
+
+    fn patience(&self, key: &Key, until: Timestamp) -> Option<i64> {
+        self.counters.as_ref()?.patience(latest(&self.pages, key), until)
+    }
+
+    fn closed(&mut self, key: &Key, until: Timestamp) {
+        if let (Some(newest), Some(counters)) = (self.newest(key), &mut self.counters) {
+            self.glitches += counters.close(latest(&self.pages, key), until, newest);
+        }
+    }
+
+    fn take_glitches(&mut self) -> usize {
+        std::mem::take(&mut self.glitches)
     }
 
     fn summary(&self, key: &Key, number: i64, span: Window, _: Wanted) -> Summary {
@@ -151,7 +222,7 @@ impl Contents for Series {
     }
 
     fn first_from(&self, key: &Key, time: Timestamp) -> Option<Timestamp> {
-        self.points(key).map(|(at, _)| at).find(|at| *at >= time)
+        points(&self.pages, key).map(|(at, _)| at).find(|at| *at >= time)
     }
 
     fn drop_before(&mut self, key: &Key, window: i64) {
@@ -161,24 +232,26 @@ impl Contents for Series {
     fn forget(&mut self, key: &Key) {
         self.pages.remove_range(up_to(key, Timestamp::MAX));
         self.panes.forget(key);
+        self.counters.iter_mut().for_each(|counters| counters.forget(key));
     }
 
     /// Readings with wrong dates count as having come just now, so that later ones follow them.
     fn rewind(&mut self, now: Timestamp) {
+        self.counters.iter_mut().for_each(|counters| counters.rewind(now));
         let misdated =
             self.pages.keys_where(|_, page| page.points.last().is_some_and(|(time, _)| *time > now));
         for (key, _) in misdated {
-            let (pages, method) = (self.pages.remove_range(up_to(&key, Timestamp::MAX)), self.method);
-            let Some(mut carry) = pages.first().map(|page| page.carry) else { continue };
-            let points = pages.iter().flat_map(|page| &page.points);
-            let pieces = points.filter_map(|(time, value)| method.step(&mut carry, (now.min(*time), *value)));
-            let pieces: Vec<_> = pieces.collect();
-            self.add_to_panes(&key, pieces.into_iter(), Timestamp::MIN);
+            let pages = self.pages.remove_range(up_to(&key, Timestamp::MAX));
+            let Some(first) = pages.first() else { continue };
+            let points =
+                pages.iter().flat_map(|page| &page.points).map(|(time, value)| (now.min(*time), *value));
+            let carry = self.sum_up(Latest { key: &key, carry: first.carry, points }, Timestamp::MIN);
             self.pages.insert(&(key, now), Page { carry, points: Vec::new() });
         }
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {
-        vec![&mut self.pages, self.panes.state()]
+        let always: [&mut dyn Stored; 2] = [&mut self.pages, self.panes.state()];
+        always.into_iter().chain(self.counters.as_mut().map(Counters::state)).collect()
     }
 }

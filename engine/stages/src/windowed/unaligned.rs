@@ -9,6 +9,7 @@ use swale_crds::windowed::{Emit, Over, Parameters};
 use swale_events::{Measurement, Name, Reason, Timestamp, Window};
 
 use super::by_node::ByNode;
+use super::counter::{self, Counters, Latest, Need};
 use super::pieces::{Method, Total};
 use super::results::{Due, Results};
 use super::summary::{Point, Summary, Wanted};
@@ -30,9 +31,10 @@ pub(crate) struct Unaligned {
     points: Table<Place, (Key, f64)>,
     /// An index of `points`, which is built again after a restore.
     by_node: HashMap<Key, ByNode>,
-    /// For a sequential statistic: its method, and what each key's dropped readings have left for the next.
+    /// For a sequential statistic: its method, and the last of each key's dropped readings.
     method: Option<Method>,
     carried: Table<Key, Point>,
+    counters: Option<Counters>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -50,6 +52,15 @@ fn span(key: &Key, start: Timestamp, end: Timestamp) -> Range<Place> {
     (key.clone(), start, 0)..(key.clone(), end, 0)
 }
 
+fn points(
+    all: &Table<Place, (Key, f64)>,
+    key: &Key,
+    start: Timestamp,
+    end: Timestamp,
+) -> impl DoubleEndedIterator<Item = Point> {
+    all.range(span(key, start, end)).map(|((_, time, _), (_, value))| (*time, *value))
+}
+
 impl Unaligned {
     pub(crate) fn new(parameters: &Parameters) -> Self {
         Self {
@@ -59,25 +70,30 @@ impl Unaligned {
             by_node: HashMap::default(),
             method: parameters.statistic().is_sequential().then(|| Method::new(parameters)),
             carried: Table::new(Tag::Carried),
+            counters: Counters::new(parameters),
         }
-    }
-
-    fn points(&self, key: &Key, start: Timestamp, end: Timestamp) -> impl Iterator<Item = Point> {
-        self.points.range(span(key, start, end)).map(|((_, time, _), (_, value))| (*time, *value))
     }
 
     fn summary(&self, &Due { key, window, span, .. }: &Due<'_>, wanted: Wanted) -> Summary {
         let Some(nodes) = self.by_node.get(key) else { return Summary::default() };
         if let Some(method) = self.method {
-            let pieces =
-                method.pieces(self.carried.get(key).copied(), self.points(key, Timestamp::MIN, window.end));
-            return method.summary(Total::default(), pieces, span);
+            let carry = self.carried.get(key).copied();
+            let until = |end| points(&self.points, key, Timestamp::MIN, end);
+            let Some(counters) = &self.counters else {
+                return method.summary(Total::default(), method.pieces(carry, until(window.end)), span);
+            };
+            let parameters = &self.results.parameters;
+            let closes =
+                parameters.emit == Emit::OnClose && matches!(parameters.window.shape, Shape::Gap { .. });
+            let (end, need) = if closes { (Timestamp::MAX, Need::Now) } else { (window.end, Need::SoFar) };
+            let pieces = counters.pieces(Latest { key, carry, points: until(end) }, need);
+            return method.summary(Total::default(), pieces.into_iter(), span);
         }
         if self.results.parameters.over() != Over::AllReadings {
             return Summary::of_latest(nodes.latest_within(window), wanted);
         }
         Summary::of(
-            self.points(key, window.start, window.end),
+            points(&self.points, key, window.start, window.end),
             nodes.latest_within(window).count(),
             wanted.statistic,
         )
@@ -92,6 +108,12 @@ impl Unaligned {
             if self.results.parameters.emit == Emit::OnClose {
                 let summary = self.summary(&due, self.results.wanted(out));
                 self.results.close(&due, summary, out);
+                if let Some(counters) = &mut self.counters {
+                    let all = || points(&self.points, key, Timestamp::MIN, Timestamp::MAX);
+                    let newest = all().next_back().map_or(end, |(time, _)| time);
+                    let latest = Latest { key, carry: self.carried.get(key).copied(), points: all() };
+                    out.count(Reason::Glitch, counters.close(latest, end, newest));
+                }
             }
             state.closed_until = Some(end);
         }
@@ -99,18 +121,30 @@ impl Unaligned {
             Shape::Sliding { size, .. } => clock.newest - grace - size.millis(),
             _ => state.closed_until.unwrap_or(Timestamp::MIN),
         };
-        if let Some(method) = self.method {
-            let mut carry = self.carried.get(key).copied();
-            let steps = self
-                .points(key, Timestamp::MIN, needed_from)
-                .map(|point| method.step(&mut carry, point))
-                .count();
-            carry.filter(|_| steps > 0).inspect(|carry| self.carried.insert(key, *carry));
+        let oldest = || points(&self.points, key, Timestamp::MIN, needed_from);
+        if self.method.is_some()
+            && let Some(last) = oldest().next_back()
+        {
+            if let Some(counters) = &mut self.counters {
+                let carry = self.carried.get(key).copied();
+                let (_, glitches) = counters.settle(Latest { key, carry, points: oldest() });
+                out.count(Reason::Glitch, glitches);
+            }
+            self.carried.insert(key, last);
         }
         let dropped = self.points.remove_range(span(key, Timestamp::MIN, needed_from));
         state.points -= dropped.len();
         if let Some(nodes) = self.by_node.get_mut(key) {
             dropped.iter().for_each(|(node, _)| nodes.drop_before(node, needed_from));
+        }
+    }
+
+    fn count_glitches(&mut self, key: &Key, out: &mut Outbox<'_>) {
+        let Some(counters) = &mut self.counters else { return };
+        let all = || points(&self.points, key, Timestamp::MIN, Timestamp::MAX);
+        let carry = self.carried.get(key).copied();
+        if counter::may_end_glitch(all().rev().chain(carry)) {
+            out.count(Reason::Glitch, counters.count_glitches(Latest { key, carry, points: all() }));
         }
     }
 
@@ -214,6 +248,7 @@ impl Logic for Unaligned {
                 self.by_node.entry(key.clone()).or_default().insert(&node, (time, value));
                 self.points.insert(&(key.clone(), time, state.arrivals), (node, value));
                 (state.arrivals, state.points) = (state.arrivals + 1, state.points + 1);
+                self.count_glitches(&key, out);
                 let is_sliding = matches!(self.results.parameters.window.shape, Shape::Sliding { .. });
                 if !is_sliding {
                     state.open.retain(|(start, _)| !(window.start..window.end).contains(start));
@@ -250,6 +285,7 @@ impl Logic for Unaligned {
         self.points.remove_range(span(key, Timestamp::MIN, Timestamp::MAX));
         self.by_node.remove(key);
         self.carried.remove(key);
+        self.counters.iter_mut().for_each(|counters| counters.forget(key));
         self.results.forget(key);
     }
 
@@ -263,7 +299,7 @@ impl Logic for Unaligned {
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {
         let own: [&mut dyn Stored; 3] = [&mut self.keys, &mut self.points, &mut self.carried];
-        own.into_iter().chain(self.results.state()).collect()
+        own.into_iter().chain(self.results.state()).chain(self.counters.as_mut().map(Counters::state)).collect()
     }
 
     fn resume(&mut self, timers: &mut Timers) {

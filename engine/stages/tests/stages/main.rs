@@ -8,6 +8,7 @@ mod average;
 mod bounds;
 mod clocks;
 mod conditions;
+mod counters;
 mod extremes;
 mod fail_safe;
 mod formula;

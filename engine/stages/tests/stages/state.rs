@@ -114,10 +114,6 @@ fn the_configuration_and_state_of_format_1_of_each_further_kind_open() {
             "{quantity: t, statistic: Integral, hold: 3s, window: {size: 80s, hop: 40s}}",
         ),
         (
-            "WindowedStatistic/increase",
-            "{quantity: t, statistic: Increase, window: {size: 8s, sliding: true}}",
-        ),
-        (
             "WindowedStatistic/direction",
             "{quantity: t, statistic: CircularMean, window: {days: 1, since: '03-15'}}",
         ),
