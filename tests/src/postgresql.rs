@@ -47,8 +47,8 @@ impl PostgreSql {
         server
     }
 
-    /// PostgreSQL refuses to run as root.
-    fn command(&self, program: &str) -> Command {
+    /// PostgreSQL and its poolers refuse to run as root.
+    pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         if self.is_root {
             command.uid(NOBODY).gid(NOBODY);

@@ -134,3 +134,43 @@ fn any_name_stays_one_tag_of_one_point_by_the_api_of_version_2() {
     let original: Value = serde_json::from_str(letters[0]["original"].as_str().unwrap()).unwrap();
     assert_eq!(original["measurements"][0]["label"], "\\");
 }
+
+/// The answers are in the forms of InfluxDB 2, 3 and Cloud, of which no server is packaged.
+#[test]
+#[ignore = "needs the program: tests/run stores"]
+fn a_point_that_any_version_refuses_is_a_dead_letter_and_a_wrong_setup_is_an_outage() {
+    let start = |status: u16, message: &str| {
+        let refusal = json!({"code": "invalid", "message": message}).to_string();
+        let answer = move |lines: String| async move {
+            if lines.contains("value=13.0") {
+                (StatusCode::from_u16(status).unwrap(), refusal)
+            } else {
+                (StatusCode::NO_CONTENT, String::new())
+            }
+        };
+        let url = serve(axum::Router::new().route("/api/v2/write", post(answer)));
+        let to = json!({"url": url, "org": "farm", "bucket": "b", "credentialsFrom": {"name": "store"}});
+        let rows = Vec::from_iter((0..20).map(|second| row(second, second as f64)));
+        Replay::start("influx-answers", json!({"influxdb": to}), "secret", &rows)
+    };
+    // One of the two is cut inside a character, wherever that is.
+    let long = ["", "x"].map(|shift| format!("unable to parse '{shift}{}'", "é".repeat(40_000)));
+    let refusals = [
+        (400, "write buffer error: line protocol parse failed: invalid column type"),
+        (400, "no data written, errors on line(s): parsing error in the database's table t"),
+        (400, "a wording that no version has had yet"),
+        (400, &long[0]),
+        (400, &long[1]),
+        (403, "dml handler error: data in table t is outside of the retention period"),
+        (422, "data in table t is outside of the retention period of the bucket"),
+        (500, "unexpected error writing points to database: partial write: points beyond retention policy"),
+    ];
+    for (status, message) in refusals {
+        assert_eq!(start(status, message).refusals().len(), 1, "{status}");
+    }
+    for (status, message) in
+        [(403, "insufficient permissions"), (400, "invalid database name"), (500, "timeout")]
+    {
+        start(status, message).wait_for_an_outage(message);
+    }
+}

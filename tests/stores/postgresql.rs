@@ -1,7 +1,8 @@
 use std::fs;
+use std::process::Command;
 
 use serde_json::{Value, json};
-use swale_tests::PostgreSql;
+use swale_tests::{PostgreSql, Process, eventually, free_port};
 
 use crate::replay::{Replay, row};
 use crate::{AVERAGE, Database, check_a_database};
@@ -109,5 +110,63 @@ fn postgresql_refuses_an_event_for_its_own_text_and_all_else_is_an_outage() {
     replay("pg-uri", "farm:mule@host", "t", &rows).wait_for_an_outage("write the connection string like");
     for name in ["pg-password", "pg-uri"] {
         assert!(!fs::read_to_string(server.folder.join(format!("../{name}/log"))).unwrap().contains("mule"));
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and PgBouncer: tests/run stores"]
+fn a_sink_behind_a_pooler_leaves_nothing_on_the_connection_that_it_shares() {
+    let (server, port) = (PostgreSql::start("postgres-pooled"), free_port());
+    let config = format!(
+        "[databases]\nfarm = host=127.0.0.1 port={} user=admin\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n\
+         unix_socket_dir =\nauth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n",
+        server.run("SHOW port")
+    );
+    fs::write(server.folder.join("pool.ini"), config).unwrap();
+    let _pooler = Process::start(server.command("pgbouncer").arg("pool.ini"), server.folder.join("pool.log"));
+    let uri = format!("postgresql://farm@127.0.0.1:{port}/farm");
+    let left = || {
+        let query = "SELECT current_setting('statement_timeout'), count(*) FROM pg_prepared_statements";
+        let output = Command::new("psql").args([&uri, "-XAtq", "-c", query]).output().unwrap();
+        output.status.success().then(|| String::from_utf8(output.stdout).unwrap())
+    };
+    eventually("PgBouncer", left);
+    assert!(replay("pg-pooled", &uri, "swale_events", &[row(0, 1.0), row(1, 2.0)]).refusals().is_empty());
+    assert_eq!(server.run("SELECT count(*) FROM swale_events WHERE type = 'measurement'"), "2");
+    assert_eq!(left().unwrap(), "0|0\n");
+}
+
+/// A trigger stands for TimescaleDB's limit on the rows that one transaction decompresses.
+#[test]
+#[ignore = "needs PostgreSQL: tests/run stores"]
+fn a_batch_that_is_over_a_limit_of_the_server_is_halved() {
+    let server = PostgreSql::start("postgres-limit");
+    server.run(include_str!("../../libs/stores/tests/fixtures/table-v1.sql"));
+    server.run(
+        "TRUNCATE swale_events; GRANT ALL ON swale_events TO farm;
+         CREATE FUNCTION cap() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+           IF (SELECT count(*) FROM batch) > 3 THEN RAISE 'too many rows' USING ERRCODE = '53400'; END IF; RETURN NULL;
+         END $$;
+         CREATE TRIGGER cap AFTER INSERT ON swale_events REFERENCING NEW TABLE AS batch EXECUTE FUNCTION cap()",
+    );
+    let rows = Vec::from_iter((0..50).map(|second| row(second, 1.0)));
+    assert!(replay("pg-limit", &server.uri(), "swale_events", &rows).refusals().is_empty());
+    assert_eq!(server.run("SELECT count(*) FROM swale_events WHERE type = 'measurement'"), "50");
+}
+
+#[test]
+#[ignore = "needs the program: tests/run stores"]
+fn a_refused_option_of_a_connection_string_is_named_unless_it_may_be_of_the_password() {
+    let uri = format!("postgresql://farm:mule@127.0.0.1:{}/farm", free_port());
+    for (uri, advice) in [
+        (
+            format!("{uri}?sslmode=require&sslrootcert=/ca.pem"),
+            "sslrootcert out of the connection string; put the",
+        ),
+        (format!("{uri}?pgbouncer=true"), "take the option pgbouncer out"),
+        (format!("{uri}?sslmode=allow"), "option sslmode has a value"),
+        ("host=127.0.0.1 password=old mule=1".into(), "write the connection string like"),
+    ] {
+        replay("pg-options", &uri, "t", &[row(0, 1.0)]).wait_for_an_outage(advice);
     }
 }

@@ -1,6 +1,7 @@
 //! A database of InfluxDB 1 or a bucket of InfluxDB 2, written in the line protocol. docs/stores.md has the schema.
 
 use std::fmt::Write;
+use std::io::Read;
 
 use serde_json::Value;
 use ureq::Agent;
@@ -32,8 +33,24 @@ const NUMBERS: [(&str, &str); 9] = [
 const TEXTS: [&str; 7] = ["state", "id", "message", "command", "by", "reason", "original"];
 /// InfluxDB takes 64 KiB.
 const MAX_TEXT_BYTES: usize = 60_000;
-/// In an answer to points that it will never take. Any other error is of the database or the request.
-const REFUSALS: [&str; 3] = ["partial write", "unable to parse", "field type conflict"];
+/// An answer may quote every line. Its cause is within this much.
+const MAX_ANSWER_BYTES: u64 = 65_536;
+const MAX_QUOTED_BYTES: usize = 500;
+/// In an answer to points that are too old for the database, which each version gives with another status.
+const TOO_OLD: [&str; 3] = ["beyond retention policy", "retention period", "retention window"];
+/// In an answer to points that it will never take, even if their own text has one of [`SETUP`].
+const BAD_POINTS: [&str; 7] = [
+    "partial write",
+    "unable to parse",
+    "parse failed",
+    "parsing error",
+    "parsing failed",
+    "line protocol",
+    "conflict",
+];
+/// In an answer to a request that is wrong whatever its points, so that they must wait until that is mended.
+const SETUP: [&str; 8] =
+    ["bucket", "database", "db name", "namespace", "org", "retention policy", "token", "authoriz"];
 
 pub struct InfluxDb {
     server: Server,
@@ -69,10 +86,10 @@ impl Server {
         let request =
             self.authorization.iter().fold(request, |request, value| request.header("Authorization", value));
         let (head, body) = request.content_type("text/plain; charset=utf-8").send(body)?.into_parts();
-        let mut said = String::new();
-        // It may quote every line, but its cause comes first.
-        let _ = std::io::Read::read_to_string(&mut std::io::Read::take(body.into_reader(), 500), &mut said);
-        Ok(Response::from_parts(head, said))
+        let mut said = Vec::new();
+        // The status counts even if the rest of the answer is lost.
+        let _ = body.into_reader().take(MAX_ANSWER_BYTES).read_to_end(&mut said);
+        Ok(Response::from_parts(head, String::from_utf8_lossy(&said).trim().to_owned()))
     }
 
     fn send(&self, documents: &[Document]) -> Result<Option<String>, Outage> {
@@ -88,13 +105,30 @@ impl Server {
             self.post("/query", &[("q", &format!("CREATE DATABASE \"{}\"", self.database))], "")?;
             answer = write()?;
         }
-        let why = format!("InfluxDB answered {}: {}", answer.status(), answer.body().trim());
+        let said = answer.body();
+        let why = format!(
+            "InfluxDB answered {}: {}",
+            answer.status(),
+            &said[..said.floor_char_boundary(MAX_QUOTED_BYTES)]
+        );
         match answer.status().as_u16() {
             204 => Ok(None),
-            400 | 422 if REFUSALS.iter().any(|words| why.contains(words)) => Ok(Some(why)),
-            413 => Ok(Some(why)),
+            status if is_for_content(status, said) => Ok(Some(why)),
             _ => Err(Outage::of_answer(&answer, why)),
         }
+    }
+}
+
+/// Whether an answer refuses some points for what they are, so that trying them again would block the Sink for ever.
+fn is_for_content(status: u16, said: &str) -> bool {
+    let said = said.to_lowercase();
+    let has = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
+    match status {
+        413 => true,
+        // Versions word their refusals differently. What is not JSON is a proxy's answer.
+        400 | 422 => has(&TOO_OLD) || has(&BAD_POINTS) || said.starts_with('{') && !has(&SETUP),
+        403 | 500 => has(&TOO_OLD),
+        _ => false,
     }
 }
 

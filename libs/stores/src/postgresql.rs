@@ -12,7 +12,8 @@ use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
 use tokio_postgres::config::SslMode;
 use tokio_postgres::error::SqlState;
-use tokio_postgres::{Client, Config, Statement};
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Client, Config, Transaction};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::halving::Halving;
@@ -53,6 +54,13 @@ const IN_COLUMNS: [&str; 11] = [
     "receivedAt",
 ];
 
+/// What psql's options for TLS files are replaced by.
+const TLS_FILE_OPTIONS: [(&str, &str); 3] = [
+    ("sslrootcert", "put the certificate in the Secret's key ca.crt instead"),
+    ("sslcert", "a Sink logs in with a password"),
+    ("sslkey", "a Sink logs in with a password"),
+];
+
 pub struct PostgreSql {
     session: Session,
     halving: Halving,
@@ -60,7 +68,8 @@ pub struct PostgreSql {
 
 struct Session {
     client: Client,
-    upsert: Statement,
+    /// Sent with each batch, since a pooler such as PgBouncer may give each transaction another connection.
+    upsert: String,
     runtime: Runtime,
 }
 
@@ -71,9 +80,7 @@ impl PostgreSql {
         let uri = ["sslmode=verify-full", "sslmode=verify-ca"]
             .iter()
             .fold(uri.to_owned(), |uri, mode| uri.replace(mode, "sslmode=require"));
-        // The parser's error may quote the password.
-        let advice = "PostgreSQL: write the connection string like postgresql://USER:PASSWORD@HOST/DATABASE?sslmode=require";
-        let mut config: Config = uri.parse().map_err(|_| Outage::new(advice))?;
+        let mut config: Config = uri.parse().map_err(|error| Outage::new(explain_uri(&uri, &error)))?;
         // Many a server that offers TLS has a certificate of its own making, which can't be verified.
         if config.get_ssl_mode() == SslMode::Prefer {
             config.ssl_mode(if authorities.is_some() { SslMode::Require } else { SslMode::Disable });
@@ -83,21 +90,60 @@ impl PostgreSql {
             .join(".");
         let connector = connector(authorities)?;
         let runtime = Builder::new_current_thread().enable_all().build().map_err(Outage::new)?;
-        let (client, upsert) = within_timeout(&runtime, async {
-            let (client, connection) = config.connect(connector).await?;
+        let client = within_timeout(&runtime, async {
+            let (mut client, connection) = config.connect(connector).await?;
             tokio::spawn(connection);
-            // Or the server would go on waiting for a lock, on one more connection for each try.
-            client.batch_execute(&format!("SET statement_timeout = {}", TIMEOUT.as_millis())).await?;
+            let transaction = begin(&mut client).await?;
             // A role that may only write to the table gets an error even for IF NOT EXISTS.
-            if client.query_one("SELECT to_regclass($1) IS NULL", &[&table]).await?.try_get(0)? {
-                client.batch_execute(&CREATE.replace("{table}", &table)).await?;
+            let is_absent = transaction
+                .query_typed_one("SELECT to_regclass($1) IS NULL", &[(&table, Type::TEXT)])
+                .await?;
+            if is_absent.try_get(0)? {
+                transaction.batch_execute(&CREATE.replace("{table}", &table)).await?;
             }
-            let upsert = client.prepare(&UPSERT.replace("{table}", &table)).await?;
-            Ok((client, upsert))
+            transaction.commit().await?;
+            Ok(client)
         })?
         .map_err(|error| Outage::new(explain(&error)))?;
-        Ok(Self { session: Session { client, upsert, runtime }, halving: Halving::default() })
+        let mut session = Session { client, upsert: UPSERT.replace("{table}", &table), runtime };
+        // A table with other columns is an outage from the start, and not only once there is something to write.
+        match session.upsert(&[])? {
+            None => Ok(Self { session, halving: Halving::default() }),
+            Some(cause) => Err(Outage::new(cause)),
+        }
     }
+}
+
+/// Without a timeout the server would go on waiting for a lock, on one more connection for each try. It is set for the
+/// transaction alone, or a pooler would pass it on to other clients.
+async fn begin(client: &mut Client) -> Result<Transaction<'_>, tokio_postgres::Error> {
+    let transaction = client.transaction().await?;
+    transaction.batch_execute(&format!("SET LOCAL statement_timeout = {}", TIMEOUT.as_millis())).await?;
+    Ok(transaction)
+}
+
+/// The parser's error may quote a part of the password as an option, so only what can't be that is repeated.
+fn explain_uri(uri: &str, error: &tokio_postgres::Error) -> String {
+    let cause = error.source().map(ToString::to_string).unwrap_or_default();
+    let option = cause.split('`').nth(1).unwrap_or_default();
+    if cause.starts_with("invalid value for option") {
+        return format!(
+            "PostgreSQL: the connection string's option {option} has a value that a Sink doesn't take"
+        );
+    }
+    if let Some((option, cure)) = TLS_FILE_OPTIONS.iter().find(|(name, _)| *name == option) {
+        return format!("PostgreSQL: take the option {option} out of the connection string; {cure}");
+    }
+    let query = uri.rsplit_once('@').and_then(|(_, after_password)| after_password.split_once('?'));
+    let is_in_query =
+        query.is_some_and(|(_, query)| query.split('&').any(|pair| pair.split('=').next() == Some(option)));
+    if cause.starts_with("unknown option") && is_in_query && !uri.contains("password=") {
+        return format!(
+            "PostgreSQL: take the option {option} out of the connection string; a Sink doesn't know it"
+        );
+    }
+    "PostgreSQL: write the connection string like postgresql://USER:PASSWORD@HOST/DATABASE?sslmode=require"
+        .into()
 }
 
 fn connector(authorities: Option<&str>) -> Result<MakeRustlsConnect, Outage> {
@@ -134,9 +180,12 @@ fn explain(error: &tokio_postgres::Error) -> String {
 }
 
 /// Text that the database can't hold, or a check of the user's. A missing partition has a check's code, but names none.
+/// A limit, such as TimescaleDB's on the rows that one transaction decompresses, may let a smaller batch through.
 fn is_for_content(error: &tokio_postgres::Error) -> bool {
     error.as_db_error().is_some_and(|error| {
         error.code().code().starts_with("22")
+            || [SqlState::CONFIGURATION_LIMIT_EXCEEDED, SqlState::PROGRAM_LIMIT_EXCEEDED]
+                .contains(error.code())
             || *error.code() == SqlState::CHECK_VIOLATION && error.constraint().is_some()
     })
 }
@@ -151,7 +200,7 @@ fn details(document: &Document) -> Option<String> {
 }
 
 impl Session {
-    fn upsert(&self, documents: &[Document]) -> Result<Option<String>, Outage> {
+    fn upsert(&mut self, documents: &[Document]) -> Result<Option<String>, Outage> {
         fn column<'a, T>(documents: &'a [Document], value: impl Fn(&'a Document) -> T) -> Vec<T> {
             documents.iter().map(value).collect()
         }
@@ -160,24 +209,29 @@ impl Session {
         let received_at =
             numbers("receivedAt").into_iter().map(|millis| swale_events::Timestamp(millis?).civil());
         let revisions = numbers("revision").into_iter().map(|revision| revision.unwrap_or(0) as i32);
-        let columns: [&(dyn tokio_postgres::types::ToSql + Sync); 14] = [
-            &column(documents, |one| one.time.civil()),
-            &column(documents, |one| one.id.as_str()),
-            &column(documents, Document::sort),
-            &texts("source"),
-            &texts("name"),
-            &texts("nodeGroupId"),
-            &texts("nodeId"),
-            &texts("unit"),
-            &column(documents, Document::quality),
-            &texts("state"),
-            &column(documents, Document::value),
-            &Vec::from_iter(revisions),
-            &Vec::from_iter(received_at),
-            &column(documents, details),
+        let columns: [(&(dyn ToSql + Sync), Type); 14] = [
+            (&column(documents, |one| one.time.civil()), Type::TIMESTAMPTZ_ARRAY),
+            (&column(documents, |one| one.id.as_str()), Type::TEXT_ARRAY),
+            (&column(documents, Document::sort), Type::TEXT_ARRAY),
+            (&texts("source"), Type::TEXT_ARRAY),
+            (&texts("name"), Type::TEXT_ARRAY),
+            (&texts("nodeGroupId"), Type::TEXT_ARRAY),
+            (&texts("nodeId"), Type::TEXT_ARRAY),
+            (&texts("unit"), Type::TEXT_ARRAY),
+            (&column(documents, Document::quality), Type::TEXT_ARRAY),
+            (&texts("state"), Type::TEXT_ARRAY),
+            (&column(documents, Document::value), Type::FLOAT8_ARRAY),
+            (&Vec::from_iter(revisions), Type::INT4_ARRAY),
+            (&Vec::from_iter(received_at), Type::TIMESTAMPTZ_ARRAY),
+            (&column(documents, details), Type::TEXT_ARRAY),
         ];
-        match within_timeout(&self.runtime, self.client.execute(&self.upsert, &columns))? {
-            Ok(_) => Ok(None),
+        let write = async {
+            let transaction = begin(&mut self.client).await?;
+            transaction.execute_typed(&self.upsert, &columns).await?;
+            transaction.commit().await
+        };
+        match within_timeout(&self.runtime, write)? {
+            Ok(()) => Ok(None),
             Err(error) if is_for_content(&error) => Ok(Some(explain(&error))),
             Err(error) => Err(Outage::new(explain(&error))),
         }
