@@ -12,7 +12,7 @@ spec:
     - {name: water, unit: L}
     - {name: wind, unit: m/s}
     - {name: wind_direction, unit: degrees}
-    - {name: door, states: {open: 1, closed: 0}}
+    - {name: door, aliases: [contact], states: {open: 1, closed: 0}}
 ---
 apiVersion: swale.dev/v1alpha1
 kind: Splitter

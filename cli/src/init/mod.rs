@@ -1,5 +1,8 @@
 //! `swale init`: first manifests for a file of readings.
 
+mod error_values;
+mod meaning;
+mod profile;
 mod quantities;
 
 use std::io::{self, Write, stdout};
@@ -10,6 +13,7 @@ use jiff::tz::TimeZone;
 use serde_json::json;
 use swale_crds::API_VERSION;
 
+use self::meaning::Meaning;
 use self::quantities::{Quantity, Values};
 use crate::files::FileFlags;
 use crate::print::{remark, steers_a_terminal};
@@ -29,11 +33,11 @@ impl Arguments {
         let zone = self.reading.timezone.as_ref().map_or(Ok("UTC".into()), |zone| zone_name(&zone.0))?;
         let recording = self.reading.read(&self.files)?;
         recording.check_times()?;
-        let quantities = quantities::of(&recording.columns);
-        let taken: Vec<_> = quantities.iter().filter(|one| !matches!(one.values, Values::Words(_))).collect();
+        let quantities = quantities::of(&recording.columns, &profile::of(&recording)?);
+        let taken: Vec<_> = quantities.iter().filter(|one| one.is_taken()).collect();
         summary::of_files(&recording, &format!("found {} quantities", taken.len()));
         if taken.is_empty() {
-            bail!(Misuse("no column holds numbers, or on and off; check the header, or name the columns with --columns".into()));
+            bail!(Misuse("no column holds measured numbers, or on and off; check the header, or name the columns with --columns".into()));
         }
         if recording.columns.is_cut_short {
             remark(
@@ -107,6 +111,10 @@ fn write_quantity(out: &mut impl Write, quantity: &Quantity) -> io::Result<()> {
     let mut lines = vec![format!("- name: {}", quoted(name))];
     lines.extend(alias.iter().map(|alias| format!("  aliases: [{}]", quoted(alias))));
     match (values, unit) {
+        (Values::Numbers { meaning: Meaning::Label, .. }, _) => {
+            lines.insert(0, "This column numbers the rows, or is an ID. To take it, uncomment it.".into());
+            lines.iter_mut().for_each(|line| line.insert_str(0, "# "));
+        }
         (Values::Numbers { .. }, Some(unit)) => lines.push(format!("  unit: {}", quoted(unit))),
         (Values::Numbers { .. }, None) => lines.push("  # unit: the file names none that Swale knows".into()),
         (Values::OnAndOff, _) => lines.push("  # true and on are 1; false and off are 0".into()),
@@ -121,8 +129,15 @@ fn write_quantity(out: &mut impl Write, quantity: &Quantity) -> io::Result<()> {
             lines.iter_mut().for_each(|line| line.insert_str(0, "# "));
         }
     }
-    if let Values::Numbers { missing: Some(missing) } = values {
-        lines.push(format!("  missingValues: [{missing}]  # it looks like the logger's mark for no reading"));
+    if let Values::Numbers { missing, .. } = values
+        && !missing.is_empty()
+        && quantity.is_taken()
+    {
+        let numbers = missing
+            .iter()
+            .map(|value| if value.abs() < 1e15 { value.to_string() } else { format!("{value:e}") });
+        let list = Vec::from_iter(numbers).join(", ");
+        lines.push(format!("  missingValues: [{list}]  # it looks like the logger's mark for no reading"));
     }
     lines.iter().try_for_each(|line| writeln!(out, "    {line}"))
 }

@@ -7,10 +7,12 @@ use swale_events::{Name, State};
 use swale_standalone::{Column, Columns};
 use swale_units::{Certainty, Converter, Split, is_known, split_label, splits};
 
+use super::error_values;
+use super::meaning::{Heading, Meaning};
+use super::profile::{Profile, Profiles};
+
 /// Leaves room for a number that makes it unique.
 const MAX_NAME_BYTES: usize = 36;
-/// What loggers write for no reading.
-const MISSING_VALUES: [f64; 7] = [-999.0, -999.9, -999.99, -7_999.0, -9_999.0, -9_999.9, -99_999.0];
 
 pub(super) struct Quantity {
     pub(super) name: String,
@@ -20,12 +22,12 @@ pub(super) struct Quantity {
 }
 
 pub(super) enum Values {
-    Numbers { missing: Option<f64> },
+    Numbers { meaning: Meaning, missing: Vec<f64> },
     OnAndOff,
     Words(Vec<Name>),
 }
 
-pub(super) fn of(columns: &Columns) -> Vec<Quantity> {
+pub(super) fn of(columns: &Columns, profiles: &Profiles) -> Vec<Quantity> {
     let lower = |column: &&Column| column.sample.name.to_lowercase().to_string();
     let columns: Vec<_> = columns.iter().sorted_by_key(|column| column.is_state()).unique_by(lower).collect();
     // A name or an alias may mean only one quantity.
@@ -39,11 +41,12 @@ pub(super) fn of(columns: &Columns) -> Vec<Quantity> {
         let mut names = [plain.clone()].into_iter().chain((2..).map(|nth| format!("{plain}_{nth}")));
         let name = names.find(|name| *name == own || used.insert(name.clone())).unwrap_or_default();
         let unit = column.sample.unit.as_deref().or(in_header).filter(|unit| is_known(unit));
+        let heading = Heading::new(label, unit);
         Quantity {
             alias: (name != own).then(|| header.clone()),
             name,
             unit: unit.map(Name::from),
-            values: values(column),
+            values: values(column, &heading, profiles.get(own.as_str()).unwrap_or(&Profile::default())),
         }
     };
     columns.iter().map(quantity).collect()
@@ -61,9 +64,12 @@ fn likely_split(header: &str) -> Option<(&str, &str)> {
     splits(header).find(is_likely).map(|split| (split.name, split.unit))
 }
 
-fn values(column: &Column) -> Values {
+fn values(column: &Column, heading: &Heading<'_>, profile: &Profile) -> Values {
     match &column.words[..] {
-        [] => Values::Numbers { missing: Some(column.least).filter(|least| MISSING_VALUES.contains(least)) },
+        [] => Values::Numbers {
+            meaning: Meaning::of(heading, profile),
+            missing: error_values::of(heading, profile),
+        },
         words if words.iter().all(|word| State::binary(word).is_some()) => Values::OnAndOff,
         words => Values::Words(words.iter().unique_by(|word| word.to_lowercase()).cloned().collect()),
     }
@@ -82,13 +88,20 @@ fn plain_name(label: &str) -> String {
 }
 
 impl Quantity {
+    /// Whether the manifests take it. Any other is there as a comment.
+    pub(super) fn is_taken(&self) -> bool {
+        !matches!(self.values, Values::Words(_) | Values::Numbers { meaning: Meaning::Label, .. })
+    }
+
     /// The daily statistics that make sense for it, each with a word for a comment.
     pub(super) fn statistics(&self) -> &'static [(&'static str, &'static str)] {
         const ALL: [(&str, &str); 3] = [("Min", "lowest"), ("Max", "highest"), ("Mean", "mean")];
-        // The mean of 350° and 10° is not 180°.
-        if self.unit.as_ref().is_some_and(|unit| Converter::to("rad").from(unit).is_some()) {
-            return &[("Min", "lowest"), ("Max", "highest"), ("CircularMean", "mean")];
+        match self.values {
+            Values::Numbers { meaning: Meaning::Counter, .. } => &[("Increase", "rise of the counter")],
+            // The mean of 350° and 10° is not 180°, and neither is the higher.
+            Values::Numbers { meaning: Meaning::Direction, .. } => &[("CircularMean", "mean")],
+            Values::OnAndOff => &ALL[..2],
+            _ => &ALL,
         }
-        if matches!(self.values, Values::OnAndOff) { &ALL[..2] } else { &ALL }
     }
 }

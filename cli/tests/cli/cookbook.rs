@@ -34,6 +34,26 @@ fn every_recipe_is_in_the_scenario_and_in_a_test_case() {
     );
 }
 
+/// Zigbee2MQTT's `contact` is true while the door is shut.
+#[test]
+fn the_door_alarm_fires_while_a_zigbee_contact_is_open() {
+    let docs = [include_str!("../../../docs/kinds/ingestion.md"), include_str!("../../../docs/cookbook.md")];
+    let messages = [("10:00", true), ("10:20", false), ("10:40", true), ("11:00", true)]
+        .map(|(time, contact)| format!("{{\"time\": \"2026-06-01T{time}:00Z\", \"contact\": {contact}}}\n"));
+    for page in docs {
+        let (start, rest) = page.split_at(page.find("{name: door,").unwrap());
+        let door = &page[start.len()..start.len() + rest.find("}}").unwrap() + 2];
+        let site = SITE.replace("{name: t}", door).replace("[t]", "[door]") + &recipe("door-open");
+        let ran = swale(
+            &[("m.yaml", &site), ("a.jsonl", &messages.concat())],
+            "run m.yaml -i a.jsonl --topic alert_event",
+        );
+        let alerts =
+            Vec::from_iter(ran.out.lines().skip(1).map(|line| (&line[11..16], line.contains("Firing"))));
+        assert_eq!(alerts, [("10:25", true), ("10:40", false)], "{}", ran.out);
+    }
+}
+
 #[test]
 fn a_rule_that_gives_nothing_names_the_input_and_the_cure() {
     let rule = resource(

@@ -29,6 +29,22 @@ fn init_writes_manifests_that_run_whatever_the_columns_are_called() {
 }
 
 #[test]
+fn init_gives_a_counter_its_rise_and_a_direction_its_mean_and_leaves_out_labels_and_error_values() {
+    let log = "Record,time,Meter (kWh),Wind dir,Probe (°C),Humidity (%)\n\
+               71,2026-06-01 01:00,640,350,3.5,40\n72,2026-06-01 02:00,641,10,85,85\n\
+               73,2026-06-01 03:00,0,340,-127,6553.5\n74,2026-06-01 04:00,643,20,4.5,55\n";
+    let init = swale(&[("log.csv", log)], "init log.csv");
+    init.says(0, &["missingValues: [85, -127]", "missingValues: [6553.5]"]);
+    let ran = swale(&[("log.csv", log), ("site.yaml", &init.out)], "run site.yaml -i log.csv -o wide");
+    assert_eq!(
+        ran.out,
+        "date,node,humidity-max (%),humidity-mean (%),humidity-min (%),meter-increase (kWh),\
+         probe-max (°C),probe-mean (°C),probe-min (°C),wind-dir-mean\n2026-06-01,log,85,60,40,3,4.5,4,3.5,0\n"
+    );
+    ran.says(0, &["1 Glitch"]);
+}
+
+#[test]
 fn a_day_has_its_own_date_and_another_window_the_time_in_the_asked_zone() {
     let statistic = |name: &str, window: &str| {
         resource(

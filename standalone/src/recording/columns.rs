@@ -17,7 +17,6 @@ pub struct Column {
     pub nodes: Vec<Name>,
     /// The first few. Numbers have none.
     pub words: Vec<Name>,
-    pub least: f64,
 }
 
 #[derive(Default)]
@@ -63,16 +62,9 @@ impl Columns {
         if nth == self.all.len() {
             self.by_name.entry(reading.name.clone()).or_default().push(nth);
             let (sample, group) = (reading.clone(), event.group().into());
-            self.all.push(Column {
-                sample,
-                group,
-                nodes: Vec::new(),
-                words: Vec::new(),
-                least: reading.value,
-            });
+            self.all.push(Column { sample, group, nodes: Vec::new(), words: Vec::new() });
         }
-        let Column { nodes, words, least, .. } = &mut self.all[nth];
-        *least = least.min(reading.value);
+        let Column { nodes, words, .. } = &mut self.all[nth];
         for (samples, one) in [(nodes, Some(&event.node_id)), (words, word)] {
             let new = one.filter(|one| samples.len() < MAX_SAMPLES && !samples.contains(one));
             samples.extend(new.cloned());
