@@ -99,8 +99,8 @@ impl Known<'_> {
                 };
                 (quantity.read(reading, conversion, group, node)?, unit, None)
             }
-            Given::Word(State { word, quality, .. }) => {
-                let value = quantity.value_of(word)?;
+            Given::Word(State { name, word, quality, .. }) => {
+                let value = quantity.value_of(name, word)?;
                 (
                     (value, quantity.quality(value, *quality)),
                     quantity.unit.clone(),

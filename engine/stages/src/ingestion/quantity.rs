@@ -76,10 +76,21 @@ impl Quantity {
         self.unit.is_none() || !self.states.is_empty()
     }
 
-    pub(super) fn value_of(&self, word: &str) -> Result<f64, Refusal> {
+    /// A contact is true while it is closed, as Zigbee2MQTT has it. `on` is not, since Home Assistant means open by that.
+    fn value_of_contact(&self, name: &str, word: &str) -> Option<f64> {
+        let is_closed: bool = word.parse().ok()?;
+        let last_word = name.rsplit(|one: char| !one.is_alphanumeric()).next()?;
+        let open = self.states.get("open")?;
+        let closed = self.states.get("closed").or_else(|| self.states.get("shut"))?;
+        last_word.eq_ignore_ascii_case("contact").then_some(if is_closed { *closed } else { *open })
+    }
+
+    /// `name` is the one under which the word came.
+    pub(super) fn value_of(&self, name: &str, word: &str) -> Result<f64, Refusal> {
         let lower = word.to_lowercase();
         let binary = State::binary(word).map(|(words, value)| {
-            words.iter().find_map(|word| self.states.get(*word).copied()).unwrap_or(value)
+            let declared = words.iter().find_map(|word| self.states.get(*word).copied());
+            declared.or_else(|| self.value_of_contact(name, &lower)).unwrap_or(value)
         });
         self.states.get(&lower).copied().or(binary).ok_or_else(|| {
             let message =

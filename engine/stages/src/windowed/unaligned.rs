@@ -299,7 +299,10 @@ impl Logic for Unaligned {
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {
         let own: [&mut dyn Stored; 3] = [&mut self.keys, &mut self.points, &mut self.carried];
-        own.into_iter().chain(self.results.state()).chain(self.counters.as_mut().map(Counters::state)).collect()
+        own.into_iter()
+            .chain(self.results.state())
+            .chain(self.counters.as_mut().map(Counters::state))
+            .collect()
     }
 
     fn resume(&mut self, timers: &mut Timers) {

@@ -150,12 +150,12 @@ fn a_total_that_starts_again_each_midnight_gives_each_days_own() {
     let totals = days.map(|(_, total)| total);
     let harness = run(&increase(DAILY), HOUR, &readings);
     assert_eq!((values(&harness), glitches(&harness)), (totals.to_vec(), 1));
-    // The gauge's midnight is not the window's.
+    // The gauge's midnight is not the window's, and shows only in the reset of an earlier day.
     for window in ["size: 1h", "days: 1, timeZone: Asia/Tokyo"] {
-        let shifted = [&[0.0; 5], &readings[..]].concat();
+        let shifted = [series("0*10 0.2*19 0*24"), readings.clone()].concat();
         let found: f64 =
             values(&run(&increase(&format!("window: {{{window}}}")), HOUR, &shifted)).iter().sum();
-        assert!((found - totals.iter().sum::<f64>()).abs() < 1e-6, "{window}: {found}");
+        assert!((found - 0.2 - totals.iter().sum::<f64>()).abs() < 1e-6, "{window}: {found}");
     }
 }
 
@@ -400,6 +400,37 @@ fn counters_with_glitches_resets_set_backs_and_gaps_give_their_true_rises_throug
             wrong.push(format!("seed {seed}: {} glitches and not {}", glitches(&harness), meter.glitches));
         }
         assert!(!wrong.is_empty() || !is_covered.contains(&false), "seed {seed}: a window has no result");
+    }
+    assert!(wrong.is_empty(), "{} are wrong: {:#?}", wrong.len(), &wrong[..wrong.len().min(12)]);
+}
+
+#[test]
+fn showers_in_a_daily_total_give_each_days_rain_through_dropouts_and_restarts() {
+    let mut wrong = Vec::new();
+    for seed in 0..150 {
+        let rng = &mut Rng::with_seed(seed);
+        let (pace, wetness) = (pick(rng, &[30 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR]), pick(rng, &[1, 3, 8]));
+        let (mut readings, mut totals) = (Vec::new(), Vec::new());
+        for day in 0..8 {
+            let (mut total, is_dry) = (0.0, rng.u8(..3) == 0);
+            let dropout = if pace <= HOUR && rng.u8(..3) == 0 { rng.i64(4..20) } else { -1 };
+            for nth in 0..DAY / pace {
+                if !is_dry && nth > 0 && rng.u8(..10) < wetness {
+                    total += pick(rng, &[0.25, 0.25, 0.5, 1.0, 3.0, 12.0]);
+                }
+                let time = MIDNIGHT + day * DAY + nth * pace;
+                let value = if nth == dropout { 0.0 } else { total };
+                readings.push(Point { input: 0, node: "a", value, time, received: time });
+            }
+            totals.push(total);
+        }
+        let found = values(&run_with_restarts(&increase(DAILY), &partitions(&readings, 1), rng));
+        if let Some(day) = (0..8).find(|day| found[*day] != totals[*day]) {
+            let rows = (DAY / pace) as usize;
+            let around = readings.iter().take((day + 1) * rows + 3).skip(day.saturating_sub(1) * rows);
+            let around = Vec::from_iter(around.map(|reading| reading.value.to_string())).join(" ");
+            wrong.push(format!("seed {seed}, day {day}: {} and not {} in {around}", found[day], totals[day]));
+        }
     }
     assert!(wrong.is_empty(), "{} are wrong: {:#?}", wrong.len(), &wrong[..wrong.len().min(12)]);
 }

@@ -139,8 +139,12 @@ impl Course {
     /// Whether all that it shows may have come since midnight.
     pub(super) fn may_be_a_days_total(&self) -> bool {
         let is_new = self.last.0 - self.first_at <= LONGEST_DAY_MILLIS;
-        let is_low = self.level() <= self.step.map_or(SMALL_VALUE, |step| 3.0 * LEAP_STEPS * step);
-        self.was_zero_within_a_day() || is_new && is_low
+        self.was_zero_within_a_day() || is_new && self.is_low()
+    }
+
+    /// Whether a few leaps would take it from zero to its level.
+    pub(super) fn is_low(&self) -> bool {
+        self.level() <= self.step.map_or(SMALL_VALUE, |step| 3.0 * LEAP_STEPS * step)
     }
 
     pub(super) fn is_showery(&self) -> bool {

@@ -163,7 +163,8 @@ impl Judge {
             Verdict::Rise => {
                 let is_guess =
                     need != Need::WhenSure && value - course.level() > course.usual(course.last.0, time);
-                if is_leap || is_guess {
+                // A day's total goes back to where a shower started, at midnight.
+                if (is_leap || is_guess) && !course.is_showery() {
                     course.leave();
                 }
                 // A first rise that is a leap says nothing of the counter's steps.
@@ -175,7 +176,8 @@ impl Judge {
             Verdict::Reset { is_daily } => {
                 let amount = value.max(0.0) + course.rest_of_wrap(reading);
                 // Today's rain may well reach yesterday's total in one leap.
-                if course.is_showery() || is_daily && course.reset.is_some() {
+                let is_low = !course.is_steady() && course.is_low();
+                if is_low || course.is_showery() || is_daily && course.reset.is_some() {
                     course.former = None;
                 } else {
                     course.leave();

@@ -10,6 +10,8 @@ use crate::windowed::summary::Point;
 pub(super) const MAX_DOUBTED: usize = 20;
 /// So many rises show that a counter goes on from a level.
 const RISES_TO_GO_ON: usize = 3;
+/// It takes so many readings to tell a steady counter from a rainy day.
+const READINGS_TO_TELL: u32 = 10;
 /// A leap that goes on rising is believed after this long, however few the readings.
 const MAX_DOUBT_MILLIS: i64 = 4 * 86_400_000;
 /// A leap of so many times the limit is not believed for standing still: it is an error value, such as 65535.
@@ -154,7 +156,7 @@ impl Case<'_> {
         }
         // Only a counter that is known to start again daily may do so, and then land just on its course in one jump.
         let rise = value - course.level();
-        let fits_course = if course.is_steady() {
+        let fits_course = if course.is_steady() && course.readings >= READINGS_TO_TELL {
             rise <= course.usual(course.last.0, time)
         } else {
             !course.was_zero_within_a_day() && rise < jump / 10.0
@@ -166,7 +168,7 @@ impl Case<'_> {
     /// `low` is how many readings have stayed below the old level.
     fn believed_fall(&self, low: usize) -> Verdict {
         let is_daily = self.is_daily_reset(0, low);
-        if self.is_return() {
+        if !is_daily && self.is_return() {
             Verdict::Return
         } else if is_daily || self.is_near_zero() {
             Verdict::Reset { is_daily }
