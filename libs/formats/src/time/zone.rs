@@ -31,7 +31,7 @@ const INITIALS: &[(&str, &str)] = &[
     ("+08", "AWST HKT SGT PHT MYT WITA CST"),
     ("+09", "JST KST"),
     ("+09:30", "ACST"),
-    ("+10", "AEST ChST"),
+    ("+10", "AEST CHST"),
     ("+10:30", "ACDT"),
     ("+11", "AEDT"),
     ("+12", "NZST"),

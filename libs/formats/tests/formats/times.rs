@@ -97,6 +97,7 @@ fn a_days_rows_are_not_put_at_one_moment_and_the_advice_works() {
     assert!(read(&text, "")[0].contains("give --time-column 'date,óra'"), "{:?}", read(&text, ""));
     assert_eq!(read(&text, "time-column=date,óra")[30], "f t=30 @2023-05-02T06:00:00Z");
     assert!(read("month,day,t\n5,1,20", "")[0].contains("no column has the year"));
+    assert_eq!(read("year,month,day,t\n", ""), [""; 0]);
     assert!(read("time,t\n14:00,20", "")[0].contains("no column has the date"));
     assert_eq!(times("a,b,c,t\n2023,5,2,1", "time-column=a,b,c"), ["23-05-02T00:00:00"]);
 }
@@ -130,6 +131,8 @@ fn twin_columns_of_times_each_have_their_own_readings() {
     let wanted = ["10:00", "10:07"].map(|time| format!("23-05-01T{time}:00"));
     assert_eq!(times("date,time1,a,time2,b\n2023-05-01,10:00,1,10:07,2", ""), wanted);
     assert_eq!(times("a,a time,b,b time\n1,2023-05-01 10:00,2,2023-05-01 10:07", ""), wanted);
+    let unplugged = "time1,a,time2,b\n2023-05-01 10:00,1,2023-05-01 10:07,";
+    assert_eq!(read(unplugged, ""), ["f a=1 @2023-05-01T10:00:00Z"]);
     let peak = "time,max,time of max,rain\n2023-05-01 10:00,1,2023-05-01 09:12,2";
     assert_eq!(times(peak, ""), ["23-05-01T10:00:00"; 2]);
 }
@@ -151,6 +154,7 @@ fn of_two_columns_with_one_moment_that_with_a_zone_counts() {
 fn a_column_or_a_title_gives_the_zone() {
     for (name, summer, winter) in [
         ("tz_cd", "CDT", "CST"),
+        ("TZ", "cdt", "MDT"),
         ("zone", "America/Chicago", "America/Chicago"),
         ("utc_offset", "-5", "-6"),
         ("UTC offset (min)", "-300", "-360"),

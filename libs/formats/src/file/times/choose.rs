@@ -55,9 +55,9 @@ fn own_spans(finder: &Finder, sources: &[Source]) -> Option<Vec<Range<usize>>> {
     let has_readings = |at: &usize| {
         let is_time = sources.iter().any(|source| source.has(*at));
         let cells = finder.cells(*at);
-        !is_time
-            && !finder.names[*at].is_empty()
-            && cells.iter().any(|cell| Number::with_unit(cell).0.is_some())
+        // A channel that was not connected has a name and nothing else.
+        let is_text = |cell: &&str| Number::with_unit(cell).0 == Number::Text;
+        !is_time && !finder.names[*at].is_empty() && (cells.is_empty() || !cells.iter().all(is_text))
     };
     let times_come_first = (last.rightmost()..finder.names.len()).any(|at| has_readings(&at));
     let ends = sources.iter().map(Source::rightmost);

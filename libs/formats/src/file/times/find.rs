@@ -127,6 +127,9 @@ impl<'a> Finder<'a> {
                 self.names[column]
             ))
         };
+        if let Some(year) = named(Part::Year).filter(|_| self.layout.sample.is_empty()) {
+            return Ok(Source::new(year, Part::Year, Spelling::Usual));
+        }
         if let (Some(month), Some(_)) = (named(Part::Month), named(Part::Day)) {
             return Err(lacks(month, "year"));
         }

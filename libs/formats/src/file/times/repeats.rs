@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use jiff::civil::DateTime;
-use jiff::tz::{AmbiguousOffset, Offset};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp as Instant};
 use swale_events::{Name, Telemetry, Timestamp};
 
@@ -49,6 +49,9 @@ impl Repeats {
         zone: &Zone,
         is_newest_first: bool,
     ) -> Option<Offset> {
+        if zone.0 == TimeZone::UTC {
+            return Some(Offset::UTC);
+        }
         let offsets = |local| zone.0.to_ambiguous_timestamp(local).offset();
         let since = |last: DateTime| local.duration_since(last) * if is_newest_first { -1 } else { 1 };
         let in_second_pass = self.in_second_pass.take();

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use itertools::Itertools;
 use jiff::civil::Date;
 use swale_events::Name;
 
@@ -65,7 +66,7 @@ impl Source {
     pub(super) fn text<'a>(&self, row: &'a Row) -> Cow<'a, str> {
         match self.parts[..] {
             [(column, _)] => row.cell(column).into(),
-            _ => self.columns().map(|column| row.cell(column)).collect::<Vec<_>>().join(" ").into(),
+            _ => self.columns().map(|column| row.cell(column)).join(" ").into(),
         }
     }
 

@@ -80,7 +80,7 @@ impl Zones {
         let distance =
             |offset: &Offset| hints.iter().map(|hint| (hint.seconds() - offset.seconds()).abs()).min();
         for cell in cells {
-            let offsets: Vec<_> = offsets_of(cell).collect();
+            let offsets: Vec<_> = offsets_of(&cell.to_uppercase()).collect();
             let near =
                 offsets.iter().filter(|offset| distance(offset).is_some_and(|seconds| seconds <= reach));
             let zone = match (&offsets[..], near.min_by_key(|offset| distance(offset)), given) {
