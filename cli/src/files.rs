@@ -13,10 +13,10 @@ pub(crate) struct FileFlags {
     /// Names for the columns: time, date, node, group, a quantity, or nothing to skip one
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     columns: Option<Vec<String>>,
-    /// The column with the time: its name, its number, or in JSON a key or pointer
+    /// The column with the time: its name, its number, or in JSON a key or pointer. Or a list of its parts, such as year,month,day
     #[arg(long, value_name = "COLUMN")]
     time_column: Option<String>,
-    /// The column with the node, given in the same way
+    /// The column with the node, or a list of several, given in the same way
     #[arg(long, value_name = "COLUMN")]
     node_column: Option<String>,
     /// How times are written, such as '%d.%m.%y %H:%M:%S'

@@ -165,6 +165,7 @@ fn a_column_or_a_title_gives_the_zone() {
         let text = format!("time,{name},t\n2023-11-05 01:30,{summer},1\n2023-11-05 01:30,{winter},2\n");
         assert_eq!(read(&text, ""), ["f t=1 @2023-11-05T06:30:00Z", "f t=2 @2023-11-05T07:30:00Z"], "{name}");
     }
+    assert!(read("time,t\n2023-01-05 12:00 CST,1", "")[0].contains("`CST`, which stands for several zones"));
     let doubtful = "time,tz,t\n2023-01-05 12:00,CST,1";
     assert!(read(doubtful, "")[0].contains("`CST` stands for several zones; give --timezone"));
     assert_eq!(times(doubtful, "timezone=Asia/Shanghai"), ["23-01-05T04:00:00"]);

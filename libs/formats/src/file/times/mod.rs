@@ -30,7 +30,7 @@ use super::FileOptions;
 use super::layout::Layout;
 use super::rows::Row;
 use crate::Refusal;
-use crate::time::{DateOrder, Stamp, Zone};
+use crate::time::{DateOrder, Stamp, Zone, offsets_of};
 
 pub(super) struct Times {
     source: Source,
@@ -145,15 +145,18 @@ impl Times {
         repeats: &mut Repeats,
     ) -> Result<Timestamp, Refusal> {
         let refusal = |cause: &str| Refusal::of(&self.name, format!("`{}` {cause}", self.text(row)));
-        let local =
-            match self.source.stamp(row, self.order).ok_or_else(|| refusal(&unreadable(&self.source)))? {
-                Stamp::Instant(instant) => return Ok(instant),
-                Stamp::Local(local) => local,
-            };
+        let local = match self
+            .source
+            .stamp(row, self.order)
+            .ok_or_else(|| refusal(&unreadable(&self.source, row)))?
+        {
+            Stamp::Instant(instant) => return Ok(instant),
+            Stamp::Local(local) => local,
+        };
         let offset = repeats.offset(key, local, self.zones.of(row)?, self.is_newest_first).ok_or_else(|| {
             refusal("is in the hour that the clocks skip; if the logger ignores summer time, give --timezone as an offset")
         })?;
-        offset.to_timestamp(local).map(Timestamp::from).map_err(|_| refusal(&unreadable(&self.source)))
+        offset.to_timestamp(local).map(Timestamp::from).map_err(|_| refusal(&unreadable(&self.source, row)))
     }
 
     pub(super) fn received_at(&self, row: &Row) -> Result<Option<Timestamp>, Refusal> {
@@ -161,11 +164,18 @@ impl Times {
         let zone: &Zone = self.zones.of(row).unwrap_or(self.zones.usual());
         let time = source.stamp(row, self.order).and_then(|stamp| stamp.in_zone(zone));
         time.map(Some)
-            .ok_or_else(|| Refusal::of(name, format!("`{}` {}", source.text(row), unreadable(source))))
+            .ok_or_else(|| Refusal::of(name, format!("`{}` {}", source.text(row), unreadable(source, row))))
     }
 }
 
-fn unreadable(source: &Source) -> String {
+fn unreadable(source: &Source, row: &Row) -> String {
+    let text = source.text(row);
+    let initials = text.rsplit(' ').next().filter(|word| offsets_of(word).count() > 1);
+    if let Some(initials) = initials {
+        return format!(
+            "ends in `{initials}`, which stands for several zones; write the offset there, such as -06:00"
+        );
+    }
     match &source.spelling {
         Spelling::OfDate(format) | Spelling::OfAll(format) => format!("doesn't fit --time-format '{format}'"),
         Spelling::Usual => {
