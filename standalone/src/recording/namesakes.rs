@@ -6,17 +6,18 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use swale_events::Telemetry;
+use swale_events::{Name, Telemetry};
 use swale_formats::{FileReader, Refusal};
 
 use crate::Invalid;
 
 /// Each file is judged by so many of its moments: those with the lowest hashes, so that the files pick the same.
 const MAX_MOMENTS: usize = 2_000;
+const MAX_NAMES: usize = 1_000;
 const MAX_VALUES_A_MOMENT: usize = 16;
 
-/// The values of a node's reading at a moment, by the hash of those three.
-type Sample = BTreeMap<u64, Vec<f64>>;
+/// A reading's name and its values at one moment of one node, by the hash of all three.
+type Sample = BTreeMap<u64, (Name, Vec<f64>)>;
 
 /// Refuses files that are named alike, and that disagree at most of the moments which they share.
 pub(super) fn check(files: &[PathBuf], readers: &[FileReader]) -> Result<(), Invalid> {
@@ -28,7 +29,7 @@ pub(super) fn check(files: &[PathBuf], readers: &[FileReader]) -> Result<(), Inv
         for (file, reader) in namesakes {
             let own = sample(file, reader).map_err(|refusal| Invalid::new(file, refusal))?;
             let shared: Vec<_> =
-                own.iter().filter_map(|(key, values)| Some((earlier.get(key)?, values))).collect();
+                own.iter().filter_map(|(key, (_, values))| Some((earlier.get(key)?, values))).collect();
             let disputed = shared
                 .iter()
                 .filter(|((_, others), values)| !values.iter().any(|value| others.contains(value)));
@@ -41,7 +42,7 @@ pub(super) fn check(files: &[PathBuf], readers: &[FileReader]) -> Result<(), Inv
                 );
                 return Err(Invalid::new(file, cause));
             }
-            earlier.extend(own.into_iter().map(|(key, values)| (key, (file, values))));
+            earlier.extend(own.into_iter().map(|(key, (_, values))| (key, (file, values))));
         }
     }
     Ok(())
@@ -52,12 +53,20 @@ fn sample(file: &Path, reader: &FileReader) -> Result<Sample, Refusal> {
     let is_named_after_it = |event: &Telemetry| event.node_id.split(['/', ':']).next() == Some(&name);
     let events = reader.entries()?.filter_map(|entry| entry.ok()?.event.ok()).filter(is_named_after_it);
     let mut sample = Sample::new();
+    // For each name: its last value, and how many more of its steps were by one than not.
+    let mut steps: BTreeMap<Name, (f64, i64)> = BTreeMap::new();
     for event in events.filter(|event| event.timestamp.is_some()) {
         for reading in &event.measurements {
+            if steps.len() < MAX_NAMES || steps.contains_key(&reading.name) {
+                let (last, lead) = steps.entry(reading.name.clone()).or_insert((f64::NAN, 0));
+                *lead += if (reading.value - *last).abs() == 1.0 { 1 } else { -1 };
+                *last = reading.value;
+            }
             let mut hasher = DefaultHasher::new();
             (event.group(), &event.node_id, &reading.name, event.timestamp.map(|time| time.0))
                 .hash(&mut hasher);
-            let values = sample.entry(hasher.finish()).or_default();
+            let (_, values) =
+                sample.entry(hasher.finish()).or_insert_with(|| (reading.name.clone(), Vec::new()));
             if values.len() < MAX_VALUES_A_MOMENT {
                 values.push(reading.value);
             }
@@ -66,5 +75,7 @@ fn sample(file: &Path, reader: &FileReader) -> Result<Sample, Refusal> {
             }
         }
     }
+    // Each download numbers its rows anew.
+    sample.retain(|_, (name, _)| steps.get(name).is_none_or(|(_, lead)| *lead <= 0));
     Ok(sample)
 }

@@ -105,7 +105,10 @@ impl Columns {
         let mut roles: Vec<_> =
             [self.node, self.group, self.name, self.quality].into_iter().flatten().collect();
         roles.extend(&self.sensors.columns);
-        let mut unit_columns = Vec::new();
+        // A column of units that `--node-column` names still gives its units.
+        let asked = self.node.iter().chain(&self.sensors.columns).filter(|_| options.node_column.is_some());
+        let mut unit_columns: Vec<_> =
+            asked.filter_map(|at| UnitColumn::find(*at, "", layout, None)).collect();
         for at in (0..self.names.len().max(layout.header.cells.len()))
             .filter(|at| !times.uses(*at) && !roles.contains(at))
         {

@@ -14,7 +14,7 @@ use crate::Refusal;
 use crate::number::{Decimal, Number};
 
 /// So many of a column's different values show what sort of column it is.
-const MAX_VALUES: usize = 8;
+pub(super) const MAX_VALUES: usize = 8;
 
 /// What the cells of one column have shown.
 #[derive(Clone, Default)]

@@ -38,6 +38,8 @@ fn a_column_of_units_is_for_the_readings_that_it_belongs_to() {
     }
     let renamed = show(entries("time,air,Unit\n1782050400,77,°F", "columns=time,t"));
     assert_eq!(without_times(renamed), "t=77 °F");
+    let by_unit = show(entries("time,air,Unit\n1782050400,77,°F", "node-column=Unit"));
+    assert_eq!(without_times(by_unit), "°F air=77 °F");
 }
 
 #[test]

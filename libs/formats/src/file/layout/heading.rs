@@ -34,6 +34,8 @@ struct Merit {
     has_a_cell_for_each_column: bool,
     is_no_row_of_units: bool,
     has_a_cell_over_the_time: bool,
+    /// With no empty line between.
+    adjoins_the_readings: bool,
     different_names: usize,
     filled_cells: usize,
     short_names: usize,
@@ -104,6 +106,7 @@ impl<'a> Top<'a> {
             has_a_cell_for_each_column: is_wide_enough && fits,
             is_no_row_of_units: !is_units,
             has_a_cell_over_the_time: !over_the_time.is_empty(),
+            adjoins_the_readings: self.readings.line <= raw.line + (self.rows.len() - at),
             different_names: names.len(),
             filled_cells: row.filled().count().min(self.width),
             short_names: row

@@ -3,6 +3,7 @@
 //! A column's name gives it a [`Naming`], and the rows give [`Evidence`]. The likelier the name, the less evidence it
 //! takes. The best column is added to the node, and the search is repeated within the nodes that this makes.
 
+mod candidate;
 mod evidence;
 mod names;
 mod sample;
@@ -13,6 +14,7 @@ use std::cmp::Reverse;
 
 use swale_events::Name;
 
+use self::candidate::{Candidate, Verdict, number};
 use self::evidence::Evidence;
 pub(super) use self::names::Naming;
 pub(super) use self::sample::Sample;
@@ -23,7 +25,6 @@ use super::rows::Row;
 use super::survey::{InFile, Survey};
 use super::table::Table;
 use crate::Refusal;
-use crate::number::{Decimal, Number};
 
 const MAX_NAMING_COLUMNS: usize = 4;
 /// A column is judged by so many of the others' readings.
@@ -38,23 +39,6 @@ pub(super) struct Sensors {
     pub(super) columns: Vec<usize>,
     /// Whether they take the place of the file's name, rather than follow it.
     are_the_node: bool,
-}
-
-struct Candidate {
-    at: usize,
-    naming: Naming,
-    is_words: bool,
-    /// Whether its values start as a row's number does: 7, 8, 9.
-    is_counting: bool,
-    /// Whether its values are numbered from 0 or 1, as probes are.
-    starts_low: bool,
-    is_whole: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Verdict {
-    Plain,
-    Doubtful,
 }
 
 struct Finding<'a> {
@@ -139,78 +123,14 @@ pub(super) fn may_be_several(columns: &Columns) -> bool {
     columns.spare.iter().any(|at| has_witness(*at) && Naming::of(&columns.names[*at], &[]).is_some())
 }
 
-impl Candidate {
-    fn new(at: usize, columns: &Columns, in_file: &InFile) -> Option<Self> {
-        let values = in_file.values(&columns.names[at]);
-        let numbers: Vec<_> = values.iter().filter_map(|value| number(value)).collect();
-        let is_words = values.iter().any(|value| Number::with_unit(value).0 == Number::Text);
-        let is_units = columns
-            .values
-            .iter()
-            .any(|column| column.unit_column.is_some_and(|unit| unit.at == at && unit.is_only_units()));
-        let naming = if is_units { Naming::Unknown } else { Naming::of(&columns.names[at], values)? };
-        // A second clock differs from row to row, and a reading with an error word in it is still a reading.
-        let is_time =
-            |value: &Name| value.contains(':') && value.starts_with(|sign: char| sign.is_ascii_digit());
-        let is_clock = naming == Naming::Unknown && values.iter().all(is_time);
-        let is_words = is_words && (naming == Naming::Source || 2 * numbers.len() <= values.len());
-        (values.len() > 1 && !is_clock).then(|| Self {
-            at,
-            naming,
-            is_words,
-            is_counting: numbers.len() > 2 && numbers.windows(2).all(|pair| (pair[1] - pair[0]).abs() == 1.0),
-            starts_low: numbers.iter().any(|number| *number <= 1.0),
-            is_whole: numbers.iter().all(|number| number.fract() == 0.0),
-        })
-    }
-
-    /// Whether its name is enough, in a table that has no other node.
-    fn is_plainly_named(&self) -> bool {
-        match self.naming {
-            Naming::Source => self.is_words || self.is_whole,
-            Naming::Thing => self.is_words,
-            _ => false,
-        }
-    }
-
-    fn verdict(&self, evidence: &Evidence, has_node: bool, are_unbroken: bool) -> Option<Verdict> {
-        let is_a_grid = evidence.is_a_grid(!self.is_words) || evidence.is_in_blocks();
-        let leaps = are_unbroken && evidence.leaps();
-        // A few rows of a reading, or of a counter that restarts, may take turns too.
-        let is_no_reading = self.starts_low || self.naming != Naming::Thing;
-        let takes_turns =
-            are_unbroken && evidence.takes_turns() && (leaps || !self.is_counting && is_no_reading);
-        let is_plain = match self.naming {
-            // A node that is moved from place to place stays one node.
-            _ if self.is_plainly_named() => {
-                evidence.shares_a_moment() || evidence.is_interleaved() || !has_node && evidence.varies()
-            }
-            Naming::Id if !has_node && !self.is_counting && evidence.recurs() => true,
-            Naming::Id => is_a_grid || takes_turns || leaps,
-            Naming::Part if self.is_words => is_a_grid || takes_turns || leaps,
-            Naming::Source | Naming::Thing | Naming::Part => is_a_grid || takes_turns && self.is_whole,
-            Naming::Unknown => is_a_grid && self.is_words,
-            Naming::State => {
-                return (evidence.shares_a_moment() && evidence.is_a_grid(true)).then_some(Verdict::Plain);
-            }
-        };
-        // Labels that share only some moments: sensors that come and go, or whose rows overlap in part.
-        let is_suspect = if self.is_words {
-            evidence.shares_some_moments() || leaps
-        } else {
-            self.is_whole && evidence.is_a_grid(false) && evidence.is_steady()
-        };
-        if is_plain { Some(Verdict::Plain) } else { (is_a_grid || is_suspect).then_some(Verdict::Doubtful) }
-    }
-}
-
 impl Finding<'_> {
     /// Of named columns the finest is best, as a room makes its floor needless. Of the others the coarsest is, as it is
-    /// the least likely to be a reading.
+    /// the least likely to be a reading. Units come last, since several sensors may share one.
     fn rank(&self) -> impl Ord + use<> {
         let is_named = self.candidate.naming < Naming::Unknown;
         let finest = Reverse(if is_named { self.labels } else { 0 });
         (
+            self.candidate.is_units,
             self.verdict,
             !self.candidate.is_plainly_named(),
             !is_named,
@@ -298,8 +218,4 @@ impl<'a> Search<'a> {
 
 fn is_unique(label: &str) -> bool {
     label.len() >= MIN_ID_DIGITS || number(label).is_none()
-}
-
-fn number(cell: &str) -> Option<f64> {
-    Number::with_unit(cell).0.value(Decimal::Point)
 }

@@ -172,6 +172,15 @@ impl<'a> Finder<'a> {
         };
         let serials: Vec<_> = named.iter().copied().filter(is_whole_serial).collect();
         dates.extend(serials);
+        // Beside a date, 180000 is six in the evening.
+        let is_packed_clock = |at: &usize| {
+            let is_named = |part: &Part| part.naming(&self.part_names[*at]).is_some();
+            [Part::Clock, Part::HourMinuteSecond].iter().any(is_named)
+                && Part::HourMinuteSecond.reads_most(&self.cells(*at))
+        };
+        if has_year || !dates.iter().all(is_packed_clock) {
+            dates.retain(|at| !is_packed_clock(at));
+        }
         if dates.is_empty() && self.options.columns.is_none() {
             let is_text = |at: usize| self.layout.mostly(at, |cell| Number::of(cell) == Number::Text);
             dates = self
