@@ -105,6 +105,10 @@ pub(crate) fn record(key: &str, value: impl Serialize) -> Record {
 
 /// The value of a record whose key starts with `prefix`.
 pub(crate) fn read_any<T: DeserializeOwned>(json: &[u8], prefix: &str) -> Option<T> {
+    // Nearly all records are an MQTT session's, of which a data folder may hold a month's.
+    if !str::from_utf8(json).ok()?.contains(prefix) {
+        return None;
+    }
     let entry: Entry<T> = serde_json::from_slice(json).ok()?;
     (entry.version == FORMAT_VERSION && entry.key.starts_with(prefix)).then_some(entry.value)
 }

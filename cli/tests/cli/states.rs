@@ -27,12 +27,25 @@ fn a_repeat_is_dropped_only_for_its_own_node_value_and_time() {
 fn an_entry_is_known_by_its_own_name_wherever_it_stands_in_its_array() {
     let (air, soil) =
         (json!({"type": "Air", "measurementValue": 50, "unit": "°F"}), json!({"name": "Soil", "value": 3}));
-    let lines = [(1_782_050_400, json!([air, soil])), (1_782_050_460, json!([soil, air]))]
-        .map(|(time, list)| json!({"ts": time, "list": list}).to_string() + "\n");
+    let nodes = |lists: &[serde_json::Value]| {
+        let line =
+            |(list, minute)| json!({"ts": 1_782_050_400 + 60 * minute, "list": list}).to_string() + "\n";
+        let lines = String::from_iter(lists.iter().zip(0_i64..).map(line));
+        let ran = ingest(r#"{quantities: [{name: air, unit: celsius, aliases: ["*.t"]}]}"#, &lines, "");
+        (ran.column("nodeId"), ran.column("value"))
+    };
+    let (one, other) = (json!([air, soil]), json!([soil, air]));
     assert_eq!(
-        ingest("{quantities: [{name: air, unit: celsius}]}", &lines.concat(), "").column("value"),
-        json!([10.0, 10.0])
+        nodes(&[one.clone(), other.clone(), one, other]),
+        (json!(vec!["log"; 4]), json!(vec![10.0; 4]))
     );
+    let (a, b) = (json!({"id": "a", "t": 1}), json!({"id": "b", "t": 2}));
+    assert_eq!(
+        nodes(&[json!([a, b]), json!([b]), json!([a, b]), json!([b])]).0,
+        json!(["log/a", "log/b", "log/b", "log/a", "log/b", "log/b"])
+    );
+    let series = Vec::from_iter((0..3).map(|nth| json!({"time": 1_782_050_400 + nth, "t": nth})));
+    assert_eq!(nodes(&[json!(series)]).0, json!(vec!["log"; 3]));
 }
 
 #[test]

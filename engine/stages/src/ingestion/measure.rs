@@ -22,6 +22,17 @@ impl<'a> Given<'a> {
         (name, label.as_deref())
     }
 
+    /// What its sensor is known by. That is its label if its name holds a place in an array, which may change
+    /// from message to message, unless the event has that label twice.
+    fn sensor(self, event: &Telemetry) -> &'a Name {
+        let (Self::Number(Reading { name, label, .. }) | Self::Word(State { name, label, .. })) = self;
+        let Some(own) = label else { return name };
+        let labels =
+            event.measurements.iter().map(|one| &one.label).chain(event.states.iter().map(|one| &one.label));
+        let is_in_array = name.split('.').any(|part| part.parse::<usize>().is_ok());
+        if is_in_array && labels.filter(|other| *other == label).count() == 1 { own } else { name }
+    }
+
     pub(super) fn alone(self) -> (Vec<Reading>, Vec<State>) {
         match self {
             Self::Number(reading) => (vec![reading.clone()], Vec::new()),
@@ -62,7 +73,11 @@ impl Known<'_> {
         let mut place = [group.into(), self.node().clone(), quantity.clone()];
         let mut verdict = sensors.see(&place, &self.sighting(&measurement), has_rival);
         if verdict == Verdict::Apart {
-            let part = format_compact!("{}/{}", self.node(), catalogue.part(name, self.found));
+            let part = format_compact!(
+                "{}/{}",
+                self.node(),
+                catalogue.part(self.given.sensor(self.event), self.found)
+            );
             if part.len() > limits::NAME_BYTES {
                 let message = format!(
                     "the node has several sensors of {quantity}, and `{part}` is too long for this one's ID; give it a node in `tags`"
@@ -80,7 +95,7 @@ impl Known<'_> {
 
     fn sighting(&self, measurement: &Measurement) -> Sighting<'_> {
         Sighting {
-            name: self.given.names().0,
+            name: self.given.sensor(self.event),
             is_by_pattern: self.found.is_by_pattern,
             time: self.event.timestamp.unwrap_or(self.now),
             value: measurement.value,

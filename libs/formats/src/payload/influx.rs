@@ -7,7 +7,7 @@ use swale_units::{is_known, split_label};
 use super::units::{StatedUnits, is_unit_key};
 use super::{Decoded, Decoder, Found, MAX_KEYS};
 use crate::Refusal;
-use crate::sensors::{MEASUREMENT, is_among, may_name_a_sensor, of_field, of_tag};
+use crate::sensors::{MEASUREMENT, is_among, may_name_a_sensor, of_field, of_tag, sensor_key};
 
 const NODE_TAGS: &str = "nodeId node_id node device device_id sensor sensor_id mac host";
 
@@ -66,7 +66,7 @@ fn reading_name<'a>(line: &'a ParsedLine<'_>, field: &'a str) -> &'a str {
 
 fn readings(line: &ParsedLine<'_>, decoder: &Decoder) -> Result<Vec<Reading>, Refusal> {
     let numbers = line.field_set.iter().filter_map(|(field, value)| Some((field.as_str(), number(value)?)));
-    // Validation would refuse these too, but only after a long name or unit had been copied for each field.
+    // Validation would refuse these too, but only after a long name had been copied for each field.
     let count = numbers.clone().count();
     if count > limits::MEASUREMENTS {
         let message = format!("has {count} entries; send at most {} an event", limits::MEASUREMENTS);
@@ -77,11 +77,9 @@ fn readings(line: &ParsedLine<'_>, decoder: &Decoder) -> Result<Vec<Reading>, Re
     let reading = |(index, (field, value))| {
         let name = reading_name(line, field);
         let unit = units.of(field, reach).or_else(|| units.of(name, reach).filter(|_| name != field));
-        for (part, bytes) in [("name", name.len()), ("unit", unit.map_or(0, str::len))] {
-            if bytes > limits::NAME_BYTES {
-                let message = format!("is {bytes} bytes; the limit is {}", limits::NAME_BYTES);
-                return Err(Refusal::of(&format!("measurements[{index}].{part}"), message));
-            }
+        if name.len() > limits::NAME_BYTES {
+            let message = format!("is {} bytes; the limit is {}", name.len(), limits::NAME_BYTES);
+            return Err(Refusal::of(&format!("measurements[{index}].name"), message));
         }
         Ok(Reading::new(name, value, unit.or(decoder.unit.as_deref())))
     };
@@ -135,10 +133,7 @@ fn sensor_keys(line: &ParsedLine<'_>, tags: &ExtraData) -> Vec<SensorKey> {
     let tags = tags.filter(|(tag, value)| !(is_unit_key(tag) && is_known(value)));
     let fields = line.field_set.iter().filter(|(field, _)| may_name_a_sensor(field));
     let fields = fields.filter_map(|(field, value)| of_field(field, &field_text(value)?));
-    let measurement = (!is_named_after_unit(line)).then(|| SensorKey {
-        name: MEASUREMENT.into(),
-        value: line.series.measurement.as_str().into(),
-        evidence: Evidence::Change,
-    });
+    let measurement = (!is_named_after_unit(line))
+        .then(|| sensor_key(MEASUREMENT, &line.series.measurement, Evidence::Change));
     tags.map(|(tag, value)| of_tag(tag, value)).chain(fields).take(MAX_KEYS).chain(measurement).collect()
 }

@@ -15,6 +15,8 @@ use crate::time::Stamp;
 const NODE_KEYS: [&str; 3] = ["nodeId", "node_id", "node"];
 const GROUP_KEYS: [&str; 2] = ["nodeGroupId", "group"];
 const TIME_KEYS: [&str; 5] = ["timestamp", "time", "Time", "ts", "created_at"];
+/// Each of a message's records gets a copy of its keys.
+const MAX_SHARED_KEYS: usize = 100_000;
 
 /// One event, and one more for each record. A LoRaWAN server's news of anything but data gives none.
 /// With `is_message`, it is not from a file.
@@ -93,6 +95,9 @@ pub(super) fn events(json: &str, decoder: &Decoder, is_message: bool) -> Result<
         keys.extend(sensor_keys(values, "values"));
     }
     keys.retain(|key| !NODE_KEYS.contains(&&*key.name) || node.as_deref() != Some(&*key.value));
+    if is_message && records.len() * keys.len() > MAX_SHARED_KEYS {
+        return Err(Refusal::new("the message has too many records for its tags; send fewer at once"));
+    }
     let event = |timestamp, own_node: Option<String>, sensor_keys, found| -> Decoded {
         Ok(Telemetry {
             timestamp,

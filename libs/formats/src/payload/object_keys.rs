@@ -1,11 +1,14 @@
 //! The keys of a JSON object that may tell its node's sensors apart.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
+
 use serde_json::{Map, Value};
 use swale_events::{Evidence, SensorKey};
 
 use super::MAX_KEYS;
-use super::walk::{text, value_key};
-use crate::sensors::{is_among, may_name_a_sensor, of_field, of_tag, without_indices};
+use super::walk::{Record, text, value_key};
+use crate::sensors::{is_among, may_name_a_sensor, of_field, of_tag, sensor_key, without_indices};
 
 /// Objects whose keys are about the whole message. Those of any other are only about the readings in it.
 const DESCRIPTIONS: &str = "meta metadata header info device sensor source data payload fields";
@@ -38,6 +41,46 @@ pub(super) fn sensor_keys(object: &Value, path: &str) -> Vec<SensorKey> {
     keys
 }
 
+/// Takes the records and the keys of an array's elements that have no times of their own, and so are of one moment.
+/// A key that differs between them tells sensors apart, whatever its values. A number that only changes from message
+/// to message doesn't.
+pub(super) fn weigh_keys(records: &mut [Record<'_>], elements: &[(Range<usize>, Vec<SensorKey>)]) {
+    let Some((_, firsts)) = elements.first() else { return };
+    let differs = |first: &&SensorKey| {
+        let mut keys = elements.iter().flat_map(|(_, keys)| keys);
+        first.evidence != Evidence::Clash
+            && keys.any(|key| key.name == first.name && key.value != first.value)
+    };
+    let differing = Vec::from_iter(firsts.iter().filter(differs).map(|key| &key.name));
+    let identities = BTreeSet::from_iter(elements.iter().map(|(_, keys)| {
+        Vec::from_iter(keys.iter().filter(|key| differing.contains(&&key.name)).map(|key| &key.value))
+    }));
+    for (range, own) in elements {
+        for record in &mut records[range.clone()] {
+            for key in &mut record.keys {
+                if differing.contains(&&key.name) {
+                    key.evidence = Evidence::Change;
+                } else if key.evidence == Evidence::Return && own.contains(key) {
+                    key.evidence = Evidence::Clash;
+                }
+            }
+            if identities.len() == elements.len() {
+                label_without_indices(record);
+            }
+        }
+    }
+}
+
+/// By such a label Ingestion knows a sensor again, wherever it stands in its array.
+fn label_without_indices(record: &mut Record<'_>) {
+    for reading in &mut record.found.measurements {
+        reading.label.get_or_insert_with(|| without_indices(&reading.name));
+    }
+    for state in &mut record.found.states {
+        state.label.get_or_insert_with(|| without_indices(&state.name));
+    }
+}
+
 fn own_keys(fields: &Map<String, Value>) -> impl Iterator<Item = SensorKey> {
     let named = fields.iter().filter(|(key, _)| may_name_a_sensor(key));
     named.filter_map(|(key, value)| {
@@ -57,5 +100,5 @@ fn own_keys(fields: &Map<String, Value>) -> impl Iterator<Item = SensorKey> {
 fn transmitter(fields: &Map<String, Value>) -> Option<SensorKey> {
     fields.get("model").and(fields.get("time")).and(fields.get("id").or(fields.get("channel")))?;
     let parts = Vec::from_iter(["model", "id", "channel"].iter().filter_map(|key| text(fields.get(*key)?)));
-    Some(SensorKey { name: "id".into(), value: parts.join("-").into(), evidence: Evidence::Change })
+    Some(sensor_key("id", &parts.join("-"), Evidence::Change))
 }

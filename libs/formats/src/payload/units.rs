@@ -1,5 +1,6 @@
 //! The units that a message states apart from its numbers: `unit`, `TempUnit`, `"units": {"wind": "mph"}`.
 
+use swale_events::limits;
 use swale_units::{Certainty, Converter, is_known, splits};
 
 use crate::sensors::{is_among, is_housekeeping, plain};
@@ -125,6 +126,9 @@ fn subject(key: &str) -> Option<String> {
 
 /// Unknown text counts, so that Ingestion can refuse it. `ahu-2` is a piece of equipment, and `metric` no unit at all.
 fn is_unit(text: &str) -> bool {
+    if text.len() > limits::NAME_BYTES {
+        return false;
+    }
     let is_equipment = !text.contains(['/', '^']) && text.contains(|sign: char| sign.is_ascii_digit());
     is_known(text) || !text.trim().is_empty() && !is_equipment && !is_among("metric si none null -", text)
 }

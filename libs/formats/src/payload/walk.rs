@@ -1,14 +1,12 @@
 //! Finds the readings in a JSON value, and names them by their paths.
 
-use std::ops::Range;
-
 use serde_json::{Map, Value};
 use swale_events::{Evidence, Name, Reading, SensorKey, State, Timestamp, limits};
 use swale_units::split_label;
 
 use super::form::station_unit;
 use super::object::unasked_time;
-use super::object_keys::sensor_keys;
+use super::object_keys::{sensor_keys, weigh_keys};
 use super::units::{Reach, StatedUnits, is_unit_key};
 use super::{Decoder, Found, MAX_KEYS};
 use crate::Refusal;
@@ -17,6 +15,10 @@ use crate::sensors::is_among;
 
 /// Readings in all the records of one object in a message.
 const MAX_RECORDED: usize = 20_000;
+/// So many copies of a key take the room of one of those.
+const KEYS_A_READING: usize = 4;
+/// Of the objects around a reading that state units, only so many are asked.
+const MAX_UNIT_LEVELS: usize = 4;
 /// How the keys of an entry such as `{"type": "Air Temperature", "value": 21.5}` end, in lower case.
 const NAME_ENDINGS: &str = "name type label variable quantity parameter measurement";
 const VALUE_ENDINGS: &str = "value";
@@ -171,7 +173,8 @@ impl<'a> Walk<'a> {
     /// `reach` is that of the innermost object's general unit.
     fn stated_for(&self, key: &str, reach: Reach) -> Option<&'a str> {
         let reaches = [reach].into_iter().chain(std::iter::repeat(Reach::Suited));
-        self.units.iter().rev().zip(reaches).find_map(|(units, reach)| units.of(key, reach))
+        let around = self.units.iter().rev().zip(reaches).filter(|(units, _)| !units.is_empty());
+        around.take(MAX_UNIT_LEVELS).find_map(|(units, reach)| units.of(key, reach))
     }
 
     fn gather_items(&mut self, items: &'a [Value], place: Place<'_>, found: &mut Found) {
@@ -196,8 +199,9 @@ impl<'a> Walk<'a> {
                 own.states.retain(|state| state.name != time_path);
             }
             let time = time.map(|(_, time)| time);
-            self.room =
-                self.room.and_then(|room| room.checked_sub(own.measurements.len() + own.states.len()));
+            let copied_keys = (self.records.len() - first_inner) * keys.len();
+            let taken = own.measurements.len() + own.states.len() + copied_keys / KEYS_A_READING;
+            self.room = self.room.and_then(|room| room.checked_sub(taken));
             for inner in &mut self.records[first_inner..] {
                 inner.time = inner.time.or(time);
                 inner.keys.extend(keys.iter().take(MAX_KEYS.saturating_sub(inner.keys.len())).cloned());
@@ -207,28 +211,7 @@ impl<'a> Walk<'a> {
             }
             untimed.extend(time.is_none().then_some((first_inner..self.records.len(), keys)));
         }
-        self.weigh_keys(&untimed);
-    }
-
-    /// Elements with no times of their own are of one moment. So a key that differs between them tells sensors apart,
-    /// whatever its values, and a number that only changes from message to message doesn't.
-    fn weigh_keys(&mut self, elements: &[(Range<usize>, Vec<SensorKey>)]) {
-        let Some((_, firsts)) = elements.first() else { return };
-        let differs = |first: &&SensorKey| {
-            let mut keys = elements.iter().flat_map(|(_, keys)| keys);
-            first.evidence != Evidence::Clash
-                && keys.any(|key| key.name == first.name && key.value != first.value)
-        };
-        let differing = Vec::from_iter(firsts.iter().filter(differs).map(|key| &key.name));
-        for (records, own) in elements {
-            for key in self.records[records.clone()].iter_mut().flat_map(|record| &mut record.keys) {
-                if differing.contains(&&key.name) {
-                    key.evidence = Evidence::Change;
-                } else if key.evidence == Evidence::Return && own.contains(key) {
-                    key.evidence = Evidence::Clash;
-                }
-            }
-        }
+        weigh_keys(&mut self.records, &untimed);
     }
 
     /// A record's time, and its key. One that has two different times has none.

@@ -1,7 +1,11 @@
 //! What the name and the value of a key or a tag say of whether it tells sensors apart.
 
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
 use swale_events::{Evidence, Name, SensorKey};
 
+use super::within_limit;
 use crate::number::Number;
 
 /// Stands for the name of a line's measurement, as in InfluxDB's own queries.
@@ -51,8 +55,8 @@ enum Sort {
 }
 
 fn sort(key: &str) -> Sort {
-    static SORTS: std::sync::LazyLock<foldhash::HashMap<String, Sort>> = std::sync::LazyLock::new(|| {
-        let mut sorts = foldhash::HashMap::default();
+    static SORTS: LazyLock<HashMap<String, Sort>> = LazyLock::new(|| {
+        let mut sorts = HashMap::default();
         for ending in ENDINGS.into_iter().chain([""]) {
             let words = |list: &'static str| list.split(' ').map(|word| format!("{word}{ending}")).zip(0..);
             sorts.extend(words(DEVICES).map(|(word, nth)| (word, Sort::Device(nth))));
@@ -75,6 +79,11 @@ pub(super) fn rank(key: &str) -> impl Ord + use<> {
 /// Whether its value names a device anywhere, and not just a part of one.
 pub(super) fn names_a_device(key: &str) -> bool {
     matches!(sort(key), Sort::Device(_))
+}
+
+/// Whether its value changes when a device is exchanged, or as with rtl_433's `id`, when its battery is.
+pub(super) fn names_hardware(key: &str) -> bool {
+    key == "id" || names_a_device(key) && !plain(last_part(key)).starts_with("entity")
 }
 
 /// Whether it holds a device's name or number, and so no reading.
@@ -114,7 +123,7 @@ pub(crate) fn of_field(key: &str, value: &str) -> Option<SensorKey> {
         Sort::Place(_, false) if is_number() => Evidence::Clash,
         _ => Evidence::Change,
     };
-    Some(SensorKey { name: key.into(), value: value.into(), evidence })
+    Some(sensor_key(key, value, evidence))
 }
 
 /// In the line protocol, tags are what sets one series apart from another, so an unknown one counts too.
@@ -129,7 +138,11 @@ pub(crate) fn of_tag(tag: &str, value: &str) -> SensorKey {
         Sort::Other | Sort::Serial(_) if may_count_messages(value) && name != "channel" => Evidence::Return,
         _ => Evidence::Change,
     };
-    SensorKey { name: tag.into(), value: value.into(), evidence }
+    sensor_key(tag, value, evidence)
+}
+
+pub(crate) fn sensor_key(name: &str, value: &str, evidence: Evidence) -> SensorKey {
+    SensorKey { name: within_limit(name.into()), value: within_limit(value.into()), evidence }
 }
 
 /// Whether a value may be new in each message: a running number, a time or a UUID.

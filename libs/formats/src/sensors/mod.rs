@@ -15,6 +15,7 @@ use swale_events::{Name, Telemetry, limits};
 
 pub(crate) use self::keys::{
     MEASUREMENT, identifies_a_device, is_among, is_housekeeping, may_name_a_sensor, of_field, of_tag, plain,
+    sensor_key,
 };
 pub(crate) use self::series::without_indices;
 use self::series::{Finding, Watch};

@@ -1,5 +1,7 @@
 //! Watches each node's events for signs of several sensors.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 use swale_events::{Evidence, Name, SensorKey, Telemetry, Timestamp};
 
@@ -11,6 +13,9 @@ use super::{MEASUREMENT, Separation, keys};
 const MAX_REMEMBERED: usize = 400_000;
 /// Of one node. Those with a reading in common get nodes of their own, so only unrelated ones add up.
 const MAX_SERIES: usize = 256;
+/// A device that has been silent for so many of its longest pauses, and for this long, may have been replaced.
+const SILENT_PAUSES: i64 = 3;
+const MIN_SILENCE_MILLIS: i64 = 300_000;
 
 pub(super) enum Finding {
     Plain(Separation),
@@ -40,7 +45,7 @@ pub(super) struct Watch {
     remembered: usize,
     batch: u64,
     /// By the number of a [`Shape`].
-    so_far: std::collections::BTreeMap<usize, Finding>,
+    so_far: BTreeMap<usize, Finding>,
 }
 
 /// A node's events that agree in the keys whose change is evidence enough.
@@ -49,6 +54,9 @@ struct Series {
     keys: Vec<SensorKey>,
     readings: HashMap<Name, Role>,
     last: Moment,
+    longest_pause: i64,
+    /// Whether another device has come since it fell silent.
+    is_replaced: bool,
     /// By the name of the first reading.
     shapes: HashMap<Name, Shape>,
 }
@@ -93,10 +101,19 @@ impl Watch {
         let mut findings = Vec::new();
         let known = all[nth].readings.len();
         let first_reading = all[nth].add(event, moment);
-        if all[nth].readings.len() > known {
-            self.remembered += all[nth].readings.len() - known;
-            let differences = all.iter().flat_map(|other| all[nth].differences(other));
-            findings.extend(differences.map(|(key, reading)| Finding::Plain(separation(key, reading))));
+        let gained = all[nth].readings.len() - known;
+        self.remembered += gained;
+        let has_returned = std::mem::take(&mut all[nth].is_replaced);
+        for other in (0..all.len()).filter(|_| gained > 0 || has_returned) {
+            for (key, reading) in all[nth].differences(&all[other]) {
+                // Live, a device that takes a dead one's place must keep the node that rules and devices know.
+                let may_replace = event.received_at.is_some() && !has_returned && keys::names_hardware(&key);
+                if may_replace && all[other].is_silent_at(moment.time) {
+                    all[other].is_replaced = true;
+                } else {
+                    findings.push(Finding::Plain(separation(key, reading)));
+                }
+            }
         }
 
         let shape = all[nth].shapes.entry(first_reading).or_insert_with(|| {
@@ -125,6 +142,9 @@ impl Watch {
 impl Series {
     /// Gives the name of the event's first reading that is of most weight.
     fn add(&mut self, event: &Telemetry, moment: Moment) -> Name {
+        if let Some((now, last)) = moment.time.zip(self.last.time) {
+            self.longest_pause = self.longest_pause.max(now - last);
+        }
         self.last = moment;
         let numbers = event.measurements.iter().map(|reading| match &reading.unit {
             // `°C` and `°F` are one reading.
@@ -137,6 +157,11 @@ impl Series {
             (role, name)
         });
         roles.min_by_key(|(role, _)| *role).map(|(_, name)| name).unwrap_or_default()
+    }
+
+    fn is_silent_at(&self, time: Option<Timestamp>) -> bool {
+        let patience = self.longest_pause.saturating_mul(SILENT_PAUSES).max(MIN_SILENCE_MILLIS);
+        self.longest_pause > 0 && time.zip(self.last.time).is_some_and(|(now, last)| now - last > patience)
     }
 
     /// The key that tells the two apart, if they have a reading in common. For measurements, with each such reading.

@@ -145,6 +145,21 @@ fn the_rest_of_a_topic_tells_sensors_apart_unless_it_names_a_sort_of_message() {
 }
 
 #[test]
+fn a_device_that_takes_a_silent_ones_place_keeps_its_node_unless_that_returns() {
+    let (mut sensors, decoder) = (Sensors::default(), decoder(json!({"node": "n"})));
+    let nodes =
+        [(0, "a"), (60, "a"), (900, "b"), (960, "b"), (990, "a"), (1_020, "b")].map(|(second, mac)| {
+            let mut event = events(&decoder, &objects("mac", [(second, json!(mac))])).remove(0);
+            sensors.separate(&mut event);
+            if !sensors.conclude().plain.is_empty() {
+                sensors.separate(&mut event);
+            }
+            event.node_id
+        });
+    assert_eq!(nodes, ["n", "n", "n", "n", "n/a", "n/b"]);
+}
+
+#[test]
 fn names_that_are_too_long_still_differ() {
     let long = "x".repeat(200);
     let shown = read(&format!("air,room={long}a t=1\nair,room={long}b t=1"));
