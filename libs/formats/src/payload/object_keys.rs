@@ -29,7 +29,9 @@ pub(super) fn sensor_keys(object: &Value, path: &str) -> Vec<SensorKey> {
         if is_among(DESCRIPTIONS, name) {
             keys.extend(own_keys(inner).map(nested));
         } else if is_among(TAG_SETS, name) {
-            keys.extend(inner.iter().filter_map(|(tag, value)| Some(of_tag(tag, &text(value)?))).map(nested));
+            keys.extend(
+                inner.iter().filter_map(|(tag, value)| Some(of_tag(tag, &key_text(value)?))).map(nested),
+            );
         }
     }
     keys.truncate(MAX_KEYS);
@@ -84,7 +86,7 @@ fn label_without_indices(record: &mut Record<'_>) {
 fn own_keys(fields: &Map<String, Value>) -> impl Iterator<Item = SensorKey> {
     let named = fields.iter().filter(|(key, _)| may_name_a_sensor(key));
     named.filter_map(|(key, value)| {
-        let mut found = of_field(key, &text(value)?)?;
+        let mut found = of_field(key, &key_text(value)?)?;
         // Beside a `value`, this names the quantity.
         if key == "name" && value_key(fields).is_some() {
             return None;
@@ -99,6 +101,15 @@ fn own_keys(fields: &Map<String, Value>) -> impl Iterator<Item = SensorKey> {
 /// rtl_433 tells its transmitters apart by these three together.
 fn transmitter(fields: &Map<String, Value>) -> Option<SensorKey> {
     fields.get("model").and(fields.get("time")).and(fields.get("id").or(fields.get("channel")))?;
-    let parts = Vec::from_iter(["model", "id", "channel"].iter().filter_map(|key| text(fields.get(*key)?)));
+    let parts =
+        Vec::from_iter(["model", "id", "channel"].iter().filter_map(|key| key_text(fields.get(*key)?)));
     Some(sensor_key("id", &parts.join("-"), Evidence::Change))
+}
+
+/// Some writers put `7.0` for 7, which is the same sensor.
+fn key_text(value: &Value) -> Option<String> {
+    match value.as_f64().filter(|_| value.is_f64()) {
+        Some(number) => Some(number.to_string()),
+        None => text(value),
+    }
 }

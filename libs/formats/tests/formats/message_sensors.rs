@@ -60,7 +60,7 @@ fn what_plainly_tells_sensors_apart_makes_each_a_node_in_any_order() {
         ("air room=\"a\",t=1\nair room=\"b\",t=2", "n/a=1 n/b=2"),
         ("id=a&t=1\nid=b&t=2", "n/a=1 n/b=2"),
         ("{\"meta\": {\"deviceId\": 7}, \"t\": 1}\n{\"meta\": {\"deviceId\": 8}, \"t\": 2}", "n/7=1 n/8=2"),
-        ("{\"channel\": 1, \"t\": 1}\n{\"channel\": 2, \"t\": 2}", "n/1=1 n/2=2"),
+        ("{\"channel\": 1, \"t\": 1}\n{\"channel\": 2.0, \"t\": 2}", "n/1=1 n/2=2"),
         (
             "{\"time\": \"\", \"model\": \"X\", \"id\": 9, \"channel\": 1, \"t\": 1}\n{\"time\": \"\", \"model\": \"Y\", \"id\": 9, \"t\": 2}",
             "n/X-9-1=1 n/Y-9=2",
