@@ -89,6 +89,8 @@ fn a_counter_that_returns_to_its_course_adds_only_the_true_rise() {
         ("640+1*5 345+1*10 655 656", 16.0, 10),
         ("640+1*5 0+1*10 655 656", 16.0, 10),
         ("640*40 0*3 640*40 641", 1.0, 3),
+        ("640*9 700 0*15 641 642", 2.0, 16),
+        ("640+1*5 648 649 65535 651", 11.0, 1),
         ("1+1*4 0 6 7", 6.0, 1),
     ]);
 }
@@ -200,6 +202,12 @@ fn an_increase_that_another_window_sums_never_waits_and_adds_a_leap_to_its_next_
     let harness = run(&stages[2], 50_000, &series("640+1*4 700+1*4"));
     assert_eq!((values(&harness), delays(&harness)), (vec![2.0, 1.0, 60.0], vec![5_000; 3]));
     assert!(harness.results()[0]["parameters"].get("isAwaited").is_none());
+    // Each of these windows closes before its one reading has a sequel.
+    for (text, total) in
+        [("640+1*4 700+50*5", 260.0), ("0+1000*6", 5_000.0), ("0 640+1*5", 4.0), ("640+1*4 900 645", 5.0)]
+    {
+        assert_eq!(values(&run(&stages[2], 2 * MINUTE, &series(text))).iter().sum::<f64>(), total, "{text}");
+    }
 }
 
 #[test]

@@ -164,8 +164,9 @@ impl Course {
         let rise = (value - self.level()).max(0.0);
         if rise > 0.0 {
             let step = rise / self.intervals(self.last.0, time);
-            // One leap must not make the next ones look usual.
-            self.step = Some(self.step.map_or(step, |known| step.clamp(known * FADING, known * 2.0)));
+            // A first rise may be the least that it can show, however long it took. One leap must not make the next
+            // ones look usual.
+            self.step = Some(self.step.map_or(rise, |known| step.clamp(known * FADING, known * 2.0)));
             self.jitter *= FADING;
         }
         let weight = 1.0 / f64::from(self.readings.min(63) + 1);

@@ -167,11 +167,13 @@ impl Judge {
                 if (is_leap || is_guess) && !course.is_showery() {
                     course.leave();
                 }
-                // A first rise that is a leap says nothing of the counter's steps.
-                if is_leap {
+                let is_first_leap = is_leap && course.step.is_none();
+                let rise = course.rise_to(reading);
+                // A leap says nothing of the counter's steps.
+                if is_first_leap {
                     course.step = step;
                 }
-                course.rise_to(reading)
+                rise
             }
             Verdict::Reset { is_daily } => {
                 let amount = value.max(0.0) + course.rest_of_wrap(reading);

@@ -101,10 +101,15 @@ impl Case<'_> {
 
     /// What goes on from the first of `readings`, passing over any glitches among the rest.
     fn sequel(&self, readings: &[Point]) -> Sequel {
-        let mut last = readings[0];
+        // A leap that was passed over for want of a sequel has one now, if the doubted reading goes on from it.
+        let is_below = |(_, value): &Point| self.course.level() < *value && *value < readings[0].1;
+        let (mut last, rest) = match self.course.dropped.filter(is_below) {
+            Some(dropped) => (dropped, readings),
+            None => (readings[0], &readings[1..]),
+        };
         let own_rise = last.1 - self.course.level();
         let mut sequel = Sequel { smallest_rise: f64::INFINITY, ..Sequel::default() };
-        for &(time, value) in &readings[1..] {
+        for &(time, value) in rest {
             let rise = value - last.1;
             let most = match self.course.step {
                 Some(_) => self.course.limit(last, time).max(2.0 * own_rise),
@@ -263,7 +268,10 @@ impl Case<'_> {
         let is_near = rise <= course.usual(course.last.0, time)
             || rise < doubted_rise / 2.0
                 && (course.step.is_none() || rise <= course.limit(course.last, time));
-        value >= course.floor() && value < self.before(nth).1 - course.jitter && is_near
+        // While a leap lasts the true count may pass it, and then only the fall shows its end.
+        let is_lower = rise < doubted_rise - course.jitter
+            || course.is_leap(self.readings[0]) && value < self.before(nth).1 - course.jitter;
+        value >= course.floor() && is_lower && is_near
     }
 
     fn is_absurd(&self) -> bool {
