@@ -7,7 +7,7 @@ use super::header::{ValueColumn, tell_apart};
 use super::layout::{Layout, asked_column, plain};
 use super::sensors::Sensors;
 use super::times::Times;
-use super::units::{self, UnitColumn};
+use super::units::{self, TitleUnits, UnitColumn};
 use crate::Refusal;
 use crate::number::Number;
 
@@ -35,6 +35,7 @@ pub(super) struct Columns {
     pub(super) parts: Vec<Option<Name>>,
     /// The columns that might tell sensors apart.
     pub(super) spare: Vec<usize>,
+    pub(super) title_units: TitleUnits,
 }
 
 impl Columns {
@@ -48,15 +49,9 @@ impl Columns {
         columns.find_roles(layout, options)?;
         let unit_columns = columns.find_values(layout, times, options)?;
         tell_apart(&mut columns.values, layout, warnings);
-        units::pair(&mut columns.values, &unit_columns, &columns.names, layout);
+        units::pair(&mut columns.values, &unit_columns, &columns.names, layout, columns.name.is_none());
         columns.take_units_from_measurements(layout);
-        // A long table's rows are of several kinds, and a title may speak of only one.
-        if columns
-            .name
-            .is_none_or(|at| layout.sample.windows(2).all(|pair| pair[0].cell(at) == pair[1].cell(at)))
-        {
-            units::take_from_titles(&mut columns.values, layout);
-        }
+        columns.title_units = TitleUnits::find(&mut columns.values, columns.name, layout);
         columns.values.retain(|column| times.applies_to(column.at));
         columns.parts = columns.values.iter().map(|column| column.part.clone()).collect();
         columns.parts.sort();
@@ -120,6 +115,11 @@ impl Columns {
             let unit_column = unit_column.filter(|_| plain(own_name) != "measurement" && Some(at) != value);
             unit_columns.extend(unit_column);
             if name.is_empty() {
+                // A column that lacks a name may still have those of the sensors. Tables are compared by name, so one is enough.
+                let is_first = self.spare.iter().all(|other| !self.names[*other].is_empty());
+                let is_filled =
+                    at < self.names.len() && layout.mostly(at, |cell| Number::of(cell) == Number::Text);
+                self.spare.extend((options.columns.is_none() && is_first && is_filled).then_some(at));
                 continue;
             }
             let twin = roles.iter().find(|role| self.names[**role].eq_ignore_ascii_case(name));

@@ -175,7 +175,7 @@ impl Scan {
         let Layout { header, units, upper, .. } = &table.layout;
         let own_rows = upper.len() + [header, units].iter().filter(|row| !row.cells.is_empty()).count();
         let mut scan = Self {
-            survey: Survey::new(&table.columns),
+            survey: Survey::new(table),
             times: TimeSurvey::default(),
             passed_over: table.layout.preamble.len().saturating_sub(own_rows),
             short_rows: 0,

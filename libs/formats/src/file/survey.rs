@@ -99,11 +99,12 @@ fn note(values: &mut Vec<Name>, cell: &str) {
 }
 
 impl Survey {
-    pub(super) fn new(columns: &Columns) -> Self {
+    pub(super) fn new(table: &Table) -> Self {
+        let columns = &table.columns;
         Self {
             marks: columns.values.iter().map(|column| (column.at, Marks::default())).collect(),
             values: vec![Vec::new(); columns.spare.len()],
-            sample: may_be_several(columns).then(|| Sample::new(columns.names.len())),
+            sample: may_be_several(table).then(|| Sample::new(columns.names.len())),
         }
     }
 

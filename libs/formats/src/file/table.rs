@@ -179,10 +179,12 @@ impl Table {
             let (number, own_unit) = Number::with_unit(cell);
             let label = column.label.clone().filter(|_| own_name.is_none());
             if let Some(value) = number.value(decimal.unwrap_or(Decimal::Point)) {
+                let in_title = own_name.and_then(|name| columns.title_units.of_name(name));
                 let unit = own_unit
                     .or_else(|| column.unit_column.and_then(|units| units.unit(row.cell(units.at), name)))
                     .or_else(|| Some(split_label(own_name?)?.1))
-                    .or(column.unit.as_deref());
+                    .or(column.unit.as_deref())
+                    .or(in_title.as_deref());
                 event.measurements.push(Reading { quality, label, ..Reading::new(name, value, unit) });
             } else if number == Number::Text {
                 if decimal.is_none() || own_name.is_some() && is_word(cell) || State::binary(cell).is_some() {

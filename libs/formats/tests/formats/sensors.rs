@@ -53,6 +53,15 @@ fn a_column_that_names_sensors_keeps_them_apart_in_any_order_of_rows() {
 }
 
 #[test]
+fn words_that_share_out_every_moment_name_sensors_under_an_unlikely_name_too() {
+    for name in ["Description", "Sample point", "Battery", "Direction", ""] {
+        let text = table(&format!("{name},t"), rounds(&["supply", "return"], 0));
+        assert_eq!(nodes(&text, ""), "f/return f/supply", "{name}");
+    }
+    assert_eq!(nodes(&table("rom,t", rounds(&["28:ff:01", "28:ff:02"], 0)), ""), "f/28:ff:01 f/28:ff:02");
+}
+
+#[test]
 fn blocks_are_told_apart_in_a_table_that_is_too_long_to_hold() {
     let block =
         |label: &'static str, value| (0..40_000).map(move |nth| (60 * nth, format!("{label},{value}")));

@@ -29,6 +29,10 @@ fn a_column_of_units_is_for_the_readings_that_it_belongs_to() {
         ("time,a,Unit,b,Unit\n@,1,V,2,mA", "a=1 V, b=2 mA"),
         ("time,Unit,a,Unit,b\n@,V,1,mA,2", "a=1 V, b=2 mA"),
         ("time,temp,,rh\n@,77,F,40", "temp=77 F, rh=40"),
+        ("time,temp,fmt\n@,77,F", "temp=77 F"),
+        ("time,temp,flag\n@,77,F", "temp=77"),
+        ("time,air,Unit\n@,8,Reaumur", "air=8 Reaumur"),
+        ("time,air,Unit\n@,77,°F\n@,78,", "air=77 °F, air=78 °F"),
         ("time,air,Scale\n@,77,F", "air=77 F"),
         ("time,air,Mértékegység\n@,77,°F", "air=77 °F"),
         ("time,air,Unit\n@,20,AHU-1", "air=20"),
@@ -38,6 +42,8 @@ fn a_column_of_units_is_for_the_readings_that_it_belongs_to() {
     }
     let renamed = show(entries("time,air,Unit\n1782050400,77,°F", "columns=time,t"));
     assert_eq!(without_times(renamed), "t=77 °F");
+    let paired = show(entries("time,a,b,b_unit,a_unit\n1782050400,1,2,mm,psi", "columns=time,x,y"));
+    assert_eq!(without_times(paired), "x=1 psi, y=2 mm");
     let by_unit = show(entries("time,air,Unit\n1782050400,77,°F", "node-column=Unit"));
     assert_eq!(without_times(by_unit), "°F air=77 °F");
 }
@@ -54,6 +60,7 @@ fn a_measurement_that_is_named_after_a_unit_gives_it_to_its_value() {
 fn a_title_gives_its_unit_to_the_columns_that_it_speaks_of() {
     for (title, header, wanted) in [
         ("Unit: °F", "a,b", "a=1 °F, b=2 °F"),
+        ("Logger: 5, Units: deg F, Interval: 10 min", "a,b", "a=1 deg F, b=2 deg F"),
         ("Units,F", "temp,humidity", "temp=1 F, humidity=2"),
         ("# All temperatures in degrees Fahrenheit.", "temp,b", "temp=1 degrees Fahrenheit, b=2"),
         ("Water use (gallons),,", "a,b (mm)", "a=1 gallons, b (mm)=2 mm"),
@@ -70,6 +77,18 @@ fn a_title_gives_its_unit_to_the_columns_that_it_speaks_of() {
     ] {
         assert_eq!(read(&format!("{title}\ntime,{header}\n@,1,2\n")), wanted, "{title}");
     }
+}
+
+#[test]
+fn a_legend_counts_for_a_column_that_is_renamed() {
+    let text = "# H: stage (ft)\ntime,Q,H\n1782050400,1,2\n";
+    assert_eq!(without_times(show(entries(text, "columns=time,flow,level"))), "flow=1, level=2 ft");
+}
+
+#[test]
+fn a_title_counts_below_the_header_and_for_the_names_of_a_long_table() {
+    assert_eq!(read("time,temp\nUnit: °F\n@,77\n"), "temp=77 °F");
+    assert_eq!(read("Units: °F\ntime,name,value\n@,temp,77\n@,rh,40\n"), "temp=77 °F, rh=40");
 }
 
 #[test]

@@ -7,6 +7,7 @@ use super::evidence::Evidence;
 use crate::file::columns::Columns;
 use crate::file::survey::{InFile, MAX_VALUES};
 use crate::number::{Decimal, Number};
+use crate::time::Clock;
 
 pub(super) struct Candidate {
     pub(super) at: usize,
@@ -39,9 +40,8 @@ impl Candidate {
             .any(|column| column.unit_column.is_some_and(|unit| unit.at == at && unit.is_only_units()));
         let naming = if is_units { Naming::Unknown } else { Naming::of(&columns.names[at], values)? };
         // A second clock differs from row to row, and a reading with an error word in it is still a reading.
-        let is_time =
-            |value: &Name| value.contains(':') && value.starts_with(|sign: char| sign.is_ascii_digit());
-        let is_clock = naming == Naming::Unknown && values.iter().all(is_time);
+        let is_time = |value: &Name| Clock::find(value).is_some() && value.matches(':').count() <= 3;
+        let is_clock = naming >= Naming::Unknown && values.iter().all(is_time);
         let is_words = is_words && (naming == Naming::Source || 2 * numbers.len() <= values.len());
         let is_counting =
             numbers.len() > 2 && numbers.windows(2).all(|pair| (pair[1] - pair[0]).abs() == 1.0);

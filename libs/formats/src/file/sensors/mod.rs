@@ -16,11 +16,10 @@ use swale_events::Name;
 
 use self::candidate::{Candidate, Verdict, number};
 use self::evidence::Evidence;
-pub(super) use self::names::Naming;
+pub(super) use self::names::{Naming, names_a_machine};
 pub(super) use self::sample::Sample;
 use self::series::{Rows, number_keys};
 pub(super) use self::title::{Title, is_another_title};
-use super::columns::Columns;
 use super::rows::Row;
 use super::survey::{InFile, Survey};
 use super::table::Table;
@@ -118,9 +117,16 @@ impl Sensors {
 }
 
 /// Whether a table has a column that might tell sensors apart, and another whose readings could show it.
-pub(super) fn may_be_several(columns: &Columns) -> bool {
+pub(super) fn may_be_several(table: &Table) -> bool {
+    let columns = &table.columns;
     let has_witness = |at: usize| columns.values.iter().any(|column| column.at != at);
-    columns.spare.iter().any(|at| has_witness(*at) && Naming::of(&columns.names[*at], &[]).is_some())
+    let may_name = |at: usize| {
+        let name = &columns.names[at];
+        let first = table.layout.sample.iter().find_map(|row| row.filled_cell(Some(at)));
+        Naming::of(name, &[]).is_some()
+            || first.is_some_and(|first| Naming::of(name, &[first.into()]).is_some())
+    };
+    columns.spare.iter().any(|at| has_witness(*at) && may_name(*at))
 }
 
 impl Finding<'_> {
@@ -198,10 +204,13 @@ impl<'a> Search<'a> {
     fn refusal(&self, finding: &Finding<'_>) -> Refusal {
         let columns = &self.table.columns;
         let at = finding.candidate.at;
-        let name = &columns.names[at];
+        let name = match &columns.names[at] {
+            name if name.is_empty() => format!("column {}", at + 1),
+            name => format!("`{name}`"),
+        };
         let all = columns.node.iter().chain(self.chosen).chain([&at]);
         let flag = |at: &usize| match &columns.names[*at] {
-            name if name.contains([',', '\'']) => (at + 1).to_string(),
+            name if name.is_empty() || name.contains([',', '\'']) => (at + 1).to_string(),
             name => name.to_string(),
         };
         let flag = all.map(flag).collect::<Vec<_>>().join(",");
@@ -209,7 +218,7 @@ impl<'a> Search<'a> {
             format!(" ({} on line {}, {} on line {})", one.cell(at), one.line, other.cell(at), other.line)
         });
         Refusal::new(format!(
-            "one node has several series of readings, which `{name}` tells apart{}; if it names sensors, give \
+            "one node has several series of readings, which {name} tells apart{}; if it names sensors, give \
              --node-column '{flag}'; if not, name it as a part of the time, or leave it out, with --columns",
             example.unwrap_or_default()
         ))

@@ -17,10 +17,13 @@ const THINGS: &str = "sensor probe room meter tank well borehole machine asset e
 const PARTS: &str = "channel ch chan port address addr depth height phase position floor circuit input tag topic \
     source measurement kanal tiefe";
 const ID_WORDS: &str = "id uid uuid identifier no nr num number name index idx code key label ref title";
-/// Flags, remarks, and what counts rows or messages.
-const NO_SENSOR: &str = "status flag flags quality qc qa qualifier alarm alert error event note notes comment comments \
-    remark remarks message msg description condition conditions weather seq sequence sample record row line count \
-    counter fcnt entry packet frame gateway tz timezone dst weekday";
+const FLAGS: &str =
+    "status flag flags quality qc qa qualifier alarm alert error gateway tz timezone dst weekday";
+/// Remarks, and what counts rows or messages.
+const REMARKS: &str = "event note notes comment comments remark remarks message msg description condition conditions \
+    weather seq sequence sample record row line count counter fcnt entry packet frame";
+const MACHINES: &str = "boiler chiller cooler heater compressor fan main master spare indoor outdoor kitchen north \
+    south east west";
 const STATE_WORDS: &str = "ok good bad warn warning error fault fail failed alarm normal valid invalid true false yes \
     no on off open opened closed start stop started stopped running idle active inactive heating cooling charging \
     discharging wet dry high low estimated actual auto manual full empty occupied vacant run standby defrost";
@@ -37,7 +40,7 @@ pub(crate) enum Naming {
     /// `channel`, `Depth (cm)`, `hive_box_id`
     Part,
     Unknown,
-    /// A likely name over what look like states: `pump` is `on` or `off`, but `probe` may be `wet` or `dry`.
+    /// Most likely a state or a remark: `pump` is `on` or `off`, but `probe` may be `wet` or `dry`.
     State,
 }
 
@@ -73,8 +76,12 @@ impl Naming {
             Self::Thing
         } else if is_bare_id {
             Self::Id
-        } else if has_word_of(NO_SENSOR) || is_a_reading {
+        } else if has_word_of(FLAGS) {
             return None;
+        } else if has_word_of(REMARKS) || is_a_reading {
+            // `Sample point` and `Battery` may have sensors' names below them.
+            let is_words = !has_numbers && !values.iter().all(is_state);
+            return is_words.then_some(Self::State);
         } else if is_among(PARTS, last) || has_id && !words.is_empty() {
             Self::Part
         } else {
@@ -92,4 +99,9 @@ impl Naming {
             _ => Some(naming),
         }
     }
+}
+
+/// Whether a word under `Unit` is a machine's name, such as `Freezer`.
+pub(crate) fn names_a_machine(word: &str) -> bool {
+    [SOURCES, THINGS, MACHINES].iter().any(|list| is_among(list, word))
 }

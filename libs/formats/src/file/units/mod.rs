@@ -8,9 +8,10 @@ use swale_events::Name;
 use swale_units::{Certainty, Converter, is_known, splits};
 
 pub(super) use self::number_format::CellUnit;
-pub(super) use self::titles::{statements, take_from_titles};
+pub(super) use self::titles::{TitleUnits, statements};
 use super::header::ValueColumn;
 use super::layout::{Layout, plain};
+use super::sensors::{Naming, names_a_machine};
 use super::words::{Kind, is_among, words};
 use crate::number::Number;
 
@@ -42,12 +43,16 @@ impl UnitColumn {
             // `Unit` may also be a machine: `AHU-1`, or `A` and `B`.
             let is_lettered =
                 cells == ["A"] && before.and_then(Kind::named_in).is_some() && !follows_its_kind("A");
+            let is_a_name = |cell: &&str| is_capitalised(cell) && !is_known(cell);
+            let are_names = cells.len() > 1 && cells.iter().all(is_a_name);
             cells.iter().any(|cell| is_plainly_a_unit(cell))
-                || !is_lettered && cells.iter().all(|cell| could_be_a_unit(cell))
+                || !is_lettered && !are_names && cells.iter().all(|cell| could_be_a_unit(cell))
         } else {
+            // After a temperature, `F` is Fahrenheit, unless the column is named as a flag or a channel.
+            let is_free = Naming::of(name, &[]) == Some(Naming::Unknown);
             let is_scale = |cell: &str| {
                 is_among("c f k", cell)
-                    && (plain(name).contains("scale") || name.is_empty() && follows_its_kind(cell))
+                    && (plain(name).contains("scale") || is_free && follows_its_kind(cell))
             };
             !cells.is_empty() && cells.iter().all(|cell| is_plainly_a_unit(cell) || is_scale(cell))
         };
@@ -75,14 +80,24 @@ impl UnitColumn {
 }
 
 /// Gives each column of numbers the column that has its units.
-pub(super) fn pair(values: &mut [ValueColumn], units: &[UnitColumn], names: &[Name], layout: &Layout) {
+pub(super) fn pair(
+    values: &mut [ValueColumn],
+    units: &[UnitColumn],
+    names: &[Name],
+    layout: &Layout,
+    is_wide: bool,
+) {
     let mut numbers: Vec<_> = values.iter_mut().filter(|column| column.may_hold_numbers(layout)).collect();
-    let name_of = |unit: &UnitColumn| names.get(unit.at).map_or("", Name::as_str);
+    // The header's names pair the columns even where `--columns` renames them.
+    let name_of = |at: usize| {
+        layout.header.filled_cell(Some(at)).or(names.get(at).map(Name::as_str)).unwrap_or_default()
+    };
     let mut unpaired = Vec::new();
     for unit in units {
-        let own = stem(name_of(unit));
+        let own = stem(name_of(unit.at));
         // Of several columns with one name, the unit is that of the nearest before it.
-        let namesakes = numbers.iter_mut().filter(|column| !own.is_empty() && stem(&names[column.at]) == own);
+        let namesakes =
+            numbers.iter_mut().filter(|column| !own.is_empty() && stem(name_of(column.at)) == own);
         match namesakes.min_by_key(|column| (column.at > unit.at, column.at.abs_diff(unit.at))) {
             Some(column) => column.unit_column = Some(*unit),
             None => unpaired.push(*unit),
@@ -90,7 +105,7 @@ pub(super) fn pair(values: &mut [ValueColumn], units: &[UnitColumn], names: &[Na
     }
     numbers.retain(|column| column.unit_column.is_none());
     if let [unit] = unpaired[..] {
-        return share(unit, numbers, name_of(&unit), layout);
+        return share(unit, numbers, name_of(unit.at), layout, is_wide);
     }
     let stand_before =
         unpaired.last().is_some_and(|last| numbers.iter().any(|column| column.at == last.at + 1))
@@ -108,7 +123,7 @@ pub(super) fn pair(values: &mut [ValueColumn], units: &[UnitColumn], names: &[Na
 }
 
 /// A table's only column of units is for the columns whose names fit those units, or else for all that may.
-fn share(unit: UnitColumn, mut numbers: Vec<&mut ValueColumn>, name: &str, layout: &Layout) {
+fn share(unit: UnitColumn, mut numbers: Vec<&mut ValueColumn>, name: &str, layout: &Layout, is_wide: bool) {
     let fits = |kind: Kind| layout.sample.iter().any(|row| kind.comes_in(row.cell(unit.at)));
     let kind = |column: &ValueColumn| Kind::named_in(&column.name);
     let is_the_value = |column: &ValueColumn| stem(&column.name).is_empty();
@@ -131,7 +146,13 @@ fn share(unit: UnitColumn, mut numbers: Vec<&mut ValueColumn>, name: &str, layou
             numbers.retain(|column| may_be_meant(column));
         }
     }
+    // A spreadsheet may have the unit on its first row alone.
+    let mut cells = layout.sample.iter().filter_map(|row| unit.unit(row.cell(unit.at), ""));
+    let only = cells.next().filter(|first| cells.all(|cell| cell == *first));
     for column in numbers {
+        if is_wide && !column.states_a_unit() {
+            column.unit = only.map(Name::from);
+        }
         column.unit_column = Some(unit);
     }
 }
@@ -149,14 +170,21 @@ impl ValueColumn {
             || layout.sample.iter().any(|row| Number::of(row.cell(self.at)).is_some())
     }
 
-    /// Ingestion finds further units in a name, such as that of `rain_in`.
     fn states_a_unit(&self) -> bool {
         self.unit.is_some()
             || self.unit_column.is_some()
-            || [Some(&self.name), self.label.as_ref()].into_iter().flatten().any(|name| {
-                splits(name).any(|split| split.certainty != Certainty::Doubtful && is_measure(split.unit))
-            })
+            || names_a_unit(&self.name)
+            || self.label.as_deref().is_some_and(names_a_unit)
     }
+}
+
+/// Whether Ingestion may find a unit in the name, as it does in `rain_in`.
+fn names_a_unit(name: &str) -> bool {
+    splits(name).any(|split| split.certainty != Certainty::Doubtful && is_measure(split.unit))
+}
+
+fn is_capitalised(word: &str) -> bool {
+    word.len() > 3 && word.starts_with(char::is_uppercase) && word.ends_with(char::is_lowercase)
 }
 
 /// A known unit, other than one of time: beside readings, `min` and `day` are seldom their unit.
@@ -179,8 +207,7 @@ fn could_be_a_unit(text: &str) -> bool {
     if is_known(text) || has_a_sign(text) || text.contains('/') || is_among("imperial english", text) {
         return true;
     }
-    let is_a_name =
-        text.len() > 3 && text.starts_with(char::is_uppercase) && text.ends_with(char::is_lowercase);
+    let is_a_name = names_a_machine(text);
     let is_a_code = text.len() == 1 || text.contains(|sign: char| sign.is_ascii_digit());
     let has_degrees = text.to_lowercase().starts_with("deg") || text.to_lowercase().starts_with("grad");
     has_degrees || !is_a_name && !is_a_code && !text.contains(' ') && !is_among("metric si", text)

@@ -1,16 +1,19 @@
 //! Units in the lines above a header: `Unit: kWh`, `Rainfall (inches)`, `TG = mean temperature in 0.1 °C`.
 
-use std::sync::LazyLock;
+use std::collections::HashMap;
+use std::sync::{LazyLock, RwLock};
 
 use regex::Regex;
-use swale_units::{Converter, split_label};
+use swale_events::Name;
+use swale_units::{Conversion, Converter, split_label};
 
-use super::{UNIT_WORDS, could_be_a_unit, has_a_sign, is_measure, is_plainly_a_unit};
+use super::{UNIT_WORDS, could_be_a_unit, has_a_sign, is_measure, is_plainly_a_unit, names_a_unit};
 use crate::file::header::ValueColumn;
 use crate::file::layout::Layout;
 use crate::file::rows::Row;
 use crate::file::words::{Kind, is_among, words};
 
+const MAX_KNOWN_NAMES: usize = 10_000;
 const MAX_UNIT_WORDS: usize = 4;
 /// A longer line is prose, or the names of a wide table.
 const MAX_TOKENS: usize = 100;
@@ -42,40 +45,78 @@ enum Aim {
     Table,
 }
 
-/// Gives the columns that state no unit the one that the rows above the header have for them.
-pub(crate) fn take_from_titles(values: &mut [ValueColumn], layout: &Layout) {
-    let is_title = |row: &&Row| {
-        let is_names = layout.upper.iter().any(|upper| upper.line == row.line) && row.cell(0).is_empty();
-        row.line < layout.header.line && row.line != layout.units.line && !is_names
-            || layout.header.cells.is_empty()
-    };
-    let stated: Vec<_> = layout.preamble.iter().filter(is_title).flat_map(statements).collect();
-    let mut numbers: Vec<_> = values.iter_mut().filter(|column| column.may_hold_numbers(layout)).collect();
-    for column in numbers.iter_mut().filter(|column| column.label.is_none() && !layout.upper.is_empty()) {
-        let above = layout.upper.iter().find_map(|row| split_label(row.cell(column.at)));
-        if let Some((_, unit)) = above.filter(|_| column.at > 0 && !column.states_a_unit()) {
-            column.unit = Some(unit.into());
+/// What the lines around a header state.
+#[derive(Default)]
+pub(crate) struct TitleUnits {
+    /// Each with whether the name of some reading fits its unit.
+    stated: Vec<(Statement, bool)>,
+    /// The unit of each name that a long table's rows have had.
+    known: RwLock<HashMap<Name, Option<Name>>>,
+}
+
+impl TitleUnits {
+    /// Also gives their units to the columns that state none. `name` is a long table's column of names.
+    pub(crate) fn find(values: &mut [ValueColumn], name: Option<usize>, layout: &Layout) -> Self {
+        let is_title = |row: &&Row| {
+            let is_names = layout.upper.iter().any(|upper| upper.line == row.line) && row.cell(0).is_empty();
+            let is_above = row.line < layout.header.line && row.line != layout.units.line && !is_names;
+            is_above || row.filled().count() == 1 || layout.header.cells.is_empty()
+        };
+        let stated: Vec<_> = layout.preamble.iter().filter(is_title).flat_map(statements).collect();
+        if stated.is_empty() && layout.upper.is_empty() {
+            return Self::default();
         }
+        let numbers: Vec<_> = values.iter_mut().filter(|column| column.may_hold_numbers(layout)).collect();
+        let kinds: Vec<_> = match name {
+            Some(at) => layout.sample.iter().filter_map(|row| Kind::named_in(row.cell(at))).collect(),
+            None => numbers.iter().filter_map(|column| Kind::named_in(&column.name)).collect(),
+        };
+        let with_taker = |one: Statement| {
+            let has_a_taker = kinds.iter().any(|kind| kind.comes_in(&one.unit));
+            (one, has_a_taker)
+        };
+        let units = Self { stated: stated.into_iter().map(with_taker).collect(), ..Self::default() };
+        for column in numbers.into_iter().filter(|column| name.is_none() && !column.states_a_unit()) {
+            let above = layout.upper.iter().find_map(|row| split_label(row.cell(column.at)));
+            column.unit = match above {
+                Some((_, unit)) if column.at > 0 => Some(unit.into()),
+                _ => units.unit_of(&column.name, layout.header.cell(column.at)),
+            };
+        }
+        units
     }
-    if stated.is_empty() {
-        return;
+
+    /// For a row of a long table.
+    pub(crate) fn of_name(&self, name: &str) -> Option<Name> {
+        if self.stated.is_empty() {
+            return None;
+        }
+        if let Some(unit) = self.known.read().ok()?.get(name) {
+            return unit.clone();
+        }
+        let unit = self.unit_of(name, name).filter(|_| !names_a_unit(name));
+        let mut known = self.known.write().ok()?;
+        if known.len() < MAX_KNOWN_NAMES {
+            known.insert(name.into(), unit.clone());
+        }
+        unit
     }
-    let kinds: Vec<_> = numbers.iter().map(|column| Kind::named_in(&column.name)).collect();
-    let has_a_taker = |one: &Statement| kinds.iter().flatten().any(|kind| kind.comes_in(&one.unit));
-    let has_takers: Vec<_> = stated.iter().map(has_a_taker).collect();
-    for column in numbers.into_iter().filter(|column| !column.states_a_unit()) {
-        let aims = stated
-            .iter()
-            .zip(&has_takers)
-            .filter_map(|(one, has_a_taker)| Some((one.aim(&column.name, *has_a_taker)?, one.unit.as_str())));
+
+    /// A legend has the name in the `header`, where `--columns` gives another.
+    fn unit_of(&self, name: &str, header: &str) -> Option<Name> {
+        let aims = self.stated.iter().filter_map(|(one, has_a_taker)| {
+            let by_header = one.aim(header, *has_a_taker).filter(|aim| *aim < Aim::Table);
+            let aim = one.aim(name, *has_a_taker).into_iter().chain(by_header).min()?;
+            Some((aim, one.unit.as_str()))
+        });
         let aims: Vec<_> = aims.collect();
-        let closest = aims.iter().map(|(aim, _)| *aim).min();
+        let closest = aims.iter().map(|(aim, _)| *aim).min()?;
         let mut units: Vec<_> =
-            aims.iter().filter(|(aim, _)| Some(*aim) == closest).map(|(_, unit)| *unit).collect();
-        units.dedup_by(|one, other| Converter::to(one).from(other) == Some(swale_units::Conversion::NONE));
+            aims.iter().filter(|(aim, _)| *aim == closest).map(|(_, unit)| *unit).collect();
+        units.dedup_by(|one, other| Converter::to(one).from(other) == Some(Conversion::NONE));
         // Two units make one that Ingestion doesn't know, so that it takes neither.
         units.truncate(2);
-        column.unit = (!units.is_empty()).then(|| units.join(" or ").into());
+        Some(units.join(" or ").into())
     }
 }
 
@@ -116,6 +157,10 @@ pub(crate) fn statements(row: &Row) -> Vec<Statement> {
     let tokens: Vec<_> = TOKEN.find_iter(&line).map(|token| token.as_str()).take(MAX_TOKENS).collect();
     let (mut found, mut start, mut at) = (Vec::new(), 0, 0);
     while at < tokens.len() {
+        // A line may have several settings, as in `Logger: 5, Units: °F`.
+        if is_among(UNIT_WORDS, tokens[at]) && at > start && is_among(", ;", tokens[at - 1]) {
+            start = at;
+        }
         let subject = &tokens[start..at];
         let Some(length) = unit_at(subject, &tokens[at..]) else {
             at += 1;
