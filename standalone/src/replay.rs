@@ -64,15 +64,16 @@ impl Replay {
 
     fn settle(&mut self, emit: &mut Emit<'_>) -> io::Result<()> {
         while self.graph.step(&mut self.output) {
+            if self.output.is_blank() {
+                continue;
+            }
             let discarded = self.output.take_discarded();
             match &mut self.tally {
                 Some(tally) => discarded.for_each(|rejection| tally.add(rejection)),
                 None => drop(discarded),
             }
-            if !self.output.is_empty() {
-                self.output.records().try_for_each(&mut *emit)?;
-                self.output.clear();
-            }
+            self.output.records().try_for_each(&mut *emit)?;
+            self.output.clear();
         }
         Ok(())
     }

@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 /// The time between commits behind a backlog. Each commit saves every entry of state that has changed, however often it has.
-const BACKLOG_INTERVAL: Duration = Duration::from_millis(1_000);
+const BACKLOG_INTERVAL: Duration = Duration::from_millis(2_000);
 /// These are well above what a busy broker takes for an empty commit, or the allowance would stay too small to catch up.
 const QUICK: Duration = Duration::from_millis(2_400);
 const SLOW: Duration = Duration::from_secs(5);

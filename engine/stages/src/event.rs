@@ -54,10 +54,12 @@ impl Event {
     }
 
     /// The telemetry must be [valid](Telemetry::validate).
+    #[inline]
     pub fn from_telemetry(telemetry: Telemetry) -> Rc<Self> {
         Self::typed(Body::Telemetry(telemetry))
     }
 
+    #[inline]
     pub(crate) fn from_measurement(measurement: Measurement) -> Rc<Self> {
         Self::typed(Body::Measurement(measurement))
     }
@@ -79,6 +81,7 @@ impl Event {
         Self::from_json(to_json(event))
     }
 
+    #[inline(always)]
     fn typed(body: Body) -> Rc<Self> {
         Rc::new(Self { body: Ok(body).into(), json: OnceCell::new() })
     }

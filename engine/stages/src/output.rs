@@ -214,6 +214,11 @@ impl<'a> Outbox<'a> {
 
     /// `key` is the event's group, if it has one.
     pub(crate) fn emit(&mut self, port: Port, key: Option<&str>, event: Rc<Event>) {
+        self.emit_keyed(port, key.map(Name::from), event);
+    }
+
+    /// For the path of every reading, where cloning a name is cheaper than making one from text.
+    pub(crate) fn emit_keyed(&mut self, port: Port, key: Option<Name>, event: Rc<Event>) {
         if self.is_history() {
             return;
         }
@@ -221,7 +226,7 @@ impl<'a> Outbox<'a> {
             // A dead letter is cut well short of the limit, so this doesn't recur.
             let message =
                 format!("the output is {} bytes; the limit is {}", event.json().len(), limits::RECORD_BYTES);
-            return self.reject(Reason::TooLarge, &message, key, event.json());
+            return self.reject(Reason::TooLarge, &message, key.as_deref(), event.json());
         }
         let route = match port {
             Port::Main => 0,
@@ -230,7 +235,7 @@ impl<'a> Outbox<'a> {
             Port::Notices => self.sender.routes.len() - 2,
             Port::DeadLetters => self.sender.routes.len() - 1,
         };
-        let (topics, key) = (self.sender.routes[route].clone(), key.map(Name::from));
+        let topics = self.sender.routes[route].clone();
         self.output.entries.push(Entry { route, topics, key, received_at: self.now, event });
     }
 

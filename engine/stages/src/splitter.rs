@@ -37,7 +37,7 @@ impl Logic for Splitter {
     fn receive(&mut self, measurement: &Measurement, incoming: Incoming<'_>, context: &mut Context<'_>) {
         match self.port(measurement).filter(|_| measurement.quality.is_good()) {
             Some(port) => {
-                context.out.emit(port, measurement.node_group_id.as_deref(), incoming.event.clone())
+                context.out.emit_keyed(port, measurement.node_group_id.clone(), incoming.event.clone())
             }
             None => context.out.discard_reading(Reason::BadQuality, measurement),
         }

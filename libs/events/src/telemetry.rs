@@ -172,6 +172,11 @@ impl Telemetry {
         self.node_group_id.as_deref().unwrap_or(DEFAULT_GROUP)
     }
 
+    /// The node's group, as a name of its own.
+    pub fn group_name(&self) -> Name {
+        self.node_group_id.clone().unwrap_or(Name::const_new(DEFAULT_GROUP))
+    }
+
     pub fn has_readings(&self) -> bool {
         !self.measurements.is_empty() || !self.states.is_empty()
     }

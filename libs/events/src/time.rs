@@ -76,6 +76,7 @@ impl Timestamp {
     }
 
     /// The same moment on the calendar, if it lies within the years -9999 to 9999.
+    #[inline]
     pub fn civil(self) -> Option<jiff::Timestamp> {
         jiff::Timestamp::from_millisecond(self.0).ok()
     }

@@ -28,13 +28,17 @@ pub(super) struct Blocks(Vec<(u64, usize)>);
 struct Head<'a> {
     node: &'a str,
     group: Option<&'a str>,
-    times: [Option<Timestamp>; 2],
+    times: [Option<FixedWidth>; 2],
     boot: Option<&'a str>,
     sequence: Option<u64>,
     extra_json: Option<Vec<u8>>,
     readings: usize,
     states: usize,
 }
+
+/// A time is quicker to write and to read so than as a number of varying length.
+#[derive(Serialize, Deserialize)]
+struct FixedWidth(#[serde(with = "postcard::fixint::le")] i64);
 
 impl Default for Spool {
     fn default() -> Self {
@@ -60,7 +64,7 @@ impl Spool {
         let head = Head {
             node: node_id,
             group: node_group_id.as_deref(),
-            times: [*timestamp, received_at.or(*timestamp)],
+            times: [*timestamp, received_at.or(*timestamp)].map(|time| time.map(|time| FixedWidth(time.0))),
             boot: boot_id.as_deref(),
             sequence: *sequence,
             extra_json: extra_data.as_ref().map(serde_json::to_vec).transpose()?,
@@ -119,8 +123,9 @@ impl Spool {
 
 fn decode(bytes: &[u8]) -> postcard::Result<(Telemetry, &[u8])> {
     let mut from = postcard::Deserializer::from_bytes(bytes);
-    let Head { node, group, times: [timestamp, received_at], boot, sequence, extra_json, readings, states } =
+    let Head { node, group, times, boot, sequence, extra_json, readings, states } =
         Head::deserialize(&mut from)?;
+    let [timestamp, received_at] = times.map(|time| time.map(|FixedWidth(time)| Timestamp(time)));
     let mut measurements = Vec::with_capacity(readings);
     for _ in 0..readings {
         let (name, value, unit, quality, label): (&str, f64, Option<&str>, Quality, Option<&str>) =

@@ -14,7 +14,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, Prod
 use rdkafka::types::RDKafkaErrorCode;
 use rdkafka::{ClientContext, Message, TopicPartitionList};
 use swale_crds::{Stage, Topic};
-use swale_events::{Name, Timestamp};
+use swale_events::Timestamp;
 use swale_log::kafka::Reports;
 use swale_stages::Record;
 
@@ -44,14 +44,31 @@ pub(crate) struct Transactions<'a> {
     routes: Vec<Batch>,
     /// The routes whose batches have records.
     waiting: Vec<usize>,
+    states: StateBatch,
+}
+
+/// The entries of state that wait to go to the producer.
+#[derive(Default)]
+struct StateBatch {
+    /// For each run of entries that go to one partition: its topic, its number, and where each key and value is in `bytes`.
+    runs: Vec<(Topic, i32, Vec<StateEntry>)>,
+    bytes: Vec<u8>,
+}
+
+type StateEntry = (Range<usize>, Option<Range<usize>>);
+
+/// Adds `more` to `bytes`, and says where it is.
+fn append(bytes: &mut Vec<u8>, more: &[u8]) -> Range<usize> {
+    bytes.extend_from_slice(more);
+    bytes.len() - more.len()..bytes.len()
 }
 
 /// The events that wait to go to the producer. They are copied, so that the typed events can be freed while still in the cache.
 struct Batch {
     topic: Topic,
-    /// Each one's key, its receive time, and where it is in `json`.
-    events: Vec<(Option<Name>, Timestamp, Range<usize>)>,
-    json: Vec<u8>,
+    /// Where each one's key is in `bytes`, its receive time, and where its JSON is.
+    events: Vec<(Option<Range<usize>>, Timestamp, Range<usize>)>,
+    bytes: Vec<u8>,
 }
 
 /// What Kafka has taken on one route.
@@ -75,8 +92,13 @@ fn tag(route: usize, is_last_of_batch: bool) -> usize {
 
 type Tagged<'a> = BaseRecord<'a, [u8], [u8], usize>;
 
-fn event<'a>(record: Tagged<'a>, key: Option<&'a str>, received_at: Timestamp, json: &'a [u8]) -> Tagged<'a> {
-    BaseRecord { key: key.map(str::as_bytes), ..record.payload(json).timestamp(received_at.0.max(1)) }
+fn event<'a>(
+    record: Tagged<'a>,
+    key: Option<&'a [u8]>,
+    received_at: Timestamp,
+    json: &'a [u8],
+) -> Tagged<'a> {
+    BaseRecord { key, ..record.payload(json).timestamp(received_at.0.max(1)) }
 }
 
 impl ClientContext for Deliveries {
@@ -151,6 +173,7 @@ impl<'a> Transactions<'a> {
             opened: None,
             routes: Vec::new(),
             waiting: Vec::new(),
+            states: StateBatch::default(),
         })
     }
 
@@ -165,7 +188,7 @@ impl<'a> Transactions<'a> {
 
     /// Replaces the routes, between two transactions.
     pub(crate) fn set_routes(&mut self, topics: impl Iterator<Item = Topic>) {
-        self.routes = topics.map(|topic| Batch { topic, events: Vec::new(), json: Vec::new() }).collect();
+        self.routes = topics.map(|topic| Batch { topic, events: Vec::new(), bytes: Vec::new() }).collect();
     }
 
     /// Adds an event to its route's batch. A full batch waits for those before: librdkafka sends a partition one batch at a
@@ -173,24 +196,24 @@ impl<'a> Transactions<'a> {
     pub(crate) fn write_event(&mut self, route: usize, record: &Record<'_>) -> Result<(), Failure> {
         let batch = &mut self.routes[route];
         self.waiting.extend(batch.events.is_empty().then_some(route));
-        let start = batch.json.len();
-        batch.json.extend_from_slice(record.event.json());
-        batch.events.push((record.key.map(Name::from), record.received_at, start..batch.json.len()));
-        if batch.json.len() >= BATCH_BYTES { self.send_batches() } else { Ok(()) }
+        let key = record.key.map(|key| append(&mut batch.bytes, key.as_bytes()));
+        batch.events.push((key, record.received_at, append(&mut batch.bytes, record.event.json())));
+        if batch.bytes.len() >= BATCH_BYTES { self.send_batches() } else { Ok(()) }
     }
 
     fn send_batches(&mut self) -> Result<(), Failure> {
         self.drain()?;
         for route in std::mem::take(&mut self.waiting) {
-            let Batch { topic, events, json } = &mut self.routes[route];
-            let (topic, events, json) = (topic.clone(), std::mem::take(events), std::mem::take(json));
-            for (nth, (key, received_at, place)) in (1..).zip(&events) {
+            let Batch { topic, events, bytes } = &mut self.routes[route];
+            let (topic, events, bytes) = (topic.clone(), std::mem::take(events), std::mem::take(bytes));
+            for (nth, (key, received_at, json)) in (1..).zip(&events) {
                 let record = BaseRecord::with_opaque_to(&topic, tag(route, nth == events.len()));
+                let key = key.clone().map(|key| &bytes[key]);
                 self.write(event(
                     record.partition(self.context.task),
-                    key.as_deref(),
+                    key,
                     *received_at,
-                    &json[place.clone()],
+                    &bytes[json.clone()],
                 ))?;
             }
         }
@@ -200,7 +223,7 @@ impl<'a> Transactions<'a> {
     /// Writes an event past the routes, to any partition.
     pub(crate) fn write_to(&mut self, partition: i32, record: &Record<'_>) -> Result<(), Failure> {
         let addressed = BaseRecord::with_opaque_to(record.topic, UNTAGGED).partition(partition);
-        self.write(event(addressed, record.key, record.received_at, record.event.json()))
+        self.write(event(addressed, record.key.map(str::as_bytes), record.received_at, record.event.json()))
     }
 
     /// Waits until Kafka has all that was written, and gives by route what it has taken since the previous call.
@@ -210,6 +233,7 @@ impl<'a> Transactions<'a> {
         Ok(std::mem::take(&mut self.producer.context().0.lock()))
     }
 
+    /// Entries of state go in batches too, for the same reason as events.
     pub(crate) fn write_state(
         &mut self,
         topic: &Topic,
@@ -217,8 +241,26 @@ impl<'a> Transactions<'a> {
         key: &[u8],
         value: Option<&[u8]>,
     ) -> Result<(), Failure> {
-        let record = BaseRecord::with_opaque_to(topic, UNTAGGED);
-        self.write(BaseRecord { payload: value, ..record.partition(partition).key(key) })
+        let StateBatch { runs, bytes } = &mut self.states;
+        let entry = (append(bytes, key), value.map(|value| append(bytes, value)));
+        match runs.last_mut() {
+            Some((last, number, entries)) if (&*last, *number) == (topic, partition) => entries.push(entry),
+            _ => runs.push((topic.clone(), partition, vec![entry])),
+        }
+        if bytes.len() >= BATCH_BYTES { self.send_states() } else { Ok(()) }
+    }
+
+    fn send_states(&mut self) -> Result<(), Failure> {
+        let StateBatch { runs, bytes } = std::mem::take(&mut self.states);
+        self.drain()?;
+        for (topic, partition, entries) in runs {
+            for (key, value) in entries {
+                let record =
+                    BaseRecord::with_opaque_to(&topic, UNTAGGED).partition(partition).key(&bytes[key]);
+                self.write(BaseRecord { payload: value.map(|value| &bytes[value]), ..record })?;
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn write_states(
@@ -254,6 +296,7 @@ impl<'a> Transactions<'a> {
 
     /// Commits what was written, with some groups' `offsets`, and says how long the transaction was open.
     pub(crate) fn commit(&mut self, offsets: Vec<GroupOffsets>) -> Result<Duration, Failure> {
+        self.send_states()?;
         if !offsets.is_empty() {
             self.begin()?;
             self.send_offsets(offsets)?;

@@ -1,13 +1,16 @@
 //! From a reading whose quantity is known to its measurement.
 
+use std::rc::Rc;
+
 use compact_str::format_compact;
-use swale_events::{Measurement, Name, Reading, Reason, State, Telemetry, Timestamp, limits};
+use swale_events::{Measurement, Name, Quality, Reading, Reason, State, Telemetry, Timestamp, limits};
 use swale_units::Conversion;
 
 use super::catalogue::{Catalogue, Match};
 use super::group_units::GroupUnits;
 use super::quantity::{Quantity, Refusal};
 use super::sensors::{Sensors, Sighting, Verdict};
+use crate::Event;
 
 /// One of an event's readings.
 #[derive(Clone, Copy)]
@@ -51,27 +54,35 @@ pub(super) struct Known<'a> {
     pub(super) now: Timestamp,
 }
 
+/// What a reading comes to.
+pub(super) struct Taken {
+    node: Name,
+    pub(super) value: f64,
+    unit: Option<Name>,
+    quality: Quality,
+}
+
 impl Known<'_> {
     pub(super) fn node(&self) -> &Name {
         self.found.node_id.as_ref().unwrap_or(&self.event.node_id)
     }
 
-    /// Its measurement, of a node of its own if its node has several such sensors. None for a duplicate.
+    /// Gives it a node of its own if its node has several such sensors. None for a duplicate.
     pub(super) fn take(
         &self,
         catalogue: &Catalogue,
         sensors: &mut Sensors,
         units: &mut GroupUnits,
-    ) -> Result<Option<Measurement>, Refusal> {
+    ) -> Result<Option<Taken>, Refusal> {
         let (name, group, quantity) = (self.given.names().0, self.event.group(), &self.quantity.name);
-        let mut measurement = self.measure(self.node(), units)?;
+        let mut taken = self.measure(self.node(), units)?;
         let has_rival = || {
             catalogue.sensors_in(self.event).any(|(node, its_quantity, its_name)| {
                 (&node, its_quantity) == (self.node(), quantity) && !its_name.eq_ignore_ascii_case(name)
             })
         };
-        let mut place = [group.into(), self.node().clone(), quantity.clone()];
-        let mut verdict = sensors.see(&place, &self.sighting(&measurement), has_rival);
+        let mut place = [self.event.group_name(), self.node().clone(), quantity.clone()];
+        let mut verdict = sensors.see(&place, &self.sighting(&taken), has_rival);
         if verdict == Verdict::Apart {
             let part = format_compact!(
                 "{}/{}",
@@ -85,51 +96,56 @@ impl Known<'_> {
                 return Err(Refusal::Rejected(Reason::TooLarge, message));
             }
             if self.quantity.is_calibrated(group, &part) {
-                measurement = self.measure(&part, units)?;
+                taken = self.measure(&part, units)?;
             }
-            (measurement.node_id, place[1]) = (Some(part.clone()), part);
-            verdict = sensors.see(&place, &self.sighting(&measurement), || false);
+            (taken.node, place[1]) = (part.clone(), part);
+            verdict = sensors.see(&place, &self.sighting(&taken), || false);
         }
-        Ok((verdict != Verdict::Duplicate).then_some(measurement))
+        Ok((verdict != Verdict::Duplicate).then_some(taken))
     }
 
-    fn sighting(&self, measurement: &Measurement) -> Sighting<'_> {
+    fn sighting(&self, taken: &Taken) -> Sighting<'_> {
         Sighting {
             name: self.given.sensor(self.event),
             is_by_pattern: self.found.is_by_pattern,
             time: self.event.timestamp.unwrap_or(self.now),
-            value: measurement.value,
-            can_repeat: self.event.timestamp.is_some() && measurement.quality.is_good(),
+            value: taken.value,
+            can_repeat: self.event.timestamp.is_some() && taken.quality.is_good(),
         }
     }
 
-    fn measure(&self, node: &Name, units: &mut GroupUnits) -> Result<Measurement, Refusal> {
+    fn measure(&self, node: &Name, units: &mut GroupUnits) -> Result<Taken, Refusal> {
         let (quantity, group) = (self.quantity, self.event.group());
-        let ((value, quality), unit, state) = match self.given {
+        let ((value, quality), unit) = match self.given {
             Given::Number(reading) if quantity.is_missing(reading) => return Err(Refusal::Missing),
             Given::Number(reading) => {
                 let (unit, conversion) = match &quantity.unit {
                     Some(own) => (Some(own.clone()), self.conversion_to(own, reading, node)?),
                     None => self.unit_of_group(reading, node, units),
                 };
-                (quantity.read(reading, conversion, group, node)?, unit, None)
+                (quantity.read(reading, conversion, group, node)?, unit)
             }
             Given::Word(State { name, word, quality, .. }) => {
                 let value = quantity.value_of(name, word)?;
-                (
-                    (value, quantity.quality(value, *quality)),
-                    quantity.unit.clone(),
-                    Some(word.as_str().into()),
-                )
+                ((value, quantity.quality(value, *quality)), quantity.unit.clone())
             }
         };
-        Ok(Measurement {
-            name: quantity.name.clone(),
+        Ok(Taken { node: node.clone(), value, unit, quality })
+    }
+
+    /// Its measurement.
+    pub(super) fn event(&self, Taken { node, value, unit, quality }: Taken) -> Rc<Event> {
+        let state = match self.given {
+            Given::Number(_) => None,
+            Given::Word(state) => Some(state.word.as_str().into()),
+        };
+        Event::from_measurement(Measurement {
+            name: self.quantity.name.clone(),
             value,
             unit,
             state,
-            node_id: Some(node.clone()),
-            node_group_id: Some(Name::from(group)),
+            node_id: Some(node),
+            node_group_id: Some(self.event.group_name()),
             timestamp: self.timestamp,
             received_at: self.now,
             quality,
@@ -175,7 +191,7 @@ impl Known<'_> {
         let Some(unit) = stated.filter(|_| !quantity.is_rescaled(group, node)) else {
             return (None, Conversion::NONE);
         };
-        let target = units.target(&[group.into(), quantity.name.clone()], unit, self.now);
+        let target = units.target(&[self.event.group_name(), quantity.name.clone()], unit, self.now);
         let (unit, conversion) = target.unwrap_or_else(|| (unit.into(), Conversion::NONE));
         (Some(unit), conversion)
     }

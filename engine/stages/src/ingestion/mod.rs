@@ -18,7 +18,6 @@ use self::quantity::Refusal;
 use self::repeats::Repeats;
 use self::sensors::Sensors;
 use self::sequences::Sequences;
-use crate::Event;
 use crate::output::{Outbox, Port};
 use crate::state::Stored;
 use crate::task::{Arrival, Context, Incoming, Logic};
@@ -125,10 +124,8 @@ impl Logic for Ingestion {
             let Ok(timestamp) = timestamp else { continue };
             let known = Known { event, given, quantity, found: &found, timestamp, now: out.now };
             match known.take(&self.catalogue, &mut self.sensors, &mut self.units) {
-                Ok(Some(measurement))
-                    if self.repeats.insert(event, name, (timestamp, measurement.value), out) =>
-                {
-                    out.emit(Port::Main, Some(event.group()), Event::from_measurement(measurement));
+                Ok(Some(taken)) if self.repeats.insert(event, name, (timestamp, taken.value), out) => {
+                    out.emit_keyed(Port::Main, Some(event.group_name()), known.event(taken));
                 }
                 Ok(_) => out.count(Reason::Duplicate, 1),
                 Err(Refusal::Missing) => {

@@ -112,7 +112,7 @@ impl Quantity {
         group: &str,
         node: &str,
     ) -> Option<&'a str> {
-        reading.unit.as_deref().filter(|unit| !unit.trim().is_empty()).or_else(|| {
+        reading.unit.as_deref().filter(|unit| !unit.trim_start().is_empty()).or_else(|| {
             match self.calibration(group, node) {
                 Some(Calibration { unit: Some(unit), .. }) => Some(unit),
                 // The scale may well be there to convert it.

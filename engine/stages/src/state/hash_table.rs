@@ -1,5 +1,6 @@
 //! A table that finds a key quickly, for state whose order decides no output.
 
+use std::cell::Cell;
 use std::hash::Hash;
 
 use foldhash::fast::RandomState;
@@ -16,6 +17,25 @@ pub(crate) struct HashTable<K, V> {
     entries: IndexMap<K, Entry<V>, RandomState>,
     /// The keys that have changed since the last save. None until the first save or restore, when every entry is unsaved.
     changed: Option<Vec<K>>,
+    turns: Turns,
+}
+
+/// Guesses a key's place from that of the last one found, which saves hashing it while nodes keep to their order.
+#[derive(Default)]
+pub(crate) struct Turns(Cell<usize>);
+
+impl Turns {
+    /// Tries the next place and the same one with `is_at`, and only then has `search` look.
+    pub(crate) fn find(
+        &self,
+        is_at: impl Fn(usize) -> bool,
+        search: impl FnOnce() -> Option<usize>,
+    ) -> Option<usize> {
+        let last = self.0.get();
+        let place = [last + 1, last].into_iter().find(|place| is_at(*place)).or_else(search)?;
+        self.0.set(place);
+        Some(place)
+    }
 }
 
 struct Entry<V> {
@@ -34,11 +54,16 @@ impl<V> Entry<V> {
 
 impl<K: Clone + Eq + Hash, V> HashTable<K, V> {
     pub(crate) fn new(tag: Tag) -> Self {
-        Self { tag, entries: IndexMap::default(), changed: None }
+        Self { tag, entries: IndexMap::default(), changed: None, turns: Turns::default() }
+    }
+
+    fn place(&self, key: &K) -> Option<usize> {
+        let is_at = |place| self.entries.get_index(place).is_some_and(|(other, _)| other == key);
+        self.turns.find(is_at, || self.entries.get_index_of(key))
     }
 
     pub(crate) fn get(&self, key: &K) -> Option<&V> {
-        self.entries.get(key).map(|entry| &entry.value)
+        Some(&self.entries[self.place(key)?].value)
     }
 
     pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = (&K, &V)> {
@@ -47,12 +72,13 @@ impl<K: Clone + Eq + Hash, V> HashTable<K, V> {
 
     /// The entry, to be changed.
     pub(crate) fn get_mut(&mut self, key: &K) -> Option<&mut V> {
-        Some(self.entries.get_mut(key)?.edit(key, &mut self.changed))
+        let place = self.place(key)?;
+        Some(self.entries[place].edit(key, &mut self.changed))
     }
 
     /// The entry, to be changed; `initial` if there was none.
     pub(crate) fn edit(&mut self, key: &K, initial: impl FnOnce() -> V) -> &mut V {
-        let place = self.entries.get_index_of(key).unwrap_or_else(|| self.add(key, initial()));
+        let place = self.place(key).unwrap_or_else(|| self.add(key, initial()));
         self.entries[place].edit(key, &mut self.changed)
     }
 
@@ -68,7 +94,7 @@ impl<K: Clone + Eq + Hash, V> HashTable<K, V> {
     where
         V: Copy,
     {
-        match self.entries.get_mut(key) {
+        match self.place(key).map(|place| &mut self.entries[place]) {
             Some(entry) if is_outdated(&entry.value) => *entry.edit(key, &mut self.changed) = value,
             Some(entry) => return entry.value,
             None => _ = self.add(key, value),
@@ -117,7 +143,7 @@ where
     fn save(&mut self, write: StateWriter<'_>) {
         let changed = self.changed.replace(Vec::new());
         for key in changed.unwrap_or_else(|| self.entries.keys().cloned().collect()) {
-            match self.entries.get_mut(&key) {
+            match self.place(&key).map(|place| &mut self.entries[place]) {
                 // A key that was removed and added again is listed twice.
                 Some(Entry { is_saved: true, .. }) => {}
                 Some(Entry { is_saved, value }) => {

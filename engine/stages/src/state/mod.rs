@@ -12,7 +12,7 @@ use foldhash::HashSet;
 use serde::Serialize;
 use swale_events::Timestamp;
 
-pub(crate) use self::hash_table::HashTable;
+pub(crate) use self::hash_table::{HashTable, Turns};
 pub(crate) use self::table::Table;
 
 const FORMAT_VERSION: u8 = 1;

@@ -15,7 +15,7 @@ use swale_events::{Timestamp, Window};
 use super::grid::Grid;
 use super::summary::Point;
 use crate::key::Key;
-use crate::state::{Changes, StateWriter, Stored, Tag, idlest, write_entry};
+use crate::state::{Changes, StateWriter, Stored, Tag, Turns, idlest, write_entry};
 
 /// A node's readings are stored in pages of this many hops, so that a long lateness makes no large entry.
 const HOPS_A_PAGE: i64 = 64;
@@ -25,6 +25,7 @@ pub(super) struct Latest {
     /// Each node's place in `nodes`: for a reading to find it quickly, and for a window to go through them in order.
     places: hashbrown::HashTable<usize>,
     hasher: RandomState,
+    turns: Turns,
     order: BTreeMap<Key, usize>,
     nodes: Slab<Node>,
     changed: Changes<(Key, i64)>,
@@ -49,6 +50,7 @@ impl Latest {
             windows,
             places: hashbrown::HashTable::new(),
             hasher: RandomState::default(),
+            turns: Turns::default(),
             order: BTreeMap::new(),
             nodes: Slab::new(),
             changed: Changes::new(),
@@ -56,7 +58,9 @@ impl Latest {
     }
 
     fn find(&self, node: &Key) -> Option<usize> {
-        self.places.find(self.hasher.hash_one(node), |place| self.nodes[*place].key == *node).copied()
+        let is_at = |place| self.nodes.get(place).is_some_and(|other| other.key == *node);
+        self.turns
+            .find(is_at, || self.places.find(self.hasher.hash_one(node), |place| is_at(*place)).copied())
     }
 
     fn place(&mut self, node: &Key) -> usize {

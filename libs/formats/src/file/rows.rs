@@ -52,19 +52,28 @@ pub(super) fn rows(
             return Ok(None);
         }
         // The record's own position is that of the empty lines before it.
-        let breaks = record.as_slice().iter().filter(|byte| **byte == b'\n').count();
-        let is_unclosed = record.iter().next_back().is_some_and(|last| last.ends_with(b"\n"));
+        let bytes = record.as_slice();
+        let breaks =
+            if bytes.contains(&b'\n') { bytes.iter().filter(|byte| **byte == b'\n').count() } else { 0 };
+        let is_unclosed = breaks > 0 && record.iter().next_back().is_some_and(|last| last.ends_with(b"\n"));
         let line = (first_line + reader.position().line() as usize + usize::from(is_unclosed))
             .saturating_sub(2 + breaks);
-        let cells = record.iter().filter(|cell| delimiter != b' ' || !cell.is_empty());
-        let cells = cells.map(|cell| str::from_utf8(cell).map(tidy).map_err(|_| not_utf8(line)));
-        Ok(Some(Row { line, is_unclosed, cells: cells.collect::<Result<_, _>>()? }))
+        // The whole record is checked at once, which is quicker than each cell by itself.
+        let mut rest = str::from_utf8(bytes).map_err(|_| not_utf8(line))?;
+        let mut cells = Vec::with_capacity(record.len());
+        for length in record.iter().map(<[u8]>::len).filter(|length| delimiter != b' ' || *length > 0) {
+            let (cell, after) = rest.split_at_checked(length).ok_or_else(|| not_utf8(line))?;
+            cells.push(tidy(cell));
+            rest = after;
+        }
+        Ok(Some(Row { line, is_unclosed, cells }))
     };
     std::iter::from_fn(move || next().transpose())
         .filter(|row| !matches!(row, Ok(row) if row.filled().next().is_none()))
 }
 
 /// Quotes are still there after a space, and in `="007"`, which keeps a spreadsheet from making it a number.
+#[inline]
 fn tidy(cell: &str) -> Name {
     if [cell.as_bytes().first(), cell.as_bytes().last()]
         .iter()

@@ -149,7 +149,7 @@ impl Table {
         };
         let (node, name) = (columns.node.map(needed).transpose()?, columns.name.map(needed).transpose()?);
         let group = row.filled_cell(columns.group);
-        let mut event = Telemetry::new(node.unwrap_or(&self.options.node), Vec::new());
+        let mut event = Telemetry::new(node.unwrap_or(&self.options.node), Vec::with_capacity(1));
         if !columns.sensors.is_empty() {
             event.node_id = columns.sensors.node(&event.node_id, row);
         }
