@@ -3,6 +3,7 @@
 use swale_crds::{Quantity, splitter};
 use swale_events::{Measurement, Reason, Timestamp};
 
+use crate::key::is_same_name;
 use crate::output::Port;
 use crate::task::{Arrival, Context, Incoming, Logic};
 
@@ -16,7 +17,10 @@ impl Splitter {
     }
 
     fn port(&self, measurement: &Measurement) -> Option<Port> {
-        self.quantities.iter().position(|quantity| quantity.as_str() == measurement.name).map(Port::Quantity)
+        self.quantities
+            .iter()
+            .position(|quantity| is_same_name(quantity.as_str(), &measurement.name))
+            .map(Port::Quantity)
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a reading's name means: its quantity, perhaps its node, and perhaps its unit.
 
 use std::cmp::Reverse;
+use std::rc::Rc;
 
 use foldhash::HashMap;
 use swale_crds::Glob;
@@ -20,7 +21,7 @@ pub struct Catalogue {
     /// For each pattern: what follows its `*` if that is its only one and comes first, and its quantity.
     endings: Vec<(Option<Name>, usize)>,
     elsewhere: Vec<Glob>,
-    matches: Memo<Option<Match>>,
+    matches: Memo<Option<Rc<Match>>>,
 }
 
 #[derive(Clone)]
@@ -76,14 +77,15 @@ impl Catalogue {
         }
     }
 
-    pub(super) fn meaning(&self, name: &str, label: Option<&str>) -> Option<(&Quantity, Match)> {
-        let find = |name| self.matches.get(name, || self.find(name));
+    pub(super) fn meaning(&self, name: &str, label: Option<&str>) -> Option<(&Quantity, Rc<Match>)> {
+        let find = |name| self.matches.get(name, || self.find(name).map(Rc::new));
         let mut found = find(name).or_else(|| find(label?))?;
         let quantity = &self.quantities[found.quantity];
         if let (Some(label), None) = (label, &found.unit) {
             let labelled = find(label).filter(|other| other.quantity == found.quantity);
-            if let Some(Match { unit, doubt, .. }) = labelled {
-                (found.unit, found.doubt) = (unit, found.doubt.or(doubt));
+            if let Some(labelled) = labelled.filter(|other| other.unit.is_some() || other.doubt.is_some()) {
+                let Match { unit, doubt, .. } = Rc::make_mut(&mut found);
+                (*unit, *doubt) = (labelled.unit.clone(), doubt.take().or_else(|| labelled.doubt.clone()));
             }
         }
         Some((quantity, found))
@@ -176,7 +178,7 @@ impl Catalogue {
                 && unit.is_none()
                 && found.doubt.is_some()
                 && !quantity.is_scaled(group, node),
-            node_id: found.node_id,
+            node_id: found.node_id.clone(),
         })
     }
 }

@@ -11,6 +11,7 @@ use super::group_units::GroupUnits;
 use super::quantity::{Quantity, Refusal};
 use super::sensors::{Sensors, Sighting, Verdict};
 use crate::Event;
+use crate::key::Key;
 
 /// One of an event's readings.
 #[derive(Clone, Copy)]
@@ -81,7 +82,8 @@ impl Known<'_> {
                 (&node, its_quantity) == (self.node(), quantity) && !its_name.eq_ignore_ascii_case(name)
             })
         };
-        let mut place = [self.event.group_name(), self.node().clone(), quantity.clone()];
+        let mut place =
+            (Key { group: Some(self.event.group_name()), node: Some(self.node().clone()) }, quantity.clone());
         let mut verdict = sensors.see(&place, &self.sighting(&taken), has_rival);
         if verdict == Verdict::Apart {
             let part = format_compact!(
@@ -98,7 +100,7 @@ impl Known<'_> {
             if self.quantity.is_calibrated(group, &part) {
                 taken = self.measure(&part, units)?;
             }
-            (taken.node, place[1]) = (part.clone(), part);
+            (taken.node, place.0.node) = (part.clone(), Some(part));
             verdict = sensors.see(&place, &self.sighting(&taken), || false);
         }
         Ok((verdict != Verdict::Duplicate).then_some(taken))

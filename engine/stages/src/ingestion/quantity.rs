@@ -8,6 +8,7 @@ use swale_events::{Name, Quality, Reading, Reason, State};
 use swale_units::{Certainty, Conversion, Converter, Split, is_known, looks_like_a_unit};
 
 use crate::conversions::without_rounding_noise;
+use crate::key::is_same_name;
 use crate::memo::Memo;
 
 pub(super) struct Quantity {
@@ -48,7 +49,7 @@ impl Quantity {
     /// From `unit` to its own. None if it has none, or the two measure different things.
     pub(super) fn conversion(&self, unit: &str) -> Option<Conversion> {
         let converter = self.converter.as_ref()?;
-        if self.unit.as_deref() == Some(unit) {
+        if self.unit.as_deref().is_some_and(|own| is_same_name(own, unit)) {
             return Some(Conversion::NONE);
         }
         self.conversions.get(unit, || converter.from(unit))

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 use swale_events::{Name, Reason, Timestamp};
 use swale_units::split_label;
 
+use crate::key::{Key, is_same_name};
 use crate::output::Outbox;
 use crate::state::{HashTable, Stored, Tag, idlest, inline};
 
@@ -18,8 +19,8 @@ const FIRST_PAUSE: i64 = 60_000;
 /// A name that returns within this many milliseconds of being replaced was never replaced.
 const RETURNS_WITHIN: i64 = 86_400_000;
 
-/// A group, a node and a quantity.
-pub(super) type Place = [Name; 3];
+/// A node and a quantity.
+pub(super) type Place = (Key, Name);
 
 /// One good or bad reading, as far as it bears on whose it is.
 pub(super) struct Sighting<'a> {
@@ -80,7 +81,7 @@ impl Sensors {
                 if has_rival() { (None, Company::Several) } else { (Some(seen.name.clone()), Company::None) };
             Sensor { name, company, latest: SmallVec::new() }
         });
-        let is_own = |name: &Name| name == seen.name || name.eq_ignore_ascii_case(seen.name);
+        let is_own = |name: &Name| is_same_name(name, seen.name) || name.eq_ignore_ascii_case(seen.name);
         if !sensor.name.as_ref().is_some_and(is_own) && !sensor.adopts(seen, has_rival) {
             sensor.company = Company::Several;
             // Its time is kept, so that a node whose sensors are all apart doesn't look idle.

@@ -11,7 +11,7 @@ use swale_units::{Conversion, is_known};
 
 use super::summary::Summary;
 use crate::conversions::{Conversions, without_rounding_noise};
-use crate::key::Key;
+use crate::key::{Key, is_same_name};
 use crate::state::{Table, Tag};
 
 /// Readings in the stored unit count as having ended once there has been none for this many milliseconds.
@@ -55,7 +55,7 @@ impl Units {
     ) -> Result<f64, String> {
         let Some(unit) = &reading.unit else { return Ok(reading.value) };
         let own = stored.get_or_insert_with(|| unit.clone());
-        if own == unit {
+        if is_same_name(own, unit) {
             if let Some(change) = self.changes.get_mut(key) {
                 change.stored_unit_came = change.stored_unit_came.max(Some(reading.timestamp));
             }
