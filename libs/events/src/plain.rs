@@ -3,16 +3,14 @@
 //!
 //! Each reader gives none for any other layout, for escapes, and for numbers that serde might take differently.
 
-use std::str::FromStr;
-
 use crate::{Measurement, Name, Quality, Reading, Telemetry, Timestamp};
 
 pub(crate) fn telemetry(json: &str) -> Option<Telemetry> {
     let mut rest = Rest(json);
     let (node_id, node_group_id) = (rest.text(r#"{"nodeId":""#)?, rest.text(r#","nodeGroupId":""#));
-    let timestamp = rest.number::<i64>(r#","timestamp":"#);
+    let timestamp = rest.integer(r#","timestamp":"#);
     let timestamp = timestamp.map(|time| Timestamp::from_epoch_integer(time.into())).transpose().ok()?;
-    let received_at = rest.number(r#","receivedAt":"#).map(Timestamp);
+    let received_at = rest.integer(r#","receivedAt":"#).map(Timestamp);
     let (mut measurements, mut before) = (Vec::with_capacity(1), r#","measurements":[{"name":""#);
     while let Some(name) = rest.text(before) {
         let (value, unit) = (rest.value()?, rest.text(r#","unit":""#));
@@ -20,7 +18,8 @@ pub(crate) fn telemetry(json: &str) -> Option<Telemetry> {
         before = r#"},{"name":""#;
     }
     rest.0 = rest.0.strip_prefix("}]").filter(|_| !measurements.is_empty())?;
-    let (boot_id, sequence) = (rest.text(r#","bootId":""#), rest.number(r#","sequence":"#));
+    let (boot_id, sequence) =
+        (rest.text(r#","bootId":""#), rest.integer(r#","sequence":"#).map(i64::unsigned_abs));
     (rest.0 == "}").then_some(Telemetry {
         node_id,
         node_group_id,
@@ -43,8 +42,8 @@ pub(crate) fn measurement(json: &str) -> Option<Measurement> {
         unit: rest.text(r#","unit":""#),
         node_id: Some(rest.text(r#","nodeId":""#)?),
         node_group_id: Some(rest.text(r#","nodeGroupId":""#)?),
-        timestamp: Timestamp(rest.number(r#","timestamp":"#)?),
-        received_at: Timestamp(rest.number(r#","receivedAt":"#)?),
+        timestamp: Timestamp(rest.integer(r#","timestamp":"#)?),
+        received_at: Timestamp(rest.integer(r#","receivedAt":"#)?),
         ..Measurement::default()
     };
     (rest.0 == "}").then_some(measurement)
@@ -113,19 +112,25 @@ impl<'a> Rest<'a> {
         Some(text.into())
     }
 
+    /// One that is not negative, and has at most 18 digits.
     #[inline(always)]
-    fn number<N: FromStr>(&mut self, before: &str) -> Option<N> {
-        let (number, rest) = self.split(before, |byte| !matches!(byte, b'0'..=b'9' | b'.' | b'-'))?;
-        let is_json = match number.strip_prefix('-').unwrap_or(number).as_bytes() {
-            [b'0', b'.', .., last] | [b'1'..=b'9', .., last] => last.is_ascii_digit(),
-            _ => number.len() == 1,
-        };
-        number.parse().ok().filter(|_| is_json).inspect(|_| self.0 = rest)
+    fn integer(&mut self, before: &str) -> Option<i64> {
+        let (digits, rest) = self.split(before, |byte| !byte.is_ascii_digit())?;
+        if !(1..=18).contains(&digits.len()) || digits.len() > 1 && digits.starts_with('0') {
+            return None;
+        }
+        self.0 = rest;
+        Some(digits.bytes().fold(0, |number, digit| number * 10 + i64::from(digit - b'0')))
     }
 
     #[inline(always)]
     fn value(&mut self) -> Option<f64> {
-        self.number(r#","value":"#).filter(|value: &f64| value.is_finite())
+        let (number, rest) = self.split(r#","value":"#, |byte| !matches!(byte, b'0'..=b'9' | b'.' | b'-'))?;
+        let is_json = match number.strip_prefix('-').unwrap_or(number).as_bytes() {
+            [b'0', b'.', .., last] | [b'1'..=b'9', .., last] => last.is_ascii_digit(),
+            _ => number.len() == 1,
+        };
+        number.parse().ok().filter(|value: &f64| is_json && value.is_finite()).inspect(|_| self.0 = rest)
     }
 
     #[inline(always)]

@@ -49,10 +49,12 @@ impl Timestamp {
 
     /// Reads a device's number by its size: seconds below 1e11, then milliseconds, microseconds from 1e14
     /// and nanoseconds from 1e17.
+    #[inline]
     pub fn from_epoch_integer(number: i128) -> Result<Self, InvalidTimestamp> {
         let millis = match number {
             ..100_000_000_000 => number.saturating_mul(1_000),
-            100_000_000_000..100_000_000_000_000 => number,
+            // These all lie before the year 5200.
+            100_000_000_000..100_000_000_000_000 => return Ok(Self(number as i64)),
             100_000_000_000_000..100_000_000_000_000_000 => number / 1_000,
             _ => number / 1_000_000,
         };

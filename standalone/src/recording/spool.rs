@@ -4,6 +4,8 @@
 use std::cell::RefCell;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use swale_events::{Name, Quality, Reading, State, Telemetry, Timestamp};
 use tempfile::SpooledTempFile;
@@ -12,11 +14,47 @@ use tempfile::SpooledTempFile;
 const MEMORY_BYTES: usize = 4 << 20;
 /// Files are merged with one block of each in memory.
 const BLOCK_BYTES: usize = 16 << 10;
+/// So many different names are stored as numbers. Further ones are spelled out each time.
+const MAX_LISTED: usize = 50_000;
+/// A quality is stored as its place here.
+const QUALITIES: [Quality; 4] = [Quality::Good, Quality::Bad, Quality::Unknown, Quality::OutOfRange];
 
 pub(super) struct Spool {
     file: RefCell<SpooledTempFile>,
     /// The block that is being filled.
     block: Vec<u8>,
+    names: Names,
+}
+
+#[derive(Default)]
+struct Names(IndexSet<Name, RandomState>);
+
+#[derive(Serialize, Deserialize)]
+enum Text<'a> {
+    Listed(usize),
+    Spelled(&'a str),
+}
+
+impl Names {
+    fn text<'a>(&mut self, name: &'a Name) -> Text<'a> {
+        match self.0.get_index_of(name) {
+            Some(place) => Text::Listed(place),
+            None if self.0.len() < MAX_LISTED => Text::Listed(self.0.insert_full(name.clone()).0),
+            None => Text::Spelled(name),
+        }
+    }
+
+    fn optional<'a>(&mut self, name: &'a Option<Name>) -> Option<Text<'a>> {
+        name.as_ref().map(|name| self.text(name))
+    }
+
+    #[inline]
+    fn name(&self, text: Text<'_>) -> Name {
+        match text {
+            Text::Listed(place) => self.0[place].clone(),
+            Text::Spelled(name) => name.into(),
+        }
+    }
 }
 
 /// Where one file's events are: the offset and the length of each block.
@@ -26,8 +64,9 @@ pub(super) struct Blocks(Vec<(u64, usize)>);
 /// It is followed by its readings and states. Postcard can't write `Telemetry` itself, which leaves out the fields that are empty.
 #[derive(Serialize, Deserialize)]
 struct Head<'a> {
-    node: &'a str,
-    group: Option<&'a str>,
+    #[serde(borrow)]
+    node: Text<'a>,
+    group: Option<Text<'a>>,
     times: [Option<FixedWidth>; 2],
     boot: Option<&'a str>,
     sequence: Option<u64>,
@@ -42,7 +81,7 @@ struct FixedWidth(#[serde(with = "postcard::fixint::le")] i64);
 
 impl Default for Spool {
     fn default() -> Self {
-        Self { file: SpooledTempFile::new(MEMORY_BYTES).into(), block: Vec::new() }
+        Self { file: SpooledTempFile::new(MEMORY_BYTES).into(), block: Vec::new(), names: Names::default() }
     }
 }
 
@@ -61,9 +100,10 @@ impl Spool {
             sequence,
             sensor_keys: _,
         } = event;
+        let names = &mut self.names;
         let head = Head {
-            node: node_id,
-            group: node_group_id.as_deref(),
+            node: names.text(node_id),
+            group: names.optional(node_group_id),
             times: [*timestamp, received_at.or(*timestamp)].map(|time| time.map(|time| FixedWidth(time.0))),
             boot: boot_id.as_deref(),
             sequence: *sequence,
@@ -72,14 +112,14 @@ impl Spool {
             states: states.len(),
         };
         postcard::to_io(&head, &mut self.block).map_err(io::Error::other)?;
-        // A quality is read back from an optional name.
-        let named = |quality: &Quality| Some(<&str>::from(quality)).filter(|_| !quality.is_good());
+        let place = |quality: &Quality| QUALITIES.iter().position(|one| one == quality).unwrap_or_default();
         for Reading { name, value, unit, quality, label } in measurements {
-            let fields = (name.as_str(), value, unit.as_deref(), named(quality), label.as_deref());
+            let fields =
+                (names.text(name), value, names.optional(unit), place(quality), names.optional(label));
             postcard::to_io(&fields, &mut self.block).map_err(io::Error::other)?;
         }
         for State { name, word, quality, label } in states {
-            let fields = (name.as_str(), word.as_str(), named(quality), label.as_deref());
+            let fields = (names.text(name), word.as_str(), place(quality), names.optional(label));
             postcard::to_io(&fields, &mut self.block).map_err(io::Error::other)?;
         }
         if self.block.len() < BLOCK_BYTES { Ok(()) } else { self.end_block(blocks) }
@@ -113,7 +153,8 @@ impl Spool {
                 file.read_exact(&mut block)?;
                 unread = *length;
             }
-            let (event, rest) = decode(&block[block.len() - unread..]).map_err(io::Error::other)?;
+            let (event, rest) =
+                decode(&block[block.len() - unread..], &self.names).map_err(io::Error::other)?;
             unread = rest.len();
             Ok(Some(event))
         };
@@ -121,31 +162,33 @@ impl Spool {
     }
 }
 
-fn decode(bytes: &[u8]) -> postcard::Result<(Telemetry, &[u8])> {
+#[inline]
+fn decode<'a>(bytes: &'a [u8], names: &Names) -> postcard::Result<(Telemetry, &'a [u8])> {
+    let optional = |text: Option<Text<'_>>| text.map(|text| names.name(text));
     let mut from = postcard::Deserializer::from_bytes(bytes);
     let Head { node, group, times, boot, sequence, extra_json, readings, states } =
         Head::deserialize(&mut from)?;
     let [timestamp, received_at] = times.map(|time| time.map(|FixedWidth(time)| Timestamp(time)));
     let mut measurements = Vec::with_capacity(readings);
     for _ in 0..readings {
-        let (name, value, unit, quality, label): (&str, f64, Option<&str>, Quality, Option<&str>) =
-            Deserialize::deserialize(&mut from)?;
-        measurements.push(Reading {
-            quality,
-            label: label.map(Name::from),
-            ..Reading::new(name, value, unit)
-        });
+        let (name, value, unit, quality, label): (_, _, _, usize, _) = Deserialize::deserialize(&mut from)?;
+        let (name, quality) = (names.name(name), QUALITIES[quality]);
+        measurements.push(Reading { name, value, unit: optional(unit), quality, label: optional(label) });
     }
     let states = (0..states).map(|_| {
-        let (name, word, quality, label): (&str, &str, Quality, Option<&str>) =
-            Deserialize::deserialize(&mut from)?;
-        Ok(State { name: name.into(), word: word.into(), quality, label: label.map(Name::from) })
+        let (name, word, quality, label): (_, &str, usize, _) = Deserialize::deserialize(&mut from)?;
+        Ok(State {
+            name: names.name(name),
+            word: word.into(),
+            quality: QUALITIES[quality],
+            label: optional(label),
+        })
     });
     let states = states.collect::<postcard::Result<_>>()?;
     let extra_data = extra_json.map(|json| serde_json::from_slice(&json)).transpose();
     let event = Telemetry {
-        node_id: node.into(),
-        node_group_id: group.map(Name::from),
+        node_id: names.name(node),
+        node_group_id: optional(group),
         timestamp,
         received_at,
         measurements,
@@ -164,8 +207,13 @@ fn every_field_comes_back_from_a_spool_that_has_outgrown_memory() {
         "extraData":{"x":[1.5]},"measurements":[{"name":"t","value":0.1,"unit":"C","quality":"Bad"},{"name":"u","value":2,"label":"v"}],
         "states":[{"name":"door","word":"open","quality":"Bad","label":"gate"}]}"#;
     let full: Telemetry = serde_json::from_str(json).unwrap();
-    let many: Vec<_> =
-        (0..80_000).map(|number| Telemetry { sequence: Some(number), ..full.clone() }).collect();
+    let many: Vec<_> = (0..120_000)
+        .map(|number| Telemetry {
+            sequence: Some(number),
+            node_id: number.to_string().into(),
+            ..full.clone()
+        })
+        .collect();
     let (files, mut spool) = ([many, vec![], vec![Telemetry::new("bare", vec![])]], Spool::default());
     let blocks = files.each_ref().map(|events| {
         let mut blocks = Blocks::default();
