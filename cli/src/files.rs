@@ -63,6 +63,7 @@ impl FileFlags {
             decimal: self.decimal,
             encoding: self.encoding,
             sheet: self.sheet.clone(),
+            keep_far_dates: self.keep_far_dates,
             node: self.node.as_deref().unwrap_or_default().into(),
             group: self.group.as_deref().map(Into::into),
         };

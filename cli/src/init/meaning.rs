@@ -9,8 +9,11 @@ const IDS: &[&str] =
     &["id", "uid", "uuid", "eui", "deveui", "imei", "mac", "serial", "sn", "fcnt", "nodeid", "deviceid"];
 const NUMBERINGS: &[&str] = &[
     "no", "nr", "n", "num", "number", "code", "index", "idx", "row*", "rec", "recno", "recnum", "record*",
-    "seq*", "line", "sample", "scan", "entry", "unnamed", "column",
+    "seq*", "line", "sample", "scan", "entry", "unnamed", "column", "msg", "message", "frame", "packet",
+    "obs", "pk",
 ];
+/// Over a number that never changes, each is that of a place.
+const PLACES: &[&str] = &["stn", "station", "site", "wban"];
 const TOTALS: &[&str] = &[
     "total*",
     "tot",
@@ -29,6 +32,10 @@ const TOTALS: &[&str] = &[
     "zahler*",
     "zaehler*",
     "uptime",
+    "meterstand*",
+    "compteur",
+    "contador",
+    "register",
 ];
 const AMOUNTS: &[&str] = &[
     "energ*",
@@ -41,24 +48,27 @@ const AMOUNTS: &[&str] = &[
     "export*",
     "delivered",
     "volume",
-    "water",
-    "gas",
+    "bezug",
     "rain*",
     "precip*",
     "regen*",
     "pulse*",
     "count*",
     "tips",
-    "index",
+    "steps",
     "runtime",
     "hours",
+    "betriebsstunden",
     "bytes",
 ];
+/// These name an amount only at the end: `cold water` does, and `gas resistance` doesn't.
+const MEDIA: &[&str] = &["water", "gas", "reading", "stand", "sum"];
 const RATES: &[&str] = &["rate", "rainrate*", "intensity", "power", "flow", "speed", "current", "per"];
-const TEMPERATURES: &[&str] = &["temp*", "ds18*", "t", "tmp", "degc", "celsius"];
+const TEMPERATURES: &[&str] = &["temp*", "ds18*", "tmp", "degc", "celsius"];
 const LEVELS: &[&str] = &[
     "hum*", "rh", "moist*", "batt*", "soc", "percent*", "pct", "level", "depth", "height", "pressure",
-    "volt*", "co2", "lux", "weight", "rssi", "load", "cloud*", "spo2", "db", "noise",
+    "volt*", "co2", "lux", "weight", "rssi", "load", "cloud*", "spo2", "db", "noise", "resist*", "stage",
+    "solids", "voc", "tvoc", "uv",
 ];
 const DIRECTIONS: &[&str] = &[
     "dir",
@@ -132,7 +142,21 @@ impl<'a> Heading<'a> {
     }
 
     pub(super) fn is_temperature(&self) -> bool {
-        self.converts_to(&["celsius"]) || self.unit.is_none() && self.has(TEMPERATURES) && !self.is_level()
+        // In `energy_t1`, the `t` is a tariff.
+        let is_named = self.has(TEMPERATURES) || self.has(&["t"]) && !self.has(AMOUNTS) && !self.has(TOTALS);
+        self.converts_to(&["celsius"]) || self.unit.is_none() && is_named && !self.is_level()
+    }
+
+    pub(super) fn is_named_as_a_direction(&self) -> bool {
+        self.has(DIRECTIONS) && !self.has(&["direct", "speed"])
+            || self.has(&["wind"]) && self.has(&["deg*", "angle"])
+    }
+
+    /// `Index` is French for a meter's reading, but a `heat index` is none.
+    fn is_named_as_an_amount(&self) -> bool {
+        self.has(AMOUNTS)
+            || self.has(MEDIA) && (self.ends_with(MEDIA) || self.has(&["m3", "l", "in", "out"]))
+            || self.has(&["index"]) && !self.has(&["heat", "air", "quality", "comfort"])
     }
 
     /// Whether its name is that of a gauge other than a thermometer.
@@ -176,31 +200,35 @@ fn is_label(heading: &Heading<'_>, profile: &Profile) -> bool {
     if heading.ends_with(IDS) && !heading.words.is_empty() {
         return true;
     }
+    let never_changes = steps.rises + steps.falls() == 0 && least > 0.0;
+    if never_changes && heading.words.len() == 1 && heading.has(PLACES) {
+        return true;
+    }
     // `NO` is also a gas, and an index may be of UV or of a meter.
     if heading.ends_with(NUMBERINGS) {
-        let never_changes = steps.rises + steps.falls() == 0 && least > 0.0;
-        return counts_rows || never_changes && heading.words.len() > 1 && !heading.has(&["index"]);
+        let is_an_index = heading.has(&["index"]) && !heading.has(&["sensor", "device"]);
+        return counts_rows || never_changes && heading.words.len() > 1 && !is_an_index;
     }
-    let is_measured =
-        [TOTALS, AMOUNTS, RATES, TEMPERATURES, LEVELS, DIRECTIONS].iter().any(|words| heading.has(words));
+    let is_measured = heading.is_temperature()
+        || [TOTALS, AMOUNTS, MEDIA, RATES, LEVELS, DIRECTIONS].iter().any(|words| heading.has(words));
     counts_rows && !is_measured && profile.readings >= if least <= 1.0 { 5 } else { 10 }
 }
 
 fn is_direction(heading: &Heading<'_>, profile: &Profile) -> bool {
     let (least, most) = profile.range.unwrap_or_default();
-    if heading.has(TILTS) || heading.has(TEMPERATURES) {
+    if heading.has(TILTS) || heading.has(TEMPERATURES) || heading.is_temperature() {
         return false;
     }
     if heading.unit.is_some() {
-        return heading.converts_to(&["rad"]) && (least >= 0.0 || heading.has(DIRECTIONS));
+        // `Outside (deg)` is a temperature.
+        let is_wide = least >= 0.0 && (most > 120.0 || heading.is_in("rad") || heading.has(&["wind"]));
+        return heading.converts_to(&["rad"]) && (is_wide || heading.has(DIRECTIONS));
     }
     // Up to 16 it is the number of a sector, or of a way to turn.
     let is_in_degrees = least >= 0.0 && most > 16.0 && most <= 360.0;
     let goes_round = least <= 15.0 && most >= 345.0 && profile.steps.across_north >= 2;
-    let is_other = [TOTALS, AMOUNTS, RATES, LEVELS].iter().any(|words| heading.has(words));
-    let is_named = heading.has(DIRECTIONS) && !heading.has(&["direct", "speed"])
-        || heading.has(&["wind"]) && heading.has(&["deg*", "angle"]);
-    is_in_degrees && (is_named || goes_round && !is_other)
+    let is_other = [TOTALS, AMOUNTS, MEDIA, RATES, LEVELS].iter().any(|words| heading.has(words));
+    is_in_degrees && (heading.is_named_as_a_direction() || goes_round && !is_other)
 }
 
 fn is_counter(heading: &Heading<'_>, profile: &Profile) -> bool {
@@ -214,7 +242,13 @@ fn is_counter(heading: &Heading<'_>, profile: &Profile) -> bool {
     let (falls, chances) = (steps.falls(), steps.all - steps.from_zero);
     let falls_seldom = falls as f64 <= 2.0 * steps.days + 2.0 || falls * 50 <= steps.all;
     let is_total = heading.has(TOTALS);
-    if heading.has(RATES) && !is_of_an_amount || !(is_total || is_of_an_amount || heading.has(AMOUNTS)) {
+    // With a row for each day, a day's total is an amount like any other.
+    if heading.has(&["daily*", "today"]) && steps.days >= 0.9 * steps.all as f64 {
+        return false;
+    }
+    let is_summed = heading.has(&["cum*", "accum*"]) || is_total && heading.has(&["flow"]) && falls == 0;
+    let is_a_rate = heading.has(RATES) && !is_of_an_amount && !is_summed;
+    if is_a_rate || !(is_total || is_of_an_amount || heading.is_named_as_an_amount()) {
         // With nothing but the values to go by, there must be many of them.
         return heading.unit.is_none()
             && steps.rises >= 10
@@ -223,7 +257,10 @@ fn is_counter(heading: &Heading<'_>, profile: &Profile) -> bool {
     }
     let only_resets = steps.dips == 0 && falls * 3 <= chances && (is_total || steps.rises >= 2 * falls + 2);
     let moves = steps.rises > 0 || is_total && falls == 0;
-    moves && falls_seldom && (falls * 5 <= chances || only_resets)
+    // A meter that is exchanged or set back falls by far more than it ever rises at a step.
+    let is_set_back =
+        steps.rises >= 2 * falls && steps.least_fall.is_some_and(|fall| fall > 5.0 * steps.greatest_rise);
+    moves && falls_seldom && (falls * 5 <= chances || only_resets || is_set_back)
 }
 
 #[cfg(test)]
@@ -249,6 +286,17 @@ mod tests {
             ("Energy", Some("kWh"), "640 640.5 0 641.5 642", Counter),
             ("Energy", Some("kWh"), "640 642 700 646 648", Counter),
             ("Energy", Some("kWh"), "0.4 0.6 0.3 0.5 0.2 0.7", Gauge),
+            ("Energy", Some("kWh"), "640 641 530 531 532", Counter),
+            ("Energy", Some("kWh"), "640 641 2 3 4", Counter),
+            ("energy_import_t1", None, "70.5 70.9 71.4", Counter),
+            ("Total flow", None, "70.5 70.9 71.4", Counter),
+            ("gas_resistance", None, "9100 9200 9350", Gauge),
+            ("heat_index", None, "30.1 30.5 31.2", Gauge),
+            ("Outside", Some("deg"), "20.5 21 22", Gauge),
+            ("WindDir", None, "350 990 10", Direction),
+            ("STN", None, "344 344 344", Label),
+            ("sensor_index", None, "4711 4711 4711", Label),
+            ("packet", None, "1 2 3", Label),
             ("TotalPower", Some("W"), "100 120 130 180", Gauge),
             ("dailyrainin", None, "0 0.1 0.3 0.3 0 0 0.2 0.2", Counter),
             ("rain", Some("mm"), "0 0.2 0.4 0 0 0.2 0 0.6 0.2 0", Gauge),
@@ -276,14 +324,28 @@ mod tests {
     }
 
     #[test]
+    fn a_days_total_is_no_counter_where_each_day_has_one_row() {
+        let mut profile = Profile::default();
+        for (day, value) in (0..).zip([11.0, 12.0, 14.0, 9.0, 15.0, 16.0, 17.0]) {
+            profile.add(&("h".into(), "a".into()), Some(Timestamp(day * 86_400_000)), value);
+        }
+        assert_eq!(Meaning::of(&Heading::new("Daily yield", Some("kWh")), &profile), Meaning::Gauge);
+    }
+
+    #[test]
     fn an_error_value_is_one_only_where_it_stands_apart() {
-        let cases: [(_, _, _, &[f64]); 14] = [
+        let cases: [(_, _, _, &[f64]); 19] = [
             ("temp", Some("°C"), "3.5 85 3.6 -127 3.4", &[85.0, -127.0]),
             ("freezer", None, "-18.5 85 -18.25", &[85.0]),
             ("temp", Some("°F"), "40.1 185 -196.6 40.3", &[185.0, -196.6]),
             ("temp", Some("°F"), "40.1 85 41", &[]),
             ("boiler temp", Some("°C"), "20 55 78 85 70", &[]),
             ("humidity", None, "40.5 85 41.5 99.9", &[]),
+            ("probe2", None, "20 85 21", &[85.0]),
+            ("temp", None, "20.5 -273.15 -242.02 988.79 21", &[-273.15, -242.02, 988.79]),
+            ("level", None, "20 -888 -7777 -99999.99 888", &[-888.0, -7_777.0, -99_999.99]),
+            ("wind_dir", None, "350 990 10", &[990.0]),
+            ("lux", None, "3 255 990 20", &[]),
             ("valve", Some("%"), "0 85 0", &[]),
             ("rssi", None, "-60 -127 -99", &[]),
             ("humidity", Some("%"), "40 6553.5 255 41", &[6_553.5, 255.0]),

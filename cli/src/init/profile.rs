@@ -44,6 +44,8 @@ pub(super) struct Steps {
     /// Steps between just under 360 and just over 0.
     pub(super) across_north: usize,
     pub(super) days: f64,
+    pub(super) greatest_rise: f64,
+    pub(super) least_fall: Option<f64>,
 }
 
 struct Trail {
@@ -118,7 +120,11 @@ impl Steps {
         let ends_glitch = earlier.is_some_and(|earlier| value > earlier && value - earlier < odd_size / 10.0);
         let is_drop = |from: f64, to: f64| to < from / 2.0;
         trail.has_fallen = value < last && !ends_glitch;
+        if value > last && !ends_glitch {
+            self.greatest_rise = self.greatest_rise.max(value - last);
+        }
         if trail.has_fallen {
+            self.least_fall = Some(self.least_fall.unwrap_or(f64::MAX).min(last - value));
             *(if is_drop(last, value) { &mut self.drops } else { &mut self.dips }) += 1;
         } else if ends_glitch && has_fallen {
             let was_drop = earlier.is_some_and(|earlier| is_drop(earlier, last));

@@ -9,6 +9,11 @@ pub(crate) fn is_word(text: &str) -> bool {
     text.starts_with(char::is_alphabetic) && text.len() <= swale_events::limits::WORD_BYTES
 }
 
+/// Whether a cell of readings has a weather service's mark for none. Elsewhere in a table `MM` is a month or a unit.
+pub(crate) fn is_missing_mark(text: &str, is_among_numbers: bool) -> bool {
+    text == "MM" || text == "M" && is_among_numbers
+}
+
 /// The mark between a number's whole part and its fraction.
 #[derive(Clone, Copy, Debug, PartialEq, strum::EnumString)]
 #[strum(ascii_case_insensitive)]

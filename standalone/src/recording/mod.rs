@@ -72,14 +72,16 @@ struct Recorded {
 impl Recording {
     /// `-` is standard input. `progress` is told now and then how many more rows have been read.
     pub fn read(files: &[PathBuf], reading: &ReadOptions, progress: impl Fn(usize)) -> Result<Self, Invalid> {
-        let (mut recording, mut readers) = (Self::default(), Vec::new());
-        for file in files {
-            let reader = reading.open(file).map_err(|refusal| Invalid::new(file, refusal))?;
-            recording
-                .add(file, &reader, reading, &progress)
-                .map_err(|refusal| Invalid::new(file, refusal))?;
-            readers.push(reader);
-        }
+        let readers = reading.open_all(files)?;
+        let add_all = |mut recording: Self| {
+            for (file, reader) in files.iter().zip(&readers) {
+                recording
+                    .add(file, reader, reading, &progress)
+                    .map_err(|refusal| Invalid::new(file, refusal))?;
+            }
+            Ok::<_, Invalid>(recording)
+        };
+        let mut recording = add_all(Self::default())?;
         if reading.names_no_node() {
             namesakes::check(files, &readers)?;
         }
@@ -93,12 +95,7 @@ impl Recording {
         while recording.is_outdated {
             let Self { far_dates, mut sensors, .. } = recording;
             sensors.start_over();
-            recording = Self { far_dates, sensors, ..Self::default() };
-            for (file, reader) in files.iter().zip(&readers) {
-                recording
-                    .add(file, reader, reading, &progress)
-                    .map_err(|refusal| Invalid::new(file, refusal))?;
-            }
+            recording = add_all(Self { far_dates, sensors, ..Self::default() })?;
         }
         recording.doubt.take().map_or(Ok(recording), Err)
     }
@@ -227,8 +224,22 @@ impl Recording {
 }
 
 impl ReadOptions {
-    fn open(&self, path: &Path) -> Result<FileReader, Refusal> {
-        let options = FileOptions { node: self.node_of(path)?, ..self.options.clone() };
+    /// A table that lies far in the future is refused, unless it is beside one that doesn't: then its rows are far dates.
+    fn open_all(&self, files: &[PathBuf]) -> Result<Vec<FileReader>, Invalid> {
+        let readers: Vec<_> = files.iter().map(|file| self.open(file, self.keep_far_dates)).collect();
+        let is_one_read = readers.iter().any(Result::is_ok);
+        let settle = |(file, reader): (&PathBuf, Result<FileReader, Refusal>)| {
+            match reader {
+                Err(_) if is_one_read && file.is_file() => self.open(file, true),
+                reader => reader,
+            }
+            .map_err(|refusal| Invalid::new(file, refusal))
+        };
+        files.iter().zip(readers).map(settle).collect()
+    }
+
+    fn open(&self, path: &Path, keep_far_dates: bool) -> Result<FileReader, Refusal> {
+        let options = FileOptions { node: self.node_of(path)?, keep_far_dates, ..self.options.clone() };
         FileReader::open(source(path)?, &options)
     }
 

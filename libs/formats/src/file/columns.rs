@@ -49,7 +49,7 @@ impl Columns {
         columns.find_roles(layout, options)?;
         let unit_columns = columns.find_values(layout, times, options)?;
         tell_apart(&mut columns.values, layout, warnings);
-        units::pair(&mut columns.values, &unit_columns, &columns.names, layout, columns.name.is_none());
+        units::pair(&mut columns.values, &unit_columns, &columns.names, layout);
         columns.take_units_from_measurements(layout);
         columns.title_units = TitleUnits::find(&mut columns.values, columns.name, layout);
         columns.values.retain(|column| times.applies_to(column.at));

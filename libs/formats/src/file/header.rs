@@ -16,6 +16,8 @@ pub(super) struct ValueColumn {
     pub(super) unit: Option<Name>,
     /// Where each row states its own unit.
     pub(super) unit_column: Option<UnitColumn>,
+    /// For a row that states none, by its reading's name in a long table, and else under no name.
+    pub(super) usual_units: foldhash::HashMap<Name, Name>,
     /// As a reading's.
     pub(super) label: Option<Name>,
     /// What is added to the row's node, such as `Port 1`.
@@ -45,6 +47,7 @@ impl ValueColumn {
             unit: unit.map(Name::from),
             label: label.filter(|label| label.len() <= limits::NAME_BYTES).map(Name::from),
             unit_column: None,
+            usual_units: Default::default(),
             part: None,
         }
     }

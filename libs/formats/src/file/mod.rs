@@ -45,6 +45,7 @@ pub struct FileOptions {
     pub decimal: Option<Decimal>,
     pub encoding: Option<Encoding>,
     pub sheet: Option<String>,
+    pub keep_far_dates: bool,
     /// For rows that name none, as is `group`.
     pub node: Name,
     pub group: Option<Name>,

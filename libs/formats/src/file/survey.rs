@@ -1,4 +1,4 @@
-//! What only a whole table can settle: its decimal marks, and the rows by which its sensors are told apart.
+//! What only a whole table can settle: its decimal marks and units, and the rows by which its sensors are told apart.
 
 use std::collections::HashMap;
 
@@ -10,6 +10,7 @@ use super::header::ValueColumn;
 use super::rows::Row;
 use super::sensors::{Sample, Title, may_be_several};
 use super::table::Table;
+use super::units::RowUnits;
 use crate::Refusal;
 use crate::number::{Decimal, Number};
 
@@ -24,6 +25,7 @@ struct Marks {
     comma: bool,
     /// The first cell that reads two ways, with its line and its mark.
     doubt: Option<(usize, String, Decimal)>,
+    units: RowUnits,
 }
 
 pub(super) struct Survey {
@@ -92,7 +94,7 @@ fn titles(table: &Table) -> Vec<Title> {
     titles
 }
 
-fn note(values: &mut Vec<Name>, cell: &str) {
+pub(super) fn note(values: &mut Vec<Name>, cell: &str) {
     if values.len() < MAX_VALUES && !cell.is_empty() && values.iter().all(|value| value != cell) {
         values.push(cell.into());
     }
@@ -115,8 +117,14 @@ impl Survey {
                 note(values, row.cell(*at));
             }
         }
-        for (at, marks) in &mut self.marks {
-            let number = Number::with_unit(row.cell(*at)).0;
+        let name = || row.filled_cell(columns.name).unwrap_or_default();
+        for ((at, marks), column) in self.marks.iter_mut().zip(&columns.values) {
+            let (number, own_unit) = Number::with_unit(row.cell(*at));
+            if let Some(unit) = own_unit {
+                marks.units.take_own(name(), unit, !marks.has_number);
+            } else if column.unit_column.is_some() && number.is_some() {
+                marks.units.take_beside(name(), column, row);
+            }
             marks.has_number |= number.is_some();
             match number {
                 Number::Sure(_, Some(Decimal::Point)) => marks.point = true,
@@ -136,8 +144,18 @@ impl Survey {
     }
 
     pub(super) fn has_numbers_in(&self, column: usize) -> bool {
-        let nth = self.marks.binary_search_by_key(&column, |(at, _)| *at);
-        nth.is_ok_and(|nth| self.marks[nth].1.has_number)
+        self.marks_of(column).is_some_and(|marks| marks.has_number)
+    }
+
+    fn marks_of(&self, column: usize) -> Option<&Marks> {
+        let nth = self.marks.binary_search_by_key(&column, |(at, _)| *at).ok()?;
+        Some(&self.marks[nth].1)
+    }
+
+    pub(super) fn settle_units(&self, column: &mut ValueColumn) {
+        if let Some(marks) = self.marks_of(column.at) {
+            marks.units.settle(column);
+        }
     }
 
     /// The decimal mark of each column of values; none for one that holds no number.
@@ -166,8 +184,7 @@ impl Survey {
                 ))
             })
         };
-        let kept =
-            self.marks.iter().filter(|(at, _)| values.binary_search_by_key(at, |column| column.at).is_ok());
-        kept.map(|(_, marks)| marks.has_number.then(|| decimal(marks)).transpose()).collect()
+        let kept = values.iter().filter_map(|column| self.marks_of(column.at));
+        kept.map(|marks| marks.has_number.then(|| decimal(marks)).transpose()).collect()
     }
 }

@@ -16,7 +16,7 @@ use super::sensors::Sensors;
 use super::survey::{InFile, Survey};
 use super::times::{Repeats, Times};
 use super::{Entries, FileOptions};
-use crate::number::{Decimal, Number, is_word};
+use crate::number::{Decimal, Number, is_missing_mark, is_word};
 use crate::{Entry, Refusal};
 
 pub(super) struct Table {
@@ -63,6 +63,7 @@ impl Table {
         let sensors = Sensors::find(&self, survey, in_file)?;
         self.columns.values.retain(|column| !sensors.columns.contains(&column.at));
         self.columns.sensors = sensors;
+        self.columns.values.iter_mut().for_each(|column| survey.settle_units(column));
         self.decimals = survey.decimals(&self.columns.values, self.layout.delimiter, &self.options)?;
         Ok(self)
     }
@@ -184,9 +185,12 @@ impl Table {
                     .or_else(|| column.unit_column.and_then(|units| units.unit(row.cell(units.at), name)))
                     .or_else(|| Some(split_label(own_name?)?.1))
                     .or(column.unit.as_deref())
-                    .or(in_title.as_deref());
+                    .or(in_title.as_deref())
+                    .or_else(|| column.usual_units.get(own_name.unwrap_or_default()).map(Name::as_str));
                 event.measurements.push(Reading { quality, label, ..Reading::new(name, value, unit) });
-            } else if number == Number::Text {
+            } else if number == Number::Text
+                && !is_missing_mark(cell, own_name.is_none() && decimal.is_some())
+            {
                 if decimal.is_none() || own_name.is_some() && is_word(cell) || State::binary(cell).is_some() {
                     let state = State::new(name, cell)
                         .filter(|_| event.states.len() < swale_events::limits::MEASUREMENTS);

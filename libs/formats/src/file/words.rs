@@ -2,6 +2,8 @@
 
 use swale_units::Converter;
 
+pub(super) use crate::sensors::is_among;
+
 /// Starts of words that name a kind of reading, each with the units that it comes in. The first row that fits counts,
 /// so `wind direction` is no speed.
 const KINDS: [(&str, &[&str]); 10] = [
@@ -34,11 +36,6 @@ pub(super) fn words(text: &str) -> Vec<String> {
         last = sign;
     }
     words
-}
-
-/// `list` is separated by spaces.
-pub(super) fn is_among(list: &str, word: &str) -> bool {
-    list.split(' ').any(|known| known.eq_ignore_ascii_case(word))
 }
 
 /// A kind of reading that a name speaks of, such as a temperature.

@@ -12,6 +12,7 @@ mod object_keys;
 mod protobuf;
 mod second_pass;
 mod senml;
+mod spread_time;
 mod units;
 mod walk;
 

@@ -7,6 +7,7 @@ use super::form::station_time;
 use super::last_seen::{last_seen_in, last_update_in};
 use super::lorawan::{self, Envelope};
 use super::object_keys::sensor_keys;
+use super::spread_time::SpreadTime;
 use super::walk::{Record, Walk, text};
 use super::{Decoded, Decoder};
 use crate::Refusal;
@@ -51,9 +52,14 @@ pub(super) fn events(json: &str, decoder: &Decoder, is_message: bool) -> Result<
     };
     let last_seen = last_seen_in(&root, decoder);
     let last_update = last_update_in(&root, decoder);
+    let spread =
+        decoder.timezone.as_ref().filter(|_| !is_message).and_then(|zone| SpreadTime::of(&root, zone));
+    let spread =
+        spread.filter(|spread| decoder.time_pointer.as_ref().map_or(time.is_none(), |at| spread.is_at(at)));
     let is_reading = |name: &str| {
         ![&NODE_KEYS[..], &GROUP_KEYS, &TIME_KEYS].iter().any(|keys| keys.contains(&name))
             && last_seen.iter().chain(&last_update).all(|(key, _)| *key != name)
+            && spread.as_ref().is_none_or(|spread| !spread.keys.contains(&name))
     };
     found.measurements.retain(|reading| is_reading(&reading.name));
     found.states.retain(|state| is_reading(&state.name));
@@ -72,11 +78,14 @@ pub(super) fn events(json: &str, decoder: &Decoder, is_message: bool) -> Result<
         }
     }
     let first = |object: &Value, keys: &[&str]| keys.iter().find_map(|key| text(object.get(key)?));
+    let spread_time = spread.as_ref().map(|spread| spread.time);
     let timestamp = match time {
+        Some(_) if spread_time.is_some() => spread_time,
         Some(time) => Some(decoder.time(&text(time).unwrap_or_default())?),
         None => {
             let stated = first(&root, &["dateutc"])
                 .and_then(|time| station_time(&time).ok()?)
+                .or(spread_time)
                 .or_else(|| unasked_time(&first(&root, &TIME_KEYS)?, decoder))
                 .or(last_update.map(|(_, time)| time));
             // No value is newer than the last word from its device, whenever a bridge has sent it on.

@@ -13,7 +13,7 @@ use regex::Regex;
 use swale_events::Timestamp;
 
 pub use self::zone::Zone;
-pub(crate) use self::zone::{offset, offsets_of, sure_offset_of};
+pub(crate) use self::zone::{are_initials, offset, offsets_of, sure_offset_of};
 use crate::number::{Decimal, Number};
 
 /// The years 1980 to 2099. A number outside them is more likely a count, or 20260601.

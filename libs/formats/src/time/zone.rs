@@ -38,6 +38,9 @@ const INITIALS: &[(&str, &str)] = &[
     ("+13", "NZDT"),
 ];
 
+/// Initials that may as well be a state or a place.
+const ALSO_WORDS: [&str; 8] = ["WET", "WEST", "EAT", "CAT", "ART", "MET", "SST", "Z"];
+
 static ZONE_IN_TEXT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?-u)(?i:utc|gmt)\s*(?:[+-][\d:]+)?|[+-]\d\d:\d\d|[A-Z][a-z]+(?:/[A-Z][A-Za-z_-]+)+")
 });
@@ -71,11 +74,14 @@ impl TryFrom<String> for Zone {
 impl Zone {
     pub(crate) const UTC: &Self = &Self(TimeZone::UTC);
 
-    /// The zone that a column's header names. Initials such as `CST` stand for several, so they are an error.
-    pub(crate) fn in_header(text: &str) -> Result<Option<Self>, &str> {
+    /// The zone that a column's header names. Initials such as `CST` are less sure, so they are the error.
+    pub(crate) fn in_header(text: &str) -> Result<Option<Self>, String> {
         let named = ZONE_IN_TEXT.find_iter(text).find_map(|found| found.as_str().trim().parse().ok());
-        match ZONE_INITIALS.find(text) {
-            Some(initials) if named.is_none() => Err(initials.as_str()),
+        let mut words = text.split(|sign: char| !sign.is_alphabetic()).map(str::to_uppercase);
+        let unknown = || Some(ZONE_INITIALS.find(text)?.as_str().to_owned());
+        // `Ist` is German for an actual value.
+        match words.find(|word| are_initials(word) && word != "IST").or_else(unknown) {
+            Some(initials) if named.is_none() => Err(initials),
             _ => Ok(named),
         }
     }
@@ -88,6 +94,11 @@ impl Zone {
         if is_whole || text.contains('/') { text.parse().ok() } else { None }
     }
 
+    /// The zone of a text that is known to name one: spelled out, or by initials that stand for only one.
+    pub(crate) fn named(text: &str) -> Option<Self> {
+        Self::spelled_out(text).or_else(|| sure_offset_of(text).map(Self::fixed))
+    }
+
     pub(crate) fn fixed(offset: Offset) -> Self {
         Self(TimeZone::fixed(offset))
     }
@@ -97,6 +108,11 @@ impl Zone {
 pub(crate) fn offsets_of(initials: &str) -> impl Iterator<Item = Offset> {
     let fitting = INITIALS.iter().filter(move |(_, all)| all.split(' ').any(|known| known == initials));
     fitting.filter_map(|(text, _)| offset(text))
+}
+
+/// Whether `word` is a zone's initials, and unlikely to be anything else.
+pub(crate) fn are_initials(word: &str) -> bool {
+    offsets_of(word).next().is_some() && !ALSO_WORDS.contains(&word)
 }
 
 /// The offset of initials that stand for only one, such as `CEST`.

@@ -128,3 +128,10 @@ fn a_doubtful_row_is_skipped_with_its_line_and_spoils_no_other() {
     let read = read("time,t,u\n1782050400,1,2\n1782050401,ERR,3", "");
     assert!(read[2].starts_with("line 3: t: `ERR`") && read[3].starts_with("f u=3"), "{read:?}");
 }
+
+#[test]
+fn a_weather_services_mark_for_a_missing_value_is_no_reading() {
+    let text = "time,a,b\n1782050400,MM,MM\n1782050400,1,MM\n1782050400,M,MM\n";
+    assert_eq!(read(text, ""), ["f a=1 @2026-06-21T14:00:00Z"]);
+    assert_eq!(crate::states(crate::entries(text, "")), [""; 0]);
+}

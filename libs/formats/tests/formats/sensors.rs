@@ -180,3 +180,28 @@ fn numbered_sensors_are_noticed_though_many_of_their_rows_are_lost() {
     });
     assert!(nodes(&table("k,t", rows), "").contains("--node-column 'k'"));
 }
+
+#[test]
+fn a_column_that_parts_each_moments_readings_is_named_whatever_it_is_called() {
+    for (name, labels) in [
+        ("temp_sensor", ["1", "2"]),
+        ("pressure_level", ["850", "500"]),
+        ("line", ["1", "2"]),
+        ("indoors", ["true", "false"]),
+        ("status", ["rack1", "rack2"]),
+    ] {
+        let refusal = nodes(&table(&format!("{name},t"), rounds(&labels, 0)), "");
+        assert!(refusal.contains(&format!("--node-column '{name}'")), "{refusal}");
+    }
+    assert_eq!(nodes(&table("gateway,rssi", rounds(&["roof", "mast"], 0)), ""), "f");
+}
+
+#[test]
+fn a_serial_row_number_a_track_or_a_valves_position_names_no_sensors() {
+    let file = |name: &str, cell: fn(usize) -> String| {
+        table(&format!("{name},t"), (0..20).map(|nth| (600 * nth, format!("{},{}", cell(nth), nth % 7))))
+    };
+    assert_eq!(nodes(&file("SN", |nth| (nth + 1).to_string()), ""), "f");
+    assert_eq!(nodes(&file("location", |nth| format!("\"60.1{nth}, 24.9{nth}\"")), ""), "f");
+    assert_eq!(nodes(&file("position", |nth| (nth % 2 * 100).to_string()), ""), "f");
+}

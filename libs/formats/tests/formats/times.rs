@@ -273,3 +273,38 @@ fn a_live_message_in_the_repeated_hour_is_in_the_pass_that_it_arrives_in() {
         assert_eq!(event.timestamp, Some(utc(wanted)), "{written} at {arrival}");
     }
 }
+
+#[test]
+fn initials_in_a_header_and_a_zone_in_a_sentence_are_taken_with_a_warning() {
+    for text in [
+        "Date,Hour (PST),t\n2023-01-05,4,1",
+        "Zeit (MESZ);t\n2023-01-05 14:00;1",
+        "time_jst,t\n2023-01-05 21:00,1",
+        "All times are in UTC+2.\ntime,t\n2023-01-05 14:00,1",
+    ] {
+        assert_eq!(times(text, ""), ["23-01-05T12:00:00"], "{text}");
+        assert!(open(text, "").unwrap().warnings.concat().contains("--timezone"), "{text}");
+    }
+    assert_eq!(
+        times("Date,Hour (PST),t\n2023-07-05,5,1", "timezone=America/Los_Angeles"),
+        ["23-07-05T12:00:00"]
+    );
+    for text in ["time_cst,t\n2023-01-05T06:00-06:00,1", "time,flag,t\n2023-01-05 12:00,EST,1"] {
+        assert_eq!(times(text, ""), ["23-01-05T12:00:00"], "{text}");
+    }
+}
+
+#[test]
+fn a_time_that_is_spread_over_an_objects_keys_is_put_together() {
+    for (keys, flags) in [
+        (r#""date": "2023-01-05", "time": "12:00:00""#, ""),
+        (r#""Date": "2023-01-05", "Time": "14:00""#, "timezone=Europe/Athens"),
+        (r#""date": "2023-01-05", "hour": 12"#, "time-column=date"),
+        (r#""year": 2023, "month": 1, "day": 5, "hour": 12, "minute": 0"#, ""),
+        (r#""time": "2023-01-05 14:00:00", "tz": "Europe/Athens""#, ""),
+        (r#""datetime": "2023-01-05 12:00", "date": "2023-01-05""#, ""),
+    ] {
+        assert_eq!(read(&format!("{{{keys}, \"t\": 1}}"), flags), ["f t=1 @2023-01-05T12:00:00Z"], "{keys}");
+    }
+    assert_eq!(read(r#"{"date": "2023-01-05", "time": "noon", "t": 1}"#, ""), ["f t=1"]);
+}

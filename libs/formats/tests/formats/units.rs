@@ -128,3 +128,37 @@ fn a_workbooks_number_formats_give_units() {
         "a=55 %, b=-4.25 °F, c=55 %, d=1.5 kW, e=3 mm, g=0.55"
     );
 }
+
+#[test]
+fn a_row_without_a_unit_takes_that_of_the_others_only_if_they_agree() {
+    for (text, wanted) in [
+        ("time,air,Unit\n@,20,°C\n@,68,°F\n@,70,", "air=70 °C or °F"),
+        ("time,air,air_unit\n@,68,°F\n@,69,degF\n@,70,", "air=70 °F"),
+        ("time,name,value,unit\n@,air,68,°F\n@,rh,40,%\n@,air,70,", "air=70 °F"),
+        ("time,name,value,unit\n@,air,68,°F\n@,ph,7,", "ph=7"),
+        ("time,air\n@,68 °F\n@,70", "air=70 °F"),
+        ("time,air\n@,68 E\n@,70", "air=70"),
+    ] {
+        assert_eq!(read(text).rsplit(", ").next(), Some(wanted), "{text}");
+    }
+    let late = format!("time,air,Unit\n@,70,\n{}@,68,°F\n", "@,20,°C\n".repeat(500));
+    assert!(read(&late).starts_with("air=70 °C or °F, "));
+}
+
+#[test]
+fn an_unknown_word_in_the_row_of_units_is_kept_as_the_unit() {
+    assert_eq!(read("time,depth\n,fathoms\n@,2\n"), "depth=2 fathoms");
+}
+
+#[test]
+fn a_legends_entry_gives_its_unit_to_its_own_column_alone() {
+    for (legend, header, wanted) in [
+        ("# U : relative humidity (%)\n# RH : rainfall (mm)", "U,RH", "U=1 %, RH=2 mm"),
+        ("# STN LON(east) LAT(north) ALT(m) NAME", "STN,b", "STN=1, b=2"),
+        ("# A = air, RH = relative humidity", "A,RH", "A=1, RH=2"),
+        ("# A = inlet (°F)", "A,Q", "A=1 °F, Q=2"),
+        ("# A = level (ft)\n# B = flow below A (cfs)", "A,B", "A=1 ft, B=2 cfs"),
+    ] {
+        assert_eq!(read(&format!("{legend}\ntime,{header}\n@,1,2\n")), wanted, "{legend}");
+    }
+}

@@ -1,9 +1,10 @@
 //! Whether a row of a header holds units, or something else about the columns.
 
-use swale_units::is_known;
+use swale_units::{is_known, looks_like_a_unit};
 
 use super::plain;
 use crate::file::rows::Row;
+use crate::file::words::is_among;
 use crate::number::Number;
 
 /// What rows of types and of statistics say. `min` is among them, though it is a unit too.
@@ -25,10 +26,6 @@ pub(in crate::file) fn is_units(row: &Row) -> bool {
     let words = || row.leading().filter(|cell| !cell.is_empty());
     let units = words().filter(|cell| is_known(bare(cell))).count();
     units > 0 && 2 * units + 1 >= words().count()
-}
-
-fn is_among(words: &str, word: &str) -> bool {
-    words.split_whitespace().any(|known| known == word)
 }
 
 /// Whether a cell says how a column is stored or which it is by number, and not what it holds: `float`, `14n`, `ch1`.
@@ -55,6 +52,7 @@ fn could_be_unit(cell: &str) -> bool {
     let has_signs = cell.starts_with(['(', '[']) || cell.contains(['°', '%', '/', '^', 'µ', '²', '³']);
     is_known(bare(cell))
         || is_symbol
+        || cell.chars().all(char::is_lowercase) && looks_like_a_unit(cell)
         || has_signs && words.clone().count() <= 3
         || words.next().is_some_and(has_stem)
 }

@@ -5,6 +5,7 @@ use swale_events::Name;
 use super::Naming;
 use super::evidence::Evidence;
 use crate::file::columns::Columns;
+use crate::file::layout::plain;
 use crate::file::survey::{InFile, MAX_VALUES};
 use crate::number::{Decimal, Number};
 use crate::time::Clock;
@@ -38,7 +39,11 @@ impl Candidate {
             .values
             .iter()
             .any(|column| column.unit_column.is_some_and(|unit| unit.at == at && unit.is_only_units()));
-        let naming = if is_units { Naming::Unknown } else { Naming::of(&columns.names[at], values)? };
+        let naming = if is_units { Naming::Unknown } else { Naming::of(&columns.names[at], values) };
+        // Each gateway that hears a message has its own signal strength, but the sensor is one.
+        if naming == Naming::Other && plain(&columns.names[at]).contains("gateway") {
+            return None;
+        }
         // A second clock differs from row to row, and a reading with an error word in it is still a reading.
         let is_time = |value: &Name| Clock::find(value).is_some() && value.matches(':').count() <= 3;
         let is_clock = naming >= Naming::Unknown && values.iter().all(is_time);
@@ -76,7 +81,10 @@ impl Candidate {
         let is_plain = match self.naming {
             // A node that is moved from place to place stays one node.
             _ if self.is_plainly_named() => {
-                evidence.shares_a_moment() || evidence.is_interleaved() || !has_node && evidence.varies()
+                let numbers_rows = self.counts_far && !evidence.recurs();
+                evidence.shares_a_moment()
+                    || evidence.is_interleaved()
+                    || !has_node && evidence.varies() && !numbers_rows
             }
             Naming::Id if !has_node && !self.is_counting && evidence.recurs() => true,
             Naming::Id => is_a_grid || takes_turns || leaps,
@@ -85,6 +93,11 @@ impl Candidate {
             Naming::Unknown => is_a_grid && self.is_words,
             Naming::State => {
                 return (evidence.shares_a_moment() && evidence.is_a_grid(true)).then_some(Verdict::Plain);
+            }
+            Naming::Other => {
+                let parts_series =
+                    evidence.shares_a_moment() && evidence.is_a_grid(true) && evidence.is_steady();
+                return parts_series.then_some(Verdict::Doubtful);
             }
         };
         // Labels that share only some moments: sensors that come and go, or whose rows overlap in part.

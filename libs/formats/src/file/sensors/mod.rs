@@ -63,6 +63,9 @@ impl Sensors {
         if !sample.is_whole() {
             samples.push(Rows::new(table, table.layout.sample.iter(), true));
         }
+        if !samples.iter().any(|rows| rows.clashes().next().is_some()) {
+            candidates.retain(|candidate| candidate.naming != Naming::Other);
+        }
         let mut sensors = asked;
         while sensors.columns.len() < MAX_NAMING_COLUMNS {
             let has_node = columns.node.is_some() || !sensors.is_empty();
@@ -90,9 +93,7 @@ impl Sensors {
     /// A spreadsheet may name a sensor only on the first of its rows, and the others would then be merged.
     fn check_filled(&self, table: &Table, rows: &Rows<'_>) -> Result<(), Refusal> {
         let is_unnamed = |row: &Row| self.columns.iter().all(|at| row.cell(*at).is_empty());
-        let clash = rows.rows.windows(2).find(|pair| {
-            (pair[0].series, pair[0].time) == (pair[1].series, pair[1].time) && is_unnamed(pair[0].row)
-        });
+        let clash = rows.clashes().find(|pair| is_unnamed(pair[0].row));
         match (self.columns.first(), clash) {
             (Some(at), Some([one, other])) => Err(Refusal::new(format!(
                 "`{}` names the sensors, but is empty on lines {} and {}, which have one time; fill it in on every row",
@@ -123,10 +124,14 @@ pub(super) fn may_be_several(table: &Table) -> bool {
     let may_name = |at: usize| {
         let name = &columns.names[at];
         let first = table.layout.sample.iter().find_map(|row| row.filled_cell(Some(at)));
-        Naming::of(name, &[]).is_some()
-            || first.is_some_and(|first| Naming::of(name, &[first.into()]).is_some())
+        Naming::of(name, &[]) != Naming::Other
+            || first.is_some_and(|first| Naming::of(name, &[first.into()]) != Naming::Other)
     };
-    columns.spare.iter().any(|at| has_witness(*at) && may_name(*at))
+    let moments = table.layout.sample.iter().map(|row| {
+        (table.times.text(row), [columns.node, columns.group, columns.name].map(|at| row.filled_cell(at)))
+    });
+    let has_clashes = number_keys(moments).1 < table.layout.sample.len();
+    columns.spare.iter().any(|at| has_witness(*at) && (has_clashes || may_name(*at)))
 }
 
 impl Finding<'_> {

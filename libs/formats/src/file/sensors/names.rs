@@ -21,7 +21,7 @@ const FLAGS: &str =
     "status flag flags quality qc qa qualifier alarm alert error gateway tz timezone dst weekday";
 /// Remarks, and what counts rows or messages.
 const REMARKS: &str = "event note notes comment comments remark remarks message msg description condition conditions \
-    weather seq sequence sample record row line count counter fcnt entry packet frame";
+    weather seq sequence sample record row line count counter fcnt entry packet frame millis msec";
 const MACHINES: &str = "boiler chiller cooler heater compressor fan main master spare indoor outdoor kitchen north \
     south east west";
 const STATE_WORDS: &str = "ok good bad warn warning error fault fail failed alarm normal valid invalid true false yes \
@@ -42,11 +42,13 @@ pub(crate) enum Naming {
     Unknown,
     /// Most likely a state or a remark: `pump` is `on` or `off`, but `probe` may be `wet` or `dry`.
     State,
+    /// Named as a reading, a flag or a row's number: `pressure_level`, `status`, `line`.
+    Other,
 }
 
 impl Naming {
-    /// None for a status, a row's number or an ordinary reading. `values` are the column's first few.
-    pub(crate) fn of(name: &str, values: &[Name]) -> Option<Self> {
+    /// `values` are the column's first few.
+    pub(crate) fn of(name: &str, values: &[Name]) -> Self {
         let (name, unit) = split_label(name).map_or((name, None), |(name, unit)| (name, Some(unit)));
         let mut words = words(name);
         let count = words.len();
@@ -66,7 +68,7 @@ impl Naming {
         let has_numbers = values.iter().any(|value| Number::of(value).is_some());
         let is_qualified = has_numbers && !has_id && !words.iter().all(|word| is_thing(word));
         let naming = if !unit.is_none_or(is_length) || has_word_of("time") || is_qualified && is_a_reading {
-            return None;
+            Self::Other
         } else if is_among(SOURCES, last) && !is_qualified
             || has_id && is_thing(last)
             || joined.is_some_and(is_thing)
@@ -77,28 +79,41 @@ impl Naming {
         } else if is_bare_id {
             Self::Id
         } else if has_word_of(FLAGS) {
-            return None;
+            Self::Other
         } else if has_word_of(REMARKS) || is_a_reading {
             // `Sample point` and `Battery` may have sensors' names below them.
             let is_words = !has_numbers && !values.iter().all(is_state);
-            return is_words.then_some(Self::State);
+            if is_words { Self::State } else { Self::Other }
         } else if is_among(PARTS, last) || has_id && !words.is_empty() {
             Self::Part
         } else {
             Self::Unknown
         };
-        let is_a_switch = values.len() == 2 && values.iter().all(|value| is_among("0 1", value));
+        let is_a_switch = values.len() == 2 && values.iter().all(|value| is_among("0 1 100", value));
         match naming {
-            Self::Unknown if !values.is_empty() && values.iter().all(is_state) => None,
-            Self::Thing if is_a_switch => Some(Self::State),
+            Self::Unknown if !values.is_empty() && values.iter().all(is_state) => Self::Other,
+            Self::Thing if is_a_switch => Self::State,
+            Self::Part if is_a_switch && is_among("position input", last) => Self::State,
+            // A tracker's `location` changes with every row.
+            Self::Source | Self::Thing
+                if !values.is_empty() && values.iter().all(|value| is_position(value)) =>
+            {
+                Self::Unknown
+            }
             Self::Thing | Self::Part
                 if 2 * values.iter().filter(|value| is_state(value)).count() >= values.len().max(1) =>
             {
-                Some(Self::State)
+                Self::State
             }
-            _ => Some(naming),
+            _ => naming,
         }
     }
+}
+
+/// A latitude and a longitude, as in `51.5, -0.12` or `POINT (4.9 52.4)`.
+fn is_position(value: &str) -> bool {
+    let parts = value.split([' ', ',', ';', '(', ')', '[', ']']);
+    parts.filter(|part| part.contains('.') && part.parse::<f64>().is_ok()).count() >= 2
 }
 
 /// Whether a word under `Unit` is a machine's name, such as `Freezer`.

@@ -52,6 +52,11 @@ impl<'a> Rows<'a> {
         rows
     }
 
+    /// The pairs of rows that one series has at one moment.
+    pub(super) fn clashes(&self) -> impl Iterator<Item = &[Timed<'a>]> {
+        self.rows.windows(2).filter(|pair| (pair[0].series, pair[0].time) == (pair[1].series, pair[1].time))
+    }
+
     pub(super) fn split_by(&mut self, column: usize) {
         self.number_series(|row| row.cell(column));
         self.sort();

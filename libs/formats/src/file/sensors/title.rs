@@ -27,10 +27,8 @@ impl Title {
         });
         let title = |key: &str, value: &str| Self { key: key.trim().into(), value: value.trim().into() };
         let found = match pair {
-            Some((key, value)) => {
-                Naming::of(key.trim(), &[]).filter(|naming| *naming < Naming::Unknown)?;
-                title(key, value)
-            }
+            Some((key, value)) if Naming::of(key.trim(), &[]) < Naming::Unknown => title(key, value),
+            Some(_) => return None,
             None if words(line).first().is_none_or(|word| is_among("page seite", word)) => return None,
             None => title("", line),
         };

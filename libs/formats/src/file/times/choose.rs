@@ -8,7 +8,7 @@ use crate::Refusal;
 use crate::file::layout::{names_a_time, plain};
 use crate::file::rows::Row;
 use crate::number::Number;
-use crate::time::{DateOrder, HOUR_MILLIS, Stamp, Zone};
+use crate::time::{DateOrder, HOUR_MILLIS, Zone};
 
 const QUARTER_MILLIS: i64 = HOUR_MILLIS / 4;
 /// One of two columns may leave the seconds out.
@@ -99,10 +99,8 @@ fn best(finder: &Finder, sources: &[Source]) -> Result<Source, Refusal> {
         .into_iter()
         .find_map(|wanted| readable.iter().copied().find(|source| is_named(source, wanted)));
     let likeliest = exact.unwrap_or(readable[0]);
-    let has_zone = |source: &Source| {
-        let is_instant = |row| matches!(source.stamp(row, DateOrder::Dmy), Some(Stamp::Instant(_)));
-        stated_zone(finder, source).is_some() || finder.layout.sample.iter().any(is_instant)
-    };
+    let has_zone =
+        |source: &Source| matches!(finder.stated_zone(source), Ok(Some(_))) || finder.has_instants(source);
     let mut twins = readable.iter().copied().filter(|other| shift(finder, likeliest, other).is_some());
     let chosen =
         if has_zone(likeliest) { likeliest } else { twins.find(|twin| has_zone(twin)).unwrap_or(likeliest) };
@@ -118,14 +116,10 @@ fn best(finder: &Finder, sources: &[Source]) -> Result<Source, Refusal> {
     Err(Refusal::new(format!("{} are all times; choose with --time-column", names.join(", "))))
 }
 
-fn stated_zone(finder: &Finder, source: &Source) -> Option<Zone> {
-    let labels: Vec<_> = source.columns().map(|at| finder.layout.labels(at)).collect();
-    Zone::in_header(&labels.join(" ")).ok()?
-}
-
 /// By how many quarters of an hour two times differ at most, if in each row that is what zones may differ by.
 fn shift(finder: &Finder, one: &Source, other: &Source) -> Option<i64> {
-    let zones = [one, other].map(|source| stated_zone(finder, source).unwrap_or(Zone::UTC.clone()));
+    let zones =
+        [one, other].map(|source| finder.stated_zone(source).ok().flatten().unwrap_or(Zone::UTC.clone()));
     DateOrder::ALL.into_iter().find_map(|order| {
         let difference = |row: &Row| {
             Some(one.stamp(row, order)?.in_zone(&zones[0])? - other.stamp(row, order)?.in_zone(&zones[1])?)

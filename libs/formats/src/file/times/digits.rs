@@ -5,6 +5,7 @@ use swale_events::Timestamp;
 use super::source::Spelling;
 use crate::Refusal;
 use crate::file::layout::plain;
+use crate::file::words::is_among;
 use crate::time::{DAY_MILLIS, Stamp, Zone};
 
 /// A Unix time that is further ahead counts from some other year, as LabVIEW's and NTP's do.
@@ -32,13 +33,17 @@ const PATTERNS: [(&str, &str); 12] = [
 pub(super) fn stated_format(label: &str) -> Option<&'static str> {
     let words = label.split(|sign: char| !sign.is_alphabetic()).map(plain);
     words.into_iter().find_map(|word| {
-        let pattern = PATTERNS.iter().find(|(names, _)| names.split(' ').any(|name| name == word));
+        let pattern = PATTERNS.iter().find(|(names, _)| is_among(names, &word));
         pattern.map(|(_, format)| *format)
     })
 }
 
 /// How to read a column whose `cells` are all as many digits. None if they are not, or if they are no dates.
-pub(super) fn spelling(label: &str, cells: &[&str]) -> Result<Option<Spelling>, Refusal> {
+pub(super) fn spelling(
+    label: &str,
+    cells: &[&str],
+    keep_far_dates: bool,
+) -> Result<Option<Spelling>, Refusal> {
     let cells: Vec<_> =
         cells.iter().copied().filter(|cell| cell.bytes().all(|byte| byte.is_ascii_digit())).collect();
     let Some(first) = cells.first().filter(|first| cells.iter().all(|cell| cell.len() == first.len())) else {
@@ -76,7 +81,7 @@ pub(super) fn spelling(label: &str, cells: &[&str]) -> Result<Option<Spelling>, 
         let mut hours: Vec<_> = cells.iter().map(|cell| &cell[..8]).collect();
         hours.dedup();
         let is_ahead = Stamp::Instant(earliest).is_future();
-        if fitting.is_empty() && earliest > Timestamp::now() + MAX_AHEAD_MILLIS {
+        if fitting.is_empty() && !keep_far_dates && earliest > Timestamp::now() + MAX_AHEAD_MILLIS {
             return Err(Refusal::new(format!(
                 "as Unix time, `{first}` is {earliest}, and every row is that far in the future; say how it is written \
                  with --time-format, which is '%s' if it is Unix time"

@@ -199,7 +199,8 @@ impl<'a> Finder<'a> {
         let spelling = match self.given_spelling() {
             Spelling::Usual => {
                 let label = format!("{} {}", self.names[column], self.layout.labels(column));
-                digits::spelling(&label, &self.cells(column))?.unwrap_or(Spelling::Usual)
+                digits::spelling(&label, &self.cells(column), self.options.keep_far_dates)?
+                    .unwrap_or(Spelling::Usual)
             }
             given => given,
         };
@@ -231,6 +232,16 @@ impl<'a> Finder<'a> {
 
     pub(super) fn reads_a_row(&self, source: &Source) -> bool {
         self.layout.sample.iter().any(|row| Self::stamp(source, row).is_some())
+    }
+
+    /// Whether its cells have their own zone, or are Unix times.
+    pub(super) fn has_instants(&self, source: &Source) -> bool {
+        self.layout.sample.iter().any(|row| matches!(Self::stamp(source, row), Some(Stamp::Instant(_))))
+    }
+
+    /// The zone that the header gives it, or else the initials there.
+    pub(super) fn stated_zone(&self, source: &Source) -> Result<Option<Zone>, String> {
+        Zone::in_header(&source.columns().map(|at| self.layout.labels(at)).collect::<Vec<_>>().join(" "))
     }
 
     /// Whether it has no time of day, or only midnights.

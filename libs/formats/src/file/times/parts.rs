@@ -1,6 +1,7 @@
 //! The parts of a time that may have columns of their own: what they are called, and what their cells mean.
 
 use crate::file::layout::plain;
+use crate::file::words::is_among;
 use crate::number::{Decimal, Number};
 use crate::time::{Clock, DAY_MILLIS, HOUR_MILLIS, full_year, month_named};
 
@@ -81,7 +82,7 @@ impl Part {
 
     pub(super) fn naming(self, name: &PartName) -> Option<Naming> {
         let [sure, possible] = self.names();
-        let is_among = |names: &str, name: &str| !name.is_empty() && names.split(' ').any(|own| own == name);
+        let is_among = |names: &str, name: &str| !name.is_empty() && is_among(names, name);
         if is_among(sure, &name.whole) {
             Some(Naming::Sure)
         } else if is_among(possible, &name.whole) || is_among(sure, &name.last_word) {
@@ -198,7 +199,7 @@ pub(super) struct PartName {
 impl PartName {
     pub(super) fn new(name: &str) -> Self {
         let name = name.split(['(', '[']).next().unwrap_or_default().to_lowercase();
-        let is_own = |word: &&str| !word.is_empty() && !QUALIFIERS.split(' ').any(|other| other == *word);
+        let is_own = |word: &&str| !word.is_empty() && !is_among(QUALIFIERS, word);
         let words: Vec<_> = name.split(|sign: char| !sign.is_alphanumeric()).filter(is_own).collect();
         let whole = match words.concat() {
             whole if whole.is_empty() => plain(&name),

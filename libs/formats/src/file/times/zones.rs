@@ -10,13 +10,16 @@ use super::source::Source;
 use crate::Refusal;
 use crate::file::layout::{Layout, plain};
 use crate::file::rows::Row;
-use crate::time::{Zone, offset, offsets_of, sure_offset_of};
+use crate::file::words::{is_among, words};
+use crate::time::{Zone, are_initials, offset, offsets_of, sure_offset_of};
 
 /// Plain names that can only be a time zone's.
 const NAMES: &str = "tz tzcd tzname tzid tzoffset tzinfo timezone timezonename timezoneid timezoneoffset timezoneabbreviation \
     utcoffset offsetutc utcoffsetseconds utcoffsetminutes utcoffsethours gmtoffset gmtoff zeitzone tijdzone aikavyöhyke";
-/// Initials that may as well be a state or a place.
-const ALSO_WORDS: [&str; 8] = ["WET", "WEST", "EAT", "CAT", "ART", "MET", "SST", "Z"];
+/// Under such a name, `EST` is an estimate.
+const FLAGS: &str = "flag flags status state quality qc qualifier";
+/// A title with one of these words, and a zone at its end, speaks of the rows' times.
+const TIMES: &str = "times timestamps zeiten uhrzeiten zeitangaben";
 const ADVICE: &str = "give --timezone, such as America/Chicago or -06:00";
 
 pub(super) struct Zones {
@@ -35,8 +38,7 @@ impl Zones {
         title: Option<&TitleZone>,
         warnings: &mut Vec<String>,
     ) -> Result<Self, Refusal> {
-        let labels = source.columns().map(|at| finder.layout.labels(at)).collect::<Vec<_>>().join(" ");
-        let in_header = Zone::in_header(&labels);
+        let in_header = finder.stated_zone(source);
         // Beside a time that is said to be UTC, a zone's column only says where the station is.
         let columns = (0..finder.names.len())
             .filter(|at| !matches!(in_header, Ok(Some(_))) && is_zone(finder, source, *at));
@@ -52,11 +54,7 @@ impl Zones {
                     ));
                     zone.clone()
                 }
-                (None, Err(initials)) => {
-                    return Err(Refusal::new(format!(
-                        "the header says `{initials}`, which is no one zone; {ADVICE}"
-                    )));
-                }
+                (None, Err(initials)) if !finder.has_instants(source) => by_initials(&initials, warnings)?,
                 (None, _) => Zone::UTC.clone(),
             },
         };
@@ -117,13 +115,25 @@ impl Zones {
     }
 }
 
+/// A header's initials are taken at their word, though some write `EST` all through the year.
+fn by_initials(initials: &str, warnings: &mut Vec<String>) -> Result<Zone, Refusal> {
+    let offset = sure_offset_of(initials).ok_or_else(|| {
+        Refusal::new(format!("the header says `{initials}`, which is no one zone; {ADVICE}"))
+    })?;
+    warnings.push(format!(
+        "the header says `{initials}`, so all times are taken to be at UTC{offset}; if the clock followed summer time, \
+         give its zone with --timezone"
+    ));
+    Ok(Zone::fixed(offset))
+}
+
 fn has_initials(zone: &Zone, initials: &str) -> bool {
     zone.0.to_offset_info(jiff::Timestamp::now()).abbreviation() == initials
 }
 
 fn names_a_zone(name: &str) -> bool {
     let name = plain(name.split(['(', '[']).next().unwrap_or_default());
-    NAMES.split_whitespace().any(|known| known == name)
+    is_among(NAMES, &name)
 }
 
 fn is_zone(finder: &Finder, source: &Source, column: usize) -> bool {
@@ -135,9 +145,8 @@ fn is_zone(finder: &Finder, source: &Source, column: usize) -> bool {
         return false;
     }
     let cells = finder.cells(column);
-    let is_plain_zone = |cell: &&str| {
-        Zone::spelled_out(cell).is_some() || offsets_of(cell).next().is_some() && !ALSO_WORDS.contains(cell)
-    };
+    let is_a_flag = words(&finder.names[column]).iter().any(|word| is_among(FLAGS, word));
+    let is_plain_zone = |cell: &&str| Zone::spelled_out(cell).is_some() || are_initials(cell) && !is_a_flag;
     // A logger may note its zone as a number of its own, such as quarters of an hour, beside times in UTC.
     let are_numbers_sure =
         finder.options.timezone.is_none() && (finder.options.columns.is_none() || name.contains("offset"));
@@ -159,7 +168,7 @@ fn number_as_zone(cell: &str) -> Option<Zone> {
     Offset::from_seconds(seconds as i32).ok().filter(|_| is_likely).map(Zone::fixed)
 }
 
-/// A setting above the header: `Time zone: UTC+2`, or `timezone` with its value beside or below it.
+/// A setting above the header: `Time zone: UTC+2`, `All times are in CET`, or `timezone` with its value beside or below it.
 pub(crate) struct TitleZone {
     line: usize,
     text: String,
@@ -177,9 +186,14 @@ impl TitleZone {
                 values.push(row.cell(at + 1));
                 values.extend(titles.get(nth + 1).map(|below| below.cell(at)));
             }
+            if words(&whole).iter().any(|word| is_among(TIMES, word)) {
+                let last = whole.rsplit(' ').next().map(|word| word.trim_matches(['(', ')', '.']));
+                // In `times in local time or UTC` the zone is only one of two.
+                let is_only = !words(&whole).iter().any(|word| is_among("or not local", word));
+                values.extend(last.filter(|word| is_only && word.starts_with(char::is_alphabetic)));
+            }
             values.into_iter().find_map(|text| {
-                let by_initials = || sure_offset_of(text).map(Zone::fixed);
-                let zone = Zone::spelled_out(text).or_else(|| number_as_zone(text)).or_else(by_initials)?;
+                let zone = Zone::named(text).or_else(|| number_as_zone(text))?;
                 Some(Self { line: row.line, text: text.into(), zone })
             })
         })

@@ -1,12 +1,14 @@
 //! The units that a table states outside its header: in columns of their own, in titles, and in a workbook's
 //! number formats.
 
+mod in_rows;
 mod number_format;
 mod titles;
 
 use swale_events::Name;
-use swale_units::{Certainty, Converter, is_known, splits};
+use swale_units::{Certainty, Conversion, Converter, is_known, splits};
 
+pub(super) use self::in_rows::RowUnits;
 pub(super) use self::number_format::CellUnit;
 pub(super) use self::titles::{TitleUnits, statements};
 use super::header::ValueColumn;
@@ -49,7 +51,7 @@ impl UnitColumn {
                 || !is_lettered && !are_names && cells.iter().all(|cell| could_be_a_unit(cell))
         } else {
             // After a temperature, `F` is Fahrenheit, unless the column is named as a flag or a channel.
-            let is_free = Naming::of(name, &[]) == Some(Naming::Unknown);
+            let is_free = Naming::of(name, &[]) == Naming::Unknown;
             let is_scale = |cell: &str| {
                 is_among("c f k", cell)
                     && (plain(name).contains("scale") || is_free && follows_its_kind(cell))
@@ -80,13 +82,7 @@ impl UnitColumn {
 }
 
 /// Gives each column of numbers the column that has its units.
-pub(super) fn pair(
-    values: &mut [ValueColumn],
-    units: &[UnitColumn],
-    names: &[Name],
-    layout: &Layout,
-    is_wide: bool,
-) {
+pub(super) fn pair(values: &mut [ValueColumn], units: &[UnitColumn], names: &[Name], layout: &Layout) {
     let mut numbers: Vec<_> = values.iter_mut().filter(|column| column.may_hold_numbers(layout)).collect();
     // The header's names pair the columns even where `--columns` renames them.
     let name_of = |at: usize| {
@@ -105,7 +101,7 @@ pub(super) fn pair(
     }
     numbers.retain(|column| column.unit_column.is_none());
     if let [unit] = unpaired[..] {
-        return share(unit, numbers, name_of(unit.at), layout, is_wide);
+        return share(unit, numbers, name_of(unit.at), layout);
     }
     let stand_before =
         unpaired.last().is_some_and(|last| numbers.iter().any(|column| column.at == last.at + 1))
@@ -123,7 +119,7 @@ pub(super) fn pair(
 }
 
 /// A table's only column of units is for the columns whose names fit those units, or else for all that may.
-fn share(unit: UnitColumn, mut numbers: Vec<&mut ValueColumn>, name: &str, layout: &Layout, is_wide: bool) {
+fn share(unit: UnitColumn, mut numbers: Vec<&mut ValueColumn>, name: &str, layout: &Layout) {
     let fits = |kind: Kind| layout.sample.iter().any(|row| kind.comes_in(row.cell(unit.at)));
     let kind = |column: &ValueColumn| Kind::named_in(&column.name);
     let is_the_value = |column: &ValueColumn| stem(&column.name).is_empty();
@@ -146,13 +142,7 @@ fn share(unit: UnitColumn, mut numbers: Vec<&mut ValueColumn>, name: &str, layou
             numbers.retain(|column| may_be_meant(column));
         }
     }
-    // A spreadsheet may have the unit on its first row alone.
-    let mut cells = layout.sample.iter().filter_map(|row| unit.unit(row.cell(unit.at), ""));
-    let only = cells.next().filter(|first| cells.all(|cell| cell == *first));
     for column in numbers {
-        if is_wide && !column.states_a_unit() {
-            column.unit = only.map(Name::from);
-        }
         column.unit_column = Some(unit);
     }
 }
@@ -171,11 +161,19 @@ impl ValueColumn {
     }
 
     fn states_a_unit(&self) -> bool {
-        self.unit.is_some()
-            || self.unit_column.is_some()
-            || names_a_unit(&self.name)
-            || self.label.as_deref().is_some_and(names_a_unit)
+        self.unit.is_some() || self.unit_column.is_some() || self.names_a_unit()
     }
+
+    fn names_a_unit(&self) -> bool {
+        names_a_unit(&self.name) || self.label.as_deref().is_some_and(names_a_unit)
+    }
+}
+
+/// The one unit that all of `units` spell. Two make one that Ingestion doesn't know, so that it takes neither.
+fn either(mut units: Vec<&str>) -> Name {
+    units.dedup_by(|one, other| one == other || Converter::to(one).from(other) == Some(Conversion::NONE));
+    units.truncate(2);
+    units.join(" or ").into()
 }
 
 /// Whether Ingestion may find a unit in the name, as it does in `rain_in`.

@@ -5,9 +5,9 @@ use std::sync::{LazyLock, RwLock};
 
 use regex::Regex;
 use swale_events::Name;
-use swale_units::{Conversion, Converter, split_label};
+use swale_units::split_label;
 
-use super::{UNIT_WORDS, could_be_a_unit, has_a_sign, is_measure, is_plainly_a_unit, names_a_unit};
+use super::{UNIT_WORDS, could_be_a_unit, either, has_a_sign, is_measure, is_plainly_a_unit, names_a_unit};
 use crate::file::header::ValueColumn;
 use crate::file::layout::Layout;
 use crate::file::rows::Row;
@@ -21,7 +21,8 @@ const MAX_TOKENS: usize = 100;
 const GENERAL_WORDS: &str = "all the are is in of data value values reading readings measure measurement \
     measurements measured given note engineering alle werte";
 /// A subject with one of these speaks of the site or the logger.
-const SETTINGS: &str = "elevation altitude latitude longitude interval offset accuracy resolution area above";
+const SETTINGS: &str =
+    "elevation elev altitude alt latitude lat longitude lon interval offset accuracy resolution area above";
 
 /// A word, or a mark that sets words apart.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
@@ -29,17 +30,22 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// A unit, and the words before it that say what it is for.
-#[derive(PartialEq)]
 pub(crate) struct Statement {
     subject: String,
     unit: String,
     /// As in `Site: Hill`, where the words after the mark may be anything.
     is_a_value: bool,
+    /// Whether the name of some reading fits the unit. A column whose name says nothing isn't meant then.
+    has_a_taker: bool,
+    /// Whether it is a legend's entry for some column, and so not about them all.
+    names_a_column: bool,
 }
 
 /// How closely a statement speaks of a column, the closest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Aim {
+    /// The column's own line of a legend.
+    Key,
     Name,
     Kind,
     Table,
@@ -48,8 +54,7 @@ enum Aim {
 /// What the lines around a header state.
 #[derive(Default)]
 pub(crate) struct TitleUnits {
-    /// Each with whether the name of some reading fits its unit.
-    stated: Vec<(Statement, bool)>,
+    stated: Vec<Statement>,
     /// The unit of each name that a long table's rows have had.
     known: RwLock<HashMap<Name, Option<Name>>>,
 }
@@ -62,7 +67,7 @@ impl TitleUnits {
             let is_above = row.line < layout.header.line && row.line != layout.units.line && !is_names;
             is_above || row.filled().count() == 1 || layout.header.cells.is_empty()
         };
-        let stated: Vec<_> = layout.preamble.iter().filter(is_title).flat_map(statements).collect();
+        let mut stated: Vec<_> = layout.preamble.iter().filter(is_title).flat_map(statements).collect();
         if stated.is_empty() && layout.upper.is_empty() {
             return Self::default();
         }
@@ -71,11 +76,15 @@ impl TitleUnits {
             Some(at) => layout.sample.iter().filter_map(|row| Kind::named_in(row.cell(at))).collect(),
             None => numbers.iter().filter_map(|column| Kind::named_in(&column.name)).collect(),
         };
-        let with_taker = |one: Statement| {
-            let has_a_taker = kinds.iter().any(|kind| kind.comes_in(&one.unit));
-            (one, has_a_taker)
-        };
-        let units = Self { stated: stated.into_iter().map(with_taker).collect(), ..Self::default() };
+        let names: Vec<_> = numbers.iter().map(|column| words(layout.header.cell(column.at))).collect();
+        for one in &mut stated {
+            let subject = words(&one.subject);
+            let is_telling = |name: &[String]| !name.iter().all(|word| is_general(word));
+            one.has_a_taker = kinds.iter().any(|kind| kind.comes_in(&one.unit));
+            one.names_a_column =
+                one.is_a_value && names.iter().any(|name| is_telling(name) && subject.starts_with(name));
+        }
+        let units = Self { stated, ..Self::default() };
         for column in numbers.into_iter().filter(|column| name.is_none() && !column.states_a_unit()) {
             let above = layout.upper.iter().find_map(|row| split_label(row.cell(column.at)));
             column.unit = match above {
@@ -104,37 +113,38 @@ impl TitleUnits {
 
     /// A legend has the name in the `header`, where `--columns` gives another.
     fn unit_of(&self, name: &str, header: &str) -> Option<Name> {
-        let aims = self.stated.iter().filter_map(|(one, has_a_taker)| {
-            let by_header = one.aim(header, *has_a_taker).filter(|aim| *aim < Aim::Table);
-            let aim = one.aim(name, *has_a_taker).into_iter().chain(by_header).min()?;
+        let aims = self.stated.iter().filter_map(|one| {
+            let by_header = one.aim(header).filter(|aim| *aim < Aim::Table);
+            let aim = one.aim(name).into_iter().chain(by_header).min()?;
             Some((aim, one.unit.as_str()))
         });
         let aims: Vec<_> = aims.collect();
         let closest = aims.iter().map(|(aim, _)| *aim).min()?;
-        let mut units: Vec<_> =
-            aims.iter().filter(|(aim, _)| *aim == closest).map(|(_, unit)| *unit).collect();
-        units.dedup_by(|one, other| Converter::to(one).from(other) == Some(Conversion::NONE));
-        // Two units make one that Ingestion doesn't know, so that it takes neither.
-        units.truncate(2);
-        Some(units.join(" or ").into())
+        Some(either(aims.iter().filter(|(aim, _)| *aim == closest).map(|(_, unit)| *unit).collect()))
     }
 }
 
 impl Statement {
-    /// With `has_a_taker`, some column's name fits the unit, so a column whose name says nothing isn't meant.
-    fn aim(&self, column: &str, has_a_taker: bool) -> Option<Aim> {
+    fn aim(&self, column: &str) -> Option<Aim> {
         let subject = words(&self.subject);
         let (kind, own_kind) = (Kind::named_in(&self.subject), Kind::named_in(column));
         let fits = |kind: Kind| kind.comes_in(&self.unit) || !is_measure(&self.unit);
         let name = words(column);
         let is_named = !name.is_empty() && name.iter().all(|word| subject.contains(word));
         let is_setting = subject.iter().any(|word| is_among(SETTINGS, word) && !name.contains(word));
-        if is_setting || !kind.is_none_or(fits) || !own_kind.is_none_or(fits) {
+        if is_setting {
+            return None;
+        }
+        // A legend knows better than a short name what it stands for: `RH = rainfall (mm)`.
+        let entry = self.subject.split_once([':', '=']).filter(|(key, _)| is_named && words(key) == name);
+        if entry.is_some_and(|(_, meaning)| Kind::named_in(meaning).or(own_kind).is_none_or(fits)) {
+            return Some(Aim::Key);
+        }
+        if !kind.is_none_or(fits) || !own_kind.is_none_or(fits) {
             return None;
         }
         let names_units = subject.iter().any(|word| is_among(UNIT_WORDS, word));
-        let is_general =
-            subject.iter().all(|word| is_among(GENERAL_WORDS, word) || is_among(UNIT_WORDS, word));
+        let is_general = subject.iter().all(|word| is_general(word));
         let is_sure = is_plainly_a_unit(&self.unit) || names_units || kind.is_some();
         if is_named && (is_sure || subject.starts_with(&name)) {
             return Some(Aim::Name);
@@ -143,9 +153,14 @@ impl Statement {
             return Some(Aim::Kind);
         }
         let is_for_all = is_general || !self.is_a_value || kind.is_some() || has_a_sign(&self.unit);
-        let is_left_out = own_kind.is_some() && kind.is_some() || own_kind.is_none() && has_a_taker;
+        let is_of_another = self.names_a_column && name.first() != subject.first();
+        let is_left_out = is_of_another || if own_kind.is_some() { kind.is_some() } else { self.has_a_taker };
         (is_sure && is_for_all && !is_left_out).then_some(Aim::Table)
     }
+}
+
+fn is_general(word: &str) -> bool {
+    is_among(GENERAL_WORDS, word) || is_among(UNIT_WORDS, word)
 }
 
 /// The units that a line states.
@@ -170,6 +185,8 @@ pub(crate) fn statements(row: &Row) -> Vec<Statement> {
             subject: subject.join(" "),
             unit: tokens[at..at + length].join(" ").trim_end_matches('.').into(),
             is_a_value: subject.iter().any(|token| [":", "="].contains(token)),
+            has_a_taker: false,
+            names_a_column: false,
         });
         at += length;
         start = at;
@@ -192,7 +209,10 @@ fn unit_at(before: &[&str], rest: &[&str]) -> Option<usize> {
         let text = rest[factor..*length].join(" ");
         let text = text.trim_end_matches('.');
         let ends_a_phrase = *length == most || is_among("and at", rest[*length]);
+        // `Relative humidity` and `RH` pass for units, but in a title they name the reading.
+        let is_a_reading = !follows_unit && !has_a_sign(text) && is_among("rh humidity", rest[*length - 1]);
         is_measure(text)
+            && !is_a_reading
             && (is_announced && (ends_a_phrase || is_plainly_a_unit(text))
                 || !is_number(previous)
                     && is_plainly_a_unit(text)
@@ -204,5 +224,7 @@ fn unit_at(before: &[&str], rest: &[&str]) -> Option<usize> {
     let next_word = rest[length..].iter().find(|token| !is_mark(token));
     // `Height (m): 2` is a setting too.
     let is_setting = next_word.is_some_and(|word| is_number(word)) && !rest[length..].starts_with(&["("]);
-    (!is_setting).then_some(length)
+    // In `T = air, RH = humidity`, `RH` starts the next entry.
+    let is_a_key = is_among(", ;", previous) && rest.get(length).is_some_and(|next| is_among(": =", next));
+    (!is_setting && !is_a_key).then_some(length)
 }
