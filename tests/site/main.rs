@@ -13,6 +13,7 @@ mod https;
 mod in_force;
 mod irrigation;
 mod restore;
+mod room;
 mod webhook;
 
 use serde_json::Value;

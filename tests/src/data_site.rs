@@ -85,9 +85,15 @@ impl DataSite {
         server
     }
 
-    /// Runs another subcommand in the folder. The `arguments` are split at spaces.
+    /// Another subcommand in the folder. The `arguments` are split at spaces.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = self.swale();
+        command.args(arguments.split(' '));
+        command
+    }
+
     pub fn run(&self, arguments: &str) -> Output {
-        self.swale().args(arguments.split(' ')).output().unwrap()
+        self.command(arguments).output().unwrap()
     }
 
     /// What a subcommand prints, which must succeed.

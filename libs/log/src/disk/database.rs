@@ -1,6 +1,6 @@
 //! The database's file: creating, opening, checking and copying it.
 
-use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::fs::{self, DirBuilder, DirEntry, File, Permissions, TryLockError};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
@@ -14,6 +14,8 @@ use super::DiskError;
 const FILE: &str = "swale.db";
 /// A file gets its real name only when it is whole, so a short one is damaged, and never just unfinished.
 const UNFINISHED: &str = "swale.db.new";
+/// The same for a backup, whose folder must not be taken for an empty one.
+const UNFINISHED_COPY: &str = "swale.db.copying";
 /// At the root of a volume.
 const LOST_AND_FOUND: &str = "lost+found";
 const FORMAT_VERSION: i32 = 1;
@@ -26,16 +28,15 @@ const MAX_CHECKED_BYTES: u64 = 64 << 20;
 /// Takes the folder for this process, until the file that it gives is closed. Creates what is missing.
 pub(super) fn open_for_writing(folder: &Path) -> Result<(Connection, File), DiskError> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let lock = File::open(folder)?;
-    lock.try_lock().map_err(|error| match error {
-        TryLockError::WouldBlock => DiskError::InUse,
-        TryLockError::Error(error) => error.into(),
-    })?;
+    let lock = try_lock(folder)?.ok_or(DiskError::InUse)?;
     if !fs::exists(folder.join(FILE))? {
+        if fs::exists(folder.join(UNFINISHED_COPY))? {
+            return Err(DiskError::UnfinishedBackup);
+        }
         if fs::exists(folder.join(format!("{FILE}-wal")))? {
             return Err(DiskError::Damaged(format!("{FILE} is missing")));
         }
-        create(folder, |file| {
+        create(folder, UNFINISHED, |file| {
             let settings = format!(
                 "PRAGMA page_size = {PAGE_BYTES}; PRAGMA application_id = {APPLICATION_ID};
                  PRAGMA user_version = {FORMAT_VERSION}; PRAGMA journal_mode = OFF;"
@@ -51,6 +52,16 @@ pub(super) fn open_for_writing(folder: &Path) -> Result<(Connection, File), Disk
     Ok((connection, lock))
 }
 
+/// None if another process has the folder.
+fn try_lock(folder: &Path) -> Result<Option<File>, DiskError> {
+    let lock = File::open(folder)?;
+    match lock.try_lock() {
+        Ok(()) => Ok(Some(lock)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error.into()),
+    }
+}
+
 /// Call it before the first write, once the contents have proved sound.
 pub(super) fn start_writing(connection: &Connection) -> Result<(), DiskError> {
     Ok(connection.execute_batch(
@@ -61,7 +72,8 @@ pub(super) fn start_writing(connection: &Connection) -> Result<(), DiskError> {
 
 pub(super) fn open_for_reading(folder: &Path) -> Result<Connection, DiskError> {
     if !fs::exists(folder.join(FILE))? {
-        return Err(DiskError::Absent);
+        let is_unfinished = fs::exists(folder.join(UNFINISHED_COPY))?;
+        return Err(if is_unfinished { DiskError::UnfinishedBackup } else { DiskError::Absent });
     }
     open(folder, OpenFlags::SQLITE_OPEN_READ_ONLY)
 }
@@ -98,8 +110,23 @@ fn check(connection: &Connection) -> Result<(), DiskError> {
     }
 }
 
-fn create(folder: &Path, fill: impl FnOnce(&Path) -> Result<(), DiskError>) -> Result<(), DiskError> {
-    let unfinished = std::path::absolute(folder.join(UNFINISHED))?;
+/// Whether a process that was killed in [`create`] may have left this file: the database, or SQLite's journal for it.
+fn is_leftover(entry: &DirEntry) -> bool {
+    let name = entry.file_name();
+    let name = name.to_string_lossy();
+    [UNFINISHED, UNFINISHED_COPY].contains(&name.strip_suffix("-journal").unwrap_or(&name))
+}
+
+/// Has `fill` write the database under a `working_name`.
+fn create(
+    folder: &Path,
+    working_name: &str,
+    fill: impl FnOnce(&Path) -> Result<(), DiskError>,
+) -> Result<(), DiskError> {
+    for leftover in fs::read_dir(folder)?.flatten().filter(is_leftover) {
+        fs::remove_file(leftover.path())?;
+    }
+    let unfinished = std::path::absolute(folder.join(working_name))?;
     // SQLite gives the write-ahead log and its index the mode of the database.
     let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&unfinished)?;
     make_private(folder)?;
@@ -145,13 +172,16 @@ fn leave_to_owner(path: &Path) {
 pub fn backup(folder: &Path, copy: &Path) -> Result<u64, DiskError> {
     let connection = open_for_reading(folder)?;
     DirBuilder::new().recursive(true).mode(0o700).create(copy)?;
-    if fs::read_dir(copy)?
-        .flatten()
-        .any(|entry| ![UNFINISHED, LOST_AND_FOUND].iter().any(|name| entry.file_name() == *name))
+    // Only the lock tells a backup that is at work from one that was killed. Some network drives have no locks.
+    let lock = try_lock(copy);
+    if matches!(lock, Ok(None)) {
+        return Err(DiskError::CopyInUse(copy.into()));
+    }
+    if fs::read_dir(copy)?.flatten().any(|entry| !is_leftover(&entry) && entry.file_name() != LOST_AND_FOUND)
     {
         return Err(DiskError::NotEmpty(copy.into()));
     }
-    create(copy, |file| {
+    create(copy, UNFINISHED_COPY, |file| {
         connection.execute("VACUUM INTO CAST(? AS TEXT)", [file.as_os_str().as_encoded_bytes()])?;
         Ok(())
     })?;

@@ -12,6 +12,10 @@ pub enum DiskError {
     Absent,
     #[error("{0} is not empty; give a new folder for the copy")]
     NotEmpty(PathBuf),
+    #[error("another swale is using {0}; let it finish, or give a new folder for the copy")]
+    CopyInUse(PathBuf),
+    #[error("this is a backup that was never finished; run `swale backup` again, or give another folder")]
+    UnfinishedBackup,
     #[error(
         "its data has format {found}, and this program knows up to {known}; run the release that wrote it, or a later one"
     )]
