@@ -86,7 +86,7 @@ impl Arguments {
             Err(error) => return Err(error.into()),
         }
         let mut writer = ReadingWriter::start(matches!(self.output, Format::Csv), out)?;
-        damages.extend(store.scan(topics::TELEMETRY, times, |time, json| {
+        damages.extend(store.scan(&[topics::TELEMETRY.into()], times, |_, time, json| {
             *count += 1;
             writer.write(time, json)
         })?);
@@ -116,13 +116,13 @@ impl Arguments {
             Format::Json => print::Format::Json,
             Format::Csv => print::Format::Csv,
         };
-        let (mut printer, mut damages) = (Printer::start(format, 0, false, out)?, Vec::new());
-        for topic in store.topics().filter(|topic| globs.iter().any(|glob| glob.matches(topic))) {
-            damages.extend(store.scan(topic, times, |time, json| {
-                *count += 1;
-                anyhow::Ok(printer.print(topic, time, json)?)
-            })?);
-        }
+        let is_wanted = |topic: &&str| globs.iter().any(|glob| glob.matches(topic));
+        let wanted: Vec<_> = store.topics().filter(is_wanted).map(String::from).collect();
+        let mut printer = Printer::start(format, 0, false, out)?;
+        let damages = store.scan(&wanted, times, |topic, time, json| {
+            *count += 1;
+            anyhow::Ok(printer.print(topic, time, json)?)
+        })?;
         printer.flush()?;
         Ok(damages)
     }

@@ -62,6 +62,24 @@ pub(super) fn read(
     Ok(found.optional()?)
 }
 
+/// Adds the offset after each block that may have a record that was received within `times`.
+pub(super) fn list_ends(
+    connection: &Connection,
+    topic: &str,
+    times: &Range<Timestamp>,
+    ends: &mut Vec<i64>,
+) -> Result<(), DiskError> {
+    let mut select = connection.prepare(
+        "SELECT next FROM blocks INDEXED BY blocks_by_offset
+         WHERE topic = ? AND latest >= ? AND earliest < ? ORDER BY next",
+    )?;
+    let mut rows = select.query(params![topic, times.start.0, times.end.0])?;
+    while let Some(row) = rows.next()? {
+        ends.push(row.get(0)?);
+    }
+    Ok(())
+}
+
 /// The offset of the first stored record that was received at `time` or later.
 pub(super) fn offset_at(
     connection: &Connection,

@@ -19,6 +19,7 @@ mod journal;
 mod log;
 mod reader;
 mod retention;
+mod scan;
 mod series;
 mod store;
 mod writer;

@@ -75,6 +75,7 @@ impl Store {
     }
 
     /// A view of a folder as of one commit, whether or not its site is running. It can write nothing to the disk.
+    /// While it lasts the site's write-ahead log only grows, so don't wait with it; [`scan`](Self::scan) may.
     pub fn snapshot(folder: &Path) -> Result<Self, DiskError> {
         let connection = database::open_for_reading(folder)?;
         connection.execute_batch("BEGIN")?;
@@ -135,7 +136,7 @@ impl Store {
         self.tail(topic).map_or(0..0, Batch::offsets)
     }
 
-    fn tail(&self, topic: &str) -> Option<&Batch> {
+    pub(super) fn tail(&self, topic: &str) -> Option<&Batch> {
         self.catalogue.topics.get(topic).map(|topic| &topic.tail)
     }
 
@@ -154,33 +155,6 @@ impl Store {
         let is_stored = offset < self.tail_offsets(topic).start;
         let stored = if is_stored { blocks::read_from(&self.connection, topic, offset)? } else { None };
         Ok(stored.or_else(|| self.tail(topic).map(|tail| tail.part_from(offset))).unwrap_or_default())
-    }
-
-    /// Hands `take` each record that was received within `times`, and describes the damage that it has passed over.
-    pub fn scan<E: From<DiskError>>(
-        &self,
-        topic: &str,
-        times: &Range<Timestamp>,
-        mut take: impl FnMut(Timestamp, &[u8]) -> Result<(), E>,
-    ) -> Result<Vec<String>, E> {
-        let mut take_all = |batch: &Batch| {
-            batch
-                .records()
-                .filter(|(time, _)| times.contains(time))
-                .try_for_each(|(time, json)| take(time, json))
-        };
-        let (mut offset, mut damages) = (0, Vec::new());
-        while let Some(block) = blocks::read(&self.connection, topic, offset, times)? {
-            offset = match block {
-                Ok(block) => take_all(&block).map(|()| block.offsets().end)?,
-                Err((next, damage)) => {
-                    damages.push(damage);
-                    next
-                }
-            };
-        }
-        self.tail(topic).map_or(Ok(()), take_all)?;
-        Ok(damages)
     }
 
     /// The keys and values of a stage's state.

@@ -1,0 +1,56 @@
+//! Handing out a snapshot's records to somebody who may take any time over them, as a pager does.
+
+use std::ops::Range;
+
+use swale_events::Timestamp;
+
+use super::{Batch, DiskError, Store, blocks};
+
+impl Store {
+    /// Hands `take` each record of the `topics` that was received within `times`, and describes what it had to pass over.
+    ///
+    /// It first lists the blocks and ends the snapshot's transaction. A block never changes, so the records are still
+    /// those of one commit, unless the site deletes some meanwhile.
+    pub fn scan<E: From<DiskError>>(
+        self,
+        topics: &[String],
+        times: &Range<Timestamp>,
+        mut take: impl FnMut(&str, Timestamp, &[u8]) -> Result<(), E>,
+    ) -> Result<Vec<String>, E> {
+        let (mut lists, mut losses) = (Vec::new(), Vec::new());
+        for topic in topics {
+            let mut ends = Vec::new();
+            match blocks::list_ends(&self.connection, topic, times, &mut ends) {
+                Err(DiskError::Damaged(cause)) => {
+                    losses.push(format!("{topic}: some records are damaged: {cause}"))
+                }
+                listed => listed?,
+            }
+            lists.push((topic, ends));
+        }
+        if !self.connection.is_autocommit() {
+            self.connection.execute_batch("ROLLBACK").map_err(DiskError::from)?;
+        }
+        for (topic, ends) in lists {
+            let mut take_all = |batch: &Batch| {
+                let mut wanted = batch.records().filter(|(time, _)| times.contains(time));
+                wanted.try_for_each(|(time, json)| take(topic, time, json))
+            };
+            let mut has_lost_some = false;
+            for end in ends {
+                match blocks::read(&self.connection, topic, end - 1, times)? {
+                    Some(Ok(block)) if block.offsets().end == end => take_all(&block)?,
+                    Some(Err((next, damage))) if next == end => losses.push(damage),
+                    _ => has_lost_some = true,
+                }
+            }
+            self.tail(topic).map_or(Ok(()), take_all)?;
+            if has_lost_some {
+                losses.push(format!(
+                    "{topic}: the site deleted some records before the export came to them; export to a file, which is quicker"
+                ));
+            }
+        }
+        Ok(losses)
+    }
+}
