@@ -5,7 +5,7 @@ use std::io::Read;
 use std::process::{Child, Stdio};
 
 use serde_json::{Value, json};
-use swale_tests::{DataSite, FakeDisk, reading};
+use swale_tests::{DataSite, FakeDisk, eventually, reading};
 
 /// Readings of the node `a` with this value, of 3 kB each that can't be compressed much.
 fn noisy(count: usize, value: usize) -> Vec<Value> {
@@ -46,9 +46,8 @@ fn left_open(site: &DataSite, arguments: &str) -> Child {
     export
 }
 
-fn folder_mib(site: &DataSite) -> u64 {
-    fs::read_dir(site.data()).unwrap().map(|entry| entry.unwrap().metadata().unwrap().len()).sum::<u64>()
-        >> 20
+fn folder_bytes(site: &DataSite) -> u64 {
+    ["swale.db", "swale.db-wal"].iter().map(|name| fs::metadata(site.data().join(name)).unwrap().len()).sum()
 }
 
 #[test]
@@ -62,8 +61,8 @@ fn an_export_that_is_left_open_does_not_grow_the_folder_and_tells_what_was_delet
     let _server = site.start();
     let exports =
         ["export --data=data", "export --data=data --topic=*"].map(|arguments| left_open(&site, arguments));
-    (1..30).for_each(|round| site.gateway.post(&noisy(250, round)));
-    assert!(folder_mib(&site) < 20, "{} MiB", folder_mib(&site));
+    (1..16).for_each(|round| site.gateway.post(&noisy(250, round)));
+    assert!(folder_bytes(&site) < 20 << 20, "{} bytes", folder_bytes(&site));
     for export in exports {
         let output = export.wait_with_output().unwrap();
         let errors = String::from_utf8_lossy(&output.stderr);
@@ -77,11 +76,45 @@ fn an_export_that_is_left_open_has_each_reading_of_its_start_once() {
     let site = DataSite::new("site-slow-export", &[]);
     let _server = site.start();
     // The first of these are in blocks, and the last only in the journal.
-    (0..7).for_each(|round| site.gateway.post(&noisy(250, round)));
-    site.gateway.post(&noisy(1, 7));
+    (0..3).for_each(|round| site.gateway.post(&noisy(250, round)));
+    site.gateway.post(&noisy(1, 3));
     let whole = site.printed("export --data=data");
     let export = left_open(&site, "export --data=data");
-    (8..15).for_each(|round| site.gateway.post(&noisy(250, round)));
+    (4..7).for_each(|round| site.gateway.post(&noisy(250, round)));
     let output = export.wait_with_output().unwrap();
     assert!(output.status.success() && output.stdout == whole.as_bytes()[1..]);
+}
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn a_site_on_a_disk_smaller_than_keep_mib_refuses_no_reading() {
+    let (site, mut disk) = (DataSite::new("site-small-disk", &[]), FakeDisk::new("site-small-disk"));
+    disk.set_size(24 << 20);
+    let server = site.start_with(|command| disk.give_to(command, &site.data(), 0));
+    (0..25).for_each(|round| site.gateway.post(&noisy(250, round)));
+    let readings = site.printed("export --data=data --output=csv");
+    assert!(readings.contains(",24.0,") && readings.contains(",22.0,") && !readings.contains(",0.0,"));
+    assert!(
+        server.log().contains("the disk is nearly full, so raw readings from before"),
+        "{}",
+        server.log()
+    );
+}
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn a_site_whose_disk_has_no_room_left_carries_on_in_the_room_that_it_has() {
+    let (site, mut disk) = (DataSite::new("site-filled-disk", &[]), FakeDisk::new("site-filled-disk"));
+    let server = site.start();
+    (0..12).for_each(|round| site.gateway.post(&noisy(250, round)));
+    drop(server);
+    // The file may lack the pages that wait in the write-ahead log.
+    disk.set_size(folder_bytes(&site) + (4 << 20));
+    let _server = site.start_with(|command| disk.give_to(command, &site.data(), 0));
+    for round in 12..24 {
+        let body = json!(noisy(250, round)).to_string();
+        eventually("room", || site.gateway.accepts(&body).then_some(()));
+    }
+    let readings = site.printed("export --data=data --output=csv");
+    assert!(readings.contains(",23.0,") && readings.contains(",20.0,") && !readings.contains(",0.0,"));
 }

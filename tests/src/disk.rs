@@ -38,6 +38,8 @@ impl FakeDisk {
         self.before = FILES.map(|name| fs::read(data.join(name)).unwrap_or_default());
         preload(command, &self.library);
         command.env("SWALE_TEST_NEARLY_FULL", self.folder.join("nearly-full"));
+        command.env("SWALE_TEST_SIZE", self.folder.join("size"));
+        command.env("SWALE_TEST_DATABASE", data.join(FILES[0])).env("SWALE_TEST_WAL", data.join(FILES[1]));
         command.env("SWALE_TEST_LAST_SYNC", last_sync.to_string());
         command
             .env("SWALE_TEST_TRACE", self.folder.join("trace"))
@@ -51,6 +53,12 @@ impl FakeDisk {
     /// It then says that it has 1 MiB left, and takes all writes.
     pub fn set_nearly_full(&self, is_nearly_full: bool) {
         self.set_flag("nearly-full", is_nearly_full);
+    }
+
+    /// The database and its write-ahead log then can't grow past so many bytes together.
+    pub fn set_size(&self, bytes: u64) {
+        let size = fs::File::options().create(true).append(true).open(self.folder.join("size")).unwrap();
+        size.set_len(bytes).unwrap();
     }
 
     fn set_flag(&self, name: &str, is_set: bool) {

@@ -11,7 +11,8 @@ use serde::de::DeserializeOwned;
 
 use super::DiskError;
 
-const FILE: &str = "swale.db";
+pub(super) const FILE: &str = "swale.db";
+pub(super) const WRITE_AHEAD_LOG: &str = "swale.db-wal";
 /// A file gets its real name only when it is whole, so a short one is damaged, and never just unfinished.
 const UNFINISHED: &str = "swale.db.new";
 /// The same for a backup, whose folder must not be taken for an empty one.
@@ -21,7 +22,7 @@ const LOST_AND_FOUND: &str = "lost+found";
 const FORMAT_VERSION: i32 = 1;
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"SWAL");
 /// A commit writes whole pages, and the usual one needs a few dozen bytes.
-const PAGE_BYTES: u64 = 1_024;
+pub(super) const PAGE_BYTES: u64 = 1_024;
 /// A larger file would take too long to check at each start. Its damage is found when it is read.
 const MAX_CHECKED_BYTES: u64 = 64 << 20;
 
@@ -33,7 +34,7 @@ pub(super) fn open_for_writing(folder: &Path) -> Result<(Connection, File), Disk
         if fs::exists(folder.join(UNFINISHED_COPY))? {
             return Err(DiskError::UnfinishedBackup);
         }
-        if fs::exists(folder.join(format!("{FILE}-wal")))? {
+        if fs::exists(folder.join(WRITE_AHEAD_LOG))? {
             return Err(DiskError::Damaged(format!("{FILE} is missing")));
         }
         create(folder, UNFINISHED, |file| {

@@ -21,6 +21,7 @@ mod reader;
 mod retention;
 mod scan;
 mod series;
+mod space;
 mod store;
 mod writer;
 

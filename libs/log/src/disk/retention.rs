@@ -106,25 +106,42 @@ impl Tier {
 }
 
 impl Retention {
-    pub(super) fn apply(&self, connection: &Connection, uptime: i64) -> Result<(), DiskError> {
+    /// Deletes the raw records that are older than `keep`.
+    pub(super) fn expire(&self, connection: &Connection, uptime: i64) -> Result<(), DiskError> {
         let (now, keep) = (Timestamp::now().0, self.keep.as_millis() as i64);
         if let Some(latest) = Tier::Raw.delete_blocks(connection, i64::MAX, now - keep, uptime - keep)? {
             Tier::Raw.delete_rows(connection, latest - HOUR)?;
         }
-        if used_bytes(connection)? > self.bytes {
-            self.make_room(connection, now, uptime - SPARED_MILLIS)?;
-        }
         Ok(())
     }
+}
 
+/// How much the database may hold.
+#[derive(Clone, Copy)]
+pub(super) struct Limits {
+    /// By `--keep-mib`.
+    pub(super) keep: u64,
+    pub(super) disk: u64,
+    /// What is below this is left to later transactions.
+    pub(super) floor: u64,
+}
+
+impl Limits {
     /// The last day goes only after all else, since Sinks may not have read it.
-    fn make_room(&self, connection: &Connection, now: i64, spared_from: i64) -> Result<(), DiskError> {
+    pub(super) fn make_room(self, connection: &Connection, uptime: i64) -> Result<(), DiskError> {
+        let (now, spared_from, bytes) =
+            (Timestamp::now().0, uptime - SPARED_MILLIS, self.keep.min(self.disk));
+        if used_bytes(connection)? <= bytes {
+            return Ok(());
+        }
+        let cause =
+            if self.disk < self.keep { "disk is nearly full" } else { "data folder is at its --keep-mib" };
         let tiers = [Tier::Raw, Tier::Results, Tier::Alerts, Tier::DailySummaries];
         let steps = tiers.map(|tier| (tier, now - DAY)).into_iter().chain(tiers.map(|tier| (tier, i64::MAX)));
         for (tier, limit) in steps {
             let mut deleted_before = None;
             // A little more than is needed, so that this is seldom done.
-            while used_bytes(connection)? > self.bytes - self.bytes / 16
+            while used_bytes(connection)? > self.floor.max(bytes - bytes / 16)
                 && let Some(oldest) = tier.oldest(connection, spared_from)?.filter(|oldest| *oldest < limit)
             {
                 let time = (oldest + ((now - oldest).abs() / 32).max(1_000)).min(limit);
@@ -135,9 +152,7 @@ impl Retention {
             if let Some(time) = deleted_before {
                 let what = ["raw readings", "results", "alerts and hourly summaries", "daily summaries"]
                     [tier as usize];
-                tracing::warn!(
-                    "the data folder is at its --keep-mib, so {what} from before {time} are deleted"
-                );
+                tracing::warn!("the {cause}, so {what} from before {time} are deleted");
             }
         }
         Ok(())

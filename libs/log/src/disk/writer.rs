@@ -2,17 +2,18 @@
 
 use std::fs::File;
 use std::ops::{Deref, DerefMut};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rusqlite::params;
 use serde::Serialize;
 use swale_events::{Timestamp, topics};
 
-use super::database::{self, with_checksum};
+use super::database::{self, used_bytes, with_checksum};
 use super::journal::Journal;
 use super::log::Ack;
-use super::retention::Tier;
+use super::retention::{Limits, Tier};
+use super::space::{Space, recycle_write_ahead_log};
 use super::store::write_document;
 use super::{Batch, DiskError, DiskLog, JournalEntry, Retention, Store, blocks, series};
 
@@ -33,6 +34,7 @@ pub struct StateChanges {
 pub struct Writer {
     store: Store,
     log: DiskLog,
+    folder: PathBuf,
     retention: Retention,
     journal: Journal,
     /// For those who wait for the next commit.
@@ -54,6 +56,7 @@ impl Writer {
         Ok(Self {
             store,
             log,
+            folder: folder.into(),
             retention,
             journal,
             acks: Vec::new(),
@@ -160,11 +163,12 @@ impl Writer {
         mut state: StateChanges,
     ) -> Result<(), DiskError> {
         self.log.reported_progress().iter().for_each(|entry| self.store.apply(entry));
+        if !self.is_backup {
+            database::start_writing(&self.connection)?;
+        }
+        let limits = self.prepare_the_disk()?;
         let Store { connection, catalogue, tail_bytes, sink_state } = &mut self.store;
         state.entries.append(sink_state);
-        if !self.is_backup {
-            database::start_writing(connection)?;
-        }
         let (transaction, now) = (connection.transaction()?, Instant::now());
         transaction.execute("DELETE FROM journal", [])?;
         catalogue.checkpoints += 1;
@@ -176,7 +180,8 @@ impl Writer {
         write_state(&transaction, state)?;
         write_document(&transaction, "log", catalogue)?;
         write_document(&transaction, "engine", document)?;
-        self.retention.apply(&transaction, catalogue.uptime)?;
+        self.retention.expire(&transaction, catalogue.uptime)?;
+        limits.make_room(&transaction, catalogue.uptime)?;
         transaction.commit()?;
         catalogue
             .topics
@@ -190,6 +195,30 @@ impl Writer {
         drop(inbox);
         self.acknowledge();
         Ok(())
+    }
+
+    /// Gives the limits for a checkpoint. On a tight disk that could fail before it comes to deleting, so room is first
+    /// made in small transactions.
+    fn prepare_the_disk(&mut self) -> Result<Limits, DiskError> {
+        let Store { connection, catalogue, .. } = &mut self.store;
+        loop {
+            let is_tight = Space::of(&self.folder).is_tight();
+            if is_tight {
+                recycle_write_ahead_log(connection, &self.folder)?;
+            }
+            let (space, used) = (Space::of(&self.folder), used_bytes(connection)?);
+            let floor = used.saturating_sub(space.deletable_at_once());
+            let limits = Limits { keep: self.retention.bytes, disk: space.limit(), floor };
+            if !is_tight || used <= limits.disk {
+                return Ok(limits);
+            }
+            let transaction = connection.transaction()?;
+            limits.make_room(&transaction, catalogue.uptime)?;
+            transaction.commit()?;
+            if used_bytes(connection)? >= used {
+                return Ok(limits);
+            }
+        }
     }
 
     fn acknowledge(&mut self) {
