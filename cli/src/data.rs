@@ -16,7 +16,7 @@ pub(crate) struct DataFlags {
     /// For how long raw readings are kept
     #[arg(long, env = "SWALE_KEEP", value_name = "DURATION", default_value = "720h", value_parser = keep)]
     keep: std::time::Duration,
-    /// The most that the folder holds; past it the oldest history goes, raw readings first
+    /// The most that the folder holds; past it, or before the disk is full, history goes, raw readings first
     #[arg(long, env = "SWALE_KEEP_MIB", value_name = "MIB", default_value_t = 4_096)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     keep_mib: u32,

@@ -54,21 +54,22 @@ fn firing_alerts_their_acknowledgements_and_silences_outlast_keep_mib() {
     }
     server.stop();
 
-    // The stages' state for these nodes fills the folder, so that no history has room.
+    // The alerts of passing nodes fill the folder, so that earlier alerts have no room.
     let mut random = fastrand::Rng::with_seed(1);
     let mut name = || String::from_iter((0..120).map(|_| random.alphanumeric()));
-    let server = site.start();
-    for _ in 0..8 {
-        site.gateway.post(&Vec::from_iter((0..500).map(|_| reading(&name(), &name(), 1.0, None))));
-    }
-    server.stop();
-    let run_until_the_history_is_gone = || {
+    let mut run_until_the_history_is_gone = || {
+        let server = site.start();
+        for _ in 0..16 {
+            let passing = (0..250).map(|_| (name(), name()));
+            let readings = passing
+                .flat_map(|(group, node)| [30.0, 1.0].map(|value| reading(&group, &node, value, None)));
+            site.gateway.post(&Vec::from_iter(readings));
+        }
+        server.stop();
         eventually("the alerts and the responses to be deleted", || {
             site.start().stop();
-            ["alert_event", "swale_acknowledgement_event"]
-                .iter()
-                .all(|topic| site.events(topic).is_empty())
-                .then_some(())
+            let has_alerts = site.events("alert_event").iter().any(|alert| alert["nodeGroupId"] == "g");
+            (!has_alerts && site.events("swale_acknowledgement_event").is_empty()).then_some(())
         });
     };
     run_until_the_history_is_gone();

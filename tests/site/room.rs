@@ -7,6 +7,9 @@ use std::process::{Child, Stdio};
 use serde_json::{Value, json};
 use swale_tests::{DataSite, FakeDisk, eventually, reading};
 
+use crate::webhook::Webhook;
+use crate::{DAY, HOT, HOUR, now, post};
+
 /// Readings of the node `a` with this value, of 3 kB each that can't be compressed much.
 fn noisy(count: usize, value: usize) -> Vec<Value> {
     let mut random = fastrand::Rng::with_seed(value as u64);
@@ -117,4 +120,88 @@ fn a_site_whose_disk_has_no_room_left_carries_on_in_the_room_that_it_has() {
     }
     let readings = site.printed("export --data=data --output=csv");
     assert!(readings.contains(",23.0,") && readings.contains(",20.0,") && !readings.contains(",0.0,"));
+}
+
+/// Gives the node `good` a reading every six hours of the past year, and gives the queries of its charts by hours and by days.
+fn post_a_year(site: &DataSite) -> [String; 2] {
+    let start = now() / DAY * DAY - 366 * DAY;
+    let year = (0..4 * 365).map(|nth| reading("g", "good", 20.0, Some(start + nth * 6 * HOUR)));
+    site.gateway.post(&Vec::from_iter(year));
+    [10, 365]
+        .map(|days| format!("series?quantity=t&node=good&from={start}&to={}&points=200", start + days * DAY))
+}
+
+/// How many readings a chart stands for.
+fn count_in(site: &DataSite, query: &str) -> u64 {
+    let chart = site.console.get(query);
+    chart["series"][0]["points"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|point| point["count"].as_u64().unwrap())
+        .sum()
+}
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn a_device_that_makes_up_node_ids_erases_no_other_sensors_year() {
+    let mut site = DataSite::new("site-made-up-nodes", &[HOT]);
+    site.flags.push("--keep-mib=2".into());
+    let server = site.start();
+    let charts = post_a_year(&site);
+    for round in 0..10 {
+        let made_up = (0..1_000).map(|nth| reading("g", &format!("node-{round}-{nth}"), 30.0, None));
+        site.gateway.post(&Vec::from_iter(made_up));
+    }
+    let log = server.log();
+    server.stop();
+    let _server = site.start();
+    assert_eq!(charts.map(|chart| count_in(&site, &chart)), [4 * 10, 4 * 365]);
+    assert!(log.contains("series that were hardly heard are deleted"), "{log}");
+}
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn what_waits_for_a_sink_outlasts_keep_mib_and_costs_the_past_nothing() {
+    let webhook = Webhook::start();
+    let sink = webhook.sink("inputs: [{quantity: t}]");
+    let mut site = DataSite::new("site-undelivered", &[]);
+    site.flags.push("--keep-mib=1".into());
+    let server = site.start();
+    let charts = post_a_year(&site);
+    server.stop();
+
+    site.write_manifests(&[("Sink/hook", &sink)]);
+    webhook.set_down(true);
+    let server = site.start();
+    (0..3).for_each(|round| site.gateway.post(&noisy(250, round)));
+    server.stop();
+    let _server = site.start();
+    assert_eq!(charts.map(|chart| count_in(&site, &chart)), [4 * 10, 4 * 365]);
+    webhook.set_down(false);
+    post(&site, 3.0, None);
+    let events = webhook.events_when(|events| events.last().is_some_and(|event| event["value"] == 3.0));
+    assert_eq!(events.iter().filter(|event| event["nodeId"] == "a").count(), 751);
+}
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn a_sink_that_is_away_fills_no_disk_and_still_gets_its_alerts() {
+    let webhook = Webhook::start();
+    let (pager, archive) = (
+        webhook.sink("inputs: [{from: Threshold/hot}]"),
+        webhook.sink("inputs: [{quantity: t}], runtime: {suspend: true}"),
+    );
+    let site = DataSite::new("site-sink-away", &[HOT, ("Sink/pager", &pager), ("Sink/archive", &archive)]);
+    let mut disk = FakeDisk::new("site-sink-away");
+    disk.set_size(24 << 20);
+    webhook.set_down(true);
+    let server = site.start_with(|command| disk.give_to(command, &site.data(), 0));
+    site.gateway.post(&[reading("g", "hot", 30.0, None)]);
+    (0..27).for_each(|round| site.gateway.post(&noisy(250, round)));
+    assert!(server.log().contains("that a Sink has yet to deliver"), "{}", server.log());
+    server.stop();
+    webhook.set_down(false);
+    let _server = site.start();
+    webhook.events_when(|events| events.iter().any(|event| event["nodeId"] == "hot"));
 }

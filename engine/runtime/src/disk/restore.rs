@@ -31,7 +31,7 @@ pub(super) fn forget_the_present(site: &Site, writer: &mut Writer) -> Result<(),
             changes.entries.push((stage.group.clone(), key.into(), value.map(Vec::from)))
         });
     }
-    writer.checkpoint(site, changes)?;
+    site.store(writer, changes)?;
     writer.end_restore();
     tracing::warn!(
         "this folder is a backup, so its overrides are ended, and devices rest until fresh readings come"

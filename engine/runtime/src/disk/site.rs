@@ -162,6 +162,22 @@ impl Site {
         graph.save(|index, key, value| {
             state.entries.push((groups[index].clone(), key.into(), value.map(Vec::from)))
         });
+        self.store(writer, state)
+    }
+
+    /// Has the writer make a checkpoint with this as its document.
+    pub(super) fn store(&self, writer: &mut Writer, state: StateChanges) -> Result<(), DiskError> {
+        let mut sink_inputs = Vec::new();
+        for (group, position) in self.positions.iter().filter(|(_, position)| position.id.kind == Kind::Sink)
+        {
+            // A deleted Sink may keep its position, but nothing waits for it.
+            let is_planned = self.plan.all_stages().any(|stage| stage.group == *group);
+            if is_planned || self.plan.conditions.iter().any(|stalled| stalled.id == position.id.to_string())
+            {
+                sink_inputs.extend(position.inputs.keys().map(|topic| (group.clone(), topic.to_string())));
+            }
+        }
+        writer.set_sink_inputs(sink_inputs);
         writer.checkpoint(self, state)
     }
 }

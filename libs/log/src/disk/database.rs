@@ -191,8 +191,8 @@ pub fn backup(folder: &Path, copy: &Path) -> Result<u64, DiskError> {
 
 /// Without the free pages, which later rows fill.
 pub(super) fn used_bytes(connection: &Connection) -> Result<u64, DiskError> {
-    let pages = |name| connection.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
-    Ok(u64::from(pages("page_count")?.saturating_sub(pages("freelist_count")?)) * PAGE_BYTES)
+    let pages = |pragma| connection.prepare_cached(pragma)?.query_row([], |row| row.get::<_, u32>(0));
+    Ok(u64::from(pages("PRAGMA page_count")?.saturating_sub(pages("PRAGMA freelist_count")?)) * PAGE_BYTES)
 }
 
 /// Adds a checksum, since SQLite has none for what its rows hold.

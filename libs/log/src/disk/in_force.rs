@@ -1,7 +1,7 @@
 //! What outlasts its block: alerts that are firing, their acknowledgements, silences, commands that have yet to expire,
 //! and what the gateway must know after a restart.
 //!
-//! As `retention` deletes the start of such a topic, the records that nothing in that part has ended go to the table
+//! As `retention` or `room` deletes the start of such a topic, the records that nothing in that part has ended go to the table
 //! `state`. A follower gets those first, and then the rest of the topic, and so comes to know all that is in force.
 
 use std::collections::BTreeSet;

@@ -6,7 +6,7 @@
 //!   which spares an SD card. What the stages wrote stays in memory, as each topic's *tail*. After a crash the stages
 //!   compute the same tails again from the journal, so an offset always means the same record.
 //! - A *checkpoint* moves the tails into compressed `blocks`, adds their values to the `series`, stores the stages'
-//!   `state`, empties the journal, and applies `retention`, which spares what is `in_force`.
+//!   `state`, empties the journal, applies `retention` and makes `room`. Both spare what is `in_force`.
 //!
 //! `schema.sql` has the tables. Every blob in them has a checksum.
 
@@ -19,6 +19,7 @@ mod journal;
 mod log;
 mod reader;
 mod retention;
+mod room;
 mod scan;
 mod series;
 mod space;

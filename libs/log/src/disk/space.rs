@@ -62,9 +62,10 @@ impl Space {
         (largest_file - MAX_HEADROOM.min(largest_file / 4)).max(MIB)
     }
 
-    /// How much one transaction may delete, if the pages that it changes are to fit in the write-ahead log.
+    /// How much one transaction may delete, if the pages that it changes are to fit in the write-ahead log, and no
+    /// reading is to wait long.
     pub(super) fn deletable_at_once(self) -> u64 {
-        (self.write_ahead_log + self.available) / 4
+        ((self.write_ahead_log + self.available) / 4).min(8 * MIB)
     }
 }
 

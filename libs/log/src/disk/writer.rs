@@ -1,5 +1,6 @@
 //! The one writer of a folder, which the stages' commit loop owns.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
@@ -12,7 +13,8 @@ use swale_events::{Timestamp, topics};
 use super::database::{self, used_bytes, with_checksum};
 use super::journal::Journal;
 use super::log::Ack;
-use super::retention::{Limits, Tier};
+use super::retention::Tier;
+use super::room::Limits;
 use super::space::{Space, recycle_write_ahead_log};
 use super::store::write_document;
 use super::{Batch, DiskError, DiskLog, JournalEntry, Retention, Store, blocks, series};
@@ -36,6 +38,8 @@ pub struct Writer {
     log: DiskLog,
     folder: PathBuf,
     retention: Retention,
+    /// The consumer group and the topic of each input of a Sink.
+    sink_inputs: Vec<(String, String)>,
     journal: Journal,
     /// For those who wait for the next commit.
     acks: Vec<Ack>,
@@ -58,6 +62,7 @@ impl Writer {
             log,
             folder: folder.into(),
             retention,
+            sink_inputs: Vec::new(),
             journal,
             acks: Vec::new(),
             checkpointed: Instant::now(),
@@ -134,6 +139,21 @@ impl Writer {
         }
     }
 
+    /// Names the consumer group and the topic of each input of a Sink, so that making room spares what waits there.
+    pub fn set_sink_inputs(&mut self, inputs: Vec<(String, String)>) {
+        self.sink_inputs = inputs;
+    }
+
+    /// By topic, the first offset that some Sink has yet to deliver.
+    fn undelivered(&self) -> BTreeMap<String, i64> {
+        let mut firsts = BTreeMap::new();
+        for (group, topic) in &self.sink_inputs {
+            let first = firsts.entry(topic.clone()).or_insert(i64::MAX);
+            *first = self.offset(group, topic).unwrap_or(0).min(*first);
+        }
+        firsts
+    }
+
     /// Whether anything has been committed since the last checkpoint.
     pub fn has_journal(&self) -> bool {
         self.journal.rows > 0
@@ -200,6 +220,8 @@ impl Writer {
     /// Gives the limits for a checkpoint. On a tight disk that could fail before it comes to deleting, so room is first
     /// made in small transactions.
     fn prepare_the_disk(&mut self) -> Result<Limits, DiskError> {
+        let undelivered = self.undelivered();
+        let mut limits = Limits { keep: self.retention.bytes, disk: u64::MAX, floor: 0, undelivered };
         let Store { connection, catalogue, .. } = &mut self.store;
         loop {
             let is_tight = Space::of(&self.folder).is_tight();
@@ -207,8 +229,8 @@ impl Writer {
                 recycle_write_ahead_log(connection, &self.folder)?;
             }
             let (space, used) = (Space::of(&self.folder), used_bytes(connection)?);
-            let floor = used.saturating_sub(space.deletable_at_once());
-            let limits = Limits { keep: self.retention.bytes, disk: space.limit(), floor };
+            limits.disk = space.limit();
+            limits.floor = used.saturating_sub(space.deletable_at_once());
             if !is_tight || used <= limits.disk {
                 return Ok(limits);
             }

@@ -1,6 +1,7 @@
 //! Each key's values by time, with a summary of each hour and day, so that a chart reads little whatever its range.
 
 mod fresh;
+pub(super) mod pruning;
 mod query;
 mod stored;
 

@@ -1,0 +1,301 @@
+//! Deleting what there is no room for.
+//!
+//! What a faulty device can make without end has a share of the room, and beyond that it costs the past nothing: series
+//! that were hardly heard, the last day's records, alerts, and what can't be deleted. All else goes by tier and age.
+
+use std::collections::BTreeMap;
+
+use rusqlite::{Connection, params};
+use swale_events::{Timestamp, topics};
+
+use super::database::used_bytes;
+use super::retention::Tier;
+use super::series::DAY;
+use super::series::pruning::{self, OldestRows};
+use super::space::MIB;
+use super::{DiskError, in_force};
+
+/// A checkpoint stores records that no follower has seen yet. So for this long, no alert and no command is deleted.
+const SPARED_MILLIS: i64 = 10_000;
+/// A sixteenth of the room is freed beyond what is needed, so that this is seldom done, but no more than this, so that it
+/// is soon done.
+const MAX_SLACK: u64 = 4 * MIB;
+/// About what a series with a few values takes.
+const SMALL_SERIES_BYTES: u64 = 1_024;
+/// About what a block takes besides its data.
+const BLOCK_ROW_BYTES: i64 = 128;
+
+/// How much the database may hold, and what it must.
+pub(super) struct Limits {
+    /// By `--keep-mib`.
+    pub(super) keep: u64,
+    pub(super) disk: u64,
+    /// Going below this is left to later transactions.
+    pub(super) floor: u64,
+    /// By topic, the first offset that some Sink has yet to deliver.
+    pub(super) undelivered: BTreeMap<String, i64>,
+}
+
+/// Something to delete, oldest first, for as long as room is needed.
+#[derive(Clone, Copy, PartialEq)]
+enum Step {
+    /// All but the last day, and of that what is beyond the tier's share.
+    Beyond(Tier),
+    /// The alerts beyond their share, without the summaries of their tier.
+    SurplusAlerts,
+    AllButLastDay(Tier),
+    All(Tier),
+    /// What Sinks wait for, apart from commands. Only a disk that would fill, and stop every rule, comes to this.
+    Undelivered(Tier),
+}
+
+const STEPS: [Step; 11] = [
+    Step::Beyond(Tier::Raw),
+    Step::Beyond(Tier::Results),
+    Step::SurplusAlerts,
+    Step::AllButLastDay(Tier::Alerts),
+    Step::AllButLastDay(Tier::DailySummaries),
+    Step::All(Tier::Raw),
+    Step::All(Tier::Results),
+    Step::All(Tier::Alerts),
+    Step::All(Tier::DailySummaries),
+    Step::Undelivered(Tier::Raw),
+    Step::Undelivered(Tier::Results),
+];
+
+impl Step {
+    fn tier(self) -> Tier {
+        match self {
+            Self::Beyond(tier) | Self::AllButLastDay(tier) | Self::All(tier) | Self::Undelivered(tier) => {
+                tier
+            }
+            Self::SurplusAlerts => Tier::Alerts,
+        }
+    }
+
+    fn what(self) -> &'static str {
+        match (self, self.tier()) {
+            (Self::SurplusAlerts, _) => "alerts",
+            (Self::Undelivered(_), _) => "readings and results that a Sink has yet to deliver",
+            (_, Tier::Raw) => "raw readings",
+            (_, Tier::Results) => "results",
+            (_, Tier::Alerts) => "alerts and hourly summaries",
+            (_, Tier::DailySummaries) => "daily summaries",
+        }
+    }
+}
+
+struct Block {
+    id: i64,
+    topic: String,
+    next: i64,
+    latest: i64,
+    uptime: i64,
+    bytes: i64,
+}
+
+struct Room<'a> {
+    connection: &'a Connection,
+    limits: &'a Limits,
+    now: i64,
+    /// The uptime from which alerts and commands are spared.
+    spared_from: i64,
+    /// The most that the database may hold, by both limits.
+    limit: u64,
+}
+
+impl Limits {
+    pub(super) fn make_room(&self, connection: &Connection, uptime: i64) -> Result<(), DiskError> {
+        let (used, limit) = (used_bytes(connection)?, self.keep.min(self.disk));
+        if used <= limit {
+            return Ok(());
+        }
+        let (now, spared_from) = (Timestamp::now().0, uptime - SPARED_MILLIS);
+        let mut room = Room { connection, limits: self, now, spared_from, limit };
+        room.allow_for_what_must_stay()?;
+        if used <= room.limit {
+            return Ok(());
+        }
+        room.delete_hardly_heard()?;
+        STEPS.into_iter().try_for_each(|step| room.take(step))
+    }
+}
+
+impl Room<'_> {
+    /// The stages' state and the spared blocks count for at most a quarter of `--keep-mib`. The rest of them comes on top.
+    fn allow_for_what_must_stay(&mut self) -> Result<(), DiskError> {
+        let sum = |select: &str, values: &[&dyn rusqlite::ToSql]| {
+            let bytes: Option<i64> = self.connection.query_row(select, values, |row| row.get(0))?;
+            Ok::<_, DiskError>(bytes.unwrap_or(0).unsigned_abs())
+        };
+        let mut bytes = sum("SELECT pgsize FROM dbstat WHERE name = 'state' AND aggregate = TRUE", &[])?;
+        bytes += sum(
+            "SELECT sum(length(data)) FROM blocks INDEXED BY blocks_by_age WHERE tier = ? AND uptime >= ?",
+            params![Tier::Alerts as i64, self.spared_from],
+        )?;
+        for (topic, offset) in &self.limits.undelivered {
+            bytes += sum(
+                "SELECT sum(length(data) + ?) FROM blocks INDEXED BY blocks_by_offset WHERE topic = ? AND next > ?",
+                params![BLOCK_ROW_BYTES, topic, offset],
+            )?;
+        }
+        let Limits { keep, disk, .. } = *self.limits;
+        self.limit = disk.min(keep + bytes.saturating_sub(keep / 4));
+        Ok(())
+    }
+
+    /// An eighth of the room.
+    fn share(&self) -> u64 {
+        self.limits.keep.min(self.limits.disk) / 8
+    }
+
+    fn half_slack(&self) -> u64 {
+        MAX_SLACK.min(self.share() / 2) / 2
+    }
+
+    fn enough(&self) -> u64 {
+        self.limits.floor.max(self.limit - self.half_slack())
+    }
+
+    fn is_needed(&self) -> Result<bool, DiskError> {
+        Ok(used_bytes(self.connection)? > self.enough())
+    }
+
+    /// Lower than `enough`, since what a block frees is known only roughly before it is deleted.
+    fn target(&self) -> u64 {
+        self.enough().saturating_sub(self.half_slack())
+    }
+
+    fn cause(&self) -> &'static str {
+        if self.limit == self.limits.disk {
+            "the disk is nearly full"
+        } else {
+            "the data folder is at its --keep-mib"
+        }
+    }
+
+    /// Some are spared, or a new sensor that seldom reports would never get a past in a full folder.
+    fn delete_hardly_heard(&self) -> Result<(), DiskError> {
+        let spared = (self.share() / 2 / SMALL_SERIES_BYTES) as usize;
+        let mut count = 0;
+        for id in pruning::hardly_heard(self.connection, self.now, spared)? {
+            if used_bytes(self.connection)? <= self.target() {
+                break;
+            }
+            pruning::delete_series(self.connection, id)?;
+            count += 1;
+        }
+        if count > 0 {
+            tracing::warn!(
+                "{}, so {count} series that were hardly heard are deleted; look for a device that makes up node IDs",
+                self.cause()
+            );
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, step: Step) -> Result<(), DiskError> {
+        if !self.is_needed()? || matches!(step, Step::Undelivered(_)) && self.limit < self.limits.disk {
+            return Ok(());
+        }
+        let before = match step {
+            Step::Beyond(tier) => self.start_of_share(tier)?.max(self.now - DAY),
+            Step::SurplusAlerts => self.start_of_share(Tier::Alerts)?,
+            Step::AllButLastDay(_) => self.now - DAY,
+            Step::All(_) | Step::Undelivered(_) => i64::MAX,
+        };
+        let mut deleted_before = None;
+        while self.is_needed()?
+            && let Some(time) = self.delete_oldest(step, before)?
+        {
+            deleted_before = deleted_before.max(Some(Timestamp(time)));
+            // The alerts that are firing have moved to the state.
+            if step.tier() == Tier::Alerts {
+                self.allow_for_what_must_stay()?;
+            }
+        }
+        if let Some(time) = deleted_before {
+            tracing::warn!("{}, so {} from before {time} are deleted", self.cause(), step.what());
+        }
+        Ok(())
+    }
+
+    /// The receive time from which the tier's blocks fit in a share.
+    fn start_of_share(&self, tier: Tier) -> Result<i64, DiskError> {
+        let mut select = self.connection.prepare_cached(
+            "SELECT latest, length(data) + ? FROM blocks INDEXED BY blocks_by_age WHERE tier = ? ORDER BY latest DESC",
+        )?;
+        let (mut rows, mut bytes) = (select.query([BLOCK_ROW_BYTES, tier as i64])?, 0);
+        while let Some(row) = rows.next()? {
+            bytes += row.get::<_, i64>(1)?.unsigned_abs();
+            if bytes > self.share() {
+                return Ok(row.get::<_, i64>(0)? + 1);
+            }
+        }
+        Ok(i64::MIN)
+    }
+
+    fn is_spared(&self, block: &Block, step: Step) -> bool {
+        let is_undelivered =
+            self.limits.undelivered.get(&block.topic).is_some_and(|offset| block.next > *offset);
+        if step.tier() == Tier::Alerts || block.topic == topics::COMMANDS {
+            is_undelivered || block.uptime >= self.spared_from
+        } else {
+            is_undelivered && !matches!(step, Step::Undelivered(_))
+        }
+    }
+
+    /// Deletes the step's blocks and the series' rows from `before` that time, in one order of age, until the target is
+    /// met. Gives the time that it came to, unless there was nothing to delete.
+    fn delete_oldest(&self, step: Step, before: i64) -> Result<Option<i64>, DiskError> {
+        let mut select = self.connection.prepare_cached(
+            "SELECT id, topic, next, latest, uptime, length(data) + ? FROM blocks INDEXED BY blocks_by_age
+             WHERE tier = ? AND latest < ? ORDER BY latest",
+        )?;
+        let mut blocks = select
+            .query_map([BLOCK_ROW_BYTES, step.tier() as i64, before], |row| {
+                let (id, topic, next, latest, uptime, bytes) = row.try_into()?;
+                Ok(Block { id, topic, next, latest, uptime, bytes })
+            })?
+            .filter(|block| !block.as_ref().is_ok_and(|block| self.is_spared(block, step)));
+        let rows_before = if step == Step::SurplusAlerts { i64::MIN } else { before };
+        let mut rows = OldestRows::find(self.connection, step.tier(), rows_before)?;
+        let (mut doomed, mut doomed_bytes, mut deleted_before) = (Vec::new(), 0, None);
+        let mut next_block = blocks.next().transpose()?;
+        while used_bytes(self.connection)?.saturating_sub(doomed_bytes) > self.target() {
+            let next_row = rows.next_start();
+            let time = if let Some(block) =
+                next_block.take_if(|block| next_row.is_none_or(|row| block.latest < row))
+            {
+                let end = block.latest + 1;
+                doomed_bytes += block.bytes.unsigned_abs();
+                doomed.push(block);
+                next_block = blocks.next().transpose()?;
+                end
+            } else if next_row.is_some() {
+                rows.delete_next(self.now)?
+            } else {
+                break;
+            };
+            deleted_before = deleted_before.max(Some(time));
+        }
+        drop(blocks);
+        self.delete_blocks(&doomed)?;
+        Ok(deleted_before)
+    }
+
+    fn delete_blocks(&self, blocks: &[Block]) -> Result<(), DiskError> {
+        for topic in in_force::TOPICS {
+            if let Some(end) =
+                blocks.iter().filter(|block| block.topic == topic).map(|block| block.next).max()
+            {
+                in_force::compact(self.connection, topic, end, Timestamp(self.now))?;
+            }
+        }
+        let mut delete = self.connection.prepare_cached("DELETE FROM blocks WHERE id = ?")?;
+        for block in blocks {
+            delete.execute([block.id])?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,116 @@
+//! Deleting from the series for want of room.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use rusqlite::Connection;
+
+use super::DAY;
+use crate::disk::DiskError;
+use crate::disk::retention::Tier;
+
+/// The IDs of the series that were hardly heard, the briefest first, and without the last `spared` of them.
+///
+/// Such a series lasted under a day and has been silent for longer than it lasted, or it has values of only some three
+/// hours. So a fleet that is new and keeps reporting has none.
+pub(in crate::disk) fn hardly_heard(
+    connection: &Connection,
+    now: i64,
+    spared: usize,
+) -> Result<Vec<i64>, DiskError> {
+    if connection.query_row("SELECT count(*) FROM series", [], |row| row.get::<_, i64>(0))? <= spared as i64 {
+        return Ok(Vec::new());
+    }
+    let mut select = connection.prepare_cached(
+        "SELECT id FROM series WHERE CASE WHEN latest - earliest < ?2
+             THEN latest - earliest <= max(?1 - latest, 0)
+             ELSE (SELECT 1 FROM summaries WHERE series = id LIMIT 1 OFFSET 6) IS NULL END
+         ORDER BY latest - earliest, id",
+    )?;
+    let mut ids: Vec<i64> = select.query_map([now, DAY], |row| row.get(0))?.collect::<Result<_, _>>()?;
+    ids.truncate(ids.len().saturating_sub(spared));
+    Ok(ids)
+}
+
+pub(in crate::disk) fn delete_series(connection: &Connection, id: i64) -> Result<(), DiskError> {
+    for delete in [
+        "DELETE FROM points WHERE series = ?",
+        "DELETE FROM summaries WHERE series = ?",
+        "DELETE FROM series WHERE id = ?",
+    ] {
+        connection.prepare_cached(delete)?.execute([id])?;
+    }
+    Ok(())
+}
+
+/// A tier's rows that start before some time, oldest first. No index has that order, so it looks at each series once.
+pub(in crate::disk) struct OldestRows<'a> {
+    connection: &'a Connection,
+    tier: Tier,
+    before: i64,
+    /// The start of each series' oldest row, and its ID.
+    starts: BinaryHeap<Reverse<(i64, i64)>>,
+}
+
+/// The table and the condition that give a tier's rows of the series `id`.
+fn rows_of(tier: Tier, id: &str) -> String {
+    match tier {
+        Tier::Raw | Tier::Results => format!("points WHERE series = {id}"),
+        Tier::Alerts => format!("summaries WHERE series = {id} AND hours = 1"),
+        Tier::DailySummaries => format!("summaries WHERE series = {id} AND hours = 24"),
+    }
+}
+
+impl<'a> OldestRows<'a> {
+    pub(in crate::disk) fn find(
+        connection: &'a Connection,
+        tier: Tier,
+        before: i64,
+    ) -> Result<Self, DiskError> {
+        let kinds = match tier {
+            Tier::Raw => "kind = 0",
+            Tier::Results => "kind > 0",
+            Tier::Alerts | Tier::DailySummaries => "TRUE",
+        };
+        let mut select = connection.prepare_cached(&format!(
+            "SELECT (SELECT min(start) FROM {}), id FROM series WHERE {kinds}",
+            rows_of(tier, "id")
+        ))?;
+        let mut oldest = Self { connection, tier, before, starts: BinaryHeap::new() };
+        let mut rows = select.query([])?;
+        while let Some(row) = rows.next()? {
+            oldest.add(row.get(0)?, row.get(1)?);
+        }
+        Ok(oldest)
+    }
+
+    fn add(&mut self, start: Option<i64>, id: i64) {
+        if let Some(start) = start.filter(|start| *start < self.before) {
+            self.starts.push(Reverse((start, id)));
+        }
+    }
+
+    pub(in crate::disk) fn next_start(&self) -> Option<i64> {
+        self.starts.peek().map(|Reverse((start, _))| *start)
+    }
+
+    /// Takes the oldest thirty-second of one series, since single rows would change many pages and free none. Gives the
+    /// time before which its rows are gone.
+    pub(in crate::disk) fn delete_next(&mut self, now: i64) -> Result<i64, DiskError> {
+        let Some(Reverse((start, id))) = self.starts.pop() else { return Ok(i64::MIN) };
+        let (connection, rows) = (self.connection, rows_of(self.tier, "?1"));
+        let end = (start + ((now - start).abs() / 32).max(1_000)).min(self.before);
+        connection.prepare_cached(&format!("DELETE FROM {rows} AND start < ?2"))?.execute([id, end])?;
+        let mut select = connection.prepare_cached(&format!("SELECT min(start) FROM {rows}"))?;
+        self.add(select.query_row([id], |row| row.get(0))?, id);
+        if self.tier == Tier::DailySummaries {
+            let update = "UPDATE series SET earliest = ?2 WHERE id = ?1 AND earliest < ?2";
+            connection.prepare_cached(update)?.execute([id, end])?;
+            let delete =
+                "DELETE FROM series WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM summaries WHERE series = ?1)
+                          AND NOT EXISTS (SELECT 1 FROM points WHERE series = ?1)";
+            connection.prepare_cached(delete)?.execute([id])?;
+        }
+        Ok(end)
+    }
+}
