@@ -72,6 +72,7 @@ fn a_title_gives_its_unit_to_the_columns_that_it_speaks_of() {
             "Q=1 cubic feet per second, H=2 ft",
         ),
         ("# TX : highest (in 0.1 degrees Celsius)", "TX,b", "TX=1 0.1 degrees Celsius, b=2"),
+        ("Oil use (bbl)", "oil,b", "oil=1 bbl, b=2"),
         ("Units: imperial", "a,b (mm)", "a=1 imperial, b (mm)=2 mm"),
         ("Unit: °C\nUnit: °F", "a,rh", "a=1 °C or °F, rh=2"),
     ] {
@@ -102,6 +103,8 @@ fn a_setting_or_a_name_above_the_header_is_no_unit() {
         "High alarm: 8 °C",
         "Elevation: 120 m",
         "Height (m): 2",
+        "Probe depth (cm): top",
+        "Temperature log (csv)",
         "Elevation units: m",
         "Interval (min)",
         "Greenhouse (A)",

@@ -5,7 +5,7 @@ use std::sync::{LazyLock, RwLock};
 
 use regex::Regex;
 use swale_events::Name;
-use swale_units::split_label;
+use swale_units::{looks_like_a_unit, split_label};
 
 use super::{UNIT_WORDS, could_be_a_unit, either, has_a_sign, is_measure, is_plainly_a_unit, names_a_unit};
 use crate::file::header::ValueColumn;
@@ -144,6 +144,11 @@ impl Statement {
             return None;
         }
         let names_units = subject.iter().any(|word| is_among(UNIT_WORDS, word));
+        // A word that only looks like a unit counts for the column that the line starts with.
+        let is_a_mere_word = !names_units && !is_measure(&self.unit) && !self.unit.contains(' ');
+        if is_a_mere_word && !subject.starts_with(&name) {
+            return None;
+        }
         let is_general = subject.iter().all(|word| is_general(word));
         let is_sure = is_plainly_a_unit(&self.unit) || names_units || kind.is_some();
         if is_named && (is_sure || subject.starts_with(&name)) {
@@ -181,10 +186,12 @@ pub(crate) fn statements(row: &Row) -> Vec<Statement> {
             at += 1;
             continue;
         };
+        // In `Probe depth (cm): top`, the unit is that of the setting's value.
+        let after = tokens[at + length..].iter().find(|token| !is_among(") ]", token));
         found.push(Statement {
             subject: subject.join(" "),
             unit: tokens[at..at + length].join(" ").trim_end_matches('.').into(),
-            is_a_value: subject.iter().any(|token| [":", "="].contains(token)),
+            is_a_value: subject.iter().chain(after).any(|token| is_among(": =", token)),
             has_a_taker: false,
             names_a_column: false,
         });
@@ -220,7 +227,10 @@ fn unit_at(before: &[&str], rest: &[&str]) -> Option<usize> {
     });
     let is_whole_value = follows_unit && is_mark(previous) && most == rest.len();
     let unknown = (is_whole_value && could_be_a_unit(&rest.join(" "))).then_some(most);
-    let length = known.or(unknown)?;
+    let ends_in_brackets = is_among("( [", previous) && rest.len() == 2 && is_among(") ]", rest[1]);
+    let is_unit_like =
+        ends_in_brackets && rest[0].chars().all(char::is_lowercase) && looks_like_a_unit(rest[0]);
+    let length = known.or(unknown).or(is_unit_like.then_some(1))?;
     let next_word = rest[length..].iter().find(|token| !is_mark(token));
     // `Height (m): 2` is a setting too.
     let is_setting = next_word.is_some_and(|word| is_number(word)) && !rest[length..].starts_with(&["("]);
