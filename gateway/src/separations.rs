@@ -18,13 +18,23 @@ use crate::saved_state;
 const KEY_PREFIX: &str = "separation/";
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
-#[derive(Default)]
 pub(crate) struct Separations {
     sensors: Mutex<Sensors>,
     /// How many this gateway has found.
     found: AtomicUsize,
     unsaved: Mutex<Vec<Separation>>,
     has_unsaved: Notify,
+}
+
+impl Default for Separations {
+    fn default() -> Self {
+        Self {
+            sensors: Mutex::new(Sensors::live()),
+            found: AtomicUsize::new(0),
+            unsaved: Mutex::default(),
+            has_unsaved: Notify::new(),
+        }
+    }
 }
 
 impl Separations {
@@ -45,8 +55,8 @@ impl Separations {
         // There is nobody to ask, and a node too many does less harm than two sensors in one.
         for separation in conclusion.plain.into_iter().chain(doubtful.filter(|one| sensors.add(one.clone())))
         {
-            let Separation { group, node, key, reading } = &separation;
-            tracing::info!(%group, %node, %key, ?reading, "the node has several sensors; each is now a node of its own");
+            let Separation { group, node, key, reading, kept } = &separation;
+            tracing::info!(%group, %node, %key, ?reading, ?kept, "the node has several sensors, which are now kept apart");
             self.found.fetch_add(1, Ordering::Relaxed);
             self.unsaved.lock().push(separation);
             self.has_unsaved.notify_one();
@@ -91,8 +101,8 @@ impl Separations {
     }
 }
 
-fn key(Separation { group, node, key, reading }: &Separation) -> String {
-    format!("{KEY_PREFIX}{}", serde_json::json!([group, node, key, reading]))
+fn key(Separation { group, node, key, reading, kept }: &Separation) -> String {
+    format!("{KEY_PREFIX}{}", serde_json::json!([group, node, key, reading, kept]))
 }
 
 #[test]
@@ -101,11 +111,15 @@ fn a_separation_of_format_1_is_read() {
     let read = Vec::from_iter(
         lines.filter_map(|line| saved_state::read_any::<Separation>(line.as_bytes(), KEY_PREFIX)),
     );
-    let one = |key: &str, reading: Option<&str>| Separation {
+    let one = |key: &str, reading: Option<&str>, kept| Separation {
         group: "default".into(),
         node: "pi".into(),
         key: key.into(),
         reading: reading.map(Into::into),
+        kept,
     };
-    assert_eq!(read, [one("room", None), one("_measurement", Some("used_percent"))]);
+    assert_eq!(
+        read,
+        [one("room", None, vec!["loft".into()]), one("_measurement", Some("used_percent"), Vec::new())]
+    );
 }

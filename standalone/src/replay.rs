@@ -59,7 +59,11 @@ impl Replay {
     pub fn finish(mut self, emit: &mut Emit<'_>) -> io::Result<Vec<StageCounts>> {
         self.graph.end_at(self.latest);
         self.settle(emit)?;
-        Ok(self.graph.counts().cloned().collect())
+        let with_parts = |(stage, counts): (usize, &StageCounts)| StageCounts {
+            parted_nodes: self.graph.task(stage).parted_nodes(),
+            ..counts.clone()
+        };
+        Ok(self.graph.counts().enumerate().map(with_parts).collect())
     }
 
     fn settle(&mut self, emit: &mut Emit<'_>) -> io::Result<()> {

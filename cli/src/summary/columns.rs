@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use swale_crds::{Parameters, Stage};
-use swale_stages::{Catalogue, Usage};
+use swale_stages::{Catalogue, StageCounts, Usage};
 use swale_standalone::{Column, Recording};
 
 use super::listed;
@@ -26,7 +26,7 @@ pub(super) fn taken<'a>(recording: &'a Recording, stages: &[Stage]) -> Vec<Taken
     catalogues.flat_map(of_catalogue).collect()
 }
 
-pub(super) fn report(recording: &Recording, taken: &[Taken<'_>]) {
+pub(super) fn report(recording: &Recording, taken: &[Taken<'_>], counts: &[StageCounts]) {
     for (column, Usage { quantity, node_id, units, is_refused }) in taken {
         let name = &column.sample.name;
         let how = match units {
@@ -43,7 +43,7 @@ pub(super) fn report(recording: &Recording, taken: &[Taken<'_>]) {
     if recording.columns.is_cut_short {
         remark("  the input has further names, which are not listed".into());
     }
-    tell_of_parts(taken);
+    tell_of_parts(taken, counts);
     // A word among numbers is most often a logger's remark.
     let is_used = |column: &Column| {
         let has_its_name = |other: &Column| other.sample.name == column.sample.name;
@@ -57,16 +57,16 @@ pub(super) fn report(recording: &Recording, taken: &[Taken<'_>]) {
     }
 }
 
-/// Of several names that are one quantity of one node.
-fn tell_of_parts(taken: &[Taken<'_>]) {
-    let places = taken.iter().flat_map(|(column, usage)| {
-        let nodes = if usage.node_id.is_some() { usage.node_id.as_slice() } else { &column.nodes };
-        nodes.iter().map(|node| ((&usage.quantity, &column.group, node), &column.sample.name))
-    });
-    let merged = places.into_group_map().into_iter().filter(|(_, names)| !names.iter().all_equal());
-    for ((quantity, _, node), names) in merged.sorted().unique_by(|((quantity, ..), _)| *quantity) {
+/// Of the first node of each quantity whose sensors were kept apart.
+fn tell_of_parts(taken: &[Taken<'_>], counts: &[StageCounts]) {
+    let parted = counts.iter().flat_map(|stage| &stage.parted_nodes).sorted();
+    for [quantity, node] in parted.unique_by(|[quantity, _]| quantity.clone()) {
+        let is_its = |usage: &Usage| {
+            usage.quantity == quantity && usage.node_id.as_ref().is_none_or(|own| own == node)
+        };
+        let names = taken.iter().filter(|(_, usage)| is_its(usage)).map(|(column, _)| &column.sample.name);
         remark(format!(
-            "  {} are all the {quantity} of `{node}`. Those that come side by side are kept apart as `{node}/…`; \
+            "  `{node}` has several sensors of {quantity} among {}, which are kept apart as `{node}/…`; \
              the Ingestion's `tags` can give them other nodes",
             listed(names)
         ));

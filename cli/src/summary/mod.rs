@@ -59,7 +59,7 @@ pub(crate) fn of_files(recording: &Recording, outcome: &str) {
 pub(crate) fn of_replay(recording: &Recording, stages: &[Stage], counts: &[StageCounts], written: &Written) {
     of_files(recording, &format!("printed {} events", written.printed));
     let taken = columns::taken(recording, stages);
-    columns::report(recording, &taken);
+    columns::report(recording, &taken, counts);
     filters::report(recording, stages, &taken);
     of_rejections(counts, written);
     for (check, (count, message)) in &written.health {

@@ -73,10 +73,14 @@ fn columns_of_one_quantity_are_nodes_of_their_own_and_the_summary_says_so() {
         ("time,in_t,out_t\n1782050400,1,2\n", r#"quantities: [{name: t, aliases: ["*_t"]}]"#);
     let apart = ingest(&format!("{{{quantities}}}"), table, "");
     assert_eq!(apart.column("nodeId"), json!(["log/in", "log/out"]));
-    apart.says(0, &["`in_t`, `out_t` are all the t", "`tags`"]);
+    apart.says(0, &["`log` has several sensors of t among `in_t`, `out_t`", "`tags`"]);
     let tagged =
         ingest(&format!("{{{quantities}, tags: [{{tag: out_t, quantity: t, nodeId: yard}}]}}"), table, "");
     assert!(!tagged.err.contains("warning"), "{}", tagged.err);
+    let renamed = "time,air,t\n1782050400,1,\n1782050460,1,\n1782050520,,1\n";
+    let whole = ingest("{quantities: [{name: t, aliases: [air]}]}", renamed, "");
+    assert_eq!(whole.column("nodeId"), json!(["log", "log", "log"]));
+    assert!(!whole.err.contains("kept apart"), "{}", whole.err);
 }
 
 #[test]

@@ -108,7 +108,7 @@ fn sensors_that_name_one_node_are_kept_apart_from_the_message_that_shows_it() {
     let write = |lines| send(&gateway, "/write?db=farm", None, lines).2;
     assert_eq!(nodes(&write("air,room=a t=1")), ["farm"]);
     assert_eq!(nodes(&write("air,room=b t=2")), ["farm/b"]);
-    assert_eq!(nodes(&write("air,room=a t=1")), ["farm/a"]);
+    assert_eq!(nodes(&write("air,room=a t=1")), ["farm"]);
     let telegraf = write("mem,host=shed-1 used=1,free=2\nswap,host=shed-1 used=3");
     assert_eq!(nodes(&telegraf), ["shed-1", "shed-1/mem", "shed-1/swap"]);
     assert!(telegraf.iter().all(|event| event["nodeGroupId"] == "yard"));

@@ -1,6 +1,6 @@
 //! Finding the unit in a label, such as a column's header.
 
-use crate::convert::find;
+use crate::convert::{Converter, find};
 use crate::table::{Dimension, Unit};
 
 /// These are units wherever they end a label. Another short word is often something else: `temp_in`, `probe_c`.
@@ -12,7 +12,21 @@ const HINTED: [(&str, &str); 2] = [("c f k", "temp dew"), ("in", "rain precip sn
 const STATISTICS: &str = "min max avg mean average total sum";
 /// Words that labels have for other reasons, though they are units or look like them.
 const PLAIN_WORDS: &str = "in min day days hour hours second meter meters bar cb us yard mi fc ratio deg degree degrees \
-    ac dc pv rms nw sw ne se wc gh ext tmp lvl pwr upstairs downstairs indoors outdoors mains plants lights roots";
+    ac dc pv rms nw sw ne se wc gh ext tmp lvl pwr upstairs downstairs indoors outdoors mains plants lights roots \
+    atm avg std msl qnh qfe hvac ndir dht bme bmp sht scd cpu gpu pcb led ups pumps fans heaters sockets beds";
+/// Units that are not converted, since they have several sizes or are no plain power or energy.
+const UNCONVERTED: &str = "bbl kgal mgal mgd mcf mmcf scf hcf mmbtu kva kvah kvar kvarh varh";
+/// Words of a label that tell what it measures, and a unit of that.
+const KINDS: [(&str, &str); 8] = [
+    ("temp dew", "°C"),
+    ("energy consumption", "Wh"),
+    ("power", "W"),
+    ("level depth height distance rain", "m"),
+    ("volume water gas consumption", "L"),
+    ("weight mass", "g"),
+    ("press baro", "Pa"),
+    ("wind speed gust", "m/s"),
+];
 const SEPARATORS: [char; 4] = ['_', ' ', '-', '.'];
 const MAX_UNIT_WORDS: usize = 4;
 
@@ -73,6 +87,19 @@ impl<'a> Split<'a> {
         }
     }
 
+    /// Whether it is the unit even where the quantity has none that it could fit: `wh` in `energy_wh`.
+    pub fn is_borne_out(&self) -> bool {
+        let name = self.name.to_lowercase();
+        let fits = |(words, usual): &(&str, &str)| {
+            words.split(' ').any(|word| name.contains(word)) && Converter::to(usual).from(self.unit).is_some()
+        };
+        match self.certainty {
+            Certainty::Sure => !find(self.unit).is_empty(),
+            Certainty::IfItFits => !is_among(PLAIN_WORDS, self.unit) && KINDS.iter().any(fits),
+            Certainty::Doubtful => false,
+        }
+    }
+
     fn at_most_if_it_fits(self) -> Self {
         if self.certainty == Certainty::Sure { Self { certainty: Certainty::IfItFits, ..self } } else { self }
     }
@@ -108,7 +135,9 @@ fn enclosed(label: &str) -> impl Iterator<Item = Split<'_>> {
         let is_rate = mark != "/" && unit.contains('/') && !unit.contains([' ', ':']);
         let is_sure = has_sign(unit)
             || mark != ":" && (is_rate || find(unit).first().is_some_and(|found| !is_mistakable(found)));
-        Some(Split { is_set_apart: mark != ":", ..Split::new(&label[..at], unit, is_sure) })
+        // In a path such as `garden/herbs`, unknown text is a place.
+        let is_path = mark == "/" && !label[..at].ends_with(' ') && !is_sure && find(unit).is_empty();
+        Some(Split { is_set_apart: mark != ":" && !is_path, ..Split::new(&label[..at], unit, is_sure) })
     })
 }
 
@@ -154,14 +183,13 @@ fn joined(label: &str) -> Option<Split<'_>> {
 fn prefix(label: &str) -> Option<Split<'_>> {
     let (unit, name) = label.split_once(' ').filter(|(unit, _)| unit.len() > 1 || has_sign(unit))?;
     let is_sure = has_sign(unit) || unit.contains('/');
-    (!find(unit).is_empty() && !is_among("in min day", unit)).then(|| Split::new(name, unit, is_sure))
+    (!find(unit).is_empty() && !is_among("in min day atm", unit)).then(|| Split::new(name, unit, is_sure))
 }
 
 /// A unit among the label's words, as in `Active energy Wh (A)` or `energy_kwh_import`. After a number it tells where
 /// or over what time the reading was taken: `snow depth 2 m north`.
 fn words(label: &str) -> impl Iterator<Item = Split<'_>> {
-    let words = label.split(|sign| SEPARATORS.contains(&sign) || "()[],:".contains(sign));
-    let words = words.filter(|word| !word.is_empty());
+    let words = words_in(label);
     let before = [""].into_iter().chain(words.clone());
     let candidates = words.zip(before).filter(|(word, before)| {
         // Most single letters are channels, as in `Phase A current`.
@@ -172,6 +200,27 @@ fn words(label: &str) -> impl Iterator<Item = Split<'_>> {
             && !is_among(PLAIN_WORDS, word)
     });
     candidates.filter(|(word, _)| !find(word).is_empty()).map(move |(word, _)| Split::new(label, word, false))
+}
+
+fn words_in(label: &str) -> impl Iterator<Item = &str> + Clone {
+    let words = label.split(|sign| SEPARATORS.contains(&sign) || "()[],:".contains(sign));
+    words.filter(|word| !word.is_empty())
+}
+
+/// Whether a label is nothing but a unit, as `Fahrenheit` and `Wh` are. A single letter may be a channel.
+pub fn is_only_a_unit(label: &str) -> bool {
+    label.len() > 1 && !is_among(PLAIN_WORDS, label) && !find(label).is_empty()
+}
+
+/// A word by which a label's values are scaled, whatever their unit: `x10`, `×1000`.
+pub fn factor_in(label: &str) -> Option<&str> {
+    let is_power_of_ten = |digits: &str| digits.len() > 1 && digits.trim_end_matches('0') == "1";
+    words_in(label).find(|word| word.strip_prefix(['x', '×']).is_some_and(is_power_of_ten))
+}
+
+/// A word that is a unit wherever it stands, and doesn't convert: `bbl` in `water_bbl`.
+pub fn unconverted_unit_in(label: &str) -> Option<&str> {
+    words_in(label).find(|word| is_among(UNCONVERTED, word))
 }
 
 /// Whether text that stands in a unit's place, and is no known unit, looks like one: `bbl`, `kgf/cm2`, `fathoms`. A place,
@@ -255,6 +304,9 @@ fn a_unit_that_fits_the_quantity_is_found_wherever_it_stands() {
         ("probe_f", "celsius", None),
         ("temp_in", "celsius", None),
         ("wind_min", "m/s", None),
+        ("atm_pressure", "hPa", None),
+        ("Atm Pressure", "hPa", None),
+        ("Pressure (atm)", "hPa", Some("atm")),
     ] {
         let converter = crate::Converter::to(target);
         let found = splits(label)

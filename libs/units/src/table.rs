@@ -145,6 +145,7 @@ const OWN: &[Row] = {
         row(Mass, 0.453_592_37, "lb lbs pound pounds"),
         row(Mass, 1e3, "tonne tonnes"),
         row(Volume, 1.0, "cbm"),
+        row(Volume, 0.028_316_846_592, "cuft"),
         row(Volume, 2.831_684_659_2, "ccf"),
         row(Energy, 1_055.055_852_62, "btu"),
         row(Energy, 1_055_055.852_62, "kbtu"),
@@ -250,6 +251,14 @@ pub(crate) fn look_up(spelling: &str) -> &'static [Unit] {
 /// The spellings that are long enough to suggest for a misspelt one.
 pub fn names() -> Vec<&'static str> {
     BY_SPELLING.keys().map(Name::as_str).filter(|name| name.len() > 4 && !name.starts_with('=')).collect()
+}
+
+/// Whether `text` is a slip for a name of the `unit`, as `celcius` is for `°C`.
+pub fn is_misspelling(text: &str, unit: &str) -> bool {
+    let (text, meant) = (tidy(text).to_lowercase(), look_up(unit));
+    let is_near = |name: &str| strsim::osa_distance(&text, name) <= name.len() / 4;
+    let mut names = BY_SPELLING.iter().filter(|(_, units)| units.iter().any(|one| meant.contains(one)));
+    is_near(&tidy(unit).to_lowercase()) || names.any(|(name, _)| is_near(name.trim_start_matches('=')))
 }
 
 #[test]

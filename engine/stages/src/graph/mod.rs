@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 use swale_crds::{Input, Kind, ResourceId, Stage, Topic};
-use swale_events::{Reason, Timestamp};
+use swale_events::{Name, Reason, Timestamp};
 
 use crate::output::Topics;
 use crate::task::Received;
@@ -60,6 +60,8 @@ pub struct StageCounts {
     pub rejected: BTreeMap<Reason, u64>,
     /// How often each of its inputs, by name, kept a key from getting a result.
     pub missing_inputs: BTreeMap<String, u64>,
+    /// At the end of a replay: its task's [`Task::parted_nodes`].
+    pub parted_nodes: Vec<[Name; 2]>,
 }
 
 struct Node {
@@ -128,6 +130,7 @@ impl Graph {
                 written: 0,
                 rejected: BTreeMap::new(),
                 missing_inputs: BTreeMap::new(),
+                parted_nodes: Vec::new(),
             };
             graph.nodes.push(Node { task, guard: ClockGuard::default(), queues, routes, counts });
         }

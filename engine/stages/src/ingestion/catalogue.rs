@@ -7,9 +7,12 @@ use foldhash::HashMap;
 use swale_crds::Glob;
 use swale_crds::ingestion::Parameters;
 use swale_events::{Name, Reading, Telemetry};
-use swale_units::{Certainty, Split, is_known, splits};
+use swale_units::{
+    Certainty, Conversion, Split, factor_in, is_known, is_only_a_unit, splits, unconverted_unit_in,
+};
 
 use super::quantity::Quantity;
+use crate::conversions::Conversions;
 use crate::memo::Memo;
 
 pub struct Catalogue {
@@ -22,6 +25,7 @@ pub struct Catalogue {
     endings: Vec<(Option<Name>, usize)>,
     elsewhere: Vec<Glob>,
     matches: Memo<Option<Rc<Match>>>,
+    conversions: Conversions,
 }
 
 #[derive(Clone)]
@@ -72,6 +76,7 @@ impl Catalogue {
             quantities: parameters.quantities.iter().map(|one| Quantity::new(one, parameters)).collect(),
             exact,
             matches: Memo::default(),
+            conversions: Conversions::default(),
             patterns: patterns.into_iter().map(|(pattern, index)| (Glob::new(pattern), index)).collect(),
             elsewhere: parameters.known_elsewhere.iter().map(|name| Glob::new(name)).collect(),
         }
@@ -133,13 +138,30 @@ impl Catalogue {
         if quantity.name.eq_ignore_ascii_case(name) {
             return Some(found);
         }
+        let has_known_unit = quantity.unit.as_deref().is_some_and(is_known);
+        if let Some(factor) = factor_in(name).filter(|_| has_known_unit) {
+            return Some(Match { doubt: Some(factor.into()), ..found });
+        }
         let fits = |split: &Split<'_>| match quantity.unit {
             Some(_) => is_unit_of(split, &found) && quantity.conversion(split.unit).is_some(),
-            None => split.certainty == Certainty::Sure && is_known(split.unit),
+            None => split.is_borne_out(),
         };
-        let unit = splits(name).find(fits).map(|split| split.unit.into());
-        let doubt = splits(name).find(|split| quantity.doubts(split)).map(|split| split.unit.into());
-        Some(Match { unit, doubt, ..found })
+        let whole = Some(name).filter(|name| is_only_a_unit(name) && quantity.conversion(name).is_some());
+        let unit = whole.or_else(|| splits(name).find(fits).map(|split| split.unit));
+        let doubt = splits(name).find(|split| quantity.doubts(split)).map(|split| split.unit);
+        let doubt = doubt.or_else(|| unconverted_unit_in(name).filter(|_| has_known_unit));
+        Some(Match { unit: unit.map(Into::into), doubt: doubt.map(Into::into), ..found })
+    }
+
+    /// If the name `other` differs from the `found` one only in its unit, as those of a probe that is sent in both °C
+    /// and °F do: the conversion from that unit.
+    pub(super) fn twin(&self, name: &str, found: &Match, other: &str) -> Option<Conversion> {
+        let unit = found.unit.as_deref()?;
+        let (before, after) = name.rsplit_once(unit)?;
+        let other_unit = other.strip_prefix(before)?.strip_suffix(after)?;
+        let (_, its) = self.meaning(other, None)?;
+        let is_alike = (its.quantity, &its.node_id) == (found.quantity, &found.node_id);
+        self.conversions.between(its.unit.as_deref().filter(|own| is_alike && *own == other_unit)?, unit)
     }
 
     fn look_up(&self, name: &str) -> Option<Match> {

@@ -1,17 +1,22 @@
 //! From a reading whose quantity is known to its measurement.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
-use compact_str::format_compact;
+use compact_str::{CompactStringExt, format_compact};
 use swale_events::{Measurement, Name, Quality, Reading, Reason, State, Telemetry, Timestamp, limits};
 use swale_units::Conversion;
 
 use super::catalogue::{Catalogue, Match};
 use super::group_units::GroupUnits;
+use super::names::Names;
 use super::quantity::{Quantity, Refusal};
 use super::sensors::{Sensors, Sighting, Verdict};
 use crate::Event;
 use crate::key::Key;
+
+/// Between an array's name and a reading's, in what the sensor of a series is known by.
+pub(super) const IN_SERIES: &str = "[].";
 
 /// One of an event's readings.
 #[derive(Clone, Copy)]
@@ -27,14 +32,27 @@ impl<'a> Given<'a> {
     }
 
     /// What its sensor is known by. That is its label if its name holds a place in an array, which may change
-    /// from message to message, unless the event has that label twice.
-    fn sensor(self, event: &Telemetry) -> &'a Name {
+    /// from message to message, unless the event has that label twice. A reading in a series, `inside.7.t` with the label
+    /// `t`, is known by its array too: `inside[].t`.
+    fn sensor(self, event: &Telemetry) -> Cow<'a, Name> {
         let (Self::Number(Reading { name, label, .. }) | Self::Word(State { name, label, .. })) = self;
-        let Some(own) = label else { return name };
+        let Some(own) = label else { return Cow::Borrowed(name) };
+        let is_index = |part: &str| part.parse::<usize>().is_ok();
+        let element = name.strip_suffix(own.as_str()).and_then(|path| path.strip_suffix('.'));
+        if let Some((array, _)) =
+            element.and_then(|path| path.rsplit_once('.')).filter(|(_, last)| is_index(last))
+        {
+            let array = array.split('.').filter(|part| !is_index(part)).join_compact(".");
+            return Cow::Owned(format_compact!("{array}{IN_SERIES}{own}"));
+        }
         let labels =
             event.measurements.iter().map(|one| &one.label).chain(event.states.iter().map(|one| &one.label));
-        let is_in_array = name.split('.').any(|part| part.parse::<usize>().is_ok());
-        if is_in_array && labels.filter(|other| *other == label).count() == 1 { own } else { name }
+        let is_in_array = name.split('.').any(is_index);
+        Cow::Borrowed(if is_in_array && labels.filter(|other| *other == label).count() == 1 {
+            own
+        } else {
+            name
+        })
     }
 
     pub(super) fn alone(self) -> (Vec<Reading>, Vec<State>) {
@@ -75,22 +93,22 @@ impl Known<'_> {
         sensors: &mut Sensors,
         units: &mut GroupUnits,
     ) -> Result<Option<Taken>, Refusal> {
-        let (name, group, quantity) = (self.given.names().0, self.event.group(), &self.quantity.name);
+        let (group, quantity) = (self.event.group(), &self.quantity.name);
         let mut taken = self.measure(self.node(), units)?;
-        let has_rival = || {
-            catalogue.sensors_in(self.event).any(|(node, its_quantity, its_name)| {
-                (&node, its_quantity) == (self.node(), quantity) && !its_name.eq_ignore_ascii_case(name)
-            })
-        };
+        let sensor = self.given.sensor(self.event);
         let mut place =
             (Key { group: Some(self.event.group_name()), node: Some(self.node().clone()) }, quantity.clone());
-        let mut verdict = sensors.see(&place, &self.sighting(&taken), has_rival);
+        let mut verdict = sensors.see(
+            &place,
+            &self.sighting(&sensor, &taken),
+            &Names { known: self, catalogue, is_part: false },
+        );
         if verdict == Verdict::Apart {
-            let part = format_compact!(
-                "{}/{}",
-                self.node(),
-                catalogue.part(self.given.sensor(self.event), self.found)
-            );
+            let name = catalogue.part(&sensor, self.found);
+            let mut part = format_compact!("{}/{}", self.node(), name.trim_end_matches("[]"));
+            if name.contains(IN_SERIES) {
+                part = part.replace(IN_SERIES, ".").into();
+            }
             if part.len() > limits::NAME_BYTES {
                 let message = format!(
                     "the node has several sensors of {quantity}, and `{part}` is too long for this one's ID; give it a node in `tags`"
@@ -101,17 +119,22 @@ impl Known<'_> {
                 taken = self.measure(&part, units)?;
             }
             (taken.node, place.0.node) = (part.clone(), Some(part));
-            verdict = sensors.see(&place, &self.sighting(&taken), || false);
+            verdict = sensors.see(
+                &place,
+                &self.sighting(&sensor, &taken),
+                &Names { known: self, catalogue, is_part: true },
+            );
         }
         Ok((verdict != Verdict::Duplicate).then_some(taken))
     }
 
-    fn sighting(&self, taken: &Taken) -> Sighting<'_> {
+    fn sighting<'a>(&self, name: &'a Name, taken: &Taken) -> Sighting<'a> {
         Sighting {
-            name: self.given.sensor(self.event),
+            name,
             is_by_pattern: self.found.is_by_pattern,
             time: self.event.timestamp.unwrap_or(self.now),
             value: taken.value,
+            is_good: taken.quality.is_good(),
             can_repeat: self.event.timestamp.is_some() && taken.quality.is_good(),
         }
     }

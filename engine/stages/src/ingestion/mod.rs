@@ -3,13 +3,14 @@
 mod catalogue;
 mod group_units;
 mod measure;
+mod names;
 mod quantity;
 mod repeats;
 mod sensors;
 mod sequences;
 
 use swale_crds::ingestion::{Parameters, UnknownQuantities};
-use swale_events::{Reading, Reason, State, Telemetry, Timestamp};
+use swale_events::{Name, Reading, Reason, State, Telemetry, Timestamp};
 
 pub use self::catalogue::{Catalogue, Usage};
 use self::group_units::GroupUnits;
@@ -92,6 +93,13 @@ impl Logic for Ingestion {
 
     fn reports_undecodable(&self) -> bool {
         self.reports_undecodable
+    }
+
+    fn parted_nodes(&self) -> Vec<[Name; 2]> {
+        self.sensors
+            .parted()
+            .filter_map(|(key, quantity)| Some([quantity.clone(), key.node.clone()?]))
+            .collect()
     }
 
     fn receive(&mut self, event: &Telemetry, incoming: Incoming<'_>, context: &mut Context<'_>) {

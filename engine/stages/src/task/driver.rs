@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use swale_crds::Stage;
-use swale_events::{Reason, Timestamp};
+use swale_events::{Name, Reason, Timestamp};
 
 use super::logic::{Arrival, Context, Incoming, Logic, Restart};
 use super::time::{Clock, Timers};
@@ -41,6 +41,9 @@ pub(crate) trait Drive {
     fn set_wall_clock(&mut self, _now: Timestamp) {}
     fn set_recording(&mut self) {}
     fn restart(&mut self, _restart: Restart, _now: Timestamp) {}
+    fn parted_nodes(&self) -> Vec<[Name; 2]> {
+        Vec::new()
+    }
     fn as_sink(&mut self) -> Option<&mut crate::Sink> {
         None
     }
@@ -151,6 +154,10 @@ impl<L: Logic> Drive for Driver<L> {
 
     fn quotes_input(&self) -> bool {
         L::QUOTES_INPUT
+    }
+
+    fn parted_nodes(&self) -> Vec<[Name; 2]> {
+        self.logic.parted_nodes()
     }
 
     fn end_at(&mut self, time: Timestamp) {

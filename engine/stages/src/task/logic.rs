@@ -1,6 +1,6 @@
 use std::rc::Rc;
 
-use swale_events::Timestamp;
+use swale_events::{Name, Timestamp};
 
 use super::time::{Clock, Timer, Timers};
 use crate::event::{Event, FromEvent};
@@ -26,6 +26,11 @@ pub(crate) trait Logic: 'static {
 
     /// Takes a selected event, once every timer that is due by its arrival has fired.
     fn receive(&mut self, event: &Self::Input, incoming: Incoming<'_>, context: &mut Context<'_>);
+
+    /// Each quantity and node whose several sensors it keeps apart.
+    fn parted_nodes(&self) -> Vec<[Name; 2]> {
+        Vec::new()
+    }
 
     /// Whether an event that can't be read becomes a dead letter.
     fn reports_undecodable(&self) -> bool {

@@ -8,7 +8,7 @@ mod time;
 
 use std::rc::Rc;
 
-use swale_events::{Reason, Timestamp};
+use swale_events::{Name, Reason, Timestamp};
 
 pub(crate) use self::driver::{Drive, Driver, Received};
 pub(crate) use self::logic::{Arrival, Context, Incoming, Logic, Restart};
@@ -60,6 +60,11 @@ impl Task {
     /// silent and no command is renewed.
     pub fn end_at(&mut self, time: Timestamp) {
         self.0.end_at(time);
+    }
+
+    /// Each quantity and node whose several sensors an Ingestion keeps apart.
+    pub fn parted_nodes(&self) -> Vec<[Name; 2]> {
+        self.0.parted_nodes()
     }
 
     /// Tells a Sink what time it is. A Sink that is never told takes its input for a recording.

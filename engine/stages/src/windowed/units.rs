@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use swale_crds::statistic::Statistic;
 use swale_crds::windowed::Parameters;
 use swale_events::{Measurement, Name, Timestamp, Window};
-use swale_units::{Conversion, is_known};
+use swale_units::{Conversion, is_known, is_misspelling};
 
 use super::summary::Summary;
 use crate::conversions::{Conversions, without_rounding_noise};
@@ -65,8 +65,8 @@ impl Units {
         let is_unitless = matches!(self.statistic, Statistic::Count | Statistic::CircularMean);
         let conversion = match self.conversions.between(unit, own) {
             Some(conversion) if conversion != Conversion::NONE && !is_unitless => conversion,
-            // An unknown unit that gives way to a known one was misspelt.
-            None if !is_unitless && (is_known(own) || !is_known(unit)) => {
+            // A misspelt unit gives way to the one that was meant.
+            None if !is_unitless && (is_known(own) || !is_known(unit) || !is_misspelling(own, unit)) => {
                 return Err(format!(
                     "its window holds readings in `{own}`, to which `{unit}` doesn't convert; if those measure another \
                      thing, give each a quantity of its own, or use `groupBy: Node`"

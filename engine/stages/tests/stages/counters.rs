@@ -128,6 +128,29 @@ fn resets_wraps_set_backs_and_real_leaps_keep_every_rise() {
 }
 
 #[test]
+fn a_leap_in_the_last_readings_counts_if_it_is_modest_or_the_counter_rises_in_bursts() {
+    assert_totals(&[
+        ("100+1*20 135", 35.0, 0),
+        ("1000+0.2*18 1011 1018.5", 18.5, 0),
+        ("5000+1*6 5005*20 5125", 125.0, 0),
+        ("5000+1*6 5005*20 5125*2", 125.0, 0),
+        ("0*50 0.2*20 0.4 25", 25.0, 0),
+        ("5000+1*6 5005*20 5400", 5.0, 1),
+        ("100+1*20 135 121", 21.0, 1),
+    ]);
+}
+
+#[test]
+fn a_set_back_soon_after_the_start_is_no_glitch_when_the_counter_passes_its_first_value() {
+    assert_totals(&[("5000+2*4 4990+2*12", 28.0, 0)]);
+}
+
+#[test]
+fn a_daily_totals_first_reset_is_no_dropout_though_the_next_reading_passes_yesterdays() {
+    assert_eq!(values(&run(&increase(DAILY), 6 * HOUR, &series("0 1 2 3 0 4 5 6"))), [3.0, 6.0]);
+}
+
+#[test]
 fn a_level_that_jitters_does_not_add_up() {
     let jitter = "100.2 100 100.1 ".repeat(100);
     let harness = run(&increase(DAILY), MINUTE, &series(&format!("99.8+0.1*4 {jitter} 100.3")));

@@ -138,3 +138,66 @@ fn an_ingestions_sensors_and_units_of_format_1_open() {
     assert_eq!(column(&harness.results(), "nodeId"), json!(["shed", "shed/b"]));
     assert_eq!(column(&harness.results(), "value"), json!([10.0, 3.0]));
 }
+
+#[test]
+fn a_probe_that_is_sent_in_two_units_is_one_sensor() {
+    let both = [("t (°C)", 10.0), ("t (°F)", 50.0)];
+    assert_eq!(taken([undated(0, &both), undated(MINUTE, &both)]), ["shed 10.0"; 2]);
+    let events = [undated(0, &both[1..]), undated(MINUTE, &both), undated(MINUTE + 1, &both[..1])];
+    assert_eq!(taken(events), ["shed 10.0"; 3]);
+    let unlike = [("t (°C)", 10.0), ("t (°F)", 140.0)];
+    assert_eq!(taken([undated(0, &unlike)]), ["shed/t (°C) 10.0", "shed/t (°F) 60.0"]);
+    let two = [("inside_degc", 10.0), ("outside_degc", 0.0), ("inside_degf", 50.0), ("outside_degf", 32.0)];
+    assert_eq!(taken([undated(0, &two)]), ["shed/inside_degc 10.0", "shed/outside_degc 0.0"]);
+}
+
+#[test]
+fn a_far_value_under_a_new_name_never_takes_a_sensors_turn() {
+    let probe = (0..3).map(|nth| undated(nth * MINUTE, &[("DS18B20.Temperature", 1.0)]));
+    let chip = undated(3 * MINUTE, &[("ESP32.Temperature", 44.0)]);
+    assert_eq!(taken(probe.chain([chip]))[3], "shed/ESP32 44.0");
+    let turns = [undated(0, &[("inside", 20.0)]), undated(5 * MINUTE, &[("outside", -3.0)])];
+    assert_eq!(taken(turns), ["shed 20.0", "shed/outside -3.0"]);
+    let upload = |name, value| (0..20).map(move |nth| dated(nth * MINUTE, &[(name, value)]));
+    assert_eq!(taken(upload("inside", 20.0).chain(upload("outside", -3.0)))[20..], ["shed/outside -3.0"; 20]);
+}
+
+#[test]
+fn new_firmware_that_reports_before_its_turn_keeps_the_node() {
+    let events = [(0, "inside"), (10, "inside"), (13, "t"), (23, "t")];
+    assert_eq!(
+        taken(events.map(|(minute, name)| undated(minute * MINUTE, &[(name, 20.0)]))),
+        ["shed 20.0"; 4]
+    );
+}
+
+#[test]
+fn a_sensor_that_an_edit_of_the_aliases_leaves_alone_has_the_node() {
+    let stage = |alias: &str| {
+        let spec = format!("quantities: [{{name: t, aliases: ['{alias}']}}]");
+        harness::stages(&[("Ingestion/site", &spec)]).remove(0)
+    };
+    let both = [("probe.T", 1.0), ("chip.T", 44.0)];
+    for before in ["*.T", "chip.T"] {
+        let mut first = Harness::new(&stage(before));
+        first.feed(&undated(0, &both));
+        first.save();
+        let mut edited = Harness::restored(&stage("probe.T"), 1, first.store);
+        edited.feed(&undated(1_000, &both));
+        assert_eq!(column(&edited.results(), "nodeId"), json!(["shed"]), "{before}");
+    }
+}
+
+#[test]
+fn the_series_of_two_arrays_are_two_sensors_and_a_series_goes_with_its_plain_reading() {
+    let point = |array: &str, nth: i64, value| {
+        let mut event = dated(nth * MINUTE, &[(&format!("{array}.{nth}.t"), value)]);
+        event["measurements"][0]["label"] = json!("t");
+        event
+    };
+    let two = [point("in", 0, 20.0), point("in", 1, 20.0), point("out", 0, 19.0), point("out", 1, 19.0)];
+    assert_eq!(taken(two), ["shed 20.0", "shed 20.0", "shed/out.t 19.0", "shed/out.t 19.0"]);
+    let (past, present) = (point("log", 0, 1.0), dated(1_000, &[("t", 9.0)]));
+    assert_eq!(taken([past.clone(), present.clone()]), ["shed 1.0", "shed 9.0"]);
+    assert_eq!(taken([present, past]), ["shed 9.0", "shed 1.0"]);
+}

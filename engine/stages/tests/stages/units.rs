@@ -94,3 +94,36 @@ fn a_windows_change_of_unit_of_format_1_opens() {
     harness.advance_watermark(Timestamp::MAX);
     assert_eq!((&harness.results()[0]["value"], &harness.results()[0]["unit"]), (&json!(68.0), &json!("°F")));
 }
+
+#[test]
+fn an_unknown_unit_that_is_no_slip_never_mixes_with_a_known_one() {
+    for (first, second, wanted) in [("pulses", "L", ("3.0 pulses", 1)), ("celcius", "°C", ("7.0 °C", 0))] {
+        let readings = [reading("g", 0, 3.0, first), reading("g", 1, 4.0, second)];
+        let (results, refused) = figures("statistic: Sum, window: {size: 1m}", &readings);
+        assert_eq!((results[0].as_str(), refused), wanted);
+    }
+}
+
+/// The values that readings of 500 get under these names, each from a node of its own.
+fn under_names(unit: &str, names: &[&str]) -> Value {
+    let spec = format!("quantities: [{{name: q, {unit} aliases: {}}}]", json!(names));
+    let mut harness = Harness::new(&harness::stages(&[("Ingestion/site", &spec)])[0]);
+    for (node, name) in names.iter().enumerate() {
+        let readings = json!([{"name": name, "value": 500}]);
+        harness.feed(&json!({"nodeId": node.to_string(), "receivedAt": T0, "measurements": readings}));
+    }
+    assert_eq!(harness.results().len() + harness.dead_letters().len(), names.len());
+    column(&harness.results(), "value")
+}
+
+#[test]
+fn a_names_words_are_converted_refused_or_passed_over_as_they_deserve() {
+    assert_eq!(
+        under_names("unit: kWh,", &["Wh", "home/kettles", "Energy (HVAC)"]),
+        json!([0.5, 500.0, 500.0])
+    );
+    assert_eq!(under_names("unit: kWh,", &["Energy (x100 Wh)", "energy_x10", "import_kvah"]), json!([]));
+    assert_eq!(under_names("unit: hPa,", &["atm_pressure", "Pressure (MSL)"]), json!([500.0, 500.0]));
+    assert_eq!(under_names("", &["energy_kwh", "energy_wh"]), json!([500.0, 0.5]));
+    assert_eq!(under_names("", &["level_m", "level_cm", "level_meter"]), json!([500.0, 5.0, 500.0]));
+}

@@ -4,6 +4,7 @@ use influxdb_line_protocol::{FieldValue, ParsedLine, parse_lines};
 use swale_events::{Evidence, ExtraData, Reading, SensorKey, State, Telemetry, Timestamp, limits};
 use swale_units::{is_known, split_label};
 
+use super::non_finite::as_empty_fields;
 use super::units::{StatedUnits, is_unit_key};
 use super::{Decoded, Decoder, Found, MAX_KEYS};
 use crate::Refusal;
@@ -12,12 +13,23 @@ use crate::sensors::{MEASUREMENT, is_among, may_name_a_sensor, of_field, of_tag,
 const NODE_TAGS: &str = "nodeId node_id node device device_id sensor sensor_id mac host";
 
 pub(super) fn is_line(line: &str) -> bool {
-    line.contains('=') && parse_lines(line).next().is_some_and(|line| line.is_ok())
+    line.contains('=') && (parse(line).is_ok() || parse(&as_empty_fields(line)).is_ok())
+}
+
+fn parse(line: &str) -> Result<ParsedLine<'_>, Refusal> {
+    let parsed = parse_lines(line).next().ok_or_else(|| Refusal::new("the line is empty"))?;
+    parsed.map_err(|error| Refusal::new(format!("not the line protocol: {error}")))
 }
 
 pub(super) fn event(line: &str, decoder: &Decoder) -> Decoded {
-    let parsed = parse_lines(line).next().ok_or_else(|| Refusal::new("the line is empty"))?;
-    let line = parsed.map_err(|error| Refusal::new(format!("not the line protocol: {error}")))?;
+    let mended;
+    let line = match parse(line) {
+        Ok(line) => line,
+        Err(refusal) => {
+            mended = as_empty_fields(line);
+            parse(&mended).map_err(|_| refusal)?
+        }
+    };
     let found = Found { measurements: readings(&line, decoder)?, states: states(&line) };
     if found.is_empty() {
         return Err(Refusal::new("no field is a number, a boolean or a short word"));

@@ -100,18 +100,25 @@ impl<'a> Envelope<'a> {
             None => self.in_uplink(self.server.receptions).and(payload).map(|_| 0)?,
         };
         let session = SESSION.iter().filter_map(|pointer| self.message.pointer(pointer));
-        let mut checksum = crc32fast::Hasher::new();
-        for part in session.chain(payload.or(self.in_uplink(self.server.values))) {
-            checksum.update(part.to_string().as_bytes());
-        }
-        Some(Frame { counter, checksum: checksum.finalize() })
+        Some(frame(counter, session.chain(payload.or(self.in_uplink(self.server.values)))))
     }
 }
 
-/// Of an uplink in ChirpStack 3's form, which is read as any other object.
+/// Of an uplink that is read as any other object, as those of ChirpStack 3 and Helium are.
 pub(super) fn bare_frame(root: &Value) -> Option<Frame> {
-    root.get("devEUI").and(root.get("fCnt"))?;
-    Envelope { server: &CHIRPSTACK, message: root }.frame()
+    let first = |keys: &[&str]| keys.iter().find_map(|key| root.get(key));
+    first(&["devEUI", "devEui", "dev_eui", "deveui"])?;
+    let counter = first(&["fCnt", "fcnt", "f_cnt"])?.as_u64()?.try_into().ok()?;
+    let session = first(&["devAddr", "devaddr", "dev_addr"]);
+    let payload = first(&["data", "payload", "object", "decoded"]);
+    Some(frame(counter, session.into_iter().chain(payload)))
+}
+
+/// `parts` are the session and the payload.
+fn frame<'a>(counter: u32, parts: impl Iterator<Item = &'a Value>) -> Frame {
+    let mut checksum = crc32fast::Hasher::new();
+    parts.for_each(|part| checksum.update(part.to_string().as_bytes()));
+    Frame { counter, checksum: checksum.finalize() }
 }
 
 /// An uplink's own time comes from one gateway's GPS clock, which may be unset while other clocks are right.

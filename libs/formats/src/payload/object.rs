@@ -6,7 +6,7 @@ use swale_events::{Telemetry, Timestamp};
 use super::form::station_time;
 use super::last_seen::{last_seen_in, last_update_in};
 use super::lorawan::{self, Envelope};
-use super::object_keys::sensor_keys;
+use super::object_keys::{sensor_keys, weigh_keys_of_named_node};
 use super::spread_time::SpreadTime;
 use super::walk::{Record, Walk, text};
 use super::{Decoded, Decoder};
@@ -104,6 +104,9 @@ pub(super) fn events(json: &str, decoder: &Decoder, is_message: bool) -> Result<
         keys.extend(sensor_keys(values, "values"));
     }
     keys.retain(|key| !NODE_KEYS.contains(&&*key.name) || node.as_deref() != Some(&*key.value));
+    if node.is_some() {
+        weigh_keys_of_named_node(&mut keys, &root);
+    }
     if is_message && records.len() * keys.len() > MAX_SHARED_KEYS {
         return Err(Refusal::new("the message has too many records for its tags; send fewer at once"));
     }

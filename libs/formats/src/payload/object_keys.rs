@@ -73,6 +73,18 @@ pub(super) fn weigh_keys(records: &mut [Record<'_>], elements: &[(Range<usize>, 
     }
 }
 
+/// Where a message names its node, its `id` may well be the message's own, and its `channel` its radio's.
+pub(super) fn weigh_keys_of_named_node(keys: &mut [SensorKey], message: &Value) {
+    let is_transmitter = || message.as_object().and_then(transmitter).is_some();
+    for key in keys {
+        if is_among("id uid uuid", &key.name) && !is_transmitter() {
+            key.evidence = Evidence::Return;
+        } else if is_among("channel", &key.name) && RADIO_KEYS.iter().any(|key| message.get(key).is_some()) {
+            key.evidence = Evidence::Clash;
+        }
+    }
+}
+
 /// By such a label Ingestion knows a sensor again, wherever it stands in its array.
 fn label_without_indices(record: &mut Record<'_>) {
     for reading in &mut record.found.measurements {

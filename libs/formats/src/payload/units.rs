@@ -40,6 +40,7 @@ impl<'a> StatedUnits<'a> {
             match subject(key) {
                 Some(subject) if subject.is_empty() => units.add_general(text),
                 Some(subject) => units.add_named(&subject, text),
+                None if names_a_scale(key, text) => units.add_named("temp", text),
                 None => {}
             }
         }
@@ -122,6 +123,11 @@ fn subject(key: &str) -> Option<String> {
     let before = UNIT_WORDS.iter().find_map(|word| key.strip_suffix(word));
     let after = || key.strip_prefix("unit").filter(|rest| kind(rest).is_some());
     before.or_else(after).map(|subject| if is_among(GENERAL_WORDS, subject) { "" } else { subject }.into())
+}
+
+/// As in `"temperature_scale": "F"`.
+fn names_a_scale(key: &str, text: &str) -> bool {
+    (key.ends_with("scale") || key.ends_with("Scale")) && converts(text, "°C")
 }
 
 /// Unknown text counts, so that Ingestion can refuse it. `ahu-2` is a piece of equipment, and `metric` no unit at all.

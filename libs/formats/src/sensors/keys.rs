@@ -25,7 +25,8 @@ const HOUSEKEEPING: &str = "battery batt bat batteryok batterylevel batteryvolta
     version firmware fw ip ssid bssid gateway model type status quality error lat latitude lon lng longitude";
 /// Further tags that may change while the sensor stays the same.
 const PASSING_TAGS: &str = "state mode result reason level severity trend alarm event action weather condition \
-    description tariff day month year hour weekday season session boot msg message port fport sf dr datarate frequency freq";
+    description tariff day month year hour weekday season session boot msg message port fport sf dr datarate frequency freq \
+    winddir winddirection";
 /// Under a key such as `sensor` or `zone`, these are its state.
 const STATES: &str =
     "on off true false ok error fault online offline open closed occupied vacant home away unknown";

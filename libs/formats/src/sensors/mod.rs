@@ -1,8 +1,8 @@
 //! One node, one reading, one moment, one value: keeps apart the sensors whose messages name the same node.
 //!
 //! A node stays as it is named until its messages show two sensors with a reading in common. From then on, the key that
-//! tells them apart makes each a node of its own, `NODE/VALUE`. No sensor keeps the plain name, so it doesn't matter
-//! which came first. docs/formats.md has the rules.
+//! tells them apart makes each a node of its own, `NODE/VALUE`. A sensor whose readings have been stored
+//! under the plain name keeps that, or its alerts would never resolve. docs/formats.md has the rules.
 
 mod clashes;
 mod keys;
@@ -25,6 +25,8 @@ use crate::Format;
 const MAX_SEPARATIONS: usize = 100_000;
 /// Of one message or file.
 const MAX_DOUBTS: usize = 100;
+/// How many values may follow a node's name, live.
+const MAX_PARTS: usize = 8;
 
 /// A key that tells a node's sensors apart.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,6 +37,16 @@ pub struct Separation {
     /// If only one reading moves, as when two of a host's measurements have a field of the same name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reading: Option<Name>,
+    /// The key's values whose sensors keep the node, since their readings have been stored under it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kept: Vec<Name>,
+}
+
+impl Separation {
+    /// What follows the node's name for this event, unless it keeps the node.
+    fn part_of(&self, event: &Telemetry) -> Option<Name> {
+        value_of(event, &self.key).filter(|value| !self.kept.contains(value))
+    }
 }
 
 /// What one message or file has shown.
@@ -48,7 +60,7 @@ pub struct Conclusion {
 
 #[derive(Default)]
 pub struct Sensors {
-    /// By group and node, in the order of their parts in a name.
+    /// By group and node. For files they are in the order of their parts in a name, and live in that of their finding.
     separations: HashMap<[Name; 2], Vec<Separation>>,
     count: usize,
     watch: Watch,
@@ -58,6 +70,12 @@ pub struct Sensors {
 }
 
 impl Sensors {
+    /// For messages, which can't be read again once they are stored. A separation then concerns only the node or the
+    /// part in which it was found, so that no other is renamed.
+    pub fn live() -> Self {
+        Self { watch: Watch::live(), ..Self::default() }
+    }
+
     /// The other formats name the node for certain, and cost nothing here.
     pub fn concern(format: Format, event: &Telemetry) -> bool {
         matches!(format, Format::Object | Format::Influx | Format::Form) || !event.sensor_keys.is_empty()
@@ -72,8 +90,13 @@ impl Sensors {
         if known.contains(&separation) {
             return false;
         }
-        let rank = keys::rank(&separation.key);
-        known.insert(known.partition_point(|other| keys::rank(&other.key) <= rank), separation);
+        if self.watch.is_live {
+            self.watch.forget_moved(&separation);
+            known.push(separation);
+        } else {
+            let rank = keys::rank(&separation.key);
+            known.insert(known.partition_point(|other| keys::rank(&other.key) <= rank), separation);
+        }
         self.count += 1;
         true
     }
@@ -82,9 +105,19 @@ impl Sensors {
     pub fn separate(&mut self, event: &mut Telemetry) -> Option<Telemetry> {
         let place = [event.group().into(), event.node_id.clone()];
         let mut moved = None;
-        if let Some(separations) = self.separations.get(&place) {
-            event.node_id = self.node_of(event, separations);
-            moved = take_moved(event, separations);
+        match self.separations.get(&place) {
+            Some(_) if self.watch.is_live => {
+                let separations = self.descend(event);
+                moved = take_moved(event, separations);
+                if let Some(moved) = &mut moved {
+                    self.descend(moved);
+                }
+            }
+            Some(separations) => {
+                event.node_id = self.node_of(event, separations);
+                moved = take_moved(event, separations);
+            }
+            None => {}
         }
         if !event.has_readings()
             && let Some(all) = moved.take()
@@ -92,7 +125,8 @@ impl Sensors {
             *event = all;
         }
         for part in [&*event].into_iter().chain(&moved) {
-            for finding in self.watch.see(&place[1], part) {
+            let node = if self.watch.is_live { &part.node_id } else { &place[1] };
+            for finding in self.watch.see(node, part) {
                 self.note(finding);
             }
         }
@@ -103,6 +137,10 @@ impl Sensors {
     pub fn conclude(&mut self) -> Conclusion {
         for finding in self.watch.end_batch() {
             self.note(finding);
+        }
+        // A message that has shown something new is read again before it is stored.
+        if self.conclusion.plain.is_empty() && self.conclusion.doubtful.is_empty() {
+            self.watch.note_stored();
         }
         std::mem::take(&mut self.conclusion)
     }
@@ -129,6 +167,22 @@ impl Sensors {
         }
     }
 
+    /// Moves a message's event from part to part, down to its own. Gives the separations of that.
+    fn descend(&self, event: &mut Telemetry) -> &[Separation] {
+        for _ in 0..MAX_PARTS {
+            let Some(separations) = self.separations.get(&[event.group().into(), event.node_id.clone()])
+            else {
+                break;
+            };
+            let mut whole = separations.iter().filter(|one| one.reading.is_none());
+            match whole.find_map(|one| one.part_of(event)) {
+                Some(part) => event.node_id = within_limit(event.node_id.clone() + "/" + &part),
+                None => return separations,
+            }
+        }
+        &[]
+    }
+
     fn node_of(&self, event: &Telemetry, separations: &[Separation]) -> Name {
         let mut node = event.node_id.clone();
         let mut is_stand_in = self.stand_in.as_ref() == Some(&node);
@@ -148,12 +202,19 @@ fn value_of(event: &Telemetry, key: &str) -> Option<Name> {
     stated.or_else(read).filter(|value| !value.is_empty())
 }
 
-/// Takes out the readings that another of the node's measurements has too.
+/// Takes out the readings that another of the node's sensors has too.
 fn take_moved(event: &mut Telemetry, separations: &[Separation]) -> Option<Telemetry> {
-    let is_moved = |name: &Name| separations.iter().any(|one| one.reading.as_ref() == Some(name));
-    let numbers = event.measurements.iter().map(|reading| &reading.name);
-    numbers.chain(event.states.iter().map(|state| &state.name)).find(|name| is_moved(name))?;
-    let node_id = within_limit(event.node_id.clone() + "/" + &value_of(event, MEASUREMENT)?);
+    let has = |name: &Name| {
+        event.measurements.iter().any(|one| one.name == name)
+            || event.states.iter().any(|one| one.name == name)
+    };
+    let moves = separations.iter().filter_map(|one| {
+        let reading = one.reading.as_ref().filter(|reading| has(reading))?;
+        Some((reading, one.part_of(event)?))
+    });
+    let moves = Vec::from_iter(moves);
+    let node_id = within_limit(event.node_id.clone() + "/" + &moves.first()?.1);
+    let is_moved = |name: &Name| moves.iter().any(|(reading, _)| *reading == name);
     let mut moved = Telemetry { node_id, ..event.clone() };
     moved.measurements = event.measurements.extract_if(.., |reading| is_moved(&reading.name)).collect();
     moved.states = event.states.extract_if(.., |state| is_moved(&state.name)).collect();

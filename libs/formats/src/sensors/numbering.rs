@@ -21,6 +21,8 @@ pub(super) struct Numbering {
     first: Option<Moment>,
     has_moved_on: bool,
     last: (Name, Option<Timestamp>),
+    /// The last value's second moment, if it has had one.
+    second: Option<Timestamp>,
     counted: usize,
     /// Where the count last fell back. Sensors that report in turn end each round at the same number.
     peak: Option<Name>,
@@ -39,8 +41,15 @@ impl Numbering {
         self.has_moved_on |= *self.first.get_or_insert(moment) != moment;
         // The same number at the same time is a message that was sent again.
         let is_resent = self.recent.get(value) == Some(&moment.time);
-        if *value != self.last.0 && !is_resent && self.comes_back(value, moment.time) {
-            return Some(Verdict::Sure);
+        if *value == self.last.0 {
+            self.second = self.second.or(moment.time.filter(|_| moment.time > self.last.1));
+        } else if !is_resent {
+            // A file may have one sensor's rows after another's, each from the start.
+            let is_first_batch = self.first.is_some_and(|first| first.batch == moment.batch);
+            let goes_back = moment.time < self.second.take() && moment.time.is_some() && is_first_batch;
+            if goes_back || self.comes_back(value, moment.time) {
+                return Some(Verdict::Sure);
+            }
         }
         (!self.has_moved_on && self.recent.len() > 1).then_some(Verdict::SoFar)
     }

@@ -1,6 +1,6 @@
 //! Watches each node's events for signs of several sensors.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use swale_events::{Evidence, Name, SensorKey, Telemetry, Timestamp};
@@ -44,6 +44,9 @@ pub(super) struct Watch {
     nodes: HashMap<[Name; 2], Vec<Series>>,
     remembered: usize,
     batch: u64,
+    pub(super) is_live: bool,
+    /// Live, the messages before this batch have been stored.
+    stored_before: u64,
     /// By the number of a [`Shape`].
     so_far: BTreeMap<usize, Finding>,
 }
@@ -53,6 +56,7 @@ pub(super) struct Watch {
 struct Series {
     keys: Vec<SensorKey>,
     readings: HashMap<Name, Role>,
+    first_batch: u64,
     last: Moment,
     longest_pause: i64,
     /// Whether another device has come since it fell silent.
@@ -78,22 +82,60 @@ struct Shape {
 }
 
 impl Watch {
-    /// `node` is the event's as the message named it.
+    pub(super) fn live() -> Self {
+        Self { is_live: true, ..Self::default() }
+    }
+
+    pub(super) fn note_stored(&mut self) {
+        if self.is_live {
+            self.stored_before = self.batch;
+        }
+    }
+
+    /// What has left a node must not be compared with what stays.
+    pub(super) fn forget_moved(&mut self, Separation { group, node, key, reading, kept }: &Separation) {
+        let Some(all) = self.nodes.get_mut(&[group.clone(), node.clone()]) else { return };
+        let has_moved = |series: &Series| series.value(key).is_some_and(|value| !kept.contains(value));
+        match reading {
+            Some(reading) => {
+                for series in all.iter_mut().filter(|series| has_moved(series)) {
+                    series.readings.remove(reading);
+                }
+            }
+            None => {
+                all.retain(|series| !has_moved(series));
+                all.iter_mut().for_each(|series| series.shapes.clear());
+            }
+        }
+    }
+
+    /// `node` is the one that its findings are to be about.
     pub(super) fn see(&mut self, node: &Name, event: &Telemetry) -> Vec<Finding> {
         if event.sensor_keys.is_empty() && event.timestamp.is_none() {
             return Vec::new();
         }
         if self.remembered > MAX_REMEMBERED {
-            *self = Self::default();
+            *self = Self { is_live: self.is_live, ..Self::default() };
         }
         let moment = Moment { time: event.timestamp.or(event.received_at), batch: self.batch };
-        let separation =
-            |key, reading| Separation { group: event.group().into(), node: node.clone(), key, reading };
+        let separation = |key, reading, kept| Separation {
+            group: event.group().into(),
+            node: node.clone(),
+            key,
+            reading,
+            kept,
+        };
+        let stored_before = self.stored_before;
+        let is_stored = |series: &Series| series.first_batch < stored_before;
         let all = self.nodes.entry([event.group().into(), event.node_id.clone()]).or_default();
         let keys = || event.sensor_keys.iter().filter(|key| key.evidence == Evidence::Change);
         let nth = all.iter().position(|series| series.keys.iter().eq(keys())).unwrap_or_else(|| {
             all.truncate(MAX_SERIES - 1);
-            all.push(Series { keys: keys().cloned().collect(), ..Series::default() });
+            all.push(Series {
+                keys: keys().cloned().collect(),
+                first_batch: self.batch,
+                ..Series::default()
+            });
             self.remembered += 4 + keys().count();
             all.len() - 1
         });
@@ -105,23 +147,30 @@ impl Watch {
         self.remembered += gained;
         let has_returned = std::mem::take(&mut all[nth].is_replaced);
         for other in (0..all.len()).filter(|_| gained > 0 || has_returned) {
-            for (key, reading) in all[nth].differences(&all[other]) {
+            // Two sensors that have shared a node each keep their other readings there.
+            let moves_readings = is_stored(&all[nth]) && is_stored(&all[other]) && !has_returned;
+            let moves_readings = moves_readings && event.measurements.iter().all(|one| one.label.is_none());
+            for (key, reading) in all[nth].differences(&all[other], moves_readings) {
                 // Live, a device that takes a dead one's place must keep the node that rules and devices know.
                 let may_replace = event.received_at.is_some() && !has_returned && keys::names_hardware(&key);
                 if may_replace && all[other].is_silent_at(moment.time) {
                     all[other].is_replaced = true;
                 } else {
-                    findings.push(Finding::Plain(separation(key, reading)));
+                    let kept = kept_values(all, [other, nth], &key, reading.is_none(), is_stored);
+                    findings.push(Finding::Plain(separation(key, reading, kept)));
                 }
             }
         }
 
+        let has_stored = is_stored(&all[nth]);
         let shape = all[nth].shapes.entry(first_reading).or_insert_with(|| {
             self.remembered += 4;
             Shape { number: self.remembered, ..Shape::default() }
         });
         let size = shape.size();
-        let found = shape.see(event, moment, |key| separation(key, None));
+        let found = shape.see(event, moment, |key, first| {
+            separation(key, None, Vec::from_iter(has_stored.then_some(first)))
+        });
         self.remembered += shape.size().saturating_sub(size);
         self.so_far.remove(&shape.number);
         match found {
@@ -139,7 +188,30 @@ impl Watch {
     }
 }
 
+/// The values of `key` that keep the node when two `rivals` are parted: the first rival's that has stored readings, and
+/// if `is_whole` events move, those of the node's other stored series.
+fn kept_values(
+    all: &[Series],
+    rivals: [usize; 2],
+    key: &str,
+    is_whole: bool,
+    is_stored: impl Fn(&Series) -> bool,
+) -> Vec<Name> {
+    let rivals = rivals.map(|nth| &all[nth]);
+    let values = rivals.map(|series| series.value(key));
+    // A rival that lacks the key keeps the node in any case.
+    let keeper = rivals.into_iter().find(|series| is_stored(series) && !values.contains(&None));
+    let others =
+        all.iter().filter(|series| is_whole && is_stored(series) && !values.contains(&series.value(key)));
+    let kept = keeper.into_iter().chain(others).filter_map(|series| series.value(key).cloned());
+    Vec::from_iter(BTreeSet::from_iter(kept))
+}
+
 impl Series {
+    fn value(&self, key: &str) -> Option<&Name> {
+        self.keys.iter().find(|own| own.name == key).map(|own| &own.value).filter(|value| !value.is_empty())
+    }
+
     /// Gives the name of the event's first reading that is of most weight.
     fn add(&mut self, event: &Telemetry, moment: Moment) -> Name {
         if let Some((now, last)) = moment.time.zip(self.last.time) {
@@ -164,8 +236,9 @@ impl Series {
         self.longest_pause > 0 && time.zip(self.last.time).is_some_and(|(now, last)| now - last > patience)
     }
 
-    /// The key that tells the two apart, if they have a reading in common. For measurements, with each such reading.
-    fn differences(&self, other: &Self) -> Vec<(Name, Option<Name>)> {
+    /// The key that tells the two apart, if they have a reading in common. For measurements, or if only readings
+    /// are to move, it comes with each such reading.
+    fn differences(&self, other: &Self, moves_readings: bool) -> Vec<(Name, Option<Name>)> {
         // A device may leave a key out of some messages, so one that is missing counts only at the same moment.
         let is_simultaneous = self.last.time == other.last.time;
         let differs = |key: &&SensorKey, from: &Self| match from.keys.iter().find(|own| own.name == key.name)
@@ -185,7 +258,10 @@ impl Series {
         let least = self.readings.values().min().map_or(least, |own| least.max(*own).min(Role::Housekeeping));
         let mut shared =
             self.readings.iter().filter(|(name, role)| **role <= least && other.readings.contains_key(*name));
-        if key.name == MEASUREMENT {
+        // The name `value` may stand for a reading that is named after its unit.
+        if key.name == MEASUREMENT
+            || moves_readings && shared.clone().all(|(name, _)| name != "value" && !name.contains('.'))
+        {
             shared.map(|(name, _)| (key.name.clone(), Some(name.clone()))).collect()
         } else {
             Vec::from_iter(shared.next().map(|_| (key.name.clone(), None)))
@@ -198,11 +274,12 @@ impl Shape {
         self.clashes.size() + self.numberings.iter().map(Numbering::size).sum::<usize>()
     }
 
+    /// `separation` takes a key, and the value of it that came first.
     fn see(
         &mut self,
         event: &Telemetry,
         moment: Moment,
-        separation: impl Fn(Name) -> Separation,
+        separation: impl Fn(Name, Name) -> Separation,
     ) -> Option<(Verdict, Finding)> {
         const MAX_NUMBERINGS: usize = 8;
         let mut numbered = Vec::new();
@@ -220,9 +297,11 @@ impl Shape {
             .into_iter()
             .min_by_key(|(verdict, key)| (*verdict != Verdict::Sure, keys::rank(&key.name)));
         match (best, clash) {
-            (Some((verdict, key)), _) => Some((verdict, Finding::Plain(separation(key.name.clone())))),
+            (Some((verdict, key)), _) => {
+                Some((verdict, Finding::Plain(separation(key.name.clone(), key.value.clone()))))
+            }
             (None, Some((verdict, key, values))) => {
-                Some((verdict, Finding::Doubtful(separation(key), values)))
+                Some((verdict, Finding::Doubtful(separation(key, values[0].clone()), values)))
             }
             (None, None) => None,
         }

@@ -166,3 +166,63 @@ fn names_that_are_too_long_still_differ() {
     let (one, other) = shown.split_once(' ').unwrap();
     assert!(one != other && one.len() == 128 + "=1".len(), "{shown}");
 }
+
+/// The nodes of each message's events, as a gateway gives them.
+fn live(messages: &[&str]) -> Vec<String> {
+    let (mut sensors, decoder) = (Sensors::live(), decoder(json!({"node": "n"})));
+    let nodes_of = |message: &&str| loop {
+        let mut nodes = Vec::new();
+        for mut event in events(&decoder, message) {
+            let moved = sensors.separate(&mut event);
+            nodes.extend([event].into_iter().chain(moved).map(|event| event.node_id.to_string()));
+        }
+        if sensors.conclude().plain.is_empty() {
+            return nodes.join(" ");
+        }
+    };
+    messages.iter().map(nodes_of).collect()
+}
+
+#[test]
+fn live_a_sensor_keeps_the_node_under_which_its_readings_are_stored() {
+    let (a, b) = ("air,room=a t=1", "air,room=b t=2");
+    let both = &*format!("{b}\n{a}");
+    assert_eq!(live(&[a, b, a, b]), ["n", "n/b", "n", "n/b"]);
+    assert_eq!(live(&[a, both, a]), ["n", "n/b n", "n"]);
+    assert_eq!(live(&[both, a]), ["n/b n/a", "n/a"]);
+    assert_eq!(live(&["air t=1", "cpu t=2,load=3", "air t=1"]), ["n", "n n/cpu", "n"]);
+    let soil = "air,room=c wet=1";
+    assert_eq!(live(&[a, soil, b, soil, a]), ["n", "n", "n/b", "n", "n"]);
+    assert_eq!(live(&[a, soil, "air,room=c wet=1,t=2", soil, a]), ["n", "n", "n n/c", "n", "n"]);
+    let [one, two] = [r#"{"id": 1, "t": 1}"#, r#"{"id": 2, "t": 2}"#];
+    assert_eq!(live(&[one, two, one, two, one])[2..], ["n", "n/2", "n"]);
+}
+
+#[test]
+fn live_a_further_key_renames_no_sensor_and_merges_none() {
+    let lines = ["air,room=a,ch=x t=1", "air,room=b,ch=x t=1", "air,room=b,ch=y t=1", "air,room=a,ch=b t=1"];
+    let nodes = live(&[lines, lines].concat());
+    assert_eq!(nodes[..4], ["n", "n/b", "n/b/y", "n/b/b"]);
+    assert_eq!(nodes[..4], nodes[4..]);
+}
+
+#[test]
+fn a_node_that_names_itself_is_not_parted_by_its_messages_ids_or_its_radio() {
+    let named = |key: &str, values: [Value; 4]| {
+        objects(key, (0..).zip(values)).replace('{', r#"{"node": "a", "rssi": -60, "#)
+    };
+    for text in [
+        named("id", ["m-1", "m-2", "9f3ab2c1", "m-4"].map(Value::from)),
+        named("channel", [1, 6, 11, 1].map(Value::from)),
+    ] {
+        assert_eq!(read(&text), "a=0 a=1 a=2 a=3", "{text}");
+    }
+    assert_eq!(read(&named("id", ["x", "y", "x", "y"].map(Value::from))), "a/x=0 a/y=1 a/x=2 a/y=3");
+    assert_eq!(read("air,wind_dir=N t=1 1780300800\nair,wind_dir=NE t=2 1780300801"), "n=1 n=2");
+}
+
+#[test]
+fn an_id_names_a_sensor_if_its_rows_go_back_over_anothers() {
+    let rows = [(0, 7), (10, 7), (20, 7), (1, 8), (11, 8)].map(|(second, id)| (second, json!(id)));
+    assert_eq!(read(&objects("id", rows)), "n/7=0 n/7=1 n/7=2 n/8=3 n/8=4");
+}

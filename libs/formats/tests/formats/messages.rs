@@ -165,6 +165,7 @@ fn a_unit_is_taken_from_wherever_a_message_states_it() {
         ("air,unit=ahu2 temperature=41", &["temperature=41"]),
         ("state value=41,unit_of_measurement_str=\"°F\"", &["state=41 °F"]),
         ("t1=41&t2=42&battery=3&unit=F", &["t1=41 F", "t2=42 F", "battery=3"]),
+        (r#"{"temperature": 41, "humidity": 50, "scale": "F"}"#, &["humidity=50", "temperature=41 F"]),
         (r#"{"t": 41, "unit": "Fahr."}"#, &["t=41 Fahr."]),
         (r#"{"humidity": 41, "unit": "F"}"#, &["humidity=41"]),
         (r#"{"value": 41, "unit_of_measurement": "°F"}"#, &["value=41 °F"]),
@@ -201,12 +202,14 @@ fn a_unit_is_taken_from_wherever_a_message_states_it() {
 
 #[test]
 fn a_bare_nan_is_one_missing_reading_and_the_rest_counts() {
-    for word in ["nan", "NaN", "-nan", "inf", "-Infinity", "+INF", "ovf", "-nan(ind)", "-1.#IND00"] {
+    for word in ["nan", "NaN", "-nan", "inf", "-Infinity", "+INF", "ovf", "-nan(ind)", "-1.#IND00", "None"] {
         for text in [
             r#"{"dead": WORD, "t": 1}"#,
             r#"{"measurements": {"dead": [WORD,WORD]}, "t": 1}"#,
             r#"{"nodeId": "a", "measurements": [{"name": "dead", "value": WORD}, {"name": "t", "value": 1}]}"#,
             r#"[{"n": "dead", "v": WORD}, {"n": "t", "v": 1}]"#,
+            "air dead=WORD,t=1",
+            "air,note=WORD t=1,dead=WORD",
         ] {
             assert_eq!(message(json!({"node": "a"}), text.replace("WORD", word)), ["a t=1"], "{word} {text}");
         }
@@ -230,7 +233,10 @@ fn an_uplink_is_known_again_by_its_session_counter_and_payload() {
         "end_device_ids": {"device_id": "a"}, "received_at": "2026-06-01T09:00:00Z",
         "uplink_message": {"session_key_id": "k", "f_cnt": 5, "frm_payload": "AQ==", "decoded_payload": {"t": 1}},
     });
+    let helium = json!({"node": "a", "dev_eui": "0a", "fcnt": 5, "payload": "AQ==", "reported_at": 1});
     for (uplink, pointer, value, is_same) in [
+        (&helium, "/reported_at", json!(2), true),
+        (&helium, "/fcnt", json!(6), false),
         (&chirpstack, "/time", json!("2026-06-01T09:00:40Z"), true),
         (&chirpstack, "/fCnt", json!(6), false),
         (&chirpstack, "/devAddr", json!("02"), false),

@@ -7,7 +7,7 @@ use swale_events::Timestamp;
 
 use super::course::Course;
 use super::midnight::Midnights;
-use super::verdict::{Case, Need, Verdict};
+use super::verdict::{Case, Need, READINGS_TO_TELL, Verdict};
 use crate::windowed::grid::Grid;
 use crate::windowed::summary::Point;
 
@@ -179,7 +179,8 @@ impl Judge {
                 let amount = value.max(0.0) + course.rest_of_wrap(reading);
                 // Today's rain may well reach yesterday's total in one leap.
                 let is_low = !course.is_steady() && course.is_low();
-                if is_low || course.is_showery() || is_daily && course.reset.is_some() {
+                let is_new = course.readings < READINGS_TO_TELL && course.was_zero_within_a_day();
+                if is_low || course.is_showery() || is_daily && (course.reset.is_some() || is_new) {
                     course.former = None;
                 } else {
                     course.leave();

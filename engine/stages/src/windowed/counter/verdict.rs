@@ -11,13 +11,17 @@ pub(super) const MAX_DOUBTED: usize = 20;
 /// So many rises show that a counter goes on from a level.
 const RISES_TO_GO_ON: usize = 3;
 /// It takes so many readings to tell a steady counter from a rainy day.
-const READINGS_TO_TELL: u32 = 10;
+pub(super) const READINGS_TO_TELL: u32 = 10;
 /// A leap that goes on rising is believed after this long, however few the readings.
 const MAX_DOUBT_MILLIS: i64 = 4 * 86_400_000;
 /// A leap of so many times the limit is not believed for standing still: it is an error value, such as 65535.
 const ABSURD_LEAPS: f64 = 100.0;
 /// Likewise while the counter has shown no step, if it also more than doubles the level.
 const ABSURD_FIRST_RISE: f64 = 500.0;
+/// A leap that no reading follows is believed up to so many times the limit.
+const MODEST_LEAPS: f64 = 4.0;
+/// A counter that often stands still rises in bursts. Such a leap of its is believed up to this share of its level.
+const BURST_SHARE: f64 = 0.05;
 /// A first rise of so many of the steps that follow shows that the readings before it were a dropout.
 const DROPOUT_STEPS: f64 = 300.0;
 /// Likewise, where the counter then rises with every reading.
@@ -228,7 +232,8 @@ impl Case<'_> {
                 return Some(Verdict::Rise);
             }
             if self.ends_rise(nth) {
-                return Some(Verdict::Glitch(nth));
+                let was_set_back = !is_leap && self.has_counted_up(nth);
+                return Some(if was_set_back { Verdict::Rise } else { Verdict::Glitch(nth) });
             }
         }
         let sequel = self.sequel(self.readings);
@@ -245,7 +250,8 @@ impl Case<'_> {
             return None;
         }
         let stands = sequel.readings >= 2 && !course.is_steady();
-        let is_likely = sequel.rises > 0 || !self.is_absurd() && (stands || course.step.is_none());
+        let is_likely =
+            sequel.rises > 0 || !self.is_absurd() && (stands || course.step.is_none() || self.is_modest());
         Some(if self.is_return() {
             Verdict::Return
         } else if self.is_start(&sequel) {
@@ -272,6 +278,25 @@ impl Case<'_> {
         let is_lower = rise < doubted_rise - course.jitter
             || course.is_leap(self.readings[0]) && value < self.before(nth).1 - course.jitter;
         value >= course.floor() && is_lower && is_near
+    }
+
+    /// Whether the counter has come to the `nth` reading step by step, from below its old level.
+    fn has_counted_up(&self, nth: usize) -> bool {
+        let [.., (_, first), (_, second), (_, third)] = self.readings[..=nth] else { return false };
+        first < second && second < self.course.floor() && third - second <= 2.0 * (second - first)
+    }
+
+    /// Whether a leap with too few readings after it, as in a recording's last row, is likelier real than a glitch.
+    fn is_modest(&self) -> bool {
+        let (course, (time, value)) = (self.course, self.readings[0]);
+        // A steady counter that has stopped at the leap is stuck.
+        let most_readings = if course.is_steady() { 1 } else { 2 };
+        if self.readings.len() > most_readings || course.dropped.is_some() {
+            return false;
+        }
+        let rise = value - course.level();
+        let is_burst = course.is_showery() || !course.is_steady() && rise <= BURST_SHARE * course.level();
+        is_burst || rise <= MODEST_LEAPS * course.limit(course.last, time)
     }
 
     fn is_absurd(&self) -> bool {
