@@ -194,8 +194,8 @@ fn live_a_sensor_keeps_the_node_under_which_its_readings_are_stored() {
     let soil = "air,room=c wet=1";
     assert_eq!(live(&[a, soil, b, soil, a]), ["n", "n", "n/b", "n", "n"]);
     assert_eq!(live(&[a, soil, "air,room=c wet=1,t=2", soil, a]), ["n", "n", "n n/c", "n", "n"]);
-    let [one, two] = [r#"{"id": 1, "t": 1}"#, r#"{"id": 2, "t": 2}"#];
-    assert_eq!(live(&[one, two, one, two, one])[2..], ["n", "n/2", "n"]);
+    let turns = objects("id", (0..5).map(|nth| (nth, json!(1 + nth % 2))));
+    assert_eq!(live(&Vec::from_iter(turns.lines()))[2..], ["n", "n/2", "n"]);
 }
 
 #[test]
