@@ -205,3 +205,21 @@ fn a_sink_that_is_away_fills_no_disk_and_still_gets_its_alerts() {
     let _server = site.start();
     webhook.events_when(|events| events.iter().any(|event| event["nodeId"] == "hot"));
 }
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn a_crowd_of_new_nodes_that_still_report_erases_no_other_sensors_year() {
+    let mut site = DataSite::new("site-new-crowd", &[]);
+    site.flags.push("--keep-mib=2".into());
+    let server = site.start();
+    let charts = post_a_year(&site);
+    for time in [now() - HOUR, now()] {
+        for round in 0..4 {
+            let crowd = (0..1_000).map(|nth| reading("g", &format!("node-{round}-{nth}"), 1.0, Some(time)));
+            site.gateway.post(&Vec::from_iter(crowd));
+        }
+    }
+    server.stop();
+    let _server = site.start();
+    assert_eq!(charts.map(|chart| count_in(&site, &chart)), [4 * 10, 4 * 365]);
+}

@@ -11,7 +11,7 @@ use swale_events::{Timestamp, topics};
 use super::database::used_bytes;
 use super::retention::Tier;
 use super::series::DAY;
-use super::series::pruning::{self, OldestRows};
+use super::series::pruning::{self, OldestRows, Suspects};
 use super::space::MIB;
 use super::{DiskError, in_force};
 
@@ -49,10 +49,9 @@ enum Step {
     Undelivered(Tier),
 }
 
-const STEPS: [Step; 11] = [
-    Step::Beyond(Tier::Raw),
-    Step::Beyond(Tier::Results),
-    Step::SurplusAlerts,
+const STEPS_THAT_LEAVE_SUMMARIES: [Step; 3] =
+    [Step::Beyond(Tier::Raw), Step::Beyond(Tier::Results), Step::SurplusAlerts];
+const LAST_STEPS: [Step; 8] = [
     Step::AllButLastDay(Tier::Alerts),
     Step::AllButLastDay(Tier::DailySummaries),
     Step::All(Tier::Raw),
@@ -116,8 +115,10 @@ impl Limits {
         if used <= room.limit {
             return Ok(());
         }
-        room.delete_hardly_heard()?;
-        STEPS.into_iter().try_for_each(|step| room.take(step))
+        room.delete_hardly_heard(Suspects::Silent, room.share() / 2)?;
+        STEPS_THAT_LEAVE_SUMMARIES.into_iter().try_for_each(|step| room.take(step))?;
+        room.delete_hardly_heard(Suspects::All, room.share() * 2)?;
+        LAST_STEPS.into_iter().try_for_each(|step| room.take(step))
     }
 }
 
@@ -175,10 +176,13 @@ impl Room<'_> {
     }
 
     /// Some are spared, or a new sensor that seldom reports would never get a past in a full folder.
-    fn delete_hardly_heard(&self) -> Result<(), DiskError> {
-        let spared = (self.share() / 2 / SMALL_SERIES_BYTES) as usize;
+    fn delete_hardly_heard(&self, suspects: Suspects, spared_bytes: u64) -> Result<(), DiskError> {
+        if !self.is_needed()? {
+            return Ok(());
+        }
+        let spared = (spared_bytes / SMALL_SERIES_BYTES) as usize;
         let mut count = 0;
-        for id in pruning::hardly_heard(self.connection, self.now, spared)? {
+        for id in pruning::hardly_heard(self.connection, suspects, self.now, spared)? {
             if used_bytes(self.connection)? <= self.target() {
                 break;
             }

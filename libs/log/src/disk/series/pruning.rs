@@ -9,12 +9,20 @@ use super::DAY;
 use crate::disk::DiskError;
 use crate::disk::retention::Tier;
 
+/// Which of the series that have lasted under a day count as hardly heard.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::disk) enum Suspects {
+    /// Those that have been silent for longer than they lasted. So a new fleet that keeps reporting has none.
+    Silent,
+    All,
+}
+
 /// The IDs of the series that were hardly heard, the briefest first, and without the last `spared` of them.
 ///
-/// Such a series lasted under a day and has been silent for longer than it lasted, or it has values of only some three
-/// hours. So a fleet that is new and keeps reporting has none.
+/// A series that has lasted longer than a day counts if it has values of only some three hours.
 pub(in crate::disk) fn hardly_heard(
     connection: &Connection,
+    suspects: Suspects,
     now: i64,
     spared: usize,
 ) -> Result<Vec<i64>, DiskError> {
@@ -23,11 +31,13 @@ pub(in crate::disk) fn hardly_heard(
     }
     let mut select = connection.prepare_cached(
         "SELECT id FROM series WHERE CASE WHEN latest - earliest < ?2
-             THEN latest - earliest <= max(?1 - latest, 0)
+             THEN ?3 OR latest - earliest <= max(?1 - latest, 0)
              ELSE (SELECT 1 FROM summaries WHERE series = id LIMIT 1 OFFSET 6) IS NULL END
          ORDER BY latest - earliest, id",
     )?;
-    let mut ids: Vec<i64> = select.query_map([now, DAY], |row| row.get(0))?.collect::<Result<_, _>>()?;
+    let mut ids: Vec<i64> = select
+        .query_map((now, DAY, suspects == Suspects::All), |row| row.get(0))?
+        .collect::<Result<_, _>>()?;
     ids.truncate(ids.len().saturating_sub(spared));
     Ok(ids)
 }
