@@ -14,6 +14,7 @@ mod in_force;
 mod irrigation;
 mod restore;
 mod room;
+mod stalls;
 mod webhook;
 
 use serde_json::Value;

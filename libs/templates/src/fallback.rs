@@ -1,10 +1,12 @@
 //! A plain message for when a template fails. It keeps the shape of a JSON body or a form, which its receiver may insist on.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use crate::{Piece, Syntax, Template, pieces};
+use crate::{Piece, Syntax, Template, limits, pieces};
 
 /// Stands for what can't be rendered. No syntax escapes it.
 const HOLE: &str = "\u{e000}";
@@ -55,6 +57,10 @@ impl Template {
     /// and nothing.
     fn with_holes(&self, variables: &impl Serialize) -> String {
         let (mut text, mut is_text) = (String::new(), self.syntax != Syntax::Json);
+        let variables = minijinja::Value::from_serialize(variables);
+        let assigned = self.assigned_names();
+        // One budget for them all, however many they are.
+        limits::renew_budget();
         for piece in pieces(&self.source) {
             match piece {
                 Piece::Text(own) => {
@@ -62,13 +68,13 @@ impl Template {
                     is_text ^= self.syntax == Syntax::Json && quotes % 2 == 1;
                     text += own;
                 }
-                Piece::Expression(source) => match self.environment.render_str(source, variables) {
-                    Ok(value) if is_text && !(self.syntax == Syntax::Json && source.contains("tojson")) => {
+                Piece::Expression(source) => match self.render_after(&text, source, &variables, &assigned) {
+                    Some(value) if is_text && !(self.syntax == Syntax::Json && source.contains("tojson")) => {
                         text += &value
                     }
                     _ if is_text => text += HOLE,
-                    Ok(value) if serde_json::from_str::<IgnoredAny>(&value).is_ok() => text += &value,
-                    Err(_) if source.contains("tojson") => text += &format!("\"{HOLE}\""),
+                    Some(value) if serde_json::from_str::<IgnoredAny>(&value).is_ok() => text += &value,
+                    None if source.contains("tojson") => text += &format!("\"{HOLE}\""),
                     _ => text += "null",
                 },
                 Piece::Statement if is_text => text += HOLE,
@@ -76,6 +82,24 @@ impl Template {
             }
         }
         text
+    }
+
+    /// What one `expression` gives, unless it fails, has no room after the text `before` it, or needs a name that a
+    /// statement has `assigned`.
+    fn render_after(
+        &self,
+        before: &str,
+        expression: &str,
+        variables: &minijinja::Value,
+        assigned: &BTreeSet<String>,
+    ) -> Option<String> {
+        let source = limits::safe_to_compile(expression).ok()?;
+        let template = self.environment.template_from_str(&source).ok()?;
+        if template.undeclared_variables(false).iter().any(|name| assigned.contains(name)) {
+            return None;
+        }
+        let text = limits::render(&self.environment, &template, variables.clone()).ok()?;
+        limits::check_size(before.len() + text.len()).ok().map(|()| text)
     }
 }
 
@@ -93,6 +117,10 @@ fn a_template_that_fails_gives_the_plain_message_in_its_own_shape() {
         (r#"{"content": "{% if peak | round %}a{% else %}b{% endif %}"}"#, json!({"content": plain})),
         (r#"{"text": {{ (x ~ peak | round) | tojson }}}"#, json!({"text": plain})),
         (r#"{"text": {{ x | tojson }}, "peak": {{ peak }}}"#, json!({"text": "a", "peak": null})),
+        (
+            r#"{% set top = peak | round %}{"text": "{{ top }}", "to": "{{ x }}"}"#,
+            json!({"text": plain, "to": "a"}),
+        ),
         (r#"{"content": "{{ x | tojson }}"}"#, json!({"content": plain})),
         (r#"{% if peak | round %}{"a": 1}{% else %}{"b": 2}{% endif %}"#, json!({"text": plain})),
     ] {

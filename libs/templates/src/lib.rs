@@ -1,6 +1,7 @@
 //! An event's fields put into a user's text, in such a way that they stay text there.
 
 mod fallback;
+mod limits;
 mod names;
 
 use std::fmt;
@@ -14,8 +15,6 @@ use serde::de::IgnoredAny;
 
 pub use self::names::{FILTERS, Unknown};
 
-/// Instructions for one rendering.
-const FUEL: u64 = 50_000;
 const NAME: &str = "template";
 
 pub struct Template {
@@ -104,13 +103,13 @@ fn is_forbidden_in_mqtt(one: char) -> bool {
 impl Template {
     pub fn new(source: &str, syntax: Syntax) -> Result<Self, String> {
         let mut environment = Environment::new();
-        environment.set_fuel(Some(FUEL));
+        limits::install(&mut environment);
         environment.set_undefined_behavior(UndefinedBehavior::Chainable);
         environment.add_filter("slack", |text: String| {
             text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
         });
         environment.add_filter("time", |millis: i64| swale_events::Timestamp(millis).to_string());
-        environment.add_filter("tojson", move |value: &Value, indent: Option<Value>, more: Kwargs| {
+        let tojson = Value::from_function(move |value: &Value, indent: Option<Value>, more: Kwargs| {
             let json = minijinja::filters::tojson(value, indent, more)?.to_string();
             Ok::<_, minijinja::Error>(if syntax == Syntax::Json {
                 Value::from_object(Json(json))
@@ -118,6 +117,7 @@ impl Template {
                 json.into()
             })
         });
+        environment.add_filter("tojson", limits::limited(tojson, limits::indented_json));
         // MiniJinja's own mark what they give as safe, which it is only in HTML.
         for name in ["e", "escape"] {
             environment.add_filter(name, move |value: &Value| match syntax {
@@ -125,13 +125,22 @@ impl Template {
                 _ => minijinja::HtmlEscape(&value.to_string()).to_string(),
             });
         }
-        environment.set_formatter(move |out, _, value: &Value| Ok(out.write_str(&syntax.escape(value))?));
-        environment.add_template_owned(NAME, source.to_owned()).map_err(|error| error.to_string())?;
+        environment.set_formatter(move |out, _, value: &Value| {
+            let text = syntax.escape(value);
+            limits::charge(text.len())?;
+            Ok(out.write_str(&text)?)
+        });
+        environment
+            .add_template_owned(NAME, limits::safe_to_compile(source)?)
+            .map_err(|error| error.to_string())?;
         Ok(Self { environment, source: source.into(), syntax })
     }
 
     pub fn render(&self, variables: &impl Serialize) -> Result<String, String> {
-        let rendered = self.environment.get_template(NAME).and_then(|template| template.render(variables));
+        limits::renew_budget();
+        let rendered = self.environment.get_template(NAME).and_then(|template| {
+            limits::render(&self.environment, &template, Value::from_serialize(variables))
+        });
         rendered.map_err(|error| format!("the template: {error}"))
     }
 

@@ -39,6 +39,17 @@ impl Template {
         template.into_iter().flat_map(|template| template.undeclared_variables(with_fields)).collect()
     }
 
+    /// Those that its statements give values.
+    pub(crate) fn assigned_names(&self) -> BTreeSet<String> {
+        let Ok(template) = self.environment.get_template(NAME) else { return BTreeSet::new() };
+        let instructions = &get_compiled_template(&template).instructions;
+        let assigned = |instruction: &Instruction<'_>| match *instruction {
+            Instruction::StoreLocal(name) => Some(name.to_owned()),
+            _ => None,
+        };
+        (0..).map_while(|nth| instructions.get(nth)).filter_map(assigned).collect()
+    }
+
     fn is_global(&self, name: &str) -> bool {
         self.environment.globals().any(|(global, _)| global == name)
     }

@@ -1,0 +1,64 @@
+//! Mistakes and slow neighbours that must not stall a site, or erase its past.
+
+use std::fs;
+use std::io::Write;
+use std::net::TcpStream;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use swale_tests::{DataSite, FakeDisk, eventually, reading};
+
+use crate::webhook::Webhook;
+use crate::{HOT, VENT, column, post, wait_for_command};
+
+const TOTAL: &str =
+    "{quantity: t, statistic: Sum, over: AllReadings, window: {size: 87600h}, emit: OnReading}";
+
+/// A bad edit whose problems take more than a pipe holds.
+fn write_many_bad_rules(site: &DataSite) {
+    let ids = Vec::from_iter((0..2_000).map(|nth| format!("Threshold/rule-{nth}")));
+    site.write_manifests(&Vec::from_iter(ids.iter().map(|id| (id.as_str(), "{quantity: t, abov: 1}"))));
+}
+
+#[track_caller]
+fn wait_for_problem(site: &DataSite, phrase: &str) {
+    let has_it =
+        |pipeline: &Value| pipeline["problems"][0].as_str().is_some_and(|text| text.contains(phrase));
+    site.console.get_when("pipeline", has_it);
+}
+
+#[track_caller]
+fn wait_for_total(site: &DataSite, is_there: bool) {
+    site.console.get_when("pipeline", |pipeline| {
+        let mut resources = pipeline["resources"].as_array().unwrap().iter();
+        pipeline["problems"] == json!([])
+            && resources.any(|one| one["id"] == "WindowedStatistic/total") == is_there
+    });
+}
+
+/// A site that also reads the folder `more`, in which `total.yaml` has a sum. Gives that file's text too.
+fn site_with_total(name: &str) -> (DataSite, String) {
+    let mut site = DataSite::new(name, &[]);
+    let manifest = format!(
+        "{{apiVersion: swale.dev/v1alpha1, kind: WindowedStatistic, metadata: {{name: total}}, spec: {TOTAL}}}"
+    );
+    fs::create_dir(site.folder.join("more")).unwrap();
+    fs::write(site.folder.join("more/total.yaml"), &manifest).unwrap();
+    site.flags.push("more".into());
+    (site, manifest)
+}
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn an_alarm_whose_template_doubles_a_string_is_sent_plainly() {
+    let webhook = Webhook::start();
+    let doubling = "{% set text = message %}".to_owned() + &"{% set text = text ~ text %}".repeat(18);
+    let body = format!(r#"body: '{doubling}{{"text": "{{{{ text }}}}"}}', url:"#);
+    let sink = webhook.sink("inputs: [{from: Threshold/hot}]").replace("url:", &body);
+    let site = DataSite::new("site-doubling", &[HOT, ("Sink/pager", &sink)]);
+    let _server = site.start();
+    post(&site, 30.0, None);
+    let sent = webhook.events_when(|events| !events.is_empty()).remove(0);
+    let text = sent["text"].as_str().unwrap();
+    assert!(text.contains("Firing Threshold/hot") && text.contains("over 1 MiB"), "{text}");
+}
