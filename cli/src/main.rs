@@ -74,7 +74,17 @@ enum Command {
 #[error("{0}")]
 struct Misuse(String);
 
+/// Lets a server's last lines reach standard error, after a panic too.
+struct DrainAtExit;
+
+impl Drop for DrainAtExit {
+    fn drop(&mut self) {
+        swale_service::drain_stderr();
+    }
+}
+
 fn main() -> ExitCode {
+    let _drain = DrainAtExit;
     #[expect(
         deprecated,
         reason = "ring has no post-quantum key exchange, but is far smaller than the alternative"

@@ -1,6 +1,6 @@
 //! Events as a table, JSON Lines or CSV. Each is written as it comes, so a live run prints like a replay.
 
-use std::io::{self, Write, stderr};
+use std::io::{self, Write};
 
 use serde::Deserialize;
 use swale_events::{Bounds, Timestamp, Window};
@@ -222,5 +222,5 @@ pub(crate) fn write_json(json: &[u8], out: &mut impl Write) -> io::Result<()> {
 
 /// Writes a line to standard error, which may have no reader.
 pub(crate) fn remark(line: String) {
-    let _ = writeln!(stderr(), "{}", printable(&line));
+    let _ = swale_service::Stderr.write_all((printable(&line) + "\n").as_bytes());
 }

@@ -62,3 +62,31 @@ fn an_alarm_whose_template_doubles_a_string_is_sent_plainly() {
     let text = sent["text"].as_str().unwrap();
     assert!(text.contains("Firing Threshold/hot") && text.contains("over 1 MiB"), "{text}");
 }
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn with_standard_error_unread_a_site_serves_through_a_bad_edit_and_ends_on_sigterm() {
+    let site = DataSite::new("site-unread-errors", &[HOT, VENT]);
+    assert!(Command::new("mkfifo").arg(site.folder.join("errors")).status().unwrap().success());
+    let server = site.start_with(|command| {
+        let mut shell = Command::new("sh");
+        // The site holds the pipe's other end itself, and never reads it.
+        shell.args(["-c", r#"exec "$0" "$@" 2<>errors"#]).arg(command.get_program()).args(command.get_args());
+        shell.current_dir(&site.folder);
+        *command = shell;
+    });
+    write_many_bad_rules(&site);
+    wait_for_problem(&site, "spec.abov");
+    post(&site, 30.0, None);
+    wait_for_command(&site, "open");
+    server.stop();
+}
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn a_site_that_ends_prints_all_that_it_has_said() {
+    let site = DataSite::new("site-last-words", &[]);
+    write_many_bad_rules(&site);
+    let said = String::from_utf8(site.run("run site.yaml --data=data").stderr).unwrap();
+    assert_eq!(said.lines().filter(|line| line.contains("spec.abov")).count(), 2_000, "{said:.500}");
+}

@@ -1,7 +1,7 @@
 //! `swale run` without `--input` or `--data`. Printing reads the log like anything else, so a terminal that stalls stops no rule.
 
 use std::collections::BTreeMap;
-use std::io::{self, stdout};
+use std::io::{self, BufWriter, Stdout, stdout};
 use std::time::Duration;
 use std::{process, thread};
 
@@ -16,8 +16,10 @@ use crate::summary::{self, Written};
 const PRINT_BACKLOG_BYTES: usize = 16 << 20;
 /// How long the last events get to be printed, once the run has ended.
 pub(super) const PRINT_DRAIN_TIME: Duration = Duration::from_secs(2);
-/// After a signal the process ends within this time, even if nobody reads its standard error.
+/// After a signal the process ends within this time, whatever it is waiting for.
 const MAX_STOP_TIME: Duration = Duration::from_secs(45);
+
+pub(super) type LivePrinter = Printer<BufWriter<Stdout>>;
 
 impl Run {
     /// Opens every port, and says where they are.
@@ -38,6 +40,11 @@ impl Run {
         Ok((gateway, console))
     }
 
+    /// Its header stays in the buffer until the printing thread flushes it, since only that thread may wait for a reader.
+    pub(super) fn live_printer(&self) -> io::Result<LivePrinter> {
+        self.printer(BufWriter::new(stdout()))
+    }
+
     pub(super) async fn live(self) -> anyhow::Result<()> {
         let service = Service::stopped_by_signal()?;
         let (gateway, console_listeners) = self.listen(&service).await?;
@@ -50,7 +57,7 @@ impl Run {
         );
         let reports = log.subscribe(REMARKED, PRINT_BACKLOG_BYTES, Overflow::DropOldest);
         let backlogs = [results.backlog(), reports.backlog()];
-        let (printer, stop) = (self.printer(stdout())?, service.stop.clone());
+        let (printer, stop) = (self.live_printer()?, service.stop.clone());
         let printing = thread::spawn(move || print(&results, printer).inspect_err(|_| stop.cancel()));
         let unprinted =
             REMARKED.into_iter().filter(|name| self.topics.iter().all(|topic| topic.as_str() != *name));
@@ -81,7 +88,10 @@ impl Run {
     }
 }
 
-fn print(results: &Subscription, mut printer: Printer<io::Stdout>) -> io::Result<()> {
+fn print(results: &Subscription, mut printer: LivePrinter) -> io::Result<()> {
+    // On a terminal, the addresses come before the header.
+    swale_service::drain_stderr();
+    printer.flush()?;
     let (backlog, mut dropped) = (results.backlog(), 0);
     while let Some(records) = results.next_batch() {
         if backlog.dropped() > dropped {

@@ -102,6 +102,9 @@ struct Run {
 impl Arguments {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         swale_service::log_warnings();
+        if self.input.is_empty() {
+            swale_service::queue_stderr();
+        }
         if self.output == Output::Wide && self.input.is_empty() {
             bail!(Misuse("--output wide needs --input, since a live run's rows are never complete".into()));
         }

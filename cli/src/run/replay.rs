@@ -31,6 +31,7 @@ impl Run {
             let (console, listeners) =
                 (self.console(true), self.arguments.console.open(&self.arguments.tls).await?);
             self.replay(Some(&console))?;
+            swale_service::queue_stderr();
             let stop = swale_service::stop_on_signal()?;
             remark(format!("The dashboard is at {} (Ctrl-C stops)", listeners.ports.urls("")?));
             swale_console::serve(console, listeners, None, stop).await;

@@ -1,7 +1,6 @@
 //! `swale run --data`. Printing reads the log like anything else, so a terminal that stalls stops no rule.
 
 use std::collections::BTreeSet;
-use std::io::{self, stdout};
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
@@ -13,9 +12,9 @@ use swale_service::{Service, Stop};
 use tokio::sync::{oneshot, watch};
 use wildmatch::WildMatch;
 
-use super::live::PRINT_DRAIN_TIME;
+use super::live::{LivePrinter, PRINT_DRAIN_TIME};
 use super::{Arguments, REMARKED, Run, ends, matching};
-use crate::print::{Printer, remark};
+use crate::print::remark;
 
 const IDLE_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -33,7 +32,7 @@ impl Arguments {
             reader: Reader::new(&log),
             log: log.clone(),
             globs: run.arguments.topic.iter().map(|glob| WildMatch::new(glob)).collect(),
-            printer: run.printer(stdout())?,
+            printer: run.live_printer()?,
             is_simulated: run.arguments.simulate,
             printed: BTreeSet::new(),
             known: BTreeSet::new(),
@@ -59,7 +58,7 @@ struct Printing {
     log: DiskLog,
     reader: Reader,
     globs: Vec<WildMatch>,
-    printer: Printer<io::Stdout>,
+    printer: LivePrinter,
     is_simulated: bool,
     printed: BTreeSet<Topic>,
     /// The topics of all plans so far.
@@ -68,6 +67,9 @@ struct Printing {
 
 impl Printing {
     fn run(&mut self, mut plan: watch::Receiver<Arc<SitePlan>>, ended: &Stop) -> anyhow::Result<()> {
+        // On a terminal, the addresses come before the header.
+        swale_service::drain_stderr();
+        self.printer.flush()?;
         plan.mark_changed();
         loop {
             let is_last = ended.is_cancelled();

@@ -38,6 +38,7 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(super) fn run(self) -> anyhow::Result<()> {
         swale_service::log_warnings();
+        swale_service::queue_stderr();
         let more = MoreTopics { read: self.read, write: self.write };
         let update = || -> anyhow::Result<()> {
             let settings = swale_standalone::read_settings(&self.gateway_config)?;

@@ -7,6 +7,7 @@ mod http;
 mod logging;
 mod reloaded;
 mod service;
+mod stderr;
 mod tls;
 mod tokens;
 
@@ -16,6 +17,7 @@ pub use http::{Ports, bearer, serve_http};
 pub use logging::{LogOptions, log_warnings};
 pub use reloaded::{Reloaded, stamps};
 pub use service::{Service, ServiceOptions, stop_on_signal};
+pub use stderr::{Stderr, drain_stderr, queue_stderr};
 pub use tls::Tls;
 pub use tokens::{Tokens, tokens_in};
 pub use tokio_util::sync::CancellationToken as Stop;

@@ -2,6 +2,8 @@ use std::io::{IsTerminal, stderr};
 
 use tracing_subscriber::EnvFilter;
 
+use crate::{Stderr, queue_stderr};
+
 /// How a server logs, to standard error.
 #[derive(Clone, Debug, clap::Args)]
 pub struct LogOptions {
@@ -24,13 +26,14 @@ fn checked_filter(text: &str) -> Result<String, tracing_subscriber::filter::Pars
 }
 
 impl LogOptions {
-    /// Starts logging. Call it once.
+    /// Starts logging, [through a queue](queue_stderr). Call it once.
     pub fn install(&self) {
+        queue_stderr();
         // rumqttc warns of every request to unsubscribe that finds no subscription, which is the usual case.
         let filter = EnvFilter::new(format!("rumqttc::v5::state=error,{}", self.log_level));
         let logs = tracing_subscriber::fmt()
             .with_env_filter(filter)
-            .with_writer(stderr)
+            .with_writer(|| Stderr)
             .with_ansi(stderr().is_terminal());
         match self.log_format {
             Format::Text => logs.init(),
@@ -43,11 +46,9 @@ impl LogOptions {
 pub fn log_warnings() {
     tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::new("rumqttc::v5::state=error,warn"))
-        .with_writer(stderr)
+        .with_writer(|| Stderr)
         .with_ansi(false)
         .with_target(false)
         .without_time()
-        // Or a standard error that has no reader would make it panic.
-        .log_internal_errors(false)
         .init();
 }
