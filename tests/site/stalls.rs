@@ -90,3 +90,37 @@ fn a_site_that_ends_prints_all_that_it_has_said() {
     let said = String::from_utf8(site.run("run site.yaml --data=data").stderr).unwrap();
     assert_eq!(said.lines().filter(|line| line.contains("spec.abov")).count(), 2_000, "{said:.500}");
 }
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn an_empty_manifest_deletes_nothing_even_at_a_start() {
+    let (site, manifest) = site_with_total("site-empty-manifest");
+    // A file that never had a resource is no mistake.
+    fs::write(site.folder.join("more/unused.yaml"), "").unwrap();
+    let server = site.start();
+    post(&site, 1.0, None);
+    fs::write(site.folder.join("more/total.yaml"), "").unwrap();
+    wait_for_problem(&site, "total.yaml: is empty");
+    post(&site, 2.0, None);
+    server.stop();
+    let _server = site.start();
+    wait_for_problem(&site, "total.yaml: is empty");
+    fs::write(site.folder.join("more/total.yaml"), manifest).unwrap();
+    wait_for_total(&site, true);
+    post(&site, 4.0, None);
+    assert_eq!(column(&site.wait_for("windowed_*", 3), "value"), json!([1.0, 3.0, 7.0]));
+}
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn the_log_names_what_an_edit_deletes_even_while_the_site_is_stopped() {
+    let site = DataSite::new("site-deletions", &[HOT, VENT]);
+    let server = site.start();
+    site.write_manifests(&[HOT]);
+    eventually("the log", || server.log().contains("deleted Actuator/vent").then_some(()));
+    server.stop();
+    site.write_manifests(&[]);
+    let server = site.start();
+    eventually("the log", || server.log().contains("deleted Threshold/hot").then_some(()));
+    assert!(["Actuator", "Ingestion"].iter().all(|kind| !server.log().contains(&format!("deleted {kind}"))));
+}

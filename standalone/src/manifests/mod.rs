@@ -38,16 +38,18 @@ impl Invalid {
 
 /// Plans the resources in `files`. A stage comes after those that it reads.
 pub fn load_manifests(files: &ManifestFiles, topic_prefix: &str) -> Result<Vec<Stage>, Invalid> {
-    Ok(plan(files, topic_prefix)?.0)
+    Ok(plan(&read_all(files)?, topic_prefix)?.0)
 }
 
-pub(crate) fn load_site_plan(files: &ManifestFiles) -> Result<SitePlan, Invalid> {
-    plan(files, "").map(|(stages, suspended)| SitePlan::new(stages, &suspended))
+/// The plan, and the files that were empty when they were read for it.
+pub(crate) fn load_site_plan(files: &ManifestFiles) -> (Result<SitePlan, Invalid>, Vec<PathBuf>) {
+    let Shelf { resources, invalid, empty_files, .. } = Shelf::of(files);
+    let planned = invalid.or(resources).and_then(|found| plan(&found, ""));
+    (planned.map(|(stages, suspended)| SitePlan::new(stages, &suspended)), empty_files)
 }
 
 /// The stages, and those of them that are suspended.
-fn plan(files: &ManifestFiles, topic_prefix: &str) -> Result<(Vec<Stage>, Vec<ResourceId>), Invalid> {
-    let found = read_all(files)?;
+fn plan(found: &Found, topic_prefix: &str) -> Result<(Vec<Stage>, Vec<ResourceId>), Invalid> {
     let resources: Vec<_> = found.values().map(|(resource, _)| resource.clone()).collect();
     let (mut stages, mut suspended, mut invalid) = (Vec::new(), Vec::new(), Invalid::default());
     for planned in swale_crds::plan(&resources, topic_prefix) {
@@ -97,16 +99,7 @@ pub fn load_for_learning(files: &ManifestFiles, target: &ResourceId) -> Result<V
 }
 
 fn read_all(files: &ManifestFiles) -> Result<Found, Invalid> {
-    let mut shelf = Shelf::default();
-    files.direct.iter().for_each(|file| shelf.add_file(file, |_| true));
-    // A subfolder may have a gateway's configuration, or a chart's values.
-    let is_object =
-        |document: &Value| ["apiVersion", "kind", "spec"].iter().any(|key| document.get(key).is_some());
-    files.nested.iter().for_each(|file| shelf.add_file(file, is_object));
-    if shelf.resources.is_empty() && shelf.invalid.0.is_empty() {
-        let message = "holds no Swale resource; name a manifest, or the folder that has the .yaml files";
-        files.paths.iter().for_each(|path| shelf.invalid.add(path, message));
-    }
+    let shelf = Shelf::of(files);
     // A resource that can't be read would make those after it look wrong too.
     shelf.invalid.or(shelf.resources)
 }
@@ -134,11 +127,30 @@ struct Shelf {
     resources: Found,
     namespace: Option<String>,
     invalid: Invalid,
+    /// Those without even a comment.
+    empty_files: Vec<PathBuf>,
 }
 
 impl Shelf {
+    fn of(files: &ManifestFiles) -> Self {
+        let mut shelf = Self::default();
+        files.direct.iter().for_each(|file| shelf.add_file(file, |_| true));
+        // A subfolder may have a gateway's configuration, or a chart's values.
+        let is_object =
+            |document: &Value| ["apiVersion", "kind", "spec"].iter().any(|key| document.get(key).is_some());
+        files.nested.iter().for_each(|file| shelf.add_file(file, is_object));
+        if shelf.resources.is_empty() && shelf.invalid.0.is_empty() {
+            let message = "holds no Swale resource; name a manifest, or the folder that has the .yaml files";
+            files.paths.iter().for_each(|path| shelf.invalid.add(path, message));
+        }
+        shelf
+    }
+
     fn add_file(&mut self, file: &Path, is_wanted: fn(&Value) -> bool) {
         let text = File::open(file).and_then(swale_formats::read_text).map_err(|error| error.to_string());
+        if text.as_ref().is_ok_and(|text| text.chars().all(|one| one.is_whitespace() || one == '-')) {
+            self.empty_files.push(file.into());
+        }
         match text.and_then(|text| yaml::documents(&text)) {
             Ok(documents) => (1..)
                 .zip(&documents)

@@ -12,14 +12,14 @@ use swale_crds::{SiteFacts, SitePlan};
 use swale_events::Timestamp;
 use swale_log::disk::{DiskError, DiskLog, Retention, Writer};
 use swale_runtime::SinkOptions;
-use swale_runtime::disk::DiskRuntime;
+use swale_runtime::disk::{DiskRuntime, last_plan};
 use swale_service::Service;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::block_in_place;
 
 pub use self::plans::PlanSource;
-use self::plans::Plans;
+use self::plans::{Plans, log_deletions};
 use self::supervisor::Supervisor;
 use crate::simulator::Greenhouse;
 use crate::{Invalid, site_alerts};
@@ -57,7 +57,9 @@ impl Site {
         service: &Service,
     ) -> Result<Self, SiteError> {
         let (mut plans, hangups) = (Plans::new(source), signal(SignalKind::hangup())?);
-        let loaded = plans.load();
+        // What is wrong with a folder shows when it is opened.
+        let last_plan = last_plan(&folder).unwrap_or_default();
+        let loaded = plans.load(&last_plan);
         // An unattended machine must start, even if somebody has left a bad edit behind.
         if matches!(swale_log::disk::Store::snapshot(&folder), Err(DiskError::Absent))
             && let Err(invalid) = loaded
@@ -71,6 +73,7 @@ impl Site {
         };
         let (log, runtime) = start().map_err(|cause| SiteError::Folder { folder: folder.clone(), cause })?;
         let supervisor = Supervisor::new(runtime, &folder, &log, plans, problem, hangups, service);
+        log_deletions(&last_plan, &supervisor.running.borrow());
         Ok(Self { folder, log, supervisor })
     }
 

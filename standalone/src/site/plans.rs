@@ -1,5 +1,6 @@
 //! Where a site's plan comes from, and when that has changed.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::PathBuf;
@@ -26,11 +27,13 @@ pub(super) struct Plans {
     source: PlanSource,
     loaded: Fingerprint,
     last_seen: Fingerprint,
+    /// The manifests that had text in them when they last gave a plan.
+    filled: Vec<PathBuf>,
 }
 
 impl Plans {
     pub(super) fn new(source: PlanSource) -> Self {
-        Self { source, loaded: Vec::new(), last_seen: Vec::new() }
+        Self { source, loaded: Vec::new(), last_seen: Vec::new(), filled: Vec::new() }
     }
 
     pub(super) fn is_from_operator(&self) -> bool {
@@ -45,11 +48,13 @@ impl Plans {
         self.last_seen != self.loaded && (is_steady || self.is_from_operator())
     }
 
-    pub(super) fn load(&mut self) -> Result<Option<SitePlan>, Invalid> {
+    /// The plan that is to follow the `running` one.
+    pub(super) fn load(&mut self, running: &SitePlan) -> Result<Option<SitePlan>, Invalid> {
         self.loaded = self.fingerprint();
         match &self.source {
             PlanSource::Manifests { paths, is_recursive } => {
-                load_site_plan(&ManifestFiles::list(paths, *is_recursive)?).map(Some)
+                let files = ManifestFiles::list(paths, *is_recursive)?;
+                self.load_manifests(files, running).map(Some)
             }
             PlanSource::Operator(file) => match fs::read_to_string(file) {
                 Ok(json) => SitePlan::from_json(&json).map(Some).map_err(|error| Invalid::new(file, error)),
@@ -57,6 +62,24 @@ impl Plans {
                 Err(error) => Err(Invalid::new(file, error)),
             },
         }
+    }
+
+    /// A slow save, a full disk or a power cut leaves a file empty, which must not delete its resources. After a restart
+    /// nothing says what was in which file, so no edit deletes anything while one is empty.
+    fn load_manifests(&mut self, files: ManifestFiles, running: &SitePlan) -> Result<SitePlan, Invalid> {
+        let (plan, empty_files) = load_site_plan(&files);
+        let deletes = plan.as_ref().is_ok_and(|plan| !deleted(running, plan).is_empty());
+        let emptied = empty_files.iter().find(|file| self.filled.contains(file));
+        if let Some(file) = emptied.or(empty_files.first().filter(|_| deletes)) {
+            return Err(Invalid::new(
+                file,
+                "is empty; to delete resources, remove the file or leave a comment in it",
+            ));
+        }
+        let plan = plan?;
+        self.filled = files.into_files();
+        self.filled.retain(|file| !empty_files.contains(file));
+        Ok(plan)
     }
 
     fn fingerprint(&self) -> Fingerprint {
@@ -70,5 +93,17 @@ impl Plans {
             fs::metadata(file).ok().map(|metadata| (metadata.modified().ok(), metadata.len()))
         };
         files.into_iter().map(|file| (file.clone(), stamp(&file))).collect()
+    }
+}
+
+/// The IDs of the resources that `before` has, and `after` has not.
+fn deleted(before: &SitePlan, after: &SitePlan) -> BTreeSet<String> {
+    let ids = |plan: &SitePlan| BTreeSet::from_iter(plan.resources().into_iter().map(|resource| resource.id));
+    &ids(before) - &ids(after)
+}
+
+pub(super) fn log_deletions(before: &SitePlan, after: &SitePlan) {
+    for id in deleted(before, after) {
+        tracing::warn!("The edit has deleted {id}.");
     }
 }

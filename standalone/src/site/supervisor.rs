@@ -17,7 +17,7 @@ use tokio::signal::unix::Signal;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::plans::Plans;
+use super::plans::{Plans, log_deletions};
 use crate::Invalid;
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
@@ -90,7 +90,7 @@ impl Supervisor {
     }
 
     fn reload(&mut self) {
-        match self.plans.load() {
+        match self.plans.load(&self.runtime.plan()) {
             Ok(plan) => {
                 self.bad_edit = None;
                 plan.into_iter().for_each(|plan| self.runtime.apply(plan));
@@ -148,7 +148,11 @@ impl Supervisor {
         let plan = self.runtime.plan();
         let is_new = self.running.send_if_modified(|running| {
             let before = std::mem::replace(running, plan.clone());
-            !Arc::ptr_eq(&before, &plan) && before != plan
+            let is_new = !Arc::ptr_eq(&before, &plan) && before != plan;
+            if is_new {
+                log_deletions(&before, &plan);
+            }
+            is_new
         });
         if !is_new && self.reported.as_ref() == Some(&troubles) {
             return;

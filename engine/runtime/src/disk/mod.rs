@@ -25,7 +25,7 @@ use swale_log::disk::{DiskLog, Writer};
 use swale_service::Service;
 
 use self::engine::{Engine, Shared};
-pub use self::recovery::snapshot;
+pub use self::recovery::{last_plan, snapshot};
 pub use self::sinks::SinkTrouble;
 use self::sinks::Sinks;
 use crate::control::TaskControl;

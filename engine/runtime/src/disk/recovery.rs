@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use swale_crds::SitePlan;
 use swale_log::disk::{JournalEntry, Store};
 use swale_stages::{Event, Graph, Output};
 
@@ -16,6 +17,12 @@ pub fn snapshot(folder: &Path) -> Result<Store, Error> {
         Err(Failure::Fatal(error)) => Err(error),
         Err(failure) => Err(swale_log::disk::DiskError::Unavailable(failure.to_string()).into()),
     }
+}
+
+/// The plan that a folder's site ran last.
+pub fn last_plan(folder: &Path) -> Result<SitePlan, Error> {
+    let (site, _) = Store::snapshot(folder)?.load::<Site>()?;
+    Ok(site.plan)
 }
 
 /// Fills the store's tails. Gives the graph too, unless the journal is empty.
