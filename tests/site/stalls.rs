@@ -124,3 +124,23 @@ fn the_log_names_what_an_edit_deletes_even_while_the_site_is_stopped() {
     eventually("the log", || server.log().contains("deleted Threshold/hot").then_some(()));
     assert!(["Actuator", "Ingestion"].iter().all(|kind| !server.log().contains(&format!("deleted {kind}"))));
 }
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn nine_hundred_unfinished_uploads_take_bounded_memory_and_keep_no_prompt_sender_out() {
+    let site = DataSite::new("site-uploads", &[]);
+    let server = site.start();
+    let before = server.peak_memory();
+    let paths = ["/api/v1/sensor-telemetry-events", "/write", "/api/v1/commands/g/vent", "/data/report"];
+    let upload = |path: &&str| {
+        let mut stream = TcpStream::connect(&site.gateway.address).unwrap();
+        let head = format!("POST {path} HTTP/1.1\r\nContent-Length: 1000001\r\n\r\n");
+        // One that is refused is closed.
+        let _ = stream.write_all(&[head.as_bytes(), &vec![b' '; 1_000_000]].concat());
+        stream
+    };
+    let _unfinished = Vec::from_iter(paths.iter().cycle().take(900).map(upload));
+    post(&site, 1.0, None);
+    site.gateway.post(&vec![reading("g", "b", 1.0, None); 1_000]);
+    assert!(server.peak_memory() - before < 200.0, "{} MiB after {before}", server.peak_memory());
+}

@@ -1,7 +1,6 @@
 //! As much of InfluxDB's API, in versions 1 and 2, as a client needs in order to write.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
@@ -15,6 +14,7 @@ use swale_formats::{Format, MAX_EVENTS};
 use tokio::sync::Semaphore;
 
 use super::access;
+use super::bodies::Bodies;
 use super::request::{Allowance, body, body_within, check_names_in_query, query_field, sender};
 use crate::answer::{self, Answer};
 use crate::devices::{Access, Rights};
@@ -26,19 +26,19 @@ const VERSION: [(&str, &str); 1] = [("x-influxdb-version", "1.8")];
 /// As InfluxDB takes by default. Telegraf's output for version 1 drops a batch that is refused as too large.
 const MAX_WRITE_BYTES: usize = 25_000_000;
 
-pub(super) fn routes(tokens: Access, databases: Databases, read_timeout: Duration) -> Router<Intake> {
-    let shared = Arc::new((databases, Semaphore::new(1)));
+pub(super) fn routes(tokens: Access, databases: Databases, bodies: Bodies) -> Router<Intake> {
+    let shared = Arc::new((databases, Semaphore::new(1), bodies.clone()));
     let write = post(move |State(intake), Extension(rights), request| async move {
-        let (databases, large_writes) = &*shared;
+        let (databases, large_writes, bodies) = &*shared;
         let allowance = Allowance::large(MAX_WRITE_BYTES, large_writes);
-        let written = write(intake, rights, databases, allowance, request, read_timeout).await;
+        let written = write(intake, rights, databases, allowance, request, bodies).await;
         written.map(|()| (StatusCode::NO_CONTENT, VERSION)).map_err(failure)
     });
-    let query = move |request| query(request, read_timeout);
+    let query = move |request| query(request, bodies);
     Router::new()
         .route("/write", write.clone())
         .route("/api/v2/write", write)
-        .route("/query", get(query).post(query))
+        .route("/query", get(query.clone()).post(query))
         .route_layer(map_request_with_state(tokens, async |tokens, request| {
             access::as_influx(tokens, request).await.map_err(failure)
         }))
@@ -52,7 +52,7 @@ async fn write(
     databases: &Databases,
     mut allowance: Allowance<'_>,
     request: Request,
-    read_timeout: Duration,
+    bodies: &Bodies,
 ) -> Result<(), Answer> {
     let sender = sender(&request);
     let refuse = |answer: &Answer| intake.refusals.add_request(sender, answer);
@@ -66,7 +66,7 @@ async fn write(
     let mut decoder = database.as_deref().and_then(|name| databases.get(name)).cloned().unwrap_or_default();
     decoder.format = Some(Format::Influx);
     decoder.node = decoder.node.take().or(rights.node().cloned()).or(database.map(Into::into));
-    let lines = body_within(request, read_timeout, &mut allowance).await.inspect_err(refuse)?;
+    let lines = body_within(request, bodies, &mut allowance).await.inspect_err(refuse)?;
     let (mut rest, mut lines_before, mut whole) = (&lines[..], 0, Receipt::default());
     while !rest.trim_ascii().is_empty() {
         let (part, line_count) = first_part(rest);
@@ -101,9 +101,9 @@ fn first_part(text: &[u8]) -> (&[u8], usize) {
 }
 
 /// Telegraf creates its database before it writes.
-async fn query(request: Request, read_timeout: Duration) -> Result<Response, Response> {
+async fn query(request: Request, bodies: Bodies) -> Result<Response, Response> {
     let in_query = query_field(&request, "q").map(String::from);
-    let form = body(request, read_timeout).await.map_err(failure)?;
+    let form = body(request, &bodies).await.map_err(failure)?;
     let in_form = || form_urlencoded::parse(&form).find(|(key, _)| key == "q").map(|(_, text)| text.into());
     if !in_query.or_else(in_form).unwrap_or_default().to_lowercase().starts_with("create database") {
         return Err(failure(Answer::bad_request(

@@ -15,6 +15,7 @@ use swale_events::limits;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::bodies::{Bodies, Share};
 use crate::answer::Answer;
 
 /// The fields of a query or a form that say whose readings these are, and of what.
@@ -68,14 +69,14 @@ pub(super) fn header_text(request: &Request, name: header::HeaderName) -> &str {
     request.headers().get(name).map_or("", |value| value.to_str().unwrap_or("?"))
 }
 
-pub(super) async fn body(request: Request, read_timeout: Duration) -> Result<Bytes, Answer> {
-    body_within(request, read_timeout, &mut Allowance::default()).await
+pub(super) async fn body(request: Request, bodies: &Bodies) -> Result<Bytes, Answer> {
+    body_within(request, bodies, &mut Allowance::default()).await
 }
 
 /// How large a body may be, zipped or unzipped. By default as large as any message.
 #[derive(Default)]
 pub(super) struct Allowance<'a> {
-    /// A greater limit, and the turns that bodies take to use it, which bound their memory.
+    /// A greater limit, and the turns that bodies take to use it, since only one such body fits in their memory.
     large: Option<(usize, &'a Semaphore)>,
     turn: Option<SemaphorePermit<'a>>,
 }
@@ -106,9 +107,21 @@ impl<'a> Allowance<'a> {
     }
 }
 
+/// A body, with its share of the memory.
+struct HeldBody {
+    bytes: Vec<u8>,
+    _share: Share,
+}
+
+impl AsRef<[u8]> for HeldBody {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
 pub(super) async fn body_within(
     request: Request,
-    read_timeout: Duration,
+    bodies: &Bodies,
     allowance: &mut Allowance<'_>,
 ) -> Result<Bytes, Answer> {
     let is_gzip = match header_text(&request, header::CONTENT_ENCODING).to_lowercase().as_str() {
@@ -119,29 +132,48 @@ pub(super) async fn body_within(
             return Err(Answer::failure(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
         }
     };
+    let read_timeout = bodies.read_timeout;
     let too_slow = |_| {
         let message = format!("the body took over {read_timeout:?}; send smaller batches");
         Answer::failure(StatusCode::REQUEST_TIMEOUT, message)
     };
     let mut deadline = Instant::now() + read_timeout;
     let mut parts = request.into_body().into_data_stream();
-    let mut body = Vec::new();
-    while let Some(part) = timeout_at(deadline, parts.next()).await.map_err(too_slow)? {
+    let (mut length, mut share) = (0, bodies.share());
+    while let Some(part) =
+        share.unless_evicted(timeout_at(deadline, parts.next())).await?.map_err(too_slow)?
+    {
         let part = part.map_err(|error| Answer::bad_request(format!("can't read the body: {error}")))?;
-        // A wait for room is not the sender's fault.
+        length += part.len();
+        share.grow_to(length)?;
+        // A wait for a turn is not the sender's fault.
         let start = Instant::now();
-        allowance.admit(body.len() + part.len(), read_timeout).await?;
+        share.unless_evicted(allowance.admit(length, read_timeout)).await??;
         deadline += start.elapsed();
-        body.extend_from_slice(&part);
+        share.append(&part)?;
     }
-    if !is_gzip {
-        return Ok(body.into());
+    let mut bytes = share.take_received()?;
+    if is_gzip {
+        bytes = unzipped(&bytes, &mut share, allowance, read_timeout).await?;
     }
-    let (mut zipped, mut plain) = (MultiGzDecoder::new(&*body), Vec::new());
+    share.finish()?;
+    Ok(if share.is_empty() { bytes.into() } else { Bytes::from_owner(HeldBody { bytes, _share: share }) })
+}
+
+async fn unzipped(
+    zipped: &[u8],
+    share: &mut Share,
+    allowance: &mut Allowance<'_>,
+    patience: Duration,
+) -> Result<Vec<u8>, Answer> {
+    let (mut decoder, mut plain) = (MultiGzDecoder::new(zipped), Vec::new());
     loop {
-        match zipped.by_ref().take(limits::MESSAGE_BYTES as u64 + 1).read_to_end(&mut plain) {
-            Ok(0) => return Ok(plain.into()),
-            Ok(_) => allowance.admit(plain.len(), read_timeout).await?,
+        match decoder.by_ref().take(limits::MESSAGE_BYTES as u64 + 1).read_to_end(&mut plain) {
+            Ok(0) => return Ok(plain),
+            Ok(_) => {
+                share.grow_to(zipped.len() + plain.len())?;
+                share.unless_evicted(allowance.admit(plain.len(), patience)).await??;
+            }
             Err(error) => return Err(Answer::bad_request(format!("the body is not gzip: {error}"))),
         }
     }

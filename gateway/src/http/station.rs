@@ -1,7 +1,5 @@
 //! The addresses that weather stations upload to, by Ecowitt's protocol and Weather Underground's.
 
-use std::time::Duration;
-
 use axum::extract::{Request, State};
 use axum::middleware::map_request_with_state;
 use axum::routing::get;
@@ -9,6 +7,7 @@ use axum::{Extension, Router};
 use swale_formats::{Decoder, Format};
 
 use super::access;
+use super::bodies::Bodies;
 use super::request::{body, check_names, sender};
 use crate::answer::{self, Answer};
 use crate::devices::{Access, Rights};
@@ -16,12 +15,13 @@ use crate::intake::Intake;
 
 pub(super) const ECOWITT_PATH: &str = "/data/report";
 
-pub(super) fn routes(tokens: Access, read_timeout: Duration) -> Router<Intake> {
+pub(super) fn routes(tokens: Access, bodies: &Bodies) -> Router<Intake> {
     let answering = |text: &'static str| {
+        let bodies = bodies.clone();
         let handler = move |State(intake), Extension(rights), request| async move {
-            upload(intake, rights, request, read_timeout).await.map(|()| text)
+            upload(intake, rights, request, &bodies).await.map(|()| text)
         };
-        get(handler).post(handler)
+        get(handler.clone()).post(handler)
     };
     ["", "/", "/{*token}"]
         .iter()
@@ -33,17 +33,11 @@ pub(super) fn routes(tokens: Access, read_timeout: Duration) -> Router<Intake> {
 }
 
 /// The fields are in the query, in the body, or in both.
-async fn upload(
-    intake: Intake,
-    rights: Rights,
-    request: Request,
-    read_timeout: Duration,
-) -> Result<(), Answer> {
+async fn upload(intake: Intake, rights: Rights, request: Request, bodies: &Bodies) -> Result<(), Answer> {
     let query = request.uri().query().unwrap_or_default().to_owned();
     let sender = sender(&request);
-    let body = body(request, read_timeout)
-        .await
-        .inspect_err(|answer| intake.refusals.add_request(sender, answer))?;
+    let body =
+        body(request, bodies).await.inspect_err(|answer| intake.refusals.add_request(sender, answer))?;
     let form = [query.as_bytes(), b"&", body.trim_ascii()].concat();
     check_names(&form).inspect_err(|answer| intake.refusals.add_request(sender, answer))?;
     let mut decoder = Decoder::default();
