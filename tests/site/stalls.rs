@@ -144,3 +144,17 @@ fn nine_hundred_unfinished_uploads_take_bounded_memory_and_keep_no_prompt_sender
     site.gateway.post(&vec![reading("g", "b", 1.0, None); 1_000]);
     assert!(server.peak_memory() - before < 200.0, "{} MiB after {before}", server.peak_memory());
 }
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn a_site_is_unhealthy_while_its_rules_cant_run_and_asks_for_no_restart() {
+    let (site, mut disk) = (DataSite::new("site-unhealthy", &[HOT]), FakeDisk::new("site-unhealthy"));
+    let server = site.start_with(|command| disk.give_to(command, &site.data(), 0));
+    assert_eq!(server.status("/healthz"), Some(200));
+    disk.set_full(true);
+    assert_eq!(site.gateway.try_post(&reading("g", "a", 20.0, None).to_string()), Some(503));
+    eventually("a failure", || (server.status("/healthz")? == 503).then_some(()));
+    assert_eq!(server.status("/livez"), Some(200));
+    disk.set_full(false);
+    eventually("health", || (server.status("/healthz")? == 200).then_some(()));
+}

@@ -93,7 +93,7 @@ readinessProbe:
   periodSeconds: 3
   timeoutSeconds: 3
 livenessProbe:
-  httpGet: {path: /healthz, port: metrics}
+  httpGet: {path: /livez, port: metrics}
   timeoutSeconds: 5
 volumeMounts:
   {{- if not (include "swale.embedded" $) }}

@@ -2,7 +2,8 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-/// The state of a server's parts. It is ready when all of them are, and healthy while none is stuck.
+
+/// The state of a server's parts. It is ready when all of them are, alive while none is stuck, and healthy while all work.
 #[derive(Clone, Debug, Default)]
 pub struct Health(Arc<Mutex<Vec<Weak<Mutex<Part>>>>>);
 
@@ -10,12 +11,16 @@ pub struct Health(Arc<Mutex<Vec<Weak<Mutex<Part>>>>>);
 #[derive(Clone, Debug)]
 pub struct Probe(Arc<Mutex<Part>>);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Part {
     name: String,
     ready: bool,
     decides_readiness: bool,
+    last_beat: Option<Instant>,
     next_beat: Option<Instant>,
+    /// How long it may go without a beat, and still count as working.
+    max_pause: Option<Duration>,
+    is_failing: bool,
 }
 
 impl Health {
@@ -30,7 +35,7 @@ impl Health {
     }
 
     fn add(&self, name: String, decides_readiness: bool) -> Probe {
-        let part = Arc::new(Mutex::new(Part { name, ready: false, decides_readiness, next_beat: None }));
+        let part = Arc::new(Mutex::new(Part { name, decides_readiness, ..Part::default() }));
         let mut parts = self.0.lock();
         parts.retain(|part| part.strong_count() > 0);
         parts.push(Arc::downgrade(&part));
@@ -51,6 +56,14 @@ impl Health {
         self.names(|part| part.next_beat.is_some_and(|due| due < now))
     }
 
+    /// The parts that don't do their work, whether or not a restart would help.
+    pub fn failing(&self, now: Instant) -> Vec<String> {
+        self.names(|part| {
+            let pause_ends = part.last_beat.zip(part.max_pause).map(|(beat, pause)| beat + pause);
+            part.is_failing || [part.next_beat, pause_ends].into_iter().flatten().any(|due| due < now)
+        })
+    }
+
     fn names(&self, wanted: impl Fn(&Part) -> bool) -> Vec<String> {
         let name = |part: Arc<Mutex<Part>>| Some(part.lock()).filter(|p| wanted(p)).map(|p| p.name.clone());
         self.0.lock().iter().filter_map(Weak::upgrade).filter_map(name).collect()
@@ -64,7 +77,19 @@ impl Probe {
 
     /// Says that the part is alive, and is stuck unless it says so again `within` that time.
     pub fn beat(&self, within: Duration) {
-        self.0.lock().next_beat = Some(Instant::now() + within);
+        let (mut part, now) = (self.0.lock(), Instant::now());
+        part.last_beat = Some(now);
+        part.next_beat = Some(now + within);
+    }
+
+    /// Makes the server unhealthy after such a pause between beats, well before the part counts as stuck.
+    pub fn set_max_pause(&self, pause: Duration) {
+        self.0.lock().max_pause = Some(pause);
+    }
+
+    /// For a part that can't work, and that a restart wouldn't help.
+    pub fn set_failing(&self, is_failing: bool) {
+        self.0.lock().is_failing = is_failing;
     }
 }
 
@@ -81,6 +106,18 @@ mod tests {
         assert_eq!(health.waiting(), ["task 0"]);
         drop(task);
         assert!(health.waiting().is_empty());
+    }
+
+    #[test]
+    fn a_part_that_pauses_for_too_long_fails_before_it_is_stuck() {
+        let health = Health::default();
+        let (stages, before) = (health.probe("the stages"), Instant::now());
+        stages.set_max_pause(Duration::from_secs(10));
+        stages.beat(Duration::from_secs(3_600));
+        assert!(health.failing(before).is_empty());
+        let later = Instant::now() + Duration::from_secs(11);
+        assert_eq!(health.failing(later), ["the stages"]);
+        assert!(health.stuck(later).is_empty());
     }
 
     #[test]

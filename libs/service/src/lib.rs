@@ -1,4 +1,4 @@
-//! What every Swale server has: logs, `/healthz`, `/readyz`, `/metrics`, tokens, TLS, and a way to be told to stop.
+//! What every Swale server has: logs, `/healthz`, `/livez`, `/readyz`, `/metrics`, tokens, TLS, and a way to be told to stop.
 
 mod connections;
 mod health;

@@ -45,7 +45,7 @@ impl Default for Service {
 }
 
 impl Service {
-    /// Starts logging, serves the three routes in the background, and listens for SIGTERM and SIGINT.
+    /// Starts logging, serves its routes in the background, and listens for SIGTERM and SIGINT.
     pub async fn start(options: &ServiceOptions) -> io::Result<Self> {
         options.log.install();
         let service = Self::stopped_by_signal()?;
@@ -59,7 +59,7 @@ impl Service {
         Ok(Self { stop: stop_on_signal()?, ..Self::default() })
     }
 
-    /// Serves the three routes in the background, and gives their address. Without an `address` it takes the usual
+    /// Serves its routes in the background, and gives their address. Without an `address` it takes the usual
     /// port on loopback, or any other if that is taken.
     pub async fn serve_at_or_near(&self, address: Option<SocketAddr>) -> io::Result<SocketAddr> {
         let usual = || [USUAL_PORT, 0].map(|port| SocketAddr::from(([127, 0, 0, 1], port))).into();
@@ -71,6 +71,7 @@ impl Service {
         })?;
         let routes = Router::new()
             .route("/healthz", get(healthz))
+            .route("/livez", get(livez))
             .route("/readyz", get(readyz))
             .route("/metrics", get(metrics))
             .route("/status", get(status))
@@ -108,6 +109,10 @@ pub fn stop_on_signal() -> io::Result<Stop> {
 }
 
 async fn healthz(State(service): State<Service>) -> Response {
+    verdict("not working", &service.health.failing(Instant::now()))
+}
+
+async fn livez(State(service): State<Service>) -> Response {
     verdict("stuck", &service.health.stuck(Instant::now()))
 }
 

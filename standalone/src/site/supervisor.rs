@@ -12,7 +12,7 @@ use swale_events::{Timestamp, topics};
 use swale_log::disk::DiskLog;
 use swale_log::{Log, Record};
 use swale_runtime::disk::{DiskRuntime, SinkTrouble};
-use swale_service::Service;
+use swale_service::{Probe, Service};
 use tokio::signal::unix::Signal;
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -30,6 +30,7 @@ pub(super) struct Supervisor {
     plans: Plans,
     hangups: Signal,
     service: Service,
+    folder_probe: Probe,
     /// Why the present manifests are not running.
     bad_edit: Option<String>,
     reported: Option<Troubles>,
@@ -60,6 +61,7 @@ impl Supervisor {
             log,
             plans,
             hangups,
+            folder_probe: service.health.liveness_probe("the data folder"),
             service,
             bad_edit: None,
             reported: None,
@@ -145,6 +147,7 @@ impl Supervisor {
             disk: self.log.failure(),
             sinks: self.runtime.sink_troubles(),
         };
+        self.folder_probe.set_failing(troubles.disk.is_some());
         let plan = self.runtime.plan();
         let is_new = self.running.send_if_modified(|running| {
             let before = std::mem::replace(running, plan.clone());

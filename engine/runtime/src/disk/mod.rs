@@ -33,6 +33,9 @@ use crate::error::Error;
 use crate::metrics::Metrics;
 use crate::sink_options::SinkOptions;
 
+/// Stages that take no turn for this long make the site unhealthy, since its commands are then late or lapse.
+const MAX_PAUSE: Duration = Duration::from_secs(10);
+
 /// A site's stages and Sinks at work.
 pub struct DiskRuntime {
     log: DiskLog,
@@ -51,6 +54,7 @@ impl DiskRuntime {
         let (log, metrics) = (writer.log().clone(), Arc::new(Metrics::new(service)));
         let shared = Arc::new(Shared::new(plan, Sinks::new(&log, options, &metrics)));
         let control = TaskControl::new(0, service.health.probe("the stages"));
+        control.probe.set_max_pause(MAX_PAUSE);
         let ((on_start, started), ours) = (mpsc::channel(), shared.clone());
         let work = move || Engine::new(writer, ours, control, metrics).run(&on_start);
         let runtime =
