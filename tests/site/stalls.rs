@@ -158,3 +158,31 @@ fn a_site_is_unhealthy_while_its_rules_cant_run_and_asks_for_no_restart() {
     disk.set_full(false);
     eventually("health", || (server.status("/healthz")? == 200).then_some(()));
 }
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn a_deleted_total_carries_on_if_it_returns_within_a_day_and_starts_afresh_after_that() {
+    let total = [("WindowedStatistic/total", TOTAL)];
+    let (site, clock) = (DataSite::new("site-returns", &total), swale_tests::FakeClock::new("site-returns"));
+    let server = site.start_with(|command| clock.give_to(command));
+    post(&site, 1.0, None);
+    site.write_manifests(&[]);
+    wait_for_total(&site, false);
+    post(&site, 2.0, None);
+    server.stop();
+    site.write_manifests(&total);
+    let server = site.start_with(|command| clock.give_to(command));
+    post(&site, 4.0, None);
+    assert_eq!(column(&site.wait_for("windowed_*", 3), "value"), json!([1.0, 3.0, 7.0]));
+
+    site.write_manifests(&[]);
+    wait_for_total(&site, false);
+    post(&site, 8.0, None);
+    server.stop();
+    clock.set_ahead(25 * 3_600);
+    site.write_manifests(&total);
+    let _server = site.start_with(|command| clock.give_to(command));
+    post(&site, 16.0, None);
+    // A new computation reads the history, and writes nothing for it.
+    assert_eq!(column(&site.wait_for("windowed_*", 4), "value"), json!([1.0, 3.0, 7.0, 31.0]));
+}

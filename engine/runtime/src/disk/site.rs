@@ -10,6 +10,8 @@ use swale_stages::{Graph, Interest, Leap, StageInput};
 
 use crate::error::Error;
 
+const KEEP_DELETED_MILLIS: i64 = 24 * 60 * 60 * 1_000;
+
 /// The folder's document `engine`.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,6 +23,15 @@ pub(super) struct Site {
     pub(super) time: Timestamp,
     /// The offset of the first dead letter that a clock which is not set yet may have caused.
     pub(super) clock_unset_from: Option<i64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    deleted: Vec<Deleted>,
+}
+
+/// A computation that an edit has deleted. For a day it keeps its position and state, as if it were suspended.
+#[derive(Serialize, Deserialize)]
+struct Deleted {
+    stage: Stage,
+    at: Timestamp,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,21 +62,28 @@ impl Site {
         })
     }
 
-    /// Changes to `plan`, by the rules for edits that hold on Kafka. Gives the groups whose state is to be deleted.
+    /// Changes to `plan`, by the rules for edits that hold on Kafka, except that a [`Deleted`] computation may return.
+    /// Gives the groups whose state is to be deleted.
     pub(super) fn adopt(
         &mut self,
         mut plan: SitePlan,
         writer: &mut Writer,
     ) -> Result<Vec<String>, DiskError> {
-        plan.set_start_times(&self.plan, Timestamp::now().max(self.time));
+        let now = Timestamp::now().max(self.time);
+        self.deleted.retain(|deleted| now - deleted.at < KEEP_DELETED_MILLIS);
+        let mut previous = self.plan.clone();
+        previous.paused.extend(self.deleted.iter().map(|deleted| deleted.stage.clone()));
+        plan.set_start_times(&previous, now);
+        self.note_deletions(&plan, now);
         let is_over = |group: &String, position: &mut Position| {
             let is_stalled = || plan.conditions.iter().any(|stalled| stalled.id == position.id.to_string());
+            let may_return = || self.deleted.iter().any(|deleted| deleted.stage.group == *group);
             position.identity == Identity::Parameters
                 && match plan.all_stages().find(|stage| stage.group == *group || stage.id == position.id) {
                     Some(_) => !plan
                         .all_stages()
                         .any(|stage| stage.group == *group && stage.start_time == Some(position.start_time)),
-                    None => !is_stalled(),
+                    None => !is_stalled() && !may_return(),
                 }
         };
         let mut cleared = Vec::new();
@@ -86,6 +104,15 @@ impl Site {
         }
         self.plan = plan;
         Ok(cleared)
+    }
+
+    /// A stage that belongs to its name needs no note, since its position is kept in any case.
+    fn note_deletions(&mut self, next: &SitePlan, now: Timestamp) {
+        let computations = self.plan.all_stages().filter(|stage| stage.identity == Identity::Parameters);
+        self.deleted.extend(computations.map(|stage| Deleted { stage: stage.clone(), at: now }));
+        self.deleted.retain(|Deleted { stage, .. }| {
+            next.all_stages().all(|present| present.id != stage.id && present.group != stage.group)
+        });
     }
 
     /// The graph as of the last checkpoint, with no state for the `cleared` groups.
