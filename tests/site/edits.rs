@@ -77,8 +77,9 @@ fn a_resource_from_the_earliest_computes_its_past_under_traffic_and_kills_and_mo
     let (webhook, site) = (Webhook::start(), DataSite::new("site-earliest", &[]));
     let mut server = site.start();
     // It is hot and cool by turns, and cool at the end.
+    let start = now() - HOUR;
     let past: Vec<_> = (0..30_000)
-        .map(|nth| reading("g", "a", if nth / 100 % 2 == 0 { 30.0 } else { 20.0 }, Some(now() - HOUR)))
+        .map(|nth| reading("g", "a", if nth / 100 % 2 == 0 { 30.0 } else { 20.0 }, Some(start + nth)))
         .collect();
     past.chunks(3_000).for_each(|batch| site.gateway.post(batch));
     post(&site, 30.0, None);
