@@ -11,10 +11,13 @@ use crate::print::{printable, write_json};
 
 const CSV_HEADER: &str = "time,receivedAt,group,node,name,value,unit,quality";
 
+/// The numbers that one boot of a node has used, and when it was last heard.
+type Seen = (RangeInclusiveSet<u64>, Timestamp);
+
 pub(super) struct ReadingWriter<W> {
     out: W,
     /// For CSV, which has no place for sequence numbers, and so must leave out what was sent twice. By group, node and boot.
-    sequences: Option<HashMap<[Name; 3], (RangeInclusiveSet<u64>, Timestamp)>>,
+    sequences: Option<HashMap<[Name; 3], Seen>>,
 }
 
 impl<W: Write> ReadingWriter<W> {

@@ -93,7 +93,7 @@ fn is_error(value: f64, heading: &Heading<'_>, profile: &Profile) -> bool {
     }
     let Some((least, most)) = profile.range else {
         // A column with nothing else is of a sensor that is not there, unless the value is a likely one.
-        return value < -100.0 || value > 1_000.0;
+        return !(-100.0..=1_000.0).contains(&value);
     };
     let distance = (least - value).max(value - most);
     if let Some((_, degree)) = POWER_ON.iter().find(|(mark, _)| *mark == value) {

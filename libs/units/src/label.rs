@@ -114,13 +114,14 @@ fn has_sign(text: &str) -> bool {
 }
 
 fn enclosed(label: &str) -> impl Iterator<Item = Split<'_>> {
-    label.match_indices(['(', '[', '（', ',', '/', ':']).filter_map(|(at, mark)| {
-        let unit = label[at + mark.len()..].split([')', ']', '）', '(', '[', '（', ',']).next()?.trim();
+    label.match_indices(['(', '[', '{', '（', ',', '/', ':']).filter_map(|(at, mark)| {
+        let unit =
+            label[at + mark.len()..].split([')', ']', '}', '）', '(', '[', '{', '（', ',']).next()?.trim();
         // A slash that is inside brackets, or in `m/s`, belongs to a unit.
         let before = label[..at].rsplit(SEPARATORS).next()?;
         let is_one_unit = |below: &str| !find(&format!("{before}/{below}")).is_empty();
         if mark == "/"
-            && (label[..at].contains(['(', '[', '（'])
+            && (label[..at].contains(['(', '[', '{', '（'])
                 || is_one_unit(unit)
                 || unit.split(' ').take(1).any(is_one_unit))
         {
@@ -262,6 +263,7 @@ fn only_what_is_surely_a_unit_is_split_off() {
         ("m³/m³ Water Content", "Water Content", "m³/m³"),
         ("風速（km/h）", "風速", "km/h"),
         ("Air°C", "Air", "°C"),
+        ("Air {degF}", "Air", "degF"),
     ] {
         assert_eq!(split_label(label), Some((name, unit)));
     }

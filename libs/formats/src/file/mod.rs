@@ -64,7 +64,7 @@ enum Form {
     /// A message on each line.
     Lines(Format, Arc<Decoder>),
     /// One JSON document over many lines.
-    Whole(Format, Decoder),
+    Whole(Format, Box<Decoder>),
 }
 
 impl FileReader {
@@ -106,7 +106,7 @@ impl FileReader {
         let form = if !is_json || is_whole(first) || is_damaged {
             Form::Lines(format, decoder.into())
         } else {
-            Form::Whole(format, decoder)
+            Form::Whole(format, decoder.into())
         };
         Ok(Self { text, form, warnings })
     }

@@ -176,7 +176,8 @@ fn a_reading_or_a_state_that_is_named_like_a_sensor_stays_a_reading() {
 fn numbered_sensors_are_noticed_though_many_of_their_rows_are_lost() {
     let mut random = fastrand::Rng::with_seed(5);
     let rows = (0..400).filter_map(|nth| {
-        random.bool().then(|| (60 * (nth / 8), format!("{},{}", 30 + 3 * (nth % 8), random.u8(..))))
+        let value = random.bool().then(|| random.u8(..))?;
+        Some((60 * (nth / 8), format!("{},{value}", 30 + 3 * (nth % 8))))
     });
     assert!(nodes(&table("k,t", rows), "").contains("--node-column 'k'"));
 }
