@@ -63,7 +63,10 @@ impl Table {
         let sensors = Sensors::find(&self, survey, in_file)?;
         self.columns.values.retain(|column| !sensors.columns.contains(&column.at));
         self.columns.sensors = sensors;
-        self.columns.values.iter_mut().for_each(|column| survey.settle_units(column));
+        // In an export of Swale's own, an empty unit says that the device stated none.
+        if !self.times.has_received_at() {
+            self.columns.values.iter_mut().for_each(|column| survey.settle_units(column));
+        }
         self.decimals = survey.decimals(&self.columns.values, self.layout.delimiter, &self.options)?;
         Ok(self)
     }

@@ -49,6 +49,10 @@ pub(super) struct Times {
 }
 
 impl Times {
+    pub(super) fn has_received_at(&self) -> bool {
+        self.received_at.is_some()
+    }
+
     /// One for the whole table, or one for each column of times that has readings of its own.
     pub(super) fn find(
         layout: &Layout,
