@@ -218,7 +218,7 @@ fn pass_through(stage: &Stage, mut watch: Watch) -> Vec<(usize, Watch)> {
     };
     match &stage.parameters {
         super::Parameters::Formula(given) => of_variables(&given.inputs.variables),
-        super::Parameters::Threshold(given) if let Some(condition) = &given.condition => {
+        super::Parameters::Threshold(super::threshold::Parameters { condition: Some(condition), .. }) => {
             of_variables(&condition.inputs.variables)
         }
         super::Parameters::WindowedAverage(given) | super::Parameters::WindowedStatistic(given)
