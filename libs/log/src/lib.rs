@@ -4,6 +4,7 @@
 //! The gateway and the console use only the [`Log`] trait, so each is the same in every placement. Stages reach a log
 //! through the commit loop, in `swale-runtime`.
 
+mod clock;
 pub mod disk;
 mod follow;
 mod history;
@@ -11,8 +12,14 @@ mod history;
 pub mod kafka;
 mod log;
 mod memory;
+mod transactional;
 
+pub use clock::{Clock, SystemClock};
 pub use follow::{FollowEvent, follow};
 pub use history::{History, Series, SeriesQuery, Subject, Summary};
 pub use log::{Follower, Log, LogError, Progress, Record};
 pub use memory::{Backlog, MemoryLog, Overflow, Subscription};
+pub use transactional::{
+    Consumer, Delivered, Fingerprint, GroupCommit, GroupOffset, Isolation, Membership, Message, PartitionEnd,
+    Producer, Properties, Route, Scanner, Source, TransactionalLog, Visit, VisitState, Watch,
+};

@@ -102,6 +102,11 @@ pub enum LogError {
     Kafka(String),
     #[error("Kafka has no usable topic {topic}: {cause}")]
     NoTopic { topic: String, cause: String },
+    #[error("{0}")]
+    Forbidden(String),
+    /// Trying again won't help, as with settings that Kafka's client refuses, or a damaged file.
+    #[error("{0}")]
+    Unusable(String),
     #[error("the Kafka producer has failed for good: {0}")]
     Fatal(String),
 }
