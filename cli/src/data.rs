@@ -6,7 +6,10 @@ use swale_crds::Duration;
 use swale_log::disk::Retention;
 use swale_runtime::SinkOptions;
 use swale_service::Service;
-use swale_standalone::{PlanSource, Site, SiteError};
+use swale_standalone::{PlanSource, Site, SiteError, TemporaryFolder};
+
+/// The most that a temporary folder keeps, since it may well be in RAM.
+const TEMPORARY_MIB: u32 = 64;
 
 #[derive(clap::Args)]
 pub(crate) struct DataFlags {
@@ -34,14 +37,19 @@ fn keep(text: &str) -> Result<std::time::Duration, String> {
 }
 
 impl DataFlags {
+    /// Opens the site on the `temporary` folder, or else on that of `--data`.
     pub(crate) fn open(
         &self,
+        temporary: Option<&TemporaryFolder>,
         source: PlanSource,
         sinks: &SinkOptions,
         service: &Service,
     ) -> anyhow::Result<Site> {
-        let retention = Retention { keep: self.keep, bytes: u64::from(self.keep_mib) << 20 };
-        let folder = self.data.clone().unwrap_or_default();
+        let (folder, mib) = match temporary {
+            Some(folder) => (folder.path(), self.keep_mib.min(TEMPORARY_MIB)),
+            None => (self.data.clone().unwrap_or_default(), self.keep_mib),
+        };
+        let retention = Retention { keep: self.keep, bytes: u64::from(mib) << 20 };
         let site =
             tokio::task::block_in_place(|| Site::open(folder, retention, source, sinks.clone(), service));
         site.map_err(|error| match error {

@@ -20,6 +20,7 @@ mod listener;
 mod memory;
 mod nodes;
 mod problems;
+mod replay;
 mod responses;
 mod series;
 mod server;

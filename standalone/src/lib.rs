@@ -1,11 +1,10 @@
-//! The whole system in one process, with no cluster and no broker. It replays files through a graph, runs live on a
-//! log in memory or in a data folder, runs test cases, and learns error models.
+//! The whole system in one process, with no cluster and no broker. It replays files through a graph, runs a site on
+//! a data folder, runs test cases, and learns error models.
 
 mod case;
 mod console_client;
 mod feed;
 mod learn;
-mod live;
 mod manifests;
 mod recording;
 mod replay;
@@ -13,17 +12,18 @@ mod simulator;
 mod sinks;
 mod site;
 mod site_alerts;
+mod temporary_folder;
 mod yaml;
 
 pub use case::{CaseOutcome, find_cases, run_case};
 pub use console_client::{ConsoleClient, ConsoleError, Tailed};
 pub use feed::{Feed, FeedError, Pace};
 pub use learn::{LearnError, Loss, Rate, learn};
-pub use live::{Live, LiveError};
 pub use manifests::{
     Invalid, ManifestFiles, load_for_learning, load_manifests, load_settings, read_settings,
 };
 pub use recording::{Column, Columns, ReadOptions, Recording};
 pub use replay::{Emit, Replay};
-pub use sinks::{IDLE_SINK, SinkOutcome, Sinks};
+pub use sinks::{IDLE_SINK, Sinks, idle_sink};
 pub use site::{PlanSource, Site, SiteError};
+pub use temporary_folder::TemporaryFolder;

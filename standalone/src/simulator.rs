@@ -37,13 +37,6 @@ pub(crate) struct Greenhouse {
 }
 
 impl Greenhouse {
-    /// Also gives the readings of its recent past, which bring the stages' first results.
-    pub(crate) fn with_past(stages: &[Stage]) -> (Self, Vec<Record>) {
-        let mut house = Self::new(Timestamp::now(), past(stages));
-        let history = house.due_records();
-        (house, history)
-    }
-
     /// Publishes its readings as they fall due. Call it inside a tokio runtime.
     pub(crate) fn start(mut self, log: Arc<dyn Log>, stop: &Stop) -> Result<(), LogError> {
         let mut commands = swale_log::follow(&*log, topics::COMMANDS, Timestamp::now() - Command::MAX_TTL)?;
@@ -62,7 +55,7 @@ impl Greenhouse {
         Ok(())
     }
 
-    /// Its first readings lie `past` milliseconds before `now`.
+    /// Its first readings lie `past` milliseconds before `now`, and come at once, as a backlog does.
     pub(crate) fn new(now: Timestamp, past: i64) -> Self {
         let step = INTERVAL.max(past / MAX_PAST_ROUNDS);
         Self {
@@ -100,14 +93,14 @@ impl Greenhouse {
             let is_open = self.vent.present(self.next).is_some_and(|command| command.command == "open");
             let target = if is_open { VENT.0 } else { 0.0 };
             self.cooling = target + (self.cooling - target) * (-INTERVAL as f64 / VENT.1).exp();
-            let events = (1..=SENSORS).map(|sensor| self.read(sensor)).collect();
+            let events = (1..=SENSORS).map(|sensor| self.read(sensor, now)).collect();
             self.next = (self.next + self.step).min(now.max(self.next) + INTERVAL);
             self.step = if self.next > now { INTERVAL } else { self.step };
             events
         })
     }
 
-    fn read(&mut self, sensor: usize) -> Telemetry {
+    fn read(&mut self, sensor: usize, now: Timestamp) -> Telemetry {
         let sun = (TAU * ((self.next - self.began) as f64 / CYCLE as f64 + 0.15)).sin();
         let air = 25.0 + 6.0 * sun - self.cooling + 0.3 * sensor as f64 + 0.2 * self.random.f64();
         let is_sunlit = sensor == SENSORS && SUNLIT.0.contains(&((self.next - self.began) % CYCLE));
@@ -120,7 +113,7 @@ impl Greenhouse {
         Telemetry {
             node_group_id: Some(GROUP.into()),
             timestamp: Some(self.next),
-            received_at: Some(self.next),
+            received_at: Some(now),
             ..Telemetry::new(&format!("pi-{sensor}"), readings)
         }
     }
@@ -128,7 +121,7 @@ impl Greenhouse {
 
 /// Enough for a first result of each resource that needs up to an hour, or else of the one that needs least.
 /// A day's past for one daily window would bury it under every other resource's results.
-fn past(stages: &[Stage]) -> i64 {
+pub(crate) fn past(stages: &[Stage]) -> i64 {
     let needs =
         || stages.iter().map(|stage| stage.parameters.history(0)).filter(|need| (1..i64::MAX).contains(need));
     needs().filter(|need| *need <= AN_HOUR).max().or(needs().min()).unwrap_or(0).max(MIN_PAST)

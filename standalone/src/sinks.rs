@@ -1,121 +1,175 @@
-//! The Sinks of a run in one process. Each has its own commit loop on the log, so none holds up a rule or another Sink.
+//! The Sinks of a replay. They deliver on the replay's own thread, so a slow store slows the replay, and nothing is dropped.
 
-use std::thread;
+use std::collections::VecDeque;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
+use std::{io, slice, thread};
 
-use swale_crds::{Kind, PlanSummary, ResourceSummary, Stage};
-use swale_events::{Timestamp, topics};
-use swale_log::{Overflow, Record};
-use swale_runtime::{MemoryRuntime, MemoryTask, SinkOptions};
-use swale_stages::StageCounts;
+use swale_crds::{ResourceSummary, Stage, Topic};
+use swale_events::Timestamp;
+use swale_runtime::{SinkOptions, SinkWriter};
+use swale_stages::{Event, Graph, Interest, Output, Record, Sink, StageCounts};
+
+use crate::replay::Emit;
 
 /// Why a Sink that has no `--sinks` is idle.
 pub const IDLE_SINK: &str = "it writes nothing without --sinks";
 /// A replay ends after so long an outage, since nobody would wait for it.
-const MAX_REPLAY_OUTAGE: Duration = Duration::from_secs(30);
-const CHECK_EVERY: Duration = Duration::from_millis(20);
+const MAX_OUTAGE: Duration = Duration::from_secs(30);
+/// How often a Sink that waits for its store looks at the time.
+const STORE_WAIT: Duration = Duration::from_millis(20);
 
-pub struct Sinks {
-    resources: Vec<ResourceSummary>,
-    /// Each with its resource's index.
-    tasks: Vec<(usize, MemoryTask)>,
+/// A Sink that has no `--sinks`, as the console shows it.
+pub fn idle_sink(stage: &Stage) -> ResourceSummary {
+    let mut summary = ResourceSummary::of(stage);
+    summary.set_not_ready("Suspended", IDLE_SINK);
+    summary
 }
 
-/// What the Sinks have done by the end of a run.
 #[derive(Default)]
-pub struct SinkOutcome {
-    pub counts: Vec<StageCounts>,
-    /// For each Sink that left events undelivered, a sentence that says so.
-    pub shortfalls: Vec<String>,
+pub struct Sinks {
+    sinks: Vec<SinkTask>,
+    /// The records that the Sinks have yet to be offered. One Sink may read another's dead letters.
+    unread: VecDeque<(Topic, Timestamp, Rc<Event>)>,
+}
+
+struct SinkTask {
+    id: String,
+    graph: Graph,
+    writer: SinkWriter,
+    output: Output,
+    /// Whether its store takes events one at a time, so that nothing is gained by waiting for more.
+    delivers_at_once: bool,
+    /// The latest receive time of its input.
+    latest: Timestamp,
+    outage_began: Option<Instant>,
 }
 
 impl Sinks {
-    /// Without `options` they write to no store, and only those that `is_shown` run, to select their events.
-    pub fn start(
-        runtime: &MemoryRuntime,
-        stages: &[Stage],
-        options: Option<&SinkOptions>,
-        overflow: Overflow,
-        is_shown: impl Fn(&str) -> bool,
-    ) -> Result<Self, swale_runtime::Error> {
-        let mut sinks =
-            Self { resources: stages.iter().map(ResourceSummary::of).collect(), tasks: Vec::new() };
-        for (index, stage) in stages.iter().enumerate().filter(|(_, stage)| stage.id.kind == Kind::Sink) {
-            let resource = &mut sinks.resources[index];
-            if options.is_none() {
-                resource.set_not_ready("Suspended", IDLE_SINK);
-            }
-            if options.is_some() || is_shown(&resource.id) {
-                sinks.tasks.push((index, runtime.start_sink(stage, options, overflow)?));
-            }
+    /// Opens each Sink's store, so that a fault shows before the first result.
+    pub fn open(stages: &[Stage], options: &SinkOptions) -> Self {
+        let mut sinks = Vec::from_iter(stages.iter().filter_map(|stage| SinkTask::new(stage, options)));
+        sinks.iter_mut().for_each(SinkTask::deliver);
+        Self { sinks, unread: VecDeque::new() }
+    }
+
+    pub fn read(&self, topic: &Topic) -> bool {
+        self.sinks.iter().any(|sink| sink.reads(topic))
+    }
+
+    /// Returns once every Sink has room for another record. `emit` gets their dead letters.
+    pub fn push(&mut self, record: Record<'_>, emit: &mut Emit<'_>) -> io::Result<()> {
+        self.unread.push_back((record.topic.clone(), record.received_at, record.event.clone()));
+        self.deliver_while(Sink::is_full, emit)
+    }
+
+    /// Ends their input, and waits until they have delivered all of it.
+    pub fn finish(mut self, emit: &mut Emit<'_>) -> io::Result<Vec<StageCounts>> {
+        for sink in &mut self.sinks {
+            sink.graph.end_at(sink.latest);
+            sink.settle();
         }
-        Ok(sinks)
-    }
-
-    /// The plan, as the console reads it.
-    pub fn plan(&self) -> Record {
-        Record::of(topics::PLAN, topics::PLAN_KEY, Timestamp::now(), &PlanSummary::new(self.resources()))
-    }
-
-    /// All resources, with each Sink's present condition.
-    pub(crate) fn resources(&self) -> Vec<ResourceSummary> {
-        let mut resources = self.resources.clone();
-        for (index, task) in &self.tasks {
-            let resource = &mut resources[*index];
-            if task.has_finished() {
-                resource.set_not_ready("EngineFailed", "it has stopped; see the log. ");
-            } else if let Some((_, cause)) = task.outage() {
-                resource.set_not_ready("StoreUnavailable", &(cause + ". "));
-            }
-            if let count @ 1.. = task.backlog().dropped() {
-                resource.message += &format!("{count} events were dropped from its full backlog.");
-            }
+        while self.sinks.iter_mut().any(SinkTask::is_unfinished) || !self.unread.is_empty() {
+            self.deliver_while(|_| true, emit)?;
         }
-        resources
+        Ok(self.sinks.iter().flat_map(|sink| sink.graph.counts()).cloned().collect())
     }
 
-    /// How many events all their backlogs have dropped.
-    pub(crate) fn dropped(&self) -> u64 {
-        self.tasks.iter().map(|(_, task)| task.backlog().dropped()).sum()
-    }
-
-    /// For a replay: stops each Sink whose outage has lasted too long, and gives the first one's cause.
-    pub fn give_up_on_outages(&self) -> Option<String> {
-        let mut failed = self.tasks.iter().filter_map(|(index, task)| {
-            let (_, cause) = task.outage().filter(|(length, _)| *length > MAX_REPLAY_OUTAGE)?;
-            task.stop();
-            Some(format!("{}: {cause}", self.resources[*index].id))
-        });
-        failed.next().inspect(|_| failed.for_each(drop))
-    }
-
-    /// Waits up to `timeout` for their backlogs to be delivered.
-    pub fn finish(self, timeout: Duration) -> Result<SinkOutcome, swale_runtime::Error> {
-        let (began, mut outcome) = (Instant::now(), SinkOutcome::default());
-        self.tasks.iter().for_each(|(_, task)| task.backlog().close());
-        while began.elapsed() < timeout && !self.tasks.iter().all(|(_, task)| task.has_finished()) {
-            self.give_up_on_outages();
-            thread::sleep(CHECK_EVERY);
-        }
-        for (index, task) in self.tasks {
-            let (id, backlog, outage) = (&self.resources[index].id, task.backlog().clone(), task.outage());
-            if backlog.dropped() > 0 {
-                outcome
-                    .shortfalls
-                    .push(format!("{id}: {} events were dropped from its full backlog", backlog.dropped()));
+    /// Offers the unread records, and waits for each unfinished Sink for as long as it `must_deliver`.
+    fn deliver_while(&mut self, must_deliver: fn(&Sink) -> bool, emit: &mut Emit<'_>) -> io::Result<()> {
+        loop {
+            let (mut is_held_up, mut has_tried) = (false, false);
+            for task in &mut self.sinks {
+                let is_pressing = task.is_unfinished() && task.sink().is_some_and(|sink| must_deliver(sink));
+                if (is_pressing || task.delivers_at_once) && task.is_due() {
+                    task.deliver();
+                    has_tried = true;
+                }
+                is_held_up |= is_pressing;
+                task.check_outage()?;
+                // The records on its outlet are those that it has delivered.
+                for record in task.output.records().filter(|record| record.topic.as_str() != task.id) {
+                    emit(record)?;
+                    self.unread.push_back((record.topic.clone(), record.received_at, record.event.clone()));
+                }
+                task.output.clear();
             }
-            if task.has_finished() && !task.is_stopped() {
-                outcome.counts.extend(task.finish()?);
+            if is_held_up {
+                if !has_tried {
+                    thread::sleep(STORE_WAIT);
+                }
                 continue;
             }
-            // Its thread may be in a request that hangs, so it is not waited for.
-            task.stop();
-            let cause = outage.map_or("its store is too slow".into(), |(_, cause)| cause);
-            outcome.shortfalls.push(format!(
-                "{id}: {cause}; its last batch and {} more events are undelivered",
-                backlog.waiting()
-            ));
+            let Some((topic, received_at, event)) = self.unread.pop_front() else { return Ok(()) };
+            for task in self.sinks.iter_mut().filter(|task| task.reads(&topic)) {
+                task.latest = task.latest.max(received_at);
+                task.graph.push_to_topic(&topic, received_at, &event);
+                task.settle();
+            }
         }
-        Ok(outcome)
+    }
+}
+
+impl SinkTask {
+    /// None unless the stage is a Sink.
+    fn new(stage: &Stage, options: &SinkOptions) -> Option<Self> {
+        let writer = SinkWriter::new(stage, 0, options)?;
+        let mut graph = Graph::new(slice::from_ref(stage), |_| Interest::Everything);
+        graph.task_mut(0).set_recording();
+        graph.task_mut(0).as_sink()?.attach_store();
+        Some(Self {
+            id: stage.id.to_string(),
+            graph,
+            writer,
+            output: Output::default(),
+            delivers_at_once: stage.parameters.sink()?.destination.takes_one_at_a_time(),
+            latest: Timestamp::MIN,
+            outage_began: None,
+        })
+    }
+
+    fn sink(&mut self) -> Option<&mut Sink> {
+        self.graph.task_mut(0).as_sink()
+    }
+
+    fn reads(&self, topic: &Topic) -> bool {
+        self.graph.inputs().iter().any(|input| input.topic == *topic)
+    }
+
+    fn settle(&mut self) {
+        while self.graph.step(&mut self.output) {}
+    }
+
+    fn is_unfinished(&mut self) -> bool {
+        self.graph.task_mut(0).as_sink().is_some_and(|sink| self.writer.is_unfinished(sink))
+    }
+
+    fn is_due(&mut self) -> bool {
+        self.graph.task_mut(0).as_sink().is_some_and(|sink| self.writer.is_due(sink, Timestamp::now()))
+    }
+
+    fn deliver(&mut self) {
+        let _entered = tracing::error_span!("", "{}", self.id).entered();
+        self.graph.with_sink(&mut self.output, |sink, output| {
+            for cause in self.writer.deliver(sink, &Timestamp::now, output) {
+                tracing::warn!("can't write to the store: {cause}; trying again");
+            }
+            // A replay keeps no dead letters, so standard error may be their only record.
+            for (reason, cause) in sink.take_rejections() {
+                tracing::warn!("{reason}: {}", cause.replace(char::is_control, " "));
+            }
+            self.outage_began = sink.trouble().map(|_| self.outage_began.unwrap_or_else(Instant::now));
+        });
+    }
+
+    /// Fails if the outage has lasted too long, and one more try doesn't end it.
+    fn check_outage(&mut self) -> io::Result<()> {
+        if self.outage_began.is_none_or(|began| began.elapsed() < MAX_OUTAGE) {
+            return Ok(());
+        }
+        self.deliver();
+        let Some(sink) = self.graph.task_mut(0).as_sink() else { return Ok(()) };
+        let Some(cause) = sink.trouble() else { return Ok(()) };
+        Err(io::Error::other(format!("{}: {cause}; {} events are undelivered", self.id, sink.waiting())))
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use swale_events::topics::HEALTH_ALERTS;
-use swale_tests::{DataSite, FakeClock, eventually, reading};
+use swale_tests::{DataSite, FakeClock, reading};
 
 use crate::webhook::Webhook;
 use crate::{HOT, HOUR, column, now, post};
@@ -105,21 +105,19 @@ fn a_sink_with_damaged_state_tells_a_person_and_goes_on_sending() {
 
 #[test]
 #[ignore = "needs the built programs: tests/run site"]
-fn without_a_folder_a_full_backlog_drops_no_alarm_and_a_refusal_is_a_health_alert() {
+fn without_data_an_outage_drops_no_alarm_and_a_refusal_is_a_health_alert() {
     let (pager, other) = (Webhook::start(), Webhook::start());
     let inputs = "inputs: [{quantity: t}, {from: Threshold/hot}], where: {groups: [g]}";
     let sinks = [pager.sink(inputs), other.sink("inputs: [{alerts: Warning}]")];
-    let site = DataSite::new("site-in-memory", &[HOT, ("Sink/pager", &sinks[0]), ("Sink/other", &sinks[1])]);
+    let site =
+        DataSite::new("site-without-data", &[HOT, ("Sink/pager", &sinks[0]), ("Sink/other", &sinks[1])]);
     pager.set_down(true);
-    let server = site.start_without_data();
+    let _server = site.start_without_data();
     site.gateway.post(&Vec::from_iter((0..1_100).map(|_| reading("g", "a", 20.0, None))));
     post(&site, 30.0, None);
     let mut bulky = reading("elsewhere", "a", 20.0, None);
     bulky["extraData"] = json!({"note": "x".repeat(4_000)});
-    eventually("the backlog to overflow", || {
-        site.gateway.post(&vec![bulky.clone(); 200]);
-        (server.metric("swale_sink_events_dropped_total") > 1_000.0).then_some(())
-    });
+    (0..30).for_each(|_| site.gateway.post(&vec![bulky.clone(); 200]));
     pager.set_down(false);
     pager.events_when(|events| events.iter().any(|event| event["state"] == "Firing"));
 

@@ -76,7 +76,7 @@ impl DataSite {
         server
     }
 
-    /// A live run in memory, whose Sinks write.
+    /// A live run on a temporary folder, whose Sinks write.
     pub fn start_without_data(&self) -> Server {
         let mut command = self.swale();
         command.args(["run", "site.yaml", "--sinks", "--topic=alert_event", "--secrets=."]).args(&self.flags);

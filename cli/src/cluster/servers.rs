@@ -173,7 +173,7 @@ impl Site {
         self.tls.check_use(&[self.listen.tls_listen, self.console.console_tls_listen])?;
         block_on(async {
             let service = Service::start(&self.service).await?;
-            let site = self.data.open(PlanSource::Operator(self.plan), &self.sinks, &service)?;
+            let site = self.data.open(None, PlanSource::Operator(self.plan), &self.sinks, &service)?;
             let console = match self.no_console {
                 true => None,
                 false => Some((

@@ -1,8 +1,8 @@
-//! `swale run`: its flags, and what its three modes share.
+//! `swale run`: its flags, and what a live run and a replay share.
 
 mod live;
+mod printing;
 mod replay;
-mod site;
 mod wide;
 
 use std::collections::BTreeSet;
@@ -15,7 +15,6 @@ use swale_console::Console;
 use swale_crds::{Kind, Parameters, Stage, Topic};
 use swale_events::topics::{DEAD_LETTERS, HEALTH_ALERTS, NOTICES};
 use swale_runtime::SinkOptions;
-use swale_standalone::IDLE_SINK;
 use wildmatch::WildMatch;
 
 use crate::Misuse;
@@ -24,7 +23,7 @@ use crate::data::DataFlags;
 use crate::files::FileFlags;
 use crate::gateway::Listen;
 use crate::manifests::ManifestPaths;
-use crate::print::{Format, Printer, remark};
+use crate::print::{Format, Printer};
 use crate::runtime::block_on;
 use crate::tls::TlsFlags;
 
@@ -109,21 +108,18 @@ impl Arguments {
             bail!(Misuse("--output wide needs --input, since a live run's rows are never complete".into()));
         }
         self.tls.check_use(&[self.listen.tls_listen, self.console.console_tls_listen])?;
-        if self.data.data.is_some() {
-            return block_on(self.site());
+        if self.input.is_empty() {
+            return block_on(self.live());
         }
         let stages = self.manifests.load("")?;
-        let asked = (!self.topic.is_empty()).then(|| matching(&stages, &self.topic)).transpose()?;
+        let outlets = stages.iter().filter_map(Stage::outlet);
+        let asked = (!self.topic.is_empty()).then(|| matching(&stages, outlets, &self.topic)).transpose()?;
         let topics = match self.output {
             Output::Wide => wide::result_topics(&stages, asked),
-            _ => asked.unwrap_or_else(|| ends(&stages, self.simulate)),
+            _ => asked.unwrap_or_else(|| ends(&stages, false)),
         };
         let run = Run { arguments: self, stages, topics };
-        match (run.arguments.input.is_empty(), run.arguments.serve) {
-            (true, _) => block_on(run.live()),
-            (false, true) => run.replay_and_serve(),
-            (false, false) => run.replay(None),
-        }
+        if run.arguments.serve { run.replay_and_serve() } else { run.replay(None) }
     }
 }
 
@@ -132,23 +128,12 @@ impl Run {
         Console::new(&self.arguments.console.settings(&self.arguments.sink_options.secrets, is_replay))
     }
 
-    /// None without `--sinks`, which it then remarks on for each Sink.
-    fn sink_options(&self) -> Option<&SinkOptions> {
-        let idle = self.stages.iter().filter_map(Stage::outlet).filter(|_| !self.arguments.sinks);
-        idle.for_each(|sink| remark(format!("{sink}: {IDLE_SINK}")));
-        self.arguments.sinks.then_some(&self.arguments.sink_options)
-    }
-
     fn printer<W: io::Write>(&self, out: W) -> io::Result<Printer<W>> {
         let source_width = self.stages.iter().map(|stage| stage.id.to_string().len()).max().unwrap_or(0);
         let has_coverage = self.stages.iter().any(|stage| {
             matches!(&stage.parameters, Parameters::WindowedStatistic(given) if given.options.hold.is_some())
         });
         Printer::start(self.arguments.output.format(), source_width, has_coverage, out)
-    }
-
-    fn written_topics(&self) -> BTreeSet<Topic> {
-        self.stages.iter().flat_map(Stage::output_topics).cloned().collect()
     }
 }
 
@@ -166,8 +151,13 @@ fn ends(stages: &[Stage], is_simulated: bool) -> BTreeSet<Topic> {
     own.filter(|topic| !read.contains(topic)).chain(averages).cloned().collect()
 }
 
-fn matching(stages: &[Stage], globs: &[String]) -> Result<BTreeSet<Topic>, Misuse> {
-    let outlets: Vec<_> = stages.iter().filter_map(Stage::outlet).collect();
+/// Only a replay can print the `outlets` of Sinks.
+fn matching(
+    stages: &[Stage],
+    outlets: impl IntoIterator<Item = Topic>,
+    globs: &[String],
+) -> Result<BTreeSet<Topic>, Misuse> {
+    let outlets = Vec::from_iter(outlets);
     // The site itself writes health alerts, whatever its stages are.
     let health = Topic::new("", HEALTH_ALERTS);
     let written: BTreeSet<_> =

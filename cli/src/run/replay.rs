@@ -1,19 +1,13 @@
-//! `swale run --input`: a recording goes straight through a graph. A log is used only for the console and the Sinks.
+//! `swale run --input`: a recording goes straight through a graph, and on to the printer, the console and the Sinks.
 
 use std::io::{self, BufWriter, stdout};
-use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{anyhow, bail};
 use jiff::tz::TimeZone;
 use swale_console::Console;
-use swale_crds::Topic;
-use swale_events::Tally;
-use swale_log::{MemoryLog, Overflow};
-use swale_runtime::MemoryRuntime;
-use swale_service::Service;
+use swale_crds::{Kind, PlanSummary, ResourceSummary, Stage, Topic};
+use swale_events::{Tally, topics};
 use swale_stages::{Interest, Record};
-use swale_standalone::{Replay, Sinks};
+use swale_standalone::{IDLE_SINK, Replay, Sinks, idle_sink};
 
 use super::wide::WideTable;
 use super::{Output, REMARKED, Run};
@@ -22,8 +16,8 @@ use crate::progress::Progress;
 use crate::runtime::block_on;
 use crate::summary::{self, Written};
 
-/// So many rows pass between two looks at the Sinks and the progress bar.
-const ROWS_A_CHECK: usize = 4_096;
+/// So many rows pass between two steps of the progress bar.
+const ROWS_A_STEP: usize = 4_096;
 
 impl Run {
     pub(super) fn replay_and_serve(&self) -> anyhow::Result<()> {
@@ -45,21 +39,18 @@ impl Run {
         let mut table = is_wide.then(|| WideTable::new(&self.stages, &self.topics, zone)).transpose()?;
         let recording = self.arguments.reading.read(&self.arguments.input)?;
         recording.check_times()?;
-        let (log, service) = (MemoryLog::default(), Service::default());
-        let runtime = MemoryRuntime::new(&log, &service);
-        let sinks =
-            Sinks::start(&runtime, &self.stages, self.sink_options(), Overflow::BackPressure, |_| false)?;
-        if let Some(console) = console {
-            log.append(vec![sinks.plan()]);
-            console.listen(Arc::new(log.clone()), &service)?;
-            while !console.has_caught_up() {
-                std::thread::yield_now();
+        let mut sinks = self.open_sinks(console);
+        let is_passed_on = |topic: &&Topic| sinks.read(topic) || console.is_some_and(|it| it.shows(topic));
+        let passed_on =
+            Vec::from_iter(self.stages.iter().flat_map(Stage::output_topics).filter(is_passed_on));
+        let mut show = |record: Record<'_>| {
+            if let Some(console) = console {
+                console.show_event(record.topic, record.event.json());
             }
-        }
-        let logged: Vec<_> =
-            self.written_topics().into_iter().filter(|topic| log.has_subscribers(topic)).collect();
+            Ok(())
+        };
         let interest = |topic: &Topic| match self.topics.contains(topic) {
-            _ if logged.contains(topic) || REMARKED.contains(&topic.as_str()) => Interest::Everything,
+            _ if passed_on.contains(&topic) || REMARKED.contains(&topic.as_str()) => Interest::Everything,
             true => self.arguments.output.format().interest(),
             false => Interest::None,
         };
@@ -71,11 +62,9 @@ impl Run {
         let progress = Progress::rows(recording.events, true);
         let mut emit = |record: Record<'_>| {
             written.count(record.topic, record.event);
-            if logged.contains(record.topic) {
-                while !log.wait_for_room(record.topic, Duration::from_secs(1)) {
-                    sinks.give_up_on_outages().map_or(Ok(()), |cause| Err(io::Error::other(cause)))?;
-                }
-                log.append(vec![MemoryRuntime::to_log(record)]);
+            if passed_on.contains(&record.topic) {
+                show(record)?;
+                sinks.push(record, &mut show)?;
             }
             if let Some(table) = &mut table {
                 written.printed += usize::from(table.add(record.topic, record.event.json())?);
@@ -86,25 +75,40 @@ impl Run {
             Ok(())
         };
         let mut events = recording.events().map(|event| event.map_err(io::Error::other));
-        for _ in 0..recording.events.div_ceil(ROWS_A_CHECK) {
-            replay.feed(events.by_ref().take(ROWS_A_CHECK), &mut emit)?;
-            progress.advance(ROWS_A_CHECK);
-            sinks.give_up_on_outages().map_or(Ok(()), |cause| Err(anyhow!(cause)))?;
+        for _ in 0..recording.events.div_ceil(ROWS_A_STEP) {
+            replay.feed(events.by_ref().take(ROWS_A_STEP), &mut emit)?;
+            progress.advance(ROWS_A_STEP);
         }
         let discarded = replay.tally.take().unwrap_or_default().take_all();
-        log.append(discarded.iter().map(swale_log::Record::of_rejection).collect());
+        if let Some(console) = console {
+            for rejection in discarded {
+                console.show_event(topics::REJECTIONS, &serde_json::to_vec(&rejection)?);
+            }
+        }
         let mut counts = replay.finish(&mut emit)?;
         drop(progress);
         printer.map(|mut printer| printer.flush()).transpose()?;
         table.map(|table| table.write(stdout().lock())).transpose()?;
-        let outcome = sinks.finish(Duration::MAX)?;
-        log.wait_until_read();
-        service.stop.cancel();
-        if !outcome.shortfalls.is_empty() {
-            bail!(outcome.shortfalls.join("\n"));
-        }
-        counts.retain(|stage| outcome.counts.iter().all(|sink| sink.id != stage.id));
-        summary::of_replay(&recording, &self.stages, &[counts, outcome.counts].concat(), &written);
+        let of_sinks = sinks.finish(&mut show)?;
+        counts.retain(|stage| of_sinks.iter().all(|sink| sink.id != stage.id));
+        summary::of_replay(&recording, &self.stages, &[counts, of_sinks].concat(), &written);
         Ok(())
+    }
+
+    /// Without `--sinks` it opens none, and says so. The console gets the plan, with each Sink's condition.
+    fn open_sinks(&self, console: Option<&Console>) -> Sinks {
+        let is_idle = |stage: &Stage| stage.id.kind == Kind::Sink && !self.arguments.sinks;
+        if let Some(console) = console {
+            let summary = |stage| if is_idle(stage) { idle_sink(stage) } else { ResourceSummary::of(stage) };
+            console.show_plan(PlanSummary::new(self.stages.iter().map(summary)));
+        }
+        for stage in self.stages.iter().filter(|stage| is_idle(stage)) {
+            remark(format!("{}: {IDLE_SINK}", stage.id));
+        }
+        if self.arguments.sinks {
+            Sinks::open(&self.stages, &self.arguments.sink_options)
+        } else {
+            Sinks::default()
+        }
     }
 }

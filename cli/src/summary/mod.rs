@@ -38,7 +38,7 @@ impl Written {
 }
 
 /// A dead letter's source, reason and message.
-pub(crate) fn cause(letter: &[u8]) -> [String; 3] {
+fn cause(letter: &[u8]) -> [String; 3] {
     let letter: serde_json::Value = serde_json::from_slice(letter).unwrap_or_default();
     ["source", "reason", "message"].map(|field| letter[field].as_str().unwrap_or_default().to_owned())
 }
@@ -84,7 +84,7 @@ pub(crate) fn of_replay(recording: &Recording, stages: &[Stage], counts: &[Stage
     }
 }
 
-pub(crate) fn of_rejections(counts: &[StageCounts], written: &Written) {
+fn of_rejections(counts: &[StageCounts], written: &Written) {
     for StageCounts { id, rejected, missing_inputs, .. } in counts {
         for (reason, count) in rejected {
             let inputs = missing_inputs.iter().filter(|_| *reason == Reason::InputMissing);

@@ -1,7 +1,7 @@
 use serde_json::json;
 
-use crate::live_run::Live;
-use crate::{GREENHOUSE, SITE, average};
+use crate::live_run::{Live, get, wait_for};
+use crate::{GREENHOUSE, SITE, average, resource};
 
 #[test]
 fn the_simulator_brings_a_past() {
@@ -27,6 +27,47 @@ fn a_posted_reading_and_then_silence_gives_a_result_and_sigterm_ends_the_run_wel
     );
     assert_eq!(live.next_event()["value"], 21.5);
     live.stop();
+}
+
+#[test]
+fn a_run_removes_its_temporary_folder_and_that_of_a_killed_run_but_not_that_of_a_running_one() {
+    let temporary = tempfile::tempdir().unwrap();
+    let folders = || Vec::from_iter(temporary.path().read_dir().unwrap().map(|entry| entry.unwrap().path()));
+    let start = || Live::start_in(temporary.path(), &[GREENHOUSE]);
+    drop(start());
+    let abandoned = folders().pop().unwrap();
+
+    let mut runs = [start(), start()];
+    assert!(!abandoned.exists());
+    assert_eq!(folders().len(), 2);
+    runs.iter_mut().for_each(Live::stop);
+    assert_eq!(folders().len(), 0);
+}
+
+#[test]
+fn a_run_that_can_make_no_temporary_folder_says_what_to_do() {
+    let mut run = std::process::Command::new(env!("CARGO_BIN_EXE_swale"));
+    let ran = run.args(["run", GREENHOUSE]).env("TMPDIR", env!("CARGO_BIN_EXE_swale")).output().unwrap();
+    assert_eq!(ran.status.code(), Some(1));
+    assert!(String::from_utf8(ran.stderr).unwrap().contains("set TMPDIR"));
+}
+
+#[test]
+fn without_the_flag_a_sink_is_shown_as_idle_and_calls_nobody() {
+    let store = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let spec =
+        format!("{{inputs: [{{quantity: t}}], webhook: {{url: 'http://{}/'}}}}", store.local_addr().unwrap());
+    let mut live = Live::of(&[SITE, &resource("Sink/pager", &spec)].concat(), &[]);
+    live.says("Sink/pager: it writes nothing without --sinks");
+    wait_for(|| get(format!("{}/api/v1/pipeline", live.console)).1.contains("without --sinks"));
+    live.post(
+        "sensor-telemetry-events",
+        &json!({"nodeId": "a", "measurements": [{"name": "t", "value": 1}]}),
+    );
+    assert_eq!(live.next_event()["value"], 1.0);
+    live.stop();
+    store.set_nonblocking(true).unwrap();
+    assert!(store.accept().is_err());
 }
 
 #[test]

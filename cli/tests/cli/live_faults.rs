@@ -56,7 +56,7 @@ fn time_passes_while_a_device_reports_without_a_pause() {
 }
 
 #[test]
-fn a_webhook_that_hangs_stops_no_rule_and_its_overflow_is_shown() {
+fn a_webhook_that_hangs_stops_no_rule() {
     let never_answers = TcpListener::bind("127.0.0.1:0").unwrap();
     let mut live = Live::of(
         &[SITE, &hot(), &webhook("{quantity: t}", &never_answers)].concat(),
@@ -67,18 +67,8 @@ fn a_webhook_that_hangs_stops_no_rule_and_its_overflow_is_shown() {
     live.post(TELEMETRY, &reading("a", 35.0));
     assert_eq!(live.next_event()["state"], "Firing");
 
-    wait_for(|| get(format!("{}/api/v1/pipeline", live.console)).1.contains("dropped from its full backlog"));
-    let dropped = || -> u32 {
-        let metrics = get(format!("{}/metrics", live.health)).1;
-        let dropped = metrics.lines().find_map(|line| line.strip_prefix("swale_sink_events_dropped_total "));
-        dropped.unwrap().parse().unwrap()
-    };
-    // The counter follows the backlog, a moment later.
-    wait_for(|| dropped() >= 10_000);
-    assert!(dropped() < 60_000);
     assert_eq!(get(format!("{}/healthz", live.health)).0, 200);
     live.stop();
-    live.says("events are undelivered");
 }
 
 #[test]

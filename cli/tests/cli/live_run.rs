@@ -1,6 +1,7 @@
 //! A live `swale run` on ports of its own.
 
 use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::{Duration, Instant};
@@ -48,8 +49,13 @@ pub(crate) fn get(url: String) -> (u16, String) {
 
 impl Live {
     pub(crate) fn start(arguments: &[&str]) -> Self {
+        Self::start_in(Path::new(env!("CARGO_TARGET_TMPDIR")), arguments)
+    }
+
+    /// `temporary` is its `TMPDIR`.
+    pub(crate) fn start_in(temporary: &Path, arguments: &[&str]) -> Self {
         let mut command = Command::new(env!("CARGO_BIN_EXE_swale"));
-        command.args(["run", "--output=json"]).args(arguments);
+        command.args(["run", "--output=json"]).args(arguments).env("TMPDIR", temporary);
         command
             .args(["listen", "console-listen", "metrics-listen"].map(|flag| format!("--{flag}=127.0.0.1:0")));
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();

@@ -21,7 +21,7 @@ use tokio::task::block_in_place;
 pub use self::plans::PlanSource;
 use self::plans::{Plans, log_deletions};
 use self::supervisor::Supervisor;
-use crate::simulator::Greenhouse;
+use crate::simulator::{Greenhouse, past};
 use crate::{Invalid, site_alerts};
 
 /// How long the Sinks get to finish their batches, once the site is told to stop. The rest waits in the log.
@@ -56,7 +56,9 @@ impl Site {
         sink_options: SinkOptions,
         service: &Service,
     ) -> Result<Self, SiteError> {
-        let (mut plans, hangups) = (Plans::new(source), signal(SignalKind::hangup())?);
+        let mut plans = Plans::new(source);
+        // A trial has nothing to reload, and must end with its terminal.
+        let hangups = if plans.is_trial() { None } else { Some(signal(SignalKind::hangup())?) };
         // What is wrong with a folder shows when it is opened.
         let last_plan = last_plan(&folder).unwrap_or_default();
         let loaded = plans.load(&last_plan);
@@ -99,7 +101,10 @@ impl Site {
         let followed = swale_gateway::Followed::start(&*log)?;
         console.iter().try_for_each(|(console, _)| console.listen(log.clone(), &service))?;
         if simulate {
-            Greenhouse::new(Timestamp::now(), 0).start(log.clone(), &service.stop)?;
+            // A folder that is kept would get another past at each start.
+            let past =
+                if supervisor.plans.is_trial() { past(&supervisor.running.borrow().stages) } else { 0 };
+            Greenhouse::new(Timestamp::now(), past).start(log.clone(), &service.stop)?;
         }
         let console = async {
             if let Some((console, listeners)) = console {

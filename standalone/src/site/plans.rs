@@ -18,6 +18,8 @@ pub enum PlanSource {
     },
     /// The file that the operator writes. Until there is one, the site runs the plan that it ran last.
     Operator(PathBuf),
+    /// The plan of a run that keeps nothing. It never changes.
+    Trial(SitePlan),
 }
 
 /// Each file, with the time of its last change and its length.
@@ -40,6 +42,10 @@ impl Plans {
         matches!(self.source, PlanSource::Operator(_))
     }
 
+    pub(super) fn is_trial(&self) -> bool {
+        matches!(self.source, PlanSource::Trial(_))
+    }
+
     /// Whether the files have changed since they were loaded, and not since the last call. So a save that is under way,
     /// or a checkout of several files, is not taken for an edit.
     pub(super) fn has_changed(&mut self) -> bool {
@@ -56,6 +62,7 @@ impl Plans {
                 let files = ManifestFiles::list(paths, *is_recursive)?;
                 self.load_manifests(files, running).map(Some)
             }
+            PlanSource::Trial(plan) => Ok(Some(plan.clone())),
             PlanSource::Operator(file) => match fs::read_to_string(file) {
                 Ok(json) => SitePlan::from_json(&json).map(Some).map_err(|error| Invalid::new(file, error)),
                 Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -88,6 +95,7 @@ impl Plans {
                 ManifestFiles::list(paths, *is_recursive).map(ManifestFiles::into_files).unwrap_or_default()
             }
             PlanSource::Operator(file) => vec![file.clone()],
+            PlanSource::Trial(_) => Vec::new(),
         };
         let stamp = |file: &PathBuf| {
             fs::metadata(file).ok().map(|metadata| (metadata.modified().ok(), metadata.len()))

@@ -27,8 +27,8 @@ pub(super) struct Supervisor {
     pub(super) running: watch::Sender<Arc<SitePlan>>,
     folder: PathBuf,
     log: DiskLog,
-    plans: Plans,
-    hangups: Signal,
+    pub(super) plans: Plans,
+    hangups: Option<Signal>,
     service: Service,
     folder_probe: Probe,
     /// Why the present manifests are not running.
@@ -50,7 +50,7 @@ impl Supervisor {
         log: &DiskLog,
         plans: Plans,
         problem: Option<Invalid>,
-        hangups: Signal,
+        hangups: Option<Signal>,
         service: &Service,
     ) -> Self {
         let (running, log, service) = (watch::Sender::new(runtime.plan()), log.clone(), service.clone());
@@ -77,7 +77,7 @@ impl Supervisor {
         // Without systemd these do nothing.
         let _ = sd_notify::notify(&[NotifyState::Ready]);
         while !self.runtime.has_finished()
-            && let Some(hangup) = stop.run_until_cancelled(timeout(CHECK_EVERY, self.hangups.recv())).await
+            && let Some(hangup) = stop.run_until_cancelled(timeout(CHECK_EVERY, self.hangup())).await
         {
             if hangup.is_ok() || self.plans.has_changed() {
                 self.reload();
@@ -89,6 +89,13 @@ impl Supervisor {
             }
         }
         stop.cancel();
+    }
+
+    async fn hangup(&mut self) {
+        match &mut self.hangups {
+            Some(hangups) => _ = hangups.recv().await,
+            None => std::future::pending().await,
+        }
     }
 
     fn reload(&mut self) {

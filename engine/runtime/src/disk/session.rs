@@ -14,9 +14,10 @@ use super::recovery::give;
 use super::site::Site;
 use crate::commit_loop::Session;
 use crate::error::Failure;
-use crate::memory::GATEWAY_MARGIN_MILLIS;
 use crate::metrics::Lag;
 
+/// How many milliseconds a reading may take from the gateway's stamp to the log, and keep its `receivedAt`.
+pub(super) const GATEWAY_MARGIN_MILLIS: i64 = 500;
 /// How long a backfill may go on between two commits, and how long while a reading waits for the next.
 const BACKFILL_TIME: Duration = Duration::from_millis(500);
 const BACKFILL_TIME_WHILE_AWAITED: Duration = Duration::from_millis(20);

@@ -11,10 +11,10 @@ use swale_events::Timestamp;
 use swale_log::disk::{DiskLog, Reader};
 use swale_stages::{Event, Graph, Interest, Pasts, Record};
 
+use super::session::GATEWAY_MARGIN_MILLIS;
 use crate::commit_loop::{CommitLoop, Session};
 use crate::control::TaskControl;
 use crate::error::{Error, Failure};
-use crate::memory::{GATEWAY_MARGIN_MILLIS, MemoryRuntime};
 use crate::metrics::{Lag, Metrics};
 use crate::sink_options::SinkOptions;
 use crate::sink_writer::SinkWriter;
@@ -137,7 +137,12 @@ impl Session for SinkSession<'_> {
         let topics = self.stage.output_topics();
         for record in records {
             match topics.contains(&record.topic) {
-                true => self.records.push(MemoryRuntime::to_log(record)),
+                true => self.records.push(swale_log::Record {
+                    topic: record.topic.as_str().into(),
+                    key: record.key.unwrap_or_default().into(),
+                    received_at: record.received_at,
+                    payload: record.event.json().into(),
+                }),
                 false => self.has_delivered = true,
             }
         }

@@ -19,7 +19,7 @@ const PUBLICATIONS_A_COMMIT: usize = 1_000;
 
 type Opener = Box<dyn FnMut() -> Result<Box<dyn Store>, Outage> + Send>;
 
-pub(crate) struct SinkWriter {
+pub struct SinkWriter {
     open: Opener,
     store: Option<Box<dyn Store>>,
     max_age: Option<Duration>,
@@ -32,7 +32,7 @@ pub(crate) struct SinkWriter {
 
 impl SinkWriter {
     /// None unless the stage is a Sink.
-    pub(crate) fn new(stage: &Stage, task: i32, options: &SinkOptions) -> Option<Self> {
+    pub fn new(stage: &Stage, task: i32, options: &SinkOptions) -> Option<Self> {
         let sink = stage.parameters.sink()?;
         let (ours, options, client_id) = (sink.clone(), options.clone(), stage.transactional_id(task));
         Some(Self::with_opener(sink, Box::new(move || options.open(&ours, &client_id))))
@@ -55,7 +55,7 @@ impl SinkWriter {
     }
 
     /// Whether it has events to deliver or a store to open, now or later.
-    pub(crate) fn is_unfinished(&self, sink: &Sink) -> bool {
+    pub fn is_unfinished(&self, sink: &Sink) -> bool {
         self.store.is_none() || sink.waiting() > 0
     }
 
@@ -64,13 +64,13 @@ impl SinkWriter {
     }
 
     /// Whether [`deliver`](Self::deliver) has anything to do.
-    pub(crate) fn is_due(&self, sink: &Sink, now: Timestamp) -> bool {
+    pub fn is_due(&self, sink: &Sink, now: Timestamp) -> bool {
         self.has_request(sink, now) || sink.needs_review(now)
     }
 
     /// Delivers as much as may go into one commit, and never waits for a pause. It asks the `clock` after each request.
     /// Gives the cause of each failure.
-    pub(crate) fn deliver(
+    pub fn deliver(
         &mut self,
         sink: &mut Sink,
         clock: &dyn Fn() -> Timestamp,

@@ -1,60 +1,26 @@
-//! `swale run --data`. Printing reads the log like anything else, so a terminal that stalls stops no rule.
+//! Prints a live run's events. It reads the log like anything else, so a terminal that stalls stops no rule.
 
 use std::collections::BTreeSet;
+use std::io::{BufWriter, Stdout};
 use std::sync::Arc;
-use std::thread;
 use std::time::Duration;
 
 use swale_crds::{SitePlan, Topic};
 use swale_events::Timestamp;
 use swale_log::disk::{DiskLog, Reader};
-use swale_service::{Service, Stop};
-use tokio::sync::{oneshot, watch};
+use swale_service::Stop;
+use tokio::sync::watch;
 use wildmatch::WildMatch;
 
-use super::live::{LivePrinter, PRINT_DRAIN_TIME};
-use super::{Arguments, REMARKED, Run, ends, matching};
-use crate::print::remark;
+use super::{Arguments, REMARKED, ends};
+use crate::print::{Printer, remark};
 
 const IDLE_INTERVAL: Duration = Duration::from_secs(1);
 
-impl Arguments {
-    pub(super) async fn site(self) -> anyhow::Result<()> {
-        let service = Service::stopped_by_signal()?;
-        let site = self.data.open(self.manifests.watched(), &self.sink_options, &service)?;
-        let (plan, log) = (site.plan(), site.log().clone());
-        let stages: Vec<_> = plan.borrow().all_stages().cloned().collect();
-        let run = Run { topics: matching(&stages, &self.topic)?, stages, arguments: self };
-        let (gateway, console_listeners) = run.listen(&service).await?;
+/// Its header stays in the buffer until the printing thread flushes it, since only that thread may wait for a reader.
+type LivePrinter = Printer<BufWriter<Stdout>>;
 
-        let (ended, (on_printed, printed)) = (Stop::new(), oneshot::channel());
-        let mut printing = Printing {
-            reader: Reader::new(&log),
-            log: log.clone(),
-            globs: run.arguments.topic.iter().map(|glob| WildMatch::new(glob)).collect(),
-            printer: run.live_printer()?,
-            is_simulated: run.arguments.simulate,
-            printed: BTreeSet::new(),
-            known: BTreeSet::new(),
-        };
-        let has_ended = ended.clone();
-        thread::spawn(move || {
-            // A site that was left running must not end because nobody listens any more.
-            if let Err(error) = printing.run(plan, &has_ended) {
-                remark(format!("Nothing more is printed: {error}"));
-            }
-            let _ = on_printed.send(());
-        });
-        site.serve(gateway, Some((run.console(false), console_listeners)), run.arguments.simulate, service)
-            .await?;
-        ended.cancel();
-        log.wake();
-        let _ = tokio::time::timeout(PRINT_DRAIN_TIME, printed).await;
-        Ok(())
-    }
-}
-
-struct Printing {
+pub(super) struct Printing {
     log: DiskLog,
     reader: Reader,
     globs: Vec<WildMatch>,
@@ -66,7 +32,24 @@ struct Printing {
 }
 
 impl Printing {
-    fn run(&mut self, mut plan: watch::Receiver<Arc<SitePlan>>, ended: &Stop) -> anyhow::Result<()> {
+    pub(super) fn new(log: &DiskLog, arguments: &Arguments, printer: LivePrinter) -> Self {
+        Self {
+            log: log.clone(),
+            reader: Reader::new(log),
+            globs: arguments.topic.iter().map(|glob| WildMatch::new(glob)).collect(),
+            printer,
+            is_simulated: arguments.simulate,
+            printed: BTreeSet::new(),
+            known: BTreeSet::new(),
+        }
+    }
+
+    /// Returns when the site has `ended` and all is printed.
+    pub(super) fn run(
+        mut self,
+        mut plan: watch::Receiver<Arc<SitePlan>>,
+        ended: &Stop,
+    ) -> anyhow::Result<()> {
         // On a terminal, the addresses come before the header.
         swale_service::drain_stderr();
         self.printer.flush()?;
