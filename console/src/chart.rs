@@ -128,7 +128,8 @@ impl Chart {
     /// Its own points give way for the time that an archive's buckets cover.
     pub(crate) fn extend(&mut self, buckets: Vec<Bucket>) {
         let mut archived = BTreeMap::<Key, (Option<Name>, Vec<Sample>)>::new();
-        for Bucket { node_group_id, node_id, unit, time, mean, min, max, lower, upper, count } in buckets {
+        for Bucket { node_group_id, node_id, unit, summary } in buckets {
+            let swale_events::Summary { time, mean, min, max, lower, upper, count } = summary;
             let [lower, upper] = [lower, upper].map(|bound| bound.map(|bound| bound as f32));
             let sample =
                 Sample { time, value: mean, min: narrowed(min), max: narrowed(max), lower, upper, count };

@@ -1,8 +1,8 @@
 //! Each key's values in steps of time, from memory or from a log that keeps them.
 
 use serde::Serialize;
-use swale_events::{Name, Timestamp};
-use swale_log::{LogError, Series, SeriesQuery, Subject, Summary};
+use swale_events::{Name, Summary, Timestamp};
+use swale_log::{LogError, Series, SeriesQuery, Subject};
 
 use crate::console::Console;
 use crate::head::Key;
@@ -86,12 +86,12 @@ impl Scan<'_> {
             })
         });
         let subject = results.unwrap_or(Subject::Quantity(subject));
-        let sample = |Summary { time, count, mean, min, max, bounds }| {
-            let (lower, upper) = bounds.unzip();
+        let sample = |Summary { time, count, mean, min, max, lower, upper }| {
+            let [lower, upper] = [lower, upper].map(|bound| bound.map(narrowed));
             Sample { time, value: mean, min: narrowed(min), max: narrowed(max), lower, upper, count }
         };
         let query = SeriesQuery { subject, from, to, step, start_of, max_series: max_lines };
-        stored.series(&query, &mut |Series { group, node, unit, summaries, gaps }| {
+        stored.series(&query, &mut |Series { group, node, unit, summaries, gaps, .. }| {
             let points = summaries.into_iter().map(sample).collect();
             each(Line { node_group_id: group, node_id: node, unit, points, gaps, ..Line::default() });
         })

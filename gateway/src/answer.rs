@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use axum::http::StatusCode;
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value};
 use swale_events::Timestamp;
@@ -13,7 +14,8 @@ use crate::intake::{Intake, Receipt};
 
 pub(crate) const RETRY_AFTER_SECONDS: u8 = 5;
 
-#[derive(Serialize)]
+/// What became of a request's events. If the request has failed, `message` says why.
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct Answer {
     #[serde(skip)]
     pub(crate) status: StatusCode,

@@ -12,6 +12,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use swale_events::{Command, Name, Report, Timestamp, limits, topics};
 use swale_log::Record;
@@ -28,7 +29,7 @@ use crate::intake::Intake;
 pub(crate) const COMMAND_TOPICS: &str = "swale/commands/";
 pub(crate) const REPORT_TOPICS: &str = "swale/reports/";
 const NOT_IN_A_LEVEL: &AsciiSet = &CONTROLS.add(b'/').add(b'+').add(b'#').add(b'%');
-const MAX_WAIT: u64 = 60;
+pub(crate) const MAX_WAIT: u64 = 60;
 
 #[derive(Clone)]
 pub(crate) struct AppState {
@@ -130,17 +131,22 @@ async fn take_report(
         .map_err(|error| Answer::failure(StatusCode::SERVICE_UNAVAILABLE, error))
 }
 
+/// What a device reports.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Said {
+    #[schemars(length(min = 1, max = limits::NAME_BYTES))]
+    state: Name,
+    /// The ID of the command that the device has followed.
+    #[schemars(length(min = 1, max = limits::NAME_BYTES))]
+    id: Option<Name>,
+}
+
 /// `said` is `{"state": "open", "id": "…"}`, or the state alone.
 pub(crate) fn report(
     (node_group_id, device): Device,
     said: &[u8],
     received_at: Timestamp,
 ) -> Result<Record, String> {
-    #[derive(Deserialize)]
-    struct Said {
-        state: Name,
-        id: Option<Name>,
-    }
     let Said { state, id } = match str::from_utf8(said.trim_ascii()) {
         Ok(word) if !word.starts_with('{') => Said { state: word.into(), id: None },
         _ => serde_json::from_slice(said).map_err(|error| format!("not a report: {error}"))?,

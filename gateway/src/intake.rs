@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use swale_events::{Name, Telemetry, Timestamp, limits, topics};
 use swale_formats::{DecodeError, Decoder, Entry, Refusal, Sensors};
@@ -36,17 +37,18 @@ impl From<Timestamp> for Received {
 }
 
 /// What became of a message's events.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, JsonSchema)]
 pub(crate) struct Receipt {
     pub(crate) accepted: usize,
     pub(crate) refused: usize,
+    #[schemars(length(max = LISTED_ERRORS))]
     pub(crate) errors: Vec<RefusedEvent>,
     /// Those of the refused that were beyond the sender's rights.
     #[serde(skip)]
     pub(crate) forbidden: usize,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub(crate) struct RefusedEvent {
     /// Its place among the message's events, from 0.
     pub(crate) index: usize,

@@ -1,8 +1,10 @@
-//! The HTTP routes. `openapi.json` describes Swale's own.
+//! The HTTP routes. `openapi` describes Swale's own, and writes `openapi.json`.
 
 mod access;
 mod bodies;
 mod influx;
+#[cfg(test)]
+mod openapi;
 mod request;
 mod station;
 
@@ -25,6 +27,7 @@ use crate::devices::Rights;
 use crate::intake::Intake;
 use crate::settings::Databases;
 
+const COMMANDS_PATH: &str = "/api/v1/commands/{group}/{device}";
 const OPENAPI: &str = include_str!("../../openapi.json");
 
 pub(crate) fn routes(state: AppState, hosts: Hosts, databases: Databases, read_timeout: Duration) -> Router {
@@ -38,7 +41,7 @@ pub(crate) fn routes(state: AppState, hosts: Hosts, databases: Databases, read_t
             TELEMETRY_PATH,
             post(move |intake, rights, request| telemetry(intake, rights, request, for_telemetry)),
         )
-        .route("/api/v1/commands/{group}/{device}", commands)
+        .route(COMMANDS_PATH, commands)
         .route_layer(map_request_with_state(tokens.clone(), access::by_bearer))
         .merge(station::routes(tokens.clone(), &bodies))
         .merge(influx::routes(tokens, databases, bodies))

@@ -1,10 +1,11 @@
 //! What a person does about alerts.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Alert, Name, Timestamp};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type")]
 pub enum Response {
     Acknowledgement(Acknowledgement),
@@ -12,10 +13,10 @@ pub enum Response {
 }
 
 /// Says that somebody has taken one alert in hand, so that it needn't be repeated or escalated.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Acknowledgement {
-    /// The alert's, as is `source`.
+    /// The ID of the alert.
     pub id: Name,
     pub source: String,
     /// The name of the token.
@@ -24,7 +25,7 @@ pub struct Acknowledgement {
 }
 
 /// Stops the notifications of some alerts for a time. It replaces any earlier silence with the same scope.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Silence {
     #[serde(flatten)]
@@ -35,7 +36,7 @@ pub struct Silence {
 }
 
 /// The alerts of a rule, a group or a node. Each field that is given narrows it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Scope {
     #[serde(skip_serializing_if = "Option::is_none")]

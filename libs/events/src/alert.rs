@@ -1,9 +1,10 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Name, Timestamp};
 
 /// What a rule has found.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Alert {
     /// The same in a Firing and its Resolved, as is `since`.
@@ -21,9 +22,10 @@ pub struct Alert {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_group_id: Option<Name>,
     pub message: String,
-    /// Of an anomaly: what the season suggested, and how many robust standard deviations away the value is.
+    /// Of an anomaly: the value that the season suggested.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expected: Option<f64>,
+    /// Of an anomaly: how many robust standard deviations the value is from `expected`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub score: Option<f64>,
     /// Of a Threshold's Resolved: the value that went furthest.
@@ -71,7 +73,7 @@ impl Alert {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum AlertState {
     Firing,
     Resolved,

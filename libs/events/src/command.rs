@@ -1,14 +1,15 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Name, Timestamp};
 
-/// What a device should be doing until `expires_at`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What a device should be doing until the command expires.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Command {
     /// A renewal keeps it.
     pub id: Name,
-    /// An Actuator, or [`Command::OVERRIDE`].
+    /// An Actuator, or `override` for a person's command.
     pub source: Name,
     pub node_group_id: Name,
     pub device: Name,
@@ -22,7 +23,7 @@ pub struct Command {
 }
 
 /// What a device says that it has done.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     pub node_group_id: Name,

@@ -10,6 +10,7 @@ mod pace;
 mod plain;
 mod rejection;
 mod report;
+mod summary;
 mod telemetry;
 mod time;
 pub mod topics;
@@ -21,6 +22,7 @@ pub use measurement::{Bounds, Contribution, Measurement, Quality, Window, Window
 pub use pace::Pace;
 pub use rejection::{Cause, Device, Rejection, Tally};
 pub use report::{DeadLetter, Notice, Reason};
+pub use summary::Summary;
 pub use telemetry::{DEFAULT_GROUP, Evidence, Frame, InvalidTelemetry, Reading, SensorKey, State, Telemetry};
 pub use time::{InvalidTimestamp, Timestamp};
 

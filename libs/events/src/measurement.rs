@@ -1,9 +1,12 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::{ExtraData, Name, Timestamp, plain};
 
 /// How far a reading can be trusted. Only good ones pass a Splitter.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::EnumString, strum::IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::EnumString, strum::IntoStaticStr, JsonSchema,
+)]
 #[strum(ascii_case_insensitive)]
 pub enum Quality {
     #[default]

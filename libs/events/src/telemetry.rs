@@ -1,3 +1,4 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{ExtraData, Name, Quality, Timestamp, limits, plain};
@@ -6,25 +7,32 @@ use crate::{ExtraData, Name, Quality, Timestamp, limits, plain};
 pub const DEFAULT_GROUP: &str = "default";
 
 /// What a device posts.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", expecting = "an object with `nodeId` and `measurements`")]
 pub struct Telemetry {
+    #[schemars(length(min = 1, max = limits::NAME_BYTES))]
     pub node_id: Name,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = limits::NAME_BYTES))]
     pub node_group_id: Option<Name>,
-    /// When it was measured, by the device's clock.
+    /// When it was measured, by the device's clock: RFC 3339, or seconds to nanoseconds since the Unix epoch.
     #[serde(default, with = "crate::time::of_device", skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::time::of_device::schema")]
     pub timestamp: Option<Timestamp>,
     /// When the gateway took it, by the gateway's clock.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
     pub received_at: Option<Timestamp>,
+    #[schemars(length(max = limits::MEASUREMENTS))]
     pub measurements: Vec<Reading>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = limits::MEASUREMENTS))]
     pub states: Vec<State>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub extra_data: Option<ExtraData>,
     /// With `sequence`, identifies the event, so that a resent one is dropped.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = limits::NAME_BYTES))]
     pub boot_id: Option<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sequence: Option<u64>,
@@ -80,30 +88,38 @@ impl Frame {
     }
 }
 
-/// One value in a [`Telemetry`], as the device names it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// One value, as the device names it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(expecting = "an object with `name` and `value`")]
 pub struct Reading {
+    #[schemars(length(min = 1, max = limits::NAME_BYTES))]
     pub name: Name,
+    /// A device may send a word or a boolean here, which is read as a state.
+    #[schemars(extend("type" = ["number", "boolean", "string"]))]
     pub value: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = limits::NAME_BYTES))]
     pub unit: Option<Name>,
     #[serde(default, skip_serializing_if = "Quality::is_good")]
     pub quality: Quality,
     /// Another name, for Ingestion to try if it doesn't know `name`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = limits::NAME_BYTES))]
     pub label: Option<Name>,
 }
 
 /// A reading that is a word, such as `open` or `true`. Ingestion gives it its number.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(expecting = "an object with `name` and `word`")]
 pub struct State {
+    #[schemars(length(min = 1, max = limits::NAME_BYTES))]
     pub name: Name,
+    #[schemars(length(min = 1, max = limits::NAME_BYTES))]
     pub word: Name,
     #[serde(default, skip_serializing_if = "Quality::is_good")]
     pub quality: Quality,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = limits::NAME_BYTES))]
     pub label: Option<Name>,
 }
 

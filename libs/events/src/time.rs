@@ -4,14 +4,18 @@ use std::str::FromStr;
 use std::sync::OnceLock;
 use std::time::Instant;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// A time to count on from, and what the wall clock and the monotonic clock showed then.
 static CLOCK_FLOOR: OnceLock<(Timestamp, Timestamp, Instant)> = OnceLock::new();
 
 /// A moment, in milliseconds since the Unix epoch. Arithmetic on it saturates.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(transparent)]
+#[schemars(description = "Milliseconds since the Unix epoch.")]
 pub struct Timestamp(pub i64);
 
 /// Why a device's timestamp can't be read.
@@ -148,6 +152,10 @@ pub(crate) mod of_device {
 
     pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Timestamp>, D::Error> {
         from.deserialize_any(Visitor)
+    }
+
+    pub(crate) fn schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"oneOf": [{"type": "string", "format": "date-time"}, {"type": "number"}]})
     }
 
     struct Visitor;

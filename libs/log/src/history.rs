@@ -1,11 +1,11 @@
 //! Charts from a log that keeps series.
 
-use serde::{Deserialize, Serialize};
+pub(crate) use swale_events::Summary;
 use swale_events::{Name, Timestamp};
 
 use crate::LogError;
 
-/// Every method blocks.
+/// The series that a log keeps. Every method blocks.
 pub trait History: Send + Sync {
     /// Says how many keys are wanted and have a value from `from` on, and hands `each` the first of them.
     fn series(&self, query: &SeriesQuery<'_>, each: &mut dyn FnMut(Series)) -> Result<usize, LogError>;
@@ -48,32 +48,6 @@ pub struct Series {
     pub summaries: Vec<Summary>,
     /// The ends of windows without a quorum.
     pub gaps: Vec<Timestamp>,
-}
-
-/// Of one or more values. It is stored, in postcard, so any change is a new format.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Summary {
-    /// Of the last value.
-    pub time: Timestamp,
-    pub count: u32,
-    pub mean: f64,
-    pub min: f64,
-    pub max: f64,
-    /// The widest of the results' error bounds.
-    pub bounds: Option<(f32, f32)>,
-}
-
-impl Summary {
-    pub(crate) fn merge(self, other: Self) -> Self {
-        let share = f64::from(other.count) / (f64::from(self.count) + f64::from(other.count));
-        let widest = |one: (f32, f32), other: (f32, f32)| (one.0.min(other.0), one.1.max(other.1));
-        Self {
-            time: self.time.max(other.time),
-            count: self.count.saturating_add(other.count),
-            mean: self.mean * (1.0 - share) + other.mean * share,
-            min: self.min.min(other.min),
-            max: self.max.max(other.max),
-            bounds: self.bounds.into_iter().chain(other.bounds).reduce(widest),
-        }
-    }
+    /// From a source that keeps only what is recent: before this time, values may be missing.
+    pub complete_from: Option<Timestamp>,
 }

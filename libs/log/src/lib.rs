@@ -16,7 +16,7 @@ mod transactional;
 
 pub use clock::{Clock, SystemClock};
 pub use follow::{FollowEvent, follow};
-pub use history::{History, Series, SeriesQuery, Subject, Summary};
+pub use history::{History, Series, SeriesQuery, Subject};
 pub use log::{Follower, Log, LogError, Progress, Record};
 pub use memory::{Backlog, MemoryLog, Overflow, Subscription};
 pub use transactional::{

@@ -1,7 +1,7 @@
 //! Reading series back from what a Sink has written to MongoDB.
 
 use serde::Deserialize;
-use swale_events::{Name, Timestamp};
+use swale_events::{Name, Summary, Timestamp};
 
 /// Which documents, and how finely. Each value is matched as text.
 pub struct Query<'a> {
@@ -22,12 +22,6 @@ pub struct Bucket {
     pub node_group_id: Option<Name>,
     pub node_id: Option<Name>,
     pub unit: Option<Name>,
-    /// Of the last value.
-    pub time: Timestamp,
-    pub mean: f64,
-    pub min: f64,
-    pub max: f64,
-    pub lower: Option<f64>,
-    pub upper: Option<f64>,
-    pub count: u32,
+    #[serde(flatten)]
+    pub summary: Summary,
 }

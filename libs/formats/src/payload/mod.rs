@@ -16,6 +16,7 @@ mod spread_time;
 mod units;
 mod walk;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use swale_events::{Evidence, Name, Reading, SensorKey, State, Telemetry, Timestamp, limits};
 
@@ -70,7 +71,7 @@ impl DecodeError {
 }
 
 /// docs/formats.md describes each.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, strum::EnumString)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, strum::EnumString, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Format {
@@ -112,21 +113,31 @@ impl Format {
 }
 
 /// How to read a message, and what to assume where it is silent.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Decoder {
-    /// Without it, the text shows which it is.
+    /// Without it, the media type or the text shows the format.
     pub format: Option<Format>,
+    /// The node of events that name none.
+    #[schemars(length(min = 1, max = limits::NAME_BYTES))]
     pub node: Option<Name>,
+    /// The group of events that name none.
+    #[schemars(length(min = 1, max = limits::NAME_BYTES))]
     pub group: Option<Name>,
     /// The quantity of a bare number.
+    #[schemars(length(min = 1, max = limits::NAME_BYTES))]
     pub name: Option<Name>,
+    /// The unit of a bare number, or of lines.
+    #[schemars(length(min = 1, max = limits::NAME_BYTES))]
     pub(crate) unit: Option<Name>,
-    /// A JSON pointer, or the name of a tag in the line protocol.
+    /// Where an object has its node, as a JSON pointer, or which tag of the line protocol does.
     pub(crate) node_pointer: Option<String>,
+    /// Where an object has its time.
     pub(crate) time_pointer: Option<String>,
+    /// Where an object has its readings.
     pub(crate) values_pointer: Option<String>,
-    /// For times that name none.
+    /// The zone of times that name none, such as `Europe/Athens`.
+    #[schemars(with = "Option<String>")]
     pub(crate) timezone: Option<Zone>,
     /// Keys and tags that tell no sensors apart, with commas between them.
     pub(crate) ignore_keys: Option<String>,

@@ -24,7 +24,7 @@ impl MongoDb {
                 "nodeId": {"$first": "$nodeId"},
                 "unit": {"$last": "$unit"},
                 "time": {"$max": "$timestamp"},
-                "mean": {"$avg": "$value"},
+                "value": {"$avg": "$value"},
                 "min": {"$min": "$value"},
                 "max": {"$max": "$value"},
                 "lower": {"$min": "$bounds.lower"},

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_bytes::{ByteBuf, Bytes};
 use swale_events::{Measurement, Name, Timestamp, Window};
 
@@ -31,28 +31,20 @@ pub(super) struct Key {
     pub(super) node: Name,
 }
 
-/// It is stored, in postcard, so any change is a new format.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+/// One value of an hour.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Point {
     /// Since the start of its hour.
     pub(super) millis: u32,
-    value: f64,
-    bounds: Option<(f32, f32)>,
+    pub(super) value: f64,
+    pub(super) bounds: Option<(f64, f64)>,
     /// A closed window's result replaces an earlier one of the same time.
     pub(super) replaces: bool,
 }
 
 impl Point {
     pub(super) fn summary(&self, hour: i64) -> Summary {
-        let Self { millis, value, bounds, .. } = *self;
-        Summary {
-            time: Timestamp(hour + i64::from(millis)),
-            count: 1,
-            mean: value,
-            min: value,
-            max: value,
-            bounds,
-        }
+        Summary::of(Timestamp(hour + i64::from(self.millis)), self.value, self.bounds)
     }
 }
 
@@ -120,7 +112,7 @@ impl<'a> Fresh<'a> {
             self.hours.entry(hour).or_default().push(Point {
                 millis: (time - hour) as u32,
                 value: event.value,
-                bounds: event.bounds.map(|bounds| (bounds.lower as f32, bounds.upper as f32)),
+                bounds: event.bounds.map(|bounds| (bounds.lower, bounds.upper)),
                 replaces: event.window.is_some_and(|window| window.end == event.timestamp),
             });
         }

@@ -1,5 +1,6 @@
 //! Each key's values by time, with a summary of each hour and day, so that a chart reads little whatever its range.
 
+mod encoding;
 mod fresh;
 pub(super) mod pruning;
 mod query;
@@ -7,6 +8,7 @@ mod stored;
 
 use rusqlite::{Connection, params};
 
+use self::encoding::{encode_points, encode_summary};
 use self::fresh::Fresh;
 use self::stored::Stored;
 use super::DiskError;
@@ -54,10 +56,10 @@ pub(super) fn write(
         upsert_series.execute(row)?;
         let id = stored.id.unwrap_or_else(|| connection.last_insert_rowid());
         for (start, points) in &fresh.hours {
-            insert_points.execute(params![id, start, checkpoint, encode(points)])?;
+            insert_points.execute(params![id, start, checkpoint, encode_points(points)])?;
         }
         for ((width, start), summary) in summaries {
-            upsert_summary.execute(params![id, width / HOUR, start, encode(&summary)])?;
+            upsert_summary.execute(params![id, width / HOUR, start, encode_summary(&summary)])?;
         }
     }
     Ok(())

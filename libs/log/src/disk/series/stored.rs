@@ -7,10 +7,11 @@ use rusqlite::{Connection, params};
 use serde_bytes::ByteBuf;
 use swale_events::Name;
 
+use super::encoding::{decode_points, decode_summary};
 use super::fresh::{Fresh, Key, Point};
 use super::{DAY, HOUR, start_of};
 use crate::disk::DiskError;
-use crate::disk::database::decode;
+use crate::disk::database::{checked, decode};
 use crate::history::Summary;
 
 /// By width and start.
@@ -49,7 +50,7 @@ impl<'a> Stored<'a> {
         )?;
         let rows = select
             .query_and_then(params![self.id, width / HOUR, starts.start, starts.end], |row| {
-                Ok((row.get(0)?, decode(row, 1)?))
+                Ok((row.get(0)?, decode_summary(checked(row, 1)?)?))
             })?;
         let newer = newer.range((width, starts.start)..(width, starts.end.max(starts.start)));
         rows.chain(newer.map(|((_, start), summary)| Ok((*start, *summary)))).collect()
@@ -62,7 +63,7 @@ impl<'a> Stored<'a> {
             .prepare_cached("SELECT data FROM points WHERE series = ? AND start = ? ORDER BY checkpoint")?;
         let (mut rows, mut points) = (select.query(params![self.id, hour])?, Vec::<Point>::new());
         while let Some(row) = rows.next()? {
-            points.extend(decode::<Vec<Point>>(row, 0)?);
+            points.extend(decode_points(checked(row, 0)?)?);
         }
         points.extend(fresh.hours.get(&hour).into_iter().flatten());
         points.sort_by_key(|point| point.millis);
