@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use serde_json::json;
+use swale_events::EventType;
 use swale_stores::{Document, Store};
 use swale_tests::PostgreSql;
 
@@ -36,8 +37,11 @@ pub(crate) fn run(figures: &mut Figures) {
     let mut round = || {
         let sink = rate(&mut || {
             for batch in events.chunks(BATCH) {
-                let documents =
-                    Vec::from_iter(batch.iter().map(|event| Document::new(event.as_bytes()).unwrap()));
+                let documents = Vec::from_iter(
+                    batch
+                        .iter()
+                        .map(|event| Document::new(EventType::Measurement, event.as_bytes()).unwrap()),
+                );
                 store.write(&documents).unwrap();
             }
         });

@@ -4,6 +4,7 @@
 mod acknowledgement;
 mod alert;
 mod command;
+mod event_type;
 pub mod limits;
 mod measurement;
 mod pace;
@@ -18,6 +19,7 @@ pub mod topics;
 pub use acknowledgement::{Acknowledgement, Response, Scope, Silence};
 pub use alert::{Alert, AlertState, AlertSubject};
 pub use command::{Command, Orders, Report};
+pub use event_type::EventType;
 pub use measurement::{Bounds, Contribution, Measurement, Quality, Window, WindowResult};
 pub use pace::Pace;
 pub use rejection::{Cause, Device, Rejection, Tally};

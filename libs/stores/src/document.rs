@@ -1,6 +1,6 @@
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
-use swale_events::Timestamp;
+use swale_events::{EventType, Timestamp};
 use swale_templates::Template;
 
 /// Of what databases are given. docs/kinds/sink.md describes it.
@@ -11,6 +11,7 @@ const FORMAT_VERSION: u8 = 1;
 pub struct Document {
     /// The same for a repeat and for a correction, so that either overwrites.
     pub id: String,
+    pub event_type: EventType,
     /// When it happened.
     pub time: Timestamp,
     pub json: Vec<u8>,
@@ -18,11 +19,11 @@ pub struct Document {
 }
 
 impl Document {
-    pub fn new(json: &[u8]) -> Result<Self, String> {
+    pub fn new(event_type: EventType, json: &[u8]) -> Result<Self, String> {
         let event: Map<String, Value> = serde_json::from_slice(json).map_err(|error| error.to_string())?;
         let time = ["timestamp", "receivedAt"].iter().find_map(|field| event.get(*field)?.as_i64());
         let time = time.map(Timestamp).filter(|time| time.civil().is_some()).ok_or("it has no time")?;
-        Ok(Self { id: hash(&identity(&event)), time, json: json.into(), event })
+        Ok(Self { id: hash(&identity(event_type, &event)), event_type, time, json: json.into(), event })
     }
 
     /// The ID in a store that can't overwrite: the same for a repeat, but not for a window's later result.
@@ -44,9 +45,10 @@ impl Document {
     /// What a template makes of the event, or with none the event itself. If the template fails, an alert or a dead letter is
     /// still told. Words in place of a reading or a command could mislead a program or a device.
     pub(crate) fn payload(&self, template: Option<&Template>) -> Result<Vec<u8>, String> {
+        let has_message = matches!(self.event_type, EventType::Alert | EventType::DeadLetter);
         match template {
             None => Ok(self.json.clone()),
-            Some(body) if self.event.contains_key("message") => Ok(self.words(body).into_bytes()),
+            Some(body) if has_message => Ok(self.words(body).into_bytes()),
             Some(body) => body.render(&self.event).map(String::into_bytes),
         }
     }
@@ -62,10 +64,6 @@ impl Document {
         })
     }
 
-    pub(crate) fn sort(&self) -> &'static str {
-        sort(&self.event)
-    }
-
     pub(crate) fn text(&self, field: &str) -> Option<&str> {
         self.event.get(field)?.as_str()
     }
@@ -76,19 +74,16 @@ impl Document {
 
     /// Only a measurement has one.
     pub(crate) fn quality(&self) -> Option<&str> {
-        (self.sort() == "measurement").then(|| self.text("quality").unwrap_or("Good"))
-    }
-
-    pub fn is_alert(&self) -> bool {
-        self.event.contains_key("severity")
+        (self.event_type == EventType::Measurement).then(|| self.text("quality").unwrap_or("Good"))
     }
 
     /// What a database keeps, but for the ID and the time, whose fields each names in its own way.
     pub(crate) fn stored(&self) -> Map<String, Value> {
-        let (mut fields, sort) = (self.event.clone(), sort(&self.event));
+        let mut fields = self.event.clone();
         fields.remove("_id");
         fields.extend(self.quality().map(|quality| ("quality".into(), quality.into())));
-        fields.extend([("type".into(), sort.into()), ("formatVersion".into(), FORMAT_VERSION.into())]);
+        fields.insert("type".into(), self.event_type.name().into());
+        fields.insert("formatVersion".into(), FORMAT_VERSION.into());
         fields
     }
 }
@@ -97,19 +92,15 @@ pub(crate) fn hash(value: &Value) -> String {
     hex::encode(&Sha256::digest(value.to_string())[..16])
 }
 
-fn sort(event: &Map<String, Value>) -> &'static str {
-    let marks =
-        [("original", "deadLetter"), ("command", "command"), ("severity", "alert"), ("source", "result")];
-    marks.iter().find(|(field, _)| event.contains_key(*field)).map_or("measurement", |(_, sort)| sort)
-}
-
 /// Named fields, so that one added to events later changes no ID. A replay may give another `receivedAt`.
-fn identity(event: &Map<String, Value>) -> Value {
-    let own: &[&str] = match sort(event) {
-        "result" if event.contains_key("window") => &["microserviceId", "timestamp"],
-        "alert" | "command" => &["source", "id", "state", "timestamp", "expiresAt", "value"],
-        "deadLetter" => &["source", "reason", "original", "message", "receivedAt"],
-        _ => &["source", "name", "timestamp", "value", "quality"],
+fn identity(event_type: EventType, event: &Map<String, Value>) -> Value {
+    let own: &[&str] = match event_type {
+        EventType::Result if event.contains_key("window") => &["microserviceId", "timestamp"],
+        EventType::Alert | EventType::Command => {
+            &["source", "id", "state", "timestamp", "expiresAt", "value"]
+        }
+        EventType::DeadLetter => &["source", "reason", "original", "message", "receivedAt"],
+        EventType::Measurement | EventType::Result => &["source", "name", "timestamp", "value", "quality"],
     };
     let start = event.get("window").and_then(|window| window.get("start"));
     let fields = ["nodeGroupId", "nodeId"].iter().chain(own).map(|field| event.get(*field));
@@ -120,19 +111,26 @@ fn identity(event: &Map<String, Value>) -> Value {
 mod tests {
     use super::*;
 
-    fn id(event: &Value, changes: Value) -> String {
+    fn id((event_type, event): &(EventType, Value), changes: Value) -> String {
         let mut event = event.clone();
         event.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-        Document::new(event.to_string().as_bytes()).unwrap().id
+        Document::new(*event_type, event.to_string().as_bytes()).unwrap().id
     }
 
     #[test]
     fn documents_of_format_1_keep_their_ids_and_fields() {
         let lines: Vec<_> = include_str!("../tests/fixtures/documents-v1.jsonl").lines().collect();
         assert_eq!(lines.len(), 5);
-        for line in lines {
+        let types = [
+            EventType::Measurement,
+            EventType::Result,
+            EventType::Alert,
+            EventType::Command,
+            EventType::DeadLetter,
+        ];
+        for (line, event_type) in lines.into_iter().zip(types) {
             let fixture: Value = serde_json::from_str(line).unwrap();
-            let document = Document::new(fixture["event"].to_string().as_bytes()).unwrap();
+            let document = Document::new(event_type, fixture["event"].to_string().as_bytes()).unwrap();
             assert_eq!(json!([document.id, document.stored()]), json!([fixture["id"], fixture["stored"]]));
         }
     }
@@ -140,6 +138,7 @@ mod tests {
     #[test]
     fn a_correction_has_its_results_id_and_another_window_or_node_does_not() {
         let result = json!({"source": "a", "microserviceId": "w", "timestamp": 60, "window": {"start": 0}, "value": 1});
+        let result = (EventType::Result, result);
         let first = id(&result, json!({}));
         assert_eq!(id(&result, json!({"value": 2, "revision": 1, "receivedAt": 99})), first);
         for other in
@@ -152,6 +151,7 @@ mod tests {
     #[test]
     fn a_reading_that_is_fed_again_has_the_same_id_and_another_of_the_same_moment_does_not() {
         let reading = json!({"name": "t", "nodeId": "a", "timestamp": 60, "receivedAt": 61, "value": 1});
+        let reading = (EventType::Measurement, reading);
         assert_eq!(id(&reading, json!({"receivedAt": 99})), id(&reading, json!({})));
         assert_ne!(id(&reading, json!({"value": 2})), id(&reading, json!({})));
     }

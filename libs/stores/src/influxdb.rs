@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::io::Read;
 
 use serde_json::Value;
+use swale_events::EventType;
 use ureq::Agent;
 use ureq::http::Response;
 
@@ -142,12 +143,12 @@ fn line(document: &Document) -> String {
     // A point with the time and tags of another replaces it, as a correction should. Several alerts of one
     // millisecond must not, so each has a part of its ID in the nanoseconds.
     let apart = || u32::from_str_radix(&document.id[..8], 16).unwrap_or(0) % 1_000_000;
-    let (measurement, source, nanoseconds) = match document.sort() {
-        "measurement" => (document.text("name"), None, 0),
-        "result" => (document.text("source"), None, 0),
-        "alert" => (Some("swale.alerts"), document.text("source"), apart()),
-        "command" => (Some("swale.commands"), document.text("source"), apart()),
-        _ => (Some("swale.dead_letters"), document.text("source"), apart()),
+    let (measurement, source, nanoseconds) = match document.event_type {
+        EventType::Measurement => (document.text("name"), None, 0),
+        EventType::Result => (document.text("source"), None, 0),
+        EventType::Alert => (Some("swale.alerts"), document.text("source"), apart()),
+        EventType::Command => (Some("swale.commands"), document.text("source"), apart()),
+        EventType::DeadLetter => (Some("swale.dead_letters"), document.text("source"), apart()),
     };
     let mut line = escaped(measurement.unwrap_or_default(), ", ");
     let tags = TAGS.iter().map(|(tag, field)| (*tag, document.text(field)));

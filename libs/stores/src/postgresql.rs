@@ -212,7 +212,7 @@ impl Session {
         let columns: [(&(dyn ToSql + Sync), Type); 14] = [
             (&column(documents, |one| one.time.civil()), Type::TIMESTAMPTZ_ARRAY),
             (&column(documents, |one| one.id.as_str()), Type::TEXT_ARRAY),
-            (&column(documents, Document::sort), Type::TEXT_ARRAY),
+            (&column(documents, |document| document.event_type.name()), Type::TEXT_ARRAY),
             (&texts("source"), Type::TEXT_ARRAY),
             (&texts("name"), Type::TEXT_ARRAY),
             (&texts("nodeGroupId"), Type::TEXT_ARRAY),

@@ -106,6 +106,7 @@ impl Store for Webhook {
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
+    use swale_events::EventType;
 
     use super::*;
 
@@ -113,7 +114,8 @@ mod tests {
         let event =
             json!({"message": message, "value": 28.64, "timestamp": 1_780_300_800_000_i64}).to_string();
         let hook = Webhook::open("http://unused", Some(template), None, Vec::new()).unwrap();
-        String::from_utf8(hook.body(&Document::new(event.as_bytes()).unwrap()).unwrap()).unwrap()
+        String::from_utf8(hook.body(&Document::new(EventType::Alert, event.as_bytes()).unwrap()).unwrap())
+            .unwrap()
     }
 
     #[test]

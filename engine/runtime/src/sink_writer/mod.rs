@@ -1,13 +1,10 @@
 //! Takes a Sink's letters to its store, and tells the Sink what became of each. The Sink decides what is tried, and when.
 
-#[cfg(test)]
-mod tests;
-
 use std::collections::HashMap;
 
 use swale_crds::sink::{Destination, Parameters};
 use swale_crds::{Duration, Stage};
-use swale_events::{Reason, Timestamp};
+use swale_events::{EventType, Reason, Timestamp};
 use swale_stages::{Failure, Letter, Outcome, Output, Sink};
 use swale_stores::{Document, Outage, Store, WriteOutcome};
 
@@ -38,7 +35,8 @@ impl SinkWriter {
         Some(Self::with_opener(sink, Box::new(move || options.open(&ours, &client_id))))
     }
 
-    fn with_opener(Parameters { destination, alarms, .. }: &Parameters, open: Opener) -> Self {
+    /// `open` is called at the start, and again after each failure.
+    pub fn with_opener(Parameters { destination, alarms, .. }: &Parameters, open: Opener) -> Self {
         let is_timed =
             alarms.as_ref().is_some_and(|given| given.after > Duration::ZERO || given.repeat.is_some());
         Self {
@@ -157,16 +155,16 @@ impl SinkWriter {
                 tried += 1;
             }
         }
-        (outcomes, documents.iter().any(Document::is_alert))
+        (outcomes, documents.iter().any(|document| document.event_type == EventType::Alert))
     }
 
     fn document(&self, sink: &Sink, letter: &Letter, now: Timestamp) -> Result<Document, Outcome> {
         if sink.is_expired_command(letter, now) {
             return Err(Outcome::Dropped(Reason::TooOld, "the command has expired".into()));
         }
-        let mut document = Document::new(letter.event.json())
+        let mut document = Document::new(letter.event_type, letter.event.json())
             .map_err(|cause| Outcome::Dropped(Reason::Undecodable, format!("not an event: {cause}")))?;
-        if self.dates_messages && document.is_alert() {
+        if self.dates_messages && letter.event_type == EventType::Alert {
             document.time = letter.fell_due;
         }
         match self.max_age.filter(|age| now - document.time > age.millis()) {

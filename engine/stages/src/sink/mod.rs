@@ -1,6 +1,7 @@
 //! A Sink's task: picks what the Sink is to write, and passes it to the Sink's outlet.
 //!
-//! It takes each record as it comes, so a source that is stopped holds no other up. The `picker` says which are its own.
+//! It takes each record as it comes, so a source that is stopped holds no other up. Its `inputs` give each event's
+//! type, and the `picker` says which are its own.
 //! `alarms` decides when alerts become `messages`, given people's `silences`; `overrides` lets a person's command come first;
 //! `heartbeat` shows life.
 //!
@@ -13,6 +14,7 @@
 mod alarms;
 mod delivery;
 mod heartbeat;
+mod inputs;
 mod messages;
 mod overrides;
 mod picker;
@@ -25,15 +27,17 @@ mod undelivered;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use serde::de::DeserializeOwned;
 use swale_crds::Stage;
 use swale_crds::sink::{self, Destination};
-use swale_events::{Alert, Command, Reason, Timestamp, topics};
+use swale_events::{Alert, Command, EventType, Reason, Timestamp};
 
 use self::alarms::Alarms;
 pub use self::alarms::Pasts;
 use self::delivery::Delivery;
 pub use self::delivery::{Failure, Outcome};
 use self::heartbeat::Heartbeat;
+use self::inputs::Content;
 use self::messages::{Message, Style};
 use self::overrides::Overrides;
 use self::picker::{Head, Picker};
@@ -59,8 +63,8 @@ pub struct Sink {
     has_store: bool,
     delivery: Delivery,
     damage: Damage,
-    /// Each input's topic, and what it brings.
-    inputs: Vec<(String, Feed)>,
+    /// Each input's topic, and what it holds.
+    inputs: Vec<(String, Content)>,
     /// By topic: when an edit added the input. The alerts that it had before are history.
     input_starts: Table<(), BTreeMap<String, Timestamp>>,
     /// The stage's, which is new whenever its inputs are.
@@ -73,23 +77,11 @@ pub struct Sink {
     end: Timestamp,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Feed {
-    DeadLetters,
-    Acknowledgements,
-    Other,
-}
-
 impl Sink {
     pub(crate) fn new(parameters: &sink::Parameters, stage: &Stage, partitions: usize) -> Self {
-        let feed = |input: &swale_crds::Input| match &input.topic {
-            topic if *topic == stage.dead_letter_topic => Feed::DeadLetters,
-            topic if input.upstream.is_none() && topic.ends_with(topics::ACKNOWLEDGEMENTS) => {
-                Feed::Acknowledgements
-            }
-            _ => Feed::Other,
-        };
-        let inputs = Vec::from_iter(stage.inputs.iter().map(|input| (input.topic.to_string(), feed(input))));
+        let inputs = Vec::from_iter(
+            stage.inputs.iter().map(|input| (input.topic.to_string(), Content::of(input, stage))),
+        );
         let mut input_starts = Table::<(), _>::new(Tag::InputStarts);
         input_starts.insert(&(), inputs.iter().map(|(topic, _)| (topic.clone(), Timestamp::MIN)).collect());
         Self {
@@ -124,16 +116,21 @@ impl Sink {
         if now > time {
             return false;
         }
+        let first = output.entries.len();
         let out = &mut Outbox { sender: &self.sender, now, output };
-        match &mut self.heartbeat {
-            _ if self.alarms.next_due == Some(due) => {
-                for messages in self.alarms.take_due(now, self.end, &self.picker) {
-                    self.send(messages, now, output);
-                }
+        let event_type = if self.alarms.next_due == Some(due) {
+            for messages in self.alarms.take_due(now, self.end, &self.picker) {
+                self.send(messages, now, output);
             }
-            Some(heartbeat) => heartbeat.beat(self.wall_clock.unwrap_or(now), out),
-            None => self.overrides.send_due(out),
-        }
+            EventType::Alert
+        } else if let Some(heartbeat) = &mut self.heartbeat {
+            heartbeat.beat(self.wall_clock.unwrap_or(now), out);
+            EventType::Result
+        } else {
+            self.overrides.send_due(out);
+            EventType::Command
+        };
+        self.hold_back(event_type, first, output);
         true
     }
 
@@ -152,70 +149,97 @@ impl Sink {
     }
 
     /// With a store, moves what it has written to its outlet, from the `first` entry on, to its queue.
-    fn hold_back(&mut self, first: usize, output: &mut Output) {
+    fn hold_back(&mut self, event_type: EventType, first: usize, output: &mut Output) {
         if self.has_store {
             for entry in output.entries.extract_if(first.., |entry| entry.route == 0) {
                 let queued = self.wall_clock.unwrap_or(entry.received_at);
-                self.delivery.push(Entry::new(entry.event, entry.received_at, queued));
+                self.delivery.push(Entry::new(event_type, entry.event, entry.received_at, queued));
             }
         }
     }
 
+    /// The error is the message of a dead letter.
     fn receive(
         &mut self,
         input: usize,
-        event: Rc<Event>,
+        event: &Rc<Event>,
         now: Timestamp,
         output: &mut Output,
     ) -> Result<(), String> {
-        let (topic, feed) = &self.inputs[input];
-        let not_an_event = |error: serde_json::Error| format!("not an event: {error}");
-        if *feed == Feed::Acknowledgements {
-            self.alarms.on_response(serde_json::from_slice(event.json()).map_err(not_an_event)?, now);
+        let Content::Events(event_type) = self.inputs[input].1 else {
+            self.alarms.on_response(decode(event)?, now);
             self.delivery.drop_repeats(|alert| self.alarms.is_muted(alert, self.wall_clock.unwrap_or(now)));
             return Ok(());
-        }
-        let head: Head = serde_json::from_slice(event.json()).map_err(not_an_event)?;
-        let out = &mut Outbox { sender: &self.sender, now, output };
-        let is_picked = match &mut self.heartbeat {
-            Some(heartbeat) => {
-                if head.source.is_none() && self.picker.has_place(&head) {
-                    heartbeat.on_reading(now, self.wall_clock.unwrap_or(now));
-                }
-                false
-            }
-            None if head.severity.is_some() && self.notifies => {
-                let start = self.input_starts.get(&()).and_then(|starts| starts.get(topic));
-                let is_history = out.is_history() || start.is_some_and(|start| now < *start);
-                let messages =
-                    self.alarms.on_alert(Alert::from_event(&event)?, (now, is_history), &self.picker);
-                self.send(messages, now, output);
-                return Ok(());
-            }
-            None if head.severity.is_some() => self.picker.has_alert(Alert::from_event(&event)?),
-            None if !self.picker.has_place(&head) => false,
-            None if self.notifies && head.source.as_ref().is_some_and(|id| self.alarms.is_past(id, now)) => {
-                false
-            }
-            None if *feed == Feed::DeadLetters => true,
-            None => match (&head.device, head.source.as_deref()) {
-                (Some(device), source) => {
-                    let group = head.node_group_id.as_deref().unwrap_or_default();
-                    let is_ours = self.picker.is_listed(&head)
-                        || source == Some(Command::OVERRIDE)
-                            && self.overrides.driver(group, device).is_some();
-                    let command =
-                        serde_json::from_slice(event.json()).ok().filter(|_| is_ours && self.notifies);
-                    is_ours && !command.is_some_and(|command| self.overrides.on_command(command, out))
-                }
-                (None, _) => self.picker.is_listed(&head),
-            },
         };
-        if is_picked {
-            out.emit(Port::Main, head.node_group_id.as_deref(), event);
+        let first = output.entries.len();
+        if let Some(heartbeat) = &mut self.heartbeat {
+            if event_type == EventType::Measurement && self.picker.has_place(&decode(event)?) {
+                heartbeat.on_reading(now, self.wall_clock.unwrap_or(now));
+            }
+        } else if event_type == EventType::Alert {
+            self.receive_alert(input, event, now, output)?;
+        } else {
+            self.receive_other(event_type, event, now, output)?;
+        }
+        self.hold_back(event_type, first, output);
+        Ok(())
+    }
+
+    fn receive_alert(
+        &mut self,
+        input: usize,
+        event: &Rc<Event>,
+        now: Timestamp,
+        output: &mut Output,
+    ) -> Result<(), String> {
+        let alert = Alert::from_event(event)?;
+        let out = &mut Outbox { sender: &self.sender, now, output };
+        if self.notifies {
+            let (topic, _) = &self.inputs[input];
+            let start = self.input_starts.get(&()).and_then(|starts| starts.get(topic));
+            let is_history = out.is_history() || start.is_some_and(|start| now < *start);
+            let messages = self.alarms.on_alert(alert, (now, is_history), &self.picker);
+            self.send(messages, now, output);
+        } else if self.picker.has_alert(alert) {
+            out.emit(Port::Main, alert.node_group_id.as_deref(), event.clone());
         }
         Ok(())
     }
+
+    fn receive_other(
+        &mut self,
+        event_type: EventType,
+        event: &Rc<Event>,
+        now: Timestamp,
+        output: &mut Output,
+    ) -> Result<(), String> {
+        let head: Head = decode(event)?;
+        let is_past = self.notifies && head.source.as_ref().is_some_and(|id| self.alarms.is_past(id, now));
+        if is_past || !self.picker.has_place(&head) {
+            return Ok(());
+        }
+        let out = &mut Outbox { sender: &self.sender, now, output };
+        let is_picked = match event_type {
+            EventType::Measurement => self.picker.has_quantity(&head),
+            EventType::Result | EventType::Alert => self.picker.has_source(&head),
+            EventType::DeadLetter => true,
+            EventType::Command => {
+                let command: Command = decode(event)?;
+                let is_override = command.source == Command::OVERRIDE
+                    && self.overrides.driver(&command.node_group_id, &command.device).is_some();
+                let is_ours = is_override || self.picker.has_source(&head);
+                is_ours && !(self.notifies && self.overrides.on_command(command, out))
+            }
+        };
+        if is_picked {
+            out.emit(Port::Main, head.node_group_id.as_deref(), event.clone());
+        }
+        Ok(())
+    }
+}
+
+fn decode<T: DeserializeOwned>(event: &Event) -> Result<T, String> {
+    serde_json::from_slice(event.json()).map_err(|error| format!("not an event: {error}"))
 }
 
 impl Drive for Sink {
@@ -244,11 +268,10 @@ impl Drive for Sink {
     }
 
     fn offer(&mut self, partition: usize, Received { timestamp, event }: Received, output: &mut Output) {
-        let (first, present) =
-            (output.entries.len(), self.present.min(self.wall_clock.unwrap_or(Timestamp::MAX)));
+        let present = self.present.min(self.wall_clock.unwrap_or(Timestamp::MAX));
         let now = if timestamp.is_far_ahead_of(present) { present } else { timestamp };
         while self.wall_clock.is_none() && self.fire(now, output) {}
-        if let Err(cause) = self.receive(partition % self.inputs.len(), event.clone(), now, output) {
+        if let Err(cause) = self.receive(partition % self.inputs.len(), &event, now, output) {
             Outbox { sender: &self.sender, now, output }.reject(
                 Reason::Undecodable,
                 &cause,
@@ -256,7 +279,6 @@ impl Drive for Sink {
                 event.json(),
             );
         }
-        self.hold_back(first, output);
     }
 
     fn advance_watermark(&mut self, partition: usize, time: Timestamp) {
@@ -264,10 +286,7 @@ impl Drive for Sink {
     }
 
     fn step(&mut self, output: &mut Output) -> bool {
-        let first = output.entries.len();
-        let has_fired = self.watermarks.iter().min().copied().is_some_and(|time| self.fire(time, output));
-        self.hold_back(first, output);
-        has_fired
+        self.watermarks.iter().min().copied().is_some_and(|time| self.fire(time, output))
     }
 
     fn set_present(&mut self, present: Timestamp, _: &mut Output) {

@@ -14,9 +14,6 @@ pub(super) struct Head {
     pub(super) source: Option<Name>,
     pub(super) node_group_id: Option<Name>,
     pub(super) node_id: Option<Name>,
-    /// Only an alert has it, and only a command a `device`.
-    pub(super) severity: Option<Name>,
-    pub(super) device: Option<Name>,
 }
 
 pub(super) struct Picker {
@@ -51,12 +48,12 @@ impl Picker {
         self.selection.has(head.node_group_id.as_deref(), head.node_id.as_deref())
     }
 
-    /// For an event that is no alert.
-    pub(super) fn is_listed(&self, head: &Head) -> bool {
-        match head.source.as_deref() {
-            Some(source) => self.sources.iter().any(|listed| listed == source),
-            None => self.quantities.iter().any(|quantity| head.name.as_deref() == Some(quantity)),
-        }
+    pub(super) fn has_quantity(&self, head: &Head) -> bool {
+        self.quantities.iter().any(|quantity| head.name.as_deref() == Some(quantity))
+    }
+
+    pub(super) fn has_source(&self, head: &Head) -> bool {
+        self.sources.iter().any(|source| head.source.as_deref() == Some(source))
     }
 
     pub(super) fn has_alert(&self, alert: &Alert) -> bool {

@@ -7,8 +7,9 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use swale_events::{Alert, AlertState, Name, Timestamp};
+use swale_events::{Alert, AlertState, EventType, Name, Timestamp};
 
 use super::messages::Message;
 use crate::Event;
@@ -31,6 +32,7 @@ pub(super) struct Queue {
 }
 
 pub(super) struct Entry {
+    pub(super) event_type: EventType,
     pub(super) event: Rc<Event>,
     /// Of an alarm, which may be sent in a summary.
     pub(super) message: Option<Box<Message>>,
@@ -74,9 +76,30 @@ struct StoredEntry<'a> {
     is_refused: bool,
 }
 
+impl StoredEntry<'_> {
+    /// The stored format has no field for the type, so it is told from the field that only events of that type have.
+    fn event_type(&self) -> EventType {
+        let fields: HashMap<Name, IgnoredAny> = serde_json::from_slice(self.json).unwrap_or_default();
+        let marks = [
+            ("original", EventType::DeadLetter),
+            ("command", EventType::Command),
+            ("severity", EventType::Alert),
+            ("source", EventType::Result),
+        ];
+        let found = marks.into_iter().find(|(field, _)| fields.contains_key(*field));
+        found.map_or(EventType::Measurement, |(_, event_type)| event_type)
+    }
+}
+
 impl Entry {
-    pub(super) fn new(event: Rc<Event>, fell_due: Timestamp, queued: Timestamp) -> Self {
+    pub(super) fn new(
+        event_type: EventType,
+        event: Rc<Event>,
+        fell_due: Timestamp,
+        queued: Timestamp,
+    ) -> Self {
         Self {
+            event_type,
             event,
             message: None,
             fell_due,
@@ -88,28 +111,28 @@ impl Entry {
     }
 
     pub(super) fn of_alarm(message: Message, now: Timestamp) -> Self {
-        let entry = Self::new(Event::encoded(&message), now, now);
+        let entry = Self::new(EventType::Alert, Event::encoded(&message), now, now);
         Self { message: Some(message.into()), ..entry }
     }
 
     pub(super) fn alert(&self) -> Option<&Alert> {
         match &self.message {
             Some(message) => Some(&message.alert),
-            None => Alert::from_event(&self.event).ok(),
+            None if self.event_type == EventType::Alert => Alert::from_event(&self.event).ok(),
+            None => None,
         }
     }
 
-    /// None for what outdates nothing: a dead letter, or an alert that has no end.
+    /// None for what outdates nothing: a dead letter, a heartbeat, or an alert that has no end.
     pub(super) fn subject(&self) -> Option<&Subject> {
         let read = || {
             let subject: Subject = serde_json::from_slice(self.event.json()).ok()?;
-            match (&subject.device, &subject.name) {
+            match self.event_type {
+                EventType::Measurement | EventType::Result => subject.name.is_some().then_some(subject),
+                EventType::Alert => (self.alert()?.state != AlertState::Occurred).then_some(subject),
                 // An override and an Actuator command the same device.
-                (Some(_), _) => Some(Subject { source: None, ..subject }),
-                (_, Some(_)) if self.alert().is_none_or(|alert| alert.state != AlertState::Occurred) => {
-                    Some(subject)
-                }
-                _ => None,
+                EventType::Command => Some(Subject { source: None, ..subject }),
+                EventType::DeadLetter => None,
             }
         };
         self.subject.get_or_init(read).as_ref()
@@ -273,13 +296,12 @@ impl Stored for Queue {
 
     fn restore(&mut self, key: &[u8], value: &[u8]) -> postcard::Result<()> {
         let number: u64 = postcard::from_bytes(key)?;
-        let StoredEntry { json, is_alarm, fell_due, queued, is_refused } = postcard::from_bytes(value)?;
+        let stored: StoredEntry<'_> = postcard::from_bytes(value)?;
+        let StoredEntry { json, is_alarm, fell_due, queued, is_refused } = stored;
         let message = is_alarm.then(|| serde_json::from_slice(json)).transpose();
         let message = message.map_err(|_| postcard::Error::DeserializeBadEncoding)?;
-        self.insert(
-            number,
-            Entry { message, is_refused, ..Entry::new(Event::from_json(json), fell_due, queued) },
-        );
+        let entry = Entry::new(stored.event_type(), Event::from_json(json), fell_due, queued);
+        self.insert(number, Entry { message, is_refused, ..entry });
         self.next_number = self.next_number.max(number.saturating_add(1));
         self.stored_below = self.next_number;
         Ok(())

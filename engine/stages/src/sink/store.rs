@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use swale_events::{Reason, Timestamp};
+use swale_events::{EventType, Reason, Timestamp};
 
 use super::Sink;
 use super::alarms::Pasts;
@@ -74,7 +74,10 @@ impl Sink {
 
     /// Whether a letter is a command that has expired while it waited, and could leave its device in an unsafe state.
     pub fn is_expired_command(&self, letter: &Letter, now: Timestamp) -> bool {
-        self.notifies && self.delivery.is_live && self.overrides.is_unsafe_to_send(&letter.event, now)
+        letter.event_type == EventType::Command
+            && self.notifies
+            && self.delivery.is_live
+            && self.overrides.is_unsafe_to_send(&letter.event, now)
     }
 
     /// Takes what became of a letter. Of those in a batch that failed, settle only one, and last.

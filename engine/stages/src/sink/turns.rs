@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 
-use swale_events::{Name, Timestamp};
+use swale_events::{EventType, Name, Timestamp};
 
 use super::messages::{self, Message, Style};
 use super::queue::{Entry, Queue};
@@ -21,6 +21,7 @@ const HOLDS_UP_MILLIS: i64 = 60_000;
 
 /// What goes to the store as one event: one of the queue, or a summary of several.
 pub struct Letter {
+    pub event_type: EventType,
     pub event: Rc<Event>,
     pub fell_due: Timestamp,
     /// Those of its entries.
@@ -39,7 +40,13 @@ pub(super) struct Turns {
 
 impl Letter {
     pub(super) fn of((number, entry): (u64, &Entry)) -> Self {
-        Self { event: entry.event.clone(), fell_due: entry.fell_due, numbers: vec![number], alerts: 1 }
+        Self {
+            event_type: entry.event_type,
+            event: entry.event.clone(),
+            fell_due: entry.fell_due,
+            numbers: vec![number],
+            alerts: 1,
+        }
     }
 }
 
@@ -166,6 +173,6 @@ impl Turns {
         let alerts = told.iter().map(|nth| &messages[*nth].alert.id).collect::<HashSet<_>>().len();
         let numbers = Vec::from_iter(told.into_iter().map(|nth| numbers[nth]));
         let fell_due = numbers.iter().filter_map(|number| Some(queue.get(*number)?.fell_due)).max()?;
-        Some(Letter { event, fell_due, numbers, alerts })
+        Some(Letter { event_type: EventType::Alert, event, fell_due, numbers, alerts })
     }
 }

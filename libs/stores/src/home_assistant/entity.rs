@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use swale_events::{Alert, Timestamp};
+use swale_events::{Alert, EventType, Timestamp};
 
 use super::units::unit_and_class;
 use crate::Document;
@@ -69,13 +69,15 @@ impl Entity {
             (|field| document.text(field).map(String::from), &document.event, document.time);
         let millis =
             |pointer: &[&str]| pointer[1..].iter().try_fold(event.get(pointer[0])?, Value::get)?.as_i64();
-        let (sort, value, until) = match (document.sort(), document.text("state")) {
-            ("deadLetter", _) => return None,
-            ("alert", Some("Firing")) => (Sort::Alert, json!("ON"), None),
-            ("alert", Some("Occurred")) => (Sort::Alert, json!("ON"), Some(time + stale_after)),
-            ("alert", _) => (Sort::Alert, json!("OFF"), None),
-            ("command", _) => (Sort::Command, json!(text("command")), millis(&["expiresAt"]).map(Timestamp)),
-            _ => {
+        let (sort, value, until) = match (document.event_type, document.text("state")) {
+            (EventType::DeadLetter, _) => return None,
+            (EventType::Alert, Some("Firing")) => (Sort::Alert, json!("ON"), None),
+            (EventType::Alert, Some("Occurred")) => (Sort::Alert, json!("ON"), Some(time + stale_after)),
+            (EventType::Alert, _) => (Sort::Alert, json!("OFF"), None),
+            (EventType::Command, _) => {
+                (Sort::Command, json!(text("command")), millis(&["expiresAt"]).map(Timestamp))
+            }
+            (EventType::Measurement | EventType::Result, _) => {
                 let window = millis(&["window", "end"])
                     .zip(millis(&["window", "start"]))
                     .map_or(0, |(end, start)| end - start);

@@ -8,11 +8,10 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use swale_crds::{API_VERSION, Kind, Resource, Stage};
-use swale_events::{Timestamp, topics};
+use swale_events::{EventType, Timestamp, topics};
+use swale_runtime::SinkWriter;
 use swale_stages::{Event, Graph, Interest, Output};
 use swale_stores::{Document, Outage, Store, WriteOutcome};
-
-use crate::sink_writer::SinkWriter;
 
 /// 2026-06-01 08:00 UTC. Other times are seconds after it.
 pub(super) const T0: Timestamp = Timestamp(1_780_300_800_000);
@@ -40,6 +39,7 @@ pub(super) struct Receiver {
     pub(super) refuses: Option<&'static str>,
     /// Each with its second.
     pub(super) got: Vec<(i64, Value)>,
+    pub(super) types: Vec<EventType>,
     pub(super) requests: usize,
     second: i64,
     busy_until: i64,
@@ -70,6 +70,7 @@ impl Store for Connection {
             return Ok(vec![WriteOutcome::Refused("400".into())]);
         }
         receiver.got.push((receiver.second, serde_json::from_str(body).unwrap()));
+        receiver.types.push(documents[0].event_type);
         if receiver.mood == Mood::Hangs {
             Err(Outage::new("timeout"))
         } else {
@@ -158,7 +159,11 @@ impl Site {
         let now = T0 + self.second * 1_000;
         let command = json!({"id": format!("{word}-{now}"), "source": "Actuator/heater", "nodeGroupId": "h", "device": "heater",
                              "command": word, "timestamp": now, "receivedAt": now, "expiresAt": now + 600_000});
-        self.log.push((topics::COMMANDS.into(), now, command));
+        self.publish(topics::COMMANDS, command);
+    }
+
+    pub(super) fn publish(&mut self, topic: &str, event: Value) {
+        self.log.push((topic.into(), T0 + self.second * 1_000, event));
     }
 
     /// Lets so many `seconds` pass, in steps of `step`.

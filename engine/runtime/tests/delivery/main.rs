@@ -4,9 +4,9 @@ mod model;
 mod site;
 
 use serde_json::{Value, json};
-use swale_events::topics;
+use swale_events::{EventType, topics};
 
-use self::site::{Mood, Site};
+use self::site::{Mood, Site, T0};
 
 const PROGRAM: &str = "{inputs: [{alerts: Warning}], webhook: {url: 'http://program'}}";
 const CHAT: &str =
@@ -252,10 +252,37 @@ fn a_sink_with_damaged_state_says_so_and_goes_on_sending() {
     );
 }
 
+#[test]
+fn an_event_has_its_topics_type_whatever_other_fields_it_has() {
+    let mut site = Site::new("Warning", &[DATABASE]);
+    for field in ["original", "command", "device", "severity", "source"] {
+        let reading = json!({"name": "t", "value": 1, "timestamp": T0, "receivedAt": T0, field: "x"});
+        site.publish(topics::MEASUREMENTS, reading);
+        site.run(1, 1);
+    }
+    assert_eq!(site.receiver(0).types, [EventType::Measurement; 5]);
+}
+
+#[test]
+fn events_that_wait_through_a_restart_keep_their_types() {
+    let inputs = "[{quantity: t}, {from: Threshold/frost}, {from: Actuator/heater}, {deadLetters: true}]";
+    let mut site = Site::new("Warning", &[&format!("{{inputs: {inputs}, influxdb: {{url: 'http://db'}}}}")]);
+    site.receiver(0).mood = Mood::Away;
+    site.post("a", -3.0, 0);
+    site.command("on");
+    site.publish(topics::DEAD_LETTERS, json!({"source": "gateway", "original": "x", "receivedAt": T0}));
+    site.run(5, 1);
+    site.sinks[0].restart();
+    site.receiver(0).mood = Mood::Well;
+    site.run(5, 1);
+    let types = [EventType::Measurement, EventType::Alert, EventType::Command, EventType::DeadLetter];
+    assert_eq!(site.receiver(0).types, types);
+}
+
 /// The fixture has an alarm that was refused, one that waits out an outage, and the health alert about them.
 #[test]
 fn a_queue_and_a_health_alert_of_format_1_open() {
-    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/src/sink_writer/tests/queue-v1.json");
+    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/delivery/queue-v1.json");
     if std::env::var_os("SWALE_UPDATE").is_some() && !std::fs::exists(file).unwrap() {
         let mut site = Site::new("Warning", &[CHAT]);
         for (node, mood) in [("a", Mood::Answers400), ("b", Mood::Away)] {
