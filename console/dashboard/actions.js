@@ -1,5 +1,5 @@
 // What a person has asked for: on its way, sent and not yet seen to hold, or failed.
-/** @import { Child, Context } from "./types.js" */
+/** @import { Child, Context } from "./app.js" */
 import { Refusal, send } from "./api.js";
 import { h } from "./dom.js";
 

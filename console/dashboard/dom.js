@@ -1,5 +1,5 @@
 // Building elements, and bringing the page up to date with them. Text only ever becomes text nodes.
-/** @import { Child } from "./types.js" */
+/** @import { Child } from "./app.js" */
 
 /** @typedef {Record<string, string | number | boolean | undefined | ((event: any) => void)>} Attributes */
 

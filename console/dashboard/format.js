@@ -1,5 +1,6 @@
 // Numbers, times and names as people read them. Clocks have 24 hours, in the browser's time zone.
-/** @import { Keyed, Latest } from "./types.js" */
+/** @import { Keyed } from "./app.js" */
+/** @import { Latest } from "./types.js" */
 
 export const [SECOND, MINUTE, HOUR, DAY] = [1000, 60_000, 3_600_000, 86_400_000];
 

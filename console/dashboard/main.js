@@ -1,5 +1,6 @@
 // The frame around the views: navigation, the connection's state, the theme, and asking again every two seconds.
-/** @import { Child, Pipeline, View } from "./types.js" */
+/** @import { Child, View } from "./app.js" */
+/** @import { Pipeline } from "./types.js" */
 import { forgetActions } from "./actions.js";
 import { get, Refusal, token } from "./api.js";
 import { h, patch, shouldHoldRows } from "./dom.js";

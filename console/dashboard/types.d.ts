@@ -1,197 +1,406 @@
-// What the API gives; ../openapi.json describes each field.
+// Generated from console/src. To renew: SWALE_UPDATE=1 cargo test -p swale-console
 
-export interface Keyed {
-  nodeGroupId?: string | null;
-  nodeId?: string | null;
-}
-
-export interface Resource {
+/** Says that somebody has taken one alert in hand, so that it needn't be repeated or escalated. */
+export interface Acknowledgement {
+  /** The name of the token. */
+  by: string;
+  /** The ID of the alert. */
   id: string;
-  microserviceId: string;
-  description: string;
-  ready: boolean;
-  reason: string;
+  receivedAt: Timestamp;
+  source: string;
+}
+
+export interface Acknowledgements {
+  acknowledgements: Response[];
+}
+
+/** What a rule has found. */
+export interface Alert {
+  /** Of a health alert: the rules and Actuators that can't do their job meanwhile. */
+  affects?: string[];
+  /** Which of its checks has failed, for a source that has several. */
+  check?: string;
+  /** Of an anomaly: the value that the season suggested. */
+  expected?: number;
+  /** The same in a Firing and its Resolved, as is `since`. */
+  id: string;
   message: string;
-  reads: string[];
-  gives: string | null;
-  quantities: string[];
-  limits: number[];
-  watches: string[];
-  lastResult: number | null;
-  longHop: number | null;
-  warnings: string[];
-  inputTopics: string[];
-  topics: string[];
-  lag: number | null;
-  completeThrough: number | null;
-}
-
-export interface Pipeline {
-  now: number;
-  earliest: number | null;
-  replay: boolean;
-  catchingUp: boolean;
-  trouble: string | null;
-  problems: string[];
-  archive: boolean;
-  mayCommand: boolean;
-  resources: Resource[];
-}
-
-export interface Layout {
-  boxes: { id: string; x: number; y: number; width: number; height: number }[];
-  lines: { from: string; to: string; points: number[][] }[];
-}
-
-export interface Latest {
+  microserviceId: string;
   name: string;
-  value: number;
+  nodeGroupId?: string;
+  nodeId?: string;
+  /** Of a Threshold's Resolved: the value that went furthest. */
+  peak?: number;
+  receivedAt: Timestamp;
+  /** Of an anomaly: how many robust standard deviations the value is from `expected`. */
+  score?: number;
+  severity: string;
+  since: Timestamp;
+  source: string;
+  state: AlertState;
+  timestamp: Timestamp;
   unit?: string;
-  state?: string;
-  quality: string;
-  timestamp: number;
-  silent: boolean;
-  missing: boolean;
-  distrusted?: { source: string; check: string; message: string; since: number };
+  value: number;
 }
 
-export interface Point {
-  time: number;
-  value: number;
-  min: number;
-  max: number;
-  lower?: number;
-  upper?: number;
-  count: number;
+export type AlertState = "Firing" | "Resolved" | "Occurred";
+
+/** The alerts that match, health alerts too. */
+export interface Alerts {
+  firing: AnnotatedAlert[];
+  firingCount: number;
+  /** Of the last day's alerts that have no end, the latest of each rule and key; by severity, then the newest first. */
+  occurred: AnnotatedAlert[];
+  occurredCount: number;
+  /** The latest of any state, the newest first. */
+  past: Alert[];
+  /** How many are firing for each rule and severity, on this page or not. */
+  rules: RuleCount[];
 }
 
-export interface Line extends Keyed {
-  unit?: string;
-  points: Point[];
-  gaps: number[];
+/** An alert, with what has become of it. */
+export interface AnnotatedAlert {
+  acknowledgedAt?: Timestamp;
+  acknowledgedBy?: string;
+  /** Of a health alert: the rules and Actuators that can't do their job meanwhile. */
+  affects?: string[];
+  /** Which of its checks has failed, for a source that has several. */
+  check?: string;
+  /** Of an anomaly: the value that the season suggested. */
+  expected?: number;
+  /** The same in a Firing and its Resolved, as is `since`. */
+  id: string;
+  /** The latest value of its key, if its rule watches one series. */
   latest?: Latest;
-  rules?: string[];
+  message: string;
+  microserviceId: string;
+  name: string;
+  nodeGroupId?: string;
+  nodeId?: string;
+  /** Of a Threshold's Resolved: the value that went furthest. */
+  peak?: number;
+  /** With `peaks`: `peak` is the furthest of the values from this time on. */
+  peakSince?: Timestamp;
+  receivedAt: Timestamp;
+  /** Of an anomaly: how many robust standard deviations the value is from `expected`. */
+  score?: number;
+  severity: string;
+  silencedUntil?: Timestamp;
+  since: Timestamp;
+  source: string;
+  state: AlertState;
+  timestamp: Timestamp;
+  unit?: string;
+  value: number;
 }
 
-export interface Series {
-  from: number;
-  to: number;
-  step: number;
-  total: number;
-  series: Line[];
-  spread?: Point[];
+export interface Chart {
+  from: Timestamp;
+  /** With `spread`: the group and the node of the first 48 keys that match. */
   keys?: (string | null)[][];
+  /** The first eight keys, or with `spread` the eight that go highest and lowest. */
+  series: Line[];
+  /** With `spread` and over eight keys: all their values together. */
+  spread?: Summary[];
+  /** The milliseconds that one point covers. */
+  step: number;
+  to: Timestamp;
+  /** How many keys match. */
+  total: number;
+  /** Why values may be missing. */
   warning?: string;
 }
 
-/** What to chart. */
-export type Subject = Partial<Record<"source" | "quantity" | "group" | "node" | "search" | "keys", string>>;
-
-/** Series, with what the dashboard adds to them. */
-export interface Chart extends Series {
-  isLive: boolean;
-  isDaily: boolean;
-  limits: { value: number; label: string }[];
-  anomalies: Alert[];
-}
-
-export interface Alert extends Keyed {
-  id: string;
-  source: string;
-  state: string;
-  severity: string;
-  message: string;
-  value: number;
-  unit?: string;
-  latest?: Latest;
-  peak?: number;
-  peakSince?: number;
-  affects?: string[];
-  acknowledgedBy?: string;
-  acknowledgedAt?: number;
-  silencedUntil?: number;
-  since: number;
-  timestamp: number;
-}
-
-export interface RuleCount {
-  source: string;
-  severity: string;
-  count: number;
-  unacknowledged: number;
-}
-
-export interface Silence extends Keyed {
-  source?: string;
-  until: number;
-  by: string;
-}
-
-export interface Alerts {
-  rules: RuleCount[];
-  occurred: Alert[];
-  occurredCount: number;
-  firingCount: number;
-  firing: Alert[];
-  past: Alert[];
-}
-
-export interface Sensor extends Keyed {
-  lastHeard: number;
-  silent: boolean;
-  readings: Latest[];
-}
-
-export interface Sensors {
-  total: number;
-  silent: number;
-  faulty: number;
-  nodes: Sensor[];
-}
-
+/** What a device should be doing until the command expires. */
 export interface Command {
-  id: string;
+  /** Of an override: the name of the token. */
   by?: string;
-  source: string;
   command: string;
-  timestamp: number;
-  expiresAt: number;
+  device: string;
+  expiresAt: Timestamp;
+  /** A renewal keeps it. */
+  id: string;
+  nodeGroupId: string;
+  receivedAt: Timestamp;
+  /** An Actuator, or `override` for a person's command. */
+  source: string;
+  timestamp: Timestamp;
+}
+
+/** The line from a resource to one that reads it. */
+export interface Connector {
+  from: string;
+  /** The x and the y of each corner. */
+  points: number[][];
+  to: string;
 }
 
 export interface Device {
-  nodeGroupId: string;
-  device: string;
-  commands: string[];
-  present: Command | null;
-  automatic: Command | null;
+  /** The Actuator that drives it. */
   actuator: string | null;
-  report: { id?: string; state: string; receivedAt: number } | null;
-  contradicted: boolean;
+  /** Its Actuator's last command. */
+  automatic: Command | null;
+  /** The commands that its Actuator gives. */
+  commands: string[];
+  /** Whether its last report is what the present command asks for. */
   confirmed: boolean | null;
+  /** Whether it has reported another state since it got the present command. */
+  contradicted: boolean;
+  device: string;
+  nodeGroupId: string;
+  /** The command that holds now. */
+  present: Command | null;
+  /** Its last report. */
+  report: Report | null;
 }
 
-export interface Problem extends Keyed {
-  sender: string | null;
-  reason: string;
-  sources: string[];
+export interface Devices {
+  /** Each that an Actuator has in a known group, that has had a command, or that has reported. */
+  devices: Device[];
+}
+
+/** Why a SensorCheck keeps a node's readings of a quantity out. */
+export interface Distrust {
+  check: string;
+  message: string;
+  since: Timestamp;
+  source: string;
+}
+
+export interface Failure {
+  /** The cause, and the way out. */
+  message: string;
+}
+
+export type Gives = "measurements" | "goodMeasurements" | "results" | "alerts" | "commands";
+
+/** A value, and whether it still stands. */
+export interface Latest {
+  /** Among a node's readings: why a SensorCheck keeps them out. */
+  distrusted?: Distrust;
+  /** Whether one of the quantity's `missingValues` has come since. */
+  missing: boolean;
+  name: string;
+  quality: Quality;
+  /** Whether none has come for longer than is normal for it. */
+  silent: boolean;
+  state?: string;
+  timestamp: Timestamp;
+  unit?: string;
+  value: number;
+}
+
+/** A drawing of the pipeline, in pixels. */
+export interface Layout {
+  boxes: ResourceBox[];
+  lines: Connector[];
+}
+
+/** One key's values. */
+export interface Line {
+  /** The ends of windows that missed their quorum, at most one a step. */
+  gaps: Timestamp[];
+  /** The key's latest value, if the range reaches past the present. */
+  latest?: Latest;
+  nodeGroupId?: string;
+  nodeId?: string;
+  points: Summary[];
+  /** The rules that watch this key. */
+  rules?: string[];
+  unit?: string;
+}
+
+export interface NodePage {
+  /** Nodes that are heard, though one of their readings has stopped, is not good, or is distrusted. */
+  faulty: number;
+  /** The silent nodes first, from the longest silent, then the faulty ones, and the rest in natural order. */
+  nodes: NodeRow[];
+  silent: number;
+  total: number;
+}
+
+export interface NodeRow {
+  lastHeard: Timestamp;
+  nodeGroupId: string | null;
+  nodeId: string | null;
+  readings: Latest[];
+  /** Whether all its readings are silent. */
+  silent: boolean;
+}
+
+/** The command that was written for an override. */
+export interface Override {
+  /** The Actuator that gives way. Null for a device that only people command, or whose name is mistyped. */
+  actuator: string | null;
+  /** Of an override: the name of the token. */
+  by?: string;
+  command: string;
+  device: string;
+  expiresAt: Timestamp;
+  /** A renewal keeps it. */
+  id: string;
+  nodeGroupId: string;
+  receivedAt: Timestamp;
+  /** An Actuator, or `override` for a person's command. */
+  source: string;
+  timestamp: Timestamp;
+}
+
+export interface Pipeline {
+  /** Whether a MongoDB Sink can be read back. */
+  archive: boolean;
+  /** Whether the console is still reading the past. */
+  catchingUp: boolean;
+  /** The time of the oldest value in memory, or in the data folder. */
+  earliest: Timestamp | null;
+  /** Whether the request's token may override, acknowledge and silence. */
+  mayCommand: boolean;
+  /** The wall clock, or the end of a replay. */
+  now: Timestamp;
+  /** What is wrong with the site as a whole, such as a bad manifest or a full disk. */
+  problems: string[];
+  replay: boolean;
+  resources: Resource[];
+  /** Why the log can't be read. */
+  trouble: string | null;
+}
+
+/** The dead letters, notices and discarded readings of one device and cause. */
+export interface Problem {
+  /** The most that one of the sources has counted. */
   count: number;
-  first: number;
-  last: number;
-  names: string[];
-  yaml: string[];
+  first: Timestamp;
+  last: Timestamp;
   message: string | null;
+  /** The names of the readings. */
+  names: string[];
+  nodeGroupId: string | null;
+  nodeId: string | null;
+  /** What was refused last, cut at 1 KiB. */
   original: string | null;
+  reason: string;
+  /** The address or MQTT topic, where no node is known. */
+  sender: string | null;
+  sources: string[];
+  /** For each unknown name, the line of an Ingestion's `quantities` that takes it. */
+  yaml: string[];
 }
 
-/** What a view is given. `query` is what follows the `?` in the address. */
-export interface Context {
-  pipeline: Pipeline;
-  query: URLSearchParams;
-  refresh: () => void;
-  redraw: () => void;
+export interface ProblemPage {
+  /** The one that began last comes first, so the order stays as it is while problems recur. */
+  problems: Problem[];
+  total: number;
 }
 
-/** It fetches what it needs, and gives a way to draw that. */
-export type View = (context: Context) => Promise<() => Child>;
+/** How far a reading can be trusted. Only good ones pass a Splitter. */
+export type Quality = "Good" | "Bad" | "Unknown" | "OutOfRange";
 
-export type Child = Node | string | number | false | null | undefined | Child[];
+/** An event as it is on its topic, with all its other fields. */
+export interface RawEvent {
+  receivedAt: Timestamp;
+}
+
+export interface ReasonCount {
+  count: number;
+  reason: string;
+  source: string;
+}
+
+export interface Rejections {
+  /** How many the console has read of each source and reason. */
+  counts: ReasonCount[];
+  /** The newest first. */
+  events: RawEvent[];
+}
+
+/** What a device says that it has done. */
+export interface Report {
+  device: string;
+  /** Of the command that it followed; none if it acted by itself. */
+  id?: string;
+  nodeGroupId: string;
+  receivedAt: Timestamp;
+  state: string;
+}
+
+export interface Resource {
+  /** The receive time before which all its outputs are written. */
+  completeThrough: Timestamp | null;
+  description: string;
+  gives: Gives | null;
+  /** `Kind/name`. */
+  id: string;
+  inputTopics: string[];
+  /** Offsets still to be read. They are looked up within seconds of a request, so the first answer has none. */
+  lag: number | null;
+  /** In a replay: the end of its last window. */
+  lastResult: Timestamp | null;
+  /** The values at which it alerts. */
+  limits: number[];
+  /** The milliseconds between its results, if that is a day or more. */
+  longHop: number | null;
+  message: string;
+  microserviceId: string;
+  quantities: string[];
+  /** The resources that it reads. */
+  reads: string[];
+  ready: boolean;
+  /** The reason of its Ready condition. */
+  reason: string;
+  /** The topics that it writes, its own first. */
+  topics: string[];
+  /** What is valid, and yet likely a mistake. */
+  warnings: string[];
+  /** Of a rule: the quantities, and the resources with results, that it reads. */
+  watches: string[];
+}
+
+/** A resource's box, by its top left corner. */
+export interface ResourceBox {
+  height: number;
+  id: string;
+  width: number;
+  x: number;
+  y: number;
+}
+
+export type Response = (Acknowledgement & { type: "Acknowledgement" }) | (Silence & { type: "Silence" });
+
+export interface RuleCount {
+  count: number;
+  severity: string;
+  source: string;
+  unacknowledged: number;
+}
+
+/** Stops the notifications of some alerts for a time. It replaces any earlier silence with the same scope. */
+export interface Silence {
+  by: string;
+  nodeGroupId?: string;
+  nodeId?: string;
+  receivedAt: Timestamp;
+  source?: string;
+  until: Timestamp;
+}
+
+export interface Silences {
+  silences: Silence[];
+}
+
+/** One or more values of a series, summed up: a point of a chart. */
+export interface Summary {
+  count: number;
+  /** The lowest of the results' lower error bounds. */
+  lower?: number;
+  max: number;
+  min: number;
+  /** The time of the last value. */
+  time: Timestamp;
+  /** The highest of the results' upper error bounds. */
+  upper?: number;
+  /** The mean of the values. */
+  value: number;
+}
+
+/** Milliseconds since the Unix epoch. */
+export type Timestamp = number;

@@ -1,166 +1,263 @@
-//! From lines to an answer of bounded size.
+//! From series to a chart of bounded size.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::Serialize;
-use swale_events::{Name, Timestamp};
-use swale_log::LogError;
-use swale_stores::Bucket;
+use swale_events::{Name, Summary, Timestamp};
+use swale_log::Series;
 
+use crate::chart_request::ChartRequest;
 use crate::console::Console;
-use crate::head::{Key, Search};
-use crate::lines::{Line, Sample, Scan, narrowed};
+use crate::key::{Key, natural_order};
 use crate::memory::Memory;
-use crate::nodes::natural_order;
+use crate::nodes::Latest;
+use crate::series::{Narrowing, Query, Source, Unreadable, extremes, key_of_series, step_of};
 
-pub(crate) const MAX_LINES: usize = 8;
+const MAX_LINES: usize = 8;
 const LISTED_KEYS: usize = 48;
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Request {
-    pub(crate) subject: Name,
-    pub(crate) group: Option<Name>,
-    pub(crate) node: Option<Name>,
-    pub(crate) search: Search,
-    /// None of them means all.
-    pub(crate) keys: BTreeSet<Key>,
-    pub(crate) has_spread: bool,
-    pub(crate) from: Timestamp,
-    pub(crate) to: Timestamp,
-    /// In milliseconds, counted from the epoch, so that a moving range keeps its points.
-    pub(crate) step: i64,
-}
-
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct Chart {
     from: Timestamp,
     to: Timestamp,
+    /// The milliseconds that one point covers.
     step: i64,
-    /// How many keys match. `series` has the first, or with a spread those that go highest and lowest.
+    /// How many keys match.
     total: usize,
+    /// The first eight keys, or with `spread` the eight that go highest and lowest.
     series: Vec<Line>,
-    /// All keys' values together, where there are more keys than lines.
+    /// With `spread` and over eight keys: all their values together.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    spread: Vec<Sample>,
-    /// The first that match.
+    spread: Vec<Summary>,
+    /// With `spread`: the group and the node of the first 48 keys that match.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<[Option<Name>; 2]>")]
     keys: Vec<Key>,
-    /// From when on memory has every one of these series.
-    #[serde(skip)]
-    pub(crate) remembered_from: Timestamp,
+    /// Why values may be missing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) warning: Option<String>,
 }
 
-impl Request {
-    pub(crate) fn covers(&self, key @ (group, node): &Key) -> bool {
-        (self.group.is_none() || self.group == *group)
-            && (self.node.is_none() || self.node == *node)
-            && (self.keys.is_empty() || self.keys.contains(key))
-            && self.search.finds(group.iter().chain(node))
+/// One key's values.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Line {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node_group_id: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node_id: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unit: Option<Name>,
+    points: Vec<Summary>,
+    /// The ends of windows that missed their quorum, at most one a step.
+    gaps: Vec<Timestamp>,
+    /// The key's latest value, if the range reaches past the present.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    latest: Option<Latest>,
+    /// The rules that watch this key.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    rules: Vec<String>,
+}
+
+impl Chart {
+    /// Blocks.
+    pub(crate) fn new(console: &Console, request: &ChartRequest) -> Self {
+        let mut draft = Draft::new(request);
+        let warning = draft.fill(console).err().map(|Unreadable(warning)| warning);
+        let memory = console.memory();
+        Self {
+            from: request.from,
+            to: request.to,
+            step: request.step,
+            total: draft.total,
+            series: draft.series.into_iter().map(|series| Line::new(series, &memory, request)).collect(),
+            spread: draft.spread,
+            keys: draft.listed_keys,
+            warning,
+        }
+    }
+}
+
+impl Line {
+    fn new(series: Series, memory: &Memory, request: &ChartRequest) -> Self {
+        let key = key_of_series(&series);
+        Self {
+            node_group_id: series.group,
+            node_id: series.node,
+            unit: series.unit,
+            points: series.summaries,
+            gaps: series.gaps,
+            latest: memory.latest(&request.subject, &key).filter(|_| request.to > memory.now()),
+            rules: memory.watches.of(&request.subject, &key).map(String::from).collect(),
+        }
+    }
+}
+
+/// What has been read for a chart so far.
+struct Draft<'a> {
+    request: &'a ChartRequest,
+    total: usize,
+    series: Vec<Series>,
+    spread: Vec<Summary>,
+    listed_keys: Vec<Key>,
+}
+
+/// A key, and its least and greatest value if it has any.
+type Reach = (Key, Option<(f64, f64)>);
+
+impl<'a> Draft<'a> {
+    fn new(request: &'a ChartRequest) -> Self {
+        Self { request, total: 0, series: Vec::new(), spread: Vec::new(), listed_keys: Vec::new() }
+    }
+
+    fn fill(&mut self, console: &Console) -> Result<(), Unreadable> {
+        let request = self.request;
+        let &ChartRequest { from, to, step, .. } = request;
+        let start_of = |key: &Key| request.covers(key).then_some(from);
+        let query = Query { from, to, step, start_of: &start_of, max_series: MAX_LINES };
+
+        let source = console.source(&request.subject);
+        if request.has_spread {
+            self.read_spread(&*source, query)?;
+        } else {
+            self.total = source.read(&query, &mut |series| self.series.push(series))?;
+        }
+        drop(source);
+
+        let complete_from = self.complete_from();
+        if from < complete_from
+            && let Some(archive) = console.archived_source(&request.subject, self.narrowing())
+        {
+            let older = Query { to: complete_from, max_series: usize::MAX, ..query };
+            archive.read(&older, &mut |series| self.add_older(series))?;
+        }
+        Ok(())
+    }
+
+    /// Looks at every key. If there are too many to draw, it reads the outermost again, rather than hold them all.
+    fn read_spread(&mut self, source: &dyn Source, query: Query<'_>) -> Result<(), Unreadable> {
+        let mut reaches = Vec::<Reach>::new();
+        let mut spread = BTreeMap::<i64, Summary>::new();
+        self.total = source.read(&Query { max_series: usize::MAX, ..query }, &mut |series| {
+            reaches.push((key_of_series(&series), extremes(&series)));
+            for &summary in &series.summaries {
+                let step = spread.entry(step_of(summary.time, query.step));
+                step.and_modify(|sum| *sum = sum.merge(summary)).or_insert(summary);
+            }
+            if self.series.len() < MAX_LINES {
+                self.series.push(series);
+            }
+        })?;
+        reaches.sort_unstable_by(|(one, _), (other, _)| natural_order(one, other));
+        self.listed_keys = reaches.iter().take(LISTED_KEYS).map(|(key, _)| key.clone()).collect();
+        if self.total > MAX_LINES {
+            self.spread = spread.into_values().collect();
+            self.series.clear();
+            let chosen = outermost(&reaches);
+            let start_of = |key: &Key| chosen.contains(key).then_some(query.from);
+            source.read(&Query { start_of: &start_of, ..query }, &mut |series| self.series.push(series))?;
+        }
+        self.series.sort_by(|one, other| natural_order(&key_of_series(one), &key_of_series(other)));
+        Ok(())
+    }
+
+    /// The time from which every series that was read is complete.
+    fn complete_from(&self) -> Timestamp {
+        let &ChartRequest { from, to, step, .. } = self.request;
+        if self.total == 0 {
+            return to;
+        }
+        match self.series.iter().filter_map(|series| series.complete_from).max() {
+            // The step that holds a series' first value may lack earlier ones.
+            Some(first) if first > from => Timestamp((step_of(first, step) + 1) * step).min(to),
+            _ => from,
+        }
+    }
+
+    /// A chart that has room for further lines takes any key from the archive. A full one takes only its own.
+    fn narrowing(&self) -> Narrowing {
+        let request = self.request;
+        let keys = if request.keys.is_empty() && self.total >= MAX_LINES {
+            self.series.iter().map(key_of_series).collect()
+        } else {
+            request.keys.iter().cloned().collect()
+        };
+        Narrowing { group: request.group.clone(), node: request.node.clone(), keys }
+    }
+
+    /// A series' own points give way for the steps that the `older` one covers.
+    fn add_older(&mut self, older: Series) {
+        let step = self.request.step;
+        let key = key_of_series(&older);
+        let Some(series) = self.series.iter_mut().find(|series| key_of_series(series) == key) else {
+            self.total += 1;
+            if self.series.len() < MAX_LINES {
+                self.series.push(older);
+            }
+            return;
+        };
+        let Some((first, last)) = older.summaries.first().zip(older.summaries.last()) else { return };
+        let covered = step_of(first.time, step)..=step_of(last.time, step);
+        series.summaries.retain(|summary| !covered.contains(&step_of(summary.time, step)));
+        series.summaries.extend(older.summaries);
+        series.summaries.sort_by_key(|summary| summary.time);
     }
 }
 
 /// By turns the key that goes highest and the one that goes lowest, and then those with no value.
-fn outermost(all: &[(Key, Option<(f32, f32)>)]) -> BTreeSet<&Key> {
-    let with_values = all.iter().filter_map(|(key, extremes)| Some((key, (*extremes)?)));
-    let (mut highest, mut lowest) = (Vec::from_iter(with_values.clone()), Vec::from_iter(with_values));
-    highest.sort_by(|(_, one), (_, other)| other.1.total_cmp(&one.1));
-    lowest.sort_by(|(_, one), (_, other)| one.0.total_cmp(&other.0));
-    let by_turns = highest.iter().zip(&lowest).flat_map(|(high, low)| [high.0, low.0]);
-    let (mut chosen, keys) = (BTreeSet::new(), by_turns.chain(all.iter().map(|(key, _)| key)));
-    keys.filter(|key| chosen.insert(*key)).take(MAX_LINES).collect()
+fn outermost(reaches: &[Reach]) -> BTreeSet<&Key> {
+    let mut highest: Vec<_> = reaches.iter().filter_map(|(key, reach)| Some((key, (*reach)?))).collect();
+    let mut lowest = highest.clone();
+    highest.sort_by(|(_, (_, max)), (_, (_, other_max))| other_max.total_cmp(max));
+    lowest.sort_by(|(_, (min, _)), (_, (other_min, _))| min.total_cmp(other_min));
+    let by_turns = highest.iter().zip(&lowest).flat_map(|((high, _), (low, _))| [*high, *low]);
+
+    let mut chosen = BTreeSet::new();
+    for key in by_turns.chain(reaches.iter().map(|(key, _)| key)) {
+        chosen.insert(key);
+        if chosen.len() == MAX_LINES {
+            break;
+        }
+    }
+    chosen
 }
 
-impl Chart {
-    pub(crate) fn new(&Request { from, to, step, .. }: &Request) -> Self {
-        Self { from, to, step, remembered_from: from, ..Self::default() }
-    }
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use swale_crds::PlanSummary;
+    use swale_events::topics;
 
-    /// Blocks.
-    pub(crate) fn fill(&mut self, console: &Console, request: &Request) -> Result<(), LogError> {
-        let &Request { from, to, step, has_spread, .. } = request;
-        let start_of = |key: &Key| request.covers(key).then_some(from);
-        let max_lines = if has_spread { usize::MAX } else { MAX_LINES };
-        let scan = Scan { subject: &request.subject, from, to, step, start_of: &start_of, max_lines };
-        let (mut all, mut spread) = (Vec::new(), BTreeMap::<i64, Sample>::new());
-        self.total = scan.run(console, &mut |line| {
-            all.push((line.key(), line.extremes()));
-            for &sample in &line.points {
-                let slot = spread.entry(sample.time.0.div_euclid(step));
-                slot.and_modify(|sum| *sum = sum.merge(sample)).or_insert(sample);
-            }
-            self.series.extend((self.series.len() < MAX_LINES).then_some(line));
-        })?;
-        if has_spread {
-            all.sort_unstable_by(|one, other| natural_order(&one.0, &other.0));
-            self.keys = all.iter().take(LISTED_KEYS).map(|(key, _)| key.clone()).collect();
-            if self.total > MAX_LINES {
-                let chosen = outermost(&all);
-                (self.series, self.spread) = (Vec::new(), spread.into_values().collect());
-                Scan { start_of: &|key| chosen.contains(key).then_some(from), ..scan }
-                    .run(console, &mut |line| self.series.push(line))?;
-            }
-            self.series.sort_by(|one, other| natural_order(&one.key(), &other.key()));
-        }
-        // The step that holds a line's first point may lack earlier values.
-        let firsts = self.series.iter().filter_map(|line| line.remembered_from).filter(|first| *first > from);
-        let whole_from = firsts.max().map_or(from, |first| Timestamp((first.0.div_euclid(step) + 1) * step));
-        self.remembered_from = if self.total == 0 { to } else { whole_from.min(to) };
-        Ok(())
-    }
+    use super::*;
+    use crate::key::Search;
+    use crate::settings::Settings;
 
-    /// Adds the rules that watch each line, and if the range reaches the present, the line's latest value.
-    pub(crate) fn annotate(&mut self, memory: &Memory, subject: &str) {
-        for line in &mut self.series {
-            let key = line.key();
-            line.rules = memory.watches.of(subject, &key).map(String::from).collect();
-            line.latest = memory.latest(subject, &key).filter(|_| self.to > memory.now());
+    #[test]
+    fn a_spread_draws_the_outermost_keys_even_if_they_differ_only_in_the_ninth_digit() {
+        let settings =
+            Settings { history: 1_000, history_bytes: 1 << 20, secrets: "".into(), is_replay: true };
+        let console = Console::new(&settings);
+        console.show_plan(PlanSummary::new([]));
+        for node in 0..12 {
+            let value = 500_000_000 + node;
+            let reading = json!({"name": "meter", "value": value, "nodeId": node.to_string(), "timestamp": 5, "receivedAt": 5});
+            console.show_event(topics::MEASUREMENTS, reading.to_string().as_bytes());
         }
-    }
-
-    /// None, meaning all, unless there are more than it shows.
-    pub(crate) fn chosen_keys(&self) -> Vec<Key> {
-        self.series.iter().map(Line::key).filter(|_| self.total >= MAX_LINES).collect()
-    }
-
-    /// Its own points give way for the time that an archive's buckets cover.
-    pub(crate) fn extend(&mut self, buckets: Vec<Bucket>) {
-        let mut archived = BTreeMap::<Key, (Option<Name>, Vec<Sample>)>::new();
-        for Bucket { node_group_id, node_id, unit, summary } in buckets {
-            let swale_events::Summary { time, mean, min, max, lower, upper, count } = summary;
-            let [lower, upper] = [lower, upper].map(|bound| bound.map(|bound| bound as f32));
-            let sample =
-                Sample { time, value: mean, min: narrowed(min), max: narrowed(max), lower, upper, count };
-            archived.entry((node_group_id, node_id)).or_insert((unit, Vec::new())).1.push(sample);
-        }
-        for ((node_group_id, node_id), (unit, mut samples)) in archived {
-            match self
-                .series
-                .iter_mut()
-                .find(|line| line.node_group_id == node_group_id && line.node_id == node_id)
-            {
-                Some(line) => {
-                    let slot = |sample: &Sample| sample.time.0.div_euclid(self.step);
-                    let covered = slot(&samples[0])..=slot(&samples[samples.len() - 1]);
-                    samples.extend(line.points.drain(..).filter(|sample| !covered.contains(&slot(sample))));
-                    samples.sort_by_key(|sample| sample.time);
-                    line.points = samples;
-                }
-                None => {
-                    self.total += 1;
-                    if self.series.len() < MAX_LINES {
-                        self.series.push(Line {
-                            node_group_id,
-                            node_id,
-                            unit,
-                            points: samples,
-                            ..Line::default()
-                        });
-                    }
-                }
-            }
-        }
+        let request = ChartRequest {
+            subject: "meter".into(),
+            group: None,
+            node: None,
+            search: Search::default(),
+            keys: BTreeSet::new(),
+            has_spread: true,
+            from: Timestamp(0),
+            to: Timestamp(10),
+            step: 10,
+        };
+        let chart = Chart::new(&console, &request);
+        let drawn: Vec<_> = chart.series.iter().filter_map(|line| line.node_id.as_deref()).collect();
+        assert_eq!(drawn, ["0", "1", "2", "3", "8", "9", "10", "11"]);
+        assert_eq!((chart.spread[0].min, chart.spread[0].max), (500_000_000.0, 500_000_011.0));
     }
 }

@@ -1,9 +1,11 @@
+//! The handle that the listener and the routes share.
+
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::archive::Archive;
 use crate::memory::Memory;
+use crate::series::{Archive, InFolder, InMemory, Narrowing, Source};
 use crate::settings::Settings;
 
 #[derive(Clone)]
@@ -30,5 +32,30 @@ impl Console {
 
     pub(crate) fn memory(&self) -> MutexGuard<'_, Memory> {
         self.memory.lock()
+    }
+
+    /// The series of a quantity, or of a resource's `Kind/name`. The source may hold the lock on the memory, so drop
+    /// it before asking for that.
+    pub(crate) fn source(&self, subject: &str) -> Box<dyn Source + '_> {
+        let memory = self.memory();
+        match memory.stored.clone() {
+            Some(history) => {
+                let resource = memory.part(subject).cloned();
+                Box::new(InFolder { history, subject: subject.into(), resource })
+            }
+            None => {
+                let recent = MutexGuard::map(memory, |memory| &mut memory.recent);
+                Box::new(InMemory { recent, subject: subject.into() })
+            }
+        }
+    }
+
+    /// Where to look for what is too old for [`Self::source`]. A data folder has its whole history itself.
+    pub(crate) fn archived_source(&self, subject: &str, narrowing: Narrowing) -> Option<impl Source> {
+        let memory = self.memory();
+        if memory.stored.is_some() {
+            return None;
+        }
+        self.archive.source(&memory.parts, subject, narrowing)
     }
 }

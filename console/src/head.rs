@@ -1,12 +1,12 @@
 //! The fields that the console reads of every event.
 
-use serde::{Deserialize, Serialize};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use swale_events::{Bounds, Name, Quality, Timestamp, Window, limits};
 
-/// A group and a node, as far as a grouping keeps them.
-pub(crate) type Key = (Option<Name>, Option<Name>);
+use crate::key::Key;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "camelCase")]
 #[strum(serialize_all = "camelCase")]
 pub(crate) enum EventType {
@@ -20,28 +20,11 @@ pub(crate) enum EventType {
     Report,
     Notice,
     DeadLetter,
-    /// Or a silence.
+    // Silences have this type too.
     Acknowledgement,
-    /// These are not streamed.
+    /// Counts of discarded readings, which are not streamed.
     #[serde(skip)]
     Rejection,
-}
-
-/// A part of a name, in any letter case. The empty one finds everything.
-#[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(from = "String")]
-pub(crate) struct Search(String);
-
-impl From<String> for Search {
-    fn from(text: String) -> Self {
-        Self(text.trim().to_lowercase())
-    }
-}
-
-impl Search {
-    pub(crate) fn finds(&self, mut names: impl Iterator<Item = impl AsRef<str>>) -> bool {
-        self.0.is_empty() || names.any(|name| name.as_ref().to_lowercase().contains(&self.0))
-    }
 }
 
 /// What the console needs of any event.
@@ -66,7 +49,8 @@ pub(crate) struct Head {
 }
 
 impl Head {
-    /// Anyone who can write to Kafka can put anything on a topic.
+    /// None for an event with too long a name or an impossible time. Anyone who can write to Kafka can put anything on
+    /// a topic.
     pub(crate) fn read(payload: &[u8]) -> Option<Self> {
         let head: Self = serde_json::from_slice(payload).ok()?;
         let names = [
@@ -79,9 +63,9 @@ impl Head {
             &head.reason,
         ];
         let times = [head.timestamp, Some(head.received_at), head.window.map(|window| window.end)];
-        (names.into_iter().flatten().all(|name| name.len() <= limits::NAME_BYTES)
-            && times.into_iter().flatten().all(|time| time.civil().is_some()))
-        .then_some(head)
+        let has_short_names = names.into_iter().flatten().all(|name| name.len() <= limits::NAME_BYTES);
+        let has_real_times = times.into_iter().flatten().all(|time| time.civil().is_some());
+        (has_short_names && has_real_times).then_some(head)
     }
 
     pub(crate) fn key(&self) -> Key {

@@ -7,11 +7,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use swale_events::{Name, Response, Timestamp, topics};
-use swale_log::{Log, Record};
+use swale_log::{Log, LogError, Record};
 use swale_service::Stop;
+use tokio::sync::oneshot;
 use tokio::time::sleep;
 
 use crate::console::Console;
@@ -19,13 +21,14 @@ use crate::memory::Memory;
 
 const FORMAT_VERSION: u8 = 1;
 const COPY_EVERY: Duration = Duration::from_secs(5);
+const MAX_RETRY_PAUSE: Duration = Duration::from_secs(30);
 
 /// A record of the topic.
 #[derive(Serialize, Deserialize)]
 struct Entry {
     version: u8,
     key: String,
-    /// None says that the key has ended. A tombstone follows it, of which a follower isn't told the key.
+    /// None says that the key has ended. The tombstone that follows can't say so, as a follower gets no keys.
     #[serde(flatten)]
     copy: Option<Copied>,
 }
@@ -117,27 +120,36 @@ fn key(sort: &str, what: &impl Serialize) -> String {
     format!("{sort} {}", serde_json::to_string(what).expect("keys are names"))
 }
 
-/// Keeps the topic up to date, from when the console has read all that the log had.
-pub(crate) async fn keep_copying(console: Console, log: Arc<dyn Log>, stop: Stop) {
-    let mut is_failing = false;
-    while stop.run_until_cancelled(sleep(COPY_EVERY)).await.is_some() {
-        let (records, after) = {
-            let memory = console.memory();
-            if !memory.has_caught_up {
-                continue;
+/// Keeps the topic up to date, from when the console has read all that the log had. `recalled` brings what the topic
+/// holds at the start.
+pub(crate) async fn keep_copying(
+    console: Console,
+    log: Arc<dyn Log>,
+    recalled: oneshot::Receiver<InForce>,
+    stop: Stop,
+) {
+    let backoff = ExponentialBuilder::new().with_max_delay(MAX_RETRY_PAUSE).with_jitter().without_max_times();
+    let warn = |error: &LogError, _| tracing::warn!(%error, "can't write {}; trying again", topics::IN_FORCE);
+    let copying = async {
+        let Ok(mut held) = recalled.await else { return };
+        loop {
+            sleep(COPY_EVERY).await;
+            if console.has_caught_up() {
+                let attempt = || copy(&console, &*log, &held);
+                if let Ok(after) = attempt.retry(backoff).sleep(sleep).notify(warn).await {
+                    held = after;
+                }
             }
-            memory.in_force.changes(&memory, Timestamp::now())
-        };
-        let outcome = log.publish(records).await;
-        match &outcome {
-            Ok(()) => console.memory().in_force = after,
-            Err(error) if !is_failing => {
-                tracing::warn!(%error, "can't write {}; trying again", topics::IN_FORCE)
-            }
-            Err(_) => {}
         }
-        is_failing = outcome.is_err();
-    }
+    };
+    stop.run_until_cancelled(copying).await;
+}
+
+/// Writes what has changed since the topic held `held`, and says what it holds now.
+async fn copy(console: &Console, log: &dyn Log, held: &InForce) -> Result<InForce, LogError> {
+    let (records, after) = held.changes(&console.memory(), Timestamp::now());
+    log.publish(records).await?;
+    Ok(after)
 }
 
 #[cfg(test)]

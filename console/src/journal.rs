@@ -12,7 +12,7 @@ use crate::responses::Responses;
 
 /// For so long an alert that has no end is shown among those that have occurred.
 pub(crate) const RECENT_MILLIS: i64 = 24 * 3_600_000;
-/// For each list.
+/// The events of each list may take up so much.
 const LIST_BYTES: usize = 1 << 20;
 /// Of the rules' alerts, and as many health alerts, so that neither sort can crowd the other out.
 const MAX_FIRING: usize = 20_000;
@@ -26,7 +26,7 @@ const EVENT_BYTES: usize = 32 << 10;
 #[derive(Default)]
 pub(crate) struct Journal {
     pub(crate) firing: BTreeMap<AlertSubject, Alert>,
-    /// How many of those are health alerts.
+    /// How many of `firing` are health alerts.
     firing_health: usize,
     /// Of the alerts that have no end, the last of each source and key.
     pub(crate) occurred: BTreeMap<AlertSubject, Alert>,
@@ -58,16 +58,16 @@ impl Device {
 
     /// Whether it has reported another state since it got its present command.
     pub(crate) fn contradicts(&self, now: Timestamp) -> bool {
-        self.report.as_ref().zip(self.orders.present(now)).is_some_and(|(report, present)| {
-            let since = match &self.orders.manual {
-                Some(manual) if manual == present => manual.timestamp,
-                manual => {
-                    manual.iter().map(|manual| manual.expires_at).fold(self.automatic_since, Timestamp::max)
-                }
-            };
-            !Report::confirms(&report.state, &present.command)
-                && (report.received_at >= since || report.id.as_ref() == Some(&present.id))
-        })
+        let Some(report) = &self.report else { return false };
+        let Some(present) = self.orders.present(now) else { return false };
+        let given_at = match &self.orders.manual {
+            Some(manual) if manual == present => manual.timestamp,
+            // The device got the automatic command again when the override ended.
+            Some(manual) => self.automatic_since.max(manual.expires_at),
+            None => self.automatic_since,
+        };
+        let is_answer = report.received_at >= given_at || report.id.as_ref() == Some(&present.id);
+        is_answer && !Report::confirms(&report.state, &present.command)
     }
 }
 
@@ -118,11 +118,11 @@ impl Journal {
         if matches!(event_type, EventType::Notice | EventType::DeadLetter) {
             self.problems.add_event(head, &event);
         }
-        if let Some(Value::String(original)) =
-            event.get_mut("original").filter(|_| payload.len() > ORIGINAL_BYTES)
+        if let Some(Value::String(original)) = event.get_mut("original")
+            && original.len() > ORIGINAL_BYTES
         {
-            let cut = original.drain(original.floor_char_boundary(ORIGINAL_BYTES)..).count() > 0;
-            original.extend(cut.then_some('…'));
+            original.truncate(original.floor_char_boundary(ORIGINAL_BYTES));
+            original.push('…');
         }
         let entry = Entry {
             source: head.source.clone().unwrap_or_default(),
@@ -176,7 +176,9 @@ impl Journal {
             (alert.severity == "Critical" && present - alert.received_at < RECENT_MILLIS, alert.received_at)
         };
         let least = self.occurred.iter().min_by_key(|(_, alert)| worth(alert)).map(|(key, _)| key.clone());
-        least.map(|key| self.occurred.remove(&key));
+        if let Some(key) = least {
+            self.occurred.remove(&key);
+        }
     }
 
     fn device(&mut self, group: &Name, name: &Name) -> Option<&mut Device> {

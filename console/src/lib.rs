@@ -1,24 +1,26 @@
 //! The people's side: an API over what the pipeline has written, and the dashboard that reads it.
 //!
-//! `memory` takes every event, and keeps what is recent in `series`, `nodes` and `journal`, each of bounded size.
-//! `listener` feeds it from the log. `api` answers from there, from the `archive` for what is older, and from the `cache`.
+//! `listener` feeds the log's events to `memory`, which keeps what is recent in `series`, `nodes` and `journal`, each of
+//! bounded size. `console` shares that memory, and says where a subject's series are. `chart` and `peaks` read those,
+//! and `api` answers from all of them. Each module imports only from those that it is built on.
 
 mod api;
 mod app_state;
-mod archive;
 mod cache;
 mod chart;
+mod chart_request;
 mod console;
 mod dashboard;
 mod eviction;
 mod head;
 mod in_force;
 mod journal;
+mod key;
 mod layout;
-mod lines;
 mod listener;
 mod memory;
 mod nodes;
+mod peaks;
 mod problems;
 mod replay;
 mod responses;

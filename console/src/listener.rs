@@ -4,15 +4,18 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use swale_crds::PlanSummary;
 use swale_events::{Command, Timestamp, topics};
-use swale_log::{Follower, Log, LogError};
+use swale_log::{Follower, History, Log, LogError};
 use swale_service::Service;
+use tokio::sync::oneshot;
 
 use crate::console::Console;
 use crate::head::EventType;
-use crate::in_force::{self, Recalled};
+use crate::in_force::{self, InForce, Recalled};
 
+/// How often the listener checks that the log answers, and looks up the resources' progress.
 const LOOK_EVERY: Duration = Duration::from_secs(3);
 /// Progress is looked up until nobody has asked for so long.
 const INTEREST_LASTS: Duration = Duration::from_secs(30);
@@ -23,19 +26,21 @@ impl Console {
         self.memory().prefix = log.prefix().into();
         self.memory().adopt(PlanSummary::new([]));
         if let Some(stored) = log.history() {
-            let measurements = stored.last_measurements(Timestamp::now() - self.history);
-            let measurements = measurements
-                .inspect_err(|error| tracing::warn!(%error, "can't read the nodes' last readings"));
-            measurements.iter().flatten().for_each(|json| self.memory().on_event(topics::MEASUREMENTS, json));
+            self.recall_last_readings(&*stored);
             self.memory().stored = Some(stored);
         }
-        let (console, follower, ours) = (self.clone(), log.follower()?, service.clone());
-        let needs_copy = log.deletes_what_is_in_force();
-        thread::spawn(move || console.follow(follower, needs_copy, &ours));
-        if needs_copy {
-            tokio::spawn(in_force::keep_copying(self.clone(), log.clone(), service.stop.clone()));
+
+        let mut listener = Listener::new(self.clone(), &*log)?;
+        if log.deletes_what_is_in_force() {
+            let (sender, receiver) = oneshot::channel();
+            listener.copier = Some(sender);
+            tokio::spawn(in_force::keep_copying(self.clone(), log.clone(), receiver, service.stop.clone()));
         }
-        let (console, stop) = (self.clone(), service.stop.clone());
+        let listening = service.clone();
+        thread::spawn(move || listener.run(&listening));
+
+        let console = self.clone();
+        let stop = service.stop.clone();
         thread::spawn(move || {
             while !stop.is_cancelled() {
                 console.look_up_progress(&*log);
@@ -45,83 +50,180 @@ impl Console {
         Ok(())
     }
 
-    fn follow(&self, mut follower: Box<dyn Follower>, needs_copy: bool, service: &Service) {
-        let [plan, copy] =
-            [topics::PLAN, topics::IN_FORCE].map(|name| [&self.memory().prefix, name].concat());
-        let mut recalled = Recalled::default();
-        let probe = service.health.probe("the listener");
-        // While Kafka is away it can say so, which tells people more than a refused connection.
-        probe.set_ready(true);
-        let (mut next_look, mut has_plan, mut has_all) = (Instant::now(), false, false);
-        while !service.stop.is_cancelled() {
-            probe.beat(Duration::from_secs(120));
-            if Instant::now() >= next_look {
-                // Notices mean nothing without the plan, and the copy is older than the events, so those two are read first.
-                let outcome = follower.add(&plan, Timestamp::MIN).and_then(|()| match has_plan {
-                    true => self.follow_plan(&mut *follower, &plan),
-                    false if needs_copy => follower.add(&copy, Timestamp::MIN),
-                    false => Ok(()),
-                });
-                has_all = has_plan && outcome.is_ok();
-                self.memory().trouble =
-                    outcome.and_then(|()| follower.ping(&plan)).err().map(|error| error.to_string());
-                next_look = Instant::now() + LOOK_EVERY;
-            }
-            follower.poll(&mut |topic, payload| match topic == plan {
-                true => match serde_json::from_slice(payload) {
-                    Ok(plan_summary) => {
-                        self.memory().adopt(plan_summary);
-                        (next_look, has_all) = (Instant::now(), false);
-                    }
-                    Err(error) => tracing::warn!(%error, "can't read the plan"),
-                },
-                false if topic == copy => recalled.take(payload),
-                false => self.memory().on_event(topic, payload),
-            });
-            if !self.memory().has_caught_up && follower.has_caught_up() {
-                if !has_plan && self.memory().trouble.is_none() {
-                    (has_plan, next_look) = (true, Instant::now());
-                    let mut memory = self.memory();
-                    memory.in_force = std::mem::take(&mut recalled).hand_to(&mut memory);
+    fn recall_last_readings(&self, stored: &dyn History) {
+        match stored.last_measurements(Timestamp::now() - self.history) {
+            Ok(measurements) => {
+                for json in measurements {
+                    self.memory().on_event(topics::MEASUREMENTS, &json);
                 }
-                self.memory().has_caught_up = has_all;
             }
+            Err(error) => tracing::warn!(%error, "can't read the nodes' last readings"),
         }
-    }
-
-    fn follow_plan(&self, follower: &mut dyn Follower, plan: &str) -> Result<(), LogError> {
-        let wanted = self.memory().topics.clone();
-        follower.retain(&|topic| topic == plan || wanted.contains_key(topic))?;
-        for (topic, (event_type, _)) in &wanted {
-            let since = match event_type {
-                // An alert may have been firing for weeks.
-                EventType::Alert | EventType::HealthAlert | EventType::Acknowledgement => Timestamp::MIN,
-                EventType::Command | EventType::Report => {
-                    Timestamp::now() - self.history.max(Command::MAX_TTL)
-                }
-                // Charts don't come from memory then.
-                EventType::Measurement | EventType::Result if self.memory().stored.is_some() => {
-                    Timestamp::MAX
-                }
-                _ => Timestamp::now() - self.history,
-            };
-            match follower.add(topic, since) {
-                // That of a resource which is stalled for want of it, as its condition says.
-                Err(LogError::NoTopic { .. }) if *event_type == EventType::Result => {}
-                added => added?,
-            }
-        }
-        Ok(())
     }
 
     fn look_up_progress(&self, log: &dyn Log) {
         if self.memory().asked_for_progress.is_none_or(|asked| asked.elapsed() > INTEREST_LASTS) {
-            return self.memory().progress.clear();
+            self.memory().progress.clear();
+            return;
         }
         let parts = self.memory().parts.clone();
         for part in parts.into_iter().filter(|part| !part.inputs.is_empty()) {
             let progress = log.progress(&part.group, &part.inputs).unwrap_or_default();
             self.memory().progress.insert(part.id, progress);
+        }
+    }
+}
+
+/// Notices mean nothing without the plan, and the copy of what is in force is older than the events. So those two
+/// topics are read to their ends first.
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    ReadingPlan,
+    /// Some of the plan's topics are not followed yet.
+    AddingTopics,
+    FollowingAll,
+}
+
+struct Listener {
+    console: Console,
+    follower: Box<dyn Follower>,
+    plan_topic: String,
+    copy_topic: String,
+    phase: Phase,
+    recalled: Recalled,
+    /// Tells the task that writes the copy what the copy holds. None on a log that needs no copy.
+    copier: Option<oneshot::Sender<InForce>>,
+    next_look: Instant,
+    /// The pauses before the next looks, while the log fails.
+    retries: ExponentialBackoff,
+}
+
+fn retries() -> ExponentialBackoff {
+    let first = Duration::from_millis(250);
+    ExponentialBuilder::new().with_min_delay(first).with_max_delay(LOOK_EVERY).without_max_times().build()
+}
+
+impl Listener {
+    fn new(console: Console, log: &dyn Log) -> Result<Self, LogError> {
+        Ok(Self {
+            console,
+            follower: log.follower()?,
+            plan_topic: [log.prefix(), topics::PLAN].concat(),
+            copy_topic: [log.prefix(), topics::IN_FORCE].concat(),
+            phase: Phase::ReadingPlan,
+            recalled: Recalled::default(),
+            copier: None,
+            next_look: Instant::now(),
+            retries: retries(),
+        })
+    }
+
+    fn run(mut self, service: &Service) {
+        let probe = service.health.probe("the listener");
+        // A console that is ready can say that Kafka is away, which tells people more than a refused connection.
+        probe.set_ready(true);
+        while !service.stop.is_cancelled() {
+            probe.beat(Duration::from_secs(120));
+            if Instant::now() >= self.next_look {
+                self.look();
+            }
+            self.poll();
+            if !self.console.has_caught_up() && self.follower.has_caught_up() {
+                self.on_end_of_topics();
+            }
+        }
+    }
+
+    /// Follows the topics that are wanted now, and notes whether the log answers.
+    fn look(&mut self) {
+        let outcome = self.follow_topics().and_then(|()| self.follower.ping(&self.plan_topic));
+        let pause = if outcome.is_ok() {
+            self.retries = retries();
+            LOOK_EVERY
+        } else {
+            self.retries.next().unwrap_or(LOOK_EVERY)
+        };
+        self.next_look = Instant::now() + pause;
+        self.console.memory().trouble = outcome.err().map(|error| error.to_string());
+    }
+
+    fn follow_topics(&mut self) -> Result<(), LogError> {
+        self.follower.add(&self.plan_topic, Timestamp::MIN)?;
+        if self.phase == Phase::ReadingPlan {
+            if self.copier.is_some() {
+                self.follower.add(&self.copy_topic, Timestamp::MIN)?;
+            }
+            return Ok(());
+        }
+        self.phase = Phase::AddingTopics;
+        let wanted = self.console.memory().topics.clone();
+        self.follower.retain(&|topic| topic == self.plan_topic || wanted.contains_key(topic))?;
+        for (topic, &(event_type, _)) in &wanted {
+            let since = self.start_of(event_type);
+            match self.follower.add(topic, since) {
+                // The resource is stalled for want of its topic, and its condition says so.
+                Err(LogError::NoTopic { .. }) if event_type == EventType::Result => {}
+                added => added?,
+            }
+        }
+        self.phase = Phase::FollowingAll;
+        Ok(())
+    }
+
+    /// How far back a topic is read.
+    fn start_of(&self, event_type: EventType) -> Timestamp {
+        let history = self.console.history;
+        let is_stored = self.console.memory().stored.is_some();
+        match event_type {
+            // An alert may have been firing for weeks.
+            EventType::Alert | EventType::HealthAlert | EventType::Acknowledgement => Timestamp::MIN,
+            EventType::Command | EventType::Report => Timestamp::now() - history.max(Command::MAX_TTL),
+            // Charts come from the data folder, so only new values are needed.
+            EventType::Measurement | EventType::Result if is_stored => Timestamp::MAX,
+            _ => Timestamp::now() - history,
+        }
+    }
+
+    fn poll(&mut self) {
+        let mut has_new_plan = false;
+        self.follower.poll(&mut |topic, payload| {
+            if topic == self.plan_topic {
+                match serde_json::from_slice(payload) {
+                    Ok(plan) => {
+                        self.console.memory().adopt(plan);
+                        has_new_plan = true;
+                    }
+                    Err(error) => tracing::warn!(%error, "can't read the plan"),
+                }
+            } else if topic == self.copy_topic {
+                self.recalled.take(payload);
+            } else {
+                self.console.memory().on_event(topic, payload);
+            }
+        });
+        if has_new_plan {
+            self.next_look = Instant::now();
+            if self.phase == Phase::FollowingAll {
+                self.phase = Phase::AddingTopics;
+            }
+        }
+    }
+
+    /// For when the follower has handed over all that its topics held.
+    fn on_end_of_topics(&mut self) {
+        let mut memory = self.console.memory();
+        match self.phase {
+            Phase::ReadingPlan if memory.trouble.is_none() => {
+                let in_force = std::mem::take(&mut self.recalled).hand_to(&mut memory);
+                if let Some(copier) = self.copier.take() {
+                    // The copier is gone only if the service is stopping.
+                    let _ = copier.send(in_force);
+                }
+                self.phase = Phase::AddingTopics;
+                self.next_look = Instant::now();
+            }
+            Phase::FollowingAll => memory.has_caught_up = true,
+            Phase::ReadingPlan | Phase::AddingTopics => {}
         }
     }
 }

@@ -10,12 +10,12 @@ use swale_events::{Alert, AlertSubject, Name, Reason, Rejection, Timestamp, topi
 use swale_log::Progress;
 
 use crate::cache::Cache;
-use crate::head::{EventType, Head, Key};
-use crate::in_force::InForce;
+use crate::head::{EventType, Head};
 use crate::journal::Journal;
+use crate::key::{Key, key_of};
 use crate::nodes::{Distrust, Distrusts, Latest, Nodes};
-use crate::problems;
-use crate::series::{History, Point};
+use crate::problems::is_reason;
+use crate::series::{Point, Recent};
 use crate::settings::Settings;
 use crate::stream::Subscribers;
 use crate::watches::Watches;
@@ -25,12 +25,13 @@ const MAX_QUANTITIES: usize = 64;
 const MAX_RESOURCES: usize = 256;
 
 pub(crate) struct Memory {
+    /// The resources of the plan.
     pub(crate) parts: Vec<ResourceSummary>,
-    /// What each topic of interest holds, and for results whose they are.
+    /// What each topic of interest holds. For results, the name is that of their resource.
     pub(crate) topics: HashMap<String, (EventType, Name)>,
     pub(crate) prefix: String,
-    pub(crate) history: History,
-    /// The series of a log that keeps them. `history` then stays empty.
+    pub(crate) recent: Recent,
+    /// The series of a log that keeps them. `recent` then stays empty.
     pub(crate) stored: Option<Arc<dyn swale_log::History>>,
     /// What the plan says is wrong with the site as a whole.
     pub(crate) problems: Vec<String>,
@@ -38,7 +39,6 @@ pub(crate) struct Memory {
     pub(crate) nodes: Nodes,
     pub(crate) results: Nodes,
     pub(crate) journal: Journal,
-    pub(crate) in_force: InForce,
     pub(crate) cache: Cache,
     pub(crate) subscribers: Subscribers,
     pub(crate) is_replay: bool,
@@ -59,14 +59,13 @@ impl Memory {
             parts: Vec::new(),
             topics: HashMap::default(),
             prefix: String::new(),
-            history: History::new(settings),
+            recent: Recent::new(settings),
             stored: None,
             problems: Vec::new(),
             watches: Arc::default(),
             nodes: Nodes::new(MAX_QUANTITIES),
             results: Nodes::new(MAX_RESOURCES),
             journal: Journal::default(),
-            in_force: InForce::default(),
             cache: Cache::default(),
             subscribers: Subscribers::default(),
             is_replay: settings.is_replay,
@@ -118,15 +117,38 @@ impl Memory {
                     message: message.clone(),
                     since: *since,
                 };
-                all.entry((alert.node_group_id.clone(), alert.node_id.clone()))
-                    .or_default()
-                    .insert(alert.name.clone(), distrust);
+                all.entry(key_of(alert)).or_default().insert(alert.name.clone(), distrust);
             }
         }
         all
     }
 
-    pub(crate) fn adopt(&mut self, plan_summary: PlanSummary) {
+    pub(crate) fn adopt(&mut self, plan: PlanSummary) {
+        let topics = self.topics_of(&plan.parts);
+        // A resource that is gone, or computes something else now, takes its past with it.
+        for (topic, held) in &self.topics {
+            if topics.get(topic) != Some(held) {
+                let (_, resource) = held;
+                self.recent.forget(resource);
+                self.results.forget(resource);
+            }
+        }
+        // An Ingestion that can't run lists no quantities, though it may soon have them again.
+        let is_stalled_ingestion =
+            |part: &ResourceSummary| part.gives.is_none() && part.id.starts_with("Ingestion/");
+        if !plan.parts.iter().any(is_stalled_ingestion) {
+            for gone in quantities(&self.parts).difference(&quantities(&plan.parts)) {
+                self.nodes.forget(gone);
+            }
+        }
+        self.topics = topics;
+        self.watches = Arc::new(Watches::new(&plan.parts));
+        self.problems = plan.problems;
+        self.parts = plan.parts;
+        self.cache = Cache::default();
+    }
+
+    fn topics_of(&self, parts: &[ResourceSummary]) -> HashMap<String, (EventType, Name)> {
         let shared = [
             (topics::MEASUREMENTS, EventType::Measurement),
             (topics::ALERTS, EventType::Alert),
@@ -138,33 +160,16 @@ impl Memory {
             (topics::DEAD_LETTERS, EventType::DeadLetter),
             (topics::REJECTIONS, EventType::Rejection),
         ];
-        let mut topics: HashMap<_, _> = shared
-            .iter()
-            .map(|(name, event_type)| ([&self.prefix, *name].concat(), (*event_type, Name::default())))
-            .collect();
-        for part in plan_summary.parts.iter().filter(|part| part.gives == Some(Gives::Results)) {
-            topics.extend(
-                part.outputs.first().map(|topic| (topic.clone(), (EventType::Result, Name::from(&part.id)))),
-            );
+        let mut topics = HashMap::default();
+        for (name, event_type) in shared {
+            topics.insert([&self.prefix, name].concat(), (event_type, Name::default()));
         }
-        // A resource that is gone, or computes something else now, takes its past with it.
-        for (_, (_, source)) in self.topics.iter().filter(|(topic, was)| topics.get(*topic) != Some(was)) {
-            self.history.forget(source);
-            self.results.forget(source);
+        for part in parts.iter().filter(|part| part.gives == Some(Gives::Results)) {
+            if let Some(topic) = part.outputs.first() {
+                topics.insert(topic.clone(), (EventType::Result, Name::from(&part.id)));
+            }
         }
-        let quantities = |parts: &[ResourceSummary]| -> BTreeSet<String> {
-            let ingestions = parts.iter().filter(|part| part.gives == Some(Gives::Measurements));
-            ingestions.flat_map(|part| part.quantities.clone()).collect()
-        };
-        // A resource that can't run lists no quantities, though it may soon have them again.
-        if plan_summary.parts.iter().all(|part| part.gives.is_some() || !part.id.starts_with("Ingestion/")) {
-            quantities(&self.parts)
-                .difference(&quantities(&plan_summary.parts))
-                .for_each(|gone| self.nodes.forget(gone));
-        }
-        self.watches = Arc::new(Watches::new(&plan_summary.parts));
-        self.problems = plan_summary.problems;
-        (self.topics, self.parts, self.cache) = (topics, plan_summary.parts, Cache::default());
+        topics
     }
 
     pub(crate) fn on_event(&mut self, topic: &str, payload: &[u8]) {
@@ -203,11 +208,10 @@ impl Memory {
 
     fn on_rejection(&mut self, head: &Head, payload: &[u8]) {
         let Ok(rejection) = serde_json::from_slice::<Rejection>(payload) else { return };
-        if problems::is(&rejection.cause.reason, Reason::MissingValue) {
-            rejection
-                .names
-                .iter()
-                .for_each(|(name, time)| self.nodes.on_missing_value(&head.key(), name, *time));
+        if is_reason(&rejection.cause.reason, Reason::MissingValue) {
+            for (name, time) in &rejection.names {
+                self.nodes.on_missing_value(&head.key(), name, *time);
+            }
         }
         self.journal.problems.add(rejection);
     }
@@ -219,7 +223,13 @@ impl Memory {
         }
         self.cache.outdate(subject, point.time);
         if self.stored.is_none() {
-            self.history.add(subject, head.key(), head.unit.as_ref(), point, present);
+            self.recent.add(subject, head.key(), head.unit.as_ref(), point, present);
         }
     }
+}
+
+/// The quantities that the Ingestions know.
+fn quantities(parts: &[ResourceSummary]) -> BTreeSet<&str> {
+    let ingestions = parts.iter().filter(|part| part.gives == Some(Gives::Measurements));
+    ingestions.flat_map(|part| &part.quantities).map(String::as_str).collect()
 }

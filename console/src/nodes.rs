@@ -1,14 +1,15 @@
 //! Each key's latest value of each name: a node's readings by quantity, or results by resource.
 
-use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
+use schemars::JsonSchema;
 use serde::Serialize;
 use swale_events::{Name, Pace, Quality, Timestamp};
 
 use crate::eviction::keep_within;
-use crate::head::{Head, Key};
+use crate::head::Head;
+use crate::key::{Key, natural_order};
 
 const MAX_NODES: usize = 50_000;
 
@@ -17,7 +18,7 @@ pub(crate) struct Nodes {
     max_names: usize,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, JsonSchema)]
 struct Reading {
     name: Name,
     value: f64,
@@ -35,18 +36,21 @@ struct Reading {
 }
 
 /// A value, and whether it still stands.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct Latest {
     #[serde(flatten)]
     reading: Reading,
+    /// Whether none has come for longer than is normal for it.
     silent: bool,
+    /// Whether one of the quantity's `missingValues` has come since.
     missing: bool,
+    /// Among a node's readings: why a SensorCheck keeps them out.
     #[serde(skip_serializing_if = "Option::is_none")]
     distrusted: Option<Distrust>,
 }
 
 /// Why a SensorCheck keeps a node's readings of a quantity out.
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub(crate) struct Distrust {
     pub(crate) source: String,
     pub(crate) check: Name,
@@ -57,23 +61,25 @@ pub(crate) struct Distrust {
 /// By node, and then by quantity.
 pub(crate) type Distrusts = HashMap<Key, HashMap<Name, Distrust>>;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Row {
+pub(crate) struct NodeRow {
     node_group_id: Option<Name>,
     node_id: Option<Name>,
     last_heard: Timestamp,
+    /// Whether all its readings are silent.
     silent: bool,
     readings: Vec<Latest>,
 }
 
-#[derive(Serialize)]
-pub(crate) struct Page {
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct NodePage {
     total: usize,
     silent: usize,
     /// Nodes that are heard, though one of their readings has stopped, is not good, or is distrusted.
     faulty: usize,
-    nodes: Vec<Row>,
+    /// The silent nodes first, from the longest silent, then the faulty ones, and the rest in natural order.
+    nodes: Vec<NodeRow>,
 }
 
 /// The worst first.
@@ -119,15 +125,6 @@ fn health(readings: &[Reading], is_distrusted: bool, now: Timestamp) -> Health {
     } else {
         Health::Good
     }
-}
-
-/// As people sort: `bed-2` comes before `bed-10`.
-pub(crate) fn natural_order((group, node): &Key, (other_group, other_node): &Key) -> Ordering {
-    let compare = |one: &Option<Name>, other: &Option<Name>| match (one, other) {
-        (Some(one), Some(other)) if one != other => alphanumeric_sort::compare_str(one, other),
-        _ => one.cmp(other),
-    };
-    compare(group, other_group).then_with(|| compare(node, other_node))
 }
 
 impl Nodes {
@@ -198,36 +195,42 @@ impl Nodes {
         self.all.keys().filter_map(|(group, _)| group.as_ref()).collect()
     }
 
-    /// The silent nodes first, from the longest silent, and then the faulty ones.
     pub(crate) fn page(
         &self,
-        (now, distrusts): (Timestamp, &Distrusts),
-        wanted: impl Fn(&Key) -> bool,
+        now: Timestamp,
+        distrusts: &Distrusts,
+        is_wanted: impl Fn(&Key) -> bool,
         offset: usize,
         limit: usize,
-    ) -> Page {
-        let all = self.all.iter().filter(|(key, _)| wanted(key));
-        let mut all = Vec::from_iter(
-            all.map(|(key, readings)| (health(readings, distrusts.contains_key(key), now), key, readings)),
-        );
-        all.sort_unstable_by(|one, other| one.0.cmp(&other.0).then_with(|| natural_order(one.1, other.1)));
-        let row = |(health, key @ (group, node), readings): &(Health, &Key, &Vec<Reading>)| Row {
-            node_group_id: group.clone(),
-            node_id: node.clone(),
-            last_heard: last_heard(readings),
-            silent: *health < Health::Faulty,
-            readings: readings
-                .iter()
-                .map(|reading| {
-                    let distrusted =
-                        distrusts.get(*key).and_then(|of_node| of_node.get(&reading.name)).cloned();
-                    Latest { distrusted, ..reading.at(readings, now) }
-                })
-                .collect(),
+    ) -> NodePage {
+        let mut ranked = Vec::new();
+        for (key, readings) in self.all.iter().filter(|(key, _)| is_wanted(key)) {
+            ranked.push((health(readings, distrusts.contains_key(key), now), key, readings));
+        }
+        ranked.sort_unstable_by(|(health, key, _), (other_health, other_key, _)| {
+            health.cmp(other_health).then_with(|| natural_order(key, other_key))
+        });
+        let silent = ranked.partition_point(|(health, ..)| *health < Health::Faulty);
+        let unwell = ranked.partition_point(|(health, ..)| *health < Health::Good);
+        let rows = ranked.iter().skip(offset).take(limit);
+        let nodes = rows.map(|(_, key, readings)| NodeRow::new(key, readings, distrusts, now)).collect();
+        NodePage { total: ranked.len(), silent, faulty: unwell - silent, nodes }
+    }
+}
+
+impl NodeRow {
+    fn new(key: &Key, readings: &[Reading], distrusts: &Distrusts, now: Timestamp) -> Self {
+        let latest = |reading: &Reading| Latest {
+            distrusted: distrusts.get(key).and_then(|of_node| of_node.get(&reading.name)).cloned(),
+            ..reading.at(readings, now)
         };
-        let [silent, unwell] =
-            [Health::Faulty, Health::Good].map(|next| all.partition_point(|one| one.0 < next));
-        let nodes = all.iter().skip(offset).take(limit).map(row).collect();
-        Page { total: all.len(), silent, faulty: unwell - silent, nodes }
+        let (node_group_id, node_id) = key.clone();
+        Self {
+            node_group_id,
+            node_id,
+            last_heard: last_heard(readings),
+            silent: readings.iter().all(|reading| reading.is_silent(readings, now)),
+            readings: readings.iter().map(latest).collect(),
+        }
     }
 }

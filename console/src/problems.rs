@@ -4,9 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::{Value, json};
 use swale_crds::Quantity;
-use swale_events::{Cause, DEFAULT_GROUP, Device, Name, Reason, Rejection};
+use swale_events::{Cause, DEFAULT_GROUP, Device, Name, Reason, Rejection, Timestamp};
 
 use crate::eviction::keep_within;
 use crate::head::Head;
@@ -17,12 +19,62 @@ const MAX_SOURCES: usize = 16;
 
 /// By device and reason.
 #[derive(Default)]
-pub(crate) struct Problems(HashMap<(Device, Name), Problem>);
+pub(crate) struct Problems(HashMap<(Device, Name), Tally>);
 
-struct Problem {
+struct Tally {
     sum: Rejection,
     /// Several resources may each refuse the same reading, so each has its own count.
     counts: BTreeMap<Name, u64>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct ProblemPage {
+    total: usize,
+    /// The one that began last comes first, so the order stays as it is while problems recur.
+    problems: Vec<Problem>,
+}
+
+/// The dead letters, notices and discarded readings of one device and cause.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Problem {
+    node_group_id: Option<Name>,
+    node_id: Option<Name>,
+    /// The address or MQTT topic, where no node is known.
+    sender: Option<Name>,
+    reason: Name,
+    sources: Vec<Name>,
+    /// The most that one of the sources has counted.
+    count: u64,
+    first: Timestamp,
+    last: Timestamp,
+    /// The names of the readings.
+    names: Vec<Name>,
+    /// For each unknown name, the line of an Ingestion's `quantities` that takes it.
+    yaml: Vec<String>,
+    message: Option<String>,
+    /// What was refused last, cut at 1 KiB.
+    original: Option<String>,
+}
+
+impl Problem {
+    fn new(device: &Device, reason: &Name, Tally { sum, counts }: &Tally) -> Self {
+        let unknown_names = sum.names.keys().filter(|_| is_reason(reason, Reason::UnknownQuantity));
+        Self {
+            node_group_id: device.node_group_id.clone(),
+            node_id: device.node_id.clone(),
+            sender: device.sender.clone(),
+            reason: reason.clone(),
+            sources: counts.keys().cloned().collect(),
+            count: counts.values().copied().max().unwrap_or(0),
+            first: sum.since,
+            last: sum.received_at,
+            names: sum.names.keys().cloned().collect(),
+            yaml: unknown_names.map(|name| quantity_in_yaml(name)).collect(),
+            message: sum.message.clone(),
+            original: sum.original.clone(),
+        }
+    }
 }
 
 impl Problems {
@@ -34,7 +86,7 @@ impl Problems {
         for text in [&mut rejection.message, &mut rejection.original].into_iter().flatten() {
             *text = Rejection::excerpt(text.as_bytes());
         }
-        let problem = self.0.entry((device.clone(), reason.clone())).or_insert_with(|| Problem {
+        let problem = self.0.entry((device.clone(), reason.clone())).or_insert_with(|| Tally {
             sum: Rejection { since: rejection.since, ..Rejection::default() },
             counts: BTreeMap::new(),
         });
@@ -48,67 +100,57 @@ impl Problems {
 
     /// Takes a dead letter or a notice.
     pub(crate) fn add_event(&mut self, head: &Head, event: &Value) {
-        let (mut message, original) =
-            (event["message"].as_str().map(String::from), event["original"].as_str());
-        let by_topic = || {
-            let (topic, _) = message.as_ref().filter(|_| event["source"] == "gateway")?.split_once(": ")?;
-            Some(Device { sender: Some(topic.into()), ..Device::default() })
-        };
-        let own =
-            Device { node_group_id: head.node_group_id.clone(), node_id: head.node_id.clone(), sender: None };
-        let device = original.and_then(Device::named_in).or_else(by_topic).unwrap_or(own);
-        let (reason, mut names) = (head.reason.clone().unwrap_or_default(), BTreeMap::new());
-        if is(&reason, Reason::QuorumNotMet) {
-            let [had, needed] = ["contributingNodes", "minimumNodes"].map(|field| &event[field]);
+        let original = event["original"].as_str();
+        let reason = head.reason.clone().unwrap_or_default();
+        let mut message = event["message"].as_str().map(String::from);
+        let mut names = BTreeMap::new();
+        if is_reason(&reason, Reason::QuorumNotMet) {
+            let had = &event["contributingNodes"];
+            let needed = &event["minimumNodes"];
             message.get_or_insert(format!("{had} of the {needed} sensors needed had reported"));
-        } else if is(&reason, Reason::UnknownQuantity) {
+        } else if is_reason(&reason, Reason::UnknownQuantity) {
             let sent: Value = original.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-            names
-                .extend(sent["measurements"][0]["name"].as_str().map(|name| (name.into(), head.received_at)));
+            if let Some(name) = sent["measurements"][0]["name"].as_str() {
+                names.insert(name.into(), head.received_at);
+            }
             message = None;
         }
-        self.add(Rejection {
-            names,
-            message,
-            original: original.map(String::from),
-            ..Rejection::once(
-                Cause { source: head.source.clone().unwrap_or_default(), reason, device },
-                head.received_at,
-            )
-        });
+        let source = head.source.clone().unwrap_or_default();
+        let cause = Cause { source, reason, device: device_of(head, event) };
+        let original = original.map(String::from);
+        self.add(Rejection { names, message, original, ..Rejection::once(cause, head.received_at) });
     }
 
-    /// The one that began last comes first, so the order stays as it is while problems recur.
     pub(crate) fn page(
         &self,
         is_wanted: impl Fn(&Device, &str) -> bool,
         offset: usize,
         limit: usize,
-    ) -> Value {
-        let mut all = Vec::from_iter(self.0.iter().filter(|((device, reason), _)| is_wanted(device, reason)));
-        all.sort_unstable_by_key(|(key, problem)| (Reverse(problem.sum.since), *key));
-        let show = |((device, reason), Problem { sum, counts }): &(&(Device, Name), &Problem)| {
-            let unknown = sum.names.keys().filter(|_| is(reason, Reason::UnknownQuantity));
-            json!({
-                "nodeGroupId": device.node_group_id,
-                "nodeId": device.node_id,
-                "sender": device.sender,
-                "reason": reason,
-                "sources": Vec::from_iter(counts.keys()),
-                "count": counts.values().max(),
-                "first": sum.since,
-                "last": sum.received_at,
-                "names": Vec::from_iter(sum.names.keys()),
-                "yaml": Vec::from_iter(unknown.map(|name| quantity_in_yaml(name))),
-                "message": sum.message,
-                "original": sum.original,
-            })
-        };
-        json!({"total": all.len(), "problems": Value::from_iter(all.iter().skip(offset).take(limit).map(show))})
+    ) -> ProblemPage {
+        let mut all: Vec<_> =
+            self.0.iter().filter(|((device, reason), _)| is_wanted(device, reason)).collect();
+        all.sort_unstable_by_key(|(key, tally)| (Reverse(tally.sum.since), *key));
+        let rows = all.iter().skip(offset).take(limit);
+        let problems = rows.map(|((device, reason), tally)| Problem::new(device, reason, tally)).collect();
+        ProblemPage { total: all.len(), problems }
     }
 }
 
-pub(crate) fn is(name: &str, reason: Reason) -> bool {
+/// The device that a dead letter or a notice is about.
+fn device_of(head: &Head, event: &Value) -> Device {
+    if let Some(device) = event["original"].as_str().and_then(Device::named_in) {
+        return device;
+    }
+    // The gateway starts its message with the MQTT topic.
+    if event["source"] == "gateway"
+        && let Some((topic, _)) = event["message"].as_str().and_then(|message| message.split_once(": "))
+    {
+        return Device { sender: Some(topic.into()), ..Device::default() };
+    }
+    Device { node_group_id: head.node_group_id.clone(), node_id: head.node_id.clone(), sender: None }
+}
+
+pub(crate) fn is_reason(name: &str, reason: Reason) -> bool {
     name == <&str>::from(reason)
 }
 

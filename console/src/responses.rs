@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use foldhash::HashMap;
-use serde_json::{Value, json};
 use swale_events::{Acknowledgement, Alert, Name, Response, Scope, Silence, Timestamp};
 
 /// As many as the console keeps alerts that are firing. Past that, the oldest goes.
@@ -12,8 +11,9 @@ const MAX_SILENCES: usize = 10_000;
 
 #[derive(Default)]
 pub(crate) struct Responses {
-    /// By the alert's ID, and those IDs from the oldest.
+    /// By the alert's ID.
     acknowledgements: HashMap<Name, Acknowledgement>,
+    /// The keys of `acknowledgements`, from the oldest.
     order: VecDeque<Name>,
     silences: BTreeMap<Scope, Silence>,
 }
@@ -25,8 +25,10 @@ impl Responses {
             Response::Acknowledgement(one) => {
                 self.order.push_back(one.id.clone());
                 self.acknowledgements.insert(one.id.clone(), one);
-                if self.order.len() > MAX_ACKNOWLEDGEMENTS {
-                    self.order.pop_front().map(|oldest| self.acknowledgements.remove(&oldest));
+                if self.order.len() > MAX_ACKNOWLEDGEMENTS
+                    && let Some(oldest) = self.order.pop_front()
+                {
+                    self.acknowledgements.remove(&oldest);
                 }
             }
             Response::Silence(silence) => {
@@ -46,17 +48,9 @@ impl Responses {
         self.acknowledgements.get(&alert.id)
     }
 
-    /// The alert, with who has acknowledged it, and until when it is silenced.
-    pub(crate) fn annotate(&self, alert: &Alert, now: Timestamp) -> Value {
-        let (mut shown, scope) = (json!(alert), Scope::of(alert));
-        if let Some(Acknowledgement { by, received_at, .. }) = self.acknowledgements.get(&alert.id) {
-            (shown["acknowledgedBy"], shown["acknowledgedAt"]) = (json!(by), json!(received_at));
-        }
-        if let Some(until) =
-            self.silences(now).filter(|one| one.scope.covers(&scope)).map(|one| one.until).max()
-        {
-            shown["silencedUntil"] = json!(until);
-        }
-        shown
+    /// The end of the last of the silences that cover the alert.
+    pub(crate) fn silenced_until(&self, alert: &Alert, now: Timestamp) -> Option<Timestamp> {
+        let scope = Scope::of(alert);
+        self.silences(now).filter(|silence| silence.scope.covers(&scope)).map(|silence| silence.until).max()
     }
 }

@@ -31,11 +31,11 @@ pub async fn serve(console: Console, listeners: Listeners, log: Option<Arc<dyn L
     let hosts = Hosts::new(&ports, &allowed_hosts);
     let is_private = readers.is_none() && ports.is_loopback();
     let state = AppState { console, log, stop: stop.clone(), readers, commanders, is_private };
-    let routes = api::routes()
+    let routes = api::router()
         .route_layer(map_request_with_state((state.clone(), hosts), admit))
         .merge(dashboard::routes())
         .fallback(async || {
-            Failure(StatusCode::NOT_FOUND, "there is no such route; see /api/v1/openapi.json".into())
+            Failure::new(StatusCode::NOT_FOUND, "there is no such route; see /api/v1/openapi.json")
         })
         .layer(map_response(harden))
         .with_state(state);
@@ -49,9 +49,9 @@ async fn admit(
     let headers = request.headers();
     // Such a console takes commands from whoever reaches it, so no name but `localhost` will do.
     if state.is_private && !names_loopback(headers) {
-        return Err(Failure(
+        return Err(Failure::new(
             StatusCode::FORBIDDEN,
-            "without tokens, the console answers only at localhost".into(),
+            "without tokens, the console answers only at localhost",
         ));
     }
     if state.readers.as_ref().is_some_and(|tokens| tokens.admit(bearer(headers)))
@@ -60,18 +60,15 @@ async fn admit(
         return Ok(request);
     }
     if bearer(headers).is_some() && state.readers.iter().chain(&state.commanders).any(Tokens::is_incomplete) {
-        return Err(Failure(
-            StatusCode::SERVICE_UNAVAILABLE,
-            "the console can't read its tokens; its log says why".into(),
-        ));
+        return Err(Failure::unavailable("the console can't read its tokens; its log says why"));
     }
     if state.readers.is_none() {
         let checked = hosts.check(headers, "--console-allow-host");
-        return checked.map(|()| request).map_err(|cause| Failure(StatusCode::FORBIDDEN, cause));
+        return checked.map(|()| request).map_err(|cause| Failure::new(StatusCode::FORBIDDEN, cause));
     }
-    Err(Failure(
+    Err(Failure::new(
         StatusCode::UNAUTHORIZED,
-        "send `Authorization: Bearer TOKEN`, with one of the console's tokens".into(),
+        "send `Authorization: Bearer TOKEN`, with one of the console's tokens",
     ))
 }
 

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use axum::response::sse::Event;
 use futures::Stream;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use swale_crds::{Gives, ResourceSummary};
 use swale_events::Name;
@@ -12,20 +13,26 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::head::{EventType, Head};
+use crate::key::fits;
 
 const MAX_SUBSCRIBERS: usize = 32;
-/// For each. A slower one misses events, and is told how many.
+/// What may wait for one subscriber. A slower one misses events, and is told how many.
 const WAITING_BYTES: usize = 1 << 20;
 
-/// Each field that is given narrows it.
-#[derive(Deserialize)]
+/// Which events a subscriber wants. Each field that is given narrows them.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Interest {
+    /// Only events of this type. Silences have the type `acknowledgement`.
     #[serde(rename = "type")]
     event_type: Option<EventType>,
+    /// Only this resource's, as `Kind/name`.
     pub(crate) source: Option<Name>,
+    /// Only events with this name.
     quantity: Option<Name>,
+    /// Only this nodeGroupId.
     group: Option<Name>,
+    /// Only this nodeId.
     node: Option<Name>,
 }
 
@@ -39,7 +46,7 @@ enum Queued {
 
 struct Subscriber {
     interest: Interest,
-    /// Of `source`. Measurements don't name the resource that gives them.
+    /// The resource that the interest's `source` names. Measurements don't say which resource gives them.
     part: Option<ResourceSummary>,
     events: UnboundedSender<Queued>,
     room: Arc<Semaphore>,
@@ -58,33 +65,31 @@ impl Subscribers {
         part: Option<ResourceSummary>,
     ) -> Option<impl Stream<Item = Event> + use<>> {
         self.0.retain(|subscriber| !subscriber.events.is_closed());
-        (self.0.len() < MAX_SUBSCRIBERS).then(|| {
-            let (events, mut receiver) = unbounded_channel();
-            // So that the answer's head goes out at once.
-            let _ = events.send(Queued::Event { event: Event::default().comment("listening"), _room: None });
-            self.0.push(Subscriber {
-                interest,
-                part,
-                events,
-                room: Arc::new(Semaphore::new(WAITING_BYTES)),
-                missed: None,
-            });
-            futures::stream::poll_fn(move |context| {
-                receiver.poll_recv(context).map(|next| next.map(Queued::into_event))
-            })
-        })
+        if self.0.len() >= MAX_SUBSCRIBERS {
+            return None;
+        }
+        let (events, mut receiver) = unbounded_channel();
+        // A first comment makes the answer's head go out at once.
+        let _ = events.send(Queued::Event { event: Event::default().comment("listening"), _room: None });
+        let room = Arc::new(Semaphore::new(WAITING_BYTES));
+        self.0.push(Subscriber { interest, part, events, room, missed: None });
+        Some(futures::stream::poll_fn(move |context| {
+            receiver.poll_recv(context).map(|next| next.map(Queued::into_event))
+        }))
     }
 
     pub(crate) fn tell(&mut self, event_type: EventType, head: &Head, payload: &[u8]) {
         self.0.retain(|subscriber| !subscriber.events.is_closed());
         for subscriber in self.0.iter_mut().filter(|subscriber| subscriber.wants(event_type, head)) {
+            // Replacing bytes that are not UTF-8 would send an event that nobody wrote.
+            let Ok(json) = str::from_utf8(payload) else { return };
             let Ok(permit) = subscriber.room.clone().try_acquire_many_owned(payload.len() as u32) else {
                 subscriber.miss();
                 continue;
             };
             subscriber.missed = None;
             // In JSON a line break can only be white space.
-            let json = String::from_utf8_lossy(payload).replace(['\r', '\n'], " ");
+            let json = json.replace(['\r', '\n'], " ");
             let event = Event::default().event(<&str>::from(event_type)).data(json);
             let _ = subscriber.events.send(Queued::Event { event, _room: Some(permit) });
         }
@@ -112,7 +117,6 @@ impl Subscriber {
 
     fn wants(&self, event_type: EventType, head: &Head) -> bool {
         let Interest { source, quantity, group, node, .. } = &self.interest;
-        let fits = |wanted: &Option<Name>, found: &Option<Name>| wanted.is_none() || wanted == found;
         let gives_it = |part: &ResourceSummary| {
             (part.gives == Some(Gives::Measurements)
                 || part.gives == Some(Gives::GoodMeasurements) && head.quality.is_good())
@@ -159,5 +163,15 @@ mod tests {
         );
         assert_eq!(tell_and_read(&[WAITING_BYTES + 1]), ["missed 1"]);
         assert_eq!(tell_and_read(&[1]), ["alert"]);
+    }
+
+    #[test]
+    fn an_event_that_is_not_utf_8_is_not_streamed() {
+        let mut subscribers = Subscribers::default();
+        let mut events = Box::pin(subscribers.add(serde_json::from_str("{}").unwrap(), None).unwrap());
+        let payload = b"{\"receivedAt\": 0, \"by\": \"k\xFChl\"}";
+        subscribers.tell(EventType::Command, &Head::read(payload).unwrap(), payload);
+        let waiting = std::iter::from_fn(|| events.next().now_or_never().flatten());
+        assert_eq!(waiting.count(), 1, "only the first comment");
     }
 }

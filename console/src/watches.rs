@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use swale_crds::{Gives, ResourceSummary, Selection};
 use swale_events::{Alert, Name};
 
-use crate::head::Key;
+use crate::key::Key;
 
 /// By rule.
 #[derive(Default)]

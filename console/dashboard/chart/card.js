@@ -1,5 +1,5 @@
 // A chart in a card. Each loads by itself, so a slow one holds up neither the page nor another.
-/** @import { Chart, Child, Context, Subject } from "../types.js" */
+/** @import { Child, Context, DrawnChart, Subject } from "../app.js" */
 /** @import { Gesture } from "./gestures.js" */
 import { encode, Refusal } from "../api.js";
 import { h } from "../dom.js";
@@ -16,7 +16,7 @@ const [REST, LONGEST_REST] = [4, 30_000];
 const PATIENCE = 6000;
 const KEYS = "Left, Right, Home, End, Page Up and Page Down move; Up and Down go to the extremes; + and - zoom.";
 
-/** @typedef {{ asked?: string, chart?: Chart, shows?: string, at: number, due: number, isBusy?: boolean, failure?: string, gesture: Gesture }} Card */
+/** @typedef {{ asked?: string, chart?: DrawnChart, shows?: string, at: number, due: number, isBusy?: boolean, failure?: string, gesture: Gesture }} Card */
 /** By subject. @type {Map<string, Card>} */
 const cards = new Map();
 
@@ -82,7 +82,7 @@ export function chartCard(context, subject, { isLarge = false } = {}) {
   };
 }
 
-/** @type {(context: Context, card: Card, chart: Chart, title: string, isLarge: boolean) => Child} */
+/** @type {(context: Context, card: Card, chart: DrawnChart, title: string, isLarge: boolean) => Child} */
 function body(context, { gesture, failure, isBusy, due, at }, chart, title, isLarge) {
   const [{ from, to, series, spread, total }, { now, earliest, archive }] = [chart, context.pipeline];
   const points = [...series.flatMap((line) => line.points), ...(spread ?? [])].sort((a, b) => a.time - b.time);

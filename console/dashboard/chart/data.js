@@ -1,5 +1,6 @@
 // Fetching a chart: its series, and the limits and anomalies of the rules that watch them.
-/** @import { Alerts, Chart, Context, Resource, Series, Subject } from "../types.js" */
+/** @import { Context, DrawnChart, Subject } from "../app.js" */
+/** @import { Alerts, Chart, Resource } from "../types.js" */
 import { get } from "../api.js";
 import { HOUR, number, place } from "../format.js";
 import { range } from "./range.js";
@@ -14,7 +15,7 @@ function comesDaily(id, resources) {
   return Boolean(longHop || ofInputs);
 }
 
-/** @type {(context: Context, subject: Subject) => Promise<Chart>} */
+/** @type {(context: Context, subject: Subject) => Promise<DrawnChart>} */
 export async function fetchChart(context, subject) {
   const [{ resources }, { from, to: asked, isLive }] = [context.pipeline, range(context)];
   const isDaily = comesDaily(subject.source, resources);
@@ -22,7 +23,7 @@ export async function fetchChart(context, subject) {
   // A replay's last windows end after its last reading.
   const { lastResult } = resources.find(({ id }) => id === subject.source) ?? {};
   const to = isLive && lastResult ? Math.max(asked, lastResult + Math.ceil((lastResult - from) / 100)) : asked;
-  /** @type {Series} */
+  /** @type {Chart} */
   const data = await get("series", {
     ...subject,
     from: isLive ? from : from + shift,

@@ -1,5 +1,5 @@
 // Working a chart: hover or tap to read it, drag or pinch to choose a range, and the keys. Places are times.
-/** @import { Point } from "../types.js" */
+/** @import { Summary } from "../types.js" */
 
 /** A pointer that moves further, in pixels, is dragged. */
 const SLACK = 10;
@@ -14,7 +14,7 @@ const POINTS_A_PAGE = 10;
 
 /**
  * @param {Gesture} state
- * @param {{ from: number, to: number, points: Point[], choose: (from: number, to: number) => void, redraw: () => void }} chart
+ * @param {{ from: number, to: number, points: Summary[], choose: (from: number, to: number) => void, redraw: () => void }} chart
  *   Its `points` are in order of time.
  */
 export function gestures(state, { from, to, points, choose, redraw }) {
@@ -93,6 +93,6 @@ export function gestures(state, { from, to, points, choose, redraw }) {
   };
 }
 
-/** @type {(points: Point[], time: number) => Point | undefined} */
+/** @type {(points: Summary[], time: number) => Summary | undefined} */
 export const nearest = (points, time) =>
   points.reduce((best, one) => (Math.abs(one.time - time) < Math.abs(best.time - time) ? one : best), points[0]);

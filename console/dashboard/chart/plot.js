@@ -1,16 +1,17 @@
 // Values over time, in SVG. Positions are percentages, so a plot fits any width without being measured.
-/** @import { Chart, Line, Point } from "../types.js" */
+/** @import { DrawnChart } from "../app.js" */
+/** @import { Line, Summary } from "../types.js" */
 /** @import { Gesture } from "./gestures.js" */
 import { h, svg } from "../dom.js";
 import { levels, ticks } from "./axes.js";
 
-/** What stays the same while a pointer moves. @type {WeakMap<Chart, ReturnType<typeof measure>>} */
+/** What stays the same while a pointer moves. @type {WeakMap<DrawnChart, ReturnType<typeof measure>>} */
 const measured = new WeakMap();
 
-/** Its extremes, widened to its error bounds. @type {(point: Point) => number[]} */
+/** Its extremes, widened to its error bounds. @type {(point: Summary) => number[]} */
 const band = ({ lower, upper, min, max }) => [Math.min(lower ?? min, min), Math.max(upper ?? max, max)];
 
-/** @param {Chart} chart */
+/** @param {DrawnChart} chart */
 function measure({ from, to, step, series, spread = [], limits, anomalies }) {
   const values = [...series.flatMap((line) => line.points), ...spread].flatMap(band);
   const scale = levels([...values, ...[...limits, ...anomalies].map(({ value }) => value)]);
@@ -19,9 +20,10 @@ function measure({ from, to, step, series, spread = [], limits, anomalies }) {
   const y = (/** @type {number} */ value) => +(((high - value) / (high - low)) * 100).toFixed(2);
   const paths = (/** @type {Line} */ line) => {
     const runs = stretches(line, step);
-    const edge = (/** @type {Point[]} */ run, /** @type {number} */ side) =>
+    const edge = (/** @type {Summary[]} */ run, /** @type {number} */ side) =>
       run.map((one) => `${x(one.time)},${y(band(one)[side])}`);
-    const middle = (/** @type {Point[]} */ run) => `M${run.map((one) => `${x(one.time)},${y(one.value)}`).join("L")}h0`;
+    const middle = (/** @type {Summary[]} */ run) =>
+      `M${run.map((one) => `${x(one.time)},${y(one.value)}`).join("L")}h0`;
     return {
       band: runs.map((run) => `M${[...edge(run, 0), ...edge(run, 1).reverse()].join("L")}Z`).join(""),
       line: runs
@@ -42,7 +44,7 @@ function measure({ from, to, step, series, spread = [], limits, anomalies }) {
   return { scale, x, y, lines: series.map(paths), all, gaps: gaps.join("") };
 }
 
-/** @type {(chart: Chart, gesture: Gesture, attributes: import("../dom.js").Attributes, isWide: boolean) => Element} */
+/** @type {(chart: DrawnChart, gesture: Gesture, attributes: import("../dom.js").Attributes, isWide: boolean) => Element} */
 export function plot(chart, { cursor, choice }, attributes, isWide) {
   const shape = measured.get(chart) ?? measure(chart);
   measured.set(chart, shape);
@@ -97,10 +99,10 @@ export function usualSpacing({ points, gaps }, step) {
   return Math.max(step, spacings.sort((a, b) => a - b)[spacings.length >> 1] ?? 0);
 }
 
-/** A line is not drawn across a missed quorum or a silence. @type {(line: Line, step: number) => Point[][]} */
+/** A line is not drawn across a missed quorum or a silence. @type {(line: Line, step: number) => Summary[][]} */
 function stretches(line, step) {
   const longest = 4 * usualSpacing(line, step);
-  /** @type {Point[][]} */
+  /** @type {Summary[][]} */
   const runs = [];
   line.points.forEach((point, nth) => {
     const before = line.points[nth - 1]?.time ?? -Infinity;

@@ -1,5 +1,5 @@
 // The range of time that charts show. It is kept in the address: a length in `range`, or milliseconds in `from` and `to`.
-/** @import { Context } from "../types.js" */
+/** @import { Context } from "../app.js" */
 import { h } from "../dom.js";
 import { DAY, HOUR, localIso, MINUTE, SECOND } from "../format.js";
 import { here } from "../views/parts.js";

@@ -1,11 +1,12 @@
 // A chart's figures: the large one, the table under the plot, and the same as CSV.
-/** @import { Chart, Line } from "../types.js" */
+/** @import { DrawnChart } from "../app.js" */
+/** @import { Line } from "../types.js" */
 import { h } from "../dom.js";
 import { age, amount, clock, date, doubt, localIso, moment, number, place, symbol } from "../format.js";
 import { nearest } from "./gestures.js";
 import { usualSpacing } from "./plot.js";
 
-/** The lines, and before them the spread of all keys. @type {(chart: Chart) => [Line, string, string][]} */
+/** The lines, and before them the spread of all keys. @type {(chart: DrawnChart) => [Line, string, string][]} */
 const rows = ({ series, spread, total }) => [
   ...(spread
     ? [/** @type {[Line, string, string]} */ ([{ points: spread, gaps: [] }, `all ${number(total)}`, "all"])]
@@ -13,7 +14,7 @@ const rows = ({ series, spread, total }) => [
   ...series.map((line, nth) => /** @type {[Line, string, string]} */ ([line, place(line) || "all", `line-${nth}`])),
 ];
 
-/** A lone line's latest value, which no range changes, with its own time. @type {(chart: Chart, now: number) => Element | undefined} */
+/** A lone line's latest value, which no range changes, with its own time. @type {(chart: DrawnChart, now: number) => Element | undefined} */
 export function headline({ series: [line, other], isDaily }, now) {
   if (other || !line?.latest) return;
   const { latest } = line;
@@ -26,7 +27,7 @@ export function headline({ series: [line, other], isDaily }, now) {
   );
 }
 
-/** With a cursor, each line's step there. Without, its latest value and its extremes. @type {(chart: Chart, cursor: number | undefined, now: number) => Element} */
+/** With a cursor, each line's step there. Without, its latest value and its extremes. @type {(chart: DrawnChart, cursor: number | undefined, now: number) => Element} */
 export function readout(chart, cursor, now) {
   const { series, step, isDaily, isLive } = chart;
   const row = (/** @type {[Line, string, string]} */ [line, name, colour]) => {
@@ -84,7 +85,7 @@ export function readout(chart, cursor, now) {
 /** A spreadsheet takes no name for a formula. @type {(text?: string | null) => string} */
 const quoted = (text) => `"${(text ?? "").replace(/^(?=\s*[=+\-@]|[\t\r])/, "'").replaceAll('"', '""')}"`;
 
-/** A row for each point that is drawn. @type {(chart: Chart, name: string) => void} */
+/** A row for each point that is drawn. @type {(chart: DrawnChart, name: string) => void} */
 export function download(chart, name) {
   const when = (/** @type {number} */ time) =>
     chart.isDaily ? localIso(time).slice(0, 10) : new Date(time).toISOString();

@@ -1,5 +1,6 @@
 // What each device has been told, what it reports, and overriding it.
-/** @import { Child, Context, Device } from "../types.js" */
+/** @import { Child, Context } from "../app.js" */
+/** @import { Device, Devices } from "../types.js" */
 import { act, progress } from "../actions.js";
 import { get } from "../api.js";
 import { h } from "../dom.js";
@@ -10,7 +11,7 @@ const PAGE = 24;
 
 /** @param {Context} context */
 export async function actuators(context) {
-  /** @type {{ devices: Device[] }} */
+  /** @type {Devices} */
   const { devices } = await get("actuators");
   const { mayCommand, replay, resources } = context.pipeline;
   const [search, offset] = [(context.query.get("search") ?? "").trim().toLowerCase(), offsetOf(context)];

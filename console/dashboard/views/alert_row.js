@@ -1,5 +1,6 @@
 // One alert: how long it has lasted, how bad it is, its chart, and what a person can do about it.
-/** @import { Alert, Child, Context } from "../types.js" */
+/** @import { Child, Context } from "../app.js" */
+/** @import { AnnotatedAlert } from "../types.js" */
 import { act, progress } from "../actions.js";
 import { encode } from "../api.js";
 import { h } from "../dom.js";
@@ -15,7 +16,7 @@ export const silence = { length: "1h" };
 export const severityPill = (severity) =>
   h("span", { class: `pill ${{ Critical: "bad", Warning: "warn" }[severity] ?? "info"}` }, severity);
 
-/** It starts a while before the alert, to show how that came about. @type {(alert: Alert, context: Context, isOver: boolean) => string | undefined} */
+/** It starts a while before the alert, to show how that came about. @type {(alert: AnnotatedAlert, context: Context, isOver: boolean) => string | undefined} */
 function chartAddress({ source, nodeGroupId, nodeId, since, timestamp }, { pipeline }, isOver) {
   const find = (/** @type {string | undefined} */ id) => pipeline.resources.find((resource) => resource.id === id);
   // An Actuator's alert is about what its rule watches.
@@ -27,7 +28,7 @@ function chartAddress({ source, nodeGroupId, nodeId, since, timestamp }, { pipel
   return `#chart${encode({ ...chart, from: since - margin, to })}`;
 }
 
-/** @type {(alert: Alert, context: Context, isFiring: boolean) => Child[]} */
+/** @type {(alert: AnnotatedAlert, context: Context, isFiring: boolean) => Child[]} */
 function facts({ state, since, timestamp, latest, peak, peakSince, unit, affects }, { pipeline: { now } }, isFiring) {
   const trouble = latest && doubt(latest, now);
   return [
@@ -48,7 +49,7 @@ function facts({ state, since, timestamp, latest, peak, peakSince, unit, affects
   ];
 }
 
-/** @type {(alert: Alert, context: Context, section: "firing" | "occurred" | "past") => Element} */
+/** @type {(alert: AnnotatedAlert, context: Context, section: "firing" | "occurred" | "past") => Element} */
 export function alertRow(alert, context, section) {
   const isFiring = section === "firing";
   const { id, source, state, nodeGroupId, nodeId, acknowledgedBy, acknowledgedAt, silencedUntil } = alert;

@@ -1,5 +1,6 @@
 // What is firing, the most severe first and grouped by rule; what is silenced; and the history.
-/** @import { Alerts, Context, RuleCount, Silence } from "../types.js" */
+/** @import { Context } from "../app.js" */
+/** @import { Alerts, RuleCount, Silence, Silences } from "../types.js" */
 import { act, progress } from "../actions.js";
 import { get } from "../api.js";
 import { h } from "../dom.js";
@@ -14,7 +15,7 @@ export async function alerts(context) {
   const { pipeline, query } = context;
   const [source, severity, search] = ["source", "severity", "search"].map((name) => query.get(name));
   const [isHistory, isFiltered, offset] = [query.has("history"), source || severity || search, offsetOf(context)];
-  /** @type {[Alerts, { silences: Silence[] }]} */
+  /** @type {[Alerts, Silences]} */
   const [{ firingCount, firing, occurred, occurredCount, rules, past }, { silences }] = await Promise.all([
     get("alerts", { source, severity, search, offset, limit: PAGE + 1, order: "severity", peaks: String(!isHistory) }),
     get("silences"),

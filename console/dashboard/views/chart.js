@@ -1,5 +1,5 @@
 // One large chart, and the choice of its sensors.
-/** @import { Context } from "../types.js" */
+/** @import { Context } from "../app.js" */
 import { chartCard, load } from "../chart/card.js";
 import { rangePicker } from "../chart/range.js";
 import { h } from "../dom.js";

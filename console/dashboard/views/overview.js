@@ -1,5 +1,6 @@
 // What a grower wants first: is anything wrong, and what are the values.
-/** @import { Alerts, Context, Sensors } from "../types.js" */
+/** @import { Context } from "../app.js" */
+/** @import { Alerts, NodePage } from "../types.js" */
 import { get } from "../api.js";
 import { chartCard } from "../chart/card.js";
 import { rangePicker } from "../chart/range.js";
@@ -24,7 +25,7 @@ export async function overview(context) {
     ...giving("measurements").flatMap(({ quantities }) => quantities.map((quantity) => ({ quantity }))),
   ];
   const count = Number(context.query.get("charts")) || CHARTS_A_PAGE;
-  /** @type {[Alerts, Sensors]} */
+  /** @type {[Alerts, NodePage]} */
   const [{ firingCount, firing, occurred, occurredCount }, sensors] = await Promise.all([
     get("alerts", { limit: ALERTS, order: "severity", peaks: "true" }),
     get("nodes", { limit: 1 }),

@@ -1,5 +1,6 @@
 // What several views show.
-/** @import { Child, Context, Pipeline } from "../types.js" */
+/** @import { Child, Context } from "../app.js" */
+/** @import { Pipeline } from "../types.js" */
 import { encode } from "../api.js";
 import { h } from "../dom.js";
 import { ago, moment, number } from "../format.js";

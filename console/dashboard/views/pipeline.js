@@ -1,5 +1,6 @@
 // The resources as a graph, which the console lays out; on a phone, as a list.
-/** @import { Context, Layout, Resource } from "../types.js" */
+/** @import { Context } from "../app.js" */
+/** @import { Layout, Resource } from "../types.js" */
 import { get } from "../api.js";
 import { h, svg } from "../dom.js";
 import { counted, nameOf, span, words } from "../format.js";

@@ -1,5 +1,6 @@
 // Why readings went no further, and why windows and rules gave no result: each problem once, with its cure.
-/** @import { Context, Problem } from "../types.js" */
+/** @import { Context } from "../app.js" */
+/** @import { Problem, ProblemPage } from "../types.js" */
 import { get } from "../api.js";
 import { h } from "../dom.js";
 import { clock, counted, place, words } from "../format.js";
@@ -40,7 +41,7 @@ const CURES = new Map([
 /** @param {Context} context */
 export async function rejected(context) {
   const [{ pipeline }, search] = [context, context.query.get("search")];
-  /** @type {{ total: number, problems: Problem[] }} */
+  /** @type {ProblemPage} */
   const { total, problems } = await get("problems", { search, offset: offsetOf(context), limit: PAGE });
   const row = (/** @type {Problem} */ problem) => {
     const { reason, sender, sources, count, first, last, names, yaml, message, original } = problem;

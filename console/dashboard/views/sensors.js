@@ -1,5 +1,6 @@
 // Every node, the silent and the faulty first; and one node's readings.
-/** @import { Context, Latest, Sensor, Sensors } from "../types.js" */
+/** @import { Context } from "../app.js" */
+/** @import { Latest, NodePage, NodeRow } from "../types.js" */
 import { encode, get } from "../api.js";
 import { chartCard } from "../chart/card.js";
 import { rangePicker } from "../chart/range.js";
@@ -14,7 +15,7 @@ export async function sensors(context) {
   const { query, pipeline } = context;
   const [group, node, search] = ["group", "node", "search"].map((name) => query.get(name) ?? "");
   if (node) return oneSensor(context, group, node);
-  /** @type {Sensors} */
+  /** @type {NodePage} */
   const { total, silent, faulty, nodes } = await get("nodes", { search, offset: offsetOf(context), limit: PAGE });
 
   const value = (/** @type {Latest} */ reading, trouble = doubt(reading, pipeline.now)) =>
@@ -24,7 +25,7 @@ export async function sensors(context) {
       h("b", { class: trouble && "doubtful" }, reading.state ?? amount(reading.value, reading.unit)),
       h("small", {}, reading.name, trouble ? h("span", { class: "warn" }, `, ${trouble}`) : age(reading, pipeline.now)),
     );
-  const row = (/** @type {Sensor} */ sensor) => {
+  const row = (/** @type {NodeRow} */ sensor) => {
     const isFaulty = sensor.readings.some((reading) => doubt(reading, pipeline.now));
     const fault = sensor.readings.some(({ distrusted }) => distrusted) ? "Distrusted" : "Faulty";
     return h(
@@ -60,7 +61,7 @@ export async function sensors(context) {
 
 /** @param {Context} context @param {string} group @param {string} node */
 async function oneSensor(context, group, node) {
-  /** @type {Sensors} */
+  /** @type {NodePage} */
   const { nodes } = await get("nodes", { group, search: node, limit: 1000 });
   const readings = nodes.find(({ nodeId }) => nodeId === node)?.readings ?? [];
   const charts = readings.map(({ name }) => chartCard(context, { quantity: name, group, node }));

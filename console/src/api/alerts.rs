@@ -1,119 +1,211 @@
-//! What people do about alerts.
+//! What is firing, and what has.
+
+use std::cmp::Reverse;
 
 use axum::Json;
 use axum::extract::State;
-use axum::extract::rejection::JsonRejection;
-use axum::http::{HeaderMap, StatusCode};
-use serde::Deserialize;
-use serde_json::{Value, json};
-use swale_crds::Duration;
-use swale_events::{Acknowledgement, Name, Response, Scope, Silence, Timestamp, limits, topics};
-use swale_log::Record;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use swale_crds::rule::Severity;
+use swale_events::{Alert, Name, Timestamp};
 
-use super::{Failure, Writer};
+use super::extract::{Limit, Query};
+use super::failure::{Failure, blocking};
 use crate::app_state::AppState;
+use crate::console::Console;
+use crate::journal::RECENT_MILLIS;
+use crate::key::{Search, key_of, natural_order};
+use crate::memory::Memory;
+use crate::nodes::Latest;
+use crate::peaks::peaks;
 
-/// Which alerts a request is about.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub(super) struct Request {
-    id: Option<Name>,
+const MAX_PEAKS: usize = 100;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct AlertsQuery {
+    /// Only this resource's, as `Kind/name`.
     source: Option<Name>,
-    node_group_id: Option<Name>,
-    node_id: Option<Name>,
-    #[serde(rename = "for")]
-    length: Option<String>,
+    /// Only those of this severity.
+    severity: Option<Name>,
+    /// Part of a source, a nodeId or a nodeGroupId, in any letter case.
+    #[serde(default)]
+    search: Search,
+    /// The order of `firing`: the newest first, or by severity, rule and key.
+    #[serde(default)]
+    order: Order,
+    /// How many of `firing` and of `past` to skip.
+    #[serde(default)]
+    offset: usize,
+    /// How many alerts each list gives.
+    #[serde(default)]
+    limit: Limit,
+    /// Give Thresholds' alerts among the first 100 of `firing` their `peak` so far.
+    #[serde(default)]
+    peaks: bool,
 }
 
-type Body = Result<Json<Request>, JsonRejection>;
+#[derive(Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+enum Order {
+    #[default]
+    Time,
+    Severity,
+}
 
-impl Request {
-    fn read(body: Body) -> Result<(Self, Scope), Failure> {
-        let Json(request) = body.map_err(|rejection| Failure::bad_request(rejection.body_text()))?;
-        let Self { id, source, node_group_id, node_id, .. } = &request;
-        let given = Vec::from_iter([id, source, node_group_id, node_id].into_iter().flatten());
-        if given.is_empty() || given.iter().any(|name| !(1..=limits::NAME_BYTES).contains(&name.len())) {
-            return Err(Failure::bad_request(
-                "name a source, a nodeGroupId or a nodeId, each of 1 to 128 bytes",
-            ));
+/// The alerts that match, health alerts too.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Alerts {
+    firing_count: usize,
+    firing: Vec<AnnotatedAlert>,
+    /// How many are firing for each rule and severity, on this page or not.
+    rules: Vec<RuleCount>,
+    occurred_count: usize,
+    /// Of the last day's alerts that have no end, the latest of each rule and key; by severity, then the newest first.
+    occurred: Vec<AnnotatedAlert>,
+    /// The latest of any state, the newest first.
+    #[schemars(with = "Vec<Alert>")]
+    past: Vec<Box<RawValue>>,
+}
+
+/// An alert, with what has become of it.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct AnnotatedAlert {
+    #[serde(flatten)]
+    alert: Alert,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    acknowledged_by: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    acknowledged_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    silenced_until: Option<Timestamp>,
+    /// The latest value of its key, if its rule watches one series.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    latest: Option<Latest>,
+    /// With `peaks`: `peak` is the furthest of the values from this time on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    peak_since: Option<Timestamp>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct RuleCount {
+    source: String,
+    severity: Name,
+    count: usize,
+    unacknowledged: usize,
+}
+
+pub(super) async fn list(
+    State(AppState { console, .. }): State<AppState>,
+    Query(query): Query<AlertsQuery>,
+) -> Result<Json<Alerts>, Failure> {
+    let answer = move || {
+        let mut alerts = query.answer(&console.memory());
+        if query.peaks {
+            add_peaks(&console, &mut alerts.firing);
         }
-        let scope =
-            Scope { source: source.clone(), node_group_id: node_group_id.clone(), node_id: node_id.clone() };
-        Ok((request, scope))
-    }
-}
-
-/// All go to one partition, so that they keep their order.
-fn record(response: &Response, received_at: Timestamp) -> Record {
-    Record::of(topics::ACKNOWLEDGEMENTS, "", received_at, response)
-}
-
-pub(super) async fn acknowledge(
-    State(state): State<AppState>,
-    headers: HeaderMap,
-    body: Body,
-) -> Result<Json<Value>, Failure> {
-    let (writer, (request, scope), received_at) =
-        (Writer::new(&state, &headers)?, Request::read(body)?, Timestamp::now());
-    if request.length.is_some() {
-        return Err(Failure::bad_request(
-            "an acknowledgement lasts until its alert resolves; for a time, use a silence",
-        ));
-    }
-    let given: Vec<_> = {
-        let memory = state.console.memory();
-        let meant = memory.firing().filter(|alert| {
-            request.id.as_ref().is_none_or(|id| *id == alert.id) && scope.covers(&Scope::of(alert))
-        });
-        let by = Name::from(&writer.by);
-        let one = |alert: &swale_events::Alert| Acknowledgement {
-            id: alert.id.clone(),
-            source: alert.source.clone(),
-            by: by.clone(),
-            received_at,
-        };
-        meant.map(one).map(Response::Acknowledgement).collect()
+        Json(alerts)
     };
-    if given.is_empty() {
-        return Err(Failure(
-            StatusCode::NOT_FOUND,
-            "no such alert is firing; /api/v1/alerts lists those that are".into(),
-        ));
-    }
-    writer.publish(given.iter().map(|one| record(one, received_at)).collect()).await?;
-    Ok(Json(json!({"acknowledgements": given})))
+    blocking(answer).await
 }
 
-pub(super) async fn silences(State(state): State<AppState>) -> Json<Value> {
-    let memory = state.console.memory();
-    Json(json!({"silences": Vec::from_iter(memory.journal.responses.silences(memory.now()))}))
+impl AlertsQuery {
+    fn covers(&self, alert: &Alert) -> bool {
+        let key = alert.node_group_id.iter().chain(&alert.node_id).map(Name::as_str);
+        self.source.as_ref().is_none_or(|wanted| *wanted == alert.source)
+            && self.severity.as_ref().is_none_or(|wanted| *wanted == alert.severity)
+            && self.search.finds(key.chain([alert.source.as_str()]))
+    }
+
+    fn answer(&self, memory: &Memory) -> Alerts {
+        let Limit(limit) = self.limit;
+        let now = memory.now();
+        let annotate = |alert: &&Alert| AnnotatedAlert::new(alert, memory, now);
+
+        let mut firing = by_severity(memory.firing().filter(|alert| self.covers(alert)));
+        let rules = rule_counts(&firing, memory);
+        if self.order == Order::Time {
+            firing.sort_by_key(|alert| Reverse(alert.received_at));
+        }
+
+        let is_recent = |alert: &&Alert| now - alert.received_at < RECENT_MILLIS && self.covers(alert);
+        let mut occurred: Vec<_> = memory.journal.occurred.values().filter(is_recent).collect();
+        occurred.sort_by_key(|alert| Reverse((severity(alert), alert.received_at)));
+
+        let past = memory.journal.alerts.entries.iter().rev().map(|entry| &entry.event);
+        let past =
+            past.filter(|json| serde_json::from_str(json.get()).is_ok_and(|alert| self.covers(&alert)));
+        Alerts {
+            firing_count: firing.len(),
+            firing: firing.iter().skip(self.offset).take(limit).map(annotate).collect(),
+            rules,
+            occurred_count: occurred.len(),
+            occurred: occurred.iter().take(limit).map(annotate).collect(),
+            past: past.skip(self.offset).take(limit).cloned().collect(),
+        }
+    }
 }
 
-pub(super) async fn silence(
-    State(state): State<AppState>,
-    headers: HeaderMap,
-    body: Body,
-) -> Result<Json<Response>, Failure> {
-    let (writer, (request, scope), received_at) =
-        (Writer::new(&state, &headers)?, Request::read(body)?, Timestamp::now());
-    let length = request.length.as_deref().unwrap_or("1h").parse::<Duration>();
-    let length = length.map_err(|why| Failure::bad_request(format!("for: {why}")))?.millis();
-    if length > Silence::MAX_MILLIS || request.id.is_some() {
-        return Err(Failure::bad_request(
-            "a silence is of a source, a group or a node, and lasts at most 720h",
-        ));
+impl AnnotatedAlert {
+    fn new(alert: &Alert, memory: &Memory, now: Timestamp) -> Self {
+        let responses = &memory.journal.responses;
+        let acknowledgement = responses.acknowledgement(alert);
+        let latest = match memory.watches.get(&alert.source).map(|watch| &watch.subjects[..]) {
+            Some([subject]) => memory.latest(subject, &key_of(alert)),
+            _ => None,
+        };
+        Self {
+            alert: alert.clone(),
+            acknowledged_by: acknowledgement.map(|one| one.by.clone()),
+            acknowledged_at: acknowledgement.map(|one| one.received_at),
+            silenced_until: responses.silenced_until(alert, now),
+            latest,
+            peak_since: None,
+        }
     }
-    if let Some(source) =
-        scope.source.as_ref().filter(|source| length > 0 && !state.console.memory().is_source(source))
-    {
-        return Err(Failure::no_resource(source));
-    }
-    let silence = Response::Silence(Silence {
-        scope,
-        until: received_at + length,
-        by: Name::from(&writer.by),
-        received_at,
+}
+
+fn severity(alert: &Alert) -> Option<Severity> {
+    alert.severity.parse().ok()
+}
+
+/// The most severe first, then by rule, and then by key.
+fn by_severity<'a>(alerts: impl Iterator<Item = &'a Alert>) -> Vec<&'a Alert> {
+    let mut ranked: Vec<_> =
+        alerts.map(|alert| ((Reverse(severity(alert)), &alert.source), key_of(alert), alert)).collect();
+    ranked.sort_by(|(rank, key, _), (other_rank, other_key, _)| {
+        rank.cmp(other_rank).then_with(|| natural_order(key, other_key))
     });
-    writer.publish(vec![record(&silence, received_at)]).await?;
-    Ok(Json(silence))
+    ranked.into_iter().map(|(.., alert)| alert).collect()
+}
+
+/// `firing` is in the order of [`by_severity`].
+fn rule_counts(firing: &[&Alert], memory: &Memory) -> Vec<RuleCount> {
+    let responses = &memory.journal.responses;
+    let count = |alerts: &[&Alert]| RuleCount {
+        source: alerts[0].source.clone(),
+        severity: alerts[0].severity.clone(),
+        count: alerts.len(),
+        unacknowledged: alerts.iter().filter(|alert| responses.acknowledgement(alert).is_none()).count(),
+    };
+    firing
+        .chunk_by(|one, next| one.source == next.source && one.severity == next.severity)
+        .map(count)
+        .collect()
+}
+
+/// Reads the series once for each run of one rule's alerts. Blocks.
+fn add_peaks(console: &Console, firing: &mut [AnnotatedAlert]) {
+    let count = firing.len().min(MAX_PEAKS);
+    for of_rule in firing[..count].chunk_by_mut(|one, next| one.alert.source == next.alert.source) {
+        let alerts: Vec<_> = of_rule.iter().map(|annotated| annotated.alert.clone()).collect();
+        let Some(peaks) = peaks(console, &alerts) else { continue };
+        for (annotated, peak) in of_rule.iter_mut().zip(peaks) {
+            annotated.alert.peak = Some(peak.value);
+            annotated.peak_since = Some(peak.since);
+        }
+    }
 }

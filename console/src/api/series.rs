@@ -1,113 +1,135 @@
+//! Charts.
+
 use axum::body::Bytes;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use swale_crds::Gives;
 use swale_events::{Name, Timestamp};
+use swale_openapi::{Content, Output};
 
-use super::{Failure, Query, limit};
+use super::extract::{Limit, Query};
+use super::failure::{Failure, blocking};
 use crate::app_state::AppState;
 use crate::cache::{MAX_ANSWER_BYTES, Slot};
-use crate::chart::{Chart, Request};
-use crate::console::Console;
-use crate::head::Search;
+use crate::chart::Chart;
+use crate::chart_request::ChartRequest;
+use crate::key::Search;
+use crate::memory::Memory;
 
 const A_DAY: i64 = 24 * 3_600_000;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Asked {
+pub(super) struct SeriesQuery {
+    /// A resource with results, as `Kind/name`.
     source: Option<Name>,
+    /// A quantity, in place of `source`.
     quantity: Option<Name>,
+    /// Only this nodeGroupId.
     group: Option<Name>,
+    /// Only this nodeId.
     node: Option<Name>,
+    /// Part of a nodeId or a nodeGroupId, in any letter case.
     #[serde(default)]
     search: Search,
+    /// Only these keys, as JSON: `[["GROUP","NODE"],["GROUP",null]]`.
     keys: Option<String>,
+    /// Look at every key, and give the eight that go highest and lowest.
     #[serde(default)]
     spread: bool,
+    /// Milliseconds or RFC 3339; by default a day before `to`.
     from: Option<String>,
+    /// The first time that is left out; by default the range ends now.
     to: Option<String>,
-    points: Option<usize>,
+    /// About how many steps the range has.
+    #[serde(default = "default_points")]
+    points: Limit,
 }
 
-pub(super) async fn series(
+fn default_points() -> Limit {
+    Limit(300)
+}
+
+/// A [`Chart`] in JSON, which is how the cache holds it.
+pub(super) struct EncodedChart {
+    json: Bytes,
+    is_cached: bool,
+}
+
+impl IntoResponse for EncodedChart {
+    fn into_response(self) -> Response {
+        let status = if self.is_cached { "swale; hit" } else { "swale; fwd=miss" };
+        ([(CONTENT_TYPE.as_str(), "application/json"), ("cache-status", status)], self.json).into_response()
+    }
+}
+
+impl Output for EncodedChart {
+    fn content() -> Content {
+        Content::json::<Chart>()
+    }
+}
+
+pub(super) async fn get(
     State(AppState { console, .. }): State<AppState>,
-    Query(asked): Query<Asked>,
-) -> Result<Response, Failure> {
-    let request = request(&console, asked)?;
-    let slot = {
+    Query(query): Query<SeriesQuery>,
+) -> Result<EncodedChart, Failure> {
+    let (request, slot) = {
         let mut memory = console.memory();
-        if request.to <= memory.now() { memory.cache.slot(&request) } else { Slot::default() }
-    };
-    let answer = |status, json: Bytes| {
-        ([(CONTENT_TYPE.as_str(), "application/json"), ("cache-status", status)], json).into_response()
+        let request = query.into_request(&memory)?;
+        let is_past = request.to <= memory.now();
+        let slot = if is_past { memory.cache.slot(&request) } else { Slot::default() };
+        (request, slot)
     };
     if let Some(json) = slot.get() {
-        return Ok(answer("swale; hit", json.clone()));
+        return Ok(EncodedChart { json: json.clone(), is_cached: true });
     }
-    let chart =
-        tokio::task::spawn_blocking(move || chart(&console, &request)).await.map_err(Failure::bad_request)?;
-    let json = Bytes::from(serde_json::to_vec(&chart).map_err(Failure::bad_request)?);
+    let chart = blocking(move || Chart::new(&console, &request)).await?;
+    let json = Bytes::from(serde_json::to_vec(&chart).map_err(Failure::internal)?);
     if chart.warning.is_none() && json.len() <= MAX_ANSWER_BYTES {
-        let _ = slot.set(json.clone());
+        slot.get_or_init(|| json.clone());
     }
-    Ok(answer("swale; fwd=miss", json))
+    Ok(EncodedChart { json, is_cached: false })
 }
 
-fn request(
-    console: &Console,
-    Asked { source, quantity, group, node, search, keys, spread, from, to, points }: Asked,
-) -> Result<Request, Failure> {
-    let memory = console.memory();
-    let subject = match (source, quantity) {
-        (Some(id), None) => match memory.part(&id).ok_or_else(|| Failure::no_resource(&id))?.gives {
-            Some(Gives::Results) => id,
-            _ => {
-                return Err(Failure::bad_request(format!(
-                    "{id} gives no results; for readings, use `quantity`"
-                )));
+impl SeriesQuery {
+    fn into_request(self, memory: &Memory) -> Result<ChartRequest, Failure> {
+        let Self { source, quantity, group, node, search, keys, spread, from, to, points } = self;
+        let subject = subject(memory, source, quantity)?;
+        let to = time("to", to)?.unwrap_or(memory.now() + 1);
+        let from = time("from", from)?.unwrap_or(to - A_DAY);
+        if from >= to {
+            return Err(Failure::bad_request("`from` must come before `to`"));
+        }
+        let step = (to - from).unsigned_abs().div_ceil(points.0 as u64) as i64;
+        let keys = serde_json::from_str(keys.as_deref().unwrap_or("[]"))
+            .map_err(|_| Failure::bad_request(r#"keys: write them as [["GROUP","NODE"],["GROUP",null]]"#))?;
+        Ok(ChartRequest { subject, group, node, search, keys, has_spread: spread, from, to, step })
+    }
+}
+
+fn subject(memory: &Memory, source: Option<Name>, quantity: Option<Name>) -> Result<Name, Failure> {
+    match (source, quantity) {
+        (Some(id), None) => match memory.part(&id) {
+            Some(part) if part.gives == Some(Gives::Results) => Ok(id),
+            Some(_) => {
+                Err(Failure::bad_request(format!("{id} gives no results; for readings, use `quantity`")))
             }
+            None => Err(Failure::no_resource(&id)),
         },
-        (None, Some(name)) if !name.contains('/') => name,
-        _ => return Err(Failure::bad_request("give either `source`, as Kind/name, or `quantity`")),
-    };
-    let to = time("to", to)?.unwrap_or(memory.now() + 1);
-    let from = time("from", from)?.unwrap_or(to - A_DAY);
-    if from >= to {
-        return Err(Failure::bad_request("`from` must come before `to`"));
+        (None, Some(name)) if !name.contains('/') => Ok(name),
+        _ => Err(Failure::bad_request("give either `source`, as Kind/name, or `quantity`")),
     }
-    let step = (to - from).unsigned_abs().div_ceil(limit("points", points, 300)? as u64) as i64;
-    let keys = serde_json::from_str(keys.as_deref().unwrap_or("[]"))
-        .map_err(|_| Failure::bad_request(r#"keys: write them as [["GROUP","NODE"],["GROUP",null]]"#))?;
-    Ok(Request { subject, group, node, search, keys, has_spread: spread, from, to, step })
 }
 
-fn time(name: &str, text: Option<String>) -> Result<Option<Timestamp>, Failure> {
-    let read = |text: String| {
-        text.parse().map(Timestamp).or_else(|_| text.parse()).ok().filter(|time| time.civil().is_some())
-    };
-    let advice = || Failure::bad_request(format!("{name}: write Unix milliseconds, or 2026-06-01T10:00:00Z"));
-    text.map(|text| read(text).ok_or_else(advice)).transpose()
-}
-
-fn chart(console: &Console, request: &Request) -> Chart {
-    let mut chart = Chart::new(request);
-    if let Err(error) = chart.fill(console, request) {
-        tracing::warn!(%error, "can't read a series");
-        chart.warning = Some(format!("The data folder can't be read: {error}"));
+fn time(parameter: &str, text: Option<String>) -> Result<Option<Timestamp>, Failure> {
+    let Some(text) = text else { return Ok(None) };
+    match text.parse().map(Timestamp).or_else(|_| text.parse()) {
+        Ok(time) if time.civil().is_some() => Ok(Some(time)),
+        _ => Err(Failure::bad_request(format!(
+            "{parameter}: write Unix milliseconds, or 2026-06-01T10:00:00Z"
+        ))),
     }
-    let memory = console.memory();
-    let source = (memory.stored.is_none() && request.from < chart.remembered_from)
-        .then(|| console.archive.find(&memory.parts, &request.subject));
-    drop(memory);
-    if let Some(Err(outage)) =
-        source.flatten().map(|source| console.archive.complete(&mut chart, &source, request))
-    {
-        tracing::warn!(%outage, "can't read the archive");
-        chart.warning = Some("MongoDB doesn't answer, so older values may be missing".into());
-    }
-    chart.annotate(&console.memory(), &request.subject);
-    chart
 }

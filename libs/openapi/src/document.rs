@@ -61,8 +61,13 @@ impl Schemas {
         if let Some(description) = operation.description {
             described["description"] = json!(description);
         }
-        let parameters: Vec<_> =
+        let mut parameters: Vec<_> =
             operation.parameters.iter().flat_map(|&(place, fields)| self.parameters(place, fields)).collect();
+        // Generated clients take the path's parameters in the order of this list, so it follows the path.
+        parameters.sort_by_key(|parameter| {
+            let placeholder = format!("{{{}}}", parameter["name"].as_str().unwrap_or_default());
+            operation.path.find(&placeholder).unwrap_or(usize::MAX)
+        });
         if !parameters.is_empty() {
             described["parameters"] = json!(parameters);
         }

@@ -54,19 +54,6 @@ impl<T: JsonSchema> Input for Path<T> {
     }
 }
 
-impl<T: JsonSchema> Input for Json<T> {
-    fn describe(operation: Operation) -> Operation {
-        operation.body(Content::json::<T>())
-    }
-}
-
-/// For a handler that words the refusal itself.
-impl<T: Input, Rejection> Input for Result<T, Rejection> {
-    fn describe(operation: Operation) -> Operation {
-        T::describe(operation)
-    }
-}
-
 impl<T: JsonSchema> Output for Json<T> {
     fn content() -> Content {
         Content::json::<T>()

@@ -73,7 +73,9 @@ fn array_type(schema: &Value) -> String {
         return format!("[{}]", join(items.iter().map(type_of), ", "));
     }
     let item = type_of(&schema["items"]);
-    if item.contains(" | ") { format!("({item})[]") } else { format!("{item}[]") }
+    let has_several = |keyword: &str| schema["items"][keyword].as_array().is_some_and(|all| all.len() > 1);
+    let is_union = ["type", "enum", "oneOf", "anyOf"].into_iter().any(has_several);
+    if is_union { format!("({item})[]") } else { format!("{item}[]") }
 }
 
 fn object_type(schema: &Value) -> String {

@@ -1,0 +1,125 @@
+//! How the pipeline is now.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::HeaderMap;
+use schemars::JsonSchema;
+use serde::Serialize;
+use swale_crds::{Gives, ResourceSummary};
+use swale_events::{Name, Timestamp};
+
+use super::failure::{Failure, blocking};
+use crate::app_state::AppState;
+use crate::layout::{Layout, lay_out};
+use crate::memory::Memory;
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Pipeline {
+    /// The wall clock, or the end of a replay.
+    now: Timestamp,
+    /// The time of the oldest value in memory, or in the data folder.
+    earliest: Option<Timestamp>,
+    replay: bool,
+    /// Whether the console is still reading the past.
+    catching_up: bool,
+    /// Why the log can't be read.
+    trouble: Option<String>,
+    /// What is wrong with the site as a whole, such as a bad manifest or a full disk.
+    problems: Vec<String>,
+    /// Whether a MongoDB Sink can be read back.
+    archive: bool,
+    /// Whether the request's token may override, acknowledge and silence.
+    may_command: bool,
+    resources: Vec<Resource>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Resource {
+    /// `Kind/name`.
+    id: String,
+    microservice_id: String,
+    description: String,
+    ready: bool,
+    /// The reason of its Ready condition.
+    reason: String,
+    message: String,
+    /// What is valid, and yet likely a mistake.
+    warnings: Vec<String>,
+    /// The resources that it reads.
+    reads: BTreeSet<String>,
+    gives: Option<Gives>,
+    quantities: Vec<String>,
+    /// The values at which it alerts.
+    limits: Vec<f64>,
+    /// Of a rule: the quantities, and the resources with results, that it reads.
+    watches: Vec<Name>,
+    /// In a replay: the end of its last window.
+    last_result: Option<Timestamp>,
+    /// The milliseconds between its results, if that is a day or more.
+    long_hop: Option<i64>,
+    input_topics: Vec<String>,
+    /// The topics that it writes, its own first.
+    topics: Vec<String>,
+    /// Offsets still to be read. They are looked up within seconds of a request, so the first answer has none.
+    lag: Option<i64>,
+    /// The receive time before which all its outputs are written.
+    complete_through: Option<Timestamp>,
+}
+
+impl Resource {
+    fn new(part: ResourceSummary, memory: &Memory) -> Self {
+        let progress = memory.progress.get(&part.id).copied().unwrap_or_default();
+        Self {
+            watches: memory.watches.get(&part.id).map(|watch| watch.subjects.clone()).unwrap_or_default(),
+            last_result: memory.last_results.get(part.id.as_str()).copied(),
+            id: part.id,
+            microservice_id: part.microservice_id,
+            description: part.description,
+            ready: part.ready,
+            reason: part.reason,
+            message: part.message,
+            warnings: part.warnings,
+            reads: part.reads,
+            gives: part.gives,
+            quantities: part.quantities,
+            limits: part.limits,
+            long_hop: part.long_hop,
+            input_topics: part.inputs,
+            topics: part.outputs,
+            lag: progress.lag,
+            complete_through: progress.watermark,
+        }
+    }
+}
+
+pub(super) async fn get(
+    State(state): State<AppState>,
+    headers: HeaderMap,
+) -> Result<Json<Pipeline>, Failure> {
+    let stored = state.console.memory().stored.clone();
+    let earliest_stored = blocking(move || stored?.earliest().ok()?).await?;
+    let mut memory = state.console.memory();
+    memory.asked_for_progress = Some(Instant::now());
+    Ok(Json(Pipeline {
+        now: memory.now(),
+        earliest: earliest_stored.or(memory.recent.earliest()),
+        replay: memory.is_replay,
+        catching_up: !memory.has_caught_up,
+        trouble: memory.trouble.clone(),
+        problems: memory.problems.clone(),
+        archive: state.console.archive.is_usable(&memory.parts),
+        may_command: state.log.is_some() && state.may_command(&headers),
+        resources: memory.parts.iter().map(|part| Resource::new(part.clone(), &memory)).collect(),
+    }))
+}
+
+pub(super) async fn layout(State(state): State<AppState>) -> Result<Json<Layout>, Failure> {
+    let links =
+        state.console.memory().parts.iter().map(|part| (part.id.clone(), part.reads.clone())).collect();
+    blocking(move || lay_out(&links)).await.map(Json)
+}

@@ -1,0 +1,45 @@
+//! The keys of series and alerts, and how people sort and search them.
+
+use std::cmp::Ordering;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use swale_events::{Alert, Name};
+
+/// A group and a node, as far as a grouping keeps them.
+pub(crate) type Key = (Option<Name>, Option<Name>);
+
+pub(crate) fn key_of(alert: &Alert) -> Key {
+    (alert.node_group_id.clone(), alert.node_id.clone())
+}
+
+/// As people sort: `bed-2` comes before `bed-10`.
+pub(crate) fn natural_order((group, node): &Key, (other_group, other_node): &Key) -> Ordering {
+    let compare = |one: &Option<Name>, other: &Option<Name>| match (one, other) {
+        (Some(one), Some(other)) if one != other => alphanumeric_sort::compare_str(one, other),
+        _ => one.cmp(other),
+    };
+    compare(group, other_group).then_with(|| compare(node, other_node))
+}
+
+/// Whether a name passes a filter. Without a `wanted` name, every one does.
+pub(crate) fn fits(wanted: &Option<Name>, found: &Option<Name>) -> bool {
+    wanted.is_none() || wanted == found
+}
+
+/// A part of a name, in any letter case. The empty one finds everything.
+#[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(from = "String")]
+pub(crate) struct Search(String);
+
+impl From<String> for Search {
+    fn from(text: String) -> Self {
+        Self(text.trim().to_lowercase())
+    }
+}
+
+impl Search {
+    pub(crate) fn finds(&self, mut names: impl Iterator<Item = impl AsRef<str>>) -> bool {
+        self.0.is_empty() || names.any(|name| name.as_ref().to_lowercase().contains(&self.0))
+    }
+}

@@ -1,0 +1,140 @@
+//! What MongoDB Sinks have kept, for ranges that reach further back than memory does.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use moka::sync::Cache;
+use swale_crds::ResourceSummary;
+use swale_crds::sink::{Destination, Parameters};
+use swale_events::Name;
+use swale_log::Series;
+use swale_stores::{Bucket, MongoDb, Outage};
+
+use super::source::{Query, Source, Unreadable};
+use crate::key::Key;
+
+const MAX_OPEN: u64 = 8;
+/// Of one answer from MongoDB: twice what the largest chart draws, as a search may leave some keys out.
+const MAX_BUCKETS: usize = 16 << 10;
+
+pub(crate) struct Archive {
+    secrets: PathBuf,
+    open: Cache<Place, Arc<MongoDb>>,
+}
+
+/// Where a Sink writes.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Place {
+    uri: String,
+    database: String,
+    collection: String,
+}
+
+/// The keys that are wanted, in a form by which MongoDB can search its index.
+pub(crate) struct Narrowing {
+    pub(crate) group: Option<Name>,
+    pub(crate) node: Option<Name>,
+    /// An empty list stands for all keys.
+    pub(crate) keys: Vec<Key>,
+}
+
+/// The documents of one subject in a collection.
+pub(crate) struct InArchive<'a> {
+    archive: &'a Archive,
+    place: Place,
+    /// The values that tell these documents from the rest.
+    fields: Vec<(&'static str, String)>,
+    keys: Vec<Key>,
+}
+
+impl Archive {
+    pub(crate) fn new(secrets: &Path) -> Self {
+        Self { secrets: secrets.into(), open: Cache::new(MAX_OPEN) }
+    }
+
+    pub(crate) fn is_usable(&self, parts: &[ResourceSummary]) -> bool {
+        parts.iter().flat_map(|part| &part.archive).any(|sink| self.place(sink).is_some())
+    }
+
+    /// None unless a Sink that can be read back keeps the subject.
+    pub(crate) fn source(
+        &self,
+        parts: &[ResourceSummary],
+        subject: &str,
+        narrowing: Narrowing,
+    ) -> Option<InArchive<'_>> {
+        let sinks = parts.iter().flat_map(|part| &part.archive);
+        let place = sinks.filter(|sink| keeps(sink, subject)).find_map(|sink| self.place(sink))?;
+        let mut fields = match parts.iter().find(|part| part.id == subject) {
+            Some(part) if part.starts_anew => {
+                vec![("source", subject), ("microserviceId", &part.microservice_id)]
+            }
+            Some(_) => vec![("source", subject)],
+            None => vec![("name", subject), ("type", "measurement"), ("quality", "Good")],
+        };
+        if let Some(group) = &narrowing.group {
+            fields.push(("nodeGroupId", group));
+        }
+        if let Some(node) = &narrowing.node {
+            fields.push(("nodeId", node));
+        }
+        let fields = fields.into_iter().map(|(field, value)| (field, value.into())).collect();
+        Some(InArchive { archive: self, place, fields, keys: narrowing.keys })
+    }
+
+    /// None for a Sink whose Secret the console was not given.
+    fn place(&self, sink: &Parameters) -> Option<Place> {
+        let Destination::MongoDb { uri_from, database, collection, .. } = &sink.destination else {
+            return None;
+        };
+        let uri = fs::read_to_string(self.secrets.join(&uri_from.name).join(&uri_from.key)).ok()?;
+        Some(Place { uri: uri.trim().into(), database: database.clone(), collection: collection.clone() })
+    }
+
+    fn open(&self, place: &Place) -> Result<Arc<MongoDb>, Outage> {
+        let open = || MongoDb::open(&place.uri, &place.database, &place.collection).map(Arc::new);
+        self.open.try_get_with_by_ref(place, open).map_err(Arc::unwrap_or_clone)
+    }
+}
+
+fn keeps(sink: &Parameters, subject: &str) -> bool {
+    sink.quantities.iter().any(|quantity| quantity.as_str() == subject)
+        || sink.sources.iter().any(|source| source.to_string() == subject)
+}
+
+impl InArchive<'_> {
+    fn buckets(&self, query: &Query<'_>) -> Result<Vec<Bucket>, Outage> {
+        self.archive.open(&self.place)?.buckets(&swale_stores::Query {
+            fields: self.fields.iter().map(|(field, value)| (*field, value.as_str())).collect(),
+            keys: self.keys.clone(),
+            from: query.from,
+            until: query.to,
+            step: query.step,
+            most_buckets: MAX_BUCKETS,
+        })
+    }
+}
+
+impl Source for InArchive<'_> {
+    fn read(&self, query: &Query<'_>, each: &mut dyn FnMut(Series)) -> Result<usize, Unreadable> {
+        let buckets = self.buckets(query).map_err(|outage| {
+            tracing::warn!(%outage, "can't read the archive");
+            Unreadable("MongoDB doesn't answer, so older values may be missing".into())
+        })?;
+        let key_of = |bucket: &Bucket| (bucket.node_group_id.clone(), bucket.node_id.clone());
+        let mut total = 0;
+        for buckets in buckets.chunk_by(|one, next| key_of(one) == key_of(next)) {
+            let key = key_of(&buckets[0]);
+            let Some(start) = (query.start_of)(&key) else { continue };
+            total += 1;
+            if total <= query.max_series {
+                let (group, node) = key;
+                let summaries = buckets.iter().map(|bucket| bucket.summary);
+                let summaries = summaries.filter(|summary| summary.time >= start).collect();
+                each(Series { group, node, unit: buckets[0].unit.clone(), summaries, ..Series::default() });
+            }
+        }
+        Ok(total)
+    }
+}
