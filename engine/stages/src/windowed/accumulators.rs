@@ -20,9 +20,9 @@ pub(super) trait Mergeable: Default + Serialize + DeserializeOwned + 'static {
 pub(super) trait Accumulator: Mergeable {
     fn add(&mut self, point: Point, statistic: Statistic);
 
-    /// How many values it keeps one by one.
-    fn kept(&self) -> usize {
-        0
+    /// The values that it keeps one by one.
+    fn kept(&self) -> &[f64] {
+        &[]
     }
 
     fn summary(self, nodes: usize, statistic: Statistic) -> Summary;
@@ -43,7 +43,7 @@ pub(super) struct Moments {
 }
 
 /// The sum of unit vectors, for a circular mean.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Direction {
     count: u64,
     east: f64,
@@ -62,8 +62,24 @@ impl Moments {
         f64::is_finite(sum).then(|| Self { count, sum, ..Self::default() })
     }
 
+    pub(super) fn of_equal(value: f64, count: usize) -> Self {
+        let sum = value * count as f64;
+        Self { count, sum, mean: value, squares: 0.0, min: value, max: value, values: Vec::new() }
+    }
+
     pub(super) fn count(&self) -> usize {
         self.count
+    }
+}
+
+impl Direction {
+    pub(super) fn of_equal(degrees: f64, count: usize) -> Self {
+        let (east, north) = degrees.to_radians().sin_cos();
+        Self { count: count as u64, east: east * count as f64, north: north * count as f64 }
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.count as usize
     }
 }
 
@@ -90,20 +106,12 @@ impl Mergeable for Moments {
 
 impl Accumulator for Moments {
     fn add(&mut self, (_, value): Point, statistic: Statistic) {
-        self.merge(&Self {
-            count: 1,
-            sum: value,
-            mean: value,
-            squares: 0.0,
-            min: value,
-            max: value,
-            values: Vec::new(),
-        });
+        self.merge(&Self::of_equal(value, 1));
         self.values.extend((statistic == Statistic::Median).then_some(value));
     }
 
-    fn kept(&self) -> usize {
-        self.values.len()
+    fn kept(&self) -> &[f64] {
+        &self.values
     }
 
     fn summary(mut self, nodes: usize, statistic: Statistic) -> Summary {
@@ -143,8 +151,7 @@ impl Mergeable for Direction {
 
 impl Accumulator for Direction {
     fn add(&mut self, (_, degrees): Point, _: Statistic) {
-        let (east, north) = degrees.to_radians().sin_cos();
-        self.merge(&Self { count: 1, east, north });
+        self.merge(&Self::of_equal(degrees, 1));
     }
 
     fn summary(self, nodes: usize, _: Statistic) -> Summary {

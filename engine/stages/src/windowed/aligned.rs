@@ -194,7 +194,7 @@ impl Aligned {
             let closing = Due::at_close(key, progress.unit.as_deref(), self.grid.window(first));
             let due = self.results.so_far(closing, time, clock.newest);
             if due.span.start <= due.span.end {
-                let summary = self.contents.summary(key, first, due.span, self.results.wanted(out));
+                let summary = self.contents.summary_so_far(key, first, due.span, self.results.wanted(out));
                 self.results.report(&due, summary, out).ok();
             }
         }

@@ -1,58 +1,67 @@
-//! One key's readings by node, so that a sliding window finds each node's latest in one pass over an array.
+//! One key's readings by node, so that a sliding or gap window finds each node's latest.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use swale_events::{Timestamp, Window};
 
-use super::summary::Point;
+use super::index::{MAX_UNINDEXED, NodeIndex};
+use super::summary::{Point, Summary, Wanted};
 use crate::key::Key;
 
-/// The three lists are in the order of the nodes, which is the order of a window's sum.
 #[derive(Default)]
 pub(super) struct ByNode {
-    nodes: Vec<Key>,
-    /// In order of time, and never empty.
-    points: Vec<VecDeque<Point>>,
-    /// The last of each node's `points`, which is nearly always the one that a window wants.
-    newest: Vec<Point>,
+    /// A node's readings are in order of time, and never none.
+    nodes: BTreeMap<Key, VecDeque<Point>>,
+    index: Option<Box<NodeIndex>>,
 }
 
 impl ByNode {
     /// Of equal timestamps the first to arrive stays.
     pub(super) fn insert(&mut self, node: &Key, point: Point) {
-        let index = self.nodes.binary_search(node).unwrap_or_else(|index| {
-            self.nodes.insert(index, node.clone());
-            self.points.insert(index, VecDeque::new());
-            self.newest.insert(index, point);
-            index
-        });
-        let points = &mut self.points[index];
-        if let Err(at) = points.binary_search_by_key(&point.0, |(time, _)| *time) {
-            points.insert(at, point);
-            self.newest[index] = points[points.len() - 1];
+        let points = self.nodes.entry(node.clone()).or_default();
+        let Err(at) = points.binary_search_by_key(&point.0, |(time, _)| *time) else { return };
+        if let Some(index) = &mut self.index {
+            let before = at.checked_sub(1).map(|before| points[before]);
+            index.insert(node, point, [before, points.get(at).copied()]);
         }
+        points.insert(at, point);
     }
 
-    pub(super) fn drop_before(&mut self, node: &Key, time: Timestamp) {
-        let Ok(index) = self.nodes.binary_search(node) else { return };
-        while self.points[index].pop_front_if(|(first, _)| *first < time).is_some() {}
-        if self.points[index].is_empty() {
-            self.nodes.remove(index);
-            self.points.remove(index);
-            self.newest.remove(index);
+    /// `nodes` are those that have readings before `time`.
+    pub(super) fn drop_before<'a>(&mut self, time: Timestamp, nodes: impl Iterator<Item = &'a Key>) {
+        for node in nodes {
+            let Some(points) = self.nodes.get_mut(node) else { continue };
+            while points.pop_front_if(|(first, _)| *first < time).is_some() {}
+            if points.is_empty() {
+                self.nodes.remove(node);
+            }
         }
+        self.index.iter_mut().for_each(|index| index.drop_before(time));
     }
 
-    /// Each node's latest reading in `window`.
-    pub(super) fn latest_within(&self, window: Window) -> impl Iterator<Item = (&Key, Point)> + Clone {
-        let all = self.nodes.iter().zip(&self.newest).zip(&self.points);
-        all.filter_map(move |((node, newest), points)| {
-            let latest = if newest.0 < window.end {
-                *newest
-            } else {
-                points[points.partition_point(|(time, _)| *time < window.end).checked_sub(1)?]
+    /// Of each node's latest reading in `window`, by a pass over the nodes.
+    pub(super) fn summary(&self, window: Window, wanted: Wanted) -> Summary {
+        let latest = self.nodes.iter().filter_map(|(node, points)| {
+            let latest = match points.back() {
+                Some(newest) if newest.0 < window.end => *newest,
+                _ => points[points.partition_point(|(time, _)| *time < window.end).checked_sub(1)?],
             };
             (latest.0 >= window.start).then_some((node, latest))
-        })
+        });
+        Summary::of_latest(latest, wanted)
+    }
+
+    /// As [`summary`](Self::summary), for a window that is asked at each reading.
+    pub(super) fn summary_so_far(&mut self, window: Window, wanted: Wanted) -> Summary {
+        if self.nodes.len() <= MAX_UNINDEXED {
+            self.index.take_if(|_| self.nodes.len() < MAX_UNINDEXED / 2);
+            return self.summary(window, wanted);
+        }
+        let index = self.index.get_or_insert_with(|| {
+            let mut index = Box::new(NodeIndex::new(wanted.statistic));
+            self.nodes.iter().for_each(|(node, points)| index.add_node(node, points));
+            index
+        });
+        index.summary(window, wanted)
     }
 }

@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
+use foldhash::HashMap;
 use swale_crds::statistic::Statistic;
 use swale_crds::windowed::{Over, Parameters};
 use swale_events::{Reason, Timestamp, Window};
 
 use super::accumulators::{Accumulator, Direction, Ends, Moments};
 use super::grid::Grid;
+use super::index::{MAX_UNINDEXED, Median, NodeIndex};
 use super::latest::Latest;
 use super::panes::Panes;
 use super::series::Series;
@@ -42,8 +44,12 @@ pub(super) trait Contents {
         0
     }
 
-    /// `span` is the window or, for a value so far, the part of it that has passed.
     fn summary(&self, key: &Key, number: i64, span: Window, wanted: Wanted) -> Summary;
+
+    /// For a window that is asked at each reading. With `hold`, `span` is the part of it that has passed.
+    fn summary_so_far(&mut self, key: &Key, number: i64, span: Window, wanted: Wanted) -> Summary {
+        self.summary(key, number, span, wanted)
+    }
 
     /// The key's earliest reading from `time` on.
     fn first_from(&self, key: &Key, time: Timestamp) -> Option<Timestamp>;
@@ -81,13 +87,34 @@ struct Accumulated<A> {
     latest: Latest,
     /// None over each node's latest reading.
     panes: Option<Panes<A>>,
+    /// With `emit: OnReading`, for the keys that have many nodes, and for those whose median has many values.
+    node_indexes: HashMap<Key, NodeIndex>,
+    medians: HashMap<Key, Median>,
 }
 
 impl<A: Accumulator> Accumulated<A> {
     fn boxed(parameters: &Parameters, grid: &Grid) -> Box<dyn Contents> {
-        let (statistic, panes) =
-            (parameters.statistic(), (parameters.over() == Over::AllReadings).then(Panes::new));
-        Box::new(Self { grid: grid.clone(), statistic, latest: Latest::new(grid.clone()), panes })
+        Box::new(Self {
+            grid: grid.clone(),
+            statistic: parameters.statistic(),
+            latest: Latest::new(grid.clone()),
+            panes: (parameters.over() == Over::AllReadings).then(Panes::new),
+            node_indexes: HashMap::default(),
+            medians: HashMap::default(),
+        })
+    }
+
+    /// Of each node's latest reading in a window that is asked at each reading.
+    fn latest_so_far(&mut self, key: &Key, window: Window, wanted: Wanted) -> Summary {
+        if !self.node_indexes.contains_key(key) && self.latest.of(key).nth(MAX_UNINDEXED).is_some() {
+            let mut index = NodeIndex::new(wanted.statistic);
+            self.latest.of(key).for_each(|(node, points)| index.add_node(node, points));
+            self.node_indexes.insert(key.clone(), index);
+        }
+        match self.node_indexes.get_mut(key) {
+            Some(index) => index.summary(window, wanted),
+            None => Summary::of_latest(self.latest.within(key, window), wanted),
+        }
     }
 }
 
@@ -103,7 +130,17 @@ impl<A: Accumulator> Contents for Accumulated<A> {
             let message = "a median takes a million readings a hop; shorten the hop, or group more finely";
             return Err((Reason::TooLarge, message));
         }
+        if let Some(median) = self.medians.get_mut(key) {
+            median.insert(point.0, point.1);
+        }
+        let mut index = self.node_indexes.get_mut(key);
+        if let Some(index) = &mut index {
+            index.remove_node(node, self.latest.of_node(node));
+        }
         let until = self.latest.insert(node, point.0, point.1, correctable.start);
+        if let Some(index) = index {
+            index.add_node(node, self.latest.of_node(node));
+        }
         let until =
             if self.panes.is_some() { self.grid.first_after(point.0) } else { until.unwrap_or(i64::MIN) };
         Ok(self.grid.first_holding(point.0)..until)
@@ -117,22 +154,52 @@ impl<A: Accumulator> Contents for Accumulated<A> {
         }
     }
 
+    fn summary_so_far(&mut self, key: &Key, number: i64, window: Window, wanted: Wanted) -> Summary {
+        let latest =
+            self.latest_so_far(key, window, if self.panes.is_some() { Wanted::NODES } else { wanted });
+        let Some(panes) = &self.panes else { return latest };
+        if let Some(median) = self.medians.get_mut(key) {
+            let (value, count) = median.of(window, |part| panes.values(key, &self.grid, part), &[]);
+            // Only an error model needs the pages merged.
+            let rest = wanted.deviation.then(|| panes.of_window(key, number).summary(0, Statistic::Count));
+            return Summary { nodes: latest.nodes, value, weight: count as u64, ..rest.unwrap_or_default() };
+        }
+        let all = panes.of_window(key, number);
+        if all.kept().len() > MAX_UNINDEXED {
+            self.medians.insert(key.clone(), Median::default());
+        }
+        all.summary(latest.nodes, wanted.statistic)
+    }
+
     fn first_from(&self, key: &Key, time: Timestamp) -> Option<Timestamp> {
         self.latest.first_from(key, time)
     }
 
     fn drop_before(&mut self, key: &Key, window: i64) {
-        self.latest.drop_before(key, self.grid.window(window).start);
+        let start = self.grid.window(window).start;
+        if let Some(index) = self.node_indexes.get_mut(key) {
+            index.drop_before(start);
+        }
+        if let (Some(median), Some(panes)) = (self.medians.get_mut(key), &self.panes) {
+            median.drop_before(start, |part| panes.values(key, &self.grid, part));
+        }
+        self.latest.drop_before(key, start);
         self.panes.iter_mut().for_each(|panes| panes.drop_before(key, &self.grid, window));
     }
 
     fn forget(&mut self, key: &Key) {
+        self.node_indexes.remove(key);
+        self.medians.remove(key);
         self.latest.drop_before(key, Timestamp::MAX);
         self.panes.iter_mut().for_each(|panes| panes.forget(key));
     }
 
     fn forget_idlest(&mut self) -> usize {
-        self.latest.forget_idlest()
+        let forgotten = self.latest.forget_idlest();
+        if forgotten > 0 {
+            self.node_indexes.clear();
+        }
+        forgotten
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {

@@ -108,7 +108,12 @@ impl Latest {
         Some(superseded_from.min(windows.first_after(time)))
     }
 
-    fn of<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = (&'a Key, &'a [Point])> + Clone {
+    /// A node's readings, in order of time.
+    pub(super) fn of_node(&self, node: &Key) -> &[Point] {
+        self.find(node).map_or(&[], |place| &self.nodes[place].points)
+    }
+
+    pub(super) fn of<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = (&'a Key, &'a [Point])> + Clone {
         let covered = self.order.range(key..).take_while(|(node, _)| key.covers(node));
         covered.map(|(node, place)| (node, &self.nodes[*place].points[..]))
     }

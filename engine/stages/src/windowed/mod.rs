@@ -2,8 +2,9 @@
 //!
 //! `aligned` runs the windows that lie on a `grid`, which for days is a `calendar`. Their `contents` are in `latest`,
 //! `panes` or `series`, and closed ones that changed in `corrections`. `unaligned` runs the windows that the readings
-//! themselves place, and indexes them `by_node`. Both take `values` from readings, sum a window up in a `summary`,
-//! by `accumulators` or from `pieces`, and send it through `results`. The pieces of an Increase come from `counter`.
+//! themselves place, and keeps those as `points` and `by_node`. Both take `values` from readings, sum a window up in a
+//! `summary`, by `accumulators` or from `pieces`, and send it through `results`. The pieces of an Increase come from
+//! `counter`. A large window that gives a result at each reading has an `index`.
 
 mod accumulators;
 mod aligned;
@@ -13,9 +14,11 @@ mod contents;
 mod corrections;
 mod counter;
 mod grid;
+mod index;
 mod latest;
 mod panes;
 mod pieces;
+mod points;
 mod results;
 mod series;
 mod summary;

@@ -2,7 +2,7 @@
 //! changes one entry, however many windows overlap it.
 
 use swale_crds::statistic::Statistic;
-use swale_events::Timestamp;
+use swale_events::{Timestamp, Window};
 
 use super::accumulators::{Accumulator, Mergeable};
 use super::grid::Grid;
@@ -63,6 +63,12 @@ impl<A: Mergeable> Panes<A> {
 }
 
 impl<A: Accumulator> Panes<A> {
+    /// A median's values between two edges of windows.
+    pub(super) fn values(&self, key: &Key, grid: &Grid, part: Window) -> impl Iterator<Item = f64> {
+        let place = |time| (key.clone(), grid.first_after(time), grid.first_holding(time), 0);
+        self.0.range(place(part.start)..place(part.end)).flat_map(|(_, page)| page.kept()).copied()
+    }
+
     /// False if the pane is full.
     pub(super) fn insert(&mut self, key: &Key, grid: &Grid, point: Point, statistic: Statistic) -> bool {
         let (after, first) = (grid.first_after(point.0), grid.first_holding(point.0));
@@ -70,7 +76,7 @@ impl<A: Accumulator> Panes<A> {
         let last = (statistic == Statistic::Median)
             .then(|| self.0.range(place(0)..place(MAX_PAGES)).next_back())
             .flatten();
-        let page = last.map_or(0, |((.., page), pane)| page + u32::from(pane.kept() == VALUES_A_PAGE));
+        let page = last.map_or(0, |((.., page), pane)| page + u32::from(pane.kept().len() == VALUES_A_PAGE));
         if page < MAX_PAGES {
             self.0.edit(&place(page), A::default).add(point, statistic);
         }

@@ -99,6 +99,12 @@ impl Method {
 }
 
 impl Total {
+    pub(super) fn of(piece: Piece) -> Self {
+        let mut total = Self::default();
+        total.add(piece, piece.span);
+        total
+    }
+
     pub(super) fn add(&mut self, Piece { span, value }: Piece, within: Window) {
         if let millis @ 1.. = span.end.min(within.end) - span.start.max(within.start) {
             self.merge(&Self { area: value * millis as f64, millis: millis as u64 });

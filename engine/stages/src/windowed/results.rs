@@ -5,7 +5,8 @@ use std::rc::Rc;
 use serde_json::value::{RawValue, to_raw_value};
 use swale_crds::Selection;
 use swale_crds::statistic::Statistic;
-use swale_crds::windowed::Parameters;
+use swale_crds::window::Shape;
+use swale_crds::windowed::{Emit, Parameters};
 use swale_events::{Bounds, Measurement, Name, Notice, Reason, Timestamp, Window};
 
 use super::summary::{Summary, Wanted};
@@ -26,6 +27,10 @@ pub(super) struct Results {
     unrest: Table<Key, f64>,
 }
 
+/// A result lists its readings up to this many.
+const MAX_LISTED: usize = 1_000;
+/// Likewise where each reading gives a result, so that what goes out is no large multiple of what comes in.
+const MAX_LISTED_AT_EACH_READING: usize = 100;
 /// The weight of the newest window in [`Results::unrest`].
 const UNREST_WEIGHT: f64 = 0.1;
 
@@ -75,6 +80,11 @@ impl Results {
         self.parameters.window.grace.millis()
     }
 
+    pub(super) fn is_at_each_reading(&self) -> bool {
+        self.parameters.emit == Emit::OnReading
+            || matches!(self.parameters.window.shape, Shape::Sliding { .. })
+    }
+
     /// What a summary must hold, if it is for a result that goes out now.
     pub(super) fn wanted(&self, out: &Outbox<'_>) -> Wanted {
         let statistic = self.parameters.statistic();
@@ -82,6 +92,7 @@ impl Results {
         Wanted {
             statistic,
             readings: out.sender.lists_readings,
+            max_listed: if self.is_at_each_reading() { MAX_LISTED_AT_EACH_READING } else { MAX_LISTED },
             deviation: has_model || statistic == Statistic::StandardDeviation,
         }
     }

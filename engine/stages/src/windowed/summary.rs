@@ -7,9 +7,6 @@ use swale_events::Timestamp;
 use super::accumulators::{Accumulator, Direction, Ends, Moments};
 use crate::key::Key;
 
-/// A result lists its readings up to this many.
-const MAX_LISTED: usize = 1_000;
-
 pub(super) type Point = (Timestamp, f64);
 
 /// What a [`Summary`] is made for. What isn't wanted is left empty, which saves most of the work.
@@ -17,7 +14,15 @@ pub(super) type Point = (Timestamp, f64);
 pub(super) struct Wanted {
     pub(super) statistic: Statistic,
     pub(super) readings: bool,
+    /// A window with more nodes lists no readings.
+    pub(super) max_listed: usize,
     pub(super) deviation: bool,
+}
+
+impl Wanted {
+    /// For a summary that only counts the nodes.
+    pub(super) const NODES: Self =
+        Self { statistic: Statistic::Count, readings: false, max_listed: 0, deviation: false };
 }
 
 /// What one window holds.
@@ -56,7 +61,7 @@ impl Summary {
         latest: impl Iterator<Item = (&'a Key, Point)> + Clone,
         wanted: Wanted,
     ) -> Self {
-        let Wanted { statistic, readings, deviation } = wanted;
+        let Wanted { statistic, readings, max_listed, deviation } = wanted;
         let points = latest.clone().map(|(_, point)| point);
         let is_plain = !deviation && matches!(statistic, Statistic::Mean | Statistic::Sum | Statistic::Count);
         let plain = is_plain.then(|| Moments::of_sum(points.clone().map(|(_, value)| value))).flatten();
@@ -64,7 +69,7 @@ impl Summary {
         let mut summary =
             plain.map_or_else(|| Self::of(points, nodes, statistic), |sum| sum.summary(nodes, statistic));
         // A result that is not finite becomes a dead letter, which anyone may read.
-        if nodes <= MAX_LISTED && (readings || !summary.value.is_finite()) {
+        if nodes <= max_listed && (readings || !summary.value.is_finite()) {
             summary.listed.reserve_exact(nodes);
             summary.listed.extend(latest.map(|(node, point)| (node.clone(), point)));
         }

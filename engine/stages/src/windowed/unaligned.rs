@@ -1,7 +1,5 @@
 //! Windows that the readings place: one that slides with each reading, and a session window, which lasts until a gap.
 
-use std::ops::Range;
-
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use swale_crds::window::Shape;
@@ -9,8 +7,10 @@ use swale_crds::windowed::{Emit, Over, Parameters};
 use swale_events::{Measurement, Name, Reason, Timestamp, Window};
 
 use super::by_node::ByNode;
-use super::counter::{self, Counters, Latest, Need};
+use super::counter::{self, Counters, Need};
+use super::index::{MAX_UNINDEXED, ReadingIndex};
 use super::pieces::{Method, Total};
+use super::points::{AllPoints, Turn};
 use super::results::{Due, Results};
 use super::summary::{Point, Summary, Wanted};
 use crate::key::Key;
@@ -21,19 +21,16 @@ use crate::task::{Arrival, Clock, Context, Incoming, Logic, Timer, Timers, resch
 
 const MAX_POINTS: usize = 100_000;
 
-/// A key, a reading's time, and a number that keeps equal times in their order of arrival.
-type Place = (Key, Timestamp, u64);
-
 pub(crate) struct Unaligned {
     results: Results,
     keys: Table<Key, Stretches>,
-    /// Each reading's node and value.
-    points: Table<Place, (Key, f64)>,
-    /// An index of `points`, which is built again after a restore.
+    points: AllPoints,
+    /// Built from `points` after a restore.
     by_node: HashMap<Key, ByNode>,
-    /// For a sequential statistic: its method, and the last of each key's dropped readings.
+    /// For the keys with many readings, where each reading would otherwise go over them all.
+    indexes: HashMap<Key, ReadingIndex>,
+    /// For a sequential statistic.
     method: Option<Method>,
-    carried: Table<Key, Point>,
     counters: Option<Counters>,
 }
 
@@ -48,55 +45,76 @@ struct Stretches {
     closes_at: Option<Timestamp>,
 }
 
-fn span(key: &Key, start: Timestamp, end: Timestamp) -> Range<Place> {
-    (key.clone(), start, 0)..(key.clone(), end, 0)
-}
-
-fn points(
-    all: &Table<Place, (Key, f64)>,
-    key: &Key,
-    start: Timestamp,
-    end: Timestamp,
-) -> impl DoubleEndedIterator<Item = Point> {
-    all.range(span(key, start, end)).map(|((_, time, _), (_, value))| (*time, *value))
-}
-
 impl Unaligned {
     pub(crate) fn new(parameters: &Parameters) -> Self {
         Self {
             results: Results::new(parameters),
             keys: Table::new(Tag::Stretches),
-            points: Table::new(Tag::Points),
+            points: AllPoints::new(),
             by_node: HashMap::default(),
+            indexes: HashMap::default(),
             method: parameters.statistic().is_sequential().then(|| Method::new(parameters)),
-            carried: Table::new(Tag::Carried),
             counters: Counters::new(parameters),
         }
     }
 
+    /// By a pass over the key's readings.
     fn summary(&self, &Due { key, window, span, .. }: &Due<'_>, wanted: Wanted) -> Summary {
         let Some(nodes) = self.by_node.get(key) else { return Summary::default() };
-        if let Some(method) = self.method {
-            let carry = self.carried.get(key).copied();
-            let until = |end| points(&self.points, key, Timestamp::MIN, end);
-            let Some(counters) = &self.counters else {
-                return method.summary(Total::default(), method.pieces(carry, until(window.end)), span);
-            };
-            let parameters = &self.results.parameters;
-            let closes =
-                parameters.emit == Emit::OnClose && matches!(parameters.window.shape, Shape::Gap { .. });
-            let (end, need) = if closes { (Timestamp::MAX, Need::Now) } else { (window.end, Need::SoFar) };
-            let pieces = counters.pieces(Latest { key, carry, points: until(end) }, need);
-            return method.summary(Total::default(), pieces.into_iter(), span);
+        let points = self.points.of(key);
+        match (self.method, &self.counters) {
+            (Some(method), Some(counters)) => {
+                let pieces = if self.results.is_at_each_reading() {
+                    counters.pieces(points.unsettled_before(window.end), Need::SoFar)
+                } else {
+                    counters.pieces(points.unsettled_before(Timestamp::MAX), Need::Now)
+                };
+                method.summary(Total::default(), pieces.into_iter(), span)
+            }
+            (Some(method), None) => {
+                method.summary(Total::default(), method.pieces(points.carry, points.before(window.end)), span)
+            }
+            _ if self.results.parameters.over() == Over::AllReadings => {
+                let nodes = nodes.summary(window, Wanted::NODES).nodes;
+                Summary::of(points.within(window), nodes, wanted.statistic)
+            }
+            _ => nodes.summary(window, wanted),
         }
-        if self.results.parameters.over() != Over::AllReadings {
-            return Summary::of_latest(nodes.latest_within(window), wanted);
+    }
+
+    /// For the result that a reading gives, when its key has so many `points`.
+    fn summary_so_far(&mut self, due: &Due<'_>, points: usize, wanted: Wanted) -> Summary {
+        let Some(nodes) = self.by_node.get_mut(due.key).filter(|_| points > MAX_UNINDEXED) else {
+            return self.summary(due, wanted);
+        };
+        let Some(index) = self.indexes.get_mut(due.key) else {
+            return nodes.summary_so_far(due.window, wanted);
+        };
+        let points = self.points.of(due.key);
+        let mut summary =
+            index.summary((due.window, due.span), points, wanted.statistic, self.counters.as_ref());
+        if self.method.is_none() {
+            summary.nodes = nodes.summary_so_far(due.window, Wanted::NODES).nodes;
         }
-        Summary::of(
-            points(&self.points, key, window.start, window.end),
-            nodes.latest_within(window).count(),
-            wanted.statistic,
-        )
+        summary
+    }
+
+    fn insert(&mut self, key: &Key, state: &mut Stretches, node: Key, (time, value): Point) {
+        let turn = Turn { time, arrival: state.arrivals };
+        self.by_node.entry(key.clone()).or_default().insert(&node, (time, value));
+        self.points.insert(key, turn, node, value);
+        state.arrivals += 1;
+        state.points += 1;
+
+        let parameters = &self.results.parameters;
+        let counts_each = self.method.is_some() || parameters.over() == Over::AllReadings;
+        let goes_over_all = self.counters.is_some() || counts_each && self.results.is_at_each_reading();
+        if let Some(index) = self.indexes.get_mut(key) {
+            index.insert(turn, value, self.points.of(key));
+        } else if goes_over_all && state.points > MAX_UNINDEXED {
+            let index = ReadingIndex::new(parameters.statistic(), self.method, self.points.of(key));
+            self.indexes.insert(key.clone(), index);
+        }
     }
 
     /// Closes the windows whose gap the key's clock has passed, and drops the readings that nothing needs.
@@ -104,16 +122,8 @@ impl Unaligned {
         let grace = self.results.grace();
         let passed = state.open.partition_point(|(_, end)| *end + grace <= clock.at(out.now));
         for (start, end) in state.open.drain(..passed) {
-            let due = Due::at_close(key, state.unit.as_deref(), Window { start, end });
             if self.results.parameters.emit == Emit::OnClose {
-                let summary = self.summary(&due, self.results.wanted(out));
-                self.results.close(&due, summary, out);
-                if let Some(counters) = &mut self.counters {
-                    let all = || points(&self.points, key, Timestamp::MIN, Timestamp::MAX);
-                    let newest = all().next_back().map_or(end, |(time, _)| time);
-                    let latest = Latest { key, carry: self.carried.get(key).copied(), points: all() };
-                    out.count(Reason::Glitch, counters.close(latest, end, newest));
-                }
+                self.close(&Due::at_close(key, state.unit.as_deref(), Window { start, end }), out);
             }
             state.closed_until = Some(end);
         }
@@ -121,30 +131,55 @@ impl Unaligned {
             Shape::Sliding { size, .. } => clock.newest - grace - size.millis(),
             _ => state.closed_until.unwrap_or(Timestamp::MIN),
         };
-        let oldest = || points(&self.points, key, Timestamp::MIN, needed_from);
-        if self.method.is_some()
-            && let Some(last) = oldest().next_back()
-        {
-            if let Some(counters) = &mut self.counters {
-                let carry = self.carried.get(key).copied();
-                let (_, glitches) = counters.settle(Latest { key, carry, points: oldest() });
-                out.count(Reason::Glitch, glitches);
-            }
-            self.carried.insert(key, last);
+        state.points -= self.drop_before(key, needed_from, out);
+        if state.points < MAX_UNINDEXED / 2 {
+            self.indexes.remove(key);
         }
-        let dropped = self.points.remove_range(span(key, Timestamp::MIN, needed_from));
-        state.points -= dropped.len();
+    }
+
+    fn close(&mut self, due: &Due<'_>, out: &mut Outbox<'_>) {
+        let summary = self.summary(due, self.results.wanted(out));
+        self.results.close(due, summary, out);
+        if let Some(counters) = &mut self.counters {
+            let points = self.points.of(due.key);
+            let end = due.window.end;
+            let newest = points.before(Timestamp::MAX).next_back().map_or(end, |(time, _)| time);
+            out.count(Reason::Glitch, counters.close(points.unsettled_before(Timestamp::MAX), end, newest));
+            // Closing may have made verdicts final, which the index has as open.
+            self.indexes.remove(due.key);
+        }
+    }
+
+    /// Says how many readings have gone.
+    fn drop_before(&mut self, key: &Key, time: Timestamp, out: &mut Outbox<'_>) -> usize {
+        let points = self.points.of(key);
+        let Some(last) = points.before(time).next_back() else { return 0 };
+        if let Some(index) = self.indexes.get_mut(key) {
+            index.drop_before(time, points);
+        }
+        if let Some(counters) = &mut self.counters {
+            let (_, glitches) = counters.settle(points.unsettled_before(time));
+            out.count(Reason::Glitch, glitches);
+        }
+        if self.method.is_some() {
+            self.points.carried.insert(key, last);
+        }
+        let dropped = self.points.drop_before(key, time);
         if let Some(nodes) = self.by_node.get_mut(key) {
-            dropped.iter().for_each(|(node, _)| nodes.drop_before(node, needed_from));
+            nodes.drop_before(time, dropped.iter().map(|(node, _)| node));
         }
+        dropped.len()
     }
 
     fn count_glitches(&mut self, key: &Key, out: &mut Outbox<'_>) {
         let Some(counters) = &mut self.counters else { return };
-        let all = || points(&self.points, key, Timestamp::MIN, Timestamp::MAX);
-        let carry = self.carried.get(key).copied();
-        if counter::may_end_glitch(all().rev().chain(carry)) {
-            out.count(Reason::Glitch, counters.count_glitches(Latest { key, carry, points: all() }));
+        let points = self.points.of(key);
+        if counter::may_end_glitch(points.before(Timestamp::MAX).rev().chain(points.carry)) {
+            let glitches = match self.indexes.get_mut(key).and_then(ReadingIndex::trail) {
+                Some(trail) => counters.count_glitches_along(trail, points),
+                None => counters.count_glitches(points.unsettled_before(Timestamp::MAX)),
+            };
+            out.count(Reason::Glitch, glitches);
         }
     }
 
@@ -245,9 +280,7 @@ impl Logic for Unaligned {
                 out.reject(Reason::TooLarge, &message, node.group.as_deref(), event.json());
             }
             Some(window) => {
-                self.by_node.entry(key.clone()).or_default().insert(&node, (time, value));
-                self.points.insert(&(key.clone(), time, state.arrivals), (node, value));
-                (state.arrivals, state.points) = (state.arrivals + 1, state.points + 1);
+                self.insert(&key, &mut state, node, (time, value));
                 self.count_glitches(&key, out);
                 let is_sliding = matches!(self.results.parameters.window.shape, Shape::Sliding { .. });
                 if !is_sliding {
@@ -257,14 +290,14 @@ impl Logic for Unaligned {
                         (window.start, window.end),
                     );
                 }
-                if is_sliding || self.results.parameters.emit == Emit::OnReading {
+                if self.results.is_at_each_reading() {
                     let closing = Due::at_close(&key, state.unit.as_deref(), window);
                     let mut due = self.results.so_far(closing, time, clock.newest);
                     // A held value slides over the time before its reading, which itself has yet to last.
                     if is_sliding && self.results.parameters.options.hold.is_some() {
                         due.span = Window { start: window.start - 1, end: time };
                     }
-                    let summary = self.summary(&due, self.results.wanted(out));
+                    let summary = self.summary_so_far(&due, state.points, self.results.wanted(out));
                     self.results.report(&due, summary, out).ok();
                 }
             }
@@ -282,9 +315,9 @@ impl Logic for Unaligned {
 
     fn forget(&mut self, key: &Key, timers: &mut Timers) {
         reschedule(timers, key, self.keys.remove(key).and_then(|state| state.closes_at), None);
-        self.points.remove_range(span(key, Timestamp::MIN, Timestamp::MAX));
+        self.points.forget(key);
         self.by_node.remove(key);
-        self.carried.remove(key);
+        self.indexes.remove(key);
         self.counters.iter_mut().for_each(|counters| counters.forget(key));
         self.results.forget(key);
     }
@@ -298,8 +331,9 @@ impl Logic for Unaligned {
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {
-        let own: [&mut dyn Stored; 3] = [&mut self.keys, &mut self.points, &mut self.carried];
-        own.into_iter()
+        [&mut self.keys as &mut dyn Stored]
+            .into_iter()
+            .chain(self.points.state())
             .chain(self.results.state())
             .chain(self.counters.as_mut().map(Counters::state))
             .collect()
@@ -307,8 +341,8 @@ impl Logic for Unaligned {
 
     fn resume(&mut self, timers: &mut Timers) {
         self.keys.iter().for_each(|(key, state)| reschedule(timers, key, None, state.closes_at));
-        for ((key, time, _), (node, value)) in self.points.iter() {
-            self.by_node.entry(key.clone()).or_default().insert(node, (*time, *value));
+        for (key, node, point) in self.points.iter() {
+            self.by_node.entry(key.clone()).or_default().insert(node, point);
         }
     }
 }

@@ -15,6 +15,7 @@ mod formula;
 mod harness;
 mod health;
 mod ingestion;
+mod large_windows;
 mod model;
 mod properties;
 mod restart_fuzz;

@@ -4,11 +4,13 @@
 //! `verdict` from those that follow, in which `midnight` marks a daily total's reset.
 //!
 //! The windows keep a key's latest readings, since one may come out of order. So only what the *settled* readings have
-//! left is stored here, and the latest are judged again whenever they are asked for.
+//! left is stored here, and the latest are judged again whenever they are asked for. Where those are many, a `trail`
+//! shortens that.
 
 mod course;
 mod judge;
 mod midnight;
+mod trail;
 mod verdict;
 
 use serde::{Deserialize, Serialize};
@@ -17,6 +19,7 @@ use swale_crds::windowed::Parameters;
 use swale_events::Timestamp;
 
 use self::judge::{Judge, Rise, Rules};
+pub(super) use self::trail::Trail;
 pub(super) use self::verdict::Need;
 use super::pieces::Piece;
 use super::summary::Point;
