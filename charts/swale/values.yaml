@@ -123,6 +123,8 @@ gateway:
   groups: []
   # How to read what InfluxDB's clients write, by database or bucket, such as {farm: {nodePointer: location}}.
   influx: {}
+  # How many nodes that have been heard only once each sender may have.
+  maxNewNodes: 120000
   # On UDP port 5683 of the same Service, without DTLS.
   coap:
     enabled: false

@@ -11,6 +11,7 @@ use swale_formats::{DecodeError, Decoder, Format};
 
 use crate::devices::Rights;
 use crate::intake::{Intake, Receipt};
+use crate::new_nodes::Source;
 
 pub(crate) const RETRY_AFTER_SECONDS: u8 = 5;
 
@@ -72,10 +73,12 @@ pub(crate) async fn take(
 ) -> Result<Receipt, Answer> {
     decoder.node = decoder.node.take().or_else(|| rights.node().cloned());
     let decoder = &decoder;
-    let sorted = intake.sort(decoder, body, Timestamp::now(), None, rights).map_err(|error| match error {
-        DecodeError::TooLarge(_) => Answer::failure(StatusCode::PAYLOAD_TOO_LARGE, error),
-        DecodeError::Unreadable(_) => Answer::bad_request(error),
-    });
+    let source = Source::of_request(sender, rights);
+    let sorted =
+        intake.sort(decoder, body, Timestamp::now(), None, (source, rights)).map_err(|error| match error {
+            DecodeError::TooLarge(_) => Answer::failure(StatusCode::PAYLOAD_TOO_LARGE, error),
+            DecodeError::Unreadable(_) => Answer::bad_request(error),
+        });
     let (receipt, records) =
         sorted.inspect_err(|answer| intake.refusals.add_message(sender, decoder, answer, body))?;
     intake.refusals.add_events(sender, decoder, &receipt, body);

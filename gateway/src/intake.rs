@@ -11,6 +11,7 @@ use swale_log::{Log, LogError, Record};
 
 use crate::devices::{Access, Rights};
 use crate::metrics::{Metrics, Outcome};
+use crate::new_nodes::{Message, NewNodes, Source};
 use crate::refusals::Refusals;
 use crate::separations::Separations;
 use crate::settings::Groups;
@@ -104,6 +105,7 @@ pub(crate) struct Intake {
     pub(crate) refusals: Refusals,
     pub(crate) groups: Arc<Groups>,
     pub(crate) separations: Arc<Separations>,
+    pub(crate) new_nodes: Arc<NewNodes>,
 }
 
 impl Intake {
@@ -114,13 +116,15 @@ impl Intake {
         message: &[u8],
         received: impl Into<Received>,
         default_group: Option<&Name>,
-        rights: &Rights,
+        (source, rights): (Source<'_>, &Rights),
     ) -> Result<(Receipt, Vec<Record>), DecodeError> {
         let received = received.into();
+        let new_nodes = self.new_nodes.message(source);
         let mut passes = 0;
         loop {
             let found = self.separations.found();
-            let (receipt, records) = self.sort_once(decoder, message, received, default_group, rights)?;
+            let (receipt, records) =
+                self.sort_once(decoder, message, received, default_group, (&new_nodes, rights))?;
             passes += 1;
             // What a message shows of a node's sensors holds for its own events too.
             if self.separations.found() == found || passes == MAX_PASSES {
@@ -136,7 +140,7 @@ impl Intake {
         message: &[u8],
         received: Received,
         default_group: Option<&Name>,
-        rights: &Rights,
+        (new_nodes, rights): (&Message<'_>, &Rights),
     ) -> Result<(Receipt, Vec<Record>), DecodeError> {
         let (mut receipt, mut records, mut bytes) = (Receipt::default(), Vec::new(), 0);
         let mut has_separated = false;
@@ -151,21 +155,22 @@ impl Intake {
                     event.node_group_id = group.cloned();
                 }
                 match rights.check(event.group(), &event.node_id) {
-                    // Whoever may speak for a node may speak for its sensors.
-                    Ok(()) if Sensors::concern(format, &event) => {
-                        has_separated = true;
-                        let moved = self.separations.separate(&mut event);
-                        let moved = moved.map(|moved| Self::record(moved, received)).transpose()?;
-                        Ok([Some(Self::record(event, received)?), moved])
-                    }
-                    Ok(()) => Ok([Some(Self::record(event, received)?), None]),
+                    Ok(()) => new_nodes.admit(&event).map_err(Refusal::new)?,
                     // An agent asks the time with an empty event, under a name that is not its sensors'.
-                    Err(_) if !event.has_readings() => Ok([None, None]),
+                    Err(_) if !event.has_readings() => return Ok([None, None]),
                     Err(cause) => {
                         receipt.forbidden += 1;
-                        Err(Refusal::new(cause))
+                        return Err(Refusal::new(cause));
                     }
                 }
+                // Whoever may speak for a node may speak for its sensors.
+                let mut moved = None;
+                if Sensors::concern(format, &event) {
+                    has_separated = true;
+                    moved = self.separations.separate(&mut event);
+                }
+                let moved = moved.map(|moved| Self::record(moved, received)).transpose()?;
+                Ok([Some(Self::record(event, received)?), moved])
             });
             match event {
                 Ok(parts) => {

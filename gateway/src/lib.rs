@@ -11,6 +11,7 @@ mod http;
 mod intake;
 mod metrics;
 mod mqtt;
+mod new_nodes;
 mod refusals;
 mod relays;
 mod repeats;

@@ -17,6 +17,7 @@ use crate::command_store::CommandStore;
 use crate::commands::AppState;
 use crate::intake::Intake;
 use crate::metrics::Metrics;
+use crate::new_nodes::{DEFAULT_MAX_NEW_NODES, NewNodes};
 use crate::relays::Relays;
 use crate::{Access, Settings, coap, http, mqtt};
 
@@ -83,6 +84,7 @@ pub async fn serve(
         metrics: Metrics::new(&service),
         groups: Arc::new(settings.groups),
         separations: Arc::default(),
+        new_nodes: Arc::new(NewNodes::new(settings.max_new_nodes.unwrap_or(DEFAULT_MAX_NEW_NODES))),
         refusals: Default::default(),
     };
     let stop = &service.stop;

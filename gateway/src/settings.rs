@@ -11,10 +11,12 @@ use wildmatch::WildMatchPattern;
 use crate::subscription::Subscription;
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Settings {
     pub(crate) groups: Groups,
     pub(crate) influx: Databases,
+    /// How many nodes that have been heard only once each sender may have.
+    pub(crate) max_new_nodes: Option<usize>,
     pub(crate) mqtt: Option<MqttSettings>,
 }
 

@@ -54,6 +54,9 @@ $swale/qos1/
 {{- define "swale.gatewayConfig" -}}
 {{- $ := first . }}
 {{- $config := dict "groups" $.Values.gateway.groups }}
+{{- with $.Values.gateway.maxNewNodes }}
+{{- $_ := set $config "maxNewNodes" (int .) }}
+{{- end }}
 {{- with $.Values.gateway.influx }}
 {{- $_ := set $config "influx" . }}
 {{- end }}

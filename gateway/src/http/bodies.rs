@@ -1,8 +1,8 @@
 //! The memory that the bodies of all requests share.
 //!
-//! A body takes its share as its bytes arrive, and keeps it until it is dropped. When there is no room, an unfinished
-//! upload that is larger or slow makes way; if there is none, the newcomer is refused. Nothing waits for room, since a
-//! connection that waits holds a buffer too.
+//! A body takes its share at once if it declares its length, or else as its bytes arrive, and keeps it until it is
+//! dropped. When there is no room, an unfinished upload that is larger or slow makes way; if there is none, the
+//! newcomer is refused. Nothing waits for room, since a connection that waits holds a buffer too.
 
 use std::collections::HashMap;
 use std::mem;
@@ -11,13 +11,16 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use parking_lot::Mutex;
+use swale_events::limits;
 use swale_service::Stop;
 use tokio::time::Instant;
 
 use crate::answer::Answer;
 
-/// Holds InfluxDB's largest write, both zipped and unzipped, with room to spare.
-const MAX_SHARED_BYTES: usize = 64 << 20;
+/// The allocator keeps up to as much again, so this is small beside the 256 MiB that the chart gives a gateway.
+const MAX_SHARED_BYTES: usize = 32 << 20;
+/// Only one body at a time grows beyond this, so the rest of it needs no share.
+const MAX_SHARE_BYTES: usize = 3 * limits::MESSAGE_BYTES;
 /// A body of this size needs no share, so a reading always gets in. The limit on connections bounds these.
 const UNSHARED_BYTES: usize = 8 << 10;
 /// A connection's buffer grows to this while a larger body comes.
@@ -70,6 +73,13 @@ impl Bodies {
 }
 
 impl Share {
+    /// Makes room for a body that says how many `bytes` it has. Then one that finds no room has taken no memory at all,
+    /// and the others leave no smaller buffers behind.
+    pub(super) fn reserve(&mut self, bytes: usize) -> Result<(), Answer> {
+        self.grow_to(bytes)?;
+        self.with_received(|received| received.reserve_exact(bytes))
+    }
+
     /// Adds a `part`, for which it has [grown](Self::grow_to).
     pub(super) fn append(&mut self, part: &[u8]) -> Result<(), Answer> {
         self.with_received(|received| received.extend_from_slice(part))
@@ -94,7 +104,7 @@ impl Share {
         }
         let mut ledger = self.ledger.lock();
         let (id, _) = self.place.get_or_insert_with(|| ledger.open(mem::take(&mut self.received)));
-        ledger.resize(*id, bytes + BUFFER_BYTES).ok_or_else(no_room)
+        ledger.resize(*id, bytes.min(MAX_SHARE_BYTES) + BUFFER_BYTES).ok_or_else(no_room)
     }
 
     /// Waits for `work`, unless this body has to make way first.
@@ -180,7 +190,7 @@ mod tests {
     fn filled() -> (Bodies, Vec<Share>) {
         let bodies = Bodies::new(Duration::ZERO);
         let shares = Vec::from_iter((0..100).map_while(|_| take(&bodies, LARGE)));
-        assert_eq!(shares.len(), 64);
+        assert_eq!(shares.len(), 32);
         (bodies, shares)
     }
 

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
-use axum::body::Bytes;
+use axum::body::{Bytes, HttpBody};
 use axum::extract::Request;
 use axum::http::{StatusCode, header};
 use flate2::read::MultiGzDecoder;
@@ -138,14 +138,16 @@ pub(super) async fn body_within(
         Answer::failure(StatusCode::REQUEST_TIMEOUT, message)
     };
     let mut deadline = Instant::now() + read_timeout;
+    let declared = request.body().size_hint().lower().min(limits::MESSAGE_BYTES as u64) as usize;
     let mut parts = request.into_body().into_data_stream();
     let (mut length, mut share) = (0, bodies.share());
+    share.reserve(declared)?;
     while let Some(part) =
         share.unless_evicted(timeout_at(deadline, parts.next())).await?.map_err(too_slow)?
     {
         let part = part.map_err(|error| Answer::bad_request(format!("can't read the body: {error}")))?;
         length += part.len();
-        share.grow_to(length)?;
+        share.grow_to(length.max(declared))?;
         // A wait for a turn is not the sender's fault.
         let start = Instant::now();
         share.unless_evicted(allowance.admit(length, read_timeout)).await??;

@@ -10,6 +10,7 @@ use super::session::{GATEWAY_TOPICS, REPORTS_ID};
 use crate::commands::{self, COMMAND_TOPICS, REPORT_TOPICS};
 use crate::intake::Received;
 use crate::metrics::Outcome;
+use crate::new_nodes::Source;
 use crate::subscription::Subscription;
 
 impl Client {
@@ -65,7 +66,8 @@ impl Client {
                 let group = subscription.default_group.as_ref();
                 let senders = subscriptions.iter().filter_map(|one| one.sender(topic, &self.intake.groups));
                 let rights = self.intake.access.of_topic(senders);
-                match self.intake.sort(decoder, &message.payload, received, group, &rights) {
+                let source = Source::Subscription(&subscription.topic);
+                match self.intake.sort(decoder, &message.payload, received, group, (source, &rights)) {
                     Ok((receipt, good)) => {
                         records.extend(good);
                         receipt.summary().map(|cause| (Reason::Undecodable, cause))

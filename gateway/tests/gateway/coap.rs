@@ -9,7 +9,7 @@ use swale_gateway::TELEMETRY_PATH;
 use crate::{Gateway, event};
 
 /// The answer's code, and how many events were stored.
-fn post(
+pub(crate) fn post(
     gateway: &Gateway,
     socket: &UdpSocket,
     option: Option<(CoapOption, &[u8])>,

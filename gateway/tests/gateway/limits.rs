@@ -1,8 +1,12 @@
 //! Bodies that are within the size limit, and would cost far more than their size.
 
-use swale_formats::MAX_EVENTS;
+use std::net::UdpSocket;
 
-use crate::Gateway;
+use serde_json::json;
+use swale_formats::MAX_EVENTS;
+use swale_gateway::Access;
+
+use crate::{Gateway, coap, event};
 
 /// Gives the status, and the answer.
 fn post(gateway: &Gateway, query: &str, body: impl AsRef<[u8]>) -> (u16, String) {
@@ -51,4 +55,22 @@ fn text_that_a_message_gives_once_is_not_repeated_without_limit() {
         assert!(answer.0 == status && answer.1.contains(cause), "{answer:?}");
     }
     assert!(gateway.published().is_empty());
+}
+
+#[test]
+fn a_sender_of_made_up_ids_is_told_the_cause_and_the_cure_and_its_real_nodes_get_in() {
+    let gateway = Gateway::with_settings(Access::default(), 1 << 20, json!({"maxNewNodes": 2}));
+    let send =
+        |nodes: &str| post(&gateway, "", json!(Vec::from_iter(nodes.split(' ').map(event))).to_string());
+    assert_eq!(["real", "real one two"].map(|nodes| send(nodes).0), [202, 202]);
+    let (status, answer) = send("three");
+    assert!(status == 400 && answer.contains("the address 127.0.0.1 has brought 2 nodes"), "{answer}");
+    assert!(answer.contains("a lasting ID") && answer.contains("maxNewNodes"), "{answer}");
+    let (status, answer) = send("four real");
+    assert!(status == 202 && answer.contains(r#""accepted":1,"refused":1"#), "{answer}");
+    assert_eq!(gateway.published().len(), 5);
+
+    let over_coap =
+        |_| coap::post(&gateway, &UdpSocket::bind("127.0.0.1:0").unwrap(), None, &event("late").to_string());
+    assert_eq!([1, 2].map(over_coap), [("4.00".into(), 0), ("2.04".into(), 1)]);
 }

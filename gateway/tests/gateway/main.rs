@@ -43,14 +43,18 @@ impl Gateway {
     }
 
     fn with_room(access: Access, log_bytes: usize) -> Self {
+        let settings = json!({"groups": [{"nodes": ["shed-*"], "group": "yard"}], "influx": {"rooms": {"nodePointer": "room"}}});
+        Self::with_settings(access, log_bytes, settings)
+    }
+
+    fn with_settings(access: Access, log_bytes: usize, settings: Value) -> Self {
         let runtime = Runtime::new().unwrap();
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}{TELEMETRY_PATH}", listener.local_addr().unwrap());
         let (log, service) = (MemoryLog::default(), Service::default());
         let written = log.subscribe([topics::TELEMETRY, topics::REPORTS], log_bytes, Overflow::BackPressure);
         let coap = runtime.block_on(tokio::net::UdpSocket::bind("127.0.0.1:0")).unwrap();
-        let settings: Settings =
-            serde_json::from_value(json!({"groups": [{"nodes": ["shed-*"], "group": "yard"}], "influx": {"rooms": {"nodePointer": "room"}}})).unwrap();
+        let settings: Settings = serde_json::from_value(settings).unwrap();
         let coap_address = coap.local_addr().unwrap();
         let listeners = Listeners {
             http: Ports { http: listener, https: None },
