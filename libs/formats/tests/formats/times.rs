@@ -14,6 +14,33 @@ fn times(text: &str, flags: &str) -> Vec<String> {
 }
 
 #[test]
+fn a_file_with_times_outside_the_season_of_its_initials_is_refused_unless_its_zone_is_given() {
+    let into_summer = "time (EST),t\n2023-01-05 07:00,1\n2023-07-05 08:00,1\n2023-12-05 07:00,1";
+    for (text, line, zone) in [
+        (into_summer, "line 3", "America/New_York"),
+        ("time (EST),t\n01/13/2023 07:00,1\n07/01/2023 08:00,1", "line 3", "America/New_York"),
+        ("Zeit (MESZ);t\n2023-01-05 14:00;1", "line 2", "Europe/Berlin"),
+        ("time_aest,t\n2023-01-05 14:00,1", "line 2", "Australia/Sydney"),
+        ("All times are in CET\ntime,t\n2023-07-05 14:00,1", "line 3", "Europe/Berlin"),
+    ] {
+        let refusal = open(text, "").err().expect(text).to_string();
+        assert!([line, "--timezone", zone].iter().all(|part| refusal.contains(part)), "{refusal}");
+    }
+    assert_eq!(times(into_summer, "timezone=America/New_York")[1], "23-07-05T12:00:00");
+    assert_eq!(times(into_summer, "timezone=UTC-05")[1], "23-07-05T13:00:00");
+}
+
+#[test]
+fn a_file_that_stays_in_the_season_of_its_initials_is_read() {
+    // With the day first, its second row would be in July.
+    let winter = "time (EST),t\n01/13/2023 07:00,1\n02/07/2023 07:00,1";
+    assert_eq!(times(winter, ""), ["23-01-13T12:00:00", "23-02-07T12:00:00"]);
+    for text in ["Zeit (MESZ);t\n2023-07-05 14:00;1", "time_jst,t\n2023-07-05 21:00,1"] {
+        assert_eq!(times(text, ""), ["23-07-05T12:00:00"], "{text}");
+    }
+}
+
+#[test]
 fn a_time_that_is_spread_over_columns_is_put_together() {
     for text in [
         "year,month,day,hour,minute,t\n2023,2,28,23,30,1\n2023,3,1,0,0,2",
@@ -278,7 +305,7 @@ fn a_live_message_in_the_repeated_hour_is_in_the_pass_that_it_arrives_in() {
 fn initials_in_a_header_and_a_zone_in_a_sentence_are_taken_with_a_warning() {
     for text in [
         "Date,Hour (PST),t\n2023-01-05,4,1",
-        "Zeit (MESZ);t\n2023-01-05 14:00;1",
+        "Zeit (MEZ);t\n2023-01-05 13:00;1",
         "time_jst,t\n2023-01-05 21:00,1",
         "All times are in UTC+2.\ntime,t\n2023-01-05 14:00,1",
     ] {

@@ -9,6 +9,7 @@ mod find;
 mod finer;
 mod parts;
 mod repeats;
+mod seasons;
 mod source;
 mod survey;
 mod zones;
@@ -91,7 +92,21 @@ impl Times {
             _ => self.starts_with_a_digit(&row),
         };
         if is_timed {
+            self.survey_season(&row, survey);
             survey.note_timed(row);
+        }
+    }
+
+    /// The order of a date's parts is not settled yet, so the row is read in each.
+    fn survey_season(&self, row: &Row, survey: &mut TimeSurvey) {
+        let Some(season) = &self.zones.season else { return };
+        for order in DateOrder::ALL.into_iter().chain(self.stated_order) {
+            if survey.line_out_of_season(order).is_none()
+                && let Some(Stamp::Local(local)) = self.source.stamp(row, order)
+                && !season.has(local)
+            {
+                survey.out_of_season.push((order, row.line));
+            }
         }
     }
 
@@ -104,6 +119,9 @@ impl Times {
     ) -> Result<(), Refusal> {
         let order = |dates: &Dates| dates.order(self.stated_order, options);
         self.order = order(&survey.dates).or_else(|_| order(in_file))?;
+        if let Some((season, line)) = self.zones.season.as_ref().zip(survey.line_out_of_season(self.order)) {
+            return Err(season.refusal(line));
+        }
         self.is_newest_first = survey.is_newest_first(|row| self.source.stamp(row, self.order));
         self.zones.settle(&survey.zones, options.timezone.as_ref())
     }

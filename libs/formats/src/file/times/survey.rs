@@ -29,6 +29,8 @@ pub(crate) struct TimeSurvey {
     pub(crate) dates: Dates,
     /// The different cells of the zone's column.
     pub(super) zones: BTreeSet<Name>,
+    /// For each order of a date's parts, the first line that it puts outside the season of the table's initials.
+    pub(super) out_of_season: Vec<(DateOrder, usize)>,
     /// The first and the last few rows that have a time. In a short table they overlap.
     first_rows: Vec<Row>,
     last_rows: VecDeque<Row>,
@@ -41,6 +43,10 @@ impl TimeSurvey {
         if self.zones.len() < MAX_ZONES && !self.zones.contains(cell) {
             self.zones.insert(cell.into());
         }
+    }
+
+    pub(super) fn line_out_of_season(&self, order: DateOrder) -> Option<usize> {
+        self.out_of_season.iter().find(|(known, _)| *known == order).map(|(_, line)| *line)
     }
 
     pub(super) fn note_timed(&mut self, row: Row) {

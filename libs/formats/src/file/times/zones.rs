@@ -6,6 +6,7 @@ use jiff::tz::Offset;
 use swale_events::Name;
 
 use super::find::Finder;
+use super::seasons::Season;
 use super::source::Source;
 use crate::Refusal;
 use crate::file::layout::{Layout, plain};
@@ -29,6 +30,8 @@ pub(super) struct Zones {
     by_cell: HashMap<Name, Zone>,
     /// For rows that name none.
     usual: Zone,
+    /// If `usual` is the offset of initials that hold for a part of the year.
+    pub(super) season: Option<Season>,
 }
 
 impl Zones {
@@ -43,6 +46,7 @@ impl Zones {
         let columns = (0..finder.names.len())
             .filter(|at| !matches!(in_header, Ok(Some(_))) && is_zone(finder, source, *at));
         let column = columns.min_by_key(|at| at.abs_diff(source.rightmost()));
+        let mut season = None;
         let usual = match (in_header, &finder.options.timezone) {
             (Ok(Some(zone)), _) => zone,
             (_, Some(zone)) => zone.clone(),
@@ -52,13 +56,22 @@ impl Zones {
                     warnings.push(format!(
                         "times that name no zone are taken to be in `{text}`, as line {line} says; --timezone overrides it"
                     ));
+                    season = Season::of(text);
                     zone.clone()
                 }
-                (None, Err(initials)) if !finder.has_instants(source) => by_initials(&initials, warnings)?,
+                (None, Err(initials)) if !finder.has_instants(source) => {
+                    season = Season::of(&initials);
+                    by_initials(&initials, warnings)?
+                }
                 (None, _) => Zone::UTC.clone(),
             },
         };
-        Ok(Self { column: column.map(|at| (at, finder.names[at].clone())), by_cell: HashMap::new(), usual })
+        Ok(Self {
+            column: column.map(|at| (at, finder.names[at].clone())),
+            by_cell: HashMap::new(),
+            usual,
+            season,
+        })
     }
 
     pub(super) fn column(&self) -> Option<usize> {
@@ -115,14 +128,12 @@ impl Zones {
     }
 }
 
-/// A header's initials are taken at their word, though some write `EST` all through the year.
 fn by_initials(initials: &str, warnings: &mut Vec<String>) -> Result<Zone, Refusal> {
     let offset = sure_offset_of(initials).ok_or_else(|| {
         Refusal::new(format!("the header says `{initials}`, which is no one zone; {ADVICE}"))
     })?;
     warnings.push(format!(
-        "the header says `{initials}`, so all times are taken to be at UTC{offset}; if the clock followed summer time, \
-         give its zone with --timezone"
+        "the header says `{initials}`, so all times are taken to be at UTC{offset}; --timezone overrides it"
     ));
     Ok(Zone::fixed(offset))
 }
