@@ -12,6 +12,8 @@ mod history;
 pub mod kafka;
 mod log;
 mod memory;
+#[cfg(feature = "simulated")]
+pub mod simulated;
 mod transactional;
 
 pub use clock::{Clock, SystemClock};

@@ -1,0 +1,61 @@
+//! What Kafka does, and a local log need not.
+
+use swale_log::Isolation;
+
+use super::{Subject, collect, payloads};
+
+pub(crate) fn each_transaction_ends_with_a_marker_that_takes_an_offset(subject: &Subject) {
+    let mut producer = subject.open("task");
+    subject.commit(&mut *producer, &["a", "b"]).unwrap();
+    subject.commit(&mut *producer, &["c"]).unwrap();
+    subject.settle(subject.output());
+    assert_eq!(subject.scan(subject.output()), [(0, "a".into()), (1, "b".into()), (3, "c".into())]);
+    assert_eq!(subject.end(subject.output(), Isolation::Committed), 5);
+
+    let (scanner, mut at_marker) = (subject.log.scanner().unwrap(), Vec::new());
+    scanner.read(subject.output(), 0, 2..3, Isolation::Uncommitted, &mut collect(&mut at_marker)).unwrap();
+    assert_eq!(at_marker, []);
+}
+
+pub(crate) fn an_open_transaction_hides_all_that_follows_it_until_it_is_fenced(subject: &Subject) {
+    let (topic, mut slow, mut quick) = (subject.output(), subject.open("slow"), subject.open("quick"));
+    let time = subject.clock.now();
+    subject.write(&mut *slow, &["open"]).unwrap();
+    slow.flush().unwrap();
+    subject.commit(&mut *quick, &["committed"]).unwrap();
+    assert_eq!(subject.end(topic, Isolation::Committed), 0);
+    let scanner = subject.log.scanner().unwrap();
+    assert_eq!(scanner.offset_at(topic, 0, time, Isolation::Committed).unwrap(), None);
+
+    let _new = subject.open("slow");
+    subject.settle(topic);
+    assert!(slow.commit(Vec::new(), true).is_err());
+    assert_eq!(payloads(&subject.scan(topic)), ["committed"]);
+    let mut all = Vec::new();
+    scanner.read(topic, 0, 0..2, Isolation::Uncommitted, &mut collect(&mut all)).unwrap();
+    assert_eq!(payloads(&all), ["open", "committed"]);
+    assert_eq!(scanner.offset_at(topic, 0, time, Isolation::Committed).unwrap(), Some(0));
+}
+
+pub(crate) fn a_transaction_that_stays_open_times_out(subject: &Subject) {
+    let mut producer = subject.open("task");
+    subject.write(&mut *producer, &["late"]).unwrap();
+    producer.flush().unwrap();
+    subject.settle(subject.output());
+    assert!(producer.commit(Vec::new(), true).is_err());
+    assert_eq!(subject.scan(subject.output()), []);
+}
+
+pub(crate) fn members_share_the_partitions_and_one_takes_over_when_the_other_leaves(subject: &Subject) {
+    let all = Vec::from_iter(0..subject.log.partitions(subject.input()).unwrap());
+    let join = || subject.log.join(&subject.name("group"), subject.input()).unwrap();
+    let (mut first, mut second) = (join(), join());
+    subject.eventually("equal shares", || {
+        let shares = [first.poll().unwrap().unwrap_or_default(), second.poll().unwrap().unwrap_or_default()];
+        let mut both = shares.concat();
+        both.sort();
+        (both == all && shares[0].len() == shares[1].len()).then_some(())
+    });
+    drop(first);
+    subject.eventually("the takeover", || second.poll().unwrap().filter(|own| own.len() == all.len()));
+}
