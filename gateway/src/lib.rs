@@ -15,6 +15,7 @@ mod new_nodes;
 mod refusals;
 mod relays;
 mod repeats;
+mod retry;
 mod saved_state;
 mod separations;
 mod server;

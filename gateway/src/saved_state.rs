@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use backon::BlockingRetryable;
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use serde::de::DeserializeOwned;
@@ -14,11 +15,12 @@ use swale_events::{Timestamp, topics};
 use swale_log::{Log, LogError, Record};
 use tokio::sync::oneshot;
 
+use crate::retry::UNTIL_THE_LOG_IS_BACK;
+
 const FORMAT_VERSION: u8 = 1;
 /// A search looks back two seconds, and then four times as far at each step: 24 days at the last.
 const SEARCH_STEPS: u32 = 11;
 const MAX_SEARCH_TIME: Duration = Duration::from_secs(20);
-const PAUSE: Duration = Duration::from_secs(1);
 
 /// The outcome of a search that is under way in a thread of its own.
 pub(crate) type Lookup<T> = Shared<BoxFuture<'static, Option<T>>>;
@@ -56,9 +58,9 @@ impl SavedState {
         let (sender, receiver) = oneshot::channel();
         thread::spawn(move || {
             // Only a log that answers can say that it has no value.
-            while log.find_topic(topics::TELEMETRY).is_err() && !sender.is_closed() {
-                thread::sleep(PAUSE);
-            }
+            let find = || log.find_topic(topics::TELEMETRY);
+            let _ =
+                find.retry(UNTIL_THE_LOG_IS_BACK).sleep(thread::sleep).when(|_| !sender.is_closed()).call();
             let saved = newest(&*log, topics::GATEWAY_STATE, started, |json| read(json, &key));
             let _ = sender.send(saved.or_else(|| otherwise(&*log, started)));
         });

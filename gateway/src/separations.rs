@@ -3,20 +3,20 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
 
+use backon::Retryable;
 use parking_lot::Mutex;
 use swale_events::{Telemetry, topics};
 use swale_formats::{Sensors, Separation};
-use swale_log::{FollowEvent, Log};
+use swale_log::{FollowEvent, Log, LogError};
 use tokio::sync::Notify;
 use tokio::sync::mpsc::Receiver;
 
+use crate::retry::UNTIL_THE_LOG_IS_BACK;
 use crate::saved_state;
 
 /// How a separation's key starts on the topic.
 const KEY_PREFIX: &str = "separation/";
-const RETRY_AFTER: Duration = Duration::from_secs(5);
 
 pub(crate) struct Separations {
     sensors: Mutex<Sensors>,
@@ -89,13 +89,14 @@ impl Separations {
             let unsaved = std::mem::take(&mut *self.unsaved.lock());
             for batch in unsaved.chunks(1_000) {
                 let records = || Vec::from_iter(batch.iter().map(|one| saved_state::record(&key(one), one)));
-                while let Err(error) = log.publish(records()).await {
+                let warn = |error: &LogError, _| {
                     if !std::mem::replace(&mut has_warned, true) {
                         let topic = [log.prefix(), topics::GATEWAY_STATE].concat();
                         tracing::warn!(%error, topic, "the gateway can't save how it tells sensors apart; trying again");
                     }
-                    tokio::time::sleep(RETRY_AFTER).await;
-                }
+                };
+                let publish = || log.publish(records());
+                let _ = publish.retry(UNTIL_THE_LOG_IS_BACK).sleep(tokio::time::sleep).notify(warn).await;
             }
         }
     }

@@ -1,8 +1,8 @@
 //! What the agent counts, and the page that shows it.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
@@ -12,6 +12,11 @@ use prometheus_client::registry::Registry;
 
 use crate::backlog::Backlog;
 use crate::log;
+
+/// For a client to send its request, while others wait.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_REQUEST_BYTES: usize = 8 << 10;
+const MAX_HEADERS: usize = 64;
 
 type CounterBy = Family<[(&'static str, String); 1], Counter>;
 
@@ -72,7 +77,8 @@ fn sensor_label(name: &str) -> (&'static str, String) {
     ("sensor", name.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
 }
 
-/// Answers every request with the metrics, one at a time.
+/// Answers every request with the metrics, one at a time. A server with a thread for each client could outgrow the
+/// agent's memory limit.
 pub(crate) fn serve(listener: TcpListener, backlog: &Backlog) {
     for client in listener.incoming().flatten() {
         let _ = answer(&client, backlog);
@@ -80,12 +86,35 @@ pub(crate) fn serve(listener: TcpListener, backlog: &Backlog) {
 }
 
 fn answer(mut client: &TcpStream, backlog: &Backlog) -> anyhow::Result<()> {
-    client.set_read_timeout(Some(Duration::from_secs(2)))?;
-    let head = BufReader::new(client.take(8 << 10)).lines().map_while(Result::ok);
-    head.take_while(|line| !line.is_empty()).for_each(drop);
+    client.set_write_timeout(Some(REQUEST_TIMEOUT))?;
+    read_request(client)?;
+    let page = page(backlog)?;
+    let content_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    let head = format!("Content-Type: {content_type}\r\nContent-Length: {}\r\nConnection: close", page.len());
+    Ok(client.write_all(format!("HTTP/1.1 200 OK\r\n{head}\r\n\r\n{page}").as_bytes())?)
+}
 
-    let (Metrics { delivered, failed_requests, reads, errors, dropped, skipped }, (depth, age)) =
-        (backlog.metrics.clone(), backlog.depth_and_age());
+/// Fails unless the whole head of an HTTP request comes in time.
+fn read_request(mut client: &TcpStream) -> anyhow::Result<()> {
+    let deadline = Instant::now() + REQUEST_TIMEOUT;
+    let mut request = [0; MAX_REQUEST_BYTES];
+    let mut length = 0;
+    while httparse::Request::new(&mut [httparse::EMPTY_HEADER; MAX_HEADERS])
+        .parse(&request[..length])?
+        .is_partial()
+    {
+        // A timeout of zero is an error.
+        client.set_read_timeout(Some(deadline.saturating_duration_since(Instant::now())))?;
+        let count = client.read(&mut request[length..])?;
+        anyhow::ensure!(count > 0, "the request is unfinished, or too long");
+        length += count;
+    }
+    Ok(())
+}
+
+fn page(backlog: &Backlog) -> anyhow::Result<String> {
+    let Metrics { delivered, failed_requests, reads, errors, dropped, skipped } = backlog.metrics.clone();
+    let (depth, age) = backlog.depth_and_age();
     let mut all = Registry::with_prefix("swale_agent");
     all.register("reads", "Attempts to read a sensor, and lines from a port", reads);
     all.register("read_errors", "Those that failed, and failures of a port", errors);
@@ -97,7 +126,5 @@ fn answer(mut client: &TcpStream, backlog: &Backlog) -> anyhow::Result<()> {
     all.register("spool_age_seconds", "The age of the oldest", ConstGauge::new(age.as_secs_f64()));
     let mut page = String::new();
     encode(&mut page, &all)?;
-    let sort = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    let head = format!("Content-Type: {sort}\r\nContent-Length: {}\r\nConnection: close", page.len());
-    Ok(write!(client, "HTTP/1.1 200 OK\r\n{head}\r\n\r\n{page}")?)
+    Ok(page)
 }

@@ -107,7 +107,9 @@ fn a_resource_from_the_earliest_computes_its_past_under_traffic_and_kills_and_mo
         server = site.start();
     }
     site.console.get_when("pipeline", |pipeline| {
-        pipeline["resources"].as_array().unwrap().iter().all(|one| one["lag"] == 0)
+        let resources = pipeline["resources"].as_array().unwrap();
+        resources.iter().any(|one| one["id"] == "Formula/twice")
+            && resources.iter().all(|one| one["lag"] == 0)
     });
     fleet.wait_for_more(8);
     let acknowledged = fleet.stop();
@@ -122,8 +124,10 @@ fn a_resource_from_the_earliest_computes_its_past_under_traffic_and_kills_and_mo
             (site.printed(&format!("export --data=data --topic={topic}")) == replayed).then_some(())
         });
     }
-    assert!(site.events("command_event").iter().all(|command| command["command"] == "close"));
+    let heated = now();
     post(&site, 33.0, None);
     wait_for_command(&site, "open");
+    let first_open = site.events("command_event").into_iter().find(|command| command["command"] == "open");
+    assert!(first_open.unwrap()["receivedAt"].as_i64().unwrap() >= heated);
     assert_eq!(column(&webhook.events_when(|events| !events.is_empty()), "value"), json!([33.0]));
 }

@@ -11,6 +11,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::BackoffBuilder;
 use swale_events::{Timestamp, limits};
 use swale_log::Record;
 use swale_mqtt::client::AsyncClient;
@@ -25,6 +26,7 @@ use self::session::{GATEWAY_TOPICS, Session};
 use crate::command_store::CommandStore;
 use crate::commands;
 use crate::intake::{Intake, Received};
+use crate::retry::UNTIL_THE_LOG_IS_BACK;
 use crate::saved_state::{Lookup, SavedState};
 use crate::settings::MqttSettings;
 
@@ -249,10 +251,11 @@ impl Client {
     async fn publish(&self, records: &[Record], stop: &Stop) -> Option<()> {
         for records in records.chunks(8_192) {
             let mut records = Cow::from(records);
+            let mut pauses = UNTIL_THE_LOG_IS_BACK.build();
             while let Err(error) = self.intake.publish(records.to_vec()).await {
                 tracing::warn!(%error, "MQTT messages are not stored yet");
                 self.state.withdraw_from(records.to_mut());
-                stop.run_until_cancelled(sleep(PAUSE)).await?;
+                stop.run_until_cancelled(sleep(pauses.next()?)).await?;
             }
         }
         Some(())

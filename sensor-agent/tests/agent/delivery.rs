@@ -1,4 +1,5 @@
 use std::fs;
+use std::io::Write;
 use std::sync::Arc;
 
 use rcgen::{CertificateParams, KeyPair, date_time_ymd};
@@ -45,6 +46,17 @@ fn what_is_refused_for_good_does_not_block_the_rest_and_a_large_request_is_halve
     assert_eq!(pi.take(1)[0].sequence, Some(all.len() as u64));
     assert_eq!(agent.metric(r#"dropped_events_total{reason="Refused"}"#), half as f64);
     agent.says("is wrong");
+}
+
+#[test]
+fn a_client_that_never_finishes_its_request_for_the_metrics_is_cut_off() {
+    let pi = Pi::new();
+    let agent = pi.start("--simulate");
+    eventually(|| agent.metric("spool_events") >= 1.0);
+    let mut slow = std::net::TcpStream::connect(&agent.metrics).unwrap();
+    slow.write_all(b"GET /").unwrap();
+    eventually(|| slow.write_all(b"a").is_err());
+    assert!(agent.metric("spool_events") >= 1.0);
 }
 
 #[test]

@@ -43,7 +43,7 @@ pub(crate) struct Pi {
 pub(crate) struct Agent {
     child: Child,
     log: PathBuf,
-    metrics: String,
+    pub(crate) metrics: String,
 }
 
 pub(crate) struct Request<S> {

@@ -3,22 +3,28 @@
 //! A broker that restarts during a commit completes it while its partitions have no leader, and Kafka 4 then skips
 //! the commit markers. Readers of those partitions wait until the same producer commits there again, which on a topic
 //! of alerts may be weeks later. An empty transaction over the partitions writes the markers. librdkafka can't make
-//! one, so the three requests are written here, in the protocol's version 0, and only for a broker without TLS or SASL.
+//! one, so the three requests are sent from here, and only to a broker without TLS or SASL.
 
 use std::io::{self, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use rdkafka::error::RDKafkaErrorCode::{self, ConcurrentTransactions, CoordinatorLoadInProgress};
+use backon::{BlockingRetryable, ConstantBuilder};
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
+use kafka_protocol::messages::{
+    AddPartitionsToTxnRequest, AddPartitionsToTxnResponse, ApiKey, EndTxnRequest, EndTxnResponse,
+    InitProducerIdRequest, InitProducerIdResponse, RequestHeader, ResponseHeader, TopicName, TransactionalId,
+};
+use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-const RETRY_AFTER: Duration = Duration::from_millis(50);
-const INIT_PRODUCER_ID: i16 = 22;
-const ADD_PARTITIONS_TO_TXN: i16 = 24;
-const END_TXN: i16 = 26;
-/// In each answer, after the correlation ID and the throttle time.
-const BODY: usize = 8;
+/// While the coordinator is busy, a request is sent again for about as long as the [`TIMEOUT`].
+const RETRIES: ConstantBuilder =
+    ConstantBuilder::new().with_delay(Duration::from_millis(50)).with_max_times(200);
+/// Of each request. Every broker takes it.
+const VERSION: i16 = 0;
 
 /// Fences `transactional_id`, and commits an empty transaction on the `partitions` of these topics.
 pub fn commit_markers(
@@ -27,47 +33,82 @@ pub fn commit_markers(
     partitions: &[(&str, i32)],
 ) -> io::Result<()> {
     let address = broker.to_socket_addrs()?.next().ok_or(io::ErrorKind::NotFound)?;
-    let mut stream = TcpStream::connect_timeout(&address, TIMEOUT)?;
+    let stream = TcpStream::connect_timeout(&address, TIMEOUT)?;
     stream.set_read_timeout(Some(TIMEOUT))?;
-    let (id, timeout) = (string(transactional_id), (TIMEOUT.as_millis() as i32).to_be_bytes());
-    let answer = call(&mut stream, INIT_PRODUCER_ID, &[&id, &timeout], |_| BODY)?;
-    let id_and_epoch = answer.get(BODY + 2..BODY + 12).ok_or(io::ErrorKind::InvalidData)?;
-    let one = 1_i32.to_be_bytes();
+    let id = TransactionalId(StrBytes::from_string(transactional_id.into()));
+
+    let init = InitProducerIdRequest::default()
+        .with_transactional_id(Some(id.clone()))
+        .with_transaction_timeout_ms(TIMEOUT.as_millis() as i32);
+    let producer =
+        call(&stream, ApiKey::InitProducerId, &init, |answer: &InitProducerIdResponse| answer.error_code)?;
     for (topic, partition) in partitions {
-        let request = [&id, id_and_epoch, &one, &string(topic), &one, &partition.to_be_bytes()];
-        call(&mut stream, ADD_PARTITIONS_TO_TXN, &request, |length| length.saturating_sub(2))?;
+        let topic = AddPartitionsToTxnTopic::default()
+            .with_name(TopicName(StrBytes::from_string((*topic).into())))
+            .with_partitions(vec![*partition]);
+        let add = AddPartitionsToTxnRequest::default()
+            .with_v3_and_below_transactional_id(id.clone())
+            .with_v3_and_below_producer_id(producer.producer_id)
+            .with_v3_and_below_producer_epoch(producer.producer_epoch)
+            .with_v3_and_below_topics(vec![topic]);
+        call(&stream, ApiKey::AddPartitionsToTxn, &add, |answer: &AddPartitionsToTxnResponse| {
+            let mut results =
+                answer.results_by_topic_v3_and_below.iter().flat_map(|topic| &topic.results_by_partition);
+            results.next().map_or(answer.error_code, |result| result.partition_error_code)
+        })?;
     }
-    call(&mut stream, END_TXN, &[&id, id_and_epoch, &[u8::from(true)]], |_| BODY).map(drop)
+    let end = EndTxnRequest::default()
+        .with_transactional_id(id)
+        .with_producer_id(producer.producer_id)
+        .with_producer_epoch(producer.producer_epoch)
+        .with_committed(true);
+    call(&stream, ApiKey::EndTxn, &end, |answer: &EndTxnResponse| answer.error_code).map(drop)
 }
 
-fn string(text: &str) -> Vec<u8> {
-    [&(text.len() as i16).to_be_bytes(), text.as_bytes()].concat()
-}
-
-/// Sends a request until the coordinator is ready for it. `error_at` finds the error code from the answer's length.
-fn call(
-    stream: &mut TcpStream,
-    api: i16,
-    fields: &[&[u8]],
-    error_at: fn(usize) -> usize,
-) -> io::Result<Vec<u8>> {
-    let (version_and_correlation_id, began) = ([0; 6], Instant::now());
-    let request =
-        [&api.to_be_bytes()[..], &version_and_correlation_id, &string("swale"), &fields.concat()].concat();
-    loop {
-        stream.write_all(&[&(request.len() as u32).to_be_bytes()[..], &request].concat())?;
-        let (mut length, mut answer) = ([0; 4], Vec::new());
-        stream.read_exact(&mut length)?;
-        stream.take(u32::from_be_bytes(length).into()).read_to_end(&mut answer)?;
-        let code = answer.get(error_at(answer.len())..).and_then(<[u8]>::first_chunk);
-        let code = i32::from(i16::from_be_bytes(*code.ok_or(io::ErrorKind::InvalidData)?));
-        let is_busy =
-            [ConcurrentTransactions, CoordinatorLoadInProgress].iter().any(|busy| *busy as i32 == code);
-        if code == RDKafkaErrorCode::NoError as i32 {
-            return Ok(answer);
-        } else if !is_busy || began.elapsed() > TIMEOUT {
-            return Err(io::Error::other(format!("Kafka answered request {api} with error {code}")));
+/// Sends a request until the coordinator is ready for it.
+fn call<Answer: Decodable>(
+    stream: &TcpStream,
+    key: ApiKey,
+    request: &impl Encodable,
+    error_code: fn(&Answer) -> i16,
+) -> io::Result<Answer> {
+    let attempt = || {
+        let answer = exchange(stream, key, request)?;
+        match ResponseError::try_from_code(error_code(&answer)) {
+            Some(error) => Err(io::Error::other(error)),
+            None => Ok(answer),
         }
-        thread::sleep(RETRY_AFTER);
-    }
+    };
+    let is_busy = |error: &io::Error| {
+        let answered = error.get_ref().and_then(|cause| cause.downcast_ref());
+        matches!(
+            answered,
+            Some(ResponseError::ConcurrentTransactions | ResponseError::CoordinatorLoadInProgress)
+        )
+    };
+    attempt.retry(RETRIES).sleep(thread::sleep).when(is_busy).call()
+}
+
+/// On the wire, each message follows its length.
+fn exchange<Answer: Decodable>(
+    mut stream: &TcpStream,
+    key: ApiKey,
+    request: &impl Encodable,
+) -> io::Result<Answer> {
+    let header = RequestHeader::default()
+        .with_request_api_key(key as i16)
+        .with_request_api_version(VERSION)
+        .with_client_id(Some(StrBytes::from_static_str("swale")));
+    let mut sent = Vec::new();
+    header.encode(&mut sent, key.request_header_version(VERSION)).map_err(io::Error::other)?;
+    request.encode(&mut sent, VERSION).map_err(io::Error::other)?;
+    stream.write_all(&[&(sent.len() as u32).to_be_bytes(), &sent[..]].concat())?;
+
+    let mut length = [0; 4];
+    stream.read_exact(&mut length)?;
+    let mut answer = Vec::new();
+    stream.take(u32::from_be_bytes(length).into()).read_to_end(&mut answer)?;
+    let answer = &mut &answer[..];
+    ResponseHeader::decode(answer, key.response_header_version(VERSION)).map_err(io::Error::other)?;
+    Answer::decode(answer, VERSION).map_err(io::Error::other)
 }
