@@ -20,6 +20,11 @@ const SPARED_MILLIS: i64 = 10_000;
 /// A sixteenth of the room is freed beyond what is needed, so that this is seldom done, but no more than this, so that it
 /// is soon done.
 const MAX_SLACK: u64 = 4 * MIB;
+/// A transaction deletes from the series so many times at most, since readings wait for it. That is more rows than a
+/// checkpoint adds as a rule, so the next ones catch up.
+const MAX_CUTS: usize = 40_000;
+/// A folder that is further over its limit than this, or than a share, has not been catching up, and gets no such bound.
+const MAX_ARREARS: u64 = 16 * MIB;
 /// About what a series with a few values takes.
 const SMALL_SERIES_BYTES: u64 = 1_024;
 /// About what a block takes besides its data.
@@ -101,6 +106,10 @@ struct Room<'a> {
     spared_from: i64,
     /// The most that the database may hold, by both limits.
     limit: u64,
+    /// By tier, once a step has needed them. So the series are gone over once for each tier, and not for each step.
+    rows: [Option<OldestRows<'a>>; 4],
+    /// How many more times this transaction may delete from the series.
+    cuts_left: usize,
 }
 
 impl Limits {
@@ -110,10 +119,21 @@ impl Limits {
             return Ok(());
         }
         let (now, spared_from) = (Timestamp::now().0, uptime - SPARED_MILLIS);
-        let mut room = Room { connection, limits: self, now, spared_from, limit };
+        let mut room = Room {
+            connection,
+            limits: self,
+            now,
+            spared_from,
+            limit,
+            rows: Default::default(),
+            cuts_left: MAX_CUTS,
+        };
         room.allow_for_what_must_stay()?;
         if used <= room.limit {
             return Ok(());
+        }
+        if used > room.limit + MAX_ARREARS.min(room.share()) {
+            room.cuts_left = usize::MAX;
         }
         room.delete_hardly_heard(Suspects::Silent, room.share() / 2)?;
         STEPS_THAT_LEAVE_SUMMARIES.into_iter().try_for_each(|step| room.take(step))?;
@@ -159,7 +179,7 @@ impl Room<'_> {
     }
 
     fn is_needed(&self) -> Result<bool, DiskError> {
-        Ok(used_bytes(self.connection)? > self.enough())
+        Ok(self.cuts_left > 0 && used_bytes(self.connection)? > self.enough())
     }
 
     /// Lower than `enough`, since what a block frees is known only roughly before it is deleted.
@@ -176,20 +196,23 @@ impl Room<'_> {
     }
 
     /// Some are spared, or a new sensor that seldom reports would never get a past in a full folder.
-    fn delete_hardly_heard(&self, suspects: Suspects, spared_bytes: u64) -> Result<(), DiskError> {
+    fn delete_hardly_heard(&mut self, suspects: Suspects, spared_bytes: u64) -> Result<(), DiskError> {
         if !self.is_needed()? {
             return Ok(());
         }
         let spared = (spared_bytes / SMALL_SERIES_BYTES) as usize;
         let mut count = 0;
-        for id in pruning::hardly_heard(self.connection, suspects, self.now, spared)? {
-            if used_bytes(self.connection)? <= self.target() {
+        for some in pruning::hardly_heard(self.connection, suspects, self.now, spared)?.chunks(16) {
+            if self.cuts_left == 0 || used_bytes(self.connection)? <= self.target() {
                 break;
             }
-            pruning::delete_series(self.connection, id)?;
-            count += 1;
+            some.iter().try_for_each(|id| pruning::delete_series(self.connection, *id))?;
+            count += some.len();
+            // A whole series takes about as long as two cuts.
+            self.cuts_left = self.cuts_left.saturating_sub(2 * some.len());
         }
         if count > 0 {
+            self.rows = Default::default();
             tracing::warn!(
                 "{}, so {count} series that were hardly heard are deleted; look for a device that makes up node IDs",
                 self.cause()
@@ -208,9 +231,14 @@ impl Room<'_> {
             Step::AllButLastDay(_) => self.now - DAY,
             Step::All(_) | Step::Undelivered(_) => i64::MAX,
         };
+        let mut rows = match self.rows[step.tier() as usize].take() {
+            _ if step == Step::SurplusAlerts => None,
+            Some(rows) => Some(rows),
+            None => Some(OldestRows::find(self.connection, step.tier())?),
+        };
         let mut deleted_before = None;
         while self.is_needed()?
-            && let Some(time) = self.delete_oldest(step, before)?
+            && let Some(time) = self.delete_oldest(step, before, rows.as_mut())?
         {
             deleted_before = deleted_before.max(Some(Timestamp(time)));
             // The alerts that are firing have moved to the state.
@@ -218,6 +246,7 @@ impl Room<'_> {
                 self.allow_for_what_must_stay()?;
             }
         }
+        self.rows[step.tier() as usize] = rows;
         if let Some(time) = deleted_before {
             tracing::warn!("{}, so {} from before {time} are deleted", self.cause(), step.what());
         }
@@ -251,7 +280,12 @@ impl Room<'_> {
 
     /// Deletes the step's blocks and the series' rows from `before` that time, in one order of age, until the target is
     /// met. Gives the time that it came to, unless there was nothing to delete.
-    fn delete_oldest(&self, step: Step, before: i64) -> Result<Option<i64>, DiskError> {
+    fn delete_oldest(
+        &mut self,
+        step: Step,
+        before: i64,
+        mut rows: Option<&mut OldestRows<'_>>,
+    ) -> Result<Option<i64>, DiskError> {
         let mut select = self.connection.prepare_cached(
             "SELECT id, topic, next, latest, uptime, length(data) + ? FROM blocks INDEXED BY blocks_by_age
              WHERE tier = ? AND latest < ? ORDER BY latest",
@@ -262,12 +296,11 @@ impl Room<'_> {
                 Ok(Block { id, topic, next, latest, uptime, bytes })
             })?
             .filter(|block| !block.as_ref().is_ok_and(|block| self.is_spared(block, step)));
-        let rows_before = if step == Step::SurplusAlerts { i64::MIN } else { before };
-        let mut rows = OldestRows::find(self.connection, step.tier(), rows_before)?;
+        let mut cuts_left = self.cuts_left;
         let (mut doomed, mut doomed_bytes, mut deleted_before) = (Vec::new(), 0, None);
         let mut next_block = blocks.next().transpose()?;
-        while used_bytes(self.connection)?.saturating_sub(doomed_bytes) > self.target() {
-            let next_row = rows.next_start();
+        while cuts_left > 0 && used_bytes(self.connection)?.saturating_sub(doomed_bytes) > self.target() {
+            let next_row = rows.as_ref().and_then(|rows| rows.next_start()).filter(|start| *start < before);
             let time = if let Some(block) =
                 next_block.take_if(|block| next_row.is_none_or(|row| block.latest < row))
             {
@@ -276,14 +309,18 @@ impl Room<'_> {
                 doomed.push(block);
                 next_block = blocks.next().transpose()?;
                 end
-            } else if next_row.is_some() {
-                rows.delete_next(self.now)?
+            } else if let (Some(_), Some(rows)) = (next_row, &mut rows) {
+                let until = next_block.as_ref().map_or(before, |block| block.latest + 1);
+                let (cuts, gone_before) = rows.cut_next(until, before, self.now)?;
+                cuts_left = cuts_left.saturating_sub(cuts);
+                gone_before
             } else {
                 break;
             };
             deleted_before = deleted_before.max(Some(time));
         }
         drop(blocks);
+        self.cuts_left = cuts_left;
         self.delete_blocks(&doomed)?;
         Ok(deleted_before)
     }

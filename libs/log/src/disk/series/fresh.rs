@@ -12,7 +12,7 @@ use crate::disk::Content;
 use crate::history::Summary;
 
 /// The numbers are stored.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Kind {
     /// Its subject is a quantity.
     Readings = 0,
@@ -23,7 +23,7 @@ pub(super) enum Kind {
 }
 
 /// An absent group or node is empty.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Key {
     pub(super) kind: Kind,
     pub(super) subject: Name,

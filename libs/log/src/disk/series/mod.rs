@@ -12,7 +12,6 @@ use self::encoding::{encode_points, encode_summary};
 use self::fresh::Fresh;
 use self::stored::Stored;
 use super::DiskError;
-use super::database::encode;
 use super::store::Topic;
 
 pub(super) const HOUR: i64 = 3_600_000;
@@ -29,32 +28,23 @@ pub(super) fn write(
     topic: &Topic,
     checkpoint: i64,
 ) -> Result<(), DiskError> {
-    let mut upsert_series = connection.prepare_cached(
-        "INSERT INTO series VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT (id) DO UPDATE
-         SET unit = coalesce(?6, unit), earliest = min(earliest, ?7), latest = max(latest, ?8), recent = ?9",
-    )?;
+    // The series are looked up in the order of their index, and written in the order of their rows. In any other order,
+    // thousands of series would each read and write the same pages again.
+    let mut all = Vec::from_iter(Fresh::of(name, topic.content, topic.tail.records(), |_| true));
+    all.sort_unstable_by(|(one, _), (other, _)| one.cmp(other));
+    let mut found = Vec::with_capacity(all.len());
+    for (key, fresh) in &all {
+        found.push((Stored::find(connection, key)?, key, fresh));
+    }
+    found.sort_by_key(|(stored, ..)| stored.id);
+
     let mut insert_points = connection.prepare_cached("INSERT INTO points VALUES (?, ?, ?, ?)")?;
     let mut upsert_summary = connection.prepare_cached(
         "INSERT INTO summaries VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET data = ?4",
     )?;
-    for (key, fresh) in Fresh::of(name, topic.content, topic.tail.records(), |_| true) {
-        let stored = Stored::find(connection, &key)?;
-        let summaries = stored.summaries_with(&fresh)?;
-        let recent = encode(&fresh.recent_after(&stored.recent));
-        let (earliest, latest) = fresh.times;
-        let row = params![
-            stored.id,
-            key.kind as u8,
-            &*key.subject,
-            &*key.group,
-            &*key.node,
-            fresh.unit.as_deref(),
-            earliest,
-            latest,
-            recent
-        ];
-        upsert_series.execute(row)?;
-        let id = stored.id.unwrap_or_else(|| connection.last_insert_rowid());
+    for (stored, key, fresh) in found {
+        let summaries = stored.summaries_with(fresh)?;
+        let id = stored.write_row(key, fresh)?;
         for (start, points) in &fresh.hours {
             insert_points.execute(params![id, start, checkpoint, encode_points(points)])?;
         }

@@ -53,11 +53,10 @@ pub(in crate::disk) fn delete_series(connection: &Connection, id: i64) -> Result
     Ok(())
 }
 
-/// A tier's rows that start before some time, oldest first. No index has that order, so it looks at each series once.
+/// A tier's rows, oldest first. No index has that order, so finding them looks at each series.
 pub(in crate::disk) struct OldestRows<'a> {
     connection: &'a Connection,
     tier: Tier,
-    before: i64,
     /// The start of each series' oldest row, and its ID.
     starts: BinaryHeap<Reverse<(i64, i64)>>,
 }
@@ -72,21 +71,18 @@ fn rows_of(tier: Tier, id: &str) -> String {
 }
 
 impl<'a> OldestRows<'a> {
-    pub(in crate::disk) fn find(
-        connection: &'a Connection,
-        tier: Tier,
-        before: i64,
-    ) -> Result<Self, DiskError> {
+    pub(in crate::disk) fn find(connection: &'a Connection, tier: Tier) -> Result<Self, DiskError> {
         let kinds = match tier {
             Tier::Raw => "kind = 0",
             Tier::Results => "kind > 0",
             Tier::Alerts | Tier::DailySummaries => "TRUE",
         };
+        // Without the index the series come in the order of their IDs, as their rows lie.
         let mut select = connection.prepare_cached(&format!(
-            "SELECT (SELECT min(start) FROM {}), id FROM series WHERE {kinds}",
+            "SELECT (SELECT min(start) FROM {}), id FROM series NOT INDEXED WHERE {kinds}",
             rows_of(tier, "id")
         ))?;
-        let mut oldest = Self { connection, tier, before, starts: BinaryHeap::new() };
+        let mut oldest = Self { connection, tier, starts: BinaryHeap::new() };
         let mut rows = select.query([])?;
         while let Some(row) = rows.next()? {
             oldest.add(row.get(0)?, row.get(1)?);
@@ -95,32 +91,54 @@ impl<'a> OldestRows<'a> {
     }
 
     fn add(&mut self, start: Option<i64>, id: i64) {
-        if let Some(start) = start.filter(|start| *start < self.before) {
-            self.starts.push(Reverse((start, id)));
-        }
+        self.starts.extend(start.map(|start| Reverse((start, id))));
     }
 
     pub(in crate::disk) fn next_start(&self) -> Option<i64> {
         self.starts.peek().map(|Reverse((start, _))| *start)
     }
 
-    /// Takes the oldest thirty-second of one series, since single rows would change many pages and free none. Gives the
-    /// time before which its rows are gone.
-    pub(in crate::disk) fn delete_next(&mut self, now: i64) -> Result<i64, DiskError> {
-        let Some(Reverse((start, id))) = self.starts.pop() else { return Ok(i64::MIN) };
-        let (connection, rows) = (self.connection, rows_of(self.tier, "?1"));
-        let end = (start + ((now - start).abs() / 32).max(1_000)).min(self.before);
-        connection.prepare_cached(&format!("DELETE FROM {rows} AND start < ?2"))?.execute([id, end])?;
-        let mut select = connection.prepare_cached(&format!("SELECT min(start) FROM {rows}"))?;
-        self.add(select.query_row([id], |row| row.get(0))?, id);
-        if self.tier == Tier::DailySummaries {
-            let update = "UPDATE series SET earliest = ?2 WHERE id = ?1 AND earliest < ?2";
-            connection.prepare_cached(update)?.execute([id, end])?;
+    /// Cuts some series whose oldest rows start `before` a time: one of a few, and of many so many that it frees a page.
+    /// Gives how many, and the time before which their rows are gone, which is `limit` at the latest.
+    pub(in crate::disk) fn cut_next(
+        &mut self,
+        before: i64,
+        limit: i64,
+        now: i64,
+    ) -> Result<(usize, i64), DiskError> {
+        let rows = rows_of(self.tier, "?1");
+        let mut delete = self.connection.prepare_cached(&format!("DELETE FROM {rows} AND start < ?2"))?;
+        let mut select = self.connection.prepare_cached(&format!("SELECT min(start) FROM {rows}"))?;
+        let most = (self.starts.len() / 256).clamp(1, 128);
+        let (mut count, mut gone_before) = (0, i64::MIN);
+        while count < most
+            && self.next_start().is_some_and(|start| start < before)
+            && let Some(Reverse((start, id))) = self.starts.pop()
+        {
+            // The oldest thirty-second of the series, since single rows would change many pages and free none.
+            let end = (start + ((now - start).abs() / 32).max(1_000)).min(limit);
+            delete.execute([id, end])?;
+            let next_start = select.query_row([id], |row| row.get(0))?;
+            self.add(next_start, id);
+            if self.tier == Tier::DailySummaries {
+                self.shorten_series(id, end, next_start.is_none())?;
+            }
+            count += 1;
+            gone_before = gone_before.max(end);
+        }
+        Ok((count, gone_before))
+    }
+
+    /// A series whose daily summaries are gone before `earliest` starts there, and one with no rows left goes.
+    fn shorten_series(&self, id: i64, earliest: i64, has_no_days: bool) -> Result<(), DiskError> {
+        let update = "UPDATE series SET earliest = ?2 WHERE id = ?1 AND earliest < ?2";
+        self.connection.prepare_cached(update)?.execute([id, earliest])?;
+        if has_no_days {
             let delete =
                 "DELETE FROM series WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM summaries WHERE series = ?1)
                           AND NOT EXISTS (SELECT 1 FROM points WHERE series = ?1)";
-            connection.prepare_cached(delete)?.execute([id])?;
+            self.connection.prepare_cached(delete)?.execute([id])?;
         }
-        Ok(end)
+        Ok(())
     }
 }

@@ -11,7 +11,7 @@ use super::encoding::{decode_points, decode_summary};
 use super::fresh::{Fresh, Key, Point};
 use super::{DAY, HOUR, start_of};
 use crate::disk::DiskError;
-use crate::disk::database::{checked, decode};
+use crate::disk::database::{checked, decode, encode};
 use crate::history::Summary;
 
 /// By width and start.
@@ -36,6 +36,34 @@ impl<'a> Stored<'a> {
         };
         let unit = row.get::<_, Option<String>>(1)?.map(Name::from);
         Ok(Self { connection, id: row.get(0)?, unit, recent: decode(row, 2)? })
+    }
+
+    /// Adds the series to its table, or brings its row up to date. Gives its ID.
+    pub(super) fn write_row(&self, key: &Key, fresh: &Fresh<'_>) -> Result<i64, DiskError> {
+        let recent = encode(&fresh.recent_after(&self.recent));
+        let unit = fresh.unit.as_deref();
+        let (earliest, latest) = fresh.times;
+        if let Some(id) = self.id {
+            let mut update = self.connection.prepare_cached(
+                "UPDATE series SET unit = coalesce(?, unit), earliest = min(earliest, ?), latest = max(latest, ?), recent = ?
+                 WHERE id = ?",
+            )?;
+            update.execute(params![unit, earliest, latest, recent, id])?;
+            return Ok(id);
+        }
+        let Key { kind, subject, group, node } = key;
+        let mut insert =
+            self.connection.prepare_cached("INSERT INTO series VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+        Ok(insert.insert(params![
+            *kind as u8,
+            &**subject,
+            &**group,
+            &**node,
+            unit,
+            earliest,
+            latest,
+            recent
+        ])?)
     }
 
     /// The summaries of this `width` that start within `starts`, by their starts. `newer` ones replace the stored.
