@@ -6,6 +6,7 @@
 mod hash_table;
 mod table;
 
+use std::borrow::Cow;
 use std::hash::Hash;
 
 use foldhash::HashSet;
@@ -144,12 +145,17 @@ pub(crate) fn write_entry(
     key: &impl Serialize,
     value: Option<&impl Serialize>,
 ) {
-    let value = value.map(|value| encode(FORMAT_VERSION, value));
-    write(&encode(tag as u8, key), value.as_deref());
+    let (mut key_room, mut value_room) = ([0; 128], [0; 512]);
+    let value = value.map(|value| encode(FORMAT_VERSION, value, &mut value_room));
+    write(&encode(tag as u8, key, &mut key_room), value.as_deref());
 }
 
-fn encode(first: u8, rest: &impl Serialize) -> Vec<u8> {
-    postcard::to_extend(&(first, rest), Vec::with_capacity(256)).expect("stored types know their lengths")
+/// Nearly every entry fits in the `room` on the stack, which saves a commit two allocations for each.
+fn encode<'a>(first: u8, rest: &impl Serialize, room: &'a mut [u8]) -> Cow<'a, [u8]> {
+    match postcard::to_slice(&(first, rest), room) {
+        Ok(bytes) => Cow::Borrowed(bytes),
+        Err(_) => Cow::Owned(postcard::to_stdvec(&(first, rest)).expect("stored types know their lengths")),
+    }
 }
 
 /// Stores a `SmallVec` as a `Vec` is stored.
