@@ -39,6 +39,8 @@ struct Arguments {
     /// Run only this part of `site`. Repeat it for more
     #[arg(long)]
     part: Vec<site::Part>,
+    #[command(flatten)]
+    stalls: site::StallsOptions,
     /// Be the bare librdkafka loop of a race
     #[arg(long, hide = true, num_args = 3..=5)]
     ceiling: Vec<String>,
@@ -78,7 +80,7 @@ enum Benchmark {
     BrokerLoss,
     /// The delay and the disk writes of a broker that syncs nothing, events, or all, at 10 readings a second
     Sync,
-    /// `swale run --data`: its cost when idle, its writes, MQTT, latency, and a year of history
+    /// `swale run --data`: its cost when idle, its writes, MQTT, latency, a year of history, and inputs that could stall it
     Site,
     /// The gateway's cost for a POST with 10,000 device tokens, against one token
     Tokens,
@@ -95,7 +97,7 @@ enum Benchmark {
 }
 
 fn main() {
-    let Arguments { mut benchmarks, race, part, ceiling } = Arguments::parse();
+    let Arguments { mut benchmarks, race, part, stalls, ceiling } = Arguments::parse();
     if let [brokers, group, input, outputs @ ..] = &ceiling[..] {
         return ceiling::run(brokers, group, input, outputs);
     }
@@ -126,7 +128,7 @@ fn main() {
             Benchmark::BackPressure => engine::back_pressure(figures),
             Benchmark::BrokerLoss => broker_loss::run(figures),
             Benchmark::Sync => sync::run(figures),
-            Benchmark::Site => site::run(&part, race.other_build.as_deref(), figures),
+            Benchmark::Site => site::run(&part, &stalls, race.other_build.as_deref(), figures),
             Benchmark::Embedded => site::on_kind(figures),
             Benchmark::Tokens => tokens::run(figures),
             Benchmark::Postgresql => postgresql::run(figures),

@@ -6,10 +6,10 @@ use std::net::TcpStream;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use swale_tests::{DataSite, FakeDisk, eventually, reading};
+use swale_tests::{DataSite, FakeDisk, Mosquitto, eventually, reading};
 
 use crate::webhook::Webhook;
-use crate::{HOT, VENT, column, post, wait_for_command};
+use crate::{HOT, MEASUREMENTS, VENT, column, post, wait_for_command};
 
 const TOTAL: &str =
     "{quantity: t, statistic: Sum, over: AllReadings, window: {size: 87600h}, emit: OnReading}";
@@ -127,10 +127,9 @@ fn the_log_names_what_an_edit_deletes_even_while_the_site_is_stopped() {
 
 #[test]
 #[ignore = "needs the built programs: tests/run site"]
-fn nine_hundred_unfinished_uploads_take_bounded_memory_and_keep_no_prompt_sender_out() {
+fn nine_hundred_unfinished_uploads_keep_no_prompt_sender_out() {
     let site = DataSite::new("site-uploads", &[]);
-    let server = site.start();
-    let before = server.peak_memory();
+    let _server = site.start();
     let paths = ["/api/v1/sensor-telemetry-events", "/write", "/api/v1/commands/g/vent", "/data/report"];
     let upload = |path: &&str| {
         let mut stream = TcpStream::connect(&site.gateway.address).unwrap();
@@ -142,8 +141,24 @@ fn nine_hundred_unfinished_uploads_take_bounded_memory_and_keep_no_prompt_sender
     let _unfinished = Vec::from_iter(paths.iter().cycle().take(900).map(upload));
     post(&site, 1.0, None);
     site.gateway.post(&vec![reading("g", "b", 1.0, None); 1_000]);
-    // Beside the bodies' 64 MiB there are the connections' buffers, and what the allocator keeps for each thread.
-    assert!(server.peak_memory() - before < 400.0, "{} MiB after {before}", server.peak_memory());
+}
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn made_up_ids_on_mqtt_are_dead_letters_that_name_the_subscription_and_a_real_node_gets_in() {
+    let (mut site, mosquitto) =
+        (DataSite::new("site-new-nodes", &[]), Mosquitto::start("site-new-nodes-broker"));
+    let mqtt = json!({"broker": mosquitto.broker(), "subscriptions": [{"topic": "farm/{node}"}]});
+    fs::write(site.folder.join("gateway.json"), json!({"maxNewNodes": 1, "mqtt": mqtt}).to_string()).unwrap();
+    site.flags.push("--gateway-config=gateway.json".into());
+    let server = site.start();
+    eventually("the broker", || (server.metric("swale_gateway_mqtt_connected") == 1.0).then_some(()));
+    for (value, node) in (1..).zip(["one", "two", "real", "real"]) {
+        mosquitto.publish(&format!("farm/{node}"), "-s", format!("t,{value}"));
+    }
+    assert_eq!(column(&site.wait_for(MEASUREMENTS, 2), "value"), json!([1.0, 4.0]));
+    let letter = site.wait_for("dead_letter_event", 2).remove(0).to_string();
+    assert!(letter.contains("the subscription `farm/{node}`") && letter.contains("maxNewNodes"), "{letter}");
 }
 
 #[test]

@@ -4,11 +4,13 @@ mod greenhouse;
 mod history;
 mod latency;
 mod mqtt;
+mod stalls;
 
 use std::path::Path;
 use std::thread;
 
 pub(crate) use self::greenhouse::on_kind;
+pub(crate) use self::stalls::Options as StallsOptions;
 use crate::figures::Figures;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -18,10 +20,11 @@ pub(crate) enum Part {
     Mqtt,
     Latency,
     History,
+    Stalls,
 }
 
 /// No `parts` means all.
-pub(crate) fn run(parts: &[Part], other_build: Option<&Path>, figures: &mut Figures) {
+pub(crate) fn run(parts: &[Part], stalls: &StallsOptions, other_build: Option<&Path>, figures: &mut Figures) {
     let has = |part| parts.is_empty() || parts.contains(&part);
     // It takes ten minutes, and next to no CPU.
     let writes = has(Part::Writes).then(|| thread::spawn(greenhouse::mebibytes_a_day));
@@ -36,6 +39,9 @@ pub(crate) fn run(parts: &[Part], other_build: Option<&Path>, figures: &mut Figu
     }
     if has(Part::History) {
         history::run(figures);
+    }
+    if has(Part::Stalls) {
+        stalls::run(stalls, figures);
     }
     if let Some(writes) = writes {
         figures.add("Six sensors every 10 s", "MiB written a day", [writes.join().unwrap()]);
