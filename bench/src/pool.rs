@@ -54,7 +54,7 @@ fn measure(brokers: &Brokers, count: usize, figures: &mut Figures) -> [f64; 3] {
     site.move_to(EDITED, Some("bench"));
     let edited = Instant::now();
     while edited.elapsed() < SPELL / 6
-        || !pool.member_status(site.stage(EDITED)).is_some_and(|status| status.is_ready)
+        || !pool.member_status(site.stage(EDITED)).is_some_and(|status| status.condition.is_running())
     {
         let records = &others.records()[seen..];
         longest = records.iter().map(|record| Timestamp::now().0 - record.timestamp).fold(longest, i64::max);

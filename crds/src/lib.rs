@@ -13,6 +13,7 @@ mod plan_summary;
 mod pool_plan;
 mod problem;
 mod resource;
+mod run_status;
 mod runtime;
 mod schema;
 mod selection;
@@ -38,11 +39,12 @@ pub use plan_summary::{Gives, PlanSummary, ResourceSummary};
 pub use pool_plan::{PoolPlan, check_pool_name, pool_group};
 pub use problem::{Cause, Problem};
 pub use resource::{API_VERSION, Resource, ResourceId};
+pub use run_status::{RunState, RunStatus, SiteStatus};
 pub use runtime::{Runtime, StartFrom};
 pub use selection::{Glob, Selection, node_and_owners};
 pub use site_alerts::{DiskSpace, SiteAlerts, SiteFacts};
-pub use site_plan::{SitePlan, SiteStatus, start_time};
-pub use stage::{Identity, Input, InvalidStage, Stage, Upstream};
+pub use site_plan::{SitePlan, start_time};
+pub use stage::{Identity, Input, InvalidStage, Past, Stage, Upstream, tell_sinks_of_pasts};
 pub use status::{Condition, Status};
 
 /// For `skip_serializing_if`, so that a field that was added later leaves the JSON of older resources as it was.

@@ -131,6 +131,7 @@ impl Upstreams<'_> {
             start_time: None,
             pool: runtime.pool.clone().filter(|name| !name.is_empty()),
             move_time: None,
+            pasts: Vec::new(),
         }
     }
 

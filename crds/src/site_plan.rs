@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use swale_events::Timestamp;
 
-use crate::stage::{FORMAT_VERSION, check_version};
+use crate::stage::{FORMAT_VERSION, check_version, tell_sinks_of_pasts};
 use crate::{InvalidStage, ResourceId, ResourceSummary, Stage};
 
 /// As JSON, it is the file that the operator gives an embedded site, and a part of a data folder.
@@ -16,16 +16,6 @@ pub struct SitePlan {
     pub paused: Vec<Stage>,
     /// The condition of each resource that is not simply running. One that can't run is only here.
     pub conditions: Vec<ResourceSummary>,
-}
-
-/// What an embedded site, or a pool's pod, tells the operator of one resource that it runs.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SiteStatus {
-    /// That of the [`Stage`] that it has.
-    pub revision: String,
-    pub is_ready: bool,
-    pub reason: String,
-    pub message: String,
 }
 
 impl Default for SitePlan {
@@ -82,6 +72,7 @@ impl SitePlan {
             });
             stage.start_time = Some(start_time(earlier, now));
         }
+        tell_sinks_of_pasts(self.stages.iter_mut().chain(&mut self.paused));
     }
 
     /// Every resource with its condition, as the console shows it.

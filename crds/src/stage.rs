@@ -35,6 +35,32 @@ pub struct Stage {
     /// When it last moved into or out of a pool. The operator fills this in too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub move_time: Option<Timestamp>,
+    /// For a Sink that notifies: the resources that compute their pasts. They are filled in with the start times.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pasts: Vec<Past>,
+}
+
+/// What a resource with `startFrom: Earliest` writes for the receive times before `end`. It pages nobody.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Past {
+    pub source: Upstream,
+    pub end: Timestamp,
+}
+
+/// Call it once all of a site's stages have their start times.
+pub fn tell_sinks_of_pasts<'a>(stages: impl Iterator<Item = &'a mut Stage>) {
+    let (sinks, others): (Vec<_>, Vec<_>) = stages.partition(|stage| stage.id.kind == Kind::Sink);
+    let past_of = |stage: &&mut Stage| {
+        let end = stage.start_time.filter(|_| stage.computes_its_past())?;
+        Some(Past { source: stage.as_upstream()?, end })
+    };
+    let mut pasts: Vec<_> = others.iter().filter_map(past_of).collect();
+    pasts.sort_by(|one, other| one.source.id.cmp(&other.source.id));
+    for sink in sinks {
+        if sink.parameters.sink().is_some_and(|sink| sink.destination.notifies()) {
+            sink.pasts.clone_from(&pasts);
+        }
+    }
 }
 
 /// What a stage's position and state belong to.
@@ -99,6 +125,11 @@ impl Stage {
                 == Vec::from_iter(self.inputs.iter().map(|input| input.topic.as_str()))
     }
 
+    /// Whether it writes for the times before its start. An Actuator never does, as such a command could reach a device.
+    pub fn computes_its_past(&self) -> bool {
+        self.start_from == StartFrom::Earliest && self.id.kind != Kind::Actuator
+    }
+
     /// Changes with any part of it.
     pub fn revision(&self) -> String {
         hex::encode(&Sha256::digest(serde_json::json!(self).to_string())[..5])
@@ -152,11 +183,11 @@ impl Stage {
 
     /// How another stage reads `topic`, which this one writes.
     pub(crate) fn as_input(&self, topic: &Topic) -> Input {
-        let upstream = self.inputs.first().map(|first| Upstream {
-            id: self.id.clone(),
-            group: self.group.clone(),
-            topic: first.topic.clone(),
-        });
-        Input { topic: topic.clone(), upstream }
+        Input { topic: topic.clone(), upstream: self.as_upstream() }
+    }
+
+    fn as_upstream(&self) -> Option<Upstream> {
+        let topic = self.inputs.first()?.topic.clone();
+        Some(Upstream { id: self.id.clone(), group: self.group.clone(), topic })
     }
 }

@@ -104,7 +104,10 @@ pub(crate) fn desired_states(
         let lacks_health_check = id.kind == Kind::Ingestion && added.contains(&id.name);
         DesiredState { id, object, recorded, planned, outcome, refusal, lacks_health_check }
     };
-    found.into_iter().map(desired).collect()
+    let mut states: Vec<_> = found.into_iter().map(desired).collect();
+    let works = states.iter_mut().filter_map(|state| state.outcome.as_mut().ok());
+    swale_crds::tell_sinks_of_pasts(works.map(|work| &mut work.stage));
+    states
 }
 
 fn start_time(recorded: &Status, stage: &Stage, now: Timestamp) -> Timestamp {

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::api::{ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
-use swale_crds::{ResourceSummary, SitePlan, SiteStatus};
+use swale_crds::{ResourceSummary, SitePlan};
 
 use crate::desired::{DesiredState, Work};
 use crate::site_status::{self, Statuses};
@@ -71,18 +71,10 @@ impl EmbeddedSite {
             None => {
                 Readiness::new(Phase::Reconciling, "RollingOut", format!("{SITE} has yet to take the plan"))
             }
-            Some(SiteStatus { is_ready: true, .. }) => {
+            Some(status) if status.condition.is_running() => {
                 Readiness::new(Phase::Ready, "Running", format!("it runs in {SITE}"))
             }
-            Some(SiteStatus { reason, message, .. }) if reason == "DiskUnavailable" => {
-                Readiness::new(Phase::Stalled, "DiskUnavailable", message)
-            }
-            Some(SiteStatus { reason, message, .. }) if reason == "EngineFailed" => {
-                Readiness::new(Phase::Stalled, "EngineFailed", message)
-            }
-            Some(SiteStatus { message, .. }) => {
-                Readiness::new(Phase::Reconciling, "StoreUnavailable", message)
-            }
+            Some(status) => Readiness::of_run(&status.condition),
         }
     }
 

@@ -7,7 +7,7 @@ use futures::future::join_all;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Resource, ResourceExt};
-use swale_crds::{PoolPlan, SiteStatus, Stage};
+use swale_crds::{PoolPlan, Stage};
 use swale_events::Timestamp;
 
 use crate::cache::Snapshot;
@@ -108,12 +108,9 @@ impl Pool {
         {
             Err(cause) => Some(starting(format!("{name} doesn't answer: {cause}"))),
             Ok(None) => Some(starting(format!("{name} has yet to take the plan"))),
-            Ok(Some(SiteStatus { reason, message, .. })) => match reason.as_str() {
-                "Running" => None,
-                "EngineFailed" => Some(Readiness::new(Phase::Stalled, "EngineFailed", message)),
-                "StoreUnavailable" => Some(Readiness::new(Phase::Reconciling, "StoreUnavailable", message)),
-                _ => Some(starting(message.clone())),
-            },
+            Ok(Some(status)) => {
+                (!status.condition.is_running()).then(|| Readiness::of_run(&status.condition))
+            }
         };
         let trouble = self.trouble.clone().or_else(|| self.statuses.iter().find_map(trouble_on));
         trouble.unwrap_or_else(|| match self.statuses.len() {

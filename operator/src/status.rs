@@ -32,6 +32,17 @@ pub(crate) struct Readiness {
 }
 
 impl Readiness {
+    /// From what a pool's pod or an embedded site says of a resource.
+    pub(crate) fn of_run(status: &swale_crds::RunStatus) -> Self {
+        use swale_crds::RunState::{DiskUnavailable, EngineFailed, RollingOut, Running, StoreUnavailable};
+        let phase = match status.reason {
+            Running => Phase::Ready,
+            RollingOut | StoreUnavailable => Phase::Reconciling,
+            DiskUnavailable | EngineFailed => Phase::Stalled,
+        };
+        Self::new(phase, status.reason.into(), &status.message)
+    }
+
     pub(crate) fn new(phase: Phase, reason: &'static str, message: impl Into<String>) -> Self {
         let mut message = message.into();
         message.truncate(message.floor_char_boundary(MESSAGE_BYTES));

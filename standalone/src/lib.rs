@@ -25,5 +25,5 @@ pub use manifests::{
 pub use recording::{Column, Columns, ReadOptions, Recording};
 pub use replay::{Emit, Replay};
 pub use sinks::{IDLE_SINK, Sinks, idle_sink};
-pub use site::{PlanSource, Site, SiteError};
+pub use site::{PlanSource, Site, SiteError, snapshot};
 pub use temporary_folder::TemporaryFolder;

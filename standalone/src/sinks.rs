@@ -113,7 +113,7 @@ impl Sinks {
 impl SinkTask {
     /// None unless the stage is a Sink.
     fn new(stage: &Stage, options: &SinkOptions) -> Option<Self> {
-        let writer = SinkWriter::new(stage, 0, options)?;
+        let writer = SinkWriter::new(stage, 0, &options.clone().into_opener())?;
         let mut graph = Graph::new(slice::from_ref(stage), |_| Interest::Everything);
         graph.task_mut(0).set_recording();
         graph.task_mut(0).as_sink()?.attach_store();

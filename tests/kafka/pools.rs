@@ -132,7 +132,7 @@ fn a_member_that_is_broken_suspended_or_has_no_store_holds_up_only_its_readers()
     check(&site, AVERAGE, &measurements);
     pool.wait_until(site.stage("Sink/away"), "StoreUnavailable");
     pool.wait_until(site.stage(broken), "EngineFailed");
-    assert!(pool.member_status(site.stage(broken)).unwrap().message.contains("format 99"));
+    assert!(pool.member_status(site.stage(broken)).unwrap().condition.message.contains("format 99"));
     assert_eq!(["/healthz", "/readyz"].map(|route| pool.status(route)), [Some(200); 2]);
     assert_eq!(site.read(site.output(both)), []);
     let lag = |id| pool.samples(&series("lag_seconds", id)).into_iter().fold(0.0, f64::max);

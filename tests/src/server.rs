@@ -56,7 +56,7 @@ impl Server {
     #[track_caller]
     pub fn wait_until(&self, member: &Stage, reason: &str) {
         eventually(&format!("{} to be {reason} in {}", member.id, self.log.display()), || {
-            (self.member_status(member)?.reason == reason).then_some(())
+            (<&str>::from(self.member_status(member)?.condition.reason) == reason).then_some(())
         });
     }
 

@@ -1,5 +1,6 @@
 //! The subcommands that need Kafka or Kubernetes, which the feature `cluster` builds.
 
+mod engine;
 mod prune;
 mod servers;
 

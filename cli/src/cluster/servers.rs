@@ -10,6 +10,7 @@ use swale_runtime::SinkOptions;
 use swale_service::{Service, ServiceOptions};
 use swale_standalone::PlanSource;
 
+use super::engine::KafkaEngine;
 use crate::Misuse;
 use crate::console::ConsoleFlags;
 use crate::data::DataFlags;
@@ -120,16 +121,12 @@ impl Engine {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         let stage = self.config.as_deref().map(read_stage).transpose()?;
         self.server.run(async |kafka, service| {
+            let engine = KafkaEngine { kafka, sinks: self.sinks, service };
             let work = move || match stage {
-                Some(stage) => swale_runtime::kafka::run(&stage, &kafka, self.sinks, &service),
-                None => swale_runtime::kafka::run_pool(
-                    &self.pool.unwrap_or_default(),
-                    &kafka,
-                    self.sinks,
-                    &service,
-                ),
+                Some(stage) => engine.run(&stage),
+                None => engine.run_pool(&self.pool.unwrap_or_default()),
             };
-            Ok(tokio::task::spawn_blocking(work).await??)
+            tokio::task::spawn_blocking(work).await?
         })
     }
 }

@@ -9,7 +9,6 @@ use std::path::PathBuf;
 use anyhow::{Context, bail};
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use serde::de::IgnoredAny;
 use swale_events::{Timestamp, topics};
 use swale_log::disk::{DiskError, Store};
 use wildmatch::WildMatch;
@@ -78,8 +77,8 @@ impl Arguments {
     ) -> anyhow::Result<Vec<String>> {
         let mut store = Store::snapshot(&self.data).with_context(|| self.data.display().to_string())?;
         let mut damages = Vec::new();
-        match store.load::<IgnoredAny>() {
-            Ok((_, journal)) => journal.iter().for_each(|entry| store.apply(entry)),
+        match store.load() {
+            Ok(unapplied) => unapplied.iter().flatten().for_each(|entry| store.contents.apply(entry)),
             Err(DiskError::Damaged(cause)) => {
                 damages.push(format!("up to the last hour is missing: {cause}"))
             }
@@ -101,15 +100,19 @@ impl Arguments {
         count: &mut u64,
     ) -> anyhow::Result<Vec<String>> {
         let store =
-            swale_runtime::disk::snapshot(&self.data).with_context(|| self.data.display().to_string())?;
+            swale_standalone::snapshot(&self.data).with_context(|| self.data.display().to_string())?;
         let globs: Vec<_> = self.topic.iter().map(|glob| WildMatch::new(glob)).collect();
         let is_unknown = |glob: &&WildMatch| {
-            !store.topics().chain(swale_crds::SHARED_TOPICS.iter().copied()).any(|topic| glob.matches(topic))
+            !store
+                .contents
+                .topics()
+                .chain(swale_crds::SHARED_TOPICS.iter().copied())
+                .any(|topic| glob.matches(topic))
         };
         if let Some(glob) = globs.iter().find(is_unknown) {
             bail!(Misuse(format!(
                 "--topic {glob} matches none of {}",
-                Vec::from_iter(store.topics()).join(", ")
+                Vec::from_iter(store.contents.topics()).join(", ")
             )));
         }
         let format = match self.output {
@@ -117,7 +120,7 @@ impl Arguments {
             Format::Csv => print::Format::Csv,
         };
         let is_wanted = |topic: &&str| globs.iter().any(|glob| glob.matches(topic));
-        let wanted: Vec<_> = store.topics().filter(is_wanted).map(String::from).collect();
+        let wanted: Vec<_> = store.contents.topics().filter(is_wanted).map(String::from).collect();
         let mut printer = Printer::start(format, 0, false, out)?;
         let damages = store.scan(&wanted, times, |topic, time, json| {
             *count += 1;

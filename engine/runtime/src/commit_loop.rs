@@ -1,137 +1,70 @@
-//! The loop that runs any graphs on any log.
+//! Gives a session's members turns at reading and stepping, and commits what they have done.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use swale_events::{Reason, Rejection, Tally, Timestamp};
-use swale_stages::{Graph, Output, Record, Sink};
+use swale_events::{Reason, Tally, Timestamp};
+use swale_log::{Clock, Record};
+use swale_stages::{Output, Sink};
 
 use crate::commit_policy::CommitPolicy;
-use crate::control::{STUCK_AFTER, TaskControl};
 use crate::error::Failure;
-use crate::metrics::{Lag, Metrics, PendingMetrics};
+use crate::metrics::{Lag, PendingMetrics};
+use crate::session::Session;
 use crate::sink_writer::SinkWriter;
+use crate::task::{STUCK_AFTER, TaskContext};
 
-/// The most steps between two looks at the time. So many events stay in the processor's cache until the next graph reads them.
+/// The most steps in one member's round. Their outputs are still in the processor's cache when the next member reads them.
 const STEPS_A_ROUND: usize = 256;
-/// So much output goes to the log at once, within a Kafka producer's `batch.size`.
-pub(crate) const BATCH_BYTES: usize = 192 << 10;
-/// A graph that is so many records behind is not live, so a commit can wait.
-pub(crate) const BACKLOG_RECORDS: i64 = 20_000;
+/// A member's output goes to the session once there is so much of it, even in mid-round.
+const MAX_UNWRITTEN_BYTES: usize = 192 << 10;
 /// After a rewind a task waits so long, for the next stage to see its watermark before it sees a new record.
 const TIME_TO_FOLLOW: Duration = Duration::from_secs(1);
+/// How often a task with nothing to do looks at the time. Records wake it sooner.
+const IDLE_INTERVAL: Duration = Duration::from_millis(500);
 /// How often a Sink that waits for its store looks at the time and at its input.
 const STORE_WAIT: Duration = Duration::from_millis(100);
-/// Each graph after the first adds so much to the time between two updates of the gauges.
-const GAUGE_INTERVAL_A_GRAPH: Duration = Duration::from_millis(2);
+/// Each member after the first adds so much to the time between two updates of the gauges.
+const GAUGE_INTERVAL_A_MEMBER: Duration = Duration::from_millis(2);
 
-/// Some graphs' connection to a log, from a restore until a failure or a stop. `nth` is a graph's index among them.
-/// Only a pool's session has more than one.
-pub(crate) trait Session {
-    /// Of the events in a batch that a Sink can't deliver, so many are logged.
-    const LOGGED_REFUSALS: usize;
-    /// How often a task with nothing to do looks at the time.
-    const IDLE_INTERVAL: Duration = Duration::from_millis(100);
-
-    /// The least time from one commit to the next.
-    fn commit_interval(&self) -> Duration {
-        Duration::ZERO
-    }
-
-    /// Pushes waiting records on the inputs that the graph has consumed, and says how many.
-    fn read(&mut self, nth: usize, graph: &mut Graph) -> Result<u64, Failure>;
-
-    /// Whether records that other graphs have written or read wait in memory for this one.
-    fn has_queued(&self, _nth: usize) -> bool {
-        false
-    }
-
-    /// Advances the watermark of each input that has been read as far as its writer's watermark covers.
-    fn advance_watermarks(&mut self, nth: usize, graph: &mut Graph) -> Result<(), Failure>;
-
-    /// The latest watermark of an input's writer, whether or not the input has been read that far.
-    fn upstream_watermark(&self, _nth: usize, _input: usize) -> Option<Timestamp> {
-        None
-    }
-
-    /// What is still to be read.
-    fn lag(&self, nth: usize) -> Lag;
-
-    /// Whether all that it is reading is a backlog.
-    fn is_behind(&self) -> bool {
-        self.lag(0).records > BACKLOG_RECORDS
-    }
-
-    /// Describes each loss of records that it has found since the last call.
-    fn take_losses(&mut self, nth: usize) -> Vec<String>;
-
-    /// Writes records as part of the next commit.
-    fn write(&mut self, nth: usize, graph: &Graph, records: Vec<Record<'_>>) -> Result<(), Failure>;
-
-    /// Writes counts of discarded readings, if it can. They are no part of any commit.
-    fn report(&mut self, _rejections: &[Rejection]) {}
-
-    /// Comes after each graph has had its turn. False ends the loop, so that the session can change its graphs.
-    fn end_pass(&mut self, _graphs: &[Graph]) -> Result<bool, Failure> {
-        Ok(true)
-    }
-
-    /// Whether anything has been read or written, or time has passed, that a commit should record.
-    fn has_uncommitted(&self, graphs: &[Graph]) -> bool;
-
-    /// Commits what was written, with the graphs' state and positions. Says how long the transaction was open.
-    fn commit(&mut self, graphs: &mut [Graph]) -> Result<Duration, Failure>;
-
-    /// Waits up to `timeout` for a record. False if none will ever come.
-    fn wait(&self, timeout: Duration) -> bool;
-}
-
-pub(crate) struct CommitLoop<'a, S> {
-    graphs: &'a mut [Graph],
-    /// For each graph.
-    metrics: Vec<(Arc<Metrics>, PendingMetrics)>,
-    /// The graph that is at work.
+pub(crate) struct CommitLoop<'a, 'b> {
+    task: &'a TaskContext,
+    clock: &'a dyn Clock,
+    session: &'a mut Session<'b>,
+    /// The index of the member that is at work.
     current: usize,
-    session: &'a mut S,
-    control: &'a TaskControl,
-    /// A Sink is the only graph of its loop.
+    /// A Sink is the only member of its session.
     sink_writer: Option<SinkWriter>,
     /// What the last step has written.
     latest: Output,
     /// What has not gone to the session yet, and its size.
     unwritten: Output,
     unwritten_bytes: usize,
+    /// The discarded readings that are still to be reported.
     tally: Tally,
     policy: CommitPolicy,
     next_observation: Instant,
 }
 
-impl<'a, S: Session> CommitLoop<'a, S> {
-    /// Each graph comes after those that it reads, and has its `metrics`.
-    pub(crate) fn new(
-        graphs: &'a mut [Graph],
-        metrics: impl IntoIterator<Item = Arc<Metrics>>,
-        session: &'a mut S,
-        control: &'a TaskControl,
-        sink_writer: Option<SinkWriter>,
-    ) -> Self {
+impl<'a, 'b> CommitLoop<'a, 'b> {
+    /// The session must have a member.
+    pub(crate) fn new(task: &'a TaskContext, session: &'a mut Session<'b>) -> Self {
+        let clock = &*task.environment.clock;
         Self {
-            graphs,
-            metrics: metrics.into_iter().map(|metrics| (metrics, PendingMetrics::default())).collect(),
+            task,
+            clock,
             current: 0,
-            policy: CommitPolicy::new(session.commit_interval()),
-            session,
-            control,
-            sink_writer,
+            sink_writer: SinkWriter::new(session.members[0].stage(), task.number, &task.environment.stores),
             latest: Output::default(),
             unwritten: Output::default(),
             unwritten_bytes: 0,
             tally: Tally::default(),
-            next_observation: Instant::now(),
+            policy: CommitPolicy::new(session.commit_interval(), clock.instant()),
+            next_observation: clock.instant(),
+            session,
         }
     }
 
-    /// Works until the task is told to stop, its input ends, or its session ends the loop.
+    /// Works until the task is told to stop, or its session must change its members.
     pub(crate) fn run(mut self) -> Result<(), Failure> {
         if let Some((_, sink)) = self.sink() {
             sink.attach_store();
@@ -139,46 +72,60 @@ impl<'a, S: Session> CommitLoop<'a, S> {
         // A commit at once puts the starting point on record, and the task is ready only if it can write.
         self.check_clocks_and_losses()?;
         self.commit()?;
-        while self.control.check_cancelled().is_ok() {
+        while self.task.check_cancelled().is_ok() {
             self.check_clocks_and_losses()?;
             let mut is_busy = false;
-            for nth in 0..self.graphs.len() {
+            for nth in 0..self.session.members.len() {
                 self.switch_to(nth)?;
                 is_busy |= !self.is_sink_full() && self.take_turn()?;
             }
-            self.session.report(&self.tally.take_due(Timestamp::now()));
-            if !self.session.end_pass(self.graphs)? {
+            let now = self.clock.now();
+            self.report_rejections(now);
+            let look_again_in = self.session.end_pass()?;
+            if self.session.needs_update() {
                 break;
             }
-            let can_deliver = self.sink().is_some_and(|(writer, sink)| writer.is_due(sink, Timestamp::now()));
-            let is_due =
-                self.policy.is_due(|| self.session.is_behind()) || can_deliver && self.is_sink_full();
-            if is_due && (can_deliver || self.has_uncommitted()) {
+            let can_deliver = self.sink().is_some_and(|(writer, sink)| writer.is_due(sink, now));
+            let is_due = self.policy.is_due(self.clock.instant(), || self.session.is_behind());
+            let must_deliver = can_deliver && (is_due || self.is_sink_full());
+            if must_deliver || is_due && self.has_uncommitted() {
                 self.commit()?;
             } else if !is_busy {
                 self.observe();
-                let timeout = self.policy.time_to_commit();
-                if self.sink().is_some_and(|(writer, sink)| writer.is_unfinished(sink)) {
-                    self.control.sleep(timeout.unwrap_or(STORE_WAIT));
-                } else if !self.session.wait(timeout.unwrap_or(S::IDLE_INTERVAL)) {
-                    break;
-                }
+                self.wait(look_again_in);
             }
         }
-        self.session.report(&self.tally.take_all());
+        self.report_rejections(Timestamp::MAX);
         if self.has_uncommitted() { self.commit() } else { Ok(()) }
     }
 
-    /// None unless it runs a Sink that has a store.
+    fn wait(&mut self, look_again_in: Option<Duration>) {
+        let time_to_commit = self.policy.time_to_commit(self.clock.instant());
+        if self.sink().is_some_and(|(writer, sink)| writer.is_unfinished(sink)) {
+            self.task.sleep(time_to_commit.unwrap_or(STORE_WAIT));
+        } else {
+            self.clock.park(
+                [time_to_commit, look_again_in].into_iter().flatten().fold(IDLE_INTERVAL, Duration::min),
+            );
+        }
+    }
+
+    /// Writes the counts of discarded readings that are due by `time`. They are no part of any commit.
+    fn report_rejections(&mut self, time: Timestamp) {
+        let due = if time == Timestamp::MAX { self.tally.take_all() } else { self.tally.take_due(time) };
+        due.iter().for_each(|rejection| self.task.environment.log.send(Record::of_rejection(rejection)));
+    }
+
+    /// None unless it runs a Sink.
     fn sink(&mut self) -> Option<(&SinkWriter, &mut Sink)> {
-        Some((self.sink_writer.as_ref()?, self.graphs[0].task_mut(0).as_sink()?))
+        Some((self.sink_writer.as_ref()?, self.session.members[0].graph.task_mut(0).as_sink()?))
     }
 
     fn is_sink_full(&mut self) -> bool {
         self.sink().is_some_and(|(_, sink)| sink.is_full())
     }
 
-    /// The session gets all that the previous graph has written, since the next one may read it.
+    /// The session gets all that the previous member has written, since the next one may read it.
     fn switch_to(&mut self, nth: usize) -> Result<(), Failure> {
         if nth != self.current {
             self.write_output()?;
@@ -188,38 +135,35 @@ impl<'a, S: Session> CommitLoop<'a, S> {
     }
 
     fn check_clocks_and_losses(&mut self) -> Result<(), Failure> {
-        let (now, mut has_rewound) = (Timestamp::now(), false);
-        for nth in 0..self.graphs.len() {
+        let now = self.clock.now();
+        let mut has_rewound = false;
+        for nth in 0..self.session.members.len() {
             self.switch_to(nth)?;
-            // A backlog goes on overflowing while its Sink is full, and one dead letter can tell of all that.
-            let losses = if self.is_sink_full() { Vec::new() } else { self.session.take_losses(nth) };
-            let (graph, session) = (&mut self.graphs[nth], &*self.session);
-            for loss in losses {
-                tracing::error!("{loss}");
-                graph.reject(Reason::InputLost, &loss, b"", now, &mut self.latest);
-                graph.with_sink(&mut self.latest, |sink, _| sink.on_input_lost(&loss, now));
+            // Retention goes on deleting while a Sink is full, and one dead letter can tell of all that.
+            if !self.is_sink_full() {
+                let member = &mut self.session.members[nth];
+                for loss in std::mem::take(&mut member.losses) {
+                    tracing::error!(resource = %member.stage().id, "{loss}");
+                    member.graph.reject(Reason::InputLost, &loss, b"", now, &mut self.latest);
+                    member.graph.with_sink(&mut self.latest, |sink, _| sink.on_input_lost(&loss, now));
+                }
             }
-            let before = graph.watermark();
-            if graph.check_clock(now, |input| session.upstream_watermark(nth, input), &mut self.latest) {
-                let (task, to) = (self.control.number, graph.watermark());
-                tracing::warn!(task, from = %before, %to, "a server's clock was far ahead; receive time goes back");
-                has_rewound = true;
-            }
+            has_rewound |= self.session.check_clock(nth, now, &mut self.latest);
         }
         if has_rewound {
             self.commit()?;
-            self.control.sleep(TIME_TO_FOLLOW);
+            self.task.sleep(TIME_TO_FOLLOW);
         }
         Ok(())
     }
 
-    /// Has the current graph take a round of steps, and all that waits in memory. Says whether it has more to do.
+    /// Has the current member take a round of steps, and all that waits in memory. Says whether it has more to do.
     fn take_turn(&mut self) -> Result<bool, Failure> {
         loop {
             let is_busy = self.round()?;
-            self.session.advance_watermarks(self.current, &mut self.graphs[self.current])?;
+            self.session.advance_watermarks(self.current)?;
             let is_busy = is_busy || self.round()?;
-            if self.is_full() {
+            if self.policy.is_spent() || self.is_sink_full() || self.session.is_full() {
                 self.commit()?;
             }
             if !is_busy || !self.session.has_queued(self.current) {
@@ -231,18 +175,16 @@ impl<'a, S: Session> CommitLoop<'a, S> {
     /// Takes some steps, and says whether there is more to do right away.
     fn round(&mut self) -> Result<bool, Failure> {
         for _ in 0..STEPS_A_ROUND {
-            if self.is_full() {
+            if self.policy.is_spent() || self.is_sink_full() {
                 break;
             }
-            let graph = &mut self.graphs[self.current];
-            let read = self.session.read(self.current, graph)?;
-            self.metrics[self.current].1.read += read;
-            let has_stepped = graph.step(&mut self.latest);
+            let has_read = self.session.read(self.current)?;
+            let has_stepped = self.session.members[self.current].graph.step(&mut self.latest);
             self.collect_output();
-            if self.unwritten_bytes >= BATCH_BYTES {
+            if self.unwritten_bytes >= MAX_UNWRITTEN_BYTES {
                 self.write_output()?;
             }
-            if read == 0 && !has_stepped {
+            if !has_read && !has_stepped {
                 return Ok(false);
             }
             self.policy.count_step();
@@ -254,57 +196,59 @@ impl<'a, S: Session> CommitLoop<'a, S> {
         if self.latest.is_blank() {
             return;
         }
-        self.metrics[self.current].1.add(&self.latest);
+        self.session.members[self.current].pending.add(&self.latest);
         self.latest.take_discarded().for_each(|rejection| self.tally.add(rejection));
         self.unwritten_bytes += self.unwritten.append(&mut self.latest);
     }
 
     fn write_output(&mut self) -> Result<(), Failure> {
         self.collect_output();
-        self.session.write(self.current, &self.graphs[self.current], self.unwritten.records().collect())?;
+        self.session.write(self.current, &self.unwritten)?;
         self.unwritten.clear();
         self.unwritten_bytes = 0;
         Ok(())
     }
 
-    fn is_full(&mut self) -> bool {
-        self.policy.is_spent() || self.is_sink_full()
-    }
-
     fn has_uncommitted(&self) -> bool {
-        !self.unwritten.is_empty() || !self.latest.is_empty() || self.session.has_uncommitted(self.graphs)
+        !self.unwritten.is_empty() || !self.latest.is_empty() || self.session.has_uncommitted()
     }
 
     /// As a rule no transaction is open yet, so a slow store holds up nobody else.
     fn deliver(&mut self) {
         let Some(writer) = &mut self.sink_writer else { return };
-        let (control, metrics) = (self.control, &self.metrics[0].0);
+        let member = &mut self.session.members[0];
+        let resource = &member.resource;
         let clock = || {
-            control.probe.beat(STUCK_AFTER);
-            Timestamp::now()
+            self.task.probe.beat(STUCK_AFTER);
+            self.clock.now()
         };
-        self.graphs[0].with_sink(&mut self.latest, |sink, output| {
+        member.graph.with_sink(&mut self.latest, |sink, output| {
             for cause in writer.deliver(sink, &clock, output) {
-                metrics.store_failures.inc();
-                tracing::warn!("can't write to the store: {cause}; trying again");
+                resource.metrics.store_failures.inc();
+                tracing::warn!("{}: can't write to the store: {cause}; trying again", resource.stage.id);
             }
-            for (reason, cause) in sink.take_rejections().iter().take(S::LOGGED_REFUSALS) {
-                tracing::warn!("{reason}: {}", cause.replace(char::is_control, " "));
+            if let Some((reason, cause)) = sink.take_rejections().first() {
+                tracing::warn!("{}: {reason}: {}", resource.stage.id, cause.replace(char::is_control, " "));
             }
-            control.set_outage(sink.trouble());
         });
     }
 
     fn commit(&mut self) -> Result<(), Failure> {
         self.deliver();
-        let began = Instant::now();
+        let began = self.clock.instant();
         self.write_output()?;
-        self.policy.committed(self.session.commit(self.graphs)?);
-        self.control.probe.set_ready(self.control.outage.lock().is_none());
-        let is_alone = self.graphs.len() == 1;
-        for (metrics, pending) in &mut self.metrics {
-            if is_alone || *pending != PendingMetrics::default() {
-                metrics.committed(std::mem::take(pending), began.elapsed());
+        let open_for = self.session.commit()?;
+        self.policy.committed(open_for, self.clock.instant());
+        let is_alone = self.session.members.len() == 1;
+        for member in &mut self.session.members {
+            let condition = member.condition();
+            self.task.probe.set_ready(condition.is_running());
+            member.resource.set_condition(self.task.number, condition);
+            if is_alone || member.pending != PendingMetrics::default() {
+                member
+                    .resource
+                    .metrics
+                    .committed(std::mem::take(&mut member.pending), self.clock.since(began));
             }
         }
         self.observe();
@@ -312,14 +256,18 @@ impl<'a, S: Session> CommitLoop<'a, S> {
     }
 
     fn observe(&mut self) {
-        if Instant::now() < self.next_observation {
+        if self.clock.instant() < self.next_observation {
             return;
         }
-        let waiting = self.sink().map_or(0, |(_, sink)| sink.waiting() as i64);
-        for (nth, (graph, (metrics, _))) in self.graphs.iter_mut().zip(&self.metrics).enumerate() {
-            let lag = self.session.lag(nth);
-            metrics.observe(self.control.number, graph, Lag { records: lag.records + waiting, ..lag });
+        let now = self.clock.now();
+        let undelivered = self.sink().map_or(0, |(_, sink)| sink.waiting() as i64);
+        let count = self.session.members.len();
+        for nth in 0..count {
+            let lag = self.session.lag(nth, now);
+            let member = &mut self.session.members[nth];
+            let lag = Lag { records: lag.records + undelivered, ..lag };
+            member.resource.metrics.observe(self.task.number, &mut member.graph, lag, now);
         }
-        self.next_observation = Instant::now() + GAUGE_INTERVAL_A_GRAPH * (self.graphs.len() as u32 - 1);
+        self.next_observation = self.clock.instant() + GAUGE_INTERVAL_A_MEMBER * (count as u32 - 1);
     }
 }

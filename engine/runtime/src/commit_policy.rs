@@ -22,8 +22,8 @@ pub(crate) struct CommitPolicy {
 }
 
 impl CommitPolicy {
-    pub(crate) fn new(interval: Duration) -> Self {
-        Self { interval, allowance: FIRST_ALLOWANCE, steps: 0, committed: Instant::now() }
+    pub(crate) fn new(interval: Duration, now: Instant) -> Self {
+        Self { interval, allowance: FIRST_ALLOWANCE, steps: 0, committed: now }
     }
 
     pub(crate) fn count_step(&mut self) {
@@ -34,25 +34,25 @@ impl CommitPolicy {
         self.steps >= self.allowance
     }
 
-    pub(crate) fn is_due(&self, is_behind: impl FnOnce() -> bool) -> bool {
-        let since = self.committed.elapsed();
+    pub(crate) fn is_due(&self, now: Instant, is_behind: impl FnOnce() -> bool) -> bool {
+        let since = now - self.committed;
         since >= BACKLOG_INTERVAL || since >= self.interval && !is_behind()
     }
 
     /// How long until the next commit may come. None if it may now.
-    pub(crate) fn time_to_commit(&self) -> Option<Duration> {
-        self.interval.checked_sub(self.committed.elapsed())
+    pub(crate) fn time_to_commit(&self, now: Instant) -> Option<Duration> {
+        self.interval.checked_sub(now - self.committed).filter(|time| !time.is_zero())
     }
 
     /// Notes a commit of a transaction that was `open_for` so long.
-    pub(crate) fn committed(&mut self, open_for: Duration) {
+    pub(crate) fn committed(&mut self, open_for: Duration, now: Instant) {
         if open_for > SLOW {
             self.allowance = (self.steps / 2).max(1);
         } else if open_for < QUICK && self.is_spent() {
             self.allowance *= 2;
         }
         self.steps = 0;
-        self.committed = Instant::now();
+        self.committed = now;
     }
 }
 
@@ -62,11 +62,11 @@ mod tests {
 
     #[test]
     fn transactions_settle_at_a_size_that_kafka_takes_in_time() {
-        let mut policy = CommitPolicy::new(Duration::ZERO);
+        let mut policy = CommitPolicy::new(Duration::ZERO, Instant::now());
         for millis_a_step in [1, 5, 200, 1] {
             for _ in 0..20 {
                 policy.steps = policy.allowance;
-                policy.committed(Duration::from_millis(policy.steps as u64 * millis_a_step));
+                policy.committed(Duration::from_millis(policy.steps as u64 * millis_a_step), Instant::now());
             }
             assert!((QUICK..=SLOW).contains(&Duration::from_millis(policy.allowance as u64 * millis_a_step)));
         }
@@ -74,11 +74,14 @@ mod tests {
 
     #[test]
     fn transactions_grow_again_while_every_commit_takes_two_seconds() {
-        let mut policy = CommitPolicy::new(Duration::ZERO);
-        policy.committed(Duration::from_secs(8));
+        let mut policy = CommitPolicy::new(Duration::ZERO, Instant::now());
+        policy.committed(Duration::from_secs(8), Instant::now());
         for _ in 0..12 {
             policy.steps = policy.allowance;
-            policy.committed(Duration::from_secs(2) + Duration::from_micros(20) * policy.steps as u32);
+            policy.committed(
+                Duration::from_secs(2) + Duration::from_micros(20) * policy.steps as u32,
+                Instant::now(),
+            );
         }
         assert_eq!(policy.allowance, 4_096);
     }

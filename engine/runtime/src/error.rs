@@ -1,14 +1,13 @@
 use swale_crds::Topic;
 use swale_events::Timestamp;
-use swale_log::disk::DiskError;
+use swale_log::LogError;
 use swale_stages::StateError;
 
-/// Why an engine has stopped. Trying again would not help; whatever might pass is retried instead.
+/// Why a resource can't run. Trying again at once would not help; whatever might pass is retried instead.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[cfg(feature = "kafka")]
-    #[error("can't make a Kafka client: {0}")]
-    Client(rdkafka::error::KafkaError),
+    #[error(transparent)]
+    Log(#[from] LogError),
     #[error("{topic} has {found} partitions, and {first} has {expected}; every topic needs the same number")]
     Partitions { topic: Topic, found: i32, first: Topic, expected: i32 },
     #[error("{0} has gained partitions since this engine started; start it again")]
@@ -23,24 +22,18 @@ pub enum Error {
         "{topic} has been claimed by {writer}, at {epoch}, so this engine's configuration is out of date"
     )]
     Moved { topic: Topic, writer: String, epoch: Timestamp },
-    #[error("{path}: {cause}")]
-    Plan { path: std::path::PathBuf, cause: String },
-    #[error(transparent)]
-    Disk(#[from] DiskError),
-    #[error("{0}; it is left as it is")]
-    Restore(StateError),
     #[error("can't start a thread: {0}")]
     Thread(#[from] std::io::Error),
-    #[error("{0} panicked")]
-    Panicked(String),
+    #[error("task {0} panicked")]
+    Panicked(i32),
 }
 
 /// Why a task's session has ended early.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
-    #[cfg(feature = "kafka")]
-    #[error("{0}")]
-    Kafka(#[from] rdkafka::error::KafkaError),
+    /// The log has failed in a way that may pass.
+    #[error(transparent)]
+    Log(LogError),
     /// Something else outside the engine, which may pass as well.
     #[error("{0}")]
     Passing(String),
@@ -48,11 +41,11 @@ pub(crate) enum Failure {
     Fatal(#[from] Error),
 }
 
-impl From<DiskError> for Failure {
-    fn from(error: DiskError) -> Self {
+impl From<LogError> for Failure {
+    fn from(error: LogError) -> Self {
         match error {
-            DiskError::Unavailable(_) => Self::Passing(error.to_string()),
-            _ => Self::Fatal(error.into()),
+            LogError::Unusable(_) => Self::Fatal(error.into()),
+            _ => Self::Log(error),
         }
     }
 }

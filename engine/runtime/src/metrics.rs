@@ -44,8 +44,8 @@ pub(crate) struct Metrics {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Lag {
     pub(crate) records: i64,
-    /// In milliseconds, where the log can tell.
-    pub(crate) time: Option<i64>,
+    /// How long the oldest of them has waited.
+    pub(crate) millis: i64,
 }
 
 /// What a transaction has done. It counts only once it is committed, as an aborted one's work is done again.
@@ -95,12 +95,8 @@ impl Families {
 }
 
 impl Metrics {
-    pub(crate) fn new(service: &Service) -> Self {
-        Self::labelled(&Families::new(service), Labels::new())
-    }
-
     /// A series that is there from the start, at zero, shows its first increase as one.
-    pub(crate) fn labelled(families: &Families, labels: Labels) -> Self {
+    pub(crate) fn new(families: &Families, labels: Labels) -> Self {
         let [_, _, restarts, store_failures] =
             [&families.read, &families.written, &families.restarts, &families.store_failures]
                 .map(|family| family.get_or_create_owned(&labels));
@@ -141,18 +137,13 @@ impl Metrics {
         families.commit_time.get_or_create(labels).observe(took.as_secs_f64());
     }
 
-    pub(crate) fn observe(&self, task: i32, graph: &mut Graph, lag: Lag) {
+    pub(crate) fn observe(&self, task: i32, graph: &mut Graph, lag: Lag, now: Timestamp) {
         let (families, labels) = (&self.families, &self.with([("task", task.to_string())]));
         families.lag.get_or_create(labels).set(lag.records);
+        families.lag_time.get_or_create(labels).set(lag.millis as f64 / 1e3);
         families.state_entries.get_or_create(labels).set(graph.state_entries() as i64);
-        if let Some(millis) = lag.time {
-            families.lag_time.get_or_create(labels).set(millis as f64 / 1e3);
-        }
         if graph.watermark() > Timestamp::MIN {
-            families
-                .clock_delay
-                .get_or_create(labels)
-                .set((Timestamp::now() - graph.watermark()) as f64 / 1e3);
+            families.clock_delay.get_or_create(labels).set((now - graph.watermark()) as f64 / 1e3);
         }
     }
 

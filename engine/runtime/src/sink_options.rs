@@ -1,6 +1,7 @@
 //! From a Sink's destination to an open store.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
@@ -14,6 +15,8 @@ use swale_stores::{
     Webhook,
 };
 
+use crate::sink_writer::OpenStore;
+
 /// The flags by which Sinks reach their stores.
 #[derive(Clone, Debug, clap::Args)]
 pub struct SinkOptions {
@@ -26,8 +29,12 @@ pub struct SinkOptions {
 }
 
 impl SinkOptions {
+    pub fn into_opener(self) -> Arc<OpenStore> {
+        Arc::new(move |sink, client_id| self.open(sink, client_id))
+    }
+
     /// Reads the Secret anew, so a changed password counts at the next failure.
-    pub(crate) fn open(&self, sink: &Parameters, client_id: &str) -> Result<Box<dyn Store>, Outage> {
+    fn open(&self, sink: &Parameters, client_id: &str) -> Result<Box<dyn Store>, Outage> {
         Ok(match &sink.destination {
             Destination::MongoDb { uri_from, database, collection, expire_after } => {
                 let store = swale_stores::MongoDb::open(&self.needed(uri_from)?, database, collection)?;

@@ -24,7 +24,7 @@ mod windowed;
 
 pub use clock_guard::{ClockGuard, Leap};
 pub use event::Event;
-pub use graph::{Graph, GraphInput, Interest, StageCounts, StageInput};
+pub use graph::{Graph, GraphInput, Interest, StageCounts};
 pub use ingestion::{Catalogue, Usage};
 pub use output::{Output, Record};
 pub use sink::{Failure, Handover, Letter, Outcome, Pasts, Sink};

@@ -1,31 +1,38 @@
-//! A whole site in one process, on a log in a data folder: the gateway, the stages, the Sinks and the console.
+//! A whole site in one process, on a log in a data folder: the gateway, the console, and a pool of all resources.
 
+mod clock;
+mod format_1;
 mod plans;
+mod record;
 mod supervisor;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use parking_lot::Mutex;
+use sd_notify::NotifyState;
 use swale_console::Console;
-use swale_crds::{SiteFacts, SitePlan};
+use swale_crds::{ResourceSummary, SiteFacts, SitePlan, Stage};
 use swale_events::Timestamp;
-use swale_log::disk::{DiskError, DiskLog, Retention, Writer};
-use swale_runtime::SinkOptions;
-use swale_runtime::disk::{DiskRuntime, last_plan};
-use swale_service::Service;
-use tokio::signal::unix::{SignalKind, signal};
+use swale_log::disk::{DiskError, DiskLog, Retention, Store};
+use swale_log::{Clock, Log, SystemClock};
+use swale_runtime::{Backup, Downtime, Environment, SinkOptions};
+use swale_service::{Service, Stop};
 use tokio::sync::watch;
-use tokio::task::block_in_place;
+use tokio::task::{block_in_place, spawn_blocking};
 
+use self::clock::ClockWatch;
 pub use self::plans::PlanSource;
 use self::plans::{Plans, log_deletions};
-use self::supervisor::Supervisor;
+use self::record::SiteRecord;
+use self::supervisor::{Supervisor, refuse};
 use crate::simulator::{Greenhouse, past};
 use crate::{Invalid, site_alerts};
 
-/// How long the Sinks get to finish their batches, once the site is told to stop. The rest waits in the log.
-const TIME_FOR_SINKS: Duration = Duration::from_secs(5);
+/// How long a stop, or a reading after a step of the clock, waits for stages to read what has come. The rest stays in the log.
+const TIME_TO_READ: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub enum SiteError {
@@ -33,22 +40,46 @@ pub enum SiteError {
     #[error(transparent)]
     Plan(Invalid),
     #[error("{}: {cause}", folder.display())]
-    Folder { folder: PathBuf, cause: swale_runtime::Error },
+    Folder { folder: PathBuf, cause: DiskError },
     #[error(transparent)]
     Log(#[from] swale_log::LogError),
+    #[error(transparent)]
+    Runtime(#[from] swale_runtime::Error),
+    #[error(transparent)]
+    Panic(#[from] tokio::task::JoinError),
     #[error("can't listen for SIGHUP: {0}")]
     Signal(#[from] std::io::Error),
 }
 
-/// A site that has recovered, and whose stages are running.
+/// A site whose folder is open.
 pub struct Site {
-    folder: PathBuf,
-    log: DiskLog,
     supervisor: Supervisor,
+    environment: Environment,
+}
+
+/// A folder as of its last synced write, whether or not its site is running.
+pub fn snapshot(folder: &Path) -> Result<Store, DiskError> {
+    load(Store::snapshot(folder)?)
+}
+
+fn load(mut store: Store) -> Result<Store, DiskError> {
+    if let Some(journal) = store.load()? {
+        format_1::migrate(&mut store, &journal)?;
+    }
+    Ok(store)
+}
+
+/// Waits up to `timeout` for the stages, each after those that it reads, to have read all that there is. Says whether they have.
+fn wait_until_read(log: &DiskLog, stages: &[Stage], timeout: Duration) -> bool {
+    let has_read = |stage: &Stage| {
+        let progress = log.progress(&stage.group, &ResourceSummary::of(stage).inputs);
+        progress.is_ok_and(|progress| progress.lag == Some(0))
+    };
+    SystemClock.wait_until(timeout, Duration::from_millis(5), &mut || stages.iter().all(has_read))
 }
 
 impl Site {
-    /// Call it inside a tokio runtime. It blocks.
+    /// It blocks.
     pub fn open(
         folder: PathBuf,
         retention: Retention,
@@ -57,30 +88,60 @@ impl Site {
         service: &Service,
     ) -> Result<Self, SiteError> {
         let mut plans = Plans::new(source);
+        let must_reload = Arc::<AtomicBool>::default();
         // A trial has nothing to reload, and must end with its terminal.
-        let hangups = if plans.is_trial() { None } else { Some(signal(SignalKind::hangup())?) };
-        // What is wrong with a folder shows when it is opened.
-        let last_plan = last_plan(&folder).unwrap_or_default();
-        let loaded = plans.load(&last_plan);
-        // An unattended machine must start, even if somebody has left a bad edit behind.
-        if matches!(swale_log::disk::Store::snapshot(&folder), Err(DiskError::Absent))
-            && let Err(invalid) = loaded
-        {
-            return Err(SiteError::Plan(invalid));
+        if !plans.is_trial() {
+            signal_hook::flag::register(signal_hook::consts::SIGHUP, must_reload.clone())?;
         }
-        let (plan, problem) = loaded.map_or_else(|invalid| (None, Some(invalid)), |plan| (plan, None));
-        let start = || {
-            let writer = Writer::open(&folder, retention)?;
-            Ok((writer.log().clone(), DiskRuntime::start(writer, plan, sink_options, service)?))
+        // What is wrong with a folder shows when it is opened.
+        let stored =
+            Store::snapshot(&folder).and_then(|store| store.document::<SiteRecord>(record::DOCUMENT));
+        let is_new = matches!(stored, Err(DiskError::Absent));
+        let last_plan = stored.unwrap_or_default().plan;
+        let (plan, bad_edit) = match plans.load(&last_plan) {
+            Ok(plan) => (plan, None),
+            Err(invalid) if is_new => return Err(SiteError::Plan(invalid)),
+            // An unattended machine must start, even if somebody has left a bad edit behind.
+            Err(invalid) => (None, Some(refuse(&invalid))),
         };
-        let (log, runtime) = start().map_err(|cause| SiteError::Folder { folder: folder.clone(), cause })?;
-        let supervisor = Supervisor::new(runtime, &folder, &log, plans, problem, hangups, service);
-        log_deletions(&last_plan, &supervisor.running.borrow());
-        Ok(Self { folder, log, supervisor })
+        let unusable = |cause| SiteError::Folder { folder: folder.clone(), cause };
+        let (log, record, clock, downtime) = open_folder(&folder, retention, plan).map_err(unusable)?;
+        log_deletions(&last_plan, &record.plan);
+        let clock = Arc::new(Mutex::new(clock));
+        let watch = clock.clone();
+        log.before_publishing(move |log| watch.lock().check(log, TIME_TO_READ));
+
+        // The pool stops after the gateway, so that it can deal with all that was accepted.
+        let mut of_pool = service.clone();
+        of_pool.stop = Stop::new();
+        let environment = Environment {
+            log: Arc::new(log.clone()),
+            clock: Arc::new(SystemClock),
+            stores: sink_options.into_opener(),
+            service: of_pool,
+            downtime,
+        };
+        let mut supervisor = Supervisor {
+            folder,
+            log,
+            service: service.clone(),
+            plans,
+            running: watch::Sender::new(record.plan.clone().into()),
+            record,
+            clock,
+            facts: watch::Sender::new(SiteFacts::default()),
+            must_reload,
+            probe: service.health.liveness_probe("the data folder"),
+            bad_edit,
+            checked: None,
+            announced: Vec::new(),
+        };
+        supervisor.report(Default::default(), false);
+        Ok(Self { supervisor, environment })
     }
 
     pub fn log(&self) -> &DiskLog {
-        &self.log
+        &self.supervisor.log
     }
 
     /// The plan that is running, as it changes.
@@ -96,30 +157,65 @@ impl Site {
         simulate: bool,
         service: Service,
     ) -> Result<(), SiteError> {
-        let Self { folder, log, mut supervisor } = self;
-        let log = Arc::new(log);
+        let (log, plan) = (Arc::new(self.log().clone()), self.plan());
+        let Self { mut supervisor, environment } = self;
+        let (folder, facts) = (supervisor.folder.clone(), supervisor.facts.subscribe());
         let followed = swale_gateway::Followed::start(&*log)?;
         console.iter().try_for_each(|(console, _)| console.listen(log.clone(), &service))?;
         if simulate {
             // A folder that is kept would get another past at each start.
-            let past =
-                if supervisor.plans.is_trial() { past(&supervisor.running.borrow().stages) } else { 0 };
+            let past = if supervisor.plans.is_trial() { past(&plan.borrow().stages) } else { 0 };
             Greenhouse::new(Timestamp::now(), past).start(log.clone(), &service.stop)?;
         }
+        let pool_stop = environment.service.stop.clone();
+        let stops_site = service.stop.clone().drop_guard();
+        let pool = spawn_blocking(move || {
+            let _stops_site = stops_site;
+            swale_runtime::run_pool("", "site", environment, |pool| supervisor.tend(pool))
+        });
+        // Without systemd this does nothing.
+        let _ = sd_notify::notify(&[NotifyState::Ready]);
         let console = async {
             if let Some((console, listeners)) = console {
                 swale_console::serve(console, listeners, Some(log.clone()), service.stop.clone()).await;
             }
         };
-        let (facts, watched_facts) = watch::channel(SiteFacts::default());
         let (served, ..) = tokio::join!(
             swale_gateway::serve(gateway, log.clone(), followed, service.clone()),
             console,
-            supervisor.run(facts),
-            service.stop.run_until_cancelled(site_alerts::write(&*log, watched_facts)),
+            service.stop.run_until_cancelled(site_alerts::write(&*log, facts)),
         );
-        block_in_place(|| supervisor.runtime.finish(TIME_FOR_SINKS))
-            .map_err(|cause| SiteError::Folder { folder, cause })?;
+        let plan = plan.borrow().clone();
+        block_in_place(|| wait_until_read(&log, &plan.stages, TIME_TO_READ));
+        pool_stop.cancel();
+        let ran = pool.await;
+        block_in_place(|| log.close()).map_err(|cause| SiteError::Folder { folder, cause })?;
+        ran??;
         Ok(served?)
     }
+}
+
+/// Without a `plan`, the site runs the one that it ran last.
+fn open_folder(
+    folder: &Path,
+    retention: Retention,
+    plan: Option<SitePlan>,
+) -> Result<(DiskLog, SiteRecord, ClockWatch, Downtime), DiskError> {
+    let mut store = load(Store::open(folder)?)?;
+    let mut record: SiteRecord = store.document(record::DOCUMENT)?;
+    let site_time = store.contents.receive_time(record.plan.stages.iter().map(|stage| stage.group.as_str()));
+    let mut clock = ClockWatch::start(&mut store, &record.plan, site_time)?;
+    let now = Timestamp::now();
+    if store.is_backup()? {
+        tracing::warn!(
+            "this folder is a backup, so its overrides are ended, and devices rest until fresh readings come"
+        );
+        record.backup =
+            Some(Backup { restored_at: now, first_valid_command: store.contents.void_commands() });
+    }
+    record.adopt(plan.unwrap_or_else(|| record.plan.clone()), now.max(site_time));
+    record.store(record.sink_inputs(|topic, time| store.offset_at(topic, time))?, &mut store.contents);
+    clock.set_plan(&record.plan);
+    let downtime = Downtime { stop: Some(site_time.min(now)..now), backup: record.backup };
+    Ok((DiskLog::start(store, retention)?, record, clock, downtime))
 }

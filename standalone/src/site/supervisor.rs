@@ -1,197 +1,168 @@
-//! Takes edits to the stages, and tells the console, the operator, systemd and the health alerts how the site is doing.
+//! Takes edits to the pool, and tells the console, the operator, systemd and the health alerts how the site is doing.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use nix::sys::statvfs::statvfs;
+use parking_lot::Mutex;
 use sd_notify::NotifyState;
-use swale_crds::{DiskSpace, PlanSummary, SiteFacts, SitePlan, SiteStatus};
+use swale_crds::{DiskSpace, PlanSummary, RunState, SiteFacts, SitePlan, SiteStatus};
 use swale_events::{Timestamp, topics};
-use swale_log::disk::DiskLog;
+use swale_log::disk::{DiskLog, disk_space};
 use swale_log::{Log, Record};
-use swale_runtime::disk::{DiskRuntime, SinkTrouble};
+use swale_runtime::Pool;
 use swale_service::{Probe, Service};
-use tokio::signal::unix::Signal;
 use tokio::sync::watch;
-use tokio::time::timeout;
 
+use super::clock::ClockWatch;
 use super::plans::{Plans, log_deletions};
+use super::record::{self, SiteRecord};
 use crate::Invalid;
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 
 pub(super) struct Supervisor {
-    pub(super) runtime: DiskRuntime,
-    pub(super) running: watch::Sender<Arc<SitePlan>>,
-    folder: PathBuf,
-    log: DiskLog,
+    pub(super) folder: PathBuf,
+    pub(super) log: DiskLog,
+    pub(super) service: Service,
     pub(super) plans: Plans,
-    hangups: Option<Signal>,
-    service: Service,
-    folder_probe: Probe,
+    pub(super) record: SiteRecord,
+    pub(super) clock: Arc<Mutex<ClockWatch>>,
+    pub(super) running: watch::Sender<Arc<SitePlan>>,
+    pub(super) facts: watch::Sender<SiteFacts>,
+    /// Set by SIGHUP.
+    pub(super) must_reload: Arc<AtomicBool>,
+    /// Fails while the rules can't run.
+    pub(super) probe: Probe,
     /// Why the present manifests are not running.
-    bad_edit: Option<String>,
-    reported: Option<Troubles>,
+    pub(super) bad_edit: Option<String>,
+    /// None until the pool has the plan.
+    pub(super) checked: Option<Instant>,
+    pub(super) announced: Vec<u8>,
 }
 
-#[derive(PartialEq)]
-struct Troubles {
-    bad_edit: Option<String>,
-    disk: Option<String>,
-    sinks: Vec<SinkTrouble>,
+/// Logs why an edit can't take effect, and gives that as a sentence.
+pub(super) fn refuse(problem: &Invalid) -> String {
+    let problem = problem.to_string().replace('\n', "; ").replace(char::is_control, " ");
+    let problem = format!("The last good plan keeps running, because of {problem}.");
+    tracing::error!("{problem}");
+    problem
 }
 
 impl Supervisor {
-    pub(super) fn new(
-        runtime: DiskRuntime,
-        folder: &Path,
-        log: &DiskLog,
-        plans: Plans,
-        problem: Option<Invalid>,
-        hangups: Option<Signal>,
-        service: &Service,
-    ) -> Self {
-        let (running, log, service) = (watch::Sender::new(runtime.plan()), log.clone(), service.clone());
-        let mut supervisor = Self {
-            runtime,
-            running,
-            folder: folder.into(),
-            log,
-            plans,
-            hangups,
-            folder_probe: service.health.liveness_probe("the data folder"),
-            service,
-            bad_edit: None,
-            reported: None,
-        };
-        problem.into_iter().for_each(|problem| supervisor.refuse(&problem));
-        supervisor.report();
-        supervisor
-    }
-
-    /// Returns when the site is told to stop, or has failed for good.
-    pub(super) async fn run(&mut self, facts: watch::Sender<SiteFacts>) {
-        let stop = self.service.stop.clone();
-        // Without systemd these do nothing.
-        let _ = sd_notify::notify(&[NotifyState::Ready]);
-        while !self.runtime.has_finished()
-            && let Some(hangup) = stop.run_until_cancelled(timeout(CHECK_EVERY, self.hangup())).await
-        {
-            if hangup.is_ok() || self.plans.has_changed() {
-                self.reload();
-            }
-            self.report();
-            facts.send_replace(self.facts());
+    /// The pool calls it a few times a second.
+    pub(super) fn tend(&mut self, pool: &mut Pool) {
+        if self.log.has_stopped() {
+            self.service.stop.cancel();
+        }
+        // Whoever holds it is looking at the clock already.
+        if let Some(mut clock) = self.clock.try_lock() {
+            clock.check(&self.log, Duration::ZERO);
+        }
+        let is_due = self.checked.is_none_or(|time| time.elapsed() >= CHECK_EVERY);
+        let is_edited = (self.must_reload.swap(false, Ordering::Relaxed)
+            || is_due && self.plans.has_changed())
+            && self.reload();
+        if is_edited || self.checked.is_none() {
+            pool.set_stages(self.record.plan.stages.clone());
+        }
+        self.report(pool.statuses(), is_due);
+        if is_due {
+            self.checked = Some(Instant::now());
+            self.delete_old_state();
             if self.service.health.stuck(Instant::now()).is_empty() {
+                // Without systemd this does nothing.
                 let _ = sd_notify::notify(&[NotifyState::Watchdog]);
             }
         }
-        stop.cancel();
     }
 
-    async fn hangup(&mut self) {
-        match &mut self.hangups {
-            Some(hangups) => _ = hangups.recv().await,
-            None => std::future::pending().await,
+    /// Says whether the plan has changed.
+    fn reload(&mut self) -> bool {
+        let before = self.running.borrow().clone();
+        let loaded = self.plans.load(&before);
+        self.bad_edit = loaded.as_ref().err().map(refuse);
+        if let Ok(Some(plan)) = loaded {
+            self.record.adopt(plan, Timestamp::now());
+        }
+        if self.record.plan == *before {
+            return false;
+        }
+        let offset_at = |topic: &str, time| Ok(self.log.offset_since(topic, time).unwrap_or_default());
+        let sink_inputs = self.record.sink_inputs(offset_at).unwrap_or_default();
+        self.log.edit(|contents| self.record.store(sink_inputs, contents));
+        log_deletions(&before, &self.record.plan);
+        self.clock.lock().set_plan(&self.record.plan);
+        self.running.send_replace(self.record.plan.clone().into());
+        true
+    }
+
+    fn delete_old_state(&mut self) {
+        let expired = self.record.take_expired(Timestamp::now());
+        if !expired.is_empty() {
+            self.log.edit(|contents| {
+                expired.iter().for_each(|group| contents.forget(group));
+                contents.set_document(record::DOCUMENT, &self.record);
+            });
         }
     }
 
-    fn reload(&mut self) {
-        match self.plans.load(&self.runtime.plan()) {
-            Ok(plan) => {
-                self.bad_edit = None;
-                plan.into_iter().for_each(|plan| self.runtime.apply(plan));
-            }
-            Err(problem) => self.refuse(&problem),
-        }
-    }
-
-    fn refuse(&mut self, problem: &Invalid) {
-        let problem = problem.to_string().replace('\n', "; ").replace(char::is_control, " ");
-        let problem = format!("The last good plan keeps running, because of {problem}.");
-        tracing::error!("{problem}");
-        self.bad_edit = Some(problem);
-    }
-
-    fn facts(&self) -> SiteFacts {
-        let plan = self.runtime.plan();
-        let mut resources = plan.resources();
-        let (mut held_back, sinks) = (BTreeSet::new(), self.runtime.sink_troubles());
-        for (stage, resource) in plan.stages.iter().zip(&mut resources) {
-            if !resource.ready {
-                held_back.insert(resource.id.clone());
-            } else if let Some(sink) = sinks.iter().find(|sink| sink.id == resource.id) {
-                resource.set_not_ready(sink.reason, &sink.cause);
-            } else if stage.outlet().is_none()
-                && self
-                    .log
-                    .progress(&resource.group, &resource.inputs)
-                    .is_ok_and(|progress| progress.lag > Some(0))
-            {
-                resource.set_not_ready("CatchingUp", "it is still reading the folder's history");
-            }
-        }
-        let disk_space = statvfs(&self.folder).map(|disk| {
-            let block = disk.fragment_size();
-            DiskSpace { available: disk.blocks_available() * block, total: disk.blocks() * block }
-        });
-        SiteFacts {
-            resources,
-            held_back,
-            delays: BTreeMap::new(),
+    /// Without a resource's status, it counts as running. The health alerts get their facts only when they are `due`.
+    pub(super) fn report(&mut self, mut statuses: BTreeMap<String, SiteStatus>, are_facts_due: bool) {
+        let plan = &self.record.plan;
+        let disk_failure = self.log.failure();
+        let mut facts = SiteFacts {
+            resources: plan.resources(),
             bad_edit: self.bad_edit.clone(),
-            // Some network file systems give no size.
-            disk_space: disk_space.ok().filter(|space| space.total > 0),
-            disk_failure: self.log.failure(),
-        }
-    }
-
-    fn report(&mut self) {
-        let troubles = Troubles {
-            bad_edit: self.bad_edit.clone(),
-            disk: self.log.failure(),
-            sinks: self.runtime.sink_troubles(),
+            ..SiteFacts::default()
         };
-        self.folder_probe.set_failing(troubles.disk.is_some());
-        let plan = self.runtime.plan();
-        let is_new = self.running.send_if_modified(|running| {
-            let before = std::mem::replace(running, plan.clone());
-            let is_new = !Arc::ptr_eq(&before, &plan) && before != plan;
-            if is_new {
-                log_deletions(&before, &plan);
+        let mut has_failed_rule = false;
+        for (stage, resource) in plan.stages.iter().zip(&mut facts.resources) {
+            let condition =
+                statuses.get(&resource.id).map(|status| status.condition.clone()).unwrap_or_default();
+            has_failed_rule |= condition.reason == RunState::EngineFailed && stage.outlet().is_none();
+            if !resource.ready {
+                facts.held_back.insert(resource.id.clone());
+            } else if !condition.is_running() {
+                resource.set_not_ready(condition.reason.into(), &condition.message);
             }
-            is_new
-        });
-        if !is_new && self.reported.as_ref() == Some(&troubles) {
-            return;
+            if let Some(watermark) =
+                self.log.progress(&stage.group, &[]).ok().and_then(|progress| progress.watermark)
+            {
+                facts.delays.insert(
+                    resource.id.clone(),
+                    Timestamp::now() - watermark.max(stage.start_time.unwrap_or(watermark)),
+                );
+            }
         }
-        let mut summary = PlanSummary::new(plan.resources());
-        let mut statuses = BTreeMap::new();
-        for (stage, part) in plan.stages.iter().zip(&mut summary.parts) {
-            let outage =
-                troubles.sinks.iter().find(|sink| sink.id == part.id).map(|sink| (sink.reason, &sink.cause));
-            let trouble = troubles.disk.as_ref().map(|cause| ("DiskUnavailable", cause)).or(outage);
-            trouble.into_iter().for_each(|(reason, cause)| part.set_not_ready(reason, cause));
-            let (reason, message) = trouble.map_or(("Running", ""), |(reason, cause)| (reason, cause));
-            let status = SiteStatus {
-                revision: stage.revision(),
-                is_ready: trouble.is_none(),
-                reason: reason.into(),
-                message: message.into(),
-            };
-            statuses.insert(part.id.clone(), status);
+        self.probe.set_failing(has_failed_rule || disk_failure.is_some());
+
+        let mut summary = PlanSummary::new(facts.resources.clone());
+        if let Some(cause) = &disk_failure {
+            let reason = RunState::DiskUnavailable;
+            summary
+                .parts
+                .iter_mut()
+                .take(plan.stages.len())
+                .for_each(|part| part.set_not_ready(reason.into(), cause));
+            statuses.values_mut().for_each(|status| status.condition = reason.because(cause));
+            summary.problems.push(format!("No reading is taken, because {cause}."));
         }
-        let disk = troubles
-            .disk
-            .iter()
-            .map(|cause| format!("No reading is taken and no rule runs, because {cause}."));
-        summary.problems = disk.chain(troubles.bad_edit.clone()).collect();
-        self.log.announce(&Record::of(topics::PLAN, topics::PLAN_KEY, Timestamp::now(), &summary));
+        summary.problems.extend(self.bad_edit.clone());
+        let announcement = Record::of(topics::PLAN, topics::PLAN_KEY, Timestamp::now(), &summary);
+        if announcement.payload != self.announced {
+            self.log.announce(&announcement);
+            self.announced = announcement.payload;
+        }
         if self.plans.is_from_operator() {
             self.service.set_status(serde_json::json!(statuses).to_string());
         }
-        self.reported = Some(troubles);
+        if are_facts_due {
+            let disk_space =
+                disk_space(&self.folder).map(|(available, total)| DiskSpace { available, total });
+            self.facts.send_replace(SiteFacts { disk_space, disk_failure, ..facts });
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Takes a Sink's letters to its store, and tells the Sink what became of each. The Sink decides what is tried, and when.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use swale_crds::sink::{Destination, Parameters};
 use swale_crds::{Duration, Stage};
@@ -8,12 +9,12 @@ use swale_events::{EventType, Reason, Timestamp};
 use swale_stages::{Failure, Letter, Outcome, Output, Sink};
 use swale_stores::{Document, Outage, Store, WriteOutcome};
 
-use crate::sink_options::SinkOptions;
-
 /// The most requests between two commits, and so the most events that a crash may repeat.
 const MESSAGES_A_COMMIT: usize = 10;
 const PUBLICATIONS_A_COMMIT: usize = 1_000;
 
+/// Opens the store of a Sink, for a client with this ID.
+pub type OpenStore = dyn Fn(&Parameters, &str) -> Result<Box<dyn Store>, Outage> + Send + Sync;
 type Opener = Box<dyn FnMut() -> Result<Box<dyn Store>, Outage> + Send>;
 
 pub struct SinkWriter {
@@ -29,10 +30,10 @@ pub struct SinkWriter {
 
 impl SinkWriter {
     /// None unless the stage is a Sink.
-    pub fn new(stage: &Stage, task: i32, options: &SinkOptions) -> Option<Self> {
+    pub fn new(stage: &Stage, task: i32, stores: &Arc<OpenStore>) -> Option<Self> {
         let sink = stage.parameters.sink()?;
-        let (ours, options, client_id) = (sink.clone(), options.clone(), stage.transactional_id(task));
-        Some(Self::with_opener(sink, Box::new(move || options.open(&ours, &client_id))))
+        let (ours, stores, client_id) = (sink.clone(), stores.clone(), stage.transactional_id(task));
+        Some(Self::with_opener(sink, Box::new(move || stores(&ours, &client_id))))
     }
 
     /// `open` is called at the start, and again after each failure.

@@ -1,11 +1,13 @@
 //! Saves a graph's state, and starts a graph from it.
 
+use std::ops::Range;
+
 use swale_crds::Kind;
 use swale_events::Timestamp;
 
 use super::{Graph, Node};
 use crate::task::{Received, Restart};
-use crate::{Event, StateError};
+use crate::{Event, StateError, Task};
 
 /// The key, in a stage's saved state, of the events that wait on its inputs.
 const WAITING_KEY: &[u8] = b"waiting";
@@ -55,21 +57,23 @@ impl Graph {
     }
 
     /// For a site that starts from a backup at `now`: no device is made active until a fresh reading says so. Call it on a
-    /// graph that has just been restored, and then take a checkpoint.
+    /// graph that has just been restored.
     pub fn forget_live_values(&mut self, now: Timestamp) {
-        self.restart(Restart::FromBackup, now);
+        self.guardians().for_each(|task| task.0.restart(Restart::FromBackup, now));
     }
 
-    /// Likewise for a site that starts again after a stop: the silence while it was stopped makes no device active,
-    /// and gives no health alert.
-    pub fn note_stop(&mut self, now: Timestamp) {
-        self.restart(Restart::AfterStop, now);
+    /// For a site that was stopped, gateway and all: the silence during the `stop` makes no device active, and gives no
+    /// health alert. It takes effect once the stages have dealt with all that came before.
+    pub fn note_stop(&mut self, stop: Range<Timestamp>) {
+        self.guardians().for_each(|task| task.0.expect_stop(stop.clone()));
     }
 
-    fn restart(&mut self, restart: Restart, now: Timestamp) {
+    /// The tasks that act on silence, or hand commands on.
+    fn guardians(&mut self) -> impl Iterator<Item = &mut Task> {
         let kinds = [Kind::Actuator, Kind::HealthCheck, Kind::Sink];
-        let concerned = self.nodes.iter_mut().filter(|node| kinds.contains(&node.counts.id.kind));
-        concerned.for_each(|node| node.task.0.restart(restart, now));
-        self.is_settled = false;
+        self.nodes
+            .iter_mut()
+            .filter(move |node| kinds.contains(&node.counts.id.kind))
+            .map(|node| &mut node.task)
     }
 }

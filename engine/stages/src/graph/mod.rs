@@ -3,8 +3,6 @@
 //! A stage's input is *internal* if a stage of the graph writes it, and is then a queue of typed events. The other
 //! inputs are the graph's own, which its caller fills from a log or a file. Each event from outside is taken through
 //! every stage before the next, so the order of outputs doesn't depend on how the events were batched.
-//!
-//! An input that is behind the others can be *detached*. It then gets only what the caller reads for it from a log.
 
 mod checkpoint;
 
@@ -29,7 +27,6 @@ pub struct Graph {
     /// What that node has just written.
     written: Output,
     steps: u64,
-    is_settled: bool,
 }
 
 /// One partition of a topic that a stage reads from outside the graph.
@@ -38,9 +35,6 @@ pub struct GraphInput {
     node: usize,
     queue: usize,
 }
-
-/// A stage's index in its graph, and the index of one of its inputs.
-pub type StageInput = (usize, usize);
 
 /// How much of a topic's events is read outside the graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -77,9 +71,6 @@ struct Queue {
     topic: Topic,
     events: VecDeque<Received>,
     is_internal: bool,
-    is_detached: bool,
-    /// Events that were received earlier are passed over.
-    since: Timestamp,
     /// The node whose receive time is this queue's watermark.
     upstream: Option<usize>,
     /// Of an external queue: no event still to be pushed was received earlier.
@@ -106,14 +97,8 @@ impl Graph {
         tasks: impl IntoIterator<Item = (&'a Stage, Task)>,
         interest: impl Fn(&Topic) -> Interest,
     ) -> Self {
-        let mut graph = Self {
-            nodes: Vec::new(),
-            inputs: Vec::new(),
-            current: 0,
-            written: Output::default(),
-            steps: 0,
-            is_settled: false,
-        };
+        let mut graph =
+            Self { nodes: Vec::new(), inputs: Vec::new(), current: 0, written: Output::default(), steps: 0 };
         for (stage, mut task) in tasks {
             let route = |topics: &Topics| Route {
                 readers: Vec::new(),
@@ -145,8 +130,6 @@ impl Graph {
             topic: input.topic.clone(),
             events: VecDeque::new(),
             is_internal: false,
-            is_detached: false,
-            since: Timestamp::MIN,
             upstream: self.nodes.iter().position(is_upstream),
             watermark: None,
             has_had_turn: false,
@@ -173,44 +156,14 @@ impl Graph {
     /// Queues an event on an input. `timestamp` is its record's, and stands in for a `receivedAt` that can't be read.
     pub fn push(&mut self, input: usize, timestamp: Timestamp, event: Rc<Event>) {
         let GraphInput { node, queue, .. } = self.inputs[input];
-        self.push_to_stage((node, queue), timestamp, event);
+        self.nodes[node].queues[queue].events.push_back(Received { timestamp, event });
     }
 
-    /// Queues an event on every input that reads `topic`, and is not detached.
+    /// Queues an event on every input that reads `topic`.
     pub fn push_to_topic(&mut self, topic: &str, timestamp: Timestamp, event: &Rc<Event>) {
         for input in self.inputs.iter().filter(|input| input.topic.as_str() == topic) {
             self.nodes[input.node].queues[input.queue].offer(timestamp, event);
         }
-        self.is_settled = false;
-    }
-
-    /// Queues an event on a stage's input, whether or not that is detached.
-    pub fn push_to_stage(&mut self, (stage, input): StageInput, timestamp: Timestamp, event: Rc<Event>) {
-        let queue = &mut self.nodes[stage].queues[input];
-        queue.events.extend((timestamp >= queue.since).then_some(Received { timestamp, event }));
-        self.is_settled = false;
-    }
-
-    /// Attach an input again only when it has been pushed all that its writer has written.
-    pub fn set_detached(&mut self, (stage, input): StageInput, is_detached: bool) {
-        self.nodes[stage].queues[input].is_detached = is_detached;
-        self.is_settled = false;
-    }
-
-    /// Has an input pass over what its writer computes for the times before `since`.
-    pub fn skip_before(&mut self, (stage, input): StageInput, since: Timestamp) {
-        self.nodes[stage].queues[input].since = since;
-    }
-
-    /// Whether events are queued on a stage's input.
-    pub fn has_queued(&self, (stage, input): StageInput) -> bool {
-        !self.nodes[stage].queues[input].events.is_empty()
-    }
-
-    /// Whether it has done all that it can with what it was given. What is then done to a settled graph has the same
-    /// outputs, in the same order, as it would have on a restored copy.
-    pub fn is_settled(&self) -> bool {
-        self.is_settled
     }
 
     /// How many steps it has taken.
@@ -228,9 +181,7 @@ impl Graph {
     pub fn advance_watermark(&mut self, input: usize, time: Timestamp) {
         let GraphInput { node, queue, .. } = self.inputs[input];
         let queue = &mut self.nodes[node].queues[queue];
-        if !queue.is_detached {
-            (queue.watermark, self.is_settled) = (Some(time).max(queue.watermark), false);
-        }
+        queue.watermark = queue.watermark.max(Some(time));
     }
 
     /// Says that nothing will come on any topic but this one, as in a recording, which has no reports or overrides.
@@ -258,13 +209,12 @@ impl Graph {
                 if !self.written.is_blank() {
                     self.deliver(self.current, output);
                 }
-                (self.steps, self.is_settled) = (self.steps + 1, false);
+                self.steps += 1;
                 return true;
             }
             node.queues.iter_mut().for_each(|queue| queue.has_had_turn = false);
             self.current = if self.current + 1 == self.nodes.len() { 0 } else { self.current + 1 };
         }
-        self.is_settled = true;
         false
     }
 
@@ -325,7 +275,6 @@ impl Graph {
             }
             self.deliver(index, output);
         }
-        self.is_settled &= !has_rewound;
         has_rewound
     }
 
@@ -379,9 +328,7 @@ impl Graph {
 
 impl Queue {
     fn offer(&mut self, timestamp: Timestamp, event: &Rc<Event>) {
-        if !self.is_detached && timestamp >= self.since {
-            self.events.push_back(Received { timestamp, event: event.clone() });
-        }
+        self.events.push_back(Received { timestamp, event: event.clone() });
     }
 }
 
@@ -392,10 +339,7 @@ impl Node {
         let mut has_offered = false;
         for (number, queue) in self.queues.iter_mut().enumerate() {
             if queue.events.is_empty() {
-                let upstream = queue
-                    .upstream
-                    .filter(|_| !queue.is_detached)
-                    .map(|node| before[node].task.receive_time());
+                let upstream = queue.upstream.map(|node| before[node].task.receive_time());
                 // A Sink's topic that all stages write to is complete as far as they all are.
                 let upstream = upstream.or_else(|| {
                     (queue.is_internal && queue.upstream.is_none()).then_some(())?;

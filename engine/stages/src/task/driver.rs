@@ -1,5 +1,6 @@
 //! What every stage with time has in common: merging its inputs in order, its clocks, and its timers.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use swale_crds::Stage;
@@ -41,6 +42,7 @@ pub(crate) trait Drive {
     fn set_wall_clock(&mut self, _now: Timestamp) {}
     fn set_recording(&mut self) {}
     fn restart(&mut self, _restart: Restart, _now: Timestamp) {}
+    fn expect_stop(&mut self, _stop: Range<Timestamp>) {}
     fn parted_nodes(&self) -> Vec<[Name; 2]> {
         Vec::new()
     }
@@ -60,6 +62,8 @@ pub(crate) struct Driver<L: Logic> {
     saved_time: Table<(), Timestamp>,
     clocks: HashTable<Key, Clock>,
     timers: Timers,
+    /// A stop of the whole site, which receive time has yet to reach.
+    stop: Option<Range<Timestamp>>,
 }
 
 struct InputPartition {
@@ -86,6 +90,7 @@ impl<L: Logic> Driver<L> {
             saved_time: Table::new(Tag::ReceiveTime),
             clocks: HashTable::new(Tag::Clocks),
             timers,
+            stop: None,
         })
     }
 
@@ -198,6 +203,12 @@ impl<L: Logic> Drive for Driver<L> {
 
     fn step(&mut self, output: &mut Output) -> bool {
         let watermark = self.watermark();
+        let is_next = |stop: &mut Range<Timestamp>| {
+            watermark > stop.start && self.timers.first().is_none_or(|timer| timer.due > stop.start)
+        };
+        if let Some(stop) = self.stop.take_if(is_next) {
+            self.restart(Restart::AfterStop, stop.end);
+        }
         let is_due = self.timers.first().is_some_and(|timer| timer.due <= watermark);
         let timer = if is_due { self.timers.pop_first() } else { None };
         self.receive_time = timer.as_ref().map_or(watermark, |timer| timer.due.max(self.receive_time));
@@ -248,6 +259,10 @@ impl<L: Logic> Drive for Driver<L> {
         self.logic.restart(restart, now);
         self.timers.clear();
         self.logic.resume(&mut self.timers);
+    }
+
+    fn expect_stop(&mut self, stop: Range<Timestamp>) {
+        self.stop = Some(stop);
     }
 
     fn retire(&mut self, output: &mut Output) {

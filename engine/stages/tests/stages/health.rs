@@ -177,7 +177,7 @@ fn the_time_while_a_site_is_stopped_is_blamed_on_no_node() {
         ["h/alive", "h/dead"].iter().for_each(|node| site.read(node, 9.0, now));
     }
     site.restart();
-    site.graph.note_stop(swale_events::Timestamp(T0 + HOUR));
+    site.graph.note_stop(swale_events::Timestamp::MIN..swale_events::Timestamp(T0 + HOUR));
     (61..70).for_each(|minute| site.read("h/alive", 9.0, minute * MINUTE));
     assert_eq!(alerts(&mut site, 70 * MINUTE), ["65:00 Silence Firing dead Warning"]);
 }

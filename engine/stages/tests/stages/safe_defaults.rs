@@ -180,7 +180,7 @@ fn silence_during_a_stop_makes_no_device_active_and_silence_after_it_does() {
     site.until(MINUTE);
     site.take(&[]);
     site.restart();
-    site.graph.note_stop(Timestamp(T0 + HOUR));
+    site.graph.note_stop(Timestamp(T0 + MINUTE)..Timestamp(T0 + HOUR));
     assert_eq!(changes(&mut site, 2 * HOUR), ["1:00 h off", "70:00 h on", "70:00 h Silence Firing"]);
 }
 

@@ -67,9 +67,15 @@ impl Batch {
         self.ends.push(self.bytes.len());
     }
 
-    /// Adds the records that `longer` has after this batch's.
-    pub(super) fn extend_from(&mut self, longer: &Self) {
-        longer.records_from(self.offsets().end).for_each(|(time, payload)| self.push(time, payload));
+    /// Drops the records before `offset`, which must lie within the batch or at its end.
+    pub(super) fn drop_before(&mut self, offset: i64) {
+        let index = (offset - self.first) as usize;
+        let start = self.start(index);
+        *self = Self {
+            first: offset,
+            ends: self.ends[index..].iter().map(|end| end - start).collect(),
+            bytes: self.bytes[start..].into(),
+        };
     }
 
     /// A copy of some records from `offset` on, and at least of one if there is any.

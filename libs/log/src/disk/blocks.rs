@@ -80,6 +80,11 @@ pub(super) fn list_ends(
     Ok(())
 }
 
+pub(super) fn first_offset(connection: &Connection, topic: &str) -> Result<Option<i64>, DiskError> {
+    let select = "SELECT first FROM blocks INDEXED BY blocks_by_offset WHERE topic = ? ORDER BY next LIMIT 1";
+    Ok(connection.prepare_cached(select)?.query_row([topic], |row| row.get(0)).optional()?)
+}
+
 /// The offset of the first stored record that was received at `time` or later.
 pub(super) fn offset_at(
     connection: &Connection,

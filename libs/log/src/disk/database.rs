@@ -19,7 +19,7 @@ const UNFINISHED: &str = "swale.db.new";
 const UNFINISHED_COPY: &str = "swale.db.copying";
 /// At the root of a volume.
 const LOST_AND_FOUND: &str = "lost+found";
-const FORMAT_VERSION: i32 = 1;
+const FORMAT_VERSION: i32 = 2;
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"SWAL");
 /// A commit writes whole pages, and the usual one needs a few dozen bytes.
 pub(super) const PAGE_BYTES: u64 = 1_024;
@@ -96,12 +96,24 @@ fn open(folder: &Path, access: OpenFlags) -> Result<Connection, DiskError> {
     connection.pragma_update(None, "temp_store", "MEMORY")?;
     let number = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
     match (number("application_id")?, number("user_version")?) {
-        (APPLICATION_ID, FORMAT_VERSION) => Ok(connection),
+        (APPLICATION_ID, 1..=FORMAT_VERSION) => Ok(connection),
         (APPLICATION_ID, found) if found > FORMAT_VERSION => {
             Err(DiskError::Newer { found, known: FORMAT_VERSION })
         }
         _ => Err(DiskError::Damaged(format!("{FILE} is not Swale's"))),
     }
+}
+
+pub(super) fn format_version(connection: &Connection) -> Result<i32, DiskError> {
+    Ok(connection.pragma_query_value(None, "user_version", |row| row.get(0))?)
+}
+
+/// Says that the database has the present format, as part of the open transaction.
+pub(super) fn set_format_version(connection: &Connection) -> Result<(), DiskError> {
+    if format_version(connection)? < FORMAT_VERSION {
+        connection.pragma_update(None, "user_version", FORMAT_VERSION)?;
+    }
+    Ok(())
 }
 
 fn check(connection: &Connection) -> Result<(), DiskError> {

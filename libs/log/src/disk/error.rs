@@ -56,6 +56,9 @@ impl DiskError {
 
 impl From<DiskError> for crate::LogError {
     fn from(error: DiskError) -> Self {
-        Self::Disk(error.to_string())
+        match error {
+            DiskError::Unavailable(_) => Self::Disk(error.to_string()),
+            _ => Self::Unusable(error.to_string()),
+        }
     }
 }

@@ -1,5 +1,6 @@
-//! What has happened since the last checkpoint, from which the stages can compute all the rest again.
+//! What has been written since the last checkpoint.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 
 use rusqlite::Connection;
@@ -8,28 +9,30 @@ use swale_events::{Name, Timestamp};
 use zstd::stream::write::{Decoder, Encoder};
 
 use super::DiskError;
+use super::contents::Offsets;
 use super::database::{checked, with_checksum};
-use super::store::{Offsets, StateChange};
 
 /// Postcard names no variants or fields, so any change but a new last variant is a new format.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum JournalEntry {
-    /// The watermark of the gateway's topic has advanced to this.
-    Watermark(Timestamp),
+    /// Only in format 1: the watermark of the gateway's topic has advanced to this.
+    GatewayWatermark(Timestamp),
     /// Each record's topic, receive time and payload.
-    Published(Vec<(Name, Timestamp, serde_bytes::ByteBuf)>),
-    /// How far Sinks have delivered.
+    Records(Vec<(Name, Timestamp, serde_bytes::ByteBuf)>),
     Offsets(Offsets),
-    /// What that has changed in their state.
-    SinkState(Vec<StateChange>),
+    State(Vec<StateChange>),
+    /// Of all consumer groups.
+    Watermarks(BTreeMap<String, Timestamp>),
 }
+
+/// An entry's owner, its key, and its value unless it is gone.
+type StateChange = (String, Vec<u8>, Option<Vec<u8>>);
 
 /// All rows are one compressed stream, so a reading like the last takes a few dozen bytes, and most commits write one page.
 pub(super) struct Journal {
     stream: Encoder<'static, Vec<u8>>,
-    /// The entries of the next row, encoded.
-    unwritten: Vec<u8>,
-    pub(super) rows: usize,
+    /// Of all its entries, before compression.
+    pub(super) bytes: usize,
 }
 
 impl Journal {
@@ -37,19 +40,22 @@ impl Journal {
     pub(super) fn new() -> Result<Self, DiskError> {
         let mut stream = Encoder::new(Vec::new(), 1)?;
         stream.window_log(17)?;
-        Ok(Self { stream, unwritten: Vec::new(), rows: 0 })
+        Ok(Self { stream, bytes: 0 })
     }
 
-    pub(super) fn add(&mut self, entry: &JournalEntry) {
-        postcard::to_io(entry, &mut self.unwritten).expect("a Vec takes any write");
-    }
-
-    /// After a failure the stream has a hole, and only a checkpoint may follow.
-    pub(super) fn commit(&mut self, connection: &Connection) -> Result<(), DiskError> {
-        self.stream.write_all(&self.unwritten)?;
+    /// Syncs one row. After a failure the stream has a hole, and only a checkpoint may follow.
+    pub(super) fn write(
+        &mut self,
+        connection: &Connection,
+        entries: &[JournalEntry],
+    ) -> Result<(), DiskError> {
+        let mut encoded = Vec::new();
+        for entry in entries {
+            postcard::to_io(entry, &mut encoded).expect("a Vec takes any write");
+        }
+        self.bytes += encoded.len();
+        self.stream.write_all(&encoded)?;
         self.stream.flush()?;
-        self.unwritten.clear();
-        self.rows += 1;
         let row = with_checksum(std::mem::take(self.stream.get_mut()));
         connection.prepare_cached("INSERT INTO journal VALUES (NULL, ?)")?.execute([row])?;
         Ok(())

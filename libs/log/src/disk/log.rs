@@ -1,9 +1,10 @@
-//! The log as all threads but its writer see it: only what is synced.
+//! A folder that is open, as all threads share it.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -11,242 +12,188 @@ use rusqlite::Connection;
 use swale_events::{Name, Timestamp, topics};
 use tokio::sync::oneshot;
 
-use super::store::{Offsets, StateChange, salvage_state};
-use super::{Batch, DiskError, JournalEntry, Reader, blocks, database, in_force};
+use super::writer::{CHECKPOINT_BYTES, Writer};
+use super::{Batch, Contents, DiskError, Reader, Retention, Store, blocks, database, in_force};
 use crate::history::History;
 use crate::log::{Follower, Log, LogError, Progress, Record};
 
-/// Once so much waits for the writer, more is refused.
-const INBOX_BYTES: usize = 8 << 20;
+/// Once the tails are so large, commits wait for a checkpoint. What is published is refused only at twice that.
+const MAX_TAIL_BYTES: usize = 3 * CHECKPOINT_BYTES;
 const MAX_IDLE_CONNECTIONS: usize = 2;
 
+/// Is told when the next write is synced, or why it has failed.
 pub(super) type Ack = oneshot::Sender<Result<(), String>>;
+type Hook = Box<dyn Fn(&DiskLog) + Send + Sync>;
 
 #[derive(Clone)]
-pub struct DiskLog(Arc<Shared>);
+pub struct DiskLog(pub(super) Arc<Inner>);
 
-struct Shared {
+pub(super) struct Inner {
     folder: PathBuf,
     idle_connections: Mutex<Vec<Connection>>,
-    inbox: Mutex<Inbox>,
-    inbox_changed: Condvar,
-    committed: Mutex<Committed>,
-    committed_changed: Condvar,
+    /// Where each topic's tail began when the process started.
+    started_at: BTreeMap<Name, i64>,
+    before_publishing: OnceLock<Hook>,
+    writer: Mutex<Option<JoinHandle<Result<(), DiskError>>>>,
+    shared: Mutex<Shared>,
+    /// For the writer.
+    pub(super) to_write: Condvar,
+    /// For followers, when records have come.
+    pub(super) appended: Condvar,
+    /// For producers, when the tails have shrunk or their ends are free.
+    pub(super) room: Condvar,
 }
 
-/// What waits for the writer.
 #[derive(Default)]
-pub(super) struct Inbox {
-    records: Vec<Record>,
-    bytes: usize,
+pub(super) struct Shared {
+    pub(super) contents: Contents,
     pub(super) acks: Vec<Ack>,
-    /// All that Sinks have reported to this process.
-    pub(super) offsets: Offsets,
-    has_new_offsets: bool,
-    /// The changes to the Sinks' state that no checkpoint has, and how many of them the writer has taken.
-    pub(super) state: Vec<StateChange>,
-    pub(super) state_taken: usize,
-    /// Why nothing can be stored just now.
-    pub(super) failure: Option<String>,
-    is_woken: bool,
+    /// When the journal must have the commits that it lacks.
+    pub(super) commits_due: Option<Instant>,
+    pub(super) needs_checkpoint: bool,
+    pub(super) is_closed: bool,
+    /// Why nothing can be stored, and when that was last tried.
+    pub(super) failure: Option<(String, Instant)>,
+    /// While a producer has been told its records' offsets, and has yet to commit: what must wait until it has.
+    pub(super) deferred: Option<Vec<(Vec<Record>, Option<Ack>)>>,
+    /// No telemetry is stored as received earlier.
+    pub(super) watermark: Timestamp,
+    /// The last record of each topic that is [announced](DiskLog::announce), in place of a tail.
+    announced: BTreeMap<Name, Batch>,
 }
 
-impl Inbox {
-    /// The Sinks' offsets, and the state that goes with them.
-    fn take_progress(&mut self) -> Vec<JournalEntry> {
-        let state = self.state[self.state_taken..].to_vec();
-        self.state_taken = self.state.len();
-        let state = (!state.is_empty()).then_some(JournalEntry::SinkState(state));
-        [JournalEntry::Offsets(self.offsets.clone())].into_iter().chain(state).collect()
+impl Shared {
+    /// Has the journal get all commits so far, within this time.
+    pub(super) fn journal_within(&mut self, time: Duration) {
+        self.commits_due = self.commits_due.into_iter().chain([Instant::now() + time]).min();
     }
-}
 
-#[derive(Default)]
-struct Committed {
-    tails: BTreeMap<Name, Batch>,
-    offsets: Offsets,
-    /// Where each topic ended when the process started.
-    started_at: Option<BTreeMap<Name, i64>>,
-    first_valid_command: i64,
-}
+    /// Adds records that are part of no transaction.
+    pub(super) fn append(&mut self, records: Vec<Record>, ack: Option<Ack>) {
+        if let Some(deferred) = &mut self.deferred {
+            return deferred.push((records, ack));
+        }
+        for Record { topic, received_at, payload, .. } in records {
+            let floor = if topic == topics::TELEMETRY { self.watermark } else { Timestamp::MIN };
+            self.contents.append(&topic, received_at.max(floor), &payload);
+            if ack.is_some() && self.contents.topic(&topic).has_unjournaled_commit {
+                self.journal_within(Duration::ZERO);
+            }
+        }
+        self.acks.extend(ack);
+    }
 
-impl Committed {
-    fn end(&self, topic: &str) -> i64 {
-        self.tails.get(topic).map_or(0, |tail| tail.offsets().end)
+    fn tail(&self, topic: &str) -> Option<&Batch> {
+        self.announced.get(topic).or_else(|| self.contents.tail(topic))
+    }
+
+    pub(super) fn end(&self, topic: &str) -> i64 {
+        self.tail(topic).map_or(0, |tail| tail.offsets().end)
     }
 }
 
 impl DiskLog {
-    pub(super) fn new(folder: &Path) -> Self {
-        Self(Arc::new(Shared {
-            folder: folder.into(),
+    /// Takes over a store that is [loaded](Store::load), and makes a checkpoint. If the disk is full it is open all the
+    /// same, with a [`failure`](Self::failure).
+    pub fn start(mut store: Store, retention: Retention) -> Result<Self, DiskError> {
+        assert!(store.lock.is_some(), "a snapshot can't be written");
+        let contents = std::mem::take(&mut store.contents);
+        // A tail that no checkpoint has is in no series either, so the console must read it.
+        let started_at =
+            contents.topics().map(|topic| (topic.into(), contents.tail_offsets(topic).start)).collect();
+        let log = Self(Arc::new(Inner {
+            folder: store.folder.clone(),
             idle_connections: Mutex::default(),
-            inbox: Mutex::default(),
-            inbox_changed: Condvar::new(),
-            committed: Mutex::default(),
-            committed_changed: Condvar::new(),
-        }))
+            started_at,
+            before_publishing: OnceLock::new(),
+            writer: Mutex::default(),
+            shared: Shared { contents, needs_checkpoint: true, ..Shared::default() }.into(),
+            to_write: Condvar::new(),
+            appended: Condvar::new(),
+            room: Condvar::new(),
+        }));
+        let mut writer = Writer::new(store, &log, retention)?;
+        writer.write(log.lock())?;
+        *log.0.writer.lock() =
+            Some(thread::Builder::new().name("the folder".into()).spawn(move || writer.run())?);
+        Ok(log)
+    }
+
+    /// Makes a last checkpoint, and gives the folder up. Until then its thread keeps it open.
+    pub fn close(&self) -> Result<(), DiskError> {
+        self.lock().is_closed = true;
+        self.0.to_write.notify_one();
+        let Some(writer) = self.0.writer.lock().take() else { return Ok(()) };
+        writer.join().unwrap_or_else(|_| Err(DiskError::Unavailable("its writer panicked".into())))
+    }
+
+    /// Whether it can store nothing more. [`close`](Self::close) then says why.
+    pub fn has_stopped(&self) -> bool {
+        self.0.writer.lock().as_ref().is_none_or(JoinHandle::is_finished)
     }
 
     /// Why nothing can be stored just now.
     pub fn failure(&self) -> Option<String> {
-        self.inbox().failure.clone()
+        Some(self.lock().failure.as_ref()?.0.clone())
+    }
+
+    /// Makes a change that reaches the disk whole, and before anything later. It may append only to topics that no stage writes.
+    pub fn edit(&self, change: impl FnOnce(&mut Contents)) {
+        let mut shared = self.lock();
+        change(&mut shared.contents);
+        shared.needs_checkpoint = true;
+        self.notify();
+    }
+
+    /// Has `hook` called before anything is published. Only the first hook counts.
+    pub fn before_publishing(&self, hook: impl Fn(&Self) + Send + Sync + 'static) {
+        let _ = self.0.before_publishing.set(Box::new(hook));
     }
 
     /// Gives followers of the record's topic this record in place of the last. It is not stored.
     pub fn announce(&self, record: &Record) {
-        let mut committed = self.0.committed.lock();
-        let mut tail = Batch::empty_at(committed.end(&record.topic));
+        let mut shared = self.lock();
+        let mut tail = Batch::empty_at(shared.end(&record.topic));
         tail.push(record.received_at, &record.payload);
-        committed.tails.insert(record.topic.clone(), tail);
-        self.0.committed_changed.notify_all();
+        shared.announced.insert(record.topic.clone(), tail);
+        self.0.appended.notify_all();
     }
 
-    /// The next offset that a group is to read.
-    pub fn offset(&self, group: &str, topic: &str) -> Option<i64> {
-        let of = |offsets: &Offsets| offsets.get(group)?.get(topic).copied();
-        let reported = of(&self.inbox().offsets);
-        reported.or_else(|| of(&self.0.committed.lock().offsets))
-    }
-
-    /// A Sink's state, as of its last [`commit_offsets`](Self::commit_offsets). A damaged entry has an empty value.
-    pub fn state(&self, group: &str) -> Result<BTreeMap<Vec<u8>, Vec<u8>>, DiskError> {
-        // The changes first: if a checkpoint stores them meanwhile, they are only applied twice.
-        let changes = self.inbox().state.clone();
-        let stored = self.with_connection(|connection| salvage_state(connection, group))?;
-        let mut state: BTreeMap<_, _> = stored.into_iter().map(|[key, value]| (key, value)).collect();
-        for (_, key, value) in changes.into_iter().filter(|(owner, ..)| owner == group) {
-            match value {
-                Some(value) => state.insert(key, value),
-                None => state.remove(&key),
-            };
-        }
-        Ok(state)
-    }
-
-    /// Stores a group's offsets with its `state` and `records`, and blocks until they are synced. With no records, and unless
-    /// it `is_urgent`, it leaves the offsets for the next commit, and so costs no write.
-    pub fn commit_offsets(
-        &self,
-        group: &str,
-        offsets: BTreeMap<Name, i64>,
-        state: Vec<StateChange>,
-        records: Vec<Record>,
-        is_urgent: bool,
-    ) -> Result<(), LogError> {
-        let mut inbox = self.inbox();
-        let acked =
-            (is_urgent || !records.is_empty()).then(|| self.enqueue(&mut inbox, records)).transpose()?;
-        inbox.offsets.insert(group.into(), offsets);
-        inbox.state.extend(state);
-        inbox.has_new_offsets = true;
-        drop(inbox);
-        acked.map_or(Ok(()), |acked| outcome(acked.blocking_recv()))
-    }
-
-    fn enqueue(
-        &self,
-        inbox: &mut Inbox,
-        records: Vec<Record>,
-    ) -> Result<oneshot::Receiver<Result<(), String>>, LogError> {
-        if let Some(cause) = &inbox.failure {
-            return Err(LogError::Disk(cause.clone()));
-        }
-        if inbox.bytes >= INBOX_BYTES {
-            return Err(LogError::Full);
-        }
-        let (ack, acked) = oneshot::channel();
-        inbox.bytes += records.iter().map(|record| record.payload.len()).sum::<usize>();
-        inbox.records.extend(records);
-        inbox.acks.push(ack);
-        self.0.inbox_changed.notify_one();
-        Ok(acked)
-    }
-
-    /// For the writer's thread: waits up to `timeout` for something to be published, or for [`wake`](Self::wake).
-    pub fn wait_for_published(&self, timeout: Duration) {
-        let is_idle = |inbox: &mut Inbox| inbox.acks.is_empty() && !std::mem::take(&mut inbox.is_woken);
-        self.0.inbox_changed.wait_while_for(&mut self.inbox(), is_idle, timeout);
-    }
-
-    /// Has the writer's thread and every reader look up from their waits.
+    /// Has every [`Reader`] look up from its wait.
     pub fn wake(&self) {
-        self.inbox().is_woken = true;
-        self.0.inbox_changed.notify_one();
-        self.0.committed_changed.notify_all();
+        let _shared = self.lock();
+        self.0.appended.notify_all();
     }
 
-    pub(super) fn inbox(&self) -> MutexGuard<'_, Inbox> {
-        self.0.inbox.lock()
+    /// Waits until the tails have room for more. Fails if that takes long, as it does while the disk can't be used.
+    pub fn wait_for_room(&self) -> Result<(), LogError> {
+        let is_full = |shared: &mut Shared| shared.contents.tail_bytes() >= MAX_TAIL_BYTES;
+        let waited = self.0.room.wait_while_for(&mut self.lock(), is_full, Duration::from_secs(20));
+        if waited.timed_out() { Err(LogError::Full) } else { Ok(()) }
     }
 
-    /// Empties the inbox. A Sink's offsets are taken with its dead letters, so that no commit has one without the other.
-    pub(super) fn take(&self, acks: &mut Vec<Ack>) -> (Vec<Record>, Vec<JournalEntry>) {
-        let inbox = &mut *self.inbox();
-        acks.append(&mut inbox.acks);
-        inbox.bytes = 0;
-        (
-            std::mem::take(&mut inbox.records),
-            if std::mem::take(&mut inbox.has_new_offsets) { inbox.take_progress() } else { Vec::new() },
-        )
+    pub(super) fn lock(&self) -> MutexGuard<'_, Shared> {
+        self.0.shared.lock()
     }
 
-    /// The Sinks' offsets and state, unless dead letters that go with them may still be in the inbox.
-    pub(super) fn reported_progress(&self) -> Vec<JournalEntry> {
-        let mut inbox = self.inbox();
-        if inbox.records.is_empty() { inbox.take_progress() } else { Vec::new() }
+    /// Tells the writer and the followers that records have come. Call it with the lock held.
+    pub(super) fn notify(&self) {
+        self.0.to_write.notify_one();
+        self.0.appended.notify_all();
     }
 
-    /// Lets readers see the writer's tails.
-    pub(super) fn show<'a>(&self, tails: impl Iterator<Item = (&'a str, &'a Batch)>, offsets: &Offsets) {
-        let committed = &mut *self.0.committed.lock();
-        for (topic, tail) in tails {
-            match committed.tails.get_mut(topic).filter(|shown| shown.offsets().start == tail.offsets().start)
-            {
-                Some(shown) => shown.extend_from(tail),
-                None => drop(committed.tails.insert(topic.into(), tail.clone())),
-            }
-        }
-        if committed.offsets != *offsets {
-            committed.offsets = offsets.clone();
-        }
-        self.0.committed_changed.notify_all();
-    }
-
-    pub(super) fn mark_start<'a>(
-        &self,
-        tails: impl Iterator<Item = (&'a str, &'a Batch)>,
-        first_valid_command: i64,
-    ) {
-        if self.0.committed.lock().started_at.is_none() {
-            let tails: Vec<_> = tails.collect();
-            // A tail that no checkpoint has is in no series either, so the console must read it.
-            let starts =
-                tails.iter().map(|(topic, tail)| (Name::from(*topic), tail.offsets().start)).collect();
-            self.0.committed.lock().started_at = Some(starts);
-            self.0.committed.lock().first_valid_command = first_valid_command;
-            self.show(tails.into_iter(), &Offsets::new());
-        }
-    }
-
-    pub(super) fn end(&self, topic: &str) -> i64 {
-        self.0.committed.lock().end(topic)
+    /// The offset after a topic's last record.
+    pub fn end(&self, topic: &str) -> i64 {
+        self.lock().end(topic)
     }
 
     pub(super) fn tail(&self, topic: &str) -> Batch {
-        self.0.committed.lock().tails.get(topic).cloned().unwrap_or_default()
+        self.lock().tail(topic).cloned().unwrap_or_default()
     }
 
     /// The offset of the first record that was received at `time` or later, or has come since the process started.
     pub fn offset_since(&self, topic: &str, time: Timestamp) -> Result<i64, DiskError> {
-        let start = self
-            .0
-            .committed
-            .lock()
-            .started_at
-            .as_ref()
-            .and_then(|ends| ends.get(topic).copied())
-            .unwrap_or(0);
+        let start = self.0.started_at.get(topic).copied().unwrap_or(0);
         let stored = match time {
             Timestamp::MAX => None,
             _ => self.with_connection(|connection| blocks::offset_at(connection, topic, time))?,
@@ -255,7 +202,7 @@ impl DiskLog {
     }
 
     fn first_valid(&self, topic: &str) -> i64 {
-        if topic == topics::COMMANDS { self.0.committed.lock().first_valid_command } else { 0 }
+        if topic == topics::COMMANDS { self.lock().contents.catalogue.first_valid_command } else { 0 }
     }
 
     /// The payloads of the topic's records that were in force when their blocks were deleted. A follower that starts at
@@ -263,12 +210,9 @@ impl DiskLog {
     pub(super) fn in_force(&self, topic: &str, offset: i64) -> Result<Vec<Vec<u8>>, DiskError> {
         let mut kept = self.with_connection(|connection| {
             let kept = in_force::read(connection, topic)?;
-            if kept.is_empty()
-                || blocks::offset_at(connection, topic, Timestamp::MIN)?.is_some_and(|first| first < offset)
-            {
-                return Ok(Vec::new());
-            }
-            Ok(kept)
+            let would_miss_some =
+                blocks::first_offset(connection, topic)?.is_some_and(|first| first < offset);
+            Ok(if would_miss_some { Vec::new() } else { kept })
         })?;
         kept.retain(|record| record.offset >= self.first_valid(topic));
         Ok(kept.into_iter().map(|record| record.payload).collect())
@@ -276,31 +220,18 @@ impl DiskLog {
 
     /// Some records around `offset`, or after it if that one is gone. None are left at the end.
     pub(super) fn read(&self, topic: &str, offset: i64) -> Result<Batch, DiskError> {
-        let committed = self.0.committed.lock();
-        let Some(tail) = committed.tails.get(topic) else { return Ok(Batch::default()) };
+        let shared = self.lock();
+        let Some(tail) = shared.tail(topic) else { return Ok(Batch::default()) };
         let first = tail.offsets().start;
         if offset >= first {
             return Ok(tail.part_from(offset));
         }
-        drop(committed);
+        drop(shared);
         let stored = self.with_connection(|connection| blocks::read_from(connection, topic, offset))?;
         Ok(stored.unwrap_or(Batch::empty_at(first)))
     }
 
-    /// Waits up to `timeout`, and until `is_done`, for one of the topics to have a record at its offset.
-    pub(super) fn wait_for_records<'a>(
-        &self,
-        offsets: impl Iterator<Item = (&'a str, i64)> + Clone,
-        timeout: Duration,
-        is_done: impl Fn() -> bool,
-    ) {
-        let is_idle = |committed: &mut Committed| {
-            !is_done() && offsets.clone().all(|(topic, offset)| offset >= committed.end(topic))
-        };
-        self.0.committed_changed.wait_while_for(&mut self.0.committed.lock(), is_idle, timeout);
-    }
-
-    /// All that `read` does sees one commit.
+    /// All that `read` does sees one checkpoint.
     pub(super) fn with_connection<T>(
         &self,
         read: impl FnOnce(&Connection) -> Result<T, DiskError>,
@@ -314,10 +245,16 @@ impl DiskLog {
         }
         Ok(found)
     }
-}
 
-fn outcome(answer: Result<Result<(), String>, oneshot::error::RecvError>) -> Result<(), LogError> {
-    answer.map_err(|_| LogError::Closed)?.map_err(LogError::Disk)
+    /// Why nothing can be published just now.
+    pub(super) fn refusal(shared: &Shared) -> Option<LogError> {
+        let is_full = || shared.contents.tail_bytes() >= 2 * MAX_TAIL_BYTES;
+        match &shared.failure {
+            _ if shared.is_closed => Some(LogError::Closed),
+            Some((cause, _)) => Some(LogError::Disk(cause.clone())),
+            None => is_full().then_some(LogError::Full),
+        }
+    }
 }
 
 impl Log for DiskLog {
@@ -326,8 +263,20 @@ impl Log for DiskLog {
     }
 
     fn publish(&self, records: Vec<Record>) -> BoxFuture<'_, Result<(), LogError>> {
-        let acked = self.enqueue(&mut self.inbox(), records);
-        Box::pin(async { outcome(acked?.await) })
+        if let Some(hook) = self.0.before_publishing.get() {
+            hook(self);
+        }
+        let (ack, acked) = oneshot::channel();
+        let mut shared = self.lock();
+        let refusal = Self::refusal(&shared);
+        if refusal.is_none() {
+            shared.append(records, Some(ack));
+            self.notify();
+        }
+        Box::pin(async move {
+            refusal.map_or(Ok(()), Err)?;
+            acked.await.map_err(|_| LogError::Closed)?.map_err(LogError::Disk)
+        })
     }
 
     fn find_topic(&self, _: &str) -> Result<(), LogError> {
@@ -343,14 +292,11 @@ impl Log for DiskLog {
     }
 
     fn progress(&self, group: &str, inputs: &[String]) -> Result<Progress, LogError> {
-        // A stage that keeps up with its inputs has offsets only as of the last checkpoint, where they were at the end.
-        let is_sink = self.inbox().offsets.contains_key(group);
-        let lag = |topic: &String| {
-            let offset = self.offset(group, topic)?;
-            let tail = self.0.committed.lock().tails.get(topic.as_str()).map_or(0..0, Batch::offsets);
-            Some(if is_sink || offset < tail.start { tail.end - offset } else { 0 })
-        };
-        Ok(Progress { lag: inputs.iter().map(lag).sum(), watermark: None })
+        let contents = &self.lock().contents;
+        let lag = |topic: &String| Some(contents.tail_offsets(topic).end - contents.offset(group, topic)?);
+        let watermark =
+            contents.catalogue.watermarks.get(group).copied().filter(|time| *time > Timestamp::MIN);
+        Ok(Progress { lag: inputs.iter().map(lag).sum(), watermark })
     }
 
     fn history(&self) -> Option<Arc<dyn History>> {

@@ -1,11 +1,14 @@
-//! Reading the committed records of some topics, each from an offset.
+//! Reading the records of some topics, each from an offset.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
 use swale_events::{Name, Timestamp};
 
+use super::log::Shared;
 use super::{Batch, DiskError, DiskLog};
+use crate::Message;
 use crate::log::{Follower, LogError};
 
 const POLL_TIMEOUT: Duration = Duration::from_secs(1);
@@ -14,52 +17,71 @@ const POLL_RECORDS: usize = 1_024;
 /// A record's topic, receive time and payload.
 type RecordParts<'a> = (&'a str, Timestamp, &'a [u8]);
 
+/// A place in one topic.
+pub(super) struct Cursor {
+    topic: Name,
+    pub(super) offset: i64,
+    batch: Batch,
+}
+
+impl Cursor {
+    pub(super) fn new(topic: &str, offset: i64) -> Self {
+        Self { topic: topic.into(), offset, batch: Batch::default() }
+    }
+
+    /// Has the next record at hand, if there is one. It passes over those that are gone, and adds them to `losses`.
+    fn fill(&mut self, log: &DiskLog, losses: &mut Vec<(String, Range<i64>)>) -> Result<(), DiskError> {
+        while self.batch.get(self.offset).is_none() && self.offset < log.end(&self.topic) {
+            self.batch = log.read(&self.topic, self.offset)?;
+            let first = self.batch.offsets().start;
+            if self.offset < first {
+                losses.push((self.topic.to_string(), self.offset..first));
+                self.offset = first;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn next(
+        &mut self,
+        log: &DiskLog,
+        losses: &mut Vec<(String, Range<i64>)>,
+    ) -> Result<Option<Message<'_>>, DiskError> {
+        self.fill(log, losses)?;
+        let Some((timestamp, payload)) = self.batch.get(self.offset) else { return Ok(None) };
+        self.offset += 1;
+        Ok(Some(Message { offset: self.offset - 1, timestamp, payload }))
+    }
+}
+
+/// Merges topics by receive time, and passes over what is gone.
 pub struct Reader {
     log: DiskLog,
-    cursors: BTreeMap<Name, Cursor>,
-    losses: Vec<String>,
+    /// Each with where its topic ended when it was added.
+    cursors: BTreeMap<Name, (Cursor, i64)>,
     /// For a follower: the topics and payloads of the records that have outlasted their blocks, and so come first.
     in_force: Vec<(Name, Vec<u8>)>,
     /// Whether a topic was added since the last poll, which then doesn't wait.
     is_new: bool,
 }
 
-struct Cursor {
-    offset: i64,
-    /// Where the topic ended when it was added.
-    caught_up_at: i64,
-    batch: Batch,
-}
-
 impl Reader {
     pub fn new(log: &DiskLog) -> Self {
-        Self {
-            log: log.clone(),
-            cursors: BTreeMap::new(),
-            losses: Vec::new(),
-            in_force: Vec::new(),
-            is_new: false,
-        }
+        Self { log: log.clone(), cursors: BTreeMap::new(), in_force: Vec::new(), is_new: false }
     }
 
     pub fn seek(&mut self, topic: &str, offset: i64) {
-        let caught_up_at = self.log.end(topic);
+        let end = self.log.end(topic);
         self.is_new = true;
-        self.cursors.insert(
-            topic.into(),
-            Cursor { offset: offset.min(caught_up_at), caught_up_at, batch: Batch::default() },
-        );
+        self.cursors.insert(topic.into(), (Cursor::new(topic, offset.min(end)), end));
     }
 
     /// The earliest record that waits.
     pub fn next_record(&mut self) -> Result<Option<RecordParts<'_>>, DiskError> {
-        for (topic, Cursor { offset, batch, .. }) in &mut self.cursors {
-            while batch.get(*offset).is_none() && *offset < self.log.end(topic) {
-                *batch = self.log.read(topic, *offset)?;
-                self.losses.extend(batch.skip_deleted(topic, offset));
-            }
+        for (cursor, _) in self.cursors.values_mut() {
+            cursor.fill(&self.log, &mut Vec::new())?;
         }
-        let heads = self.cursors.iter_mut().filter_map(|(topic, Cursor { offset, batch, .. })| {
+        let heads = self.cursors.iter_mut().filter_map(|(topic, (Cursor { offset, batch, .. }, _))| {
             let (time, payload) = batch.get(*offset)?;
             Some((topic, time, payload, offset))
         });
@@ -71,35 +93,15 @@ impl Reader {
 
     /// Waits up to `timeout` for a record, or until a [`wake`](DiskLog::wake) finds that it `is_done`.
     pub fn wait(&self, timeout: Duration, is_done: impl Fn() -> bool) {
-        self.log.wait_for_records(self.offsets(), timeout, is_done);
+        let is_idle = |shared: &mut Shared| {
+            !is_done() && self.offsets().all(|(topic, offset)| offset >= shared.end(topic))
+        };
+        self.log.0.appended.wait_while_for(&mut self.log.lock(), is_idle, timeout);
     }
 
     /// The next offset of each topic.
-    pub fn offsets(&self) -> impl Iterator<Item = (&str, i64)> + Clone {
-        self.cursors.iter().map(|(topic, cursor)| (topic.as_str(), cursor.offset))
-    }
-
-    pub fn lag(&self) -> i64 {
-        self.offsets().map(|(topic, offset)| self.log.end(topic) - offset).sum()
-    }
-
-    /// Describes the records that were gone before it read them, since the last call.
-    pub fn take_losses(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.losses)
-    }
-}
-
-impl Batch {
-    /// For the batch that a read at `offset` gave: moves the offset past the records that are gone, and describes those.
-    pub fn skip_deleted(&self, topic: &str, offset: &mut i64) -> Option<String> {
-        let first = self.offsets().start;
-        (*offset < first).then(|| {
-            let from = std::mem::replace(offset, first);
-            format!(
-                "{topic}: offsets {from} to {} were deleted or damaged before they were read; raise --keep or --keep-mib",
-                first - 1
-            )
-        })
+    pub fn offsets(&self) -> impl Iterator<Item = (&str, i64)> {
+        self.cursors.iter().map(|(topic, (cursor, _))| (topic.as_str(), cursor.offset))
     }
 }
 
@@ -133,11 +135,10 @@ impl Follower for Reader {
                 }
             }
         }
-        self.losses.clear();
     }
 
     fn has_caught_up(&self) -> bool {
-        self.in_force.is_empty() && self.cursors.values().all(|cursor| cursor.offset >= cursor.caught_up_at)
+        self.in_force.is_empty() && self.cursors.values().all(|(cursor, end)| cursor.offset >= *end)
     }
 
     fn ping(&self, _: &str) -> Result<(), LogError> {

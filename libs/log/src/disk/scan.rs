@@ -44,7 +44,7 @@ impl Store {
                     _ => has_lost_some = true,
                 }
             }
-            self.tail(topic).map_or(Ok(()), take_all)?;
+            self.contents.tail(topic).map_or(Ok(()), take_all)?;
             if has_lost_some {
                 losses.push(format!(
                     "{topic}: the site deleted some records before the export came to them; export to a file, which is quicker"

@@ -1,12 +1,12 @@
--- Format 1 of a data folder. Times are Unix milliseconds. A blob ends in its CRC-32, except where it is a zstd frame.
+-- Format 2 of a data folder. Times are Unix milliseconds. A blob ends in its CRC-32, except where it is a zstd frame.
 
--- JSON: `log` has the topics' ends and the readers' offsets, and `engine` the plan and the stages' positions.
+-- JSON: `log` has the topics' ends and the groups' offsets, `engine` the plan, and `clock` what waits for the clock to be set.
 CREATE TABLE documents (name TEXT PRIMARY KEY, data BLOB NOT NULL);
 
 -- In order, the rows are one zstd stream of entries in postcard.
 CREATE TABLE journal (id INTEGER PRIMARY KEY, data BLOB NOT NULL);
 
--- As on a state topic. An owner `in-force/TOPIC` has the offsets and payloads of records that have outlasted their blocks.
+-- As on a state topic, with the consumer group as the owner. An owner `in-force/TOPIC` has the offsets and payloads of records that have outlasted their blocks.
 CREATE TABLE state (owner TEXT, key BLOB, data BLOB NOT NULL, PRIMARY KEY (owner, key)) WITHOUT ROWID;
 
 -- A topic's records from the offset `first` up to `next`, as a zstd frame. `earliest` and `latest` are receive times,

@@ -20,6 +20,13 @@ const MAX_HEADROOM: u64 = 16 * MIB;
 const LOG_HEADER_BYTES: u64 = 32;
 const FRAME_BYTES: u64 = 24 + PAGE_BYTES;
 
+/// The available and the total bytes of a folder's disk. Some network file systems give no size.
+pub fn disk_space(folder: &Path) -> Option<(u64, u64)> {
+    let disk = statvfs(folder).ok().filter(|disk| disk.blocks() > 0)?;
+    let bytes = |blocks: u64| blocks.saturating_mul(disk.fragment_size());
+    Some((bytes(disk.blocks_available()), bytes(disk.blocks())))
+}
+
 /// A folder's disk at one moment, in bytes.
 #[derive(Clone, Copy)]
 pub(super) struct Space {
@@ -29,12 +36,10 @@ pub(super) struct Space {
 }
 
 impl Space {
-    /// A disk that gives no size, as some network file systems don't, counts as endless.
+    /// A disk that gives no size counts as endless.
     pub(super) fn of(folder: &Path) -> Self {
         let length = |name| fs::metadata(folder.join(name)).map_or(0, |metadata| metadata.len());
-        let disk = statvfs(folder).ok().filter(|disk| disk.blocks() > 0);
-        let available =
-            disk.map_or(u64::MAX, |disk| disk.blocks_available().saturating_mul(disk.fragment_size()));
+        let available = disk_space(folder).map_or(u64::MAX, |(available, _)| available);
         Self {
             file: length(FILE),
             write_ahead_log: length(WRITE_AHEAD_LOG),

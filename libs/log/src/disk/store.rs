@@ -1,93 +1,45 @@
-//! The log as its writer sees it: what the last checkpoint stored, and the tails since.
+//! A folder as of its last synced write, before a site starts on it, or for an export.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
-use std::path::Path;
+use std::collections::HashMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, params};
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use swale_events::{Name, Timestamp, topics};
+use swale_events::{Timestamp, topics};
 
 use super::database::{self, checked, with_checksum};
-use super::{Batch, DiskError, JournalEntry, blocks, journal};
-
-/// The next offset to read, by consumer group and topic.
-pub(super) type Offsets = BTreeMap<String, BTreeMap<Name, i64>>;
-
-/// What a topic holds, which decides how long it is kept, and whether it can be charted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum Content {
-    Measurements,
-    Results,
-    Notices,
-    Alerts,
-    /// Telemetry, copies of other topics, commands and dead letters.
-    #[default]
-    Other,
-}
-
-/// The document `log`.
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct Catalogue {
-    /// How many there have been.
-    pub(super) checkpoints: i64,
-    /// The milliseconds for which the site has run, in all.
-    pub(super) uptime: i64,
-    pub(super) topics: BTreeMap<Name, Topic>,
-    pub(super) offsets: Offsets,
-    /// The commands before this offset came with a backup, and followers get none of them.
-    #[serde(default)]
-    pub(super) first_valid_command: i64,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct Topic {
-    pub(super) content: Content,
-    /// Stored as its end, since a checkpoint leaves it empty.
-    #[serde(rename = "end", serialize_with = "store_end", deserialize_with = "empty_at_end")]
-    pub(super) tail: Batch,
-}
-
-fn store_end<S: serde::Serializer>(tail: &Batch, to: S) -> Result<S::Ok, S::Error> {
-    tail.offsets().end.serialize(to)
-}
-
-fn empty_at_end<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Batch, D::Error> {
-    i64::deserialize(from).map(Batch::empty_at)
-}
-
-/// An owner, a key, and its value unless the entry is gone.
-pub(super) type StateChange = (String, Vec<u8>, Option<Vec<u8>>);
+use super::{Batch, Content, Contents, DiskError, JournalEntry, blocks, journal};
+use crate::VisitState;
 
 pub struct Store {
     pub(super) connection: Connection,
-    pub(super) catalogue: Catalogue,
-    /// Of all tails together.
-    pub(super) tail_bytes: usize,
-    /// What the journal has of the Sinks' state, for the next checkpoint.
-    pub(super) sink_state: Vec<StateChange>,
+    pub(super) folder: PathBuf,
+    /// Empty until it is [loaded](Self::load).
+    pub contents: Contents,
+    /// Keeps other processes from writing the folder. None for a snapshot.
+    pub(super) lock: Option<File>,
 }
 
 impl Store {
-    pub(super) fn new(connection: Connection) -> Self {
-        Self { connection, catalogue: Catalogue::default(), tail_bytes: 0, sink_state: Vec::new() }
+    /// Takes the folder for this process, or starts a site in it.
+    pub fn open(folder: &Path) -> Result<Self, DiskError> {
+        let (connection, lock) = database::open_for_writing(folder)?;
+        Ok(Self { connection, folder: folder.into(), contents: Contents::default(), lock: Some(lock) })
     }
 
-    /// A view of a folder as of one commit, whether or not its site is running. It can write nothing to the disk.
+    /// A view of a folder as of one write, whether or not its site is running. It can write nothing to the disk.
     /// While it lasts the site's write-ahead log only grows, so don't wait with it; [`scan`](Self::scan) may.
     pub fn snapshot(folder: &Path) -> Result<Self, DiskError> {
         let connection = database::open_for_reading(folder)?;
         connection.execute_batch("BEGIN")?;
-        Ok(Self::new(connection))
+        Ok(Self { connection, folder: folder.into(), contents: Contents::default(), lock: None })
     }
 
-    /// Goes back to the last checkpoint. Gives the engine's document, and the journal to [`apply`](Self::apply).
-    pub fn load<Document: DeserializeOwned + Default>(
-        &mut self,
-    ) -> Result<(Document, Vec<JournalEntry>), DiskError> {
-        (self.catalogue, self.tail_bytes) = (read_document(&self.connection, "log")?, 0);
-        self.sink_state.clear();
+    /// Reads the last checkpoint and the journal. A journal of format 1 lacks the stages' outputs, so it is given back,
+    /// for the caller to [`apply`](Contents::apply) while it computes those.
+    pub fn load(&mut self) -> Result<Option<Vec<JournalEntry>>, DiskError> {
+        self.contents.catalogue = self.document("log")?;
         for (topic, content) in [
             (topics::MEASUREMENTS, Content::Measurements),
             (topics::NOTICES, Content::Notices),
@@ -95,85 +47,92 @@ impl Store {
             (topics::HEALTH_ALERTS, Content::Alerts),
             (topics::ACKNOWLEDGEMENTS, Content::Alerts),
         ] {
-            self.set_content(topic, content);
+            self.contents.set_content(topic, content);
         }
-        Ok((read_document(&self.connection, "engine")?, journal::read(&self.connection)?))
-    }
-
-    pub fn apply(&mut self, entry: &JournalEntry) {
-        match entry {
-            JournalEntry::Watermark(_) => {}
-            JournalEntry::SinkState(changes) => self.sink_state.extend_from_slice(changes),
-            JournalEntry::Published(records) => {
-                records.iter().for_each(|(topic, time, payload)| self.append(topic, *time, payload));
-            }
-            JournalEntry::Offsets(groups) => {
-                for (group, offsets) in groups {
-                    self.catalogue.offsets.entry(group.clone()).or_default().extend(offsets.clone());
-                }
-            }
+        let journal = journal::read(&self.connection)?;
+        if database::format_version(&self.connection)? == 1 {
+            return Ok(Some(journal));
         }
+        journal.iter().for_each(|entry| self.contents.apply(entry));
+        Ok(None)
     }
 
-    pub fn set_content(&mut self, topic: &str, content: Content) {
-        self.catalogue.topics.entry(topic.into()).or_default().content = content;
+    /// Whether the folder is a backup on which no site has run yet. A site turns the write-ahead log on, and `VACUUM INTO`
+    /// leaves it off in a copy.
+    pub fn is_backup(&self) -> Result<bool, DiskError> {
+        let select =
+            "SELECT journal_mode != 'wal' AND EXISTS (SELECT 1 FROM documents) FROM pragma_journal_mode";
+        Ok(self.connection.query_row(select, [], |row| row.get(0))?)
     }
 
-    pub fn append(&mut self, topic: &str, received_at: Timestamp, payload: &[u8]) {
-        self.tail_bytes += payload.len();
-        match self.catalogue.topics.get_mut(topic) {
-            Some(topic) => topic.tail.push(received_at, payload),
-            None => self.catalogue.topics.entry(topic.into()).or_default().tail.push(received_at, payload),
+    /// The default, if there is none of this name.
+    pub fn document<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T, DiskError> {
+        match self.contents.documents.get(name) {
+            Some(json) => serde_json::from_slice(json).map_err(DiskError::damaged),
+            None => read_document(&self.connection, name),
         }
     }
 
-    pub fn topics(&self) -> impl Iterator<Item = &str> {
-        self.catalogue.topics.keys().map(Name::as_str)
-    }
-
-    /// The offsets of the records that no checkpoint has yet. The topic ends where they do.
-    pub fn tail_offsets(&self, topic: &str) -> Range<i64> {
-        self.tail(topic).map_or(0..0, Batch::offsets)
-    }
-
-    pub(super) fn tail(&self, topic: &str) -> Option<&Batch> {
-        self.catalogue.topics.get(topic).map(|topic| &topic.tail)
-    }
-
-    pub fn offset(&self, group: &str, topic: &str) -> Option<i64> {
-        self.catalogue.offsets.get(group)?.get(topic).copied()
+    /// Hands `visit` each entry of a group's state.
+    pub fn read_state(&self, group: &str, visit: &mut VisitState<'_>) -> Result<(), DiskError> {
+        read_state(&self.connection, group, self.contents.state_changes(group), visit)
     }
 
     /// The offset of the first record that was received at `time` or later, or else the end.
     pub fn offset_at(&self, topic: &str, time: Timestamp) -> Result<i64, DiskError> {
         let stored = blocks::offset_at(&self.connection, topic, time)?;
-        Ok(stored.unwrap_or_else(|| self.tail(topic).map_or(0, |tail| tail.offset_at(time))))
+        Ok(stored.unwrap_or_else(|| self.contents.tail(topic).map_or(0, |tail| tail.offset_at(time))))
     }
 
     /// Some records around `offset`, or after it if that one is gone. None are left at the end.
     pub fn read(&self, topic: &str, offset: i64) -> Result<Batch, DiskError> {
-        let is_stored = offset < self.tail_offsets(topic).start;
+        let is_stored = offset < self.contents.tail_offsets(topic).start;
         let stored = if is_stored { blocks::read_from(&self.connection, topic, offset)? } else { None };
-        Ok(stored.or_else(|| self.tail(topic).map(|tail| tail.part_from(offset))).unwrap_or_default())
-    }
-
-    /// The keys and values of a stage's state.
-    pub fn state(&self, owner: &str) -> Result<Vec<[Vec<u8>; 2]>, DiskError> {
-        read_state(&self.connection, owner)
+        Ok(stored
+            .or_else(|| self.contents.tail(topic).map(|tail| tail.part_from(offset)))
+            .unwrap_or_default())
     }
 }
 
-pub(super) fn read_state(connection: &Connection, owner: &str) -> Result<Vec<[Vec<u8>; 2]>, DiskError> {
+/// Hands `visit` a group's stored entries with its `changes`. A row that is damaged has an empty value, which no stage
+/// takes for its own.
+pub(super) fn read_state(
+    connection: &Connection,
+    group: &str,
+    (changes, is_forgotten): (HashMap<Vec<u8>, Option<Vec<u8>>>, bool),
+    visit: &mut VisitState<'_>,
+) -> Result<(), DiskError> {
     let mut select = connection.prepare_cached("SELECT key, data FROM state WHERE owner = ?")?;
-    select.query_and_then([owner], |row| Ok([row.get(0)?, checked(row, 1)?.into()]))?.collect()
+    let mut rows = select.query([group])?;
+    while !is_forgotten && let Some(row) = rows.next()? {
+        let key: Vec<u8> = row.get(0)?;
+        if !changes.contains_key(&key) {
+            visit(&key, Some(checked(row, 1).unwrap_or_default()));
+        }
+    }
+    changes.iter().filter(|(_, value)| value.is_some()).for_each(|(key, value)| visit(key, value.as_deref()));
+    Ok(())
 }
 
-/// As [`read_state`], with an empty value for each row that is damaged.
-pub(super) fn salvage_state(connection: &Connection, owner: &str) -> Result<Vec<[Vec<u8>; 2]>, DiskError> {
-    let mut select = connection.prepare_cached("SELECT key, data FROM state WHERE owner = ?")?;
-    select
-        .query_and_then([owner], |row| Ok([row.get(0)?, checked(row, 1).unwrap_or_default().into()]))?
-        .collect()
+pub(super) fn write_state(connection: &Connection, contents: &Contents) -> Result<(), DiskError> {
+    for group in &contents.forgotten {
+        connection.execute("DELETE FROM state WHERE owner = ?", [group])?;
+    }
+    let mut upsert = connection
+        .prepare_cached("INSERT INTO state VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET data = ?3")?;
+    let mut delete = connection.prepare_cached("DELETE FROM state WHERE owner = ? AND key = ?")?;
+    for (group, entries) in &contents.journaled_state {
+        // In the order of the table, so that each page is visited once.
+        let mut entries = Vec::from_iter(entries);
+        entries.sort_unstable();
+        for (key, value) in entries {
+            match value {
+                Some(value) => upsert.execute(params![group, key, with_checksum(value.clone())])?,
+                None => delete.execute(params![group, key])?,
+            };
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn read_document<T: DeserializeOwned + Default>(
@@ -186,13 +145,8 @@ pub(super) fn read_document<T: DeserializeOwned + Default>(
         .map_or(Ok(T::default()), |row| serde_json::from_slice(checked(row, 0)?).map_err(DiskError::damaged))
 }
 
-pub(super) fn write_document(
-    connection: &Connection,
-    name: &str,
-    document: &impl Serialize,
-) -> Result<(), DiskError> {
-    let data = with_checksum(serde_json::to_vec(document).expect("documents have text keys"));
+pub(super) fn write_document(connection: &Connection, name: &str, json: Vec<u8>) -> Result<(), DiskError> {
     let upsert = "INSERT INTO documents VALUES (?1, ?2) ON CONFLICT DO UPDATE SET data = ?2";
-    connection.prepare_cached(upsert)?.execute(params![name, data])?;
+    connection.prepare_cached(upsert)?.execute(params![name, with_checksum(json)])?;
     Ok(())
 }

@@ -1,298 +1,207 @@
-//! The one writer of a folder, which the stages' commit loop owns.
+//! The thread that takes a log's contents to the disk.
 
-use std::collections::BTreeMap;
-use std::fs::File;
-use std::ops::{Deref, DerefMut};
-use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use rusqlite::params;
-use serde::Serialize;
-use swale_events::{Timestamp, topics};
+use parking_lot::MutexGuard;
 
-use super::database::{self, used_bytes, with_checksum};
+use super::database::{self, used_bytes};
 use super::journal::Journal;
-use super::log::Ack;
+use super::log::{Ack, Shared};
 use super::retention::Tier;
 use super::room::Limits;
 use super::space::{Space, recycle_write_ahead_log};
-use super::store::write_document;
-use super::{Batch, DiskError, DiskLog, JournalEntry, Retention, Store, blocks, series};
+use super::store::{write_document, write_state};
+use super::{Contents, DiskError, DiskLog, Retention, Store, blocks, series};
 
-/// Tails this large call for a checkpoint. They bound the memory, and the time that a restart takes.
-const TAIL_BYTES: usize = 4 << 20;
+/// Tails or a journal this large call for a checkpoint. They bound the memory, and the time that a restart takes.
+pub(super) const CHECKPOINT_BYTES: usize = 4 << 20;
 const MAX_CHECKPOINT_INTERVAL: Duration = Duration::from_secs(3_600);
+/// Commits that are due within this time share the write of something that is published, at most once in `SHARE_INTERVAL`.
+const SHARE_WITHIN: Duration = Duration::from_secs(15);
+const SHARE_INTERVAL: Duration = Duration::from_secs(1);
+const RETRY_AFTER: Duration = Duration::from_secs(2);
 
-/// What a checkpoint does to the stages' state.
-#[derive(Default)]
-pub struct StateChanges {
-    /// The owners whose state is deleted first.
-    pub cleared: Vec<String>,
-    /// Each entry's owner, key and value. No value deletes the entry.
-    pub entries: Vec<(String, Vec<u8>, Option<Vec<u8>>)>,
-}
-
-/// After [`load`](Store::load), which must also follow any failure, the first commit must be a checkpoint.
-pub struct Writer {
+pub(super) struct Writer {
     store: Store,
     log: DiskLog,
-    folder: PathBuf,
     retention: Retention,
-    /// The consumer group and the topic of each input of a Sink.
-    sink_inputs: Vec<(String, String)>,
     journal: Journal,
-    /// For those who wait for the next commit.
-    acks: Vec<Ack>,
-    checkpointed: Instant,
+    /// Until the first checkpoint of a backup.
     is_backup: bool,
-    _lock: File,
+    checkpointed: Instant,
+    commits_journaled: Instant,
 }
 
 impl Writer {
-    /// Opens the folder, or starts a site in it.
-    pub fn open(folder: &Path, retention: Retention) -> Result<Self, DiskError> {
-        let (connection, _lock) = database::open_for_writing(folder)?;
-        // A site turns the write-ahead log on before it stores anything, and `VACUUM INTO` leaves it off in a copy.
-        let select =
-            "SELECT journal_mode != 'wal' AND EXISTS (SELECT 1 FROM documents) FROM pragma_journal_mode";
-        let is_backup = connection.query_row(select, [], |row| row.get(0))?;
-        let (store, log, journal) = (Store::new(connection), DiskLog::new(folder), Journal::new()?);
+    pub(super) fn new(store: Store, log: &DiskLog, retention: Retention) -> Result<Self, DiskError> {
+        let now = Instant::now();
+        let (journal, is_backup) = (Journal::new()?, store.is_backup()?);
         Ok(Self {
             store,
-            log,
-            folder: folder.into(),
+            log: log.clone(),
             retention,
-            sink_inputs: Vec::new(),
             journal,
-            acks: Vec::new(),
-            checkpointed: Instant::now(),
             is_backup,
-            _lock,
+            checkpointed: now,
+            commits_journaled: now,
         })
     }
 
-    pub fn log(&self) -> &DiskLog {
-        &self.log
+    /// Returns once the log is closed, or its file has proved damaged.
+    pub(super) fn run(mut self) -> Result<(), DiskError> {
+        let log = self.log.clone();
+        loop {
+            let mut shared = log.lock();
+            while let Some(time) = self.next_write(&shared) {
+                if time <= Instant::now() {
+                    break;
+                }
+                log.0.to_write.wait_until(&mut shared, time);
+            }
+            let is_last = shared.is_closed;
+            self.write(shared)?;
+            if is_last {
+                // This leaves all the data in the database's one file, as far as readers allow.
+                let _ = self.store.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+                return Ok(());
+            }
+        }
     }
 
-    /// Says that the tails are as they were before the process started. Followers get at least all that comes after.
-    pub fn mark_start(&self) {
-        self.log.mark_start(self.tails(), self.catalogue.first_valid_command);
+    /// None if there is something to write at once.
+    fn next_write(&self, shared: &Shared) -> Option<Instant> {
+        if shared.is_closed {
+            return None;
+        }
+        if let Some((_, since)) = shared.failure {
+            return Some(since + RETRY_AFTER);
+        }
+        if !shared.acks.is_empty() || self.is_checkpoint_due(shared) {
+            return None;
+        }
+        let next_checkpoint = if self.journal.bytes > 0 { self.checkpointed } else { Instant::now() };
+        [next_checkpoint + self.checkpoint_interval()].into_iter().chain(shared.commits_due).min()
     }
 
-    /// Whether the folder is a backup on which no site has run yet. Checkpoints leave it so, until
-    /// [`end_restore`](Self::end_restore).
-    pub fn is_backup(&self) -> bool {
-        self.is_backup
+    fn checkpoint_interval(&self) -> Duration {
+        MAX_CHECKPOINT_INTERVAL.min(self.retention.keep / 4)
     }
 
-    /// Keeps all commands so far from followers. Call it before [`mark_start`](Self::mark_start).
-    pub fn void_commands(&mut self) {
-        self.catalogue.first_valid_command = self.tail_offsets(topics::COMMANDS).end;
+    fn is_checkpoint_due(&self, shared: &Shared) -> bool {
+        shared.needs_checkpoint
+            || shared.is_closed
+            || shared.failure.is_some()
+            || shared.contents.tail_bytes().max(self.journal.bytes) >= CHECKPOINT_BYTES
+            || self.journal.bytes > 0 && self.checkpointed.elapsed() >= self.checkpoint_interval()
     }
 
-    /// The next checkpoint makes the backup a site's own folder.
-    pub fn end_restore(&mut self) {
-        self.is_backup = false;
-    }
-
-    /// Whether somebody waits for what [`take_published`](Self::take_published) would take.
-    pub fn has_published(&self) -> bool {
-        !self.log.inbox().acks.is_empty()
-    }
-
-    /// Whether somebody waits for what it has taken.
-    pub fn is_awaited(&self) -> bool {
-        !self.acks.is_empty()
-    }
-
-    /// Adds what has been published to the next commit, and gives the journal's entry for the records. Telemetry is
-    /// stored as received no earlier than `watermark`, which is how the stages take it.
-    pub fn take_published(&mut self, watermark: Timestamp) -> JournalEntry {
-        let (records, progress) = self.log.take(&mut self.acks);
-        let records = records.into_iter().map(|record| {
-            let floor = if record.topic == topics::TELEMETRY { watermark } else { Timestamp::MIN };
-            (record.topic, record.received_at.max(floor), record.payload.into())
-        });
-        let entry = JournalEntry::Published(records.collect());
-        progress.iter().for_each(|entry| self.add(entry));
-        self.add(&entry);
-        entry
-    }
-
-    /// Adds an entry to the next commit.
-    pub fn add(&mut self, entry: &JournalEntry) {
-        self.journal.add(entry);
-        self.store.apply(entry);
-    }
-
-    /// It is stored by the next checkpoint. None forgets the offset.
-    pub fn set_offset(&mut self, group: &str, topic: &str, offset: Option<i64>) {
-        self.log.inbox().offsets.get_mut(group).map(|offsets| offsets.remove(topic));
-        let offsets = self.store.catalogue.offsets.entry(group.into()).or_default();
-        match offset {
-            Some(offset) => offsets.insert(topic.into(), offset),
-            None => offsets.remove(topic),
+    /// Makes one synced write, and answers those who wait for it. Fails only if trying again can't help.
+    pub(super) fn write(&mut self, mut shared: MutexGuard<'_, Shared>) -> Result<(), DiskError> {
+        let acks = std::mem::take(&mut shared.acks);
+        let now = Instant::now();
+        let outcome = if self.is_checkpoint_due(&shared) {
+            let mut contents = shared.contents.take_for_checkpoint();
+            (shared.commits_due, shared.needs_checkpoint) = (None, false);
+            let outcome = MutexGuard::unlocked(&mut shared, || self.checkpoint(&mut contents));
+            outcome.inspect(|()| shared.contents.release(&contents))
+        } else {
+            let may_share = now >= self.commits_journaled + SHARE_INTERVAL;
+            let horizon = if may_share { now + SHARE_WITHIN } else { now };
+            let with_commits = shared.commits_due.take_if(|due| *due <= horizon).is_some();
+            if with_commits {
+                self.commits_journaled = now;
+            }
+            let entries = shared.contents.take_for_journal(with_commits);
+            MutexGuard::unlocked(&mut shared, || self.journal.write(&self.store.connection, &entries))
         };
-        if offsets.is_empty() {
-            self.store.catalogue.offsets.remove(group);
+        self.answer(&mut shared, acks, outcome.as_ref().err());
+        outcome.or_else(|error| if matches!(error, DiskError::Unavailable(_)) { Ok(()) } else { Err(error) })
+    }
+
+    /// After a failure the log refuses all that is published, until a checkpoint succeeds.
+    fn answer(&self, shared: &mut Shared, mut acks: Vec<Ack>, error: Option<&DiskError>) {
+        let cause = error.map(ToString::to_string);
+        match (&cause, &shared.failure) {
+            (Some(cause), None) => tracing::error!("{cause}; readings are refused until it can"),
+            (None, Some(_)) => tracing::warn!("the disk can be used again"),
+            _ => {}
         }
-    }
-
-    /// Names the consumer group and the topic of each input of a Sink, so that making room spares what waits there.
-    pub fn set_sink_inputs(&mut self, inputs: Vec<(String, String)>) {
-        self.sink_inputs = inputs;
-    }
-
-    /// By topic, the first offset that some Sink has yet to deliver.
-    fn undelivered(&self) -> BTreeMap<String, i64> {
-        let mut firsts = BTreeMap::new();
-        for (group, topic) in &self.sink_inputs {
-            let first = firsts.entry(topic.clone()).or_insert(i64::MAX);
-            *first = self.offset(group, topic).unwrap_or(0).min(*first);
+        if cause.is_some() {
+            acks.append(&mut shared.acks);
         }
-        firsts
+        shared.failure = cause.clone().map(|cause| (cause, Instant::now()));
+        for ack in acks {
+            let _ = ack.send(cause.clone().map_or(Ok(()), Err));
+        }
+        self.log.0.room.notify_all();
     }
 
-    /// Whether anything has been committed since the last checkpoint.
-    pub fn has_journal(&self) -> bool {
-        self.journal.rows > 0
-    }
-
-    pub fn is_checkpoint_due(&self) -> bool {
-        let interval = MAX_CHECKPOINT_INTERVAL.min(self.retention.keep / 4);
-        self.tail_bytes >= TAIL_BYTES || self.has_journal() && self.checkpointed.elapsed() >= interval
-    }
-
-    /// Whether the tails are so far past their size that a checkpoint can't wait for the graph to settle.
-    pub fn is_checkpoint_overdue(&self) -> bool {
-        self.tail_bytes >= 4 * TAIL_BYTES
-    }
-
-    /// Syncs the journal's new entries, from which all that was appended must follow.
-    pub fn commit(&mut self) -> Result<(), DiskError> {
-        self.journal.commit(&self.store.connection)?;
-        self.acknowledge();
-        Ok(())
-    }
-
-    /// Stores everything, with the engine's `document`, and empties the journal.
-    pub fn checkpoint(
-        &mut self,
-        document: &impl Serialize,
-        mut state: StateChanges,
-    ) -> Result<(), DiskError> {
-        self.log.reported_progress().iter().for_each(|entry| self.store.apply(entry));
+    /// Stores all the `contents`, and empties the journal.
+    fn checkpoint(&mut self, contents: &mut Contents) -> Result<(), DiskError> {
+        // A backup stays one until what its restore changes is stored.
         if !self.is_backup {
-            database::start_writing(&self.connection)?;
+            database::start_writing(&self.store.connection)?;
         }
-        let limits = self.prepare_the_disk()?;
-        let Store { connection, catalogue, tail_bytes, sink_state } = &mut self.store;
-        state.entries.append(sink_state);
-        let (transaction, now) = (connection.transaction()?, Instant::now());
-        transaction.execute("DELETE FROM journal", [])?;
+        let limits = self.prepare_the_disk(contents)?;
+        let now = Instant::now();
+        let catalogue = &mut contents.catalogue;
         catalogue.checkpoints += 1;
         catalogue.uptime += (now - self.checkpointed).as_millis() as i64;
+        let (checkpoints, uptime) = (catalogue.checkpoints, catalogue.uptime);
+
+        let transaction = self.store.connection.transaction()?;
+        transaction.execute("DELETE FROM journal", [])?;
         for (name, topic) in catalogue.topics.iter().filter(|(_, topic)| !topic.tail.offsets().is_empty()) {
-            blocks::write(&transaction, name, &topic.tail, Tier::of(topic.content), catalogue.uptime)?;
-            series::write(&transaction, name, topic, catalogue.checkpoints)?;
+            blocks::write(&transaction, name, &topic.tail, Tier::of(topic.content), uptime)?;
+            series::write(&transaction, name, topic, checkpoints)?;
         }
-        write_state(&transaction, state)?;
-        write_document(&transaction, "log", catalogue)?;
-        write_document(&transaction, "engine", document)?;
-        self.retention.expire(&transaction, catalogue.uptime)?;
-        limits.make_room(&transaction, catalogue.uptime)?;
+        write_document(
+            &transaction,
+            "log",
+            serde_json::to_vec(catalogue).expect("a catalogue has text keys"),
+        )?;
+        for (name, json) in &contents.documents {
+            write_document(&transaction, name, json.clone())?;
+        }
+        write_state(&transaction, contents)?;
+        database::set_format_version(&transaction)?;
+        self.retention.expire(&transaction, uptime)?;
+        limits.make_room(&transaction, uptime)?;
+        let journal = Journal::new()?;
         transaction.commit()?;
-        catalogue
-            .topics
-            .values_mut()
-            .for_each(|topic| topic.tail = Batch::empty_at(topic.tail.offsets().end));
-        (*tail_bytes, self.journal, self.checkpointed) = (0, Journal::new()?, now);
-        let mut inbox = self.log.inbox();
-        let stored = std::mem::take(&mut inbox.state_taken);
-        inbox.state.drain(..stored);
-        inbox.failure = None;
-        drop(inbox);
-        self.acknowledge();
+
+        self.journal = journal;
+        self.checkpointed = now;
+        if std::mem::take(&mut self.is_backup) {
+            // The next checkpoint tries again, and until then the rollback journal is as safe.
+            let _ = database::start_writing(&self.store.connection);
+        }
         Ok(())
     }
 
     /// Gives the limits for a checkpoint. On a tight disk that could fail before it comes to deleting, so room is first
     /// made in small transactions.
-    fn prepare_the_disk(&mut self) -> Result<Limits, DiskError> {
-        let undelivered = self.undelivered();
+    fn prepare_the_disk(&mut self, contents: &Contents) -> Result<Limits, DiskError> {
+        let undelivered = contents.undelivered();
         let mut limits = Limits { keep: self.retention.bytes, disk: u64::MAX, floor: 0, undelivered };
-        let Store { connection, catalogue, .. } = &mut self.store;
+        let Store { connection, folder, .. } = &mut self.store;
         loop {
-            let is_tight = Space::of(&self.folder).is_tight();
+            let is_tight = Space::of(folder).is_tight();
             if is_tight {
-                recycle_write_ahead_log(connection, &self.folder)?;
+                recycle_write_ahead_log(connection, folder)?;
             }
-            let (space, used) = (Space::of(&self.folder), used_bytes(connection)?);
+            let (space, used) = (Space::of(folder), used_bytes(connection)?);
             limits.disk = space.limit();
             limits.floor = used.saturating_sub(space.deletable_at_once());
             if !is_tight || used <= limits.disk {
                 return Ok(limits);
             }
             let transaction = connection.transaction()?;
-            limits.make_room(&transaction, catalogue.uptime)?;
+            limits.make_room(&transaction, contents.catalogue.uptime)?;
             transaction.commit()?;
             if used_bytes(connection)? >= used {
                 return Ok(limits);
             }
         }
-    }
-
-    fn acknowledge(&mut self) {
-        self.log.show(self.tails(), &self.catalogue.offsets);
-        self.acks.drain(..).for_each(|ack| drop(ack.send(Ok(()))));
-    }
-
-    fn tails(&self) -> impl Iterator<Item = (&str, &Batch)> {
-        self.catalogue.topics.iter().map(|(name, topic)| (name.as_str(), &topic.tail))
-    }
-
-    /// Refuses all that waits, and all that is published until a checkpoint succeeds.
-    pub fn fail(&mut self, cause: &str) {
-        self.log.inbox().failure = Some(cause.into());
-        self.log.take(&mut self.acks);
-        self.log.inbox().state_taken = 0;
-        self.acks.drain(..).for_each(|ack| drop(ack.send(Err(cause.into()))));
-    }
-
-    /// Leaves all the data in the database's one file, as far as readers allow.
-    pub fn close(mut self) -> Result<(), DiskError> {
-        self.fail("the site has stopped");
-        Ok(self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
-    }
-}
-
-fn write_state(connection: &rusqlite::Connection, state: StateChanges) -> Result<(), DiskError> {
-    for owner in state.cleared {
-        connection.execute("DELETE FROM state WHERE owner = ?", [owner])?;
-    }
-    let mut upsert = connection
-        .prepare_cached("INSERT INTO state VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET data = ?3")?;
-    let mut delete = connection.prepare_cached("DELETE FROM state WHERE owner = ? AND key = ?")?;
-    for (owner, key, value) in state.entries {
-        match value {
-            Some(value) => upsert.execute(params![owner, key, with_checksum(value)])?,
-            None => delete.execute(params![owner, key])?,
-        };
-    }
-    Ok(())
-}
-
-impl Deref for Writer {
-    type Target = Store;
-
-    fn deref(&self) -> &Store {
-        &self.store
-    }
-}
-
-impl DerefMut for Writer {
-    fn deref_mut(&mut self) -> &mut Store {
-        &mut self.store
     }
 }

@@ -16,14 +16,14 @@ use super::reports::Reports;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct KafkaFollower {
+pub(super) struct KafkaFollower {
     consumer: BaseConsumer<Reports>,
     /// For each partition, the end that it had when it was added, if there was anything to read before that.
     topics: BTreeMap<String, Vec<Option<i64>>>,
 }
 
 impl KafkaFollower {
-    pub fn new(kafka: &Kafka) -> KafkaResult<Self> {
+    pub(super) fn new(kafka: &Kafka) -> KafkaResult<Self> {
         let defaults = [
             ("queued.max.messages.kbytes", "1024"),
             ("max.partition.fetch.bytes", "131072"),
@@ -123,6 +123,9 @@ impl From<KafkaError> for LogError {
     fn from(error: KafkaError) -> Self {
         match error {
             KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull) => Self::Full,
+            _ if error.rdkafka_error_code() == Some(RDKafkaErrorCode::TopicAuthorizationFailed) => {
+                Self::Forbidden(format!("Kafka: {error}"))
+            }
             other => Self::Kafka(other.to_string()),
         }
     }

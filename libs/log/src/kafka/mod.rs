@@ -8,12 +8,13 @@ mod markers;
 mod progress;
 mod reports;
 mod topics;
+mod transactional;
 
 pub use config::{ConfigError, Kafka, KafkaOptions};
-pub use follower::KafkaFollower;
 pub use inventory::Inventory;
 pub use log::KafkaLog;
 pub use markers::commit_markers;
 pub use progress::Watermark;
 pub use reports::Reports;
 pub use topics::{TopicContent, TopicLayout, TopicProblem, Topics};
+pub use transactional::KafkaTransactionalLog;

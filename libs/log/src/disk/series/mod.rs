@@ -12,7 +12,7 @@ use self::encoding::{encode_points, encode_summary};
 use self::fresh::Fresh;
 use self::stored::Stored;
 use super::DiskError;
-use super::store::Topic;
+use super::contents::Topic;
 
 pub(super) const HOUR: i64 = 3_600_000;
 pub(super) const DAY: i64 = 24 * HOUR;

@@ -12,8 +12,9 @@ use super::fresh::{Fresh, Key, Kind};
 use super::stored::{Stored, Summaries};
 use super::{DAY, HOUR, start_of};
 use crate::LogError;
+use crate::disk::contents::Catalogue;
 use crate::disk::database::decode;
-use crate::disk::store::{Catalogue, read_document};
+use crate::disk::store::read_document;
 use crate::disk::{Batch, Content, DiskError, DiskLog};
 use crate::history::{History, Series, SeriesQuery, Subject, Summary};
 

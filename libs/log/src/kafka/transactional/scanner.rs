@@ -1,0 +1,167 @@
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::Consumer;
+use rdkafka::error::KafkaError;
+use rdkafka::message::BorrowedMessage;
+use rdkafka::{Message, Offset, TopicPartitionList};
+use swale_events::Timestamp;
+
+use super::{Background, REQUEST_TIMEOUT, Reader, STALLED_AFTER, Shared, message};
+use crate::kafka::Watermark;
+use crate::{GroupOffset, Isolation, LogError, Scanner, Visit, VisitState};
+
+/// A client has one isolation level for life, so a scanner has two.
+pub(super) struct KafkaScanner {
+    log: Arc<Shared>,
+    committed: Background<Reader>,
+    uncommitted: Background<Reader>,
+}
+
+impl KafkaScanner {
+    pub(super) fn new(log: &Arc<Shared>) -> Result<Self, LogError> {
+        let defaults = [
+            ("queued.max.messages.kbytes", "512"),
+            ("max.partition.fetch.bytes", "65536"),
+            ("fetch.queue.backoff.ms", "3"),
+            // Each read ends with a fetch that finds nothing, and the next read waits for it.
+            ("fetch.wait.max.ms", "5"),
+        ];
+        let client =
+            |isolation| log.reader(&log.group, isolation, &defaults, &[("enable.partition.eof", "true")]);
+        let committed = Background(Some(client(Isolation::Committed)?));
+        let uncommitted = Background(Some(client(Isolation::Uncommitted)?));
+        Ok(Self { log: log.clone(), committed, uncommitted })
+    }
+
+    fn client(&self, isolation: Isolation) -> &Reader {
+        match isolation {
+            Isolation::Committed => &self.committed,
+            Isolation::Uncommitted => &self.uncommitted,
+        }
+    }
+
+    /// The host and port of the cluster's broker, if it has only one.
+    pub(super) fn lone_broker(&self, topic: &str) -> Result<Option<(String, u16)>, LogError> {
+        let metadata = self.uncommitted.fetch_metadata(Some(topic), REQUEST_TIMEOUT)?;
+        let [broker] = metadata.brokers() else { return Ok(None) };
+        Ok(Some((broker.host().into(), broker.port() as u16)))
+    }
+
+    /// Those of the `partitions` on which a transaction is open, or was left without its marker.
+    pub(super) fn with_open_transactions<'a>(
+        &self,
+        partitions: &[(&'a str, i32)],
+    ) -> Result<Vec<(&'a str, i32)>, LogError> {
+        let mut query = list_of(partitions);
+        query.set_all_offsets(Offset::End)?;
+        let ends = self.uncommitted.offsets_for_times(query.clone(), REQUEST_TIMEOUT)?;
+        let stable = self.committed.offsets_for_times(query, REQUEST_TIMEOUT)?;
+        [&ends, &stable].iter().flat_map(|all| all.elements()).try_for_each(|one| one.error())?;
+        let is_open = |&(topic, partition): &(&str, i32)| {
+            let end = |all: &TopicPartitionList| all.find_partition(topic, partition)?.offset().to_raw();
+            end(&stable) < end(&ends)
+        };
+        Ok(partitions.iter().copied().filter(is_open).collect())
+    }
+}
+
+impl Scanner for KafkaScanner {
+    fn extent(&self, topic: &str, partition: i32, isolation: Isolation) -> Result<Range<i64>, LogError> {
+        let (start, end) = self.client(isolation).fetch_watermarks(topic, partition, REQUEST_TIMEOUT)?;
+        Ok(start..end)
+    }
+
+    fn offset_at(
+        &self,
+        topic: &str,
+        partition: i32,
+        time: Timestamp,
+        isolation: Isolation,
+    ) -> Result<Option<i64>, LogError> {
+        let mut query = TopicPartitionList::new();
+        query.add_partition_offset(topic, partition, Offset::Offset(time.0.max(0)))?;
+        let answer = self.client(isolation).offsets_for_times(query, REQUEST_TIMEOUT)?;
+        let Some(found) = answer.find_partition(topic, partition) else { return Ok(None) };
+        found.error()?;
+        Ok(found.offset().to_raw().filter(|offset| *offset >= 0))
+    }
+
+    fn read(
+        &self,
+        topic: &str,
+        partition: i32,
+        offsets: Range<i64>,
+        isolation: Isolation,
+        visit: &mut Visit<'_>,
+    ) -> Result<(), LogError> {
+        read(self.client(isolation), topic, partition, offsets, |record| visit(message(record)))
+    }
+
+    fn read_state(
+        &self,
+        topic: &str,
+        partition: i32,
+        from: i64,
+        visit: &mut VisitState<'_>,
+    ) -> Result<i64, LogError> {
+        let extent = self.extent(topic, partition, Isolation::Committed)?;
+        read(&self.committed, topic, partition, extent.start.max(from)..extent.end, |record| {
+            visit(record.key().unwrap_or_default(), record.payload());
+            ControlFlow::Continue(())
+        })?;
+        Ok(extent.end)
+    }
+
+    fn group_offsets(&self, group: &str, partitions: &[(&str, i32)]) -> Result<Vec<GroupOffset>, LogError> {
+        let answer =
+            self.log.reader_of_group(group)?.committed_offsets(list_of(partitions), REQUEST_TIMEOUT)?;
+        let offset_on = |&(topic, partition): &(&str, i32)| {
+            let Some(found) = answer.find_partition(topic, partition) else {
+                return Ok(GroupOffset::default());
+            };
+            found.error()?;
+            let offset = found.offset().to_raw().filter(|offset| *offset >= 0);
+            Ok(GroupOffset { offset, watermark: Watermark::read(found.metadata()) })
+        };
+        partitions.iter().map(offset_on).collect()
+    }
+}
+
+fn list_of(partitions: &[(&str, i32)]) -> TopicPartitionList {
+    let mut list = TopicPartitionList::new();
+    for (topic, partition) in partitions {
+        list.add_partition(topic, *partition);
+    }
+    list
+}
+
+fn read(
+    client: &Reader,
+    topic: &str,
+    partition: i32,
+    offsets: Range<i64>,
+    mut visit: impl FnMut(&BorrowedMessage<'_>) -> ControlFlow<()>,
+) -> Result<(), LogError> {
+    if offsets.is_empty() {
+        return Ok(());
+    }
+    let mut assignment = TopicPartitionList::new();
+    assignment.add_partition_offset(topic, partition, Offset::Offset(offsets.start))?;
+    client.assign(&assignment)?;
+    let mut heard = Instant::now();
+    loop {
+        match client.poll(Duration::from_millis(20)) {
+            Some(Ok(record)) if record.offset() >= offsets.end || visit(&record).is_break() => break,
+            Some(Ok(_)) => heard = Instant::now(),
+            Some(Err(KafkaError::PartitionEOF(_))) => break,
+            Some(Err(cause)) => return Err(cause.into()),
+            None if heard.elapsed() > STALLED_AFTER => {
+                return Err(LogError::Kafka(format!("reading {topic} has stalled")));
+            }
+            None => {}
+        }
+    }
+    Ok(client.unassign()?)
+}
