@@ -20,11 +20,10 @@ const SPARED_MILLIS: i64 = 10_000;
 /// A sixteenth of the room is freed beyond what is needed, so that this is seldom done, but no more than this, so that it
 /// is soon done.
 const MAX_SLACK: u64 = 4 * MIB;
-/// A transaction deletes from the series so many times at most, since readings wait for it. That is more rows than a
-/// checkpoint adds as a rule, so the next ones catch up.
+/// A transaction deletes from the series only so many times, since readings wait for it. The next ones do the rest.
 const MAX_CUTS: usize = 40_000;
-/// A folder that is further over its limit than this, or than a share, has not been catching up, and gets no such bound.
-const MAX_ARREARS: u64 = 16 * MIB;
+/// That bound doubles for each so many bytes, or each share if that is less, by which the folder has fallen behind.
+const ARREARS_TO_DOUBLE: u64 = 8 * MIB;
 /// About what a series with a few values takes.
 const SMALL_SERIES_BYTES: u64 = 1_024;
 /// About what a block takes besides its data.
@@ -132,9 +131,8 @@ impl Limits {
         if used <= room.limit {
             return Ok(());
         }
-        if used > room.limit + MAX_ARREARS.min(room.share()) {
-            room.cuts_left = usize::MAX;
-        }
+        let doublings = (used - room.limit) / ARREARS_TO_DOUBLE.min(room.share()).max(1);
+        room.cuts_left <<= doublings.min(10);
         room.delete_hardly_heard(Suspects::Silent, room.share() / 2)?;
         STEPS_THAT_LEAVE_SUMMARIES.into_iter().try_for_each(|step| room.take(step))?;
         room.delete_hardly_heard(Suspects::All, room.share() * 2)?;
