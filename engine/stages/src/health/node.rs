@@ -132,13 +132,11 @@ impl Node {
         if self.sensors.iter().all(|sensor| sensor.quantity != sign.quantity) {
             let (quantity, needs) = (sign.quantity.clone(), watches.needs(key, sign.quantity));
             let pace = Pace::new(now, timestamp);
-            self.sensors.extend(needs.is_watched.then_some(Sensor {
-                quantity,
-                is_state: false,
-                pace,
-                wrong_time: None,
-                needs,
-            }));
+            if needs.is_watched {
+                // Or a third sensor would bring room for a fourth, at every node.
+                self.sensors.reserve_exact(1);
+                self.sensors.push(Sensor { quantity, is_state: false, pace, wrong_time: None, needs });
+            }
         }
         for sensor in &mut self.sensors {
             let is_own = sensor.quantity == sign.quantity;

@@ -1,11 +1,11 @@
 //! Tells a resent event from a new one, by its node's `bootId` and `sequence`.
 
-use rangemap::RangeInclusiveSet;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 use swale_events::{Frame, Name, Reason, Telemetry, Timestamp};
 
 use crate::output::Outbox;
-use crate::state::{Stored, Table, Tag, idlest};
+use crate::state::{Stored, Table, Tag, idlest, inline};
 
 // Past either limit the oldest is forgotten. That may let a very old repeat through, but never drops a new event.
 const MAX_BOOTS: usize = 64;
@@ -16,8 +16,10 @@ type Boot = (Name, Name, Name);
 
 #[derive(Default, Serialize, Deserialize)]
 struct Seen {
-    // A gap may still be filled, so keep the runs, not the highest number.
-    runs: RangeInclusiveSet<u64>,
+    /// The first and the last number of each run, in order. A gap may still be filled, so the highest is not enough.
+    /// Nearly every node has one run, for which a set of ranges would take some 300 bytes.
+    #[serde(with = "inline")]
+    runs: SmallVec<[(u64, u64); 1]>,
     heard: Timestamp,
 }
 
@@ -29,7 +31,21 @@ impl Seen {
                 .or(event.received_at)
                 .is_none_or(|time| (time - self.heard).saturating_abs() <= within)
         };
-        self.runs.contains(&sequence) && Frame::repeats_within(event).is_none_or(is_in_time)
+        let run = self.runs.get(self.runs.partition_point(|(_, last)| *last < sequence));
+        run.is_some_and(|(first, _)| *first <= sequence)
+            && Frame::repeats_within(event).is_none_or(is_in_time)
+    }
+
+    /// Joins the number with the runs that it touches.
+    fn add(&mut self, sequence: u64) {
+        let from = self.runs.partition_point(|(_, last)| last.saturating_add(1) < sequence);
+        let to = self.runs.partition_point(|(first, _)| *first <= sequence.saturating_add(1));
+        let touched = self.runs.drain(from..to);
+        let run = touched.fold((sequence, sequence), |all, one| (all.0.min(one.0), all.1.max(one.1)));
+        self.runs.insert(from, run);
+        if self.runs.len() > MAX_RUNS {
+            self.runs.remove(0);
+        }
     }
 }
 
@@ -59,10 +75,7 @@ impl Sequences {
             seen.runs.clear();
             seen.heard = event.timestamp.map_or(out.now, |time| time.min(out.now));
         }
-        seen.runs.insert(sequence..=sequence);
-        if let Some(oldest) = seen.runs.first().filter(|_| seen.runs.len() > MAX_RUNS).cloned() {
-            seen.runs.remove(oldest);
-        }
+        seen.add(sequence);
         true
     }
 
@@ -95,4 +108,11 @@ impl Sequences {
 fn identity(event: &Telemetry) -> Option<(Boot, u64)> {
     let (boot, sequence) = event.boot_id.as_ref().zip(event.sequence)?;
     Some(((Name::from(event.group()), event.node_id.clone(), boot.clone()), sequence))
+}
+
+#[test]
+fn numbers_in_any_order_join_into_runs() {
+    let mut seen = Seen::default();
+    [5, 1, 3, u64::MAX, 4, 4, 0, 7].into_iter().for_each(|sequence| seen.add(sequence));
+    assert_eq!(seen.runs[..], [(0, 1), (3, 5), (7, 7), (u64::MAX, u64::MAX)]);
 }

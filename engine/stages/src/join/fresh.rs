@@ -1,9 +1,8 @@
 //! The inputs without `hold`, each of whose values goes into one result of a key at most.
 
-use std::collections::BTreeMap;
-
+use serde::{Deserialize, Serialize};
 use swale_crds::inputs::{Inputs, Variable};
-use swale_events::Timestamp;
+use swale_events::{Name, Timestamp};
 
 use super::histories::Operand;
 use super::missing::Lack;
@@ -12,9 +11,33 @@ use crate::state::{Stored, Table, Tag};
 
 pub(super) struct Fresh {
     /// By the variable's name, which outlasts an edit, and under the variable's own grouping.
-    operands: Table<Key, BTreeMap<String, Operand>>,
+    operands: Table<Key, ByName<Operand>>,
     /// For each key with a result to give: the timestamps of the values that went into the last.
-    used: Table<Key, BTreeMap<String, Timestamp>>,
+    used: Table<Key, ByName<Timestamp>>,
+}
+
+/// A map for a key's few variables, where a `BTreeMap` would take room for eleven. It is stored as a map is.
+#[derive(Serialize, Deserialize)]
+struct ByName<V>(Vec<(Name, V)>);
+
+impl<V> ByName<V> {
+    fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    fn get(&self, name: &str) -> Option<&V> {
+        self.0.iter().find(|(other, _)| other == name).map(|(_, value)| value)
+    }
+
+    fn insert(&mut self, name: &str, value: V) {
+        match self.0.binary_search_by(|(other, _)| other.as_str().cmp(name)) {
+            Ok(at) => self.0[at].1 = value,
+            Err(at) => {
+                self.0.reserve_exact(1);
+                self.0.insert(at, (name.into(), value));
+            }
+        }
+    }
 }
 
 /// The variables without `hold`, each with its index.
@@ -38,14 +61,14 @@ impl Fresh {
     }
 
     pub(super) fn insert(&mut self, owner: &Key, variable: &Variable, operand: Operand) {
-        self.operands.edit(owner, BTreeMap::new).insert(variable.name.clone(), operand);
+        self.operands.edit(owner, ByName::new).insert(&variable.name, operand);
     }
 
     /// Whether the key is new.
     pub(super) fn add_key(&mut self, key: &Key) -> bool {
         let is_new = !self.used.contains_key(key);
         if is_new {
-            self.used.insert(key, BTreeMap::new());
+            self.used.insert(key, ByName::new());
         }
         is_new
     }
@@ -55,7 +78,7 @@ impl Fresh {
     }
 
     pub(super) fn has_had_result(&self, key: &Key) -> bool {
-        self.used.get(key).is_some_and(|used| !used.is_empty())
+        self.used.get(key).is_some_and(|used| !used.0.is_empty())
     }
 
     /// Uses up the key's values, in the order of their variables, if each has a new one and they lie close enough.
@@ -64,8 +87,9 @@ impl Fresh {
         let operands: Vec<_> = operands.collect::<Option<_>>()?;
         let times = || operands.iter().map(|operand| operand.timestamp);
         (times().max()? - times().min()? <= inputs.tolerance.millis()).then_some(())?;
-        self.used
-            .insert(key, variables(inputs).map(|(_, variable)| variable.name.clone()).zip(times()).collect());
+        let mut used = ByName::new();
+        variables(inputs).zip(times()).for_each(|((_, variable), time)| used.insert(&variable.name, time));
+        self.used.insert(key, used);
         Some(operands)
     }
 
@@ -86,8 +110,8 @@ impl Fresh {
     }
 
     pub(super) fn rewind(&mut self, now: Timestamp) {
-        self.operands.edit_all(|held| held.retain(|_, operand| operand.timestamp <= now));
-        self.used.edit_all(|used| used.retain(|_, timestamp| *timestamp <= now));
+        self.operands.edit_all(|held| held.0.retain(|(_, operand)| operand.timestamp <= now));
+        self.used.edit_all(|used| used.0.retain(|(_, timestamp)| *timestamp <= now));
     }
 
     pub(super) fn state(&mut self) -> [&mut dyn Stored; 2] {

@@ -97,7 +97,7 @@ impl<A: Accumulator> Accumulated<A> {
         Box::new(Self {
             grid: grid.clone(),
             statistic: parameters.statistic(),
-            latest: Latest::new(grid.clone()),
+            latest: Latest::new(grid.clone(), parameters.group_by),
             panes: (parameters.over() == Over::AllReadings).then(Panes::new),
             node_indexes: HashMap::default(),
             medians: HashMap::default(),

@@ -8,8 +8,10 @@ use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
+use itertools::Either;
 use slab::Slab;
 use smallvec::SmallVec;
+use swale_crds::GroupBy;
 use swale_events::{Timestamp, Window};
 
 use super::grid::Grid;
@@ -26,7 +28,8 @@ pub(super) struct Latest {
     places: hashbrown::HashTable<usize>,
     hasher: RandomState,
     turns: Turns,
-    order: BTreeMap<Key, usize>,
+    /// None where each node is a key of its own.
+    order: Option<BTreeMap<Key, usize>>,
     nodes: Slab<Node>,
     changed: Changes<(Key, i64)>,
 }
@@ -45,13 +48,13 @@ fn page(windows: &Grid, time: Timestamp) -> i64 {
 }
 
 impl Latest {
-    pub(super) fn new(windows: Grid) -> Self {
+    pub(super) fn new(windows: Grid, group_by: GroupBy) -> Self {
         Self {
             windows,
             places: hashbrown::HashTable::new(),
             hasher: RandomState::default(),
             turns: Turns::default(),
-            order: BTreeMap::new(),
+            order: (group_by != GroupBy::Node).then(BTreeMap::new),
             nodes: Slab::new(),
             changed: Changes::new(),
         }
@@ -69,7 +72,9 @@ impl Latest {
                 self.nodes.insert(Node { key: node.clone(), points: SmallVec::new(), changed_page: None });
             let hash = |place: &usize| self.hasher.hash_one(&self.nodes[*place].key);
             self.places.insert_unique(hash(&place), place, hash);
-            self.order.insert(node.clone(), place);
+            if let Some(order) = &mut self.order {
+                order.insert(node.clone(), place);
+            }
             place
         })
     }
@@ -114,8 +119,13 @@ impl Latest {
     }
 
     pub(super) fn of<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = (&'a Key, &'a [Point])> + Clone {
-        let covered = self.order.range(key..).take_while(|(node, _)| key.covers(node));
-        covered.map(|(node, place)| (node, &self.nodes[*place].points[..]))
+        let Some(order) = &self.order else {
+            return Either::Left(
+                self.find(key).map(|place| (key, &self.nodes[place].points[..])).into_iter(),
+            );
+        };
+        let covered = order.range(key..).take_while(|(node, _)| key.covers(node));
+        Either::Right(covered.map(|(node, place)| (node, &self.nodes[*place].points[..])))
     }
 
     /// Each node's latest reading in `window`.
@@ -151,7 +161,10 @@ impl Latest {
 
     fn remove(&mut self, nodes: &[Key]) {
         for node in nodes {
-            let Some(place) = self.order.remove(node) else { continue };
+            let Some(place) = self.find(node) else { continue };
+            if let Some(order) = &mut self.order {
+                order.remove(node);
+            }
             if let Ok(entry) = self.places.find_entry(self.hasher.hash_one(node), |other| *other == place) {
                 entry.remove();
             }
@@ -181,8 +194,8 @@ impl Stored for Latest {
     }
 
     fn save(&mut self, write: StateWriter<'_>) {
-        let all = self.order.iter().flat_map(|(node, place)| {
-            self.nodes[*place].points.iter().map(|(time, _)| (node.clone(), page(&self.windows, *time)))
+        let all = self.nodes.iter().flat_map(|(_, node)| {
+            node.points.iter().map(|(time, _)| (node.key.clone(), page(&self.windows, *time)))
         });
         for entry @ (node, number) in &self.changed.take(all) {
             let kept = self.find(node).map(|place| &mut self.nodes[place]);
