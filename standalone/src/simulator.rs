@@ -37,8 +37,10 @@ pub(crate) struct Greenhouse {
 }
 
 impl Greenhouse {
-    /// Publishes its readings as they fall due. Call it inside a tokio runtime.
-    pub(crate) fn start(mut self, log: Arc<dyn Log>, stop: &Stop) -> Result<(), LogError> {
+    /// Publishes its past, and then its readings as they fall due. Once stages run, a log takes nothing as received in the past.
+    pub(crate) async fn start(mut self, log: Arc<dyn Log>, stop: &Stop) -> Result<(), LogError> {
+        // A site whose disk is full must start all the same.
+        let _ = log.publish(self.due_records()).await;
         let mut commands = swale_log::follow(&*log, topics::COMMANDS, Timestamp::now() - Command::MAX_TTL)?;
         tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
             loop {
@@ -55,7 +57,7 @@ impl Greenhouse {
         Ok(())
     }
 
-    /// Its first readings lie `past` milliseconds before `now`, and come at once, as a backlog does.
+    /// Its first readings lie `past` milliseconds before `now`.
     pub(crate) fn new(now: Timestamp, past: i64) -> Self {
         let step = INTERVAL.max(past / MAX_PAST_ROUNDS);
         Self {
@@ -93,14 +95,14 @@ impl Greenhouse {
             let is_open = self.vent.present(self.next).is_some_and(|command| command.command == "open");
             let target = if is_open { VENT.0 } else { 0.0 };
             self.cooling = target + (self.cooling - target) * (-INTERVAL as f64 / VENT.1).exp();
-            let events = (1..=SENSORS).map(|sensor| self.read(sensor, now)).collect();
+            let events = (1..=SENSORS).map(|sensor| self.read(sensor)).collect();
             self.next = (self.next + self.step).min(now.max(self.next) + INTERVAL);
             self.step = if self.next > now { INTERVAL } else { self.step };
             events
         })
     }
 
-    fn read(&mut self, sensor: usize, now: Timestamp) -> Telemetry {
+    fn read(&mut self, sensor: usize) -> Telemetry {
         let sun = (TAU * ((self.next - self.began) as f64 / CYCLE as f64 + 0.15)).sin();
         let air = 25.0 + 6.0 * sun - self.cooling + 0.3 * sensor as f64 + 0.2 * self.random.f64();
         let is_sunlit = sensor == SENSORS && SUNLIT.0.contains(&((self.next - self.began) % CYCLE));
@@ -113,15 +115,17 @@ impl Greenhouse {
         Telemetry {
             node_group_id: Some(GROUP.into()),
             timestamp: Some(self.next),
-            received_at: Some(now),
+            received_at: Some(self.next),
             ..Telemetry::new(&format!("pi-{sensor}"), readings)
         }
     }
 }
 
+/// How many milliseconds of readings the simulator brings to a trial.
+///
 /// Enough for a first result of each resource that needs up to an hour, or else of the one that needs least.
 /// A day's past for one daily window would bury it under every other resource's results.
-pub(crate) fn past(stages: &[Stage]) -> i64 {
+pub fn simulated_past(stages: &[Stage]) -> i64 {
     let needs =
         || stages.iter().map(|stage| stage.parameters.history(0)).filter(|need| (1..i64::MAX).contains(need));
     needs().filter(|need| *need <= AN_HOUR).max().or(needs().min()).unwrap_or(0).max(MIN_PAST)

@@ -5,6 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
+use swale_crds::Stage;
+use swale_log::disk::DiskError;
+use swale_stages::Sink;
 use tempfile::TempDir;
 
 const PREFIX: &str = "swale-run-";
@@ -50,6 +53,28 @@ impl TemporaryFolder {
 
     pub fn path(&self) -> PathBuf {
         self.folder.path().join(DATA)
+    }
+
+    /// For when its site has stopped: a sentence for each Sink whose events will be lost with the folder.
+    pub fn undelivered(&self, stages: &[Stage]) -> Result<Vec<String>, DiskError> {
+        let store = crate::site::snapshot(&self.path())?;
+        let mut sentences = Vec::new();
+        for sink in stages.iter().filter(|stage| stage.outlet().is_some()) {
+            let mut queued = 0;
+            store.read_state(&sink.group, &mut |key, _| queued += usize::from(Sink::is_queue_key(key)))?;
+            let lag = |topic: &str| {
+                store.contents.tail_offsets(topic).end
+                    - store.contents.offset(&sink.group, topic).unwrap_or(0)
+            };
+            let unread: i64 = sink.inputs.iter().map(|input| lag(&input.topic)).sum();
+            if queued > 0 || unread > 0 {
+                sentences.push(format!(
+                    "{}: {queued} events are undelivered, and {unread} more are unread; with --data they would be kept",
+                    sink.id
+                ));
+            }
+        }
+        Ok(sentences)
     }
 }
 

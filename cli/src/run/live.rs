@@ -5,8 +5,9 @@ use std::time::Duration;
 use std::{process, thread};
 
 use swale_crds::{Kind, SitePlan};
+use swale_events::Timestamp;
 use swale_service::{Service, Stop};
-use swale_standalone::{IDLE_SINK, PlanSource, TemporaryFolder, idle_sink, load_manifests};
+use swale_standalone::{IDLE_SINK, PlanSource, TemporaryFolder, idle_sink, load_manifests, simulated_past};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
@@ -51,6 +52,9 @@ impl Arguments {
         });
         let console = Some((run.console(false), console_listeners));
         site.serve(gateway, console, run.arguments.simulate, service).await?;
+        if let Some(folder) = &temporary {
+            folder.undelivered(&run.stages)?.into_iter().for_each(remark);
+        }
 
         ended.cancel();
         log.wake();
@@ -65,7 +69,11 @@ impl Arguments {
 
     /// The plan of a run without `--data`.
     fn trial_plan(&self) -> anyhow::Result<SitePlan> {
-        let stages = load_manifests(&self.manifests.find()?, "")?;
+        let mut stages = load_manifests(&self.manifests.find()?, "")?;
+        if self.simulate {
+            let start = Timestamp::now() - simulated_past(&stages);
+            stages.iter_mut().for_each(|stage| stage.start_time = Some(start));
+        }
         let (idle, running): (Vec<_>, _) =
             stages.into_iter().partition(|stage| stage.id.kind == Kind::Sink && !self.sinks);
         let mut plan = SitePlan::new(running, &[]);

@@ -12,6 +12,13 @@ fn the_simulator_brings_a_past() {
 }
 
 #[test]
+fn the_simulators_past_is_printed_in_the_order_of_time() {
+    let live = Live::start(&[GREENHOUSE, "--simulate", "--topic=windowed_average_temperature*"]);
+    let times = Vec::from_iter((0..20).map(|_| live.next_event()["timestamp"].as_i64().unwrap()));
+    assert!(times.is_sorted() && times[0] < times[19], "{times:?}");
+}
+
+#[test]
 fn the_simulator_shows_the_average_that_the_alert_reads() {
     let live = Live::start(&[GREENHOUSE, "--simulate"]);
     assert!((0..20).any(|_| live.next_event()["source"] == "WindowedAverage/temperature-majority"));

@@ -56,7 +56,7 @@ fn time_passes_while_a_device_reports_without_a_pause() {
 }
 
 #[test]
-fn a_webhook_that_hangs_stops_no_rule() {
+fn a_webhook_that_hangs_stops_no_rule_and_what_it_misses_is_told() {
     let never_answers = TcpListener::bind("127.0.0.1:0").unwrap();
     let mut live = Live::of(
         &[SITE, &hot(), &webhook("{quantity: t}", &never_answers)].concat(),
@@ -69,15 +69,18 @@ fn a_webhook_that_hangs_stops_no_rule() {
 
     assert_eq!(get(format!("{}/healthz", live.health)).0, 200);
     live.stop();
+    live.says("events are undelivered");
 }
 
 #[test]
 fn a_sink_whose_store_is_away_is_not_shown_as_running() {
     let closed = webhook("{from: Threshold/hot}", &TcpListener::bind("127.0.0.1:0").unwrap());
-    let live = Live::of(&[SITE, &hot(), &closed].concat(), &["--sinks"]);
+    let mut live = Live::of(&[SITE, &hot(), &closed].concat(), &["--sinks"]);
     live.post(TELEMETRY, &reading("a", 35.0));
     wait_for(|| get(format!("{}/api/v1/pipeline", live.console)).1.contains("StoreUnavailable"));
     live.says("Sink/pager");
+    live.stop();
+    live.says("Sink/pager: 1 events are undelivered");
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn an_accepted_event_is_on_the_log_under_its_group_with_the_gateways_time() {
     let response = gateway.post(&sent.to_string());
     assert_eq!(response.status(), 202);
     assert_eq!(*response.body(), json!({"accepted": 1, "refused": 0, "errors": []}));
-    let record = gateway.written.take(1).remove(0);
+    let record = gateway.log.take().remove(0);
     assert_eq!(record.key, "house-1");
     assert!((before..=Timestamp::now()).contains(&record.received_at));
     sent["receivedAt"] = json!(record.received_at);

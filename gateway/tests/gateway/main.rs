@@ -1,4 +1,4 @@
-//! The gateway over real HTTP and CoAP, on a log in memory.
+//! The gateway over real HTTP and CoAP, on a log in a temporary folder.
 #![allow(clippy::unwrap_used)]
 
 mod access;
@@ -6,27 +6,28 @@ mod coap;
 mod devices;
 mod http;
 mod limits;
+mod log;
 mod other_apis;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use swale_events::topics;
 use swale_gateway::{Access, Followed, Listeners, Settings, TELEMETRY_PATH, serve};
-use swale_log::{FollowEvent, LogError, MemoryLog, Overflow, Subscription};
+use swale_log::{FollowEvent, LogError};
 use swale_service::{Ports, Service};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
 use ureq::http::Response;
 
+use crate::log::WatchedLog;
+
 struct Gateway {
     url: String,
     commands: tokio::sync::mpsc::Sender<FollowEvent>,
     coap_address: std::net::SocketAddr,
-    log: MemoryLog,
-    written: Subscription,
+    log: Arc<WatchedLog>,
     service: Service,
     served: JoinHandle<Result<(), LogError>>,
     runtime: Runtime,
@@ -51,8 +52,7 @@ impl Gateway {
         let runtime = Runtime::new().unwrap();
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}{TELEMETRY_PATH}", listener.local_addr().unwrap());
-        let (log, service) = (MemoryLog::default(), Service::default());
-        let written = log.subscribe([topics::TELEMETRY, topics::REPORTS], log_bytes, Overflow::BackPressure);
+        let (log, service) = (WatchedLog::new(log_bytes), Service::default());
         let coap = runtime.block_on(tokio::net::UdpSocket::bind("127.0.0.1:0")).unwrap();
         let settings: Settings = serde_json::from_value(settings).unwrap();
         let coap_address = coap.local_addr().unwrap();
@@ -68,8 +68,8 @@ impl Gateway {
         };
         let (commands, followed) = tokio::sync::mpsc::channel(16);
         let followed = Followed { commands: followed, plans: tokio::sync::mpsc::channel(1).1 };
-        let served = runtime.spawn(serve(listeners, Arc::new(log.clone()), followed, service.clone()));
-        Self { url, commands, coap_address, log, written, service, served, runtime }
+        let served = runtime.spawn(serve(listeners, log.clone(), followed, service.clone()));
+        Self { url, commands, coap_address, log, service, served, runtime }
     }
 
     fn post(&self, body: &str) -> Response<Value> {
@@ -79,11 +79,7 @@ impl Gateway {
     }
 
     fn published(&self) -> Vec<Value> {
-        self.written
-            .take(usize::MAX)
-            .iter()
-            .map(|record| serde_json::from_slice(&record.payload).unwrap())
-            .collect()
+        self.log.take().iter().map(|record| serde_json::from_slice(&record.payload).unwrap()).collect()
     }
 }
 

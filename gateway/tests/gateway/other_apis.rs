@@ -1,13 +1,12 @@
 //! Devices that can be given only a host and a path: weather stations, and InfluxDB's clients.
 
 use std::fs;
-use std::time::Duration;
 
 use serde_json::{Value, json};
-use swale_events::topics;
+use swale_events::{Timestamp, topics};
 use swale_gateway::Access;
 use swale_gateway::TELEMETRY_PATH;
-use swale_log::{Overflow, Record};
+use swale_log::{FollowEvent, Log, Record};
 use tempfile::TempDir;
 
 use crate::Gateway;
@@ -117,16 +116,22 @@ fn sensors_that_name_one_node_are_kept_apart_from_the_message_that_shows_it() {
 #[test]
 fn what_one_gateway_has_saved_of_a_nodes_sensors_holds_for_another() {
     let (first, second) = (Gateway::start(), Gateway::start());
-    let saved = first.log.subscribe([topics::GATEWAY_STATE], 1 << 20, Overflow::BackPressure);
+    let mut saved = swale_log::follow(&*first.log, topics::GATEWAY_STATE, Timestamp::MIN).unwrap();
     send(&first, "/write?db=farm", None, "air,room=a t=1\nair,room=b t=2");
-    saved.wait(Duration::from_secs(60));
-    let records = Vec::from_iter(saved.take(usize::MAX).iter().map(|record| Record::clone(record)));
-    assert_eq!(records.len(), 1);
-    // The second hears of one room alone, from which it could learn nothing.
-    let is_apart = |_| {
-        second.log.append(records.clone());
-        nodes(&send(&second, "/write?db=farm", None, "air,room=a t=1").2) == ["farm/a"]
+    let mut followed = std::iter::from_fn(|| saved.blocking_recv());
+    let Some(FollowEvent::Record(payload)) = followed.find(|event| matches!(event, FollowEvent::Record(_)))
+    else {
+        panic!("nothing was saved")
     };
+    let record = Record {
+        topic: topics::GATEWAY_STATE.into(),
+        key: "".into(),
+        received_at: Timestamp::now(),
+        payload,
+    };
+    second.runtime.block_on(second.log.publish(vec![record])).unwrap();
+    // The second hears of one room alone, from which it could learn nothing.
+    let is_apart = |_| nodes(&send(&second, "/write?db=farm", None, "air,room=a t=1").2) == ["farm/a"];
     assert!((0..10_000).any(is_apart));
 }
 

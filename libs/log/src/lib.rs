@@ -1,5 +1,5 @@
 //! The log: the topics through which Swale's parts talk. It is Kafka or, when everything runs in one process, a
-//! folder on the disk or memory.
+//! folder on the disk.
 //!
 //! The gateway and the console use only the [`Log`] trait, so each is the same in every placement. Stages reach a log
 //! through the commit loop, in `swale-runtime`.
@@ -11,7 +11,6 @@ mod history;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 mod log;
-mod memory;
 #[cfg(feature = "simulated")]
 pub mod simulated;
 mod transactional;
@@ -20,7 +19,6 @@ pub use clock::{Clock, SystemClock};
 pub use follow::{FollowEvent, follow};
 pub use history::{History, Series, SeriesQuery, Subject};
 pub use log::{Follower, Log, LogError, Progress, Record};
-pub use memory::{Backlog, MemoryLog, Overflow, Subscription};
 pub use transactional::{
     Consumer, Delivered, Fingerprint, GroupCommit, GroupOffset, Isolation, Membership, Message, PartitionEnd,
     Producer, Properties, Route, Scanner, Source, TransactionalLog, Visit, VisitState, Watch,

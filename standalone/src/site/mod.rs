@@ -28,11 +28,13 @@ pub use self::plans::PlanSource;
 use self::plans::{Plans, log_deletions};
 use self::record::SiteRecord;
 use self::supervisor::{Supervisor, refuse};
-use crate::simulator::{Greenhouse, past};
+use crate::simulator::{Greenhouse, simulated_past};
 use crate::{Invalid, site_alerts};
 
 /// How long a stop, or a reading after a step of the clock, waits for stages to read what has come. The rest stays in the log.
 const TIME_TO_READ: Duration = Duration::from_secs(2);
+/// The most that a trial's folder takes, since it may well be in RAM.
+const TRIAL_QUOTA: u64 = 256 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SiteError {
@@ -105,7 +107,8 @@ impl Site {
             Err(invalid) => (None, Some(refuse(&invalid))),
         };
         let unusable = |cause| SiteError::Folder { folder: folder.clone(), cause };
-        let (log, record, clock, downtime) = open_folder(&folder, retention, plan).map_err(unusable)?;
+        let (log, record, clock, downtime) =
+            open_folder(&folder, retention, plans.is_trial(), plan).map_err(unusable)?;
         log_deletions(&last_plan, &record.plan);
         let clock = Arc::new(Mutex::new(clock));
         let watch = clock.clone();
@@ -164,8 +167,8 @@ impl Site {
         console.iter().try_for_each(|(console, _)| console.listen(log.clone(), &service))?;
         if simulate {
             // A folder that is kept would get another past at each start.
-            let past = if supervisor.plans.is_trial() { past(&plan.borrow().stages) } else { 0 };
-            Greenhouse::new(Timestamp::now(), past).start(log.clone(), &service.stop)?;
+            let past = if supervisor.plans.is_trial() { simulated_past(&plan.borrow().stages) } else { 0 };
+            Greenhouse::new(Timestamp::now(), past).start(log.clone(), &service.stop).await?;
         }
         let pool_stop = environment.service.stop.clone();
         let stops_site = service.stop.clone().drop_guard();
@@ -199,9 +202,13 @@ impl Site {
 fn open_folder(
     folder: &Path,
     retention: Retention,
+    is_trial: bool,
     plan: Option<SitePlan>,
 ) -> Result<(DiskLog, SiteRecord, ClockWatch, Downtime), DiskError> {
     let mut store = load(Store::open(folder)?)?;
+    if is_trial {
+        store.quota = TRIAL_QUOTA;
+    }
     let mut record: SiteRecord = store.document(record::DOCUMENT)?;
     let site_time = store.contents.receive_time(record.plan.stages.iter().map(|stage| stage.group.as_str()));
     let mut clock = ClockWatch::start(&mut store, &record.plan, site_time)?;

@@ -48,6 +48,11 @@ impl Sink {
         self.delivery.waiting()
     }
 
+    /// Whether a key of a Sink's state is that of an event which waits for the store.
+    pub fn is_queue_key(key: &[u8]) -> bool {
+        key.first() == Some(&(Tag::Queued as u8))
+    }
+
     /// Whether it should be given no more input for now.
     pub fn is_full(&self) -> bool {
         self.delivery.is_full()

@@ -13,6 +13,7 @@ use super::DiskError;
 use super::database::{FILE, PAGE_BYTES, WRITE_AHEAD_LOG};
 
 pub(super) const MIB: u64 = 1 << 20;
+pub(super) const NO_QUOTA: u64 = u64::MAX / 2;
 /// What the file leaves of the disk, for the write-ahead log and for other programs.
 const MIN_RESERVE: u64 = 32 * MIB;
 /// The free pages that the journal and the next checkpoint need, which stores before it deletes.
@@ -36,15 +37,12 @@ pub(super) struct Space {
 }
 
 impl Space {
-    /// A disk that gives no size counts as endless.
-    pub(super) fn of(folder: &Path) -> Self {
+    /// The folder's disk counts as one of no more than `quota` bytes, and as that if it gives no size.
+    pub(super) fn of(folder: &Path, quota: u64) -> Self {
         let length = |name| fs::metadata(folder.join(name)).map_or(0, |metadata| metadata.len());
         let available = disk_space(folder).map_or(u64::MAX, |(available, _)| available);
-        Self {
-            file: length(FILE),
-            write_ahead_log: length(WRITE_AHEAD_LOG),
-            available: available.min(u64::MAX / 2),
-        }
+        let (file, write_ahead_log) = (length(FILE), length(WRITE_AHEAD_LOG));
+        Self { file, write_ahead_log, available: available.min(quota.saturating_sub(file + write_ahead_log)) }
     }
 
     /// All that the folder could take.
@@ -91,7 +89,7 @@ pub(super) fn recycle_write_ahead_log(connection: &Connection, folder: &Path) ->
         Ok(_) => Ok(()),
         Err(error) if error.sqlite_error_code() == Some(rusqlite::ErrorCode::DiskFull) => {
             let pages = connection.pragma_query_value(None, "page_count", |row| row.get::<_, u32>(0))?;
-            let lacking = (u64::from(pages) * PAGE_BYTES).saturating_sub(Space::of(folder).file);
+            let lacking = (u64::from(pages) * PAGE_BYTES).saturating_sub(Space::of(folder, NO_QUOTA).file);
             Err(DiskError::Unavailable(format!(
                 "it is too full even to delete history; free {} MiB on it, and the site makes room by itself",
                 lacking / MIB + 1
@@ -99,4 +97,10 @@ pub(super) fn recycle_write_ahead_log(connection: &Connection, folder: &Path) ->
         }
         Err(error) => Err(error.into()),
     }
+}
+
+#[test]
+fn a_quota_limits_a_folder_as_a_disk_of_that_size_would() {
+    let space = Space::of(Path::new("/no/such/folder"), 192 * MIB);
+    assert_eq!(space.limit(), 192 * MIB - MIN_RESERVE - MAX_HEADROOM);
 }

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use swale_events::{Timestamp, topics};
 
 use super::database::{self, checked, with_checksum};
+use super::space::NO_QUOTA;
 use super::{Batch, Content, Contents, DiskError, JournalEntry, blocks, journal};
 use crate::VisitState;
 
@@ -17,6 +18,8 @@ pub struct Store {
     pub(super) folder: PathBuf,
     /// Empty until it is [loaded](Self::load).
     pub contents: Contents,
+    /// The most bytes that the folder may take, even if that costs what waits for a Sink.
+    pub quota: u64,
     /// Keeps other processes from writing the folder. None for a snapshot.
     pub(super) lock: Option<File>,
 }
@@ -25,7 +28,13 @@ impl Store {
     /// Takes the folder for this process, or starts a site in it.
     pub fn open(folder: &Path) -> Result<Self, DiskError> {
         let (connection, lock) = database::open_for_writing(folder)?;
-        Ok(Self { connection, folder: folder.into(), contents: Contents::default(), lock: Some(lock) })
+        Ok(Self {
+            connection,
+            folder: folder.into(),
+            contents: Contents::default(),
+            quota: NO_QUOTA,
+            lock: Some(lock),
+        })
     }
 
     /// A view of a folder as of one write, whether or not its site is running. It can write nothing to the disk.
@@ -33,7 +42,13 @@ impl Store {
     pub fn snapshot(folder: &Path) -> Result<Self, DiskError> {
         let connection = database::open_for_reading(folder)?;
         connection.execute_batch("BEGIN")?;
-        Ok(Self { connection, folder: folder.into(), contents: Contents::default(), lock: None })
+        Ok(Self {
+            connection,
+            folder: folder.into(),
+            contents: Contents::default(),
+            quota: NO_QUOTA,
+            lock: None,
+        })
     }
 
     /// Reads the last checkpoint and the journal. A journal of format 1 lacks the stages' outputs, so it is given back,

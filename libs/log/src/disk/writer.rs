@@ -184,13 +184,13 @@ impl Writer {
     fn prepare_the_disk(&mut self, contents: &Contents) -> Result<Limits, DiskError> {
         let undelivered = contents.undelivered();
         let mut limits = Limits { keep: self.retention.bytes, disk: u64::MAX, floor: 0, undelivered };
-        let Store { connection, folder, .. } = &mut self.store;
+        let Store { connection, folder, quota, .. } = &mut self.store;
         loop {
-            let is_tight = Space::of(folder).is_tight();
+            let is_tight = Space::of(folder, *quota).is_tight();
             if is_tight {
                 recycle_write_ahead_log(connection, folder)?;
             }
-            let (space, used) = (Space::of(folder), used_bytes(connection)?);
+            let (space, used) = (Space::of(folder, *quota), used_bytes(connection)?);
             limits.disk = space.limit();
             limits.floor = used.saturating_sub(space.deletable_at_once());
             if !is_tight || used <= limits.disk {
