@@ -26,5 +26,5 @@ pub use recording::{Column, Columns, ReadOptions, Recording};
 pub use replay::{Emit, Replay};
 pub use simulator::simulated_past;
 pub use sinks::{IDLE_SINK, Sinks, idle_sink};
-pub use site::{PlanSource, Site, SiteError, snapshot};
+pub use site::{PlanSource, Site, SiteError, snapshot, wait_until_read};
 pub use temporary_folder::TemporaryFolder;

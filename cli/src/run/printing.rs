@@ -1,6 +1,6 @@
 //! Prints a live run's events. It reads the log like anything else, so a terminal that stalls stops no rule.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufWriter, Stdout};
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +9,7 @@ use swale_crds::{SitePlan, Topic};
 use swale_events::Timestamp;
 use swale_log::disk::{DiskLog, Reader};
 use swale_service::Stop;
+use swale_standalone::wait_until_read;
 use tokio::sync::watch;
 use wildmatch::WildMatch;
 
@@ -16,6 +17,10 @@ use super::{Arguments, REMARKED, ends};
 use crate::print::{Printer, remark};
 
 const IDLE_INTERVAL: Duration = Duration::from_secs(1);
+/// The results of the simulator's past are held back until all stages have computed theirs, or for so long.
+const TIME_FOR_THE_PAST: Duration = Duration::from_secs(3);
+/// So many records are put in order together.
+const BATCH_RECORDS: usize = 1_024;
 
 /// Its header stays in the buffer until the printing thread flushes it, since only that thread may wait for a reader.
 type LivePrinter = Printer<BufWriter<Stdout>>;
@@ -27,8 +32,8 @@ pub(super) struct Printing {
     printer: LivePrinter,
     is_simulated: bool,
     printed: BTreeSet<Topic>,
-    /// The topics of all plans so far.
-    known: BTreeSet<Topic>,
+    /// The topics of all plans so far, each with its first writer's place in the plan.
+    known: BTreeMap<String, usize>,
 }
 
 impl Printing {
@@ -40,7 +45,7 @@ impl Printing {
             printer,
             is_simulated: arguments.simulate,
             printed: BTreeSet::new(),
-            known: BTreeSet::new(),
+            known: BTreeMap::new(),
         }
     }
 
@@ -53,6 +58,10 @@ impl Printing {
         // On a terminal, the addresses come before the header.
         swale_service::drain_stderr();
         self.printer.flush()?;
+        if self.is_simulated {
+            let first = plan.borrow().clone();
+            wait_until_read(&self.log, &first.stages, TIME_FOR_THE_PAST);
+        }
         plan.mark_changed();
         loop {
             let is_last = ended.is_cancelled();
@@ -60,19 +69,35 @@ impl Printing {
                 let plan = plan.borrow_and_update().clone();
                 self.follow(&plan)?;
             }
-            while let Some((topic, time, json)) = self.reader.next_record()? {
-                if self.printed.iter().any(|printed| printed.as_str() == topic) {
-                    self.printer.print(topic, time, json)?;
-                } else if REMARKED.contains(&topic) {
-                    remark(self.printer.table_row(time, json).unwrap_or_default());
-                }
-            }
+            while self.print_batch()? {}
             self.printer.flush()?;
             if is_last {
                 return Ok(());
             }
             self.reader.wait(IDLE_INTERVAL, || ended.is_cancelled());
         }
+    }
+
+    /// Says whether there was any record.
+    fn print_batch(&mut self) -> anyhow::Result<bool> {
+        let mut batch = Vec::new();
+        while batch.len() < BATCH_RECORDS
+            && let Some((topic, time, json)) = self.reader.next_record()?
+        {
+            batch.push((topic.to_owned(), time, json.to_vec()));
+        }
+        // A result, its alert and its command have one receive time, and must be shown in that order.
+        for moment in batch.chunk_by_mut(|(_, one, _), (_, other, _)| one == other) {
+            moment.sort_by_key(|(topic, ..)| self.known.get(topic));
+        }
+        for (topic, time, json) in &batch {
+            if self.printed.iter().any(|printed| printed.as_str() == topic) {
+                self.printer.print(topic, *time, json)?;
+            } else if REMARKED.contains(&topic.as_str()) {
+                remark(self.printer.table_row(*time, json).unwrap_or_default());
+            }
+        }
+        Ok(!batch.is_empty())
     }
 
     fn follow(&mut self, plan: &SitePlan) -> anyhow::Result<()> {
@@ -92,7 +117,7 @@ impl Printing {
         for topic in self.printed.iter().chain(&reports) {
             if self.reader.offsets().all(|(read, _)| read != topic.as_str()) {
                 // A topic that only now counts as an end of the pipeline is printed from now on.
-                let start = if self.known.contains(topic) {
+                let start = if self.known.contains_key(topic.as_str()) {
                     i64::MAX
                 } else {
                     self.log.offset_since(topic, Timestamp::MAX)?
@@ -100,7 +125,10 @@ impl Printing {
                 self.reader.seek(topic, start);
             }
         }
-        self.known.extend(written);
+        self.known.extend(reports.iter().map(|topic| (topic.to_string(), usize::MAX)));
+        for (place, stage) in plan.stages.iter().enumerate().rev() {
+            self.known.extend(stage.output_topics().iter().map(|topic| (topic.to_string(), place)));
+        }
         Ok(())
     }
 }

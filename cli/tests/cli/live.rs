@@ -19,6 +19,27 @@ fn the_simulators_past_is_printed_in_the_order_of_time() {
 }
 
 #[test]
+fn a_result_is_printed_before_its_alert_and_that_before_its_command() {
+    let manifests = [
+        SITE.into(),
+        average("a", "{quantity: t, window: {size: 1s, grace: 0s}}"),
+        resource("Threshold/hot", "{from: WindowedAverage/a, above: 30}"),
+        resource(
+            "Actuator/vent",
+            "{from: Threshold/hot, group: g, device: vent, onFiring: open, onResolved: close}",
+        ),
+    ];
+    let live =
+        Live::of(&manifests.concat(), &["--topic=windowed*", "--topic=threshold*", "--topic=command_event"]);
+    live.post(
+        "sensor-telemetry-events",
+        &json!({"nodeId": "a", "measurements": [{"name": "t", "value": 35}]}),
+    );
+    let sources = [(); 3].map(|()| live.next_event()["source"].take());
+    assert_eq!(sources, ["WindowedAverage/a", "Threshold/hot", "Actuator/vent"]);
+}
+
+#[test]
 fn the_simulator_shows_the_average_that_the_alert_reads() {
     let live = Live::start(&[GREENHOUSE, "--simulate"]);
     assert!((0..20).any(|_| live.next_event()["source"] == "WindowedAverage/temperature-majority"));

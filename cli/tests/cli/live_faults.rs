@@ -88,7 +88,8 @@ fn with_its_output_unread_a_run_stays_healthy_and_ends_on_sigterm() {
     let mut live = Live::of(SITE, &[]);
     live.post(TELEMETRY, &json!(vec![reading("a", 1.0); 1_000]));
     live.post(TELEMETRY, &json!(vec![reading("b", 1.0); 1_000]));
-    wait_for(|| get(format!("{}/metrics", live.health)).1.contains("swale_events_in_total 2000\n"));
+    let all_read = r#"swale_events_in_total{swale_dev_kind="Ingestion",swale_dev_name="site"} 2000"#;
+    wait_for(|| get(format!("{}/metrics", live.health)).1.lines().any(|line| line == all_read));
     wait_for(|| ["healthz", "readyz"].iter().all(|route| get(format!("{}/{route}", live.health)).0 == 200));
     live.stop();
     live.says("Standard output isn't being read");

@@ -72,7 +72,7 @@ fn load(mut store: Store) -> Result<Store, DiskError> {
 }
 
 /// Waits up to `timeout` for the stages, each after those that it reads, to have read all that there is. Says whether they have.
-fn wait_until_read(log: &DiskLog, stages: &[Stage], timeout: Duration) -> bool {
+pub fn wait_until_read(log: &DiskLog, stages: &[Stage], timeout: Duration) -> bool {
     let has_read = |stage: &Stage| {
         let progress = log.progress(&stage.group, &ResourceSummary::of(stage).inputs);
         progress.is_ok_and(|progress| progress.lag == Some(0))
