@@ -5,7 +5,7 @@ use std::time::Instant;
 use swale_tests::{DataSite, Server, reading};
 
 use super::probe::{self, Probe};
-use super::{Run, wait_for_pipeline};
+use super::{Run, post, wait_for_pipeline};
 
 const MAX_RESTART_RATIO: f64 = 12.0;
 const RESOURCES: [(&str, &str); 3] = [
@@ -46,7 +46,7 @@ fn report(site: &DataSite, nodes: usize) {
     let event = |node| reading(&format!("site-{}", node % 100), &format!("node-{node}"), 20.5, None);
     for _ in 0..3 {
         for first in (0..nodes).step_by(1_000) {
-            site.gateway.post(&Vec::from_iter((first..nodes.min(first + 1_000)).map(event)));
+            post(site, &Vec::from_iter((first..nodes.min(first + 1_000)).map(event)));
         }
     }
 }

@@ -11,7 +11,7 @@ use serde_json::json;
 use swale_events::Timestamp;
 use swale_tests::{DataSite, FakeDisk, eventually, free_port, http, reading};
 
-use super::{Run, probe, wait_for_pipeline};
+use super::{Run, post, probe, wait_for_pipeline};
 
 const HOT: (&str, &str) = ("Threshold/hot", "{quantity: t, above: 28}");
 const DAY: i64 = 86_400_000;
@@ -20,7 +20,7 @@ const MAX_UPLOADS_MIB: f64 = 128.0;
 
 fn post_nodes(site: &DataSite, nodes: Range<usize>, batch: usize, value: f64, timestamp: Option<i64>) {
     let events = Vec::from_iter(nodes.map(|node| reading("g", &format!("node-{node}"), value, timestamp)));
-    events.chunks(batch).for_each(|events| site.gateway.post(events));
+    events.chunks(batch).for_each(|events| post(site, events));
 }
 
 /// About 750 kB a round, which can't be compressed much.
@@ -32,7 +32,7 @@ fn post_noise(site: &DataSite, rounds: usize) {
         event
     };
     for _ in 0..rounds {
-        site.gateway.post(&Vec::from_iter((0..250).map(&mut event)));
+        post(site, &Vec::from_iter((0..250).map(&mut event)));
     }
 }
 
@@ -73,6 +73,7 @@ pub(super) fn sliding_backlog(run: &mut Run<'_>) {
         let site = run.site(&[("WindowedStatistic/day", &spec)]);
         let (server, url) = (site.start(), format!("http://{}/write?db=logger", site.gateway.address));
         run.measure(&site, &server, || assert_eq!(http().post(url).send(&backlog).unwrap().status(), 204));
+        server.stop();
         assert!(site.events("windowed_*").len() >= readings, "the backlog gave too few results");
     }
 }

@@ -5,7 +5,11 @@ mod fleet;
 mod inputs;
 mod probe;
 
+use std::thread;
+use std::time::{Duration, Instant};
+
 use clap::ValueEnum;
+use serde_json::{Value, json};
 use swale_tests::{DataSite, Server, eventually};
 
 use self::probe::{Longest, Probe};
@@ -13,6 +17,9 @@ use crate::figures::Figures;
 
 const MAX_DELAY_SECONDS: f64 = 1.0;
 const MAX_MIB: f64 = 512.0;
+/// The pace of every sender. One that sent as fast as it could would measure only the queue that it builds.
+const READINGS_A_SECOND: f64 = 5_000.0;
+const BYTES_A_SECOND: f64 = 5e6;
 
 #[derive(clap::Args)]
 #[group(id = "stalls")]
@@ -102,6 +109,14 @@ impl Run<'_> {
         self.check_memory("memory", server);
         kept
     }
+}
+
+/// Sends a batch until it is taken, and keeps to the pace.
+fn post(site: &DataSite, events: &[Value]) {
+    let (began, body) = (Instant::now(), json!(events).to_string());
+    eventually("the gateway to take a batch", || site.gateway.accepts(&body).then_some(()));
+    let seconds = (events.len() as f64 / READINGS_A_SECOND).max(body.len() as f64 / BYTES_A_SECOND);
+    thread::sleep(Duration::from_secs_f64(seconds).saturating_sub(began.elapsed()));
 }
 
 /// Waits until the console's pipeline, as JSON, has a `phrase`.
