@@ -85,9 +85,9 @@ fn a_damaged_or_newer_file_is_refused_untouched() {
     let file = site.data().join("swale.db");
     let sound = fs::read(&file).unwrap();
     let changed = |at: usize, bytes: &[u8]| [&sound[..at], bytes, &sound[at + bytes.len()..]].concat();
-    let in_document = sound.windows(9).rposition(|bytes| bytes == b"liveFrom\"").unwrap();
+    let in_document = sound.windows(9).rposition(|bytes| bytes == b"\"deleted\"").unwrap();
     for (bytes, phrase) in [
-        (changed(60, &2_u32.to_be_bytes()), "has format 2, and this program knows up to 1; run the release"),
+        (changed(60, &3_u32.to_be_bytes()), "has format 3, and this program knows up to 2; run the release"),
         (changed(68, b"ELSE"), "is not Swale's"),
         (Vec::new(), "start on a backup"),
         (sound[..sound.len() / 2].into(), "start on a backup"),

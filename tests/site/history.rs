@@ -41,6 +41,8 @@ fn a_chart_of_any_range_has_just_the_values_in_it_stored_or_not() {
     server.stop();
     let _server = site.start();
     post_some(&mut random);
+    let whole = format!("quantity=t&from={start}&to={}&points=10", start + 400 * DAY);
+    eventually("the Ingestion to take all readings", || (totals(&site, &whole)[0] == 6_000.0).then_some(()));
     for _ in 0..30 {
         let (from, points) = (start + random.i64(0..200 * DAY), random.choice([10, 300, 1_000]).unwrap());
         let to = from + random.choice([3, 30, 200]).unwrap() * DAY + random.i64(0..DAY);

@@ -165,7 +165,7 @@ fn a_device_that_makes_up_node_ids_erases_no_other_sensors_year() {
 fn what_waits_for_a_sink_outlasts_keep_mib_and_costs_the_past_nothing() {
     let webhook = Webhook::start();
     let sink = webhook.sink("inputs: [{quantity: t}]");
-    let mut site = DataSite::new("site-undelivered", &[]);
+    let mut site = DataSite::new("site-waiting", &[]);
     site.flags.push("--keep-mib=1".into());
     let server = site.start();
     let charts = post_a_year(&site);

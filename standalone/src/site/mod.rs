@@ -4,6 +4,7 @@ mod clock;
 mod format_1;
 mod plans;
 mod record;
+mod snapshot;
 mod supervisor;
 
 use std::path::{Path, PathBuf};
@@ -27,6 +28,7 @@ use self::clock::ClockWatch;
 pub use self::plans::PlanSource;
 use self::plans::{Plans, log_deletions};
 use self::record::SiteRecord;
+pub use self::snapshot::snapshot;
 use self::supervisor::{Supervisor, refuse};
 use crate::simulator::{Greenhouse, simulated_past};
 use crate::{Invalid, site_alerts};
@@ -57,11 +59,6 @@ pub enum SiteError {
 pub struct Site {
     supervisor: Supervisor,
     environment: Environment,
-}
-
-/// A folder as of its last synced write, whether or not its site is running.
-pub fn snapshot(folder: &Path) -> Result<Store, DiskError> {
-    load(Store::snapshot(folder)?)
 }
 
 fn load(mut store: Store) -> Result<Store, DiskError> {
@@ -221,7 +218,7 @@ fn open_folder(
             Some(Backup { restored_at: now, first_valid_command: store.contents.void_commands() });
     }
     record.adopt(plan.unwrap_or_else(|| record.plan.clone()), now.max(site_time));
-    record.store(record.sink_inputs(|topic, time| store.offset_at(topic, time))?, &mut store.contents);
+    record.store(&mut store.contents);
     clock.set_plan(&record.plan);
     let downtime = Downtime { stop: Some(site_time.min(now)..now), backup: record.backup };
     Ok((DiskLog::start(store, retention)?, record, clock, downtime))

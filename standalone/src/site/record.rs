@@ -1,9 +1,11 @@
 //! What a folder stores of its site, beside the stages' state: the plan, and what is left of earlier ones.
 
 use serde::{Deserialize, Serialize};
-use swale_crds::{Gives, Identity, ResourceSummary, SitePlan, Stage};
+use swale_crds::{
+    Gives, Identity, Kind, ResourceId, ResourceSummary, SitePlan, Stage, group_and_state_topic,
+};
 use swale_events::Timestamp;
-use swale_log::disk::{Content, Contents, DiskError};
+use swale_log::disk::{Content, Contents};
 use swale_runtime::Backup;
 
 pub(super) const DOCUMENT: &str = "engine";
@@ -30,9 +32,6 @@ struct Deleted {
     #[serde(default)]
     is_replaced: bool,
 }
-
-/// Each input of a Sink: its group, its topic, and the offset at which it starts.
-type SinkInputs = Vec<(String, String, i64)>;
 
 impl SiteRecord {
     /// Changes to `plan` by the operator's rules for edits, except that a computation that was deleted may return.
@@ -66,29 +65,22 @@ impl SiteRecord {
         self.deleted.extract_if(.., has_expired).map(|deleted| deleted.stage.group).collect()
     }
 
-    /// `offset_at` finds a topic's first record from a time on.
-    pub(super) fn sink_inputs(
-        &self,
-        offset_at: impl Fn(&str, Timestamp) -> Result<i64, DiskError>,
-    ) -> Result<SinkInputs, DiskError> {
-        let mut inputs = Vec::new();
-        for sink in self.plan.all_stages().filter(|stage| stage.outlet().is_some()) {
-            let start = sink.start_time.filter(|_| !sink.computes_its_past()).unwrap_or(Timestamp::MIN);
-            for topic in sink.input_topics() {
-                inputs.push((sink.group.clone(), topic.to_string(), offset_at(topic, start)?));
-            }
-        }
-        Ok(inputs)
-    }
-
     /// Stores it, and tells the folder what the plan's topics hold, and what to spare for Sinks.
-    pub(super) fn store(&self, sink_inputs: SinkInputs, contents: &mut Contents) {
+    pub(super) fn store(&self, contents: &mut Contents) {
         contents.set_document(DOCUMENT, self);
         // A Sink that can't run just now has no stage, and what waits for it is spared too.
-        let stalled = self.plan.conditions.iter().filter(|resource| resource.id.starts_with("Sink/"));
-        let stalled = stalled.filter_map(|resource| resource.id.parse::<swale_crds::ResourceId>().ok());
-        let stalled = stalled.map(|id| swale_crds::group_and_state_topic("", &id.as_owner()).0).collect();
-        contents.set_sink_inputs(sink_inputs, stalled);
+        let ids =
+            self.plan.resources().into_iter().filter_map(|resource| resource.id.parse::<ResourceId>().ok());
+        let sinks =
+            ids.filter(|id| id.kind == Kind::Sink).map(|id| group_and_state_topic("", &id.as_owner()).0);
+        contents.spare_for(sinks.collect());
+        // What comes for a Sink that is suspended from the start waits for it as well.
+        for sink in self.plan.paused.iter().filter(|stage| stage.id.kind == Kind::Sink) {
+            for topic in sink.input_topics() {
+                let start = if sink.computes_its_past() { 0 } else { contents.tail_offsets(topic).end };
+                contents.set_offset(&sink.group, topic, contents.offset(&sink.group, topic).unwrap_or(start));
+            }
+        }
         for stage in self.plan.all_stages() {
             let own_topic = stage.routes.first().and_then(|route| route.first());
             match own_topic.zip(ResourceSummary::of(stage).gives) {

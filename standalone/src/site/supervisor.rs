@@ -90,9 +90,7 @@ impl Supervisor {
         if self.record.plan == *before {
             return false;
         }
-        let offset_at = |topic: &str, time| Ok(self.log.offset_since(topic, time).unwrap_or_default());
-        let sink_inputs = self.record.sink_inputs(offset_at).unwrap_or_default();
-        self.log.edit(|contents| self.record.store(sink_inputs, contents));
+        self.log.edit(|contents| self.record.store(contents));
         log_deletions(&before, &self.record.plan);
         self.clock.lock().set_plan(&self.record.plan);
         self.running.send_replace(self.record.plan.clone().into());

@@ -57,7 +57,13 @@ impl Checkpoint {
         })?;
         let unusable = |cause| Error::State { topic: topic.clone(), partition, cause };
         if let Some(json) = position {
-            self.position = json.map(|json| Position::decode(&json)).transpose().map_err(unusable)?;
+            self.position = match json.map(|json| Position::decode(&json)).transpose() {
+                // Alarms must go on, so a Sink then reads from its group's offsets.
+                Err(StateError::Foreign) if stage.outlet().is_some() && !can_tear => {
+                    Some(Position::new(stage))
+                }
+                decoded => decoded.map_err(unusable)?,
+            };
         }
         for (writer, json) in claims {
             match json.map(|json| serde_json::from_slice(&json)).transpose() {

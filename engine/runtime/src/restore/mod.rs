@@ -95,6 +95,14 @@ impl Restorer<'_> {
         }
         self.producer.commit(Vec::new(), false)?;
 
+        // A local log has a Sink's offsets even without its position, as for one that was suspended from the start.
+        if !is_claimed && stage.outlet().is_some() {
+            for ((topic, partition), group) in partitions.iter().zip(&committed) {
+                if let Some(offset) = group.offset.filter(|_| position.offset(topic, *partition).is_none()) {
+                    position.set_offset(topic, *partition, offset);
+                }
+            }
+        }
         self.apply_downtime(&mut graph, &mut position);
         let watermark = committed.iter().filter_map(|group| group.watermark).min().unwrap_or(Timestamp::MIN);
         let mut losses = Vec::new();

@@ -28,7 +28,7 @@ pub struct Position {
     /// Tells one computation from the next with the same ID.
     pub(crate) start_time: Option<Timestamp>,
     /// What it would write for earlier times is dropped. None if it computes its past.
-    pub(crate) discard_before: Option<Timestamp>,
+    pub discard_before: Option<Timestamp>,
     /// The next offset to read, by topic and partition.
     offsets: ByPartition<i64>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

@@ -82,8 +82,8 @@ pub struct Contents {
     pub(super) forgotten: Vec<String>,
     /// Those that were set since the start, by name.
     pub(super) documents: BTreeMap<&'static str, Vec<u8>>,
-    /// Each input of a Sink: its group, its topic, and where it starts if the group has no offset yet.
-    pub(super) sink_inputs: Vec<(String, String, i64)>,
+    /// The groups for which making room spares what they have yet to read.
+    spared: Vec<String>,
 }
 
 impl Contents {
@@ -116,14 +116,9 @@ impl Contents {
         self.documents.insert(name, serde_json::to_vec(document).expect("documents have text keys"));
     }
 
-    /// Has making room spare what waits for Sinks. Each input is a consumer group, a topic, and the offset at which it starts.
-    /// For the `other_groups`, it goes by the offsets that they have.
-    pub fn set_sink_inputs(&mut self, mut inputs: Vec<(String, String, i64)>, other_groups: Vec<String>) {
-        for group in other_groups {
-            let offsets = self.catalogue.offsets.get(&group).into_iter().flatten();
-            inputs.extend(offsets.map(|(topic, offset)| (group.clone(), topic.to_string(), *offset)));
-        }
-        self.sink_inputs = inputs;
+    /// Has making room spare what these groups have yet to read.
+    pub fn spare_for(&mut self, groups: Vec<String>) {
+        self.spared = groups;
     }
 
     /// Deletes a group's state and offsets.
@@ -147,11 +142,7 @@ impl Contents {
             JournalEntry::Records(records) => {
                 records.iter().for_each(|(topic, time, payload)| self.append(topic, *time, payload));
             }
-            JournalEntry::Offsets(groups) => {
-                for (group, offsets) in groups {
-                    self.catalogue.offsets.entry(group.clone()).or_default().extend(offsets.clone());
-                }
-            }
+            JournalEntry::Offsets(groups) => self.catalogue.offsets.extend(groups.clone()),
             JournalEntry::State(changes) => {
                 changes
                     .iter()
@@ -175,10 +166,13 @@ impl Contents {
         self.catalogue.offsets.get(group)?.get(topic).copied()
     }
 
+    pub fn watermark(&self, group: &str) -> Option<Timestamp> {
+        self.catalogue.watermarks.get(group).copied()
+    }
+
     /// The latest receive time of the telemetry, and of these groups.
     pub fn receive_time<'a>(&self, groups: impl Iterator<Item = &'a str>) -> Timestamp {
-        let watermarks = groups.filter_map(|group| self.catalogue.watermarks.get(group).copied());
-        watermarks.fold(self.catalogue.last_received, Timestamp::max)
+        groups.filter_map(|group| self.watermark(group)).fold(self.catalogue.last_received, Timestamp::max)
     }
 
     pub(super) fn topic(&mut self, name: &str) -> &mut Topic {
@@ -206,9 +200,11 @@ impl Contents {
     /// By topic, the first offset that some Sink has yet to deliver.
     pub(super) fn undelivered(&self) -> BTreeMap<String, i64> {
         let mut firsts = BTreeMap::new();
-        for (group, topic, start) in &self.sink_inputs {
-            let first = firsts.entry(topic.clone()).or_insert(i64::MAX);
-            *first = self.offset(group, topic).unwrap_or(*start).min(*first);
+        for (topic, offset) in
+            self.spared.iter().filter_map(|group| self.catalogue.offsets.get(group)).flatten()
+        {
+            let first = firsts.entry(topic.to_string()).or_insert(*offset);
+            *first = (*offset).min(*first);
         }
         firsts
     }

@@ -294,8 +294,7 @@ impl Log for DiskLog {
     fn progress(&self, group: &str, inputs: &[String]) -> Result<Progress, LogError> {
         let contents = &self.lock().contents;
         let lag = |topic: &String| Some(contents.tail_offsets(topic).end - contents.offset(group, topic)?);
-        let watermark =
-            contents.catalogue.watermarks.get(group).copied().filter(|time| *time > Timestamp::MIN);
+        let watermark = contents.watermark(group).filter(|time| *time > Timestamp::MIN);
         Ok(Progress { lag: inputs.iter().map(lag).sum(), watermark })
     }
 

@@ -226,8 +226,9 @@ impl Producer for Transaction {
             shared.contents.new_state.entry(owner).or_default().extend(entries);
         }
         for GroupCommit { group, offsets, watermark } in groups {
-            offsets.iter().for_each(|(topic, _, offset)| shared.contents.set_offset(&group, topic, *offset));
             shared.contents.set_watermark(&group, watermark);
+            let offsets = offsets.into_iter().map(|(topic, _, offset)| (topic.into(), offset));
+            shared.contents.catalogue.offsets.insert(group, offsets.collect());
         }
         if std::mem::take(&mut self.holds_ends) {
             free_ends(&self.log, &mut shared);
@@ -300,7 +301,7 @@ impl Scanner for DiskLog {
         let contents = &self.lock().contents;
         let committed = |(topic, _): &(&str, i32)| {
             let offset = contents.offset(group, topic);
-            GroupOffset { offset, watermark: offset.and(contents.catalogue.watermarks.get(group).copied()) }
+            GroupOffset { offset, watermark: offset.and(contents.watermark(group)) }
         };
         Ok(partitions.iter().map(committed).collect())
     }
@@ -353,10 +354,7 @@ impl Watch for DiskWatch {
         let mut shared = self.log.lock();
         let end = shared.end(&self.topic);
         if let Some(group) = &self.group {
-            return Some(PartitionEnd {
-                watermark: shared.contents.catalogue.watermarks.get(group).copied(),
-                end,
-            });
+            return Some(PartitionEnd { watermark: shared.contents.watermark(group), end });
         }
         // Time must not pass the readings that are deferred.
         if shared.deferred.as_ref().is_none_or(Vec::is_empty) {
