@@ -9,6 +9,7 @@ mod clocks;
 mod commands;
 #[path = "../compatibility/kafka/mod.rs"]
 mod compatibility;
+mod conformance;
 mod damage;
 mod device_tokens;
 mod edits;
@@ -25,6 +26,8 @@ mod power_cuts;
 mod replicas;
 mod security;
 mod sessions;
+#[path = "../conformance/suite/mod.rs"]
+mod suite;
 mod time;
 
 use std::sync::LazyLock;

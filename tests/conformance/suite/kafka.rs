@@ -1,7 +1,8 @@
 //! What Kafka does, and a local log need not.
 
-use swale_log::Isolation;
+use swale_log::{Isolation, Source};
 
+use super::writing::{group_offset, state};
 use super::{Subject, collect, payloads};
 
 pub(crate) fn each_transaction_ends_with_a_marker_that_takes_an_offset(subject: &Subject) {
@@ -59,3 +60,34 @@ pub(crate) fn members_share_the_partitions_and_one_takes_over_when_the_other_lea
     drop(first);
     subject.eventually("the takeover", || second.poll().unwrap().filter(|own| own.len() == all.len()));
 }
+
+pub(crate) fn a_producer_whose_id_is_taken_over_commits_nothing_more(subject: &Subject) {
+    let mut old = subject.open("task");
+    subject.commit(&mut *old, &["kept"]).unwrap();
+    subject.write(&mut *old, &["fenced"]).unwrap();
+    old.write_state(subject.state(), 0, b"fenced", Some(b"1")).unwrap();
+
+    let mut new = subject.open("task");
+    let outcome = old.flush().and_then(|_| old.commit(subject.progress(7, subject.clock.now()), true));
+    assert!(outcome.is_err());
+    drop(old);
+    subject.commit(&mut *new, &["new"]).unwrap();
+    subject.settle(subject.output());
+    assert_eq!(payloads(&subject.scan(subject.output())), ["kept", "new"]);
+    assert_eq!((state(subject), group_offset(subject)), Default::default());
+}
+
+pub(crate) fn the_time_that_a_reader_waits_for_is_requested_of_its_source(subject: &Subject) {
+    let (group, time) = (subject.name("group"), subject.clock.now());
+    let _member = subject.log.join(&subject.name("members"), subject.input()).unwrap();
+    let source = Source { group: &group, topic: subject.input() };
+    let watch = subject.log.watch(subject.output(), Some(source), subject.clock.waker()).unwrap();
+    assert_eq!(subject.log.requested(&group, time - 1), None);
+    let requested = subject.eventually("the request", || {
+        watch.wait_for(0, time);
+        subject.log.requested(&group, time - 1)
+    });
+    assert_eq!(requested, time);
+    assert_eq!(subject.log.requested(&group, time), None);
+}
+

@@ -153,7 +153,6 @@ macro_rules! for_every_log {
             a_commit_shows_its_events_state_and_offsets_and_nothing_shows_before,
             a_flush_gives_the_offsets_that_readers_see,
             writers_that_share_a_partition_each_get_their_own_offsets,
-            a_producer_whose_id_is_taken_over_commits_nothing_more,
             what_a_dropped_producer_has_flushed_is_never_read,
             state_has_each_keys_last_value_and_can_be_read_on
         );
@@ -164,7 +163,6 @@ macro_rules! for_every_log {
             a_commit_wakes_a_consumer_whose_position_then_reaches_the_end,
             a_watch_gives_a_watermark_with_an_end_that_covers_its_outputs,
             the_watermark_of_a_gateways_topic_follows_the_clock_and_never_passes_it,
-            the_time_that_a_reader_waits_for_is_requested_of_its_source,
             a_lone_member_gets_every_partition
         );
     };
@@ -175,6 +173,8 @@ macro_rules! for_kafka {
         crate::suite::tests!($(#[$attribute])? $run; kafka:
             each_transaction_ends_with_a_marker_that_takes_an_offset,
             an_open_transaction_hides_all_that_follows_it_until_it_is_fenced,
+            a_producer_whose_id_is_taken_over_commits_nothing_more,
+            the_time_that_a_reader_waits_for_is_requested_of_its_source,
             a_transaction_that_stays_open_times_out,
             members_share_the_partitions_and_one_takes_over_when_the_other_leaves
         );

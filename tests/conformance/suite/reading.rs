@@ -130,19 +130,6 @@ pub(crate) fn the_watermark_of_a_gateways_topic_follows_the_clock_and_never_pass
     assert!(known.watermark <= Some(subject.clock.now()));
 }
 
-pub(crate) fn the_time_that_a_reader_waits_for_is_requested_of_its_source(subject: &Subject) {
-    let (group, time) = (subject.name("group"), subject.clock.now());
-    let source = Source { group: &group, topic: subject.input() };
-    let watch = subject.log.watch(subject.output(), Some(source), subject.clock.waker()).unwrap();
-    assert_eq!(subject.log.requested(&group, time - 1), None);
-    let requested = subject.eventually("the request", || {
-        watch.wait_for(0, time);
-        subject.log.requested(&group, time - 1)
-    });
-    assert_eq!(requested, time);
-    assert_eq!(subject.log.requested(&group, time), None);
-}
-
 pub(crate) fn a_lone_member_gets_every_partition(subject: &Subject) {
     let all = Vec::from_iter(0..subject.log.partitions(subject.input()).unwrap());
     let mut member = subject.log.join(&subject.name("group"), subject.input()).unwrap();

@@ -19,7 +19,7 @@ fn read_state(subject: &Subject, from: i64, state: &mut State) -> i64 {
     subject.log.scanner().unwrap().read_state(subject.state(), 0, from, &mut apply).unwrap()
 }
 
-fn state(subject: &Subject) -> State {
+pub(super) fn state(subject: &Subject) -> State {
     let mut state = State::new();
     read_state(subject, 0, &mut state);
     state
@@ -29,7 +29,7 @@ fn state_of(entries: &[(&str, &str)]) -> State {
     entries.iter().map(|(key, value)| (key.as_bytes().into(), value.as_bytes().into())).collect()
 }
 
-fn group_offset(subject: &Subject) -> GroupOffset {
+pub(super) fn group_offset(subject: &Subject) -> GroupOffset {
     let (scanner, group) = (subject.log.scanner().unwrap(), subject.name("group"));
     subject
         .eventually("the group's coordinator", || scanner.group_offsets(&group, &[(subject.input(), 0)]).ok())
@@ -57,7 +57,9 @@ pub(crate) fn a_commit_shows_its_events_state_and_offsets_and_nothing_shows_befo
 
 pub(crate) fn a_flush_gives_the_offsets_that_readers_see(subject: &Subject) {
     let (mut producer, time) = (subject.open("task"), subject.clock.now());
-    subject.commit(&mut *producer, &["earlier"]).unwrap();
+    // A commit needs no flush, and the next flush tells nothing of it.
+    subject.write(&mut *producer, &["earlier"]).unwrap();
+    producer.commit(Vec::new(), false).unwrap();
     let route = |number, topic| Route { number, topic, partition: 0 };
     for (number, topic, payload) in
         [(0, subject.output(), "a"), (3, subject.other(), "x"), (0, subject.output(), "b")]
@@ -91,22 +93,6 @@ pub(crate) fn writers_that_share_a_partition_each_get_their_own_offsets(subject:
     subject.settle(subject.output());
     expected.sort();
     assert_eq!(subject.scan(subject.output()), expected);
-}
-
-pub(crate) fn a_producer_whose_id_is_taken_over_commits_nothing_more(subject: &Subject) {
-    let mut old = subject.open("task");
-    subject.commit(&mut *old, &["kept"]).unwrap();
-    subject.write(&mut *old, &["fenced"]).unwrap();
-    old.write_state(subject.state(), 0, b"fenced", Some(b"1")).unwrap();
-
-    let mut new = subject.open("task");
-    let outcome = old.flush().and_then(|_| old.commit(subject.progress(7, subject.clock.now()), true));
-    assert!(outcome.is_err());
-    drop(old);
-    subject.commit(&mut *new, &["new"]).unwrap();
-    subject.settle(subject.output());
-    assert_eq!(payloads(&subject.scan(subject.output())), ["kept", "new"]);
-    assert_eq!((state(subject), group_offset(subject)), Default::default());
 }
 
 pub(crate) fn what_a_dropped_producer_has_flushed_is_never_read(subject: &Subject) {

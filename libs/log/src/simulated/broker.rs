@@ -163,7 +163,10 @@ impl Broker {
         self.writers[writer].epoch += 1;
         if self.writers[writer].began.take().is_some() {
             for id in std::mem::take(&mut self.writers[writer].partitions) {
-                self.mark(writer, id, false);
+                match self.model {
+                    Model::Kafka { .. } => self.mark(writer, id, false),
+                    Model::Local => drop(self.partitions[id].roll_back(i64::MAX)),
+                }
             }
         }
         while self.complete_a_part(writer, 0) {}
@@ -183,6 +186,12 @@ impl Broker {
             Model::Local => self.unsynced.last_commit,
         };
         partition.mark(writer, Marker { place, is_commit });
+    }
+
+    /// A local log takes the records of one transaction at a time, so an abort leaves no gap.
+    pub(super) fn must_wait(&self, grant: Grant) -> bool {
+        let is_open = |(id, writer): (WriterId, &Writer)| id != grant.writer && writer.began.is_some();
+        self.model == Model::Local && self.writers.iter().enumerate().any(is_open)
     }
 
     /// Opens a transaction, unless the writer has one open.
@@ -279,6 +288,10 @@ impl Broker {
         }
     }
 
+    pub(super) fn has_markers_to_write(&self) -> bool {
+        self.writers.iter().any(|writer| writer.began.is_none() && !writer.partitions.is_empty())
+    }
+
     pub(super) fn fence_all(&mut self) {
         (0..self.writers.len()).for_each(|writer| self.fence(writer));
     }
@@ -297,18 +310,20 @@ impl Broker {
         self.unsynced.synced_at = now;
     }
 
-    /// For a local log: keeps any `choice` of its first commits since the last urgent one, and loses the rest.
-    pub(super) fn lose_commits(&mut self, choice: u32, now: Micros) {
+    /// For a local log: keeps any `choice` of its first commits since the last urgent one, and loses the rest. Gives
+    /// the records that each partition has lost.
+    pub(super) fn lose_commits(&mut self, choice: u32, now: Micros) -> Vec<Vec<Arc<StoredRecord>>> {
         self.fence_all();
         let Unsynced { last_commit, last_synced, .. } = self.unsynced;
         let last = last_synced + i64::from(choice) % (last_commit - last_synced + 1);
         if last < last_commit {
             self.count(Incident::LocalCommitLost);
         }
-        self.partitions.iter_mut().for_each(|partition| partition.roll_back(last));
+        let lost = self.partitions.iter_mut().map(|partition| partition.roll_back(last)).collect();
         while let Some((_, group, before)) = self.unsynced.offsets.pop_if(|(commit, ..)| *commit > last) {
             self.offsets.insert(group, before);
         }
         self.sync(now);
+        lost
     }
 }

@@ -86,11 +86,12 @@ impl Connection {
 
 impl TransactionalLog for Connection {
     fn properties(&self) -> Properties {
+        let is_local = self.log.model == Model::Local;
         Properties {
-            commit_interval: Duration::from_millis(100),
-            chain_commit_interval: Duration::from_millis(25),
-            tick_millis: 10_000,
-            is_local: self.log.model == Model::Local,
+            commit_interval: Duration::from_millis(if is_local { 0 } else { 100 }),
+            chain_commit_interval: Duration::from_millis(if is_local { 0 } else { 25 }),
+            tick_millis: if is_local { 1_000 } else { 10_000 },
+            is_local,
             retention_advice: "a simulated log deletes nothing",
         }
     }

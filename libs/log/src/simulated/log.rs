@@ -73,6 +73,11 @@ impl SimulatedLog {
         partition.end(Isolation::Committed) < partition.end(Isolation::Uncommitted)
     }
 
+    /// Whether a commit is under way: it is decided, and some of its markers are still to come.
+    pub fn has_markers_to_write(&self) -> bool {
+        self.broker.lock().has_markers_to_write()
+    }
+
     pub fn group_offset(&self, group: &str, topic: &str, partition: i32) -> GroupOffset {
         self.broker.lock().group_offset(group, topic, partition)
     }
@@ -101,10 +106,12 @@ impl SimulatedLog {
     }
 
     /// As a broker does that loses power and doesn't sync: each of the topic's partitions loses any part of what it has
-    /// taken in the last `span`, which is 10 s at most. Every producer fails.
+    /// taken in the last `span`, which is 10 s at most. Every producer fails. Gives the records that are lost, or
+    /// whose markers are.
     ///
     /// No abort is lost: its records would pass for those of a commit without a marker, and nothing could tell.
-    pub fn lose_tail(&self, topic: &str, span: Duration) {
+    pub fn lose_tail(&self, topic: &str, span: Duration) -> Vec<Arc<StoredRecord>> {
+        let mut hit = Vec::new();
         let mut broker = self.broker.lock();
         let since = self.now().saturating_sub(micros(span));
         for number in 0..broker.partitions_a_topic() {
@@ -112,16 +119,20 @@ impl SimulatedLog {
             let tail = partition.tail(since);
             if !tail.is_empty() {
                 let end = self.schedule.lock().random.i64(tail);
-                partition.truncate(end);
+                hit.extend(partition.truncate(end));
             }
         }
         broker.fence_all();
+        hit
     }
 
     /// For a local log whose process has crashed: loses its last commits, at most back to the last urgent one.
-    pub fn lose_commits(&self) {
+    /// Gives the records that each topic has lost.
+    pub fn lose_commits(&self) -> BTreeMap<String, Vec<Arc<StoredRecord>>> {
         let choice = self.schedule.lock().random.u32(..);
-        self.broker.lock().lose_commits(choice, self.now());
+        let mut broker = self.broker.lock();
+        let mut lost = broker.lose_commits(choice, self.now());
+        broker.topics.iter().map(|(topic, id)| (topic.clone(), std::mem::take(&mut lost[*id]))).collect()
     }
 
     pub(super) fn now(&self) -> Micros {

@@ -153,8 +153,11 @@ impl Partition {
         aborts.map(|marker| marker.place + 1).fold(first, i64::max)..self.end
     }
 
-    /// Loses all from offset `end` on. A transaction whose marker is lost looks open again.
-    pub(super) fn truncate(&mut self, end: i64) {
+    /// Loses all from offset `end` on. A transaction whose marker is lost looks open again. Gives the records that
+    /// are lost, or whose markers are.
+    pub(super) fn truncate(&mut self, end: i64) -> Vec<Arc<StoredRecord>> {
+        let is_hit = |entry: &&Entry| entry.marker.map_or(entry.record.offset, |marker| marker.place) >= end;
+        let hit = self.entries.iter().filter(is_hit).map(|entry| entry.record.clone()).collect();
         self.entries.truncate(self.index_of(end));
         self.end = end;
         self.cuts.push(end);
@@ -167,12 +170,15 @@ impl Partition {
                 self.unmarked.push((writer, entry.record.offset));
             }
         }
+        hit
     }
 
-    /// For a local log: loses what was written in transactions, but for the commits up to number `last`.
-    pub(super) fn roll_back(&mut self, last: i64) {
-        self.entries.retain(|entry| entry.is_committed() && entry.marker.is_none_or(|own| own.place <= last));
+    /// For a local log: loses and gives what was written in transactions, but for the commits up to number `last`.
+    pub(super) fn roll_back(&mut self, last: i64) -> Vec<Arc<StoredRecord>> {
+        let is_lost = |entry: &mut Entry| !entry.is_committed() || entry.marker.is_some_and(|own| own.place > last);
+        let lost = self.entries.extract_if(.., is_lost).map(|entry| entry.record).collect();
         self.end = self.entries.last().map_or(0, |entry| entry.record.offset + 1);
         self.unmarked.clear();
+        lost
     }
 }

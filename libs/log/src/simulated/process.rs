@@ -13,8 +13,6 @@ use super::schedule::{Micros, Schedule, SharedSchedule, ThreadId, micros};
 use super::simulation::{suspend, unwind};
 use crate::Clock;
 
-/// When every simulation begins: 2026-06-01, 08:00 UTC.
-pub(super) const START: Timestamp = Timestamp(1_780_300_800_000);
 /// A thread that reads the clock so often without a wait would keep a real processor busy for good.
 const MAX_CLOCK_READINGS: u32 = 3_000_000;
 
@@ -61,6 +59,15 @@ impl Process {
         self.schedule.lock().processes[self.number].is_dead
     }
 
+    /// Unlike a reading of its own clocks, this takes no time.
+    pub fn true_time(&self) -> Timestamp {
+        self.schedule.lock().true_time()
+    }
+
+    pub fn is_frozen(&self) -> bool {
+        self.schedule.lock().processes[self.number].frozen.is_some()
+    }
+
     pub fn freeze(&self) {
         let state = &mut self.schedule.lock().processes[self.number];
         if !state.is_dead {
@@ -68,11 +75,11 @@ impl Process {
         }
     }
 
-    /// Also calls off a freeze that is still to come.
+    /// Also calls off a mishap that is still to come.
     pub fn thaw(&self) {
         let mut schedule = self.schedule.lock();
         let state = &mut schedule.processes[self.number];
-        state.planned.take_if(|(_, mishap)| *mishap == Mishap::Freeze);
+        state.planned = None;
         for thread in state.frozen.take().unwrap_or_default() {
             schedule.resume_soon(thread);
         }
@@ -155,7 +162,7 @@ impl Clock for Process {
         let schedule = self.read_clock();
         let state = &schedule.processes[self.number];
         let elapsed = (schedule.now / 1_000) as i64;
-        START + elapsed + elapsed * state.drift_per_million / 1_000_000 + state.clock_error_millis
+        schedule.true_time() + elapsed * state.drift_per_million / 1_000_000 + state.clock_error_millis
     }
 
     fn instant(&self) -> Instant {

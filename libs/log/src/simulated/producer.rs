@@ -40,6 +40,9 @@ impl SimulatedProducer {
             self.opened.get_or_insert(log.now());
             let count = if log.is_one_in(4) { self.unsent.len().div_ceil(2) } else { self.unsent.len() };
             self.connection.request(|broker| {
+                if broker.must_wait(self.grant) {
+                    return Ok(());
+                }
                 for (route, id, record) in self.unsent.drain(..count) {
                     let stored = broker.append(self.grant, id, record, log.now())?;
                     if let Some(route) = route {
@@ -97,6 +100,7 @@ impl Producer for SimulatedProducer {
     fn commit(&mut self, groups: Vec<GroupCommit>, is_urgent: bool) -> Result<Duration, LogError> {
         self.send()?;
         self.is_flushed = false;
+        self.delivered.clear();
         if groups.is_empty() && self.opened.is_none() {
             return Ok(Duration::ZERO);
         }

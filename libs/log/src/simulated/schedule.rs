@@ -6,8 +6,12 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use parking_lot::Mutex;
+use swale_events::Timestamp;
 
 use super::process::ProcessState;
+
+/// When every simulation begins: 2026-06-01, 08:00 UTC.
+const START: Timestamp = Timestamp(1_780_300_800_000);
 
 /// Microseconds since the simulation began.
 pub(super) type Micros = u64;
@@ -71,6 +75,10 @@ impl Schedule {
             events: BTreeMap::new(),
             events_added: 0,
         }
+    }
+
+    pub(super) fn true_time(&self) -> Timestamp {
+        START + (self.now / 1_000) as i64
     }
 
     /// Up to `usual` as a rule, and now and then a hundred times that. Such delays decide the order of threads.

@@ -11,7 +11,7 @@ use generator::{Generator, Gn};
 use parking_lot::Mutex;
 use swale_events::Timestamp;
 
-use super::process::{Process, START};
+use super::process::Process;
 use super::schedule::{Event, Schedule, SharedSchedule, ThreadId, Work, micros};
 
 const STACK_WORDS: usize = 1 << 17;
@@ -57,7 +57,7 @@ impl Simulation {
 
     /// The true time.
     pub fn now(&self) -> Timestamp {
-        START + (self.schedule.lock().now / 1_000) as i64
+        self.schedule.lock().true_time()
     }
 
     pub fn run_for(&mut self, duration: Duration) {

@@ -12,6 +12,7 @@ use crate::{Clock, Isolation, PartitionEnd, Source, Watch};
 
 /// How long a reading may take from a gateway to Kafka.
 const GATEWAY_MARGIN: Duration = Duration::from_secs(2);
+const LOCAL_MARGIN_MILLIS: i64 = 500;
 const USUAL_INTERVAL: Duration = Duration::from_secs(1);
 const AWAITED_INTERVAL: Duration = Duration::from_millis(200);
 const KEPT_REQUESTS: usize = 8;
@@ -59,7 +60,7 @@ impl SimulatedWatch {
     fn watermark(&self, broker: &mut Broker, partition: i32, now: Micros) -> Option<Timestamp> {
         match &self.source {
             Some((group, topic)) => broker.group_offset(group, topic, partition).watermark,
-            None if broker.model == Model::Local => Some(self.connection.process.now()),
+            None if broker.model == Model::Local => Some(self.connection.process.now() - LOCAL_MARGIN_MILLIS),
             // After an outage the gateways get the margin to deliver what they hold.
             None if now - self.in_touch_since.get() < micros(GATEWAY_MARGIN) => None,
             None => Some(self.connection.process.now() - GATEWAY_MARGIN.as_millis() as i64),
@@ -70,7 +71,7 @@ impl SimulatedWatch {
         let log = &self.connection.log;
         let mut broker = log.broker.lock();
         let is_known = broker.requested.get(group).is_some_and(|times| times.contains(&time));
-        if !is_known && self.connection.reaches(&broker) && (log.model == Model::Local || !log.is_one_in(8)) {
+        if !is_known && self.connection.reaches(&broker) && log.model != Model::Local && !log.is_one_in(8) {
             let times = broker.requested.entry(group.into()).or_default();
             times.insert(0, time);
             times.truncate(KEPT_REQUESTS);

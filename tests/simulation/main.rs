@@ -1,0 +1,84 @@
+//! The real runtime and stages under random faults, on a simulated log and clock. Run it with `tests/run simulation`.
+//!
+//! A seed decides all of a `run`: its `site`, the `cluster` that runs that, what its `sensors` and `stores` do, and its
+//! `faults`. Then all is mended, and the `checks` look at the log. `tests/run --help` names the variables.
+#![allow(clippy::unwrap_used)]
+
+mod branches;
+mod checks;
+mod cluster;
+mod faults;
+mod run;
+mod sensors;
+mod site;
+mod stores;
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+use std::{env, panic};
+
+use crate::run::{Report, run};
+
+const USUAL_FAULTS: u64 = 6_000;
+const MAX_FAILURES: usize = 10;
+
+fn setting(name: &str) -> Option<u64> {
+    env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number")))
+}
+
+fn add<K: Ord>(total: &mut BTreeMap<K, u64>, counts: BTreeMap<K, u64>) {
+    counts.into_iter().for_each(|(key, count)| *total.entry(key).or_default() += count);
+}
+
+#[test]
+#[ignore = "takes half a minute: tests/run simulation"]
+fn no_fault_changes_an_output_loses_an_alarm_or_leaves_a_device_on() {
+    let (first, wanted) = (setting("SWALE_TEST_SEED"), setting("SWALE_SIMULATION_FAULTS"));
+    let is_usual = first.is_none() && wanted.is_none();
+    let wanted = wanted.unwrap_or(if is_usual { USUAL_FAULTS } else { 1 });
+    let (began, first) = (Instant::now(), first.unwrap_or(0));
+    let (mut total, mut failures, mut seed) = (Report::default(), Vec::new(), first);
+    while total.faults.values().sum::<u64>() < wanted {
+        match panic::catch_unwind(|| run(seed)) {
+            Ok(report) => {
+                add(&mut total.faults, report.faults);
+                add(&mut total.branches, report.branches);
+                total.seconds += report.seconds;
+            }
+            Err(_) => {
+                eprintln!("SWALE_TEST_SEED={seed} repeats that failure");
+                failures.push(seed);
+            }
+        }
+        seed += 1;
+        if failures.len() == MAX_FAILURES || wanted == 1 {
+            break;
+        }
+    }
+
+    let (faults, took) = (total.faults.values().sum::<u64>(), began.elapsed().as_secs_f64());
+    total.faults.iter().for_each(|(fault, count)| println!("{count:>9} {fault:?}"));
+    total.branches.iter().for_each(|(branch, count)| println!("{count:>9} {branch:?}"));
+    println!(
+        "{faults} faults in {took:.0} s, {:.0} a second, with the seeds {first} to {}, and {} s of simulated time",
+        faults as f64 / took,
+        seed - 1,
+        total.seconds
+    );
+    assert!(failures.is_empty(), "these seeds fail: {failures:?}");
+    if is_usual {
+        let unused: Vec<_> = faults::all().filter(|fault| !total.faults.contains_key(fault)).collect();
+        let missed: Vec<_> = branches::all().filter(|branch| !total.branches.contains_key(branch)).collect();
+        assert!(unused.is_empty() && missed.is_empty(), "no seed has reached {unused:?} {missed:?}");
+    }
+}
+
+#[test]
+#[ignore = "takes some seconds: tests/run simulation"]
+fn a_seed_repeats_its_run_exactly() {
+    let digests = || Vec::from_iter((0..site::SETUPS.len() as u64).map(|seed| run(seed).digest));
+    let mut first = digests();
+    assert_eq!(digests(), first);
+    first.dedup();
+    assert_eq!(first.len(), site::SETUPS.len());
+}
