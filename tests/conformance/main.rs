@@ -8,12 +8,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use swale_log::Clock;
+use swale_log::disk::{DiskLog, Retention, Store};
 use swale_log::simulated::{Model, SimulatedLog, Simulation};
+use swale_log::{Clock, Log, Record, SystemClock};
+use swale_tests::{block_on, scratch};
 
 use crate::suite::{Check, Subject};
 
 const SEEDS: u64 = 20;
+const TOPICS: [&str; 4] = ["input", "output", "other", "stage_state"];
 
 fn on_simulated(model: Model, check: Check) {
     for seed in 0..SEEDS {
@@ -25,7 +28,7 @@ fn on_simulated(model: Model, check: Check) {
             check(&Subject {
                 log: Arc::new(log.connect(&clock)),
                 clock: Arc::new(clock),
-                topics: ["input", "output", "other", "state"].map(String::from),
+                topics: TOPICS.map(String::from),
                 publish: Box::new(move |topic, time, payload| {
                     assert!(log.publish(topic, 0, "", time, payload))
                 }),
@@ -36,6 +39,27 @@ fn on_simulated(model: Model, check: Check) {
         simulation.run_for(Duration::from_secs(300));
         assert!(has_passed.load(Ordering::Relaxed), "with the seed {seed}, the check hangs");
     }
+}
+
+fn on_folder(name: &str, check: Check) {
+    let mut store = Store::open(&scratch(&format!("conformance-{name}"))).unwrap();
+    store.load().unwrap();
+    let log = DiskLog::start(store, Retention { keep: Duration::from_secs(86_400), bytes: 64 << 20 }).unwrap();
+    let publisher = log.clone();
+    check(&Subject {
+        log: Arc::new(log.clone()),
+        clock: Arc::new(SystemClock),
+        topics: TOPICS.map(String::from),
+        publish: Box::new(move |topic, received_at, payload| {
+            let record = Record { topic: topic.into(), key: "".into(), received_at, payload: payload.into() };
+            block_on(publisher.publish(vec![record])).unwrap();
+        }),
+    });
+    log.close().unwrap();
+}
+
+mod folder {
+    crate::suite::for_every_log!(super::on_folder);
 }
 
 mod simulated_kafka {

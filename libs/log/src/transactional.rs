@@ -189,13 +189,14 @@ pub trait Scanner {
         visit: &mut Visit<'_>,
     ) -> Result<(), LogError>;
 
-    /// Hands `visit` the committed changes of state from offset `from` on, in their order, and gives the offset after them.
+    /// Hands `visit` the changes of state from offset `from` on, in their order, and gives the offset after them.
     /// A local log gives each key's last value, in any order.
     fn read_state(
         &self,
         topic: &str,
         partition: i32,
         from: i64,
+        isolation: Isolation,
         visit: &mut VisitState<'_>,
     ) -> Result<i64, LogError>;
 

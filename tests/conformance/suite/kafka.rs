@@ -91,3 +91,14 @@ pub(crate) fn the_time_that_a_reader_waits_for_is_requested_of_its_source(subjec
     assert_eq!(subject.log.requested(&group, time), None);
 }
 
+
+pub(crate) fn the_state_of_an_open_transaction_can_be_read_uncommitted(subject: &Subject) {
+    let (mut producer, scanner) = (subject.open("task"), subject.log.scanner().unwrap());
+    producer.write_state(subject.state(), 0, b"claim", Some(b"1")).unwrap();
+    producer.flush().unwrap();
+    for (isolation, expected) in [(Isolation::Committed, 0), (Isolation::Uncommitted, 1)] {
+        let mut count = 0;
+        let end = scanner.read_state(subject.state(), 0, 0, isolation, &mut |_, _| count += 1).unwrap();
+        assert_eq!((count, end), (expected, expected));
+    }
+}

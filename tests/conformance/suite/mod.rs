@@ -175,6 +175,7 @@ macro_rules! for_kafka {
             an_open_transaction_hides_all_that_follows_it_until_it_is_fenced,
             a_producer_whose_id_is_taken_over_commits_nothing_more,
             the_time_that_a_reader_waits_for_is_requested_of_its_source,
+            the_state_of_an_open_transaction_can_be_read_uncommitted,
             a_transaction_that_stays_open_times_out,
             members_share_the_partitions_and_one_takes_over_when_the_other_leaves
         );

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use swale_crds::Stage;
-use swale_log::Producer;
+use swale_log::{Isolation, Producer};
 use swale_stages::{Graph, StateError, Task};
 
 use super::Restorer;
@@ -40,7 +40,7 @@ impl Checkpoint {
         let can_tear = !task.environment.log.properties().is_local;
         let mut position = None;
         let mut claims = Vec::new();
-        self.end = scanner.read_state(topic, partition, self.end, &mut |key, value| {
+        self.end = scanner.read_state(topic, partition, self.end, Isolation::Committed, &mut |key, value| {
             let value = value.map(Vec::from);
             if let Some(writer) = key.strip_prefix(claims::KEY_PREFIX.as_bytes()) {
                 claims.push((String::from_utf8_lossy(writer).into_owned(), value));

@@ -11,7 +11,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use swale_crds::Stage;
 use swale_events::Timestamp;
-use swale_log::Producer;
+use swale_log::{Isolation, Producer};
 
 use super::checkpoint::{Checkpoint, StateRecord, write_states};
 use super::takeover::Cleanup;
@@ -135,9 +135,24 @@ impl Restorer<'_> {
             }
             is_whole = self.wait_for_markers(topic, partition, MARKER_TIMEOUT)?;
             if !is_whole {
+                self.mark_for_all_writers(partition)?;
                 return Err(Failure::Passing(format!("a transaction on {topic} is left open")));
             }
         }
+    }
+
+    /// For a commit that is unmarked, and is no rival's. If it held its writer's claim, only its uncommitted records name
+    /// that writer, who may never come back.
+    fn mark_for_all_writers(&self, partition: i32) -> Result<(), Failure> {
+        let Self { task, stage, scanner, .. } = *self;
+        let mut writers = BTreeSet::new();
+        scanner.read_state(&stage.state_topic, partition, 0, Isolation::Uncommitted, &mut |key, _| {
+            writers.extend(key.strip_prefix(KEY_PREFIX.as_bytes()).map(|id| String::from_utf8_lossy(id).into_owned()));
+        })?;
+        for writer in writers {
+            mark(&mut *fence(task, &writer, [stage].into_iter(), partition)?, stage, partition)?;
+        }
+        Ok(())
     }
 
     fn is_unpooled(&self, writer: &str) -> bool {

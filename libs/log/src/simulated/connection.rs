@@ -174,14 +174,15 @@ impl Scanner for Connection {
         topic: &str,
         partition: i32,
         from: i64,
+        isolation: Isolation,
         visit: &mut VisitState<'_>,
     ) -> Result<i64, LogError> {
         let (mut records, end): (Vec<_>, _) = self.request(|broker| {
             let durable = broker.durable_before(self.log.now());
             let partition = broker.partition(topic, partition);
             partition.compact(durable);
-            let end = partition.end(Isolation::Committed);
-            Ok((partition.records(from..end, Isolation::Committed).cloned().collect(), end))
+            let end = partition.end(isolation);
+            Ok((partition.records(from..end, isolation).cloned().collect(), end))
         })?;
         if self.log.model == Model::Local {
             let last: BTreeMap<_, _> =

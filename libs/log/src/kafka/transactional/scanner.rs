@@ -104,10 +104,11 @@ impl Scanner for KafkaScanner {
         topic: &str,
         partition: i32,
         from: i64,
+        isolation: Isolation,
         visit: &mut VisitState<'_>,
     ) -> Result<i64, LogError> {
-        let extent = self.extent(topic, partition, Isolation::Committed)?;
-        read(&self.committed, topic, partition, extent.start.max(from)..extent.end, |record| {
+        let extent = self.extent(topic, partition, isolation)?;
+        read(self.client(isolation), topic, partition, extent.start.max(from)..extent.end, |record| {
             visit(record.key().unwrap_or_default(), record.payload());
             ControlFlow::Continue(())
         })?;
