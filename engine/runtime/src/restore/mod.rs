@@ -106,7 +106,12 @@ impl Restorer<'_> {
         self.apply_downtime(&mut graph, &mut position);
         let watermark = committed.iter().filter_map(|group| group.watermark).min().unwrap_or(Timestamp::MIN);
         let mut losses = Vec::new();
-        let check = OutputCheck { restorer: &self, receive_time, watermark, has_lost_state };
+        // A task that seems new may have lost its first commits.
+        if receive_time == Timestamp::MIN {
+            position.written.get_or_insert_default();
+        }
+        let since = receive_time.max(position.discard_before.unwrap_or(Timestamp::MIN));
+        let check = OutputCheck { restorer: &self, receive_time: since, watermark, has_lost_state };
         let survivors = match &mut position.written {
             Some(written) if is_claimed => check.run(written, &mut losses)?,
             _ => Survivors::default(),

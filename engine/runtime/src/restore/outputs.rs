@@ -70,7 +70,7 @@ impl Survivors {
 
 pub(super) struct OutputCheck<'a, 'b> {
     pub(super) restorer: &'a Restorer<'b>,
-    /// The restored task's.
+    /// The restored task's, or its start time if it has none yet. It writes nothing for an earlier time.
     pub(super) receive_time: Timestamp,
     /// That which the group has. An idle stage publishes its watermark without saving its receive time.
     pub(super) watermark: Timestamp,
@@ -116,8 +116,8 @@ impl OutputCheck<'_, '_> {
                 last.timestamp()
             ));
         }
-        // A Sink has no receive time, and its dead letters are never the same twice.
-        if self.receive_time == Timestamp::MIN {
+        // A Sink's dead letters are never the same twice, and a past that is computed anew is meant to be written again.
+        if self.restorer.stage.outlet().is_some() || self.receive_time == Timestamp::MIN {
             return Ok(());
         }
         let Some(first) = scanner.offset_at(topic, partition, self.receive_time, Committed)? else {

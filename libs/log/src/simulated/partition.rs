@@ -131,11 +131,17 @@ impl Partition {
             .map(|entry| &entry.record)
     }
 
-    /// Of what was written `before` that time, keeps only each key's last committed record.
+    /// Of the transactions that were written `before` that time, keeps only each key's last committed record.
+    ///
+    /// A partition that has lost its tail is left alone. Kafka cleans only closed segments, so it is taken not to come between
+    /// a torn commit and the restore that undoes it.
     pub(super) fn compact(&mut self, before: Micros) {
         let stable = self.index_of(self.end(Isolation::Committed));
-        let old = self.entries[..stable].partition_point(|entry| entry.written < before);
-        if old < 2 * self.compacted + 16 {
+        let recent = self.entries[..stable].partition_point(|entry| entry.written < before);
+        let place = |entry: &Entry| entry.marker.map(|marker| marker.place);
+        let unfinished = self.entries.get(recent).and_then(place);
+        let old = self.entries[..recent].iter().rposition(|entry| place(entry) != unfinished).map_or(0, |last| last + 1);
+        if old < 2 * self.compacted + 16 || !self.cuts.is_empty() {
             return;
         }
         let mut keys = BTreeSet::new();
