@@ -9,6 +9,7 @@ mod checks;
 mod cluster;
 mod faults;
 mod run;
+mod scenarios;
 mod sensors;
 mod site;
 mod stores;
@@ -19,7 +20,7 @@ use std::{env, panic};
 
 use crate::run::{Report, run};
 
-const USUAL_FAULTS: u64 = 6_000;
+const USUAL_FAULTS: u64 = 4_500;
 const MAX_FAILURES: usize = 10;
 
 fn setting(name: &str) -> Option<u64> {

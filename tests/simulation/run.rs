@@ -61,10 +61,15 @@ pub(crate) struct Run {
 }
 
 pub(crate) fn run(seed: u64) -> Report {
-    let mut run = Run::new(seed);
+    run_with(SETUPS[seed as usize % SETUPS.len()], seed, Run::suffer)
+}
+
+/// A run whose faults are those that `inflict` brings.
+pub(crate) fn run_with(setup: Setup, seed: u64, inflict: impl FnOnce(&mut Run)) -> Report {
+    let mut run = Run::new(setup, seed);
     let began = run.simulation.now();
     tracing::subscriber::with_default(run.branches.clone(), move || {
-        run.suffer();
+        inflict(&mut run);
         let end = run.recover();
         checks::check(&mut run, end);
         run.report(began)
@@ -72,10 +77,9 @@ pub(crate) fn run(seed: u64) -> Report {
 }
 
 impl Run {
-    fn new(seed: u64) -> Self {
+    fn new(setup: Setup, seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
         let simulation = Simulation::new(random.u64(..));
-        let setup = SETUPS[seed as usize % SETUPS.len()];
         let partitions = if setup == Setup::Local { 1 } else { random.choice([1, 2, 2, 3]).unwrap() };
         let log = SimulatedLog::new(&simulation, setup.model(partitions));
         let site = Site::new(setup, simulation.now(), &mut random);
@@ -202,7 +206,7 @@ impl Run {
         }
     }
 
-    fn wait_for(&mut self, what: &str, mut is_done: impl FnMut(&mut Self) -> bool) {
+    pub(crate) fn wait_for(&mut self, what: &str, mut is_done: impl FnMut(&mut Self) -> bool) {
         self.wait_while(|run| (!is_done(run)).then(|| what.into()));
     }
 
