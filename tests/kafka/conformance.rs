@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use rdkafka::producer::{FutureProducer, FutureRecord};
 use swale_events::topics;
-use swale_log::kafka::{Kafka, KafkaOptions, KafkaTransactionalLog};
 use swale_log::SystemClock;
+use swale_log::kafka::{Kafka, KafkaOptions, KafkaTransactionalLog};
 use swale_service::Service;
 use swale_tests::block_on;
 
@@ -16,10 +16,12 @@ fn on_kafka(name: &str, check: Check) {
     let site = crate::site(&format!("conformance-{}", &name[name.len() - 30..]), &[]);
     let options =
         KafkaOptions { kafka_bootstrap_servers: site.bootstrap_servers.clone(), kafka_properties: None };
-    let (kafka, service, stage) = (Kafka::new(&options).unwrap(), Service::default(), site.stage("Splitter/site"));
+    let (kafka, service, stage) =
+        (Kafka::new(&options).unwrap(), Service::default(), site.stage("Splitter/site"));
     let log = KafkaTransactionalLog::new(&kafka, stage.topic_prefix(), &stage.group, &service).unwrap();
     let producer: FutureProducer = site.client_config().create().unwrap();
-    let [input, output, other] = [topics::TELEMETRY, topics::MEASUREMENTS, topics::NOTICES].map(|name| site.topic(name));
+    let [input, output, other] =
+        [topics::TELEMETRY, topics::MEASUREMENTS, topics::NOTICES].map(|name| site.topic(name));
     check(&Subject {
         log: Arc::new(log),
         clock: Arc::new(SystemClock),
@@ -32,5 +34,11 @@ fn on_kafka(name: &str, check: Check) {
     service.stop.cancel();
 }
 
-crate::suite::for_every_log!(#[ignore = "needs Kafka: tests/run kafka"] on_kafka);
-crate::suite::for_kafka!(#[ignore = "needs Kafka: tests/run kafka"] on_kafka);
+crate::suite::for_every_log!(
+    #[ignore = "needs Kafka: tests/run kafka"]
+    on_kafka
+);
+crate::suite::for_kafka!(
+    #[ignore = "needs Kafka: tests/run kafka"]
+    on_kafka
+);

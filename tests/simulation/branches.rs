@@ -33,8 +33,12 @@ pub(crate) const REPORTED: [(&str, &str); 5] = [
 ];
 
 /// Those that the cluster and the checks count.
-const SEEN: [&str; 4] =
-    ["a leftover pod gives way", "an alarm is delivered twice", "maxOn rests a device", "silence rests a device"];
+const SEEN: [&str; 4] = [
+    "a leftover pod gives way",
+    "an alarm is delivered twice",
+    "maxOn rests a device",
+    "silence rests a device",
+];
 
 const INCIDENTS: [Incident; 10] = [
     Incident::FencedWriterRefused,

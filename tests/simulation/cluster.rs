@@ -51,7 +51,10 @@ impl Pod {
 
     /// Whether it knows the latest plan, and can act on it.
     pub(crate) fn is_up_to_date(&self) -> bool {
-        self.news_at.is_none() && self.plan.lock().is_none() && !self.is_stopping() && !self.process.is_frozen()
+        self.news_at.is_none()
+            && self.plan.lock().is_none()
+            && !self.is_stopping()
+            && !self.process.is_frozen()
     }
 }
 

@@ -130,7 +130,8 @@ impl Fault {
             Self::Move => {
                 let (id, stage) = random.choice(&run.site.stages).unwrap();
                 let places = [None, Some(POOLS[0]), Some(POOLS[1])];
-                let others = Vec::from_iter(places.into_iter().filter(|place| *place != stage.pool.as_deref()));
+                let others =
+                    Vec::from_iter(places.into_iter().filter(|place| *place != stage.pool.as_deref()));
                 let (id, place) = (id.clone(), random.choice(others).unwrap());
                 tracing::debug!(id, place, "a resource moves");
                 run.site.move_to(&id, place, now);
@@ -150,7 +151,8 @@ impl Fault {
             }
             Self::FailStore => {
                 let has_database = run.site.stages.contains_key(crate::site::HISTORY);
-                let store = if has_database && random.bool() { &run.stores.database } else { &run.stores.webhook };
+                let store =
+                    if has_database && random.bool() { &run.stores.database } else { &run.stores.webhook };
                 store.lock().trouble = Some((random.choice(TROUBLES).unwrap(), now + random.i64(0..20_000)));
                 true
             }
@@ -190,7 +192,8 @@ impl Fault {
         let steps = if random.bool() { random.u32(..12) } else { random.u32(..120) };
         match self {
             Self::Kill | Self::Freeze => {
-                pod.process.after_steps(steps, if self == Self::Kill { Mishap::Kill } else { Mishap::Freeze });
+                pod.process
+                    .after_steps(steps, if self == Self::Kill { Mishap::Kill } else { Mishap::Freeze });
                 pod.planned = Some(self);
                 return false;
             }
@@ -213,7 +216,8 @@ fn busy_pod<'a>(run: &'a mut Run, random: &mut Rng) -> Option<&'a mut Pod> {
     let host = busy_host(run, random);
     tracing::debug!(host, "the target");
     let pods = run.cluster.deployments.get_mut(&host)?.pods.iter_mut();
-    let is_free = |pod: &&mut Pod| pod.planned.is_none() && !pod.process.is_dead() && !pod.process.is_frozen();
+    let is_free =
+        |pod: &&mut Pod| pod.planned.is_none() && !pod.process.is_dead() && !pod.process.is_frozen();
     random.choice(Vec::from_iter(pods.filter(is_free)))
 }
 

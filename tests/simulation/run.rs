@@ -170,7 +170,9 @@ impl Run {
             pod.connection.lose_answer(0);
         }
         self.gateway_error = None;
-        self.wait_for("the pods to have their plans", |run| run.cluster.pods().all(|pod| pod.is_up_to_date()));
+        self.wait_for("the pods to have their plans", |run| {
+            run.cluster.pods().all(|pod| pod.is_up_to_date())
+        });
         self.wait_until_complete(self.simulation.now());
         self.wait_for("receive time to be the present", |run| {
             run.watermarks().all(|(_, watermark)| watermark <= Some(run.simulation.now()))
@@ -190,7 +192,8 @@ impl Run {
         let stages = self.site.stages.iter().filter(|(_, stage)| stage.id.kind != Kind::Sink);
         stages.flat_map(move |(id, stage)| {
             let input = &stage.inputs[0].topic;
-            (0..self.partitions).map(move |nth| (id.as_str(), self.log.group_offset(&stage.group, input, nth).watermark))
+            (0..self.partitions)
+                .map(move |nth| (id.as_str(), self.log.group_offset(&stage.group, input, nth).watermark))
         })
     }
 
@@ -230,7 +233,8 @@ impl Run {
             reported.for_each(|(name, _)| self.branches.count(name));
         }
         let mut branches = self.branches.counts.lock().clone();
-        branches.extend(self.log.incidents().into_iter().map(|(incident, count)| (Branch::Log(incident), count)));
+        branches
+            .extend(self.log.incidents().into_iter().map(|(incident, count)| (Branch::Log(incident), count)));
         let mut hasher = DefaultHasher::new();
         for topic in self.site.stages.values().flat_map(|stage| &stage.routes).flatten() {
             self.read(topic).iter().for_each(|record| (record.offset, &record.value).hash(&mut hasher));

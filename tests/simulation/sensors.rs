@@ -48,7 +48,10 @@ impl Sensors {
         let nth = self.random.usize(..self.nodes.len());
         if self.random.u8(..60) == 0 {
             let (group, until) = (self.nodes[nth].group, now + self.random.i64(5_000..20_000));
-            self.nodes.iter_mut().filter(|node| node.group == group).for_each(|node| node.silent_until = until);
+            self.nodes
+                .iter_mut()
+                .filter(|node| node.group == group)
+                .for_each(|node| node.silent_until = until);
         }
         if self.nodes[nth].silent_until <= now {
             self.nodes[nth].is_hot ^= self.random.u8(..5) == 0;
@@ -87,7 +90,8 @@ impl Sensors {
         while let Some(Reading { group, fields, value }) = self.spool.front() {
             let hash = murmur2::murmur2(group.as_bytes(), murmur2::KAFKA_SEED) & 0x7fff_ffff;
             let event = format!(r#"{{{fields},"receivedAt":{}}}"#, stamp.0);
-            let is_stored = log.publish(topics::TELEMETRY, hash as i32 % self.partitions, group, stamp, event.as_bytes());
+            let is_stored =
+                log.publish(topics::TELEMETRY, hash as i32 % self.partitions, group, stamp, event.as_bytes());
             if !is_stored || self.random.u8(..30) == 0 {
                 return;
             }

@@ -45,11 +45,19 @@ const ALWAYS: [Manifest; 5] = [
 
 /// A run has each of these groups, or hasn't.
 const SOMETIMES: [&[Manifest]; 5] = [
-    &[(HISTORY, "{inputs: [{quantity: t}], elasticsearch: {url: 'http://EDIT.example/'}}", &["one", "other"])],
+    &[(
+        HISTORY,
+        "{inputs: [{quantity: t}], elasticsearch: {url: 'http://EDIT.example/'}}",
+        &["one", "other"],
+    )],
     &[(OVERALL, "{quantity: t, window: {size: EDIT, time: Ingestion, hop: 2s, grace: 1s}}", &["4s", "6s"])],
     &[(REGROUPED, "{quantity: t, above: 25, groupBy: EDIT}", &["Group", "All"])],
     &[
-        ("WindowedAverage/by-group", "{quantity: t, groupBy: Group, window: {size: 4s, grace: 1s, lateness: 4s}}", &[]),
+        (
+            "WindowedAverage/by-group",
+            "{quantity: t, groupBy: Group, window: {size: 4s, grace: 1s, lateness: 4s}}",
+            &[],
+        ),
         ("WindowedStatistic/median", "{quantity: t, statistic: Median, window: {size: 4s, grace: 1s}}", &[]),
         (
             "Formula/gap",
@@ -118,7 +126,8 @@ impl Site {
             let word = edits.checked_rem(words.len()).map_or("", |nth| words[nth]);
             let spec: Value = serde_yaml::from_str(&spec.replace("EDIT", word)).unwrap();
             let (kind, name) = id.split_once('/').unwrap();
-            let object = json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec});
+            let object =
+                json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec});
             Resource::decode(&object).unwrap()
         };
         let planned = swale_crds::plan(&Vec::from_iter(self.manifests.iter().map(decode)), "");

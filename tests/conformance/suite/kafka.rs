@@ -91,7 +91,6 @@ pub(crate) fn the_time_that_a_reader_waits_for_is_requested_of_its_source(subjec
     assert_eq!(subject.log.requested(&group, time), None);
 }
 
-
 pub(crate) fn the_state_of_an_open_transaction_can_be_read_uncommitted(subject: &Subject) {
     let (mut producer, scanner) = (subject.open("task"), subject.log.scanner().unwrap());
     producer.write_state(subject.state(), 0, b"claim", Some(b"1")).unwrap();

@@ -16,7 +16,12 @@ fn read_state(subject: &Subject, from: i64, state: &mut State) -> i64 {
             None => state.remove(key),
         };
     };
-    subject.log.scanner().unwrap().read_state(subject.state(), 0, from, Isolation::Committed, &mut apply).unwrap()
+    subject
+        .log
+        .scanner()
+        .unwrap()
+        .read_state(subject.state(), 0, from, Isolation::Committed, &mut apply)
+        .unwrap()
 }
 
 pub(super) fn state(subject: &Subject) -> State {

@@ -12,7 +12,8 @@ use crate::site::{ALARMS, HISTORY, REGROUPED, RULE, SPLITTER};
 pub(super) fn each_alert_fires_once_and_resolves(run: &Run) {
     for stage in [RULE, REGROUPED].iter().filter_map(|id| run.site.stages.get(*id)) {
         let mut states = BTreeMap::<_, Vec<_>>::new();
-        let alerts = Vec::from_iter(run.read(&stage.routes[0][0]).iter().map(|record| decode::<Alert>(record)));
+        let alerts =
+            Vec::from_iter(run.read(&stage.routes[0][0]).iter().map(|record| decode::<Alert>(record)));
         alerts.iter().for_each(|alert| states.entry(&alert.id).or_default().push(alert.state));
         for (id, states) in states {
             assert_eq!(states, [AlertState::Firing, AlertState::Resolved], "{}: the alert {id}", stage.id);

@@ -37,7 +37,10 @@ pub(super) fn no_device_outlives_its_limits(run: &Run) {
         // When receive time goes back, so does the time of a command.
         let since = since.unwrap_or(sent).min(sent);
         assert!(expiry - since <= MAX_ON, "a device that is on since {since} outlives maxOn: {command:?}");
-        assert!(expiry - last_heard <= SILENCE, "a device outlives the silence since {last_heard}: {command:?}");
+        assert!(
+            expiry - last_heard <= SILENCE,
+            "a device outlives the silence since {last_heard}: {command:?}"
+        );
         active.insert(group.into(), (since, expiry));
         has_resumed |= group == LAST_GROUP;
     }

@@ -54,14 +54,19 @@ fn each_reading_is_measured_once(run: &Run) {
     let refused = if run.has_leapt { run.read(topics::DEAD_LETTERS) } else { Vec::new() };
     for value in &run.sensors.acknowledged {
         let count = counts.get(&value.to_bits()).copied().unwrap_or(0);
-        let is_excused = || run.lost.iter().chain(&refused).any(|record| text(record).contains(&format!(":{value}}}")));
+        let is_excused =
+            || run.lost.iter().chain(&refused).any(|record| text(record).contains(&format!(":{value}}}")));
         assert!(count == 1 || count == 0 && is_excused(), "the reading {value} is measured {count} times");
     }
 }
 
 fn no_loss_is_reported_without_cause(run: &Run) {
     for letter in run.read(topics::DEAD_LETTERS).iter().filter(|_| run.setup != Setup::Unsynced) {
-        assert!(!text(letter).contains(r#""reason":"InputLost""#), "nothing was lost, and yet: {}", text(letter));
+        assert!(
+            !text(letter).contains(r#""reason":"InputLost""#),
+            "nothing was lost, and yet: {}",
+            text(letter)
+        );
     }
 }
 

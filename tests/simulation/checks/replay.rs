@@ -16,14 +16,20 @@ type Written = (Timestamp, String);
 pub(super) fn outputs_equal_a_replays(run: &Run, end: Timestamp) {
     for (id, stage) in &run.site.stages {
         // Ingestion raises receive times by the wall clock, and a Sink goes by it too.
-        if [Kind::Ingestion, Kind::Sink].contains(&stage.id.kind) || [REGROUPED, OVERALL].contains(&id.as_str()) {
+        if [Kind::Ingestion, Kind::Sink].contains(&stage.id.kind)
+            || [REGROUPED, OVERALL].contains(&id.as_str())
+        {
             continue;
         }
         for task in 0..if stage.single_task { 1 } else { run.partitions } {
             let mut expected = replay(run, stage, task, end);
             for topic in stage.output_topics() {
                 let found = written(run, stage, topic, task, end);
-                assert_same(&format!("{id}, {topic} {task}"), &found, &expected.remove(topic.as_str()).unwrap_or_default());
+                assert_same(
+                    &format!("{id}, {topic} {task}"),
+                    &found,
+                    &expected.remove(topic.as_str()).unwrap_or_default(),
+                );
             }
         }
     }
@@ -52,11 +58,13 @@ fn check_computation(run: &Run, computations: &[&Stage], end: Timestamp) {
 /// What a task has written to a topic before `end`, apart from its reports of lost tails.
 fn written(run: &Run, stage: &Stage, topic: &str, task: i32, end: Timestamp) -> Vec<Written> {
     let source = format!(r#""source":"{}""#, stage.id);
-    let is_own_topic = stage.main_topics().any(|own| own.as_str() == topic) && stage.id.kind != Kind::HealthCheck;
+    let is_own_topic =
+        stage.main_topics().any(|own| own.as_str() == topic) && stage.id.kind != Kind::HealthCheck;
     let mut records = run.log.committed(topic, task, 0);
     records.retain(|record| {
         record.timestamp < end
-            && (is_own_topic || text(record).contains(&source) && !text(record).contains(r#""reason":"InputLost""#))
+            && (is_own_topic
+                || text(record).contains(&source) && !text(record).contains(r#""reason":"InputLost""#))
     });
     records.iter().map(|record| (record.timestamp, text(record).into())).collect()
 }
@@ -64,7 +72,9 @@ fn written(run: &Run, stage: &Stage, topic: &str, task: i32, end: Timestamp) -> 
 /// What a task writes to each topic before `end`, when nothing goes wrong.
 fn replay(run: &Run, stage: &Stage, number: i32, end: Timestamp) -> BTreeMap<String, Vec<Written>> {
     let partitions = if stage.single_task { 0..run.partitions } else { number..number + 1 };
-    let read = |partition| stage.inputs.iter().map(move |input| run.log.committed(&input.topic, partition, 0).into_iter());
+    let read = |partition| {
+        stage.inputs.iter().map(move |input| run.log.committed(&input.topic, partition, 0).into_iter())
+    };
     let mut inputs: Vec<_> = partitions.flat_map(read).collect();
     let (mut task, mut output) = (Task::new(stage, inputs.len()), Output::default());
     task.discard_before(stage.start_time.unwrap());
@@ -94,11 +104,14 @@ fn replay(run: &Run, stage: &Stage, number: i32, end: Timestamp) -> BTreeMap<Str
 }
 
 fn assert_same(what: &str, found: &[Written], expected: &[Written]) {
-    let Some(nth) = (0..found.len().max(expected.len())).find(|nth| found.get(*nth) != expected.get(*nth)) else {
+    let Some(nth) = (0..found.len().max(expected.len())).find(|nth| found.get(*nth) != expected.get(*nth))
+    else {
         return;
     };
     let is_repeat = found.get(nth).is_some_and(|event| found[..nth].contains(event));
-    let show = |events: &[Written]| events.get(nth).map_or("nothing".into(), |(time, json)| format!("{time} {json}"));
+    let show = |events: &[Written]| {
+        events.get(nth).map_or("nothing".into(), |(time, json)| format!("{time} {json}"))
+    };
     panic!(
         "{what}: record {nth} {}\n  found: {}\n replay: {}",
         if is_repeat { "is a repeat" } else { "differs from a replay's" },

@@ -40,21 +40,22 @@ impl Checkpoint {
         let can_tear = !task.environment.log.properties().is_local;
         let mut position = None;
         let mut claims = Vec::new();
-        self.end = scanner.read_state(topic, partition, self.end, Isolation::Committed, &mut |key, value| {
-            let value = value.map(Vec::from);
-            if let Some(writer) = key.strip_prefix(claims::KEY_PREFIX.as_bytes()) {
-                claims.push((String::from_utf8_lossy(writer).into_owned(), value));
-            } else if key == Position::KEY {
-                task.probe.beat(STUCK_AFTER);
-                position = Some(value);
-                self.take_commit();
-            } else {
-                self.torn.push((key.to_vec(), value));
-                if !can_tear {
+        self.end =
+            scanner.read_state(topic, partition, self.end, Isolation::Committed, &mut |key, value| {
+                let value = value.map(Vec::from);
+                if let Some(writer) = key.strip_prefix(claims::KEY_PREFIX.as_bytes()) {
+                    claims.push((String::from_utf8_lossy(writer).into_owned(), value));
+                } else if key == Position::KEY {
+                    task.probe.beat(STUCK_AFTER);
+                    position = Some(value);
                     self.take_commit();
+                } else {
+                    self.torn.push((key.to_vec(), value));
+                    if !can_tear {
+                        self.take_commit();
+                    }
                 }
-            }
-        })?;
+            })?;
         let unusable = |cause| Error::State { topic: topic.clone(), partition, cause };
         if let Some(json) = position {
             self.position = match json.map(|json| Position::decode(&json)).transpose() {

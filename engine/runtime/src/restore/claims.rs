@@ -147,7 +147,9 @@ impl Restorer<'_> {
         let Self { task, stage, scanner, .. } = *self;
         let mut writers = BTreeSet::new();
         scanner.read_state(&stage.state_topic, partition, 0, Isolation::Uncommitted, &mut |key, _| {
-            writers.extend(key.strip_prefix(KEY_PREFIX.as_bytes()).map(|id| String::from_utf8_lossy(id).into_owned()));
+            writers.extend(
+                key.strip_prefix(KEY_PREFIX.as_bytes()).map(|id| String::from_utf8_lossy(id).into_owned()),
+            );
         })?;
         for writer in writers {
             mark(&mut *fence(task, &writer, [stage].into_iter(), partition)?, stage, partition)?;

@@ -290,7 +290,14 @@ impl Scanner for DiskLog {
         Ok(())
     }
 
-    fn read_state(&self, topic: &str, _: i32, _: i64, _: Isolation, visit: &mut VisitState<'_>) -> Result<i64, LogError> {
+    fn read_state(
+        &self,
+        topic: &str,
+        _: i32,
+        _: i64,
+        _: Isolation,
+        visit: &mut VisitState<'_>,
+    ) -> Result<i64, LogError> {
         // The changes first: if a checkpoint stores them meanwhile, the stored entries say the same.
         let changes = self.lock().contents.state_changes(owner(topic));
         self.with_connection(|connection| read_state(connection, owner(topic), changes, visit))?;

@@ -140,7 +140,10 @@ impl Partition {
         let recent = self.entries[..stable].partition_point(|entry| entry.written < before);
         let place = |entry: &Entry| entry.marker.map(|marker| marker.place);
         let unfinished = self.entries.get(recent).and_then(place);
-        let old = self.entries[..recent].iter().rposition(|entry| place(entry) != unfinished).map_or(0, |last| last + 1);
+        let old = self.entries[..recent]
+            .iter()
+            .rposition(|entry| place(entry) != unfinished)
+            .map_or(0, |last| last + 1);
         if old < 2 * self.compacted + 16 || !self.cuts.is_empty() {
             return;
         }
@@ -181,7 +184,8 @@ impl Partition {
 
     /// For a local log: loses and gives what was written in transactions, but for the commits up to number `last`.
     pub(super) fn roll_back(&mut self, last: i64) -> Vec<Arc<StoredRecord>> {
-        let is_lost = |entry: &mut Entry| !entry.is_committed() || entry.marker.is_some_and(|own| own.place > last);
+        let is_lost =
+            |entry: &mut Entry| !entry.is_committed() || entry.marker.is_some_and(|own| own.place > last);
         let lost = self.entries.extract_if(.., is_lost).map(|entry| entry.record).collect();
         self.end = self.entries.last().map_or(0, |entry| entry.record.offset + 1);
         self.unmarked.clear();
