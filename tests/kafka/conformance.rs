@@ -34,11 +34,5 @@ fn on_kafka(name: &str, check: Check) {
     service.stop.cancel();
 }
 
-crate::suite::for_every_log!(
-    #[ignore = "needs Kafka: tests/run kafka"]
-    on_kafka
-);
-crate::suite::for_kafka!(
-    #[ignore = "needs Kafka: tests/run kafka"]
-    on_kafka
-);
+crate::suite::for_every_log!(on_kafka, #[ignore = "needs Kafka: tests/run kafka"]);
+crate::suite::for_kafka!(on_kafka, #[ignore = "needs Kafka: tests/run kafka"]);

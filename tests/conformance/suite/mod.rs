@@ -135,28 +135,28 @@ fn payloads(records: &[Read]) -> Vec<&str> {
 
 /// A test for each named check, which calls `run` with the check's name and the check.
 macro_rules! tests {
-    ($(#[$attribute:meta])? $run:expr; $module:ident: $first:ident $(, $rest:ident)*) => {
+    ($run:expr $(, #[$attribute:meta])?; $module:ident: $first:ident $(, $rest:ident)*) => {
         #[test]
         $(#[$attribute])?
         fn $first() {
             let run: fn(&str, crate::suite::Check) = $run;
             run(stringify!($first), crate::suite::$module::$first);
         }
-        crate::suite::tests!($(#[$attribute])? $run; $module: $($rest),*);
+        crate::suite::tests!($run $(, #[$attribute])?; $module: $($rest),*);
     };
-    ($(#[$attribute:meta])? $run:expr; $module:ident:) => {};
+    ($run:expr $(, #[$attribute:meta])?; $module:ident:) => {};
 }
 
 macro_rules! for_every_log {
-    ($(#[$attribute:meta])? $run:expr) => {
-        crate::suite::tests!($(#[$attribute])? $run; writing:
+    ($run:expr $(, #[$attribute:meta])?) => {
+        crate::suite::tests!($run $(, #[$attribute])?; writing:
             a_commit_shows_its_events_state_and_offsets_and_nothing_shows_before,
             a_flush_gives_the_offsets_that_readers_see,
             writers_that_share_a_partition_each_get_their_own_offsets,
             what_a_dropped_producer_has_flushed_is_never_read,
             state_has_each_keys_last_value_and_can_be_read_on
         );
-        crate::suite::tests!($(#[$attribute])? $run; reading:
+        crate::suite::tests!($run $(, #[$attribute])?; reading:
             a_scanner_reads_the_offsets_that_it_is_given_until_it_is_stopped,
             a_time_leads_to_the_first_record_that_is_as_late,
             a_consumer_reads_each_partition_at_its_own_pace,
@@ -169,8 +169,8 @@ macro_rules! for_every_log {
 }
 
 macro_rules! for_kafka {
-    ($(#[$attribute:meta])? $run:expr) => {
-        crate::suite::tests!($(#[$attribute])? $run; kafka:
+    ($run:expr $(, #[$attribute:meta])?) => {
+        crate::suite::tests!($run $(, #[$attribute])?; kafka:
             each_transaction_ends_with_a_marker_that_takes_an_offset,
             an_open_transaction_hides_all_that_follows_it_until_it_is_fenced,
             a_producer_whose_id_is_taken_over_commits_nothing_more,
