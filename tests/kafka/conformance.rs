@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use rdkafka::producer::{FutureProducer, FutureRecord};
 use swale_events::topics;
-use swale_log::SystemClock;
 use swale_log::kafka::{Kafka, KafkaOptions, KafkaTransactionalLog};
+use swale_log::{Isolation, SystemClock, TransactionalLog};
 use swale_service::Service;
-use swale_tests::block_on;
+use swale_tests::{block_on, eventually};
 
 use crate::suite::{Check, Subject};
 
@@ -22,10 +22,16 @@ fn on_kafka(name: &str, check: Check) {
     let producer: FutureProducer = site.client_config().create().unwrap();
     let [input, output, other] =
         [topics::TELEMETRY, topics::MEASUREMENTS, topics::NOTICES].map(|name| site.topic(name));
+    let topics = [input, output, other, stage.state_topic.to_string()];
+    for topic in &topics {
+        let is_led =
+            || log.partitions(topic).and_then(|_| log.scanner()?.extent(topic, 0, Isolation::Committed));
+        eventually("the new topic's leader", || is_led().ok());
+    }
     check(&Subject {
         log: Arc::new(log),
         clock: Arc::new(SystemClock),
-        topics: [input, output, other, stage.state_topic.to_string()],
+        topics,
         publish: Box::new(move |topic, time, payload| {
             let record = FutureRecord::<(), _>::to(topic).partition(0).timestamp(time.0);
             block_on(producer.send_result(record.payload(payload)).unwrap()).unwrap().unwrap();
