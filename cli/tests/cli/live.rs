@@ -1,3 +1,4 @@
+use itertools::Itertools;
 use serde_json::json;
 
 use crate::live_run::{Live, get, wait_for};
@@ -35,7 +36,9 @@ fn a_result_is_printed_before_its_alert_and_that_before_its_command() {
         "sensor-telemetry-events",
         &json!({"nodeId": "a", "measurements": [{"name": "t", "value": 35}]}),
     );
-    let sources = [(); 3].map(|()| live.next_event()["source"].take());
+    // An event is printed once for each of its topics.
+    let sources = std::iter::repeat_with(|| live.next_event()["source"].take());
+    let sources = Vec::from_iter(sources.unique().take(3));
     assert_eq!(sources, ["WindowedAverage/a", "Threshold/hot", "Actuator/vent"]);
 }
 

@@ -217,12 +217,8 @@ fn a_long_poll_ends_when_a_command_is_sent_again_and_when_a_report_differs_from_
 
     tell("override", start);
     let manual = poll(&again, 20).unwrap();
-    // A log in memory has no past, so the report is made until the gateway has begun to follow.
-    let repeated = (0..20).find_map(|_| {
-        ureq::post(&url).config().proxy(None).build().send("close").unwrap();
-        gateway.published();
-        poll(&manual, 1)
-    });
+    ureq::post(&url).config().proxy(None).build().send("close").unwrap();
+    let repeated = poll(&manual, 20);
     // To a replica that has not repeated it, the device's ETag is from the future.
     let later = repeated.unwrap().replace('.', ".1");
     assert_eq!(poll(&later, 0), None);
