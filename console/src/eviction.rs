@@ -8,10 +8,10 @@ pub(crate) fn cutoff(times: impl Iterator<Item = Timestamp>, count: usize) -> Ti
     *Vec::from_iter(times).select_nth_unstable(count - 1).1
 }
 
-/// Past `limit` entries, forgets the oldest hundredth.
+/// Past `limit` entries, forgets the oldest tenth. The search goes over them all, so it must be seldom.
 pub(crate) fn keep_within<K, V>(table: &mut HashMap<K, V>, limit: usize, time_of: impl Fn(&V) -> Timestamp) {
     if table.len() > limit {
-        let cut = cutoff(table.values().map(&time_of), limit / 100);
-        table.extract_if(|_, value| time_of(value) <= cut).take(limit / 100).for_each(drop);
+        let cut = cutoff(table.values().map(&time_of), limit / 10);
+        table.extract_if(|_, value| time_of(value) <= cut).take(limit / 10).for_each(drop);
     }
 }

@@ -13,7 +13,7 @@ use swale_events::{Cause, DEFAULT_GROUP, Device, Name, Reason, Rejection, Timest
 use crate::eviction::keep_within;
 use crate::head::Head;
 
-/// Past it, the hundredth that is longest over is forgotten.
+/// Past it, the tenth that is longest over is forgotten.
 const MAX_PROBLEMS: usize = 2_000;
 const MAX_SOURCES: usize = 16;
 

@@ -13,7 +13,7 @@ use crate::eviction::cutoff;
 use crate::key::Key;
 use crate::settings::Settings;
 
-/// Past it, the hundredth that has been silent longest is forgotten.
+/// Past it, the tenth that has been silent longest is forgotten.
 const MAX_SERIES: usize = 50_000;
 /// The least and the most points that a series may keep.
 const MIN_SHARE: usize = 4;
@@ -123,7 +123,7 @@ impl Pool {
 
     fn make_room(&mut self) {
         if self.count > MAX_SERIES {
-            self.forget_longest_silent(MAX_SERIES / 100);
+            self.forget_longest_silent(MAX_SERIES / 10);
         }
         self.planned_count = (self.count + self.count / 8).min(MAX_SERIES);
         let share = self.share();
@@ -243,7 +243,7 @@ mod tests {
         for node in 0..=MAX_SERIES {
             add(&mut pool, node, Point::reading(Timestamp(node as i64), 0.0));
         }
-        assert_eq!((pool.of("t").count(), pool.count), (49_501, 49_501));
-        assert_eq!(pool.earliest(), Some(Timestamp(500)));
+        assert_eq!((pool.of("t").count(), pool.count), (45_001, 45_001));
+        assert_eq!(pool.earliest(), Some(Timestamp(5_000)));
     }
 }
