@@ -40,7 +40,7 @@ const SEEN: [&str; 4] = [
     "silence rests a device",
 ];
 
-const INCIDENTS: [Incident; 10] = [
+const INCIDENTS: [Incident; 11] = [
     Incident::FencedWriterRefused,
     Incident::OpenTransactionFenced,
     Incident::TransactionTimedOut,
@@ -48,6 +48,7 @@ const INCIDENTS: [Incident; 10] = [
     Incident::MarkerSkipped,
     Incident::MarkerRepaired,
     Incident::ConsumerTruncated,
+    Incident::BacklogRead,
     Incident::MemberExpired,
     Incident::PartitionRevoked,
     Incident::LocalCommitLost,

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use swale_crds::Kind;
-use swale_events::topics;
+use swale_events::{Timestamp, topics};
 use swale_log::simulated::Mishap;
 
 use crate::cluster::Pod;
 use crate::run::Run;
-use crate::site::{INGESTION, OVERALL, POOLS, REGROUPED, Setup};
+use crate::site::{HISTORY, INGESTION, OVERALL, POOLS, REGROUPED, Setup};
 use crate::stores::TROUBLES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -118,7 +118,8 @@ impl Fault {
                 true
             }
             Self::StepGatewayClock => {
-                run.gateway_error = Some((random.i64(-8_000..8_000), now + random.i64(0..5_000)));
+                let millis = if random.u8(..4) == 0 { 1_800_000 } else { random.i64(-8_000..8_000) };
+                run.gateway_error = Some((millis, now + random.i64(0..5_000)));
                 true
             }
             Self::Scale => {
@@ -145,12 +146,12 @@ impl Fault {
                     return false;
                 }
                 tracing::debug!(id, "a resource is edited");
-                run.site.edit(id, now);
+                run.site.edit(&id, now);
                 run.cluster.announce(&run.site, now);
                 true
             }
             Self::FailStore => {
-                let has_database = run.site.stages.contains_key(crate::site::HISTORY);
+                let has_database = run.site.stages.contains_key(HISTORY);
                 let store =
                     if has_database && random.bool() { &run.stores.database } else { &run.stores.webhook };
                 store.lock().trouble = Some((random.choice(TROUBLES).unwrap(), now + random.i64(0..20_000)));
@@ -187,7 +188,7 @@ impl Fault {
         }
     }
 
-    fn strike(self, pod: &mut Pod, now: swale_events::Timestamp, random: &mut Rng) -> bool {
+    fn strike(self, pod: &mut Pod, now: Timestamp, random: &mut Rng) -> bool {
         // A commit takes about six steps, and a restore some dozens.
         let steps = if random.bool() { random.u32(..12) } else { random.u32(..120) };
         match self {

@@ -21,7 +21,10 @@ use std::{env, panic};
 use crate::run::{Report, run};
 
 const USUAL_FAULTS: u64 = 4_500;
+/// A long run goes on after a failure, up to so many.
 const MAX_FAILURES: usize = 10;
+/// A long run tells how far it has got after so many seeds.
+const SEEDS_A_LINE: u64 = 200;
 
 fn setting(name: &str) -> Option<u64> {
     env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number")))
@@ -52,7 +55,10 @@ fn no_fault_changes_an_output_loses_an_alarm_or_leaves_a_device_on() {
             }
         }
         seed += 1;
-        if failures.len() == MAX_FAILURES || wanted == 1 {
+        if seed % SEEDS_A_LINE == 0 {
+            println!("{} faults before the seed {seed}", total.faults.values().sum::<u64>());
+        }
+        if failures.len() == MAX_FAILURES || wanted <= USUAL_FAULTS && !failures.is_empty() {
             break;
         }
     }

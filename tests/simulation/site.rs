@@ -93,9 +93,20 @@ impl Setup {
     }
 }
 
+fn versions((id, spec, words): &Manifest) -> Vec<Resource> {
+    let (kind, name) = id.split_once('/').unwrap();
+    let decode = |word: &&str| {
+        let spec: Value = serde_yaml::from_str(&spec.replace("EDIT", word)).unwrap();
+        let object =
+            json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec});
+        Resource::decode(&object).unwrap()
+    };
+    if words.is_empty() { vec![decode(&"")] } else { words.iter().map(decode).collect() }
+}
+
 pub(crate) struct Site {
-    /// Each with the number of its edits.
-    manifests: Vec<(Manifest, usize)>,
+    /// Each resource's versions, and the number of its edits.
+    manifests: Vec<(Vec<Resource>, usize)>,
     pub(crate) stages: BTreeMap<String, Arc<Stage>>,
     /// The computations of [`OVERALL`] that edits have ended.
     pub(crate) ended: Vec<Arc<Stage>>,
@@ -104,7 +115,7 @@ pub(crate) struct Site {
 impl Site {
     pub(crate) fn new(setup: Setup, now: Timestamp, random: &mut Rng) -> Self {
         let chosen = SOMETIMES.into_iter().filter(|_| random.bool()).flatten();
-        let manifests = ALWAYS.iter().chain(chosen).map(|manifest| (*manifest, 0)).collect();
+        let manifests = ALWAYS.iter().chain(chosen).map(|manifest| (versions(manifest), 0)).collect();
         let mut site = Self { manifests, stages: BTreeMap::new(), ended: Vec::new() };
         let places = match random.u8(..3) {
             _ if setup == Setup::Local => vec![Some(POOLS[0])],
@@ -122,25 +133,21 @@ impl Site {
     }
 
     fn plan(&self) -> Vec<Stage> {
-        let decode = |((id, spec, words), edits): &(Manifest, usize)| {
-            let word = edits.checked_rem(words.len()).map_or("", |nth| words[nth]);
-            let spec: Value = serde_yaml::from_str(&spec.replace("EDIT", word)).unwrap();
-            let (kind, name) = id.split_once('/').unwrap();
-            let object =
-                json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec});
-            Resource::decode(&object).unwrap()
-        };
-        let planned = swale_crds::plan(&Vec::from_iter(self.manifests.iter().map(decode)), "");
+        let resources =
+            self.manifests.iter().map(|(versions, edits)| versions[edits % versions.len()].clone());
+        let planned = swale_crds::plan(&Vec::from_iter(resources), "");
         planned.into_iter().map(|planned| planned.outcome.unwrap()).collect()
     }
 
-    pub(crate) fn editable(&self) -> Vec<&'static str> {
-        let editable = self.manifests.iter().filter(|((.., words), _)| !words.is_empty());
-        editable.map(|((id, ..), _)| *id).collect()
+    pub(crate) fn editable(&self) -> Vec<String> {
+        let editable = self.manifests.iter().filter(|(versions, _)| versions.len() > 1);
+        editable.map(|(versions, _)| versions[0].id.to_string()).collect()
     }
 
     pub(crate) fn edit(&mut self, id: &str, now: Timestamp) {
-        self.manifests.iter_mut().find(|((own, ..), _)| *own == id).unwrap().1 += 1;
+        let is_edited = |(versions, _): &&mut (Vec<Resource>, usize)| versions[0].id.to_string() == id;
+        let (_, edits) = self.manifests.iter_mut().find(is_edited).unwrap();
+        *edits += 1;
         for mut stage in self.plan() {
             let before = self.stages.get_mut(&stage.id.to_string()).unwrap();
             let inputs = before.inputs.iter().map(|input| input.topic.as_str());

@@ -1,7 +1,7 @@
 //! One version of a resource, as a pool's threads share it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use swale_crds::{RunState, RunStatus, Stage};
@@ -13,15 +13,19 @@ pub(crate) type Resources = Arc<[Arc<Resource>]>;
 
 pub(crate) struct Resource {
     pub(crate) stage: Stage,
-    pub(crate) revision: String,
     pub(crate) metrics: Arc<Metrics>,
+    revision: OnceLock<String>,
     /// By task. A task that has none is still to open the resource.
     conditions: Mutex<BTreeMap<i32, RunStatus>>,
 }
 
 impl Resource {
     pub(crate) fn new(stage: Stage, metrics: Arc<Metrics>) -> Arc<Self> {
-        Arc::new(Self { revision: stage.revision(), stage, metrics, conditions: Mutex::default() })
+        Arc::new(Self { stage, metrics, revision: OnceLock::new(), conditions: Mutex::default() })
+    }
+
+    pub(crate) fn revision(&self) -> &str {
+        self.revision.get_or_init(|| self.stage.revision())
     }
 
     pub(crate) fn condition(&self, task: i32) -> RunStatus {

@@ -17,7 +17,7 @@ const TIME_TO_RELEASE: Duration = Duration::from_secs(8);
 pub(crate) struct Roster {
     /// What was assigned when the task last looked.
     pub(crate) resources: Resources,
-    /// By revision.
+    /// By consumer group.
     attempts: HashMap<String, Attempts>,
     /// By consumer group. A clock that is set back makes Kafka refuse the next commit, so these must outlast a failure.
     pub(crate) guards: HashMap<String, ClockGuard>,
@@ -38,7 +38,7 @@ impl Roster {
         let before = std::mem::replace(&mut self.resources, task.assigned.lock().clone());
         for resource in before.iter() {
             if self.index_of(resource).is_none() {
-                self.attempts.remove(&resource.revision);
+                self.attempts.remove(&resource.stage.group);
                 self.guards.remove(&resource.stage.group);
                 resource.drop_task(task.number);
             }
@@ -51,15 +51,17 @@ impl Roster {
 
     /// When the task may next try to open the resource. None if it has not tried yet.
     pub(crate) fn next_attempt(&self, resource: &Resource) -> Option<Instant> {
-        self.attempts.get(&resource.revision).map(|attempts| attempts.next)
+        self.attempts.get(&resource.stage.group).map(|attempts| attempts.next)
     }
 
     pub(crate) fn may_fence_pools(&self, resource: &Resource, now: Instant) -> bool {
-        self.attempts.get(&resource.revision).is_some_and(|attempts| now > attempts.first + TIME_TO_RELEASE)
+        self.attempts
+            .get(&resource.stage.group)
+            .is_some_and(|attempts| now > attempts.first + TIME_TO_RELEASE)
     }
 
     pub(crate) fn retry_after(&mut self, resource: &Resource, now: Instant, pause: Duration) {
-        let attempts = self.attempts.entry(resource.revision.clone());
+        let attempts = self.attempts.entry(resource.stage.group.clone());
         attempts.or_insert(Attempts { first: now, next: now }).next = now + pause;
     }
 }

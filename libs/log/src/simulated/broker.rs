@@ -34,6 +34,7 @@ pub enum Incident {
     MarkerSkipped,
     MarkerRepaired,
     ConsumerTruncated,
+    BacklogRead,
     MemberExpired,
     PartitionRevoked,
     LocalCommitLost,

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use swale_events::Timestamp;
 
-use super::broker::{Broker, Model};
+use super::broker::{Broker, Incident, Model};
 use super::consumer::SimulatedConsumer;
 use super::group::SimulatedMembership;
 use super::log::SimulatedLog;
@@ -118,7 +118,10 @@ impl TransactionalLog for Connection {
         Ok(Box::new(self.clone()))
     }
 
-    fn consumer(&self, _is_backlog: bool, waker: Waker) -> Result<Box<dyn Consumer>, LogError> {
+    fn consumer(&self, is_backlog: bool, waker: Waker) -> Result<Box<dyn Consumer>, LogError> {
+        if is_backlog {
+            self.log.broker.lock().count(Incident::BacklogRead);
+        }
         Ok(Box::new(SimulatedConsumer::new(self.clone(), waker)))
     }
 
