@@ -1,9 +1,10 @@
 //! The faults, how often each comes, and where each can.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use swale_crds::Kind;
+use swale_crds::{Kind, Stage};
 use swale_events::{Timestamp, topics};
 use swale_log::simulated::Mishap;
 
@@ -170,12 +171,8 @@ impl Fault {
                 restart_broker(run, &mut random)
             }
             Self::LoseStateTail => {
-                // An Ingestion that computes its state again may repeat a reading whose receive time it had raised.
-                let stages = run.site.stages.iter().filter(|(id, stage)| {
-                    ![INGESTION, OVERALL, REGROUPED].contains(&id.as_str()) && stage.id.kind != Kind::Sink
-                });
-                let (id, stage) = random.choice(Vec::from_iter(stages)).unwrap();
-                tracing::debug!(id, "a state's tail is lost");
+                let stage = random.choice(recomputable(run)).unwrap();
+                tracing::debug!(id = %stage.id, "a state's tail is lost");
                 run.log.lose_tail(&stage.state_topic, UNSYNCED);
                 restart_broker(run, &mut random)
             }
@@ -222,10 +219,21 @@ fn busy_pod<'a>(run: &'a mut Run, random: &mut Rng) -> Option<&'a mut Pod> {
     random.choice(Vec::from_iter(pods.filter(is_free)))
 }
 
-/// It skips the markers of the commits under way. With TLS a task can repair only those of its state, and no more is promised.
+/// The stages that get the same outputs again when they have lost state. An Ingestion may raise other receive times, a Sink
+/// goes by the wall clock, and an edit in between changes what the others compute.
+fn recomputable(run: &Run) -> Vec<Arc<Stage>> {
+    let stages = run.site.stages.iter().filter(|(id, stage)| {
+        ![INGESTION, OVERALL, REGROUPED].contains(&id.as_str()) && stage.id.kind != Kind::Sink
+    });
+    stages.map(|(_, stage)| stage.clone()).collect()
+}
+
+/// It skips the markers of the commits under way. With TLS a task can mark only its state, and loses that commit if the
+/// marking is aborted. No more is promised.
 fn restart_broker(run: &mut Run, random: &mut Rng) -> bool {
-    let is_secured = run.setup == Setup::Secured;
-    run.log.skip_markers(|topic| !is_secured || topic.ends_with("_state"));
+    let stages = recomputable(run);
+    let is_state = |topic: &str| stages.iter().any(|stage| stage.state_topic.as_str() == topic);
+    run.log.skip_markers(|topic| run.setup != Setup::Secured || is_state(topic));
     run.log.set_away(true);
     let most = if random.u8(..4) == 0 { 12_000 } else { 2_000 };
     run.away_until = Some(run.simulation.now() + random.i64(0..most));

@@ -61,12 +61,14 @@ fn each_reading_is_measured_once(run: &Run) {
 }
 
 fn no_loss_is_reported_without_cause(run: &Run) {
-    for letter in run.read(topics::DEAD_LETTERS).iter().filter(|_| run.setup != Setup::Unsynced) {
-        assert!(
-            !text(letter).contains(r#""reason":"InputLost""#),
-            "nothing was lost, and yet: {}",
-            text(letter)
-        );
+    for letter in run.read(topics::DEAD_LETTERS) {
+        let has_cause = match run.setup {
+            Setup::Unsynced => true,
+            Setup::Secured => text(&letter).contains("_state, partition"),
+            Setup::Bundled | Setup::Local => false,
+        };
+        let is_loss = text(&letter).contains(r#""reason":"InputLost""#);
+        assert!(has_cause || !is_loss, "nothing was lost, and yet: {}", text(&letter));
     }
 }
 

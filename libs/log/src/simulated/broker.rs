@@ -230,6 +230,13 @@ impl Broker {
     ) -> Result<(), LogError> {
         self.begin(grant, now)?;
         self.writers[grant.writer].began = None;
+        // Kafka applies a group's offsets in the order of their commits, though those are different writers'.
+        for other in 0..self.writers.len() {
+            let is_earlier =
+                |earlier: &mut GroupCommit| offsets.iter().any(|later| later.group == earlier.group);
+            let earlier: Vec<_> = self.writers[other].offsets.extract_if(.., is_earlier).collect();
+            earlier.into_iter().for_each(|commit| self.set_offsets(commit));
+        }
         self.writers[grant.writer].offsets = offsets;
         if self.model == Model::Local {
             self.unsynced.last_commit += 1;
