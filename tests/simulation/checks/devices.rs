@@ -11,7 +11,10 @@ use crate::site::{ACTUATOR, MAX_ON, SILENCE, TTL};
 pub(super) fn no_device_outlives_its_limits(run: &Run) {
     let mut heard = BTreeMap::<_, Vec<_>>::new();
     for record in run.read(topics::MEASUREMENTS) {
-        heard.entry(decode::<Measurement>(&record).node_group_id).or_default().push(record.timestamp);
+        let Measurement { node_group_id, timestamp, .. } = decode(&record);
+        // A receive time that is far ahead says nothing of when the sensor was heard.
+        let time = if record.timestamp.is_far_ahead_of(timestamp) { timestamp } else { record.timestamp };
+        heard.entry(node_group_id).or_default().extend([time, record.timestamp]);
     }
     // Nothing tells how long a clock was ahead, so silence counts anew from when it is set back.
     let mut setbacks = run.read(topics::DEAD_LETTERS);
