@@ -78,6 +78,10 @@ impl Branches {
         Self { counts: Arc::default(), printer }
     }
 
+    pub(crate) fn prints(&self) -> bool {
+        self.printer.is_some()
+    }
+
     pub(crate) fn count(&self, name: &'static str) {
         *self.counts.lock().entry(Branch::Runtime(name)).or_default() += 1;
     }

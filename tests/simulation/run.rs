@@ -1,6 +1,6 @@
 //! One seed's run: faults for some minutes of simulated time, then peace, and then the checks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
@@ -71,6 +71,9 @@ pub(crate) fn run_with(setup: Setup, seed: u64, inflict: impl FnOnce(&mut Run)) 
     tracing::subscriber::with_default(run.branches.clone(), move || {
         inflict(&mut run);
         let end = run.recover();
+        if run.branches.prints() {
+            run.print_topics();
+        }
         checks::check(&mut run, end);
         run.report(began)
     })
@@ -225,6 +228,16 @@ impl Run {
     /// A topic's committed records, partition after partition.
     pub(crate) fn read(&self, topic: &str) -> Vec<Arc<StoredRecord>> {
         (0..self.partitions).flat_map(|partition| self.log.committed(topic, partition, 0)).collect()
+    }
+
+    fn print_topics(&self) {
+        let stages = self.site.stages.values();
+        let topics = stages.flat_map(|stage| [stage.input_topics(), stage.output_topics()].concat());
+        for topic in BTreeSet::from_iter(topics) {
+            self.read(topic)
+                .iter()
+                .for_each(|record| println!("{topic} {} {}", record.offset, checks::text(record)));
+        }
     }
 
     fn report(self, began: Timestamp) -> Report {
