@@ -43,7 +43,6 @@ fn decode<T: DeserializeOwned>(record: &StoredRecord) -> T {
 struct Measurement {
     node_group_id: String,
     value: f64,
-    timestamp: Timestamp,
 }
 
 fn each_reading_is_measured_once(run: &Run) {
