@@ -1,8 +1,8 @@
 //! The log: the topics through which Swale's parts talk. It is Kafka or, when everything runs in one process, a
-//! folder on the disk.
+//! folder on the disk. Tests also have a simulated one.
 //!
-//! The gateway and the console use only the [`Log`] trait, so each is the same in every placement. Stages reach a log
-//! through the commit loop, in `swale-runtime`.
+//! The gateway and the console use only the [`Log`] trait, and stages only [`TransactionalLog`], so each is the same in
+//! every placement.
 
 mod clock;
 pub mod disk;
