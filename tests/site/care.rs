@@ -58,6 +58,8 @@ fn a_full_disk_gives_503_also_at_a_start_and_the_site_recovers_by_itself() {
     let mut server = site.start_with(|command| disk.give_to(command, &site.data(), 0));
     post(&site, 30.0, None);
     disk.set_full(true);
+    // The reading whose write fails has reached the stages by then, so it is of another node.
+    assert_eq!(site.gateway.try_post(&reading("g", "b", 20.0, None).to_string()), Some(503));
     let body = reading("g", "a", 20.0, None).to_string();
     for _ in 0..2 {
         assert_eq!([(); 2].map(|()| site.gateway.try_post(&body)), [Some(503); 2]);
@@ -85,6 +87,7 @@ fn a_damaged_or_newer_file_is_refused_untouched() {
     let file = site.data().join("swale.db");
     let sound = fs::read(&file).unwrap();
     let changed = |at: usize, bytes: &[u8]| [&sound[..at], bytes, &sound[at + bytes.len()..]].concat();
+    let in_catalogue = sound.windows(9).rposition(|bytes| bytes == b"\"uptime\":").unwrap();
     let in_document = sound.windows(9).rposition(|bytes| bytes == b"\"deleted\"").unwrap();
     for (bytes, phrase) in [
         (changed(60, &3_u32.to_be_bytes()), "has format 3, and this program knows up to 2; run the release"),
@@ -94,6 +97,7 @@ fn a_damaged_or_newer_file_is_refused_untouched() {
         (changed(0, &[7; 2_048]), "start on a backup"),
         (changed(2_048, &[7; 8_192]), "start on a backup"),
         (changed(in_document, b"X"), "wrong checksum"),
+        (changed(in_catalogue, b"X"), "wrong checksum"),
     ] {
         fs::write(&file, bytes).unwrap();
         assert_refused(&site, phrase);

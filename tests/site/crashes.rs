@@ -184,7 +184,8 @@ fn a_window_an_alert_an_override_and_a_sinks_position_outlast_a_kill() {
     });
     webhook.events_when(|events| events.len() == 1);
     // The override's commit comes after the one for the Sink's position.
-    eventually("the Sink's commit", || (server.metric("swale_events_in_total") >= 2.0).then_some(()));
+    let delivered = r#"swale_events_out_total{swale_dev_kind="Sink""#;
+    eventually("the Sink's commit", || (server.metric(delivered) >= 1.0).then_some(()));
     assert_eq!(
         site.console.ask("PUT", "actuators/g/vent/override", r#"{"command": "close"}"#).unwrap().0,
         200

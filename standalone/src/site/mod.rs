@@ -134,9 +134,10 @@ impl Site {
             probe: service.health.liveness_probe("the data folder"),
             bad_edit,
             checked: None,
+            statuses: Default::default(),
             announced: Vec::new(),
         };
-        supervisor.report(Default::default(), false);
+        supervisor.report();
         Ok(Self { supervisor, environment })
     }
 

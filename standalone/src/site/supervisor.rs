@@ -40,6 +40,8 @@ pub(super) struct Supervisor {
     pub(super) bad_edit: Option<String>,
     /// None until the pool has the plan.
     pub(super) checked: Option<Instant>,
+    /// What the pool has last said, and what the console was last told.
+    pub(super) statuses: BTreeMap<String, SiteStatus>,
     pub(super) announced: Vec<u8>,
 }
 
@@ -68,7 +70,20 @@ impl Supervisor {
         if is_edited || self.checked.is_none() {
             pool.set_stages(self.record.plan.stages.clone());
         }
-        self.report(pool.statuses(), is_due);
+        // An edit is in effect, and is shown so, only once the stages that it ends have stopped.
+        if !pool.is_changing() {
+            let before = self.running.borrow().clone();
+            let is_new = *before != self.record.plan;
+            if is_new {
+                log_deletions(&before, &self.record.plan);
+                self.running.send_replace(self.record.plan.clone().into());
+            }
+            let statuses = pool.statuses();
+            if is_due || is_new || statuses != self.statuses {
+                self.statuses = statuses;
+                self.report();
+            }
+        }
         if is_due {
             self.checked = Some(Instant::now());
             self.delete_old_state();
@@ -81,19 +96,17 @@ impl Supervisor {
 
     /// Says whether the plan has changed.
     fn reload(&mut self) -> bool {
-        let before = self.running.borrow().clone();
+        let before = self.record.plan.clone();
         let loaded = self.plans.load(&before);
         self.bad_edit = loaded.as_ref().err().map(refuse);
         if let Ok(Some(plan)) = loaded {
             self.record.adopt(plan, Timestamp::now());
         }
-        if self.record.plan == *before {
+        if self.record.plan == before {
             return false;
         }
         self.log.edit(|contents| self.record.store(contents));
-        log_deletions(&before, &self.record.plan);
         self.clock.lock().set_plan(&self.record.plan);
-        self.running.send_replace(self.record.plan.clone().into());
         true
     }
 
@@ -107,8 +120,9 @@ impl Supervisor {
         }
     }
 
-    /// Without a resource's status, it counts as running. The health alerts get their facts only when they are `due`.
-    pub(super) fn report(&mut self, mut statuses: BTreeMap<String, SiteStatus>, are_facts_due: bool) {
+    /// A resource with no status yet counts as running.
+    pub(super) fn report(&mut self) {
+        let mut statuses = self.statuses.clone();
         let plan = &self.record.plan;
         let disk_failure = self.log.failure();
         let mut facts = SiteFacts {
@@ -157,10 +171,7 @@ impl Supervisor {
         if self.plans.is_from_operator() {
             self.service.set_status(serde_json::json!(statuses).to_string());
         }
-        if are_facts_due {
-            let disk_space =
-                disk_space(&self.folder).map(|(available, total)| DiskSpace { available, total });
-            self.facts.send_replace(SiteFacts { disk_space, disk_failure, ..facts });
-        }
+        let disk_space = disk_space(&self.folder).map(|(available, total)| DiskSpace { available, total });
+        self.facts.send_replace(SiteFacts { disk_space, disk_failure, ..facts });
     }
 }

@@ -5,7 +5,7 @@
 mod worker;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use swale_crds::{RunState, RunStatus, SiteStatus, Stage, Topic};
@@ -65,6 +65,8 @@ pub struct Pool {
     /// For the members' metrics. None for a resource that runs alone.
     families: Option<Families>,
     entries: Vec<Entry>,
+    /// The stages that the last edit has replaced or removed, which tasks hold until they have made their last commits.
+    leaving: Vec<Weak<Resource>>,
     next_look: Instant,
     /// This process's partitions. None while it is not in the group.
     assigned: Option<Vec<i32>>,
@@ -94,6 +96,7 @@ impl Pool {
             partitions,
             families,
             entries: Vec::new(),
+            leaving: Vec::new(),
             next_look,
             assigned: None,
             workers: BTreeMap::new(),
@@ -104,6 +107,11 @@ impl Pool {
     /// keeps its metrics.
     pub fn set_stages(&mut self, stages: Vec<Stage>) {
         let Some(families) = &self.families else { return };
+        // A Sink may be in a long request, and nothing depends on its leaving.
+        let gone = self.entries.iter().map(|entry| &entry.resource);
+        let gone =
+            gone.filter(|resource| resource.stage.outlet().is_none() && !stages.contains(&resource.stage));
+        self.leaving = gone.map(Arc::downgrade).collect();
         let mut before: BTreeMap<_, _> =
             self.entries.drain(..).map(|entry| (entry.resource.stage.id.clone(), entry)).collect();
         for stage in stages {
@@ -126,6 +134,11 @@ impl Pool {
             self.entries.push(Entry { resource: Resource::new(stage, metrics), obstacle });
         }
         self.next_look = self.environment.clock.instant();
+    }
+
+    /// Whether a stage that it is no longer to run may still be at work.
+    pub fn is_changing(&self) -> bool {
+        self.leaving.iter().any(|resource| resource.strong_count() > 0)
     }
 
     /// How each resource is doing in this process, by its ID.

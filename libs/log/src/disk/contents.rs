@@ -56,12 +56,21 @@ pub(super) struct Topic {
     /// The offset up to which the writer has taken the tail.
     #[serde(skip)]
     journaled: i64,
+    /// The offset up to which the disk has it.
+    #[serde(skip)]
+    pub(super) synced: i64,
     /// Whether a commit has added to the rest. What was published after that would move without it.
     #[serde(skip)]
     pub(super) has_unjournaled_commit: bool,
     /// Of its consumers.
     #[serde(skip)]
     pub(super) wakers: Vec<Weak<Waker>>,
+}
+
+impl Topic {
+    fn wake_consumers(&mut self) {
+        self.wakers.retain(|waker| waker.upgrade().inspect(|waker| waker.wake_by_ref()).is_some());
+    }
 }
 
 fn store_end<S: serde::Serializer>(tail: &Batch, to: S) -> Result<S::Ok, S::Error> {
@@ -93,7 +102,7 @@ impl Contents {
         }
         let topic = self.topic(topic);
         topic.tail.push(received_at, payload);
-        topic.wakers.retain(|waker| waker.upgrade().inspect(|waker| waker.wake_by_ref()).is_some());
+        topic.wake_consumers();
     }
 
     pub fn set_state(&mut self, group: &str, key: Vec<u8>, value: Option<Vec<u8>>) {
@@ -246,6 +255,17 @@ impl Contents {
     fn mark_state_taken(&mut self) {
         for (group, entries) in std::mem::take(&mut self.new_state) {
             self.journaled_state.entry(group).or_default().extend(entries);
+        }
+    }
+
+    /// Notes that the disk has all that the writer has taken.
+    pub(super) fn mark_synced(&mut self) {
+        for topic in self.catalogue.topics.values_mut() {
+            if std::mem::replace(&mut topic.synced, topic.journaled) < topic.journaled
+                && topic.content == Content::Alerts
+            {
+                topic.wake_consumers();
+            }
         }
     }
 

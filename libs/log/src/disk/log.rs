@@ -13,7 +13,7 @@ use swale_events::{Name, Timestamp, topics};
 use tokio::sync::oneshot;
 
 use super::writer::{CHECKPOINT_BYTES, Writer};
-use super::{Batch, Contents, DiskError, Reader, Retention, Store, blocks, database, in_force};
+use super::{Batch, Content, Contents, DiskError, Reader, Retention, Store, blocks, database, in_force};
 use crate::history::History;
 use crate::log::{Follower, Log, LogError, Progress, Record};
 
@@ -85,6 +85,15 @@ impl Shared {
 
     fn tail(&self, topic: &str) -> Option<&Batch> {
         self.announced.get(topic).or_else(|| self.contents.tail(topic))
+    }
+
+    /// How far consumers may read. A Sink gets an alert only once it is synced, since nothing would resolve one that a crash
+    /// has taken. While the disk fails, alarms must go out all the same.
+    pub(super) fn consumable_end(&self, topic: &str) -> i64 {
+        match self.contents.catalogue.topics.get(topic) {
+            Some(topic) if topic.content == Content::Alerts && self.failure.is_none() => topic.synced,
+            _ => self.end(topic),
+        }
     }
 
     pub(super) fn end(&self, topic: &str) -> i64 {

@@ -19,7 +19,7 @@ type RecordParts<'a> = (&'a str, Timestamp, &'a [u8]);
 
 /// A place in one topic.
 pub(super) struct Cursor {
-    topic: Name,
+    pub(super) topic: Name,
     pub(super) offset: i64,
     batch: Batch,
 }

@@ -332,7 +332,11 @@ impl Consumer for DiskConsumer {
     }
 
     fn poll(&mut self, number: usize, visit: &mut Visit<'_>) -> Result<(), LogError> {
-        while let Some(message) = self.cursors[number].next(&self.log, &mut self.losses)? {
+        let cursor = &mut self.cursors[number];
+        let end = self.log.lock().consumable_end(&cursor.topic);
+        while cursor.offset < end
+            && let Some(message) = cursor.next(&self.log, &mut self.losses)?
+        {
             if visit(message).is_break() {
                 break;
             }

@@ -128,6 +128,8 @@ impl Writer {
         }
         if cause.is_some() {
             acks.append(&mut shared.acks);
+        } else {
+            shared.contents.mark_synced();
         }
         shared.failure = cause.clone().map(|cause| (cause, Instant::now()));
         for ack in acks {
