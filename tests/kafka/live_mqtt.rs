@@ -18,13 +18,7 @@ fn live(name: &str, broker: &Value) -> Process {
     fs::write(folder.join("site.yaml"), format!("{}\n---\n{}", site[0], site[1])).unwrap();
     fs::write(folder.join("gateway.json"), settings.to_string()).unwrap();
     let mut command = program("swale");
-    command.args([
-        "run",
-        "site.yaml",
-        "--gateway-config=gateway.json",
-        "--output=json",
-        "--topic=Sink/letters",
-    ]);
+    command.args(["run", "site.yaml", "--gateway-config=gateway.json", "--output=json", "--sinks"]);
     command.args(["listen", "console-listen", "metrics-listen"].map(|flag| format!("--{flag}=127.0.0.1:0")));
     Process::start(command.current_dir(&folder), folder.join("run.log"))
 }
@@ -36,20 +30,17 @@ fn says(run: &Process, phrase: &str) {
 
 #[test]
 #[ignore = "needs Mosquitto: tests/run kafka"]
-fn the_gateways_dead_letters_reach_a_sink_and_the_summary() {
+fn the_gateways_dead_letters_are_shown_and_wait_for_a_sink() {
     let mosquitto = Mosquitto::start("live-letters-mosquitto");
     let mut run = live("live-letters", &mosquitto.broker());
-    eventually("the Sink's event", || {
+    eventually("the dead letter", || {
         mosquitto.publish("farm/a", "-s", "offline");
-        run.log().contains(r#""topic":"Sink/letters""#).then_some(())
+        run.log().contains("Undecodable").then_some(())
     });
+    // A webhook's store is tried only with an event in hand.
+    says(&run, "Sink/letters: can't write to the store");
     run.signal("TERM");
     assert!(run.wait_for_exit().success());
-    assert!(
-        run.log().lines().any(|line| line.starts_with("  gateway: ") && line.ends_with(" Undecodable")),
-        "{}",
-        run.log()
-    );
 }
 
 #[test]

@@ -62,6 +62,8 @@ impl InputPartition {
         self.feed = feed;
         self.watch = watch;
         self.awaited = None;
+        // A new consumer gets its own time to bring a record.
+        self.starved = None;
     }
 
     /// The next record, if one is waiting.
