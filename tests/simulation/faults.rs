@@ -142,8 +142,7 @@ impl Fault {
             }
             Self::Edit => {
                 let id = random.choice(run.site.editable()).unwrap();
-                // A window's results are told from those before a revert by their times.
-                if id == OVERALL && !run.cluster.pods().all(|pod| pod.is_up_to_date()) {
+                if id == OVERALL && !has_ended_cleanly(run, now) {
                     return false;
                 }
                 tracing::debug!(id, "a resource is edited");
@@ -217,6 +216,14 @@ fn busy_pod<'a>(run: &'a mut Run, random: &mut Rng) -> Option<&'a mut Pod> {
     let is_free =
         |pod: &&mut Pod| pod.planned.is_none() && !pod.process.is_dead() && !pod.process.is_frozen();
     random.choice(Vec::from_iter(pods.filter(is_free)))
+}
+
+/// Whether the window's earlier computations have stopped, and have written nothing for a later time than `now`. The checks
+/// tell a revert's results from theirs by that time.
+fn has_ended_cleanly(run: &mut Run, now: Timestamp) -> bool {
+    let last = run.site.ended.last().and_then(|stage| run.read(&stage.routes[0][0]).pop());
+    (run.has_leapt || last.is_none_or(|result| result.timestamp < now))
+        && run.cluster.pods().all(|pod| pod.is_up_to_date())
 }
 
 /// The stages that get the same outputs again when they have lost state. An Ingestion may raise other receive times, a Sink
