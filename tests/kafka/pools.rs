@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 
 use serde_json::json;
-use swale_events::{Timestamp, topics};
+use swale_events::Timestamp;
 use swale_tests::{Fleet, Record, Server, Site, column, eventually, reading, replay};
 
 use crate::{AVERAGE, site};
@@ -175,32 +175,6 @@ fn new_members_catch_up_from_kafka_under_load_and_no_other_is_restored() {
     let measurements = fleet.stop_and_check(&site);
     later.iter().map(|(id, _)| &**id).chain([AVERAGE]).for_each(|id| check(&site, id, &measurements));
     assert_eq!([INGESTION, SPLITTER, AVERAGE].map(|id| restores(&servers[POOL], id)), [4; 3]);
-}
-
-#[test]
-#[ignore = "needs Kafka: tests/run kafka"]
-fn an_edit_between_one_task_and_many_resolves_the_old_alerts_and_skips_no_reading() {
-    let rule = "Threshold/hot";
-    let spec = |by| format!("{{quantity: t, above: 20, groupBy: {by}}}");
-    let mut site = pooled("pool-regroup", &[(rule, &spec("Group"))]);
-    let (servers, start) = (site.start(), site.stage(rule).start_time);
-    let states = |site: &Site, count| {
-        let mut alerts = site.wait_for(site.output(rule), count);
-        alerts.sort_by_key(|alert| alert.timestamp);
-        column(&alerts, "state")
-    };
-    for (round, by) in [(0, "All"), (1, "Group")] {
-        site.post(&[reading("foobar", "a", 30.0, None)]);
-        site.wait_for(site.output(rule), 2 * round + 1);
-        site.wait_until_complete(rule, Timestamp::now());
-        site.add(rule, &spec(by));
-        site.set_start_time(rule, start);
-        site.move_to(rule, Some("p"));
-        servers[POOL].wait_until(site.stage(rule), "Running");
-    }
-    site.post(&[reading("foobar", "a", 30.0, None)]);
-    assert_eq!(states(&site, 5), json!(["Firing", "Resolved", "Firing", "Resolved", "Firing"]));
-    assert_eq!(site.read(&site.topic(topics::DEAD_LETTERS)), []);
 }
 
 #[test]

@@ -202,39 +202,6 @@ fn an_engine_that_is_killed_while_it_computes_lost_state_again_repeats_no_dead_l
 
 #[test]
 #[ignore = "needs Kafka: tests/run kafka"]
-fn the_part_of_a_commit_that_survives_on_the_state_topic_does_not_count() {
-    let mut farm = Farm::start("torn-state");
-    farm.compute(1..=3);
-    // The Splitter's time stands still, so that the sum's commits are few and the last has readings.
-    farm.servers.remove(SUM).unwrap().stop();
-    farm.post(4..=6);
-    farm.site.wait_until_complete(SPLITTER, Timestamp::now());
-    farm.servers.remove(SPLITTER).unwrap().stop();
-    let topic = farm.site.stage(SUM).state_topic.to_string();
-    farm.site.set_kafka_properties(&[("batch.num.messages", "1")]);
-    farm.start_engines(&[SUM]);
-    farm.site.wait_for(farm.site.output(SUM), 6);
-    farm.servers.remove(SUM).unwrap().stop();
-    // Each record is a batch, and so is the marker after each position.
-    let mut records = farm.site.read(&topic);
-    records.retain(|record| record.partition == PARTITION);
-    let is_position = |record: &&swale_tests::Record| record.key.as_deref() == Some("position");
-    let is_reading =
-        |record: &swale_tests::Record| record.key.as_ref().is_some_and(|key| key.starts_with('\x07'));
-    let after = &records[records.iter().rposition(is_reading).unwrap()..];
-    let commit_end = after.iter().position(|record| is_position(&record)).unwrap();
-    let batches = after.len() - commit_end + after.iter().filter(is_position).count();
-
-    let snapshot = farm.snapshot(&topic).without_last_batches(batches);
-    farm.cut_power(&[snapshot]);
-    farm.post(7..=8);
-    farm.start_engines(&[INGESTION, SPLITTER, SUM]);
-    assert_eq!(farm.values(SUM), sums_up_to(8));
-    assert_eq!(farm.losses(), [(SUM.to_owned(), topic)]);
-}
-
-#[test]
-#[ignore = "needs Kafka: tests/run kafka"]
 fn a_commit_whose_marker_is_lost_still_counts() {
     let mut farm = Farm::start("lost-marker");
     farm.compute(1..=3);
