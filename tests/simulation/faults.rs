@@ -52,8 +52,9 @@ const WEIGHTS: [(Fault, usize); 17] = [
     (Fault::CutPower, 2),
     (Fault::LoseInputTail, 2),
     (Fault::LoseStateTail, 3),
-    (Fault::LoseOutputTail, 2),
+    (Fault::LoseOutputTail, 6),
 ];
+const TIME_TO_MOVE_MILLIS: i64 = 25_000;
 const MAX_REPLICAS: usize = 3;
 /// How much of a topic a power cut takes at most.
 const UNSYNCED: Duration = Duration::from_secs(4);
@@ -178,6 +179,10 @@ impl Fault {
             Self::LoseOutputTail => {
                 // The stages behind a lost output would miss it, if they had not read it yet.
                 let Some(stage) = run.site.stages.get(OVERALL) else { return false };
+                // Only a writer's own task repairs its markers, so the loss of those of one that has left is not promised.
+                if stage.move_time > Some(now - TIME_TO_MOVE_MILLIS) {
+                    return false;
+                }
                 run.lost.extend(run.log.lose_tail(&stage.routes[0][0], UNSYNCED));
                 restart_broker(run, &mut random)
             }

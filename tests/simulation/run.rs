@@ -21,8 +21,9 @@ use crate::stores::Stores;
 
 const FAULTS_A_RUN: u64 = 150;
 const MAX_TICK_MICROS: u64 = 400_000;
-/// How long a site may take to recover once all is mended.
-const RECOVERY_MILLIS: i64 = 180_000;
+/// How long a site may take to recover once all is mended. A stage that a clock has taken up to five minutes ahead doesn't go
+/// back, but waits.
+const RECOVERY_MILLIS: i64 = 360_000;
 /// The group that is first heard after all the faults.
 pub(crate) const LAST_GROUP: &str = "last";
 
@@ -203,12 +204,13 @@ impl Run {
     fn wait_until_complete(&mut self, time: Timestamp) {
         for (id, stage) in self.site.stages.clone() {
             self.wait_for(&format!("{id} to reach {time}"), |run| {
-                let has_markers = |topic: &&swale_crds::Topic| {
-                    (0..run.partitions).all(|partition| !run.log.has_unmarked(topic, partition))
-                };
                 run.watermarks().all(|(other, watermark)| other != id || watermark > Some(time))
-                    && stage.output_topics().iter().all(has_markers)
             });
+            for topic in stage.output_topics() {
+                self.wait_for(&format!("the markers on {topic}"), |run| {
+                    (0..run.partitions).all(|partition| !run.log.has_unmarked(topic, partition))
+                });
+            }
         }
     }
 
