@@ -20,7 +20,10 @@ use std::{env, panic};
 
 use crate::run::{Report, run};
 
-const USUAL_FAULTS: u64 = 4_500;
+/// The usual run goes on, up to the maximum, until it has brought each fault and reached each branch. Any change of the
+/// code changes which seeds do.
+const USUAL_FAULTS: u64 = 3_600;
+const MAX_USUAL_FAULTS: u64 = 15_000;
 /// A long run goes on after a failure, up to so many.
 const MAX_FAILURES: usize = 10;
 /// A long run tells how far it has got after so many seeds.
@@ -34,6 +37,19 @@ fn add<K: Ord>(total: &mut BTreeMap<K, u64>, counts: BTreeMap<K, u64>) {
     counts.into_iter().for_each(|(key, count)| *total.entry(key).or_default() += count);
 }
 
+impl Report {
+    fn count(&self) -> u64 {
+        self.faults.values().sum()
+    }
+
+    /// The faults that have not come, and the branches that were not reached.
+    fn missed(&self) -> Vec<String> {
+        let faults = faults::all().filter(|fault| !self.faults.contains_key(fault));
+        let branches = branches::all().filter(|branch| !self.branches.contains_key(branch));
+        faults.map(|fault| format!("{fault:?}")).chain(branches.map(|branch| format!("{branch:?}"))).collect()
+    }
+}
+
 #[test]
 #[ignore = "takes half a minute: tests/run simulation"]
 fn no_fault_changes_an_output_loses_an_alarm_or_leaves_a_device_on() {
@@ -42,7 +58,7 @@ fn no_fault_changes_an_output_loses_an_alarm_or_leaves_a_device_on() {
     let wanted = wanted.unwrap_or(if is_usual { USUAL_FAULTS } else { 1 });
     let (began, first) = (Instant::now(), first.unwrap_or(0));
     let (mut total, mut failures, mut seed) = (Report::default(), Vec::new(), first);
-    while total.faults.values().sum::<u64>() < wanted {
+    while total.count() < if is_usual && !total.missed().is_empty() { MAX_USUAL_FAULTS } else { wanted } {
         match panic::catch_unwind(|| run(seed)) {
             Ok(report) => {
                 add(&mut total.faults, report.faults);
@@ -56,14 +72,14 @@ fn no_fault_changes_an_output_loses_an_alarm_or_leaves_a_device_on() {
         }
         seed += 1;
         if seed % SEEDS_A_LINE == 0 {
-            println!("{} faults before the seed {seed}", total.faults.values().sum::<u64>());
+            println!("{} faults before the seed {seed}", total.count());
         }
         if failures.len() == MAX_FAILURES || wanted <= USUAL_FAULTS && !failures.is_empty() {
             break;
         }
     }
 
-    let (faults, took) = (total.faults.values().sum::<u64>(), began.elapsed().as_secs_f64());
+    let (faults, took) = (total.count(), began.elapsed().as_secs_f64());
     total.faults.iter().for_each(|(fault, count)| println!("{count:>9} {fault:?}"));
     total.branches.iter().for_each(|(branch, count)| println!("{count:>9} {branch:?}"));
     println!(
@@ -73,11 +89,7 @@ fn no_fault_changes_an_output_loses_an_alarm_or_leaves_a_device_on() {
         total.seconds
     );
     assert!(failures.is_empty(), "these seeds fail: {failures:?}");
-    if is_usual {
-        let unused: Vec<_> = faults::all().filter(|fault| !total.faults.contains_key(fault)).collect();
-        let missed: Vec<_> = branches::all().filter(|branch| !total.branches.contains_key(branch)).collect();
-        assert!(unused.is_empty() && missed.is_empty(), "no seed has reached {unused:?} {missed:?}");
-    }
+    assert!(!is_usual || total.missed().is_empty(), "no seed has reached {:?}", total.missed());
 }
 
 #[test]
