@@ -1,8 +1,11 @@
 //! Faults that seeds have found in the runtime, each brought about by hand, since a seed's run changes with the code.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use swale_log::simulated::StoredRecord;
 use swale_log::{Clock, TransactionalLog};
+use swale_runtime::Position;
 
 use crate::run::{Run, run_with};
 use crate::site::{RULE, Setup};
@@ -32,13 +35,33 @@ fn a_stage_starts_though_the_claim_of_a_writer_that_is_gone_lacks_its_marker() {
     });
 }
 
+fn lose_all_state_after_an_alert(run: &mut Run) {
+    let stage = run.site.stages[RULE].clone();
+    run.sensors.add_hot("first", run.simulation.now());
+    run.wait_for("an alert", |run| !run.read(&stage.routes[0][0]).is_empty());
+    while !run.log.lose_tail(&stage.state_topic, Duration::from_secs(10)).is_empty() {}
+    assert_eq!(run.read(&stage.state_topic), []);
+}
+
 #[test]
 fn a_stage_that_loses_all_its_state_repeats_no_output() {
+    run_with(Setup::Unsynced, 0, lose_all_state_after_an_alert);
+}
+
+#[test]
+fn a_quiet_stage_that_is_killed_as_it_begins_to_compute_lost_state_repeats_no_output() {
     run_with(Setup::Unsynced, 0, |run| {
-        let stage = run.site.stages[RULE].clone();
-        run.sensors.add_hot("first", run.simulation.now());
-        run.wait_for("an alert", |run| !run.read(&stage.routes[0][0]).is_empty());
-        while !run.log.lose_tail(&stage.state_topic, Duration::from_secs(10)).is_empty() {}
-        assert_eq!(run.read(&stage.state_topic), []);
+        lose_all_state_after_an_alert(run);
+        // Its first commit takes its group back to the start, which then no longer shows that state was lost.
+        let topic = run.site.stages[RULE].state_topic.clone();
+        let is_position = |record: &Arc<StoredRecord>| record.key.as_deref() == Some(Position::KEY);
+        let has_position = |run: &Run, nth| run.log.committed(&topic, nth, 0).iter().any(is_position);
+        let alerts = run.site.stages[RULE].routes[0][0].clone();
+        let partition =
+            (0..run.partitions).find(|nth| !run.log.committed(&alerts, *nth, 0).is_empty()).unwrap();
+        while !has_position(run, partition) {
+            run.simulation.run_for(Duration::from_millis(1));
+        }
+        run.cluster.pods().for_each(|pod| pod.process.kill());
     });
 }

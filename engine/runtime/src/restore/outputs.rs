@@ -124,17 +124,18 @@ impl OutputCheck<'_, '_> {
             return Ok(());
         };
         let first = first.max(written.get(topic).map_or(0, |last| last.offset() + 1));
-        let until = if self.has_lost_state {
-            Timestamp::MAX
-        } else {
-            self.receive_time.max(self.watermark) + USUAL_LEAD
-        };
+        let now = self.restorer.task.environment.clock.now();
+        // A quiet stage's next output may come long after its receive time, so the lead counts from the first record.
+        let lead_from =
+            |first: Timestamp| self.receive_time.max(self.watermark).max(first.min(now)) + USUAL_LEAD;
+        let mut until = self.has_lost_state.then_some(Timestamp::MAX);
         // Another stage's open transaction on a shared topic hides what follows it.
         if self.has_lost_state {
             self.restorer.wait_for_markers(topic, partition, MARKER_TIMEOUT)?;
         }
         let end = scanner.extent(topic, partition, Committed)?.end;
         Ok(scanner.read(topic, partition, first..end, Committed, &mut |record| {
+            let until = *until.get_or_insert_with(|| lead_from(record.timestamp));
             let goes_on = record.timestamp <= until && survivors.add(topic, record);
             if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         })?)
