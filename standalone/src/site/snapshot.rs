@@ -35,28 +35,28 @@ pub fn snapshot(folder: &Path) -> Result<Store, DiskError> {
 
 /// Takes the stage to the end of its inputs, which have these `watermarks`, and gives its own.
 fn catch_up(store: &mut Store, stage: &Stage, watermarks: Vec<Timestamp>) -> Result<Timestamp, DiskError> {
+    let mut state = BTreeMap::new();
+    store.read_state(&stage.group, &mut |key, value| {
+        state.insert(key.to_vec(), value.unwrap_or_default().to_vec());
+    })?;
+    // A new computation may not have replaced its predecessor's state yet.
+    let position = state.remove(Position::KEY).and_then(|json| Position::decode(&json).ok());
+    let position = position.filter(|position| position.belongs_to(stage));
     let contents = &store.contents;
-    let unread =
-        |topic: &str| contents.offset(&stage.group, topic).unwrap_or(0)..contents.tail_offsets(topic).end;
+    let unread = |topic: &str| {
+        let offset = contents.offset(&stage.group, topic).filter(|_| position.is_some());
+        offset.unwrap_or(0)..contents.tail_offsets(topic).end
+    };
     let unread: Vec<_> = stage.inputs.iter().map(|input| unread(&input.topic)).collect();
     if unread.iter().map(|offsets| offsets.end - offsets.start).sum::<i64>() > MAX_LAG {
         return Ok(contents.watermark(&stage.group).unwrap_or(Timestamp::MIN));
     }
+
     let mut graph = Graph::new(std::slice::from_ref(stage), |_| Interest::Everything);
-    let (mut restored, mut position) = (Ok(()), None);
-    store.read_state(&stage.group, &mut |key, value| {
-        if key == Position::KEY {
-            position = Position::decode(value.unwrap_or_default()).ok();
-        } else if restored.is_ok() {
-            restored = graph.task_mut(0).restore(key, value.unwrap_or_default());
-        }
-    })?;
-    restored.map_err(|cause| DiskError::Damaged(cause.to_string()))?;
-    graph.task_mut(0).resume();
-    let start = stage.start_time.filter(|_| !stage.computes_its_past());
-    graph
-        .task_mut(0)
-        .discard_before(position.map_or(start, |position| position.discard_before).unwrap_or(Timestamp::MIN));
+    let entries = state.iter().filter(|_| position.is_some()).map(|(key, value)| (0, &key[..], &value[..]));
+    graph.restore(entries).map_err(|cause| DiskError::Damaged(cause.to_string()))?;
+    let position = position.unwrap_or_else(|| Position::new(stage));
+    graph.task_mut(0).discard_before(position.discard_before.unwrap_or(Timestamp::MIN));
     for (number, (input, mut offsets)) in stage.inputs.iter().zip(unread).enumerate() {
         while !offsets.is_empty() {
             let batch = store.read(&input.topic, offsets.start)?;

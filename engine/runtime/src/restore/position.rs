@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use swale_crds::{Stage, Topic};
+use swale_crds::{Identity, Stage, Topic};
 use swale_events::Timestamp;
 use swale_log::Fingerprint;
 use swale_stages::{Leap, StateError};
@@ -55,7 +55,7 @@ impl Position {
     pub const KEY: &[u8] = b"position";
 
     /// Of a computation that has read nothing yet.
-    pub(crate) fn new(stage: &Stage) -> Self {
+    pub fn new(stage: &Stage) -> Self {
         Self {
             version: FORMAT_VERSION,
             start_time: stage.start_time,
@@ -68,6 +68,11 @@ impl Position {
             since: BTreeMap::new(),
             restored_at: None,
         }
+    }
+
+    /// Whether the stage carries on from it, and from the state that goes with it.
+    pub fn belongs_to(&self, stage: &Stage) -> bool {
+        stage.identity == Identity::Name || self.start_time == stage.start_time
     }
 
     pub fn decode(json: &[u8]) -> Result<Self, StateError> {

@@ -57,7 +57,7 @@ impl Takeover {
             handovers: Vec::new(),
         };
         let mut own = match own.position.clone() {
-            Some(position) if stage.identity == Identity::Name || position.start_time == stage.start_time => {
+            Some(position) if position.belongs_to(stage) => {
                 takeover.has_lost_state =
                     partitions.iter().zip(committed).any(|((topic, partition), group)| {
                         position.offset(topic, *partition).is_some_and(|stored| group.offset > Some(stored))

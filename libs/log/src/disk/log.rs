@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use futures::future::BoxFuture;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rusqlite::Connection;
-use swale_events::{Name, Timestamp, topics};
+use swale_events::{Name, Telemetry, Timestamp, topics};
 use tokio::sync::oneshot;
 
 use super::writer::{CHECKPOINT_BYTES, Writer};
@@ -74,8 +74,13 @@ impl Shared {
             return deferred.push((records, ack));
         }
         for Record { topic, received_at, payload, .. } in records {
-            let floor = if topic == topics::TELEMETRY { self.watermark } else { Timestamp::MIN };
-            self.contents.append(&topic, received_at.max(floor), &payload);
+            let is_overtaken = topic == topics::TELEMETRY
+                && received_at < self.watermark
+                && !self.watermark.is_far_ahead_of(received_at);
+            match is_overtaken.then(|| redated(&payload, self.watermark)).flatten() {
+                Some(payload) => self.contents.append(&topic, self.watermark, &payload),
+                None => self.contents.append(&topic, received_at, &payload),
+            }
             if ack.is_some() && self.contents.topic(&topic).has_unjournaled_commit {
                 self.journal_within(Duration::ZERO);
             }
@@ -99,6 +104,13 @@ impl Shared {
     pub(super) fn end(&self, topic: &str) -> i64 {
         self.tail(topic).map_or(0, |tail| tail.offsets().end)
     }
+}
+
+/// Telemetry that the watermark has overtaken counts as received at that `time`. It says so itself, or its results would
+/// depend on how far a stage's time had got.
+fn redated(json: &[u8], time: Timestamp) -> Option<Vec<u8>> {
+    let event = Telemetry::from_json(str::from_utf8(json).ok()?).ok()?;
+    serde_json::to_vec(&Telemetry { received_at: Some(time), ..event }).ok()
 }
 
 impl DiskLog {
