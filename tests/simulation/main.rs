@@ -71,7 +71,7 @@ fn no_fault_changes_an_output_loses_an_alarm_or_leaves_a_device_on() {
             }
         }
         seed += 1;
-        if seed % SEEDS_A_LINE == 0 {
+        if seed.is_multiple_of(SEEDS_A_LINE) {
             println!("{} faults before the seed {seed}", total.count());
         }
         if failures.len() == MAX_FAILURES || wanted <= USUAL_FAULTS && !failures.is_empty() {
