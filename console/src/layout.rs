@@ -49,9 +49,8 @@ pub(crate) fn lay_out(links: &Links) -> Layout {
     let mut graph = Graph::with_options(GraphOptions { directed: true, multigraph: true, compound: true });
     for (id, _) in links {
         let lines = id.split_once('/').map_or(1, |(_, name)| name.len().div_ceil(LETTERS_A_LINE));
-        let mut label = NodeLabel::default();
-        label.width = WIDTH;
-        label.height = HEIGHT_WITHOUT_NAME + LINE_HEIGHT * lines as f64;
+        let height = HEIGHT_WITHOUT_NAME + LINE_HEIGHT * lines as f64;
+        let label = NodeLabel { width: WIDTH, height, ..NodeLabel::default() };
         graph.set_node(id.clone(), Some(label));
     }
     let edges = links.iter().flat_map(|(id, reads)| reads.iter().map(move |from| (from, id)));

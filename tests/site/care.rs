@@ -77,6 +77,23 @@ fn a_full_disk_gives_503_also_at_a_start_and_the_site_recovers_by_itself() {
     assert_eq!(column(&site.events("alert_event"), "state"), json!(["Firing", "Resolved"]));
 }
 
+/// The node `a` is hot as of the fixture's checkpoint, and `b` as of its journal. That ends with a cool reading of `c`,
+/// without what follows from it.
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn a_folder_of_format_2_opens_and_carries_on() {
+    let site = DataSite::new("site-format-2", &[HOT]);
+    fs::create_dir_all(site.data()).unwrap();
+    fs::write(site.data().join("swale.db"), include_bytes!("fixtures/format-2.db")).unwrap();
+    let server = site.start();
+    site.gateway.post(&["a", "b"].map(|node| reading("g", node, 10.0, None)));
+    server.stop();
+    assert_eq!(column(&site.events(MEASUREMENTS), "value"), json!([30.0, 31.0, 20.0, 10.0, 10.0]));
+    let alerts = site.events("alert_event");
+    assert_eq!(column(&alerts, "nodeId"), json!(["a", "b", "a", "b"]));
+    assert_eq!(column(&alerts, "state"), json!(["Firing", "Firing", "Resolved", "Resolved"]));
+}
+
 #[test]
 #[ignore = "needs the built programs: tests/run site"]
 fn a_damaged_or_newer_file_is_refused_untouched() {

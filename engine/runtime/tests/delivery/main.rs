@@ -1,4 +1,5 @@
 //! Delivery through the real Sink and writer, on a clock that is stepped.
+#![allow(clippy::unwrap_used)]
 
 mod model;
 mod site;

@@ -112,13 +112,16 @@ fn owner(state_topic: &str) -> &str {
     state_topic.strip_suffix("_state").unwrap_or(state_topic)
 }
 
+/// A key, and its value unless the entry is deleted.
+type StateEntry = (Vec<u8>, Option<Vec<u8>>);
+
 struct Transaction {
     log: DiskLog,
     /// Runs of events, each with its route's number and topic.
     events: Vec<(usize, Name, Batch)>,
     bytes: usize,
     /// Runs of entries, each with its owner.
-    state: Vec<(String, Vec<(Vec<u8>, Option<Vec<u8>>)>)>,
+    state: Vec<(String, Vec<StateEntry>)>,
     /// Whether it keeps all others from appending, so that its events get the offsets that it was told.
     holds_ends: bool,
 }
