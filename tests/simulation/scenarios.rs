@@ -8,7 +8,8 @@ use swale_log::{Clock, TransactionalLog};
 use swale_runtime::Position;
 
 use crate::run::{Run, run_with};
-use crate::site::{RULE, Setup};
+use crate::site::{HISTORY, RULE, Setup};
+use crate::stores::Trouble;
 
 /// Has `work` run in a process of its own, which then dies before the markers of its commit are written.
 fn commit_without_markers(run: &mut Run, work: impl FnOnce(&dyn TransactionalLog) + Send + 'static) {
@@ -64,4 +65,22 @@ fn a_quiet_stage_that_is_killed_as_it_begins_to_compute_lost_state_repeats_no_ou
         }
         run.cluster.pods().for_each(|pod| pod.process.kill());
     });
+}
+
+#[test]
+fn a_sink_that_is_full_waits_for_its_store_and_does_not_spin() {
+    let mut has_filled_one = false;
+    for seed in 0..4 {
+        run_with(Setup::Local, seed, |run| {
+            if has_filled_one || !run.site.stages.contains_key(HISTORY) {
+                return;
+            }
+            let (now, before) = (run.simulation.now(), run.stores.database.lock().got.len());
+            run.stores.database.lock().trouble = Some((Trouble::Fails, now + 30_000));
+            (0..300).for_each(|nth| run.sensors.cool_all(now - 9_000 + 30 * nth));
+            run.wait_for("the backlog", |run| run.stores.database.lock().got.len() > before + 1_000);
+            has_filled_one = true;
+        });
+    }
+    assert!(has_filled_one);
 }

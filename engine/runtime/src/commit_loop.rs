@@ -166,7 +166,8 @@ impl<'a, 'b> CommitLoop<'a, 'b> {
             if self.policy.is_spent() || self.is_sink_full() || self.session.is_full() {
                 self.commit()?;
             }
-            if !is_busy || !self.session.has_queued(self.current) {
+            // A Sink that is still full must wait for its store.
+            if !is_busy || self.is_sink_full() || !self.session.has_queued(self.current) {
                 return Ok(is_busy);
             }
         }
