@@ -5,6 +5,7 @@
 //! every placement.
 
 mod clock;
+#[cfg(feature = "disk")]
 pub mod disk;
 mod follow;
 mod history;
