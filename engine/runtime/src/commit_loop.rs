@@ -159,6 +159,7 @@ impl<'a, 'b> CommitLoop<'a, 'b> {
 
     /// Has the current member take a round of steps, and all that waits in memory. Says whether it has more to do.
     fn take_turn(&mut self) -> Result<bool, Failure> {
+        self.session.begin_turn(self.current);
         loop {
             let is_busy = self.round()?;
             self.session.advance_watermarks(self.current)?;

@@ -26,6 +26,8 @@ pub(super) struct InputPartition {
     pub(super) watch: Option<Box<dyn Watch>>,
     /// No record that it has yet to read came earlier.
     pub(super) read_until: Timestamp,
+    /// Where its leading feed ended when its member's turn began.
+    turn_end: Address,
     /// Until the first record from this time on, it passes over the past that its source may still be computing.
     since: Option<Timestamp>,
     /// The last records that were pushed on the graph, which may still hold the very last. They are not in `history` yet.
@@ -47,6 +49,7 @@ impl InputPartition {
             partition,
             next: Address::Offset(offset),
             feed: 0,
+            turn_end: Address::Offset(offset),
             watch: None,
             read_until: history.fingerprints().last().map_or(now, |last| last.timestamp()),
             since,
@@ -93,10 +96,15 @@ impl InputPartition {
         Ok(None)
     }
 
-    /// Whether a record waits for it in its leading feed.
+    pub(super) fn begin_turn(&mut self, feeds: &Feeds) {
+        self.turn_end = feeds.leading[self.feed].feed.end;
+    }
+
+    /// Whether a record that was in its leading feed when its turn began still waits there. Those that it has fetched since
+    /// don't count, or a backlog would keep the turn, while what the member writes piles up unread.
     pub(super) fn has_queued(&self, feeds: &Feeds) -> bool {
         let feed = &feeds.leading[self.feed].feed;
-        self.next >= feed.start && feed.first_from(self.next).is_some()
+        (feed.start..self.turn_end).contains(&self.next) && feed.first_from(self.next).is_some()
     }
 
     /// The partition's latest known end, with the watermark of its writer.

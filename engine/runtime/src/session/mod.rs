@@ -177,6 +177,10 @@ impl<'a> Session<'a> {
         self.members[nth].read(&mut self.feeds)
     }
 
+    pub(crate) fn begin_turn(&mut self, nth: usize) {
+        self.members[nth].inputs.iter_mut().for_each(|input| input.begin_turn(&self.feeds));
+    }
+
     /// Whether records that other members have written or read wait in memory for this one.
     pub(crate) fn has_queued(&self, nth: usize) -> bool {
         self.members[nth].inputs.iter().any(|input| input.has_queued(&self.feeds))

@@ -50,6 +50,8 @@ pub(super) struct Shared {
     pub(super) acks: Vec<Ack>,
     /// When the journal must have the commits that it lacks.
     pub(super) commits_due: Option<Instant>,
+    /// The same, for outputs that are later than the last reading. The next reading lifts it.
+    pub(super) timers_due: Option<Instant>,
     pub(super) needs_checkpoint: bool,
     pub(super) is_closed: bool,
     /// Why nothing can be stored, and when that was last tried.
@@ -80,6 +82,9 @@ impl Shared {
             match is_overtaken.then(|| redated(&payload, self.watermark)).flatten() {
                 Some(payload) => self.contents.append(&topic, self.watermark, &payload),
                 None => self.contents.append(&topic, received_at, &payload),
+            }
+            if topic == topics::TELEMETRY {
+                self.timers_due = None;
             }
             if ack.is_some() && self.contents.topic(&topic).has_unjournaled_commit {
                 self.journal_within(Duration::ZERO);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::task::Waker;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 use swale_events::{Name, Timestamp, topics};
@@ -26,9 +26,10 @@ use crate::{
 const GATEWAY_MARGIN_MILLIS: i64 = 500;
 /// A transaction waits in memory, and so is committed at this size.
 const MAX_TRANSACTION_BYTES: usize = 1 << 20;
-/// How long results, and mere copies of readings, may wait to share a reading's write. That halves the writes of a quiet site.
-const RESULT_WAIT: Duration = Duration::from_secs(3);
-const READING_WAIT: Duration = Duration::from_secs(60);
+/// How long a commit may stay off the disk. Its outputs follow from the readings, which are there.
+const COMMIT_WAIT: Duration = Duration::from_secs(60);
+/// How long what a timer has given may wait for a reading from which it follows too, as an export needs.
+const TIMER_WAIT: Duration = Duration::from_secs(3);
 
 impl TransactionalLog for DiskLog {
     fn properties(&self) -> Properties {
@@ -89,7 +90,7 @@ impl TransactionalLog for DiskLog {
         let mut shared = self.lock();
         if Self::refusal(&shared).is_none() {
             shared.append(vec![record], None);
-            shared.journal_within(RESULT_WAIT);
+            shared.journal_within(COMMIT_WAIT);
             self.notify();
         }
     }
@@ -150,17 +151,6 @@ fn free_ends(log: &DiskLog, shared: &mut MutexGuard<'_, Shared>) {
     log.0.room.notify_all();
 }
 
-/// How long a commit that has written this topic may stay off the disk.
-fn max_wait(topic: &str, content: Content) -> Duration {
-    match content {
-        _ if topic == topics::COMMANDS => Duration::ZERO,
-        _ if topic == topics::DEAD_LETTERS => RESULT_WAIT,
-        Content::Alerts => Duration::ZERO,
-        Content::Results | Content::Notices => RESULT_WAIT,
-        Content::Measurements | Content::Other => READING_WAIT,
-    }
-}
-
 impl Producer for Transaction {
     fn write(
         &mut self,
@@ -216,14 +206,17 @@ impl Producer for Transaction {
     fn commit(&mut self, groups: Vec<GroupCommit>, is_urgent: bool) -> Result<Duration, LogError> {
         self.take_ends()?;
         let mut shared = self.log.lock();
-        let due_before = shared.commits_due;
+        let due_before = (shared.commits_due, shared.timers_due);
         self.bytes = 0;
         for (_, name, run) in self.events.drain(..) {
             run.records().for_each(|(time, payload)| shared.contents.append(&name, time, payload));
             let topic = shared.contents.topic(&name);
             topic.has_unjournaled_commit = true;
-            let wait = max_wait(&name, topic.content);
-            shared.journal_within(wait);
+            let is_pressing = topic.content == Content::Alerts || name == topics::COMMANDS;
+            shared.journal_within(if is_pressing { Duration::ZERO } else { COMMIT_WAIT });
+            if run.records().any(|(time, _)| time > shared.contents.catalogue.last_received) {
+                shared.timers_due.get_or_insert_with(|| Instant::now() + TIMER_WAIT);
+            }
         }
         for (owner, entries) in self.state.drain(..) {
             shared.contents.new_state.entry(owner).or_default().extend(entries);
@@ -243,7 +236,10 @@ impl Producer for Transaction {
             shared.journal_within(Duration::ZERO);
             shared.acks.push(ack);
         }
-        if waits || shared.commits_due != due_before || shared.contents.tail_bytes() >= CHECKPOINT_BYTES {
+        if waits
+            || (shared.commits_due, shared.timers_due) != due_before
+            || shared.contents.tail_bytes() >= CHECKPOINT_BYTES
+        {
             self.log.0.to_write.notify_one();
         }
         drop(shared);

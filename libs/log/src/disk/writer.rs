@@ -16,9 +16,8 @@ use super::{Contents, DiskError, DiskLog, Retention, Store, blocks, series};
 /// Tails or a journal this large call for a checkpoint. They bound the memory, and the time that a restart takes.
 pub(super) const CHECKPOINT_BYTES: usize = 4 << 20;
 const MAX_CHECKPOINT_INTERVAL: Duration = Duration::from_secs(3_600);
-/// Commits that are due within this time share the write of something that is published, at most once in `SHARE_INTERVAL`.
+/// Commits that are due within this time share the write of something that is published.
 const SHARE_WITHIN: Duration = Duration::from_secs(15);
-const SHARE_INTERVAL: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 
 pub(super) struct Writer {
@@ -29,22 +28,13 @@ pub(super) struct Writer {
     /// Until the first checkpoint of a backup.
     is_backup: bool,
     checkpointed: Instant,
-    commits_journaled: Instant,
 }
 
 impl Writer {
     pub(super) fn new(store: Store, log: &DiskLog, retention: Retention) -> Result<Self, DiskError> {
         let now = Instant::now();
         let (journal, is_backup) = (Journal::new()?, store.is_backup()?);
-        Ok(Self {
-            store,
-            log: log.clone(),
-            retention,
-            journal,
-            is_backup,
-            checkpointed: now,
-            commits_journaled: now,
-        })
+        Ok(Self { store, log: log.clone(), retention, journal, is_backup, checkpointed: now })
     }
 
     /// Returns once the log is closed, or its file has proved damaged.
@@ -80,7 +70,11 @@ impl Writer {
             return None;
         }
         let next_checkpoint = if self.journal.bytes > 0 { self.checkpointed } else { Instant::now() };
-        [next_checkpoint + self.checkpoint_interval()].into_iter().chain(shared.commits_due).min()
+        [next_checkpoint + self.checkpoint_interval()]
+            .into_iter()
+            .chain(shared.commits_due)
+            .chain(shared.timers_due)
+            .min()
     }
 
     fn checkpoint_interval(&self) -> Duration {
@@ -101,15 +95,14 @@ impl Writer {
         let now = Instant::now();
         let outcome = if self.is_checkpoint_due(&shared) {
             let mut contents = shared.contents.take_for_checkpoint();
-            (shared.commits_due, shared.needs_checkpoint) = (None, false);
+            (shared.commits_due, shared.timers_due, shared.needs_checkpoint) = (None, None, false);
             let outcome = MutexGuard::unlocked(&mut shared, || self.checkpoint(&mut contents));
             outcome.inspect(|()| shared.contents.release(&contents))
         } else {
-            let may_share = now >= self.commits_journaled + SHARE_INTERVAL;
-            let horizon = if may_share { now + SHARE_WITHIN } else { now };
-            let with_commits = shared.commits_due.take_if(|due| *due <= horizon).is_some();
+            let with_commits = shared.commits_due.is_some_and(|due| due <= now + SHARE_WITHIN)
+                || shared.timers_due.is_some_and(|due| due <= now);
             if with_commits {
-                self.commits_journaled = now;
+                (shared.commits_due, shared.timers_due) = (None, None);
             }
             let entries = shared.contents.take_for_journal(with_commits);
             MutexGuard::unlocked(&mut shared, || self.journal.write(&self.store.connection, &entries))
