@@ -131,6 +131,8 @@ impl Upstreams<'_> {
             start_time: None,
             pool: runtime.pool.clone().filter(|name| !name.is_empty()),
             move_time: None,
+            site_start: None,
+            history_from: None,
             pasts: Vec::new(),
         }
     }

@@ -266,6 +266,7 @@ impl Trouble {
             peak: None,
             check: Some("Site".into()),
             affects: self.affects,
+            past: false,
             since,
             timestamp: now,
             received_at: now,

@@ -35,6 +35,13 @@ pub struct Stage {
     /// When it last moved into or out of a pool. The operator fills this in too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub move_time: Option<Timestamp>,
+    /// When the site's first resource started. It is filled in with the start times. No reading was received earlier,
+    /// so retention has taken none from before then, but for imports.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub site_start: Option<Timestamp>,
+    /// For a window or a Formula whose history is to be computed again, as after an edit: the timestamp from which.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub history_from: Option<Timestamp>,
     /// For a Sink that notifies: the resources that compute their pasts. They are filled in with the start times.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pasts: Vec<Past>,

@@ -212,6 +212,7 @@ fn encode_window(measurement: &Measurement, origin: &Origin, details: &WindowDet
         node_group_id: measurement.node_group_id.as_deref(),
         timestamp: measurement.timestamp,
         received_at: measurement.received_at,
+        quality: measurement.quality,
         source: &origin.source,
         microservice_id: &origin.microservice_id,
         window: details.window,

@@ -33,8 +33,11 @@ impl Formula {
             let (Outcome::Joined(joined), out) = (outcome, &mut context.out) else { continue };
             let value = (self.expression)(&joined);
             if value.is_finite() {
-                let result =
-                    Measurement { unit: self.unit.clone(), ..joined.measurement(&self.name, value, out.now) };
+                let result = Measurement {
+                    unit: self.unit.clone(),
+                    revision: Some(0),
+                    ..joined.measurement(&self.name, value, out.now)
+                };
                 out.emit(
                     Port::Main,
                     joined.key.group.as_deref(),

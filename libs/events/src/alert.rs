@@ -37,6 +37,9 @@ pub struct Alert {
     /// Of a health alert: the rules and Actuators that can't do their job meanwhile.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub affects: Vec<String>,
+    /// Whether its episode was over before late readings brought it to light. It moves no device.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub past: bool,
     pub since: Timestamp,
     pub timestamp: Timestamp,
     pub received_at: Timestamp,

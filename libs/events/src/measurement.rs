@@ -53,9 +53,10 @@ pub struct Measurement {
     pub quality: Quality,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub extra_data: Option<ExtraData>,
-    /// Present only in a result, as is `revision`.
+    /// Present only in a result.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub window: Option<Window>,
+    /// In every result, and in a reading that an edit of its Ingestion has changed. From 1 on it makes a correction.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -63,6 +64,12 @@ pub struct Measurement {
 }
 
 impl Measurement {
+    /// Whether it replaces all that has come with its source or quantity, its key and its timestamp. If its quality
+    /// isn't good, it withdraws that.
+    pub fn is_correction(&self) -> bool {
+        self.revision.is_some_and(|revision| revision > 0)
+    }
+
     pub fn to_json(&self) -> Vec<u8> {
         plain::measurement_json(self).unwrap_or_else(|| serde_json::to_vec(self).expect("its keys are text"))
     }
@@ -104,6 +111,9 @@ pub struct WindowResult<'a> {
     pub node_group_id: Option<&'a str>,
     pub timestamp: Timestamp,
     pub received_at: Timestamp,
+    /// `Bad` in a correction that withdraws the result.
+    #[serde(skip_serializing_if = "Quality::is_good")]
+    pub quality: Quality,
     pub source: &'a str,
     pub microservice_id: &'a str,
     pub window: Window,

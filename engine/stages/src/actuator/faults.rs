@@ -62,6 +62,7 @@ impl Fault {
             peak: None,
             check: Some(check),
             affects: Vec::new(),
+            past: false,
             since,
             timestamp: out.now,
             received_at: out.now,

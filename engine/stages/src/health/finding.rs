@@ -96,6 +96,7 @@ impl Raised {
             peak: None,
             check: Some(self.check.clone()),
             affects: self.affects.clone(),
+            past: false,
             since: self.since,
             timestamp: out.now,
             received_at: out.now,

@@ -101,6 +101,7 @@ impl Alerts {
             peak: None,
             check: None,
             affects: Vec::new(),
+            past: false,
             since: episode.since,
             timestamp: seen.timestamp,
             received_at: out.now,

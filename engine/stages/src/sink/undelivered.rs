@@ -161,6 +161,7 @@ fn firing_alert(trouble: Trouble, waiting: usize, known: Option<&Alert>, out: &O
         peak: None,
         check: Some(CHECK.into()),
         affects: trouble.affects.into_iter().collect(),
+        past: false,
         since,
         timestamp: out.now,
         received_at: out.now,
