@@ -26,7 +26,7 @@ fn aliases_may_add_only_so_much() {
     });
     for data in [
         aliased(&list, 110),
-        aliased(&format!("!tag {list}"), 110),
+        aliased(&format!("!!seq {list}"), 110),
         aliased(&"x".repeat(10_000), 500),
         laughs,
     ] {

@@ -38,7 +38,7 @@ fn an_error_names_the_file_the_field_and_the_cause() {
         ("{quantity: t, window: {size: 5m, hop: 10m}}", "b.yaml: WindowedAverage/a: spec.window.hop: "),
         ("{quantity: t, window: {size: 5m}, minNodes: 4}", "spec.minNodes: is not a known field"),
         ("{quantity: t, window: {size: 5m}, minimumNodes: .inf}", "not a finite number"),
-        ("{quantity: t, window: {size: 5m, size: 1m}}", "duplicate entry"),
+        ("{quantity: t, window: {size: 5m, size: 1m}}", "duplicate mapping key `size`"),
         ("{quantity: t, window: {size: 5m}", "b.yaml: not valid YAML"),
         ("{quantity: u, window: {size: 5m}}", "spec.quantity: "),
     ] {

@@ -114,7 +114,7 @@ pub fn load_settings(file: &Path) -> Result<Settings, Invalid> {
 pub fn read_settings(file: &Path) -> Result<Settings, Invalid> {
     let read = || {
         let text = File::open(file).and_then(swale_formats::read_text).map_err(|error| error.to_string())?;
-        let Some(document) = yaml::documents(&text)?.pop() else { return Ok(Settings::default()) };
+        let Some(document) = yaml::documents(&text, false)?.pop() else { return Ok(Settings::default()) };
         serde_path_to_error::deserialize(document).map_err(|error| error.to_string())
     };
     read().map_err(|message: String| Invalid::new(file, message))
@@ -151,7 +151,7 @@ impl Shelf {
         if text.as_ref().is_ok_and(|text| text.chars().all(|one| one.is_whitespace() || one == '-')) {
             self.empty_files.push(file.into());
         }
-        match text.and_then(|text| yaml::documents(&text)) {
+        match text.and_then(|text| yaml::documents(&text, !text.contains(swale_crds::API_VERSION))) {
             Ok(documents) => (1..)
                 .zip(&documents)
                 .filter(|(_, document)| is_wanted(document))
