@@ -60,14 +60,10 @@ pub(crate) struct PendingMetrics {
 impl PendingMetrics {
     pub(crate) fn add(&mut self, output: &Output) {
         self.written += output.records().count() as u64;
-        output.rejected().for_each(|(reason, count)| self.reject(reason, count));
+        output.rejected().for_each(|(reason, count)| *self.rejected.entry(reason).or_default() += count);
         output
             .missing_inputs()
             .for_each(|(input, count)| *self.missing_inputs.entry(input.clone()).or_default() += count);
-    }
-
-    fn reject(&mut self, reason: Reason, count: u64) {
-        *self.rejected.entry(reason).or_default() += count;
     }
 }
 

@@ -173,7 +173,8 @@ impl Pool {
         }
         self.workers.values().for_each(Worker::stop);
         clock.wait_until(TIME_TO_COMMIT, Duration::from_millis(10), &mut || {
-            self.workers.values().all(Worker::has_finished)
+            self.workers.retain(|_, worker| worker.take_outcome().is_none());
+            self.workers.is_empty()
         });
         drop(membership);
         tracing::info!("stopped");
@@ -241,17 +242,22 @@ impl Pool {
 
     /// Gives the IDs of those that have failed. For a resource that runs alone, a failure ends the process.
     fn remove_finished_workers(&mut self) -> Result<Vec<String>, Error> {
+        let mut failures = Vec::new();
+        self.workers.retain(|_, worker| {
+            let Some(outcome) = worker.take_outcome() else { return true };
+            failures.extend(outcome.err().map(|error| (worker.task.clone(), error)));
+            false
+        });
         let mut failed = Vec::new();
-        for (id, worker) in self.workers.extract_if(.., |_, worker| worker.has_finished()) {
-            let Some(error) = worker.take_error() else { continue };
-            if !worker.task.is_pooled {
+        for (task, error) in failures {
+            if !task.is_pooled {
                 return Err(error);
             }
-            tracing::error!(task = id, %error, "the task has failed, and will start again");
-            for resource in worker.task.assigned.lock().iter() {
-                resource.set_condition(worker.task.number, RunState::EngineFailed.because(&error));
+            tracing::error!(task = task.transactional_id, %error, "the task has failed, and will start again");
+            for resource in task.assigned.lock().iter() {
+                resource.set_condition(task.number, RunState::EngineFailed.because(&error));
             }
-            failed.push(id);
+            failed.push(task.transactional_id.clone());
         }
         Ok(failed)
     }

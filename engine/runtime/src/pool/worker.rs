@@ -1,10 +1,10 @@
 //! The thread that runs one task for as long as this process has it, and starts it again after a failure.
 
 use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::task::Waker;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use swale_crds::RunState;
 
 use crate::commit_loop::CommitLoop;
@@ -22,33 +22,19 @@ const WAIT_FOR_MEMBERS: Duration = Duration::from_millis(100);
 pub(super) struct Worker {
     pub(super) task: Arc<TaskContext>,
     waker: Waker,
-    outcome: Arc<Mutex<Option<Result<(), Error>>>>,
-}
-
-/// Tells the worker how its thread has ended, even if that was by a panic.
-struct Ending {
-    task: i32,
-    outcome: Arc<Mutex<Option<Result<(), Error>>>>,
-}
-
-impl Drop for Ending {
-    fn drop(&mut self) {
-        self.outcome.lock().get_or_insert(Err(Error::Panicked(self.task)));
-    }
+    /// Its thread sends how it has ended, unless that was by a panic.
+    outcome: Receiver<Result<(), Error>>,
 }
 
 impl Worker {
     /// The task begins after `delay`.
     pub(super) fn start(task: TaskContext, delay: Duration) -> Result<Self, Error> {
         let task = Arc::new(task);
-        let outcome = Arc::<Mutex<_>>::default();
-        let ending = Ending { task: task.number, outcome: Arc::clone(&outcome) };
+        let (on_end, outcome) = mpsc::channel();
         let context = task.clone();
         let work = move || {
             context.sleep(delay);
-            let outcome = supervise(&context);
-            *ending.outcome.lock() = Some(outcome);
-            drop(ending);
+            let _ = on_end.send(supervise(&context));
         };
         let waker = task.environment.clock.spawn(format!("task {}", task.number), Box::new(work))?;
         Ok(Self { task, waker, outcome })
@@ -69,13 +55,13 @@ impl Worker {
         self.waker.wake_by_ref();
     }
 
-    pub(super) fn has_finished(&self) -> bool {
-        self.outcome.lock().is_some()
-    }
-
-    /// Why it has ended, if that was not by request.
-    pub(super) fn take_error(&self) -> Option<Error> {
-        self.outcome.lock().take()?.err()
+    /// None while it runs. Drop the worker once it has ended.
+    pub(super) fn take_outcome(&self) -> Option<Result<(), Error>> {
+        match self.outcome.try_recv() {
+            Ok(outcome) => Some(outcome),
+            Err(TryRecvError::Empty) => None,
+            Err(TryRecvError::Disconnected) => Some(Err(Error::Panicked(self.task.number))),
+        }
     }
 }
 

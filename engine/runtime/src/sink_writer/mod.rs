@@ -15,10 +15,10 @@ const PUBLICATIONS_A_COMMIT: usize = 1_000;
 
 /// Opens the store of a Sink, for a client with this ID.
 pub type OpenStore = dyn Fn(&Parameters, &str) -> Result<Box<dyn Store>, Outage> + Send + Sync;
-type Opener = Box<dyn FnMut() -> Result<Box<dyn Store>, Outage> + Send>;
 
 pub struct SinkWriter {
-    open: Opener,
+    /// It is called at the start, and again after each failure.
+    open: Box<dyn Fn() -> Result<Box<dyn Store>, Outage> + Send>,
     store: Option<Box<dyn Store>>,
     max_age: Option<Duration>,
     /// Whether an alert is as old as its message, which may be a repeat or may have waited, and not as its reading.
@@ -33,15 +33,11 @@ impl SinkWriter {
     pub fn new(stage: &Stage, task: i32, stores: &Arc<OpenStore>) -> Option<Self> {
         let sink = stage.parameters.sink()?;
         let (ours, stores, client_id) = (sink.clone(), stores.clone(), stage.transactional_id(task));
-        Some(Self::with_opener(sink, Box::new(move || stores(&ours, &client_id))))
-    }
-
-    /// `open` is called at the start, and again after each failure.
-    pub fn with_opener(Parameters { destination, alarms, .. }: &Parameters, open: Opener) -> Self {
+        let Parameters { destination, alarms, .. } = sink;
         let is_timed =
             alarms.as_ref().is_some_and(|given| given.after > Duration::ZERO || given.repeat.is_some());
-        Self {
-            open,
+        Some(Self {
+            open: Box::new(move || stores(&ours, &client_id)),
             store: None,
             max_age: if let Destination::Webhook { max_age, .. } = destination { *max_age } else { None },
             dates_messages: is_timed || destination.summarizes() || destination.forgets_alerts(),
@@ -50,7 +46,7 @@ impl SinkWriter {
                 Destination::Webhook { .. } | Destination::Email { .. } => MESSAGES_A_COMMIT,
                 _ => PUBLICATIONS_A_COMMIT,
             },
-        }
+        })
     }
 
     /// Whether it has events to deliver or a store to open, now or later.

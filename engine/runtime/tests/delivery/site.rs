@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use swale_crds::{API_VERSION, Kind, Resource, Stage};
 use swale_events::{EventType, Timestamp, topics};
-use swale_runtime::SinkWriter;
+use swale_runtime::{OpenStore, SinkWriter};
 use swale_stages::{Event, Graph, Interest, Output};
 use swale_stores::{Document, Outage, Store, WriteOutcome};
 
@@ -226,8 +226,8 @@ impl Sink {
         graph.restore(self.state.iter().rev().map(|(key, value)| (0, &key[..], &value[..]))).unwrap();
         graph.task_mut(0).as_sink().unwrap().attach_store();
         let receiver = self.receiver.clone();
-        let open = move || Ok(Box::new(Connection(receiver.clone())) as Box<dyn Store>);
-        (graph, SinkWriter::with_opener(self.stage.parameters.sink().unwrap(), Box::new(open)))
+        let open: Arc<OpenStore> = Arc::new(move |_, _| Ok(Box::new(Connection(receiver.clone()))));
+        (graph, SinkWriter::new(&self.stage, 0, &open).unwrap())
     }
 
     /// Reads, delivers and commits as the commit loop does, until it must wait.
