@@ -57,7 +57,7 @@ impl TemporaryFolder {
 
     /// For when its site has stopped: a sentence for each Sink whose events will be lost with the folder.
     pub fn undelivered(&self, stages: &[Stage]) -> Result<Vec<String>, DiskError> {
-        let store = crate::site::snapshot(&self.path())?;
+        let (store, _) = crate::site::snapshot(&self.path(), |_| false)?;
         let mut sentences = Vec::new();
         for sink in stages.iter().filter(|stage| stage.outlet().is_some()) {
             let mut queued = 0;

@@ -99,9 +99,10 @@ impl Arguments {
         out: impl Write,
         count: &mut u64,
     ) -> anyhow::Result<Vec<String>> {
-        let store =
-            swale_standalone::snapshot(&self.data).with_context(|| self.data.display().to_string())?;
         let globs: Vec<_> = self.topic.iter().map(|glob| WildMatch::new(glob)).collect();
+        let is_wanted = |topic: &str| globs.iter().any(|glob| glob.matches(topic));
+        let (store, gaps) = swale_standalone::snapshot(&self.data, is_wanted)
+            .with_context(|| self.data.display().to_string())?;
         let is_unknown = |glob: &&WildMatch| {
             !store
                 .contents
@@ -119,14 +120,14 @@ impl Arguments {
             Format::Json => print::Format::Json,
             Format::Csv => print::Format::Csv,
         };
-        let is_wanted = |topic: &&str| globs.iter().any(|glob| glob.matches(topic));
-        let wanted: Vec<_> = store.contents.topics().filter(is_wanted).map(String::from).collect();
+        let wanted: Vec<_> =
+            store.contents.topics().filter(|topic| is_wanted(topic)).map(String::from).collect();
         let mut printer = Printer::start(format, 0, false, out)?;
         let damages = store.scan(&wanted, times, |topic, time, json| {
             *count += 1;
             anyhow::Ok(printer.print(topic, time, json)?)
         })?;
         printer.flush()?;
-        Ok(damages)
+        Ok([gaps, damages].concat())
     }
 }

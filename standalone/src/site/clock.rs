@@ -3,15 +3,16 @@
 //! Until then Ingestion refuses the readings of devices that know the time. So when the clock steps forward, the readings
 //! that it has made Ingestion refuse are taken from their dead letters, and published again before any new one.
 
+use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use swale_crds::{Kind, SitePlan, Stage};
 use swale_events::{Name, Reason, Telemetry, Timestamp, topics};
-use swale_log::disk::{DiskError, DiskLog, Reader, Store};
-use swale_runtime::Position;
+use swale_log::disk::{DiskError, DiskLog, Store};
+use swale_log::{Isolation, Scanner};
 
-use super::wait_until_read;
+use super::{recompute, wait_until_read};
 
 /// It holds the offset of the first dead letter that a clock which is not set yet may have caused.
 pub(super) const DOCUMENT: &str = "clock";
@@ -29,6 +30,8 @@ pub(super) struct ClockWatch {
     started_at: i64,
     /// Whether letters wait to be tried again, and by how much the clock was behind, unless it was set during a stop.
     retry: Option<Option<i64>>,
+    /// Whether a reading has waited for those letters. An Ingestion that has failed must not hold up every one.
+    has_waited: bool,
 }
 
 #[derive(Deserialize)]
@@ -45,11 +48,11 @@ impl ClockWatch {
         let now = Timestamp::now();
         let mut leaps = Vec::new();
         for stage in ingestions(plan) {
-            store.read_state(&stage.group, &mut |key, value| {
-                let position =
-                    value.filter(|_| key == Position::KEY).and_then(|json| Position::decode(json).ok());
-                leaps.extend(position.and_then(|position| position.clock_leaps).unwrap_or_default());
-            })?;
+            leaps.extend(
+                recompute::position(store, stage)?
+                    .and_then(|position| position.clock_leaps)
+                    .unwrap_or_default(),
+            );
         }
         // If a leap has passed over the present, it is the site's time that is wrong, and Ingestion takes that back.
         let was_passed_over = leaps.iter().any(|(from, to)| (*from..*to).contains(&now));
@@ -75,6 +78,7 @@ impl ClockWatch {
             from,
             started_at: end,
             retry,
+            has_waited: false,
         })
     }
 
@@ -82,14 +86,17 @@ impl ClockWatch {
         self.ingestions = ingestions(plan).cloned().collect();
     }
 
-    /// Looks at the clock. After a step it waits up to `patience` for the last dead letters, or else leaves all for later.
+    /// Looks at the clock. After a step it waits once, up to `patience`, for the last dead letters, or else leaves all for later.
     pub(super) fn check(&mut self, log: &DiskLog, patience: Duration) {
         let (now, instant) = (Timestamp::now(), Instant::now());
         let step = now - self.last.0 - (instant - self.last.1).as_millis() as i64;
         self.last = (now, instant);
         if step >= MIN_STEP_MILLIS {
             self.retry = Some(Some(step));
+            self.has_waited = false;
         }
+        let patience = if self.has_waited { Duration::ZERO } else { patience };
+        self.has_waited |= !patience.is_zero();
         if let Some(step) = self.retry
             && wait_until_read(log, &self.ingestions, patience)
         {
@@ -104,27 +111,30 @@ impl ClockWatch {
 
     fn publish_again(&mut self, log: &DiskLog, step: Option<i64>) -> Result<(), swale_log::LogError> {
         let end = log.end(topics::DEAD_LETTERS);
-        let mut reader = Reader::new(log);
-        reader.seek(topics::DEAD_LETTERS, self.from);
         // Several Ingestions may each have refused one event.
         let mut previous = String::new();
         loop {
             let (now, until) = (Timestamp::now(), end.min(self.from + LETTERS_AT_ONCE));
-            let (mut events, mut offset) = (Vec::new(), self.from);
-            while offset < until
-                && let Some((.., json)) = reader.next_record()?
-            {
-                if let Ok(letter) = serde_json::from_slice::<Letter>(json)
-                    && letter.original != previous
-                    && let Some(event) = letter.mended(step, offset >= self.started_at, now)
-                {
-                    events.push(serde_json::to_vec(&event).unwrap_or_default());
-                    previous = letter.original;
-                }
-                offset = reader.offsets().map(|(_, next)| next).sum();
-            }
+            let mut events = Vec::new();
+            Scanner::read(
+                log,
+                topics::DEAD_LETTERS,
+                0,
+                self.from..until,
+                Isolation::Committed,
+                &mut |record| {
+                    if let Ok(letter) = serde_json::from_slice::<Letter>(record.payload)
+                        && letter.original != previous
+                        && let Some(event) = letter.mended(step, record.offset >= self.started_at, now)
+                    {
+                        events.push(serde_json::to_vec(&event).unwrap_or_default());
+                        previous = letter.original;
+                    }
+                    ControlFlow::Continue(())
+                },
+            )?;
             log.wait_for_room()?;
-            self.from = offset.max(until);
+            self.from = until;
             log.edit(|contents| {
                 events.iter().for_each(|json| contents.append(topics::TELEMETRY, now, json));
                 contents.set_document(DOCUMENT, &(self.from < end).then_some(self.from));

@@ -4,6 +4,7 @@
 //! readings. Positions were in the site's document, and the events that a stage had yet to deal with were in its state.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 
 use serde::Deserialize;
 use serde_json::json;
@@ -11,9 +12,9 @@ use swale_crds::{Kind, SitePlan};
 use swale_events::Timestamp;
 use swale_log::disk::{DiskError, JournalEntry, Store};
 use swale_runtime::Position;
-use swale_stages::{Event, Graph, Interest, Leap, Output};
+use swale_stages::{Event, Leap};
 
-use super::{clock, record};
+use super::{clock, recompute, record};
 
 /// Among a stage's state: the topic, receive time and payload of each event that it had yet to deal with.
 const WAITING_KEY: &[u8] = b"waiting";
@@ -43,12 +44,7 @@ pub(super) fn migrate(store: &mut Store, journal: &[JournalEntry]) -> Result<(),
     let old: OldRecord = store.document(record::DOCUMENT)?;
     let time = if journal.is_empty() { old.time } else { replay(store, &old, journal)?.max(old.time) };
     for (group, position) in &old.positions {
-        let mut waiting = Vec::new();
-        store.read_state(group, &mut |key, value| {
-            if key == WAITING_KEY {
-                waiting = value.unwrap_or_default().to_vec();
-            }
-        })?;
+        let waiting = store.state_entry(group, WAITING_KEY)?.unwrap_or_default();
         let waiting: Vec<(&str, Timestamp, &[u8])> = postcard::from_bytes(&waiting).unwrap_or_default();
         let (mut offsets, mut since) = (BTreeMap::new(), BTreeMap::new());
         for (topic, &begins) in &position.inputs {
@@ -82,42 +78,30 @@ pub(super) fn migrate(store: &mut Store, journal: &[JournalEntry]) -> Result<(),
 fn replay(store: &mut Store, old: &OldRecord, journal: &[JournalEntry]) -> Result<Timestamp, DiskError> {
     let stages: Vec<_> =
         old.plan.stages.iter().filter(|stage| stage.id.kind != Kind::Sink).cloned().collect();
-    let mut graph = Graph::new(&stages, |_| Interest::Everything);
-    let mut state = Vec::new();
-    for (index, stage) in stages.iter().enumerate() {
-        store.read_state(&stage.group, &mut |key, value| {
-            state.push((index, key.to_vec(), value.unwrap_or_default().to_vec()))
-        })?;
-    }
-    let entries = state.iter().map(|(index, key, value)| (*index, &key[..], &value[..]));
-    graph.restore(entries).map_err(|cause| DiskError::Damaged(cause.to_string()))?;
+    let mut graph = recompute::restore(store, &stages)?;
     for (index, position) in stages.iter().map(|stage| &old.positions[&stage.group]).enumerate() {
         if position.discards_past {
             graph.task_mut(index).discard_before(position.live_from);
         }
     }
 
-    let (contents, mut output) = (&mut store.contents, Output::default());
-    // The graph may have been stored in mid-step, so it first goes on with no entry.
-    for entry in [None].into_iter().chain(journal.iter().map(Some)) {
-        entry.inspect(|entry| contents.apply(entry));
+    let contents = &mut store.contents;
+    // The graph may have been stored in mid-step.
+    recompute::settle(&mut graph, contents);
+    for entry in journal {
+        contents.apply(entry);
         match entry {
-            Some(JournalEntry::GatewayWatermark(time)) => {
+            JournalEntry::GatewayWatermark(time) => {
                 (0..graph.inputs().len()).for_each(|input| graph.advance_watermark(input, *time));
             }
-            Some(JournalEntry::Records(records)) => {
+            JournalEntry::Records(records) => {
                 for (topic, time, json) in records {
                     graph.push_to_topic(topic, *time, &Event::from_json(&json[..]));
                 }
             }
             _ => {}
         }
-        while graph.step(&mut output) {
-            output
-                .records()
-                .for_each(|record| contents.append(record.topic, record.received_at, record.event.json()));
-            output.clear();
-        }
+        recompute::settle(&mut graph, contents);
     }
     graph
         .save(|index, key, value| contents.set_state(&stages[index].group, key.into(), value.map(Vec::from)));
@@ -131,14 +115,10 @@ fn replay(store: &mut Store, old: &OldRecord, journal: &[JournalEntry]) -> Resul
 
 /// The offset of a record that was received at `time`.
 fn find(store: &Store, topic: &str, time: Timestamp, json: &[u8]) -> Result<Option<i64>, DiskError> {
-    let mut offset = store.offset_at(topic, time)?;
-    while offset < store.contents.tail_offsets(topic).end {
-        let batch = store.read(topic, offset)?;
-        let mut offsets = offset.max(batch.offsets().start)..batch.offsets().end;
-        if let Some(found) = offsets.find(|offset| batch.get(*offset) == Some((time, json))) {
-            return Ok(Some(found));
-        }
-        offset = batch.offsets().end;
-    }
-    Ok(None)
+    let mut found = None;
+    store.read(topic, store.offset_at(topic, time)?, &mut |record| {
+        found = ((record.timestamp, record.payload) == (time, json)).then_some(record.offset);
+        if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    })?;
+    Ok(found)
 }

@@ -3,14 +3,17 @@
 mod clock;
 mod format_1;
 mod plans;
+mod recompute;
 mod record;
 mod snapshot;
 mod supervisor;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use sd_notify::NotifyState;
@@ -121,7 +124,7 @@ impl Site {
             service: of_pool,
             downtime,
         };
-        let mut supervisor = Supervisor {
+        let supervisor = Supervisor {
             folder,
             log,
             service: service.clone(),
@@ -133,9 +136,10 @@ impl Site {
             must_reload,
             probe: service.health.liveness_probe("the data folder"),
             bad_edit,
-            checked: None,
+            has_new_stages: true,
+            is_editing: false,
+            checked: Instant::now(),
             statuses: Default::default(),
-            announced: Vec::new(),
         };
         supervisor.report();
         Ok(Self { supervisor, environment })

@@ -1,6 +1,7 @@
 //! Takes edits to the pool, and tells the console, the operator, systemd and the health alerts how the site is doing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use sd_notify::NotifyState;
-use swale_crds::{DiskSpace, PlanSummary, RunState, SiteFacts, SitePlan, SiteStatus};
+use swale_crds::{DiskSpace, PlanSummary, RunState, SiteFacts, SitePlan, SiteStatus, Stage};
 use swale_events::{Timestamp, topics};
 use swale_log::disk::{DiskLog, disk_space};
 use swale_log::{Log, Record};
@@ -38,11 +39,12 @@ pub(super) struct Supervisor {
     pub(super) probe: Probe,
     /// Why the present manifests are not running.
     pub(super) bad_edit: Option<String>,
-    /// None until the pool has the plan.
-    pub(super) checked: Option<Instant>,
-    /// What the pool has last said, and what the console was last told.
+    /// Whether the pool has yet to get the record's plan, and whether an edit has yet to be shown as running.
+    pub(super) has_new_stages: bool,
+    pub(super) is_editing: bool,
+    pub(super) checked: Instant,
+    /// What the pool has last said.
     pub(super) statuses: BTreeMap<String, SiteStatus>,
-    pub(super) announced: Vec<u8>,
 }
 
 /// Logs why an edit can't take effect, and gives that as a sentence.
@@ -63,29 +65,29 @@ impl Supervisor {
         if let Some(mut clock) = self.clock.try_lock() {
             clock.check(&self.log, Duration::ZERO);
         }
-        let is_due = self.checked.is_none_or(|time| time.elapsed() >= CHECK_EVERY);
-        let is_edited = (self.must_reload.swap(false, Ordering::Relaxed)
-            || is_due && self.plans.has_changed())
-            && self.reload();
-        if is_edited || self.checked.is_none() {
+        let is_due = self.checked.elapsed() >= CHECK_EVERY;
+        if self.must_reload.swap(false, Ordering::Relaxed) || is_due && self.plans.has_changed() {
+            self.reload();
+        }
+        if mem::take(&mut self.has_new_stages) {
             pool.set_stages(self.record.plan.stages.clone());
         }
         // An edit is in effect, and is shown so, only once the stages that it ends have stopped.
         if !pool.is_changing() {
-            let before = self.running.borrow().clone();
-            let is_new = *before != self.record.plan;
-            if is_new {
+            let is_edited = mem::take(&mut self.is_editing);
+            if is_edited {
+                let before = self.running.send_replace(self.record.plan.clone().into());
                 log_deletions(&before, &self.record.plan);
-                self.running.send_replace(self.record.plan.clone().into());
             }
             let statuses = pool.statuses();
-            if is_due || is_new || statuses != self.statuses {
+            if is_edited || statuses != self.statuses || self.has_new_problems() {
                 self.statuses = statuses;
                 self.report();
             }
         }
         if is_due {
-            self.checked = Some(Instant::now());
+            self.checked = Instant::now();
+            self.measure();
             self.delete_old_state();
             if self.service.health.stuck(Instant::now()).is_empty() {
                 // Without systemd this does nothing.
@@ -94,20 +96,19 @@ impl Supervisor {
         }
     }
 
-    /// Says whether the plan has changed.
-    fn reload(&mut self) -> bool {
+    fn reload(&mut self) {
         let before = self.record.plan.clone();
         let loaded = self.plans.load(&before);
         self.bad_edit = loaded.as_ref().err().map(refuse);
         if let Ok(Some(plan)) = loaded {
             self.record.adopt(plan, Timestamp::now());
         }
-        if self.record.plan == before {
-            return false;
+        if self.record.plan != before {
+            self.log.edit(|contents| self.record.store(contents));
+            self.clock.lock().set_plan(&self.record.plan);
+            self.has_new_stages = true;
+            self.is_editing = true;
         }
-        self.log.edit(|contents| self.record.store(contents));
-        self.clock.lock().set_plan(&self.record.plan);
-        true
     }
 
     fn delete_old_state(&mut self) {
@@ -120,58 +121,59 @@ impl Supervisor {
         }
     }
 
-    /// A resource with no status yet counts as running.
-    pub(super) fn report(&mut self) {
-        let mut statuses = self.statuses.clone();
-        let plan = &self.record.plan;
-        let disk_failure = self.log.failure();
-        let mut facts = SiteFacts {
-            resources: plan.resources(),
-            bad_edit: self.bad_edit.clone(),
-            ..SiteFacts::default()
+    fn has_new_problems(&self) -> bool {
+        let reported = self.facts.borrow();
+        reported.bad_edit != self.bad_edit || reported.disk_failure != self.log.failure()
+    }
+
+    /// Gives the health alerts the facts that change all the time.
+    fn measure(&self) {
+        let delay = |stage: &Stage| {
+            let watermark = self.log.progress(&stage.group, &[]).ok()?.watermark?;
+            Some((
+                stage.id.to_string(),
+                Timestamp::now() - watermark.max(stage.start_time.unwrap_or(watermark)),
+            ))
         };
+        let delays = self.running.borrow().stages.iter().filter_map(delay).collect();
+        let disk_space = disk_space(&self.folder).map(|(available, total)| DiskSpace { available, total });
+        self.facts.send_modify(|facts| (facts.delays, facts.disk_space) = (delays, disk_space));
+    }
+
+    /// Tells everybody of each resource's condition. One with no status yet counts as running.
+    pub(super) fn report(&self) {
+        let (plan, disk_failure) = (&self.record.plan, self.log.failure());
+        let (mut resources, mut held_back) = (plan.resources(), BTreeSet::new());
         let mut has_failed_rule = false;
-        for (stage, resource) in plan.stages.iter().zip(&mut facts.resources) {
+        for (stage, resource) in plan.stages.iter().zip(&mut resources) {
             let condition =
-                statuses.get(&resource.id).map(|status| status.condition.clone()).unwrap_or_default();
+                self.statuses.get(&resource.id).map(|status| status.condition.clone()).unwrap_or_default();
             has_failed_rule |= condition.reason == RunState::EngineFailed && stage.outlet().is_none();
             if !resource.ready {
-                facts.held_back.insert(resource.id.clone());
+                held_back.insert(resource.id.clone());
             } else if !condition.is_running() {
                 resource.set_not_ready(condition.reason.into(), &condition.message);
-            }
-            if let Some(watermark) =
-                self.log.progress(&stage.group, &[]).ok().and_then(|progress| progress.watermark)
-            {
-                facts.delays.insert(
-                    resource.id.clone(),
-                    Timestamp::now() - watermark.max(stage.start_time.unwrap_or(watermark)),
-                );
             }
         }
         self.probe.set_failing(has_failed_rule || disk_failure.is_some());
 
-        let mut summary = PlanSummary::new(facts.resources.clone());
+        let (mut summary, mut statuses) = (PlanSummary::new(resources.clone()), self.statuses.clone());
         if let Some(cause) = &disk_failure {
             let reason = RunState::DiskUnavailable;
-            summary
-                .parts
-                .iter_mut()
-                .take(plan.stages.len())
-                .for_each(|part| part.set_not_ready(reason.into(), cause));
+            for part in summary.parts.iter_mut().take(plan.stages.len()) {
+                part.set_not_ready(reason.into(), cause);
+            }
             statuses.values_mut().for_each(|status| status.condition = reason.because(cause));
             summary.problems.push(format!("No reading is taken, because {cause}."));
         }
         summary.problems.extend(self.bad_edit.clone());
-        let announcement = Record::of(topics::PLAN, topics::PLAN_KEY, Timestamp::now(), &summary);
-        if announcement.payload != self.announced {
-            self.log.announce(&announcement);
-            self.announced = announcement.payload;
-        }
+        self.log.announce(&Record::of(topics::PLAN, topics::PLAN_KEY, Timestamp::now(), &summary));
         if self.plans.is_from_operator() {
             self.service.set_status(serde_json::json!(statuses).to_string());
         }
-        let disk_space = disk_space(&self.folder).map(|(available, total)| DiskSpace { available, total });
-        self.facts.send_replace(SiteFacts { disk_space, disk_failure, ..facts });
+        let bad_edit = self.bad_edit.clone();
+        self.facts.send_modify(|facts| {
+            *facts = SiteFacts { resources, held_back, bad_edit, disk_failure, ..mem::take(facts) }
+        });
     }
 }

@@ -126,13 +126,11 @@ impl InputStart {
     fn begin(&mut self, restorer: &Restorer<'_>, position: &Position) -> Result<(), Failure> {
         let Restorer { stage, scanner, .. } = *restorer;
         let extent = scanner.extent(&self.topic, self.partition, Isolation::Committed)?;
-        let is_from_earliest = stage.computes_its_past() && !position.has_gained(&self.topic);
-        let Some(start_time) = stage.start_time.filter(|_| !is_from_earliest) else {
+        let input = stage.inputs.iter().position(|input| input.topic == self.topic).unwrap_or_default();
+        let Some(since) = position.beginning(stage, input) else {
             self.offset = extent.start;
             return Ok(());
         };
-        let input = stage.inputs.iter().position(|input| input.topic == self.topic).unwrap_or_default();
-        let since = start_time - stage.parameters.history(input);
         let found = scanner.offset_at(&self.topic, self.partition, since, Isolation::Committed)?;
         // With nothing so late yet, the end as it was before the search skips nothing that came since.
         self.offset = found.unwrap_or(extent.end);

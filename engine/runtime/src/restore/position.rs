@@ -90,7 +90,7 @@ impl Position {
         serde_json::to_vec(self).expect("a position's keys are text and numbers")
     }
 
-    pub(crate) fn offset(&self, topic: &Topic, partition: i32) -> Option<i64> {
+    pub fn offset(&self, topic: &Topic, partition: i32) -> Option<i64> {
         self.offsets.get(topic)?.get(&partition).copied()
     }
 
@@ -98,7 +98,7 @@ impl Position {
         self.read.get(topic).and_then(|partitions| partitions.get(&partition)).cloned().unwrap_or_default()
     }
 
-    pub(crate) fn since(&self, topic: &Topic, partition: i32) -> Option<Timestamp> {
+    pub fn since(&self, topic: &Topic, partition: i32) -> Option<Timestamp> {
         self.since.get(topic)?.get(&partition).copied()
     }
 
@@ -107,9 +107,13 @@ impl Position {
         !self.offsets.is_empty()
     }
 
-    /// Whether an edit has given this input to a computation that had already begun.
-    pub(crate) fn has_gained(&self, topic: &Topic) -> bool {
-        self.has_read() && !self.offsets.contains_key(topic)
+    /// The receive time at which the stage begins on an input that it has never read: early enough for its first result to
+    /// be whole. None if it reads all that the log has.
+    pub fn beginning(&self, stage: &Stage, input: usize) -> Option<Timestamp> {
+        // An edit may give an input to a computation that has already begun.
+        let is_gained = self.has_read() && !self.offsets.contains_key(&stage.inputs[input].topic);
+        let start_time = stage.start_time.filter(|_| is_gained || !stage.computes_its_past())?;
+        Some(start_time - stage.parameters.history(input))
     }
 
     /// So that an input which is dropped and later taken up again starts afresh.

@@ -2,6 +2,8 @@ use std::ops::Range;
 
 use swale_events::Timestamp;
 
+use crate::Message;
+
 /// About the most that is read or compressed at once.
 const MAX_BYTES: usize = 256 << 10;
 /// A record is its payload's length in four bytes, its receive time in eight, both little-endian, and its payload.
@@ -9,7 +11,7 @@ const HEAD_BYTES: usize = 12;
 
 /// Consecutive records of one topic, in one buffer.
 #[derive(Clone, Debug, Default)]
-pub struct Batch {
+pub(super) struct Batch {
     first: i64,
     /// Where each record ends in `bytes`.
     ends: Vec<usize>,
@@ -35,24 +37,26 @@ impl Batch {
         &self.bytes
     }
 
-    pub fn offsets(&self) -> Range<i64> {
+    pub(super) fn offsets(&self) -> Range<i64> {
         self.first..self.first + self.ends.len() as i64
     }
 
-    /// A record's receive time and payload.
-    pub fn get(&self, offset: i64) -> Option<(Timestamp, &[u8])> {
+    pub(super) fn get(&self, offset: i64) -> Option<Message<'_>> {
         let index = usize::try_from(offset - self.first).ok()?;
         let end = *self.ends.get(index)?;
         let (time, payload) = self.bytes[self.start(index) + 4..end].split_first_chunk()?;
-        Some((Timestamp(i64::from_le_bytes(*time)), payload))
+        Some(Message { offset, timestamp: Timestamp(i64::from_le_bytes(*time)), payload })
     }
 
-    pub fn records(&self) -> impl Iterator<Item = (Timestamp, &[u8])> {
+    /// Each record's receive time and payload.
+    pub(super) fn records(&self) -> impl Iterator<Item = (Timestamp, &[u8])> {
         self.records_from(self.first)
     }
 
-    pub fn records_from(&self, offset: i64) -> impl Iterator<Item = (Timestamp, &[u8])> {
-        (offset.max(self.first)..).map_while(|offset| self.get(offset))
+    pub(super) fn records_from(&self, offset: i64) -> impl Iterator<Item = (Timestamp, &[u8])> {
+        (offset.max(self.first)..)
+            .map_while(|offset| self.get(offset))
+            .map(|record| (record.timestamp, record.payload))
     }
 
     /// The offset of the first record that was received at `time` or later, or else the end.
@@ -69,13 +73,7 @@ impl Batch {
 
     /// Drops the records before `offset`, which must lie within the batch or at its end.
     pub(super) fn drop_before(&mut self, offset: i64) {
-        let index = (offset - self.first) as usize;
-        let start = self.start(index);
-        *self = Self {
-            first: offset,
-            ends: self.ends[index..].iter().map(|end| end - start).collect(),
-            bytes: self.bytes[start..].into(),
-        };
+        *self = self.copy((offset - self.first) as usize, self.ends.len());
     }
 
     /// A copy of some records from `offset` on, and at least of one if there is any.
@@ -83,6 +81,12 @@ impl Batch {
         let from = ((offset - self.first).max(0) as usize).min(self.ends.len());
         let start = self.start(from);
         let until = (self.ends.partition_point(|end| *end < start + MAX_BYTES) + 1).min(self.ends.len());
+        self.copy(from, until)
+    }
+
+    /// The records between two indices.
+    fn copy(&self, from: usize, until: usize) -> Self {
+        let start = self.start(from);
         Self {
             first: self.first + from as i64,
             ends: self.ends[from..until].iter().map(|end| end - start).collect(),

@@ -28,7 +28,7 @@ mod store;
 mod transactions;
 mod writer;
 
-pub use batch::Batch;
+use batch::Batch;
 pub use contents::{Content, Contents};
 pub use database::backup;
 pub use error::DiskError;

@@ -8,8 +8,7 @@ use swale_events::{Name, Timestamp};
 
 use super::log::Shared;
 use super::{Batch, DiskError, DiskLog};
-use crate::Message;
-use crate::log::{Follower, LogError};
+use crate::{Follower, LogError, Message, Visit};
 
 const POLL_TIMEOUT: Duration = Duration::from_secs(1);
 const POLL_RECORDS: usize = 1_024;
@@ -22,35 +21,40 @@ pub(super) struct Cursor {
     pub(super) topic: Name,
     pub(super) offset: i64,
     batch: Batch,
+    /// The offsets that it has passed over, as their records were gone.
+    pub(super) lost: Vec<Range<i64>>,
 }
 
 impl Cursor {
     pub(super) fn new(topic: &str, offset: i64) -> Self {
-        Self { topic: topic.into(), offset, batch: Batch::default() }
+        Self { topic: topic.into(), offset, batch: Batch::default(), lost: Vec::new() }
     }
 
-    /// Has the next record at hand, if there is one. It passes over those that are gone, and adds them to `losses`.
-    fn fill(&mut self, log: &DiskLog, losses: &mut Vec<(String, Range<i64>)>) -> Result<(), DiskError> {
-        while self.batch.get(self.offset).is_none() && self.offset < log.end(&self.topic) {
+    /// The next record, if there is one.
+    fn peek(&mut self, log: &DiskLog) -> Result<Option<Message<'_>>, DiskError> {
+        while !self.batch.offsets().contains(&self.offset) && self.offset < log.end(&self.topic) {
             self.batch = log.read(&self.topic, self.offset)?;
             let first = self.batch.offsets().start;
             if self.offset < first {
-                losses.push((self.topic.to_string(), self.offset..first));
+                self.lost.push(self.offset..first);
                 self.offset = first;
             }
         }
-        Ok(())
+        Ok(self.batch.get(self.offset))
     }
 
-    pub(super) fn next(
-        &mut self,
-        log: &DiskLog,
-        losses: &mut Vec<(String, Range<i64>)>,
-    ) -> Result<Option<Message<'_>>, DiskError> {
-        self.fill(log, losses)?;
-        let Some((timestamp, payload)) = self.batch.get(self.offset) else { return Ok(None) };
-        self.offset += 1;
-        Ok(Some(Message { offset: self.offset - 1, timestamp, payload }))
+    /// Hands `visit` the records before `end`. The one at which it breaks counts as read.
+    pub(super) fn read(&mut self, log: &DiskLog, end: i64, visit: &mut Visit<'_>) -> Result<(), DiskError> {
+        while self.offset < end
+            && let Some(record) = self.peek(log)?.filter(|record| record.offset < end)
+        {
+            let flow = visit(record);
+            self.offset += 1;
+            if flow.is_break() {
+                break;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -78,17 +82,17 @@ impl Reader {
 
     /// The earliest record that waits.
     pub fn next_record(&mut self) -> Result<Option<RecordParts<'_>>, DiskError> {
+        let mut earliest: Option<(Timestamp, &mut Cursor)> = None;
         for (cursor, _) in self.cursors.values_mut() {
-            cursor.fill(&self.log, &mut Vec::new())?;
+            cursor.lost.clear();
+            let Some(time) = cursor.peek(&self.log)?.map(|record| record.timestamp) else { continue };
+            if earliest.as_ref().is_none_or(|(other, _)| time < *other) {
+                earliest = Some((time, cursor));
+            }
         }
-        let heads = self.cursors.iter_mut().filter_map(|(topic, (Cursor { offset, batch, .. }, _))| {
-            let (time, payload) = batch.get(*offset)?;
-            Some((topic, time, payload, offset))
-        });
-        Ok(heads.min_by_key(|(_, time, ..)| *time).map(|(topic, time, payload, offset)| {
-            *offset += 1;
-            (topic.as_str(), time, payload)
-        }))
+        let Some((time, Cursor { topic, offset, batch, .. })) = earliest else { return Ok(None) };
+        *offset += 1;
+        Ok(batch.get(*offset - 1).map(|record| (topic.as_str(), time, record.payload)))
     }
 
     /// Waits up to `timeout` for a record, or until a [`wake`](DiskLog::wake) finds that it `is_done`.

@@ -10,8 +10,8 @@ use swale_events::{Timestamp, topics};
 
 use super::database::{self, checked, with_checksum};
 use super::space::NO_QUOTA;
-use super::{Batch, Content, Contents, DiskError, JournalEntry, blocks, journal};
-use crate::VisitState;
+use super::{Content, Contents, DiskError, JournalEntry, blocks, journal};
+use crate::{Visit, VisitState};
 
 pub struct Store {
     pub(super) connection: Connection,
@@ -28,13 +28,7 @@ impl Store {
     /// Takes the folder for this process, or starts a site in it.
     pub fn open(folder: &Path) -> Result<Self, DiskError> {
         let (connection, lock) = database::open_for_writing(folder)?;
-        Ok(Self {
-            connection,
-            folder: folder.into(),
-            contents: Contents::default(),
-            quota: NO_QUOTA,
-            lock: Some(lock),
-        })
+        Ok(Self::new(connection, folder, Some(lock)))
     }
 
     /// A view of a folder as of one write, whether or not its site is running. It can write nothing to the disk.
@@ -42,13 +36,11 @@ impl Store {
     pub fn snapshot(folder: &Path) -> Result<Self, DiskError> {
         let connection = database::open_for_reading(folder)?;
         connection.execute_batch("BEGIN")?;
-        Ok(Self {
-            connection,
-            folder: folder.into(),
-            contents: Contents::default(),
-            quota: NO_QUOTA,
-            lock: None,
-        })
+        Ok(Self::new(connection, folder, None))
+    }
+
+    fn new(connection: Connection, folder: &Path, lock: Option<File>) -> Self {
+        Self { connection, folder: folder.into(), contents: Contents::default(), quota: NO_QUOTA, lock }
     }
 
     /// Reads the last checkpoint and the journal. A journal of format 1 lacks the stages' outputs, so it is given back,
@@ -93,19 +85,36 @@ impl Store {
         read_state(&self.connection, group, self.contents.state_changes(group), visit)
     }
 
+    pub fn state_entry(&self, group: &str, key: &[u8]) -> Result<Option<Vec<u8>>, DiskError> {
+        let mut found = None;
+        self.read_state(group, &mut |other, value| {
+            if other == key {
+                found = value.map(Vec::from);
+            }
+        })?;
+        Ok(found)
+    }
+
     /// The offset of the first record that was received at `time` or later, or else the end.
     pub fn offset_at(&self, topic: &str, time: Timestamp) -> Result<i64, DiskError> {
         let stored = blocks::offset_at(&self.connection, topic, time)?;
         Ok(stored.unwrap_or_else(|| self.contents.tail(topic).map_or(0, |tail| tail.offset_at(time))))
     }
 
-    /// Some records around `offset`, or after it if that one is gone. None are left at the end.
-    pub fn read(&self, topic: &str, offset: i64) -> Result<Batch, DiskError> {
-        let is_stored = offset < self.contents.tail_offsets(topic).start;
-        let stored = if is_stored { blocks::read_from(&self.connection, topic, offset)? } else { None };
-        Ok(stored
-            .or_else(|| self.contents.tail(topic).map(|tail| tail.part_from(offset)))
-            .unwrap_or_default())
+    /// Hands `visit` the records from `offset` on, but for those that are gone.
+    pub fn read(&self, topic: &str, mut offset: i64, visit: &mut Visit<'_>) -> Result<(), DiskError> {
+        let Some(tail) = self.contents.tail(topic) else { return Ok(()) };
+        while offset < tail.offsets().end {
+            let is_stored = offset < tail.offsets().start;
+            let stored = if is_stored { blocks::read_from(&self.connection, topic, offset)? } else { None };
+            let batch = stored.as_ref().unwrap_or(tail);
+            let offsets = offset.max(batch.offsets().start)..batch.offsets().end;
+            if offsets.filter_map(|offset| batch.get(offset)).try_for_each(&mut *visit).is_break() {
+                break;
+            }
+            offset = batch.offsets().end;
+        }
+        Ok(())
     }
 }
 

@@ -65,12 +65,7 @@ impl TransactionalLog for DiskLog {
     }
 
     fn consumer(&self, _: bool, waker: Waker) -> Result<Box<dyn Consumer>, LogError> {
-        Ok(Box::new(DiskConsumer {
-            log: self.clone(),
-            waker: waker.into(),
-            cursors: Vec::new(),
-            losses: Vec::new(),
-        }))
+        Ok(Box::new(DiskConsumer { log: self.clone(), waker: waker.into(), cursors: Vec::new() }))
     }
 
     fn watch(&self, topic: &str, source: Option<Source<'_>>, _: Waker) -> Result<Box<dyn Watch>, LogError> {
@@ -193,12 +188,8 @@ impl Producer for Transaction {
             let delivered = routes.entry(*route).or_default();
             delivered.runs.push(*end..*end + count);
             *end += count;
-            let last = run.get(count - 1).map(|(timestamp, payload)| Message {
-                offset: *end - 1,
-                timestamp,
-                payload,
-            });
-            delivered.last = last.map(Fingerprint::of);
+            delivered.last =
+                run.get(count - 1).map(|last| Fingerprint::of(Message { offset: *end - 1, ..last }));
         }
         Ok(routes)
     }
@@ -280,13 +271,7 @@ impl Scanner for DiskLog {
         _: Isolation,
         visit: &mut Visit<'_>,
     ) -> Result<(), LogError> {
-        let mut cursor = Cursor::new(topic, offsets.start);
-        while let Some(message) = cursor.next(self, &mut Vec::new())? {
-            if message.offset >= offsets.end || visit(message).is_break() {
-                break;
-            }
-        }
-        Ok(())
+        Ok(Cursor::new(topic, offsets.start).read(self, offsets.end, visit)?)
     }
 
     fn read_state(
@@ -317,7 +302,6 @@ struct DiskConsumer {
     log: DiskLog,
     waker: Arc<Waker>,
     cursors: Vec<Cursor>,
-    losses: Vec<(String, Range<i64>)>,
 }
 
 impl Consumer for DiskConsumer {
@@ -333,14 +317,7 @@ impl Consumer for DiskConsumer {
     fn poll(&mut self, number: usize, visit: &mut Visit<'_>) -> Result<(), LogError> {
         let cursor = &mut self.cursors[number];
         let end = self.log.lock().consumable_end(&cursor.topic);
-        while cursor.offset < end
-            && let Some(message) = cursor.next(&self.log, &mut self.losses)?
-        {
-            if visit(message).is_break() {
-                break;
-            }
-        }
-        Ok(())
+        Ok(cursor.read(&self.log, end, visit)?)
     }
 
     fn position(&self, number: usize) -> Result<i64, LogError> {
@@ -348,7 +325,11 @@ impl Consumer for DiskConsumer {
     }
 
     fn check(&mut self) -> Result<Vec<(String, Range<i64>)>, LogError> {
-        Ok(std::mem::take(&mut self.losses))
+        let mut losses = Vec::new();
+        for Cursor { topic, lost, .. } in &mut self.cursors {
+            losses.extend(lost.drain(..).map(|offsets| (topic.to_string(), offsets)));
+        }
+        Ok(losses)
     }
 }
 
