@@ -20,8 +20,9 @@ crds:
 # replicas, resources and placement.
 embedded:
   enabled: false
-  # For how long raw readings are kept, and the most that the data holds. Leave a tenth of the volume free.
-  keep: 720h
+  # For how long raw readings are kept, such as 30d. If empty, while there is room.
+  keep: ""
+  # The most that the data holds. Leave a tenth of the volume free.
   keepMib: 4096
   storage:
     size: 5Gi
@@ -63,6 +64,7 @@ kafka:
     # as much. On an SD card, use embedded.enabled in place of Kafka.
     syncAll: true
     storage:
+      # The oldest events go when three quarters of it are used.
       size: 8Gi
       # The cluster's default, if empty.
       className: ""
@@ -75,7 +77,7 @@ kafka:
 # Goes before every topic, group and transactional ID, so that releases can share a Kafka cluster.
 topicPrefix: ""
 
-# These shape topics as they are created. A topic that exists is never changed.
+# These shape topics as they are created.
 topics:
   # If false, the operator only reports the topics that are missing.
   create: true
@@ -83,7 +85,8 @@ topics:
   partitions: 4
   # The brokers' default, if null.
   replicas: null
-  retention: 720h
+  # If empty, the bundled Kafka keeps events while there is room, and your own brokers for 720h.
+  retention: ""
 
 operator:
   # One leads; the others stand by.

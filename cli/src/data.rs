@@ -16,9 +16,9 @@ pub(crate) struct DataFlags {
     /// Keep readings, state and history in this folder, carry on from it, and let Sinks write
     #[arg(long, value_name = "DIR")]
     pub(crate) data: Option<PathBuf>,
-    /// For how long raw readings are kept
-    #[arg(long, env = "SWALE_KEEP", value_name = "DURATION", default_value = "720h", value_parser = keep)]
-    keep: std::time::Duration,
+    /// For how long raw readings are kept; without it, while there is room
+    #[arg(long, env = "SWALE_KEEP", value_name = "DURATION", value_parser = keep)]
+    keep: Option<std::time::Duration>,
     /// The most that the folder holds; past it, or before the disk is full, history goes, raw readings first
     #[arg(long, env = "SWALE_KEEP_MIB", value_name = "MIB", default_value_t = 4_096)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]

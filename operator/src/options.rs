@@ -3,7 +3,10 @@ use std::time::Duration;
 use clap::{ArgAction, value_parser};
 use swale_log::kafka::TopicLayout;
 
-use crate::workload::EnginePod;
+use crate::workload::{EnginePod, magnitude};
+
+/// On brokers whose room is unknown.
+const DEFAULT_RETENTION: Duration = Duration::from_secs(720 * 3_600);
 
 /// The operator's own flags.
 #[derive(Clone, Debug, clap::Args)]
@@ -47,10 +50,12 @@ pub struct Options {
     #[arg(long, env = "SWALE_TOPICS_REPLICAS", value_name = "COUNT")]
     #[arg(value_parser = value_parser!(u16).range(1..))]
     topics_replicas: Option<u16>,
-    /// How long a new topic keeps events
-    #[arg(long, env = "SWALE_TOPICS_RETENTION", value_name = "DURATION", default_value = "720h")]
-    #[arg(value_parser = retention)]
-    topics_retention: Duration,
+    /// How long a new topic keeps events; without it 720h, or with --topics-volume while there is room
+    #[arg(long, env = "SWALE_TOPICS_RETENTION", value_name = "DURATION", value_parser = retention)]
+    topics_retention: Option<Duration>,
+    /// The size of a lone broker's volume, such as 8Gi. The oldest events go before it is full
+    #[arg(long, env = "SWALE_TOPICS_VOLUME", value_name = "SIZE", value_parser = volume)]
+    topics_volume: Option<u64>,
     /// Have the brokers put each event on their disks before they acknowledge it, on existing topics too
     #[arg(long, env = "SWALE_TOPICS_SYNC")]
     topics_sync: bool,
@@ -62,7 +67,8 @@ impl Options {
             create: self.topics_create,
             partitions: self.topics_partitions,
             replicas: self.topics_replicas,
-            retention: self.topics_retention,
+            retention: self.topics_retention.or(self.topics_volume.is_none().then_some(DEFAULT_RETENTION)),
+            volume: self.topics_volume,
             sync: self.topics_sync,
         }
     }
@@ -73,6 +79,14 @@ fn retention(text: &str) -> Result<Duration, String> {
         0 => Err("Kafka would delete every event at once; use a longer time".into()),
         millis => Ok(Duration::from_millis(millis)),
     }
+}
+
+fn volume(text: &str) -> Result<u64, String> {
+    let bytes = magnitude(text);
+    if !bytes.is_finite() || bytes < 1e6 {
+        return Err("give a size as Kubernetes writes it, such as 8Gi or 500M".into());
+    }
+    Ok(bytes as u64)
 }
 
 fn pool_name(text: &str) -> Result<String, String> {

@@ -219,7 +219,7 @@ impl EnginePod {
 }
 
 /// The size of a Kubernetes quantity, such as `50m` or `1.5Gi`. Kubernetes itself reports one that is malformed.
-fn magnitude(quantity: &str) -> f64 {
+pub(crate) fn magnitude(quantity: &str) -> f64 {
     let (text, base) = quantity.strip_suffix('i').map_or((quantity, 1_000_f64), |text| (text, 1_024.0));
     let suffixes = [('m', -1), ('k', 1), ('K', 1), ('M', 2), ('G', 3), ('T', 4), ('P', 5), ('E', 6)];
     let scaled = suffixes.into_iter().find_map(|(suffix, power)| Some((text.strip_suffix(suffix)?, power)));

@@ -44,8 +44,8 @@ fn on_simulated(model: Model, check: Check) {
 fn on_folder(name: &str, check: Check) {
     let mut store = Store::open(&scratch(&format!("conformance-{name}"))).unwrap();
     store.load().unwrap();
-    let log =
-        DiskLog::start(store, Retention { keep: Duration::from_secs(86_400), bytes: 64 << 20 }).unwrap();
+    let log = DiskLog::start(store, Retention { keep: Some(Duration::from_secs(86_400)), bytes: 64 << 20 })
+        .unwrap();
     let publisher = log.clone();
     check(&Subject {
         log: Arc::new(log.clone()),

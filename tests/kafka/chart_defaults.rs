@@ -60,3 +60,21 @@ fn without_tokens_the_gateway_is_told_the_names_that_lead_to_it() {
         assert!(arguments(&chart, deployment).contains(&hosts), "{deployment}");
     }
 }
+
+#[test]
+#[ignore = "needs Helm: tests/run kafka"]
+fn readings_have_no_limit_of_age_unless_one_is_given_and_only_the_bundled_kafka_is_held_to_a_volume() {
+    let limits = |values: Value, deployment| {
+        let chart = Chart::render(&values);
+        let is_limit = |one: &&str| {
+            ["--topics-retention", "--topics-volume", "--keep="].iter().any(|flag| one.starts_with(flag))
+        };
+        Vec::from_iter(arguments(&chart, deployment).into_iter().filter(is_limit)).join(" ")
+    };
+    assert_eq!(limits(json!({}), "swale-operator"), "--topics-volume=8Gi");
+    assert_eq!(limits(json!({"kafka": {"bootstrapServers": "mine:9092"}}), "swale-operator"), "");
+    let both = limits(json!({"topics": {"retention": "48h"}}), "swale-operator");
+    assert_eq!(both, "--topics-retention=48h --topics-volume=8Gi");
+    assert_eq!(limits(json!({"embedded": {"enabled": true}}), "swale-site"), "");
+    assert_eq!(limits(json!({"embedded": {"enabled": true, "keep": "30d"}}), "swale-site"), "--keep=30d");
+}

@@ -29,6 +29,7 @@ mod sessions;
 #[path = "../conformance/suite/mod.rs"]
 mod suite;
 mod time;
+mod volume;
 
 use std::sync::LazyLock;
 

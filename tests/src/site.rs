@@ -32,6 +32,8 @@ pub struct Site {
     pub clock: Option<FakeClock>,
     /// As the operator's `--topics-sync`, from the next [`Self::apply`] on.
     pub sync: bool,
+    /// As its `--topics-volume`, likewise.
+    pub volume: Option<u64>,
     /// Another build of `swale`, for the programs that start from now on.
     pub other_build: Option<PathBuf>,
     /// Of the topics that [`Self::apply`] makes.
@@ -62,6 +64,7 @@ impl Site {
             mqtt_broker: None,
             clock: None,
             sync: false,
+            volume: None,
             other_build: None,
             properties: None,
             servers: brokers.servers(),
@@ -101,12 +104,13 @@ impl Site {
             self.stages.insert(stage.id.to_string(), stage);
         }
         let options = KafkaOptions { kafka_bootstrap_servers: self.servers.clone(), kafka_properties: None };
-        let retention = Duration::from_secs(86_400);
+        let retention = self.volume.is_none().then_some(Duration::from_secs(86_400));
         let layout = TopicLayout {
             create: true,
             partitions: self.partitions as u16,
             replicas: None,
             retention,
+            volume: self.volume,
             sync: self.sync,
         };
         let mut admin = Topics::new(&Kafka::new(&options).unwrap(), layout).unwrap();

@@ -30,6 +30,12 @@ server.properties: |
   # By default an idle broker syncs a record twice a second, and a file every 5 s, for followers that a lone one lacks.
   metadata.max.idle.interval.ms=0
   replica.high.watermark.checkpoint.interval.ms=60000
+  # The operator sets log.retention.bytes to fit the volume. At the defaults, six minutes' writes would come on top.
+  log.retention.check.interval.ms=30000
+  log.segment.delete.delay.ms=30000
+  # Each change of that limit adds to the metadata, of which only closed segments are deleted.
+  metadata.log.segment.bytes=16777216
+  metadata.max.retention.bytes=33554432
   # The default would take 128 MiB of the heap.
   log.cleaner.dedupe.buffer.size=33554432
   {{- if .Values.kafka.bundled.syncAll }}

@@ -163,11 +163,14 @@ spec:
             {{- end }}
             - --topics-create={{ .Values.topics.create }}
             - --topics-partitions={{ .Values.topics.partitions }}
-            - --topics-retention={{ .Values.topics.retention }}
+            {{- with .Values.topics.retention }}
+            - --topics-retention={{ . }}
+            {{- end }}
             {{- if include "swale.embedded" . }}
             - --embedded
             {{- else if not .Values.kafka.bootstrapServers }}
             - --topics-sync
+            - --topics-volume={{ .Values.kafka.bundled.storage.size }}
             {{- end }}
             {{- with .Values.engine.pool }}
             - --engine-pool={{ . }}

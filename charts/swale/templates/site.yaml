@@ -68,7 +68,9 @@ spec:
             - site
             - --plan=/etc/swale/plan/plan.json
             - --data=/data/swale
-            - --keep={{ $site.keep }}
+            {{- with $site.keep }}
+            - --keep={{ . }}
+            {{- end }}
             - --keep-mib={{ int $site.keepMib }}
             - --gateway-config=/etc/swale/gateway/{{ $config }}.json
             # As on Kafka, so that the broker's session carries on after a move.

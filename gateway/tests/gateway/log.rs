@@ -22,7 +22,7 @@ pub(crate) struct WatchedLog {
 impl WatchedLog {
     pub(crate) fn new(room: usize) -> Arc<Self> {
         let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let retention = Retention { keep: Duration::from_secs(3_600), bytes: 64 << 20 };
+        let retention = Retention { keep: Some(Duration::from_secs(3_600)), bytes: 64 << 20 };
         let mut store = Store::open(folder.path()).unwrap();
         store.load().unwrap();
         let disk = DiskLog::start(store, retention).unwrap();

@@ -11,9 +11,9 @@ use super::{Content, DiskError, in_force};
 /// How much a folder keeps.
 #[derive(Clone, Copy, Debug)]
 pub struct Retention {
-    /// For how long it keeps raw records. Only the time in which the site runs counts, so no wrong clock deletes
-    /// anything early.
-    pub keep: Duration,
+    /// For how long it keeps raw records, if not for as long as there is room. Only the time in which the site runs
+    /// counts, so no wrong clock deletes anything early.
+    pub keep: Option<Duration>,
     /// The most that the database may hold, unless what can't be deleted takes more than a quarter of it.
     pub bytes: u64,
 }
@@ -21,6 +21,8 @@ pub struct Retention {
 /// What is deleted together for want of room, in this order. The numbers are stored.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Tier {
+    /// Telemetry, measurements and the Splitters' topics go in one order of age, so that figures and calibrations can be
+    /// computed again equally far back.
     Raw = 0,
     Results = 1,
     /// And the hourly summaries.
@@ -42,7 +44,8 @@ impl Retention {
     /// Deletes the raw records that are older than `keep`.
     pub(super) fn expire(&self, connection: &Connection, uptime: i64) -> Result<(), DiskError> {
         const EXPIRED: &str = "blocks INDEXED BY blocks_by_age WHERE tier = ? AND latest < ? AND uptime < ?";
-        let (now, keep) = (Timestamp::now(), self.keep.as_millis() as i64);
+        let Some(keep) = self.keep else { return Ok(()) };
+        let (now, keep) = (Timestamp::now(), keep.as_millis() as i64);
         let limits = [Tier::Raw as i64, now.0 - keep, uptime - keep];
         let mut select = connection
             .prepare_cached(&format!("SELECT topic, max(next), max(latest) FROM {EXPIRED} GROUP BY topic"))?;

@@ -78,7 +78,7 @@ impl Writer {
     }
 
     fn checkpoint_interval(&self) -> Duration {
-        MAX_CHECKPOINT_INTERVAL.min(self.retention.keep / 4)
+        self.retention.keep.map_or(MAX_CHECKPOINT_INTERVAL, |keep| MAX_CHECKPOINT_INTERVAL.min(keep / 4))
     }
 
     fn is_checkpoint_due(&self, shared: &Shared) -> bool {

@@ -73,7 +73,7 @@ fn call<Answer: Decodable>(
     error_code: fn(&Answer) -> i16,
 ) -> io::Result<Answer> {
     let attempt = || {
-        let answer = exchange(stream, key, request)?;
+        let answer = exchange(stream, (key, VERSION), request)?;
         match ResponseError::try_from_code(error_code(&answer)) {
             Some(error) => Err(io::Error::other(error)),
             None => Ok(answer),
@@ -90,18 +90,18 @@ fn call<Answer: Decodable>(
 }
 
 /// On the wire, each message follows its length.
-fn exchange<Answer: Decodable>(
+pub(super) fn exchange<Answer: Decodable>(
     mut stream: &TcpStream,
-    key: ApiKey,
+    (key, version): (ApiKey, i16),
     request: &impl Encodable,
 ) -> io::Result<Answer> {
     let header = RequestHeader::default()
         .with_request_api_key(key as i16)
-        .with_request_api_version(VERSION)
+        .with_request_api_version(version)
         .with_client_id(Some(StrBytes::from_static_str("swale")));
     let mut sent = Vec::new();
-    header.encode(&mut sent, key.request_header_version(VERSION)).map_err(io::Error::other)?;
-    request.encode(&mut sent, VERSION).map_err(io::Error::other)?;
+    header.encode(&mut sent, key.request_header_version(version)).map_err(io::Error::other)?;
+    request.encode(&mut sent, version).map_err(io::Error::other)?;
     stream.write_all(&[&(sent.len() as u32).to_be_bytes(), &sent[..]].concat())?;
 
     let mut length = [0; 4];
@@ -109,6 +109,6 @@ fn exchange<Answer: Decodable>(
     let mut answer = Vec::new();
     stream.take(u32::from_be_bytes(length).into()).read_to_end(&mut answer)?;
     let answer = &mut &answer[..];
-    ResponseHeader::decode(answer, key.response_header_version(VERSION)).map_err(io::Error::other)?;
-    Answer::decode(answer, VERSION).map_err(io::Error::other)
+    ResponseHeader::decode(answer, key.response_header_version(version)).map_err(io::Error::other)?;
+    Answer::decode(answer, version).map_err(io::Error::other)
 }
