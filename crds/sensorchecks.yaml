@@ -65,6 +65,11 @@ spec:
                   suspend: false
                 description: How the resource runs. Nothing here changes its results or its ID.
                 properties:
+                  acceptIncompleteBefore:
+                    description: Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are gone.
+                    nullable: true
+                    pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}$
+                    type: string
                   pool:
                     description: Resources that name the same pool share a Deployment. By default the chart's `engine.pool`; if empty, none.
                     nullable: true
@@ -195,6 +200,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              historyFrom:
+                description: The timestamp from which a window or a Formula computes its history, after an edit or for a running total.
+                format: date-time
+                nullable: true
+                type: string
               inputs:
                 description: The topics that it reads.
                 items:
@@ -235,6 +245,11 @@ spec:
                 type: integer
               selector:
                 description: The label selector of those pods.
+                nullable: true
+                type: string
+              siteStart:
+                description: When the namespace's first resource started.
+                format: date-time
                 nullable: true
                 type: string
               startTime:

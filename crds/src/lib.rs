@@ -6,6 +6,7 @@ mod duration;
 mod editor_schema;
 mod input;
 mod kinds;
+mod lineage;
 mod names;
 mod override_words;
 mod plan;
@@ -21,6 +22,7 @@ mod site_alerts;
 mod site_plan;
 mod spelling;
 mod stage;
+mod start;
 mod status;
 
 pub use duration::Duration;
@@ -30,6 +32,7 @@ pub use kinds::{
     Kind, Parameters, actuator, anomaly_detector, calendar, device, error_model, formula, health_check,
     ingestion, inputs, pattern, rule, sensor_check, sink, splitter, statistic, threshold, window, windowed,
 };
+pub use lineage::Lineage;
 pub use names::{
     MicroserviceId, Quantity, SHARED_TOPICS, Topic, group_and_state_topic, is_one_resources_group,
     is_one_resources_topic, standing_topics, telemetry_topic,
@@ -43,8 +46,9 @@ pub use run_status::{RunState, RunStatus, SiteStatus};
 pub use runtime::{Runtime, StartFrom};
 pub use selection::{Glob, Selection, node_and_owners};
 pub use site_alerts::{DiskSpace, SiteAlerts, SiteFacts};
-pub use site_plan::{SitePlan, start_time};
-pub use stage::{Identity, Input, InvalidStage, Past, Stage, Upstream, tell_sinks_of_pasts};
+pub use site_plan::SitePlan;
+pub use stage::{Identity, Input, InvalidStage, Past, Stage, Upstream};
+pub use start::{Earlier, fill_in_times, start_time};
 pub use status::{Condition, Status};
 
 /// For `skip_serializing_if`, so that a field that was added later leaves the JSON of older resources as it was.

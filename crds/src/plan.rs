@@ -9,8 +9,8 @@ use crate::problem::{Cause, Problems};
 use crate::spelling::did_you_mean;
 use crate::stage::FORMAT_VERSION;
 use crate::{
-    Identity, Input, Kind, MicroserviceId, Parameters, Problem, Resource, ResourceId, Runtime, Stage, Topic,
-    group_and_state_topic,
+    Identity, Input, Kind, Lineage, MicroserviceId, Parameters, Problem, Resource, ResourceId, Runtime,
+    Stage, Topic, group_and_state_topic,
 };
 
 /// One resource's part in the plan.
@@ -93,7 +93,11 @@ impl Upstreams<'_> {
         let mut problems = Problems::default();
         runtime.check(&mut problems);
         let draft = resource.spec.draft(self, &mut problems);
-        let stage = draft.map(|draft| self.complete(resource, runtime, draft));
+        let mut stage = draft.map(|draft| self.complete(resource, runtime, draft));
+        if let Some(total) = stage.as_mut().filter(|stage| stage.is_running_total()) {
+            let planned = Vec::from_iter(self.running());
+            total.lineage = Some(Lineage::of(total, &planned, runtime.accepted_loss()));
+        }
         // The loser of a conflict is told so only once it is otherwise fit to run.
         if let Some(stage) = stage.as_ref().filter(|_| problems.0.is_empty()) {
             self.check_conflicts(stage, &mut problems);
@@ -133,6 +137,7 @@ impl Upstreams<'_> {
             move_time: None,
             site_start: None,
             history_from: None,
+            lineage: None,
             pasts: Vec::new(),
         }
     }

@@ -1,6 +1,11 @@
 //! How a resource is doing in the process that runs it.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
+use swale_events::Reach;
+
+use crate::Topic;
 
 /// The worst comes first. The names are the reasons of a resource's condition `Ready`.
 #[derive(
@@ -32,6 +37,9 @@ pub struct SiteStatus {
     pub revision: String,
     #[serde(flatten)]
     pub condition: RunStatus,
+    /// From an embedded site with a running total: how far back its topics go. One resource's status has them all.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub reaches: BTreeMap<Topic, Reach>,
 }
 
 impl RunState {

@@ -1,6 +1,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use jiff::civil::Date;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +24,10 @@ pub struct Runtime {
     /// Resources that name the same pool share a Deployment. By default the chart's `engine.pool`; if empty, none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pool: Option<String>,
+    /// Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are gone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = "^[0-9]{4}-[0-9]{2}-[0-9]{2}$"))]
+    accept_incomplete_before: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -68,6 +73,7 @@ impl Default for Runtime {
             suspend: false,
             start_from: StartFrom::Creation,
             pool: None,
+            accept_incomplete_before: None,
         }
     }
 }
@@ -83,7 +89,15 @@ impl Runtime {
             .map(|amounts| amounts.iter().map(|(name, amount)| (name.clone(), text(amount))).collect())
     }
 
+    pub(crate) fn accepted_loss(&self) -> Option<Date> {
+        Date::strptime("%Y-%m-%d", self.accept_incomplete_before.as_ref()?).ok()
+    }
+
     pub(crate) fn check(&self, problems: &mut Problems) {
+        if let (Some(text), None) = (&self.accept_incomplete_before, self.accepted_loss()) {
+            let message = format!("`{text}` is no date; write it like \"2026-04-20\"");
+            problems.invalid("spec.runtime.acceptIncompleteBefore", message);
+        }
         if self.replicas < 0 {
             problems.invalid("spec.runtime.replicas", "is negative; use 0 or more");
         }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use swale_events::Timestamp;
 
 use crate::stage::{FORMAT_VERSION, check_version, tell_sinks_of_pasts};
-use crate::{InvalidStage, ResourceId, ResourceSummary, Stage};
+use crate::{Earlier, InvalidStage, ResourceId, ResourceSummary, Stage, fill_in_times};
 
 /// As JSON, it is the file that the operator gives an embedded site, and a part of a data folder.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,6 +16,9 @@ pub struct SitePlan {
     pub paused: Vec<Stage>,
     /// The condition of each resource that is not simply running. One that can't run is only here.
     pub conditions: Vec<ResourceSummary>,
+    /// The stages have it too, but it outlasts a plan that has none.
+    #[serde(default, rename = "siteStart", skip_serializing_if = "Option::is_none")]
+    pub site_start: Option<Timestamp>,
 }
 
 impl Default for SitePlan {
@@ -26,8 +29,13 @@ impl Default for SitePlan {
 
 impl SitePlan {
     pub fn new(mut stages: Vec<Stage>, suspended: &[ResourceId]) -> Self {
-        let mut plan =
-            Self { version: FORMAT_VERSION, stages: Vec::new(), paused: Vec::new(), conditions: Vec::new() };
+        let mut plan = Self {
+            version: FORMAT_VERSION,
+            stages: Vec::new(),
+            paused: Vec::new(),
+            conditions: Vec::new(),
+            site_start: None,
+        };
         // A Sink takes events as they come, so a source that is stopped doesn't stop it.
         while let Some(next) = stages.iter().position(|stage| {
             !suspended.contains(&stage.id)
@@ -62,17 +70,29 @@ impl SitePlan {
         self.stages.iter().chain(&self.paused)
     }
 
-    /// Gives a start time to each stage that has none, by the operator's rule, as an edit of the `previous` plan.
-    pub fn set_start_times(&mut self, previous: &Self, now: Timestamp) {
-        for stage in self.stages.iter_mut().chain(&mut self.paused).filter(|stage| stage.start_time.is_none())
-        {
-            let earlier = previous.all_stages().find(|earlier| earlier.id == stage.id).and_then(|earlier| {
-                let inputs = earlier.inputs.iter().map(|input| input.topic.as_str());
-                Some((earlier.start_time?, stage.carries_on(&earlier.microservice_id, inputs)))
-            });
-            stage.start_time = Some(start_time(earlier, now));
+    /// Fills in its times by the operator's rules, as an edit of the `previous` plan, unless it has them already.
+    pub fn fill_in_times(&mut self, previous: &Self, now: Timestamp) {
+        let starts = previous.all_stages().filter_map(|stage| stage.start_time);
+        self.site_start = starts.chain(previous.site_start).min();
+        let has_times = self.all_stages().all(|stage| stage.start_time.is_some());
+        let stages = self.stages.iter_mut().chain(&mut self.paused);
+        if has_times {
+            tell_sinks_of_pasts(stages);
+        } else {
+            fill_in_times(stages, |id| previous.earlier(id), self.site_start, now);
         }
-        tell_sinks_of_pasts(self.stages.iter_mut().chain(&mut self.paused));
+        self.site_start = self.all_stages().filter_map(|stage| stage.start_time).chain(self.site_start).min();
+    }
+
+    fn earlier(&self, id: &ResourceId) -> Option<Earlier> {
+        Earlier::of(self.all_stages().find(|stage| stage.id == *id)?)
+    }
+
+    /// The running totals that it starts anew, as an edit of the `previous` plan.
+    pub fn edited_totals<'a>(&'a self, previous: &'a Self) -> impl Iterator<Item = &'a Stage> {
+        let is_edited =
+            |stage: &Stage| previous.earlier(&stage.id).is_some_and(|old| old.is_edited_into(stage));
+        self.all_stages().filter(move |stage| stage.is_running_total() && is_edited(stage))
     }
 
     /// Every resource with its condition, as the console shows it.
@@ -85,15 +105,5 @@ impl SitePlan {
             }
         }
         resources
-    }
-}
-
-/// When a computation starts, given its resource's earlier start time, and whether it [carries on](Stage::carries_on).
-pub fn start_time(earlier: Option<(Timestamp, bool)>, now: Timestamp) -> Timestamp {
-    match earlier {
-        Some((start, true)) => start,
-        // Engines take the later start for the newer computation, even if this machine's clock went back.
-        Some((start, false)) => now.max(start + 1),
-        None => now,
     }
 }

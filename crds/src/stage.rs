@@ -1,8 +1,12 @@
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use swale_events::{Timestamp, topics};
 
-use crate::{Kind, MicroserviceId, Parameters, ResourceId, StartFrom, Topic};
+use crate::window::Shape;
+use crate::windowed::{self, Emit};
+use crate::{Kind, Lineage, MicroserviceId, Parameters, ResourceId, StartFrom, Topic};
 
 pub(crate) const FORMAT_VERSION: u32 = 1;
 
@@ -42,6 +46,9 @@ pub struct Stage {
     /// For a window or a Formula whose history is to be computed again, as after an edit: the timestamp from which.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub history_from: Option<Timestamp>,
+    /// Of a running total.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lineage: Option<Lineage>,
     /// For a Sink that notifies: the resources that compute their pasts. They are filled in with the start times.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pasts: Vec<Past>,
@@ -55,7 +62,7 @@ pub struct Past {
 }
 
 /// Call it once all of a site's stages have their start times.
-pub fn tell_sinks_of_pasts<'a>(stages: impl Iterator<Item = &'a mut Stage>) {
+pub(crate) fn tell_sinks_of_pasts<'a>(stages: impl Iterator<Item = &'a mut Stage>) {
     let (sinks, others): (Vec<_>, Vec<_>) = stages.partition(|stage| stage.id.kind == Kind::Sink);
     let past_of = |stage: &&mut Stage| {
         let end = stage.start_time.filter(|_| stage.computes_its_past())?;
@@ -135,6 +142,42 @@ impl Stage {
     /// Whether it writes for the times before its start. An Actuator never does, as such a command could reach a device.
     pub fn computes_its_past(&self) -> bool {
         self.start_from == StartFrom::Earliest && self.id.kind != Kind::Actuator
+    }
+
+    fn windowed(&self) -> Option<&windowed::Parameters> {
+        match &self.parameters {
+            Parameters::WindowedAverage(given) | Parameters::WindowedStatistic(given) => Some(given),
+            _ => None,
+        }
+    }
+
+    /// Whether it can compute its results afterwards. Those that go out at each reading say what was known at the time.
+    pub fn can_compute_history(&self) -> bool {
+        self.windowed().map_or(self.id.kind == Kind::Formula, |given| {
+            given.emit == Emit::OnClose && !matches!(given.window.shape, Shape::Sliding { .. })
+        })
+    }
+
+    pub fn is_running_total(&self) -> bool {
+        self.windowed().is_some_and(|given| given.window.since().is_some())
+    }
+
+    /// Of a running total: when the season that holds `time` began, or its only one begins.
+    pub fn season_start(&self, time: Timestamp) -> Option<Timestamp> {
+        let Shape::Days { time_zone, starts_at, since: Some(since), .. } = &self.windowed()?.window.shape
+        else {
+            return None;
+        };
+        let zone = TimeZone::get(time_zone).ok()?;
+        let start_in = |year| {
+            let day = Date::new(year, since.month, since.day).ok()?;
+            Some(Timestamp::from(zone.to_timestamp(day.to_datetime(*starts_at)).ok()?))
+        };
+        if let Some(year) = since.year {
+            return start_in(year);
+        }
+        let year = zone.to_datetime(time.civil()?).year();
+        start_in(year).filter(|start| *start <= time).or_else(|| start_in(year - 1))
     }
 
     /// Changes with any part of it.

@@ -24,6 +24,12 @@ pub struct Status {
     /// When the present computation began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_time: Option<jiff::Timestamp>,
+    /// The timestamp from which a window or a Formula computes its history, after an edit or for a running total.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub history_from: Option<jiff::Timestamp>,
+    /// When the namespace's first resource started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub site_start: Option<jiff::Timestamp>,
     /// The pool that it runs in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pool: Option<String>,
@@ -73,6 +79,8 @@ impl Default for Status {
             inputs: Vec::new(),
             outputs: Vec::new(),
             start_time: None,
+            history_from: None,
+            site_start: None,
             pool: None,
             move_time: None,
             last_good_spec: None,

@@ -7,11 +7,12 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde::Deserialize;
 use serde_json::json;
-use swale_crds::{API_VERSION, Cause, Kind, Planned, ResourceId, Runtime, Stage, Status, Topic};
+use swale_crds::{API_VERSION, Cause, Earlier, Kind, Planned, ResourceId, Runtime, Stage, Status, Topic};
 use swale_events::Timestamp;
 
 use crate::edits::{Edits, Versions};
 use crate::status::Readiness;
+use crate::totals::{self, Reaches};
 
 pub(crate) struct DesiredState {
     pub(crate) id: ResourceId,
@@ -35,6 +36,12 @@ impl DesiredState {
         let Self { planned, recorded, .. } = self;
         (planned.start_time, planned.move_time) != (recorded.start_time, recorded.move_time)
     }
+
+    /// Its stage, if that is a running total which this pass starts anew after an edit.
+    pub(crate) fn edited_total(&self) -> Option<&Stage> {
+        let stage = &self.outcome.as_ref().ok()?.stage;
+        (stage.is_running_total() && earlier(&self.recorded)?.is_edited_into(stage)).then_some(stage)
+    }
 }
 
 pub(crate) struct Work {
@@ -53,11 +60,25 @@ impl Work {
     }
 }
 
+/// What the operator knows of the site's past, beside the resources' statuses.
+pub(crate) struct SitePast {
+    /// It is remembered, so that it outlasts the deletion of every resource.
+    pub(crate) start: Option<Timestamp>,
+    pub(crate) reaches: Reaches,
+}
+
+impl Default for SitePast {
+    fn default() -> Self {
+        Self { start: None, reaches: Ok(BTreeMap::new()) }
+    }
+}
+
 /// The desired state of each resource that isn't being deleted. `obstacle` says what keeps a stage from using its topics.
 pub(crate) fn desired_states(
     objects: &[(Kind, Arc<DynamicObject>)],
     topic_prefix: &str,
     obstacle: &dyn Fn(&Stage) -> Option<Readiness>,
+    past: &SitePast,
     now: Timestamp,
 ) -> Vec<DesiredState> {
     let (mut resources, mut found) = (Vec::new(), BTreeMap::new());
@@ -69,24 +90,44 @@ pub(crate) fn desired_states(
         resources.push(Versions::new(id.clone(), manifest, recorded.last_good_spec.as_ref()));
         found.insert(id, (object.clone(), recorded));
     }
-    let (mut trial, mut refusals) = Edits { resources: &resources, topic_prefix, obstacle }.settle();
+    let starts = found.values().flat_map(|(_, recorded)| [recorded.site_start, recorded.start_time]);
+    let site_start = starts.flatten().map(Timestamp::from).chain(past.start).min();
+    let earlier_of = |id: &ResourceId| earlier(&found.get(id)?.1);
+    let loss = |stage: &Stage| {
+        if !stage.is_running_total() || !earlier_of(&stage.id)?.is_edited_into(stage) {
+            return None;
+        }
+        let mut total = stage.clone();
+        total.site_start = site_start;
+        totals::obstacle(&total, &past.reaches, now)
+    };
+    let any_obstacle = |stage: &Stage| obstacle(stage).or_else(|| loss(stage));
+    let (mut trial, mut refusals) =
+        Edits { resources: &resources, topic_prefix, obstacle: &any_obstacle }.settle();
     let work = |Planned { id, runtime, outcome }| Some((id, Work { stage: outcome.ok()?, runtime }));
     let mut works: BTreeMap<_, _> = trial.plan.drain(..).filter_map(work).collect();
+    // Where no spec can be held back, as when a source is deleted and comes back changed, the total waits with its state.
+    let waiting: BTreeMap<_, _> =
+        works.iter().filter_map(|(id, work)| Some((id.clone(), loss(&work.stage)?))).collect();
+    works.retain(|id, _| !waiting.contains_key(id));
+    swale_crds::fill_in_times(works.values_mut().map(|work| &mut work.stage), earlier_of, site_start, now);
     let running: BTreeSet<_> = works.values().map(|work| work.stage.microservice_id.to_string()).collect();
 
     let added: BTreeSet<_> =
         works.keys().filter(|id| !found.contains_key(id)).map(|id| id.name.clone()).collect();
 
     let desired = |(id, (object, recorded)): (ResourceId, (Arc<DynamicObject>, Status))| {
-        let (mut planned, refusal, stalled) = (recorded.clone(), refusals.remove(&id), trial.readiness(&id));
-        let mut outcome = works.remove(&id).ok_or_else(|| stalled.cloned().unwrap_or_else(Readiness::stored));
-        match &mut outcome {
+        let (mut planned, refusal) = (recorded.clone(), refusals.remove(&id));
+        let stalled = waiting.get(&id).or(trial.readiness(&id));
+        let outcome = works.remove(&id).ok_or_else(|| stalled.cloned().unwrap_or_else(Readiness::stored));
+        match &outcome {
             Ok(Work { stage, .. }) => {
-                stage.start_time = Some(start_time(&recorded, stage, now));
                 planned.microservice_id = Some(stage.microservice_id.to_string());
                 planned.inputs = names(stage.input_topics());
                 planned.outputs = names(stage.output_topics());
                 planned.start_time = stage.start_time.and_then(Timestamp::civil);
+                planned.history_from = stage.history_from.and_then(Timestamp::civil);
+                planned.site_start = stage.site_start.and_then(Timestamp::civil);
             }
             // Once another resource does its work, carrying on would repeat that one's events.
             Err(readiness)
@@ -104,16 +145,16 @@ pub(crate) fn desired_states(
         let lacks_health_check = id.kind == Kind::Ingestion && added.contains(&id.name);
         DesiredState { id, object, recorded, planned, outcome, refusal, lacks_health_check }
     };
-    let mut states: Vec<_> = found.into_iter().map(desired).collect();
-    let works = states.iter_mut().filter_map(|state| state.outcome.as_mut().ok());
-    swale_crds::tell_sinks_of_pasts(works.map(|work| &mut work.stage));
-    states
+    found.into_iter().map(desired).collect()
 }
 
-fn start_time(recorded: &Status, stage: &Stage, now: Timestamp) -> Timestamp {
-    let id = recorded.microservice_id.as_deref().unwrap_or_default();
-    let carries_on = stage.carries_on(id, recorded.inputs.iter().map(String::as_str));
-    swale_crds::start_time(recorded.start_time.map(|start| (start.into(), carries_on)), now)
+fn earlier(recorded: &Status) -> Option<Earlier> {
+    Some(Earlier {
+        microservice_id: recorded.microservice_id.clone().unwrap_or_default(),
+        inputs: recorded.inputs.clone(),
+        start_time: recorded.start_time?.into(),
+        history_from: recorded.history_from.map(Timestamp::from),
+    })
 }
 
 fn names(topics: Vec<&Topic>) -> Vec<String> {

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use swale_crds::{Cause, Planned, Problem, Resource, ResourceId, Runtime, Stage};
 
 use crate::status::{Phase, Readiness};
+use crate::totals;
 
 /// The specs that one resource could run with.
 pub(crate) struct Versions {
@@ -132,7 +133,7 @@ impl Edits<'_> {
         let plan = swale_crds::plan(&resources, self.topic_prefix);
         for Planned { id, outcome, .. } in &plan {
             let readiness = match outcome {
-                Ok(stage) => (self.obstacle)(stage).filter(|readiness| readiness.phase == Phase::Stalled),
+                Ok(stage) => (self.obstacle)(stage).filter(holds_edits_back),
                 Err(problems) => Some(Readiness::of_problems(problems)),
             };
             stalled.extend(readiness.map(|readiness| (id.clone(), readiness)));
@@ -141,7 +142,15 @@ impl Edits<'_> {
     }
 }
 
+/// A lost total can't be brought back, so an edit also waits while that isn't known.
+fn holds_edits_back(obstacle: &Readiness) -> bool {
+    obstacle.phase == Phase::Stalled || obstacle.reason == totals::REASON
+}
+
 fn would_stop(other: &ResourceId, readiness: &Readiness) -> Readiness {
+    if readiness.reason == totals::REASON {
+        return readiness.clone();
+    }
     let reason = if readiness.is(Cause::Conflict) { readiness.reason } else { "InUse" };
     let message = format!(
         "this edit would stop {other} ({}); undo it, or change or delete that resource too",

@@ -14,6 +14,7 @@ use swale_crds::{ResourceSummary, SitePlan};
 use crate::desired::{DesiredState, Work};
 use crate::site_status::{self, Statuses};
 use crate::status::{Phase, Readiness};
+use crate::totals::Reaches;
 use crate::workload::{MANAGER, SECRETS};
 
 const SITE: &str = "swale-site";
@@ -41,6 +42,12 @@ impl EmbeddedSite {
             pods.into_iter().filter(|pod| pod.metadata.deletion_timestamp.is_none()).map(Arc::new).collect();
         let statuses = site_status::ask(pods.first().map(Arc::as_ref)).await;
         Ok(Self { client: client.clone(), namespace: namespace.into(), deployment, pods, statuses })
+    }
+
+    pub(crate) fn reaches(&self) -> Reaches {
+        let statuses = self.statuses.as_ref().map_err(|cause| format!("{SITE} doesn't answer: {cause}"))?;
+        let reaches = statuses.values().map(|status| &status.reaches).find(|reaches| !reaches.is_empty());
+        reaches.cloned().ok_or_else(|| format!("{SITE} has yet to say which readings it keeps"))
     }
 
     pub(crate) fn readiness(&self, work: &Work, plan: &SitePlan) -> Readiness {

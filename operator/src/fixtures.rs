@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use swale_crds::{Kind, Stage};
 use swale_events::Timestamp;
 
-use crate::desired::{DesiredState, desired_states};
+use crate::desired::{DesiredState, SitePast, desired_states};
 use crate::status::{Phase, Readiness};
 use crate::workload::{EnginePod, Workload};
 
@@ -23,6 +23,7 @@ pub(crate) struct Namespace {
     pub(crate) missing_topic: Option<&'static str>,
     pub(crate) is_kafka_away: bool,
     pub(crate) default_pool: &'static str,
+    pub(crate) past: SitePast,
 }
 
 impl Namespace {
@@ -69,7 +70,7 @@ impl Namespace {
     /// Records what is planned at `now` in every status.
     pub(crate) fn desired_states(&mut self, now: i64) -> Vec<DesiredState> {
         let mut desired_states =
-            desired_states(&self.objects, "", &|stage| self.obstacle(stage), Timestamp(now));
+            desired_states(&self.objects, "", &|stage| self.obstacle(stage), &self.past, Timestamp(now));
         crate::pools::place(&mut desired_states, self.default_pool, Timestamp(now));
         self.objects.retain(|(_, object)| object.metadata.deletion_timestamp.is_none());
         for desired in &desired_states {

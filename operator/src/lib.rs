@@ -27,6 +27,7 @@ mod site_status;
 mod status;
 mod tokens;
 mod topics;
+mod totals;
 mod workload;
 
 pub use device_secret::DeviceSecret;

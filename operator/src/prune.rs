@@ -10,7 +10,7 @@ use swale_events::Timestamp;
 use swale_log::kafka::Inventory;
 
 use crate::Error;
-use crate::desired::desired_states;
+use crate::desired::{SitePast, desired_states};
 
 /// Those of `all` that are named as Swale names them under `topic_prefix`, and belong to no resource in the namespace.
 pub async fn leftovers(
@@ -31,7 +31,7 @@ pub async fn leftovers(
 
 fn unowned(mut all: Inventory, objects: &[(Kind, Arc<DynamicObject>)], prefix: &str) -> Inventory {
     let mut owned = BTreeSet::new();
-    for desired in desired_states(objects, prefix, &|_| None, Timestamp::now()) {
+    for desired in desired_states(objects, prefix, &|_| None, &SitePast::default(), Timestamp::now()) {
         // What it last ran with counts too: a stalled resource carries on from there once it is mended.
         for status in [desired.recorded, desired.planned] {
             for owner in status.microservice_id.into_iter().chain([desired.id.as_owner()]) {

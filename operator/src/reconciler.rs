@@ -7,19 +7,21 @@ use swale_events::Timestamp;
 use crate::Options;
 use crate::applier::Applier;
 use crate::cache::Snapshot;
-use crate::desired::{DesiredState, desired_states};
+use crate::desired::{DesiredState, SitePast, desired_states};
 use crate::embedded::{EmbeddedSite, site_plan};
 use crate::plan_publisher::PlanPublisher;
 use crate::pools;
 use crate::status::Readiness;
 use crate::topics::TopicChecker;
+use crate::totals::ReachFinder;
 
 pub(crate) struct Reconciler {
     topic_prefix: String,
     default_pool: String,
     applier: Applier,
     /// None for an embedded site.
-    kafka: Option<(TopicChecker, PlanPublisher)>,
+    kafka: Option<(TopicChecker, ReachFinder, PlanPublisher)>,
+    site_start: Option<Timestamp>,
 }
 
 impl Reconciler {
@@ -27,22 +29,28 @@ impl Reconciler {
         client: Client,
         namespace: String,
         options: Options,
-        kafka: Option<(TopicChecker, PlanPublisher)>,
+        kafka: Option<(TopicChecker, ReachFinder, PlanPublisher)>,
     ) -> Self {
         let applier = Applier::new(client, namespace, options.engine_pod);
-        Self { topic_prefix: options.topic_prefix, default_pool: options.engine_pool, applier, kafka }
+        Self {
+            topic_prefix: options.topic_prefix,
+            default_pool: options.engine_pool,
+            applier,
+            kafka,
+            site_start: None,
+        }
     }
 
     /// Another operator may have led since the last pass.
     pub(crate) fn begin_term(&mut self) {
-        if let Some((_, plan_publisher)) = &mut self.kafka {
+        if let Some((.., plan_publisher)) = &mut self.kafka {
             plan_publisher.begin_term();
         }
     }
 
     /// Returns how many resources failed. The next pass tries them again.
     pub(crate) async fn pass(&mut self, snapshot: &Snapshot) -> u64 {
-        let Some((topics, plan_publisher)) = &mut self.kafka else {
+        let Some((topics, reach_finder, plan_publisher)) = &mut self.kafka else {
             return match self.pass_for_site(snapshot).await {
                 Ok(()) => 0,
                 // The snapshot was behind, and the change that it missed brings another pass.
@@ -53,7 +61,9 @@ impl Reconciler {
                 }
             };
         };
-        let mut desired_states = plan(topics, &self.topic_prefix, snapshot).await;
+        let mut desired_states =
+            plan(topics, reach_finder, &self.topic_prefix, snapshot, self.site_start).await;
+        self.site_start = site_start(&desired_states).or(self.site_start);
         pools::place(&mut desired_states, &self.default_pool, Timestamp::now());
         let failures = self
             .applier
@@ -65,29 +75,42 @@ impl Reconciler {
         failures
     }
 
-    async fn pass_for_site(&self, snapshot: &Snapshot) -> kube::Result<()> {
-        let desired_states = allowed_states(snapshot, "", &|_| None, Timestamp::now());
-        let (plan, site) = (
-            site_plan(&desired_states),
-            EmbeddedSite::look(&self.applier.client, &self.applier.namespace).await?,
-        );
+    async fn pass_for_site(&mut self, snapshot: &Snapshot) -> kube::Result<()> {
+        let site = EmbeddedSite::look(&self.applier.client, &self.applier.namespace).await?;
+        let past = SitePast { start: self.site_start, reaches: site.reaches() };
+        let desired_states = allowed_states(snapshot, "", &|_| None, &past, Timestamp::now());
+        self.site_start = site_start(&desired_states).or(self.site_start);
+        let plan = site_plan(&desired_states);
         // The start times are stored before the site has them, or an operator that died in between would choose others.
         self.applier.report_all(snapshot, &desired_states, |work| site.readiness(work, &plan)).await?;
         site.hand_over(&plan).await
     }
 }
 
-/// Makes sure of the topics too. An edit is held back while one of its topics can't be used.
-async fn plan(topics: &mut TopicChecker, prefix: &str, snapshot: &Snapshot) -> Vec<DesiredState> {
+/// Makes sure of the topics too. An edit is held back while one of its topics can't be used, or it would lose a total.
+async fn plan(
+    topics: &mut TopicChecker,
+    reach_finder: &mut ReachFinder,
+    prefix: &str,
+    snapshot: &Snapshot,
+    site_start: Option<Timestamp>,
+) -> Vec<DesiredState> {
     let now = Timestamp::now();
-    let hoped = allowed_states(snapshot, prefix, &|_| None, now);
+    let mut past = SitePast { start: site_start, ..SitePast::default() };
+    let hoped = allowed_states(snapshot, prefix, &|_| None, &past, now);
     topics.ensure(stages(&hoped)).await;
-    if stages(&hoped).all(|stage| topics.obstacle(stage).is_none()) {
+    let totals = Vec::from_iter(hoped.iter().filter_map(DesiredState::edited_total));
+    if totals.is_empty() && stages(&hoped).all(|stage| topics.obstacle(stage).is_none()) {
         return hoped;
     }
-    let possible = allowed_states(snapshot, prefix, &|stage| topics.obstacle(stage), now);
+    past.reaches = reach_finder.find(&totals, now).await;
+    let possible = allowed_states(snapshot, prefix, &|stage| topics.obstacle(stage), &past, now);
     topics.ensure(stages(&hoped).chain(stages(&possible))).await;
     possible
+}
+
+fn site_start(desired_states: &[DesiredState]) -> Option<Timestamp> {
+    stages(desired_states).find_map(|stage| stage.site_start)
 }
 
 /// An edit to a Secret that Sinks may not mount is held back, and a Sink that is left with one stops.
@@ -95,10 +118,11 @@ fn allowed_states(
     Snapshot { resources, sink_secrets, .. }: &Snapshot,
     prefix: &str,
     obstacle: &dyn Fn(&Stage) -> Option<Readiness>,
+    past: &SitePast,
     now: Timestamp,
 ) -> Vec<DesiredState> {
     let obstacle = |stage: &Stage| sink_secrets.obstacle(stage).or_else(|| obstacle(stage));
-    let mut states = desired_states(resources, prefix, &obstacle, now);
+    let mut states = desired_states(resources, prefix, &obstacle, past, now);
     sink_secrets.enforce(&mut states);
     states
 }

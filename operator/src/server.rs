@@ -12,6 +12,7 @@ use crate::cache::Cache;
 use crate::plan_publisher::PlanPublisher;
 use crate::reconciler::Reconciler;
 use crate::topics::TopicChecker;
+use crate::totals::ReachFinder;
 use crate::{Options, leader, tokens};
 
 /// Lets the changes of one `kubectl apply` gather into one pass.
@@ -40,6 +41,7 @@ pub async fn run(options: Options, kafka: Option<&Kafka>, service: Service) -> R
             .map_err(|error| Error::Kafka(error.into()))?;
         Ok((
             TopicChecker::new(topics, &options.topic_prefix),
+            ReachFinder::new(kafka, &service),
             PlanPublisher::new(kafka, &options.topic_prefix),
         ))
     };

@@ -147,6 +147,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              historyFrom:
+                description: The timestamp from which a window or a Formula computes its history, after an edit or for a running total.
+                format: date-time
+                nullable: true
+                type: string
               inputs:
                 description: The topics that it reads.
                 items:
@@ -187,6 +192,11 @@ spec:
                 type: integer
               selector:
                 description: The label selector of those pods.
+                nullable: true
+                type: string
+              siteStart:
+                description: When the namespace's first resource started.
+                format: date-time
                 nullable: true
                 type: string
               startTime:

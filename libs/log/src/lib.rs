@@ -12,6 +12,7 @@ mod history;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 mod log;
+mod reach;
 #[cfg(feature = "simulated")]
 pub mod simulated;
 mod transactional;
@@ -20,6 +21,7 @@ pub use clock::{Clock, SystemClock};
 pub use follow::{FollowEvent, follow};
 pub use history::{History, Series, SeriesQuery, Subject};
 pub use log::{Follower, Log, LogError, Progress, Record};
+pub use reach::{REACH_RECORDS, reach};
 pub use transactional::{
     Consumer, Delivered, Fingerprint, GroupCommit, GroupOffset, Isolation, Membership, Message, PartitionEnd,
     Producer, Properties, Route, Scanner, Source, TransactionalLog, Visit, VisitState, Watch,

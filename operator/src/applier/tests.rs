@@ -90,7 +90,7 @@ impl Cluster {
             pods: Vec::new(),
         };
         let obstacle = |stage: &Stage| self.namespace.obstacle(stage);
-        let desired = desired_states(&snapshot.resources, "", &obstacle, Timestamp(0));
+        let desired = desired_states(&snapshot.resources, "", &obstacle, &Default::default(), Timestamp(0));
         let earlier = self.server.lock().requests.len();
         self.failures = self.applier.apply_all(&snapshot, &desired, "", obstacle).await;
         let server = self.server.lock();

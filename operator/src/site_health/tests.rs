@@ -21,7 +21,13 @@ struct Passes<'a> {
 impl Passes<'_> {
     fn pass(&mut self) {
         self.now = self.now + 20_000;
-        let states = desired_states(&self.namespace.objects, &self.site.topic(""), &|_| None, self.now);
+        let states = desired_states(
+            &self.namespace.objects,
+            &self.site.topic(""),
+            &|_| None,
+            &Default::default(),
+            self.now,
+        );
         for desired in &states {
             let reason = desired.refusal.as_ref().map_or("Running", |refusal| refusal.reason);
             let ready = json!({

@@ -18,7 +18,7 @@ use crate::yaml;
 /// Everything that is wrong with the user's files, a line each.
 #[derive(Debug, Default, thiserror::Error)]
 #[error("{}", .0.join("\n"))]
-pub struct Invalid(Vec<String>);
+pub struct Invalid(pub(crate) Vec<String>);
 
 impl Invalid {
     pub(crate) fn new(file: &Path, message: impl fmt::Display) -> Self {

@@ -9,10 +9,11 @@ mod snapshot;
 mod supervisor;
 #[cfg(test)]
 mod tests;
+mod totals;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -106,6 +107,11 @@ impl Site {
             // An unattended machine must start, even if somebody has left a bad edit behind.
             Err(invalid) => (None, Some(refuse(&invalid))),
         };
+        // Only the open log can tell whether an edit of a running total may take effect, so the supervisor loads that.
+        let edits_a_total = |plan: &SitePlan| plan.edited_totals(&last_plan).next().is_some();
+        let must_check_edit = !plans.is_from_operator() && plan.as_ref().is_some_and(edits_a_total);
+        must_reload.fetch_or(must_check_edit, Ordering::Relaxed);
+        let plan = plan.filter(|_| !must_check_edit);
         let unusable = |cause| SiteError::Folder { folder: folder.clone(), cause };
         let (log, record, clock, downtime) =
             open_folder(&folder, retention, plans.is_trial(), plan).map_err(unusable)?;
@@ -138,6 +144,7 @@ impl Site {
             bad_edit,
             has_new_stages: true,
             is_editing: false,
+            reaches: Default::default(),
             checked: Instant::now(),
             statuses: Default::default(),
         };

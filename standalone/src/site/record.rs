@@ -39,7 +39,7 @@ impl SiteRecord {
         let mut previous = self.plan.clone();
         let may_return = |deleted: &&Deleted| !deleted.is_replaced && now - deleted.at < KEEP_DELETED_MILLIS;
         previous.paused.extend(self.deleted.iter().filter(may_return).map(|deleted| deleted.stage.clone()));
-        plan.set_start_times(&previous, now);
+        plan.fill_in_times(&previous, now);
         // A stage that belongs to its name keeps its state in any case.
         let computations = self.plan.all_stages().filter(|stage| stage.identity == Identity::Parameters);
         self.deleted.extend(computations.map(|stage| Deleted {

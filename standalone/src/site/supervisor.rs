@@ -20,6 +20,7 @@ use tokio::sync::watch;
 use super::clock::ClockWatch;
 use super::plans::{Plans, log_deletions};
 use super::record::{self, SiteRecord};
+use super::totals::{self, ReachReport};
 use crate::Invalid;
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
@@ -45,6 +46,7 @@ pub(super) struct Supervisor {
     pub(super) checked: Instant,
     /// What the pool has last said.
     pub(super) statuses: BTreeMap<String, SiteStatus>,
+    pub(super) reaches: ReachReport,
 }
 
 /// Logs why an edit can't take effect, and gives that as a sentence.
@@ -89,6 +91,12 @@ impl Supervisor {
             self.checked = Instant::now();
             self.measure();
             self.delete_old_state();
+            if self.plans.is_from_operator()
+                && !self.is_editing
+                && self.reaches.update(&self.log, &self.record.plan)
+            {
+                self.report();
+            }
             if self.service.health.stuck(Instant::now()).is_empty() {
                 // Without systemd this does nothing.
                 let _ = sd_notify::notify(&[NotifyState::Watchdog]);
@@ -98,7 +106,14 @@ impl Supervisor {
 
     fn reload(&mut self) {
         let before = self.record.plan.clone();
-        let loaded = self.plans.load(&before);
+        let mut loaded = self.plans.load(&before);
+        // The operator has checked its own plans.
+        if let Ok(Some(plan)) = &loaded
+            && !self.plans.is_from_operator()
+            && let Err(loss) = totals::check_edit(&self.log, plan, &before)
+        {
+            loaded = Err(loss);
+        }
         self.bad_edit = loaded.as_ref().err().map(refuse);
         if let Ok(Some(plan)) = loaded {
             self.record.adopt(plan, Timestamp::now());
@@ -169,6 +184,7 @@ impl Supervisor {
         summary.problems.extend(self.bad_edit.clone());
         self.log.announce(&Record::of(topics::PLAN, topics::PLAN_KEY, Timestamp::now(), &summary));
         if self.plans.is_from_operator() {
+            self.reaches.add_to(&mut statuses);
             self.service.set_status(serde_json::json!(statuses).to_string());
         }
         let bad_edit = self.bad_edit.clone();

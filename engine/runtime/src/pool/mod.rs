@@ -151,7 +151,10 @@ impl Pool {
             let of_tasks = self.tasks_of(&resource.stage).map(|task| resource.condition(task));
             let conditions = obstacle.clone().into_iter().chain(outside).chain(of_tasks);
             let condition = conditions.min_by_key(|condition| condition.reason).unwrap_or_default();
-            (resource.stage.id.to_string(), SiteStatus { revision: resource.revision().into(), condition })
+            (
+                resource.stage.id.to_string(),
+                SiteStatus { revision: resource.revision().into(), condition, reaches: BTreeMap::new() },
+            )
         };
         self.entries.iter().map(status).collect()
     }
