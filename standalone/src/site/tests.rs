@@ -57,7 +57,7 @@ impl Folder {
 }
 
 fn start(store: Store) -> DiskLog {
-    DiskLog::start(store, Retention { keep: Duration::from_secs(86_400), bytes: 64 << 20 }).unwrap()
+    DiskLog::start(store, Retention { keep: Some(Duration::from_secs(86_400)), bytes: 64 << 20 }).unwrap()
 }
 
 #[test]
