@@ -45,6 +45,14 @@ spec:
                 items:
                   description: A reading is converted to the quantity's unit, then scaled, and then the offset is added.
                   properties:
+                    from:
+                      description: The first timestamp that it is for, such as 2026-06-01. With `from` or `until` it changes stored readings too.
+                      maxLength: 64
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write it like 2026-06-01, 2026-06-01T10:00 (both in UTC) or 2026-06-01T10:00+02:00
+                        rule: self.matches('^[0-9]{4}-[0-9]{2}-[0-9]{2}([Tt ].+)?$')
                     nodeGroupId:
                       description: The node's group. By default any.
                       maxLength: 128
@@ -85,6 +93,14 @@ spec:
                       x-kubernetes-validations:
                       - message: must have 1 to 128 bytes
                         rule: self != '' && size(bytes(self)) <= 128
+                    until:
+                      description: The first timestamp that it is no longer for.
+                      maxLength: 64
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write it like 2026-06-01, 2026-06-01T10:00 (both in UTC) or 2026-06-01T10:00+02:00
+                        rule: self.matches('^[0-9]{4}-[0-9]{2}-[0-9]{2}([Tt ].+)?$')
                   required:
                   - nodeId
                   - quantity
@@ -100,6 +116,56 @@ spec:
                 x-kubernetes-validations:
                 - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                   rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
+              exclusions:
+                description: Readings that are not to be used.
+                items:
+                  description: Gives a node's readings the quality Bad, those that are stored too.
+                  properties:
+                    from:
+                      description: The first timestamp that it is for, such as 2026-06-01. By default the node's first.
+                      maxLength: 64
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write it like 2026-06-01, 2026-06-01T10:00 (both in UTC) or 2026-06-01T10:00+02:00
+                        rule: self.matches('^[0-9]{4}-[0-9]{2}-[0-9]{2}([Tt ].+)?$')
+                    nodeGroupId:
+                      description: The node's group. By default any.
+                      maxLength: 128
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must have 1 to 128 bytes
+                        rule: self != '' && size(bytes(self)) <= 128
+                    nodeId:
+                      description: The node; for a tag, the one that the tag names.
+                      maxLength: 128
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must have 1 to 128 bytes
+                        rule: self != '' && size(bytes(self)) <= 128
+                    quantity:
+                      description: One of this Ingestion's quantities. By default all.
+                      maxLength: 40
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: use a-z, 0-9 and _, starting with a letter
+                        rule: self.matches('^[a-z][a-z0-9_]*$')
+                    until:
+                      description: The first timestamp that it is no longer for. By default it has no end.
+                      maxLength: 64
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write it like 2026-06-01, 2026-06-01T10:00 (both in UTC) or 2026-06-01T10:00+02:00
+                        rule: self.matches('^[0-9]{4}-[0-9]{2}-[0-9]{2}([Tt ].+)?$')
+                  required:
+                  - nodeId
+                  type: object
+                maxItems: 2000
+                nullable: true
+                type: array
               maxClockSkew:
                 description: How far ahead a device's clock may be before its readings are refused. By default 1m.
                 maxLength: 32
@@ -277,12 +343,14 @@ spec:
               rule: '[self.quantities.transformMapEntry(i, q, has(q.aliases), q.aliases.transformMapEntry(j, a, {a.lowerAscii(): i}))].all(known, self.quantities.all(i, q, known[?q.name].orValue(i) == i)) && size(self.quantities.transformMapEntry(i, q, {q.name: 0})) >= 0'
             - message: a tag is listed twice; remove one
               rule: '!has(self.tags) || size(self.tags.transformMapEntry(i, t, {t.tag.lowerAscii(): 0})) >= 0'
-            - message: a node has two calibrations of one quantity; merge them
-              rule: '!has(self.calibrations) || size(self.calibrations.transformMapEntry(i, c, {c.quantity + ''\n'' + c.nodeId + ''\n'' + (has(c.nodeGroupId) ? c.nodeGroupId : ''''): 0})) >= 0'
+            - message: a node has two calibrations of one quantity; merge them, or give one dates
+              rule: '!has(self.calibrations) || size(self.calibrations.transformMapEntry(i, c, !has(c.from) && !has(c.until), {c.quantity + ''\n'' + c.nodeId + ''\n'' + (has(c.nodeGroupId) ? c.nodeGroupId : ''''): 0})) >= 0'
             - message: a tag's quantity is not in spec.quantities; add it there
               rule: '!has(self.tags) || [self.quantities.transformMapEntry(i, q, {q.name: 0})].all(known, self.tags.all(t, known[?t.quantity].hasValue()))'
             - message: a calibration's quantity is not in spec.quantities; add it there
               rule: '!has(self.calibrations) || [self.quantities.transformMapEntry(i, q, {q.name: 0})].all(known, self.calibrations.all(c, known[?c.quantity].hasValue()))'
+            - message: an exclusion's quantity is not in spec.quantities; add it there
+              rule: '!has(self.exclusions) || [self.quantities.transformMapEntry(i, q, {q.name: 0})].all(known, self.exclusions.all(e, !has(e.quantity) || known[?e.quantity].hasValue()))'
           status:
             default:
               observedGeneration: -1

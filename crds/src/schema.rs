@@ -63,6 +63,7 @@ text_schema!(
     40,
     [("self.matches('^[a-z][a-z0-9_]*$')", "use a-z, 0-9 and _, starting with a letter")]
 );
+text_schema!(Time, 64, [("self.matches('^[0-9]{4}-[0-9]{2}-[0-9]{2}([Tt ].+)?$')", TIME)]);
 text_schema!(Text, 128, [("self != '' && size(bytes(self)) <= 128", "must have 1 to 128 bytes")]);
 text_schema!(
     Results,
@@ -124,6 +125,8 @@ pub(crate) fn is_variable(name: &str) -> bool {
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
+pub(crate) const TIME: &str =
+    "write it like 2026-06-01, 2026-06-01T10:00 (both in UTC) or 2026-06-01T10:00+02:00";
 pub(crate) const URL: &str = "write it like https://host/path, and keep any password in a Secret";
 pub(crate) const PLAIN: &str = "use up to 63 letters, digits, `.`, `_` and `-`";
 

@@ -126,7 +126,11 @@ impl super::Spec for Spec {
             microservice_id: MicroserviceId::new(format!("health_check_{}", id.name), &[]),
             parameters: super::Parameters::HealthCheck(Parameters {
                 from: self.from.clone(),
-                ingestion: ingestion::Parameters { calibrations: Vec::new(), ..given.clone() },
+                ingestion: ingestion::Parameters {
+                    calibrations: Vec::new(),
+                    exclusions: Vec::new(),
+                    ..given.clone()
+                },
                 watches,
             }),
             // Readings from a clock that is ahead, or not set, get no further than a dead letter.

@@ -221,3 +221,40 @@ fn a_template_that_would_fail_or_has_a_field_of_no_event_is_refused_with_the_cau
     let sound = "{% for key in keys %}{{ loop.index }} {{ key[:9] | upper }}{% endfor %} {{ window.end | time }} {{ extraData.rssi }}";
     beside_site("Sink/a", &format!("{{inputs: [{{alerts: Info}}], {}}}", webhook(sound))).unwrap();
 }
+
+#[test]
+fn the_dates_of_calibrations_are_read_as_people_write_them_and_may_not_overlap() {
+    let planned = |dates: &[&str]| {
+        let entries =
+            Vec::from_iter(dates.iter().map(|dates| format!("{{nodeId: a, quantity: ph, {dates}}}")));
+        beside_site(
+            "Ingestion/soil",
+            &format!("{{quantities: [{{name: ph}}], calibrations: [{}]}}", entries.join(",")),
+        )
+    };
+    let id = |dates: &str| planned(&[dates]).unwrap().microservice_id;
+    for same in [
+        "2026-06-01 00:00",
+        "2026-06-01T00:00:00Z",
+        "2026-06-01T02:00+02:00",
+        "2026-06-01T03:00[Europe/Athens]",
+    ] {
+        assert_eq!(id(&format!("from: '{same}'")), id("from: 2026-06-01"), "{same}");
+    }
+    assert_ne!(id("from: 2026-06-02"), id("from: 2026-06-01"));
+    for (dates, field, words) in [
+        (
+            &["from: 2026-06-05", "until: 2026-06-06"][..],
+            "spec.calibrations[0].from",
+            "overlap, this and calibrations[1]",
+        ),
+        (&["from: 2026-06-05", "from: 2026-07-01"], "spec.calibrations[1].from", "overlap"),
+        (&["from: 2026-06-05, until: 2026-06-05"], "spec.calibrations[0].until", "give the next"),
+        (&["until: 2026-06-31"], "spec.calibrations[0].until", "is no time"),
+        (&["until: '2026-06-01T10:00[Athens]'"], "spec.calibrations[0].until", "is no time"),
+    ] {
+        let problems = planned(dates).unwrap_err();
+        assert_eq!(causes(&problems), [(field, Cause::InvalidSpec)]);
+        assert!(problems[0].message.contains(words), "{}", problems[0]);
+    }
+}

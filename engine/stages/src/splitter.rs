@@ -1,4 +1,5 @@
-//! Forwards the good readings of each quantity, byte for byte, to that quantity's output.
+//! Forwards the good readings of each quantity, byte for byte, to that quantity's output. It forwards every correction,
+//! since one that is not good withdraws a reading.
 
 use swale_crds::{Quantity, splitter};
 use swale_events::{Measurement, Reason, Timestamp};
@@ -39,7 +40,8 @@ impl Logic for Splitter {
     }
 
     fn receive(&mut self, measurement: &Measurement, incoming: Incoming<'_>, context: &mut Context<'_>) {
-        match self.port(measurement).filter(|_| measurement.quality.is_good()) {
+        match self.port(measurement).filter(|_| measurement.quality.is_good() || measurement.is_correction())
+        {
             Some(port) => {
                 context.out.emit_keyed(port, measurement.node_group_id.clone(), incoming.event.clone())
             }

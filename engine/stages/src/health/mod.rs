@@ -5,6 +5,7 @@
 mod finding;
 mod named;
 mod node;
+mod old_readings;
 mod watches;
 
 use foldhash::HashSet;
@@ -14,6 +15,7 @@ use swale_events::{Measurement, Name, Reason, Telemetry, Timestamp};
 
 use self::named::NamedNodes;
 use self::node::{Node, Sign, Sort};
+use self::old_readings::OldReadings;
 use self::watches::Watches;
 use crate::Catalogue;
 use crate::event::{Event, FromEvent};
@@ -33,6 +35,7 @@ pub(crate) struct HealthCheck {
     watches: Watches,
     nodes: HashTable<Key, Node>,
     named: NamedNodes,
+    old_readings: OldReadings,
     /// When a site with a data folder last started.
     started: Table<(), Timestamp>,
 }
@@ -60,6 +63,7 @@ impl HealthCheck {
             watches: Watches::new(&given.watches),
             nodes: HashTable::new(Tag::WatchedNodes),
             named: NamedNodes::new(),
+            old_readings: OldReadings::new(),
             started: Table::new(Tag::Started),
         }
     }
@@ -151,7 +155,7 @@ impl Logic for HealthCheck {
         Ok(match input {
             MEASUREMENTS => Measurement::from_event(event)
                 .ok()
-                .filter(|one| self.quantities.contains(&one.name))
+                .filter(|one| self.quantities.contains(&one.name) && !one.is_correction())
                 .map(|one| Arrival { received_at: one.received_at, timestamp: one.timestamp }),
             _ => self.refusal(event).map(|(_, arrival)| arrival),
         })
@@ -167,8 +171,12 @@ impl Logic for HealthCheck {
                 None => Sort::Number,
             };
             let sign = Sign { quantity, timestamp, sort };
-            if !reading.received_at.is_far_ahead_of(context.out.now) {
-                self.hear(&Key::of(reading), sign, context);
+            let (key, now) = (Key::of(reading), context.out.now);
+            let last = || self.nodes.get(&key)?.last_timestamp(quantity);
+            if !reading.received_at.is_far_ahead_of(now)
+                && !self.old_readings.is_history(&key, (timestamp, now), last)
+            {
+                self.hear(&key, sign, context);
             }
         } else if let Some((upload, Arrival { timestamp, .. })) = self.refusal(event) {
             let sensors =
@@ -193,6 +201,7 @@ impl Logic for HealthCheck {
     fn rewind(&mut self, context: &mut Context<'_>) {
         self.nodes.edit_all(|node| node.rewind(context.out.now));
         self.named.rewind(context.out.now);
+        self.old_readings.rewind(context.out.now);
         self.started.edit_all(|time| *time = context.out.now.min(*time));
     }
 
@@ -211,7 +220,7 @@ impl Logic for HealthCheck {
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {
-        vec![&mut self.nodes, &mut self.started, self.named.state()]
+        vec![&mut self.nodes, &mut self.started, self.named.state(), self.old_readings.state()]
     }
 
     /// Every node is looked at straight away, since the resources may have been edited.

@@ -126,6 +126,10 @@ impl Node {
         self.sensors.iter().map(|sensor| sensor.pace.heard()).max().unwrap_or(Timestamp::MIN)
     }
 
+    pub(super) fn last_timestamp(&self, quantity: &Name) -> Option<Timestamp> {
+        self.sensors.iter().find(|sensor| sensor.quantity == quantity).map(|sensor| sensor.pace.timestamp())
+    }
+
     pub(super) fn hear(&mut self, key: &Key, sign: Sign<'_>, watches: &Watches, now: Timestamp) {
         // A device that starts anew for each reading gives the same unset time for ever, and is heard all the same.
         let timestamp = if sign.sort == Sort::Refused { now } else { sign.timestamp };

@@ -11,6 +11,7 @@ use swale_units::{
     Certainty, Conversion, Split, factor_in, is_known, is_only_a_unit, splits, unconverted_unit_in,
 };
 
+use super::calibrations::Adjustment;
 use super::quantity::Quantity;
 use crate::conversions::Conversions;
 use crate::memo::Memo;
@@ -192,14 +193,13 @@ impl Catalogue {
             return None;
         }
         let node = found.node_id.as_deref().unwrap_or(node);
-        let unit = quantity.unit_of(reading, found.unit.as_deref(), group, node);
+        let adjustment =
+            quantity.calibrations.adjustment((group, node), None, Adjustment::default()).unwrap_or_default();
+        let unit = adjustment.unit_of(reading, found.unit.as_deref());
         Some(Usage {
             quantity: quantity.name.clone(),
             units: [unit.map(Name::from), quantity.unit.clone()],
-            is_refused: !is_state
-                && unit.is_none()
-                && found.doubt.is_some()
-                && !quantity.is_scaled(group, node),
+            is_refused: !is_state && unit.is_none() && found.doubt.is_some() && !adjustment.is_scaled(),
             node_id: found.node_id.clone(),
         })
     }

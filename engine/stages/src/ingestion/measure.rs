@@ -7,6 +7,7 @@ use compact_str::{CompactStringExt, format_compact};
 use swale_events::{Measurement, Name, Quality, Reading, Reason, State, Telemetry, Timestamp, limits};
 use swale_units::Conversion;
 
+use super::calibrations::Adjustment;
 use super::catalogue::{Catalogue, Match};
 use super::group_units::GroupUnits;
 use super::names::Names;
@@ -79,9 +80,11 @@ pub(super) struct Taken {
     pub(super) value: f64,
     unit: Option<Name>,
     quality: Quality,
+    /// Whether a dated calibration has had a say in it.
+    is_dated: bool,
 }
 
-impl Known<'_> {
+impl<'a> Known<'a> {
     pub(super) fn node(&self) -> &Name {
         self.found.node_id.as_ref().unwrap_or(&self.event.node_id)
     }
@@ -93,8 +96,9 @@ impl Known<'_> {
         sensors: &mut Sensors,
         units: &mut GroupUnits,
     ) -> Result<Option<Taken>, Refusal> {
-        let (group, quantity) = (self.event.group(), &self.quantity.name);
-        let mut taken = self.measure(self.node(), units)?;
+        let quantity = &self.quantity.name;
+        let adjustment = self.adjustment(self.node(), Adjustment::default()).unwrap_or_default();
+        let mut taken = self.measure(self.node(), adjustment, units)?;
         let sensor = self.given.sensor(self.event);
         let mut place =
             (Key { group: Some(self.event.group_name()), node: Some(self.node().clone()) }, quantity.clone());
@@ -104,19 +108,15 @@ impl Known<'_> {
             &Names { known: self, catalogue, is_part: false },
         );
         if verdict == Verdict::Apart {
-            let name = catalogue.part(&sensor, self.found);
-            let mut part = format_compact!("{}/{}", self.node(), name.trim_end_matches("[]"));
-            if name.contains(IN_SERIES) {
-                part = part.replace(IN_SERIES, ".").into();
-            }
+            let part = self.part(catalogue);
             if part.len() > limits::NAME_BYTES {
                 let message = format!(
                     "the node has several sensors of {quantity}, and `{part}` is too long for this one's ID; give it a node in `tags`"
                 );
                 return Err(Refusal::Rejected(Reason::TooLarge, message));
             }
-            if self.quantity.is_calibrated(group, &part) {
-                taken = self.measure(&part, units)?;
+            if let Some(own) = self.adjustment(&part, adjustment) {
+                taken = self.measure(&part, own, units)?;
             }
             (taken.node, place.0.node) = (part.clone(), Some(part));
             verdict = sensors.see(
@@ -128,7 +128,19 @@ impl Known<'_> {
         Ok((verdict != Verdict::Duplicate).then_some(taken))
     }
 
-    fn sighting<'a>(&self, name: &'a Name, taken: &Taken) -> Sighting<'a> {
+    /// The node that it gets if its node has several such sensors.
+    pub(super) fn part(&self, catalogue: &Catalogue) -> Name {
+        let sensor = self.given.sensor(self.event);
+        let name = catalogue.part(&sensor, self.found);
+        let part = format_compact!("{}/{}", self.node(), name.trim_end_matches("[]"));
+        if name.contains(IN_SERIES) { part.replace(IN_SERIES, ".").into() } else { part }
+    }
+
+    fn adjustment(&self, node: &str, inherited: Adjustment<'a>) -> Option<Adjustment<'a>> {
+        self.quantity.calibrations.adjustment((self.event.group(), node), Some(self.timestamp), inherited)
+    }
+
+    fn sighting<'n>(&self, name: &'n Name, taken: &Taken) -> Sighting<'n> {
         Sighting {
             name,
             is_by_pattern: self.found.is_by_pattern,
@@ -139,32 +151,45 @@ impl Known<'_> {
         }
     }
 
-    fn measure(&self, node: &Name, units: &mut GroupUnits) -> Result<Taken, Refusal> {
-        let (quantity, group) = (self.quantity, self.event.group());
+    fn measure(
+        &self,
+        node: &Name,
+        adjustment: Adjustment<'_>,
+        units: &mut GroupUnits,
+    ) -> Result<Taken, Refusal> {
+        let quantity = self.quantity;
         let ((value, quality), unit) = match self.given {
             Given::Number(reading) if quantity.is_missing(reading) => return Err(Refusal::Missing),
             Given::Number(reading) => {
                 let (unit, conversion) = match &quantity.unit {
-                    Some(own) => (Some(own.clone()), self.conversion_to(own, reading, node)?),
-                    None => self.unit_of_group(reading, node, units),
+                    Some(own) => (Some(own.clone()), self.conversion_to(own, reading, node, adjustment)?),
+                    None => self.unit_of_group(reading, adjustment, units),
                 };
-                (quantity.read(reading, conversion, group, node)?, unit)
+                (quantity.read(reading, conversion, adjustment)?, unit)
             }
             Given::Word(State { name, word, quality, .. }) => {
                 let value = quantity.value_of(name, word)?;
                 ((value, quantity.quality(value, *quality)), quantity.unit.clone())
             }
         };
-        Ok(Taken { node: node.clone(), value, unit, quality })
+        Ok(Taken { node: node.clone(), value, unit, quality, is_dated: adjustment.is_dated })
     }
 
-    /// Its measurement.
-    pub(super) fn event(&self, Taken { node, value, unit, quality }: Taken) -> Rc<Event> {
+    pub(super) fn event(&self, taken: Taken) -> Rc<Event> {
+        Event::from_measurement(self.measurement(taken))
+    }
+
+    /// Revision 0 marks one that a dated calibration or an exclusion has touched, and that an edit must so measure again.
+    #[inline]
+    pub(super) fn measurement(&self, Taken { node, value, unit, quality, is_dated }: Taken) -> Measurement {
+        let calibrations = &self.quantity.calibrations;
+        let excludes = |node: &str| calibrations.excludes((self.event.group(), node), self.timestamp);
+        let is_excluded = calibrations.has_exclusions() && (excludes(&node) || excludes(self.node()));
         let state = match self.given {
             Given::Number(_) => None,
             Given::Word(state) => Some(state.word.as_str().into()),
         };
-        Event::from_measurement(Measurement {
+        Measurement {
             name: self.quantity.name.clone(),
             value,
             unit,
@@ -173,19 +198,23 @@ impl Known<'_> {
             node_group_id: Some(self.event.group_name()),
             timestamp: self.timestamp,
             received_at: self.now,
-            quality,
+            quality: if is_excluded { Quality::Bad } else { quality },
+            revision: (is_dated || is_excluded).then_some(0),
             extra_data: self.event.extra_data.clone(),
             ..Measurement::default()
-        })
+        }
     }
 
     /// To the quantity's `own` unit.
-    fn conversion_to(&self, own: &str, reading: &Reading, node: &str) -> Result<Conversion, Refusal> {
-        let (quantity, group) = (self.quantity, self.event.group());
-        let message = match (
-            quantity.unit_of(reading, self.found.unit.as_deref(), group, node),
-            &self.found.doubt,
-        ) {
+    fn conversion_to(
+        &self,
+        own: &str,
+        reading: &Reading,
+        node: &str,
+        adjustment: Adjustment<'_>,
+    ) -> Result<Conversion, Refusal> {
+        let quantity = self.quantity;
+        let message = match (adjustment.unit_of(reading, self.found.unit.as_deref()), &self.found.doubt) {
             (Some(unit), _) => match quantity.conversion(unit) {
                 Some(conversion) => return Ok(conversion),
                 None => format!(
@@ -193,7 +222,7 @@ impl Known<'_> {
                     quantity.name
                 ),
             },
-            (None, Some(text)) if !quantity.is_scaled(group, node) => format!(
+            (None, Some(text)) if !adjustment.is_scaled() => format!(
                 "`{text}` in `{}` may be a unit, and is not understood as one of {}; say which unit the readings are in, \
                  with `calibrations: [{{nodeId: {node}, quantity: {}, unit: {own}}}]`, or give their `scale` there",
                 reading.name, quantity.name, quantity.name
@@ -207,16 +236,14 @@ impl Known<'_> {
     fn unit_of_group(
         &self,
         reading: &Reading,
-        node: &str,
+        adjustment: Adjustment<'_>,
         units: &mut GroupUnits,
     ) -> (Option<Name>, Conversion) {
-        let (quantity, group) = (self.quantity, self.event.group());
-        let stated =
-            quantity.unit_of(reading, self.found.unit.as_deref(), group, node).or(self.found.unit.as_deref());
-        let Some(unit) = stated.filter(|_| !quantity.is_rescaled(group, node)) else {
+        let stated = adjustment.unit_of(reading, self.found.unit.as_deref()).or(self.found.unit.as_deref());
+        let Some(unit) = stated.filter(|_| !adjustment.is_rescaled()) else {
             return (None, Conversion::NONE);
         };
-        let target = units.target(&[self.event.group_name(), quantity.name.clone()], unit, self.now);
+        let target = units.target(&[self.event.group_name(), self.quantity.name.clone()], unit, self.now);
         let (unit, conversion) = target.unwrap_or_else(|| (unit.into(), Conversion::NONE));
         (Some(unit), conversion)
     }

@@ -1,5 +1,6 @@
 //! Turns telemetry into measurements: once each, named, converted, checked, and with orderly times.
 
+mod calibrations;
 mod catalogue;
 mod group_units;
 mod measure;

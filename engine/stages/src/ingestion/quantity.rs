@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
-use swale_crds::ingestion::{Accepted, Calibration, Parameters, Range};
+use swale_crds::ingestion::{Accepted, Parameters, Range};
 use swale_events::{Name, Quality, Reading, Reason, State};
 use swale_units::{Certainty, Conversion, Converter, Split, is_known, looks_like_a_unit};
 
+use super::calibrations::{Adjustment, Calibrations};
 use crate::conversions::without_rounding_noise;
 use crate::key::is_same_name;
 use crate::memo::Memo;
@@ -19,8 +19,7 @@ pub(super) struct Quantity {
     missing_values: Vec<f64>,
     range: Range,
     states: BTreeMap<String, f64>,
-    /// By node; those for one group after the one for any.
-    calibrations: HashMap<String, Vec<Calibration>>,
+    pub(super) calibrations: Calibrations,
 }
 
 pub(super) enum Refusal {
@@ -30,10 +29,6 @@ pub(super) enum Refusal {
 
 impl Quantity {
     pub(super) fn new(accepted: &Accepted, parameters: &Parameters) -> Self {
-        let mut calibrations: HashMap<_, Vec<_>> = HashMap::default();
-        for calibration in parameters.calibrations.iter().filter(|one| one.quantity == accepted.name) {
-            calibrations.entry(calibration.node_id.clone()).or_default().push(calibration.clone());
-        }
         Self {
             name: Name::from(&accepted.name),
             unit: accepted.unit.as_ref().map(Name::from),
@@ -42,7 +37,7 @@ impl Quantity {
             missing_values: accepted.missing_values.clone(),
             range: accepted.range.unwrap_or_default(),
             states: accepted.states.clone(),
-            calibrations,
+            calibrations: Calibrations::of(&accepted.name, parameters),
         }
     }
 
@@ -100,44 +95,6 @@ impl Quantity {
         })
     }
 
-    fn calibration(&self, group: &str, node: &str) -> Option<&Calibration> {
-        let applies = |one: &&Calibration| one.node_group_id.as_ref().is_none_or(|only| only == group);
-        self.calibrations.get(node)?.iter().rfind(applies)
-    }
-
-    /// The unit that a reading is taken to be in, unless that is the quantity's own. `in_name` is the one in its name.
-    pub(super) fn unit_of<'a>(
-        &'a self,
-        reading: &'a Reading,
-        in_name: Option<&'a str>,
-        group: &str,
-        node: &str,
-    ) -> Option<&'a str> {
-        reading.unit.as_deref().filter(|unit| !unit.trim_start().is_empty()).or_else(|| {
-            match self.calibration(group, node) {
-                Some(Calibration { unit: Some(unit), .. }) => Some(unit),
-                // The scale may well be there to convert it.
-                Some(Calibration { scale: Some(_), .. }) => None,
-                _ => in_name,
-            }
-        })
-    }
-
-    /// Whether a calibration says how to take the node's readings, whatever their names say.
-    pub(super) fn is_scaled(&self, group: &str, node: &str) -> bool {
-        self.calibration(group, node).is_some_and(|one| one.scale.is_some())
-    }
-
-    /// Whether a calibration scales the node's readings so much that they are no longer in the unit which they name.
-    pub(super) fn is_rescaled(&self, group: &str, node: &str) -> bool {
-        let scale = self.calibration(group, node).and_then(|one| one.scale);
-        scale.is_some_and(|scale| !(0.8..=1.25).contains(&scale))
-    }
-
-    pub(super) fn is_calibrated(&self, group: &str, node: &str) -> bool {
-        self.calibration(group, node).is_some()
-    }
-
     pub(super) fn is_missing(&self, reading: &Reading) -> bool {
         self.missing_values.contains(&reading.value)
     }
@@ -147,13 +104,9 @@ impl Quantity {
         &self,
         reading: &Reading,
         conversion: Conversion,
-        group: &str,
-        node: &str,
+        adjustment: Adjustment<'_>,
     ) -> Result<(f64, Quality), Refusal> {
-        let mut value = conversion.apply(reading.value);
-        if let Some(Calibration { scale, offset, .. }) = self.calibration(group, node) {
-            value = value * scale.unwrap_or(1.0) + offset.unwrap_or(0.0);
-        }
+        let mut value = adjustment.apply(conversion.apply(reading.value));
         if value != reading.value {
             value = without_rounding_noise(value);
         }

@@ -160,7 +160,7 @@ impl Sensor {
         }
         // Its time is kept, so that a node whose sensors are all apart doesn't look idle.
         if self.name.is_none() {
-            self.latest = SmallVec::from_slice(&[(seen.time, f64::NAN)]);
+            self.latest = SmallVec::from_slice(&[(seen.time.max(self.newest()), f64::NAN)]);
         }
     }
 
@@ -191,7 +191,16 @@ impl Sensor {
         seen.can_repeat && seen.time <= self.newest() && self.latest.contains(&(seen.time, seen.value))
     }
 
+    /// Whether a reading is from long before all that are remembered, as those of an old file are.
+    fn is_history(&self, seen: &Sighting<'_>) -> bool {
+        self.latest.first().is_some_and(|(oldest, _)| *oldest - seen.time > RETURNS_WITHIN)
+    }
+
     fn remember(&mut self, seen: &Sighting<'_>) {
+        // Or the rest of an old file would no longer look old, and would be taken for another sensor's.
+        if self.is_history(seen) {
+            return;
+        }
         let point = (seen.time, if seen.is_good { seen.value } else { f64::NAN });
         let newest = self.newest().max(seen.time);
         let before = self.latest.iter().rposition(|(time, _)| *time <= seen.time).map_or(0, |last| last + 1);
@@ -217,8 +226,7 @@ impl Sensor {
             return false;
         }
         // Readings that are only a little older are another sensor's, in an upload that has one after the other.
-        let is_history = self.latest.first().is_some_and(|(oldest, _)| *oldest - seen.time > RETURNS_WITHIN);
-        if is_history || self.has(seen) {
+        if self.is_history(seen) || self.has(seen) {
             return true;
         }
         if let Company::Former(former) = &self.company

@@ -261,3 +261,31 @@ fn the_state_of_format_1_of_a_health_check_opens() {
         ["64:00 Silence Resolved a", "65:00 Clock Resolved b", "66:00 NeverHeard Resolved c"]
     );
 }
+
+const YEAR: i64 = 365 * 24 * HOUR;
+
+#[test]
+fn an_old_file_or_a_correction_is_no_sign_of_life_no_wrong_clock_and_no_new_node() {
+    let mut site = WholeSite::new(&[FROST, HEATER]);
+    (0..=2 * MINUTE).step_by(10_000).for_each(|now| site.read("h/a", 9.0, now));
+    assert_eq!(alerts(&mut site, HOUR), ["7:00 Silence Firing a Warning"]);
+    for row in 0..500 {
+        let now = HOUR + row / 50 * 20 * SECOND;
+        site.upload("h/a", ("t", 5.0), row * 10 * MINUTE - YEAR, now);
+        site.upload("h/retired", ("t", 5.0), row * 10 * MINUTE - YEAR, now);
+        site.restart();
+    }
+    site.upload("h/a", ("t", 5.0), -48 * HOUR, 2 * HOUR);
+    let mut correction = measurement("h", "a", 8.0, MINUTE, 3 * HOUR);
+    correction["revision"] = json!(1);
+    site.post(topics::MEASUREMENTS, correction, 3 * HOUR);
+    assert_eq!(alerts(&mut site, 200 * HOUR), [""; 0]);
+}
+
+#[test]
+fn a_live_node_whose_clock_is_a_year_behind_is_not_taken_for_an_old_file() {
+    let mut site = WholeSite::new(&[FROST, HEATER]);
+    (0..10).for_each(|nth| site.read("h/a", 9.0, nth * MINUTE));
+    (10..60).for_each(|nth| site.upload("h/a", ("t", 9.0), nth * MINUTE - YEAR, nth * MINUTE));
+    assert_eq!(alerts(&mut site, HOUR), ["13:00 Clock Firing a Warning"]);
+}

@@ -6,6 +6,7 @@ mod alarms;
 mod anomalies;
 mod average;
 mod bounds;
+mod calibrations;
 mod clocks;
 mod conditions;
 mod counters;

@@ -1,5 +1,7 @@
 //! Turns what devices send into measurements of known quantities.
 
+mod calibrations;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
@@ -7,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use swale_events::limits::WORD_BYTES;
 
+pub use self::calibrations::{Calibration, Exclusion};
 use crate::input::in_words;
 use crate::plan::{Draft, Upstreams};
 use crate::problem::{Problems, check_text};
@@ -19,11 +22,11 @@ pub const DEFAULT_SKEW: Duration = Duration::from_seconds(60);
 pub(super) const MAX_QUANTITIES: usize = 200;
 const MAX_ALIASES: usize = 32;
 const MAX_STATES: usize = 64;
-/// Of tags, and of calibrations.
+/// Of tags, of calibrations, and of exclusions.
 const MAX_ENTRIES: usize = 2_000;
 
 // Building a map fails on a repeated key, which finds one without comparing each pair.
-const RULES: [(&str, &str); 5] = [
+const RULES: [(&str, &str); 6] = [
     (
         "[self.quantities.transformMapEntry(i, q, has(q.aliases), q.aliases.transformMapEntry(j, a, {a.lowerAscii(): i}))]\
          .all(known, self.quantities.all(i, q, known[?q.name].orValue(i) == i)) \
@@ -35,9 +38,9 @@ const RULES: [(&str, &str); 5] = [
         "a tag is listed twice; remove one",
     ),
     (
-        "!has(self.calibrations) || size(self.calibrations.transformMapEntry(i, c, \
+        "!has(self.calibrations) || size(self.calibrations.transformMapEntry(i, c, !has(c.from) && !has(c.until), \
          {c.quantity + '\\n' + c.nodeId + '\\n' + (has(c.nodeGroupId) ? c.nodeGroupId : ''): 0})) >= 0",
-        "a node has two calibrations of one quantity; merge them",
+        "a node has two calibrations of one quantity; merge them, or give one dates",
     ),
     (
         "!has(self.tags) || [self.quantities.transformMapEntry(i, q, {q.name: 0})]\
@@ -48,6 +51,11 @@ const RULES: [(&str, &str); 5] = [
         "!has(self.calibrations) || [self.quantities.transformMapEntry(i, q, {q.name: 0})]\
          .all(known, self.calibrations.all(c, known[?c.quantity].hasValue()))",
         "a calibration's quantity is not in spec.quantities; add it there",
+    ),
+    (
+        "!has(self.exclusions) || [self.quantities.transformMapEntry(i, q, {q.name: 0})]\
+         .all(known, self.exclusions.all(e, !has(e.quantity) || known[?e.quantity].hasValue()))",
+        "an exclusion's quantity is not in spec.quantities; add it there",
     ),
 ];
 const RANGE_RULE: (&str, &str) =
@@ -79,7 +87,10 @@ pub(crate) struct Spec {
     tags: Option<Vec<Tag>>,
     /// Corrections for single sensors.
     #[schemars(length(max = MAX_ENTRIES))]
-    calibrations: Option<Vec<Calibration>>,
+    calibrations: Option<Vec<Calibration<String>>>,
+    /// Readings that are not to be used.
+    #[schemars(length(max = MAX_ENTRIES))]
+    exclusions: Option<Vec<Exclusion<String>>>,
     /// Discard readings of other quantities, the default, or Keep them as dead letters.
     unknown_quantities: Option<UnknownQuantities>,
     /// How far ahead a device's clock may be before its readings are refused. By default 1m.
@@ -146,32 +157,6 @@ pub struct Tag {
     pub node_id: Option<String>,
 }
 
-/// A reading is converted to the quantity's unit, then scaled, and then the offset is added.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Calibration {
-    /// The node; for a tag, the one that the tag names.
-    #[schemars(with = "schema::Text")]
-    pub node_id: String,
-    /// The node's group. By default any.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<schema::Text>")]
-    pub node_group_id: Option<String>,
-    /// One of this Ingestion's quantities.
-    #[schemars(with = "schema::Quantity")]
-    pub quantity: String,
-    /// The unit of those of its readings that name none.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<schema::Text>")]
-    pub unit: Option<String>,
-    /// By default 1.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub scale: Option<f64>,
-    /// In the quantity's unit. By default 0.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub offset: Option<f64>,
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum UnknownQuantities {
     #[default]
@@ -186,6 +171,8 @@ pub struct Parameters {
     pub quantities: Vec<Accepted>,
     pub tags: Vec<Tag>,
     pub calibrations: Vec<Calibration>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exclusions: Vec<Exclusion>,
     pub unknown_quantities: UnknownQuantities,
     pub max_clock_skew: Duration,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -198,11 +185,12 @@ pub struct Parameters {
 
 impl super::Spec for Spec {
     fn draft(&self, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Draft> {
-        let (quantities, tags, calibrations) =
-            (self.quantities(problems), self.tags(problems), self.calibrations(problems));
+        let (quantities, tags) = (self.quantities(problems), self.tags(problems));
+        let (calibrations, exclusions) = (self.calibrations(problems), self.exclusions(problems));
         problems.at_most("spec.quantities", self.quantities.len(), MAX_QUANTITIES);
         problems.at_most("spec.tags", self.tags.as_ref().map_or(0, Vec::len), MAX_ENTRIES);
         problems.at_most("spec.calibrations", self.calibrations.as_ref().map_or(0, Vec::len), MAX_ENTRIES);
+        problems.at_most("spec.exclusions", self.exclusions.as_ref().map_or(0, Vec::len), MAX_ENTRIES);
         let skew = self.max_clock_skew.as_deref().map_or(Ok(DEFAULT_SKEW), str::parse);
         let max_clock_skew = problems.check("spec.maxClockSkew", skew)?;
         let drop_repeats =
@@ -220,6 +208,7 @@ impl super::Spec for Spec {
                 ("unknownQuantities", json!(unknown_quantities), json!(UnknownQuantities::default())),
                 ("maxClockSkew", json!(max_clock_skew.millis()), json!(DEFAULT_SKEW.millis())),
                 ("dropRepeats", json!(drop_repeats.map(Duration::millis)), json!(null)),
+                ("exclusions", json!(exclusions), json!([])),
             ],
         );
         Some(Draft {
@@ -228,6 +217,7 @@ impl super::Spec for Spec {
                 quantities,
                 tags,
                 calibrations,
+                exclusions,
                 unknown_quantities,
                 max_clock_skew,
                 drop_repeats,
@@ -297,25 +287,6 @@ impl Spec {
             }
         }
         by_name.into_values().collect()
-    }
-
-    fn calibrations(&self, problems: &mut Problems) -> Vec<Calibration> {
-        let mut by_sensor = BTreeMap::new();
-        for (index, given) in self.calibrations.iter().flatten().enumerate() {
-            let field = |name: &str| format!("spec.calibrations[{index}].{name}");
-            check_text(field("nodeId"), Some(&given.node_id), problems);
-            check_text(field("nodeGroupId"), given.node_group_id.as_deref(), problems);
-            check_text(field("unit"), given.unit.as_deref(), problems);
-            self.check_listed(field("quantity"), &given.quantity, problems);
-            let (scale, offset) = (given.scale.filter(|&by| by != 1.0), given.offset.filter(|&by| by != 0.0));
-            let sensor = (&given.quantity, &given.node_id, &given.node_group_id);
-            if by_sensor.insert(sensor, Calibration { scale, offset, ..given.clone() }).is_some() {
-                let message =
-                    format!("{} has two calibrations of {}; merge them", given.node_id, given.quantity);
-                problems.invalid(field("nodeId"), message);
-            }
-        }
-        by_sensor.into_values().collect()
     }
 
     fn check_listed(&self, field: String, quantity: &str, problems: &mut Problems) {
