@@ -16,7 +16,6 @@ pub(super) struct Adjustment<'a> {
     unit: Option<&'a str>,
     scale: Option<f64>,
     offset: Option<f64>,
-    pub(super) is_dated: bool,
 }
 
 impl Calibrations {
@@ -68,7 +67,6 @@ impl<'a> Adjustment<'a> {
             unit: calibration.unit.as_deref().or(self.unit),
             scale: calibration.scale.or(self.scale),
             offset: calibration.offset.or(self.offset),
-            is_dated: calibration.is_dated(),
         }
     }
 

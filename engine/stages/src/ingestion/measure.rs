@@ -80,8 +80,6 @@ pub(super) struct Taken {
     pub(super) value: f64,
     unit: Option<Name>,
     quality: Quality,
-    /// Whether a dated calibration has had a say in it.
-    is_dated: bool,
 }
 
 impl<'a> Known<'a> {
@@ -172,16 +170,15 @@ impl<'a> Known<'a> {
                 ((value, quantity.quality(value, *quality)), quantity.unit.clone())
             }
         };
-        Ok(Taken { node: node.clone(), value, unit, quality, is_dated: adjustment.is_dated })
+        Ok(Taken { node: node.clone(), value, unit, quality })
     }
 
     pub(super) fn event(&self, taken: Taken) -> Rc<Event> {
         Event::from_measurement(self.measurement(taken))
     }
 
-    /// Revision 0 marks one that a dated calibration or an exclusion has touched, and that an edit must so measure again.
     #[inline]
-    pub(super) fn measurement(&self, Taken { node, value, unit, quality, is_dated }: Taken) -> Measurement {
+    pub(super) fn measurement(&self, Taken { node, value, unit, quality }: Taken) -> Measurement {
         let calibrations = &self.quantity.calibrations;
         let excludes = |node: &str| calibrations.excludes((self.event.group(), node), self.timestamp);
         let is_excluded = calibrations.has_exclusions() && (excludes(&node) || excludes(self.node()));
@@ -199,7 +196,6 @@ impl<'a> Known<'a> {
             timestamp: self.timestamp,
             received_at: self.now,
             quality: if is_excluded { Quality::Bad } else { quality },
-            revision: (is_dated || is_excluded).then_some(0),
             extra_data: self.event.extra_data.clone(),
             ..Measurement::default()
         }

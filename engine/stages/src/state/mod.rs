@@ -82,7 +82,7 @@ pub(crate) enum Tag {
     Sensors = 66,
     GroupUnits = 67,
     UnitChanges = 68,
-    OldReadings = 80,
+    OldReadings = 90,
 }
 
 /// Why stored state can't be used.
