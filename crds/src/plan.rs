@@ -174,7 +174,8 @@ impl Upstreams<'_> {
         let inputs = stage.inputs.iter().filter_map(|input| self.delays.get(&input.upstream.as_ref()?.id));
         let before = Delay::longest(inputs.copied());
         let computation = stage.parameters.computation();
-        computation.grace().map_or(before, |grace| before.after_window(grace, computation.hop()))
+        let delay = computation.grace().map_or(before, |grace| before.after_window(grace, computation.hop()));
+        Delay { least: computation.least_delay(before.least), ..delay }
     }
 
     /// Every resource, whether or not it can run.

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use swale_crds::Stage;
 use swale_events::Telemetry;
-use swale_stages::{Graph, Interest, Record};
+use swale_stages::{Interest, Record};
 
 use crate::manifests::walk;
 use crate::{Invalid, ManifestFiles, ReadOptions, Recording, Replay, load_manifests};
@@ -99,7 +99,7 @@ fn expectations(file: &Path, stages: &[Stage]) -> Result<Topics, Invalid> {
 }
 
 fn outputs(stages: &[Stage], events: &[Telemetry], restarts: bool) -> io::Result<Topics> {
-    let (mut replay, mut topics) = (Replay::new(stages, |_| Interest::Everything), Topics::new());
+    let (mut replay, mut topics) = (Replay::new(stages, |_| Interest::Everything)?, Topics::new());
     let mut emit = |record: Record<'_>| {
         topics
             .entry(record.topic.to_string())
@@ -107,17 +107,10 @@ fn outputs(stages: &[Stage], events: &[Telemetry], restarts: bool) -> io::Result
             .push(serde_json::from_slice(record.event.json())?);
         Ok(())
     };
-    let mut saved = BTreeMap::new();
     for stretch in events.chunks(events.len().div_ceil(MAX_RESTARTS).max(1)) {
         replay.feed(stretch.iter().cloned().map(Ok), &mut emit)?;
         if restarts {
-            replay.graph.save(|stage, key, value| match value {
-                Some(value) => drop(saved.insert((stage, key.to_vec()), value.to_vec())),
-                None => drop(saved.remove(&(stage, key.to_vec()))),
-            });
-            replay.graph = Graph::new(stages, |_| Interest::Everything);
-            let entries = saved.iter().map(|((stage, key), value)| (*stage, &key[..], &value[..]));
-            replay.graph.restore(entries).map_err(io::Error::other)?;
+            replay.restart()?;
         }
     }
     replay.finish(&mut emit)?;

@@ -1,6 +1,6 @@
 //! `swale run --input`: a recording goes straight through a graph, and on to the printer, the console and the Sinks.
 
-use std::io::{self, BufWriter, stdout};
+use std::io::{BufWriter, stdout};
 
 use jiff::tz::TimeZone;
 use swale_console::Console;
@@ -15,9 +15,6 @@ use crate::print::remark;
 use crate::progress::Progress;
 use crate::runtime::block_on;
 use crate::summary::{self, Written};
-
-/// So many rows pass between two steps of the progress bar.
-const ROWS_A_STEP: usize = 4_096;
 
 impl Run {
     pub(super) fn replay_and_serve(&self) -> anyhow::Result<()> {
@@ -57,8 +54,7 @@ impl Run {
 
         let out = || BufWriter::with_capacity(64 << 10, stdout().lock());
         let mut printer = (!is_wide).then(|| self.printer(out())).transpose()?;
-        let (mut replay, mut written) = (Replay::new(&self.stages, interest), Written::default());
-        replay.tally = console.map(|_| Tally::default());
+        let (mut written, mut discarded) = (Written::default(), Tally::default());
         let progress = Progress::rows(recording.events, true);
         let mut emit = |record: Record<'_>| {
             written.count(record.topic, record.event);
@@ -74,18 +70,14 @@ impl Run {
             }
             Ok(())
         };
-        let mut events = recording.events().map(|event| event.map_err(io::Error::other));
-        for _ in 0..recording.events.div_ceil(ROWS_A_STEP) {
-            replay.feed(events.by_ref().take(ROWS_A_STEP), &mut emit)?;
-            progress.advance(ROWS_A_STEP);
-        }
-        let discarded = replay.tally.take().unwrap_or_default().take_all();
+        let input = (&recording, console.map(|_| &mut discarded));
+        let mut counts =
+            Replay::run(&self.stages, interest, input, |rows| progress.advance(rows), &mut emit)?;
         if let Some(console) = console {
-            for rejection in discarded {
+            for rejection in discarded.take_all() {
                 console.show_event(topics::REJECTIONS, &serde_json::to_vec(&rejection)?);
             }
         }
-        let mut counts = replay.finish(&mut emit)?;
         drop(progress);
         printer.map(|mut printer| printer.flush()).transpose()?;
         table.map(|table| table.write(stdout().lock())).transpose()?;

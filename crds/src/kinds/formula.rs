@@ -10,7 +10,7 @@ use super::inputs::{Constants, Fields, InputSpec, Inputs, Location, MAX_CONSTANT
 use crate::input::{on_one_line, route};
 use crate::plan::{Draft, OWN_TOPIC, Upstreams};
 use crate::problem::{Problems, check_text};
-use crate::{Filter, Flow, GroupBy, Identity, MicroserviceId, Quantity, Runtime, schema};
+use crate::{Duration, Filter, Flow, GroupBy, Identity, MicroserviceId, Quantity, Runtime, schema};
 
 const RULES: [(&str, &str); 1] =
     [("self.inputs.all(name, name.matches('^[A-Za-z_][A-Za-z0-9_]*$'))", schema::VARIABLE)];
@@ -122,6 +122,11 @@ impl super::Computation for Parameters {
 
     fn filter(&self) -> Option<&Filter> {
         Some(&self.filter)
+    }
+
+    fn least_delay(&self, _: Duration) -> Duration {
+        let deciding = self.inputs.variables.iter().filter(|variable| variable.hold.is_none());
+        deciding.map(|variable| variable.least_delay).max().unwrap_or_default()
     }
 
     fn history(&self, input: usize) -> i64 {

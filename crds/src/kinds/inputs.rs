@@ -87,6 +87,9 @@ pub struct Variable {
     pub source: String,
     #[serde(default)]
     pub delay: Duration,
+    /// The part of the delay that each of its values has.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub least_delay: Duration,
     pub hold: Option<Duration>,
     pub group: Option<String>,
     pub node: Option<String>,
@@ -128,6 +131,7 @@ impl Fields<'_> {
                 group_by: GroupBy::All,
                 source: quantity.clone().or(from.clone()).unwrap_or_default(),
                 delay: Duration::ZERO,
+                least_delay: Duration::ZERO,
                 hold: problems.length(&format!("{at}.hold"), hold),
                 group: group.clone(),
                 node: node.clone(),
@@ -201,6 +205,7 @@ impl Inputs {
         let mut inputs = Vec::new();
         for (variable, source) in self.variables.iter_mut().zip(&found.sources) {
             (variable.input, variable.delay) = (source.place_in(&mut inputs), source.flow.delay);
+            variable.least_delay = source.delay.least;
             if variable.group.is_none() {
                 variable.group_by = source.flow.group_by.min(group_by);
             }

@@ -180,6 +180,11 @@ pub(crate) trait Computation {
         None
     }
 
+    /// How long after their timestamps its results go out at the least, given that of its slowest input.
+    fn least_delay(&self, of_inputs: Duration) -> Duration {
+        of_inputs
+    }
+
     /// The time between a key's results, if they come at fixed times.
     fn hop(&self) -> Option<Duration> {
         None

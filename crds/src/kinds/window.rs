@@ -17,7 +17,7 @@ const ONE_LENGTH: &str = "needs one of `size`, `days` and `gap`";
 const HOP_ALONE: &str = "a hop goes with a size, and not with sliding";
 const SLIDING_SIZE: &str = "sliding needs a size";
 const ZONE_DAYS: &str = "a timeZone goes with days";
-const NO_CORRECTIONS: &str = "sliding and gap windows are never corrected; raise grace in place of lateness";
+const NO_CORRECTIONS: &str = "sliding windows are never corrected; raise grace in place of lateness";
 const SINCE_DAY: &str = "`since` goes with `days: 1`";
 const STARTS_DAYS: &str = "`startsAt` goes with days";
 const CLOSED_GRID: &str = "sliding and gap windows are placed by their readings; leave `closed` out";
@@ -33,7 +33,7 @@ const RULES: [(&str, &str); 10] = [
     ("!self.?sliding.orValue(false) || has(self.size)", SLIDING_SIZE),
     ("!has(self.timeZone) || has(self.days)", ZONE_DAYS),
     (
-        "!has(self.lateness) || duration(self.lateness) == duration('0s') || !has(self.gap) && !self.?sliding.orValue(false)",
+        "!has(self.lateness) || duration(self.lateness) == duration('0s') || !self.?sliding.orValue(false)",
         NO_CORRECTIONS,
     ),
     (
@@ -79,7 +79,7 @@ pub(super) struct WindowSpec {
     /// How long after its end a window waits for readings. By default 5s.
     #[schemars(with = "Option<schema::Duration>")]
     grace: Option<String>,
-    /// How long after its grace a window can still be corrected. By default 0s.
+    /// How long after its grace a window can still be corrected. By default there is no limit; with 0s it never is.
     #[schemars(with = "Option<schema::Duration>")]
     lateness: Option<String>,
     /// Place readings by their Event timestamp, the default, or by the time of their Ingestion.
@@ -105,7 +105,9 @@ pub struct Window {
     #[serde(flatten)]
     pub shape: Shape,
     pub grace: Duration,
-    pub lateness: Duration,
+    /// None is no limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lateness: Option<Duration>,
     pub time: Time,
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub closed: Closed,
@@ -139,13 +141,18 @@ pub enum Shape {
 impl WindowSpec {
     pub(super) fn resolve(&self, problems: &mut Problems) -> Option<Window> {
         let grace = problems.duration("spec.window.grace", &self.grace, DEFAULT_GRACE);
-        let lateness = problems.duration("spec.window.lateness", &self.lateness, Duration::ZERO);
+        let lateness =
+            self.lateness.as_ref().and_then(|text| problems.check("spec.window.lateness", text.parse()));
         let sliding = self.sliding == Some(true);
         problems.require(self.hop.is_none() || self.size.is_some() && !sliding, "spec.window.hop", HOP_ALONE);
         problems.require(!sliding || self.size.is_some(), "spec.window.sliding", SLIDING_SIZE);
         problems.require(self.time_zone.is_none() || self.days.is_some(), "spec.window.timeZone", ZONE_DAYS);
         let is_aligned = !sliding && self.gap.is_none();
-        problems.require(lateness == Duration::ZERO || is_aligned, "spec.window.lateness", NO_CORRECTIONS);
+        problems.require(
+            lateness <= Some(Duration::ZERO) || !sliding,
+            "spec.window.lateness",
+            NO_CORRECTIONS,
+        );
         problems.require(self.since.is_none() || self.days == Some(1), "spec.window.since", SINCE_DAY);
         problems.require(
             self.starts_at.is_none() || self.days.is_some(),
@@ -225,7 +232,7 @@ impl Window {
         [
             ("shape", shape, Value::Null),
             ("grace", json!(self.grace.millis()), json!(DEFAULT_GRACE.millis())),
-            ("lateness", json!(self.lateness.millis()), json!(0)),
+            ("lateness", json!(self.lateness.map_or(0, Duration::millis)), json!(0)),
             ("time", json!(self.time), json!(Time::default())),
             ("startsAt", json!(starts_at), json!(midnight)),
             ("since", json!(self.since()), Value::Null),
@@ -242,7 +249,7 @@ impl Window {
             (Shape::Gap { .. }, _) => DAY,
             _ => 0,
         };
-        (2 * self.seconds().0 + open_ended) * 1_000 + 2 * self.grace.millis() + self.lateness.millis()
+        (2 * self.seconds().0 + open_ended) * 1_000 + 2 * self.grace.millis()
     }
 
     /// When a window closes, and what it holds.

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::error_model::{self, ErrorBounds};
 use super::statistic::{Options, Statistic};
-use super::window::{Shape, Window, WindowSpec};
+use super::window::{Shape, Time, Window, WindowSpec};
 use crate::input::{Source, route};
 use crate::plan::{Draft, Upstreams};
 use crate::problem::Problems;
@@ -211,6 +211,17 @@ impl Parameters {
         self.options.name.as_ref().unwrap_or(&self.quantity)
     }
 
+    /// Whether each reading gives a result, which is then never corrected.
+    pub fn is_at_each_reading(&self) -> bool {
+        self.emit == Emit::OnReading || matches!(self.window.shape, Shape::Sliding { .. })
+    }
+
+    /// Whether late readings and corrections reach its windows.
+    pub fn takes_corrections(&self) -> bool {
+        let Window { shape, lateness, time, .. } = &self.window;
+        *time == Time::Event && *lateness != Some(Duration::ZERO) && !matches!(shape, Shape::Sliding { .. })
+    }
+
     pub fn over(&self) -> Over {
         self.over.unwrap_or(Over::LatestPerNode)
     }
@@ -253,6 +264,10 @@ impl super::Computation for Parameters {
 
     fn grace(&self) -> Option<Duration> {
         Some(self.window.grace)
+    }
+
+    fn least_delay(&self, of_inputs: Duration) -> Duration {
+        if self.is_at_each_reading() { of_inputs } else { of_inputs.saturating_add(self.window.grace) }
     }
 
     fn hop(&self) -> Option<Duration> {

@@ -81,14 +81,17 @@ impl<'a, 'b> CommitLoop<'a, 'b> {
             }
             let now = self.clock.now();
             self.report_rejections(now);
-            let look_again_in = self.session.end_pass()?;
+            let look_again_in = self.session.end_pass()?.into_iter().chain(self.session.tend_jobs()).min();
             if self.session.needs_update() {
                 break;
             }
             let can_deliver = self.sink().is_some_and(|(writer, sink)| writer.is_due(sink, now));
             let is_due = self.policy.is_due(self.clock.instant(), || self.session.is_behind());
             let must_deliver = can_deliver && (is_due || self.is_sink_full());
-            if must_deliver || is_due && self.has_uncommitted() {
+            if self.session.members.iter().any(|member| member.jobs.is_wanted) {
+                self.commit()?;
+                self.session.start_jobs()?;
+            } else if must_deliver || is_due && self.has_uncommitted() {
                 self.commit()?;
             } else if !is_busy {
                 self.observe();
@@ -198,7 +201,9 @@ impl<'a, 'b> CommitLoop<'a, 'b> {
         if self.latest.is_blank() {
             return;
         }
-        self.session.members[self.current].pending.add(&self.latest);
+        let member = &mut self.session.members[self.current];
+        member.pending.add(&self.latest);
+        member.jobs.is_wanted |= self.latest.wants_job();
         self.latest.take_discarded().for_each(|rejection| self.tally.add(rejection));
         self.unwritten_bytes += self.unwritten.append(&mut self.latest);
     }

@@ -5,6 +5,7 @@
 
 use std::cell::OnceCell;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -37,7 +38,7 @@ pub(crate) struct Origin {
 }
 
 /// What a window's result has besides its measurement.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct WindowDetails {
     pub(crate) window: Window,
     pub(crate) contributing_nodes: usize,
@@ -45,7 +46,7 @@ pub(crate) struct WindowDetails {
     /// Each node's time and value. Empty where the result doesn't list them.
     pub(crate) readings: Vec<(Key, (Timestamp, f64))>,
     pub(crate) evidence: Option<[f64; 3]>,
-    pub(crate) parameters: Rc<RawValue>,
+    pub(crate) parameters: Arc<RawValue>,
 }
 
 impl Event {
@@ -84,6 +85,12 @@ impl Event {
     #[inline(always)]
     fn typed(body: Body) -> Rc<Self> {
         Rc::new(Self { body: Ok(body).into(), json: OnceCell::new() })
+    }
+
+    /// None unless a window or a Formula has made it in this process.
+    pub(crate) fn as_result(&self) -> Option<(&Measurement, Option<&WindowDetails>)> {
+        let Ok(Body::Result(measurement, _, details)) = self.body.get()? else { return None };
+        Some((measurement, details.as_deref()))
     }
 
     pub fn json(&self) -> &[u8] {

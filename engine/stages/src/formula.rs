@@ -8,6 +8,7 @@ use crate::Event;
 use crate::join::{Join, Outcome};
 use crate::key::Key;
 use crate::output::Port;
+use crate::settle::Settles;
 use crate::state::Stored;
 use crate::task::{Arrival, Context, Incoming, Logic, Timer, Timers};
 
@@ -66,6 +67,10 @@ impl Logic for Formula {
     fn receive(&mut self, reading: &Measurement, incoming: Incoming<'_>, context: &mut Context<'_>) {
         self.join.receive(reading, incoming.input, context);
         self.compute(context);
+    }
+
+    fn settles(&mut self) -> Option<&mut dyn Settles> {
+        Some(&mut self.join)
     }
 
     fn wake(&mut self, timer: &Timer, context: &mut Context<'_>) {

@@ -22,6 +22,8 @@ pub struct Output {
     pub(crate) missing: BTreeMap<(String, String), u64>,
     /// The readings that went no further, and left no dead letter.
     pub(crate) discarded: Vec<Discarded>,
+    /// Whether a stage has stopped, to wait for a job.
+    pub(crate) wants_job: bool,
 }
 
 /// It is cheap to make, since a replay with no console never looks at it.
@@ -87,6 +89,7 @@ impl Output {
         self.entries.append(&mut other.entries);
         self.discarded.append(&mut other.discarded);
         if !other.is_blank() {
+            self.wants_job |= std::mem::take(&mut other.wants_job);
             while let Some((reason, count)) = other.rejected.pop_first() {
                 *self.rejected.entry(reason).or_default() += count;
             }
@@ -103,6 +106,12 @@ impl Output {
             && self.discarded.is_empty()
             && self.rejected.is_empty()
             && self.missing.is_empty()
+            && !self.wants_job
+    }
+
+    /// Whether a task has a [job to be taken](crate::Task::take_job).
+    pub fn wants_job(&self) -> bool {
+        self.wants_job
     }
 
     pub fn is_empty(&self) -> bool {
@@ -135,6 +144,7 @@ impl Output {
         self.entries.clear();
         self.rejected.clear();
         self.missing.clear();
+        self.wants_job = false;
     }
 }
 

@@ -7,12 +7,26 @@ use crate::task::Arrival;
 
 /// Keeps a reading if it is good, selected, and not a correction.
 pub(crate) fn select(selection: &Selection, reading: &Measurement) -> Option<Arrival> {
-    arrival(reading).filter(|_| selection.has(reading.node_group_id.as_deref(), reading.node_id.as_deref()))
+    arrival(reading).filter(|_| is_selected(selection, reading))
+}
+
+/// As [`select`], for a stage that takes corrections too.
+pub(crate) fn select_with_corrections(selection: &Selection, reading: &Measurement) -> Option<Arrival> {
+    arrival_with_corrections(reading).filter(|_| is_selected(selection, reading))
+}
+
+pub(crate) fn is_selected(selection: &Selection, reading: &Measurement) -> bool {
+    selection.has(reading.node_group_id.as_deref(), reading.node_id.as_deref())
 }
 
 /// None unless the reading is good, and not a correction.
 pub(crate) fn arrival(reading: &Measurement) -> Option<Arrival> {
-    let is_usable = reading.quality.is_good() && reading.revision.unwrap_or(0) == 0;
+    arrival_with_corrections(reading).filter(|_| !reading.is_correction())
+}
+
+/// None unless the reading is good, or a correction.
+pub(crate) fn arrival_with_corrections(reading: &Measurement) -> Option<Arrival> {
+    let is_usable = reading.quality.is_good() || reading.is_correction();
     is_usable.then(|| Arrival { received_at: reading.received_at, timestamp: place(reading) })
 }
 

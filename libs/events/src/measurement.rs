@@ -97,6 +97,49 @@ pub struct Window {
     pub end: Timestamp,
 }
 
+impl Window {
+    pub const ALWAYS: Self = Self { start: Timestamp::MIN, end: Timestamp::MAX };
+    pub const NEVER: Self = Self { start: Timestamp::MAX, end: Timestamp::MIN };
+
+    /// The one millisecond.
+    pub fn at(time: Timestamp) -> Self {
+        Self { start: time, end: time + 1 }
+    }
+
+    pub fn since(start: Timestamp) -> Self {
+        Self { start, ..Self::ALWAYS }
+    }
+
+    pub fn until(end: Timestamp) -> Self {
+        Self { end, ..Self::ALWAYS }
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.end <= self.start
+    }
+
+    pub fn holds(self, time: Timestamp) -> bool {
+        self.start <= time && time < self.end
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        !self.intersection(other).is_empty()
+    }
+
+    pub fn intersection(self, other: Self) -> Self {
+        Self { start: self.start.max(other.start), end: self.end.min(other.end) }
+    }
+
+    /// The shortest that holds all of both.
+    pub fn union(self, other: Self) -> Self {
+        match (self.is_empty(), other.is_empty()) {
+            (true, _) => other,
+            (_, true) => self,
+            _ => Self { start: self.start.min(other.start), end: self.end.max(other.end) },
+        }
+    }
+}
+
 /// The value of one window.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]

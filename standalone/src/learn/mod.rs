@@ -62,7 +62,6 @@ struct Outcome {
     value: f64,
     timestamp: Timestamp,
     window: Window,
-    revision: u32,
     evidence: [f64; 3],
 }
 
@@ -208,10 +207,10 @@ impl Harness {
     fn run<'a>(&self, events: impl Iterator<Item = &'a Telemetry>) -> io::Result<Vec<Outcome>> {
         let results = self.stages.last().map(|stage| &stage.routes[0][0]);
         let interest = |topic: &_| if Some(topic) == results { Interest::Summaries } else { Interest::None };
-        let (mut replay, mut outcomes) = (Replay::new(&self.stages, interest), Vec::new());
+        let (mut replay, mut outcomes) = (Replay::of_first_results(&self.stages, interest), Vec::new());
         let mut emit = |record: Record<'_>| {
             let outcome = serde_json::from_slice::<Outcome>(record.event.json());
-            outcomes.extend(outcome.ok().filter(|outcome| outcome.revision == 0));
+            outcomes.extend(outcome.ok());
             Ok(())
         };
         replay.feed(events.cloned().map(Ok), &mut emit)?;

@@ -8,11 +8,12 @@ use swale_crds::sink::Destination;
 use swale_crds::{Kind, RunState, RunStatus, Stage, Topic};
 use swale_events::Timestamp;
 use swale_log::{Delivered, GroupCommit, Producer};
-use swale_stages::{Graph, Output};
+use swale_stages::{Graph, Job, Output, Source};
 
 use super::feed::Address;
 use super::feeds::{Feeds, Filler};
 use super::inputs::InputPartition;
+use super::jobs::{Jobs, Partitions};
 use super::pasts::PastWatch;
 use crate::environment::Environment;
 use crate::error::Failure;
@@ -31,6 +32,7 @@ pub(crate) struct Member {
     /// Describes the losses of records that are still to be reported.
     pub(crate) losses: Vec<String>,
     pub(crate) pending: PendingMetrics,
+    pub(crate) jobs: Jobs,
     pub(super) inputs: Vec<InputPartition>,
     pub(super) outputs: Vec<Route>,
     pub(super) pasts: PastWatch,
@@ -75,12 +77,14 @@ impl Member {
         let Restored { mut graph, position, claimed, starts, survivors, losses, has_lost_state } = restored;
         let now = task.environment.clock.now();
         let inputs: Vec<_> = starts.into_iter().map(|start| InputPartition::new(start, now)).collect();
+        graph.task_mut(0).serve_jobs(&resource.stage);
         let mut member = Self {
             resource: resource.clone(),
             pasts: PastWatch::new(&task.environment, &resource.stage, &position, &inputs, &mut graph)?,
             graph,
             losses,
             pending: PendingMetrics::default(),
+            jobs: Jobs::new(),
             inputs,
             outputs: Vec::new(),
             has_worked: true,
@@ -134,6 +138,17 @@ impl Member {
         }
         self.has_worked |= has_read;
         Ok(has_read)
+    }
+
+    /// Its job, with how far it has got in each partition. Its inputs must be settled.
+    pub(super) fn take_job(&mut self) -> Option<(Job, Partitions)> {
+        let job = self.graph.task_mut(0).take_job()?;
+        let inputs = self.inputs.iter().enumerate().map(|(number, input)| {
+            let end = input.resume_at(!self.graph.has_consumed(number)).offset();
+            (Source::Input(number), (input.topic.clone(), input.partition, end))
+        });
+        let output = (Source::Output, (Source::Output.topic(self.stage()).clone(), self.partition, None));
+        Some((job, inputs.chain([output]).collect()))
     }
 
     /// Hands its output to the transaction, and to the members that read it.

@@ -1,10 +1,12 @@
 //! A task's connection to the log, from one fencing to the next. Members come and go without ending it.
 //!
 //! Each `member` has `inputs`, which read from `feeds`. The log or another member fills those, as `wiring` decides.
+//! A member's `jobs` read its topics back, to settle what came late.
 
 mod feed;
 mod feeds;
 mod inputs;
+mod jobs;
 mod member;
 mod pasts;
 mod wiring;
@@ -19,6 +21,7 @@ use swale_log::{Delivered, GroupCommit, Producer, Scanner};
 use swale_stages::Output;
 
 use self::feeds::Feeds;
+use self::jobs::Pace;
 use self::member::Member;
 use self::wiring::{connect, request_watermarks};
 use crate::error::Failure;
@@ -52,6 +55,7 @@ pub(crate) struct Session<'a> {
     next_update: Option<Instant>,
     /// When it last had a backlog.
     backlog_seen: Option<Instant>,
+    pace: Pace,
 }
 
 impl<'a> Session<'a> {
@@ -61,7 +65,8 @@ impl<'a> Session<'a> {
         let stages = roster.resources.iter().map(|resource| &resource.stage);
         let producer = restore::fence(task, &task.transactional_id, stages, task.number)?;
         let feeds = Feeds::new(&task.environment, false);
-        Ok(Self { task, roster, producer, members: Vec::new(), feeds, next_update: None, backlog_seen: None })
+        let (members, pace) = (Vec::new(), Pace::default());
+        Ok(Self { task, roster, producer, members, feeds, next_update: None, backlog_seen: None, pace })
     }
 
     fn instant(&self) -> Instant {
@@ -265,6 +270,24 @@ impl<'a> Session<'a> {
             self.backlog_seen = Some(self.instant());
         }
         Ok(request_watermarks(&self.task.environment, &self.members, &self.feeds))
+    }
+
+    /// Starts the jobs that members want. Call it right after a commit, so that the log has all that they have read and written.
+    pub(crate) fn start_jobs(&mut self) -> Result<(), Failure> {
+        for member in self.members.iter_mut().filter(|member| member.jobs.is_wanted) {
+            member.jobs.is_wanted = false;
+            let Some(order) = member.take_job() else { continue };
+            let started =
+                member.jobs.start(order, &member.resource.stage.id, &self.task.environment, &self.pace);
+            started.map_err(|cause| Failure::Passing(format!("can't start a thread: {cause}")))?;
+        }
+        Ok(())
+    }
+
+    /// Hands the members what their jobs have found. It may say how soon to look again.
+    pub(crate) fn tend_jobs(&mut self) -> Option<Duration> {
+        let now = self.instant();
+        self.members.iter_mut().filter_map(|member| member.jobs.tend(member.graph.task_mut(0), now)).min()
     }
 
     fn should_publish(&self, member: &Member) -> bool {

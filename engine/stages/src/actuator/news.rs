@@ -52,7 +52,8 @@ impl Scope {
             Feed::Alerts => {
                 let alert = Alert::from_event(event)?;
                 let key = Key { group: alert.node_group_id.clone(), node: alert.node_id.clone() };
-                let is_wanted = (alert.state != AlertState::Occurred || given.max_on.is_some())
+                let is_wanted = !alert.past
+                    && (alert.state != AlertState::Occurred || given.max_on.is_some())
                     && self.selection.has(key.group.as_deref(), key.node.as_deref());
                 // The alert goes before the value that it is about, wherever that lies.
                 let arrival = Arrival { received_at: alert.received_at, timestamp: alert.timestamp - 1 };

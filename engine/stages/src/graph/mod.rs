@@ -236,6 +236,7 @@ impl Graph {
         if self.written.is_blank() {
             return;
         }
+        output.wants_job |= std::mem::take(&mut self.written.wants_job);
         output.discarded.append(&mut self.written.discarded);
         while let Some((reason, count)) = self.written.rejected.pop_first() {
             for counts in [&mut node.counts.rejected, &mut output.rejected] {

@@ -77,6 +77,20 @@ impl Fresh {
         self.used.range(owner..).map(|(key, _)| key).take_while(|key| owner.covers(key))
     }
 
+    /// The timestamp of the variable's value in the key's last result.
+    pub(super) fn last_used(&self, key: &Key, variable: &Variable) -> Option<Timestamp> {
+        self.used.get(key)?.get(&variable.name).copied()
+    }
+
+    /// Counts the key's latest values as used.
+    pub(super) fn use_up(&mut self, key: &Key, inputs: &Inputs) {
+        for (_, variable) in variables(inputs) {
+            if let Some(latest) = self.latest(key, variable) {
+                self.used.edit(key, ByName::new).insert(&variable.name, latest.timestamp);
+            }
+        }
+    }
+
     pub(super) fn has_had_result(&self, key: &Key) -> bool {
         self.used.get(key).is_some_and(|used| !used.0.is_empty())
     }

@@ -9,6 +9,7 @@ use serde_json::json;
 use solar_positioning::time::JulianDate;
 use solar_positioning::{Location, SolarPositions};
 use swale_crds::inputs::{Inputs, Term};
+use swale_crds::{Duration, GroupBy};
 use swale_events::{Measurement, Name, Reason, Timestamp, Window};
 use swale_expressions::Scope;
 
@@ -27,6 +28,8 @@ pub(super) struct Vocabulary {
     terms: Vec<Term>,
     used: Vec<Term>,
     zone: TimeZone,
+    /// Whether the inputs join by equal timestamps alone. A value that has its key's newest timestamp is then in time.
+    pub(super) is_plain: bool,
 }
 
 #[derive(Clone)]
@@ -42,11 +45,16 @@ pub(crate) struct Joined {
 }
 
 impl Vocabulary {
-    pub(super) fn new(inputs: &Inputs, used: Vec<Term>) -> Self {
+    pub(super) fn new(inputs: &Inputs, used: Vec<Term>, group_by: GroupBy) -> Self {
         let zone =
             inputs.time_zone.as_ref().map(|name| TimeZone::get(name).expect("the plan knows the zone"));
         let terms = inputs.terms().into_iter().map(|(_, term)| term).collect();
-        Self { inputs: inputs.clone(), terms, used, zone: zone.unwrap_or(TimeZone::UTC) }
+        let is_plain = inputs.tolerance == Duration::ZERO
+            && inputs
+                .variables
+                .iter()
+                .all(|variable| variable.hold.is_none() && variable.group_by == group_by);
+        Self { inputs: inputs.clone(), terms, used, zone: zone.unwrap_or(TimeZone::UTC), is_plain }
     }
 
     pub(super) fn looks_back(&self, variable: usize) -> bool {

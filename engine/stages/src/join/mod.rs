@@ -2,12 +2,14 @@
 //!
 //! The `fresh` inputs, which have no `hold`, decide when a key gets a result. That result is `pending` until the held
 //! inputs' `histories` can say what was in force at its timestamp. It is then `joined`, or an input is `missing`.
+//! `settling` tells when a value has come too late for a result that it should have had a part in.
 
 mod fresh;
 mod histories;
 mod joined;
 mod missing;
 mod pending;
+mod settling;
 
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -15,7 +17,7 @@ use std::rc::Rc;
 
 use swale_crds::inputs::{Inputs, Term, Variable};
 use swale_crds::{Filter, GroupBy, Selection};
-use swale_events::{Measurement, Reason, Timestamp};
+use swale_events::{Measurement, Reason, Timestamp, Window};
 
 use self::fresh::Fresh;
 use self::histories::{Histories, Operand, Sample};
@@ -23,10 +25,10 @@ pub(crate) use self::joined::Joined;
 use self::joined::Vocabulary;
 use self::missing::Missing;
 use self::pending::{Pending, PendingResult};
+use self::settling::Turn;
 use crate::key::Key;
-use crate::output::Outbox;
 use crate::readings;
-use crate::state::Stored;
+use crate::state::{Stored, Table, Tag};
 use crate::task::{Arrival, Context, Timer, Timers};
 
 /// How long a result waits for held values of its own timestamp that come in other messages.
@@ -45,6 +47,8 @@ pub(crate) struct Join {
     histories: Histories,
     pending: Pending,
     missing: Missing,
+    /// For each key, the latest value that has replaced one before a result had used that.
+    displaced: Table<Key, Turn>,
     /// The keys that may have results to give.
     touched: VecDeque<Key>,
 }
@@ -65,7 +69,7 @@ impl Join {
     ) -> Self {
         let span = longest_delay(inputs.variables.iter()) + inputs.tolerance.millis() + HISTORY_MILLIS;
         Self {
-            vocabulary: Vocabulary::new(inputs, used).into(),
+            vocabulary: Vocabulary::new(inputs, used, group_by).into(),
             group_by,
             selection: Selection::new(filter),
             repeats_results,
@@ -73,6 +77,7 @@ impl Join {
             histories: Histories::new(&inputs.variables, span),
             pending: Pending::new(),
             missing: Missing::new(),
+            displaced: Table::new(Tag::Displaced),
             touched: VecDeque::new(),
         }
     }
@@ -89,7 +94,7 @@ impl Join {
 
     pub(crate) fn select(&self, input: usize, reading: &Measurement) -> Option<Arrival> {
         let mut variables = self.vocabulary.inputs.variables.iter();
-        readings::arrival(reading)
+        readings::arrival_with_corrections(reading)
             .filter(|_| variables.any(|variable| self.is_value_of(variable, input, reading)))
     }
 
@@ -100,42 +105,56 @@ impl Join {
         // The coarsest key that has taken the value covers the others.
         let (mut coarsest, mut delay) = (None::<Key>, 0);
         for (nth, variable) in inputs.variables.iter().enumerate() {
-            if self.is_value_of(variable, input, reading) {
-                let owner = node.under(variable.group_by);
-                if self.take(&owner, nth, operand, context) {
-                    (coarsest, delay) = (coarsest.into_iter().chain([owner]).min(), variable.delay.millis());
-                }
+            if !self.is_value_of(variable, input, reading) {
+                continue;
+            }
+            let owner = node.under(variable.group_by);
+            if reading.is_correction() {
+                let hold = variable.hold.map_or(0, |hold| hold.millis());
+                self.revise_held(&owner, Window::at(operand.timestamp), hold, context);
+            } else if self.take(&owner, nth, operand, context) {
+                (coarsest, delay) = (coarsest.into_iter().chain([owner]).min(), variable.delay.millis());
             }
         }
-        let Some(owner) = coarsest else { return context.out.discard_reading(Reason::Late, reading) };
-        let is_ours = |key: &&Key| {
-            key.grouping() == self.group_by && self.selection.has(key.group.as_deref(), key.node.as_deref())
-        };
-        self.touched = self.fresh.keys_within(&owner).filter(is_ours).cloned().collect();
-        if self.held().next().is_some() {
-            self.touched
-                .clone()
-                .iter()
-                .for_each(|key| self.schedule(key, operand.timestamp, delay, &mut context.out));
+        let Some(owner) = coarsest else { return };
+        self.touched = self.keys_within(&owner).cloned().collect();
+        if self.holds_any() {
+            for key in &self.touched.clone() {
+                self.schedule(key, operand.timestamp, delay, context.out.now);
+            }
         }
+    }
+
+    /// The stage's keys that a value of `owner` serves.
+    fn keys_within<'a>(&'a self, owner: &'a Key) -> impl Iterator<Item = &'a Key> {
+        self.fresh.keys_within(owner).filter(|key| {
+            key.grouping() == self.group_by && self.selection.has(key.group.as_deref(), key.node.as_deref())
+        })
     }
 
     /// Keeps a value of the `nth` variable, unless it is late.
     fn take(&mut self, owner: &Key, nth: usize, operand: Operand, context: &mut Context<'_>) -> bool {
         let vocabulary = self.vocabulary.clone();
         let (inputs, variable) = (&vocabulary.inputs, &vocabulary.inputs.variables[nth]);
-        context.observe(owner, operand.timestamp);
+        let clock = context.observe(owner, operand.timestamp);
         let is_key = owner.grouping() == self.group_by;
         if is_key && self.fresh.add_key(owner) && fresh::variables(inputs).next().is_some() {
             let wait = inputs.tolerance.millis() + longest_delay(inputs.variables.iter()) + WAIT_MILLIS;
             self.missing.await_first(owner, context.out.now + wait, context.timers);
+        }
+        if operand.timestamp < clock.newest || !vocabulary.is_plain {
+            self.mark_if_late(owner, nth, operand, context);
         }
         if variable.hold.is_none() {
             if self.fresh.latest(owner, variable).is_some_and(|latest| latest.timestamp >= operand.timestamp)
             {
                 return false;
             }
-            if let Some(wasted) = self.fresh.unused(owner, variable).filter(|_| is_key) {
+            let wasted = self.fresh.unused(owner, variable).filter(|_| is_key);
+            if wasted.is_some() || !is_key {
+                self.note_displacement(owner, nth, operand);
+            }
+            if let Some(wasted) = wasted {
                 let lacks = self.fresh.lacking(owner, inputs, wasted.timestamp);
                 // Of several values that waited for the same input, the first variable's is counted.
                 let earlier = fresh::variables(inputs).take_while(|(other, _)| *other < nth);
@@ -174,12 +193,12 @@ impl Join {
     }
 
     /// Queues the result, if any, that a value at `timestamp` brings about. That value came `delay` after its timestamp.
-    fn schedule(&mut self, key: &Key, timestamp: Timestamp, delay: i64, out: &mut Outbox<'_>) {
+    fn schedule(&mut self, key: &Key, timestamp: Timestamp, delay: i64, now: Timestamp) {
         let slowest = longest_delay(self.held().map(|(_, variable)| variable));
-        let due = out.now + (slowest - delay).max(0) + WAIT_MILLIS;
+        let due = now + (slowest - delay).max(0) + WAIT_MILLIS;
         let result = match self.pending.last_given(key).filter(|last| *last >= timestamp) {
             _ if !self.holds_all() => self.take_fresh(key, due),
-            Some(_) if !self.repeats_results => return out.count(Reason::Late, 1),
+            Some(_) if !self.repeats_results => return,
             last => {
                 let (timestamp, samples) = (last.unwrap_or(timestamp), Default::default());
                 Some(PendingResult { timestamp, due, samples, is_requested: false })
@@ -190,6 +209,11 @@ impl Join {
             let released = result.timestamp - slowest - WAIT_MILLIS;
             self.pending.add(key, result, Some(released));
         }
+    }
+
+    /// Whether any input is held.
+    pub(crate) fn holds_any(&self) -> bool {
+        self.held().next().is_some()
     }
 
     /// Whether every input is held, so that a key has values at any time.
@@ -220,7 +244,7 @@ impl Join {
             let result = self.pending.pop(&key, is_complete, context.timers);
             let result =
                 result.or_else(|| if has_held { None } else { self.take_fresh(&key, context.out.now) });
-            match result.map(|result| self.complete(key, result, &mut context.out)) {
+            match result.map(|result| self.complete(key, result, context)) {
                 Some(None) => {}
                 Some(outcome) => return outcome,
                 None => drop(self.touched.pop_front()),
@@ -230,7 +254,7 @@ impl Join {
     }
 
     /// Adds the held values. A key's first value gives nothing to an expression that needs the one before.
-    fn complete(&mut self, key: Key, result: PendingResult, out: &mut Outbox<'_>) -> Option<Outcome> {
+    fn complete(&mut self, key: Key, result: PendingResult, context: &mut Context<'_>) -> Option<Outcome> {
         let (vocabulary, timestamp) = (self.vocabulary.clone(), result.timestamp);
         let (mut samples, mut lacks) = (Vec::new(), Vec::new());
         for (nth, variable) in vocabulary.inputs.variables.iter().enumerate() {
@@ -246,6 +270,11 @@ impl Join {
                 None => lacks.push((variable, self.histories.newest(owner, nth))),
             }
         }
+        // The log has the held values that lie further back than the histories reach.
+        if lacks.iter().any(|(_, latest)| *latest > Some(timestamp)) {
+            context.mark(&key, Window::at(timestamp), Timestamp::MIN);
+        }
+        let out = &mut context.out;
         if !lacks.is_empty() {
             self.missing.report(&key, timestamp, &lacks, out);
             return Some(Outcome::Lapsed(key));
@@ -300,6 +329,7 @@ impl Join {
         self.histories.forget(key);
         self.pending.forget(key, timers);
         self.missing.forget(key, timers);
+        self.displaced.remove(key);
     }
 
     pub(crate) fn rewind(&mut self, now: Timestamp) {
@@ -307,6 +337,7 @@ impl Join {
         self.histories.rewind(now);
         self.pending.rewind(now);
         self.missing.rewind();
+        self.displaced.remove_range(..);
     }
 
     pub(crate) fn resume(&mut self, timers: &mut Timers) {
@@ -316,7 +347,8 @@ impl Join {
     }
 
     pub(crate) fn state(&mut self) -> Vec<&mut dyn Stored> {
-        let others = [self.histories.state(), self.pending.state(), self.missing.state()];
+        let others =
+            [self.histories.state(), self.pending.state(), self.missing.state(), &mut self.displaced];
         self.fresh.state().into_iter().chain(others).collect()
     }
 }

@@ -46,6 +46,17 @@ impl Pending {
         self.0.get(key)?.last_given
     }
 
+    /// The timestamp of the key's first result that values have brought about, and that still waits.
+    pub(super) fn first_waiting(&self, key: &Key) -> Option<Timestamp> {
+        self.0.get(key)?.results.iter().find(|result| !result.is_requested).map(|result| result.timestamp)
+    }
+
+    /// A job has given the key's results up to `time`.
+    pub(super) fn note_given(&mut self, key: &Key, time: Timestamp) {
+        let queue = self.0.edit(key, Queue::default);
+        queue.last_given = queue.last_given.max(Some(time));
+    }
+
     /// Values with one timestamp share a result. Those results that lie at `released` or before wait no longer.
     pub(super) fn add(&mut self, key: &Key, result: PendingResult, released: Option<Timestamp>) {
         let queue = self.0.edit(key, Queue::default);

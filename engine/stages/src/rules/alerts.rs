@@ -26,7 +26,7 @@ pub(super) struct Seen {
 /// What a Firing and its Resolved share.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Episode {
-    id: Name,
+    pub(super) id: Name,
     pub(super) since: Timestamp,
 }
 

@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 use swale_crds::Duration;
 use swale_crds::pattern::{Step, in_order};
 use swale_crds::rule::Rule;
-use swale_events::{AlertState, Measurement, Reason, Timestamp};
+use swale_events::{AlertState, Measurement, Reason, Timestamp, Window};
 
 use super::alerts::{Alerts, Episode, Seen};
 use super::matcher::{Matcher, Partial, Taken};
@@ -13,6 +13,7 @@ use super::silence::LastReading;
 use crate::key::Key;
 use crate::output::Outbox;
 use crate::readings;
+use crate::settle::{Outputs, Placed, Settles, Standing};
 use crate::state::{Stored, Table, Tag};
 use crate::task::{Arrival, Clock, Context, Incoming, Logic, Timer, Timers, reschedule};
 
@@ -152,7 +153,7 @@ impl Logic for Sequence {
         reading: &'a Measurement,
         _: Timestamp,
     ) -> Result<Option<Arrival>, &'a str> {
-        Ok(readings::select(&self.alerts.selection, reading))
+        Ok(readings::select_with_corrections(&self.alerts.selection, reading))
     }
 
     fn receive(
@@ -162,13 +163,14 @@ impl Logic for Sequence {
         context: &mut Context<'_>,
     ) {
         let (key, place) = (self.alerts.key(reading), readings::place(reading));
+        if reading.is_correction() {
+            return self.revise(&key, Window::at(place), context);
+        }
         let clock = context.observe(&key, place);
         let mut progress =
             self.memory.keys.remove(&key).unwrap_or(Progress { digest: self.digest, ..Progress::default() });
         if Some(place) < progress.settled {
-            let message =
-                format!("matching had passed {place} by {}; raise the pattern's grace", context.out.now);
-            context.out.reject(Reason::Late, &message, key.group.as_deref(), event.json());
+            context.mark(&key, Window::at(place), Timestamp::MIN);
         } else if progress.waiting >= MAX_WAITING {
             let message = format!("{MAX_WAITING} readings of this key await their grace; shorten it");
             context.out.reject(Reason::TooLarge, &message, key.group.as_deref(), event.json());
@@ -178,6 +180,10 @@ impl Logic for Sequence {
             (progress.arrivals, progress.waiting) = (progress.arrivals + 1, progress.waiting + 1);
         }
         self.advance(&key, progress, clock, context);
+    }
+
+    fn settles(&mut self) -> Option<&mut dyn Settles> {
+        Some(self)
     }
 
     fn wake(&mut self, Timer { key, .. }: &Timer, context: &mut Context<'_>) {
@@ -219,5 +225,35 @@ impl Logic for Sequence {
         }
         timers.extend(self.leftovers.keys().map(|key| Timer::of(key, Timestamp::MIN)));
         self.memory.keys.iter().for_each(|(key, progress)| reschedule(timers, key, None, progress.due));
+    }
+}
+
+/// A partial match is not adopted, so the time up to its deadline is looked at again once it has passed.
+impl Settles for Sequence {
+    fn outputs(&self) -> Outputs {
+        Outputs::Matches
+    }
+
+    fn place(&self, _: usize, value: &Measurement) -> Option<Placed> {
+        let placed = || Placed { owner: self.alerts.key(value), time: readings::place(value), lag: 0 };
+        readings::is_selected(&self.alerts.selection, value).then(placed)
+    }
+
+    fn affected(&self, values: Window) -> Window {
+        Window { end: values.end + self.within + 1, ..values }
+    }
+
+    /// A match ends the partial ones that overlap it, so the one before counts too.
+    fn needed(&self, outputs: Window) -> Window {
+        Window { start: outputs.start - 2 * self.within - 1, end: outputs.end + 1 }
+    }
+
+    fn standing(&self, _: &Key, clock: Clock, now: Timestamp) -> Standing {
+        Standing { unmended_until: Timestamp::MAX, ..Standing::at(clock.at(now) - self.grace - 1) }
+    }
+
+    fn revise(&mut self, owner: &Key, values: Window, context: &mut Context<'_>) {
+        context.observe_past(owner, values.end - 1);
+        context.mark(owner, values, Timestamp::MIN);
     }
 }

@@ -7,6 +7,7 @@ mod hash_table;
 mod table;
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::hash::Hash;
 
 use foldhash::HashSet;
@@ -83,6 +84,10 @@ pub(crate) enum Tag {
     GroupUnits = 67,
     UnitChanges = 68,
     OldReadings = 90,
+    Stale = 80,
+    StaleReady = 81,
+    Surveyed = 82,
+    Displaced = 83,
 }
 
 /// Why stored state can't be used.
@@ -110,6 +115,23 @@ pub(crate) trait Stored {
     fn save(&mut self, write: StateWriter<'_>);
     /// Takes an entry's key and value, without their first bytes.
     fn restore(&mut self, key: &[u8], value: &[u8]) -> postcard::Result<()>;
+    /// As `restore`, for an entry that another task has saved, and that this one has yet to.
+    fn adopt(&mut self, key: &[u8], value: &[u8]) -> postcard::Result<()> {
+        self.restore(key, value)
+    }
+}
+
+/// A task's saved state, by key.
+pub(crate) type Entries = BTreeMap<Vec<u8>, Vec<u8>>;
+
+/// Hands each of `parts` the entries that the same part of a copy of its stage has saved.
+pub(crate) fn adopt<'a>(parts: impl IntoIterator<Item = &'a mut dyn Stored>, entries: &Entries) {
+    for part in parts {
+        let tag = part.tag() as u8;
+        for (key, value) in entries.range(vec![tag]..vec![tag + 1]) {
+            part.adopt(&key[1..], &value[1..]).expect("this program has just saved it");
+        }
+    }
 }
 
 /// Stands in for a table that the stage had before an edit, and deletes its entries at the next save.

@@ -100,4 +100,9 @@ where
         self.entries.insert(postcard::from_bytes(key)?, postcard::from_bytes(value)?);
         Ok(())
     }
+
+    fn adopt(&mut self, key: &[u8], value: &[u8]) -> postcard::Result<()> {
+        self.insert(&postcard::from_bytes(key)?, postcard::from_bytes(value)?);
+        Ok(())
+    }
 }

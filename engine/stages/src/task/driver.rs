@@ -11,6 +11,7 @@ use super::time::{Clock, Timers};
 use crate::event::{Event, FromEvent};
 use crate::key::Key;
 use crate::output::{Outbox, Output, Sender};
+use crate::settle::{Job, Marks, Settler, Settles, Settling};
 use crate::state::{HashTable, Stored, Table, Tag, idlest};
 
 /// An event, with the timestamp of the record that brought it.
@@ -49,6 +50,19 @@ pub(crate) trait Drive {
     fn as_sink(&mut self) -> Option<&mut crate::Sink> {
         None
     }
+    fn settles(&mut self) -> Option<&mut dyn Settles> {
+        None
+    }
+    /// None for a stage that has no jobs.
+    fn settler(&mut self) -> Option<&mut Settler> {
+        None
+    }
+    fn take_job(&mut self) -> Option<Job> {
+        None
+    }
+    fn settling(&self) -> Option<Settling> {
+        None
+    }
 }
 
 pub(crate) struct Driver<L: Logic> {
@@ -62,6 +76,8 @@ pub(crate) struct Driver<L: Logic> {
     saved_time: Table<(), Timestamp>,
     clocks: HashTable<Key, Clock>,
     timers: Timers,
+    marks: Marks,
+    settler: Settler,
     /// A stop of the whole site, which receive time has yet to reach.
     stop: Option<Range<Timestamp>>,
 }
@@ -90,6 +106,8 @@ impl<L: Logic> Driver<L> {
             saved_time: Table::new(Tag::ReceiveTime),
             clocks: HashTable::new(Tag::Clocks),
             timers,
+            marks: Marks::new(),
+            settler: Settler::new(),
             stop: None,
         })
     }
@@ -136,11 +154,81 @@ impl<L: Logic> Driver<L> {
         partition.head = None;
     }
 
-    /// The stage, and what it is lent at the present receive time.
-    fn lend<'a>(&'a mut self, output: &'a mut Output) -> (&'a mut L, Context<'a>) {
+    /// The stage and its settler, and what they are lent at the present receive time.
+    fn lend<'a>(&'a mut self, output: &'a mut Output) -> (&'a mut L, &'a mut Settler, Context<'a>) {
         let out = Outbox { sender: &self.sender, now: self.receive_time, output };
-        let (timers, clocks) = (&mut self.timers, &mut self.clocks);
-        (&mut self.logic, Context { out, timers, end: self.end, watermark: self.receive_time, clocks })
+        let (timers, marks, clocks) = (&mut self.timers, &mut self.marks, &mut self.clocks);
+        let context = Context { out, timers, end: self.end, watermark: self.receive_time, marks, clocks };
+        (&mut self.logic, &mut self.settler, context)
+    }
+
+    /// The receive time at which a job falls due. None does while the stage reads its history.
+    fn job_due(&self) -> Option<Timestamp> {
+        self.settler.due(&self.marks).map(|due| due.max(self.sender.discard_before))
+    }
+
+    /// A job falls due as a timer does, after the other timers of that time.
+    #[cold]
+    fn step_while_settling(&mut self, watermark: Timestamp, output: &mut Output) -> bool {
+        let (logic, settler, mut context) = self.lend(output);
+        let was_holding = settler.is_holding();
+        let has_written = logic.settles().is_some_and(|kind| settler.write(kind, &mut context));
+        if was_holding {
+            return has_written;
+        }
+        let Some(due) = self.job_due().map(|due| due.max(self.receive_time)).filter(|due| *due <= watermark)
+        else {
+            return self.step_until(watermark, output) || has_written;
+        };
+        if self.timers.first().is_some_and(|timer| timer.due <= due) {
+            return self.step_until(due, output);
+        }
+        self.receive_time = due;
+        let (_, settler, mut context) = self.lend(output);
+        settler.wake(&mut context);
+        true
+    }
+
+    /// Deals with the first timer that is due by `watermark`, or else with the next event.
+    #[inline]
+    fn step_until(&mut self, watermark: Timestamp, output: &mut Output) -> bool {
+        let is_next = |stop: &mut Range<Timestamp>| {
+            watermark > stop.start && self.timers.first().is_none_or(|timer| timer.due > stop.start)
+        };
+        if let Some(stop) = self.stop.take_if(is_next) {
+            self.restart(Restart::AfterStop, stop.end);
+        }
+        let is_due = self.timers.first().is_some_and(|timer| timer.due <= watermark);
+        let timer = if is_due { self.timers.pop_first() } else { None };
+        self.receive_time = timer.as_ref().map_or(watermark, |timer| timer.due.max(self.receive_time));
+        let next_partition = self.next_partition();
+        let out = Outbox { sender: &self.sender, now: self.receive_time, output };
+        let (timers, marks, clocks) = (&mut self.timers, &mut self.marks, &mut self.clocks);
+        let mut context = Context { out, timers, end: self.end, watermark, marks, clocks };
+        if let Some(timer) = timer {
+            self.logic.wake(&timer, &mut context);
+            return true;
+        }
+        let Some(number) = next_partition else { return false };
+        if let Some((_, Received { event, .. })) = &self.partitions[number].head.take()
+            && let Ok(typed) = L::Input::from_event(event)
+        {
+            let (input, marks_before) = (number % self.inputs, context.marks.count);
+            self.logic.receive(typed, Incoming { input, event }, &mut context);
+            // A value that has made a mark gets a job of its own.
+            if self.settler.has_work(context.marks)
+                && context.marks.count == marks_before
+                && let Some(kind) = self.logic.settles()
+            {
+                self.settler.note(kind, input, event);
+            }
+        }
+        for key in idlest(context.clocks.iter().map(|(key, clock)| (clock.arrived, key))) {
+            context.clocks.remove(&key);
+            self.logic.forget(&key, context.timers);
+            context.out.count(Reason::Forgotten, 1);
+        }
+        true
     }
 }
 
@@ -203,35 +291,29 @@ impl<L: Logic> Drive for Driver<L> {
 
     fn step(&mut self, output: &mut Output) -> bool {
         let watermark = self.watermark();
-        let is_next = |stop: &mut Range<Timestamp>| {
-            watermark > stop.start && self.timers.first().is_none_or(|timer| timer.due > stop.start)
-        };
-        if let Some(stop) = self.stop.take_if(is_next) {
-            self.restart(Restart::AfterStop, stop.end);
+        if self.settler.has_work(&self.marks) {
+            self.step_while_settling(watermark, output)
+        } else {
+            self.step_until(watermark, output)
         }
-        let is_due = self.timers.first().is_some_and(|timer| timer.due <= watermark);
-        let timer = if is_due { self.timers.pop_first() } else { None };
-        self.receive_time = timer.as_ref().map_or(watermark, |timer| timer.due.max(self.receive_time));
-        let next_partition = self.next_partition();
-        let out = Outbox { sender: &self.sender, now: self.receive_time, output };
-        let mut context =
-            Context { out, timers: &mut self.timers, end: self.end, watermark, clocks: &mut self.clocks };
-        if let Some(timer) = timer {
-            self.logic.wake(&timer, &mut context);
-            return true;
-        }
-        let Some(number) = next_partition else { return false };
-        if let Some((_, Received { event, .. })) = &self.partitions[number].head.take()
-            && let Ok(typed) = L::Input::from_event(event)
-        {
-            self.logic.receive(typed, Incoming { input: number % self.inputs, event }, &mut context);
-        }
-        for key in idlest(context.clocks.iter().map(|(key, clock)| (clock.arrived, key))) {
-            context.clocks.remove(&key);
-            self.logic.forget(&key, context.timers);
-            context.out.count(Reason::Forgotten, 1);
-        }
-        true
+    }
+
+    fn settles(&mut self) -> Option<&mut dyn Settles> {
+        self.logic.settles()
+    }
+
+    fn settler(&mut self) -> Option<&mut Settler> {
+        self.logic.settles().map(|_| &mut self.settler)
+    }
+
+    fn take_job(&mut self) -> Option<Job> {
+        let (partitions, mut unused) = (self.partitions.len(), Output::default());
+        let (logic, settler, context) = self.lend(&mut unused);
+        settler.take_job(logic.settles()?, partitions, &context)
+    }
+
+    fn settling(&self) -> Option<Settling> {
+        self.settler.settling(&self.marks, self.receive_time)
     }
 
     fn set_present(&mut self, present: Timestamp, output: &mut Output) {
@@ -248,9 +330,10 @@ impl<L: Logic> Drive for Driver<L> {
         self.receive_time = time;
         self.saved_time.insert(&(), time);
         self.partitions.iter_mut().for_each(|partition| partition.watermark = partition.watermark.min(time));
-        let (logic, mut context) = self.lend(output);
+        let (logic, _, mut context) = self.lend(output);
         logic.rewind(&mut context);
         self.clocks.edit_all(|clock| *clock = Clock::new(clock.newest.min(time), clock.arrived.min(time)));
+        self.marks.rewind(time);
         self.timers.clear();
         self.resume();
     }
@@ -266,7 +349,7 @@ impl<L: Logic> Drive for Driver<L> {
     }
 
     fn retire(&mut self, output: &mut Output) {
-        let (logic, mut context) = self.lend(output);
+        let (logic, _, mut context) = self.lend(output);
         logic.retire(&mut context);
     }
 
@@ -276,7 +359,8 @@ impl<L: Logic> Drive for Driver<L> {
 
     fn awaited(&self) -> Option<Timestamp> {
         let heads = self.partitions.iter().flat_map(|partition| &partition.head);
-        heads.map(|(head, _)| head.received_at + 1).chain(self.timers.first().map(|timer| timer.due)).min()
+        let timers = self.timers.first().map(|timer| timer.due).into_iter().chain(self.job_due());
+        heads.map(|(head, _)| head.received_at + 1).chain(timers).min()
     }
 
     fn parts(&mut self) -> Vec<&mut dyn Stored> {
@@ -284,12 +368,15 @@ impl<L: Logic> Drive for Driver<L> {
             self.saved_time.insert(&(), self.receive_time);
         }
         let mut parts = self.logic.state();
-        parts.extend([&mut self.saved_time as &mut dyn Stored, &mut self.clocks]);
+        parts.extend([&mut self.saved_time as &mut dyn Stored, &mut self.clocks, self.settler.state()]);
+        parts.extend(self.marks.state());
         parts
     }
 
     fn resume(&mut self) {
         self.receive_time = self.saved_time.get(&()).copied().unwrap_or(Timestamp::MIN);
+        self.marks.resume();
+        self.settler.resume();
         self.logic.resume(&mut self.timers);
     }
 }

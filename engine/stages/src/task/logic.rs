@@ -1,11 +1,13 @@
 use std::rc::Rc;
 
-use swale_events::{Name, Timestamp};
+use swale_crds::GroupBy;
+use swale_events::{Name, Timestamp, Window};
 
 use super::time::{Clock, Timer, Timers};
 use crate::event::{Event, FromEvent};
 use crate::key::Key;
 use crate::output::Outbox;
+use crate::settle::{Marks, Settles, Stale};
 use crate::state::{HashTable, Stored};
 
 /// What is particular to a kind: a synchronous state machine, handed an event or a later time.
@@ -35,6 +37,11 @@ pub(crate) trait Logic: 'static {
     /// Whether an event that can't be read becomes a dead letter.
     fn reports_undecodable(&self) -> bool {
         true
+    }
+
+    /// None for a stage whose outputs are never computed again.
+    fn settles(&mut self) -> Option<&mut dyn Settles> {
+        None
     }
 
     fn wake(&mut self, _timer: &Timer, _context: &mut Context<'_>) {}
@@ -95,12 +102,33 @@ pub(crate) struct Context<'a> {
     pub(crate) end: Timestamp,
     /// No event is still to come before this time.
     pub(crate) watermark: Timestamp,
+    pub(crate) marks: &'a mut Marks,
     pub(super) clocks: &'a mut HashTable<Key, Clock>,
 }
 
 impl Context<'_> {
     pub(crate) fn clock(&self, key: &Key) -> Option<Clock> {
         self.clocks.get(key).copied()
+    }
+
+    /// Of the key's clock and those of the coarser keys that cover it, the one with the newest timestamp.
+    pub(crate) fn leading_clock(&self, key: &Key) -> Option<Clock> {
+        let clocks =
+            [GroupBy::All, GroupBy::Group, GroupBy::Node].map(|grouping| self.clock(&key.under(grouping)));
+        clocks.into_iter().flatten().max_by_key(|clock| clock.newest)
+    }
+
+    /// Has the outputs that some of a key's `values` affect computed again, from the timestamp `floor` on.
+    pub(crate) fn mark(&mut self, key: &Key, values: Window, floor: Timestamp) {
+        // What a new stage reads of its history must be right in its state, and gives no outputs.
+        let floor = if self.out.is_history() { floor.max(self.out.sender.discard_before) } else { floor };
+        self.marks.add(key, Stale::new(values, self.out.now).with_floor(floor), self.out.now);
+    }
+
+    /// As [`observe`](Self::observe), for a correction. That is no sign that the key's values lag, so its clock doesn't go back.
+    pub(crate) fn observe_past(&mut self, key: &Key, timestamp: Timestamp) -> Clock {
+        let arrived = self.clock(key).map_or(timestamp, |clock| clock.reaches(timestamp)).min(self.out.now);
+        self.clocks.replace_if(key, Clock::new(timestamp, arrived), |clock| clock.newest < timestamp)
     }
 
     /// From when a stage that is new, or has been edited, can expect readings. In a recording that is the time of the first,

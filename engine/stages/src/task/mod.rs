@@ -8,13 +8,14 @@ mod time;
 
 use std::rc::Rc;
 
+use swale_crds::Stage;
 use swale_events::{Name, Reason, Timestamp};
 
 pub(crate) use self::driver::{Drive, Driver, Received};
 pub(crate) use self::logic::{Arrival, Context, Incoming, Logic, Restart};
 pub(crate) use self::time::{Clock, Timer, Timers, reschedule, reschedule_nth};
 use crate::output::{Outbox, Sender};
-use crate::{Event, Output, StateError};
+use crate::{Event, Job, Output, Recomputed, Settling, StateError};
 
 /// One stage at work on some *input partitions*. They are numbered by partition, and within that by input.
 ///
@@ -109,6 +110,34 @@ impl Task {
     /// Deals with one timer or one record. False when it can do neither until it is given more.
     pub fn step(&mut self, output: &mut Output) -> bool {
         self.0.step(output)
+    }
+
+    /// Promises to run its jobs, and says whether it can have any. Without that its late values stay marked, and change no output.
+    pub fn serve_jobs(&mut self, stage: &Stage) -> bool {
+        self.0.settler().map(|settler| settler.serve(stage)).is_some()
+    }
+
+    /// A job to compute some of its outputs again, if it has one. It then waits, so that all it gives is what a replay
+    /// would, until the job is finished or it is [released](Self::release).
+    pub fn take_job(&mut self) -> Option<Job> {
+        self.0.take_job()
+    }
+
+    /// Has it go on while its job runs. A first output that falls due meanwhile is corrected afterwards.
+    pub fn release(&mut self) {
+        self.0.settler().into_iter().for_each(|settler| settler.release());
+    }
+
+    /// Takes what its job has found, and writes that in its next steps. With nothing, it hands the job out again.
+    pub fn finish_job(&mut self, recomputed: Option<Recomputed>) {
+        if let Some(settler) = self.0.settler() {
+            settler.finish_job(recomputed);
+        }
+    }
+
+    /// None while none of its outputs is stale.
+    pub fn settling(&self) -> Option<Settling> {
+        self.0.settling()
     }
 
     /// Says what time it is. A `receivedAt` or a watermark that is far ahead of it moves no time.

@@ -1,22 +1,23 @@
-//! Windows on a grid: when each closes, and when it is corrected.
+//! Windows on a grid: when each closes, and which a reading joins.
+
+mod settling;
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use swale_crds::statistic::Statistic;
 use swale_crds::windowed::{Emit, Parameters};
-use swale_events::{Measurement, Name, Reason, Timestamp};
+use swale_events::{Measurement, Name, Reason, Timestamp, Window};
 
-use super::contents::{self, Contents};
-use super::corrections::Corrections;
+use super::contents::{self, Contents, Order};
 use super::grid::Grid;
 use super::pieces::Method;
 use super::results::{Due, Results};
 use super::summary::{Point, Summary, Wanted};
 use crate::key::Key;
 use crate::output::Outbox;
-use crate::readings;
-use crate::state::{HashTable, Stored, Tag};
+use crate::settle::Settles;
+use crate::state::{HashTable, Stored, Table, Tag};
 use crate::task::{Arrival, Clock, Context, Incoming, Logic, Timer, Timers};
 
 pub(crate) struct Aligned {
@@ -25,14 +26,15 @@ pub(crate) struct Aligned {
     grid: Grid,
     method: Method,
     contents: Box<dyn Contents>,
-    corrections: Corrections,
+    /// The closed windows for which release 4add413 or an earlier one kept corrections. Each is marked as stale at the start.
+    once_corrected: Table<(Key, i64), ()>,
 }
 
 /// How far one key's windows have got. They close in order, so two numbers say it all.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Progress {
-    /// Earlier windows can no longer change. From here up to `open_from` they can be corrected.
-    live_from: i64,
+    /// The contents of earlier windows have been dropped.
+    kept_from: i64,
     open_from: i64,
     /// The receive time at which window `open_from` closes; none while it starts after the newest reading.
     closes_at: Option<Timestamp>,
@@ -56,7 +58,7 @@ impl Aligned {
             method: Method::new(parameters),
             contents: contents::new(parameters, &grid),
             grid,
-            corrections: Corrections::new(),
+            once_corrected: Table::new(Tag::Corrections),
         })
     }
 
@@ -64,7 +66,7 @@ impl Aligned {
         self.contents.summary(key, number, self.grid.window(number), wanted)
     }
 
-    /// Brings a key's windows up to its clock: ends lateness, closes windows, and works out when the next closes.
+    /// Brings a key's windows up to its clock: closes windows, and works out when the next closes.
     fn advance(&mut self, key: &Key, progress: &mut Progress, clock: Clock, context: &mut Context<'_>) {
         let (grid, grace, parameters) = (&self.grid, self.results.grace(), &self.results.parameters);
         // A window that starts after the newest reading stays open, so that an outage's backlog is on time. A held
@@ -73,12 +75,6 @@ impl Aligned {
         let (unreached, out) = (grid.first_unreached(reach), &mut context.out);
         let due_until = grid.first_holding(clock.at(out.now) - grace).min(unreached).max(progress.open_from);
         let (open_from, waits_until) = self.first_waiting(key, progress.open_from..due_until, clock, out.now);
-        let live_from = match (parameters.emit, parameters.window.lateness.millis()) {
-            (Emit::OnClose, lateness @ 1..) => {
-                grid.first_holding(clock.newest - grace - lateness).min(open_from)
-            }
-            _ => open_from,
-        };
         progress.closes_at = waits_until
             .or_else(|| (open_from < unreached).then(|| clock.reaches(grid.window(open_from).end + grace)));
         if parameters.emit == Emit::OnClose && open_from > progress.open_from {
@@ -86,14 +82,16 @@ impl Aligned {
             self.contents.closed(key, self.grid.window(open_from - 1).end);
             out.count(Reason::Glitch, self.contents.take_glitches());
         }
-        if live_from > progress.live_from {
-            let wanted = self.results.wanted(out);
-            self.corrections.expire(key, progress.live_from..live_from, |number| {
-                self.contents.summary(key, number, self.grid.window(number), wanted)
-            });
-            self.contents.drop_before(key, live_from);
+        if open_from > progress.kept_from {
+            self.contents.drop_before(key, open_from);
         }
-        (progress.live_from, progress.open_from) = (live_from, open_from);
+        (progress.kept_from, progress.open_from) = (open_from, open_from);
+    }
+
+    /// For a key whose first value lies at `time`.
+    fn begin(&self, time: Timestamp) -> Progress {
+        let open_from = self.grid.first_holding(time - self.results.grace());
+        Progress { kept_from: open_from, open_from, closes_at: None, unit: None }
     }
 
     /// Of the windows that are `due` to close, the first that waits for a counter's verdict, and the receive time until
@@ -144,21 +142,7 @@ impl Aligned {
         }
     }
 
-    fn correct(&mut self, key: &Key, progress: &Progress, number: i64, out: &mut Outbox<'_>) {
-        let Some(correction) = self.corrections.take(key, number) else { return };
-        let summary =
-            correction.last_contents.unwrap_or_else(|| self.summary(key, number, self.results.wanted(out)));
-        let closed = Due::at_close(key, progress.unit.as_deref(), self.grid.window(number));
-        let due = Due { revision: correction.revision + 1, ..closed };
-        if summary.nodes > 0
-            && self.results.report(&due, summary, out).is_ok()
-            && number >= progress.live_from
-        {
-            self.corrections.keep(key, number, due.revision);
-        }
-    }
-
-    /// Puts a reading in its windows that can still change. An error is for a dead letter.
+    /// Puts a reading in its open windows, and marks those that have closed as stale. An error is for a dead letter.
     fn join(
         &mut self,
         (key, node): (&Key, &Key),
@@ -166,30 +150,33 @@ impl Aligned {
         (progress, clock): (&Progress, Clock),
         context: &mut Context<'_>,
     ) -> Result<(), (Reason, String)> {
-        let (correctable, out) = (progress.live_from..progress.open_from, &mut context.out);
-        let first = self.grid.first_holding(time).max(progress.live_from);
+        let earliest = self.grid.first_holding(time);
+        let first = earliest.max(progress.open_from);
         let is_outside = first >= self.grid.first_after(self.method.reach(time));
         if is_outside && self.grid.starts_after(time) {
-            out.count(Reason::BeforeSince, 1);
+            context.out.count(Reason::BeforeSince, 1);
             // A counter's first rise is from such a reading. One that is refused has later ones to stand for it.
-            if self.results.parameters.statistic().is_sequential() {
-                self.contents.insert(key, node, point, correctable).ok();
+            if self.results.parameters.statistic().is_sequential()
+                && self.contents.insert(key, node, point, progress.open_from) != Ok(Order::Harmless)
+            {
+                self.mark(key, Window::at(time), clock, context);
             }
             return Ok(());
         }
-        if is_outside {
-            let (time, now) = (time + self.results.values.shift, out.now);
-            let message = format!(
-                "every window that holds {time} had closed by {now}; raise the window's grace or lateness"
-            );
-            return Err((Reason::Late, message));
+        let order = match is_outside {
+            true => Err((
+                Reason::Late,
+                "every window that holds it has closed; raise the window's grace or lateness",
+            )),
+            false => self.contents.insert(key, node, point, progress.open_from),
+        };
+        match order {
+            Ok(Order::Harmless) if earliest == first => {}
+            Ok(_) => _ = self.mark(key, Window::at(time), clock, context),
+            Err((Reason::Late, _)) if self.mark(key, Window::at(time), clock, context) => return Ok(()),
+            Err((reason, why)) => return Err((reason, why.into())),
         }
-        let changed = self
-            .contents
-            .insert(key, node, point, correctable)
-            .map_err(|(reason, why)| (reason, why.into()))?;
-        let changed = changed.start.max(progress.live_from)..changed.end.min(progress.open_from);
-        self.corrections.schedule(key, changed, out.now + self.results.grace(), context.timers);
+        let out = &mut context.out;
         if self.results.parameters.emit == Emit::OnReading {
             let closing = Due::at_close(key, progress.unit.as_deref(), self.grid.window(first));
             let due = self.results.so_far(closing, time, clock.newest);
@@ -230,7 +217,7 @@ impl Logic for Aligned {
         reading: &'a Measurement,
         _: Timestamp,
     ) -> Result<Option<Arrival>, &'a str> {
-        Ok(readings::select(&self.results.selection, reading))
+        Ok(self.results.select(reading))
     }
 
     fn receive(
@@ -241,6 +228,9 @@ impl Logic for Aligned {
     ) {
         let node = Key::of(reading);
         let key = node.under(self.results.parameters.group_by);
+        if reading.is_correction() {
+            return self.revise(&key, Window::at(self.results.values.time(reading)), context);
+        }
         let mut before = self.keys.get(&key).cloned();
         let mut unit = before.as_ref().and_then(|progress| progress.unit.clone());
         let value = match self.results.units.admit(&key, &mut unit, reading) {
@@ -265,15 +255,12 @@ impl Logic for Aligned {
             return;
         };
         let clock = context.observe(&key, time);
-        let mut progress = before.clone().unwrap_or_else(|| {
-            let open_from = self.grid.first_holding(time - self.results.grace());
-            Progress { live_from: open_from, open_from, closes_at: None, unit: None }
-        });
+        let mut progress = before.clone().unwrap_or_else(|| self.begin(time));
         self.advance(&key, &mut progress, clock, context);
         progress.unit = unit;
 
         if let Err((reason, message)) = self.join((&key, &node), point, (&progress, clock), context) {
-            context.out.reject(reason, &message, node.group.as_deref(), event.json());
+            self.results.refuse((reason, &message), (reading, event), &mut context.out);
         }
         context.out.count(Reason::Glitch, self.contents.take_glitches());
         // The reading may have brought the verdict that a window waits for.
@@ -285,12 +272,16 @@ impl Logic for Aligned {
         self.store(&key, before, progress, context.timers);
     }
 
+    fn settles(&mut self) -> Option<&mut dyn Settles> {
+        self.results.parameters.takes_corrections().then_some(self)
+    }
+
     fn wake(&mut self, Timer { key, window, .. }: &Timer, context: &mut Context<'_>) {
         let (Some(mut progress), Some(clock)) = (self.keys.get(key).cloned(), context.clock(key)) else {
             return;
         };
-        if *window < progress.open_from {
-            self.correct(key, &progress, *window, &mut context.out);
+        if self.once_corrected.remove(&(key.clone(), *window)).is_some() {
+            context.mark(key, Window::at(self.grid.window(*window).end - 1), Timestamp::MIN);
         } else {
             let before = progress.clone();
             self.advance(key, &mut progress, clock, context);
@@ -300,7 +291,6 @@ impl Logic for Aligned {
 
     fn forget(&mut self, key: &Key, timers: &mut Timers) {
         self.keys.remove(key).and_then(|progress| progress.timer(key)).map(|timer| timers.remove(&timer));
-        self.corrections.forget(key, timers);
         self.results.forget(key);
         self.contents.forget(key);
     }
@@ -316,16 +306,20 @@ impl Logic for Aligned {
         self.keys.edit_all(|progress| progress.closes_at = progress.closes_at.min(Some(now)));
         self.contents.rewind(now);
         context.out.count(Reason::Glitch, self.contents.take_glitches());
-        self.corrections.rewind(now);
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {
-        let own: [&mut dyn Stored; 2] = [&mut self.keys, self.corrections.state()];
+        let own: [&mut dyn Stored; 2] = [&mut self.keys, &mut self.once_corrected];
         own.into_iter().chain(self.results.state()).chain(self.contents.state()).collect()
     }
 
     fn resume(&mut self, timers: &mut Timers) {
         timers.extend(self.keys.iter().filter_map(|(key, progress)| progress.timer(key)));
-        self.corrections.resume(timers);
+        let at_once = |(key, window): &(Key, i64)| Timer {
+            due: Timestamp::EARLIEST_PLAUSIBLE,
+            key: key.clone(),
+            window: *window,
+        };
+        timers.extend(self.once_corrected.keys().map(at_once));
     }
 }

@@ -1,7 +1,5 @@
 //! What the windows on a grid keep of their readings, which depends on the statistic.
 
-use std::ops::Range;
-
 use foldhash::HashMap;
 use swale_crds::statistic::Statistic;
 use swale_crds::windowed::{Over, Parameters};
@@ -20,16 +18,18 @@ use crate::state::Stored;
 /// A dead letter's reason and message.
 pub(super) type Refusal = (Reason, &'static str);
 
+/// How a reading lies among those that came before it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Order {
+    /// So that the windows hold what they would if it had come in its turn.
+    Harmless,
+    /// So that they may not: it may repeat an earlier reading, or change a counter's verdicts.
+    Doubtful,
+}
+
 pub(super) trait Contents {
-    /// Takes a reading of one of a key's nodes, and gives the windows whose results it may change.
-    /// `correctable` are the key's windows that are closed, and can still change; earlier ones can't.
-    fn insert(
-        &mut self,
-        key: &Key,
-        node: &Key,
-        point: Point,
-        correctable: Range<i64>,
-    ) -> Result<Range<i64>, Refusal>;
+    /// Takes a reading of one of a key's nodes, whose windows before `open_from` have closed.
+    fn insert(&mut self, key: &Key, node: &Key, point: Point, open_from: i64) -> Result<Order, Refusal>;
 
     /// If a window that ends at `until` should wait for further readings: for how long after the key's newest.
     fn patience(&self, _key: &Key, _until: Timestamp) -> Option<i64> {
@@ -119,13 +119,7 @@ impl<A: Accumulator> Accumulated<A> {
 }
 
 impl<A: Accumulator> Contents for Accumulated<A> {
-    fn insert(
-        &mut self,
-        key: &Key,
-        node: &Key,
-        point: Point,
-        correctable: Range<i64>,
-    ) -> Result<Range<i64>, Refusal> {
+    fn insert(&mut self, key: &Key, node: &Key, point: Point, open_from: i64) -> Result<Order, Refusal> {
         if self.panes.as_mut().is_some_and(|panes| !panes.insert(key, &self.grid, point, self.statistic)) {
             let message = "a median takes a million readings a hop; shorten the hop, or group more finely";
             return Err((Reason::TooLarge, message));
@@ -137,13 +131,11 @@ impl<A: Accumulator> Contents for Accumulated<A> {
         if let Some(index) = &mut index {
             index.remove_node(node, self.latest.of_node(node));
         }
-        let until = self.latest.insert(node, point.0, point.1, correctable.start);
+        let is_behind = self.latest.insert(node, point.0, point.1, open_from);
         if let Some(index) = index {
             index.add_node(node, self.latest.of_node(node));
         }
-        let until =
-            if self.panes.is_some() { self.grid.first_after(point.0) } else { until.unwrap_or(i64::MIN) };
-        Ok(self.grid.first_holding(point.0)..until)
+        Ok(if is_behind && self.panes.is_some() { Order::Doubtful } else { Order::Harmless })
     }
 
     fn summary(&self, key: &Key, number: i64, span: Window, wanted: Wanted) -> Summary {

@@ -1,7 +1,7 @@
 //! Each node's readings, as far as they can still be its latest in some window.
 //!
 //! A window takes a node's last reading before its end. So between two windows' ends only the last reading
-//! matters, and of those before the earliest live window's end only one. Storing a reading therefore never
+//! matters, and of those before the earliest open window's end only one. Storing a reading therefore never
 //! touches a window, and costs the same however many overlap.
 
 use std::collections::BTreeMap;
@@ -19,7 +19,7 @@ use super::summary::Point;
 use crate::key::Key;
 use crate::state::{Changes, StateWriter, Stored, Tag, Turns, idlest, write_entry};
 
-/// A node's readings are stored in pages of this many hops, so that a long lateness makes no large entry.
+/// A node's readings are stored in pages of this many hops, so that a window of many hops makes no large entry.
 const HOPS_A_PAGE: i64 = 64;
 
 pub(super) struct Latest {
@@ -79,17 +79,18 @@ impl Latest {
         })
     }
 
-    /// Stores a reading, and returns the window before which it is the node's latest, if it is so in any.
-    /// No window before `live_from` will be asked for again.
-    pub(super) fn insert(&mut self, node: &Key, time: Timestamp, value: f64, live_from: i64) -> Option<i64> {
+    /// Stores a reading, and says whether the node has had a newer one.
+    /// No window before `open_from` will be asked for again.
+    pub(super) fn insert(&mut self, node: &Key, time: Timestamp, value: f64, open_from: i64) -> bool {
         let (place, windows) = (self.place(node), &self.windows);
-        let slot = |time| windows.first_holding(time).max(live_from);
+        let slot = |time| windows.first_holding(time).max(open_from);
         let Node { points, changed_page, .. } = &mut self.nodes[place];
         let mut at = count_before(points, time);
+        let is_behind = newest(points) > time;
         // Of equal timestamps the first to arrive stays.
         let superseded_from = points.get(at).map_or(i64::MAX, |(next, _)| slot(*next));
         if superseded_from == slot(time) {
-            return None;
+            return is_behind;
         }
         let mut changed = |time| {
             if self.changed.is_listed() {
@@ -106,11 +107,11 @@ impl Latest {
         } else {
             points.insert(at, (time, value));
         }
-        let outdated = points[1..].iter().take_while(|(next, _)| slot(*next) == live_from).count();
+        let outdated = points[1..].iter().take_while(|(next, _)| slot(*next) == open_from).count();
         if outdated > 0 {
             points.drain(..outdated).for_each(|(time, _)| changed(time));
         }
-        Some(superseded_from.min(windows.first_after(time)))
+        is_behind
     }
 
     /// A node's readings, in order of time.
@@ -217,6 +218,14 @@ impl Stored for Latest {
         let points = &mut self.nodes[place].points;
         points.extend(page);
         points.sort_by_key(|(time, _)| *time);
+        Ok(())
+    }
+
+    fn adopt(&mut self, key: &[u8], value: &[u8]) -> postcard::Result<()> {
+        let (node, _): (Key, i64) = postcard::from_bytes(key)?;
+        for (time, value) in postcard::from_bytes::<Vec<Point>>(value)? {
+            self.insert(&node, time, value, i64::MIN);
+        }
         Ok(())
     }
 }

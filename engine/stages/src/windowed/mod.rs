@@ -1,20 +1,20 @@
 //! WindowedAverage and WindowedStatistic.
 //!
 //! `aligned` runs the windows that lie on a `grid`, which for days is a `calendar`. Their `contents` are in `latest`,
-//! `panes` or `series`, and closed ones that changed in `corrections`. `unaligned` runs the windows that the readings
+//! `panes` or `series`. `unaligned` runs the windows that the readings
 //! themselves place, and keeps those as `points` and `by_node`. Both take `values` from readings, sum a window up in a
 //! `summary`, by `accumulators` or from `pieces`, and send it through `results`. The pieces of an Increase come from
-//! `counter`. A large window that gives a result at each reading has an `index`.
+//! `counter`. A large window that gives a result at each reading has an `index`. `late` has what both do with late readings.
 
 mod accumulators;
 mod aligned;
 mod by_node;
 mod calendar;
 mod contents;
-mod corrections;
 mod counter;
 mod grid;
 mod index;
+mod late;
 mod latest;
 mod panes;
 mod pieces;

@@ -58,6 +58,17 @@ impl AllPoints {
         self.kept.iter().map(|((key, time, _), (node, value))| (key, node, (*time, *value)))
     }
 
+    pub(super) fn has(&self, key: &Key, node: &Key, (time, value): Point) -> bool {
+        let mut at_that_time = self.kept.range(places(key, Turn::first_at(time), Turn::first_at(time + 1)));
+        at_that_time.any(|(_, (other, number))| other == node && *number == value)
+    }
+
+    /// One key's nodes and points.
+    pub(super) fn with_nodes(&self, key: &Key) -> impl Iterator<Item = (&Key, Point)> {
+        let entries = self.kept.range(places(key, Turn::FIRST, Turn::LAST));
+        entries.map(|((_, time, _), (node, value))| (node, (*time, *value)))
+    }
+
     pub(super) fn insert(&mut self, key: &Key, turn: Turn, node: Key, value: f64) {
         self.kept.insert(&(key.clone(), turn.time, turn.arrival), (node, value));
     }

@@ -1,12 +1,11 @@
 //! What goes out for a window, whatever its shape.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde_json::value::{RawValue, to_raw_value};
 use swale_crds::Selection;
 use swale_crds::statistic::Statistic;
-use swale_crds::window::Shape;
-use swale_crds::windowed::{Emit, Parameters};
+use swale_crds::windowed::Parameters;
 use swale_events::{Bounds, Measurement, Name, Notice, Reason, Timestamp, Window};
 
 use super::summary::{Summary, Wanted};
@@ -15,14 +14,16 @@ use super::values::{Values, is_radians};
 use crate::event::{Event, WindowDetails};
 use crate::key::Key;
 use crate::output::{Outbox, Port};
+use crate::readings;
 use crate::state::{Stored, Table, Tag};
+use crate::task::Arrival;
 
 pub(super) struct Results {
     pub(super) parameters: Parameters,
     pub(super) selection: Selection,
     pub(super) values: Values,
     pub(super) units: Units,
-    json: Rc<RawValue>,
+    json: Arc<RawValue>,
     /// With a model: a running mean of the standard deviations in each key's windows.
     unrest: Table<Key, f64>,
 }
@@ -42,12 +43,11 @@ pub(super) struct Due<'a> {
     /// The part of the window that the value is of: with `hold`, what is still to come is left out of a value so far.
     pub(super) span: Window,
     pub(super) timestamp: Timestamp,
-    pub(super) revision: u32,
 }
 
 impl<'a> Due<'a> {
     pub(super) fn at_close(key: &'a Key, unit: Option<&'a str>, window: Window) -> Self {
-        Self { key, unit, window, span: window, timestamp: window.end, revision: 0 }
+        Self { key, unit, window, span: window, timestamp: window.end }
     }
 }
 
@@ -67,6 +67,11 @@ impl Results {
         }
     }
 
+    pub(super) fn select(&self, reading: &Measurement) -> Option<Arrival> {
+        let arrival = readings::select_with_corrections(&self.selection, reading);
+        arrival.filter(|_| !reading.is_correction() || self.parameters.takes_corrections())
+    }
+
     pub(super) fn forget(&mut self, key: &Key) {
         self.unrest.remove(key);
         self.units.changes.remove(key);
@@ -81,8 +86,7 @@ impl Results {
     }
 
     pub(super) fn is_at_each_reading(&self) -> bool {
-        self.parameters.emit == Emit::OnReading
-            || matches!(self.parameters.window.shape, Shape::Sliding { .. })
+        self.parameters.is_at_each_reading()
     }
 
     /// What a summary must hold, if it is for a result that goes out now.
@@ -155,7 +159,7 @@ impl Results {
             timestamp: due.timestamp,
             received_at: out.now,
             window: Some(due.window),
-            revision: Some(due.revision),
+            revision: Some(0),
             bounds: evidence.and_then(|evidence| self.bounds(summary.value, evidence)),
             ..Measurement::default()
         };
@@ -185,7 +189,7 @@ impl Results {
     fn evidence(&mut self, due: &Due<'_>, summary: &Summary) -> Option<[f64; 3]> {
         (self.parameters.model.is_some() || self.parameters.is_learning).then(|| {
             let recent = self.unrest.get(due.key).copied().unwrap_or(summary.deviation);
-            if due.revision == 0 && summary.weight > 1 && summary.deviation.is_finite() {
+            if summary.weight > 1 && summary.deviation.is_finite() {
                 self.unrest.insert(due.key, recent + (summary.deviation - recent) * UNREST_WEIGHT);
             }
             [summary.weight as f64, summary.deviation, recent]

@@ -1,9 +1,9 @@
 //! The contents of windows on a grid, for a statistic that needs each key's readings in order of time.
 //!
 //! A key's latest readings wait in pages, where one that comes out of order can take its place. Older ones are
-//! *settled*: their pieces are added to panes. So the state grows with `grace` and `lateness`, and not with the window.
+//! *settled*: their pieces are added to panes. So the state grows with `grace`, and not with the window.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::RangeInclusive;
 
 use itertools::Either;
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use swale_crds::windowed::{Emit, Parameters};
 use swale_events::{Reason, Timestamp, Window};
 
 use super::accumulators::Mergeable;
-use super::contents::{Contents, Refusal};
+use super::contents::{Contents, Order, Refusal};
 use super::counter::{self, Counters, Latest, Need};
 use super::grid::Grid;
 use super::panes::Panes;
@@ -66,13 +66,10 @@ fn latest<'a>(pages: &Table<Place, Page>, key: &'a Key) -> Latest<'a, impl Itera
 
 impl Series {
     pub(super) fn new(parameters: &Parameters, grid: Grid) -> Self {
-        let window = &parameters.window;
-        let wait = window.grace.millis()
-            + if parameters.emit == Emit::OnClose { window.lateness.millis() } else { 0 };
         Self {
             grid,
             method: Method::new(parameters),
-            wait,
+            wait: parameters.window.grace.millis(),
             pages: Table::new(Tag::Pages),
             panes: Panes::new(),
             counters: Counters::new(parameters),
@@ -95,7 +92,7 @@ impl Series {
     }
 
     /// Of two readings with one timestamp, the later to arrive counts.
-    fn store(&mut self, key: &Key, point: Point, correctable: &Range<i64>) -> Result<(), Refusal> {
+    fn store(&mut self, key: &Key, point: Point, open_from: i64) -> Result<(), Refusal> {
         let Some(Page { points, .. }) = self.pages.edit_last(up_to(key, point.0)) else {
             if self.pages.range(up_to(key, Timestamp::MAX)).next().is_some() {
                 return Err(TOO_LATE);
@@ -112,8 +109,8 @@ impl Series {
             self.pages.insert(&(key.clone(), points[0].0), Page { carry: None, points });
             let newest = self.newest(key).unwrap_or(point.0);
             // While a window waits for a counter's verdict, the later ones are found by their readings in the pages.
-            let until = (newest - self.wait).min(self.grid.window(correctable.end).end);
-            self.settle(key, until, self.grid.window(correctable.start).start);
+            let first_open = self.grid.window(open_from);
+            self.settle(key, (newest - self.wait).min(first_open.end), first_open.start);
         }
         Ok(())
     }
@@ -170,37 +167,15 @@ impl Series {
 }
 
 impl Contents for Series {
-    fn insert(
-        &mut self,
-        key: &Key,
-        _: &Key,
-        point: Point,
-        correctable: Range<i64>,
-    ) -> Result<Range<i64>, Refusal> {
-        let first = self.grid.first_holding(point.0);
-        // A counter's reading may also change the verdict on earlier ones.
-        let is_among_others = !correctable.is_empty()
-            && (first < correctable.end || self.counters.is_some())
-            && self.newest(key) >= Some(point.0);
-        let before = is_among_others.then(|| Vec::from_iter(self.pieces(key)));
-        self.store(key, point, &correctable)?;
+    fn insert(&mut self, key: &Key, _: &Key, point: Point, open_from: i64) -> Result<Order, Refusal> {
+        let is_doubtful = self.counters.is_some() && self.newest(key) >= Some(point.0);
+        self.store(key, point, open_from)?;
         if let Some(counters) = &mut self.counters
             && counter::may_end_glitch(points(&self.pages, key).rev())
         {
             self.glitches += counters.count_glitches(latest(&self.pages, key));
         }
-        let Some(before) = before else {
-            return Ok(first..self.grid.first_after(self.method.reach(point.0)));
-        };
-        // A reading cuts a held value short where the next one starts, and may change several of a counter's rises.
-        let is_new = |piece: &Piece| {
-            let place = before.binary_search_by_key(&piece.span.start, |old| old.span.start);
-            !place.is_ok_and(|place| before[place] == *piece)
-        };
-        let changed: Vec<_> = self.pieces(key).filter(is_new).collect();
-        let (Some(earliest), Some(last)) = (changed.first(), changed.last()) else { return Ok(first..first) };
-        let from = if self.counters.is_some() { self.grid.first_holding(earliest.span.start) } else { first };
-        Ok(from..self.grid.first_after(last.span.end - 1))
+        Ok(if is_doubtful { Order::Doubtful } else { Order::Harmless })
     }
 
     fn patience(&self, key: &Key, until: Timestamp) -> Option<i64> {

@@ -1,6 +1,5 @@
 //! From a window's values to its statistic.
 
-use serde::{Deserialize, Serialize};
 use swale_crds::statistic::Statistic;
 use swale_events::Timestamp;
 
@@ -26,7 +25,7 @@ impl Wanted {
 }
 
 /// What one window holds.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub(super) struct Summary {
     pub(super) nodes: usize,
     pub(super) value: f64,

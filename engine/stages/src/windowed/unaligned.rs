@@ -1,5 +1,7 @@
 //! Windows that the readings place: one that slides with each reading, and a session window, which lasts until a gap.
 
+mod settling;
+
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use swale_crds::window::Shape;
@@ -9,13 +11,14 @@ use swale_events::{Measurement, Name, Reason, Timestamp, Window};
 use super::by_node::ByNode;
 use super::counter::{self, Counters, Need};
 use super::index::{MAX_UNINDEXED, ReadingIndex};
+use super::late::could_repeat;
 use super::pieces::{Method, Total};
 use super::points::{AllPoints, Turn};
 use super::results::{Due, Results};
 use super::summary::{Point, Summary, Wanted};
 use crate::key::Key;
 use crate::output::Outbox;
-use crate::readings;
+use crate::settle::Settles;
 use crate::state::{Stored, Table, Tag};
 use crate::task::{Arrival, Clock, Context, Incoming, Logic, Timer, Timers, reschedule};
 
@@ -225,7 +228,7 @@ impl Logic for Unaligned {
         reading: &'a Measurement,
         _: Timestamp,
     ) -> Result<Option<Arrival>, &'a str> {
-        Ok(readings::select(&self.results.selection, reading))
+        Ok(self.results.select(reading))
     }
 
     fn receive(
@@ -236,6 +239,9 @@ impl Logic for Unaligned {
     ) {
         let node = Key::of(reading);
         let key = node.under(self.results.parameters.group_by);
+        if reading.is_correction() {
+            return self.revise(&key, Window::at(self.results.values.time(reading)), context);
+        }
         let mut state = self.keys.get(&key).cloned().unwrap_or_default();
         let value = match self.results.units.admit(&key, &mut state.unit, reading) {
             Ok(value) => value,
@@ -269,9 +275,17 @@ impl Logic for Unaligned {
         self.advance(&key, &mut state, clock, out);
         match self.window(&state, time, clock, out.now) {
             None => {
-                let message =
-                    format!("the window of {time} had closed by {}; raise the window's grace", out.now);
-                out.reject(Reason::Late, &message, node.group.as_deref(), event.json());
+                if !self.mark(&key, &mut state, Window::at(time), clock, context) {
+                    let refusal = (Reason::Late, "its window has closed; raise the window's grace");
+                    self.results.refuse(refusal, (reading, event), &mut context.out);
+                }
+            }
+            Some(_)
+                if time < clock.newest
+                    && could_repeat(reading)
+                    && self.points.has(&key, &node, (time, value)) =>
+            {
+                out.count(Reason::Duplicate, 1);
             }
             Some(_) if state.points >= MAX_POINTS => {
                 let message = format!(
@@ -303,6 +317,10 @@ impl Logic for Unaligned {
             }
         }
         self.store(&key, state, clock, context.timers);
+    }
+
+    fn settles(&mut self) -> Option<&mut dyn Settles> {
+        self.results.parameters.takes_corrections().then_some(self)
     }
 
     fn wake(&mut self, Timer { key, .. }: &Timer, context: &mut Context<'_>) {

@@ -11,7 +11,7 @@ const HEAD_BYTES: usize = 12;
 
 /// Consecutive records of one topic, in one buffer.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Batch {
+pub struct Batch {
     first: i64,
     /// Where each record ends in `bytes`.
     ends: Vec<usize>,
@@ -19,12 +19,12 @@ pub(super) struct Batch {
 }
 
 impl Batch {
-    pub(super) fn empty_at(first: i64) -> Self {
+    pub fn empty_at(first: i64) -> Self {
         Self { first, ..Self::default() }
     }
 
     /// None unless `bytes` are whole records.
-    pub(super) fn from_bytes(first: i64, bytes: Vec<u8>) -> Option<Self> {
+    pub fn from_bytes(first: i64, bytes: Vec<u8>) -> Option<Self> {
         let (mut ends, mut end) = (Vec::new(), 0);
         while end < bytes.len() {
             end += HEAD_BYTES + u32::from_le_bytes(*bytes[end..].first_chunk()?) as usize;
@@ -33,15 +33,15 @@ impl Batch {
         (end == bytes.len()).then_some(Self { first, ends, bytes })
     }
 
-    pub(super) fn bytes(&self) -> &[u8] {
+    pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 
-    pub(super) fn offsets(&self) -> Range<i64> {
+    pub fn offsets(&self) -> Range<i64> {
         self.first..self.first + self.ends.len() as i64
     }
 
-    pub(super) fn get(&self, offset: i64) -> Option<Message<'_>> {
+    pub fn get(&self, offset: i64) -> Option<Message<'_>> {
         let index = usize::try_from(offset - self.first).ok()?;
         let end = *self.ends.get(index)?;
         let (time, payload) = self.bytes[self.start(index) + 4..end].split_first_chunk()?;
@@ -60,11 +60,11 @@ impl Batch {
     }
 
     /// The offset of the first record that was received at `time` or later, or else the end.
-    pub(super) fn offset_at(&self, time: Timestamp) -> i64 {
+    pub fn offset_at(&self, time: Timestamp) -> i64 {
         self.first + self.records().take_while(|(received_at, _)| *received_at < time).count() as i64
     }
 
-    pub(super) fn push(&mut self, received_at: Timestamp, payload: &[u8]) {
+    pub fn push(&mut self, received_at: Timestamp, payload: &[u8]) {
         self.bytes.extend((payload.len() as u32).to_le_bytes());
         self.bytes.extend(received_at.0.to_le_bytes());
         self.bytes.extend(payload);

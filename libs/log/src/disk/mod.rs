@@ -28,7 +28,7 @@ mod store;
 mod transactions;
 mod writer;
 
-use batch::Batch;
+pub use batch::Batch;
 pub use contents::{Content, Contents};
 pub use database::backup;
 pub use error::DiskError;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use swale_crds::threshold::{Parameters, When};
-use swale_events::{Bounds, Measurement, Reason, Timestamp};
+use swale_events::{Bounds, Measurement, Timestamp, Window};
 
 use super::watches::{Side, Verdict, Watches};
 use crate::key::Key;
@@ -90,11 +90,15 @@ impl Limits {
         context: &mut Context<'_>,
     ) {
         let (key, place) = (watches.alerts.key(reading), readings::place(reading));
+        if reading.is_correction() {
+            context.observe_past(&key, place);
+            return self.mark(&key, reading, watches, context);
+        }
         let hold = watches.parameters.hold.map(|hold| hold.millis());
         let has_lapsed =
             hold.is_some_and(|hold| context.clock(&key).is_some_and(|clock| place - clock.newest > hold));
         if context.observe(&key, place).newest > place {
-            return context.out.discard_reading(Reason::Late, reading);
+            return self.mark(&key, reading, watches, context);
         }
         // In a backlog, the reading's timestamp shows that `for` is over before receive time does.
         if let Some(deadline) =
@@ -113,6 +117,17 @@ impl Limits {
                 (context.out.now + (timestamp - reading.timestamp), Seen { timestamp, ..Seen::of(reading) });
             reschedule_nth(context.timers, (&key, TIMER), None, Some(due));
             self.deadlines.insert(&key, Deadline { due, seen, bounds: reading.bounds });
+        }
+    }
+
+    /// Has a late value or a correction judged in its place. One within the limits matters only to a key that is beyond them since.
+    fn mark(&self, key: &Key, value: &Measurement, watches: &Watches, context: &mut Context<'_>) {
+        let is_beyond = Compared(self, value).beyond().is_some();
+        if is_beyond
+            || !value.quality.is_good()
+            || watches.troubled_since(key).is_some_and(|since| since <= value.timestamp)
+        {
+            context.mark(key, Window::at(value.timestamp), Timestamp::MIN);
         }
     }
 

@@ -4,6 +4,7 @@
 
 mod condition;
 mod limits;
+mod settling;
 mod watches;
 
 use swale_crds::threshold::{Notify, Parameters};
@@ -15,6 +16,7 @@ use self::watches::Watches;
 use crate::join::{Join, Outcome};
 use crate::key::Key;
 use crate::readings;
+use crate::settle::Settles;
 use crate::state::{Stored, Table, Tag};
 use crate::task::{Arrival, Context, Incoming, Logic, Timer, Timers};
 
@@ -74,7 +76,7 @@ impl Logic for Threshold {
     ) -> Result<Option<Arrival>, &'a str> {
         Ok(match self.condition {
             Some(_) => self.join.select(input, reading),
-            None => readings::select(&self.watches.alerts.selection, reading),
+            None => readings::select_with_corrections(&self.watches.alerts.selection, reading),
         })
     }
 
@@ -88,11 +90,15 @@ impl Logic for Threshold {
             return self.limits.receive(reading, &mut self.watches, context);
         };
         let is_subject = self.join.is_value_of(&given.inputs.variables[given.subject], input, reading);
-        if is_subject && self.unit.get(&()) != Some(&reading.unit) {
+        if is_subject && !reading.is_correction() && self.unit.get(&()) != Some(&reading.unit) {
             self.unit.insert(&(), reading.unit.clone());
         }
         self.join.receive(reading, input, context);
         self.judge_joined(context);
+    }
+
+    fn settles(&mut self) -> Option<&mut dyn Settles> {
+        Some(self)
     }
 
     fn wake(&mut self, timer: &Timer, context: &mut Context<'_>) {

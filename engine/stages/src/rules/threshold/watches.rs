@@ -8,9 +8,9 @@ use crate::Event;
 use crate::key::Key;
 use crate::output::{Outbox, Port};
 use crate::rules::alerts::{Alerts, Episode, Seen, UNWATCHED};
-use crate::state::{Stored, Table, Tag};
+use crate::state::{Entries, Stored, Table, Tag, write_entry};
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Watch {
     episodes: u64,
     /// The first of an unbroken run of values beyond a limit.
@@ -148,6 +148,60 @@ impl Watches {
             self.resolve(key, &Seen { timestamp: out.now, ..seen.clone() }, || UNWATCHED.into(), out);
         }
         self.forget(key);
+    }
+
+    /// Since when the key has been firing, or beyond a limit.
+    pub(super) fn troubled_since(&self, key: &Key) -> Option<Timestamp> {
+        let watch = self.keys.get(key)?;
+        watch.firing.as_ref().map(|(episode, ..)| episode.since).or(watch.beyond_since)
+    }
+
+    /// Of a key that is firing: since when, and its state.
+    pub(super) fn firing_state(&self, key: &Key) -> Option<(Timestamp, Entries)> {
+        let (watch, mut entries) = (self.keys.get(key)?, Entries::new());
+        let since = watch.firing.as_ref()?.0.since;
+        let mut write =
+            |key: &[u8], value: Option<&[u8]>| entries.extend(value.map(|value| (key.into(), value.into())));
+        write_entry(&mut write, Tag::Thresholds, key, Some(watch));
+        Some((since, entries))
+    }
+
+    /// Has a key stand as it does in a `rerun`, whose last alert and newest value are given. Says since when the key is
+    /// beyond a limit, if it has yet to fire.
+    pub(super) fn adopt(
+        &mut self,
+        key: &Key,
+        rerun: &Self,
+        (last_alert, newest): (Option<&Alert>, Option<Seen>),
+        out: &mut Outbox<'_>,
+    ) -> Option<Timestamp> {
+        let (ours, theirs) = [&*self, rerun].map(|one| one.keys.get(key).cloned().unwrap_or_default()).into();
+        match (ours.firing, theirs.firing) {
+            (Some((.., seen)), None) if theirs.beyond_since.is_none() => {
+                self.keys.edit(key, Watch::default).beyond_since = None;
+                let seen = newest.unwrap_or(Seen { timestamp: out.now, ..seen });
+                self.resolve(key, &seen, || "the values for which it fired have been corrected".into(), out);
+                return None;
+            }
+            (Some(_), _) => return None,
+            (None, Some((episode, side, seen))) => {
+                let alert = last_alert.filter(|alert| alert.state == AlertState::Firing)?;
+                let watch = self.keys.edit(key, Watch::default);
+                let episode = Episode::new(key, episode.since, &mut watch.episodes, out);
+                let alert = Alert { id: episode.id.clone(), received_at: out.now, ..alert.clone() };
+                out.emit(Port::Main, key.group.as_deref(), Event::from_alert(alert));
+                watch.firing = Some((episode, side, seen));
+            }
+            (None, None) if ours.beyond_since == theirs.beyond_since => return theirs.beyond_since,
+            (None, None) => {}
+        }
+        match rerun.extremes.get(key) {
+            Some(extremes) => self.extremes.insert(key, *extremes),
+            None => _ = self.extremes.remove(key),
+        }
+        let watch = self.keys.edit(key, Watch::default);
+        watch.beyond_since = theirs.beyond_since;
+        watch.beyond_since.filter(|_| watch.firing.is_none())
     }
 
     pub(super) fn firing(&self) -> Vec<Key> {

@@ -1,0 +1,26 @@
+//! Makes late values and corrections end up in a stage's outputs. docs/time.md has the rules.
+//!
+//! The live stage only `marks` a span of a key's event time as stale. Its `settler` then hands out a `job`, which may run on
+//! another thread. The job works out each key's `scope`, reads the `values` back from the `archive`, and feeds them in order of
+//! time to a `rerun` of the stage. What that gives is compared with the stage's own `results` or `alerts`. The live stage writes
+//! the differences, and the next stage takes those for corrections. `kind` says what a kind must supply.
+
+mod alerts;
+mod archive;
+mod job;
+mod kind;
+mod marks;
+mod rerun;
+mod results;
+mod run;
+mod scope;
+mod settler;
+mod values;
+
+pub use self::archive::{Archive, Index, Reader, Source, Visit};
+pub use self::job::{Job, Recomputed};
+pub(crate) use self::kind::{Margin, Margins, Outputs, Placed, Settles, Standing};
+pub(crate) use self::marks::{Marks, Stale};
+pub(crate) use self::rerun::Rerun;
+pub(crate) use self::settler::Settler;
+pub use self::settler::Settling;

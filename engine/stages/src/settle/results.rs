@@ -1,0 +1,172 @@
+//! Compares a rerun's results with those on the stage's topic, and makes a correction for each that differs.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::rc::Rc;
+
+use itertools::Itertools;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use swale_events::{Measurement, Name, Quality, Timestamp, Window};
+
+use super::archive::{Chunks, Reader, Source};
+use crate::Event;
+use crate::event::WindowDetails;
+use crate::key::Key;
+
+/// A job reads about so many results back, and leaves the rest to the next.
+const MAX_ON_RECORD: usize = if cfg!(test) { 100 } else { 50_000 };
+
+/// As much of a result on the topic as a correction needs.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Given {
+    name: Name,
+    value: f64,
+    unit: Option<Name>,
+    node_id: Option<Name>,
+    node_group_id: Option<Name>,
+    /// Of its first revision that is kept.
+    received_at: Timestamp,
+    #[serde(default)]
+    quality: Quality,
+    microservice_id: Name,
+    window: Option<Window>,
+    contributing_nodes: Option<usize>,
+    coverage: Option<f64>,
+    #[serde(default)]
+    revision: u32,
+    parameters: Option<Box<RawValue>>,
+}
+
+/// Each key's settled results, by timestamp.
+pub(super) type OnRecord = BTreeMap<Key, BTreeMap<Timestamp, Given>>;
+
+pub(super) struct Correction {
+    pub(super) measurement: Measurement,
+    pub(super) details: Option<WindowDetails>,
+}
+
+/// Reads the results within each key's span. Also gives the timestamp before which it has read them all.
+pub(super) fn read(
+    spans: &BTreeMap<Key, Window>,
+    reader: &mut Reader<'_>,
+) -> io::Result<(OnRecord, Timestamp)> {
+    let all = spans.values().copied().fold(Window::NEVER, Window::union);
+    let (mut chunks, mut on_record, mut count) =
+        (Chunks::over(vec![Source::Output], all), OnRecord::new(), 0);
+    let decode = |_, json: &[u8]| {
+        let given: Given = serde_json::from_slice(json).ok()?;
+        let key = Key { group: given.node_group_id.clone(), node: given.node_id.clone() };
+        Some((*spans.get(&key)?, key, given))
+    };
+    while let Some(chunk) = chunks.next(reader, decode)? {
+        for (time, (_, key, mut given)) in chunk.into_iter().filter(|(time, (span, ..))| span.holds(*time)) {
+            let results = on_record.entry(key).or_default();
+            match results.get(&time) {
+                Some(earlier) if earlier.revision > given.revision => continue,
+                Some(earlier) => given.received_at = earlier.received_at,
+                None => count += 1,
+            }
+            results.insert(time, given);
+        }
+        if count >= MAX_ON_RECORD && !chunks.rest.is_empty() {
+            return Ok((on_record, chunks.rest.start));
+        }
+    }
+    Ok((on_record, Timestamp::MAX))
+}
+
+impl Given {
+    pub(super) fn stands(&self) -> bool {
+        self.quality.is_good()
+    }
+
+    /// Neither its list of readings nor its bounds count: a reader has nothing to gain from a correction of those alone.
+    fn equals(&self, result: &Measurement, details: Option<&WindowDetails>) -> bool {
+        self.stands()
+            && (self.value, &self.unit, self.window) == (result.value, &result.unit, result.window)
+            && self.contributing_nodes == details.map(|details| details.contributing_nodes)
+            && self.coverage == details.and_then(|details| details.coverage)
+    }
+
+    fn withdrawal(&self, timestamp: Timestamp) -> Correction {
+        let details = |(window, parameters): (Window, &RawValue)| WindowDetails {
+            window,
+            contributing_nodes: 0,
+            coverage: None,
+            readings: Vec::new(),
+            evidence: None,
+            parameters: parameters.to_owned().into(),
+        };
+        Correction {
+            measurement: Measurement {
+                name: self.name.clone(),
+                value: self.value,
+                unit: self.unit.clone(),
+                node_id: self.node_id.clone(),
+                node_group_id: self.node_group_id.clone(),
+                timestamp,
+                quality: Quality::Bad,
+                window: self.window,
+                revision: Some(self.revision + 1),
+                ..Measurement::default()
+            },
+            details: self.window.zip(self.parameters.as_deref()).map(details),
+        }
+    }
+}
+
+pub(super) struct Comparison<'a> {
+    pub(super) microservice_id: &'a str,
+    /// The timestamps of the results that can't be computed again.
+    pub(super) lost: Window,
+    /// The input that was received earlier is gone.
+    pub(super) kept_since: Timestamp,
+}
+
+impl Comparison<'_> {
+    /// The corrections that make one key's results `on_record` those that were `computed`, in order of their timestamps.
+    pub(super) fn corrections(
+        &self,
+        computed: &[Rc<Event>],
+        on_record: &BTreeMap<Timestamp, Given>,
+        span: Window,
+    ) -> Vec<Correction> {
+        let computed = computed.iter().filter_map(|event| event.as_result());
+        let computed = BTreeMap::from_iter(computed.map(|result| (result.0.timestamp, result)));
+        let first_and_last = computed.keys().next().zip(computed.keys().next_back());
+        let mut corrections = Vec::new();
+        for time in itertools::merge(computed.keys(), on_record.keys()).dedup() {
+            let given = on_record.get(time);
+            // An import from before the site began may have had earlier parts, which are gone.
+            let had_more =
+                *time < self.lost.start && given.is_some_and(|one| one.received_at < self.kept_since);
+            if !span.holds(*time) || self.lost.holds(*time) || had_more {
+                continue;
+            }
+            let is_ours = given.is_some_and(|given| given.microservice_id == self.microservice_id);
+            let mut revision = given.map_or(0, |given| given.revision);
+            let Some((result, details)) = computed.get(time).copied() else {
+                // A result from before an edit stays where the new computation has no input, or none yet.
+                let is_outdated =
+                    is_ours || first_and_last.is_some_and(|(first, last)| first < time && time < last);
+                corrections
+                    .extend(given.filter(|one| one.stands() && is_outdated).map(|one| one.withdrawal(*time)));
+                continue;
+            };
+            match given {
+                Some(given) if is_ours && given.equals(result, details) => continue,
+                // To a reader that goes by its window, a session that has gained another start is another result.
+                Some(given) if given.stands() && details.is_some() && given.window != result.window => {
+                    corrections.push(given.withdrawal(*time));
+                    revision += 1;
+                }
+                _ => {}
+            }
+            let measurement = Measurement { revision: Some(revision + 1), ..result.clone() };
+            corrections.push(Correction { measurement, details: details.cloned() });
+        }
+        corrections
+    }
+}

@@ -1,0 +1,88 @@
+//! How windows on a grid are computed again.
+
+use swale_events::{Measurement, Timestamp, Window};
+
+use super::{Aligned, Progress};
+use crate::key::Key;
+use crate::settle::{Margin, Margins, Outputs, Placed, Rerun, Settles, Standing};
+use crate::state::{self, HashTable, Stored, Tag};
+use crate::task::{Clock, Context};
+
+impl Aligned {
+    /// Marks some values as stale, and says whether any window can still take them.
+    pub(super) fn mark(&self, key: &Key, values: Window, clock: Clock, context: &mut Context<'_>) -> bool {
+        let floor = self.results.correctable_from(clock);
+        let open_from = self.grid.window(self.grid.first_holding(clock.newest - self.results.grace())).end;
+        let can_take = self.results.parameters.takes_corrections()
+            && (floor == Timestamp::MIN || self.affected(values).end > floor.min(open_from));
+        if can_take {
+            context.mark(key, values, floor);
+        }
+        can_take
+    }
+}
+
+impl Settles for Aligned {
+    fn outputs(&self) -> Outputs {
+        Outputs::Results
+    }
+
+    fn place(&self, _: usize, value: &Measurement) -> Option<Placed> {
+        self.results.place(value)
+    }
+
+    fn influence(&self) -> Margins {
+        self.results.influence()
+    }
+
+    fn affected(&self, values: Window) -> Window {
+        let start = self.grid.window(self.grid.first_holding(values.start)).end;
+        match self.grid.first_after(self.method.reach(values.end - 1)) {
+            i64::MAX => Window::since(start),
+            after => Window { start, end: self.grid.window(after - 1).end + 1 },
+        }
+    }
+
+    fn needed(&self, outputs: Window) -> Window {
+        let first = self.grid.window(self.grid.first_holding(outputs.start - 1));
+        Window { start: first.start - self.results.lead(), ..outputs }
+    }
+
+    fn warm_up(&self) -> Margins {
+        let mut margins = self.results.warm_up();
+        // A running total gives its results for days without readings once they return.
+        margins.after.extend(self.grid.is_cumulative().then(|| Margin::values(1)));
+        margins
+    }
+
+    fn standing(&self, key: &Key, _: Clock, _: Timestamp) -> Standing {
+        let last_closed = self.keys.get(key).map(|progress| self.grid.window(progress.open_from - 1));
+        Standing::at(last_closed.map_or(Timestamp::EARLIEST_PLAUSIBLE, |window| window.end))
+    }
+
+    fn revise(&mut self, key: &Key, values: Window, context: &mut Context<'_>) {
+        let (before, clock) = (self.keys.get(key).cloned(), context.observe_past(key, values.end - 1));
+        let mut progress = before.clone().unwrap_or_else(|| self.begin(clock.newest));
+        self.advance(key, &mut progress, clock, context);
+        self.store(key, before, progress, context.timers);
+        self.mark(key, values, clock, context);
+    }
+
+    fn adopt(&mut self, key: &Key, rerun: &mut Rerun, _: &mut Context<'_>) {
+        let Some(progress) = self.keys.get_mut(key) else { return };
+        let mut theirs = HashTable::<Key, Progress>::new(Tag::Windows);
+        self.contents.forget(key);
+        self.results.units.changes.remove(key);
+        let units: [&mut dyn Stored; 2] = [&mut theirs, &mut self.results.units.changes];
+        state::adopt(self.contents.state().into_iter().chain(units), rerun.entries());
+        if let Some(theirs) = theirs.get(key) {
+            progress.unit.clone_from(&theirs.unit);
+            // The live stage's clock has run on since the key's newest reading.
+            if theirs.open_from < progress.open_from && !self.results.is_at_each_reading() {
+                self.contents.closed(key, self.grid.window(progress.open_from - 1).end);
+            }
+        }
+        self.contents.drop_before(key, progress.open_from);
+        self.contents.take_glitches();
+    }
+}
