@@ -221,6 +221,23 @@ fn a_commit_whose_marker_is_lost_still_counts() {
 
 #[test]
 #[ignore = "needs Kafka: tests/run kafka"]
+fn a_commit_whose_marker_is_lost_is_read_though_its_stage_never_runs_again() {
+    let mut farm = Farm::start("deleted-writer");
+    farm.compute(1..=3);
+    farm.servers.remove(SUM).unwrap().stop();
+    farm.brokers.kill(0);
+    let results = farm.site.output(SUM).to_owned();
+    let unmarked = farm.snapshot(&results).without_last_batches(1);
+    // The other engines run on, and may both find it.
+    farm.brokers.cut_power(&[unmarked]);
+    farm.brokers.revive(0);
+    assert_eq!(column(&farm.site.wait_for(&results, 3), "value"), json!([1.0, 3.0, 6.0]));
+    let has_repaired = |id: &&str| farm.servers[*id].log().contains("Kafka has skipped a marker");
+    assert!([INGESTION, SPLITTER].iter().any(has_repaired));
+}
+
+#[test]
+#[ignore = "needs Kafka: tests/run kafka"]
 fn a_lost_output_tail_is_reported_by_its_writer_and_its_reader_and_both_go_on() {
     let mut farm = Farm::start("output-tail");
     farm.compute(1..=3);

@@ -13,7 +13,6 @@ mod transactional;
 pub use config::{ConfigError, Kafka, KafkaOptions};
 pub use inventory::Inventory;
 pub use log::KafkaLog;
-pub use markers::commit_markers;
 pub use progress::Watermark;
 pub use reports::Reports;
 pub use topics::{TopicContent, TopicLayout, TopicProblem, Topics};

@@ -16,7 +16,7 @@ const TRANSACTION_TIMEOUT: Micros = 10_000_000;
 /// What a simulated log stands for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Model {
-    /// A writer that is opened `repairs_markers` only on a lone broker without TLS or SASL.
+    /// It `repairs_markers` as engines do on a lone broker without TLS or SASL: when a writer is opened, and now and then.
     Kafka {
         partitions: i32,
         repairs_markers: bool,
@@ -139,7 +139,7 @@ impl Broker {
     }
 
     /// Takes a transactional ID over.
-    pub(super) fn grant(&mut self, transactional_id: &str, written: &[(&str, i32)]) -> Grant {
+    pub(super) fn grant(&mut self, transactional_id: &str) -> Grant {
         let writer = *self.transactional_ids.entry(transactional_id.into()).or_insert(self.writers.len());
         if writer == self.writers.len() {
             self.writers.push(Writer::default());
@@ -148,16 +148,20 @@ impl Broker {
             self.count(Incident::OpenTransactionFenced);
         }
         self.fence(writer);
-        if let Model::Kafka { repairs_markers: true, .. } = self.model {
-            for (topic, partition) in written {
-                let id = self.find(topic, *partition);
-                if self.partitions[id].is_unmarked(writer) {
-                    self.count(Incident::MarkerRepaired);
-                    self.mark(writer, id, true);
-                }
+        self.repair_markers();
+        Grant { writer, epoch: self.writers[writer].epoch }
+    }
+
+    /// Commits the records that lack a marker, and are no part of their writer's present transaction.
+    pub(super) fn repair_markers(&mut self) {
+        let Model::Kafka { repairs_markers: true, .. } = self.model else { return };
+        for id in 0..self.partitions.len() {
+            let is_hanging = |writer: &WriterId| !self.writers[*writer].partitions.contains(&id);
+            for writer in Vec::from_iter(self.partitions[id].unmarked_writers().filter(is_hanging)) {
+                self.count(Incident::MarkerRepaired);
+                self.mark(writer, id, true);
             }
         }
-        Grant { writer, epoch: self.writers[writer].epoch }
     }
 
     fn fence(&mut self, writer: WriterId) {

@@ -107,10 +107,10 @@ impl TransactionalLog for Connection {
     fn open(
         &self,
         transactional_id: &str,
-        written: &[(&str, i32)],
+        _written: &[(&str, i32)],
         _on_progress: Box<dyn Fn()>,
     ) -> Result<Box<dyn Producer>, LogError> {
-        let grant = self.request(|broker| Ok(broker.grant(transactional_id, written)))?;
+        let grant = self.request(|broker| Ok(broker.grant(transactional_id)))?;
         Ok(Box::new(SimulatedProducer::new(self.clone(), grant)))
     }
 

@@ -16,6 +16,7 @@ use super::simulation::Simulation;
 use crate::{GroupOffset, Isolation};
 
 const COORDINATOR_INTERVAL: Micros = 1_000_000;
+const REPAIR_INTERVAL: Micros = 10_000_000;
 /// The usual time from a commit, or from one of its markers, to the next marker.
 const MARKER_DELAY: Micros = 4_000;
 
@@ -33,7 +34,8 @@ impl SimulatedLog {
         let broker = Arc::new(Mutex::new(Broker::new(model)));
         let log = Self { broker, schedule: simulation.schedule.clone(), model };
         if model != Model::Local {
-            log.clone().coordinate();
+            log.clone().every(COORDINATOR_INTERVAL, Broker::end_overdue_transactions);
+            log.clone().every(REPAIR_INTERVAL, |broker, _| broker.repair_markers());
         }
         log
     }
@@ -163,12 +165,13 @@ impl SimulatedLog {
         });
     }
 
-    fn coordinate(self) {
+    /// Has the broker `act` again and again, unless it is away.
+    fn every(self, interval: Micros, act: fn(&mut Broker, Micros)) {
         let mut broker = self.broker.lock();
         if !broker.is_away {
-            broker.end_overdue_transactions(self.now());
+            act(&mut broker, self.now());
         }
         drop(broker);
-        self.clone().after(COORDINATOR_INTERVAL, move || self.coordinate());
+        self.clone().after(interval, move || self.every(interval, act));
     }
 }

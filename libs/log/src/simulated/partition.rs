@@ -82,15 +82,17 @@ impl Partition {
         self.entries.push(Entry { record: record.clone(), written: now, writer, marker: None });
         self.end += 1;
         match writer {
-            Some(writer) if !self.is_unmarked(writer) => self.unmarked.push((writer, record.offset)),
+            Some(writer) if self.unmarked_writers().all(|other| other != writer) => {
+                self.unmarked.push((writer, record.offset));
+            }
             Some(_) => {}
             None => self.wake_readers(),
         }
         record
     }
 
-    pub(super) fn is_unmarked(&self, writer: WriterId) -> bool {
-        self.unmarked.iter().any(|(other, _)| *other == writer)
+    pub(super) fn unmarked_writers(&self) -> impl Iterator<Item = WriterId> {
+        self.unmarked.iter().map(|(writer, _)| *writer)
     }
 
     pub(super) fn take_offset(&mut self) -> i64 {

@@ -3,6 +3,7 @@
 mod consumer;
 mod membership;
 mod producer;
+mod repairs;
 mod requests;
 mod scanner;
 mod watcher;
@@ -103,6 +104,7 @@ impl TransactionalLog for KafkaTransactionalLog {
 
     fn join(&self, group: &str, topic: &str) -> Result<Box<dyn Membership>, LogError> {
         requests::follow(&self.0)?;
+        repairs::watch(&self.0, topic)?;
         Ok(Box::new(KafkaMembership::join(&self.0.kafka, group, topic)?))
     }
 

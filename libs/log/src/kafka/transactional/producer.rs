@@ -17,9 +17,8 @@ use rdkafka::types::RDKafkaErrorCode;
 use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 use swale_events::Timestamp;
 
-use super::scanner::KafkaScanner;
 use super::{Reports, Shared, message, no_client, no_thread};
-use crate::kafka::{Watermark, commit_markers};
+use crate::kafka::Watermark;
 use crate::{Delivered, Fingerprint, GroupCommit, LogError, Producer, Route};
 
 /// The longest wait for Kafka to take any more of a transaction.
@@ -151,8 +150,8 @@ impl KafkaProducer {
         ];
         let config = log.kafka.client(&defaults, &required);
         let client: BaseProducer<_> = config.create_with_context(Deliveries::default()).map_err(no_client)?;
-        mark_on_lone_broker(log, id, written)?;
         client.init_transactions(STEP_TIMEOUT)?;
+        log.repair_markers(written)?;
         Ok(Self {
             log: log.clone(),
             id: id.into(),
@@ -310,19 +309,6 @@ impl Producer for KafkaProducer {
         self.opened = None;
         Ok(opened.elapsed())
     }
-}
-
-/// Writes the markers that a lone broker may have skipped on any of the `written` partitions.
-fn mark_on_lone_broker(log: &Arc<Shared>, id: &str, written: &[(&str, i32)]) -> Result<(), LogError> {
-    let Some((first, _)) = written.first().filter(|_| log.kafka.is_plaintext()) else { return Ok(()) };
-    let scanner = KafkaScanner::new(log)?;
-    let Some((host, port)) = scanner.lone_broker(first)? else { return Ok(()) };
-    let open = scanner.with_open_transactions(written)?;
-    if open.is_empty() {
-        return Ok(());
-    }
-    commit_markers((&host, port), id, &open)
-        .map_err(|cause| LogError::Kafka(format!("can't end the task's last transaction: {cause}")))
 }
 
 impl Drop for KafkaProducer {

@@ -41,30 +41,6 @@ impl KafkaScanner {
             Isolation::Uncommitted => &self.uncommitted,
         }
     }
-
-    /// The host and port of the cluster's broker, if it has only one.
-    pub(super) fn lone_broker(&self, topic: &str) -> Result<Option<(String, u16)>, LogError> {
-        let metadata = self.uncommitted.fetch_metadata(Some(topic), REQUEST_TIMEOUT)?;
-        let [broker] = metadata.brokers() else { return Ok(None) };
-        Ok(Some((broker.host().into(), broker.port() as u16)))
-    }
-
-    /// Those of the `partitions` on which a transaction is open, or was left without its marker.
-    pub(super) fn with_open_transactions<'a>(
-        &self,
-        partitions: &[(&'a str, i32)],
-    ) -> Result<Vec<(&'a str, i32)>, LogError> {
-        let mut query = list_of(partitions);
-        query.set_all_offsets(Offset::End)?;
-        let ends = self.uncommitted.offsets_for_times(query.clone(), REQUEST_TIMEOUT)?;
-        let stable = self.committed.offsets_for_times(query, REQUEST_TIMEOUT)?;
-        [&ends, &stable].iter().flat_map(|all| all.elements()).try_for_each(|one| one.error())?;
-        let is_open = |&(topic, partition): &(&str, i32)| {
-            let end = |all: &TopicPartitionList| all.find_partition(topic, partition)?.offset().to_raw();
-            end(&stable) < end(&ends)
-        };
-        Ok(partitions.iter().copied().filter(is_open).collect())
-    }
 }
 
 impl Scanner for KafkaScanner {
