@@ -37,7 +37,6 @@ impl Checkpoint {
     pub(super) fn read_on(&mut self, restorer: &Restorer<'_>) -> Result<(), Failure> {
         let Restorer { task, stage, scanner, .. } = *restorer;
         let (topic, partition) = (&stage.state_topic, self.partition);
-        let can_tear = !task.environment.log.properties().is_local;
         let mut position = None;
         let mut claims = Vec::new();
         self.end =
@@ -51,16 +50,16 @@ impl Checkpoint {
                     self.take_commit();
                 } else {
                     self.torn.push((key.to_vec(), value));
-                    if !can_tear {
-                        self.take_commit();
-                    }
                 }
             })?;
+        if !restorer.is_shared() {
+            self.take_commit();
+        }
         let unusable = |cause| Error::State { topic: topic.clone(), partition, cause };
         if let Some(json) = position {
             self.position = match json.map(|json| Position::decode(&json)).transpose() {
                 // Alarms must go on, so a Sink then reads from its group's offsets.
-                Err(StateError::Foreign) if stage.outlet().is_some() && !can_tear => {
+                Err(StateError::Foreign) if stage.outlet().is_some() && !restorer.is_shared() => {
                     Some(Position::new(stage))
                 }
                 decoded => decoded.map_err(unusable)?,

@@ -95,7 +95,7 @@ impl Restorer<'_> {
         let Self { task, stage, .. } = *self;
         let topic = &stage.state_topic;
         let mut checkpoint = Checkpoint::new(partition);
-        if task.environment.log.properties().is_local {
+        if !self.is_shared() {
             checkpoint.read_on(self)?;
             return Ok(Some(checkpoint));
         }

@@ -89,19 +89,18 @@ impl InputStart {
             return Ok(start);
         };
         let extent = scanner.extent(topic, partition, Isolation::Uncommitted)?;
-        let properties = task.environment.log.properties();
         start.offset = stored.max(extent.start);
         if stored < extent.start {
             losses.push(format!(
                 "{topic}, partition {partition}: offsets {stored} to {} were deleted before they were read; {}",
                 extent.start - 1,
-                properties.retention_advice
+                task.environment.log.properties().retention_advice
             ));
             return Ok(start);
         }
         match start.history.fingerprints().last().copied().filter(|last| last.offset() >= extent.start) {
             // A local log never loses a record and keeps a commit that has read it.
-            _ if properties.is_local => {}
+            _ if !restorer.is_shared() => {}
             // Only markers and aborted records follow it, and their offsets too may have been given out again.
             Some(last) if start.has(scanner, last, &extent)? => start.offset = last.offset() + 1,
             Some(last) => {

@@ -64,9 +64,8 @@ impl Restorer<'_> {
         let Self { task, stage, scanner, .. } = self;
         let began = task.environment.clock.instant();
         let Some(mut checkpoints) = self.checkpoints()? else { return Ok(None) };
-        let is_claimed = !task.environment.log.properties().is_local;
         let claimed =
-            checkpoints.iter().filter(|_| is_claimed).map(|checkpoint| checkpoint.partition).collect();
+            checkpoints.iter().filter(|_| self.is_shared()).map(|checkpoint| checkpoint.partition).collect();
         let mut cleanups: Vec<_> =
             checkpoints.iter().map(|checkpoint| claims::others_deleted(task, checkpoint)).collect();
         let partitions = task.input_partitions(stage);
@@ -96,7 +95,7 @@ impl Restorer<'_> {
         self.producer.commit(Vec::new(), false)?;
 
         // A local log has a Sink's offsets even without its position, as for one that was suspended from the start.
-        if !is_claimed && stage.outlet().is_some() {
+        if !self.is_shared() && stage.outlet().is_some() {
             for ((topic, partition), group) in partitions.iter().zip(&committed) {
                 if let Some(offset) = group.offset.filter(|_| position.offset(topic, *partition).is_none()) {
                     position.set_offset(topic, *partition, offset);
@@ -113,7 +112,7 @@ impl Restorer<'_> {
         let since = receive_time.max(position.discard_before.unwrap_or(Timestamp::MIN));
         let check = OutputCheck { restorer: &self, receive_time: since, watermark, has_lost_state };
         let survivors = match &mut position.written {
-            Some(written) if is_claimed => check.run(written, &mut losses)?,
+            Some(written) if self.is_shared() => check.run(written, &mut losses)?,
             _ => Survivors::default(),
         };
         let start = |(topic, partition)| {
@@ -128,6 +127,12 @@ impl Restorer<'_> {
         guard.restore(position.clock_leaps.clone().unwrap_or_else(all_the_time), until);
         *graph.clock_guard(0) = guard;
         Ok(Some(Restored { graph, position, claimed, starts, survivors, losses, has_lost_state }))
+    }
+
+    /// Whether others may write the log too, and a crash may take any part of its end. Only then are there claims, torn commits
+    /// and lost tails.
+    fn is_shared(&self) -> bool {
+        !self.task.environment.log.properties().is_local
     }
 
     /// The task's own checkpoint, and then those of the tasks that an edit may have replaced by this single one.

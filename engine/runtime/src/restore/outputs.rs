@@ -5,8 +5,9 @@
 
 use std::collections::hash_map::{Entry, HashMap};
 use std::hash::BuildHasher;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
+use serde::Deserialize;
 use swale_events::Timestamp;
 use swale_log::Isolation::{Committed, Uncommitted};
 use swale_log::{Fingerprint, LogError, Message};
@@ -120,24 +121,42 @@ impl OutputCheck<'_, '_> {
         if self.restorer.stage.outlet().is_some() || self.receive_time == Timestamp::MIN {
             return Ok(());
         }
+        let after_written = written.get(topic).map_or(0, |last| last.offset() + 1);
+        let mut end = scanner.extent(topic, partition, Committed)?.end;
+        // Another stage's open transaction on a shared topic hides what follows it.
+        if self.may_have_written(topic, end.max(after_written)..extent.end)? {
+            self.restorer.wait_for_markers(topic, partition, MARKER_TIMEOUT)?;
+            end = scanner.extent(topic, partition, Committed)?.end;
+        }
         let Some(first) = scanner.offset_at(topic, partition, self.receive_time, Committed)? else {
             return Ok(());
         };
-        let first = first.max(written.get(topic).map_or(0, |last| last.offset() + 1));
+        let first = first.max(after_written);
         let now = self.restorer.task.environment.clock.now();
         // A quiet stage's next output may come long after its receive time, so the lead counts from the first record.
         let lead_from =
             |first: Timestamp| self.receive_time.max(self.watermark).max(first.min(now)) + USUAL_LEAD;
         let mut until = self.has_lost_state.then_some(Timestamp::MAX);
-        // Another stage's open transaction on a shared topic hides what follows it.
-        if self.has_lost_state {
-            self.restorer.wait_for_markers(topic, partition, MARKER_TIMEOUT)?;
-        }
-        let end = scanner.extent(topic, partition, Committed)?.end;
         Ok(scanner.read(topic, partition, first..end, Committed, &mut |record| {
             let until = *until.get_or_insert_with(|| lead_from(record.timestamp));
             let goes_on = record.timestamp <= until && survivors.add(topic, record);
             if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         })?)
+    }
+
+    /// Whether any record at these offsets, committed or not, names no other stage as its source.
+    fn may_have_written(&self, topic: &str, offsets: Range<i64>) -> Result<bool, Failure> {
+        #[derive(Deserialize)]
+        struct Sourced {
+            source: String,
+        }
+        let Restorer { task, stage, scanner, .. } = *self.restorer;
+        let (own, mut is_own) = (stage.id.to_string(), false);
+        scanner.read(topic, task.number, offsets, Uncommitted, &mut |record| {
+            is_own =
+                serde_json::from_slice(record.payload).ok().is_none_or(|Sourced { source }| source == own);
+            if is_own { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        Ok(is_own)
     }
 }

@@ -21,8 +21,9 @@ pub(super) struct Takeover {
     /// Whether the group has committed more than the state topic has.
     pub(super) has_lost_state: bool,
     pub(super) cleanups: Vec<Cleanup>,
-    /// Of the tasks that it has retired.
+    /// What the tasks that it has retired had yet to deliver, and their receive times.
     handovers: Vec<Handover>,
+    receive_times: Vec<Timestamp>,
 }
 
 /// What must be written to one partition number before a restored task's own records.
@@ -55,19 +56,16 @@ impl Takeover {
             has_lost_state: false,
             cleanups: Vec::new(),
             handovers: Vec::new(),
+            receive_times: Vec::new(),
         };
         let mut own = match own.position.clone() {
             Some(position) if position.belongs_to(stage) => {
-                takeover.has_lost_state =
-                    partitions.iter().zip(committed).any(|((topic, partition), group)| {
-                        position.offset(topic, *partition).is_some_and(|stored| group.offset > Some(stored))
-                    });
                 takeover.restored = own.task(stage, partitions.len())?;
                 takeover.position = position;
                 Some(own)
             }
             Some(Position { start_time: Some(start), .. })
-                if Some(start) > stage.start_time && !task.environment.log.properties().is_local =>
+                if Some(start) > stage.start_time && restorer.is_shared() =>
             {
                 return Err(Error::Superseded { topic: stage.state_topic.clone(), start }.into());
             }
@@ -76,79 +74,72 @@ impl Takeover {
                 None
             }
         };
+        let is_regrouped = takeover.position.spans_partitions() != (stage.single_task && task.partitions > 1);
+        if stage.single_task {
+            takeover.position.take_back_offsets();
+        }
+        for other in others {
+            if let Some(position) = &other.position {
+                takeover.position.adopt_offsets(position, other.partition);
+                takeover.retire(stage, other)?;
+            }
+        }
+        // Only now, since the group has the offsets of the tasks that ran last, which may be those others.
+        takeover.has_lost_state = own.is_some()
+            && partitions.iter().zip(committed).any(|((topic, partition), group)| {
+                takeover.position.offset(topic, *partition).is_some_and(|stored| group.offset > Some(stored))
+            });
         if stage.identity == Identity::Name {
-            own = takeover.take_over(restorer, own, others)?;
+            own = takeover.take_over(restorer, own, task.number == 0 && is_regrouped)?;
+        }
+        if let Some(sink) = takeover.restored.as_sink() {
+            takeover.handovers.drain(..).for_each(|handover| sink.take_over(handover));
         }
         takeover.cleanups.extend(own.map(|own| Cleanup::of_state(task.number, own.repair())));
         Ok(takeover)
     }
 
-    /// Takes over from the tasks that an edit has replaced. Gives the task's `own` checkpoint back if it still holds.
+    /// Starts afresh if an edit has replaced the task. Gives its `own` checkpoint back if that still holds.
     fn take_over(
         &mut self,
         restorer: &Restorer<'_>,
         own: Option<Checkpoint>,
-        others: Vec<Checkpoint>,
+        is_regrouped: bool,
     ) -> Result<Option<Checkpoint>, Failure> {
         let Restorer { task, stage, .. } = *restorer;
-        let partitions = task.input_partitions(stage).len();
-        let is_single = stage.single_task;
-        let mut is_replaced = own.is_none()
-            || task.number == 0 && self.position.spans_partitions() != (is_single && task.partitions > 1);
-        let mut receive_times = Vec::from_iter(own.as_ref().map(|_| self.restored.receive_time()));
-        if is_single {
-            self.position.take_back_offsets();
-            for other in others {
-                if let Some(position) = &other.position {
-                    self.position.adopt_offsets(position, other.partition);
-                    receive_times.push(self.retire(stage, other)?);
-                }
-            }
-        } else if task.number == 0 {
+        let mut time_of_single = None;
+        if task.number == 0 && !stage.single_task {
             self.position.hand_over_offsets();
-        } else if own.is_none() || self.has_lost_state {
+        } else if task.number > 0 && (own.is_none() || self.has_lost_state) {
             let mut single = Checkpoint::new(0);
             restorer.wait_for_markers(&stage.state_topic, 0, MARKER_TIMEOUT)?;
             single.read_on(restorer)?;
-            if single
-                .position
-                .as_ref()
-                .is_some_and(|position| self.position.adopt_offsets(position, task.number))
-            {
-                (is_replaced, receive_times) = (true, vec![single.task(stage, 1)?.receive_time()]);
+            if single.position.as_ref().is_some_and(|other| self.position.adopt_offsets(other, task.number)) {
+                time_of_single = Some(single.task(stage, 1)?.receive_time());
             }
         }
-        if !is_replaced {
-            self.take_handovers();
-            return Ok(own);
-        }
-        if let Some(own) = own {
-            self.retire(stage, own)?;
+        match own {
+            Some(own) if is_regrouped || time_of_single.is_some() => self.retire(stage, own)?,
+            Some(own) => return Ok(Some(own)),
+            None => {}
         }
         (self.has_lost_state, self.position.written) = (false, None);
+        let partitions = task.input_partitions(stage).len();
         self.restored = Task::new(stage, partitions);
         // Receive time carries on, so that what is old is still known to be old.
-        let time = receive_times.into_iter().min().unwrap_or(Timestamp::MIN);
+        let time = time_of_single.or(self.receive_times.iter().copied().min()).unwrap_or(Timestamp::MIN);
         (0..partitions).for_each(|partition| self.restored.advance_watermark(partition, time));
         self.restored.step(&mut Output::default());
-        self.take_handovers();
         Ok(None)
     }
 
-    fn take_handovers(&mut self) {
-        if let Some(sink) = self.restored.as_sink() {
-            self.handovers.drain(..).for_each(|handover| sink.take_over(handover));
-        }
-    }
-
-    /// Gives the retired task's receive time.
-    fn retire(&mut self, stage: &Stage, checkpoint: Checkpoint) -> Result<Timestamp, Error> {
+    fn retire(&mut self, stage: &Stage, checkpoint: Checkpoint) -> Result<(), Error> {
         let (mut task, mut output) = (checkpoint.task(stage, 1)?, Output::default());
-        let receive_time = task.receive_time();
+        self.receive_times.push(task.receive_time());
         self.handovers.extend(task.as_sink().map(Sink::hand_over));
         task.retire(&mut output);
         tracing::info!(task = checkpoint.partition, "an edit has replaced the task; deleting its state");
         self.cleanups.push(Cleanup { partition: checkpoint.partition, output, state: checkpoint.delete() });
-        Ok(receive_time)
+        Ok(())
     }
 }
