@@ -3,12 +3,19 @@
 //! A clock that leaps ahead looks just like one that is set after a power cut, so receive time follows every leap.
 //! If the clock then proves to have been wrong, receive time is rewound. The opposite fault, a machine that starts
 //! with its clock in the past, must rewind nothing. So only Ingestion decides, and later stages follow it.
+//!
+//! After a step back of up to five minutes, receive time just stands still. An Actuator's must not, or its devices would
+//! outlive their limits by that much. So within those five minutes it keeps to its own clock.
 
 use swale_events::Timestamp;
 
 use crate::{Output, Task};
 
 const MAX_LEAPS: usize = 8;
+/// How far an Actuator follows its inputs ahead of its own clock, in milliseconds.
+const ACTUATOR_LEAD: i64 = 1_000;
+/// An Actuator goes back if it is further ahead than this. It waits a smaller step out, as that costs no dead letter.
+const MAX_ACTUATOR_LEAD: i64 = 5_000;
 
 /// A span of time that the wall clock passed over while the task was not watching it.
 pub type Leap = (Timestamp, Timestamp);
@@ -81,6 +88,28 @@ impl ClockGuard {
             task.rewind(if upstream >= Timestamp::EARLIEST_PLAUSIBLE { upstream } else { now }, output);
         }
         rewinds
+    }
+
+    /// For an Actuator, in place of [`check_upstream`](Self::check_upstream).
+    pub fn check_actuator(
+        task: &mut Task,
+        now: Timestamp,
+        watermarks: impl IntoIterator<Item = Option<Timestamp>> + Clone,
+        output: &mut Output,
+    ) -> bool {
+        let has_followed = Self::check_upstream(task, now, watermarks.clone(), output);
+        let latest = watermarks.into_iter().flatten().fold(task.receive_time(), Timestamp::max);
+        // Its own clock may be in the past, and waiting for that would leave its devices without commands for as long.
+        if latest.is_far_ahead_of(now) {
+            task.set_horizon(Timestamp::MAX);
+            return has_followed;
+        }
+        task.set_horizon(now + ACTUATOR_LEAD);
+        let rewinds = task.receive_time() > now + MAX_ACTUATOR_LEAD;
+        if rewinds {
+            task.rewind(now, output);
+        }
+        has_followed || rewinds
     }
 
     fn note_leap(&mut self, now: Timestamp) {

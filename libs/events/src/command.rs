@@ -85,12 +85,13 @@ impl Report {
 }
 
 impl Orders {
-    /// Keeps `command` unless it has a newer one. A command from a clock that was far ahead is not newer.
+    /// Keeps `command` unless it has a newer one. One that is dated in the future is from a clock that was ahead, and is not newer.
     pub fn take(&mut self, command: Command) {
         let slot = self.slot_for(&command);
-        if slot.as_ref().is_none_or(|held| {
-            held.timestamp <= command.timestamp || held.timestamp.is_far_ahead_of(Timestamp::now())
-        }) {
+        if slot
+            .as_ref()
+            .is_none_or(|held| held.timestamp <= command.timestamp || held.timestamp > Timestamp::now())
+        {
             *slot = Some(command);
         }
     }
@@ -113,6 +114,16 @@ impl Orders {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_command_from_before_the_clock_was_set_back_by_a_minute_blocks_no_later_one() {
+        let right = Command::manual("north", "heater", "off", 60_000, "night").unwrap();
+        let (now, mut orders) = (right.timestamp, Orders::default());
+        let (timestamp, expires_at) = (now + 60_000, now + 120_000);
+        orders.take(Command { command: "on".into(), timestamp, expires_at, ..right.clone() });
+        orders.take(right.clone());
+        assert_eq!(orders.present(now), Some(&right));
+    }
 
     #[test]
     fn a_command_from_a_clock_that_was_far_ahead_holds_no_device_and_blocks_no_later_one() {

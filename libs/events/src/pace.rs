@@ -151,6 +151,11 @@ impl Pace {
         now >= self.silent_from()
     }
 
+    /// The clock has been set back by a little, which changes no pause.
+    pub fn set_back(&mut self, millis: i64) {
+        self.heard = self.heard - millis;
+    }
+
     /// A clock that was far ahead has gone back to `now`, so the pause that it measured last was none.
     pub fn rewind(&mut self, now: Timestamp) {
         if self.heard > now {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use swale_crds::actuator::Parameters;
 use swale_crds::{GroupBy, Selection};
-use swale_events::{Pace, Timestamp};
+use swale_events::{Pace, Timestamp, limits};
 
 use crate::key::Key;
 use crate::state::{HashTable, Stored, Table, Tag};
@@ -74,7 +74,7 @@ impl Keys {
             let mut heard = keys.heard.get(key).copied().unwrap_or(first);
             heard.pace.observe(now, timestamp);
             if is_live {
-                heard.live_at = Some(now);
+                heard.live_at = heard.live_at.max(Some(now));
             }
             keys.heard.insert(key, heard);
         });
@@ -125,11 +125,18 @@ impl Keys {
         self.firing.remove_range(..);
     }
 
-    pub(super) fn rewind(&mut self, now: Timestamp) {
+    pub(super) fn set_back(&mut self, millis: i64) {
         self.heard.edit_all(|heard| {
-            heard.pace.rewind(now);
-            heard.live_at = heard.live_at.min(Some(now));
+            heard.live_at = heard.live_at.map(|time| time - millis);
+            // A pace that has taken a leap for a pause must be learnt anew, which `rewind` sees to.
+            if millis <= limits::CLOCK_TOLERANCE_MILLIS {
+                heard.pace.set_back(millis);
+            }
         });
+    }
+
+    pub(super) fn rewind(&mut self, now: Timestamp) {
+        self.heard.edit_all(|heard| heard.pace.rewind(now));
     }
 
     pub(super) fn resume(&mut self) {

@@ -214,12 +214,14 @@ impl Actuator {
     }
 
     /// Notes a live value, unless the key has had a newer one, after which the rule ignores this one.
-    fn hear(&mut self, key: &Key, timestamp: Timestamp, context: &mut Context<'_>) -> bool {
-        let now = context.out.now;
-        let is_heard = context.observe(key, timestamp).arrived == now;
+    fn hear(&mut self, key: &Key, arrival: Arrival, context: &mut Context<'_>) -> bool {
+        let is_heard = context.observe(key, arrival.timestamp).arrived == context.out.now;
         if is_heard {
-            self.keys.hear(key, timestamp, now, true);
-            self.safety.edit(&key.under(GroupBy::Group), Safety::default).heard = Some(now);
+            // The two times differ only after a clock was ahead, and silence counts from the earlier.
+            let time = arrival.received_at.min(context.out.now);
+            self.keys.hear(key, arrival.timestamp, time, true);
+            let safety = self.safety.edit(&key.under(GroupBy::Group), Safety::default);
+            safety.heard = safety.heard.max(Some(time));
         }
         is_heard
     }
@@ -263,14 +265,13 @@ impl Logic for Actuator {
     }
 
     fn receive(&mut self, event: &Event, incoming: Incoming<'_>, context: &mut Context<'_>) {
-        let Ok(Some((key, Arrival { timestamp, .. }, news))) =
-            self.scope.news(incoming.input, event, &self.parameters)
-        else {
+        let Ok(Some((key, arrival, news))) = self.scope.news(incoming.input, event, &self.parameters) else {
             return;
         };
+        let timestamp = arrival.timestamp;
         // Not by when it was received: after an edit of `from`, the new rule's whole past comes now.
         let is_live = context.out.now - timestamp <= self.parameters.max_age.millis()
-            && !timestamp.is_far_ahead_of(context.out.now)
+            && !timestamp.max(arrival.received_at).is_far_ahead_of(context.out.now)
             && self.restored_at.get(&()).is_none_or(|time| *time <= context.out.now);
         if self.followed.is_empty() {
             self.followed.insert(&(), self.parameters.from.clone());
@@ -282,7 +283,7 @@ impl Logic for Actuator {
         let has_changed = match news {
             News::Alert(AlertState::Occurred) if !is_live || context.out.is_history() => false,
             News::Alert(AlertState::Occurred) => {
-                self.hear(&key, timestamp, context);
+                self.hear(&key, arrival, context);
                 self.safety.edit(&group, Safety::default).is_pulsing = true;
                 true
             }
@@ -295,11 +296,11 @@ impl Logic for Actuator {
                 None => {
                     let has_changed = self.follow(&key, None, true, context);
                     // The windows that close after a recording's end renew no command.
-                    let is_heard = self.hear(&key, timestamp, context) && context.out.now <= context.end;
+                    let is_heard = self.hear(&key, arrival, context) && context.out.now <= context.end;
                     has_changed || is_heard && !self.is_at_rest(&key, &group, context.out.now)
                 }
                 Some(Ok(target)) => {
-                    let is_heard = self.hear(&key, timestamp, context);
+                    let is_heard = self.hear(&key, arrival, context);
                     if is_heard {
                         self.safety.edit(&group, Safety::default).target = Some(target);
                     }
@@ -387,10 +388,15 @@ impl Logic for Actuator {
         Some(Timestamp::MIN)
     }
 
+    /// Silence and activity stay as long as they were, or a device would get its limits a second time.
+    fn set_back(&mut self, millis: i64) {
+        self.safety.edit_all(|safety| safety.set_back(millis));
+        self.keys.set_back(millis);
+    }
+
     /// The commands that were sent have wrong dates, so each device is sent a new one.
     fn rewind(&mut self, context: &mut Context<'_>) {
         self.devices.edit_all(|device| *device = Device::default());
-        self.safety.edit_all(|safety| safety.rewind(context.out.now));
         self.confirmations.rewind(context.out.now);
         self.keys.rewind(context.out.now);
         self.restored_at.edit_all(|time| *time = context.out.now.min(*time));

@@ -108,7 +108,8 @@ impl Safety {
         }
     }
 
-    pub(super) fn rewind(&mut self, now: Timestamp) {
-        (self.heard, self.active_since) = (self.heard.min(Some(now)), self.active_since.min(Some(now)));
+    pub(super) fn set_back(&mut self, millis: i64) {
+        self.heard = self.heard.map(|time| time - millis);
+        self.active_since = self.active_since.map(|time| time - millis);
     }
 }

@@ -268,6 +268,7 @@ impl Graph {
             task.set_wall_clock(now);
             has_rewound |= match counts.id.kind {
                 Kind::Ingestion => guard.check_wall_clock(task, now, &mut self.written),
+                Kind::Actuator => ClockGuard::check_actuator(task, now, watermarks, &mut self.written),
                 _ => ClockGuard::check_upstream(task, now, watermarks, &mut self.written),
             };
             // The operator's clock was far ahead when it chose the start time, and all would be discarded until then.

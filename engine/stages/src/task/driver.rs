@@ -42,6 +42,7 @@ pub(crate) trait Drive {
     /// Only a Sink looks at the wall clock, as its messages are for the present.
     fn set_wall_clock(&mut self, _now: Timestamp) {}
     fn set_recording(&mut self) {}
+    fn set_horizon(&mut self, _horizon: Timestamp) {}
     fn restart(&mut self, _restart: Restart, _now: Timestamp) {}
     fn expect_stop(&mut self, _stop: Range<Timestamp>) {}
     fn parted_nodes(&self) -> Vec<[Name; 2]> {
@@ -72,6 +73,7 @@ pub(crate) struct Driver<L: Logic> {
     inputs: usize,
     end: Timestamp,
     present: Timestamp,
+    horizon: Timestamp,
     receive_time: Timestamp,
     saved_time: Table<(), Timestamp>,
     clocks: HashTable<Key, Clock>,
@@ -102,6 +104,7 @@ impl<L: Logic> Driver<L> {
             inputs: stage.inputs.len(),
             end: Timestamp::MAX,
             present: Timestamp::MAX,
+            horizon: Timestamp::MAX,
             receive_time: Timestamp::MIN,
             saved_time: Table::new(Tag::ReceiveTime),
             clocks: HashTable::new(Tag::Clocks),
@@ -117,7 +120,13 @@ impl<L: Logic> Driver<L> {
         let next = |partition: &InputPartition| {
             partition.head.as_ref().map_or(partition.watermark, |(head, _)| head.received_at)
         };
-        self.partitions.iter().map(next).min().unwrap_or(Timestamp::MIN).max(self.receive_time)
+        self.partitions
+            .iter()
+            .map(next)
+            .min()
+            .unwrap_or(Timestamp::MIN)
+            .min(self.horizon)
+            .max(self.receive_time)
     }
 
     /// The partition whose head comes first, if no silent partition can still bring a record that goes before it.
@@ -125,7 +134,8 @@ impl<L: Logic> Driver<L> {
         let order = |(number, partition): (usize, &InputPartition)| {
             partition.head.as_ref().map(|(head, _)| (head.received_at, head.timestamp, number))
         };
-        let (received_at, _, number) = self.partitions.iter().enumerate().filter_map(order).min()?;
+        let first = self.partitions.iter().enumerate().filter_map(order).min();
+        let (received_at, _, number) = first.filter(|(received_at, ..)| *received_at <= self.horizon)?;
         self.partitions
             .iter()
             .all(|partition| partition.head.is_some() || partition.watermark > received_at)
@@ -326,7 +336,12 @@ impl<L: Logic> Drive for Driver<L> {
         }
     }
 
+    fn set_horizon(&mut self, horizon: Timestamp) {
+        self.horizon = horizon;
+    }
+
     fn rewind(&mut self, time: Timestamp, output: &mut Output) {
+        self.logic.set_back(self.receive_time - time);
         self.receive_time = time;
         self.saved_time.insert(&(), time);
         self.partitions.iter_mut().for_each(|partition| partition.watermark = partition.watermark.min(time));

@@ -54,6 +54,9 @@ pub(crate) trait Logic: 'static {
         None
     }
 
+    /// Receive time is about to go back by so much, for a stage that must keep the time that has passed since something.
+    fn set_back(&mut self, _millis: i64) {}
+
     /// Receive time has gone back to `context.out.now`: no time in the state may stay later. The keys' clocks are
     /// set back after this call, and then [`resume`](Self::resume) sets the timers anew.
     fn rewind(&mut self, context: &mut Context<'_>);

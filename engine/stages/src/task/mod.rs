@@ -145,6 +145,11 @@ impl Task {
         self.0.set_present(present, output);
     }
 
+    /// Keeps receive time from passing `horizon`. Later events and timers wait.
+    pub(crate) fn set_horizon(&mut self, horizon: Timestamp) {
+        self.0.set_horizon(horizon);
+    }
+
     /// Takes receive time back to `time`, after a wrong clock has taken it ahead, and says so in a dead letter.
     pub(crate) fn rewind(&mut self, time: Timestamp, output: &mut Output) {
         let message = format!(

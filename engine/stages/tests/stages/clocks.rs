@@ -125,3 +125,59 @@ fn ingestion_goes_back_only_to_a_time_that_it_leapt_over_or_when_it_sees_the_clo
         assert_eq!(harness.task.receive_time(), Timestamp(T0 + last * HOUR), "{runs:?}");
     }
 }
+
+/// Runs an Actuator whose rule fires at `AHEAD` and has a value each second for `hot_for`. After 20 s the clock is set back by
+/// `AHEAD`, and the stages before it stand still. Gives the last command, and how long after the first it is dated, in real time.
+fn after_a_step_back(limits: &str, hot_for: i64) -> (Value, i64) {
+    const AHEAD: i64 = 240_000;
+    let spec =
+        format!("{{from: Threshold/a, device: d, onFiring: 'on', onResolved: 'off', ttl: 1h, {limits}}}");
+    let stages = harness::pipeline(&[("Threshold/a", "{quantity: t, above: 6}"), ("Actuator/a", &spec)]);
+    let [mut rule, mut actuator] = [2, 3].map(|nth| Harness::of_all_inputs(&stages[nth]));
+    let mut events = Vec::new();
+    for real in (0..AHEAD).step_by(1_000) {
+        let now = Timestamp(T0 + real + if real <= 20_000 { AHEAD } else { 0 });
+        let upstream = Timestamp(T0 + AHEAD + real.min(20_000) + 1);
+        ClockGuard::check_actuator(&mut actuator.task, now, [Some(upstream)], &mut actuator.output);
+        if real <= hot_for {
+            let reading = measurement("g", "n", 9.0, AHEAD + real, AHEAD + real);
+            rule.feed(&reading);
+            rule.take().iter().for_each(|alert| actuator.offer(0, alert));
+            actuator.offer(1, &reading);
+        }
+        actuator.advance_watermark(upstream);
+        events.extend(actuator.take());
+        actuator.restart();
+    }
+    let last = events.iter().rfind(|event| event["command"].is_string()).unwrap();
+    (last["command"].clone(), last["timestamp"].as_i64().unwrap() - T0)
+}
+
+#[test]
+fn a_clock_that_is_set_back_by_minutes_keeps_no_device_on_beyond_its_limits() {
+    for (limits, hot_for, limit) in
+        [("onSilence: {after: 1m, command: 'off'}", 0, 60_000), ("maxOn: 90s", 20_000, 90_000)]
+    {
+        let (command, sent_after) = after_a_step_back(limits, hot_for);
+        assert_eq!(command, "off", "{limits}");
+        assert!((limit..=limit + 1_000).contains(&sent_after), "{limits}: {sent_after}");
+    }
+}
+
+#[test]
+fn an_actuator_dates_no_command_ahead_of_its_clock_unless_that_is_far_in_the_past() {
+    let spec = "{from: Threshold/a, device: d, onFiring: 'on', onResolved: 'off'}";
+    let stages = harness::pipeline(&[("Threshold/a", "{quantity: t, above: 6}"), ("Actuator/a", spec)]);
+    for (behind, commands) in [(0, 1), (60_000, 0), (HOUR, 1)] {
+        let (mut actuator, upstream) = (Harness::of_all_inputs(&stages[3]), Timestamp(T0 + HOUR + 1));
+        ClockGuard::check_actuator(
+            &mut actuator.task,
+            upstream - behind,
+            [Some(upstream)],
+            &mut actuator.output,
+        );
+        actuator.offer(1, &measurement("g", "n", 1.0, HOUR, HOUR));
+        actuator.advance_watermark(upstream);
+        assert_eq!(actuator.results().len(), commands, "{behind}");
+    }
+}
