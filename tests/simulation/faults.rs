@@ -54,7 +54,6 @@ const WEIGHTS: [(Fault, usize); 17] = [
     (Fault::LoseStateTail, 3),
     (Fault::LoseOutputTail, 6),
 ];
-const TIME_TO_MOVE_MILLIS: i64 = 25_000;
 const MAX_REPLICAS: usize = 3;
 /// How much of a topic a power cut takes at most.
 const UNSYNCED: Duration = Duration::from_secs(4);
@@ -164,6 +163,10 @@ impl Fault {
                     pod.planned = None;
                     pod.process.kill();
                 });
+                if Self::StepGatewayClock.can_come(run.setup) && random.bool() {
+                    // The gateway comes back with its clock in the past, and dates readings before the last watermark.
+                    run.gateway_error = Some((-20_000, now + random.i64(0..15_000)));
+                }
                 run.setup == Setup::Local || restart_broker(run, &mut random)
             }
             Self::LoseInputTail => {
@@ -179,10 +182,6 @@ impl Fault {
             Self::LoseOutputTail => {
                 // The stages behind a lost output would miss it, if they had not read it yet.
                 let Some(stage) = run.site.stages.get(OVERALL) else { return false };
-                // Only a writer's own task repairs its markers, so the loss of those of one that has left is not promised.
-                if stage.move_time > Some(now - TIME_TO_MOVE_MILLIS) {
-                    return false;
-                }
                 run.lost.extend(run.log.lose_tail(&stage.routes[0][0], UNSYNCED));
                 restart_broker(run, &mut random)
             }

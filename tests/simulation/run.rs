@@ -81,7 +81,7 @@ pub(crate) fn run_with(setup: Setup, seed: u64, inflict: impl FnOnce(&mut Run)) 
 }
 
 impl Run {
-    fn new(setup: Setup, seed: u64) -> Self {
+    pub(crate) fn new(setup: Setup, seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
         let simulation = Simulation::new(random.u64(..));
         let partitions = if setup == Setup::Local { 1 } else { random.choice([1, 2, 2, 3]).unwrap() };
@@ -201,7 +201,7 @@ impl Run {
         })
     }
 
-    fn wait_until_complete(&mut self, time: Timestamp) {
+    pub(crate) fn wait_until_complete(&mut self, time: Timestamp) {
         for (id, stage) in self.site.stages.clone() {
             self.wait_for(&format!("{id} to reach {time}"), |run| {
                 run.watermarks().all(|(other, watermark)| other != id || watermark > Some(time))

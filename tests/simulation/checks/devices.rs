@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use swale_events::{Command, Timestamp, topics};
 
-use super::{Measurement, decode};
+use super::{Measurement, actuator_rewinds, decode};
 use crate::run::{LAST_GROUP, Run};
 use crate::site::{ACTUATOR, MAX_ON, SILENCE, TTL};
 
@@ -13,6 +13,9 @@ pub(super) fn no_device_outlives_its_limits(run: &Run) {
     for record in run.read(topics::MEASUREMENTS) {
         heard.entry(decode::<Measurement>(&record).node_group_id).or_default().push(record.timestamp);
     }
+    // The readings that it heard before it went back have later dates in the log than they have for it.
+    let rewinds = actuator_rewinds(run);
+    heard.values_mut().for_each(|times| times.extend(&rewinds));
     // By group: since when its device is active, and until when.
     let mut active = BTreeMap::<String, (Timestamp, Timestamp)>::new();
     let mut has_resumed = false;
@@ -33,10 +36,8 @@ pub(super) fn no_device_outlives_its_limits(run: &Run) {
         // When receive time goes back, so does the time of a command.
         let since = since.unwrap_or(sent).min(sent);
         assert!(expiry - since <= MAX_ON, "a device that is on since {since} outlives maxOn: {command:?}");
-        // After a leap an Actuator may hear a reading at another time than the log has, until the clock has caught up.
-        let is_comparable = !run.has_leapt || group == LAST_GROUP;
         assert!(
-            expiry - last_heard <= SILENCE || !is_comparable,
+            expiry - last_heard <= SILENCE,
             "a device outlives the silence since {last_heard}: {command:?}"
         );
         active.insert(group.into(), (since, expiry));

@@ -13,7 +13,7 @@ use swale_events::{Timestamp, topics};
 use swale_log::simulated::StoredRecord;
 
 use crate::run::Run;
-use crate::site::{OVERALL, REGROUPED, Setup};
+use crate::site::{ACTUATOR, OVERALL, REGROUPED, Setup};
 
 /// The stages have written all that comes before `end`.
 pub(crate) fn check(run: &mut Run, end: Timestamp) {
@@ -43,6 +43,14 @@ fn decode<T: DeserializeOwned>(record: &StoredRecord) -> T {
 struct Measurement {
     node_group_id: String,
     value: f64,
+}
+
+/// The times to which the Actuator's tasks have gone back.
+fn actuator_rewinds(run: &Run) -> Vec<Timestamp> {
+    let mut letters = run.read(topics::DEAD_LETTERS);
+    letters.retain(|letter| ["ClockSetBack", ACTUATOR].iter().all(|part| text(letter).contains(part)));
+    assert!(run.has_stepped || letters.is_empty(), "{ACTUATOR} goes back, though its clock is right");
+    letters.iter().map(|letter| letter.timestamp).collect()
 }
 
 fn each_reading_is_measured_once(run: &Run) {

@@ -6,7 +6,7 @@ use swale_crds::{Kind, Stage};
 use swale_events::Timestamp;
 use swale_stages::{Event, Output, Task};
 
-use super::text;
+use super::{actuator_rewinds, text};
 use crate::run::Run;
 use crate::site::{OVERALL, REGROUPED};
 
@@ -15,9 +15,10 @@ type Written = (Timestamp, String);
 
 pub(super) fn outputs_equal_a_replays(run: &Run, end: Timestamp) {
     for (id, stage) in &run.site.stages {
-        // Ingestion raises receive times by the wall clock, and a Sink goes by it too.
+        // Ingestion raises receive times by the wall clock, and a Sink goes by it too, as does an Actuator that goes back.
         if [Kind::Ingestion, Kind::Sink].contains(&stage.id.kind)
             || [REGROUPED, OVERALL].contains(&id.as_str())
+            || stage.id.kind == Kind::Actuator && !actuator_rewinds(run).is_empty()
         {
             continue;
         }
