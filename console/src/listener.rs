@@ -30,7 +30,7 @@ impl Console {
             self.memory().stored = Some(stored);
         }
 
-        let mut listener = Listener::new(self.clone(), &*log)?;
+        let mut listener = Listener::new(self.clone(), log.clone())?;
         if log.deletes_what_is_in_force() {
             let (sender, receiver) = oneshot::channel();
             listener.copier = Some(sender);
@@ -86,6 +86,7 @@ enum Phase {
 
 struct Listener {
     console: Console,
+    log: Arc<dyn Log>,
     follower: Box<dyn Follower>,
     plan_topic: String,
     copy_topic: String,
@@ -104,7 +105,7 @@ fn retries() -> ExponentialBackoff {
 }
 
 impl Listener {
-    fn new(console: Console, log: &dyn Log) -> Result<Self, LogError> {
+    fn new(console: Console, log: Arc<dyn Log>) -> Result<Self, LogError> {
         Ok(Self {
             console,
             follower: log.follower()?,
@@ -115,6 +116,7 @@ impl Listener {
             copier: None,
             next_look: Instant::now(),
             retries: retries(),
+            log,
         })
     }
 
@@ -136,7 +138,7 @@ impl Listener {
 
     /// Follows the topics that are wanted now, and notes whether the log answers.
     fn look(&mut self) {
-        let outcome = self.follow_topics().and_then(|()| self.follower.ping(&self.plan_topic));
+        let outcome = self.follow_topics().and_then(|()| self.log.find_topic(topics::PLAN));
         let pause = if outcome.is_ok() {
             self.retries = retries();
             LOOK_EVERY

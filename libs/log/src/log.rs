@@ -49,9 +49,6 @@ pub trait Follower: Send {
 
     /// Whether all that each topic held when it was added has been handed over.
     fn has_caught_up(&self) -> bool;
-
-    /// Fails unless the log answers, and has the topic.
-    fn ping(&self, topic: &str) -> Result<(), LogError>;
 }
 
 /// One event on its way to a topic.

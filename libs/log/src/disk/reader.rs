@@ -144,8 +144,4 @@ impl Follower for Reader {
     fn has_caught_up(&self) -> bool {
         self.in_force.is_empty() && self.cursors.values().all(|(cursor, end)| cursor.offset >= *end)
     }
-
-    fn ping(&self, _: &str) -> Result<(), LogError> {
-        Ok(())
-    }
 }

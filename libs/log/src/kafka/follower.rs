@@ -3,43 +3,31 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use rdkafka::client::Client;
-use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
-use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
+use rdkafka::consumer::Consumer;
+use rdkafka::{Message, Offset, TopicPartitionList};
 use swale_events::Timestamp;
 
-use crate::log::{Follower, LogError};
-
-use super::config::Kafka;
-use super::reports::Reports;
-
-const TIMEOUT: Duration = Duration::from_secs(5);
+use super::Kafka;
+use super::reader::{Reader, offsets_at, partitions_of};
+use crate::{Follower, Isolation, LogError};
 
 pub(super) struct KafkaFollower {
-    consumer: BaseConsumer<Reports>,
+    consumer: Reader,
     /// For each partition, the end that it had when it was added, if there was anything to read before that.
     topics: BTreeMap<String, Vec<Option<i64>>>,
 }
 
 impl KafkaFollower {
-    pub(super) fn new(kafka: &Kafka) -> KafkaResult<Self> {
+    pub(super) fn new(kafka: &Kafka) -> Result<Self, LogError> {
         let defaults = [
             ("queued.max.messages.kbytes", "1024"),
             ("max.partition.fetch.bytes", "131072"),
             ("fetch.max.bytes", "1048576"),
             ("fetch.queue.backoff.ms", "5"),
         ];
-        let required = [
-            ("group.id", "swale"),
-            ("isolation.level", "read_committed"),
-            ("enable.auto.commit", "false"),
-            ("auto.offset.reset", "earliest"),
-        ];
-        Ok(Self {
-            consumer: kafka.client(&defaults, &required).create_with_context(Reports)?,
-            topics: BTreeMap::new(),
-        })
+        let consumer =
+            kafka.reader("swale", Isolation::Committed, &defaults, &[("auto.offset.reset", "earliest")])?;
+        Ok(Self { consumer, topics: BTreeMap::new() })
     }
 }
 
@@ -49,23 +37,18 @@ impl Follower for KafkaFollower {
             return Ok(());
         }
         // The ends first: where nothing is so late yet, starting at that end skips nothing that has come since.
-        let partitions = partitions(&self.consumer, topic)?;
-        let ends = offsets_at(&self.consumer, &partitions, Offset::End)?;
-        let starts = offsets_at(&self.consumer, &partitions, Offset::Offset(since.0.max(0)))?;
-        let mut goals = Vec::new();
-        for (mut start, end) in starts.elements().into_iter().zip(ends.elements()) {
-            if start.offset() == Offset::End {
-                start.set_offset(end.offset())?;
-            }
-            goals.push(end.offset().to_raw().filter(|end| start.offset().to_raw() < Some(*end)));
+        let partitions = partitions_of(&self.consumer, topic)?;
+        let ends = offsets_at(&self.consumer, &partitions, None)?;
+        let starts = offsets_at(&self.consumer, &partitions, Some(since))?;
+        let (mut assignment, mut goals) = (TopicPartitionList::new(), Vec::new());
+        for (partition, (start, end)) in (0..).zip(starts.into_iter().zip(ends)) {
+            let start = start.or(end);
+            assignment.add_partition_offset(topic, partition, start.map_or(Offset::End, Offset::Offset))?;
+            goals.push(end.filter(|_| start < end));
         }
-        self.consumer.incremental_assign(&starts)?;
+        self.consumer.incremental_assign(&assignment)?;
         self.topics.insert(topic.into(), goals);
         Ok(())
-    }
-
-    fn ping(&self, topic: &str) -> Result<(), LogError> {
-        partitions(&self.consumer, topic).map(drop)
     }
 
     fn retain(&mut self, wanted: &dyn Fn(&str) -> bool) -> Result<(), LogError> {
@@ -94,51 +77,4 @@ impl Follower for KafkaFollower {
         };
         self.topics.iter().all(is_read)
     }
-}
-
-pub(super) fn partitions(
-    client: &BaseConsumer<Reports>,
-    topic: &str,
-) -> Result<TopicPartitionList, LogError> {
-    let mut partitions = TopicPartitionList::new();
-    partitions.add_partition_range(topic, 0, count_partitions(client.client(), topic, TIMEOUT)? - 1);
-    Ok(partitions)
-}
-
-pub(super) fn count_partitions(
-    client: &Client<impl ClientContext>,
-    topic: &str,
-    timeout: Duration,
-) -> Result<i32, LogError> {
-    let metadata = client.fetch_metadata(Some(topic), timeout)?;
-    let cause = match metadata.topics().first().map(|found| (found.error(), found.partitions().len())) {
-        Some((_, count @ 1..)) => return Ok(count as i32),
-        Some((Some(error), _)) => error.into(),
-        _ => RDKafkaErrorCode::UnknownTopic,
-    };
-    Err(LogError::NoTopic { topic: topic.into(), cause: cause.to_string() })
-}
-
-impl From<KafkaError> for LogError {
-    fn from(error: KafkaError) -> Self {
-        match error {
-            KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull) => Self::Full,
-            _ if error.rdkafka_error_code() == Some(RDKafkaErrorCode::TopicAuthorizationFailed) => {
-                Self::Forbidden(format!("Kafka: {error}"))
-            }
-            other => Self::Kafka(other.to_string()),
-        }
-    }
-}
-
-pub(super) fn offsets_at(
-    client: &BaseConsumer<Reports>,
-    partitions: &TopicPartitionList,
-    time: Offset,
-) -> KafkaResult<TopicPartitionList> {
-    let mut query = partitions.clone();
-    query.set_all_offsets(time)?;
-    let found = client.offsets_for_times(query, TIMEOUT)?;
-    found.elements().iter().try_for_each(|one| one.error())?;
-    Ok(found)
 }

@@ -47,5 +47,5 @@ impl Inventory {
 }
 
 fn admin(kafka: &Kafka) -> KafkaResult<AdminClient<Reports>> {
-    kafka.client(&[], &[]).create_with_context(Reports)
+    kafka.client(&[], &[]).create_with_context(Reports(()))
 }

@@ -2,12 +2,12 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
+use swale_events::Timestamp;
 
-use super::config::Kafka;
-use super::follower::{KafkaFollower, count_partitions};
-use super::progress::progress;
-use super::reports::Reports;
-use crate::log::{Follower, Log, LogError, Progress, Record};
+use super::follower::KafkaFollower;
+use super::reader::{count_partitions, group_offsets, offsets_at, partitions_of};
+use super::{Kafka, Reports};
+use crate::{Follower, Isolation, Log, LogError, Progress, Record};
 
 const FIND_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -28,7 +28,7 @@ impl KafkaLog {
             ("queue.buffering.max.messages", "100000"),
         ];
         let required = [("acks", "all"), ("enable.idempotence", "true"), ("partitioner", "murmur2_random")];
-        let producer = kafka.client(&defaults, &required).create_with_context(Reports)?;
+        let producer = kafka.client(&defaults, &required).create_with_context(Reports(()))?;
         Ok(Self { kafka: kafka.clone(), producer, prefix: topic_prefix.into() })
     }
 }
@@ -71,6 +71,18 @@ impl Log for KafkaLog {
     }
 
     fn progress(&self, group: &str, inputs: &[String]) -> Result<Progress, LogError> {
-        progress(&self.kafka, group, inputs)
+        let reader = self.kafka.reader(group, Isolation::Uncommitted, &[], &[])?;
+        let (mut lag, mut watermarks) = (None, Vec::new());
+        for topic in inputs {
+            let partitions = partitions_of(&reader, topic)?;
+            let ends = offsets_at(&reader, &partitions, None)?;
+            for (committed, end) in group_offsets(&reader, &partitions)?.into_iter().zip(ends) {
+                if let Some((read, end)) = committed.offset.zip(end) {
+                    *lag.get_or_insert(0) += (end - read).max(0);
+                    watermarks.extend(committed.watermark);
+                }
+            }
+        }
+        Ok(Progress { lag, watermark: watermarks.into_iter().min().filter(|time| *time > Timestamp::MIN) })
     }
 }

@@ -11,11 +11,12 @@ use rdkafka::producer::{DeliveryResult, ProducerContext};
 
 const QUIET_FOR: Duration = Duration::from_secs(10);
 
-/// A client's context that logs each sort of error once in a while, however many clients the process has.
-#[derive(Clone, Copy, Debug)]
-pub struct Reports;
+/// A client's context that logs each sort of error once in a while, however many clients the process has. It holds
+/// what the client's other callbacks need.
+#[derive(Clone, Default)]
+pub(super) struct Reports<T = ()>(pub(super) T);
 
-impl ClientContext for Reports {
+impl<T: Send + Sync> ClientContext for Reports<T> {
     /// Whatever matters here also comes as an error.
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!(target: "librdkafka", facility, "{message}");

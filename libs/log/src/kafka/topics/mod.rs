@@ -88,7 +88,7 @@ impl Topics {
     pub fn new(kafka: &Kafka, layout: TopicLayout) -> Result<Self, KafkaError> {
         let config = kafka.client(&[], &[]);
         Ok(Self {
-            observer: Arc::new(config.create_with_context(Reports)?),
+            observer: Arc::new(config.create_with_context(Reports(()))?),
             config,
             layout,
             configured: BTreeSet::new(),

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
+use rdkafka::Offset;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::consumer::base_consumer::PartitionQueue;
 use rdkafka::error::RDKafkaErrorCode::{AutoOffsetReset, LogTruncation};
-use rdkafka::{Offset, TopicPartitionList};
 
 use super::{Background, Reader, Reports, Shared, message};
+use crate::kafka::reader::list_of;
 use crate::{Consumer, Isolation, LogError, Visit};
 
 pub(super) struct KafkaConsumer {
@@ -33,8 +34,12 @@ impl KafkaConsumer {
             ("fetch.queue.backoff.ms", "3"),
             ("fetch.wait.max.ms", if is_backlog { "25" } else { "500" }),
         ];
-        let client =
-            log.reader(&log.group, Isolation::Committed, &defaults, &[("enable.partition.eof", "false")])?;
+        let client = log.kafka.reader(
+            &log.group,
+            Isolation::Committed,
+            &defaults,
+            &[("enable.partition.eof", "false")],
+        )?;
         Ok(Self { queues: Vec::new(), client: Background(Some(client.into())), waker })
     }
 }
@@ -47,9 +52,7 @@ impl Consumer for KafkaConsumer {
             queue.ok_or_else(|| LogError::Kafka(format!("{topic} has no partition {partition}")))?;
         let waker = self.waker.clone();
         queue.set_nonempty_callback(move || waker.wake_by_ref());
-        let mut assignment = TopicPartitionList::new();
-        assignment.add_partition_offset(topic, partition, Offset::Offset(offset))?;
-        self.client.incremental_assign(&assignment)?;
+        self.client.incremental_assign(&list_of(&[(topic, partition)], Offset::Offset(offset))?)?;
         self.queues.push((topic.into(), partition, queue));
         Ok(self.queues.len() - 1)
     }

@@ -8,10 +8,8 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::ClientConfig;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
-use rdkafka::error::KafkaError;
-use rdkafka::{ClientConfig, ClientContext};
 
 use super::{Background, Kafka, Reports, STALLED_AFTER, no_client};
 use crate::{LogError, Membership};
@@ -26,7 +24,7 @@ const REBALANCE_TIMEOUT: &str = "max.poll.interval.ms";
 pub(super) struct KafkaMembership {
     config: ClientConfig,
     topic: String,
-    consumer: Background<BaseConsumer<Member>>,
+    consumer: Background<BaseConsumer<Reports<Member>>>,
     /// When it was last in the group, or else was made.
     last_joined: Instant,
 }
@@ -36,27 +34,17 @@ struct Member {
     joined: AtomicBool,
 }
 
-impl ClientContext for Member {
-    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        Reports.log(level, facility, message);
-    }
-
-    fn error(&self, error: KafkaError, reason: &str) {
-        Reports.error(error, reason);
-    }
-}
-
-impl ConsumerContext for Member {
+impl ConsumerContext for Reports<Member> {
     fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, _: &Rebalance<'_>) {
         if consumer.assignment_lost() {
             tracing::warn!("lost touch with the consumer group");
-            self.joined.store(false, Ordering::Relaxed);
+            self.0.joined.store(false, Ordering::Relaxed);
         }
     }
 
     fn post_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
         if let Rebalance::Assign(partitions) = rebalance {
-            self.joined.store(true, Ordering::Relaxed);
+            self.0.joined.store(true, Ordering::Relaxed);
             if let Err(cause) = consumer.pause(partitions) {
                 tracing::warn!(%cause, "can't pause the group's consumer, so it fetches records for nothing");
             }
@@ -85,8 +73,11 @@ impl KafkaMembership {
     }
 }
 
-fn subscribe(config: &ClientConfig, topic: &str) -> Result<Background<BaseConsumer<Member>>, LogError> {
-    let consumer: BaseConsumer<Member> = config.create_with_context(Member::default()).map_err(no_client)?;
+fn subscribe(
+    config: &ClientConfig,
+    topic: &str,
+) -> Result<Background<BaseConsumer<Reports<Member>>>, LogError> {
+    let consumer: BaseConsumer<_> = config.create_with_context(Reports::default()).map_err(no_client)?;
     consumer.subscribe(&[topic]).map_err(no_client)?;
     Ok(Background(Some(consumer)))
 }
@@ -96,7 +87,7 @@ impl Membership for KafkaMembership {
         if let Some(Err(cause)) = self.consumer.poll(Duration::from_millis(250)) {
             tracing::debug!(%cause, "the group's consumer reports");
         }
-        if self.consumer.context().joined.load(Ordering::Relaxed)
+        if self.consumer.context().0.joined.load(Ordering::Relaxed)
             && let Ok(assignment) = self.consumer.assignment()
         {
             self.last_joined = Instant::now();

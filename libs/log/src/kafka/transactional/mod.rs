@@ -15,8 +15,7 @@ use std::thread;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerGroupMetadata};
-use rdkafka::error::KafkaError;
+use rdkafka::consumer::{Consumer as _, ConsumerGroupMetadata};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
 use swale_events::Timestamp;
 use swale_service::Service;
@@ -27,21 +26,17 @@ use self::producer::KafkaProducer;
 use self::requests::Requests;
 use self::scanner::KafkaScanner;
 use self::watcher::{KafkaWatch, Watchers};
-use super::follower::count_partitions;
-use super::{Kafka, Reports};
+use super::reader::{Reader, count_partitions};
+use super::{Kafka, Reports, no_client};
 use crate::{
     Consumer, Isolation, LogError, Membership, Message, Producer, Properties, Record, Scanner, Source,
     TransactionalLog, Watch,
 };
 
-/// The longest wait for one answer from Kafka.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 /// A starting engine looks topics up again and again, and must notice a stop in between.
 const METADATA_TIMEOUT: Duration = Duration::from_secs(3);
 /// A client that gets nowhere for this long is replaced.
 const STALLED_AFTER: Duration = Duration::from_secs(30);
-
-type Reader = BaseConsumer<Reports>;
 
 pub struct KafkaTransactionalLog(Arc<Shared>);
 
@@ -68,7 +63,7 @@ impl KafkaTransactionalLog {
     pub fn new(kafka: &Kafka, topic_prefix: &str, group: &str, service: &Service) -> Result<Self, LogError> {
         let defaults = [("linger.ms", "0"), ("message.timeout.ms", "2000")];
         let required = [("enable.idempotence", "false"), ("partitioner", "murmur2_random")];
-        let plain_producer = kafka.client(&defaults, &required).create_with_context(Reports);
+        let plain_producer = kafka.client(&defaults, &required).create_with_context(Reports(()));
         Ok(Self(Arc::new(Shared {
             kafka: kafka.clone(),
             topic_prefix: topic_prefix.into(),
@@ -146,33 +141,9 @@ impl TransactionalLog for KafkaTransactionalLog {
 }
 
 impl Shared {
-    /// A consumer that is given its partitions or only asks questions, and never joins `group`.
-    fn reader(
-        &self,
-        group: &str,
-        isolation: Isolation,
-        defaults: &[(&str, &str)],
-        required: &[(&str, &str)],
-    ) -> Result<Reader, LogError> {
-        let isolation = match isolation {
-            Isolation::Committed => "read_committed",
-            Isolation::Uncommitted => "read_uncommitted",
-        };
-        let shared = [
-            ("group.id", group),
-            ("group.protocol", "classic"),
-            ("isolation.level", isolation),
-            ("enable.auto.commit", "false"),
-            ("enable.auto.offset.store", "false"),
-            ("auto.offset.reset", "error"),
-        ];
-        let config = self.kafka.client(defaults, &[&shared, required].concat());
-        config.create_with_context(Reports).map_err(no_client)
-    }
-
     /// A client can ask about only its own group. Making one also yields the group's [`metadata`](Self::metadata_of).
     fn reader_of_group(&self, group: &str) -> Result<Background<Reader>, LogError> {
-        let reader = self.reader(group, Isolation::Uncommitted, &[], &[])?;
+        let reader = self.kafka.reader(group, Isolation::Uncommitted, &[], &[])?;
         let metadata =
             reader.group_metadata().ok_or_else(|| LogError::Kafka("the consumer has no group".into()))?;
         self.groups.lock().insert(group.into(), metadata.into());
@@ -201,10 +172,6 @@ impl Shared {
     fn wake_tasks(&self) {
         self.wakers.lock().retain(|waker| waker.upgrade().inspect(|waker| waker.wake_by_ref()).is_some());
     }
-}
-
-fn no_client(error: KafkaError) -> LogError {
-    LogError::Unusable(format!("can't make a Kafka client: {error}"))
 }
 
 fn no_thread(error: std::io::Error) -> LogError {

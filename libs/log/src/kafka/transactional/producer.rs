@@ -10,15 +10,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
 use rdkafka::types::RDKafkaErrorCode;
-use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
+use rdkafka::{Message, Offset, TopicPartitionList};
 use swale_events::Timestamp;
 
 use super::{Reports, Shared, message, no_client, no_thread};
-use crate::kafka::Watermark;
+use crate::kafka::reader::Watermark;
 use crate::{Delivered, Fingerprint, GroupCommit, LogError, Producer, Route};
 
 /// The longest wait for Kafka to take any more of a transaction.
@@ -80,8 +79,7 @@ impl Batch {
 }
 
 /// The producer's context, which notes by route what Kafka has taken.
-#[derive(Default)]
-struct Deliveries(Mutex<BTreeMap<usize, Delivered>>);
+type Deliveries = Reports<Mutex<BTreeMap<usize, Delivered>>>;
 
 /// The tag of a record whose delivery report is of no interest.
 const UNTAGGED: usize = usize::MAX;
@@ -89,16 +87,6 @@ const UNTAGGED: usize = usize::MAX;
 /// What goes with an event to its delivery report.
 fn tag(route: usize, is_last_of_batch: bool) -> usize {
     2 * route + usize::from(is_last_of_batch)
-}
-
-impl ClientContext for Deliveries {
-    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        Reports.log(level, facility, message);
-    }
-
-    fn error(&self, error: KafkaError, reason: &str) {
-        Reports.error(error, reason);
-    }
 }
 
 impl ProducerContext for Deliveries {

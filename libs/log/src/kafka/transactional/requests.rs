@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use swale_events::{Timestamp, topics};
 
-use super::{Shared, no_client, no_thread};
+use super::{Shared, no_thread};
 use crate::kafka::follower::KafkaFollower;
 use crate::{Follower, LogError, Record};
 
@@ -79,7 +79,7 @@ pub(super) fn follow(log: &Arc<Shared>) -> Result<(), LogError> {
     if log.requests.has_thread.swap(true, Ordering::Relaxed) {
         return Ok(());
     }
-    let mut follower = KafkaFollower::new(&log.kafka).map_err(no_client)?;
+    let mut follower = KafkaFollower::new(&log.kafka)?;
     let topic = [&log.topic_prefix, topics::WATERMARK_REQUESTS].concat();
     let log = log.clone();
     let work = move || {

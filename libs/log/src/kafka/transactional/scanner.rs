@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use rdkafka::consumer::Consumer;
 use rdkafka::error::KafkaError;
 use rdkafka::message::BorrowedMessage;
-use rdkafka::{Message, Offset, TopicPartitionList};
+use rdkafka::{Message, Offset};
 use swale_events::Timestamp;
 
-use super::{Background, REQUEST_TIMEOUT, Reader, STALLED_AFTER, Shared, message};
-use crate::kafka::Watermark;
+use super::{Background, Reader, STALLED_AFTER, Shared, message};
+use crate::kafka::reader::{REQUEST_TIMEOUT, group_offsets, list_of, offsets_at};
 use crate::{GroupOffset, Isolation, LogError, Scanner, Visit, VisitState};
 
 /// A client has one isolation level for life, so a scanner has two.
@@ -28,8 +28,9 @@ impl KafkaScanner {
             // Each read ends with a fetch that finds nothing, and the next read waits for it.
             ("fetch.wait.max.ms", "5"),
         ];
-        let client =
-            |isolation| log.reader(&log.group, isolation, &defaults, &[("enable.partition.eof", "true")]);
+        let client = |isolation| {
+            log.kafka.reader(&log.group, isolation, &defaults, &[("enable.partition.eof", "true")])
+        };
         let committed = Background(Some(client(Isolation::Committed)?));
         let uncommitted = Background(Some(client(Isolation::Uncommitted)?));
         Ok(Self { log: log.clone(), committed, uncommitted })
@@ -56,12 +57,7 @@ impl Scanner for KafkaScanner {
         time: Timestamp,
         isolation: Isolation,
     ) -> Result<Option<i64>, LogError> {
-        let mut query = TopicPartitionList::new();
-        query.add_partition_offset(topic, partition, Offset::Offset(time.0.max(0)))?;
-        let answer = self.client(isolation).offsets_for_times(query, REQUEST_TIMEOUT)?;
-        let Some(found) = answer.find_partition(topic, partition) else { return Ok(None) };
-        found.error()?;
-        Ok(found.offset().to_raw().filter(|offset| *offset >= 0))
+        Ok(offsets_at(self.client(isolation), &[(topic, partition)], Some(time))?.pop().flatten())
     }
 
     fn read(
@@ -92,26 +88,8 @@ impl Scanner for KafkaScanner {
     }
 
     fn group_offsets(&self, group: &str, partitions: &[(&str, i32)]) -> Result<Vec<GroupOffset>, LogError> {
-        let answer =
-            self.log.reader_of_group(group)?.committed_offsets(list_of(partitions), REQUEST_TIMEOUT)?;
-        let offset_on = |&(topic, partition): &(&str, i32)| {
-            let Some(found) = answer.find_partition(topic, partition) else {
-                return Ok(GroupOffset::default());
-            };
-            found.error()?;
-            let offset = found.offset().to_raw().filter(|offset| *offset >= 0);
-            Ok(GroupOffset { offset, watermark: Watermark::read(found.metadata()) })
-        };
-        partitions.iter().map(offset_on).collect()
+        group_offsets(&*self.log.reader_of_group(group)?, partitions)
     }
-}
-
-fn list_of(partitions: &[(&str, i32)]) -> TopicPartitionList {
-    let mut list = TopicPartitionList::new();
-    for (topic, partition) in partitions {
-        list.add_partition(topic, *partition);
-    }
-    list
 }
 
 fn read(
@@ -124,9 +102,7 @@ fn read(
     if offsets.is_empty() {
         return Ok(());
     }
-    let mut assignment = TopicPartitionList::new();
-    assignment.add_partition_offset(topic, partition, Offset::Offset(offsets.start))?;
-    client.assign(&assignment)?;
+    client.assign(&list_of(&[(topic, partition)], Offset::Offset(offsets.start))?)?;
     let mut heard = Instant::now();
     loop {
         match client.poll(Duration::from_millis(20)) {

@@ -11,13 +11,12 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
-use rdkafka::{Offset, TopicPartitionList};
 use swale_events::Timestamp;
 
-use super::{REQUEST_TIMEOUT, Reader, Shared, no_thread, requests};
-use crate::kafka::Watermark;
-use crate::kafka::follower::count_partitions;
+use super::{Reader, Shared, no_thread, requests};
+use crate::kafka::reader::{REQUEST_TIMEOUT, count_partitions, group_offsets, list_of, number_of};
 use crate::{Isolation, LogError, PartitionEnd, Watch};
 
 /// A watcher that shows no life for this long is stuck. Every wait for Kafka is shorter, so an outage isn't.
@@ -130,7 +129,7 @@ impl Watcher {
         });
         let watcher = Self {
             // Read committed, the end would be that of the oldest open transaction, which may be another stage's.
-            client: log.reader(group, Isolation::Uncommitted, &[], &[])?,
+            client: log.kafka.reader(group, Isolation::Uncommitted, &[], &[])?,
             log: log.clone(),
             partitions: 0,
             source: source.clone(),
@@ -236,11 +235,8 @@ impl Watcher {
         }
         self.watermarks = match &self.source.upstream {
             Some((_, topic)) => {
-                let committed =
-                    self.client.committed_offsets(self.all_partitions([topic]), REQUEST_TIMEOUT)?;
-                let watermark =
-                    |partition| Watermark::read(committed.find_partition(topic, partition)?.metadata());
-                (0..self.partitions).map(watermark).collect()
+                let committed = group_offsets(&self.client, &self.partitions_of(topic))?;
+                committed.iter().map(|committed| committed.watermark).collect()
             }
             None => {
                 // After an outage the gateways get the margin to deliver what they hold.
@@ -252,24 +248,21 @@ impl Watcher {
         Ok(())
     }
 
+    /// A partition that has no leader has no end, and holds no other up.
     fn read_ends(&self, topics: &[Arc<Watched>]) -> Result<Vec<Vec<Option<PartitionEnd>>>, LogError> {
-        let mut query = self.all_partitions(topics.iter().map(|watched| &watched.topic));
-        query.set_all_offsets(Offset::End)?;
-        let found = self.client.offsets_for_times(query, REQUEST_TIMEOUT)?;
+        let partitions = Vec::from_iter(topics.iter().flat_map(|watched| self.partitions_of(&watched.topic)));
+        let found = self.client.offsets_for_times(list_of(&partitions, Offset::End)?, REQUEST_TIMEOUT)?;
         let ends_of = |watched: &Arc<Watched>| {
-            let end_of =
-                |(partition, &watermark)| match found.find_partition(&watched.topic, partition)?.offset() {
-                    Offset::Offset(end) => Some(PartitionEnd { watermark, end }),
-                    _ => None,
-                };
+            let end_of = |(partition, &watermark)| {
+                let end = number_of(found.find_partition(&watched.topic, partition)?.offset())?;
+                Some(PartitionEnd { watermark, end })
+            };
             (0..).zip(&self.watermarks).map(end_of).collect()
         };
         Ok(topics.iter().map(ends_of).collect())
     }
 
-    fn all_partitions<'a>(&self, topics: impl IntoIterator<Item = &'a String>) -> TopicPartitionList {
-        let mut partitions = TopicPartitionList::new();
-        topics.into_iter().for_each(|topic| partitions.add_partition_range(topic, 0, self.partitions - 1));
-        partitions
+    fn partitions_of<'a>(&self, topic: &'a str) -> Vec<(&'a str, i32)> {
+        (0..self.partitions).map(|partition| (topic, partition)).collect()
     }
 }
