@@ -76,6 +76,10 @@ spec:
                 required:
                 - url
                 type: object
+              corrections:
+                description: Whether it sends corrections and withdrawals of past values too. By default only the corrections of a window that has a `lateness`.
+                nullable: true
+                type: boolean
               elasticsearch:
                 description: An index of Elasticsearch or OpenSearch.
                 nullable: true
@@ -599,6 +603,8 @@ spec:
               rule: has(self.inputs) != has(self.heartbeat)
             - message: '`after` and `repeat` go with `webhook`, `mqtt`, `email` or `alertmanager`'
               rule: '!has(self.after) && !has(self.repeat) || has(self.webhook) || has(self.mqtt) || has(self.email) || has(self.alertmanager)'
+            - message: '`corrections` goes with `webhook`, `email` or an `mqtt` topic; a database gets them all'
+              rule: '!has(self.corrections) || has(self.webhook) || has(self.email) || has(self.mqtt) && has(self.mqtt.topic)'
           status:
             default:
               observedGeneration: -1

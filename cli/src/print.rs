@@ -54,6 +54,7 @@ struct Fields {
     coverage: Option<f64>,
     peak: Option<f64>,
     input: Option<String>,
+    past: bool,
 }
 
 pub(crate) struct Printer<W> {
@@ -100,6 +101,7 @@ impl<W: Write> Printer<W> {
 
     pub(crate) fn table_row(&self, received_at: Timestamp, json: &[u8]) -> io::Result<String> {
         let fields: Fields = serde_json::from_slice(json)?;
+        let mark = fields.mark().map(str::to_lowercase);
         let second = Timestamp(fields.time(received_at).0.div_euclid(1_000) * 1_000).to_string();
         let node = joined("/", [&fields.node_group_id, &fields.node_id]);
         let (source, node) =
@@ -128,7 +130,7 @@ impl<W: Write> Printer<W> {
         };
         let details = joined(
             ", ",
-            details.into_iter().chain([&bounds, &coverage, &peak, &revision].into_iter().flatten()),
+            details.into_iter().chain([&bounds, &coverage, &peak, &mark, &revision].into_iter().flatten()),
         );
         let value = fields.value.map(rounded).unwrap_or_default();
         Ok(printable(&format!("{second:20}  {source:0$}  {value:>9}  {details}", self.source_width)))
@@ -138,6 +140,12 @@ impl<W: Write> Printer<W> {
 impl Fields {
     fn time(&self, received_at: Timestamp) -> Timestamp {
         self.timestamp.or(self.window.map(|window| window.end)).unwrap_or(received_at)
+    }
+
+    /// Why the event is not to be taken at its word.
+    fn mark(&self) -> Option<&'static str> {
+        let is_withdrawn = self.revision > Some(0) && !self.quality.is_empty();
+        is_withdrawn.then_some("Withdrawn").or(self.past.then_some("Past"))
     }
 }
 
@@ -176,7 +184,7 @@ fn csv_row(topic: &str, received_at: Timestamp, json: &[u8], has_coverage: bool)
             cell(fields.contributing_nodes),
             cell(fields.revision),
             text(&fields.quality),
-            text(&fields.reason),
+            text(fields.mark().unwrap_or(&fields.reason)),
             text(&fields.message),
             text(&fields.state),
             text(&fields.device),
@@ -223,4 +231,20 @@ pub(crate) fn write_json(json: &[u8], out: &mut impl Write) -> io::Result<()> {
 /// Writes a line to standard error, which may have no reader.
 pub(crate) fn remark(line: String) {
     let _ = swale_service::Stderr.write_all((printable(&line) + "\n").as_bytes());
+}
+
+#[test]
+fn the_table_and_the_csv_mark_a_withdrawal_and_a_past_alert() {
+    let events = [
+        r#"{"source": "Formula/f", "name": "t", "value": 1, "revision": 2, "quality": "Bad"}"#,
+        r#"{"source": "Threshold/frost", "state": "Firing", "message": "cold", "past": true}"#,
+    ];
+    let printed = |format| {
+        let mut printer = Printer::start(format, 0, false, Vec::new()).unwrap();
+        events.iter().for_each(|json| printer.print("topic", Timestamp(0), json.as_bytes()).unwrap());
+        String::from_utf8(printer.out).unwrap()
+    };
+    let (table, csv) = (printed(Format::Table), printed(Format::Csv));
+    assert!(table.contains("withdrawn, correction 2\n") && table.contains("Firing, cold, past\n"), "{table}");
+    assert!(csv.contains(",2,Bad,Withdrawn,") && csv.contains(",Past,cold,Firing,"), "{csv}");
 }

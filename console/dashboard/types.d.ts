@@ -29,6 +29,8 @@ export interface Alert {
   name: string;
   nodeGroupId?: string;
   nodeId?: string;
+  /** Whether its episode was over before late readings brought it to light. It moves no device. */
+  past?: boolean;
   /** Of a Threshold's Resolved: the value that went furthest. */
   peak?: number;
   receivedAt: Timestamp;
@@ -77,6 +79,8 @@ export interface AnnotatedAlert {
   name: string;
   nodeGroupId?: string;
   nodeId?: string;
+  /** Whether its episode was over before late readings brought it to light. It moves no device. */
+  past?: boolean;
   /** Of a Threshold's Resolved: the value that went furthest. */
   peak?: number;
   /** With `peaks`: `peak` is the furthest of the values from this time on. */
@@ -198,7 +202,9 @@ export interface Layout {
 
 /** One key's values. */
 export interface Line {
-  /** The ends of windows that missed their quorum, at most one a step. */
+  /** The results from before an edit of the resource, where none has been computed in their place. */
+  former?: Summary[];
+  /** The ends of windows that missed their quorum, and the times of results that were withdrawn; at most one a step. */
   gaps: Timestamp[];
   /** The key's latest value, if the range reaches past the present. */
   latest?: Latest;

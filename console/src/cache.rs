@@ -1,16 +1,18 @@
 //! Answers about the past.
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
-use swale_events::Timestamp;
+use foldhash::HashMap;
+use swale_events::{Name, Timestamp};
 
 use crate::chart_request::ChartRequest;
 
 const MAX_ANSWERS: u64 = 32;
+const MAX_SUBJECTS: usize = 10_000;
 pub(crate) const MAX_ANSWER_BYTES: usize = 256 << 10;
-/// A correction may reach the console before it reaches MongoDB, and an answer made in between would stay wrong.
+/// The console doesn't see when a Sink writes to MongoDB, or when a data folder deletes.
 const GOOD_FOR: Duration = Duration::from_secs(60);
 
 /// The place of one answer. It is taken before the answer is made, so an event that comes meanwhile outdates the answer.
@@ -20,6 +22,8 @@ pub(crate) struct Cache {
     slots: moka::sync::Cache<ChartRequest, Slot>,
     /// The latest end of any range that was asked for. Most values are later, and outdate nothing.
     latest_end: Timestamp,
+    /// When each subject last got a correction, or a value within a range that was asked for.
+    changed: HashMap<Name, Instant>,
 }
 
 impl Default for Cache {
@@ -28,6 +32,7 @@ impl Default for Cache {
         Self {
             slots: slots.max_capacity(MAX_ANSWERS).time_to_live(GOOD_FOR).build(),
             latest_end: Timestamp::MIN,
+            changed: HashMap::default(),
         }
     }
 }
@@ -38,11 +43,20 @@ impl Cache {
         self.slots.get_with_by_ref(request, Slot::default)
     }
 
+    /// Whether the subject's past has changed so lately that MongoDB may not have the change yet.
+    pub(crate) fn is_unsettled(&self, subject: &str) -> bool {
+        self.changed.get(subject).is_some_and(|time| time.elapsed() < GOOD_FOR)
+    }
+
     /// Drops the answers that a value of this time could change. Even one before a range may join a point within it.
-    pub(crate) fn outdate(&self, subject: &str, time: Timestamp) {
-        if time >= self.latest_end {
+    pub(crate) fn outdate(&mut self, subject: &Name, time: Timestamp, is_correction: bool) {
+        if time >= self.latest_end && !is_correction {
             return;
         }
+        if self.changed.len() >= MAX_SUBJECTS {
+            self.changed.clear();
+        }
+        self.changed.insert(subject.clone(), Instant::now());
         for (request, _) in &self.slots {
             if time < request.to && request.subject == subject {
                 self.slots.invalidate(&*request);

@@ -36,7 +36,9 @@ pub(crate) struct Chart {
     keys: Vec<Key>,
     /// Why values may be missing.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) warning: Option<String>,
+    warning: Option<String>,
+    #[serde(skip)]
+    pub(crate) may_be_cached: bool,
 }
 
 /// One key's values.
@@ -50,8 +52,11 @@ struct Line {
     #[serde(skip_serializing_if = "Option::is_none")]
     unit: Option<Name>,
     points: Vec<Summary>,
-    /// The ends of windows that missed their quorum, at most one a step.
+    /// The ends of windows that missed their quorum, and the times of results that were withdrawn; at most one a step.
     gaps: Vec<Timestamp>,
+    /// The results from before an edit of the resource, where none has been computed in their place.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    former: Vec<Summary>,
     /// The key's latest value, if the range reaches past the present.
     #[serde(skip_serializing_if = "Option::is_none")]
     latest: Option<Latest>,
@@ -66,7 +71,9 @@ impl Chart {
         let mut draft = Draft::new(request);
         let warning = draft.fill(console).err().map(|Unreadable(warning)| warning);
         let memory = console.memory();
+        let may_be_outdated = draft.has_read_archive && memory.cache.is_unsettled(&request.subject);
         Self {
+            may_be_cached: warning.is_none() && !may_be_outdated,
             from: request.from,
             to: request.to,
             step: request.step,
@@ -88,6 +95,7 @@ impl Line {
             unit: series.unit,
             points: series.summaries,
             gaps: series.gaps,
+            former: series.former,
             latest: memory.latest(&request.subject, &key).filter(|_| request.to > memory.now()),
             rules: memory.watches.of(&request.subject, &key).map(String::from).collect(),
         }
@@ -101,6 +109,7 @@ struct Draft<'a> {
     series: Vec<Series>,
     spread: Vec<Summary>,
     listed_keys: Vec<Key>,
+    has_read_archive: bool,
 }
 
 /// A key, and its least and greatest value if it has any.
@@ -108,7 +117,14 @@ type Reach = (Key, Option<(f64, f64)>);
 
 impl<'a> Draft<'a> {
     fn new(request: &'a ChartRequest) -> Self {
-        Self { request, total: 0, series: Vec::new(), spread: Vec::new(), listed_keys: Vec::new() }
+        Self {
+            request,
+            total: 0,
+            series: Vec::new(),
+            spread: Vec::new(),
+            listed_keys: Vec::new(),
+            has_read_archive: false,
+        }
     }
 
     fn fill(&mut self, console: &Console) -> Result<(), Unreadable> {
@@ -129,6 +145,7 @@ impl<'a> Draft<'a> {
         if from < complete_from
             && let Some(archive) = console.archived_source(&request.subject, self.narrowing())
         {
+            self.has_read_archive = true;
             let older = Query { to: complete_from, max_series: usize::MAX, ..query };
             archive.read(&older, &mut |series| self.add_older(series))?;
         }
@@ -188,7 +205,7 @@ impl<'a> Draft<'a> {
 
     /// A series' own points give way for the steps that the `older` one covers.
     fn add_older(&mut self, older: Series) {
-        let step = self.request.step;
+        let &ChartRequest { from, to, step, .. } = self.request;
         let key = key_of_series(&older);
         let Some(series) = self.series.iter_mut().find(|series| key_of_series(series) == key) else {
             self.total += 1;
@@ -197,11 +214,22 @@ impl<'a> Draft<'a> {
             }
             return;
         };
-        let Some((first, last)) = older.summaries.first().zip(older.summaries.last()) else { return };
-        let covered = step_of(first.time, step)..=step_of(last.time, step);
-        series.summaries.retain(|summary| !covered.contains(&step_of(summary.time, step)));
-        series.summaries.extend(older.summaries);
-        series.summaries.sort_by_key(|summary| summary.time);
+        let times = || older.summaries.iter().map(|summary| summary.time).chain(older.gaps.iter().copied());
+        if let Some((first, last)) = times().min().zip(times().max()) {
+            let covered = step_of(first, step)..=step_of(last, step);
+            series.summaries.retain(|summary| !covered.contains(&step_of(summary.time, step)));
+            series.summaries.extend(older.summaries);
+            series.summaries.sort_by_key(|summary| summary.time);
+            series.gaps.extend(older.gaps);
+            series.gaps.sort_unstable();
+            series.gaps.dedup_by_key(|gap| step_of(*gap, step));
+        }
+        // The archive's present results may have filled a hole of its own.
+        let mut former = [std::mem::take(&mut series.former), older.former].concat();
+        former.sort_by_key(|summary| step_of(summary.time, step));
+        former.dedup_by_key(|summary| step_of(summary.time, step));
+        series.fill_holes(former, &(from..to), step);
+        series.unit = series.unit.take().or(older.unit);
     }
 }
 
@@ -224,40 +252,5 @@ fn outermost(reaches: &[Reach]) -> BTreeSet<&Key> {
 }
 
 #[cfg(test)]
-mod tests {
-    use serde_json::json;
-    use swale_crds::PlanSummary;
-    use swale_events::topics;
-
-    use super::*;
-    use crate::key::Search;
-    use crate::settings::Settings;
-
-    #[test]
-    fn a_spread_draws_the_outermost_keys_even_if_they_differ_only_in_the_ninth_digit() {
-        let settings =
-            Settings { history: 1_000, history_bytes: 1 << 20, secrets: "".into(), is_replay: true };
-        let console = Console::new(&settings);
-        console.show_plan(PlanSummary::new([]));
-        for node in 0..12 {
-            let value = 500_000_000 + node;
-            let reading = json!({"name": "meter", "value": value, "nodeId": node.to_string(), "timestamp": 5, "receivedAt": 5});
-            console.show_event(topics::MEASUREMENTS, reading.to_string().as_bytes());
-        }
-        let request = ChartRequest {
-            subject: "meter".into(),
-            group: None,
-            node: None,
-            search: Search::default(),
-            keys: BTreeSet::new(),
-            has_spread: true,
-            from: Timestamp(0),
-            to: Timestamp(10),
-            step: 10,
-        };
-        let chart = Chart::new(&console, &request);
-        let drawn: Vec<_> = chart.series.iter().filter_map(|line| line.node_id.as_deref()).collect();
-        assert_eq!(drawn, ["0", "1", "2", "3", "8", "9", "10", "11"]);
-        assert_eq!((chart.spread[0].min, chart.spread[0].max), (500_000_000.0, 500_000_011.0));
-    }
-}
+#[path = "chart_tests.rs"]
+mod tests;

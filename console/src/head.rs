@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use swale_events::{Bounds, Name, Quality, Timestamp, Window, limits};
+use swale_events::{Bounds, Effect, Name, Quality, Timestamp, Window, limits};
 
 use crate::key::Key;
 
@@ -46,6 +46,7 @@ pub(crate) struct Head {
     pub(crate) reason: Option<Name>,
     pub(crate) window: Option<Window>,
     pub(crate) bounds: Option<Bounds>,
+    revision: Option<u32>,
 }
 
 impl Head {
@@ -66,6 +67,15 @@ impl Head {
         let has_short_names = names.into_iter().flatten().all(|name| name.len() <= limits::NAME_BYTES);
         let has_real_times = times.into_iter().flatten().all(|time| time.civil().is_some());
         (has_short_names && has_real_times).then_some(head)
+    }
+
+    /// Of a reading or a result that changes a chart.
+    pub(crate) fn effect(&self) -> Option<Effect> {
+        Effect::of(self.timestamp?, self.received_at, self.window, self.revision, self.quality)
+    }
+
+    pub(crate) fn is_correction(&self) -> bool {
+        self.effect().is_some_and(Effect::is_correction)
     }
 
     pub(crate) fn key(&self) -> Key {

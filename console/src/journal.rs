@@ -132,8 +132,10 @@ impl Journal {
         match event_type {
             EventType::Alert | EventType::HealthAlert => {
                 let alert: Alert = serde_json::from_value(event).ok()?;
-                let key = alert.subject(event_type == EventType::HealthAlert);
-                self.take_alert(key, alert);
+                // An episode that was over before it came to light says nothing of the present.
+                if !alert.past {
+                    self.take_alert(alert.subject(event_type == EventType::HealthAlert), alert);
+                }
                 if self.occurred.len() > MAX_OCCURRED {
                     self.forget_an_occurrence(present);
                 }

@@ -125,13 +125,14 @@ impl Memory {
 
     pub(crate) fn adopt(&mut self, plan: PlanSummary) {
         let topics = self.topics_of(&plan.parts);
-        // A resource that is gone, or computes something else now, takes its past with it.
-        for (topic, held) in &self.topics {
-            if topics.get(topic) != Some(held) {
-                let (_, resource) = held;
-                self.recent.forget(resource);
-                self.results.forget(resource);
+        let has_results = |part: &&ResourceSummary| part.gives == Some(Gives::Results);
+        for before in self.parts.iter().filter(has_results) {
+            match plan.parts.iter().filter(has_results).find(|part| part.id == before.id) {
+                Some(part) if part.is_its_computation(&before.microservice_id) => continue,
+                Some(_) => self.recent.retire(&before.id),
+                None => self.recent.forget(&before.id),
             }
+            self.results.forget(&before.id);
         }
         // An Ingestion that can't run lists no quantities, though it may soon have them again.
         let is_stalled_ingestion =
@@ -181,14 +182,10 @@ impl Memory {
             (EventType::Measurement, Some((time, value)), Some(quantity)) => {
                 self.last_reading = self.last_reading.max(head.received_at);
                 self.nodes.on_event(quantity, &head, 0, present);
-                if head.quality.is_good() {
-                    self.record(quantity, &head, Point::reading(time, value), present);
-                }
+                self.record(quantity, &head, Point::reading(time, value), present);
             }
             (EventType::Result, Some((time, value)), _) => {
-                let interval = head.window.map_or(0, |window| window.end - window.start);
-                self.results.on_event(&owner, &head, interval, present);
-                self.record(&owner, &head, Point::result(time, value, head.bounds), present)
+                self.on_result(&owner, &head, Point::result(time, value, head.bounds), present)
             }
             (EventType::Rejection, ..) => return self.on_rejection(&head, payload),
             _ => self.journal.on_event(event_type, &head, payload, present).unwrap_or_default(),
@@ -206,6 +203,22 @@ impl Memory {
         }
     }
 
+    fn on_result(&mut self, resource: &Name, head: &Head, point: Point, present: Timestamp) {
+        // A Formula's topic also has the results from before its edits.
+        let is_former = (self.part(resource).zip(head.microservice_id.as_ref()))
+            .is_some_and(|(part, id)| !part.is_its_computation(id));
+        if is_former {
+            self.cache.outdate(resource, point.time, head.is_correction());
+            if self.stored.is_none() {
+                self.recent.add(&Recent::former(resource), head, point, present);
+            }
+            return;
+        }
+        let interval = head.window.map_or(0, |window| window.end - window.start);
+        self.results.on_event(resource, head, interval, present);
+        self.record(resource, head, point, present);
+    }
+
     fn on_rejection(&mut self, head: &Head, payload: &[u8]) {
         let Ok(rejection) = serde_json::from_slice::<Rejection>(payload) else { return };
         if is_reason(&rejection.cause.reason, Reason::MissingValue) {
@@ -221,9 +234,9 @@ impl Memory {
             let last = self.last_results.entry(subject.clone()).or_insert(point.time);
             *last = point.time.max(*last);
         }
-        self.cache.outdate(subject, point.time);
+        self.cache.outdate(subject, point.time, head.is_correction());
         if self.stored.is_none() {
-            self.recent.add(subject, head.key(), head.unit.as_ref(), point, present);
+            self.recent.add(subject, head, point, present);
         }
     }
 }

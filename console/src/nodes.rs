@@ -135,6 +135,9 @@ impl Nodes {
     /// `interval` is the milliseconds between such values, or 0 if that is not known.
     pub(crate) fn on_event(&mut self, name: &Name, head: &Head, interval: i64, present: Timestamp) {
         let Some((value, timestamp)) = head.value.zip(head.timestamp) else { return };
+        if head.is_correction() {
+            return self.on_correction(name, head, value, timestamp);
+        }
         let reading = Reading {
             name: name.clone(),
             value,
@@ -162,6 +165,15 @@ impl Nodes {
             None => {}
         }
         keep_within(&mut self.all, MAX_NODES, |readings| last_heard(readings));
+    }
+
+    /// A correction is no sign of life, and never becomes the latest value. It only puts that right, if it is of it.
+    fn on_correction(&mut self, name: &Name, head: &Head, value: f64, timestamp: Timestamp) {
+        let mut readings = self.all.get_mut(&head.key()).into_iter().flatten();
+        if let Some(latest) = readings.find(|one| one.name == name && one.timestamp == timestamp) {
+            latest.value = value;
+            latest.quality = head.quality;
+        }
     }
 
     pub(crate) fn on_missing_value(&mut self, key: &Key, name: &str, time: Timestamp) {

@@ -110,6 +110,16 @@ impl ResourceSummary {
         [swale_events::topics::COMMANDS].into_iter().chain(copy).collect()
     }
 
+    /// Whether an edit has its history computed again, so that its results from before are former ones.
+    pub fn has_former_results(&self) -> bool {
+        self.starts_anew || self.id.starts_with("Formula/")
+    }
+
+    /// Whether the results that it gave under this microservice ID are its present ones.
+    pub fn is_its_computation(&self, microservice_id: &str) -> bool {
+        self.microservice_id == microservice_id || !self.has_former_results()
+    }
+
     /// With nothing but its condition.
     pub fn not_ready(id: &ResourceId, reason: &str, message: String) -> Self {
         Self { id: id.to_string(), reason: reason.into(), message, ..Self::default() }

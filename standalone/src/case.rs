@@ -62,11 +62,13 @@ pub fn run_case(folder: &Path, reading: &ReadOptions) -> Result<CaseOutcome, Inv
     let run = |restarts| outputs(&stages, &events, restarts).map_err(|error| Invalid::new(folder, error));
     let found = run(false)?;
     let differences = expected.iter().filter_map(|(topic, wanted)| {
-        let difference = compare(wanted, found.get(topic).map_or(&[], Vec::as_slice))?;
-        Some(format!("{topic}: {difference}"))
+        let events = found.get(topic).map_or(&[][..], Vec::as_slice);
+        // A case may also list every revision.
+        compare(wanted, events)?;
+        Some(format!("{topic}: {}", compare(wanted, &settled(events))?))
     });
     let mut differences: Vec<_> = differences.collect();
-    if run(true)? != found {
+    if comparable(&run(true)?) != comparable(&found) {
         differences.push("the results change when the stages restart, which is a fault in Swale".into());
     }
     Ok(CaseOutcome { differences, skips: recording.skips })
@@ -117,6 +119,38 @@ fn outputs(stages: &[Stage], events: &[Telemetry], restarts: bool) -> io::Result
     Ok(topics)
 }
 
+/// A topic's events with each correction in the place of what it replaces, and without the results that are withdrawn. If
+/// there is any correction, they are in order of timestamp, and then of group and node.
+fn settled(events: &[Value]) -> Vec<Value> {
+    let revision = |event: &Value| event["revision"].as_u64().unwrap_or(0);
+    if events.iter().all(|event| revision(event) == 0) {
+        return events.to_vec();
+    }
+    let mut moments = BTreeMap::<_, Vec<&Value>>::new();
+    for event in events {
+        let names = ["nodeGroupId", "nodeId", "source", "name"].map(|field| event[field].as_str());
+        let standing = moments.entry((event["timestamp"].as_i64(), names)).or_default();
+        standing.retain(|earlier| revision(earlier) >= revision(event));
+        standing.push(event);
+    }
+    let is_withdrawn = |event: &Value| event["source"].is_string() && event["quality"] == "Bad";
+    moments.into_values().flatten().filter(|event| !is_withdrawn(event)).cloned().collect()
+}
+
+/// What two runs must agree on. How many corrections it took to settle a result, and when they came, is not promised.
+fn comparable(topics: &Topics) -> Vec<(&String, Vec<Value>)> {
+    let without_history = |mut event: Value| {
+        if event["revision"].as_u64() > Some(0) {
+            (event["revision"], event["receivedAt"]) = (Value::Null, Value::Null);
+        }
+        event
+    };
+    topics
+        .iter()
+        .map(|(topic, events)| (topic, settled(events).into_iter().map(without_history).collect()))
+        .collect()
+}
+
 fn compare(wanted: &[Value], found: &[Value]) -> Option<String> {
     let mut pairs = (1..).zip(wanted.iter().zip(found));
     let unequal = pairs.find_map(|(nth, (wanted, found))| {
@@ -143,4 +177,13 @@ fn difference(wanted: &Value, found: &Value, path: &str) -> Option<String> {
         (_, Value::Null) => Some(format!("{path} is absent, not {wanted}")),
         _ => Some(format!("{path} is {found}, not {wanted}")),
     }
+}
+
+#[test]
+fn a_correction_takes_the_place_of_its_result_and_a_withdrawn_result_has_none() {
+    let result = |timestamp: i64, revision: u32, quality: &str| serde_json::json!({"source": "Formula/f", "timestamp": timestamp, "revision": revision, "quality": quality});
+    let events =
+        [(2, 0, "Good"), (3, 0, "Good"), (4, 0, "Good"), (2, 1, "Good"), (3, 1, "Bad"), (1, 1, "Good")];
+    let events = events.map(|(timestamp, revision, quality)| result(timestamp, revision, quality));
+    assert_eq!(settled(&events), [result(1, 1, "Good"), result(2, 1, "Good"), result(4, 0, "Good")]);
 }

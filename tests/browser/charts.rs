@@ -132,3 +132,34 @@ fn a_long_replay_is_shown_from_its_first_result_to_its_last_and_a_day_under_its_
         }
     }
 }
+
+/// Has the console's answers say that a line's first hour is from before an edit, and that every alert is past.
+const AS_AFTER_AN_EDIT: &str = "(() => {
+  const ask = window.fetch;
+  window.fetch = async (...request) => {
+    const answer = await (await ask(...request)).json();
+    for (const line of answer.series ?? []) line.former = line.points.splice(0, 60);
+    for (const alert of answer.past ?? []) alert.past = true;
+    return Response.json(answer);
+  };
+})()";
+
+#[test]
+#[ignore = "needs Chromium: tests/run browser"]
+fn former_results_are_dotted_and_a_past_alert_is_marked() {
+    let at = |minute: i64| {
+        reading("g", "a", 27.0 + (minute as f64 / 20.0).sin() * 2.0, Some(START + minute * MINUTE))
+    };
+    let resources = [("WindowedAverage/a", "{quantity: t, window: {size: 1m}}"), crate::HOT];
+    let run = Run::replay("former", WIDTHS[0], &resources, &Vec::from_iter((0..180).map(at)), &[]);
+    let browser = &run.browser;
+    browser.evaluate(AS_AFTER_AN_EDIT);
+    browser.evaluate("location.hash = 'chart?source=WindowedAverage/a&range=all'");
+    browser.sees(".large .notes", "dotted: results from before an edit");
+    browser.waits_until("document.querySelector('.large .former').getTotalLength() > 0");
+    browser.type_into(".plot", "\u{e011}");
+    browser.sees(".readout tr", "before an edit");
+    looks::check(browser, "former");
+    browser.evaluate("location.hash = 'alerts?history=1'");
+    browser.sees(".alert .past", "over before late readings showed it");
+}

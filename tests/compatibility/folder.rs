@@ -81,7 +81,7 @@ impl Farm {
     }
 
     fn export(&self) -> String {
-        self.site.printed("export --data=data --topic=*")
+        self.site.printed("export --data=data --all-revisions --topic=*")
     }
 }
 

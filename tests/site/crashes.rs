@@ -105,7 +105,7 @@ pub(crate) fn assert_equals_a_replay(site: &DataSite) -> usize {
         streams
     };
     let expected = streams(site.printed("run site.yaml --input=readings.jsonl --output=json --topic=*"));
-    let found = streams(site.printed("export --data=data --topic=*"));
+    let found = streams(site.printed("export --data=data --all-revisions --topic=*"));
     assert_eq!(Vec::from_iter(found.keys()), Vec::from_iter(expected.keys()));
     for (stream, events) in &expected {
         let mut pairs = (0..=events.len()).map(|nth| (found[stream].get(nth), events.get(nth)));

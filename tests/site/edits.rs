@@ -121,7 +121,8 @@ fn a_resource_from_the_earliest_computes_its_past_under_traffic_and_kills_and_mo
             site.printed(&format!("run site.yaml --input=readings.jsonl --output=json --topic={topic}"));
         assert!(replayed.lines().count() > 0);
         eventually(topic, || {
-            (site.printed(&format!("export --data=data --topic={topic}")) == replayed).then_some(())
+            (site.printed(&format!("export --data=data --all-revisions --topic={topic}")) == replayed)
+                .then_some(())
         });
     }
     let heated = now();

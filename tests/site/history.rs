@@ -8,6 +8,8 @@ use swale_tests::{DataSite, eventually, reading};
 use crate::webhook::Webhook;
 use crate::{DAY, HOT, HOUR, MINUTE, column, now, post};
 
+const AVERAGES: &str = "windowed_average_measurement_value_event";
+
 /// The count, mean, least and greatest of all the points of a chart's first line.
 fn totals(site: &DataSite, query: &str) -> [f64; 4] {
     let chart = site.console.get(&format!("series?{query}"));
@@ -83,6 +85,61 @@ fn a_correction_replaces_its_result_or_gap_in_a_chart_of_any_step() {
     for points in [1, 20, 1_000] {
         let query = format!("source=WindowedAverage/a&from={start}&to={}&points={points}", start + DAY);
         assert_eq!(totals(&site, &query), [2.0, 5.0, 4.0, 6.0]);
+    }
+}
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn an_export_has_settled_results_or_all_revisions_and_its_range_may_go_by_timestamp() {
+    let average = ("WindowedAverage/a", "{quantity: t, window: {size: 1m, grace: 0s, lateness: 1h}}");
+    let (site, start) = (DataSite::new("site-export-settled", &[average]), now() / DAY * DAY - 3 * DAY);
+    let at = |minute, node, value| reading("g", node, value, Some(start + minute * MINUTE));
+    let _server = site.start();
+    site.gateway.post(&[at(0, "a", 1.0), at(1, "a", 4.0), at(2, "a", 0.0)]);
+    site.wait_for(AVERAGES, 2);
+    site.gateway.post(&[at(0, "b", 3.0)]);
+    site.wait_for(AVERAGES, 3);
+    let exported = |flags: &str, pointer: &str| {
+        let lines = site.printed(&format!("export --data=data {flags}"));
+        let value =
+            |line| serde_json::from_str::<Value>(line).unwrap().pointer(pointer).unwrap().as_f64().unwrap();
+        Vec::from_iter(lines.lines().map(value))
+    };
+    let results = |flags: &str| exported(&format!("--topic={AVERAGES} {flags}"), "/event/value");
+    let range = format!("--from={} --to={}", Timestamp(start), Timestamp(start + MINUTE + 1));
+    assert_eq!(results("--by=received"), [4.0, 2.0]);
+    assert_eq!(results("--all-revisions"), [1.0, 4.0, 2.0]);
+    assert_eq!(results(&range), [0.0; 0]);
+    assert_eq!(results(&format!("{range} --by=timestamp")), [2.0]);
+    assert_eq!(exported(&format!("{range} --by=timestamp"), "/measurements/0/value"), [1.0, 4.0, 3.0]);
+}
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn where_the_readings_are_gone_an_edit_leaves_the_old_results_in_the_chart_as_former_ones() {
+    let average = |size| format!("{{quantity: t, groupBy: Node, window: {{size: {size}, grace: 0s}}}}");
+    let formula = |factor| format!("{{name: x, inputs: {{t: {{quantity: t}}}}, expression: {factor} * t}}");
+    let mut site =
+        DataSite::new("site-former", &[("WindowedAverage/a", &average("1m")), ("Formula/f", &formula(2))]);
+    site.flags.push("--keep=1s".into());
+    let (server, start) = (site.start(), now() / HOUR * HOUR - DAY);
+    (0..3).for_each(|minute| post(&site, minute as f64, Some(start + minute * MINUTE)));
+    eventually("the raw readings to go", || {
+        site.gateway.post(&[reading("g", "b", 0.0, None)]);
+        (!site.printed("export --data=data").contains(r#""nodeId":"a""#)).then_some(())
+    });
+    server.stop();
+    site.write_manifests(&[("WindowedAverage/a", &average("2m")), ("Formula/f", &formula(3))]);
+    let _server = site.start();
+    for (source, values) in [("WindowedAverage/a", json!([0.0, 1.0])), ("Formula/f", json!([0.0, 2.0, 4.0]))]
+    {
+        let path = format!("series?source={source}&node=a&from={start}&to={}", start + 2 * MINUTE + 1);
+        let chart = site.console.get_when(&path, |chart| chart["series"][0]["former"].is_array());
+        let line = &chart["series"][0];
+        assert_eq!(
+            (column(line["former"].as_array().unwrap(), "value"), &line["points"]),
+            (values, &json!([]))
+        );
     }
 }
 

@@ -107,7 +107,7 @@ impl DataSite {
     /// The events that the folder has on the topics that match.
     #[track_caller]
     pub fn events(&self, glob: &str) -> Vec<Value> {
-        let lines = self.printed(&format!("export --data=data --topic={glob}"));
+        let lines = self.printed(&format!("export --data=data --all-revisions --topic={glob}"));
         lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["event"].take()).collect()
     }
 

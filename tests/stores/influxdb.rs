@@ -1,13 +1,16 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::mpsc;
 
 use axum::extract::RawQuery;
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::post;
 use serde_json::{Map, Value, json};
+use swale_stores::Login;
 use swale_tests::{Process, eventually, free_port, http, scratch};
 
+use crate::corrections::{bad, check_corrections, install_cryptography, result, write};
 use crate::replay::{Replay, row, serve};
 use crate::{Database, PASSWORD, check_a_database};
 
@@ -173,4 +176,37 @@ fn a_point_that_any_version_refuses_is_a_dead_letter_and_a_wrong_setup_is_an_out
     {
         start(status, message).wait_for_an_outage(message);
     }
+}
+
+#[test]
+#[ignore = "needs InfluxDB: tests/run stores"]
+fn influxdb_holds_settled_values() {
+    install_cryptography();
+    let server = InfluxDb::start("influxd-settled");
+    server.rows("CREATE DATABASE swale; CREATE USER sink WITH PASSWORD 'sink'; GRANT WRITE ON swale TO sink");
+    let login = Login { username: Some("sink".into()), password: Some("sink".into()), ..Login::default() };
+    check_corrections(&server, &mut swale_stores::InfluxDb::open(&server.url, None, "swale", &login));
+}
+
+#[test]
+#[ignore = "needs a port: tests/run stores"]
+fn a_later_influxdb_is_asked_to_delete_a_withdrawn_result_and_one_that_cannot_holds_nothing_up() {
+    install_cryptography();
+    let (sender, requests) = mpsc::channel();
+    let answer = |status| {
+        let sender = sender.clone();
+        post(move |body: String| async move { sender.send(body).map(|()| status).unwrap() })
+    };
+    let routes = axum::Router::new()
+        .route("/api/v2/delete", answer(StatusCode::METHOD_NOT_ALLOWED))
+        .route("/api/v2/write", answer(StatusCode::NO_CONTENT));
+    let mut store = swale_stores::InfluxDb::open(&serve(routes), Some("farm"), "b", &Login::default());
+    write(&mut store, &[bad(result(0, 1.0, 1, "one"))]);
+    let [deletion, lines] = Vec::from_iter(requests.try_iter()).try_into().unwrap();
+    let predicate = r#"_measurement="Formula/f" AND "group"="g" AND "node"="a' \"b%5C""#;
+    assert_eq!(
+        serde_json::from_str::<Value>(&deletion).unwrap(),
+        json!({"start": "2026-06-01T08:00:00Z", "stop": "2026-06-01T08:00:00.000000001Z", "predicate": predicate})
+    );
+    assert!(lines.contains(" revision=1,withdrawn=1 ") && !lines.contains("value"), "{lines}");
 }

@@ -3,6 +3,7 @@
 
 mod alarms;
 mod console;
+mod corrections;
 mod home_assistant;
 mod influxdb;
 mod installation;

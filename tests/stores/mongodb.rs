@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use swale_events::Timestamp;
 use swale_tests::{Process, eventually, free_port, reading, scratch};
 
+use crate::corrections::{SOURCE, START, bad, check_corrections, check_older_revisions, result, write};
 use crate::replay::{Replay, row};
 use crate::{Database, PASSWORD, SINK, check_a_database, installed};
 
@@ -177,4 +178,31 @@ fn mongodb_refuses_a_document_for_its_own_values_and_not_for_an_index_that_fits_
             replay(name, doc! {"name": "own", "key": key, "unique": name == "unique"}, extra).refusals();
         assert_eq!((refusals.len(), count(name)), (1, 2), "{name}: {refusals:?}");
     }
+}
+
+#[test]
+#[ignore = "needs MongoDB: tests/run stores"]
+fn mongodb_holds_settled_values_and_tells_a_chart_of_withdrawals_and_edits() {
+    let mongodb = MongoDb::start("mongod-settled", &[]);
+    let uri = format!("mongodb://127.0.0.1:{}/", mongodb.port);
+    let mut store = swale_stores::MongoDb::open(&uri, "farm", "events").unwrap();
+    store.prepare(None).unwrap();
+    check_corrections(&mongodb, &mut store);
+    check_older_revisions(&mongodb, &mut store);
+
+    write(&mut store, &[bad(result(1, 11.0, 2, "one"))]);
+    let buckets = store.buckets(&swale_stores::Query {
+        fields: vec![("source", SOURCE)],
+        keys: Vec::new(),
+        by_computation: true,
+        from: Timestamp(START),
+        until: Timestamp(START + 60_000),
+        step: 60_000,
+        most_buckets: 10,
+    });
+    let figures = |one: &swale_stores::Bucket| json!([one.computation, one.is_withdrawn, one.summary.mean]);
+    assert_eq!(
+        Value::from_iter(buckets.unwrap().iter().map(figures)),
+        json!([["one", true, 0.0], ["one", false, 17.5], ["two", false, 14.0]])
+    );
 }

@@ -6,6 +6,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use swale_tests::{Process, eventually, free_port, http, reading, scratch};
 
+use crate::corrections::{check_corrections, check_older_revisions, install_cryptography};
 use crate::{Database, PASSWORD, SINK, check_a_database, installed, wait_for_a_failure};
 
 pub(crate) struct OpenSearch {
@@ -117,4 +118,14 @@ fn opensearch_gets_everything_once_through_an_outage_and_a_429_in_a_form_that_ca
     eventually("the readings that waited", || {
         (search.ask("POST", "/farm/_search", chart.clone())["aggregations"]["chart"]["buckets"][0]["mean"]["value"] == 8.0).then_some(())
     });
+}
+
+#[test]
+#[ignore = "needs OpenSearch: tests/run stores"]
+fn opensearch_holds_settled_values() {
+    install_cryptography();
+    let search = OpenSearch::start("opensearch-settled", "100mb");
+    let mut store = swale_stores::Elasticsearch::open(&search.url, "farm", Default::default()).unwrap();
+    check_corrections(&search, &mut store);
+    check_older_revisions(&search, &mut store);
 }

@@ -4,6 +4,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use swale_tests::{PostgreSql, Process, eventually, free_port};
 
+use crate::corrections::{check_corrections, check_older_revisions, install_cryptography};
 use crate::replay::{Replay, row};
 use crate::{AVERAGE, Database, check_a_database};
 
@@ -168,5 +169,20 @@ fn a_refused_option_of_a_connection_string_is_named_unless_it_may_be_of_the_pass
         ("host=127.0.0.1 password=old mule=1".into(), "write the connection string like"),
     ] {
         replay("pg-options", &uri, "t", &[row(0, 1.0)]).wait_for_an_outage(advice);
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: tests/run stores"]
+fn postgresql_holds_settled_values_even_for_a_role_that_may_not_delete() {
+    install_cryptography();
+    let server = PostgreSql::start("postgres-settled");
+    server.run(include_str!("../../libs/stores/tests/fixtures/table-v1.sql"));
+    for (rights, readings) in [("SELECT, INSERT, UPDATE", "5"), ("DELETE", "3")] {
+        server.run(&format!("TRUNCATE swale_events; GRANT {rights} ON swale_events TO farm"));
+        let mut store = swale_stores::PostgreSql::open(&server.uri(), None, "swale_events").unwrap();
+        check_corrections(&server, &mut store);
+        check_older_revisions(&server, &mut store);
+        assert_eq!(server.run("SELECT count(*) FROM swale_events WHERE type = 'measurement'"), readings);
     }
 }

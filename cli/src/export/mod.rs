@@ -9,7 +9,8 @@ use std::path::PathBuf;
 use anyhow::{Context, bail};
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use swale_events::{Timestamp, topics};
+use serde::Deserialize;
+use swale_events::{Timestamp, Window, topics};
 use swale_log::disk::{DiskError, Store};
 use wildmatch::WildMatch;
 
@@ -22,15 +23,21 @@ pub(crate) struct Arguments {
     /// The site's folder. The site may be running
     #[arg(long, value_name = "DIR")]
     data: PathBuf,
-    /// Only what was received from then on: a date or time, in UTC unless it has an offset
+    /// Only what is from then on: a date or time, in UTC unless it has an offset
     #[arg(long, value_name = "TIME", value_parser = time)]
     from: Option<Timestamp>,
-    /// Only what was received before then
+    /// Only what is from before then
     #[arg(long, value_name = "TIME", value_parser = time)]
     to: Option<Timestamp>,
+    /// Which time of an event --from and --to go by
+    #[arg(long, value_name = "FIELD", default_value = "received")]
+    by: By,
     /// Give the events of the topics that match, such as alert_event, instead of the readings
     #[arg(long, short, value_name = "GLOB")]
     topic: Vec<String>,
+    /// With --topic: give every event, and not only the settled revision of each result and reading
+    #[arg(long, requires = "topic")]
+    all_revisions: bool,
     #[arg(long, short, default_value = "json")]
     output: Format,
 }
@@ -44,6 +51,46 @@ enum Format {
     Csv,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum By {
+    /// When it was received
+    #[value(alias = "receivedAt")]
+    Received,
+    /// When the reading was taken, or the window ended
+    Timestamp,
+}
+
+/// What says when any event happened.
+#[derive(Deserialize)]
+struct Dated {
+    timestamp: Option<Timestamp>,
+    window: Option<Window>,
+}
+
+/// Which records are wanted.
+struct Selection {
+    received: Range<Timestamp>,
+    timestamps: Option<Range<Timestamp>>,
+}
+
+impl Selection {
+    fn new(by: By, times: Range<Timestamp>) -> Self {
+        match by {
+            By::Received => Self { received: times, timestamps: None },
+            // A reading or a correction may have come at any time.
+            By::Timestamp => Self { received: Timestamp::MIN..Timestamp::MAX, timestamps: Some(times) },
+        }
+    }
+
+    /// Of a record that was received within its times.
+    fn has(&self, received_at: Timestamp, json: &[u8]) -> bool {
+        let Some(timestamps) = &self.timestamps else { return true };
+        let dated = serde_json::from_slice::<Dated>(json).ok();
+        let time = dated.and_then(|dated| dated.timestamp.or(dated.window.map(|window| window.end)));
+        timestamps.contains(&time.unwrap_or(received_at))
+    }
+}
+
 fn time(text: &str) -> Result<Timestamp, String> {
     let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok().map(Timestamp::from);
     text.parse().ok().or_else(in_utc).ok_or("write it like 2026-06-01 or 2026-06-01T10:00:00+02:00".into())
@@ -55,11 +102,12 @@ impl Arguments {
         if times.is_empty() {
             bail!(Misuse("--from must come before --to".into()));
         }
+        let wanted = Selection::new(self.by, times);
         let (out, mut count) = (BufWriter::with_capacity(64 << 10, stdout().lock()), 0);
         let damages = if self.topic.is_empty() {
-            self.readings(&times, out, &mut count)?
+            self.readings(&wanted, out, &mut count)?
         } else {
-            self.events(&times, out, &mut count)?
+            self.events(&wanted, out, &mut count)?
         };
         remark(format!("Exported {count} events."));
         if !damages.is_empty() {
@@ -71,7 +119,7 @@ impl Arguments {
     /// Needs nothing of the stages' state, and so works on most folders that are damaged. Describes what it passed over.
     fn readings(
         &self,
-        times: &Range<Timestamp>,
+        selection: &Selection,
         out: impl Write,
         count: &mut u64,
     ) -> anyhow::Result<Vec<String>> {
@@ -85,7 +133,10 @@ impl Arguments {
             Err(error) => return Err(error.into()),
         }
         let mut writer = ReadingWriter::start(matches!(self.output, Format::Csv), out)?;
-        damages.extend(store.scan(&[topics::TELEMETRY.into()], times, |_, time, json| {
+        damages.extend(store.scan(&[topics::TELEMETRY.into()], &selection.received, |_, time, json| {
+            if !selection.has(time, json) {
+                return Ok(());
+            }
             *count += 1;
             writer.write(time, json)
         })?);
@@ -93,12 +144,7 @@ impl Arguments {
         Ok(damages)
     }
 
-    fn events(
-        &self,
-        times: &Range<Timestamp>,
-        out: impl Write,
-        count: &mut u64,
-    ) -> anyhow::Result<Vec<String>> {
+    fn events(&self, selection: &Selection, out: impl Write, count: &mut u64) -> anyhow::Result<Vec<String>> {
         let globs: Vec<_> = self.topic.iter().map(|glob| WildMatch::new(glob)).collect();
         let is_wanted = |topic: &str| globs.iter().any(|glob| glob.matches(topic));
         let (store, gaps) = swale_standalone::snapshot(&self.data, is_wanted)
@@ -123,10 +169,18 @@ impl Arguments {
         let wanted: Vec<_> =
             store.contents.topics().filter(|topic| is_wanted(topic)).map(String::from).collect();
         let mut printer = Printer::start(format, 0, false, out)?;
-        let damages = store.scan(&wanted, times, |topic, time, json| {
-            *count += 1;
-            anyhow::Ok(printer.print(topic, time, json)?)
-        })?;
+        let print = |topic: &str, time, json: &[u8]| {
+            if selection.has(time, json) {
+                *count += 1;
+                printer.print(topic, time, json)?;
+            }
+            anyhow::Ok(())
+        };
+        let damages = if self.all_revisions {
+            store.scan(&wanted, &selection.received, print)?
+        } else {
+            store.scan_settled(&wanted, &selection.received, print)?
+        };
         printer.flush()?;
         Ok([gaps, damages].concat())
     }

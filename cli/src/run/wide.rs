@@ -8,18 +8,33 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 use swale_crds::window::Shape;
 use swale_crds::{Parameters, Stage, Topic};
-use swale_events::{Measurement, Name, Timestamp};
+use swale_events::{Measurement, Name, Timestamp, Window};
 
 use crate::Misuse;
 use crate::print::spreadsheet_text;
 
-/// A window's start and end, the column whose calendar labels it if it is whole days, its group and its node.
-type RowKey = (Timestamp, Timestamp, Option<usize>, Option<Name>, Option<Name>);
+/// The rows that a correction may change, those with one end and key, lie side by side in this order.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct RowKey {
+    end: Timestamp,
+    group: Option<Name>,
+    node: Option<Name>,
+    start: Timestamp,
+    /// The column whose calendar labels the row, if it is whole days.
+    calendar: Option<usize>,
+}
+
+#[derive(Clone, Copy)]
+struct Cell {
+    value: f64,
+    coverage: Option<f64>,
+}
 
 /// It is held until the replay ends, since a correction may change any row.
 pub(super) struct WideTable {
     columns: Vec<Column>,
-    rows: BTreeMap<RowKey, BTreeMap<usize, (f64, Option<f64>)>>,
+    /// Each with its cells by column.
+    rows: BTreeMap<RowKey, BTreeMap<usize, Cell>>,
     zone: TimeZone,
 }
 
@@ -31,7 +46,6 @@ struct Column {
     calendar: Option<(i32, TimeZone)>,
     /// For results that add up from a `since`: when each day starts, since a row is labelled by its last day alone.
     cumulative_from: Option<Time>,
-    has_coverage: bool,
 }
 
 #[derive(Deserialize)]
@@ -61,7 +75,6 @@ impl WideTable {
                 units: BTreeSet::new(),
                 calendar: days.as_ref().map(|(count, zone, _)| (*count, zone.clone())),
                 cumulative_from: days.and_then(|(.., from)| from),
-                has_coverage: false,
             }
         };
         let columns: Vec<_> = stages.iter().filter(is_shown).map(column).collect();
@@ -79,32 +92,55 @@ impl WideTable {
         let Some(nth) = self.columns.iter().position(|column| column.topic == *topic) else {
             return Ok(false);
         };
-        let Measurement { value, unit, window, timestamp, node_group_id, node_id, .. } =
-            serde_json::from_slice(json)?;
-        self.columns[nth].units.extend(unit);
-        let (start, end) = window.map_or((timestamp, timestamp), |window| (window.start, window.end));
+        let result: Measurement = serde_json::from_slice(json)?;
         let Covered { coverage } = serde_json::from_slice(json)?;
-        self.columns[nth].has_coverage |= coverage.is_some_and(|share| share < 1.0);
-        let calendar = self.columns[nth].calendar.as_ref().filter(|_| window.is_some());
-        let last_day = calendar.zip(self.columns[nth].cumulative_from);
-        let start = last_day.and_then(|((_, zone), time)| day_before(end, time, zone)).unwrap_or(start);
-        let calendar = calendar
-            .and_then(|own| self.columns.iter().position(|column| column.calendar.as_ref() == Some(own)));
-        self.rows
-            .entry((start, end, calendar, node_group_id, node_id))
-            .or_default()
-            .insert(nth, (value, coverage));
+        let key = self.row_of(nth, &result);
+        if result.is_correction() {
+            self.clear(nth, &key);
+        }
+        if result.quality.is_good() {
+            self.columns[nth].units.extend(result.unit);
+            self.rows.entry(key).or_default().insert(nth, Cell { value: result.value, coverage });
+        }
         Ok(true)
     }
 
+    fn row_of(&self, nth: usize, result: &Measurement) -> RowKey {
+        let column = &self.columns[nth];
+        let Window { start, end } =
+            result.window.unwrap_or(Window { start: result.timestamp, end: result.timestamp });
+        let calendar = column.calendar.as_ref().filter(|_| result.window.is_some());
+        let last_day = calendar.zip(column.cumulative_from);
+        RowKey {
+            end,
+            group: result.node_group_id.clone(),
+            node: result.node_id.clone(),
+            start: last_day.and_then(|((_, zone), time)| day_before(end, time, zone)).unwrap_or(start),
+            calendar: calendar
+                .and_then(|own| self.columns.iter().position(|other| other.calendar.as_ref() == Some(own))),
+        }
+    }
+
+    /// Empties a column in the rows with this end and key. A session that is corrected may have had another start.
+    fn clear(&mut self, nth: usize, key: &RowKey) {
+        let from_start = |start| RowKey { start, calendar: None, ..key.clone() };
+        let rows = from_start(Timestamp::MIN)..from_start(Timestamp::MAX);
+        self.rows
+            .extract_if(rows, |_, cells| cells.remove(&nth).is_some() && cells.is_empty())
+            .for_each(drop);
+    }
+
     pub(super) fn write(&self, mut out: impl Write) -> io::Result<()> {
-        let calendar = |key: &RowKey| key.2.and_then(|nth| self.columns[nth].calendar.as_ref());
-        let is_daily = self.rows.keys().all(|key| calendar(key).is_some_and(|(days, _)| *days == 1));
-        let has_groups = self
-            .rows
-            .keys()
-            .any(|key| key.3.as_ref().is_some_and(|group| group != swale_events::DEFAULT_GROUP));
-        let shown = [true, !is_daily, has_groups, self.rows.keys().any(|key| key.4.is_some())];
+        let calendar = |key: &RowKey| key.calendar.and_then(|nth| self.columns[nth].calendar.as_ref());
+        let keys = || self.rows.keys();
+        let is_daily = keys().all(|key| calendar(key).is_some_and(|(days, _)| *days == 1));
+        let has_groups =
+            keys().any(|key| key.group.as_ref().is_some_and(|group| group != swale_events::DEFAULT_GROUP));
+        let shown = [true, !is_daily, has_groups, keys().any(|key| key.node.is_some())];
+        let is_partial = |cell: &Cell| cell.coverage.is_some_and(|share| share < 1.0);
+        let with_coverage = BTreeSet::from_iter(
+            self.rows.values().flatten().filter(|(_, cell)| is_partial(cell)).map(|(nth, _)| *nth),
+        );
         let leading = |cells: [String; 4]| {
             cells.into_iter().zip(shown).filter_map(|(cell, is_shown)| is_shown.then_some(cell))
         };
@@ -112,25 +148,29 @@ impl WideTable {
         // Not straight to `out`, since a CSV error would hide that a pipe was closed.
         let mut text = Vec::new();
         let mut table = csv::Writer::from_writer(&mut text);
-        let titles = self.columns.iter().flat_map(|column| {
+        let titles = self.columns.iter().enumerate().flat_map(|(nth, column)| {
             let title = match &Vec::from_iter(column.units.iter().map(Name::as_str))[..] {
                 [] => column.title.clone(),
                 units => spreadsheet_text(&format!("{} ({})", column.title, units.join(" or "))),
             };
-            [title].into_iter().chain(column.has_coverage.then(|| format!("{} coverage", column.title)))
+            [title]
+                .into_iter()
+                .chain(with_coverage.contains(&nth).then(|| format!("{} coverage", column.title)))
         });
         let first = if is_daily { "date" } else { "start" };
         table.write_record(leading([first, "end", "group", "node"].map(String::from)).chain(titles))?;
-        for (key @ (start, end, _, group, node), values) in &self.rows {
+        let mut rows = Vec::from_iter(&self.rows);
+        rows.sort_by_key(|(key, _)| (key.start, key.end, key.calendar));
+        for (key @ RowKey { start, end, group, node, .. }, values) in rows {
             let [start, end] = match calendar(key) {
                 Some((_, zone)) => [*start, *end - 1].map(|time| local(time, zone, "%F")),
                 None => [*start, *end].map(|time| local(time, &self.zone, "%F %T%.f")),
             };
             let [group, node] =
                 [group, node].map(|name| spreadsheet_text(name.as_deref().unwrap_or_default()));
-            let cells = self.columns.iter().enumerate().flat_map(|(nth, column)| {
-                let (value, coverage) = values.get(&nth).copied().unzip();
-                [value].into_iter().chain(column.has_coverage.then_some(coverage.flatten()))
+            let cells = (0..self.columns.len()).flat_map(|nth| {
+                let (value, coverage) = values.get(&nth).map(|cell| (cell.value, cell.coverage)).unzip();
+                [value].into_iter().chain(with_coverage.contains(&nth).then_some(coverage.flatten()))
             });
             let cells = cells.map(|number| number.map(cell).unwrap_or_default());
             table.write_record(leading([start, end, group, node]).chain(cells))?;
@@ -166,4 +206,22 @@ fn local(time: Timestamp, zone: &TimeZone, format: &str) -> String {
 /// To 12 significant digits, which leaves out the noise of binary fractions.
 fn cell(value: f64) -> String {
     format!("{value:.11e}").parse().unwrap_or(value).to_string()
+}
+
+#[test]
+fn a_withdrawn_result_has_no_row_and_a_correction_replaces_one_with_another_start() {
+    let topic = Topic::new("", "t");
+    let (units, title) = (BTreeSet::new(), "sum".into());
+    let columns = vec![Column { topic: topic.clone(), title, units, calendar: None, cumulative_from: None }];
+    let mut table = WideTable { columns, rows: BTreeMap::new(), zone: TimeZone::UTC };
+    for (start, end, revision, quality) in
+        [(1, 2, 0, "Good"), (4, 5, 0, "Good"), (1, 2, 1, "Bad"), (3, 5, 1, "Good")]
+    {
+        let result = serde_json::json!({"name": "t", "value": revision, "revision": revision, "quality": quality,
+            "window": {"start": start * 1_000, "end": end * 1_000}, "timestamp": end * 1_000, "receivedAt": 0});
+        assert!(table.add(&topic, result.to_string().as_bytes()).unwrap());
+    }
+    let mut text = Vec::new();
+    table.write(&mut text).unwrap();
+    assert_eq!(str::from_utf8(&text).unwrap(), "start,end,sum\n1970-01-01 00:00:03,1970-01-01 00:00:05,1\n");
 }

@@ -6,7 +6,7 @@ import { h } from "../dom.js";
 import { clock, moment, nameOf, number } from "../format.js";
 import { fetchChart } from "./data.js";
 import { gestures } from "./gestures.js";
-import { plot } from "./plot.js";
+import { drawnPoints, plot } from "./plot.js";
 import { addressOf, range } from "./range.js";
 import { download, headline, readout } from "./readout.js";
 
@@ -85,7 +85,7 @@ export function chartCard(context, subject, { isLarge = false } = {}) {
 /** @type {(context: Context, card: Card, chart: DrawnChart, title: string, isLarge: boolean) => Child} */
 function body(context, { gesture, failure, isBusy, due, at }, chart, title, isLarge) {
   const [{ from, to, series, spread, total }, { now, earliest, archive }] = [chart, context.pipeline];
-  const points = [...series.flatMap((line) => line.points), ...(spread ?? [])].sort((a, b) => a.time - b.time);
+  const points = [...series.flatMap(drawnPoints), ...(spread ?? [])].sort((a, b) => a.time - b.time);
   const hasGaps = series.some((line) => line.gaps.length > 0);
   const choose = (/** @type {number} */ start, /** @type {number} */ end) => {
     location.hash = addressOf(context, start, end);
@@ -99,7 +99,8 @@ function body(context, { gesture, failure, isBusy, due, at }, chart, title, isLa
     !chart.isLive && `${clock(from, Date.now())} to ${clock(to, Date.now())}`,
     spread && `grey: all ${number(total)}; lines: those that go highest and lowest`,
     points.some(({ count }) => count > 1) && "lines are means, and their bands reach the extremes",
-    hasGaps && "shaded: too few sensors for a result",
+    hasGaps && "shaded: too few sensors for a result, or a withdrawn one",
+    series.some((line) => line.former) && "dotted: results from before an edit, not computed again",
     chart.anomalies.length > 0 && "circled: anomalies",
     !archive &&
       earliest !== null &&

@@ -44,7 +44,7 @@ export async function fetchChart(context, subject) {
         silent: false,
         missing: false,
       };
-    for (const point of line.points) point.time -= shift;
+    for (const point of [...line.points, ...(line.former ?? [])]) point.time -= shift;
     line.gaps = line.gaps.map((time) => time - shift);
     line.latest = line.latest && isLive ? { ...line.latest, timestamp: line.latest.timestamp - shift } : undefined;
   }

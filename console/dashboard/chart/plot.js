@@ -11,9 +11,13 @@ const measured = new WeakMap();
 /** Its extremes, widened to its error bounds. @type {(point: Summary) => number[]} */
 const band = ({ lower, upper, min, max }) => [Math.min(lower ?? min, min), Math.max(upper ?? max, max)];
 
+/** With its results from before an edit. @type {(line: Line) => Summary[]} */
+export const drawnPoints = ({ points, former }) =>
+  former ? [...former, ...points].sort((a, b) => a.time - b.time) : points;
+
 /** @param {DrawnChart} chart */
 function measure({ from, to, step, series, spread = [], limits, anomalies }) {
-  const values = [...series.flatMap((line) => line.points), ...spread].flatMap(band);
+  const values = [...series.flatMap(drawnPoints), ...spread].flatMap(band);
   const scale = levels([...values, ...[...limits, ...anomalies].map(({ value }) => value)]);
   const [low, high] = [scale[0][0], scale[scale.length - 1][0]];
   const x = (/** @type {number} */ time) => +(Math.min(1, Math.max(0, (time - from) / (to - from))) * 100).toFixed(2);
@@ -32,6 +36,9 @@ function measure({ from, to, step, series, spread = [], limits, anomalies }) {
         .join(""),
       dot: runs
         .filter((run) => run.length === 1)
+        .map(middle)
+        .join(""),
+      former: stretches({ points: line.former ?? [], gaps: [] }, step)
         .map(middle)
         .join(""),
     };

@@ -4,7 +4,7 @@
 import { h } from "../dom.js";
 import { age, amount, clock, date, doubt, localIso, moment, number, place, symbol } from "../format.js";
 import { nearest } from "./gestures.js";
-import { usualSpacing } from "./plot.js";
+import { drawnPoints, usualSpacing } from "./plot.js";
 
 /** The lines, and before them the spread of all keys. @type {(chart: DrawnChart) => [Line, string, string][]} */
 const rows = ({ series, spread, total }) => [
@@ -31,8 +31,10 @@ export function headline({ series: [line, other], isDaily }, now) {
 export function readout(chart, cursor, now) {
   const { series, step, isDaily, isLive } = chart;
   const row = (/** @type {[Line, string, string]} */ [line, name, colour]) => {
-    const near = cursor === undefined ? undefined : nearest(line.points, cursor);
-    const at = near && Math.abs(near.time - (cursor ?? 0)) <= usualSpacing(line, step) ? [near] : [];
+    const near = cursor === undefined ? undefined : nearest(drawnPoints(line), cursor);
+    const isFormer = near && line.former?.includes(near);
+    const spacing = usualSpacing(isFormer ? { points: line.former ?? [], gaps: [] } : line, step);
+    const at = near && Math.abs(near.time - (cursor ?? 0)) <= spacing ? [near] : [];
     const points = cursor === undefined ? line.points : at;
     const sum = (/** @type {boolean} */ isOfValues) =>
       points.reduce((total, one) => total + one.count * (isOfValues ? one.value : 1), 0);
@@ -53,6 +55,7 @@ export function readout(chart, cursor, now) {
         trouble && series.length > 1 && h("small", { class: "warn" }, ` ${trouble}`),
         latest && !trouble && !isDaily && series.length > 1 && h("small", {}, age(latest, now)),
         bounds && h("small", {}, ` ${bounds}`),
+        point && isFormer && h("small", {}, " before an edit"),
       ),
       h("td", { class: latest && trouble && "doubtful" }, latest?.state ?? (value === undefined ? "—" : number(value))),
       extremes.map((extreme) => h("td", {}, points.length ? number(extreme) : "—")),
@@ -85,7 +88,7 @@ export function readout(chart, cursor, now) {
 /** A spreadsheet takes no name for a formula. @type {(text?: string | null) => string} */
 const quoted = (text) => `"${(text ?? "").replace(/^(?=\s*[=+\-@]|[\t\r])/, "'").replaceAll('"', '""')}"`;
 
-/** A row for each point that is drawn. @type {(chart: DrawnChart, name: string) => void} */
+/** A row for each point that is drawn, but for those from before an edit. @type {(chart: DrawnChart, name: string) => void} */
 export function download(chart, name) {
   const when = (/** @type {number} */ time) =>
     chart.isDaily ? localIso(time).slice(0, 10) : new Date(time).toISOString();

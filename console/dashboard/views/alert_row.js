@@ -73,6 +73,7 @@ export function alertRow(alert, context, section) {
       "div",
       { class: "grow" },
       h("b", {}, sourceName(source), " ", h("bdi", { class: "quiet" }, place(alert))),
+      alert.past && h("p", { class: "past quiet small" }, "Past: it was over before late readings showed it."),
       h("p", {}, alert.message.replace(`${[nodeGroupId, nodeId].filter(Boolean).join("/")}: `, "")),
       h(
         "p",

@@ -88,7 +88,7 @@ pub(super) async fn get(
     }
     let chart = blocking(move || Chart::new(&console, &request)).await?;
     let json = Bytes::from(serde_json::to_vec(&chart).map_err(Failure::internal)?);
-    if chart.warning.is_none() && json.len() <= MAX_ANSWER_BYTES {
+    if chart.may_be_cached && json.len() <= MAX_ANSWER_BYTES {
         slot.get_or_init(|| json.clone());
     }
     Ok(EncodedChart { json, is_cached: false })

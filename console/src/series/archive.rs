@@ -1,13 +1,15 @@
 //! What MongoDB Sinks have kept, for ranges that reach further back than memory does.
 
+use std::cmp::Reverse;
 use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use moka::sync::Cache;
 use swale_crds::ResourceSummary;
 use swale_crds::sink::{Destination, Parameters};
-use swale_events::Name;
+use swale_events::{Name, Timestamp};
 use swale_log::Series;
 use swale_stores::{Bucket, MongoDb, Outage};
 
@@ -46,6 +48,8 @@ pub(crate) struct InArchive<'a> {
     /// The values that tell these documents from the rest.
     fields: Vec<(&'static str, String)>,
     keys: Vec<Key>,
+    /// Of a resource whose other microservice IDs are those of former results.
+    microservice_id: Option<String>,
 }
 
 impl Archive {
@@ -66,11 +70,9 @@ impl Archive {
     ) -> Option<InArchive<'_>> {
         let sinks = parts.iter().flat_map(|part| &part.archive);
         let place = sinks.filter(|sink| keeps(sink, subject)).find_map(|sink| self.place(sink))?;
-        let mut fields = match parts.iter().find(|part| part.id == subject) {
-            Some(part) if part.starts_anew => {
-                vec![("source", subject), ("microserviceId", &part.microservice_id)]
-            }
-            Some(_) => vec![("source", subject)],
+        let resource = parts.iter().find(|part| part.id == subject);
+        let mut fields = match resource {
+            Some(_) => vec![("source", subject), ("type", "result")],
             None => vec![("name", subject), ("type", "measurement"), ("quality", "Good")],
         };
         if let Some(group) = &narrowing.group {
@@ -80,7 +82,9 @@ impl Archive {
             fields.push(("nodeId", node));
         }
         let fields = fields.into_iter().map(|(field, value)| (field, value.into())).collect();
-        Some(InArchive { archive: self, place, fields, keys: narrowing.keys })
+        let microservice_id =
+            resource.filter(|part| part.has_former_results()).map(|part| part.microservice_id.clone());
+        Some(InArchive { archive: self, place, fields, keys: narrowing.keys, microservice_id })
     }
 
     /// None for a Sink whose Secret the console was not given.
@@ -108,11 +112,35 @@ impl InArchive<'_> {
         self.archive.open(&self.place)?.buckets(&swale_stores::Query {
             fields: self.fields.iter().map(|(field, value)| (*field, value.as_str())).collect(),
             keys: self.keys.clone(),
+            by_computation: self.microservice_id.is_some(),
             from: query.from,
             until: query.to,
             step: query.step,
             most_buckets: MAX_BUCKETS,
         })
+    }
+
+    /// `buckets` are one key's, in order of computation and time.
+    fn series(&self, buckets: &[Bucket], times: &Range<Timestamp>, step: i64) -> Series {
+        let summaries = |buckets: &[Bucket], is_withdrawn: bool| {
+            let wanted = buckets.iter().filter(|one| one.is_withdrawn == is_withdrawn);
+            Vec::from_iter(wanted.map(|one| one.summary).filter(|summary| summary.time >= times.start))
+        };
+        let mut computations =
+            Vec::from_iter(buckets.chunk_by(|one, next| one.computation == next.computation));
+        computations.sort_by_key(|buckets| Reverse(buckets.iter().map(|one| one.received_at).max()));
+        let is_present = |buckets: &[Bucket]| buckets[0].computation == self.microservice_id;
+        let mut series = Series::default();
+        if let Some(present) = computations.iter().find(|buckets| is_present(buckets)) {
+            series.summaries = summaries(present, false);
+            series.gaps = summaries(present, true).iter().map(|withdrawn| withdrawn.time).collect();
+            series.unit = present[0].unit.clone();
+        }
+        for former in computations.iter().filter(|buckets| !is_present(buckets)) {
+            series.fill_holes(summaries(former, false), times, step);
+            series.unit = series.unit.or(former[0].unit.clone());
+        }
+        series
     }
 }
 
@@ -130,9 +158,7 @@ impl Source for InArchive<'_> {
             total += 1;
             if total <= query.max_series {
                 let (group, node) = key;
-                let summaries = buckets.iter().map(|bucket| bucket.summary);
-                let summaries = summaries.filter(|summary| summary.time >= start).collect();
-                each(Series { group, node, unit: buckets[0].unit.clone(), summaries, ..Series::default() });
+                each(Series { group, node, ..self.series(buckets, &(start..query.to), query.step) });
             }
         }
         Ok(total)

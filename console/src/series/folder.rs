@@ -20,7 +20,11 @@ impl InFolder {
         if let Some(resource) = &self.resource
             && let Some(topic) = resource.outputs.first()
         {
-            return Subject::Results { topic, microservice_id: &resource.microservice_id };
+            return Subject::Results {
+                resource: &resource.id,
+                topic,
+                microservice_id: &resource.microservice_id,
+            };
         }
         Subject::Quantity(&self.subject)
     }

@@ -1,11 +1,12 @@
 //! One series in memory, within a share of it.
 //!
 //! Past its share, a series of readings grows coarser. The newer results of a series must stay exact, since they may be
-//! corrected, so only its older ones do.
+//! corrected, so only its older ones do. A point that sums up several values can't give up just one of them, so each
+//! correction takes the place of one average value. It is exact again once all have been corrected.
 
 use std::collections::VecDeque;
 
-use swale_events::{Bounds, Name, Summary, Timestamp};
+use swale_events::{Bounds, Effect, Name, Summary, Timestamp};
 use swale_log::Series;
 
 use super::source::step_of;
@@ -20,31 +21,38 @@ pub(crate) struct Point {
     mean: f64,
     /// Of readings, the least and the greatest. Of a result, which is one value, its error bounds or NaN.
     range: (f64, f64),
-    /// 0 for a gap, which is a window that missed its quorum.
+    /// 0 for a gap, which is a window that missed its quorum, or a value that was withdrawn.
     count: u32,
+    /// Of a point that has the values of one moment.
+    revision: u16,
     pub(crate) is_result: bool,
 }
 
 impl Point {
     pub(crate) fn reading(time: Timestamp, value: f64) -> Self {
-        Self { time, mean: value, range: (value, value), count: 1, is_result: false }
+        Self { time, mean: value, range: (value, value), count: 1, revision: 0, is_result: false }
     }
 
     pub(crate) fn result(time: Timestamp, value: f64, bounds: Option<Bounds>) -> Self {
         let range = bounds.map_or((f64::NAN, f64::NAN), |bounds| (bounds.lower, bounds.upper));
-        Self { time, mean: value, range, count: 1, is_result: true }
+        Self { time, mean: value, range, count: 1, revision: 0, is_result: true }
     }
 
     pub(crate) fn gap(time: Timestamp) -> Self {
         Self { count: 0, ..Self::result(time, 0.0, None) }
     }
 
-    fn is_gap(&self) -> bool {
+    pub(super) fn is_gap(&self) -> bool {
         self.count == 0
     }
 
+    /// A result, to be summed up as readings are.
+    fn as_reading(&self) -> Self {
+        Self { range: (self.mean, self.mean), is_result: false, ..*self }
+    }
+
     fn summary(&self) -> Summary {
-        let &Self { time, mean, range, count, is_result } = self;
+        let &Self { time, mean, range, count, is_result, .. } = self;
         let (min, max) = range;
         if is_result {
             Summary::of(time, mean, (!min.is_nan()).then_some(range))
@@ -55,9 +63,40 @@ impl Point {
 
     /// Both points are of readings.
     fn absorb(&mut self, other: &Self) {
+        if self.is_gap() || other.is_gap() {
+            *self = Self { time: self.time.max(other.time), ..if other.is_gap() { *self } else { *other } };
+            return;
+        }
         let Summary { time, count, mean, min, max, .. } = self.summary().merge(other.summary());
-        *self = Self { time, mean, range: (min, max), count, is_result: false };
+        *self = Self { time, mean, range: (min, max), count, ..*self };
     }
+
+    /// Whether it is known to have the `reading`.
+    fn has(&self, reading: &Self) -> bool {
+        let (min, max) = self.range;
+        !self.is_gap() && self.time == reading.time && [min, max].contains(&reading.mean)
+    }
+
+    /// Takes a later `point` of the same moment.
+    fn settle(&mut self, point: Self, effect: Effect) {
+        let is_stale = point.revision < self.revision && (self.is_result || effect.is_correction());
+        // A window's notice and its correction come by different topics, so the gap may come second.
+        if is_stale || point.is_gap() && !effect.is_withdrawal() {
+            return;
+        }
+        if self.is_result || point.revision > self.revision {
+            *self = point;
+        } else if effect == Effect::Adds || !self.has(&point) {
+            self.absorb(&point);
+        }
+    }
+}
+
+/// The corrections so far of a point that sums up several values.
+struct Mending {
+    /// The point without as many values as have been corrected.
+    rest: Point,
+    corrected: Point,
 }
 
 pub(super) struct Points {
@@ -68,11 +107,22 @@ pub(super) struct Points {
     width: i64,
     /// The results before `points`, summed up as readings are.
     older: Option<Box<Self>>,
+    /// Of the last such point that got a correction, until it has as many as values.
+    mending: Option<Box<Mending>>,
+    /// The time of the latest point that was left with only some of its values corrected.
+    estimated_until: Option<Timestamp>,
 }
 
 impl Points {
     pub(super) fn new() -> Self {
-        Self { unit: None, points: VecDeque::new(), width: 1, older: None }
+        Self {
+            unit: None,
+            points: VecDeque::new(),
+            width: 1,
+            older: None,
+            mending: None,
+            estimated_until: None,
+        }
     }
 
     #[cfg(test)]
@@ -90,13 +140,15 @@ impl Points {
 
     /// Its values from `from` up to `to`, in steps of so many milliseconds. The series has no key yet.
     pub(super) fn in_steps(&self, from: Timestamp, to: Timestamp, step: i64) -> Series {
-        let complete_from = self.points.front().map(|point| point.time);
+        let estimated_until =
+            self.estimated_until.max(self.mending.as_ref().map(|mending| mending.rest.time));
+        let complete_from = self.points.front().map(|point| point.time).max(estimated_until);
         let mut series = Series { unit: self.unit.clone(), complete_from, ..Series::default() };
         let older = self.older.iter().flat_map(|older| older.between(from, to));
         for point in older.chain(self.between(from, to)) {
             let shares_step = |other: Timestamp| step_of(other, step) == step_of(point.time, step);
             if point.is_gap() {
-                if !series.gaps.last().is_some_and(|gap| shares_step(*gap)) {
+                if point.is_result && !series.gaps.last().is_some_and(|gap| shares_step(*gap)) {
                     series.gaps.push(point.time);
                 }
                 continue;
@@ -116,18 +168,23 @@ impl Points {
     }
 
     /// Points that are dated far ahead of `present` came from a wrong clock, and give way.
-    pub(super) fn add(&mut self, point: Point, unit: Option<&Name>, present: Timestamp) {
+    pub(super) fn add(&mut self, mut point: Point, effect: Effect, unit: Option<&Name>, present: Timestamp) {
+        point.revision = effect.revision().try_into().unwrap_or(u16::MAX);
+        if effect.is_withdrawal() {
+            point.count = 0;
+        }
         if !point.is_gap() {
             self.unit = unit.cloned();
         }
         while self.points.pop_back_if(|last| last.time.is_far_ahead_of(present)).is_some() {}
-        let is_summed_up = self.older.as_ref().is_some_and(|older| point.time <= older.newest());
-        if !is_summed_up || self.points.is_empty() {
-            self.insert(point);
+        match self.older.as_mut().filter(|older| point.time <= older.newest() && !self.points.is_empty()) {
+            Some(older) if effect.is_correction() => older.insert(point.as_reading(), effect),
+            Some(_) => {}
+            None => self.insert(point, effect),
         }
     }
 
-    fn insert(&mut self, point: Point) {
+    fn insert(&mut self, point: Point, effect: Effect) {
         let width = self.width;
         let slot_of = |point: &Point| step_of(point.time, width);
         let slot = slot_of(&point);
@@ -145,11 +202,44 @@ impl Points {
                 }
                 self.points.insert(index, point);
             }
-            // A window's notice and its correction come by different topics, so the gap may come second.
-            Some(_) if point.is_gap() => {}
-            Some(corrected) if point.is_result => *corrected = point,
-            Some(readings) => readings.absorb(&point),
+            Some(known) if width == 1 || known.count <= 1 && known.time == point.time => {
+                known.settle(point, effect)
+            }
+            Some(_) if effect.is_correction() => self.mend(index, point),
+            Some(known) if effect == Effect::AddsOnce && known.has(&point) => {}
+            Some(known) => {
+                known.absorb(&point);
+                if self.mending.as_ref().is_some_and(|mending| slot_of(&mending.rest) == slot) {
+                    self.stop_mending();
+                }
+            }
         }
+    }
+
+    /// Has a `correction` take the place of one of the values that the point at `index` sums up.
+    fn mend(&mut self, index: usize, correction: Point) {
+        let known = self.points[index];
+        if correction.time > known.time || known.is_gap() {
+            return self.points[index].absorb(&correction);
+        }
+        // Corrections come in order of time, so an earlier one begins another round.
+        let goes_on =
+            |mending: &Mending| mending.rest.time == known.time && mending.corrected.time < correction.time;
+        if !self.mending.as_deref().is_some_and(goes_on) {
+            self.stop_mending();
+        }
+        let nothing = Point { count: 0, ..correction };
+        let mending =
+            self.mending.get_or_insert_with(|| Box::new(Mending { rest: known, corrected: nothing }));
+        mending.rest.count -= 1;
+        mending.corrected.absorb(&correction);
+        self.points[index] = mending.rest;
+        self.points[index].absorb(&mending.corrected);
+        self.mending.take_if(|mending| mending.rest.is_gap());
+    }
+
+    fn stop_mending(&mut self) {
+        self.estimated_until = self.estimated_until.max(self.mending.take().map(|mending| mending.rest.time));
     }
 
     /// Cuts the series to the last `span` milliseconds, and to `share` points.
@@ -183,13 +273,14 @@ impl Points {
         {
             if !oldest.is_gap() {
                 let older = self.older.get_or_insert_with(|| Box::new(Self::new()));
-                older.insert(Point::reading(oldest.time, oldest.mean));
+                older.insert(oldest.as_reading(), Effect::Adds);
             }
         }
     }
 
     /// Doubles the width, and merges the points that then share a slot. Each goes from the front to the back.
     fn coarsen(&mut self) {
+        self.stop_mending();
         self.width = (2 * self.width).max(1_000);
         for _ in 0..self.points.len() {
             let Some(point) = self.points.pop_front() else { break };

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use parking_lot::MappedMutexGuard;
-use swale_events::{Name, Timestamp};
+use swale_events::{Effect, Name, Timestamp};
 use swale_log::Series;
 
 use super::points::{Point, Points};
 use super::source::{Query, Source, Unreadable};
 use crate::eviction::cutoff;
+use crate::head::Head;
 use crate::key::Key;
 use crate::settings::Settings;
 
@@ -42,21 +43,29 @@ impl Recent {
         self.readings.earliest().into_iter().chain(self.results.earliest()).min()
     }
 
-    pub(crate) fn add(
-        &mut self,
-        subject: &Name,
-        key: Key,
-        unit: Option<&Name>,
-        point: Point,
-        present: Timestamp,
-    ) {
+    /// The subject under which a resource's results from before its last edit are kept.
+    pub(crate) fn former(resource: &str) -> Name {
+        format!("{resource} former").into()
+    }
+
+    /// `point` is that of the event that `head` is of: a reading, a result or a notice.
+    pub(crate) fn add(&mut self, subject: &Name, head: &Head, point: Point, present: Timestamp) {
+        let Some(effect) = (if point.is_gap() { Some(Effect::Adds) } else { head.effect() }) else { return };
         let pool = if point.is_result { &mut self.results } else { &mut self.readings };
-        pool.add(subject, key, unit, point, present);
+        pool.add(subject, head.key(), |points| points.add(point, effect, head.unit.as_ref(), present));
     }
 
     pub(crate) fn forget(&mut self, resource: &str) {
-        if let Some(forgotten) = self.results.subjects.remove(resource) {
-            self.results.count -= forgotten.len();
+        self.results.take(resource);
+        self.results.take(&Self::former(resource));
+    }
+
+    /// Makes a resource's results its former ones.
+    pub(crate) fn retire(&mut self, resource: &str) {
+        if let Some(series) = self.results.take(resource) {
+            self.results.take(&Self::former(resource));
+            self.results.count += series.len();
+            self.results.subjects.insert(Self::former(resource), series);
         }
     }
 }
@@ -64,14 +73,26 @@ impl Recent {
 impl Source for InMemory<'_> {
     fn read(&self, query: &Query<'_>, each: &mut dyn FnMut(Series)) -> Result<usize, Unreadable> {
         let Recent { readings, results } = &*self.recent;
+        let none = BTreeMap::new();
+        let present = readings.subjects.get(&self.subject).or(results.subjects.get(&self.subject));
+        let present = present.unwrap_or(&none);
+        let former = results.subjects.get(&Recent::former(&self.subject)).unwrap_or(&none);
         let mut total = 0;
-        for (key, points) in readings.of(&self.subject).chain(results.of(&self.subject)) {
+        for key in present.keys().chain(former.keys().filter(|key| !present.contains_key(*key))) {
             let Some(start) = (query.start_of)(key) else { continue };
             total += 1;
-            if total <= query.max_series {
-                let (group, node) = key.clone();
-                each(Series { group, node, ..points.in_steps(start, query.to, query.step) });
+            if total > query.max_series {
+                continue;
             }
+            let in_steps = |points: &Points| points.in_steps(start, query.to, query.step);
+            let mut series = present.get(key).map(in_steps).unwrap_or_default();
+            if let Some(former) = former.get(key).map(in_steps) {
+                series.fill_holes(former.summaries, &(start..query.to), query.step);
+                series.unit = series.unit.or(former.unit);
+                series.complete_from = series.complete_from.or(Some(query.to));
+            }
+            (series.group, series.node) = key.clone();
+            each(series);
         }
         Ok(total)
     }
@@ -96,6 +117,11 @@ impl Pool {
         Self { subjects: HashMap::default(), span, room, count: 0, planned_count: 1 }
     }
 
+    fn take(&mut self, subject: &str) -> Option<BTreeMap<Key, Points>> {
+        self.subjects.remove(subject).inspect(|series| self.count -= series.len())
+    }
+
+    #[cfg(test)]
     fn of(&self, subject: &str) -> impl Iterator<Item = (&Key, &Points)> {
         self.subjects.get(subject).into_iter().flatten()
     }
@@ -104,13 +130,13 @@ impl Pool {
         self.subjects.values().flat_map(BTreeMap::values).map(Points::oldest).min()
     }
 
-    fn add(&mut self, subject: &Name, key: Key, unit: Option<&Name>, point: Point, present: Timestamp) {
+    fn add(&mut self, subject: &Name, key: Key, add: impl FnOnce(&mut Points)) {
         let share = self.share();
         let points = self.subjects.entry(subject.clone()).or_default().entry(key).or_insert_with(|| {
             self.count += 1;
             Points::new()
         });
-        points.add(point, unit, present);
+        add(points);
         points.fit(self.span, share);
         if self.count > self.planned_count {
             self.make_room();
@@ -155,7 +181,8 @@ mod tests {
     }
 
     fn add(pool: &mut Pool, node: usize, point: Point) {
-        pool.add(&"t".into(), (None, Some(node.to_string().into())), None, point, Timestamp::now());
+        let key = (None, Some(node.to_string().into()));
+        pool.add(&"t".into(), key, |points| points.add(point, Effect::Adds, None, Timestamp::now()));
     }
 
     /// Every point of each series.

@@ -7,7 +7,7 @@ use crate::key::Key;
 
 /// The series of one subject, which is a quantity's good readings or a resource's results.
 pub(crate) trait Source {
-    /// Hands `each` the first series that the query wants, in order of key, and says how many it wants in all. Blocks.
+    /// Hands `each` the first series that the query wants, and says how many it wants in all. Blocks.
     fn read(&self, query: &Query<'_>, each: &mut dyn FnMut(Series)) -> Result<usize, Unreadable>;
 }
 

@@ -24,7 +24,9 @@ const MAX_INPUTS: usize = 50;
 const ONE_DESTINATION: &str = "needs exactly one of `mongodb`, `elasticsearch`, `postgresql`, `influxdb`, `webhook`, `mqtt`, `email`, `alertmanager` and `heartbeat`";
 const NEEDS_INPUTS: &str = "name at least one input, or none for a heartbeat, which watches every resource";
 const FOR_MESSAGES: &str = "`after` and `repeat` go with `webhook`, `mqtt`, `email` or `alertmanager`";
-const RULES: [(&str, &str); 3] = [
+const FOR_VALUES: &str =
+    "`corrections` goes with `webhook`, `email` or an `mqtt` topic; a database gets them all";
+const RULES: [(&str, &str); 4] = [
     (
         "[has(self.mongodb), has(self.elasticsearch), has(self.postgresql), has(self.influxdb), has(self.webhook), \
          has(self.mqtt), has(self.email), has(self.alertmanager), has(self.heartbeat)].exists_one(x, x)",
@@ -34,6 +36,10 @@ const RULES: [(&str, &str); 3] = [
     (
         "!has(self.after) && !has(self.repeat) || has(self.webhook) || has(self.mqtt) || has(self.email) || has(self.alertmanager)",
         FOR_MESSAGES,
+    ),
+    (
+        "!has(self.corrections) || has(self.webhook) || has(self.email) || has(self.mqtt) && has(self.mqtt.topic)",
+        FOR_VALUES,
     ),
 ];
 const ONE_SOURCE: &str = "needs exactly one of `quantity`, `from`, `alerts` and `deadLetters: true`";
@@ -68,6 +74,8 @@ pub(crate) struct Spec {
     /// An alert is sent again so often, until it is acknowledged or resolved. By default it is sent once.
     #[schemars(with = "Option<schema::WholeSeconds>")]
     repeat: Option<String>,
+    /// Whether it sends corrections and withdrawals of past values too. By default only the corrections of a window that has a `lateness`.
+    corrections: Option<bool>,
     #[serde(rename = "where")]
     filter: Option<Filter>,
     mongodb: Option<MongoDb>,
@@ -113,6 +121,8 @@ pub struct Parameters {
     pub alerts: Option<Severity>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub alarms: Option<Alarms>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub corrections: Option<bool>,
     /// Those of each Actuator among its sources, whose overrides it takes too.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub devices: BTreeMap<String, Devices>,
@@ -146,9 +156,15 @@ impl super::Spec for Spec {
             destination: self.destination(problems)?,
             alerts: listed.iter().filter_map(|one| one.alerts).min(),
             alarms: None,
+            corrections: self.corrections,
             devices: BTreeMap::new(),
             whole_inputs: BTreeSet::new(),
         };
+        let may_choose = matches!(
+            parameters.destination,
+            Destination::Webhook { .. } | Destination::Email { .. } | Destination::Mqtt { .. }
+        );
+        problems.require(may_choose || self.corrections.is_none(), "spec", FOR_VALUES);
         let mut inputs: Vec<_> = (0..)
             .zip(listed)
             .filter_map(|(nth, one)| parameters.add(&format!("spec.inputs[{nth}]"), one, upstreams, problems))
@@ -184,6 +200,7 @@ impl super::Spec for Spec {
             ("alerts", json!(parameters.alerts), Value::Null),
             ("after", json!(after.millis()), json!(0)),
             ("repeat", json!(repeat), Value::Null),
+            ("corrections", json!(self.corrections), Value::Null),
         ];
         let has_last_will = matches!(parameters.destination, Destination::HomeAssistant { .. });
         Some(Draft {

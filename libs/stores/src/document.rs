@@ -3,13 +3,15 @@ use sha2::{Digest, Sha256};
 use swale_events::{EventType, Timestamp};
 use swale_templates::Template;
 
+use crate::revisions::Slot;
+
 /// Of what databases are given. docs/kinds/sink.md describes it.
 const FORMAT_VERSION: u8 = 1;
 
 /// One event on its way to a store.
 #[derive(Debug)]
 pub struct Document {
-    /// The same for a repeat and for a correction, so that either overwrites.
+    /// The same for a repeat, and for a correction of a window's result, so that either overwrites.
     pub id: String,
     pub event_type: EventType,
     /// When it happened.
@@ -26,9 +28,34 @@ impl Document {
         Ok(Self { id: hash(&identity(event_type, &event)), event_type, time, json: json.into(), event })
     }
 
-    /// The ID in a store that can't overwrite: the same for a repeat, but not for a window's later result.
+    /// 0 unless it is a correction.
+    pub fn revision(&self) -> u64 {
+        self.event.get("revision").and_then(Value::as_u64).unwrap_or(0)
+    }
+
+    pub(crate) fn is_correction(&self) -> bool {
+        self.revision() > 0
+    }
+
+    /// Whether it takes a result back, or a reading out of all figures.
+    pub(crate) fn is_withdrawal(&self) -> bool {
+        self.is_correction() && self.text("quality").is_some_and(|quality| quality != "Good")
+    }
+
+    /// Only a reading or a result has one.
+    pub(crate) fn slot(&self) -> Option<Slot<'_>> {
+        let names = ["source", "name", "nodeGroupId", "nodeId"].map(|field| self.text(field));
+        matches!(self.event_type, EventType::Measurement | EventType::Result)
+            .then(|| Slot::new(names, self.time.0))
+    }
+
+    pub(crate) fn corrected_slot(&self) -> Option<Slot<'_>> {
+        self.slot().filter(|_| self.is_correction())
+    }
+
+    /// The ID in a store that can't overwrite: the same for a repeat, but not for a later result or a correction.
     pub(crate) fn version_id(&self) -> String {
-        if !self.event.contains_key("window") {
+        if !self.event.contains_key("window") && !self.is_correction() {
             return self.id.clone();
         }
         let version = ["revision", "value", "contributingNodes"].map(|field| self.event.get(field));
@@ -68,19 +95,24 @@ impl Document {
         self.event.get(field)?.as_str()
     }
 
+    /// None for a result that is withdrawn, so that a query needn't know of withdrawals.
     pub(crate) fn value(&self) -> Option<f64> {
-        self.event.get("value")?.as_f64()
+        let is_void = self.event_type == EventType::Result && self.is_withdrawal();
+        self.event.get("value").filter(|_| !is_void)?.as_f64()
     }
 
-    /// Only a measurement has one.
+    /// Only a measurement has one, and a result that is withdrawn.
     pub(crate) fn quality(&self) -> Option<&str> {
-        (self.event_type == EventType::Measurement).then(|| self.text("quality").unwrap_or("Good"))
+        self.text("quality").or((self.event_type == EventType::Measurement).then_some("Good"))
     }
 
     /// What a database keeps, but for the ID and the time, whose fields each names in its own way.
     pub(crate) fn stored(&self) -> Map<String, Value> {
         let mut fields = self.event.clone();
         fields.remove("_id");
+        if self.is_withdrawal() && self.value().is_none() {
+            fields.retain(|field, _| field != "value" && field != "bounds");
+        }
         fields.extend(self.quality().map(|quality| ("quality".into(), quality.into())));
         fields.insert("type".into(), self.event_type.name().into());
         fields.insert("formatVersion".into(), FORMAT_VERSION.into());

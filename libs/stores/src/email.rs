@@ -11,7 +11,8 @@ use crate::{Document, Outage, Store, WriteOutcome};
 /// Before each further try for the recipients whom the server has put off. Later alarms wait meanwhile.
 const PAUSES: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(10)];
 const MAX_SUBJECT_CHARACTERS: usize = 200;
-const SUBJECT: &str = "{% if severity %}[{{ severity }}] {{ 'Still firing' if repeat else state }}{% else %}{{ reason or source or nodeId }}{% endif %}: \
+const SUBJECT: &str = "{% if severity %}[{{ severity }}] {{ 'In the past' if past else 'Still firing' if repeat else state }}{% else %}{{ reason or source or nodeId }}{% endif %}: \
+    {% if revision %}{{ 'Withdrawn' if quality else 'Corrected' }}, for {{ timestamp | time }}: {% endif %}\
     {{ message or command or name ~ ' is ' ~ value ~ ' ' ~ unit }}";
 const BODY: &str = "{{ message or command or name ~ ' is ' ~ value ~ ' ' ~ unit }}
 

@@ -15,6 +15,7 @@ mod influxdb;
 mod mongodb;
 mod mqtt;
 mod postgresql;
+mod revisions;
 mod smtp;
 mod webhook;
 

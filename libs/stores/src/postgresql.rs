@@ -9,6 +9,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 use serde::Serializer;
 use serde_json::Value;
+use swale_events::Timestamp;
 use tokio::runtime::{Builder, Runtime};
 use tokio_postgres::config::SslMode;
 use tokio_postgres::error::SqlState;
@@ -17,6 +18,7 @@ use tokio_postgres::{Client, Config, Transaction};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::halving::Halving;
+use crate::revisions::{self, Database, Row, Slot};
 use crate::{Document, Outage, Store, TIMEOUT, WriteOutcome};
 
 /// docs/stores.md describes it. TimescaleDB needs the time in every unique index.
@@ -34,10 +36,23 @@ const UPSERT: &str = "INSERT INTO {table} AS old
     unnest($4::text[]), unnest($5::text[]), unnest($6::text[]), unnest($7::text[]), unnest($8::text[]), unnest($9::text[]),
     unnest($10::text[]), unnest($11::float8[]), unnest($12::int4[]), unnest($13::timestamptz[]), unnest($14::text[])::jsonb
     ON CONFLICT (time, id) DO UPDATE
-    SET (value, revision, received_at, details) = (excluded.value, excluded.revision, excluded.received_at, excluded.details)
+    SET (value, quality, revision, received_at, details)
+      = (excluded.value, excluded.quality, excluded.revision, excluded.received_at, excluded.details)
     WHERE excluded.revision > old.revision
-       OR (excluded.received_at, excluded.revision) >= (old.received_at, old.revision)
+       OR excluded.revision = old.revision AND excluded.received_at >= old.received_at
       AND (excluded.value, excluded.details -> 'contributingNodes') IS DISTINCT FROM (old.value, old.details -> 'contributingNodes')";
+
+/// The readings and results in some slots.
+const FIND: &str = "SELECT replace(id::text, '-', ''), source, name, node_group_id, node_id, time, revision,
+        details ->> 'microserviceId', received_at
+    FROM {table} WHERE time = ANY($1) AND type IN ('measurement', 'result')
+    AND (time, coalesce(source, name), coalesce(node_group_id, ''), coalesce(node_id, ''))
+     IN (SELECT * FROM unnest($1, $2, $3, $4))";
+
+const DELETE: &str = "DELETE FROM {table}";
+/// In place of `DELETE`, for a role that lacks that privilege.
+const BLANK: &str = "UPDATE {table} SET value = NULL, quality = 'Bad'";
+const OF_ROWS: &str = " WHERE time = ANY($1) AND (time, id) IN (SELECT unnest($1), unnest($2)::uuid)";
 
 /// The fields that have columns. The rest go into `details`.
 const IN_COLUMNS: [&str; 11] = [
@@ -68,8 +83,9 @@ pub struct PostgreSql {
 
 struct Session {
     client: Client,
-    /// Sent with each batch, since a pooler such as PgBouncer may give each transaction another connection.
-    upsert: String,
+    /// Quoted.
+    table: String,
+    may_delete: bool,
     runtime: Runtime,
 }
 
@@ -90,7 +106,7 @@ impl PostgreSql {
             .join(".");
         let connector = connector(authorities)?;
         let runtime = Builder::new_current_thread().enable_all().build().map_err(Outage::new)?;
-        let client = within_timeout(&runtime, async {
+        let (client, may_delete) = within_timeout(&runtime, async {
             let (mut client, connection) = config.connect(connector).await?;
             tokio::spawn(connection);
             let transaction = begin(&mut client).await?;
@@ -101,11 +117,14 @@ impl PostgreSql {
             if is_absent.try_get(0)? {
                 transaction.batch_execute(&CREATE.replace("{table}", &table)).await?;
             }
+            let privilege = "SELECT has_table_privilege($1, 'DELETE')";
+            let may_delete =
+                transaction.query_typed_one(privilege, &[(&table, Type::TEXT)]).await?.try_get(0)?;
             transaction.commit().await?;
-            Ok(client)
+            Ok((client, may_delete))
         })?
         .map_err(|error| Outage::new(explain(&error)))?;
-        let mut session = Session { client, upsert: UPSERT.replace("{table}", &table), runtime };
+        let mut session = Session { client, table, may_delete, runtime };
         // A table with other columns is an outage from the start, and not only once there is something to write.
         match session.upsert(&[])? {
             None => Ok(Self { session, halving: Halving::default() }),
@@ -199,17 +218,32 @@ fn details(document: &Document) -> Option<String> {
     String::from_utf8(json).ok()
 }
 
+type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
+
 impl Session {
+    /// The statement is sent each time, since a pooler such as PgBouncer may give each transaction another connection.
+    fn run(
+        &mut self,
+        statement: &str,
+        parameters: &[Parameter<'_>],
+    ) -> Result<Result<Vec<tokio_postgres::Row>, tokio_postgres::Error>, Outage> {
+        let statement = statement.replace("{table}", &self.table);
+        within_timeout(&self.runtime, async {
+            let transaction = begin(&mut self.client).await?;
+            let rows = transaction.query_typed(&statement, parameters).await?;
+            transaction.commit().await.map(|()| rows)
+        })
+    }
+
     fn upsert(&mut self, documents: &[Document]) -> Result<Option<String>, Outage> {
         fn column<'a, T>(documents: &'a [Document], value: impl Fn(&'a Document) -> T) -> Vec<T> {
             documents.iter().map(value).collect()
         }
         let texts = |field| column(documents, |one| one.text(field));
         let numbers = |field| column(documents, move |one| one.event.get(field).and_then(Value::as_i64));
-        let received_at =
-            numbers("receivedAt").into_iter().map(|millis| swale_events::Timestamp(millis?).civil());
+        let received_at = numbers("receivedAt").into_iter().map(|millis| Timestamp(millis?).civil());
         let revisions = numbers("revision").into_iter().map(|revision| revision.unwrap_or(0) as i32);
-        let columns: [(&(dyn ToSql + Sync), Type); 14] = [
+        let columns: [Parameter<'_>; 14] = [
             (&column(documents, |one| one.time.civil()), Type::TIMESTAMPTZ_ARRAY),
             (&column(documents, |one| one.id.as_str()), Type::TEXT_ARRAY),
             (&column(documents, |document| document.event_type.name()), Type::TEXT_ARRAY),
@@ -225,13 +259,8 @@ impl Session {
             (&Vec::from_iter(received_at), Type::TIMESTAMPTZ_ARRAY),
             (&column(documents, details), Type::TEXT_ARRAY),
         ];
-        let write = async {
-            let transaction = begin(&mut self.client).await?;
-            transaction.execute_typed(&self.upsert, &columns).await?;
-            transaction.commit().await
-        };
-        match within_timeout(&self.runtime, write)? {
-            Ok(()) => Ok(None),
+        match self.run(UPSERT, &columns)? {
+            Ok(_) => Ok(None),
             Err(error) if is_for_content(&error) => Ok(Some(explain(&error))),
             Err(error) => Err(Outage::new(explain(&error))),
         }
@@ -240,6 +269,61 @@ impl Session {
 
 impl Store for PostgreSql {
     fn write(&mut self, documents: &[Document]) -> Result<Vec<WriteOutcome>, Outage> {
+        revisions::write(self, documents)
+    }
+}
+
+impl Database for PostgreSql {
+    fn find(&mut self, slots: &[Slot<'_>]) -> Result<Vec<Row>, Outage> {
+        // No row has a NUL, and one in a parameter would fail the search.
+        let names =
+            |slot: &Slot<'_>| [[slot.source, slot.quantity].concat(), slot.group.into(), slot.node.into()];
+        let slots = Vec::from_iter(slots.iter().filter(|slot| !names(slot).concat().contains('\0')));
+        let times = Vec::from_iter(slots.iter().map(|slot| Timestamp(slot.timestamp).civil()));
+        let [subjects, groups, nodes] =
+            [0, 1, 2].map(|nth| Vec::from_iter(slots.iter().map(|slot| names(slot)[nth].clone())));
+        let parameters: [Parameter<'_>; 4] = [
+            (&times, Type::TIMESTAMPTZ_ARRAY),
+            (&subjects, Type::TEXT_ARRAY),
+            (&groups, Type::TEXT_ARRAY),
+            (&nodes, Type::TEXT_ARRAY),
+        ];
+        let found = self.session.run(FIND, &parameters)?;
+        found
+            .and_then(|rows| rows.iter().map(read_row).collect())
+            .map_err(|error| Outage::new(explain(&error)))
+    }
+
+    fn upsert(&mut self, documents: &[Document]) -> Result<Vec<WriteOutcome>, Outage> {
         self.halving.write(documents, |batch| self.session.upsert(batch))
     }
+
+    fn delete(&mut self, rows: &[&Row]) -> Result<(), Outage> {
+        let times = Vec::from_iter(rows.iter().map(|row| Timestamp(row.timestamp).civil()));
+        let ids = Vec::from_iter(rows.iter().map(|row| row.id.as_str()));
+        let statement = [if self.session.may_delete { DELETE } else { BLANK }, OF_ROWS].concat();
+        let deleted =
+            self.session.run(&statement, &[(&times, Type::TIMESTAMPTZ_ARRAY), (&ids, Type::TEXT_ARRAY)])?;
+        deleted.map(drop).map_err(|error| Outage::new(explain(&error)))
+    }
+}
+
+/// Of the columns that [`FIND`] gives.
+fn read_row(row: &tokio_postgres::Row) -> Result<Row, tokio_postgres::Error> {
+    let millis = |column| {
+        let time: Option<jiff::Timestamp> = row.try_get(column)?;
+        Ok(time.map_or(0, |time| time.as_millisecond()))
+    };
+    Ok(Row {
+        id: row.try_get(0)?,
+        index: None,
+        source: row.try_get(1)?,
+        name: row.try_get(2)?,
+        node_group_id: row.try_get(3)?,
+        node_id: row.try_get(4)?,
+        timestamp: millis(5_usize)?,
+        revision: row.try_get::<_, i32>(6)?.unsigned_abs().into(),
+        microservice_id: row.try_get(7)?,
+        received_at: millis(8)?,
+    })
 }

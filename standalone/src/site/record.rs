@@ -81,6 +81,13 @@ impl SiteRecord {
                 contents.set_offset(&sink.group, topic, contents.offset(&sink.group, topic).unwrap_or(start));
             }
         }
+        // The replaced ones come first, for a folder whose first edit finds no computations noted.
+        for stage in self.deleted.iter().map(|deleted| &deleted.stage).chain(self.plan.all_stages()) {
+            let summary = ResourceSummary::of(stage);
+            if let Some(topic) = summary.outputs.first().filter(|_| summary.has_former_results()) {
+                contents.set_computation(&summary.id, topic, &summary.microservice_id);
+            }
+        }
         for stage in self.plan.all_stages() {
             let own_topic = stage.routes.first().and_then(|route| route.first());
             match own_topic.zip(ResourceSummary::of(stage).gives) {

@@ -129,7 +129,10 @@ impl SinkWriter {
             match self.document(sink, letter, now) {
                 Ok(document) => {
                     // An earlier one with its ID goes, or a result that had to be tried again could overwrite its correction.
-                    if let Some(earlier) = latest.insert(document.id.clone(), nth) {
+                    let revision = document.revision();
+                    if let Some((earlier, its_revision)) = latest.insert(document.id.clone(), (nth, revision))
+                        && its_revision <= revision
+                    {
                         outcomes[earlier] = Some(Outcome::Delivered);
                     }
                     documents.push((nth, document));

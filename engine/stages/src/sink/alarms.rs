@@ -158,6 +158,13 @@ impl Alarms {
             || self.silences.until(&Scope::of(alert), now).is_some()
     }
 
+    /// Whether to tell of an alert that is past. It is over, so there is nothing to escalate.
+    pub(super) fn tells_of_past(&self, alert: &Alert, now: Timestamp) -> bool {
+        self.after == 0
+            && !self.is_past_alert(&alert.source, now)
+            && self.silences.until(&Scope::of(alert), now).is_none()
+    }
+
     /// Gives what is to be sent at once. `now` is its receive time. Of history, only what still fires at its end is sent.
     pub(super) fn on_alert(
         &mut self,

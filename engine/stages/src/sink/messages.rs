@@ -18,8 +18,8 @@ use crate::output::Outbox;
 pub(super) const MAX_SINGLE: usize = 5;
 const MAX_QUOTED: usize = 3;
 /// A summary's `message` dates so many of the alerts that were missed, which keeps it within what chats take.
-const MAX_DATED: usize = 10;
-const MAX_KEYS: usize = 1_000;
+pub(super) const MAX_DATED: usize = 10;
+pub(super) const MAX_KEYS: usize = 1_000;
 /// A Firing that is older, and whose Resolved is known, would tell a person of a danger that is over.
 const FRESH_MILLIS: i64 = 60_000;
 

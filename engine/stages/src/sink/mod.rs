@@ -3,7 +3,7 @@
 //! It takes each record as it comes, so a source that is stopped holds no other up. Its `inputs` give each event's
 //! type, and the `picker` says which are its own.
 //! `alarms` decides when alerts become `messages`, given people's `silences`; `overrides` lets a person's command come first;
-//! `heartbeat` shows life.
+//! `heartbeat` shows life. Of what late readings bring, `corrections` says which go on, and `past_alerts` makes summaries.
 //!
 //! With a `store`, events wait in the `queue` until `delivery` has got them there, in the order of `turns`. If it can't,
 //! `undelivered` tells a person.
@@ -12,11 +12,13 @@
 //! fire once, for the present. In a recording they fire between the records, each at its own time.
 
 mod alarms;
+mod corrections;
 mod delivery;
 mod heartbeat;
 mod inputs;
 mod messages;
 mod overrides;
+mod past_alerts;
 mod picker;
 mod queue;
 mod silences;
@@ -34,12 +36,14 @@ use swale_events::{Alert, Command, EventType, Reason, Timestamp};
 
 use self::alarms::Alarms;
 pub use self::alarms::Pasts;
+use self::corrections::Corrections;
 use self::delivery::Delivery;
 pub use self::delivery::{Failure, Outcome};
 use self::heartbeat::Heartbeat;
 use self::inputs::Content;
 use self::messages::{Message, Style};
 use self::overrides::Overrides;
+use self::past_alerts::PastAlerts;
 use self::picker::{Head, Picker};
 use self::queue::Entry;
 use self::store::Damage;
@@ -57,7 +61,11 @@ pub struct Sink {
     notifies: bool,
     takes_alerts: bool,
     style: Style,
+    corrections: Corrections,
     alarms: Alarms,
+    /// Home Assistant shows only the present.
+    takes_past_alerts: bool,
+    past_alerts: PastAlerts,
     overrides: Overrides,
     heartbeat: Option<Heartbeat>,
     has_store: bool,
@@ -90,7 +98,10 @@ impl Sink {
             notifies: parameters.destination.notifies(),
             takes_alerts: parameters.takes_alerts(),
             style: Style::of(&parameters.destination),
+            corrections: Corrections::of(parameters),
             alarms: Alarms::new(&stage.id, parameters),
+            takes_past_alerts: !matches!(parameters.destination, Destination::HomeAssistant { .. }),
+            past_alerts: PastAlerts::new(),
             overrides: Overrides::new(&parameters.devices),
             heartbeat: match parameters.destination {
                 Destination::Heartbeat { every, .. } => Some(Heartbeat::new(every.millis())),
@@ -121,6 +132,11 @@ impl Sink {
         let event_type = if self.alarms.next_due == Some(due) {
             for messages in self.alarms.take_due(now, self.end, &self.picker) {
                 self.send(messages, now, output);
+            }
+            EventType::Alert
+        } else if self.past_alerts.next_due() == Some(due) {
+            for summary in self.past_alerts.take_due(out) {
+                out.emit(Port::Main, None, summary);
             }
             EventType::Alert
         } else if let Some(heartbeat) = &mut self.heartbeat {
@@ -173,16 +189,22 @@ impl Sink {
         };
         let first = output.entries.len();
         if let Some(heartbeat) = &mut self.heartbeat {
-            if event_type == EventType::Measurement && self.picker.has_place(&decode(event)?) {
+            let is_life = |head: Head| self.picker.has_place(&head) && !head.is_correction();
+            if event_type == EventType::Measurement && is_life(decode(event)?) {
                 heartbeat.on_reading(now, self.wall_clock.unwrap_or(now));
             }
         } else if event_type == EventType::Alert {
             self.receive_alert(input, event, now, output)?;
         } else {
-            self.receive_other(event_type, event, now, output)?;
+            self.receive_other(input, event_type, event, now, output)?;
         }
         self.hold_back(event_type, first, output);
         Ok(())
+    }
+
+    fn input_start(&self, input: usize) -> Timestamp {
+        let (topic, _) = &self.inputs[input];
+        self.input_starts.get(&()).and_then(|starts| starts.get(topic)).copied().unwrap_or(Timestamp::MIN)
     }
 
     fn receive_alert(
@@ -194,20 +216,26 @@ impl Sink {
     ) -> Result<(), String> {
         let alert = Alert::from_event(event)?;
         let out = &mut Outbox { sender: &self.sender, now, output };
-        if self.notifies {
-            let (topic, _) = &self.inputs[input];
-            let start = self.input_starts.get(&()).and_then(|starts| starts.get(topic));
-            let is_history = out.is_history() || start.is_some_and(|start| now < *start);
+        let is_history = out.is_history() || now < self.input_start(input);
+        if self.notifies && !alert.past {
             let messages = self.alarms.on_alert(alert, (now, is_history), &self.picker);
             self.send(messages, now, output);
-        } else if self.picker.has_alert(alert) {
-            out.emit(Port::Main, alert.node_group_id.as_deref(), event.clone());
+            return Ok(());
+        }
+        let is_told = || self.takes_past_alerts && !is_history && self.alarms.tells_of_past(alert, now);
+        if !self.picker.has_alert(alert) || self.notifies && !is_told() {
+            return Ok(());
+        }
+        match self.style {
+            Style::OneByOne => out.emit(Port::Main, alert.node_group_id.as_deref(), event.clone()),
+            Style::Summaries | Style::SummariesOfMissed => self.past_alerts.add(alert, now),
         }
         Ok(())
     }
 
     fn receive_other(
         &mut self,
+        input: usize,
         event_type: EventType,
         event: &Rc<Event>,
         now: Timestamp,
@@ -215,7 +243,8 @@ impl Sink {
     ) -> Result<(), String> {
         let head: Head = decode(event)?;
         let is_past = self.notifies && head.source.as_ref().is_some_and(|id| self.alarms.is_past(id, now));
-        if is_past || !self.picker.has_place(&head) {
+        let is_unwanted = head.is_correction() && !self.corrections.passes(event, self.input_start(input));
+        if is_past || is_unwanted || !self.picker.has_place(&head) {
             return Ok(());
         }
         let out = &mut Outbox { sender: &self.sender, now, output };
@@ -304,6 +333,7 @@ impl Drive for Sink {
         if before.is_none_or(|before| before.is_far_ahead_of(now)) {
             self.watermarks.fill(Timestamp::MIN);
             self.alarms.rewind(now);
+            self.past_alerts.rewind(now);
             // An input that was added while the clock was far ahead would be history until that date.
             let mut starts = self.input_starts.get(&()).cloned().unwrap_or_default();
             if starts.values().any(|start| start.is_far_ahead_of(now)) {
@@ -342,12 +372,13 @@ impl Drive for Sink {
     fn awaited(&self) -> Option<Timestamp> {
         let beat = self.heartbeat.as_ref().and_then(|heartbeat| heartbeat.awaited);
         let expiry = self.overrides.next_due.filter(|due| *due <= self.end);
-        [self.alarms.next_due, expiry, beat].into_iter().flatten().min()
+        [self.alarms.next_due, self.past_alerts.next_due(), expiry, beat].into_iter().flatten().min()
     }
 
     fn parts(&mut self) -> Vec<&mut dyn Stored> {
         // Damaged entries are deleted first, since their keys may have new values.
-        let own: [&mut dyn Stored; 3] = [&mut self.damage, &mut self.input_starts, self.overrides.state()];
+        let own: [&mut dyn Stored; 4] =
+            [&mut self.damage, &mut self.input_starts, self.overrides.state(), self.past_alerts.state()];
         own.into_iter().chain(self.alarms.state()).chain(self.delivery.state()).collect()
     }
 

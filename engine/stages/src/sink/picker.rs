@@ -14,6 +14,13 @@ pub(super) struct Head {
     pub(super) source: Option<Name>,
     pub(super) node_group_id: Option<Name>,
     pub(super) node_id: Option<Name>,
+    revision: Option<u32>,
+}
+
+impl Head {
+    pub(super) fn is_correction(&self) -> bool {
+        self.revision > Some(0)
+    }
 }
 
 pub(super) struct Picker {

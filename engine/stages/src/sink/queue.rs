@@ -123,13 +123,16 @@ impl Entry {
         }
     }
 
-    /// None for what outdates nothing: a dead letter, a heartbeat, or an alert that has no end.
+    /// None for what outdates nothing: a dead letter, a heartbeat, or an alert that has no end or is past.
     pub(super) fn subject(&self) -> Option<&Subject> {
         let read = || {
             let subject: Subject = serde_json::from_slice(self.event.json()).ok()?;
             match self.event_type {
                 EventType::Measurement | EventType::Result => subject.name.is_some().then_some(subject),
-                EventType::Alert => (self.alert()?.state != AlertState::Occurred).then_some(subject),
+                EventType::Alert => {
+                    let alert = self.alert()?;
+                    (alert.state != AlertState::Occurred && !alert.past).then_some(subject)
+                }
                 // An override and an Actuator command the same device.
                 EventType::Command => Some(Subject { source: None, ..subject }),
                 EventType::DeadLetter => None,

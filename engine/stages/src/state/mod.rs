@@ -73,6 +73,7 @@ pub(crate) enum Tag {
     InputStarts = 45,
     /// No entry has it. It is that of a Sink's list of the entries that it could not read.
     Damaged = 46,
+    PastAlerts = 47,
     Counters = 50,
     Heard = 60,
     Retellings = 61,

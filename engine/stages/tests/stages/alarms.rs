@@ -353,3 +353,47 @@ fn an_alarm_sinks_state_of_format_1_opens() {
     let sent = messages(&mut Harness::restored(&stored, stored.inputs.len(), state), &after, 5..20);
     assert_eq!(story(&sent), ["5 c Firing", "12 a Firing", "17 d Firing"]);
 }
+
+/// The Firing and the Resolved of an episode that ended `days` ago, and comes to light at this second.
+fn past_episode(id: i64, days: i64, second: i64) -> [Value; 2] {
+    let end = T0 - days * 86_400_000 - id * 1_000;
+    [("Firing", end - 500), ("Resolved", end)].map(|(state, time)| {
+        let fields = json!({"id": id.to_string(), "past": true, "since": end - 500, "timestamp": time, "message": state});
+        with(alert("a", state, second), fields)
+    })
+}
+
+#[test]
+fn an_imports_past_alerts_are_one_message_that_leaves_the_live_alarm_of_their_key_alone() {
+    let mut events = vec![alert("a", "Firing", 0)];
+    events.extend((0..300).flat_map(|id| past_episode(id, 300, 5 + id / 100 * 30)));
+    let sent =
+        messages(&mut Harness::of_all_inputs(&stage(&format!("repeat: 100s, {MAIL}"))), &events, 0..220);
+    assert_eq!(story(&sent), ["2 a Firing", "102 a Firing", "110 a 300 Resolved", "202 a Firing"]);
+    let summary = &sent[2].1;
+    assert_eq!(json!([summary["past"], summary["keys"]]), json!([true, ["h/a"]]));
+    assert!(summary["missed"][299].as_str().unwrap().starts_with("Firing, from "));
+    assert!(summary["message"].as_str().unwrap().contains("; and 290 more, until "));
+}
+
+#[test]
+fn a_past_alert_goes_to_programs_as_it_is_and_is_never_escalated_or_shown_as_the_present() {
+    let events = past_episode(1, 0, 5);
+    for program in [&format!("repeat: 10s, {PROGRAM}"), "mongodb: {uriFrom: {name: db, key: uri}}"] {
+        assert_eq!(run(program, &events, 40), ["5 a Firing", "5 a Resolved"]);
+    }
+    // Alertmanager's store gives such a summary labels of its own.
+    assert_eq!(run("alertmanager: {url: 'http://manager'}", &events, 90), ["15 a 1 Resolved"]);
+    assert_eq!(run("mqtt: {homeAssistant: {}}", &events, 90), [""; 0]);
+    assert_eq!(run(&format!("after: 1s, {MAIL}"), &events, 90), [""; 0]);
+    assert_eq!(run(MAIL, &[&[silence("a", 0, 60)], &events[..]].concat(), 90), [""; 0]);
+}
+
+#[test]
+fn past_alerts_that_wait_in_format_1_are_told() {
+    let mut sink = Harness::of_all_inputs(&stage(MAIL));
+    messages(&mut sink, &past_episode(1, 0, 0), 0..2);
+    let (stage, state) = crate::state::stored("past-alerts", &sink.stage, &sink.store);
+    let mut sink = Harness::restored(&stage, stage.inputs.len(), state);
+    assert_eq!(story(&messages(&mut sink, &[], 2..20)), ["10 a 1 Resolved"]);
+}

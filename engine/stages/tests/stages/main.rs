@@ -24,6 +24,7 @@ mod rules;
 mod safe_defaults;
 mod sensor_check;
 mod sensors;
+mod sink_corrections;
 mod state;
 mod statistics;
 mod unaligned;

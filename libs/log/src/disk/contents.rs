@@ -45,11 +45,24 @@ pub(super) struct Catalogue {
     /// The commands before this offset came with a backup, and followers get none of them.
     #[serde(default)]
     pub(super) first_valid_command: i64,
+    /// By window or Formula: what it has computed, the present last.
+    #[serde(default)]
+    pub(super) computations: BTreeMap<Name, Vec<Computation>>,
+}
+
+/// A resource between two edits.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Computation {
+    pub(super) topic: Name,
+    pub(super) microservice_id: Name,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Topic {
     pub(super) content: Content,
+    /// The microservice IDs of a window's or a Formula's results, in the order in which they began.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) writers: Vec<Name>,
     /// Stored as its end, since a checkpoint leaves it empty.
     #[serde(rename = "end", serialize_with = "store_end", deserialize_with = "empty_at_end")]
     pub(super) tail: Batch,
@@ -119,6 +132,18 @@ impl Contents {
 
     pub fn set_content(&mut self, topic: &str, content: Content) {
         self.topic(topic).content = content;
+    }
+
+    /// Says what a window or a Formula computes from now on. Its chart shows what it computed before as former results.
+    pub fn set_computation(&mut self, resource: &str, topic: &str, microservice_id: &str) {
+        let writers = &mut self.topic(topic).writers;
+        if !writers.iter().any(|writer| writer == microservice_id) {
+            writers.push(microservice_id.into());
+        }
+        let present = Computation { topic: topic.into(), microservice_id: microservice_id.into() };
+        let all = self.catalogue.computations.entry(resource.into()).or_default();
+        all.retain(|computation| *computation != present);
+        all.push(present);
     }
 
     pub fn set_document(&mut self, name: &'static str, document: &impl Serialize) {

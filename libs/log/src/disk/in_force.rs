@@ -104,7 +104,10 @@ fn effect(topic: &str, payload: &[u8], now: Timestamp) -> Option<(Vec<u8>, bool)
             Response::Silence(silence) => (to_vec(&silence.scope), now < silence.until),
         },
         _ => {
-            let alert = parse::<Alert>(payload).filter(|alert| alert.state != AlertState::Occurred)?;
+            let alert = parse::<Alert>(payload)?;
+            if alert.past || alert.state == AlertState::Occurred {
+                return None;
+            }
             (to_vec(&alert.subject(topic == topics::HEALTH_ALERTS)), alert.state == AlertState::Firing)
         }
     };

@@ -23,6 +23,7 @@ mod retention;
 mod room;
 mod scan;
 mod series;
+mod settled;
 mod space;
 mod store;
 mod transactions;

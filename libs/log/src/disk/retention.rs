@@ -5,7 +5,7 @@ use std::time::Duration;
 use rusqlite::Connection;
 use swale_events::Timestamp;
 
-use super::series::HOUR;
+use super::series::{HOUR, pruning};
 use super::{Content, DiskError, in_force};
 
 /// How much a folder keeps.
@@ -58,9 +58,6 @@ impl Retention {
             }
         }
         connection.prepare_cached(&format!("DELETE FROM {EXPIRED}"))?.execute(limits)?;
-        let delete =
-            "DELETE FROM points WHERE series IN (SELECT id FROM series WHERE kind = 0) AND start < ?";
-        connection.execute(delete, [latest - HOUR])?;
-        Ok(())
+        pruning::expire_readings(connection, latest - HOUR, uptime - keep)
     }
 }

@@ -17,6 +17,16 @@ impl Store {
         times: &Range<Timestamp>,
         mut take: impl FnMut(&str, Timestamp, &[u8]) -> Result<(), E>,
     ) -> Result<Vec<String>, E> {
+        self.scan_with_offsets(topics, times, |topic, _, time, json| take(topic, time, json))
+    }
+
+    /// It may be called again, and then has the same records.
+    pub(super) fn scan_with_offsets<E: From<DiskError>>(
+        &self,
+        topics: &[String],
+        times: &Range<Timestamp>,
+        mut take: impl FnMut(&str, i64, Timestamp, &[u8]) -> Result<(), E>,
+    ) -> Result<Vec<String>, E> {
         let (mut lists, mut losses) = (Vec::new(), Vec::new());
         for topic in topics {
             let mut ends = Vec::new();
@@ -26,6 +36,10 @@ impl Store {
                 }
                 listed => listed?,
             }
+            // After the snapshot's transaction, the site may have stored what is in the snapshot's tail.
+            if let Some(tail) = self.contents.tail(topic) {
+                ends.retain(|end| *end <= tail.offsets().start);
+            }
             lists.push((topic, ends));
         }
         if !self.connection.is_autocommit() {
@@ -33,8 +47,9 @@ impl Store {
         }
         for (topic, ends) in lists {
             let mut take_all = |batch: &Batch| {
-                let mut wanted = batch.records().filter(|(time, _)| times.contains(time));
-                wanted.try_for_each(|(time, json)| take(topic, time, json))
+                let mut wanted =
+                    batch.offsets().zip(batch.records()).filter(|(_, (time, _))| times.contains(time));
+                wanted.try_for_each(|(offset, (time, json))| take(topic, offset, time, json))
             };
             let mut has_lost_some = false;
             for end in ends {

@@ -18,14 +18,17 @@ CREATE TABLE blocks (
 CREATE INDEX blocks_by_offset ON blocks (topic, next, latest, earliest);
 CREATE INDEX blocks_by_age ON blocks (tier, latest, uptime);
 
--- One key's values. An absent group or node is ''. `recent` has the last two events of a series of readings.
+-- One key's values. An absent group or node is ''. `recent` has the last two events of a series of readings,
+-- and the one with the latest timestamp.
 CREATE TABLE series (
     id INTEGER PRIMARY KEY, kind INTEGER NOT NULL, subject TEXT NOT NULL, node_group TEXT NOT NULL, node TEXT NOT NULL,
     unit TEXT, earliest INTEGER NOT NULL, latest INTEGER NOT NULL, recent BLOB NOT NULL,
     UNIQUE (kind, subject, node_group, node)
 );
 
--- The values of the hour from `start` that one checkpoint has added.
+-- The values of the hour from `start` that one checkpoint has added, with their corrections. `checkpoint` is the site's
+-- uptime plus the checkpoint's number; in format 1, the number alone. Where it is 0, `data` is the summary of the hour's
+-- values that were deleted before the other rows came.
 CREATE TABLE points (
     series INTEGER, start INTEGER, checkpoint INTEGER, data BLOB NOT NULL, PRIMARY KEY (series, start, checkpoint)
 ) WITHOUT ROWID;

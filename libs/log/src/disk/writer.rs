@@ -148,7 +148,7 @@ impl Writer {
         transaction.execute("DELETE FROM journal", [])?;
         for (name, topic) in catalogue.topics.iter().filter(|(_, topic)| !topic.tail.offsets().is_empty()) {
             blocks::write(&transaction, name, &topic.tail, Tier::of(topic.content), uptime)?;
-            series::write(&transaction, name, topic, checkpoints)?;
+            series::write(&transaction, name, topic, uptime + checkpoints)?;
         }
         write_document(
             &transaction,

@@ -1,6 +1,7 @@
 //! Writes with the bulk API, by `index` operations where overwriting is allowed, and by `create` where it isn't.
 
 mod errors;
+mod replacing;
 
 use std::io::ErrorKind;
 
@@ -10,11 +11,15 @@ use ureq::Agent;
 use ureq::http::{Method, Request, Response, StatusCode, header};
 
 use self::errors::Outcome;
+use crate::revisions;
 use crate::{Document, Login, Outage, Store, WriteOutcome, http};
 
 /// A server that finds a body too large may hang up before it has all been sent, and then its 413 is never read. A
 /// body up to this size fits the socket's buffers, so a hang-up has some other cause.
 const MAX_BUFFERED_BYTES: usize = 64 << 10;
+/// A document's version is this plus its revision, so that no lower revision overwrites it. It is above any that the
+/// server has counted up to by itself.
+const FIRST_VERSION: u64 = 1 << 32;
 
 /// An index, alias or data stream of Elasticsearch or OpenSearch.
 pub struct Elasticsearch {
@@ -24,6 +29,8 @@ pub struct Elasticsearch {
     authorization: Option<String>,
     /// Set once an overwrite has been forbidden. Asking beforehand would need a key that may read.
     is_append_only: bool,
+    /// Set once a search has been forbidden. Without one, a corrected reading stays beside its correction.
+    is_write_only: bool,
     /// Half of the last request that was too large.
     max_request_bytes: usize,
 }
@@ -38,6 +45,7 @@ struct Bulk {
 enum Item {
     Index(ItemResult),
     Create(ItemResult),
+    Delete(ItemResult),
 }
 
 #[derive(Deserialize)]
@@ -55,6 +63,7 @@ impl Elasticsearch {
             url: format!("{}/{index}", url.trim_end_matches('/')),
             authorization: login.authorization("ApiKey"),
             is_append_only: false,
+            is_write_only: false,
             max_request_bytes: usize::MAX,
         };
         if store.ask(Method::HEAD, "", "")?.status().is_success() {
@@ -68,7 +77,7 @@ impl Elasticsearch {
     }
 
     fn ask(&self, method: Method, path: &str, body: &str) -> Result<Response<String>, ureq::Error> {
-        let media_type = if method == Method::POST { "application/x-ndjson" } else { "application/json" };
+        let media_type = if path == "/_bulk" { "application/x-ndjson" } else { "application/json" };
         let mut request = Request::builder().method(method).uri([&self.url, path].concat());
         if let Some(authorization) = &self.authorization {
             request = request.header(header::AUTHORIZATION, authorization);
@@ -85,7 +94,8 @@ impl Elasticsearch {
             let action = if self.is_append_only {
                 json!({"create": {"_id": document.version_id()}})
             } else {
-                json!({"index": {"_id": document.id}})
+                let version = FIRST_VERSION + document.revision();
+                json!({"index": {"_id": document.id, "version": version, "version_type": "external_gte"}})
             };
             let mut stored = document.stored();
             stored.insert("@timestamp".into(), document.time.to_string().into());
@@ -116,11 +126,20 @@ impl Elasticsearch {
         }
     }
 
+    fn put(&mut self, documents: &[Document]) -> Result<Vec<WriteOutcome>, Outage> {
+        let mut outcomes = self.bulk(documents)?;
+        if !self.is_append_only && outcomes.iter().any(Outcome::forbids_overwriting) {
+            self.is_append_only = true;
+            outcomes = self.bulk(documents)?;
+        }
+        Ok(outcomes.iter().zip(documents).map(|(outcome, document)| self.fate(outcome, document)).collect())
+    }
+
     fn fate(&self, outcome: &Outcome, document: &Document) -> WriteOutcome {
         match outcome.status {
             status if status.is_success() => WriteOutcome::Written,
-            // It is a repeat.
-            StatusCode::CONFLICT if self.is_append_only => WriteOutcome::Written,
+            // It is a repeat, or has been corrected.
+            StatusCode::CONFLICT => WriteOutcome::Written,
             StatusCode::PAYLOAD_TOO_LARGE => WriteOutcome::Refused(outcome.explain()),
             _ if outcome.is_caused_by(document) => WriteOutcome::Refused(outcome.explain()),
             _ => WriteOutcome::Postponed(Outage::new(outcome.explain())),
@@ -130,12 +149,7 @@ impl Elasticsearch {
 
 impl Store for Elasticsearch {
     fn write(&mut self, documents: &[Document]) -> Result<Vec<WriteOutcome>, Outage> {
-        let mut outcomes = self.bulk(documents)?;
-        if !self.is_append_only && outcomes.iter().any(Outcome::forbids_overwriting) {
-            self.is_append_only = true;
-            outcomes = self.bulk(documents)?;
-        }
-        Ok(outcomes.iter().zip(documents).map(|(outcome, document)| self.fate(outcome, document)).collect())
+        revisions::write(self, documents)
     }
 }
 
@@ -154,7 +168,7 @@ fn outage_of(answer: &Response<String>) -> Outage {
 
 fn outcomes_of_items(answer: &str, count: usize) -> Result<Vec<Outcome>, Outage> {
     let bulk = serde_json::from_str::<Bulk>(answer).ok().filter(|bulk| bulk.items.len() == count);
-    let outcome = |(Item::Index(result) | Item::Create(result)): Item| Outcome {
+    let outcome = |(Item::Index(result) | Item::Create(result) | Item::Delete(result)): Item| Outcome {
         status: StatusCode::from_u16(result.status).unwrap_or(StatusCode::BAD_GATEWAY),
         error: result.error,
     };
@@ -177,6 +191,7 @@ fn mapping() -> Value {
         of("date", "@timestamp timestamp receivedAt since expiresAt"),
         of("double", "value expected score"),
         of("integer", "contributingNodes revision formatVersion"),
+        of("boolean", "past"),
         of("text", "message"),
     ]
     .into_iter()

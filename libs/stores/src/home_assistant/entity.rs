@@ -42,6 +42,9 @@ pub(super) struct Entity {
     version: u8,
     pub(super) key: Key,
     pub(super) time: Timestamp,
+    /// Whether it comes from a correction, which is no reason to announce an entity.
+    #[serde(skip)]
+    pub(super) is_correction: bool,
     /// When a number or a command becomes unavailable, or an alert that has no end goes off.
     pub(super) until: Option<Timestamp>,
     value: Value,
@@ -107,6 +110,7 @@ impl Entity {
                 sort,
             },
             time,
+            is_correction: document.is_correction(),
             until,
             value,
             available: document.quality().is_none_or(|quality| quality == "Good"),
@@ -124,6 +128,7 @@ impl Entity {
             version: VERSION,
             key: Key { subject: subject.into(), ..Key::default() },
             time: Timestamp(0),
+            is_correction: false,
             until: None,
             value: json!(if firing > 0 { "ON" } else { "OFF" }),
             available: true,

@@ -62,6 +62,7 @@ impl<'a> Session<'a> {
             match newest.get(&id).or(self.entities.get(&id).map(|(known, _)| known)) {
                 // A correction of an earlier window is not the present state.
                 Some(known) if known.time > entity.time && !known.time.is_far_ahead_of(Timestamp::now()) => {}
+                None if entity.is_correction => {}
                 None if self.entities.len() + newest.len() >= MAX_ENTITIES => {
                     outcomes.pop();
                     outcomes.push(WriteOutcome::Refused(format!(

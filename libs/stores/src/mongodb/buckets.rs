@@ -1,10 +1,10 @@
-use mongodb::bson::{DateTime, doc};
+use mongodb::bson::{Bson, DateTime, doc};
 
 use super::MongoDb;
 use crate::{Bucket, Outage, Query, TIMEOUT};
 
 impl MongoDb {
-    /// In order of key and time.
+    /// In order of key, computation and time.
     pub fn buckets(&self, query: &Query<'_>) -> Result<Vec<Bucket>, Outage> {
         let [from, until] = [query.from, query.until].map(|time| DateTime::from_millis(time.0));
         let mut wanted = doc! {"time": {"$gte": from, "$lt": until}};
@@ -16,22 +16,29 @@ impl MongoDb {
             wanted.insert("$or", keys.collect::<Vec<_>>());
         }
         let step = doc! {"$floor": {"$divide": ["$timestamp", query.step]}};
+        let computation = if query.by_computation { Bson::from("$microserviceId") } else { Bson::Null };
+        let is_withdrawn = doc! {"$eq": [{"$type": "$value"}, "missing"]};
+        let value = doc! {"$ifNull": ["$value", 0.0]};
         let stages = [
             doc! {"$match": wanted},
             doc! {"$group": {
-                "_id": {"group": "$nodeGroupId", "node": "$nodeId", "step": step},
+                "_id": {"group": "$nodeGroupId", "node": "$nodeId", "step": step,
+                    "computation": &computation, "isWithdrawn": &is_withdrawn},
+                "computation": {"$first": computation},
+                "isWithdrawn": {"$first": is_withdrawn},
+                "receivedAt": {"$max": "$receivedAt"},
                 "nodeGroupId": {"$first": "$nodeGroupId"},
                 "nodeId": {"$first": "$nodeId"},
                 "unit": {"$last": "$unit"},
                 "time": {"$max": "$timestamp"},
-                "value": {"$avg": "$value"},
-                "min": {"$min": "$value"},
-                "max": {"$max": "$value"},
+                "value": {"$avg": &value},
+                "min": {"$min": &value},
+                "max": {"$max": value},
                 "lower": {"$min": "$bounds.lower"},
                 "upper": {"$max": "$bounds.upper"},
                 "count": {"$sum": 1},
             }},
-            doc! {"$sort": {"nodeGroupId": 1, "nodeId": 1, "time": 1}},
+            doc! {"$sort": {"nodeGroupId": 1, "nodeId": 1, "computation": 1, "time": 1}},
             doc! {"$limit": query.most_buckets as i64},
         ];
         Ok(self

@@ -223,8 +223,9 @@ impl Delivery {
 
     fn lose(&mut self, numbers: &[u64], cause: &str, now: Timestamp) {
         let entries = self.take(numbers);
-        let alerts =
-            entries.iter().filter_map(Entry::alert).filter(|alert| is_worth_telling(alert, &self.sink));
+        // A webhook's `maxAge` drops past alerts, which is what it is for.
+        let alerts = entries.iter().filter_map(Entry::alert);
+        let alerts = alerts.filter(|alert| !alert.past && is_worth_telling(alert, &self.sink));
         if let [first, ..] = &Vec::from_iter(alerts.clone())[..] {
             let words = format!(
                 "has not delivered an alarm of {}, which is now a dead letter: {cause}",

@@ -5,9 +5,9 @@
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use swale_events::{Summary, Timestamp};
+use swale_events::{Effect, Summary, Timestamp};
 
-use super::fresh::Point;
+use super::hour::Point;
 use crate::disk::DiskError;
 use crate::disk::database::encode;
 
@@ -16,7 +16,8 @@ struct StoredPoint {
     millis: u32,
     value: f64,
     bounds: Option<(f32, f32)>,
-    replaces: bool,
+    /// Format 1 has a boolean here, whose bytes are those of the first two variants.
+    effect: Effect,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -30,11 +31,11 @@ struct StoredSummary {
 }
 
 pub(super) fn encode_points(points: &[Point]) -> Vec<u8> {
-    let stored = |&Point { millis, value, bounds, replaces }| StoredPoint {
+    let stored = |&Point { millis, value, bounds, effect }| StoredPoint {
         millis,
         value,
         bounds: bounds.map(narrow),
-        replaces,
+        effect,
     };
     let exact = points.iter().filter_map(|point| point.bounds).collect();
     encode_with_bounds(&points.iter().map(stored).collect::<Vec<_>>(), exact)
@@ -42,11 +43,11 @@ pub(super) fn encode_points(points: &[Point]) -> Vec<u8> {
 
 pub(super) fn decode_points(bytes: &[u8]) -> Result<Vec<Point>, DiskError> {
     let (stored, mut exact) = decode_with_bounds::<Vec<StoredPoint>>(bytes)?;
-    let point = |StoredPoint { millis, value, bounds, replaces }| Point {
+    let point = |StoredPoint { millis, value, bounds, effect }| Point {
         millis,
         value,
         bounds: bounds.map(|bounds| exact.next_for(bounds)),
-        replaces,
+        effect,
     };
     Ok(stored.into_iter().map(point).collect())
 }
@@ -107,7 +108,7 @@ mod tests {
             millis: 7,
             value: 101_325.4,
             bounds,
-            replaces: true,
+            effect: Effect::Replaces,
         });
         assert_eq!(decode_points(&without_checksum(encode_points(&points))).unwrap(), points);
         for summary in points.map(|point| point.summary(0)) {
@@ -119,7 +120,7 @@ mod tests {
     fn rows_without_the_exact_bounds_are_read() {
         let value = 35.5_f64.to_le_bytes();
         let bounds = [&[1][..], &35.1_f32.to_le_bytes(), &35.9_f32.to_le_bytes()].concat();
-        let point = Point { millis: 7, value: 35.5, bounds: Some((35.1, 35.9)), replaces: true };
+        let point = Point { millis: 7, value: 35.5, bounds: Some((35.1, 35.9)), effect: Effect::Replaces };
         assert_eq!(decode_points(&[&[1, 7][..], &value, &bounds, &[1]].concat()).unwrap(), [point]);
         let summary = [&[14, 1][..], &value, &value, &value, &bounds].concat();
         assert_eq!(decode_summary(&summary).unwrap(), point.summary(0));

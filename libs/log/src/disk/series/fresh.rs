@@ -4,21 +4,22 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use serde::Deserialize;
-use serde_bytes::{ByteBuf, Bytes};
-use swale_events::{Measurement, Name, Timestamp, Window};
+use swale_events::{Effect, Measurement, Name, Timestamp, Window};
 
-use super::{HOUR, start_of};
+use super::hour::Point;
+use super::last_events::LastEvents;
+use super::{HOUR, start_of, subject_of};
 use crate::disk::Content;
-use crate::history::Summary;
 
 /// The numbers are stored.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Kind {
     /// Its subject is a quantity.
     Readings = 0,
-    /// Its subject is a topic.
+    /// Its subject is a [computation's](subject_of).
     Results = 1,
-    /// Its subject is a microservice ID, and its values are the ends of windows without a quorum.
+    /// Its subject is a microservice ID, and its values are the ends of windows without a quorum. Or it has the subject of
+    /// results, and the timestamps of those that were withdrawn. A result with the same timestamp closes a gap.
     Gaps = 2,
 }
 
@@ -31,21 +32,13 @@ pub(super) struct Key {
     pub(super) node: Name,
 }
 
-/// One value of an hour.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Point {
-    /// Since the start of its hour.
-    pub(super) millis: u32,
-    pub(super) value: f64,
-    pub(super) bounds: Option<(f64, f64)>,
-    /// A closed window's result replaces an earlier one of the same time.
-    pub(super) replaces: bool,
-}
-
-impl Point {
-    pub(super) fn summary(&self, hour: i64) -> Summary {
-        Summary::of(Timestamp(hour + i64::from(self.millis)), self.value, self.bounds)
-    }
+/// A topic, and what it holds.
+#[derive(Clone, Copy)]
+pub(super) struct Origin<'a> {
+    pub(super) topic: &'a str,
+    pub(super) content: Content,
+    /// The microservice IDs of its results, in the order in which they began.
+    pub(super) writers: &'a [Name],
 }
 
 /// What a tail adds to one series.
@@ -55,8 +48,8 @@ pub(super) struct Fresh<'a> {
     pub(super) times: (i64, i64),
     /// By the start of their hour, in the order of the log.
     pub(super) hours: BTreeMap<i64, Vec<Point>>,
-    /// The last two events.
-    recent: [&'a [u8]; 2],
+    /// Only of readings.
+    pub(super) last_events: LastEvents<'a>,
 }
 
 #[derive(Deserialize)]
@@ -68,21 +61,38 @@ struct Notice {
     window: Window,
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Signature {
+    microservice_id: Name,
+}
+
 impl Default for Fresh<'_> {
     fn default() -> Self {
-        Self { unit: None, times: (i64::MAX, i64::MIN), hours: BTreeMap::new(), recent: [&[]; 2] }
+        let last_events = LastEvents::default();
+        Self { unit: None, times: (i64::MAX, i64::MIN), hours: BTreeMap::new(), last_events }
+    }
+}
+
+impl Origin<'_> {
+    fn subject_of_result(&self, json: &[u8]) -> Name {
+        if self.writers.len() > 1
+            && let Ok(Signature { microservice_id }) = serde_json::from_slice(json)
+        {
+            return subject_of(self.topic, self.writers, &microservice_id);
+        }
+        self.topic.into()
     }
 }
 
 impl<'a> Fresh<'a> {
     pub(super) fn of(
-        topic: &str,
-        content: Content,
+        origin: Origin<'_>,
         records: impl Iterator<Item = (Timestamp, &'a [u8])>,
         is_wanted: impl Fn(&Key) -> bool,
     ) -> HashMap<Key, Self> {
         let mut all = HashMap::<Key, Self>::default();
-        let kind = match content {
+        let kind = match origin.content {
             Content::Measurements => Kind::Readings,
             Content::Results => Kind::Results,
             Content::Notices => Kind::Gaps,
@@ -92,37 +102,43 @@ impl<'a> Fresh<'a> {
             let Some(mut event) = read(kind, json) else { continue };
             let key = Key {
                 kind,
-                subject: if kind == Kind::Results { topic.into() } else { std::mem::take(&mut event.name) },
+                subject: match kind {
+                    Kind::Results => origin.subject_of_result(json),
+                    Kind::Readings | Kind::Gaps => std::mem::take(&mut event.name),
+                },
                 group: event.node_group_id.take().unwrap_or_default(),
                 node: event.node_id.take().unwrap_or_default(),
             };
-            if is_wanted(&key) {
-                all.entry(key).or_default().add(event, if kind == Kind::Readings { json } else { &[] });
+            if !is_wanted(&key) {
+                continue;
             }
+            if kind == Kind::Results && event.effect().is_some_and(Effect::is_withdrawal) {
+                let gap = Measurement { timestamp: event.timestamp, ..Measurement::default() };
+                all.entry(Key { kind: Kind::Gaps, ..key.clone() }).or_default().add(gap);
+            }
+            let fresh = all.entry(key).or_default();
+            if kind == Kind::Readings {
+                fresh.last_events.add(&event, json);
+            }
+            fresh.add(event);
         }
         all
     }
 
-    fn add(&mut self, event: Measurement, json: &'a [u8]) {
-        let (time, hour) = (event.timestamp.0, start_of(event.timestamp.0, HOUR));
-        self.recent = [self.recent[1], json];
+    fn add(&mut self, event: Measurement) {
+        let time = event.timestamp.0;
         self.times = (self.times.0.min(time), self.times.1.max(time));
-        if event.quality.is_good() {
+        let Some(effect) = event.effect() else { return };
+        if !effect.is_withdrawal() {
             self.unit = event.unit;
-            self.hours.entry(hour).or_default().push(Point {
-                millis: (time - hour) as u32,
-                value: event.value,
-                bounds: event.bounds.map(|bounds| (bounds.lower, bounds.upper)),
-                replaces: event.window.is_some_and(|window| window.end == event.timestamp),
-            });
         }
-    }
-
-    /// The last two events, of the `stored` ones and its own.
-    pub(super) fn recent_after<'b>(&'b self, stored: &'b [ByteBuf]) -> Vec<&'b Bytes> {
-        let all = stored.iter().map(|json| &json[..]).chain(self.recent).filter(|json| !json.is_empty());
-        let mut all: Vec<_> = all.map(Bytes::new).collect();
-        all.split_off(all.len().saturating_sub(2))
+        let hour = start_of(time, HOUR);
+        self.hours.entry(hour).or_default().push(Point {
+            millis: (time - hour) as u32,
+            value: event.value,
+            bounds: event.bounds.map(|bounds| (bounds.lower, bounds.upper)),
+            effect,
+        });
     }
 }
 

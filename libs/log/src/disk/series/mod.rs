@@ -2,14 +2,19 @@
 
 mod encoding;
 mod fresh;
+mod hour;
+mod last_events;
+mod line;
 pub(super) mod pruning;
 mod query;
 mod stored;
+#[cfg(test)]
+mod tests;
 
-use rusqlite::{Connection, params};
+use rusqlite::Connection;
+use swale_events::Name;
 
-use self::encoding::{encode_points, encode_summary};
-use self::fresh::Fresh;
+use self::fresh::{Fresh, Origin};
 use self::stored::Stored;
 use super::DiskError;
 use super::contents::Topic;
@@ -21,7 +26,17 @@ fn start_of(time: i64, width: i64) -> i64 {
     time - time.rem_euclid(width)
 }
 
-/// Adds the values in a topic's tail.
+/// What the series of one computation's results are stored under. A Formula keeps its topic through edits, so only the
+/// first of a topic's `writers` goes by that alone.
+fn subject_of(topic: &str, writers: &[Name], microservice_id: &str) -> Name {
+    if writers.iter().skip(1).any(|writer| writer == microservice_id) {
+        format!("{topic} {microservice_id}").into()
+    } else {
+        topic.into()
+    }
+}
+
+/// Adds the values in a topic's tail. `checkpoint` is about the site's uptime, and greater than any before it.
 pub(super) fn write(
     connection: &Connection,
     name: &str,
@@ -30,27 +45,13 @@ pub(super) fn write(
 ) -> Result<(), DiskError> {
     // The series are looked up in the order of their index, and written in the order of their rows. In any other order,
     // thousands of series would each read and write the same pages again.
-    let mut all = Vec::from_iter(Fresh::of(name, topic.content, topic.tail.records(), |_| true));
+    let origin = Origin { topic: name, content: topic.content, writers: &topic.writers };
+    let mut all = Vec::from_iter(Fresh::of(origin, topic.tail.records(), |_| true));
     all.sort_unstable_by(|(one, _), (other, _)| one.cmp(other));
     let mut found = Vec::with_capacity(all.len());
     for (key, fresh) in &all {
         found.push((Stored::find(connection, key)?, key, fresh));
     }
     found.sort_by_key(|(stored, ..)| stored.id);
-
-    let mut insert_points = connection.prepare_cached("INSERT INTO points VALUES (?, ?, ?, ?)")?;
-    let mut upsert_summary = connection.prepare_cached(
-        "INSERT INTO summaries VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET data = ?4",
-    )?;
-    for (stored, key, fresh) in found {
-        let summaries = stored.summaries_with(fresh)?;
-        let id = stored.write_row(key, fresh)?;
-        for (start, points) in &fresh.hours {
-            insert_points.execute(params![id, start, checkpoint, encode_points(points)])?;
-        }
-        for ((width, start), summary) in summaries {
-            upsert_summary.execute(params![id, width / HOUR, start, encode_summary(&summary)])?;
-        }
-    }
-    Ok(())
+    found.into_iter().try_for_each(|(stored, key, fresh)| stored.write(key, fresh, checkpoint))
 }

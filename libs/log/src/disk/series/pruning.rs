@@ -53,6 +53,19 @@ pub(in crate::disk) fn delete_series(connection: &Connection, id: i64) -> Result
     Ok(())
 }
 
+/// Deletes the readings of the hours that start `before` a time, unless they got one since the site's uptime was
+/// `written_before`, as by an import. An hour goes whole, so that its summary can stand in for it.
+pub(in crate::disk) fn expire_readings(
+    connection: &Connection,
+    before: i64,
+    written_before: i64,
+) -> Result<(), DiskError> {
+    let delete = "DELETE FROM points AS old WHERE series IN (SELECT id FROM series WHERE kind = 0) AND start < ?
+         AND NOT EXISTS (SELECT 1 FROM points WHERE series = old.series AND start = old.start AND checkpoint >= ?)";
+    connection.execute(delete, [before, written_before])?;
+    Ok(())
+}
+
 /// A tier's rows, oldest first. No index has that order, so finding them looks at each series.
 pub(in crate::disk) struct OldestRows<'a> {
     connection: &'a Connection,

@@ -1,46 +1,83 @@
 //! From the series and the tails to a chart.
 
-use std::collections::BTreeSet;
-use std::ops::Range;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use rusqlite::{Connection, params};
 use serde_bytes::ByteBuf;
 use swale_events::{Name, Timestamp, topics};
 
-use super::fresh::{Fresh, Key, Kind};
-use super::stored::{Stored, Summaries};
-use super::{DAY, HOUR, start_of};
+use super::fresh::{Fresh, Key, Kind, Origin};
+use super::line::Line;
+use super::subject_of;
 use crate::LogError;
-use crate::disk::contents::Catalogue;
+use crate::disk::contents::{Catalogue, Computation};
 use crate::disk::database::decode;
 use crate::disk::store::read_document;
 use crate::disk::{Batch, Content, DiskError, DiskLog};
-use crate::history::{History, Series, SeriesQuery, Subject, Summary};
+use crate::history::{History, Series, SeriesQuery, Subject};
 
-/// Where the values of one kind and subject are.
-struct Source<'a> {
-    kind: Kind,
-    subject: &'a str,
-    topic: &'a str,
+/// A chart shows the results from before so many edits.
+const MAX_FORMER: usize = 16;
+
+/// A copy of a topic's tail.
+struct Tail {
     content: Content,
-    tail: Batch,
+    writers: Vec<Name>,
+    records: Batch,
+}
+
+/// The series that make up a chart, each as its kind and subject.
+struct Sources {
+    values: (Kind, Name),
+    gaps: Vec<(Kind, Name)>,
+    /// The latest first.
+    former: Vec<(Kind, Name)>,
+    /// By topic.
+    tails: BTreeMap<Name, Tail>,
+}
+
+impl DiskLog {
+    fn sources(&self, subject: Subject<'_>) -> Sources {
+        let shared = self.lock();
+        let catalogue = &shared.contents.catalogue;
+        let mut tails = BTreeMap::new();
+        let mut copy_tail = |name: &str, content| {
+            let topic = catalogue.topics.get(name);
+            let tail = tails.entry(Name::from(name)).or_insert_with(|| Tail {
+                content,
+                writers: topic.map(|topic| topic.writers.clone()).unwrap_or_default(),
+                records: topic.map(|topic| topic.tail.clone()).unwrap_or_default(),
+            });
+            tail.writers.clone()
+        };
+        match subject {
+            Subject::Quantity(name) => {
+                copy_tail(topics::MEASUREMENTS, Content::Measurements);
+                Sources { values: (Kind::Readings, name.into()), gaps: Vec::new(), former: Vec::new(), tails }
+            }
+            Subject::Results { resource, topic, microservice_id } => {
+                copy_tail(topics::NOTICES, Content::Notices);
+                let present = subject_of(topic, &copy_tail(topic, Content::Results), microservice_id);
+                let mut former = Vec::new();
+                let computations = catalogue.computations.get(resource).into_iter().flatten();
+                for Computation { topic, microservice_id } in computations.rev().take(MAX_FORMER + 1) {
+                    let subject = subject_of(topic, &copy_tail(topic, Content::Results), microservice_id);
+                    if subject != present {
+                        former.push((Kind::Results, subject));
+                    }
+                }
+                let gaps = vec![(Kind::Gaps, microservice_id.into()), (Kind::Gaps, present.clone())];
+                Sources { values: (Kind::Results, present), gaps, former, tails }
+            }
+        }
+    }
 }
 
 impl History for DiskLog {
     fn series(&self, query: &SeriesQuery<'_>, each: &mut dyn FnMut(Series)) -> Result<usize, LogError> {
-        let source =
-            |kind, subject, topic, content| Source { kind, subject, topic, content, tail: self.tail(topic) };
         // The tails are copied first, so a checkpoint in between can only have stored some of them.
-        let sources = match query.subject {
-            Subject::Quantity(name) => {
-                vec![source(Kind::Readings, name, topics::MEASUREMENTS, Content::Measurements)]
-            }
-            Subject::Results { topic, microservice_id } => vec![
-                source(Kind::Results, topic, topic, Content::Results),
-                source(Kind::Gaps, microservice_id, topics::NOTICES, Content::Notices),
-            ],
-        };
+        let sources = self.sources(query.subject);
         Ok(self.with_connection(|connection| answer(connection, &sources, query, each))?)
     }
 
@@ -50,10 +87,8 @@ impl History for DiskLog {
             self.with_connection(|connection| Ok(connection.query_row(select, [], |row| row.get(0))?))?;
         let of_tail = || {
             let tail = self.tail(topics::MEASUREMENTS);
-            Fresh::of("", Content::Measurements, tail.records(), |_| true)
-                .values()
-                .map(|fresh| fresh.times.0)
-                .min()
+            let origin = Origin { topic: topics::MEASUREMENTS, content: Content::Measurements, writers: &[] };
+            Fresh::of(origin, tail.records(), |_| true).values().map(|fresh| fresh.times.0).min()
         };
         Ok(stored.or_else(of_tail).map(Timestamp))
     }
@@ -70,109 +105,63 @@ impl History for DiskLog {
 
 fn answer(
     connection: &Connection,
-    sources: &[Source<'_>],
+    sources: &Sources,
     query: &SeriesQuery<'_>,
     each: &mut dyn FnMut(Series),
 ) -> Result<usize, DiskError> {
     let present = |name: &Name| Some(name.clone()).filter(|name| !name.is_empty());
     let start_of = |group: &Name, node: &Name| (query.start_of)(&(present(group), present(node)));
+    let all = || [&sources.values].into_iter().chain(&sources.gaps).chain(&sources.former);
+
     let catalogue: Catalogue = read_document(connection, "log")?;
-    let (mut fresh, mut keys) = (HashMap::default(), BTreeSet::<(Name, Name)>::new());
-    for Source { kind, subject, topic, content, tail } in sources {
-        let stored_until = catalogue.topics.get(*topic).map_or(0, |topic| topic.tail.offsets().end);
-        let is_wanted = |key: &Key| key.subject == subject && start_of(&key.group, &key.node).is_some();
-        fresh.extend(Fresh::of(topic, *content, tail.records_from(stored_until), is_wanted));
-        let mut select = connection.prepare_cached(
-            "SELECT node_group, node FROM series WHERE kind = ? AND subject = ? AND latest >= ?",
-        )?;
-        let mut rows = select.query(params![*kind as u8, subject, query.from.0])?;
+    let mut fresh = HashMap::default();
+    for (topic, Tail { content, writers, records }) in &sources.tails {
+        let stored_until = catalogue.topics.get(topic).map_or(0, |topic| topic.tail.offsets().end);
+        let is_wanted = |key: &Key| {
+            all().any(|(_, subject)| key.subject == subject) && start_of(&key.group, &key.node).is_some()
+        };
+        let origin = Origin { topic, content: *content, writers };
+        fresh.extend(Fresh::of(origin, records.records_from(stored_until), is_wanted));
+    }
+
+    let mut keys = BTreeSet::from_iter(fresh.keys().map(|key| (key.group.clone(), key.node.clone())));
+    let mut select = connection.prepare_cached(
+        "SELECT node_group, node FROM series WHERE kind = ? AND subject = ? AND latest >= ?",
+    )?;
+    for (kind, subject) in all() {
+        let mut rows = select.query(params![*kind as u8, &**subject, query.from.0])?;
         while let Some(row) = rows.next()? {
             let (group, node) = (row.get::<_, String>(0)?.into(), row.get::<_, String>(1)?.into());
             keys.extend(start_of(&group, &node).map(|_| (group, node)));
         }
     }
-    keys.extend(fresh.keys().map(|key| (key.group.clone(), key.node.clone())));
+
+    let none = Fresh::default();
     for (group, node) in keys.iter().take(query.max_series) {
-        let from = start_of(group, node).unwrap_or(query.from);
-        let mut series = Series { group: present(group), node: present(node), ..Series::default() };
-        for source in sources {
-            let key = Key {
-                kind: source.kind,
-                subject: source.subject.into(),
-                group: group.clone(),
-                node: node.clone(),
-            };
-            let (stored, none) = (Stored::find(connection, &key)?, Fresh::default());
-            let fresh = fresh.get(&key).unwrap_or(&none);
-            let mut line = Line {
-                newer: stored.summaries_with(fresh)?,
-                stored: &stored,
-                fresh,
-                step: query.step,
-                steps: Vec::new(),
-            };
-            line.add(from.0..query.to.0, [DAY, HOUR].into_iter().find(|width| *width <= query.step))?;
-            if source.kind == Kind::Gaps {
-                let is_corrected = |time: &Timestamp| {
-                    series.summaries.binary_search_by_key(time, |summary| summary.time).is_ok()
-                };
-                series.gaps =
-                    line.steps.iter().map(|gap| gap.time).filter(|time| !is_corrected(time)).collect();
-            } else {
-                (series.summaries, series.unit) = (line.steps, fresh.unit.clone().or(stored.unit.clone()));
-            }
+        let times = start_of(group, node).unwrap_or(query.from)..query.to;
+        let line = |(kind, subject): &(Kind, Name)| {
+            let key = Key { kind: *kind, subject: subject.clone(), group: group.clone(), node: node.clone() };
+            Line::find(connection, &key, fresh.get(&key).unwrap_or(&none))
+        };
+        let values = line(&sources.values)?;
+        let mut series = Series {
+            group: present(group),
+            node: present(node),
+            unit: values.unit(),
+            summaries: values.in_steps(&times, query.step)?,
+            ..Series::default()
+        };
+        for gaps in &sources.gaps {
+            series.gaps.extend(line(gaps)?.gaps_in(&values, &times, query.step)?);
+        }
+        series.gaps.sort_unstable();
+        series.gaps.dedup_by_key(|gap| gap.0.div_euclid(query.step));
+        for former in &sources.former {
+            let former = line(former)?;
+            series.fill_holes(former.in_steps(&times, query.step)?, &times, query.step);
+            series.unit = series.unit.or(former.unit());
         }
         each(series);
     }
     Ok(keys.len())
-}
-
-/// Sums up one series in steps.
-struct Line<'a> {
-    stored: &'a Stored<'a>,
-    fresh: &'a Fresh<'a>,
-    newer: Summaries,
-    step: i64,
-    steps: Vec<Summary>,
-}
-
-impl Line<'_> {
-    /// Takes the summaries of `width` that lie wholly within `times`, and finer ones for the rest.
-    fn add(&mut self, times: Range<i64>, width: Option<i64>) -> Result<(), DiskError> {
-        let Some(width) = width else { return self.add_points(times) };
-        let (whole, finer) = (
-            start_of(times.start + width - 1, width)..start_of(times.end, width),
-            (width == DAY).then_some(HOUR),
-        );
-        if whole.is_empty() {
-            return self.add(times, finer);
-        }
-        self.add(times.start..whole.start, finer)?;
-        self.stored
-            .summaries(width, whole.clone(), &self.newer)?
-            .into_values()
-            .for_each(|summary| self.push(summary));
-        self.add(whole.end..times.end, finer)
-    }
-
-    /// Where an hour's values have been deleted, its summary stands in for them.
-    fn add_points(&mut self, times: Range<i64>) -> Result<(), DiskError> {
-        for (hour, summary) in
-            self.stored.summaries(HOUR, start_of(times.start, HOUR)..times.end, &self.newer)?
-        {
-            let points = self.stored.points(hour, self.fresh)?;
-            let stand_in = (points.len() < summary.count as usize).then_some(summary);
-            let values = points.iter().filter(|_| stand_in.is_none()).map(|point| point.summary(hour));
-            values.chain(stand_in).filter(|one| times.contains(&one.time.0)).for_each(|one| self.push(one));
-        }
-        Ok(())
-    }
-
-    fn push(&mut self, summary: Summary) {
-        let start = start_of(summary.time.0, self.step);
-        match self.steps.last_mut().filter(|last| last.time.0 >= start) {
-            Some(last) => *last = last.merge(summary),
-            None => self.steps.push(summary),
-        }
-    }
 }

@@ -3,26 +3,39 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use rusqlite::{Connection, params};
+use rusqlite::{Connection, ToSql, params};
 use serde_bytes::ByteBuf;
-use swale_events::Name;
+use swale_events::{Effect, Name};
 
-use super::encoding::{decode_points, decode_summary};
-use super::fresh::{Fresh, Key, Point};
+use super::encoding::{decode_points, decode_summary, encode_points, encode_summary};
+use super::fresh::{Fresh, Key};
+use super::hour::{Hour, Point};
 use super::{DAY, HOUR, start_of};
 use crate::disk::DiskError;
 use crate::disk::database::{checked, decode, encode};
 use crate::history::Summary;
 
-/// By width and start.
-pub(super) type Summaries = BTreeMap<(i64, i64), Summary>;
+/// In the column `checkpoint` of `points`, it marks the row that has the summary of an hour's deleted values.
+const DELETED: i64 = 0;
+/// An hour with more values is not searched for repeats, or a device whose clock stands still would have each
+/// checkpoint read all that it has ever sent.
+const MAX_SEARCHED: u32 = 100_000;
+
+/// What a tail's values change in one series.
+#[derive(Default)]
+pub(super) struct Changes {
+    /// By width and start. None where every value is withdrawn.
+    summaries: BTreeMap<(i64, i64), Option<Summary>>,
+    /// By their start, the hours that get values after theirs were deleted, each with the summary of those.
+    reopened: BTreeMap<i64, Summary>,
+}
 
 pub(super) struct Stored<'a> {
     connection: &'a Connection,
     /// None if no checkpoint has had a value of it.
     pub(super) id: Option<i64>,
     pub(super) unit: Option<Name>,
-    pub(super) recent: Vec<ByteBuf>,
+    recent: Vec<ByteBuf>,
 }
 
 impl<'a> Stored<'a> {
@@ -38,9 +51,39 @@ impl<'a> Stored<'a> {
         Ok(Self { connection, id: row.get(0)?, unit, recent: decode(row, 2)? })
     }
 
+    /// Adds `fresh` to the series. `checkpoint` is greater than any before it.
+    pub(super) fn write(&self, key: &Key, fresh: &Fresh<'_>, checkpoint: i64) -> Result<(), DiskError> {
+        let changes = self.changes_by(fresh)?;
+        let id = self.write_row(key, fresh)?;
+        let run = |statement: &str, values: &[&dyn ToSql]| {
+            self.connection.prepare_cached(statement)?.execute(values)
+        };
+        let insert_points = "INSERT INTO points VALUES (?, ?, ?, ?)";
+        for (start, deleted) in &changes.reopened {
+            run("DELETE FROM points WHERE series = ? AND start = ?", params![id, start])?;
+            run(insert_points, params![id, start, DELETED, encode_summary(deleted)])?;
+        }
+        for (start, points) in &fresh.hours {
+            run(insert_points, params![id, start, checkpoint, encode_points(points)])?;
+        }
+        for ((width, start), summary) in changes.summaries {
+            match summary {
+                Some(summary) => run(
+                    "INSERT INTO summaries VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET data = ?4",
+                    params![id, width / HOUR, start, encode_summary(&summary)],
+                )?,
+                None => run(
+                    "DELETE FROM summaries WHERE series = ? AND hours = ? AND start = ?",
+                    params![id, width / HOUR, start],
+                )?,
+            };
+        }
+        Ok(())
+    }
+
     /// Adds the series to its table, or brings its row up to date. Gives its ID.
-    pub(super) fn write_row(&self, key: &Key, fresh: &Fresh<'_>) -> Result<i64, DiskError> {
-        let recent = encode(&fresh.recent_after(&self.recent));
+    fn write_row(&self, key: &Key, fresh: &Fresh<'_>) -> Result<i64, DiskError> {
+        let recent = encode(&fresh.last_events.after(&self.recent));
         let unit = fresh.unit.as_deref();
         let (earliest, latest) = fresh.times;
         if let Some(id) = self.id {
@@ -66,69 +109,126 @@ impl<'a> Stored<'a> {
         ])?)
     }
 
-    /// The summaries of this `width` that start within `starts`, by their starts. `newer` ones replace the stored.
+    /// The summaries of this `width` that start within `starts`, by their starts, as they are after `changes`.
     pub(super) fn summaries(
         &self,
         width: i64,
         starts: Range<i64>,
-        newer: &Summaries,
+        changes: &Changes,
     ) -> Result<BTreeMap<i64, Summary>, DiskError> {
         let mut select = self.connection.prepare_cached(
             "SELECT start, data FROM summaries WHERE series = ? AND hours = ? AND start >= ? AND start < ?",
         )?;
-        let rows = select
-            .query_and_then(params![self.id, width / HOUR, starts.start, starts.end], |row| {
-                Ok((row.get(0)?, decode_summary(checked(row, 1)?)?))
-            })?;
-        let newer = newer.range((width, starts.start)..(width, starts.end.max(starts.start)));
-        rows.chain(newer.map(|((_, start), summary)| Ok((*start, *summary)))).collect()
-    }
-
-    /// The values of one hour in order of time, without those that were replaced.
-    pub(super) fn points(&self, hour: i64, fresh: &Fresh<'_>) -> Result<Vec<Point>, DiskError> {
-        let mut select = self
-            .connection
-            .prepare_cached("SELECT data FROM points WHERE series = ? AND start = ? ORDER BY checkpoint")?;
-        let (mut rows, mut points) = (select.query(params![self.id, hour])?, Vec::<Point>::new());
+        let mut summaries = BTreeMap::new();
+        let mut rows = select.query(params![self.id, width / HOUR, starts.start, starts.end])?;
         while let Some(row) = rows.next()? {
-            points.extend(decode_points(checked(row, 0)?)?);
+            summaries.insert(row.get(0)?, decode_summary(checked(row, 1)?)?);
         }
-        points.extend(fresh.hours.get(&hour).into_iter().flatten());
-        points.sort_by_key(|point| point.millis);
-        points.dedup_by(|later, earlier| {
-            let replaces = later.replaces && later.millis == earlier.millis;
-            *earlier = if replaces { *later } else { *earlier };
-            replaces
-        });
-        Ok(points)
+        let changed = changes.summaries.range((width, starts.start)..(width, starts.end.max(starts.start)));
+        for (&(_, start), summary) in changed {
+            set(&mut summaries, start, *summary);
+        }
+        Ok(summaries)
     }
 
-    /// The summaries that `fresh` changes.
-    pub(super) fn summaries_with(&self, fresh: &Fresh<'_>) -> Result<Summaries, DiskError> {
-        let mut changed = Summaries::new();
+    /// The values of one hour, stored and `fresh`, in order of time. `summary` is the hour's, as it is after `changes`.
+    pub(super) fn values(
+        &self,
+        start: i64,
+        summary: Summary,
+        fresh: &Fresh<'_>,
+        changes: &Changes,
+    ) -> Result<Vec<Summary>, DiskError> {
+        let stored = match changes.reopened.get(&start) {
+            Some(deleted) => Hour::new(start, Some(*deleted), Vec::new()),
+            None => self.hour(start)?,
+        };
+        let values = stored.with(fresh.hours.get(&start).map_or(&[], Vec::as_slice)).values();
+        let count: u64 = values.iter().map(|value| u64::from(value.count)).sum();
+        Ok(if count < u64::from(summary.count) { vec![summary] } else { values })
+    }
+
+    fn hour(&self, start: i64) -> Result<Hour, DiskError> {
+        let mut select = self.connection.prepare_cached(
+            "SELECT checkpoint, data FROM points WHERE series = ? AND start = ? ORDER BY checkpoint",
+        )?;
+        let mut rows = select.query(params![self.id, start])?;
+        let mut deleted = None;
+        let mut points = Vec::new();
+        while let Some(row) = rows.next()? {
+            match row.get(0)? {
+                DELETED => deleted = Some(decode_summary(checked(row, 1)?)?),
+                _ => points.extend(decode_points(checked(row, 1)?)?),
+            }
+        }
+        Ok(Hour::new(start, deleted, points))
+    }
+
+    pub(super) fn changes_by(&self, fresh: &Fresh<'_>) -> Result<Changes, DiskError> {
+        let mut changes = Changes::default();
         let hours: Vec<_> = fresh.hours.iter().collect();
         for hours in hours.chunk_by(|one, next| start_of(*one.0, DAY) == start_of(*next.0, DAY)) {
             let day = start_of(*hours[0].0, DAY);
-            let mut of_day = self.summaries(HOUR, day..day + DAY, &Summaries::new())?;
-            for &(&hour, points) in hours {
-                let (mut summary, mut may_replace) = (of_day.get(&hour).copied(), false);
-                for point in points {
-                    let one = point.summary(hour);
-                    may_replace |= point.replaces && summary.is_some_and(|before| one.time <= before.time);
-                    summary = Some(summary.map_or(one, |before| before.merge(one)));
-                }
-                if may_replace {
-                    summary = self
-                        .points(hour, fresh)?
-                        .iter()
-                        .map(|point| point.summary(hour))
-                        .reduce(Summary::merge);
-                }
-                of_day.extend(summary.map(|summary| (hour, summary)));
-                changed.extend(summary.map(|summary| ((HOUR, hour), summary)));
+            let mut of_day = self.summaries(HOUR, day..day + DAY, &Changes::default())?;
+            let pruned_day = self.day_without_its_hours(day, &of_day)?;
+            for &(&start, points) in hours {
+                let summary = self.hour_with(start, of_day.get(&start).copied(), points, &mut changes)?;
+                set(&mut of_day, start, summary);
+                changes.summaries.insert((HOUR, start), summary);
             }
-            changed.extend(of_day.into_values().reduce(Summary::merge).map(|summary| ((DAY, day), summary)));
+            let summary = of_day.into_values().reduce(Summary::merge);
+            let is_corrected_to_its_end = |whole: &Summary| {
+                let corrections = hours.iter().flat_map(|(_, points)| *points);
+                corrections.filter(|point| point.effect.is_correction()).count() >= whole.count as usize
+            };
+            // The hours that are left must not pass for the whole day.
+            let whole = pruned_day.filter(|whole| {
+                summary.is_none_or(|summary| summary.count < whole.count) && !is_corrected_to_its_end(whole)
+            });
+            changes.summaries.insert((DAY, day), whole.or(summary));
         }
-        Ok(changed)
+        Ok(changes)
     }
+
+    /// The day's summary, if it has values that none of the summaries of its `hours` has any longer.
+    fn day_without_its_hours(
+        &self,
+        day: i64,
+        hours: &BTreeMap<i64, Summary>,
+    ) -> Result<Option<Summary>, DiskError> {
+        let count: u64 = hours.values().map(|hour| u64::from(hour.count)).sum();
+        let whole = self.summaries(DAY, day..day + 1, &Changes::default())?.remove(&day);
+        Ok(whole.filter(|whole| u64::from(whole.count) > count))
+    }
+
+    /// The summary of the hour from `start` once it has `points`, given the one `before`.
+    fn hour_with(
+        &self,
+        start: i64,
+        before: Option<Summary>,
+        points: &[Point],
+        changes: &mut Changes,
+    ) -> Result<Option<Summary>, DiskError> {
+        let Some(before) = before else { return Ok(self.hour(start)?.with(points).summary()) };
+        let only_adds = |point: &Point| matches!(point.effect, Effect::Adds | Effect::AddsOnce);
+        let follows_in_order = points.first().is_some_and(|first| first.summary(start).time > before.time)
+            && points.is_sorted_by(|one, next| one.millis < next.millis)
+            && !points.iter().any(|point| point.effect.is_correction());
+        if follows_in_order || before.count > MAX_SEARCHED && points.iter().all(only_adds) {
+            return Ok(Some(points.iter().map(|point| point.summary(start)).fold(before, Summary::merge)));
+        }
+        let mut hour = self.hour(start)?;
+        if hour.summary().is_none_or(|stored| stored.count < before.count) {
+            changes.reopened.insert(start, before);
+            hour = Hour::new(start, Some(before), Vec::new());
+        }
+        Ok(hour.with(points).summary())
+    }
+}
+
+fn set(summaries: &mut BTreeMap<i64, Summary>, start: i64, summary: Option<Summary>) {
+    match summary {
+        Some(summary) => summaries.insert(start, summary),
+        None => summaries.remove(&start),
+    };
 }

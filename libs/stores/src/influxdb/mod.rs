@@ -1,5 +1,7 @@
 //! A database of InfluxDB 1 or a bucket of InfluxDB 2, written in the line protocol. docs/stores.md has the schema.
 
+mod deleting;
+
 use std::fmt::Write;
 use std::io::Read;
 
@@ -9,8 +11,10 @@ use ureq::Agent;
 use ureq::http::Response;
 
 use crate::halving::Halving;
+use crate::revisions::independent;
 use crate::{Document, Login, Outage, Store, WriteOutcome, http};
 
+const TEXT: &str = "text/plain; charset=utf-8";
 const TAGS: [(&str, &str); 6] = [
     ("check", "check"),
     ("device", "device"),
@@ -66,6 +70,8 @@ struct Server {
     /// Or the bucket.
     database: String,
     authorization: Option<String>,
+    /// Until it has refused to.
+    may_delete: bool,
 }
 
 impl InfluxDb {
@@ -76,34 +82,42 @@ impl InfluxDb {
             organization: organization.map(Into::into),
             database: database.into(),
             authorization: login.authorization("Token"),
+            may_delete: true,
         };
         Self { server, halving: Halving::default() }
     }
 }
 
 impl Server {
-    fn post(&self, path: &str, query: &[(&str, &str)], body: &str) -> Result<Response<String>, Outage> {
+    fn post(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+        media_type: &str,
+        body: &str,
+    ) -> Result<Response<String>, Outage> {
         let request = self.client.post([&self.url, path].concat()).query_pairs(query.iter().copied());
         let request =
             self.authorization.iter().fold(request, |request, value| request.header("Authorization", value));
-        let (head, body) = request.content_type("text/plain; charset=utf-8").send(body)?.into_parts();
+        let (head, body) = request.content_type(media_type).send(body)?.into_parts();
         let mut said = Vec::new();
         // The status counts even if the rest of the answer is lost.
         let _ = body.into_reader().take(MAX_ANSWER_BYTES).read_to_end(&mut said);
         Ok(Response::from_parts(head, String::from_utf8_lossy(&said).trim().to_owned()))
     }
 
-    fn send(&self, documents: &[Document]) -> Result<Option<String>, Outage> {
-        let lines = String::from_iter(documents.iter().map(line));
+    fn send(&mut self, documents: &[Document]) -> Result<Option<String>, Outage> {
+        let marks = self.delete_replaced(documents)?;
+        let lines = marks + &String::from_iter(documents.iter().map(line));
         let write = || match &self.organization {
             Some(organization) => {
-                self.post("/api/v2/write", &[("org", organization), ("bucket", &self.database)], &lines)
+                self.post("/api/v2/write", &[("org", organization), ("bucket", &self.database)], TEXT, &lines)
             }
-            None => self.post("/write", &[("db", &self.database)], &lines),
+            None => self.post("/write", &[("db", &self.database)], TEXT, &lines),
         };
         let mut answer = write()?;
         if self.organization.is_none() && answer.body().contains("database not found") {
-            self.post("/query", &[("q", &format!("CREATE DATABASE \"{}\"", self.database))], "")?;
+            self.post("/query", &[("q", &format!("CREATE DATABASE \"{}\"", self.database))], TEXT, "")?;
             answer = write()?;
         }
         let said = answer.body();
@@ -135,13 +149,30 @@ fn is_for_content(status: u16, said: &str) -> bool {
 
 impl Store for InfluxDb {
     fn write(&mut self, documents: &[Document]) -> Result<Vec<WriteOutcome>, Outage> {
-        self.halving.write(documents, |batch| self.server.send(batch))
+        self.halving.write(deleting::one_request(independent(documents)), |batch| self.server.send(batch))
     }
 }
 
-fn line(document: &Document) -> String {
-    // A point with the time and tags of another replaces it, as a correction should. Several alerts of one
-    // millisecond must not, so each has a part of its ID in the nanoseconds.
+/// What identifies a point. One that is written again has the same, and gets the new fields.
+struct Point<'a> {
+    measurement: &'a str,
+    tags: Vec<(&'static str, &'a str)>,
+    /// Since the epoch.
+    nanoseconds: i128,
+}
+
+impl Point<'_> {
+    fn line(&self, fields: &str) -> String {
+        let mut line = escaped(self.measurement, ", ");
+        for (tag, value) in &self.tags {
+            let _ = write!(line, ",{tag}={}", escaped(value, ",= "));
+        }
+        format!("{line} {fields} {}\n", self.nanoseconds)
+    }
+}
+
+fn point(document: &Document) -> Point<'_> {
+    // Several alerts of one millisecond must not replace each other, so each has a part of its ID in the nanoseconds.
     let apart = || u32::from_str_radix(&document.id[..8], 16).unwrap_or(0) % 1_000_000;
     let (measurement, source, nanoseconds) = match document.event_type {
         EventType::Measurement => (document.text("name"), None, 0),
@@ -150,13 +181,24 @@ fn line(document: &Document) -> String {
         EventType::Command => (Some("swale.commands"), document.text("source"), apart()),
         EventType::DeadLetter => (Some("swale.dead_letters"), document.text("source"), apart()),
     };
-    let mut line = escaped(measurement.unwrap_or_default(), ", ");
+    let quality = document.quality().filter(|_| document.event_type == EventType::Measurement);
     let tags = TAGS.iter().map(|(tag, field)| (*tag, document.text(field)));
-    for (tag, value) in tags.chain([("quality", document.quality()), ("source", source)]) {
-        if let Some(value) = value.filter(|value| !value.is_empty()) {
-            let _ = write!(line, ",{tag}={}", escaped(value, ",= "));
-        }
+    let tags = tags.chain([("quality", quality), ("source", source)]);
+    Point {
+        measurement: measurement.unwrap_or_default(),
+        tags: tags.filter_map(|(tag, value)| Some((tag, value.filter(|value| !value.is_empty())?))).collect(),
+        nanoseconds: i128::from(document.time.0) * 1_000_000 + i128::from(nanoseconds),
     }
+}
+
+fn line(document: &Document) -> String {
+    if document.is_withdrawal() && document.event_type == EventType::Result {
+        return point(document).line(&format!("revision={},withdrawn=1", document.revision()));
+    }
+    let flags = [
+        document.is_correction().then_some("withdrawn=0"),
+        (document.event.get("past") == Some(&Value::Bool(true))).then_some("past=1"),
+    ];
     let numbers = NUMBERS.iter().filter_map(|(name, pointer)| {
         let mut path = pointer.split('/').skip(1);
         let outer = document.event.get(path.next()?);
@@ -167,8 +209,8 @@ fn line(document: &Document) -> String {
         let text = text[..text.floor_char_boundary(MAX_TEXT_BYTES)].replace(char::is_control, " ");
         Some(format!("{name}=\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"")))
     });
-    let time = i128::from(document.time.0) * 1_000_000 + i128::from(nanoseconds);
-    format!("{line} {} {time}\n", Vec::from_iter(numbers.chain(texts)).join(","))
+    let fields = numbers.chain(texts).chain(flags.into_iter().flatten().map(String::from));
+    point(document).line(&Vec::from_iter(fields).join(","))
 }
 
 /// The protocol has no escape for a line break or a last backslash in a name, so those are written as in a URL.
