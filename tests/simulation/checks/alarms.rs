@@ -11,12 +11,24 @@ use crate::site::{ALARMS, HISTORY, REGROUPED, RULE, SPLITTER};
 /// All sensors are cool in the end. This holds through the edits that move a rule's keys, for which there is no replay.
 pub(super) fn each_alert_fires_once_and_resolves(run: &Run) {
     for stage in [RULE, REGROUPED].iter().filter_map(|id| run.site.stages.get(*id)) {
-        let mut states = BTreeMap::<_, Vec<_>>::new();
+        let mut by_id = BTreeMap::<_, Vec<_>>::new();
         let alerts =
             Vec::from_iter(run.read(&stage.routes[0][0]).iter().map(|record| decode::<Alert>(record)));
-        alerts.iter().for_each(|alert| states.entry(&alert.id).or_default().push(alert.state));
-        for (id, states) in states {
-            assert_eq!(states, [AlertState::Firing, AlertState::Resolved], "{}: the alert {id}", stage.id);
+        alerts.iter().for_each(|alert| by_id.entry(&alert.id).or_default().push(alert));
+        // A key that fires twice at one timestamp has the same ID twice, but no two readings have the same value.
+        for (id, events) in by_id {
+            let mut values = Vec::new();
+            for pair in events.chunks(2) {
+                let states = Vec::from_iter(pair.iter().map(|alert| alert.state));
+                assert_eq!(
+                    states,
+                    [AlertState::Firing, AlertState::Resolved],
+                    "{}: the alert {id}",
+                    stage.id
+                );
+                assert!(!values.contains(&pair[0].value), "{}: the alert {id} fires twice", stage.id);
+                values.push(pair[0].value);
+            }
         }
         let has_resumed = alerts.iter().any(|alert| alert.node_group_id.as_deref() == Some(LAST_GROUP));
         assert!(has_resumed || stage.single_task, "{} gives no alert after the faults", stage.id);
