@@ -18,19 +18,19 @@ fn the_worked_timeline_holds() {
         json!(Vec::from_iter(seconds.iter().map(|past_noon| (1_780_315_200 + past_noon) * 1_000)))
     };
     let run = |lateness: &str, flags: &str| {
-        let spec = format!("{{quantity: t, window: {{size: 1m, grace: 10s, lateness: {lateness}}}}}");
+        let spec = format!("{{quantity: t, window: {{size: 1m, grace: 10s{lateness}}}}}");
         let files = [("site.yaml", &*format!("{SITE}{}", average("a", &spec))), ("a.csv", READINGS)];
         swale(&files, &format!("run site.yaml --input a.csv --output json{flags}"))
     };
-    let results = run("0s", "");
+    let results = run(", lateness: 0s", "");
     assert_eq!(
         (results.column("value"), results.column("receivedAt")),
         (json!([21.0, 30.0]), at(&[75, 135]))
     );
-    assert_eq!(run("0s", " --topic dead_letter_event").column("reason"), json!(["Late"]));
-    let results = run("1m", "");
+    assert_eq!(run(", lateness: 0s", " --topic dead_letter_event").column("reason"), json!(["Late"]));
+    let results = run("", "");
     assert_eq!(
         (results.column("value"), results.column("receivedAt")),
-        (json!([21.0, 23.0, 30.0]), at(&[75, 100, 135]))
+        (json!([21.0, 23.0, 30.0]), at(&[75, 91, 135]))
     );
 }

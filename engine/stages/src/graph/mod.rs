@@ -315,6 +315,13 @@ impl Graph {
         self.nodes.iter_mut().map(|node| node.task.state_entries()).sum()
     }
 
+    /// How many events wait for a stage on one of its inputs.
+    #[cfg(test)]
+    pub(crate) fn waiting(&self, stage: usize, input: usize) -> usize {
+        let Node { task, queues, .. } = &self.nodes[stage];
+        queues[input].events.len() + usize::from(!task.wants(input))
+    }
+
     pub fn task(&self, stage: usize) -> &Task {
         &self.nodes[stage].task
     }

@@ -91,7 +91,7 @@ impl Join {
         let looking_back =
             self.variables().iter().enumerate().filter(|(nth, _)| self.vocabulary.looks_back(*nth));
         let to_pair = self.pairs_in_turn().then(|| Margin::values(VALUES_TO_PAIR * self.variables().len()));
-        looking_back.map(|(_, one)| Margin::Values { input: Some(one.input), count }).chain(to_pair).collect()
+        looking_back.map(|(nth, _)| Margin::Values { variable: Some(nth), count }).chain(to_pair).collect()
     }
 }
 
@@ -124,6 +124,11 @@ impl Settles for Join {
 
     fn warm_up(&self) -> Margins {
         Margins { before: self.margins(2), after: Vec::new() }
+    }
+
+    fn counts_for(&self, variable: usize, key: &Key, input: usize, value: &Measurement) -> bool {
+        let variable = &self.variables()[variable];
+        self.is_value_of(variable, input, value) && Key::of(value).under(variable.group_by).covers(key)
     }
 
     fn pairs_in_turn(&self) -> bool {

@@ -40,6 +40,15 @@ impl Seen {
         }
     }
 
+    pub(super) fn of_alert(alert: &Alert) -> Self {
+        Self {
+            name: alert.name.clone(),
+            value: alert.value,
+            unit: alert.unit.clone(),
+            timestamp: alert.timestamp,
+        }
+    }
+
     /// `temperature is 28.6 celsius`.
     pub(super) fn describe(&self) -> String {
         let unit = self.unit.as_ref().map(|unit| format!(" {unit}")).unwrap_or_default();

@@ -90,12 +90,13 @@ pub(super) fn read(
 }
 
 /// The episodes that a rerun has `computed`, each with its alerts, that reach into `span` and that none on record covers.
+/// Also says whether one on record covers an episode that is still open.
 pub(super) fn missed(
     computed: &[Rc<Event>],
     mut on_record: Vec<Episode>,
     span: Window,
     outputs: Outputs,
-) -> Vec<(Episode, Vec<Alert>)> {
+) -> (Vec<(Episode, Vec<Alert>)>, bool) {
     let mut found: Vec<(Episode, Vec<Alert>)> = Vec::new();
     for alert in computed.iter().filter_map(|event| Alert::from_event(event).ok()) {
         match found.last_mut() {
@@ -110,14 +111,16 @@ pub(super) fn missed(
     }
     // Both lists are then in order, so each episode is compared only with those on record that are near it.
     on_record.sort_by_key(|episode| std::cmp::Reverse(episode.begins(outputs)));
-    let mut near = Vec::new();
+    let (mut near, mut is_open_one_known) = (Vec::new(), false);
     found.retain(|(episode, _)| {
         while let Some(next) = on_record.pop_if(|next| next.begins(outputs) <= episode.ended) {
             near.push(next);
         }
         near.retain(|known| known.ended >= episode.begins(outputs));
         let reaches_in = episode.ended >= span.start && episode.begins(outputs) < span.end;
-        reaches_in && !near.iter().any(|known| known.covers(*episode, outputs))
+        let is_known = near.iter().any(|known| known.covers(*episode, outputs));
+        is_open_one_known |= is_known && episode.ended == Timestamp::MAX;
+        reaches_in && !is_known
     });
-    found
+    (found, is_open_one_known)
 }

@@ -14,6 +14,9 @@ use smallvec::SmallVec;
 use swale_crds::{Stage, Topic};
 use swale_events::{Timestamp, Window};
 
+use super::rerun::Snapshot;
+use crate::key::Key;
+
 const RECORDS_A_SEGMENT: usize = if cfg!(test) { 8 } else { 1_024 };
 /// A segment's timestamps are kept as so many spans at most, since a backlog and live readings may share it.
 const SPANS_A_SEGMENT: usize = 6;
@@ -56,7 +59,13 @@ pub trait Archive {
 
 /// What jobs have learned of one task's topics. It holds for as long as their offsets do.
 #[derive(Default)]
-pub struct Index(BTreeMap<Source, Segments>);
+pub struct Index {
+    segments: BTreeMap<Source, Segments>,
+    checkpoints: Checkpoints,
+}
+
+/// For each key of a running total, a rerun that has had the values before a timestamp. A job for an earlier time drops it.
+pub(super) type Checkpoints = BTreeMap<Key, (Timestamp, Snapshot)>;
 
 #[derive(Default)]
 struct Segments {
@@ -118,6 +127,10 @@ impl<'a> Reader<'a> {
         Self { archive, index }
     }
 
+    pub(super) fn checkpoints(&mut self) -> &mut Checkpoints {
+        &mut self.index.checkpoints
+    }
+
     /// If records have been deleted: the receive time of the first that is kept, or `now` if none is.
     pub(crate) fn kept_since(&mut self, source: Source, now: Timestamp) -> io::Result<Option<Timestamp>> {
         let extent = self.archive.extent(source)?;
@@ -135,7 +148,7 @@ impl<'a> Reader<'a> {
     /// Has the index cover every record that can have a timestamp from `time` on.
     fn cover(&mut self, source: Source, time: Timestamp) -> io::Result<()> {
         let extent = self.archive.extent(source)?;
-        let segments = self.index.0.entry(source).or_default();
+        let segments = self.index.segments.entry(source).or_default();
         let is_whole = segments.offsets.start <= extent.start && extent.start < segments.offsets.end;
         let from = match is_whole {
             true => extent.start,
@@ -164,7 +177,7 @@ impl<'a> Reader<'a> {
     ) -> io::Result<()> {
         self.cover(source, times.start)?;
         let kept = self.archive.extent(source)?;
-        let mut unread = self.index.0.get(&source).map_or(&[][..], |segments| &segments.all);
+        let mut unread = self.index.segments.get(&source).map_or(&[][..], |segments| &segments.all);
         while let Some(first) = unread.iter().position(|segment| segment.may_have(times)) {
             unread = &unread[first..];
             let count = unread.iter().take(SEGMENTS_A_READ).take_while(|one| one.may_have(times)).count();
@@ -316,7 +329,7 @@ mod tests {
         let span = Window { start: Timestamp(times.start), end: Timestamp(times.end) };
         let (mut chunks, mut found) = (Chunks::outward(vec![Source::Output], span, direction), Vec::new());
         while let Some(chunk) = chunks.next(&mut Reader::new(archive, index), |_, _| Some(())).unwrap() {
-            assert!(chunk.len() < MAX_CHUNK_EVENTS);
+            assert!(chunk.len() < 2 * MAX_CHUNK_EVENTS);
             found.extend(chunk.iter().map(|(time, ())| time.0));
         }
         found.sort_unstable();

@@ -24,6 +24,9 @@ use crate::key::Key;
 const MAX_OUTPUTS: usize = if cfg!(test) { 50 } else { 30_000 };
 /// Of the values that a job can't use, so many become dead letters. All are counted.
 const MAX_DEAD_LETTERS: usize = 10_000;
+/// A checkpoint lies so many milliseconds before its job's span, so that it serves a reading that is a little later still.
+const CHECKPOINT_AGE: i64 = 2 * 86_400_000;
+const MAX_CHECKPOINTS: usize = 10_000;
 /// A stage that looks back at a key's earlier values can't compute so many milliseconds after the first that is kept.
 const LOST_WARM_UP: i64 = 86_400_000;
 
@@ -164,13 +167,23 @@ impl Worker<'_> {
             }
         }
         let (on_record, _) = results::read(&warm_ups, reader)?;
-        let begin = |(key, scope): (Key, Scope)| {
+        let begin = |(key, mut scope): (Key, Scope)| {
             let standing = on_record.get(&key).into_iter().flatten().filter(|(_, given)| given.stands());
             let anchor = standing.map(|(time, _)| *time).next_back();
             let firing = scope.request.standing.firing.clone().filter(|(since, _)| *since < scope.fed.start);
-            let rerun =
-                Rerun::new(self.stage, &key, firing.map(|(_, state)| state.into()).unwrap_or_default());
-            (key, Run { scope, rerun, anchor, outputs: Vec::new(), is_whole: false, snapshot: None })
+            let start = scope.checkpoint.take().or(firing.map(|(_, state)| state.into()));
+            let run = Run {
+                rerun: Rerun::new(self.stage, &key, start.unwrap_or_default()),
+                anchor,
+                outputs: Vec::new(),
+                is_whole: false,
+                snapshot: None,
+                checkpoint_due: Some(scope.fed.start.max(scope.unchanged_until - CHECKPOINT_AGE))
+                    .filter(|until| self.inputs.kind.is_cumulative() && *until <= scope.unchanged_until),
+                checkpoint: None,
+                scope,
+            };
+            (key, run)
         };
         Ok(scopes.into_iter().map(begin).collect())
     }
@@ -202,7 +215,12 @@ impl Worker<'_> {
                 (next.min(newest) - span.start) as f32 / (span.end.min(newest) - span.start).max(1) as f32;
             self.done.store(share.clamp(0.0, 1.0).to_bits(), Ordering::Relaxed);
         }
-        for run in runs.values_mut() {
+        for (key, run) in runs {
+            if let Some(checkpoint) =
+                run.checkpoint.take().filter(|_| reader.checkpoints().len() < MAX_CHECKPOINTS)
+            {
+                reader.checkpoints().insert(key.clone(), checkpoint);
+            }
             if outputs < MAX_OUTPUTS || run.scope.fed.is_empty() {
                 outputs += run.finish(self.inputs.kind.outputs());
             }
@@ -248,12 +266,14 @@ impl Worker<'_> {
             if outputs == Outputs::Episodes { Timestamp::MAX } else { self.inputs.kind.affected(span).end };
         let span = if span.is_empty() { span } else { Window { end, ..span } };
         let mut on_record = alerts::read(|key| runs.contains_key(key), span, reader)?;
-        for (key, run) in runs {
+        for (key, mut run) in runs {
             let mut known = on_record.remove(&key).unwrap_or_default();
             known
                 .extend(run.scope.request.standing.firing.as_ref().map(|(since, _)| Episode::firing(*since)));
             let mut span = run.computed_span();
-            for (episode, alerts) in alerts::missed(&run.outputs, known, span, outputs) {
+            let (missed, is_open_one_known) = alerts::missed(&run.outputs, known, span, outputs);
+            run.snapshot.iter_mut().for_each(|snapshot| snapshot.is_on_record = is_open_one_known);
+            for (episode, alerts) in missed {
                 if episode.ended < Timestamp::MAX {
                     self.actions.extend((!lost.holds(episode.since)).then_some(Action::Report(alerts)));
                 } else if run.is_whole {

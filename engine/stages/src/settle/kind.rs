@@ -30,6 +30,16 @@ pub(crate) trait Settles {
         Margins::default()
     }
 
+    /// For a [`Margin`] that names a `variable`: whether a value on that input is one of it for this key.
+    fn counts_for(&self, _variable: usize, _key: &Key, _input: usize, _value: &Measurement) -> bool {
+        true
+    }
+
+    /// Whether each result takes in all values since a distant start, so that a rerun is worth keeping for the next job.
+    fn is_cumulative(&self) -> bool {
+        false
+    }
+
     /// Whether each result depends on which values the one before it has used.
     fn pairs_in_turn(&self) -> bool {
         false
@@ -78,15 +88,15 @@ pub(crate) struct Margins {
 /// How far a span reaches out over a key's values.
 #[derive(Clone, Copy)]
 pub(crate) enum Margin {
-    /// Over so many of one input, or of any.
-    Values { input: Option<usize>, count: usize },
+    /// Over so many of one of a join's variables, or of any.
+    Values { variable: Option<usize>, count: usize },
     /// Up to a pause of so many milliseconds.
     Pause(i64),
 }
 
 impl Margin {
     pub(crate) fn values(count: usize) -> Self {
-        Self::Values { input: None, count }
+        Self::Values { variable: None, count }
     }
 }
 

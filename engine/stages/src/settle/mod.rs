@@ -15,6 +15,8 @@ mod results;
 mod run;
 mod scope;
 mod settler;
+#[cfg(test)]
+mod tests;
 mod values;
 
 pub use self::archive::{Archive, Index, Reader, Source, Visit};

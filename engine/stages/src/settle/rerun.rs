@@ -20,6 +20,8 @@ pub(crate) struct Rerun {
     entries: Entries,
     last_alert: Option<Alert>,
     last_value: Option<Rc<Event>>,
+    /// Whether the live rule has alerted of the episode that this one has open, and may since have resolved it.
+    pub(crate) is_on_record: bool,
 }
 
 /// A rerun, as it passes from one thread to another.
@@ -28,6 +30,7 @@ pub(super) struct Snapshot {
     entries: Entries,
     last_alert: Option<Alert>,
     last_value: Option<Measurement>,
+    pub(super) is_on_record: bool,
 }
 
 impl From<Entries> for Snapshot {
@@ -51,12 +54,13 @@ impl Rerun {
             entries: snapshot.entries,
             last_alert: snapshot.last_alert,
             last_value: snapshot.last_value.map(Event::from_measurement),
+            is_on_record: snapshot.is_on_record,
         }
     }
 
     pub(super) fn snapshot(&mut self) -> Snapshot {
         let (last_alert, last_value) = (self.last_alert.clone(), self.last_value().cloned());
-        Snapshot { entries: self.entries().clone(), last_alert, last_value }
+        Snapshot { entries: self.entries().clone(), last_alert, last_value, is_on_record: false }
     }
 
     /// Gives it a value that takes `lag` milliseconds to reach the stage.

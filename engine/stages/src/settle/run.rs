@@ -24,6 +24,9 @@ pub(super) struct Run {
     /// Whether it has had all its values, and given all its outputs.
     pub(super) is_whole: bool,
     pub(super) snapshot: Option<Snapshot>,
+    /// For a running total: the timestamp before which its state is kept for the next job, and then that state.
+    pub(super) checkpoint_due: Option<Timestamp>,
+    pub(super) checkpoint: Option<(Timestamp, Snapshot)>,
 }
 
 pub(super) fn timestamp_of(output: &Event) -> Timestamp {
@@ -37,6 +40,9 @@ impl Run {
         let timestamp = value.measurement.timestamp;
         if value.is_repeat || !self.scope.fed.holds(timestamp) {
             return 0;
+        }
+        if let Some(until) = self.checkpoint_due.take_if(|until| *until <= timestamp) {
+            self.checkpoint = Some((until, self.rerun.snapshot()));
         }
         if self.anchor.take_if(|anchor| *anchor < timestamp).is_some() {
             self.rerun.use_up();

@@ -6,8 +6,9 @@ use std::io;
 use swale_events::{Timestamp, Window};
 
 use super::archive::{Chunks, Direction, Reader};
-use super::kind::{Margin, Margins, Standing};
+use super::kind::{Margin, Margins, Settles, Standing};
 use super::marks::Stale;
+use super::rerun::Snapshot;
 use super::values::{Inputs, Value, served_by, serves_any};
 use crate::key::Key;
 
@@ -38,6 +39,10 @@ pub(super) struct Scope {
     pub(super) fed: Window,
     /// Whether the live stage is to adopt the rerun's state.
     pub(super) is_adopted: bool,
+    /// The marked values have changed nothing of a rerun's state before this timestamp.
+    pub(super) unchanged_until: Timestamp,
+    /// For a rerun that doesn't start anew: its state once it has had all values before those that it is fed.
+    pub(super) checkpoint: Option<Snapshot>,
 }
 
 pub(super) type Scopes = BTreeMap<Key, Scope>;
@@ -51,7 +56,18 @@ pub(super) fn find(
 ) -> io::Result<Scopes> {
     let begin = |request: Request| {
         let (fed, affected, compared) = (request.stale.values, Window::NEVER, Window::NEVER);
-        (request.key.clone(), Scope { request, affected, compared, fed, is_adopted: false })
+        (
+            request.key.clone(),
+            Scope {
+                request,
+                affected,
+                compared,
+                fed,
+                is_adopted: false,
+                unchanged_until: Timestamp::MIN,
+                checkpoint: None,
+            },
+        )
     };
     let mut scopes: Scopes = requests.into_iter().map(begin).collect();
     widen(&mut scopes, inputs.kind.influence(), inputs, reader)?;
@@ -65,13 +81,21 @@ pub(super) fn find(
             scope.compared.start = lost.end;
         }
         let open = inputs.kind.affected(Window { start: head, end: request.newest + 1 });
-        scope.is_adopted = adopts && affected.end > head && !lost.overlaps(open);
+        // An alert that is firing may rest on the old values, however long ago those were.
+        let live_from = request.standing.firing.as_ref().map_or(head, |(since, _)| head.min(*since));
+        scope.is_adopted = adopts && affected.end > live_from && !lost.overlaps(open);
+        scope.unchanged_until = scope.fed.start.min(head);
         scope.fed = match (scope.compared.is_empty(), scope.is_adopted) {
             (true, false) => Window::NEVER,
             (false, false) => inputs.kind.needed(scope.compared),
             (true, true) => Window::since(inputs.kind.needed(open).start),
             (false, true) => Window::since(inputs.kind.needed(scope.compared.union(open)).start),
         };
+        let checkpoint = reader.checkpoints().remove(&request.key);
+        let is_usable = |until: &Timestamp| (scope.fed.start..=scope.unchanged_until).contains(until);
+        if let Some((until, snapshot)) = checkpoint.filter(|(until, _)| is_usable(until)) {
+            (scope.fed.start, scope.checkpoint) = (until, Some(snapshot));
+        }
     }
     widen(&mut scopes, inputs.kind.warm_up(), inputs, reader)?;
     Ok(scopes)
@@ -95,7 +119,7 @@ impl Edge<'_> {
     }
 
     /// Takes the next value outward into the span, if a margin reaches it.
-    fn offer(&mut self, value: &Value, direction: Direction) {
+    fn offer(&mut self, value: &Value, direction: Direction, kind: &dyn Settles) {
         let time = value.placed.time;
         if value.is_repeat
             || (if direction == Direction::Forward { time < self.from } else { time > self.from })
@@ -103,11 +127,11 @@ impl Edge<'_> {
             return;
         }
         let (distance, mut is_taken) = (self.distance(time, direction), false);
+        let counts_for =
+            |variable| kind.counts_for(variable, &self.scope.request.key, value.input, &value.measurement);
         for margin in &mut self.wanted {
             match margin {
-                Margin::Values { input, count }
-                    if *count > 0 && input.is_none_or(|one| one == value.input) =>
-                {
+                Margin::Values { variable, count } if *count > 0 && variable.is_none_or(counts_for) => {
                     *count -= 1;
                     is_taken = true;
                 }
@@ -142,7 +166,10 @@ fn widen(
 ) -> io::Result<()> {
     for (wanted, direction) in [(margins.before, Direction::Back), (margins.after, Direction::Forward)] {
         let mut edges = BTreeMap::new();
-        for (key, scope) in scopes.iter_mut().filter(|(_, scope)| !scope.fed.is_empty()) {
+        let can_move = |scope: &Scope| {
+            !scope.fed.is_empty() && (direction == Direction::Forward || scope.checkpoint.is_none())
+        };
+        for (key, scope) in scopes.iter_mut().filter(|(_, scope)| can_move(scope)) {
             let from = if direction == Direction::Forward { scope.fed.end } else { scope.fed.start - 1 };
             edges.insert(key.clone(), Edge { scope, from, wanted: wanted.clone() });
         }
@@ -167,7 +194,8 @@ fn widen(
                 values.reverse();
             }
             for value in &values {
-                served_by(&mut edges, &value.placed.owner).for_each(|edge| edge.offer(value, direction));
+                served_by(&mut edges, &value.placed.owner)
+                    .for_each(|edge| edge.offer(value, direction, inputs.kind));
             }
         }
     }

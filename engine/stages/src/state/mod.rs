@@ -84,11 +84,11 @@ pub(crate) enum Tag {
     Sensors = 66,
     GroupUnits = 67,
     UnitChanges = 68,
-    OldReadings = 90,
     Stale = 80,
     StaleReady = 81,
     Surveyed = 82,
     Displaced = 83,
+    OldReadings = 90,
 }
 
 /// Why stored state can't be used.

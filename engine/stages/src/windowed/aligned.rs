@@ -159,7 +159,7 @@ impl Aligned {
             if self.results.parameters.statistic().is_sequential()
                 && self.contents.insert(key, node, point, progress.open_from) != Ok(Order::Harmless)
             {
-                self.mark(key, Window::at(time), clock, context);
+                self.mark(key, Window::at(time), (progress, clock), context);
             }
             return Ok(());
         }
@@ -172,8 +172,10 @@ impl Aligned {
         };
         match order {
             Ok(Order::Harmless) if earliest == first => {}
-            Ok(_) => _ = self.mark(key, Window::at(time), clock, context),
-            Err((Reason::Late, _)) if self.mark(key, Window::at(time), clock, context) => return Ok(()),
+            Ok(_) => _ = self.mark(key, Window::at(time), (progress, clock), context),
+            Err((Reason::Late, _)) if self.mark(key, Window::at(time), (progress, clock), context) => {
+                return Ok(());
+            }
             Err((reason, why)) => return Err((reason, why.into())),
         }
         let out = &mut context.out;

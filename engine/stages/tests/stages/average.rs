@@ -18,7 +18,7 @@ fn one_reading_and_then_silence_gives_a_result() {
         "readings": [{"nodeId": "pi-3", "nodeGroupId": "house-1", "value": 22.0, "timestamp": T0 + 2_000}],
         "parameters": {
             "quantity": "t", "minimumNodes": 1, "groupBy": "Group", "emit": "OnClose",
-            "window": {"size": "1m", "hop": "1m", "grace": "5s", "lateness": "0s", "time": "Event"},
+            "window": {"size": "1m", "hop": "1m", "grace": "5s", "time": "Event"},
         },
     });
     assert_eq!(harness.results(), [result]);
@@ -44,7 +44,7 @@ fn where_selects_nodes_and_the_others_do_not_move_the_clock() {
 }
 
 #[test]
-fn a_closing_result_counts_in_the_window_that_it_ends_and_a_correction_not_at_all() {
+fn a_closing_result_counts_in_the_window_that_it_ends_and_so_does_its_correction() {
     let minutes = ("WindowedAverage/a", "{quantity: t, window: {size: 1m, lateness: 5m}}");
     let stages =
         harness::pipeline(&[minutes, ("WindowedAverage/b", "{from: WindowedAverage/a, window: {size: 2m}}")]);
@@ -58,7 +58,7 @@ fn a_closing_result_counts_in_the_window_that_it_ends_and_a_correction_not_at_al
     assert_eq!(column(&first.results(), "value"), json!([1.0, 2.0, 5.0, 3.0]));
     first.results().iter().for_each(|result| second.feed(result));
     second.advance_watermark(Timestamp::MAX);
-    assert_eq!(column(&second.everything(), "value"), json!([2.0, 3.0]));
+    assert_eq!(column(&second.everything(), "value"), json!([2.0, 5.0, 3.0]));
 }
 
 #[test]

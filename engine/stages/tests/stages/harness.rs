@@ -1,11 +1,13 @@
 //! A task with a store for its state, so that it can be restarted at any point.
 
 use std::collections::BTreeMap;
+use std::io;
+use std::ops::Range;
 
 use serde_json::{Value, json};
 use swale_crds::{API_VERSION, Kind, Resource, Stage};
 use swale_events::{Reason, Timestamp};
-use swale_stages::{Event, Output, Task};
+use swale_stages::{Archive, Event, Index, Output, Reader, Source, Task, Visit};
 
 /// 2026-06-01 08:00 UTC, a whole hour.
 pub(crate) const T0: i64 = 1_780_300_800_000;
@@ -18,6 +20,38 @@ pub(crate) struct Harness {
     pub(crate) task: Task,
     pub(crate) store: Store,
     pub(crate) output: Output,
+    pub(crate) log: Log,
+}
+
+/// What the task has been offered and has written, with receive times, for its jobs.
+#[derive(Clone, Default)]
+pub(crate) struct Log(BTreeMap<Source, Vec<(Timestamp, String)>>);
+
+impl Log {
+    pub(crate) fn push(&mut self, source: Source, event: &Value) {
+        let time = Timestamp(event["receivedAt"].as_i64().unwrap_or_default());
+        self.of(source).push((time, event.to_string()));
+    }
+
+    fn of(&mut self, source: Source) -> &mut Vec<(Timestamp, String)> {
+        self.0.entry(source).or_default()
+    }
+}
+
+impl Archive for Log {
+    fn extent(&mut self, source: Source) -> io::Result<Range<i64>> {
+        Ok(0..self.of(source).len() as i64)
+    }
+
+    fn offset_at(&mut self, source: Source, time: Timestamp) -> io::Result<Option<i64>> {
+        Ok(self.of(source).iter().position(|(received_at, _)| *received_at >= time).map(|at| at as i64))
+    }
+
+    fn read(&mut self, source: Source, mut offsets: Range<i64>, visit: &mut Visit<'_>) -> io::Result<()> {
+        let records = self.of(source);
+        _ = offsets.try_for_each(|at| visit(at, records[at as usize].0, records[at as usize].1.as_bytes()));
+        Ok(())
+    }
 }
 
 /// Plans `Kind/name` and spec pairs, and gives the stages in the order of the pipeline.
@@ -76,7 +110,8 @@ impl Harness {
         // Backwards, since a compacted topic gives entries in no particular order.
         store.iter().rev().for_each(|(key, value)| task.restore(key, value).unwrap());
         task.resume();
-        Self { stage: stage.clone(), partitions, task, store, output: Output::default() }
+        task.serve_jobs(stage);
+        Self { stage: stage.clone(), partitions, task, store, output: Output::default(), log: Log::default() }
     }
 
     pub(crate) fn save(&mut self) {
@@ -88,6 +123,7 @@ impl Harness {
 
     pub(crate) fn restart(&mut self) {
         self.save();
+        self.log = self.log_of_what_is_done();
         self.task = Self::restored(&self.stage, self.partitions, self.store.clone()).task;
     }
 
@@ -114,6 +150,7 @@ impl Harness {
     }
 
     pub(crate) fn offer(&mut self, partition: usize, event: &Value) {
+        self.log.push(Source::Input(partition), event);
         self.task.offer(partition, Timestamp(T0), Event::from_json(event.to_string()), &mut self.output);
     }
 
@@ -128,7 +165,36 @@ impl Harness {
     }
 
     pub(crate) fn settle(&mut self) {
-        while self.task.step(&mut self.output) {}
+        while self.step() {}
+    }
+
+    /// Takes a step, and runs the job that this may bring.
+    pub(crate) fn step(&mut self) -> bool {
+        let mut written = Output::default();
+        let has_stepped = self.task.step(&mut written);
+        let is_own = |topic| self.stage.routes.first().is_some_and(|route| route.first() == Some(topic));
+        for record in written.records().filter(|record| is_own(record.topic)) {
+            let json = String::from_utf8(record.event.json().into()).unwrap();
+            self.log.of(Source::Output).push((record.received_at, json));
+        }
+        self.output.append(&mut written);
+        if let Some(job) = self.task.take_job() {
+            let recomputed =
+                job.run(&mut Reader::new(&mut self.log_of_what_is_done(), &mut Index::default()));
+            self.task.finish_job(Some(recomputed.unwrap()));
+        }
+        has_stepped
+    }
+
+    /// Without the events that the task still holds.
+    fn log_of_what_is_done(&self) -> Log {
+        let mut log = self.log.clone();
+        for (source, records) in &mut log.0 {
+            if matches!(source, Source::Input(partition) if !self.task.wants(*partition)) {
+                records.pop();
+            }
+        }
+        log
     }
 
     /// What it has written to its own topic.

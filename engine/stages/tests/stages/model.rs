@@ -12,7 +12,7 @@ pub(crate) struct Settings {
     pub(crate) size: i64,
     pub(crate) hop: i64,
     pub(crate) grace: i64,
-    pub(crate) lateness: i64,
+    pub(crate) lateness: Option<i64>,
     pub(crate) minimum_nodes: usize,
     pub(crate) group_by: &'static str,
     pub(crate) emit: &'static str,
@@ -38,8 +38,8 @@ struct Window {
     latest: BTreeMap<(String, String), (i64, f64)>,
     all: Vec<f64>,
     closed: bool,
-    revision: u32,
-    correction_due: Option<i64>,
+    /// Whether a reading came too late for it. One that is corrected anyway may then gain that reading too.
+    has_refused: bool,
 }
 
 struct Keyed {
@@ -55,8 +55,9 @@ struct Model {
     outputs: Vec<Value>,
 }
 
-/// What Ingestion, Splitter and WindowedAverage together must make of `sent`, as far as the last one writes it.
-pub(crate) fn expected(settings: &Settings, sent: &[Sent]) -> Vec<Value> {
+/// What Ingestion, Splitter and WindowedAverage together must make of `sent`, as far as the last one writes it: all but the
+/// corrections, and then the settled result of each window that has taken all its readings.
+pub(crate) fn expected(settings: &Settings, sent: &[Sent]) -> (Vec<Value>, Vec<Value>) {
     let mut model = Model { settings: settings.clone(), keys: BTreeMap::new(), outputs: Vec::new() };
     let mut now = i64::MIN;
     let (mut accepted, mut seen) = (Vec::new(), std::collections::BTreeSet::new());
@@ -79,7 +80,15 @@ pub(crate) fn expected(settings: &Settings, sent: &[Sent]) -> Vec<Value> {
         model.take(reading, &starts);
     }
     model.pass_time(i64::MAX);
-    model.outputs
+    let first = std::mem::take(&mut model.outputs);
+    let is_whole = |window: &Window| !window.has_refused && window.latest.len() >= settings.minimum_nodes;
+    let windows =
+        model.keys.iter().flat_map(|(key, keyed)| keyed.windows.iter().map(move |window| (key, window)));
+    let whole = windows.filter(|(_, (_, window))| is_whole(window) && settings.emit == "OnClose");
+    for (key, start) in Vec::from_iter(whole.map(|(key, (start, _))| (key.clone(), *start))) {
+        model.result(&key, start, start + settings.size, 0);
+    }
+    (first, model.outputs)
 }
 
 impl Model {
@@ -89,9 +98,7 @@ impl Model {
         for (key, keyed) in &self.keys {
             for (&start, window) in &keyed.windows {
                 let closes = !window.closed && start <= keyed.newest;
-                let time = closes
-                    .then(|| keyed.arrived + start + size + grace - keyed.newest)
-                    .or(window.correction_due);
+                let time = closes.then(|| keyed.arrived + start + size + grace - keyed.newest);
                 due.extend(time.filter(|&time| time <= until).map(|time| (time, key.clone(), start)));
             }
         }
@@ -104,13 +111,11 @@ impl Model {
     fn fall_due(&mut self, key: &Key, start: i64, now: i64) {
         let Settings { size, minimum_nodes, emit, .. } = self.settings;
         let window = self.keys.get_mut(key).unwrap().windows.get_mut(&start).unwrap();
-        let is_correction = window.correction_due.take().is_some();
         window.closed = true;
         let nodes = window.latest.len();
         if emit == "OnClose" && nodes >= minimum_nodes {
-            window.revision += u32::from(is_correction);
             self.result(key, start, start + size, now);
-        } else if emit == "OnClose" && nodes > 0 && !is_correction {
+        } else if emit == "OnClose" && nodes > 0 {
             self.outputs.push(json!({
                 "reason": "QuorumNotMet", "nodeGroupId": key.0, "nodeId": key.1, "contributingNodes": nodes,
                 "window": {"start": T0 + start, "end": T0 + start + size}, "receivedAt": T0 + now,
@@ -119,7 +124,7 @@ impl Model {
     }
 
     fn take(&mut self, reading: &Sent, starts: &[i64]) {
-        let Settings { size, grace, lateness, minimum_nodes, group_by, emit, over_all, .. } = self.settings;
+        let Settings { size, grace, lateness, minimum_nodes, group_by, emit, .. } = self.settings;
         let Sent { timestamp, received_at: now, .. } = *reading;
         let key = (
             (group_by != "All").then(|| reading.group.clone()),
@@ -143,9 +148,9 @@ impl Model {
         let keyed = self.keys.get_mut(&key).unwrap();
         let mut joined = Vec::new();
         for (&start, window) in keyed.windows.range_mut(timestamp - size + 1..=timestamp) {
-            let correctable =
-                emit == "OnClose" && lateness > 0 && keyed.newest < start + size + grace + lateness;
-            if window.closed && !correctable {
+            let is_in_limit = |lateness| lateness > 0 && keyed.newest < start + size + grace + lateness;
+            if window.closed && !(emit == "OnClose" && lateness.is_none_or(is_in_limit)) {
+                window.has_refused = true;
                 continue;
             }
             let node = (reading.group.clone(), reading.node.clone());
@@ -154,12 +159,10 @@ impl Model {
                 window.latest.insert(node, (timestamp, reading.value));
             }
             window.all.push(reading.value);
-            if window.closed && (is_latest || over_all) {
-                window.correction_due.get_or_insert(now + grace);
-            }
             joined.push((start, window.latest.len()));
         }
         match joined.first() {
+            None if lateness.is_none() => {}
             None => self.outputs.push(json!({"reason": "Late", "receivedAt": T0 + now})),
             Some(&(start, nodes)) if emit == "OnReading" && nodes >= minimum_nodes => {
                 self.result(&key, start, timestamp, now)
@@ -183,7 +186,7 @@ impl Model {
             "value": statistic(name.unwrap_or("Mean"), values),
             "nodeGroupId": key.0, "nodeId": key.1, "timestamp": T0 + timestamp, "receivedAt": T0 + now,
             "window": {"start": T0 + start, "end": T0 + start + self.settings.size},
-            "contributingNodes": window.latest.len(), "revision": window.revision,
+            "contributingNodes": window.latest.len(), "revision": 0,
             "readings": (!over_all).then(|| readings.collect::<Vec<_>>()),
         }));
     }

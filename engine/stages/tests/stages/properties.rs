@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use serde_json::json;
+use serde_json::{Value, json};
 use swale_events::Timestamp;
 
 use crate::harness::{self, Harness, T0};
@@ -19,7 +19,7 @@ fn settings(rng: &mut Rng) -> Settings {
         size: 1_000 * (hop * rng.i64(1..5) + pick(rng, &[0, 0, 1, 2])),
         hop: 1_000 * hop,
         grace: pick(rng, &[0, 500, 5_000, 20_000]),
-        lateness: pick(rng, &[0, 0, 1, 7_000, 30_000, 200_000]),
+        lateness: pick(rng, &[None, None, Some(0), Some(1), Some(7_000), Some(30_000), Some(200_000)]),
         minimum_nodes: if group_by == "Node" { 1 } else { rng.usize(1..4) },
         group_by,
         emit: pick(rng, &["OnClose", "OnClose", "OnClose", "OnReading"]),
@@ -32,9 +32,10 @@ fn spec(settings: &Settings) -> String {
         settings;
     let over = if *over_all { "AllReadings" } else { "LatestPerNode" };
     let own = statistic.map(|name| format!("statistic: {name}, over: {over}, ")).unwrap_or_default();
+    let lateness = lateness.map(|millis| format!("lateness: {millis}ms, ")).unwrap_or_default();
     format!(
         "{{{own}quantity: t, minimumNodes: {minimum_nodes}, groupBy: {group_by}, emit: {emit}, window: \
-         {{size: {size}ms, hop: {hop}ms, grace: {grace}ms, lateness: {lateness}ms, time: {time}}}}}"
+         {{size: {size}ms, hop: {hop}ms, grace: {grace}ms, {lateness}time: {time}}}}}"
     )
 }
 
@@ -82,10 +83,20 @@ fn a_window_on_a_grid_agrees_with_brute_force_through_disorder_and_restarts() {
         let readings = run_with_restarts(&stages[1], &[measurements], rng).results();
         let found = run_with_restarts(&stages[2], &[readings], rng).everything();
 
-        let expected = model::expected(&settings, &sent);
-        assert_agree(&found, &expected, &format!("seed {seed}, {settings:?}"));
+        let ((first, settled), context) =
+            (model::expected(&settings, &sent), format!("seed {seed}, {settings:?}"));
+        let is_first = |event: &&Value| event["revision"].as_u64().is_none_or(|revision| revision == 0);
+        assert_agree(&Vec::from_iter(found.iter().filter(is_first).cloned()), &first, &context);
+        for result in settled {
+            let is_of_it = |event: &&Value| {
+                ["nodeGroupId", "nodeId", "timestamp"].iter().all(|field| event[field] == result[field])
+            };
+            let last = Vec::from_iter(found.iter().rfind(is_of_it).cloned());
+            let wanted = json!({"value": result["value"], "contributingNodes": result["contributingNodes"]});
+            assert_agree(&last, &[wanted], &format!("{context}, {result}"));
+        }
         sorts_seen.extend(
-            expected
+            found
                 .iter()
                 .map(|event| event["reason"].as_str().map_or(event["revision"].to_string(), String::from)),
         );

@@ -83,7 +83,7 @@ pub(crate) fn run_with_restarts(stage: &Stage, partitions: &[Vec<Value>], rng: &
                 harness.offer(partition, &rest[0]);
                 next[partition] += 1;
             }
-            _ if harness.task.step(&mut harness.output) => {}
+            _ if harness.step() => {}
             _ if harness.task.receive_time() == Timestamp::MAX => return harness,
             _ => {}
         }

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use swale_crds::Stage;
 use swale_events::Timestamp;
-use swale_stages::{StateError, Task};
+use swale_stages::{Source, StateError, Task};
 
 use crate::harness::{self, Harness, Store, T0, column, measurement};
 
@@ -70,10 +70,23 @@ fn an_ingestions_recent_values_of_format_1_open() {
 }
 
 /// In the fixture, minute 0 is past its lateness with a correction pending, minute 1 was corrected once, and
-/// minute 3 is open.
+/// minute 3 is open. The log has the readings and results that go with it.
 #[test]
 fn an_averages_state_of_format_1_opens() {
     let mut harness = Harness::restored(&stages()[2], 1, fixture(include_str!("../fixtures/average-v1.hex")));
+    for (node, value, time, received) in
+        [("a", 2.0, 0, 0), ("a", 3.0, 60, 60), ("b", 4.0, 61, 130), ("b", 6.0, 1, 182), ("a", 3.0, 185, 185)]
+    {
+        harness.log.push(Source::Input(0), &measurement("h", node, value, time * 1_000, received * 1_000));
+    }
+    for (end, value, revision) in [(60_000, 2.0, 0), (120_000, 3.0, 0), (120_000, 3.5, 1)] {
+        let result = json!({
+            "name": "t", "value": value, "nodeGroupId": "h", "timestamp": T0 + end, "receivedAt": T0 + end + 5_000,
+            "microserviceId": harness.stage.microservice_id, "revision": revision,
+            "window": {"start": T0 + end - 60_000, "end": T0 + end},
+        });
+        harness.log.push(Source::Output, &result);
+    }
     harness.feed(&measurement("h", "c", 8.0, 62_000, 187_000));
     harness.advance_watermark(Timestamp::MAX);
     let results = harness.everything();

@@ -1,7 +1,7 @@
 //! How a Threshold judges the corrected past.
 
 use swale_crds::threshold::Notify;
-use swale_events::{Measurement, Timestamp, Window};
+use swale_events::{AlertState, Measurement, Timestamp, Window};
 
 use super::Threshold;
 use super::watches::Watches;
@@ -68,6 +68,10 @@ impl Settles for Threshold {
         margins
     }
 
+    fn counts_for(&self, variable: usize, key: &Key, input: usize, value: &Measurement) -> bool {
+        self.join.counts_for(variable, key, input, value)
+    }
+
     fn standing(&self, key: &Key, _: Clock, _: Timestamp) -> Standing {
         Standing { firing: self.watches.firing_state(key), ..Standing::at(Timestamp::MAX) }
     }
@@ -91,9 +95,14 @@ impl Settles for Threshold {
         rerun.end_at(clock.at(now.min(context.end)));
         let mut theirs = Watches::new(&self.watches.parameters);
         state::adopt(theirs.state(), rerun.entries());
-        let newest = rerun.last_value().filter(|_| self.condition.is_none()).map(Seen::of);
-        let Some(since) = self.watches.adopt(key, &theirs, (rerun.last_alert(), newest), &mut context.out)
-        else {
+        let last_alert = rerun.last_alert();
+        let newest = match rerun.last_value().filter(|_| self.condition.is_none()) {
+            Some(value) => Some(Seen::of(value)),
+            None => last_alert
+                .map(|alert| Seen { timestamp: clock.newest.max(alert.timestamp), ..Seen::of_alert(alert) }),
+        };
+        let firing = last_alert.filter(|alert| alert.state == AlertState::Firing && !rerun.is_on_record);
+        let Some(since) = self.watches.adopt(key, &theirs, (firing, newest), &mut context.out) else {
             return self.limits.forget(key, context.timers);
         };
         // A value that is held fires with no further one, and the live stage may not know this value.

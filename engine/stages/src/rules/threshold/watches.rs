@@ -166,13 +166,13 @@ impl Watches {
         Some((since, entries))
     }
 
-    /// Has a key stand as it does in a `rerun`, whose last alert and newest value are given. Says since when the key is
+    /// Has a key stand as it does in a `rerun`, which may have given a `firing` that nobody has had. Says since when the key is
     /// beyond a limit, if it has yet to fire.
     pub(super) fn adopt(
         &mut self,
         key: &Key,
         rerun: &Self,
-        (last_alert, newest): (Option<&Alert>, Option<Seen>),
+        (firing, newest): (Option<&Alert>, Option<Seen>),
         out: &mut Outbox<'_>,
     ) -> Option<Timestamp> {
         let (ours, theirs) = [&*self, rerun].map(|one| one.keys.get(key).cloned().unwrap_or_default()).into();
@@ -185,10 +185,14 @@ impl Watches {
             }
             (Some(_), _) => return None,
             (None, Some((episode, side, seen))) => {
-                let alert = last_alert.filter(|alert| alert.state == AlertState::Firing)?;
                 let watch = self.keys.edit(key, Watch::default);
                 let episode = Episode::new(key, episode.since, &mut watch.episodes, out);
-                let alert = Alert { id: episode.id.clone(), received_at: out.now, ..alert.clone() };
+                let alert = firing.cloned().unwrap_or_else(|| {
+                    let newest = newest.as_ref().unwrap_or(&seen);
+                    let words = format!("{}, so by the corrected values it still holds", newest.describe());
+                    self.alerts.alert(key, (AlertState::Firing, &episode), newest, &words, out)
+                });
+                let alert = Alert { id: episode.id.clone(), received_at: out.now, ..alert };
                 out.emit(Port::Main, key.group.as_deref(), Event::from_alert(alert));
                 watch.firing = Some((episode, side, seen));
             }

@@ -10,11 +10,17 @@ use crate::task::{Clock, Context};
 
 impl Aligned {
     /// Marks some values as stale, and says whether any window can still take them.
-    pub(super) fn mark(&self, key: &Key, values: Window, clock: Clock, context: &mut Context<'_>) -> bool {
+    pub(super) fn mark(
+        &self,
+        key: &Key,
+        values: Window,
+        (progress, clock): (&Progress, Clock),
+        context: &mut Context<'_>,
+    ) -> bool {
         let floor = self.results.correctable_from(clock);
-        let open_from = self.grid.window(self.grid.first_holding(clock.newest - self.results.grace())).end;
         let can_take = self.results.parameters.takes_corrections()
-            && (floor == Timestamp::MIN || self.affected(values).end > floor.min(open_from));
+            && (floor == Timestamp::MIN
+                || self.affected(values).end > floor.min(self.grid.window(progress.open_from).end));
         if can_take {
             context.mark(key, values, floor);
         }
@@ -55,6 +61,10 @@ impl Settles for Aligned {
         margins
     }
 
+    fn is_cumulative(&self) -> bool {
+        self.grid.is_cumulative()
+    }
+
     fn standing(&self, key: &Key, _: Clock, _: Timestamp) -> Standing {
         let last_closed = self.keys.get(key).map(|progress| self.grid.window(progress.open_from - 1));
         Standing::at(last_closed.map_or(Timestamp::EARLIEST_PLAUSIBLE, |window| window.end))
@@ -64,8 +74,8 @@ impl Settles for Aligned {
         let (before, clock) = (self.keys.get(key).cloned(), context.observe_past(key, values.end - 1));
         let mut progress = before.clone().unwrap_or_else(|| self.begin(clock.newest));
         self.advance(key, &mut progress, clock, context);
+        self.mark(key, values, (&progress, clock), context);
         self.store(key, before, progress, context.timers);
-        self.mark(key, values, clock, context);
     }
 
     fn adopt(&mut self, key: &Key, rerun: &mut Rerun, _: &mut Context<'_>) {
