@@ -12,7 +12,9 @@ use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Level, Metadata, Subscriber};
 
 /// Each branch, and a part of what is logged there.
-const LOGGED: [(&str, &str); 8] = [
+const LOGGED: [(&str, &str); 10] = [
+    ("a job fails", "can't compute stale results again"),
+    ("a stage goes on without its job", "goes on while its job runs"),
     ("a task starts again", "will start again from its last commit"),
     ("a pool gives a resource up", "gave up the resource"),
     ("a stale pool is refused a resource", "has been claimed by"),
@@ -24,16 +26,17 @@ const LOGGED: [(&str, &str); 8] = [
 ];
 
 /// Each branch, and a part of its dead letter.
-pub(crate) const REPORTED: [(&str, &str); 5] = [
+pub(crate) const REPORTED: [(&str, &str); 4] = [
     ("an input's tail is lost", "They were read up to"),
     ("an output's tail is lost", "They were written up to"),
     ("lost state is computed again", "is computed again"),
     ("a record from the future is refused", "is from a server's clock that was far ahead"),
-    ("a reading is late", r#""reason":"Late""#),
 ];
 
 /// Those that the cluster and the checks count.
-const SEEN: [&str; 4] = [
+const SEEN: [&str; 6] = [
+    "a result is corrected",
+    "a past episode is found",
     "a leftover pod gives way",
     "an alarm is delivered twice",
     "maxOn rests a device",

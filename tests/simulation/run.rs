@@ -24,6 +24,7 @@ const MAX_TICK_MICROS: u64 = 400_000;
 /// How long a site may take to recover once all is mended. A stage that a clock has taken up to five minutes ahead doesn't go
 /// back, but waits.
 const RECOVERY_MILLIS: i64 = 360_000;
+const TIME_TO_SETTLE_MILLIS: i64 = 20_000;
 /// The group that is first heard after all the faults.
 pub(crate) const LAST_GROUP: &str = "last";
 
@@ -186,6 +187,8 @@ impl Run {
         self.wait_for("two seconds", |run| run.simulation.now() > later);
         self.sensors.cool_all(self.simulation.now());
         self.wait_for("the readings to be taken", |run| run.sensors.has_sent_all());
+        // By then the last windows have closed, and the jobs have ended.
+        self.wait_until_complete(self.simulation.now() + TIME_TO_SETTLE_MILLIS);
         let end = self.simulation.now() + 1_000;
         self.wait_until_complete(end);
         end

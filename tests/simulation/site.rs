@@ -19,6 +19,9 @@ pub(crate) const HISTORY: &str = "Sink/history";
 pub(crate) const OVERALL: &str = "WindowedAverage/overall";
 /// Each edit moves its keys to other tasks.
 pub(crate) const REGROUPED: &str = "Threshold/regrouped";
+/// Each edit of these two has its history computed again. No stage reads them.
+pub(crate) const SUM: &str = "WindowedStatistic/sum";
+pub(crate) const GAP: &str = "Formula/gap";
 pub(crate) const POOLS: [&str; 2] = ["p", "q"];
 
 /// The Actuator's limits, in milliseconds.
@@ -27,7 +30,7 @@ pub(crate) const MAX_ON: i64 = 12_000;
 pub(crate) const SILENCE: i64 = 8_000;
 
 /// Each resource's ID, its spec, and the words that an edit puts in place of each other for `EDIT`. Apart from those of
-/// [`OVERALL`] and [`REGROUPED`], an edit changes no output.
+/// [`OVERALL`], [`REGROUPED`], [`SUM`] and [`GAP`], an edit changes no output.
 type Manifest = (&'static str, &'static str, &'static [&'static str]);
 
 const ALWAYS: [Manifest; 5] = [
@@ -44,7 +47,7 @@ const ALWAYS: [Manifest; 5] = [
 ];
 
 /// A run has each of these groups, or hasn't.
-const SOMETIMES: [&[Manifest]; 5] = [
+const SOMETIMES: [&[Manifest]; 6] = [
     &[(
         HISTORY,
         "{inputs: [{quantity: t}], elasticsearch: {url: 'http://EDIT.example/'}}",
@@ -53,19 +56,20 @@ const SOMETIMES: [&[Manifest]; 5] = [
     &[(OVERALL, "{quantity: t, window: {size: EDIT, time: Ingestion, hop: 2s, grace: 1s}}", &["4s", "6s"])],
     &[(REGROUPED, "{quantity: t, above: 25, groupBy: EDIT}", &["Group", "All"])],
     &[
-        (
-            "WindowedAverage/by-group",
-            "{quantity: t, groupBy: Group, window: {size: 4s, grace: 1s, lateness: 4s}}",
-            &[],
-        ),
+        ("WindowedAverage/by-group", "{quantity: t, groupBy: Group, window: {size: 4s, grace: 1s}}", &[]),
         ("WindowedStatistic/median", "{quantity: t, statistic: Median, window: {size: 4s, grace: 1s}}", &[]),
         (
-            "Formula/gap",
+            GAP,
             "{name: gap, inputs: {m: {from: WindowedStatistic/median}, a: {from: WindowedAverage/by-group}},
-              expression: a - m}",
-            &[],
+              expression: a EDIT m}",
+            &["-", "+"],
         ),
     ],
+    &[(
+        SUM,
+        "{quantity: t, statistic: Sum, of: value * EDIT, groupBy: Group, window: {size: 6s, hop: 3s, grace: 1s}}",
+        &["2", "3"],
+    )],
     &[("Pattern/silent", "{quantity: t, groupBy: Group, silentFor: 6s}", &[])],
 ];
 
@@ -155,7 +159,10 @@ impl Site {
             stage.start_time = Some(swale_crds::start_time(before.start_time.zip(Some(carries_on)), now));
             stage.pool.clone_from(&before.pool);
             stage.move_time = before.move_time;
-            if !carries_on {
+            stage.history_from = before.history_from;
+            if stage.id.to_string() == id && [SUM, GAP].contains(&id) {
+                stage.history_from = Some(Timestamp::EARLIEST_PLAUSIBLE);
+            } else if !carries_on {
                 assert_eq!(stage.id.to_string(), OVERALL);
                 self.ended.push(before.clone());
             }

@@ -3,6 +3,7 @@
 mod alarms;
 mod devices;
 mod replay;
+mod settled;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +14,7 @@ use swale_events::{Timestamp, topics};
 use swale_log::simulated::StoredRecord;
 
 use crate::run::Run;
-use crate::site::{ACTUATOR, OVERALL, REGROUPED, Setup};
+use crate::site::{ACTUATOR, GAP, OVERALL, REGROUPED, SUM, Setup};
 
 /// The stages have written all that comes before `end`.
 pub(crate) fn check(run: &mut Run, end: Timestamp) {
@@ -25,6 +26,11 @@ pub(crate) fn check(run: &mut Run, end: Timestamp) {
     if !run.has_leapt {
         replay::outputs_equal_a_replays(run, end);
     }
+    // Outputs that a broker has lost are not written again, and after a leap the windows in the future are dropped.
+    if !run.has_leapt && run.lost.is_empty() {
+        settled::results_equal_a_replay_in_timestamp_order(run);
+        settled::no_episode_is_missed(run);
+    }
     alarms::each_alert_fires_once_and_resolves(run);
     devices::no_device_outlives_its_limits(run);
     alarms::each_event_is_delivered(run);
@@ -32,6 +38,11 @@ pub(crate) fn check(run: &mut Run, end: Timestamp) {
 
 pub(crate) fn text(record: &StoredRecord) -> &str {
     str::from_utf8(record.value.as_deref().unwrap_or_default()).unwrap()
+}
+
+/// Whether the event is a correction or a past alert. How many of those come, and when, depends on how long jobs take.
+fn is_from_a_job(json: &str) -> bool {
+    json.contains(r#""past":true"#) || json.contains(r#""revision":"#) && !json.contains(r#""revision":0"#)
 }
 
 fn decode<T: DeserializeOwned>(record: &StoredRecord) -> T {
@@ -82,12 +93,15 @@ fn no_loss_is_reported_without_cause(run: &Run) {
 
 /// A reader may have acted on it. An edit in between may change it, and so may a clock that has raised a receive time.
 fn what_a_power_cut_took_comes_again_unchanged(run: &Run) {
-    let stages = run.site.stages.iter().filter(|(id, _)| ![OVERALL, REGROUPED].contains(&id.as_str()));
+    let stages =
+        run.site.stages.iter().filter(|(id, _)| ![OVERALL, REGROUPED, GAP, SUM].contains(&id.as_str()));
     let stages = stages.filter(|(_, stage)| stage.id.kind != Kind::HealthCheck);
     for topic in stages.flat_map(|(_, stage)| stage.main_topics()) {
         let kept = run.read(topic);
         let kept: BTreeSet<_> = kept.iter().map(|record| text(record)).collect();
-        for record in run.shown.get(topic.as_str()).into_iter().flatten() {
+        for record in
+            run.shown.get(topic.as_str()).into_iter().flatten().filter(|record| !is_from_a_job(text(record)))
+        {
             assert!(kept.contains(text(record)), "a power cut has taken {}", text(record));
         }
     }

@@ -1,4 +1,4 @@
-//! Each stage's outputs are those of one unbroken task on the same input. So all follows from the measurement topic.
+//! Each stage's first results, alerts and commands are those of one unbroken task on the same input. So all follows from the measurement topic.
 
 use std::collections::BTreeMap;
 
@@ -6,9 +6,9 @@ use swale_crds::{Kind, Stage};
 use swale_events::Timestamp;
 use swale_stages::{Event, Output, Task};
 
-use super::{actuator_rewinds, text};
+use super::{actuator_rewinds, is_from_a_job, text};
 use crate::run::Run;
-use crate::site::{OVERALL, REGROUPED};
+use crate::site::{GAP, OVERALL, REGROUPED, SUM};
 
 /// An event's receive time and JSON.
 type Written = (Timestamp, String);
@@ -17,7 +17,7 @@ pub(super) fn outputs_equal_a_replays(run: &Run, end: Timestamp) {
     for (id, stage) in &run.site.stages {
         // Ingestion raises receive times by the wall clock, and a Sink goes by it too, as does an Actuator that goes back.
         if [Kind::Ingestion, Kind::Sink].contains(&stage.id.kind)
-            || [REGROUPED, OVERALL].contains(&id.as_str())
+            || [REGROUPED, OVERALL, GAP, SUM].contains(&id.as_str())
             || stage.id.kind == Kind::Actuator && !actuator_rewinds(run).is_empty()
         {
             continue;
@@ -64,6 +64,7 @@ fn written(run: &Run, stage: &Stage, topic: &str, task: i32, end: Timestamp) -> 
     let mut records = run.log.committed(topic, task, 0);
     records.retain(|record| {
         record.timestamp < end
+            && !is_from_a_job(text(record))
             && (is_own_topic
                 || text(record).contains(&source) && !text(record).contains(r#""reason":"InputLost""#))
     });

@@ -100,7 +100,9 @@ impl Jobs {
         let (until, _) = self.hold.filter(|_| self.is_running)?;
         let mut desk = self.desk.lock();
         if now >= until && (desk.has_begun || desk.outcome.is_some()) {
-            task.release();
+            if task.release() {
+                tracing::debug!("a stage goes on while its job runs");
+            }
             self.last_overrun = Some(now);
         }
         if let Some(outcome) = desk.outcome.take() {

@@ -133,8 +133,8 @@ impl Settler {
         self.is_holding
     }
 
-    pub(crate) fn release(&mut self) {
-        self.is_holding = false;
+    pub(crate) fn release(&mut self) -> bool {
+        std::mem::take(&mut self.is_holding)
     }
 
     pub(crate) fn take_job(

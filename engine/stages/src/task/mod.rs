@@ -123,9 +123,9 @@ impl Task {
         self.0.take_job()
     }
 
-    /// Has it go on while its job runs. A first output that falls due meanwhile is corrected afterwards.
-    pub fn release(&mut self) {
-        self.0.settler().into_iter().for_each(|settler| settler.release());
+    /// Has it go on while its job runs. A first output that falls due meanwhile is corrected afterwards. Says whether it was waiting.
+    pub fn release(&mut self) -> bool {
+        self.0.settler().is_some_and(|settler| settler.release())
     }
 
     /// Takes what its job has found, and writes that in its next steps. With nothing, it hands the job out again.

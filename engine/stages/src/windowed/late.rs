@@ -1,5 +1,6 @@
 //! What windows of every shape do with late readings.
 
+use swale_crds::Duration;
 use swale_crds::statistic::Statistic;
 use swale_events::{Measurement, Reason, Timestamp};
 
@@ -16,12 +17,13 @@ const COUNTER_READINGS_AFTER: usize = 64;
 /// A counter remembers at what time of day it was last reset, which takes so many milliseconds of readings to learn.
 const COUNTER_MEMORY: i64 = 25 * 3_600_000;
 
-/// Whether it is a reading with a timestamp of its own. Only such a one can be told to repeat another.
-pub(super) fn could_repeat(reading: &Measurement) -> bool {
-    reading.revision.is_none() && reading.timestamp < reading.received_at
-}
-
 impl Results {
+    /// Whether a reading that equals an earlier one is a repeat to drop. It must have a timestamp of its own.
+    pub(super) fn could_repeat(&self, reading: &Measurement) -> bool {
+        let is_dated = reading.revision.is_none() && reading.timestamp < reading.received_at;
+        is_dated && self.parameters.window.lateness != Some(Duration::ZERO)
+    }
+
     pub(super) fn place(&self, value: &Measurement) -> Option<Placed> {
         let owner = || Key::of(value).under(self.parameters.group_by);
         readings::is_selected(&self.selection, value).then(|| Placed {

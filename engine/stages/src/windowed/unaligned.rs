@@ -11,7 +11,6 @@ use swale_events::{Measurement, Name, Reason, Timestamp, Window};
 use super::by_node::ByNode;
 use super::counter::{self, Counters, Need};
 use super::index::{MAX_UNINDEXED, ReadingIndex};
-use super::late::could_repeat;
 use super::pieces::{Method, Total};
 use super::points::{AllPoints, Turn};
 use super::results::{Due, Results};
@@ -282,7 +281,7 @@ impl Logic for Unaligned {
             }
             Some(_)
                 if time < clock.newest
-                    && could_repeat(reading)
+                    && self.results.could_repeat(reading)
                     && self.points.has(&key, &node, (time, value)) =>
             {
                 out.count(Reason::Duplicate, 1);

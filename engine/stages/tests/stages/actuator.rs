@@ -3,7 +3,7 @@ use serde_json::json;
 use swale_events::Timestamp;
 
 use crate::harness::{self, Harness, T0, column, measurement};
-use crate::restart_fuzz::{assert_agree, partitions, pick, points, run_with_restarts};
+use crate::restart_fuzz::{assert_agree, partitions, pick, points, run_live_path};
 
 fn stages(more: &str) -> Vec<swale_crds::Stage> {
     let actuator = format!(
@@ -19,7 +19,7 @@ fn an_actuator_agrees_with_brute_force() {
         let (rest, mut points) = (pick(rng, &[0, 7_000]), points(rng, 1, &[0, 0, 0, 2, 9]));
         points.dedup_by_key(|point| point.received);
         let (stages, values) = (stages(&format!("minInterval: {rest}ms")), partitions(&points, 1).remove(0));
-        let alerts = run_with_restarts(&stages[0], std::slice::from_ref(&values), rng).results();
+        let alerts = run_live_path(&stages[0], std::slice::from_ref(&values), rng).results();
 
         // Of each node: its newest timestamp, whether that value was too high, and whether that counts.
         let mut nodes = [(i64::MIN, false, false); 2];
@@ -57,7 +57,7 @@ fn an_actuator_agrees_with_brute_force() {
             }
         }
         assert_agree(
-            &run_with_restarts(&stages[1], &[alerts, values], rng).results(),
+            &run_live_path(&stages[1], &[alerts, values], rng).results(),
             &expected,
             &format!("seed {seed}"),
         );

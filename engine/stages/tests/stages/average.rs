@@ -58,7 +58,7 @@ fn a_closing_result_counts_in_the_window_that_it_ends_and_so_does_its_correction
     assert_eq!(column(&first.results(), "value"), json!([1.0, 2.0, 5.0, 3.0]));
     first.results().iter().for_each(|result| second.feed(result));
     second.advance_watermark(Timestamp::MAX);
-    assert_eq!(column(&second.everything(), "value"), json!([2.0, 5.0, 3.0]));
+    assert_eq!(column(&second.everything(), "value"), json!([5.0, 3.0]));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use swale_crds::Stage;
 use swale_events::{Reason, Timestamp};
 
 use crate::harness::{self, Harness, T0, column, measurement, stage};
-use crate::restart_fuzz::{Point, assert_agree, partitions, pick, run_with_restarts};
+use crate::restart_fuzz::{Point, assert_agree, partitions, pick, run_live_path};
 
 /// Timestamps are whole seconds, which the inputs often share. Each message takes up to 0.9 s to arrive.
 fn points(rng: &mut Rng, inputs: usize) -> Vec<Point> {
@@ -45,7 +45,7 @@ fn held_inputs_agree_with_brute_force() {
         let spec = format!(
             "{{name: x, inputs: {{a: {{quantity: t{first}}}, b: {{quantity: u, hold: 4s{second}}}}}, expression: 10 * a + b}}"
         );
-        let harness = run_with_restarts(&stage("Formula/f", &spec), &partitions(&points, 2), rng);
+        let harness = run_live_path(&stage("Formula/f", &spec), &partitions(&points, 2), rng);
         let mut missing = 0;
         for node in ["a", "b"] {
             let sources = [(node, 0), (if is_shared { "b" } else { node }, 1)];
@@ -103,7 +103,7 @@ fn for_with_hold_agrees_with_brute_force_live_and_in_a_backlog() {
                 "{{inputs: {{t: {{quantity: t, hold: {hold}ms}}}}, condition: t > 4, resolveWhen: t <= 2, for: {lasting}ms}}"
             ),
         };
-        let alerts = run_with_restarts(&stage("Threshold/a", &spec), &partitions(&points, 1), rng).results();
+        let alerts = run_live_path(&stage("Threshold/a", &spec), &partitions(&points, 1), rng).results();
         for node in ["a", "b"] {
             let (mut since, mut is_firing, mut peak, mut expected) = (None, false, 0.0_f64, Vec::new());
             for time in (0..=last + 1_000).step_by(500) {
@@ -127,7 +127,7 @@ fn for_with_hold_agrees_with_brute_force_live_and_in_a_backlog() {
 
 /// Runs a stage on each input's events, to the end.
 fn run(stage: &Stage, inputs: &[Vec<Value>]) -> Harness {
-    run_with_restarts(stage, inputs, &mut Rng::with_seed(1))
+    run_live_path(stage, inputs, &mut Rng::with_seed(1))
 }
 
 /// Readings of one node, a minute apart.

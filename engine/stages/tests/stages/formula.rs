@@ -3,7 +3,7 @@ use serde_json::json;
 use swale_events::Timestamp;
 
 use crate::harness::{self, Harness, T0, column, measurement, stage};
-use crate::restart_fuzz::{Point, assert_agree, partitions, pick, points, run_with_restarts};
+use crate::restart_fuzz::{Point, assert_agree, partitions, pick, points, run_live_path};
 
 #[test]
 fn a_formula_agrees_with_brute_force() {
@@ -34,7 +34,7 @@ fn a_formula_agrees_with_brute_force() {
             }
         }
         assert_agree(
-            &run_with_restarts(&stage("Formula/f", &spec), &partitions(&points, 2), rng)
+            &run_live_path(&stage("Formula/f", &spec), &partitions(&points, 2), rng)
                 .results_and_dead_letters(),
             &expected,
             &format!("seed {seed}"),

@@ -21,6 +21,7 @@ pub(crate) struct Harness {
     pub(crate) store: Store,
     pub(crate) output: Output,
     pub(crate) log: Log,
+    pub(crate) runs_jobs: bool,
 }
 
 /// What the task has been offered and has written, with receive times, for its jobs.
@@ -95,6 +96,14 @@ pub(crate) fn measurement(group: &str, node: &str, value: f64, timestamp: i64, r
            "timestamp": T0 + timestamp, "receivedAt": T0 + received_at})
 }
 
+fn restore(stage: &Stage, partitions: usize, store: &Store) -> Task {
+    let mut task = Task::new(stage, partitions);
+    // Backwards, since a compacted topic gives entries in no particular order.
+    store.iter().rev().for_each(|(key, value)| task.restore(key, value).unwrap());
+    task.resume();
+    task
+}
+
 impl Harness {
     pub(crate) fn new(stage: &Stage) -> Self {
         Self::restored(stage, 1, Store::new())
@@ -106,12 +115,10 @@ impl Harness {
     }
 
     pub(crate) fn restored(stage: &Stage, partitions: usize, store: Store) -> Self {
-        let mut task = Task::new(stage, partitions);
-        // Backwards, since a compacted topic gives entries in no particular order.
-        store.iter().rev().for_each(|(key, value)| task.restore(key, value).unwrap());
-        task.resume();
+        let mut task = restore(stage, partitions, &store);
         task.serve_jobs(stage);
-        Self { stage: stage.clone(), partitions, task, store, output: Output::default(), log: Log::default() }
+        let (output, log) = Default::default();
+        Self { stage: stage.clone(), partitions, task, store, output, log, runs_jobs: true }
     }
 
     pub(crate) fn save(&mut self) {
@@ -124,7 +131,10 @@ impl Harness {
     pub(crate) fn restart(&mut self) {
         self.save();
         self.log = self.log_of_what_is_done();
-        self.task = Self::restored(&self.stage, self.partitions, self.store.clone()).task;
+        self.task = restore(&self.stage, self.partitions, &self.store);
+        if self.runs_jobs {
+            self.task.serve_jobs(&self.stage);
+        }
     }
 
     /// Restarts it as an edit has left its resource.

@@ -58,7 +58,18 @@ pub(crate) fn assert_agree(found: &[Value], expected: &[Value], context: &str) {
 
 /// Runs `stage` over each partition's events, in a random interleaving, with watermarks and restarts at random points.
 pub(crate) fn run_with_restarts(stage: &Stage, partitions: &[Vec<Value>], rng: &mut Rng) -> Harness {
+    run(Harness::restored(stage, partitions.len(), Default::default()), partitions, rng)
+}
+
+/// The same with no jobs, for a model of the live path alone. The tests of `settle` have a model of what jobs add.
+pub(crate) fn run_live_path(stage: &Stage, partitions: &[Vec<Value>], rng: &mut Rng) -> Harness {
     let mut harness = Harness::restored(stage, partitions.len(), Default::default());
+    harness.runs_jobs = false;
+    harness.restart();
+    run(harness, partitions, rng)
+}
+
+fn run(mut harness: Harness, partitions: &[Vec<Value>], rng: &mut Rng) -> Harness {
     let mut next = vec![0; partitions.len()];
     let end = partitions.iter().flatten().filter_map(|event| event["receivedAt"].as_i64()).max().unwrap_or(0);
     loop {

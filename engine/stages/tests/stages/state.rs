@@ -83,6 +83,7 @@ fn an_averages_state_of_format_1_opens() {
         let result = json!({
             "name": "t", "value": value, "nodeGroupId": "h", "timestamp": T0 + end, "receivedAt": T0 + end + 5_000,
             "microserviceId": harness.stage.microservice_id, "revision": revision,
+            "unit": "celsius", "contributingNodes": 1 + revision,
             "window": {"start": T0 + end - 60_000, "end": T0 + end},
         });
         harness.log.push(Source::Output, &result);
@@ -174,6 +175,12 @@ fn the_configuration_and_state_of_format_1_of_each_further_kind_open() {
             harness.advance_watermark(Timestamp::MAX);
         }
         let mut expected = unbroken.results();
+        // A configuration from when `lateness` was `0s` by default says so in its results.
+        for (result, found) in expected.iter_mut().zip(restored.results()) {
+            if found["parameters"]["window"]["lateness"] == "0s" {
+                result["parameters"]["window"]["lateness"] = json!("0s");
+            }
+        }
         // This fixture is from before peaks were kept, so the alert that is firing in it has none.
         if stage.id.name == "threshold" {
             for (alert, found) in expected.iter_mut().zip(restored.results()) {

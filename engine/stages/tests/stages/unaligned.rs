@@ -13,7 +13,7 @@ fn check(shape: &str, model: impl Fn(&[Point], &dyn Fn(&[Point]) -> f64) -> Vec<
         let rng = &mut Rng::with_seed(seed);
         let (name, over) = (pick(rng, &STATISTICS), pick(rng, &["AllReadings", "LatestPerNode"]));
         let spec = format!(
-            "{{quantity: t, statistic: {name}, over: {over}, groupBy: Group, window: {{{shape}, grace: 2s}}}}"
+            "{{quantity: t, statistic: {name}, over: {over}, groupBy: Group, window: {{{shape}, grace: 2s, lateness: 0s}}}}"
         );
         let points = points(rng, 1, &[0, 0, 0, 1, 2, 3, 7]);
         let value = |within: &[Point]| {
