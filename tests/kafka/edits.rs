@@ -78,3 +78,25 @@ fn an_edit_of_group_by_to_or_from_all_reads_on_and_resolves_the_old_keys_alerts(
         );
     }
 }
+
+#[test]
+#[ignore = "needs Kafka: tests/run kafka"]
+fn a_dated_calibration_corrects_stored_readings_through_a_sensor_check_and_removing_it_restores_them() {
+    const CHECK: (&str, &str) = ("SensorCheck/t", "{quantity: t, tolerance: 5}");
+    let mut site = site("calibration", &[CHECK]);
+    let mut servers = site.start();
+    let start = Timestamp::now() - 3_600_000;
+    site.post(&[0, 1, 2].map(|minute| reading("g", "a", 10.0, Some(start.0 + minute * 60_000))));
+    site.wait_for(site.output(CHECK.0), 3);
+    let dated = format!("[{{nodeId: a, quantity: t, offset: -2, from: '{}'}}]", start + 1);
+    for (calibrations, count) in [(&*dated, 5), ("[]", 7)] {
+        servers.remove("Ingestion/site");
+        let spec = format!("{{quantities: [{{name: t}}], calibrations: {calibrations}}}");
+        site.apply(&[("Ingestion/site", &spec), CHECK]);
+        servers.insert("Ingestion/site".into(), site.engine("Ingestion/site"));
+        site.wait_for(site.output(CHECK.0), count);
+    }
+    let corrections = &site.read(site.output(CHECK.0))[3..];
+    assert_eq!(column(corrections, "value"), json!([8.0, 8.0, 10.0, 10.0]));
+    assert_eq!(column(corrections, "revision"), json!([1, 1, 2, 2]));
+}

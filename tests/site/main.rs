@@ -3,6 +3,7 @@
 
 mod access;
 mod alarms;
+mod calibrations;
 mod care;
 mod clocks;
 mod crashes;

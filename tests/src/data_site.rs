@@ -32,7 +32,8 @@ impl DataSite {
 
     pub fn write_manifests(&self, more: &[(&str, &str)]) {
         let first = [("Ingestion/site", "{quantities: [{name: t}]}"), ("Splitter/site", "{quantities: [t]}")];
-        let documents = first.iter().chain(more).map(|(id, spec)| {
+        let first = first.iter().filter(|(id, _)| more.iter().all(|(other, _)| other != id));
+        let documents = first.chain(more).map(|(id, spec)| {
             let (kind, name) = id.split_once('/').unwrap();
             format!("---\n{{apiVersion: swale.dev/v1alpha1, kind: {kind}, metadata: {{name: {name}}}, spec: {spec}}}\n")
         });

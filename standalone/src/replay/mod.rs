@@ -51,7 +51,8 @@ enum Late {
 impl Replay {
     /// Gives first results and their corrections.
     pub fn new(stages: &[Stage], interest: impl Fn(&Topic) -> Interest) -> io::Result<Self> {
-        let settling = stages.iter().filter(|stage| Task::new(stage, stage.inputs.len()).serve_jobs(stage));
+        let settling =
+            stages.iter().filter(|stage| serve_jobs(&mut Task::new(stage, stage.inputs.len()), stage));
         let topics =
             settling.flat_map(|stage| stage.input_topics().into_iter().chain([Source::Output.topic(stage)]));
         let archive = Topics::new(BTreeSet::from_iter(topics.cloned()))?;
@@ -210,6 +211,11 @@ impl Replay {
     }
 }
 
+/// Only an edit corrects readings, and a replay has none. So it need not keep the topics that those jobs read.
+fn serve_jobs(task: &mut Task, stage: &Stage) -> bool {
+    !matches!(stage.id.kind, Kind::Ingestion | Kind::SensorCheck) && task.serve_jobs(stage)
+}
+
 fn graph_of(stages: &[Stage], interests: &BTreeMap<Topic, Interest>, late: &Late) -> Graph {
     let mut graph = Graph::new(stages, |topic| {
         let is_kept = matches!(late, Late::Settles(archive, _) if archive.keeps(topic));
@@ -217,7 +223,7 @@ fn graph_of(stages: &[Stage], interests: &BTreeMap<Topic, Interest>, late: &Late
         interests.get(topic).map_or(least, |interest| least.max(*interest))
     });
     for (nth, stage) in stages.iter().enumerate().filter(|_| !matches!(late, Late::Ignores)) {
-        graph.task_mut(nth).serve_jobs(stage);
+        serve_jobs(graph.task_mut(nth), stage);
     }
     graph
 }

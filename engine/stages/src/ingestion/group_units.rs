@@ -9,6 +9,9 @@ use crate::state::{HashTable, Stored, Tag, idlest};
 /// A quantity such as `value` may have a unit for each thing that it measures. Further ones are left as they come.
 const MAX_UNITS: usize = 32;
 
+/// By group and quantity.
+pub(super) type FirstUnits = Vec<([Name; 2], (Timestamp, Vec<Name>))>;
+
 pub(super) struct GroupUnits {
     /// By group and quantity: when its first unit came, and its units, none of which converts to another.
     first: HashTable<[Name; 2], (Timestamp, Vec<Name>)>,
@@ -18,6 +21,17 @@ pub(super) struct GroupUnits {
 impl GroupUnits {
     pub(super) fn new() -> Self {
         Self { first: HashTable::new(Tag::GroupUnits), conversions: Conversions::default() }
+    }
+
+    /// A copy for a job, from the [`first_units`](Self::first_units) of the live stage.
+    pub(super) fn with(first: &FirstUnits) -> Self {
+        let mut copy = Self::new();
+        first.iter().for_each(|(key, units)| copy.first.insert(key, units.clone()));
+        copy
+    }
+
+    pub(super) fn first_units(&self) -> FirstUnits {
+        self.first.iter().map(|(key, units)| (key.clone(), units.clone())).collect()
     }
 
     /// The unit that a reading in `unit` must be converted to, and how. None if it stays as it is.

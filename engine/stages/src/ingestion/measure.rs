@@ -27,6 +27,10 @@ pub(super) enum Given<'a> {
 }
 
 impl<'a> Given<'a> {
+    pub(super) fn all(event: &'a Telemetry) -> impl Iterator<Item = Self> {
+        event.measurements.iter().map(Self::Number).chain(event.states.iter().map(Self::Word))
+    }
+
     pub(super) fn names(self) -> (&'a Name, Option<&'a str>) {
         let (Self::Number(Reading { name, label, .. }) | Self::Word(State { name, label, .. })) = self;
         (name, label.as_deref())
@@ -126,6 +130,14 @@ impl<'a> Known<'a> {
         Ok((verdict != Verdict::Duplicate).then_some(taken))
     }
 
+    /// Its measurement as its node's, or as that of this `part`. None if it is refused.
+    pub(super) fn measure_as(&self, part: Option<&Name>, units: &mut GroupUnits) -> Option<Measurement> {
+        let of_node = self.adjustment(self.node(), Adjustment::default()).unwrap_or_default();
+        let adjustment = part.and_then(|part| self.adjustment(part, of_node)).unwrap_or(of_node);
+        let taken = self.measure(part.unwrap_or(self.node()), adjustment, units).ok()?;
+        Some(self.measurement(taken))
+    }
+
     /// The node that it gets if its node has several such sensors.
     pub(super) fn part(&self, catalogue: &Catalogue) -> Name {
         let sensor = self.given.sensor(self.event);
@@ -178,7 +190,7 @@ impl<'a> Known<'a> {
     }
 
     #[inline]
-    pub(super) fn measurement(&self, Taken { node, value, unit, quality }: Taken) -> Measurement {
+    fn measurement(&self, Taken { node, value, unit, quality }: Taken) -> Measurement {
         let calibrations = &self.quantity.calibrations;
         let excludes = |node: &str| calibrations.excludes((self.event.group(), node), self.timestamp);
         let is_excluded = calibrations.has_exclusions() && (excludes(&node) || excludes(self.node()));

@@ -1,28 +1,36 @@
 //! Turns telemetry into measurements: once each, named, converted, checked, and with orderly times.
+//!
+//! After `edits` of its dated calibrations and exclusions, a `revision` corrects the stored measurements from what was `sent`.
 
 mod calibrations;
 mod catalogue;
+mod edits;
 mod group_units;
 mod measure;
 mod names;
 mod quantity;
 mod repeats;
+mod revision;
 mod sensors;
+mod sent;
 mod sequences;
 
 use swale_crds::ingestion::{Parameters, UnknownQuantities};
 use swale_events::{Name, Reading, Reason, State, Telemetry, Timestamp};
 
 pub use self::catalogue::{Catalogue, Usage};
+use self::edits::Edits;
 use self::group_units::GroupUnits;
 use self::measure::{Given, Known};
 use self::quantity::Refusal;
 use self::repeats::Repeats;
+use self::revision::Revision;
 use self::sensors::Sensors;
 use self::sequences::Sequences;
 use crate::output::{Outbox, Port};
+use crate::settle::{PassesReadings, Revises, Settles};
 use crate::state::Stored;
-use crate::task::{Arrival, Context, Incoming, Logic};
+use crate::task::{Arrival, Context, Incoming, Logic, Timer, Timers};
 
 pub(crate) struct Ingestion {
     catalogue: Catalogue,
@@ -30,6 +38,7 @@ pub(crate) struct Ingestion {
     repeats: Repeats,
     sensors: Sensors,
     units: GroupUnits,
+    edits: Edits,
     keeps_unknown: bool,
     reports_undecodable: bool,
     max_clock_skew: swale_crds::Duration,
@@ -43,6 +52,7 @@ impl Ingestion {
             repeats: Repeats::new(parameters.drop_repeats),
             sensors: Sensors::new(),
             units: GroupUnits::new(),
+            edits: Edits::new(parameters),
             keeps_unknown: parameters.unknown_quantities == UnknownQuantities::Keep,
             reports_undecodable: parameters.reports_undecodable,
             max_clock_skew: parameters.max_clock_skew,
@@ -115,9 +125,7 @@ impl Logic for Ingestion {
             return out.count(Reason::Duplicate, 1);
         }
         let mut any_is_ours = false;
-        let readings =
-            event.measurements.iter().map(Given::Number).chain(event.states.iter().map(Given::Word));
-        for given in readings {
+        for given in Given::all(event) {
             let (name, label) = given.names();
             let Some((quantity, found)) = self.catalogue.meaning(name, label) else {
                 // Messages are full of text that is no reading.
@@ -160,14 +168,39 @@ impl Logic for Ingestion {
         Some(present)
     }
 
+    fn settles(&mut self) -> Option<&mut dyn Settles> {
+        Some(self)
+    }
+
+    fn wake(&mut self, _: &Timer, context: &mut Context<'_>) {
+        self.edits.apply(context);
+    }
+
+    fn resume(&mut self, timers: &mut Timers) {
+        self.edits.resume(timers);
+    }
+
     fn rewind(&mut self, context: &mut Context<'_>) {
+        self.edits.rewind(context.out.now);
         self.sequences.rewind(context.out.now);
         self.repeats.rewind(context.out.now);
         self.sensors.rewind(context.out.now);
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {
-        vec![self.sequences.state(), self.repeats.state(), self.sensors.state(), self.units.state()]
+        vec![
+            self.sequences.state(),
+            self.repeats.state(),
+            self.sensors.state(),
+            self.units.state(),
+            self.edits.state(),
+        ]
+    }
+}
+
+impl PassesReadings for Ingestion {
+    fn reviser(&self) -> Box<dyn Revises> {
+        Box::new(Revision::new(self.edits.entries(), self.units.first_units()))
     }
 }
 

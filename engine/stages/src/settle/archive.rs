@@ -101,7 +101,8 @@ impl Segment {
     }
 }
 
-/// Finds an event's `timestamp` without decoding it. In all that Swale writes, the event's own comes first.
+/// Finds an event's `timestamp` without decoding it. In all that Swale writes, the event's own comes first,
+/// but telemetry may have none, and one in its `extraData`.
 fn timestamp_of(json: &[u8]) -> Option<Timestamp> {
     const FIELD: &[u8] = br#","timestamp":"#;
     static FINDER: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(FIELD));
@@ -110,7 +111,12 @@ fn timestamp_of(json: &[u8]) -> Option<Timestamp> {
         timestamp: Timestamp,
     }
     let quickly = || {
-        let rest = &json[FINDER.find(json)? + FIELD.len()..];
+        let (before, rest) = json.split_at(FINDER.find(json)?);
+        // An object within the event has begun.
+        if memchr::memchr(b'{', before.get(1..)?).is_some() {
+            return None;
+        }
+        let rest = &rest[FIELD.len()..];
         let digits = &rest[..rest.iter().position(|byte| b",}".contains(byte))?];
         str::from_utf8(digits).ok()?.parse().ok().map(Timestamp)
     };

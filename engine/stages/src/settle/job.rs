@@ -12,6 +12,7 @@ use super::alerts::{self, Episode};
 use super::archive::{Chunks, Reader};
 use super::kind::Outputs;
 use super::marks::Stale;
+use super::readings::{self, Revises};
 use super::rerun::{Rerun, Snapshot};
 use super::results::{self, Comparison, Correction};
 use super::run::{Run, timestamp_of};
@@ -45,6 +46,7 @@ pub(super) enum Work {
     /// Finds the keys that have values from this timestamp on, for a stage whose whole history is stale.
     Survey(Timestamp),
     Recompute(Vec<Request>),
+    Revise(Box<dyn Revises>, BTreeMap<Key, Stale>),
 }
 
 /// What the live stage is to do, in this order.
@@ -52,6 +54,10 @@ pub struct Recomputed(pub(super) VecDeque<Action>);
 
 pub(super) enum Action {
     Correct(Correction),
+    /// Writes the correction of a reading.
+    PassOn(Measurement),
+    /// Writes a dead letter about some of a key's readings.
+    Tell(Key, String),
     /// Writes the alerts of an episode that was missed.
     Report(Vec<Alert>),
     /// Writes a dead letter about a value whose neighbours are gone.
@@ -79,6 +85,9 @@ impl Job {
         match work {
             Work::Survey(from) => worker.survey(from, reader)?,
             Work::Recompute(requests) => worker.recompute(requests, reader)?,
+            Work::Revise(reviser, stale) => {
+                worker.actions = readings::revise(&*reviser, &stale, (&stage, now), reader)?
+            }
         }
         Ok(Recomputed(worker.actions))
     }

@@ -2,6 +2,7 @@
 
 use swale_events::{Measurement, Timestamp, Window};
 
+use super::readings::Revises;
 use super::rerun::Rerun;
 use crate::key::Key;
 use crate::state::Entries;
@@ -10,6 +11,11 @@ use crate::task::{Clock, Context};
 /// A *value* is a reading or a result on one of the stage's inputs. All spans are of event time.
 pub(crate) trait Settles {
     fn outputs(&self) -> Outputs;
+
+    /// For a kind that passes readings on: its job, which takes the place of a rerun.
+    fn reviser(&self) -> Option<Box<dyn Revises>> {
+        None
+    }
 
     /// None for a value that the stage doesn't read, whatever its quality and revision.
     fn place(&self, input: usize, value: &Measurement) -> Option<Placed>;

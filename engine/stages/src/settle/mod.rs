@@ -4,12 +4,15 @@
 //! another thread. The job works out each key's `scope`, reads the `values` back from the `archive`, and feeds them in order of
 //! time to a `rerun` of the stage. What that gives is compared with the stage's own `results` or `alerts`. The live stage writes
 //! the differences, and the next stage takes those for corrections. `kind` says what a kind must supply.
+//!
+//! An Ingestion and a SensorCheck use the same marks, and have jobs of their own that correct `readings`.
 
 mod alerts;
 mod archive;
 mod job;
 mod kind;
 mod marks;
+mod readings;
 mod rerun;
 mod results;
 mod run;
@@ -19,10 +22,12 @@ mod settler;
 mod tests;
 mod values;
 
+pub(crate) use self::archive::Chunks;
 pub use self::archive::{Archive, Index, Reader, Source, Visit};
 pub use self::job::{Job, Recomputed};
 pub(crate) use self::kind::{Margin, Margins, Outputs, Placed, Settles, Standing};
 pub(crate) use self::marks::{Marks, Stale};
+pub(crate) use self::readings::{PassesReadings, Piece, Revises, Versions, counting};
 pub(crate) use self::rerun::Rerun;
 pub(crate) use self::settler::Settler;
 pub use self::settler::Settling;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use swale_crds::Stage;
+use swale_crds::{Kind, Stage};
 use swale_events::{Alert, Measurement, Reason, Timestamp, Window};
 
 use super::job::{Action, Job, Recomputed, Work};
@@ -145,9 +145,21 @@ impl Settler {
     ) -> Option<Job> {
         let stage = self.stage.clone().filter(|_| matches!(self.phase, Phase::Wanted))?;
         let mut taken = Taken { is_survey: self.is_survey_due, ..Taken::default() };
-        let work = match stage.history_from.filter(|_| taken.is_survey) {
-            Some(from) => Work::Survey(from),
-            None => {
+        let work = match (stage.history_from.filter(|_| taken.is_survey), kind.reviser()) {
+            (Some(from), _) => Work::Survey(from),
+            (None, Some(reviser)) => {
+                // Live readings don't depend on the job, so they don't wait for it.
+                self.is_holding = false;
+                let batch = BTreeMap::from_iter(context.marks.next_batch(MAX_KEYS));
+                for (key, stale) in &batch {
+                    let (frontier, head) = Default::default();
+                    taken
+                        .keys
+                        .insert(key.clone(), Watched { stale: *stale, frontier, head, values: Vec::new() });
+                }
+                Work::Revise(reviser, batch)
+            }
+            (None, None) => {
                 let mut requests = Vec::new();
                 for (key, stale) in context.marks.next_batch(MAX_KEYS) {
                     // A key that the stage has forgotten gets no request, and so loses its mark.
@@ -266,6 +278,19 @@ impl Taken {
                 let group = measurement.node_group_id.clone();
                 let result = Measurement { received_at: out.now, ..measurement };
                 out.emit_keyed(Port::Main, group, Event::from_result(result, &out.sender.origin, details));
+            }
+            Action::PassOn(reading) => {
+                let group = reading.node_group_id.clone();
+                let reading = Measurement { received_at: out.now, ..reading };
+                let event = match stage.id.kind {
+                    Kind::Ingestion => Event::from_measurement(reading),
+                    _ => Event::from_result(reading, &out.sender.origin, None),
+                };
+                out.emit_keyed(Port::Main, group, event);
+            }
+            Action::Tell(key, message) => {
+                let node = serde_json::json!({"nodeGroupId": key.group, "nodeId": key.node}).to_string();
+                out.reject(Reason::Late, &message, key.group.as_deref(), node.as_bytes());
             }
             Action::Report(alerts) => {
                 let Some(first) = alerts.first() else { return };

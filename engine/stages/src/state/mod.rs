@@ -89,6 +89,7 @@ pub(crate) enum Tag {
     Surveyed = 82,
     Displaced = 83,
     OldReadings = 90,
+    AppliedEntries = 91,
 }
 
 /// Why stored state can't be used.

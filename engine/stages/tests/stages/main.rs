@@ -20,6 +20,7 @@ mod large_windows;
 mod model;
 mod properties;
 mod restart_fuzz;
+mod revisions;
 mod rules;
 mod safe_defaults;
 mod sensor_check;

@@ -3,6 +3,7 @@
 
 mod group;
 mod node;
+mod passed;
 mod votes;
 
 use std::collections::BTreeMap;
@@ -13,10 +14,12 @@ use swale_events::{Alert, AlertState, Measurement, Name, Notice, Reason, Timesta
 
 use self::group::{Consensus, Group};
 use self::node::{Check, Node, Verdict};
+use self::passed::Passed;
 use self::votes::Votes;
 use super::alerts::{Alerts, Episode, Seen, UNWATCHED, rounded};
 use crate::key::Key;
 use crate::output::{Outbox, Port};
+use crate::settle::{PassesReadings, Revises, Settles};
 use crate::state::{Stored, Table, Tag};
 use crate::task::{Arrival, Context, Incoming, Logic, Timer, Timers};
 use crate::{Event, readings};
@@ -169,6 +172,12 @@ fn tell_of_too_few(group: &Key, time: Timestamp, nodes: usize, out: &mut Outbox<
     out.emit(Port::Notices, group.group.as_deref(), event);
 }
 
+impl PassesReadings for SensorCheck {
+    fn reviser(&self) -> Box<dyn Revises> {
+        Box::new(Passed)
+    }
+}
+
 impl Logic for SensorCheck {
     type Input = Measurement;
     const QUOTES_INPUT: bool = false;
@@ -179,11 +188,14 @@ impl Logic for SensorCheck {
         reading: &'a Measurement,
         _: Timestamp,
     ) -> Result<Option<Arrival>, &'a str> {
-        Ok(readings::select(&self.alerts.selection, reading))
+        Ok(readings::select_with_corrections(&self.alerts.selection, reading))
     }
 
     fn receive(&mut self, reading: &Measurement, _: Incoming<'_>, context: &mut Context<'_>) {
         let key = Key::of(reading);
+        if reading.is_correction() {
+            return context.mark(&key, Window::at(reading.timestamp), Timestamp::MIN);
+        }
         context.observe(&key, reading.timestamp);
         let out = &mut context.out;
         let is_trusted = match self.nodes.get(&key) {
@@ -198,6 +210,10 @@ impl Logic for SensorCheck {
         } else {
             out.discard_reading(Reason::Distrusted, reading);
         }
+    }
+
+    fn settles(&mut self) -> Option<&mut dyn Settles> {
+        Some(self)
     }
 
     fn wake(&mut self, Timer { key, .. }: &Timer, context: &mut Context<'_>) {
