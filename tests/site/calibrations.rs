@@ -6,11 +6,12 @@ use swale_tests::{DataSite, eventually, reading};
 
 use crate::{DAY, HOUR, now};
 
-const DAILY: (&str, &str) = ("WindowedAverage/daily", "{quantity: t, window: {size: 24h}}");
+const DAILY: (&str, &str) =
+    ("WindowedStatistic/daily", "{quantity: t, statistic: Mean, groupBy: Node, window: {size: 24h}}");
 
 /// A node's settled means, day by day from `start`. One that is withdrawn is null.
 fn means(site: &DataSite, node: &str, start: i64) -> Value {
-    let mut results = site.events("*average*");
+    let mut results = site.events("windowed*");
     results.sort_by_key(|result| result["revision"].as_u64());
     let of_day = |day: i64| {
         let last =

@@ -9,6 +9,9 @@ use crate::Event;
 use crate::key::Key;
 use crate::output::{Outbox, Port};
 
+/// An anomaly in readings that have come so many milliseconds late, as those of an old file do, is a thing of the past.
+pub(super) const PAST_AFTER: i64 = 86_400_000;
+
 pub(super) struct Alerts {
     rule: Rule,
     pub(super) selection: Selection,

@@ -195,3 +195,25 @@ fn an_edit_may_add_or_remove_the_period() {
     }
     assert!(tags[0] == tags[2] && tags[0] != tags[1] && tags[0].len() == tags[1].len(), "{tags:?}");
 }
+
+#[test]
+fn an_old_file_gives_only_past_alerts_and_like_a_correction_changes_nothing_for_a_live_key() {
+    let live = readings(7, 10, |minute, usual| if minute == 6 * DAY { 40.0 } else { usual });
+    let of_last_year = |reading: &Value, received_at: &Value| {
+        let mut old = reading.clone();
+        old["timestamp"] = json!(reading["timestamp"].as_i64().unwrap() - 365 * DAY * MINUTE);
+        old["receivedAt"] = received_at.clone();
+        old
+    };
+    let file = Vec::from_iter(live.iter().map(|reading| of_last_year(reading, &json!(T0))));
+    let found = unbroken(&file).results();
+    assert!(!found.is_empty() && found.iter().all(|alert| alert["past"] == true), "{}", json!(found));
+
+    let mixed = live.iter().flat_map(|reading| {
+        let mut correction = reading.clone();
+        (correction["value"], correction["revision"]) = (json!(99), json!(1));
+        [reading.clone(), correction, of_last_year(reading, &reading["receivedAt"])]
+    });
+    let found = unbroken(&Vec::from_iter(mixed)).results();
+    assert!(found == unbroken(&live).results() && found.iter().all(|alert| alert["past"] != true));
+}

@@ -289,3 +289,22 @@ fn a_live_node_whose_clock_is_a_year_behind_is_not_taken_for_an_old_file() {
     (10..60).for_each(|nth| site.upload("h/a", ("t", 9.0), nth * MINUTE - YEAR, nth * MINUTE));
     assert_eq!(alerts(&mut site, HOUR), ["13:00 Clock Firing a Warning"]);
 }
+
+/// In the fixture a node has made one upload with a clock that is a year behind.
+#[test]
+fn the_old_readings_of_format_1_open() {
+    let start = [("Ingestion/site", "quantities: [{name: t}]"), ("Splitter/site", "quantities: [t]")];
+    let mut stages = harness::planned(&[start[0], start[1], FROST, HEATER]).into_iter();
+    let mut harness =
+        Harness::of_all_inputs(&stages.find(|stage| stage.id.kind == Kind::HealthCheck).unwrap());
+    let upload = |harness: &mut Harness, minute: i64| {
+        harness.offer(0, &measurement("h", "a", 9.0, minute * MINUTE - YEAR, minute * MINUTE));
+        harness.advance_watermark(swale_events::Timestamp(T0 + minute * MINUTE + 1));
+    };
+    upload(&mut harness, 0);
+    harness.save();
+    let (stage, store) = crate::state::stored("old-readings", &harness.stage, &harness.store);
+    let mut harness = Harness::restored(&stage, 2, store);
+    (1..=3).for_each(|minute| upload(&mut harness, minute));
+    assert_eq!(column(&harness.results(), "check"), json!(["Clock"]));
+}

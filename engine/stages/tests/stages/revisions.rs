@@ -243,3 +243,15 @@ fn a_sensor_check_passes_on_the_corrections_of_just_the_readings_that_it_passed_
     assert_eq!(correct(2, "Bad", 90.0), ["a Bad #2", "a Bad #2"]);
     assert_eq!(correct(3, "Good", 9.0), ["a 10.0 #3", "a 12.0 #3"]);
 }
+
+/// In the fixture a reading has come under a calibration.
+#[test]
+fn the_applied_entries_of_format_1_open() {
+    let mut run =
+        Run::new(&ingestion("calibrations: [{nodeId: a, quantity: t, scale: 2, from: 2026-06-01}]"));
+    run.feed(upload("a", 0, &[("t", 7.0)]));
+    run.harness.save();
+    let (stage, store) = crate::state::stored("calibrated", &run.harness.stage, &run.harness.store);
+    run.harness = Harness::restored(&stage, 1, store);
+    assert_eq!(run.edit(""), ["a 7.0 #1"]);
+}

@@ -11,7 +11,7 @@ use swale_events::{Alert, AlertState, Measurement, Reason, Timestamp};
 
 use self::ranges::{Past, Range, STEPS_A_DAY};
 use self::signals::{Each, SIGNALS, Signal, Signals};
-use super::alerts::{Alerts, Episode, Seen, rounded};
+use super::alerts::{Alerts, Episode, PAST_AFTER, Seen, rounded};
 use crate::key::Key;
 use crate::output::Port;
 use crate::state::{Obsolete, Stored, Table, Tag};
@@ -242,10 +242,11 @@ impl Logic for Extremes {
             let is_daily = matches!(extreme.signal, Signal::OffProfile | Signal::MeanOffProfile);
             let (expected, score) =
                 (usual.filter(|_| is_daily).unwrap_or(mean), extreme.score.abs().min(f64::MAX));
+            let past = out.now - reading.timestamp > PAST_AFTER;
             out.emit(
                 Port::Main,
                 key.group.as_deref(),
-                Event::from_alert(Alert { expected: Some(expected), score: Some(score), ..alert }),
+                Event::from_alert(Alert { expected: Some(expected), score: Some(score), past, ..alert }),
             );
         }
 

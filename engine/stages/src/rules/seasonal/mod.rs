@@ -11,7 +11,7 @@ use swale_crds::anomaly_detector::Seasonal;
 use swale_crds::rule::Rule;
 use swale_events::{Alert, AlertState, Measurement, Reason, Timestamp};
 
-use super::alerts::{Alerts, Episode, Seen, rounded};
+use super::alerts::{Alerts, Episode, PAST_AFTER, Seen, rounded};
 use crate::Event;
 use crate::key::Key;
 use crate::output::{Outbox, Port};
@@ -93,7 +93,8 @@ impl SeasonalEsd {
                 );
                 let words = format!("{}, where about {} is usual", seen.describe(), rounded(expected));
                 let alert = self.alerts.alert(key, (AlertState::Occurred, &episode), &seen, &words, out);
-                let alert = Alert { expected: Some(expected), score: Some(score), ..alert };
+                let past = out.now - timestamp > PAST_AFTER + self.parameters.every.millis();
+                let alert = Alert { expected: Some(expected), score: Some(score), past, ..alert };
                 out.emit(Port::Main, key.group.as_deref(), Event::from_alert(alert));
             }
         }
