@@ -89,19 +89,24 @@ impl Run {
         written
     }
 
+    /// The harness would run each job at once, and on topics that lose nothing.
+    fn step_until_a_job(&mut self) {
+        while self.harness.task.step(&mut self.harness.output) {}
+    }
+
     /// Runs at most so many jobs, and gives what they wrote. Before each, one is lost in a crash.
     fn jobs(&mut self, most: usize) -> Vec<Value> {
         let mut written = Vec::new();
         for nth in 0..2 * most {
             self.harness.restart();
-            self.harness.task.serve_jobs(&self.harness.stage);
             self.now += MINUTE;
-            self.harness.advance_watermark(Timestamp(self.now));
+            self.harness.task.advance_watermark(0, Timestamp(self.now));
+            self.step_until_a_job();
             let Some(job) = self.harness.task.take_job() else { break };
             if nth % 2 == 1 {
                 let recomputed = job.run(&mut Reader::new(&mut self.topics, &mut Index::default())).unwrap();
                 self.harness.task.finish_job(Some(recomputed));
-                self.harness.settle();
+                self.step_until_a_job();
                 written.extend(self.commit());
             }
         }
