@@ -26,15 +26,15 @@ const WINDOWS_SQL: &str = "
     SELECT \"group\", start, avg(t) AS value FROM windows GROUP BY ALL";
 
 /// One run of a program that prints CSV with a column `value`.
-struct Run {
-    cpu_seconds: f64,
+pub(crate) struct Run {
+    pub(crate) cpu_seconds: f64,
     wall_seconds: f64,
     peak_mib: f64,
     results: usize,
     sum: f64,
 }
 
-struct Folder(PathBuf);
+pub(crate) struct Folder(pub(crate) PathBuf);
 
 impl Folder {
     fn write_site(&self, window: &Value) {
@@ -57,7 +57,7 @@ impl Folder {
     }
 
     /// The times are those of `repeats` runs together, which spreads the 10 ms that GNU time can tell apart.
-    fn measure(&self, program: &Path, arguments: &[&str], repeats: usize) -> Run {
+    pub(crate) fn measure(&self, program: &Path, arguments: &[&str], repeats: usize) -> Run {
         let script = format!(r#"for _ in $(seq {repeats}); do "$@" >out.csv || exit; done"#);
         let mut command = Command::new("time");
         command.args(["--format=%U %S %e %M", "sh", "-c", &script, "sh"]).arg(program).args(arguments);

@@ -11,6 +11,8 @@ use swale_tests::{Record, agent, eventually, scratch};
 
 use crate::{AVERAGE, site};
 
+const BEHIND: &str = "WindowedStatistic/behind";
+
 fn identity(event: &Value) -> Option<(String, u64)> {
     Some((event["bootId"].as_str()?.to_owned(), event["sequence"].as_u64()?))
 }
@@ -34,7 +36,8 @@ fn what_agents_spooled_in_an_outage_arrives_once_on_time_or_as_corrections() {
         "agents",
         &[
             ("Ingestion/site", "quantities: [{name: t, aliases: [temperature]}]"),
-            (AVERAGE, "{quantity: t, groupBy: Group, window: {size: 1s, grace: 5s, lateness: 1h}}"),
+            (AVERAGE, "{quantity: t, groupBy: Group, window: {size: 1s, grace: 5s}}"),
+            (BEHIND, "{from: WindowedAverage/a, statistic: Max, window: {size: 1s}}"),
         ],
     );
     let mut servers = site.start();
@@ -91,14 +94,21 @@ fn what_agents_spooled_in_an_outage_arrives_once_on_time_or_as_corrections() {
             (reading["nodeGroupId"].to_string(), reading["timestamp"].as_i64().unwrap() / 1_000 * 1_000);
         nodes.entry(window).or_default().insert(reading["nodeId"].to_string());
     }
+    let last_word = |id: &str, field: &str| {
+        let window =
+            |result: &Value| (result["nodeGroupId"].to_string(), result["window"]["start"].as_i64().unwrap());
+        BTreeMap::from_iter(
+            events(site.output(id)).iter().map(|result| (window(result), result[field].clone())),
+        )
+    };
+    let counts = BTreeMap::from_iter(nodes.into_iter().map(|(window, nodes)| (window, nodes.len().into())));
+    eventually("each window to have all its nodes", || {
+        (last_word(AVERAGE, "contributingNodes") == counts).then_some(())
+    });
+    eventually("the next stage to settle", || {
+        (last_word(BEHIND, "value") == last_word(AVERAGE, "value")).then_some(())
+    });
     let results = events(site.output(AVERAGE));
-    let window =
-        |result: &Value| (result["nodeGroupId"].to_string(), result["window"]["start"].as_i64().unwrap());
-    let last_word: BTreeMap<_, _> = results
-        .iter()
-        .map(|result| (window(result), result["contributingNodes"].as_u64().unwrap() as usize))
-        .collect();
-    assert_eq!(last_word, nodes.into_iter().map(|(window, nodes)| (window, nodes.len())).collect());
     let is_corrected =
         |group: &str| results.iter().any(|result| result["nodeGroupId"] == group && result["revision"] != 0);
     assert_eq!((is_corrected("alone"), is_corrected("six")), (false, true));

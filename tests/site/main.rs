@@ -13,6 +13,7 @@ mod history;
 mod https;
 mod in_force;
 mod irrigation;
+mod late;
 mod restore;
 mod room;
 mod stalls;

@@ -2,6 +2,7 @@
 
 mod greenhouse;
 mod history;
+mod late;
 mod latency;
 mod mqtt;
 mod stalls;
@@ -20,6 +21,7 @@ pub(crate) enum Part {
     Mqtt,
     Latency,
     History,
+    Late,
     Stalls,
 }
 
@@ -39,6 +41,9 @@ pub(crate) fn run(parts: &[Part], stalls: &StallsOptions, other_build: Option<&P
     }
     if has(Part::History) {
         history::run(figures);
+    }
+    if has(Part::Late) {
+        late::run(figures);
     }
     if has(Part::Stalls) {
         stalls::run(stalls, figures);

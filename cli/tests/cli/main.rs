@@ -6,6 +6,7 @@ mod cases;
 mod cookbook;
 mod far_dates;
 mod first_steps;
+mod late;
 mod layouts;
 mod learning;
 mod limits;

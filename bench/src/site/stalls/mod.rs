@@ -3,7 +3,7 @@
 
 mod fleet;
 mod inputs;
-mod probe;
+pub(super) mod probe;
 
 use std::thread;
 use std::time::{Duration, Instant};

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use swale_tests::{Gateway, eventually, reading};
 
-pub(super) const RESOURCES: [(&str, &str); 2] = [
+pub(crate) const RESOURCES: [(&str, &str); 2] = [
     ("Threshold/frost", "{quantity: t, below: 2, where: {groups: [cellar]}}"),
     ("Actuator/heater", "{from: Threshold/frost, device: heater, onFiring: heat, onResolved: rest}"),
 ];
@@ -16,18 +16,18 @@ const AFTERMATH: Duration = Duration::from_secs(2);
 
 /// From sending a reading.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Longest {
-    pub(super) to_answer: Duration,
-    pub(super) to_command: Duration,
+pub(crate) struct Longest {
+    pub(crate) to_answer: Duration,
+    pub(crate) to_command: Duration,
 }
 
-pub(super) struct Probe {
+pub(crate) struct Probe {
     running: Sender<()>,
     thread: JoinHandle<Longest>,
 }
 
 /// Sends a reading until it is taken, and waits for its command.
-pub(super) fn switch(gateway: &Gateway, is_frost: bool) -> Longest {
+pub(crate) fn switch(gateway: &Gateway, is_frost: bool) -> Longest {
     let (value, wanted) = if is_frost { (-5.0, "heat") } else { (10.0, "rest") };
     let (body, began) = (reading("cellar", "probe", value, None).to_string(), Instant::now());
     eventually("the gateway", || gateway.accepts(&body).then_some(()));
@@ -44,7 +44,7 @@ pub(super) fn switch(gateway: &Gateway, is_frost: bool) -> Longest {
 }
 
 impl Probe {
-    pub(super) fn start(gateway: &Gateway) -> Self {
+    pub(crate) fn start(gateway: &Gateway) -> Self {
         switch(gateway, false);
         let (gateway, (running, ended)) = (gateway.clone(), channel());
         let thread = thread::spawn(move || {
@@ -62,7 +62,7 @@ impl Probe {
         Self { running, thread }
     }
 
-    pub(super) fn finish(self) -> Longest {
+    pub(crate) fn finish(self) -> Longest {
         thread::sleep(AFTERMATH);
         drop(self.running);
         self.thread.join().unwrap()
