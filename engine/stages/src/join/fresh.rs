@@ -64,6 +64,10 @@ impl Fresh {
         self.operands.edit(owner, ByName::new).insert(&variable.name, operand);
     }
 
+    pub(super) fn remove(&mut self, owner: &Key, variable: &Variable) {
+        self.operands.edit(owner, ByName::new).0.retain(|(name, _)| *name != variable.name);
+    }
+
     /// Whether the key is new.
     pub(super) fn add_key(&mut self, key: &Key) -> bool {
         let is_new = !self.used.contains_key(key);

@@ -58,6 +58,12 @@ impl Histories {
         }
     }
 
+    pub(super) fn remove(&mut self, owner: &Key, variable: usize, time: Timestamp) {
+        if let Some(values) = self.values.get_mut(&(owner.clone(), self.labels[variable].clone())) {
+            values.retain(|operand| operand.timestamp != time);
+        }
+    }
+
     /// The last value up to `time`.
     pub(super) fn at(&self, owner: Key, variable: usize, time: Timestamp) -> Option<Sample> {
         let values = self.values.get(&(owner, self.labels[variable].clone()))?;

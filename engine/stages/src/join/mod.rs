@@ -110,8 +110,7 @@ impl Join {
             }
             let owner = node.under(variable.group_by);
             if reading.is_correction() {
-                let hold = variable.hold.map_or(0, |hold| hold.millis());
-                self.revise_held(&owner, Window::at(operand.timestamp), hold, context);
+                self.correct(&owner, nth, (operand, reading.quality.is_good()), context);
             } else if self.take(&owner, nth, operand, context) {
                 (coarsest, delay) = (coarsest.into_iter().chain([owner]).min(), variable.delay.millis());
             }

@@ -65,8 +65,41 @@ impl Join {
         }
     }
 
+    /// Takes a correction of the `nth` variable, which `stands` unless it withdraws its value. It brings no first result.
+    pub(super) fn correct(
+        &mut self,
+        owner: &Key,
+        nth: usize,
+        (operand, stands): (Operand, bool),
+        context: &mut Context<'_>,
+    ) {
+        let vocabulary = self.vocabulary.clone();
+        let variable = &vocabulary.inputs.variables[nth];
+        if !stands {
+            self.histories.remove(owner, nth, operand.timestamp);
+        } else if variable.hold.is_some() || vocabulary.looks_back(nth) {
+            self.histories.insert(owner, nth, operand, variable.hold.is_some());
+        }
+        // A key adopts its own values from a job. Those that it shares with other keys are corrected here.
+        if variable.hold.is_none() && owner.grouping() != self.group_by {
+            match self.fresh.latest(owner, variable).map(|latest| latest.timestamp) {
+                latest if stands && latest <= Some(operand.timestamp) => {
+                    self.fresh.insert(owner, variable, operand)
+                }
+                latest if latest == Some(operand.timestamp) => self.fresh.remove(owner, variable),
+                _ => {}
+            }
+        }
+        self.revise_held(
+            owner,
+            Window::at(operand.timestamp),
+            variable.hold.map_or(0, Duration::millis),
+            context,
+        );
+    }
+
     /// Marks the keys that some of `owner`'s `values` serve, each of which is in force for `hold` milliseconds.
-    pub(super) fn revise_held(&mut self, owner: &Key, values: Window, hold: i64, context: &mut Context<'_>) {
+    fn revise_held(&mut self, owner: &Key, values: Window, hold: i64, context: &mut Context<'_>) {
         context.observe_past(owner, values.end - 1);
         if owner.grouping() == self.group_by {
             self.fresh.add_key(owner);
@@ -154,7 +187,11 @@ impl Settles for Join {
         let Some(clock) = context.leading_clock(key) else { return };
         self.fresh.forget(key);
         self.histories.forget(key);
-        state::adopt(self.fresh.state().into_iter().chain([self.histories.state()]), rerun.entries());
+        state::adopt_under(
+            self.fresh.state().into_iter().chain([self.histories.state()]),
+            rerun.entries(),
+            key,
+        );
         self.fresh.add_key(key);
         // The rerun had only the latest values, and can't say what an earlier one would meet.
         let newest = Turn { arrives: clock.newest, timestamp: Timestamp::MIN, input: 0 };

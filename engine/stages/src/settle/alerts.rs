@@ -90,11 +90,11 @@ pub(super) fn read(
 }
 
 /// The episodes that a rerun has `computed`, each with its alerts, that reach into `span` and that none on record covers.
-/// Also says whether one on record covers an episode that is still open.
+/// Also says whether one on record covers an episode that is still open, as far as the rerun was `fed_until`.
 pub(super) fn missed(
     computed: &[Rc<Event>],
     mut on_record: Vec<Episode>,
-    span: Window,
+    (span, fed_until): (Window, Timestamp),
     outputs: Outputs,
 ) -> (Vec<(Episode, Vec<Alert>)>, bool) {
     let mut found: Vec<(Episode, Vec<Alert>)> = Vec::new();
@@ -118,7 +118,9 @@ pub(super) fn missed(
         }
         near.retain(|known| known.ended >= episode.begins(outputs));
         let reaches_in = episode.ended >= span.start && episode.begins(outputs) < span.end;
-        let is_known = near.iter().any(|known| known.covers(*episode, outputs));
+        let is_known = near
+            .iter()
+            .any(|known| known.covers(Episode { ended: episode.ended.min(fed_until), ..*episode }, outputs));
         is_open_one_known |= is_known && episode.ended == Timestamp::MAX;
         reaches_in && !is_known
     });

@@ -280,7 +280,8 @@ impl Worker<'_> {
             known
                 .extend(run.scope.request.standing.firing.as_ref().map(|(since, _)| Episode::firing(*since)));
             let mut span = run.computed_span();
-            let (missed, is_open_one_known) = alerts::missed(&run.outputs, known, span, outputs);
+            let (missed, is_open_one_known) =
+                alerts::missed(&run.outputs, known, (span, run.scope.fed.end), outputs);
             run.snapshot.iter_mut().for_each(|snapshot| snapshot.is_on_record = is_open_one_known);
             for (episode, alerts) in missed {
                 if episode.ended < Timestamp::MAX {

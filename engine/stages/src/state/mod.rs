@@ -128,9 +128,18 @@ pub(crate) type Entries = BTreeMap<Vec<u8>, Vec<u8>>;
 
 /// Hands each of `parts` the entries that the same part of a copy of its stage has saved.
 pub(crate) fn adopt<'a>(parts: impl IntoIterator<Item = &'a mut dyn Stored>, entries: &Entries) {
+    adopt_under(parts, entries, &());
+}
+
+/// As [`adopt`], for the entries whose keys begin with `prefix`.
+pub(crate) fn adopt_under<'a>(
+    parts: impl IntoIterator<Item = &'a mut dyn Stored>,
+    entries: &Entries,
+    prefix: &impl Serialize,
+) {
     for part in parts {
-        let tag = part.tag() as u8;
-        for (key, value) in entries.range(vec![tag]..vec![tag + 1]) {
+        let first = encode(part.tag() as u8, prefix, &mut []).into_owned();
+        for (key, value) in entries.range(first.clone()..).take_while(|(key, _)| key.starts_with(&first)) {
             part.adopt(&key[1..], &value[1..]).expect("this program has just saved it");
         }
     }
