@@ -63,9 +63,7 @@ pub fn run_case(folder: &Path, reading: &ReadOptions) -> Result<CaseOutcome, Inv
     let found = run(false)?;
     let differences = expected.iter().filter_map(|(topic, wanted)| {
         let events = found.get(topic).map_or(&[][..], Vec::as_slice);
-        // A case may also list every revision.
-        compare(wanted, events)?;
-        Some(format!("{topic}: {}", compare(wanted, &settled(events))?))
+        Some(format!("{topic}: {}", compare_settled(wanted, events)?))
     });
     let mut differences: Vec<_> = differences.collect();
     if comparable(&run(true)?) != comparable(&found) {
@@ -129,7 +127,9 @@ fn settled(events: &[Value]) -> Vec<Value> {
     let mut moments = BTreeMap::<_, Vec<&Value>>::new();
     for event in events {
         let names = ["nodeGroupId", "nodeId", "source", "name"].map(|field| event[field].as_str());
-        let standing = moments.entry((event["timestamp"].as_i64(), names)).or_default();
+        // An expectation may give only the window.
+        let time = event["timestamp"].as_i64().or(event["window"]["end"].as_i64());
+        let standing = moments.entry((time, names)).or_default();
         standing.retain(|earlier| revision(earlier) >= revision(event));
         standing.push(event);
     }
@@ -137,18 +137,26 @@ fn settled(events: &[Value]) -> Vec<Value> {
     moments.into_values().flatten().filter(|event| !is_withdrawn(event)).cloned().collect()
 }
 
-/// What two runs must agree on. How many corrections it took to settle a result, and when they came, is not promised.
+/// How many corrections it took to settle a result, and when they came, is not promised.
+fn settled_without_history(events: &[Value]) -> Vec<Value> {
+    let mut events = settled(events);
+    let corrections = events.iter_mut().filter(|event| event["revision"].as_u64() > Some(0));
+    for fields in corrections.filter_map(Value::as_object_mut) {
+        fields.retain(|name, _| name != "revision" && name != "receivedAt");
+    }
+    events
+}
+
+/// What two runs must agree on.
 fn comparable(topics: &Topics) -> Vec<(&String, Vec<Value>)> {
-    let without_history = |mut event: Value| {
-        if event["revision"].as_u64() > Some(0) {
-            (event["revision"], event["receivedAt"]) = (Value::Null, Value::Null);
-        }
-        event
-    };
-    topics
-        .iter()
-        .map(|(topic, events)| (topic, settled(events).into_iter().map(without_history).collect()))
-        .collect()
+    topics.iter().map(|(topic, events)| (topic, settled_without_history(events))).collect()
+}
+
+/// What is `wanted` may be the settled events, or may list corrections after their results.
+fn compare_settled(wanted: &[Value], found: &[Value]) -> Option<String> {
+    compare(wanted, found)?;
+    compare(&settled_without_history(wanted), &settled(found))?;
+    compare(wanted, &settled(found))
 }
 
 fn compare(wanted: &[Value], found: &[Value]) -> Option<String> {
@@ -186,4 +194,16 @@ fn a_correction_takes_the_place_of_its_result_and_a_withdrawn_result_has_none() 
         [(2, 0, "Good"), (3, 0, "Good"), (4, 0, "Good"), (2, 1, "Good"), (3, 1, "Bad"), (1, 1, "Good")];
     let events = events.map(|(timestamp, revision, quality)| result(timestamp, revision, quality));
     assert_eq!(settled(&events), [result(1, 1, "Good"), result(2, 1, "Good"), result(4, 0, "Good")]);
+}
+
+#[test]
+fn a_case_that_lists_corrections_passes_if_it_settles_on_the_same_however_many_it_takes() {
+    let results = |all: &[(i32, u32)]| {
+        let result = |(value, revision): &(i32, u32)| serde_json::json!({"window": {"end": 60}, "value": value, "revision": revision});
+        Vec::from_iter(all.iter().map(result))
+    };
+    let found = results(&[(20, 0), (24, 1), (25, 2)]);
+    assert_eq!(compare_settled(&results(&[(20, 0), (25, 1)]), &found), None);
+    assert!(compare_settled(&results(&[(20, 0), (24, 1)]), &found).is_some());
+    assert!(compare_settled(&results(&[(20, 0)]), &found).is_some());
 }

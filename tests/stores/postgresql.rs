@@ -2,9 +2,10 @@ use std::fs;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use swale_tests::{PostgreSql, Process, eventually, free_port};
+use swale_events::Timestamp;
+use swale_tests::{DataSite, PostgreSql, Process, eventually, free_port, reading};
 
-use crate::corrections::{check_corrections, check_older_revisions, install_cryptography};
+use crate::corrections::{check_corrections, check_older_revisions, install_cryptography, values};
 use crate::replay::{Replay, row};
 use crate::{AVERAGE, Database, check_a_database};
 
@@ -185,4 +186,45 @@ fn postgresql_holds_settled_values_even_for_a_role_that_may_not_delete() {
         check_older_revisions(&server, &mut store);
         assert_eq!(server.run("SELECT count(*) FROM swale_events WHERE type = 'measurement'"), readings);
     }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: tests/run stores"]
+fn a_table_and_a_chart_follow_the_edits_of_a_window_and_their_undoing() {
+    const MINUTE: i64 = 60_000;
+    let (server, site) = (PostgreSql::start("postgres-edits"), DataSite::new("postgres-edits-site", &[]));
+    fs::create_dir(site.folder.join("store")).unwrap();
+    fs::write(site.folder.join("store/uri"), server.uri()).unwrap();
+    let edit = |statistic: &str, size: &str| {
+        let window = format!("{{quantity: t, statistic: {statistic}, window: {{size: {size}, grace: 0s}}}}");
+        site.write_manifests(&[
+            ("WindowedStatistic/s", &window),
+            ("Formula/f", "{name: x, inputs: {s: {from: WindowedStatistic/s}}, expression: 10 * s}"),
+            ("Sink/out", &format!("{{inputs: [{{from: WindowedStatistic/s}}], {}}}", server.destination())),
+        ]);
+    };
+    let comes_to_hold = |expected: &[f64]| {
+        eventually(&format!("the rows {expected:?}"), || {
+            (values(&server, "result") == expected).then_some(())
+        })
+    };
+    edit("Sum", "1m");
+    let _site = site.start();
+    eventually("the table", || {
+        (server.run("SELECT to_regclass('swale_events')") == "swale_events").then_some(())
+    });
+    let start = (Timestamp::now().0 / (2 * MINUTE) - 30) * 2 * MINUTE;
+    let at = |nth: i64| reading("g", "a", nth as f64, Some(start + nth * MINUTE / 2));
+    site.gateway.post(&Vec::from_iter((0..8).map(at)));
+    comes_to_hold(&[1.0, 5.0, 9.0, 13.0]);
+    edit("Count", "1m");
+    comes_to_hold(&[2.0; 4]);
+    edit("Sum", "1m");
+    comes_to_hold(&[1.0, 5.0, 9.0, 13.0]);
+
+    // The Formula withdraws its result between the two new ones.
+    edit("Sum", "2m");
+    let path = format!("series?source=Formula/f&from={start}&to={}", start + 4 * MINUTE + 1);
+    let chart = site.console.get_when(&path, |chart| chart["series"][0]["points"][1]["value"] == 220.0);
+    assert_eq!(chart["series"][0]["gaps"], json!([]));
 }

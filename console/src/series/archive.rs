@@ -119,29 +119,6 @@ impl InArchive<'_> {
             most_buckets: MAX_BUCKETS,
         })
     }
-
-    /// `buckets` are one key's, in order of computation and time.
-    fn series(&self, buckets: &[Bucket], times: &Range<Timestamp>, step: i64) -> Series {
-        let summaries = |buckets: &[Bucket], is_withdrawn: bool| {
-            let wanted = buckets.iter().filter(|one| one.is_withdrawn == is_withdrawn);
-            Vec::from_iter(wanted.map(|one| one.summary).filter(|summary| summary.time >= times.start))
-        };
-        let mut computations =
-            Vec::from_iter(buckets.chunk_by(|one, next| one.computation == next.computation));
-        computations.sort_by_key(|buckets| Reverse(buckets.iter().map(|one| one.received_at).max()));
-        let is_present = |buckets: &[Bucket]| buckets[0].computation == self.microservice_id;
-        let mut series = Series::default();
-        if let Some(present) = computations.iter().find(|buckets| is_present(buckets)) {
-            series.summaries = summaries(present, false);
-            series.gaps = summaries(present, true).iter().map(|withdrawn| withdrawn.time).collect();
-            series.unit = present[0].unit.clone();
-        }
-        for former in computations.iter().filter(|buckets| !is_present(buckets)) {
-            series.fill_holes(summaries(former, false), times, step);
-            series.unit = series.unit.or(former[0].unit.clone());
-        }
-        series
-    }
 }
 
 impl Source for InArchive<'_> {
@@ -158,9 +135,57 @@ impl Source for InArchive<'_> {
             total += 1;
             if total <= query.max_series {
                 let (group, node) = key;
-                each(Series { group, node, ..self.series(buckets, &(start..query.to), query.step) });
+                let series = series(buckets, self.microservice_id.as_deref(), &(start..query.to), query.step);
+                each(Series { group, node, ..series });
             }
         }
         Ok(total)
     }
+}
+
+/// `buckets` are one key's, in order of computation and time.
+fn series(buckets: &[Bucket], microservice_id: Option<&str>, times: &Range<Timestamp>, step: i64) -> Series {
+    let summaries = |buckets: &[Bucket], is_withdrawn: bool| {
+        let wanted = buckets.iter().filter(|one| one.is_withdrawn == is_withdrawn);
+        Vec::from_iter(wanted.map(|one| one.summary).filter(|summary| summary.time >= times.start))
+    };
+    let mut computations = Vec::from_iter(buckets.chunk_by(|one, next| one.computation == next.computation));
+    computations.sort_by_key(|buckets| Reverse(buckets.iter().map(|one| one.received_at).max()));
+    let is_present = |buckets: &[Bucket]| buckets[0].computation.as_deref() == microservice_id;
+    let mut series = Series::default();
+    if let Some(present) = computations.iter().find(|buckets| is_present(buckets)) {
+        series.summaries = summaries(present, false);
+        series.gaps = summaries(present, true).iter().map(|withdrawn| withdrawn.time).collect();
+        series.unit = present[0].unit.clone();
+    }
+    for former in computations.iter().filter(|buckets| !is_present(buckets)) {
+        series.fill_holes(summaries(former, false), times, step);
+        series.unit = series.unit.or(former[0].unit.clone());
+    }
+    series
+}
+
+#[test]
+fn the_present_computation_gives_values_and_gaps_and_the_latest_before_it_former_results() {
+    let bucket = |(computation, received_at, time, is_withdrawn): (&str, i64, i64, bool)| Bucket {
+        node_group_id: None,
+        node_id: None,
+        unit: None,
+        computation: Some(computation.into()),
+        is_withdrawn,
+        received_at: Timestamp(received_at),
+        summary: swale_events::Summary::of(Timestamp(time), received_at as f64, None),
+    };
+    let buckets = [
+        ("a", 1, 0, false),
+        ("a", 1, 1, false),
+        ("b", 3, 2, false),
+        ("b", 3, 3, true),
+        ("c", 2, 1, false),
+        ("c", 2, 2, false),
+    ];
+    let Series { summaries, gaps, former, .. } =
+        series(&buckets.map(bucket), Some("b"), &(Timestamp(0)..Timestamp(4)), 1);
+    let [present, former] = [summaries, former].map(|all| Vec::from_iter(all.iter().map(|one| one.mean)));
+    assert_eq!((present, gaps, former), (vec![3.0], vec![Timestamp(3)], vec![1.0, 2.0]));
 }

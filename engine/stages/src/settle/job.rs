@@ -128,7 +128,9 @@ impl Worker<'_> {
         if self.inputs.kind.outputs() == Outputs::Results {
             let (microservice_id, kept_since) =
                 (&*self.stage.microservice_id, kept_since.unwrap_or(Timestamp::MIN));
-            self.correct(runs, &Comparison { microservice_id, lost, kept_since }, reader)
+            let rewrites_before =
+                self.stage.history_from.and(self.stage.start_time).unwrap_or(Timestamp::MIN);
+            self.correct(runs, &Comparison { microservice_id, lost, kept_since, rewrites_before }, reader)
         } else {
             self.report(runs, lost, reader)
         }

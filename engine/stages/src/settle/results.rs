@@ -28,6 +28,9 @@ pub(super) struct Given {
     node_group_id: Option<Name>,
     /// Of its first revision that is kept.
     received_at: Timestamp,
+    /// The receive time of this revision.
+    #[serde(skip)]
+    revised_at: Timestamp,
     #[serde(default)]
     quality: Quality,
     microservice_id: Name,
@@ -45,6 +48,8 @@ pub(super) type OnRecord = BTreeMap<Key, BTreeMap<Timestamp, Given>>;
 pub(super) struct Correction {
     pub(super) measurement: Measurement,
     pub(super) details: Option<WindowDetails>,
+    /// In a withdrawal, the microservice ID of its result. One from before an edit leaves no gap among the new results.
+    pub(super) withdraws: Option<Name>,
 }
 
 /// Reads the results within each key's span. Also gives the timestamp before which it has read them all.
@@ -63,6 +68,7 @@ pub(super) fn read(
     while let Some(chunk) = chunks.next(reader, decode)? {
         for (time, (_, key, mut given)) in chunk.into_iter().filter(|(time, (span, ..))| span.holds(*time)) {
             let results = on_record.entry(key).or_default();
+            given.revised_at = given.received_at;
             match results.get(&time) {
                 Some(earlier) if earlier.revision > given.revision => continue,
                 Some(earlier) => given.received_at = earlier.received_at,
@@ -113,6 +119,7 @@ impl Given {
                 ..Measurement::default()
             },
             details: self.window.zip(self.parameters.as_deref()).map(details),
+            withdraws: Some(self.microservice_id.clone()),
         }
     }
 }
@@ -123,6 +130,9 @@ pub(super) struct Comparison<'a> {
     pub(super) lost: Window,
     /// The input that was received earlier is gone.
     pub(super) kept_since: Timestamp,
+    /// A result that was written earlier is written again, even if it is right. A window whose edit is undone finds its
+    /// results on its topic, but a database has those of the edit in their place.
+    pub(super) rewrites_before: Timestamp,
 }
 
 impl Comparison<'_> {
@@ -156,7 +166,13 @@ impl Comparison<'_> {
                 continue;
             };
             match given {
-                Some(given) if is_ours && given.equals(result, details) => continue,
+                Some(given)
+                    if is_ours
+                        && given.revised_at >= self.rewrites_before
+                        && given.equals(result, details) =>
+                {
+                    continue;
+                }
                 // To a reader that goes by its window, a session that has gained another start is another result.
                 Some(given) if given.stands() && details.is_some() && given.window != result.window => {
                     corrections.push(given.withdrawal(*time));
@@ -165,7 +181,7 @@ impl Comparison<'_> {
                 _ => {}
             }
             let measurement = Measurement { revision: Some(revision + 1), ..result.clone() };
-            corrections.push(Correction { measurement, details: details.cloned() });
+            corrections.push(Correction { measurement, details: details.cloned(), withdraws: None });
         }
         corrections
     }

@@ -16,7 +16,7 @@ use super::results::Correction;
 use super::scope::Request;
 use super::values::served_by;
 use crate::Event;
-use crate::event::FromEvent;
+use crate::event::{FromEvent, Origin};
 use crate::key::Key;
 use crate::output::Port;
 use crate::state::{Stored, Table, Tag};
@@ -274,10 +274,17 @@ impl Taken {
     fn act(&mut self, action: Action, kind: &mut dyn Settles, stage: &Stage, context: &mut Context<'_>) {
         let out = &mut context.out;
         match action {
-            Action::Correct(Correction { measurement, details }) => {
+            Action::Correct(Correction { measurement, details, withdraws }) => {
                 let group = measurement.node_group_id.clone();
                 let result = Measurement { received_at: out.now, ..measurement };
-                out.emit_keyed(Port::Main, group, Event::from_result(result, &out.sender.origin, details));
+                let own = &out.sender.origin;
+                let origin = withdraws
+                    .map(|id| Rc::new(Origin { source: own.source.clone(), microservice_id: id.into() }));
+                out.emit_keyed(
+                    Port::Main,
+                    group,
+                    Event::from_result(result, origin.as_ref().unwrap_or(own), details),
+                );
             }
             Action::PassOn(reading) => {
                 let group = reading.node_group_id.clone();

@@ -140,3 +140,14 @@ impl KnownAlerts {
             if one.received_at < self.earliest && !self.kept.contains(&one.id))
     }
 }
+
+#[test]
+fn a_past_alert_neither_begins_nor_ends_what_is_in_force() {
+    let effect_of = |state: &str, past: bool| {
+        let alert = serde_json::json!({"id": "a", "source": "Threshold/frost", "microserviceId": "x", "state": state,
+            "severity": "Info", "name": "t", "value": 1, "message": "", "past": past, "since": 0, "timestamp": 0, "receivedAt": 0});
+        effect(topics::ALERTS, alert.to_string().as_bytes(), Timestamp(0)).map(|(_, is_in_force)| is_in_force)
+    };
+    assert_eq!([effect_of("Firing", false), effect_of("Resolved", false)], [Some(true), Some(false)]);
+    assert_eq!([effect_of("Firing", true), effect_of("Resolved", true)], [None, None]);
+}
