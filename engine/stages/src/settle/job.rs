@@ -233,7 +233,7 @@ impl Worker<'_> {
                 reader.checkpoints().insert(key.clone(), checkpoint);
             }
             if outputs < MAX_OUTPUTS || run.scope.fed.is_empty() {
-                outputs += run.finish(self.inputs.kind.outputs());
+                outputs += run.finish(self.inputs.kind);
             }
         }
         self.actions.push_back(Action::Count(Reason::Duplicate, repeats));

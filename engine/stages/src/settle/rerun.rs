@@ -65,20 +65,28 @@ impl Rerun {
 
     /// Gives it a value that takes `lag` milliseconds to reach the stage.
     pub(super) fn feed(&mut self, input: usize, value: Measurement, lag: i64) {
+        self.last_value =
+            Some(self.offer(input, Measurement { revision: value.revision.map(|_| 0), ..value }, lag));
+    }
+
+    /// Has its key's windows reach to `timestamp`, as a correction there would.
+    pub(super) fn reach(&mut self, timestamp: Timestamp) {
+        if let Some(last) = self.last_value().filter(|last| last.timestamp < timestamp) {
+            self.offer(0, Measurement { timestamp, revision: Some(1), window: None, ..last.clone() }, 0);
+        }
+    }
+
+    fn offer(&mut self, input: usize, value: Measurement, lag: i64) -> Rc<Event> {
         let received_at = (value.timestamp + lag).max(self.task.receive_time());
-        let event = Event::from_measurement(Measurement {
-            received_at,
-            revision: value.revision.map(|_| 0),
-            ..value
-        });
+        let event = Event::from_measurement(Measurement { received_at, ..value });
         for other in (0..self.task.input_partitions()).filter(|other| *other != input) {
             self.task.advance_watermark(other, received_at + 1);
         }
         self.task.offer(input, received_at, event.clone(), &mut self.output);
         // A further step would take time on, past the values that come together with this one.
         while !self.task.wants(input) && self.task.step(&mut self.output) {}
-        self.last_value = Some(event);
         self.collect();
+        event
     }
 
     /// Has it give all that is left, as at the end of a recording.

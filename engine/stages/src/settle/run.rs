@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use swale_events::{Alert, Timestamp, Window};
 
-use super::kind::Outputs;
+use super::kind::{Outputs, Settles};
 use super::rerun::{Rerun, Snapshot};
 use super::scope::Scope;
 use super::values::Value;
@@ -51,11 +51,15 @@ impl Run {
         self.collect()
     }
 
-    pub(super) fn finish(&mut self, outputs: Outputs) -> usize {
-        let Scope { request, fed, is_adopted, .. } = &self.scope;
+    pub(super) fn finish(&mut self, kind: &dyn Settles) -> usize {
+        let Scope { request, fed, compared, is_adopted, .. } = &self.scope;
         self.snapshot = is_adopted.then(|| self.rerun.snapshot());
+        // A running total has a result for each day without values, once it has closed a later one.
+        if kind.is_cumulative() && !compared.is_empty() {
+            self.rerun.reach(compared.end - 2);
+        }
         // A rule knows nothing of the time after its values. A window may have closed before the key's clock was set back.
-        self.rerun.end_at(if outputs == Outputs::Results {
+        self.rerun.end_at(if kind.outputs() == Outputs::Results {
             Timestamp::MAX
         } else {
             request.clock.min(fed.end)

@@ -120,12 +120,12 @@ impl Limits {
         }
     }
 
-    /// Has a late value or a correction judged in its place. One within the limits matters only to a key that is beyond them since.
+    /// Has a late value or a correction judged in its place. One within the limits can only cut an episode short, and so
+    /// means nothing to a key that has never been beyond them.
     fn mark(&self, key: &Key, value: &Measurement, watches: &Watches, context: &mut Context<'_>) {
-        let is_beyond = Compared(self, value).beyond().is_some();
-        if is_beyond
+        if Compared(self, value).beyond().is_some()
             || !value.quality.is_good()
-            || watches.troubled_since(key).is_some_and(|since| since <= value.timestamp)
+            || watches.has_been_beyond(key)
         {
             context.mark(key, Window::at(value.timestamp), Timestamp::MIN);
         }

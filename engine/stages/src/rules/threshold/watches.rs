@@ -150,10 +150,8 @@ impl Watches {
         self.forget(key);
     }
 
-    /// Since when the key has been firing, or beyond a limit.
-    pub(super) fn troubled_since(&self, key: &Key) -> Option<Timestamp> {
-        let watch = self.keys.get(key)?;
-        watch.firing.as_ref().map(|(episode, ..)| episode.since).or(watch.beyond_since)
+    pub(super) fn has_been_beyond(&self, key: &Key) -> bool {
+        self.keys.contains_key(key)
     }
 
     /// Of a key that is firing: since when, and its state.

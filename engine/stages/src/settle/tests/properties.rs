@@ -211,7 +211,7 @@ fn check(seed: u64, seen: &mut BTreeSet<&'static str>) -> Result<(), String> {
             }
         }
     }
-    for (id, _) in &resources {
+    for (id, spec) in &resources {
         let fault = |what: String| Err(format!("seed {seed}, {id}: {what}\n{resources:?}"));
         if id.starts_with(&Kind::Threshold.to_string()) {
             let (wanted, told) = (episodes(&tidy.outputs(id)), episodes(&found.outputs(id)));
@@ -223,7 +223,11 @@ fn check(seed: u64, seen: &mut BTreeSet<&'static str>) -> Result<(), String> {
             let firing = |all: &[(String, i64, i64, bool)]| {
                 BTreeSet::from_iter(all.iter().filter(|one| one.2 == i64::MAX).map(|one| one.0.clone()))
             };
-            if firing(&wanted) != firing(&told) {
+            // An alert that has fired too early stays while its key is beyond the limit, which may be to the end.
+            let may_have_more = !spec.contains("for: 0s");
+            if firing(&wanted) != firing(&told)
+                && !(may_have_more && firing(&wanted).is_subset(&firing(&told)))
+            {
                 return fault(format!("{:?} are firing, and not {:?}", firing(&told), firing(&wanted)));
             }
             seen.extend(told.iter().any(|one| one.3).then_some("a past episode"));

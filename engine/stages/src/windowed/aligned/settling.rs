@@ -4,7 +4,7 @@ use swale_events::{Measurement, Timestamp, Window};
 
 use super::{Aligned, Progress};
 use crate::key::Key;
-use crate::settle::{Margin, Margins, Outputs, Placed, Rerun, Settles, Standing};
+use crate::settle::{Margins, Outputs, Placed, Rerun, Settles, Standing};
 use crate::state::{self, HashTable, Stored, Tag};
 use crate::task::{Clock, Context};
 
@@ -55,10 +55,7 @@ impl Settles for Aligned {
     }
 
     fn warm_up(&self) -> Margins {
-        let mut margins = self.results.warm_up();
-        // A running total gives its results for days without readings once they return.
-        margins.after.extend(self.grid.is_cumulative().then(|| Margin::values(1)));
-        margins
+        self.results.warm_up()
     }
 
     fn is_cumulative(&self) -> bool {
