@@ -119,7 +119,7 @@ impl Join {
         self.touched = self.keys_within(&owner).cloned().collect();
         if self.holds_any() {
             for key in &self.touched.clone() {
-                self.schedule(key, operand.timestamp, delay, context.out.now);
+                self.schedule(key, operand.timestamp, delay, context);
             }
         }
     }
@@ -177,10 +177,15 @@ impl Join {
     }
 
     /// The result of the inputs without `hold`, if they have one to give.
-    fn take_fresh(&mut self, key: &Key, due: Timestamp) -> Option<PendingResult> {
+    fn take_fresh(&mut self, key: &Key, due: Timestamp, context: &mut Context<'_>) -> Option<PendingResult> {
         let inputs = &self.vocabulary.inputs;
         let operands = self.fresh.take(key, inputs)?;
         let timestamp = operands.iter().map(|operand| operand.timestamp).max()?;
+        // A job has given this result, or a later one.
+        if self.pending.last_given(key) >= Some(timestamp) {
+            context.mark(key, Window::at(timestamp), Timestamp::MIN);
+            return None;
+        }
         let samples = fresh::variables(inputs).zip(operands).map(|((nth, variable), present)| {
             let kept = || self.histories.at(key.under(variable.group_by), nth, present.timestamp)?.previous;
             (
@@ -192,11 +197,11 @@ impl Join {
     }
 
     /// Queues the result, if any, that a value at `timestamp` brings about. That value came `delay` after its timestamp.
-    fn schedule(&mut self, key: &Key, timestamp: Timestamp, delay: i64, now: Timestamp) {
+    fn schedule(&mut self, key: &Key, timestamp: Timestamp, delay: i64, context: &mut Context<'_>) {
         let slowest = longest_delay(self.held().map(|(_, variable)| variable));
-        let due = now + (slowest - delay).max(0) + WAIT_MILLIS;
+        let due = context.out.now + (slowest - delay).max(0) + WAIT_MILLIS;
         let result = match self.pending.last_given(key).filter(|last| *last >= timestamp) {
-            _ if !self.holds_all() => self.take_fresh(key, due),
+            _ if !self.holds_all() => self.take_fresh(key, due, context),
             Some(_) if !self.repeats_results => return,
             last => {
                 let (timestamp, samples) = (last.unwrap_or(timestamp), Default::default());
@@ -241,8 +246,8 @@ impl Join {
             let (has_held, is_complete) =
                 (newest.clone().next().is_some(), |time| newest.clone().all(|newest| newest >= Some(time)));
             let result = self.pending.pop(&key, is_complete, context.timers);
-            let result =
-                result.or_else(|| if has_held { None } else { self.take_fresh(&key, context.out.now) });
+            let result = result
+                .or_else(|| if has_held { None } else { self.take_fresh(&key, context.out.now, context) });
             match result.map(|result| self.complete(key, result, context)) {
                 Some(None) => {}
                 Some(outcome) => return outcome,
@@ -255,7 +260,7 @@ impl Join {
     /// Adds the held values. A key's first value gives nothing to an expression that needs the one before.
     fn complete(&mut self, key: Key, result: PendingResult, context: &mut Context<'_>) -> Option<Outcome> {
         let (vocabulary, timestamp) = (self.vocabulary.clone(), result.timestamp);
-        let (mut samples, mut lacks) = (Vec::new(), Vec::new());
+        let (mut samples, mut lacks, mut is_cut_off) = (Vec::new(), Vec::new(), false);
         for (nth, variable) in vocabulary.inputs.variables.iter().enumerate() {
             let Some(hold) = variable.hold else {
                 // An edit may have added the variable since.
@@ -263,14 +268,18 @@ impl Join {
                 continue;
             };
             let owner = key.under(variable.group_by);
-            match self.histories.at(owner.clone(), nth, timestamp) {
+            let sample = self.histories.at(owner.clone(), nth, timestamp);
+            if sample.is_none_or(|sample| sample.previous.is_none() && vocabulary.looks_back(nth)) {
+                is_cut_off |= self.histories.newest(owner.clone(), nth) > Some(timestamp);
+            }
+            match sample {
                 Some(sample) if timestamp - sample.present.timestamp <= hold.millis() => samples.push(sample),
                 Some(sample) => lacks.push((variable, Some(sample.present.timestamp))),
                 None => lacks.push((variable, self.histories.newest(owner, nth))),
             }
         }
         // The log has the held values that lie further back than the histories reach.
-        if lacks.iter().any(|(_, latest)| *latest > Some(timestamp)) {
+        if is_cut_off {
             context.mark(&key, Window::at(timestamp), Timestamp::MIN);
         }
         let out = &mut context.out;

@@ -183,8 +183,16 @@ impl Settles for Join {
         self.revise_held(owner, values, self.longest_hold(|_| true), context);
     }
 
+    fn note_correction(&mut self, key: &Key, timestamp: Timestamp) {
+        self.pending.note_given(key, timestamp);
+    }
+
     fn adopt(&mut self, key: &Key, rerun: &mut Rerun, context: &mut Context<'_>) {
         let Some(clock) = context.leading_clock(key) else { return };
+        let used = self.variables().iter().filter_map(|variable| self.fresh.last_used(key, variable));
+        if let Some(last_result) = used.max().filter(|_| !self.holds_any()) {
+            self.pending.note_given(key, last_result);
+        }
         self.fresh.forget(key);
         self.histories.forget(key);
         state::adopt_under(

@@ -60,6 +60,9 @@ pub(crate) trait Settles {
     /// Marks some of `owner`'s values as stale, which the live stage may never have seen.
     fn revise(&mut self, owner: &Key, values: Window, context: &mut Context<'_>);
 
+    /// A correction with this timestamp goes out, so no first result must follow it there.
+    fn note_correction(&mut self, _key: &Key, _timestamp: Timestamp) {}
+
     /// Takes over the key's state from a rerun that has had all its values, so that the next first output is right.
     fn adopt(&mut self, _key: &Key, _rerun: &mut Rerun, _context: &mut Context<'_>) {}
 }

@@ -275,6 +275,7 @@ impl Taken {
         let out = &mut context.out;
         match action {
             Action::Correct(Correction { measurement, details, withdraws }) => {
+                kind.note_correction(&Key::of(&measurement), measurement.timestamp);
                 let group = measurement.node_group_id.clone();
                 let result = Measurement { received_at: out.now, ..measurement };
                 let own = &out.sender.origin;

@@ -1,6 +1,7 @@
 //! Seeded: a failure names the seed that repeats it, with `SWALE_TEST_SEED`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{self, AssertUnwindSafe};
 
 use fastrand::Rng;
 use serde_json::Value;
@@ -184,8 +185,12 @@ fn run(stages: &[Stage], sent: &[Sent], chaos: Option<Rng>) -> Site {
 }
 
 /// Each episode's key, its start and its end, and whether it is past.
-fn episodes(alerts: &[Value]) -> Vec<(String, i64, i64, bool)> {
+/// Even with nothing late, a held result may come too late for a condition, whose alert is then false.
+fn episodes(alerts: &[Value], counts_false_ones: bool) -> Vec<(String, i64, i64, bool)> {
     let mut episodes = BTreeMap::new();
+    let is_taken_back = |alert: &&Value| alert["message"].as_str().unwrap().ends_with("have been corrected");
+    let taken_back =
+        BTreeSet::from_iter(alerts.iter().filter(is_taken_back).map(|alert| alert["id"].to_string()));
     for alert in alerts {
         let (time, is_past) = (alert["timestamp"].as_i64().unwrap(), alert["past"] == true);
         let since = if alert["state"] == "Occurred" { time } else { alert["since"].as_i64().unwrap() };
@@ -193,6 +198,7 @@ fn episodes(alerts: &[Value]) -> Vec<(String, i64, i64, bool)> {
         let earlier = episodes.insert(alert["id"].to_string(), (key_of(alert), since, end, is_past));
         assert_eq!(earlier.is_some(), alert["state"] == "Resolved", "{alert} has no proper start");
     }
+    episodes.retain(|id, _| counts_false_ones || !taken_back.contains(id));
     episodes.into_values().collect()
 }
 
@@ -214,7 +220,7 @@ fn check(seed: u64, seen: &mut BTreeSet<&'static str>) -> Result<(), String> {
     for (id, spec) in &resources {
         let fault = |what: String| Err(format!("seed {seed}, {id}: {what}\n{resources:?}"));
         if id.starts_with(&Kind::Threshold.to_string()) {
-            let (wanted, told) = (episodes(&tidy.outputs(id)), episodes(&found.outputs(id)));
+            let (wanted, told) = (episodes(&tidy.outputs(id), false), episodes(&found.outputs(id), true));
             for episode @ (key, since, end, _) in &wanted {
                 if !told.iter().any(|other| other.0 == *key && other.1 <= *end && *since <= other.2) {
                     return fault(format!("nobody was told of {episode:?}"));
@@ -270,7 +276,11 @@ fn settled_results_equal_a_replay_in_timestamp_order_and_no_episode_is_missed() 
     let first = number("SWALE_TEST_SEED");
     let count = number("SWALE_TEST_SEEDS").unwrap_or(if first.is_some() { 1 } else { 30 });
     let (first, mut seen) = (first.unwrap_or(0), BTreeSet::new());
-    let faults = Vec::from_iter((first..first + count).filter_map(|seed| check(seed, &mut seen).err()));
+    let mut fault = |seed| {
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| check(seed, &mut seen)));
+        outcome.unwrap_or_else(|_| Err(format!("seed {seed} panics"))).err()
+    };
+    let faults = Vec::from_iter((first..first + count).filter_map(&mut fault));
     assert!(faults.is_empty(), "{} of {count} seeds fail:\n{}", faults.len(), faults.join("\n"));
     assert!(count == 1 || seen.len() == 4, "the seeds gave rise only to {seen:?}");
 }
