@@ -4,11 +4,15 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
-use swale_standalone::{Feed, Pace};
+use itertools::Itertools;
+use swale_standalone::{ConsoleClient, Feed, FeedOutcome, FeedWatch, Nodes, Pace, Sending, Unused};
 
 use crate::files::FileFlags;
-use crate::print::remark;
+use crate::print::{printable, remark};
+use crate::tail::read_token;
 use crate::{Misuse, summary};
+
+const CONSOLE_PORT: u16 = 8081;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -30,6 +34,15 @@ pub(crate) struct Arguments {
     /// Leave the timestamps out, so that the readings count as taken when they arrive
     #[arg(long)]
     as_live: bool,
+    /// Wait until every figure has settled, list what was not used, and fail if anything was
+    #[arg(long)]
+    wait: bool,
+    /// The console that --wait asks; without it, port 8081 of the gateway's host
+    #[arg(long, env = "SWALE_CONSOLE_URL", value_name = "URL", value_parser = url, hide_env_values = true)]
+    console: Option<String>,
+    /// A file that holds one of the console's tokens
+    #[arg(long, value_name = "FILE", requires = "wait")]
+    console_token_file: Option<PathBuf>,
     #[command(flatten)]
     reading: FileFlags,
 }
@@ -41,24 +54,95 @@ impl Arguments {
         let recording = self.reading.read(&self.files)?;
         let every = self.every.map(|step| Pace::Every(Duration::from_millis(step.millis() as u64)));
         let pace = every.or(self.speed.map(Pace::Speed)).unwrap_or(Pace::AtOnce);
+        let watch = self.wait.then(|| self.watch_console()).transpose()?;
         let feed = Feed { gateway: self.to, token: token(self.token_file)?, pace, as_live: self.as_live };
         let bar = ProgressBar::new(recording.events as u64)
             .with_style(ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} rows, {eta} left")?);
         let (mut accepted, mut refused) = (0, 0);
-        let sent = feed.send(&recording, |receipt| {
-            bar.inc((receipt.accepted + receipt.refused) as u64);
-            (accepted, refused) = (accepted + receipt.accepted, refused + receipt.refused);
-            receipt
-                .errors
-                .iter()
-                .take(1)
-                .for_each(|error| bar.suspend(|| remark(format!("refused: {error}"))));
+        let mut has_paused = false;
+        let sent = feed.send(&recording, |sending| match sending {
+            Sending::Taken(receipt) => {
+                bar.inc((receipt.accepted + receipt.refused) as u64);
+                accepted += receipt.accepted;
+                refused += receipt.refused;
+                if let Some(error) = receipt.errors.first() {
+                    bar.suspend(|| remark(format!("refused: {error}")));
+                }
+            }
+            Sending::Paused(cause) => {
+                if !std::mem::replace(&mut has_paused, true) {
+                    bar.suspend(|| {
+                        remark(format!("The gateway is busy, so the feed keeps to its pace: {cause}"))
+                    });
+                }
+            }
         });
         bar.finish_and_clear();
         summary::of_files(&recording, &format!("the gateway took {accepted} rows"));
-        sent.context("stopped early")?;
+        let nodes = sent.context("stopped early")?;
+        let outcome = watch.filter(|_| accepted > 0).map(|watch| wait(&watch, &nodes)).transpose()?;
+        match &outcome {
+            Some(outcome) => report(outcome),
+            None if accepted > 0 => {
+                remark("Whether the stages could use them isn't known; --wait finds out.".into())
+            }
+            None => {}
+        }
         ensure!(refused == 0, "the gateway refused {refused} rows");
+        ensure!(accepted > 0, "there was nothing to feed");
+        if let Some(outcome) = outcome {
+            ensure!(outcome.is_whole() && recording.skipped == 0, "not all of the feed is in the figures");
+        }
         Ok(())
+    }
+
+    fn watch_console(&self) -> anyhow::Result<FeedWatch> {
+        let url = self.console.clone().unwrap_or_else(|| console_beside(&self.to));
+        let read =
+            |file: &PathBuf| read_token(file).map_err(|error| Misuse(format!("{}: {error}", file.display())));
+        let token = self.console_token_file.as_ref().map(read).transpose()?;
+        FeedWatch::start(ConsoleClient::new(&url, token.as_deref().map(str::trim)))
+            .context("nothing was sent, as --wait needs a console; check --console and --console-token-file")
+    }
+}
+
+fn console_beside(gateway: &str) -> String {
+    let (scheme, rest) = gateway.split_once("://").unwrap_or_default();
+    let authority = rest.split('/').next().unwrap_or_default();
+    let has_port = |(_, port): &(&str, &str)| port.parse::<u16>().is_ok();
+    let host = authority.rsplit_once(':').filter(has_port).map_or(authority, |(host, _)| host);
+    format!("{scheme}://{host}:{CONSOLE_PORT}")
+}
+
+fn wait(watch: &FeedWatch, nodes: &Nodes) -> anyhow::Result<FeedOutcome> {
+    let spinner =
+        ProgressBar::new_spinner().with_style(ProgressStyle::with_template("{spinner} {wide_msg}")?);
+    let outcome = watch.wait(nodes, |awaited| {
+        spinner.set_message(printable(&awaited));
+        spinner.tick();
+    });
+    spinner.finish_and_clear();
+    outcome.context("the readings are sent, but what became of them isn't known")
+}
+
+fn report(outcome: &FeedOutcome) {
+    let FeedOutcome { unused, stopped, has_ingestion } = outcome;
+    if !has_ingestion {
+        remark("No Ingestion is running, so no reading was used.".into());
+    } else if stopped.is_empty() {
+        let all_used = if unused.is_empty() { ", and no stage has refused a reading" } else { "" };
+        remark(format!("The figures have settled{all_used}."));
+    }
+    for (id, cause) in stopped {
+        remark(format!("{id} has not read the feed: {cause}."));
+    }
+    if !unused.is_empty() {
+        remark("Not used, at least:".into());
+    }
+    for (reason, Unused { count, sources, names, message }) in unused {
+        let names = if names.is_empty() { String::new() } else { format!(" ({})", names.iter().join(", ")) };
+        let message = message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
+        remark(format!("  {count} {reason}{names}, by {}{message}", sources.iter().join(", ")));
     }
 }
 
@@ -74,4 +158,14 @@ pub(crate) fn url(text: &str) -> Result<String, &'static str> {
 
 fn speed(text: &str) -> Result<f64, &'static str> {
     text.trim_end_matches('x').parse().ok().filter(|speed| *speed > 0.0).ok_or("use a number above 0")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_console_is_looked_for_on_the_gateways_host() {
+        let gateways = ["http://127.0.0.1:8080/v1/telemetry", "https://pi.example", "http://[::1]"];
+        let consoles = ["http://127.0.0.1:8081", "https://pi.example:8081", "http://[::1]:8081"];
+        assert_eq!(gateways.map(super::console_beside), consoles);
+    }
 }

@@ -68,7 +68,7 @@ impl ConsoleAddress {
 }
 
 /// Of a folder, such as a mounted Secret, it takes the first token by name.
-fn read_token(path: &Path) -> io::Result<String> {
+pub(crate) fn read_token(path: &Path) -> io::Result<String> {
     if !path.is_dir() {
         return fs::read_to_string(path);
     }

@@ -336,6 +336,8 @@ export interface Resource {
   gives: Gives | null;
   /** `Kind/name`. */
   id: string;
+  /** Its present results are of a running total that lacks readings from before this time. */
+  incompleteBefore: Timestamp | null;
   inputTopics: string[];
   /** Offsets still to be read. They are looked up within seconds of a request, so the first answer has none. */
   lag: number | null;
@@ -353,6 +355,8 @@ export interface Resource {
   ready: boolean;
   /** The reason of its Ready condition. */
   reason: string;
+  /** Null unless some of its results are being computed again, after late readings or an edit. */
+  settling: Settling | null;
   /** The topics that it writes, its own first. */
   topics: string[];
   /** What is valid, and yet likely a mistake. */
@@ -377,6 +381,13 @@ export interface RuleCount {
   severity: string;
   source: string;
   unacknowledged: number;
+}
+
+export interface Settling {
+  /** How much is done, from 0 to 1. */
+  share: number;
+  /** When the oldest cause was received. */
+  since: Timestamp;
 }
 
 /** Stops the notifications of some alerts for a time. It replaces any earlier silence with the same scope. */

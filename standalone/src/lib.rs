@@ -17,7 +17,7 @@ mod yaml;
 
 pub use case::{CaseOutcome, find_cases, run_case};
 pub use console_client::{ConsoleClient, ConsoleError, Tailed};
-pub use feed::{Feed, FeedError, Pace};
+pub use feed::{Feed, FeedError, FeedOutcome, FeedWatch, Nodes, Pace, Sending, Unused};
 pub use learn::{LearnError, Loss, Rate, learn};
 pub use manifests::{
     Invalid, ManifestFiles, load_for_learning, load_manifests, load_settings, read_settings,

@@ -1,8 +1,10 @@
 //! What an edit of a resource does to its position and state.
 
+use std::collections::BTreeMap;
+
 use serde_json::json;
 use swale_events::Timestamp;
-use swale_tests::{Record, Site, column, reading};
+use swale_tests::{Record, Server, Site, column, eventually, reading};
 
 use crate::site;
 
@@ -99,4 +101,37 @@ fn a_dated_calibration_corrects_stored_readings_through_a_sensor_check_and_remov
     let corrections = &site.read(site.output(CHECK.0))[3..];
     assert_eq!(column(corrections, "value"), json!([8.0, 8.0, 10.0, 10.0]));
     assert_eq!(column(corrections, "revision"), json!([1, 1, 2, 2]));
+}
+
+#[test]
+#[ignore = "needs Kafka: tests/run kafka"]
+fn an_edit_of_a_formula_computes_its_history_and_that_of_the_total_behind_it_pooled_or_not() {
+    const DAY: i64 = 86_400_000;
+    const TOTAL: &str = "WindowedStatistic/total";
+    let start = Timestamp((Timestamp::now().0 / DAY - 5) * DAY);
+    let since = &start.to_string()[..10];
+    let total = format!("{{from: Formula/warmth, statistic: Sum, window: {{days: 1, since: '{since}'}}}}");
+    let mut site = site("edit-history", &[]);
+    for (base, pool) in [(15.0, None), (10.0, None), (5.0, Some("all"))] {
+        let warmth = format!("{{name: warmth, inputs: {{t: {{quantity: t}}}}, expression: t - {base:.1}}}");
+        site.edit(&[("Formula/warmth", &warmth), (TOTAL, &total)]);
+        pool.into_iter().for_each(|pool| site.pool_all(pool));
+        let servers = site.start();
+        if site.stage(TOTAL).history_from.is_none() {
+            let noons = (0..5).map(|day| Some(start.0 + day * DAY + DAY / 2)).chain([None]);
+            noons.for_each(|time| site.post(&["a", "b"].map(|group| reading(group, "n", 20.0, time))));
+        }
+        let wanted = (1..=5).flat_map(|days| [f64::from(days) * (20.0 - base); 2]);
+        eventually("the season's totals", || {
+            let results = site.read(site.output(TOTAL));
+            let settled = BTreeMap::from_iter(results.iter().map(Record::event).map(|result| {
+                (
+                    (result["timestamp"].as_i64(), result["nodeGroupId"].to_string()),
+                    result["value"].as_f64().unwrap(),
+                )
+            }));
+            settled.into_values().take(10).eq(wanted.clone()).then_some(())
+        });
+        servers.into_values().for_each(Server::stop);
+    }
 }

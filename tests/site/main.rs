@@ -17,6 +17,7 @@ mod late;
 mod restore;
 mod room;
 mod stalls;
+mod totals;
 mod webhook;
 
 use serde_json::Value;

@@ -8,7 +8,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{FutureProducer, FutureRecord};
 use rdkafka::{ClientConfig, TopicPartitionList};
 use serde_json::{Value, json};
-use swale_crds::{PlanSummary, PoolPlan, Resource, ResourceSummary, Stage, Topic};
+use swale_crds::{Earlier, PlanSummary, PoolPlan, Resource, ResourceId, ResourceSummary, Stage, Topic};
 use swale_events::Timestamp;
 use swale_log::kafka::{Kafka, KafkaOptions, TopicContent, TopicLayout, Topics};
 
@@ -123,6 +123,14 @@ impl Site {
         others.remove(id);
         self.apply(&[(id, spec)]);
         self.stages.extend(others);
+    }
+
+    /// As [`Self::apply`], with the times that the operator gives an edit.
+    pub fn edit(&mut self, more: &[(&str, &str)]) {
+        let before = self.stages.clone();
+        self.apply(more);
+        let earlier = |id: &ResourceId| Earlier::of(before.get(&id.to_string())?);
+        swale_crds::fill_in_times(self.stages.values_mut(), earlier, None, Timestamp::now());
     }
 
     pub fn stage(&self, id: &str) -> &Stage {

@@ -4,6 +4,7 @@
 import { encode, Refusal } from "../api.js";
 import { h } from "../dom.js";
 import { clock, moment, nameOf, number } from "../format.js";
+import { caveats } from "../views/health.js";
 import { fetchChart } from "./data.js";
 import { gestures } from "./gestures.js";
 import { drawnPoints, plot } from "./plot.js";
@@ -54,7 +55,8 @@ export function chartCard(context, subject, { isLarge = false } = {}) {
   const [card, { resources, now }] = [load(context, subject), context.pipeline];
   const title = subject.source ? nameOf(subject.source) : (subject.quantity ?? "");
   const times = Object.fromEntries(["range", "from", "to"].map((name) => [name, context.query.get(name)]));
-  const description = resources.find(({ id }) => id === subject.source)?.description ?? "Good readings, by sensor.";
+  const resource = resources.find(({ id }) => id === subject.source);
+  const description = resource?.description ?? "Good readings, by sensor.";
   return () => {
     const { chart } = card;
     const isLoading = !card.failure && (card.shows !== card.asked || (card.isBusy && Date.now() - card.at > 60_000));
@@ -74,6 +76,7 @@ export function chartCard(context, subject, { isLarge = false } = {}) {
         chart && headline(chart, now),
       ),
       chart ? body(context, card, chart, title, isLarge) : h("p", { class: "empty" }, card.failure ?? "Loading…"),
+      resource && caveats(resource).map((text) => h("p", { class: "warn small" }, text)),
       h("p", { class: "quiet small" }, description),
       isLarge &&
         chart &&

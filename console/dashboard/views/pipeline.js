@@ -4,7 +4,7 @@
 import { get } from "../api.js";
 import { h, svg } from "../dom.js";
 import { counted, nameOf, span, words } from "../format.js";
-import { health } from "./health.js";
+import { caveats, health } from "./health.js";
 import { empty, here, list } from "./parts.js";
 
 /** The inputs that no one resource writes, by how their topics' names end. A topic goes by the first that fits. */
@@ -78,7 +78,7 @@ export async function pipeline(context) {
     );
   };
   const inOrder = boxes.toSorted((a, b) => a.x - b.x || a.y - b.y).flatMap(({ id }) => byId.get(id) ?? []);
-  const troubled = inOrder.filter((resource) => health(resource, context.pipeline)[0] !== "good");
+  const troubled = inOrder.filter((resource) => resource.settling || health(resource, context.pipeline)[0] !== "good");
   const trouble = (/** @type {Resource} */ resource, [tone, state] = health(resource, context.pipeline)) =>
     h(
       "li",
@@ -88,13 +88,14 @@ export async function pipeline(context) {
         "div",
         { class: "grow" },
         h("a", { href: here(context, { resource: resource.id }) }, resource.id),
-        h("p", {}, resource.message),
+        h("p", {}, [resource.message, ...caveats(resource)].join(" ")),
       ),
     );
   const details = (/** @type {Resource} */ resource) => {
     const facts = [
       ["State", [words(resource.reason), resource.message].filter(Boolean).join(": ")],
       ["Warnings", resource.warnings.join(" ")],
+      ["Results", caveats(resource).join(" ")],
       ["Behind", resource.completeThrough !== null && span(now - resource.completeThrough)],
       ["Waiting", resource.lag !== null && counted(resource.lag, "offset")],
       ["Reads", inputs(resource).join(", ")],

@@ -69,6 +69,18 @@ struct Resource {
     lag: Option<i64>,
     /// The receive time before which all its outputs are written.
     complete_through: Option<Timestamp>,
+    /// Null unless some of its results are being computed again, after late readings or an edit.
+    settling: Option<Settling>,
+    /// Its present results are of a running total that lacks readings from before this time.
+    incomplete_before: Option<Timestamp>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Settling {
+    /// When the oldest cause was received.
+    since: Timestamp,
+    /// How much is done, from 0 to 1.
+    share: f64,
 }
 
 impl Resource {
@@ -93,6 +105,11 @@ impl Resource {
             topics: part.outputs,
             lag: progress.lag,
             complete_through: progress.watermark,
+            settling: progress
+                .caveats
+                .settling
+                .map(|given| Settling { since: given.since, share: given.share }),
+            incomplete_before: progress.caveats.incomplete_before,
         }
     }
 }

@@ -13,6 +13,8 @@ const EXCERPT_BYTES: usize = 1_024;
 const INTERVAL_MILLIS: (i64, i64) = (5_000, 600_000);
 /// After a burst of so many reports, one is given each second.
 const BURST: i64 = 200;
+/// So many cases, as from an import, are reported as soon as they stop coming.
+const FLOOD: u64 = 100;
 
 /// How often one thing has happened to one device's readings since the previous report of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -112,6 +114,8 @@ struct Pending {
     sum: Option<Rejection>,
     due: Timestamp,
     interval: i64,
+    /// The count when reports were last looked for.
+    last_count: u64,
 }
 
 impl Tally {
@@ -137,6 +141,12 @@ impl Tally {
         }
         self.spent_until = if has_come(self.spent_until) { now } else { self.spent_until };
         self.causes.retain(|_, pending| pending.sum.is_some() || !has_come(pending.due));
+        for pending in self.causes.values_mut() {
+            let count = pending.sum.as_ref().map_or(0, |sum| sum.count);
+            if std::mem::replace(&mut pending.last_count, count) == count && count >= FLOOD {
+                pending.due = pending.due.min(now);
+            }
+        }
         let mut due = Vec::from_iter(self.causes.values_mut().filter(|pending| has_come(pending.due)));
         due.sort_by_key(|pending| pending.due);
         due.truncate((BURST - (self.spent_until - now) / 1_000).max(0) as usize);
@@ -175,6 +185,16 @@ mod tests {
         }
         assert_eq!(reports, [(0, 1), (5, 5), (15, 10), (35, 20), (75, 40)]);
         assert_eq!(tally.take_due(START - 86_400_000)[0].count, 24, "after the clock is set back");
+    }
+
+    #[test]
+    fn a_flood_is_counted_whole_a_second_after_its_end() {
+        let (mut tally, mut counted) = (Tally::default(), 0);
+        for second in 0..=100 {
+            (0..if second < 100 { 50 } else { 0 }).for_each(|_| tally.add(of("a")));
+            counted += tally.take_due(START + second * 1_000).iter().map(|one| one.count).sum::<u64>();
+        }
+        assert_eq!(counted, 5_000);
     }
 
     #[test]

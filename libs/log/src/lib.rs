@@ -20,7 +20,7 @@ mod transactional;
 pub use clock::{Clock, SystemClock};
 pub use follow::{FollowEvent, follow};
 pub use history::{History, Series, SeriesQuery, Subject};
-pub use log::{Follower, Log, LogError, Progress, Record};
+pub use log::{Caveats, Follower, Log, LogError, Progress, Record, Settling};
 pub use reach::{REACH_RECORDS, reach};
 pub use transactional::{
     Consumer, Delivered, Fingerprint, GroupCommit, GroupOffset, Isolation, Membership, Message, PartitionEnd,

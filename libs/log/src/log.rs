@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
+use serde::{Deserialize, Serialize};
 use swale_events::{Alert, Name, Rejection, Timestamp, topics};
 
 use crate::History;
@@ -84,6 +85,41 @@ pub struct Progress {
     /// Offsets still to be read.
     pub lag: Option<i64>,
     pub watermark: Option<Timestamp>,
+    pub caveats: Caveats,
+}
+
+/// Why a stage's results can't be taken at their word just now.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Caveats {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settling: Option<Settling>,
+    /// Its present results are of a running total that lacks readings from before this time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub incomplete_before: Option<Timestamp>,
+}
+
+/// Some of a stage's results are being computed again.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Settling {
+    /// The receive time of the oldest cause.
+    pub since: Timestamp,
+    /// How much is done, from 0 to 1.
+    pub share: f64,
+}
+
+impl Caveats {
+    /// Of two tasks together. The slower one decides how much is done.
+    pub fn and(self, other: Self) -> Self {
+        let both = |one: Settling, other: Settling| Settling {
+            since: one.since.min(other.since),
+            share: one.share.min(other.share),
+        };
+        Self {
+            settling: self.settling.into_iter().chain(other.settling).reduce(both),
+            incomplete_before: self.incomplete_before.max(other.incomplete_before),
+        }
+    }
 }
 
 /// After a failure to publish, the log may have a part of the batch.

@@ -11,7 +11,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use swale_events::Timestamp;
 
-use crate::log::{LogError, Record};
+use crate::log::{Caveats, LogError, Record};
 
 pub trait TransactionalLog: Send + Sync {
     fn properties(&self) -> Properties;
@@ -137,6 +137,8 @@ pub struct GroupCommit {
     pub offsets: Vec<(String, i32, i64)>,
     /// All its outputs before this receive time are written.
     pub watermark: Timestamp,
+    /// For the console. A local log need not store them, as a task commits them again when it starts.
+    pub caveats: Caveats,
 }
 
 /// What a group has committed on one partition, unless the log has expired it.

@@ -76,6 +76,7 @@ impl Subject {
             group: self.name("group"),
             offsets: vec![(self.input().into(), 0, offset)],
             watermark,
+            caveats: Default::default(),
         }]
     }
 

@@ -280,6 +280,7 @@ impl Member {
             group: self.stage().group.clone(),
             offsets: self.inputs.iter().map(offset).collect(),
             watermark,
+            caveats: Default::default(),
         }
     }
 

@@ -15,7 +15,7 @@ use tokio::sync::oneshot;
 use super::writer::{CHECKPOINT_BYTES, Writer};
 use super::{Batch, Content, Contents, DiskError, Reader, Retention, Store, blocks, database, in_force};
 use crate::history::History;
-use crate::log::{Follower, Log, LogError, Progress, Record};
+use crate::log::{Caveats, Follower, Log, LogError, Progress, Record};
 
 /// Once the tails are so large, commits wait for a checkpoint. What is published is refused only at twice that.
 const MAX_TAIL_BYTES: usize = 3 * CHECKPOINT_BYTES;
@@ -62,9 +62,19 @@ pub(super) struct Shared {
     pub(super) watermark: Timestamp,
     /// The last record of each topic that is [announced](DiskLog::announce), in place of a tail.
     announced: BTreeMap<Name, Batch>,
+    /// Of the groups that have any.
+    caveats: BTreeMap<String, Caveats>,
 }
 
 impl Shared {
+    pub(super) fn set_caveats(&mut self, group: &str, caveats: Caveats) {
+        if caveats == Caveats::default() {
+            self.caveats.remove(group);
+        } else {
+            self.caveats.insert(group.into(), caveats);
+        }
+    }
+
     /// Has the journal get all commits so far, within this time.
     pub(super) fn journal_within(&mut self, time: Duration) {
         self.commits_due = self.commits_due.into_iter().chain([Instant::now() + time]).min();
@@ -318,10 +328,12 @@ impl Log for DiskLog {
     }
 
     fn progress(&self, group: &str, inputs: &[String]) -> Result<Progress, LogError> {
-        let contents = &self.lock().contents;
+        let shared = self.lock();
+        let contents = &shared.contents;
+        let caveats = shared.caveats.get(group).copied().unwrap_or_default();
         let lag = |topic: &String| Some(contents.tail_offsets(topic).end - contents.offset(group, topic)?);
         let watermark = contents.watermark(group).filter(|time| *time > Timestamp::MIN);
-        Ok(Progress { lag: inputs.iter().map(lag).sum(), watermark })
+        Ok(Progress { lag: inputs.iter().map(lag).sum(), watermark, caveats })
     }
 
     fn history(&self) -> Option<Arc<dyn History>> {

@@ -212,7 +212,8 @@ impl Producer for Transaction {
         for (owner, entries) in self.state.drain(..) {
             shared.contents.new_state.entry(owner).or_default().extend(entries);
         }
-        for GroupCommit { group, offsets, watermark } in groups {
+        for GroupCommit { group, offsets, watermark, caveats } in groups {
+            shared.set_caveats(&group, caveats);
             shared.contents.set_watermark(&group, watermark);
             let offsets = offsets.into_iter().map(|(topic, _, offset)| (topic.into(), offset));
             shared.contents.catalogue.offsets.insert(group, offsets.collect());

@@ -5,9 +5,9 @@ use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
 use swale_events::Timestamp;
 
 use super::follower::KafkaFollower;
-use super::reader::{count_partitions, group_offsets, offsets_at, partitions_of};
+use super::reader::{count_partitions, offsets_and_caveats, offsets_at, partitions_of};
 use super::{Kafka, Reports};
-use crate::{Follower, Isolation, Log, LogError, Progress, Record};
+use crate::{Caveats, Follower, Isolation, Log, LogError, Progress, Record};
 
 const FIND_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -73,16 +73,24 @@ impl Log for KafkaLog {
     fn progress(&self, group: &str, inputs: &[String]) -> Result<Progress, LogError> {
         let reader = self.kafka.reader(group, Isolation::Uncommitted, &[], &[])?;
         let (mut lag, mut watermarks) = (None, Vec::new());
+        let mut caveats = Caveats::default();
         for topic in inputs {
             let partitions = partitions_of(&reader, topic)?;
             let ends = offsets_at(&reader, &partitions, None)?;
-            for (committed, end) in group_offsets(&reader, &partitions)?.into_iter().zip(ends) {
+            for ((committed, of_task), end) in
+                offsets_and_caveats(&reader, &partitions)?.into_iter().zip(ends)
+            {
                 if let Some((read, end)) = committed.offset.zip(end) {
                     *lag.get_or_insert(0) += (end - read).max(0);
                     watermarks.extend(committed.watermark);
+                    caveats = caveats.and(of_task);
                 }
             }
         }
-        Ok(Progress { lag, watermark: watermarks.into_iter().min().filter(|time| *time > Timestamp::MIN) })
+        Ok(Progress {
+            lag,
+            watermark: watermarks.into_iter().min().filter(|time| *time > Timestamp::MIN),
+            caveats,
+        })
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use swale_events::Timestamp;
 
 use super::{Kafka, Reports, no_client};
-use crate::{GroupOffset, Isolation, LogError};
+use crate::{Caveats, GroupOffset, Isolation, LogError};
 
 /// The longest wait for one answer from Kafka.
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -89,14 +89,20 @@ pub(super) fn group_offsets(
     reader: &Reader,
     partitions: &[(&str, i32)],
 ) -> Result<Vec<GroupOffset>, LogError> {
+    Ok(offsets_and_caveats(reader, partitions)?.into_iter().map(|(offset, _)| offset).collect())
+}
+
+pub(super) fn offsets_and_caveats(
+    reader: &Reader,
+    partitions: &[(&str, i32)],
+) -> Result<Vec<(GroupOffset, Caveats)>, LogError> {
     let answer = reader.committed_offsets(list_of(partitions, Offset::Invalid)?, REQUEST_TIMEOUT)?;
     let mut offsets = Vec::new();
     for found in answer.elements() {
         found.error()?;
-        offsets.push(GroupOffset {
-            offset: number_of(found.offset()),
-            watermark: Watermark::read(found.metadata()),
-        });
+        let published = Watermark::read(found.metadata());
+        let (watermark, caveats) = published.map(|read| (read.complete_through, read.caveats)).unzip();
+        offsets.push((GroupOffset { offset: number_of(found.offset()), watermark }, caveats.unwrap_or_default()));
     }
     Ok(offsets)
 }
@@ -112,15 +118,17 @@ pub(super) fn number_of(offset: Offset) -> Option<i64> {
 pub(super) struct Watermark {
     version: u8,
     complete_through: Timestamp,
+    #[serde(flatten)]
+    caveats: Caveats,
 }
 
 impl Watermark {
-    pub(super) fn write(complete_through: Timestamp) -> String {
-        serde_json::to_string(&Self { version: 1, complete_through }).expect("a watermark is two numbers")
+    pub(super) fn write(complete_through: Timestamp, caveats: Caveats) -> String {
+        serde_json::to_string(&Self { version: 1, complete_through, caveats }).expect("a watermark is numbers")
     }
 
-    fn read(metadata: &str) -> Option<Timestamp> {
-        Some(serde_json::from_str::<Self>(metadata).ok()?.complete_through)
+    fn read(metadata: &str) -> Option<Self> {
+        serde_json::from_str(metadata).ok()
     }
 }
 
@@ -131,7 +139,7 @@ mod tests {
     #[test]
     fn a_watermark_is_written_in_format_1() {
         assert_eq!(
-            Watermark::write(Timestamp(1_780_300_800_000)),
+            Watermark::write(Timestamp(1_780_300_800_000), Caveats::default()),
             r#"{"version":1,"completeThrough":1780300800000}"#
         );
     }

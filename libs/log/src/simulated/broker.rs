@@ -266,7 +266,7 @@ impl Broker {
         true
     }
 
-    fn set_offsets(&mut self, GroupCommit { group, offsets, watermark }: GroupCommit) {
+    fn set_offsets(&mut self, GroupCommit { group, offsets, watermark, .. }: GroupCommit) {
         let mut all = self.offsets.remove(&group).unwrap_or_default();
         if self.model == Model::Local {
             self.unsynced.offsets.push((self.unsynced.last_commit, group.clone(), all.clone()));

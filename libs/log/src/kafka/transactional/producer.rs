@@ -196,12 +196,12 @@ impl KafkaProducer {
     /// fencing makes a call that was left behind harmless.
     fn send_offsets(&self, groups: &[GroupCommit]) -> Result<(), LogError> {
         let mut requests = Vec::new();
-        for GroupCommit { group, offsets, watermark } in groups {
+        for GroupCommit { group, offsets, watermark, caveats } in groups {
             let mut list = TopicPartitionList::new();
             for (topic, partition, offset) in offsets {
                 let mut entry = list.add_partition(topic, *partition);
                 entry.set_offset(Offset::Offset(*offset))?;
-                entry.set_metadata(Watermark::write(*watermark));
+                entry.set_metadata(Watermark::write(*watermark, *caveats));
             }
             requests.push((self.log.metadata_of(group)?, list));
         }

@@ -1,18 +1,26 @@
-//! Replays a recording to a gateway.
+//! Replays a recording to a gateway, and finds out what has become of it.
+
+mod outcome;
+mod settling;
 
 use std::collections::HashMap;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use backon::{BlockingRetryable, ExponentialBuilder};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use serde::Deserialize;
 use swale_events::{Name, Telemetry, limits};
 use swale_gateway::TELEMETRY_PATH;
 use ureq::Agent;
 
+pub use self::outcome::{FeedOutcome, FeedWatch, Nodes, Unused};
 use crate::{Invalid, Recording};
 
 const BATCH_BYTES: usize = limits::MESSAGE_BYTES / 4;
+/// For a busy gateway that doesn't say how long to wait, and the most that one may ask for.
+const RETRY_AFTER: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(60));
+/// How long one batch waits for a gateway that is busy.
+const PATIENCE: Duration = Duration::from_secs(600);
 
 /// When each row is sent.
 #[derive(Clone, Copy)]
@@ -40,6 +48,13 @@ pub struct Receipt {
     pub errors: Vec<serde_json::Value>,
 }
 
+/// What happens while a feed is sent.
+pub enum Sending<'a> {
+    Taken(Receipt),
+    /// The gateway has asked for a pause, for this cause.
+    Paused(&'a str),
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum FeedError {
     #[error(transparent)]
@@ -48,33 +63,33 @@ pub enum FeedError {
     Unreachable(#[from] ureq::Error),
     #[error("the gateway answered {0}: {1}")]
     Answered(u16, String),
+    #[error("the gateway is still busy: {cause}")]
+    Busy { cause: String, retry_after: Duration },
 }
 
 impl Feed {
-    pub fn send(&self, recording: &Recording, mut progress: impl FnMut(Receipt)) -> Result<(), FeedError> {
+    /// Gives the nodes whose readings it has sent.
+    pub fn send(
+        &self,
+        recording: &Recording,
+        mut progress: impl FnMut(Sending<'_>),
+    ) -> Result<Nodes, FeedError> {
         let config = Agent::config_builder().http_status_as_error(false).max_redirects(0);
         let client: Agent = config.timeout_global(Some(Duration::from_secs(60))).build().into();
         let mut flush = |batch: &mut Vec<u8>| -> Result<(), FeedError> {
             if !batch.is_empty() {
-                let is_passing = |error: &_| {
-                    matches!(error, FeedError::Unreachable(_) | FeedError::Answered(500..|408| 429, _))
-                };
-                let backoff = ExponentialBuilder::new().with_max_times(5);
-                progress(
-                    (|| self.post(&client, batch))
-                        .retry(backoff)
-                        .sleep(thread::sleep)
-                        .when(is_passing)
-                        .call()?,
-                );
+                let receipt = self.post_until_taken(&client, batch, &mut progress)?;
+                progress(Sending::Taken(receipt));
             }
             batch.clear();
             Ok(())
         };
         let (boot_id, mut sequences) = (format!("feed-{:016x}", fastrand::u64(..)), HashMap::<_, u64>::new());
         let (start, mut due, mut last, mut batch) = (Instant::now(), 0.0, None, Vec::new());
+        let mut nodes = Nodes::new();
         for event in recording.events() {
             let mut event = event?;
+            nodes.entry(event.group().into()).or_default().insert(event.node_id.clone());
             let time = event.received_at.take();
             due += match (self.pace, last.replace(time), time) {
                 // The decades between a clock that was never set and the first real time are not waited for.
@@ -102,7 +117,35 @@ impl Feed {
             batch.extend(serde_json::to_vec(&event).unwrap_or_default());
             batch.push(b'\n');
         }
-        flush(&mut batch)
+        flush(&mut batch)?;
+        Ok(nodes)
+    }
+
+    /// A gateway that is busy gets far longer than one that is away, since a large import can keep it so.
+    fn post_until_taken(
+        &self,
+        client: &Agent,
+        batch: &[u8],
+        progress: &mut impl FnMut(Sending<'_>),
+    ) -> Result<Receipt, FeedError> {
+        let began = Instant::now();
+        let mut pauses = ExponentialBuilder::new().with_max_times(5).build();
+        loop {
+            let error = match self.post(client, batch) {
+                Ok(receipt) => return Ok(receipt),
+                Err(error) => error,
+            };
+            let pause = match &error {
+                FeedError::Busy { cause, retry_after } if began.elapsed() < PATIENCE => {
+                    progress(Sending::Paused(cause));
+                    pauses = ExponentialBuilder::new().with_max_times(5).build();
+                    Some(*retry_after)
+                }
+                FeedError::Unreachable(_) | FeedError::Answered(500.. | 408, _) => pauses.next(),
+                _ => None,
+            };
+            thread::sleep(pause.ok_or(error)?);
+        }
     }
 
     fn post(&self, client: &Agent, batch: &[u8]) -> Result<Receipt, FeedError> {
@@ -112,9 +155,14 @@ impl Feed {
             request = request.header("authorization", format!("Bearer {}", token.trim()));
         }
         let mut response = request.send(batch)?;
+        let seconds =
+            response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
+        let retry_after =
+            seconds.map_or(RETRY_AFTER.0, Duration::from_secs).clamp(Duration::from_secs(1), RETRY_AFTER.1);
         let (status, body) = (response.status().as_u16(), response.body_mut().read_to_string()?);
         match (status, serde_json::from_str::<Receipt>(&body)) {
             (202 | 400, Ok(receipt)) if receipt.accepted + receipt.refused > 0 => Ok(receipt),
+            (429 | 503, _) => Err(FeedError::Busy { cause: body.chars().take(300).collect(), retry_after }),
             (401, _) => Err(FeedError::Answered(status, "give one of its tokens, with --token-file".into())),
             _ => Err(FeedError::Answered(status, body.chars().take(300).collect())),
         }
