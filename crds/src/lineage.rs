@@ -32,26 +32,35 @@ struct Ancestor {
     reads: Vec<Topic>,
     /// The microservice ID of its writer, if that can compute the topic's past from what it reads.
     computed_by: Option<String>,
+    /// The length of its writer's windows. The one in which the input begins is not computed.
+    window_millis: i64,
 }
 
 impl Lineage {
     /// `planned` has the stages that the `total` reads, each after those that it reads itself.
     pub(crate) fn of(total: &Stage, planned: &[&Stage], accept_incomplete_before: Option<Date>) -> Self {
         let mut wanted = total.input_topics();
+        // A history that is computed on one of these topics doesn't reach the total.
+        let mut cut_off = if total.takes_all_corrections() { Vec::new() } else { wanted.clone() };
         let mut ancestors = Vec::new();
         for writer in planned.iter().rev() {
             let reads = if writer.id.kind.gives_results() { writer.input_topics() } else { Vec::new() };
-            let computed_by = writer.can_compute_history().then(|| writer.microservice_id.to_string());
             for topic in writer.main_topics() {
-                if wanted.contains(&topic) {
-                    wanted.extend(&reads);
-                    let reads = reads.iter().copied().cloned().collect();
-                    ancestors.push(Ancestor {
-                        topic: topic.clone(),
-                        reads,
-                        computed_by: computed_by.clone(),
-                    });
+                if !wanted.contains(&topic) {
+                    continue;
                 }
+                let is_cut_off = cut_off.contains(&topic);
+                wanted.extend(&reads);
+                if is_cut_off || !writer.takes_all_corrections() {
+                    cut_off.extend(&reads);
+                }
+                let is_computed = writer.can_compute_history() && !is_cut_off;
+                ancestors.push(Ancestor {
+                    topic: topic.clone(),
+                    reads: reads.iter().copied().cloned().collect(),
+                    computed_by: is_computed.then(|| writer.microservice_id.to_string()),
+                    window_millis: writer.windowed().map_or(0, |given| given.window.seconds().0 * 1_000),
+                });
             }
         }
         ancestors.reverse();
@@ -72,7 +81,8 @@ impl Ancestor {
         if let Some(writer) = &self.computed_by {
             // A Formula's topic also has the results from before its edits.
             let own = first.filter(|first| first.microservice_id == **writer);
-            return own.map_or(input_from, |first| first.time.min(input_from));
+            let computed_from = input_from + self.window_millis;
+            return own.map_or(computed_from, |first| first.time.min(computed_from));
         }
         let began = first.map_or(now, |first| first.time);
         let input_began = self.reads.iter().filter_map(first_of).map(|first| first.time).min();

@@ -5,8 +5,7 @@ use sha2::{Digest, Sha256};
 use swale_events::{Timestamp, topics};
 
 use crate::window::Shape;
-use crate::windowed::{self, Emit};
-use crate::{Kind, Lineage, MicroserviceId, Parameters, ResourceId, StartFrom, Topic};
+use crate::{Kind, Lineage, MicroserviceId, Parameters, ResourceId, StartFrom, Topic, windowed};
 
 pub(crate) const FORMAT_VERSION: u32 = 1;
 
@@ -144,7 +143,7 @@ impl Stage {
         self.start_from == StartFrom::Earliest && self.id.kind != Kind::Actuator
     }
 
-    fn windowed(&self) -> Option<&windowed::Parameters> {
+    pub(crate) fn windowed(&self) -> Option<&windowed::Parameters> {
         match &self.parameters {
             Parameters::WindowedAverage(given) | Parameters::WindowedStatistic(given) => Some(given),
             _ => None,
@@ -153,8 +152,13 @@ impl Stage {
 
     /// Whether it can compute its results afterwards. Those that go out at each reading say what was known at the time.
     pub fn can_compute_history(&self) -> bool {
+        self.takes_all_corrections() && !self.windowed().is_some_and(windowed::Parameters::is_at_each_reading)
+    }
+
+    /// Whether it would take its sources' histories, which come as corrections.
+    pub(crate) fn takes_all_corrections(&self) -> bool {
         self.windowed().map_or(self.id.kind == Kind::Formula, |given| {
-            given.emit == Emit::OnClose && !matches!(given.window.shape, Shape::Sliding { .. })
+            given.takes_corrections() && given.window.lateness.is_none()
         })
     }
 

@@ -205,7 +205,7 @@ fn hopping(size: Duration, hop: Duration, problems: &mut Problems) -> Shape {
 
 impl Window {
     /// The size and the hop, or what stands for them.
-    pub(super) fn seconds(&self) -> (i64, i64) {
+    pub(crate) fn seconds(&self) -> (i64, i64) {
         match self.shape {
             Shape::Hopping { size, hop } => (size.seconds(), hop.seconds()),
             Shape::Sliding { size: length, .. } | Shape::Gap { gap: length } => {

@@ -28,6 +28,7 @@ pub(crate) struct Families {
     lag: Family<Labels, Gauge>,
     lag_time: Family<Labels, Gauge<f64, AtomicU64>>,
     clock_delay: Family<Labels, Gauge<f64, AtomicU64>>,
+    settling: Family<Labels, Gauge<f64, AtomicU64>>,
     state_entries: Family<Labels, Gauge>,
 }
 
@@ -85,6 +86,7 @@ impl Families {
             lag: gauge("lag_offsets", "Offsets still to be read"),
             lag_time: seconds("lag_seconds", "How long the oldest unread record has waited"),
             clock_delay: seconds("clock_delay_seconds", "Wall clock less receive time"),
+            settling: seconds("settling_seconds", "How long the oldest stale result has been stale"),
             state_entries: gauge("state_entries", "Entries of state in memory"),
         }
     }
@@ -137,6 +139,8 @@ impl Metrics {
         let (families, labels) = (&self.families, &self.with([("task", task.to_string())]));
         families.lag.get_or_create(labels).set(lag.records);
         families.lag_time.get_or_create(labels).set(lag.millis as f64 / 1e3);
+        let stale_for = graph.task(0).settling().map_or(0, |settling| (now - settling.since).max(1));
+        families.settling.get_or_create(labels).set(stale_for as f64 / 1e3);
         families.state_entries.get_or_create(labels).set(graph.state_entries() as i64);
         if graph.watermark() > Timestamp::MIN {
             families.clock_delay.get_or_create(labels).set((now - graph.watermark()) as f64 / 1e3);
@@ -148,6 +152,7 @@ impl Metrics {
         families.lag.remove(labels);
         families.lag_time.remove(labels);
         families.clock_delay.remove(labels);
+        families.settling.remove(labels);
         families.state_entries.remove(labels);
     }
 }

@@ -122,6 +122,10 @@ impl Event {
 /// A type as which a stage reads events. The error is the message of a dead letter.
 pub(crate) trait FromEvent {
     fn from_event(event: &Event) -> Result<&Self, &str>;
+
+    fn as_measurement(&self) -> Option<&Measurement> {
+        None
+    }
 }
 
 impl FromEvent for Event {
@@ -141,6 +145,10 @@ impl FromEvent for Telemetry {
 }
 
 impl FromEvent for Measurement {
+    fn as_measurement(&self) -> Option<&Measurement> {
+        Some(self)
+    }
+
     fn from_event(event: &Event) -> Result<&Self, &str> {
         let decode =
             |json: &[u8]| decode_measurement(json).map_err(|error| format!("not a measurement: {error}"));
@@ -228,6 +236,7 @@ fn encode_window(measurement: &Measurement, origin: &Origin, details: &WindowDet
         revision: measurement.revision.unwrap_or(0),
         readings: Some(&readings[..]).filter(|readings| !readings.is_empty()),
         bounds: measurement.bounds,
+        incomplete_before: measurement.incomplete_before,
         evidence: details.evidence,
         parameters: &details.parameters,
     })

@@ -37,6 +37,7 @@ impl Formula {
                 let result = Measurement {
                     unit: self.unit.clone(),
                     revision: Some(0),
+                    incomplete_before: out.sender.incomplete.at(joined.timestamp),
                     ..joined.measurement(&self.name, value, out.now)
                 };
                 out.emit(

@@ -8,6 +8,7 @@ mod event;
 mod formula;
 mod graph;
 mod health;
+mod incomplete;
 mod ingestion;
 mod join;
 mod key;

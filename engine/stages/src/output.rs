@@ -11,6 +11,7 @@ use swale_events::{
 };
 
 use crate::event::{Event, Origin, to_json};
+use crate::incomplete::Incomplete;
 use crate::key::Key;
 
 /// The events that have been written since it was last cleared.
@@ -159,6 +160,7 @@ pub(crate) struct Sender {
     pub(crate) lists_readings: bool,
     /// The task's partition, and how many tasks the stage has.
     pub(crate) share: (u32, u32),
+    pub(crate) incomplete: Incomplete,
 }
 
 impl Sender {
@@ -175,6 +177,7 @@ impl Sender {
             discard_before: Timestamp::MIN,
             lists_readings: true,
             share: (0, 1),
+            incomplete: Incomplete::new(),
         }
     }
 

@@ -61,6 +61,9 @@ pub struct Measurement {
     pub revision: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bounds: Option<Bounds>,
+    /// In a running total that lacks readings from before this time, and in what is computed from one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub incomplete_before: Option<Timestamp>,
 }
 
 impl Measurement {
@@ -170,6 +173,8 @@ pub struct WindowResult<'a> {
     pub readings: Option<&'a [Contribution<'a>]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bounds: Option<Bounds>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub incomplete_before: Option<Timestamp>,
     /// Only while an error model is being learned, and so never on a topic.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evidence: Option<[f64; 3]>,

@@ -69,6 +69,7 @@ pub(crate) fn measurement_json(measurement: &Measurement) -> Option<Vec<u8>> {
         window: None,
         revision: None,
         bounds: None,
+        incomplete_before: None,
     } = measurement
     else {
         return None;

@@ -132,20 +132,20 @@ fn an_edit_that_would_lose_a_total_is_held_back_until_the_loss_is_accepted() {
     assert_eq!(
         namespace.pass(on("06-01"), "mean").refusal.unwrap().message,
         "WindowedStatistic/total would lose part of its season's total, since its readings are kept only from \
-         2026-04-21; undo the edit, or go ahead by giving WindowedStatistic/total \
-         `runtime: {acceptIncompleteBefore: \"2026-04-21\"}`"
+         2026-04-22; undo the edit, or go ahead by giving WindowedStatistic/total \
+         `runtime: {acceptIncompleteBefore: \"2026-04-22\"}`"
     );
     assert_eq!(stage(&mut namespace, on("06-01"), "total"), before);
 
     namespace.spec("total")["runtime"] = json!({"acceptIncompleteBefore": "2026-04-19"});
     assert_eq!(namespace.held(on("06-02")), [("mean".to_owned(), REASON)]);
-    namespace.spec("total")["runtime"] = json!({"acceptIncompleteBefore": "2026-04-21"});
+    namespace.spec("total")["runtime"] = json!({"acceptIncompleteBefore": "2026-04-22"});
     assert_eq!(namespace.held(on("06-02")), []);
     let total = stage(&mut namespace, on("06-02"), "total");
     assert_eq!(total.start_time, Some(Timestamp(on("06-02"))));
     let incomplete_before =
         total.incomplete_before(namespace.past.reaches.as_ref().unwrap(), Timestamp(on("06-02")));
-    assert_eq!(incomplete_before, Some(Timestamp(on("04-20") + 1)));
+    assert_eq!(incomplete_before, Some(Timestamp(on("04-21") + 1)));
 }
 
 #[test]

@@ -90,6 +90,7 @@ fn catch_up(
         None => Graph::new(stages, |_| Interest::Everything),
     };
     graph.task_mut(0).discard_before(position.discard_before.unwrap_or(Timestamp::MIN));
+    graph.task_mut(0).set_gap(position.gap(stage));
     for (number, input) in stage.inputs.iter().enumerate() {
         store.read(&input.topic, starts[number], &mut |record| {
             graph.push(number, record.timestamp, Event::from_json(record.payload));

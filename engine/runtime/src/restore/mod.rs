@@ -11,11 +11,12 @@ mod outputs;
 mod position;
 mod takeover;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use swale_crds::{Identity, Stage};
 use swale_events::{Timestamp, topics};
-use swale_log::{Isolation, Producer, Route, Scanner};
+use swale_log::{Isolation, Producer, Route, Scanner, reach};
 use swale_stages::{ClockGuard, Graph, Interest};
 
 pub(crate) use self::checkpoint::write_checkpoint;
@@ -118,7 +119,9 @@ impl Restorer<'_> {
         let start = |(topic, partition)| {
             InputStart::find(&self, topic, partition, &position, receive_time, &mut losses)
         };
-        let starts = partitions.into_iter().map(start).collect::<Result<_, _>>()?;
+        let starts: Vec<_> = partitions.into_iter().map(start).collect::<Result<_, _>>()?;
+        self.find_gap(&mut position, &starts)?;
+        graph.task_mut(0).set_gap(position.gap(stage));
 
         // A position without leaps can't tell which of the time since its start was passed over, so all may have been.
         let start = position.start_time.unwrap_or(Timestamp::EARLIEST_PLAUSIBLE);
@@ -133,6 +136,25 @@ impl Restorer<'_> {
     /// and lost tails.
     fn is_shared(&self) -> bool {
         !self.task.environment.log.properties().is_local
+    }
+
+    /// Notes what a running total lacks: if it is new, or retention has deleted input that it had yet to read.
+    fn find_gap(&self, position: &mut Position, starts: &[InputStart]) -> Result<(), Failure> {
+        let Self { task, stage, scanner, .. } = *self;
+        let has_skipped = |start: &InputStart| {
+            position.offset(&start.topic, start.partition).is_none_or(|stored| stored < start.offset)
+        };
+        if !stage.is_running_total() || !starts.iter().any(has_skipped) {
+            return Ok(());
+        }
+        let partitions = if stage.single_task { 0..task.partitions } else { task.number..task.number + 1 };
+        let now = task.environment.clock.now();
+        let mut reaches = BTreeMap::new();
+        for topic in stage.lineage_topics() {
+            reaches.insert(topic.clone(), reach(scanner, topic, partitions.clone(), stage.site_start, now)?);
+        }
+        position.incomplete_before = position.incomplete_before.max(stage.incomplete_before(&reaches, now));
+        Ok(())
     }
 
     /// The task's own checkpoint, and then those of the tasks that an edit may have replaced by this single one.

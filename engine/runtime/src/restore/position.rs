@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use swale_crds::{Identity, Stage, Topic};
-use swale_events::Timestamp;
+use swale_events::{Timestamp, Window};
 use swale_log::Fingerprint;
 use swale_stages::{Leap, StateError};
 
@@ -48,6 +48,9 @@ pub struct Position {
     /// When its site last started on a backup, once the task has taken that into account.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) restored_at: Option<Timestamp>,
+    /// Of a running total: some readings from before this time never reached it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) incomplete_before: Option<Timestamp>,
 }
 
 impl Position {
@@ -67,12 +70,19 @@ impl Position {
             clock_leaps: None,
             since: BTreeMap::new(),
             restored_at: None,
+            incomplete_before: None,
         }
     }
 
     /// Whether the stage carries on from it, and from the state that goes with it.
     pub fn belongs_to(&self, stage: &Stage) -> bool {
         stage.identity == Identity::Name || self.start_time == stage.start_time
+    }
+
+    /// The time whose readings a running total lacks.
+    pub fn gap(&self, stage: &Stage) -> Window {
+        let start = stage.site_start.unwrap_or(Timestamp::MIN);
+        self.incomplete_before.map_or(Window::NEVER, |end| Window { start, end })
     }
 
     pub fn decode(json: &[u8]) -> Result<Self, StateError> {
@@ -208,7 +218,7 @@ mod tests {
             r#"{"version":1,"startTime":null,"discardBefore":null,"offsets":{"in":{"0":7}},"#,
             r#""read":{"in":{"0":[[5,1780300800000,907060870]]}},"written":{"out":[3,1780300800000,1]},"#,
             r#""handedOver":{"in":{"0":2,"1":4}},"clockLeaps":[[1780200000000,1780300000000]],"#,
-            r#""since":{"in":{"0":1780300700000}},"restoredAt":1780300900000}"#
+            r#""since":{"in":{"0":1780300700000}},"restoredAt":1780300900000,"incompleteBefore":1780200000000}"#
         );
         assert_eq!(String::from_utf8(Position::decode(stored.as_bytes()).unwrap().encode()).unwrap(), stored);
     }

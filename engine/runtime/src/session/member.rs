@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use swale_crds::sink::Destination;
 use swale_crds::{Kind, RunState, RunStatus, Stage, Topic};
-use swale_events::Timestamp;
-use swale_log::{Delivered, GroupCommit, Producer};
+use swale_events::{Timestamp, Window};
+use swale_log::{Caveats, Delivered, GroupCommit, Producer, Settling};
 use swale_stages::{Graph, Job, Output, Source};
 
 use super::feed::Address;
@@ -24,6 +24,8 @@ use crate::task::TaskContext;
 
 /// Offsets that have moved only past markers and other stages' records are published after so long.
 const PUBLISH_MOVES_AFTER: Duration = Duration::from_secs(10);
+/// The progress of computing results again is published so often.
+const PUBLISH_SETTLING_AFTER: Duration = Duration::from_secs(1);
 
 pub(crate) struct Member {
     pub(crate) resource: Arc<Resource>,
@@ -63,6 +65,7 @@ pub(super) struct Route {
 
 struct Published {
     watermark: Timestamp,
+    settling: Option<Settling>,
     at: Instant,
     /// Whether work has been committed since.
     is_outdated: bool,
@@ -224,7 +227,7 @@ impl Member {
 
     /// Whether its group should get its offsets and watermark now. After work they wait up to `interval`.
     pub(super) fn should_publish(&self, environment: &Environment, interval: Duration) -> bool {
-        let Some(Published { watermark, at, is_outdated }) = self.published else { return true };
+        let Some(Published { watermark, settling, at, is_outdated }) = self.published else { return true };
         let present = self.graph.watermark();
         let since = environment.clock.since(at);
         let last_tick = present - present.0 % environment.log.properties().tick_millis;
@@ -235,6 +238,14 @@ impl Member {
             || is_requested()
             || since >= interval && (is_outdated || self.has_unsaved_work())
             || since >= PUBLISH_MOVES_AFTER && self.has_moved()
+            || since >= interval.max(PUBLISH_SETTLING_AFTER) && self.settling() != settling
+    }
+
+    fn settling(&self) -> Option<Settling> {
+        let settling = self.graph.task(0).settling()?;
+        // JSON has no NaN, and metadata that can't be read would hide the watermark too.
+        let share = if settling.share.is_finite() { settling.share.clamp(0.0, 1.0) } else { 0.0 };
+        Some(Settling { since: settling.since, share })
     }
 
     /// Whether a commit must save its state. A watermark that has only followed another stage's is saved every few
@@ -272,7 +283,11 @@ impl Member {
     /// Its saved offsets, with its present watermark.
     pub(super) fn publish(&mut self, now: Instant) -> GroupCommit {
         let watermark = self.graph.watermark();
-        self.published = Some(Published { watermark, at: now, is_outdated: false });
+        let settling = self.settling();
+        let present =
+            Window { start: self.stage().season_start(watermark).unwrap_or(watermark), end: watermark };
+        let incomplete_before = self.graph.task(0).incomplete_before(present);
+        self.published = Some(Published { watermark, settling, at: now, is_outdated: false });
         let offset = |InputPartition { topic, partition, .. }: &InputPartition| {
             (topic.to_string(), *partition, self.saved_position.offset(topic, *partition).unwrap_or_default())
         };
@@ -280,7 +295,7 @@ impl Member {
             group: self.stage().group.clone(),
             offsets: self.inputs.iter().map(offset).collect(),
             watermark,
-            caveats: Default::default(),
+            caveats: Caveats { settling, incomplete_before },
         }
     }
 

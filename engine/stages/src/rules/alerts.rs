@@ -96,6 +96,10 @@ impl Alerts {
         out: &Outbox<'_>,
     ) -> Alert {
         let place = key.path();
+        let mut message = if place.is_empty() { words.into() } else { format!("{place}: {words}") };
+        if let Some(time) = out.sender.incomplete.at(seen.timestamp) {
+            message += &format!("; the total lacks readings from before {time}");
+        }
         Alert {
             id: episode.id.clone(),
             source: out.sender.origin.source.clone(),
@@ -107,7 +111,7 @@ impl Alerts {
             unit: seen.unit.clone(),
             node_id: key.node.clone(),
             node_group_id: key.group.clone(),
-            message: if place.is_empty() { words.into() } else { format!("{place}: {words}") },
+            message,
             expected: None,
             score: None,
             peak: None,

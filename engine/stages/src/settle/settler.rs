@@ -42,8 +42,8 @@ pub struct Settling {
 pub(crate) struct Settler {
     /// None unless somebody runs its jobs.
     stage: Option<Arc<Stage>>,
-    /// The microservice ID under which the stage's history was last surveyed.
-    surveyed: Table<(), String>,
+    /// The microservice ID under which the stage's history was last surveyed, and from when.
+    surveyed: Table<(), (String, Option<Timestamp>)>,
     is_survey_due: bool,
     phase: Phase,
     /// Whether the live stage waits for the job, and so gives what a replay would.
@@ -102,7 +102,10 @@ impl Settler {
     pub(crate) fn resume(&mut self) {
         self.is_survey_due = self.stage.as_ref().is_some_and(|stage| {
             stage.history_from.is_some()
-                && self.surveyed.get(&()).is_none_or(|id| **id != *stage.microservice_id)
+                && self
+                    .surveyed
+                    .get(&())
+                    .is_none_or(|(id, from)| **id != *stage.microservice_id || stage.history_from < *from)
         });
     }
 
@@ -218,7 +221,7 @@ impl Settler {
         let Phase::Taken(taken) = std::mem::replace(&mut self.phase, Phase::Idle) else { return };
         self.is_holding = false;
         if let Some(stage) = self.stage.as_ref().filter(|_| taken.is_survey) {
-            self.surveyed.insert(&(), stage.microservice_id.to_string());
+            self.surveyed.insert(&(), (stage.microservice_id.to_string(), stage.history_from));
             self.is_survey_due = false;
         }
         for (key, watched) in &taken.keys {
@@ -277,7 +280,10 @@ impl Taken {
             Action::Correct(Correction { measurement, details, withdraws }) => {
                 kind.note_correction(&Key::of(&measurement), measurement.timestamp);
                 let group = measurement.node_group_id.clone();
-                let result = Measurement { received_at: out.now, ..measurement };
+                // A rerun passes its inputs' marks on, and knows nothing of the live stage's gap.
+                let of_gap = measurement.window.and_then(|window| out.sender.incomplete.of_gap(window));
+                let incomplete_before = measurement.incomplete_before.max(of_gap);
+                let result = Measurement { received_at: out.now, incomplete_before, ..measurement };
                 let own = &out.sender.origin;
                 let origin = withdraws
                     .map(|id| Rc::new(Origin { source: own.source.clone(), microservice_id: id.into() }));

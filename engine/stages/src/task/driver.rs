@@ -212,6 +212,12 @@ impl<L: Logic> Driver<L> {
         let timer = if is_due { self.timers.pop_first() } else { None };
         self.receive_time = timer.as_ref().map_or(watermark, |timer| timer.due.max(self.receive_time));
         let next_partition = self.next_partition();
+        if let Some(number) = next_partition.filter(|_| timer.is_none())
+            && let Some((_, Received { event, .. })) = &self.partitions[number].head
+            && let Some(value) = L::Input::from_event(event).ok().and_then(FromEvent::as_measurement)
+        {
+            self.sender.incomplete.observe(number % self.inputs, value);
+        }
         let out = Outbox { sender: &self.sender, now: self.receive_time, output };
         let (timers, marks, clocks) = (&mut self.timers, &mut self.marks, &mut self.clocks);
         let mut context = Context { out, timers, end: self.end, watermark, marks, clocks };
@@ -385,6 +391,7 @@ impl<L: Logic> Drive for Driver<L> {
         let mut parts = self.logic.state();
         parts.extend([&mut self.saved_time as &mut dyn Stored, &mut self.clocks, self.settler.state()]);
         parts.extend(self.marks.state());
+        parts.push(self.sender.incomplete.state());
         parts
     }
 

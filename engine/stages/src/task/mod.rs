@@ -9,7 +9,7 @@ mod time;
 use std::rc::Rc;
 
 use swale_crds::Stage;
-use swale_events::{Name, Reason, Timestamp};
+use swale_events::{Name, Reason, Timestamp, Window};
 
 pub(crate) use self::driver::{Drive, Driver, Received};
 pub(crate) use self::logic::{Arrival, Context, Incoming, Logic, Restart};
@@ -50,6 +50,16 @@ impl Task {
     /// Discards the outputs that fall due before `time`, so that history can be read first.
     pub fn discard_before(&mut self, time: Timestamp) {
         self.sender().discard_before = time;
+    }
+
+    /// Tells a running total that the readings of this time were gone when it began.
+    pub fn set_gap(&mut self, gap: Window) {
+        self.sender().incomplete.gap = gap;
+    }
+
+    /// The `incompleteBefore` that its result for this window would have.
+    pub fn incomplete_before(&self, window: Window) -> Option<Timestamp> {
+        self.0.sender().incomplete.of_window(window)
     }
 
     /// Says that it is the task of one `partition` among `partitions`, and so sees only the groups that belong there.

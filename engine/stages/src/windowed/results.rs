@@ -161,6 +161,7 @@ impl Results {
             window: Some(due.window),
             revision: Some(0),
             bounds: evidence.and_then(|evidence| self.bounds(summary.value, evidence)),
+            incomplete_before: out.sender.incomplete.of_window(due.window),
             ..Measurement::default()
         };
         let details = WindowDetails {
