@@ -55,6 +55,7 @@ struct Fields {
     peak: Option<f64>,
     input: Option<String>,
     past: bool,
+    incomplete_before: Option<Timestamp>,
 }
 
 pub(crate) struct Printer<W> {
@@ -101,6 +102,7 @@ impl<W: Write> Printer<W> {
 
     pub(crate) fn table_row(&self, received_at: Timestamp, json: &[u8]) -> io::Result<String> {
         let fields: Fields = serde_json::from_slice(json)?;
+        let lack = fields.lack();
         let mark = fields.mark().map(str::to_lowercase);
         let second = Timestamp(fields.time(received_at).0.div_euclid(1_000) * 1_000).to_string();
         let node = joined("/", [&fields.node_group_id, &fields.node_id]);
@@ -130,7 +132,9 @@ impl<W: Write> Printer<W> {
         };
         let details = joined(
             ", ",
-            details.into_iter().chain([&bounds, &coverage, &peak, &mark, &revision].into_iter().flatten()),
+            details
+                .into_iter()
+                .chain([&bounds, &coverage, &peak, &lack, &mark, &revision].into_iter().flatten()),
         );
         let value = fields.value.map(rounded).unwrap_or_default();
         Ok(printable(&format!("{second:20}  {source:0$}  {value:>9}  {details}", self.source_width)))
@@ -140,6 +144,10 @@ impl<W: Write> Printer<W> {
 impl Fields {
     fn time(&self, received_at: Timestamp) -> Timestamp {
         self.timestamp.or(self.window.map(|window| window.end)).unwrap_or(received_at)
+    }
+
+    fn lack(&self) -> Option<String> {
+        self.incomplete_before.map(|time| format!("incomplete before {time}"))
     }
 
     /// Why the event is not to be taken at its word.
@@ -185,7 +193,7 @@ fn csv_row(topic: &str, received_at: Timestamp, json: &[u8], has_coverage: bool)
             cell(fields.revision),
             text(&fields.quality),
             text(fields.mark().unwrap_or(&fields.reason)),
-            text(&fields.message),
+            text(fields.lack().as_ref().unwrap_or(&fields.message)),
             text(&fields.state),
             text(&fields.device),
             text(&fields.command),
@@ -234,10 +242,11 @@ pub(crate) fn remark(line: String) {
 }
 
 #[test]
-fn the_table_and_the_csv_mark_a_withdrawal_and_a_past_alert() {
+fn the_table_and_the_csv_mark_a_withdrawal_a_past_alert_and_an_incomplete_total() {
     let events = [
         r#"{"source": "Formula/f", "name": "t", "value": 1, "revision": 2, "quality": "Bad"}"#,
         r#"{"source": "Threshold/frost", "state": "Firing", "message": "cold", "past": true}"#,
+        r#"{"source": "Formula/f", "name": "t", "value": 1, "incompleteBefore": 86400000}"#,
     ];
     let printed = |format| {
         let mut printer = Printer::start(format, 0, false, Vec::new()).unwrap();
@@ -246,5 +255,6 @@ fn the_table_and_the_csv_mark_a_withdrawal_and_a_past_alert() {
     };
     let (table, csv) = (printed(Format::Table), printed(Format::Csv));
     assert!(table.contains("withdrawn, correction 2\n") && table.contains("Firing, cold, past\n"), "{table}");
+    assert!([&table, &csv].iter().all(|text| text.contains("incomplete before 1970-01-02")), "{table}{csv}");
     assert!(csv.contains(",2,Bad,Withdrawn,") && csv.contains(",Past,cold,Firing,"), "{csv}");
 }

@@ -102,7 +102,10 @@ pub(super) fn offsets_and_caveats(
         found.error()?;
         let published = Watermark::read(found.metadata());
         let (watermark, caveats) = published.map(|read| (read.complete_through, read.caveats)).unzip();
-        offsets.push((GroupOffset { offset: number_of(found.offset()), watermark }, caveats.unwrap_or_default()));
+        offsets.push((
+            GroupOffset { offset: number_of(found.offset()), watermark },
+            caveats.unwrap_or_default(),
+        ));
     }
     Ok(offsets)
 }
@@ -124,7 +127,8 @@ pub(super) struct Watermark {
 
 impl Watermark {
     pub(super) fn write(complete_through: Timestamp, caveats: Caveats) -> String {
-        serde_json::to_string(&Self { version: 1, complete_through, caveats }).expect("a watermark is numbers")
+        serde_json::to_string(&Self { version: 1, complete_through, caveats })
+            .expect("a watermark is numbers")
     }
 
     fn read(metadata: &str) -> Option<Self> {

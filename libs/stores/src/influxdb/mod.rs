@@ -24,7 +24,7 @@ const TAGS: [(&str, &str); 6] = [
     ("unit", "unit"),
 ];
 /// Each is always a float, so that none can clash with the type that it had before.
-const NUMBERS: [(&str, &str); 9] = [
+const NUMBERS: [(&str, &str); 10] = [
     ("value", "/value"),
     ("revision", "/revision"),
     ("contributingNodes", "/contributingNodes"),
@@ -32,6 +32,7 @@ const NUMBERS: [(&str, &str); 9] = [
     ("lower", "/bounds/lower"),
     ("upper", "/bounds/upper"),
     ("windowStart", "/window/start"),
+    ("incompleteBefore", "/incompleteBefore"),
     ("since", "/since"),
     ("expiresAt", "/expiresAt"),
 ];
