@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::fs;
 
 use serde_json::{Value, json};
@@ -10,6 +11,20 @@ fn wait_for_resource(site: &DataSite, id: &str, wanted: impl Fn(&Value) -> bool)
     site.console.get_when("pipeline", |pipeline| {
         pipeline["resources"].as_array().unwrap().iter().any(|one| one["id"] == id && wanted(one))
     });
+}
+
+/// Of printed events: those that are no corrections, and each key's last value at each timestamp. When a correction
+/// comes depends on how long its job takes.
+fn first_and_settled(printed: &str) -> (Vec<Value>, BTreeMap<String, Value>) {
+    let event = |line| serde_json::from_str::<Value>(line).unwrap()["event"].take();
+    let mut events = Vec::from_iter(printed.lines().map(event));
+    let settle = |event: &Value| {
+        let place = json!([event["nodeGroupId"], event["nodeId"], event["timestamp"]]);
+        (place.to_string(), json!([event["value"], event["quality"]]))
+    };
+    let settled = events.iter().map(settle).collect();
+    events.retain(|event| event["revision"].as_u64().unwrap_or(0) == 0);
+    (events, settled)
 }
 
 #[test]
@@ -121,8 +136,8 @@ fn a_resource_from_the_earliest_computes_its_past_under_traffic_and_kills_and_mo
             site.printed(&format!("run site.yaml --input=readings.jsonl --output=json --topic={topic}"));
         assert!(replayed.lines().count() > 0);
         eventually(topic, || {
-            (site.printed(&format!("export --data=data --all-revisions --topic={topic}")) == replayed)
-                .then_some(())
+            let exported = site.printed(&format!("export --data=data --all-revisions --topic={topic}"));
+            (first_and_settled(&exported) == first_and_settled(&replayed)).then_some(())
         });
     }
     let heated = now();
