@@ -56,6 +56,7 @@ struct Desk {
     /// None while there is no thread, which otherwise has the index.
     worker: Option<Waker>,
     index: Index,
+    has_panicked: bool,
     is_closed: bool,
 }
 
@@ -135,7 +136,7 @@ impl Drop for Worker {
     fn drop(&mut self) {
         if std::thread::panicking() {
             let mut desk = self.desk.lock();
-            (desk.worker, desk.outcome) = (None, Some(None));
+            (desk.worker, desk.outcome, desk.has_panicked) = (None, Some(None), true);
         }
     }
 }
@@ -154,8 +155,12 @@ impl Worker {
                 (desk.worker, desk.index) = (None, index);
                 return;
             };
+            let has_panicked = std::mem::take(&mut desk.has_panicked);
             drop(desk);
-            let outcome = self.run(job, partitions, &mut scanner, &mut index);
+            let outcome = match has_panicked {
+                true => Err(io::Error::other("the last job has panicked")),
+                false => self.run(job, partitions, &mut scanner, &mut index),
+            };
             if let Err(cause) = &outcome
                 && !self.desk.lock().is_closed
             {
