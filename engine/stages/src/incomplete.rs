@@ -101,6 +101,20 @@ mod tests {
     }
 
     #[test]
+    fn a_mark_is_stored_in_format_1() {
+        let mut incomplete = Incomplete::new();
+        let value = Measurement {
+            timestamp: Timestamp(10),
+            incomplete_before: Some(Timestamp(5)),
+            ..Measurement::default()
+        };
+        incomplete.observe(2, &value);
+        let mut saved = Vec::new();
+        incomplete.state().save(&mut |key, value| saved.push((key.to_vec(), value.map(Vec::from))));
+        assert_eq!(saved, [(vec![88, 2], Some(vec![1, 10, 20, 20, 1]))]);
+    }
+
+    #[test]
     fn a_total_is_marked_only_in_the_seasons_that_its_gap_reaches() {
         let incomplete = Incomplete { gap: window(100, 250), ..Incomplete::new() };
         let seasons = [window(0, 100), window(200, 260), window(300, 310)];
