@@ -21,7 +21,11 @@ fn an_override_outlasts_a_restart_whatever_keep_is_and_one_that_was_ended_stays_
     let delete_the_overrides = || {
         eventually("the overrides' records to go", || {
             post(&site, 30.0, None);
-            site.events("command_event").iter().all(|command| command["source"] != "override").then_some(())
+            // An export fails if the site deletes records under it.
+            let export = site.run("export --data=data --topic=command_event");
+            (export.status.success()
+                && !String::from_utf8_lossy(&export.stdout).contains(r#""source":"override""#))
+            .then_some(())
         });
     };
     tell_console(&site, "PUT", "actuators/g/vent/override", &json!({"command": "close"}));

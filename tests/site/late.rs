@@ -60,7 +60,7 @@ fn agents_that_return_one_after_another_settle_as_a_replay_in_timestamp_order() 
     };
     let readings: String = site.printed("export --data=data").lines().filter_map(without_arrival).collect();
     fs::write(site.folder.join("in-order.jsonl"), readings).unwrap();
-    let expected = values(&site.printed("run site.yaml --input=in-order.jsonl --output=json"));
+    let expected = values(&site.printed("run site.yaml --input=in-order.jsonl --output=json --topic=*"));
     let settled = || values(&site.printed("export --data=data --topic=windowed_* --topic=formula_*"));
     eventually("the figures to settle", || (settled() == expected).then_some(()));
     for (id, _) in RESOURCES {

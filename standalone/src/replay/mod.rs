@@ -212,7 +212,7 @@ impl Replay {
 }
 
 /// Only an edit corrects readings, and a replay has none. So it need not keep the topics that those jobs read.
-fn serve_jobs(task: &mut Task, stage: &Stage) -> bool {
+pub(crate) fn serve_jobs(task: &mut Task, stage: &Stage) -> bool {
     !matches!(stage.id.kind, Kind::Ingestion | Kind::SensorCheck) && task.serve_jobs(stage)
 }
 

@@ -87,7 +87,7 @@ fn replay(store: &mut Store, old: &OldRecord, journal: &[JournalEntry]) -> Resul
 
     let contents = &mut store.contents;
     // The graph may have been stored in mid-step.
-    recompute::settle(&mut graph, contents);
+    recompute::step_all(&mut graph, contents);
     for entry in journal {
         contents.apply(entry);
         match entry {
@@ -101,7 +101,7 @@ fn replay(store: &mut Store, old: &OldRecord, journal: &[JournalEntry]) -> Resul
             }
             _ => {}
         }
-        recompute::settle(&mut graph, contents);
+        recompute::step_all(&mut graph, contents);
     }
     graph
         .save(|index, key, value| contents.set_state(&stages[index].group, key.into(), value.map(Vec::from)));

@@ -98,6 +98,11 @@ fn catch_up(
         })?;
         graph.advance_watermark(number, watermarks[number]);
     }
-    recompute::settle(&mut graph, &mut store.contents);
+    if !recompute::step_with_jobs(&mut graph, stage, store)? {
+        gaps.push(format!(
+            "{} is being computed again, so its figures have yet to settle; export again later",
+            stage.id
+        ));
+    }
     Ok(graph.watermark())
 }

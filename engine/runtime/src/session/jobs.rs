@@ -15,8 +15,11 @@ use swale_stages::{Archive, Index, Job, Reader, Recomputed, Source, Task, Visit}
 
 use crate::environment::Environment;
 
-/// A stage waits so long for its jobs, so that small ones leave its outputs exactly a replay's. Then live readings come first.
-const MAX_HOLD: Duration = Duration::from_millis(250);
+/// A stage waits until its jobs have read so many records. So small ones leave its outputs exactly a replay's, however busy
+/// the machine is, and before large ones live readings come first.
+const MAX_HELD_RECORDS: usize = 40_000;
+/// Nor does it wait longer than this, for a log that is in trouble.
+const MAX_HOLD: Duration = Duration::from_secs(10);
 /// After it has had to go on without a job, it waits for none until it has had none for so long.
 const CALM: Duration = Duration::from_secs(1);
 /// A task's jobs may work so long at full speed. After that they rest as long as they work, and so take half a core.
@@ -40,7 +43,7 @@ pub(crate) struct Jobs {
     /// Whether the stage has a job to be taken.
     pub(crate) is_wanted: bool,
     is_running: bool,
-    /// Until when the stage waits, and the receive time at which it does.
+    /// Until when the stage waits at most, and the receive time at which it does.
     hold: Option<(Instant, Timestamp)>,
     /// When the last job ended for which the stage didn't wait.
     last_overrun: Option<Instant>,
@@ -52,6 +55,8 @@ struct Desk {
     order: Option<(Job, Partitions)>,
     /// Whether the thread has seen where the output ends. Until then the stage must write no more.
     has_begun: bool,
+    /// How many more records the stage will wait for.
+    patience: usize,
     outcome: Option<Option<Recomputed>>,
     /// None while there is no thread, which otherwise has the index.
     worker: Option<Waker>,
@@ -75,11 +80,13 @@ impl Jobs {
     ) -> io::Result<()> {
         let (clock, time) = (&environment.clock, job.receive_time());
         let is_calm = self.last_overrun.is_none_or(|last| clock.since(last) >= CALM);
-        let until = clock.instant() + if is_calm { MAX_HOLD } else { Duration::ZERO };
-        // The jobs of one receive time share one wait.
-        self.hold = self.hold.filter(|(_, at)| *at == time).or(Some((until, time)));
-        self.is_running = true;
         let mut desk = self.desk.lock();
+        // The jobs of one receive time share one wait.
+        if self.hold.is_none_or(|(_, at)| at != time) {
+            self.hold = Some((clock.instant() + MAX_HOLD, time));
+            desk.patience = if is_calm { MAX_HELD_RECORDS } else { 0 };
+        }
+        self.is_running = true;
         (desk.order, desk.has_begun) = (Some((job, partitions)), false);
         if let Some(worker) = &desk.worker {
             worker.wake_by_ref();
@@ -100,7 +107,10 @@ impl Jobs {
     pub(super) fn tend(&mut self, task: &mut Task, now: Instant) -> Option<Duration> {
         let (until, _) = self.hold.filter(|_| self.is_running)?;
         let mut desk = self.desk.lock();
-        if now >= until && (desk.has_begun || desk.outcome.is_some()) {
+        if now >= until {
+            desk.patience = 0;
+        }
+        if desk.patience == 0 && (desk.has_begun || desk.outcome.is_some()) {
             if task.release() {
                 tracing::debug!("a stage goes on while its job runs");
             }
@@ -111,7 +121,7 @@ impl Jobs {
             self.is_running = false;
             return Some(Duration::ZERO);
         }
-        (now < until).then(|| until - now)
+        (desk.patience > 0).then(|| until - now)
     }
 }
 
@@ -217,15 +227,23 @@ struct LogArchive<'a> {
 }
 
 impl LogArchive<'_> {
-    /// Waits until the job's work so far is within its share. Breaks if the member has gone.
-    fn rest(&mut self) -> ControlFlow<()> {
+    /// Counts some `records`, and waits until the job's work so far is within its share. Breaks if the member has gone.
+    fn rest(&mut self, records: usize) -> ControlFlow<()> {
         let (clock, desk) = (&self.worker.environment.clock, &self.worker.desk);
+        let mut shared = desk.lock();
+        if (1..=records).contains(&shared.patience) {
+            self.worker.task.wake_by_ref();
+        }
+        shared.patience = shared.patience.saturating_sub(records);
+        let is_awaited = shared.patience > 0;
+        drop(shared);
         let now = clock.instant();
         let mut pace = self.worker.pace.lock();
         let used_until = pace.map_or(now, |until| until.max(self.rested)) + 2 * (now - self.rested);
         *pace = Some(used_until);
         drop(pace);
-        let pause = used_until.saturating_duration_since(now + BURST);
+        let pause =
+            if is_awaited { Duration::ZERO } else { used_until.saturating_duration_since(now + BURST) };
         let is_closed = clock.wait_until(pause, pause, &mut || desk.lock().is_closed);
         self.rested = clock.instant();
         if is_closed { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
@@ -261,7 +279,7 @@ impl Archive for LogArchive<'_> {
         let read = scanner.read(&topic, partition, offsets, Isolation::Committed, &mut |record| {
             count += 1;
             if count % RECORDS_BETWEEN_RESTS == 0 {
-                self.rest()?;
+                self.rest(RECORDS_BETWEEN_RESTS)?;
             }
             visit(record.offset, record.timestamp, record.payload)
         });
@@ -271,6 +289,10 @@ impl Archive for LogArchive<'_> {
         if kept.start > first {
             return Err(io::Error::other(format!("retention has deleted records of {topic} meanwhile")));
         }
-        if self.rest().is_break() { Err(io::ErrorKind::Interrupted.into()) } else { Ok(()) }
+        if self.rest(count % RECORDS_BETWEEN_RESTS).is_break() {
+            Err(io::ErrorKind::Interrupted.into())
+        } else {
+            Ok(())
+        }
     }
 }

@@ -316,8 +316,7 @@ impl Graph {
     }
 
     /// How many events wait for a stage on one of its inputs.
-    #[cfg(test)]
-    pub(crate) fn waiting(&self, stage: usize, input: usize) -> usize {
+    pub fn waiting(&self, stage: usize, input: usize) -> usize {
         let Node { task, queues, .. } = &self.nodes[stage];
         queues[input].events.len() + usize::from(!task.wants(input))
     }

@@ -68,7 +68,7 @@ pub(super) struct Shared {
 
 impl Shared {
     pub(super) fn set_caveats(&mut self, group: &str, caveats: Caveats) {
-        // An export computes the outputs that the journal lacks, but runs no job, so it needs the corrections there.
+        // An export computes the outputs that the journal lacks, and gives up on large jobs.
         if caveats.settling.is_none() && self.caveats.get(group).is_some_and(|last| last.settling.is_some()) {
             self.journal_within(Duration::ZERO);
         }
