@@ -43,6 +43,8 @@ pub(crate) struct CommitLoop<'a, 'b> {
     tally: Tally,
     policy: CommitPolicy,
     next_observation: Instant,
+    /// What the wall clock showed when the members were last told.
+    told_time: Timestamp,
 }
 
 impl<'a, 'b> CommitLoop<'a, 'b> {
@@ -60,6 +62,7 @@ impl<'a, 'b> CommitLoop<'a, 'b> {
             tally: Tally::default(),
             policy: CommitPolicy::new(session.commit_interval(), clock.instant()),
             next_observation: clock.instant(),
+            told_time: Timestamp::MIN,
             session,
         }
     }
@@ -139,6 +142,7 @@ impl<'a, 'b> CommitLoop<'a, 'b> {
 
     fn check_clocks_and_losses(&mut self) -> Result<(), Failure> {
         let now = self.clock.now();
+        self.told_time = now;
         let mut has_rewound = false;
         for nth in 0..self.session.members.len() {
             self.switch_to(nth)?;
@@ -183,13 +187,19 @@ impl<'a, 'b> CommitLoop<'a, 'b> {
             if self.policy.is_spent() || self.is_sink_full() {
                 break;
             }
-            let has_read = self.session.read(self.current)?;
+            let read = self.session.read(self.current)?;
+            // The clock may have been set since, and then the record is not from the future.
+            if read.is_some_and(|time| time.is_far_ahead_of(self.told_time)) {
+                let nth = self.current;
+                self.check_clocks_and_losses()?;
+                self.switch_to(nth)?;
+            }
             let has_stepped = self.session.members[self.current].graph.step(&mut self.latest);
             self.collect_output();
             if self.unwritten_bytes >= MAX_UNWRITTEN_BYTES {
                 self.write_output()?;
             }
-            if !has_read && !has_stepped {
+            if read.is_none() && !has_stepped {
                 return Ok(false);
             }
             self.policy.count_step();

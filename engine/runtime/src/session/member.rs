@@ -128,19 +128,19 @@ impl Member {
         }
     }
 
-    pub(super) fn read(&mut self, feeds: &mut Feeds) -> Result<bool, Failure> {
-        let mut has_read = false;
+    pub(super) fn read(&mut self, feeds: &mut Feeds) -> Result<Option<Timestamp>, Failure> {
+        let mut latest = None;
         for (number, input) in self.inputs.iter_mut().enumerate() {
             if self.graph.has_consumed(number)
                 && let Some(entry) = input.read(feeds)?
             {
                 self.graph.push(number, entry.timestamp, entry.event.clone());
                 self.pending.read += 1;
-                has_read = true;
+                latest = latest.max(Some(entry.timestamp));
             }
         }
-        self.has_worked |= has_read;
-        Ok(has_read)
+        self.has_worked |= latest.is_some();
+        Ok(latest)
     }
 
     /// Its job, with how far it has got in each partition. Its inputs must be settled.

@@ -177,8 +177,8 @@ impl<'a> Session<'a> {
         if is_chain { properties.chain_commit_interval } else { properties.commit_interval }
     }
 
-    /// Gives the `nth` member a record on each input that wants one and has one. Says whether there was any.
-    pub(crate) fn read(&mut self, nth: usize) -> Result<bool, Failure> {
+    /// Gives the `nth` member a record on each input that wants one and has one. Gives their latest receive time.
+    pub(crate) fn read(&mut self, nth: usize) -> Result<Option<Timestamp>, Failure> {
         self.members[nth].read(&mut self.feeds)
     }
 
