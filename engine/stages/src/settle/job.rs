@@ -161,7 +161,7 @@ impl Worker<'_> {
                 if is_late && self.inputs.kind.affected(Window::at(value.placed.time)).overlaps(lost) {
                     count += 1;
                     self.actions
-                        .extend((count <= MAX_DEAD_LETTERS).then(|| Action::Refuse(value.measurement)));
+                        .extend((count <= MAX_DEAD_LETTERS).then(|| Action::Refuse(*value.measurement)));
                 }
             }
         }
@@ -204,7 +204,7 @@ impl Worker<'_> {
         let span = runs.values().map(|run| run.scope.fed).fold(Window::NEVER, Window::union);
         let newest = runs.values().map(|run| run.scope.request.newest).max().unwrap_or_default();
         let mut chunks = Chunks::over(self.inputs.sources(), span);
-        let (mut waiting, mut outputs, mut repeats) = (Vec::<Box<Value>>::new(), 0, 0);
+        let (mut waiting, mut outputs, mut repeats) = (Vec::<Value>::new(), 0, 0);
         while outputs < MAX_OUTPUTS
             && let Some(values) = self.inputs.read(&mut chunks, reader, |owner| serves_any(runs, owner))?
         {

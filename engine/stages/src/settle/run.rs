@@ -47,7 +47,7 @@ impl Run {
         if self.anchor.take_if(|anchor| *anchor < timestamp).is_some() {
             self.rerun.use_up();
         }
-        self.rerun.feed(value.input, value.measurement.clone(), value.placed.lag);
+        self.rerun.feed(value.input, (*value.measurement).clone(), value.placed.lag);
         self.collect()
     }
 

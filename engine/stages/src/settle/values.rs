@@ -14,7 +14,8 @@ use crate::key::Key;
 pub(super) struct Value {
     pub(super) input: usize,
     pub(super) placed: Placed,
-    pub(super) measurement: Measurement,
+    /// Boxed, as values are sorted.
+    pub(super) measurement: Box<Measurement>,
     /// It has the node, the value and the own timestamp of an earlier reading.
     pub(super) is_repeat: bool,
     /// Its place in the order of arrival. A correction has that of what it corrects.
@@ -53,13 +54,19 @@ impl Inputs<'_> {
         chunks: &mut Chunks,
         reader: &mut Reader<'_>,
         is_wanted: impl Fn(&Key) -> bool,
-    ) -> io::Result<Option<Vec<Box<Value>>>> {
+    ) -> io::Result<Option<Vec<Value>>> {
         let mut turns = 0..;
         let decode = |source, json: &[u8]| {
             let Source::Input(partition) = source else { return None };
             let (input, measurement) = (partition % self.count, Measurement::from_json(json).ok()?);
             let placed = self.kind.place(input, &measurement).filter(|placed| is_wanted(&placed.owner))?;
-            Some(Box::new(Value { input, placed, measurement, is_repeat: false, turn: turns.next()? }))
+            Some(Value {
+                input,
+                placed,
+                measurement: measurement.into(),
+                is_repeat: false,
+                turn: turns.next()?,
+            })
         };
         let Some(mut found) = chunks.next(reader, decode)? else { return Ok(None) };
         found.sort_by(|one, other| (one.0, one.1.identity()).cmp(&(other.0, other.1.identity())));
@@ -103,11 +110,11 @@ impl Value {
 }
 
 /// Of the values that have one identity and timestamp, in their order of arrival: those that count, and the repeats.
-fn settle(versions: Vec<Box<Value>>) -> Vec<Box<Value>> {
+fn settle(versions: Vec<Value>) -> Vec<Value> {
     let (mut kept, mut seen, mut highest) = (Vec::new(), HashSet::default(), 0);
     let first_turn = versions[0].turn;
     for mut value in versions {
-        let Measurement { revision, timestamp, received_at, value: number, .. } = value.measurement;
+        let Measurement { revision, timestamp, received_at, value: number, .. } = *value.measurement;
         match revision {
             Some(revision) if revision < highest => continue,
             Some(revision) if revision > highest => {

@@ -1,5 +1,6 @@
 //! The task: merges a stage's inputs, keeps its time, and tracks its state.
 
+mod drive;
 mod driver;
 mod logic;
 #[cfg(test)]
@@ -11,7 +12,8 @@ use std::rc::Rc;
 use swale_crds::Stage;
 use swale_events::{Name, Reason, Timestamp, Window};
 
-pub(crate) use self::driver::{Drive, Driver, Received};
+pub(crate) use self::drive::{Drive, Received};
+pub(crate) use self::driver::Driver;
 pub(crate) use self::logic::{Arrival, Context, Incoming, Logic, Restart};
 pub(crate) use self::time::{Clock, Timer, Timers, reschedule, reschedule_nth};
 use crate::output::{Outbox, Sender};
