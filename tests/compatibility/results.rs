@@ -69,6 +69,9 @@ fn label(event: &Value, previous: Option<&Value>) -> String {
     if event["command"].is_string() && previous.is_some_and(|previous| previous["id"] == event["id"]) {
         what = format!("a renewal of {what}");
     }
+    if event["revision"].as_u64() > Some(0) {
+        what = format!("a correction of {what}");
+    }
     let key = texts(&["nodeGroupId", "nodeId"]).join("/");
     let time = Timestamp(event["receivedAt"].as_i64().unwrap()).to_string();
     let (minute, _) = time.rsplit_once(':').unwrap();
@@ -79,6 +82,12 @@ fn compare(wanted: &[Labelled<'_>], mut found: &[Labelled<'_>]) -> Vec<String> {
     let added = |one: &Labelled<'_>| format!("adds {}", one.label);
     let mut differences =
         Vec::from_iter(lapses(found).filter(|lapse| lapses(wanted).all(|known| known != *lapse)));
+    let is_settled = settled(found);
+    for (place, was) in settled(wanted) {
+        if is_settled.get(&place).is_some_and(|is| !includes(is, was)) {
+            differences.push(format!("settles otherwise at {}", Timestamp(place.1)));
+        }
+    }
     for Labelled { label, event } in wanted {
         let Some(position) = found.iter().position(|one| one.label == *label) else {
             differences.push(format!("lacks {label}"));
@@ -87,8 +96,7 @@ fn compare(wanted: &[Labelled<'_>], mut found: &[Labelled<'_>]) -> Vec<String> {
         differences.extend(found[..position].iter().map(added));
         // A message is for people, and may be reworded.
         for (field, was) in event.as_object().unwrap().iter().filter(|(field, _)| *field != "message") {
-            let is = &found[position].event[field];
-            if !includes(is, was) {
+            for (field, is, was) in changed(field.clone(), &found[position].event[field], was) {
                 differences.push(format!("changes {field} of {label}\n    from {was} to {is}"));
             }
         }
@@ -96,6 +104,25 @@ fn compare(wanted: &[Labelled<'_>], mut found: &[Labelled<'_>]) -> Vec<String> {
     }
     differences.extend(found.iter().map(added));
     differences
+}
+
+/// The last value of each result, by its node and timestamp. So that is checked even where corrections may come at other times.
+fn settled<'a>(events: &[Labelled<'a>]) -> BTreeMap<(String, i64), &'a Value> {
+    let results = events.iter().map(|one| one.event).filter(|event| event["revision"].is_u64());
+    results
+        .map(|one| ((one["nodeId"].to_string(), one["timestamp"].as_i64().unwrap()), &one["value"]))
+        .collect()
+}
+
+/// The innermost fields that differ, each with its path, and what it is and was.
+fn changed<'a>(path: String, is: &'a Value, was: &'a Value) -> Vec<(String, &'a Value, &'a Value)> {
+    match was.as_object().filter(|_| is.is_object()) {
+        _ if includes(is, was) => Vec::new(),
+        Some(fields) => {
+            fields.iter().flat_map(|(name, was)| changed(format!("{path}.{name}"), &is[name], was)).collect()
+        }
+        None => vec![(path, is, was)],
+    }
 }
 
 /// Where a device is left with no command. So renewals are checked even where the list lets them come at other times.

@@ -28,7 +28,8 @@ impl Farm {
     fn start(name: &str) -> Self {
         let brokers = Brokers::start(&format!("{name}-broker"), 1);
         // Each reading gives the sum of all so far, so one that is lost or repeated shows in the last result.
-        let sum = "{quantity: t, statistic: Sum, groupBy: Group, window: {size: 1h, sliding: true}}";
+        let sum =
+            "{quantity: t, statistic: Sum, groupBy: Group, window: {size: 1h, sliding: true, lateness: 0s}}";
         let site = Site::new(&brokers, name, &[(SUM, sum)]);
         Self { servers: site.start(), brokers, site }
     }

@@ -80,8 +80,8 @@ fn time_waits_for_a_stopped_ingestion_but_not_for_another_quantitys() {
 
 #[test]
 #[ignore = "needs Kafka: tests/run kafka"]
-fn a_future_or_a_late_reading_is_a_counted_dead_letter_and_harms_no_other() {
-    let site = site("clocks", &[(AVERAGE, "{quantity: t, window: {size: 2s, grace: 1s}}")]);
+fn a_reading_from_the_future_or_past_its_lateness_is_a_counted_dead_letter_and_harms_no_other() {
+    let site = site("clocks", &[(AVERAGE, "{quantity: t, window: {size: 2s, grace: 1s, lateness: 1m}}")]);
     let servers = site.start();
     let hours = |hours: i64| Some(Timestamp::now().0 + hours * 3_600_000);
     site.post(&[

@@ -34,7 +34,7 @@ pub(super) fn run(figures: &mut Figures) {
         let (site, server) = start("year");
         let now = Timestamp::now().0;
         let readings = write_csv(&site, (now - 2 * HOUR - YEAR..now - 2 * HOUR).step_by(pace as usize));
-        let arguments = ["run", "site.yaml", "--input=old.csv", "--output=csv"];
+        let arguments = ["run", "site.yaml", "--input=old.csv", "--output=csv", "--topic=windowed_*"];
         let replay =
             Folder(site.folder.clone()).measure(program("swale").get_program().as_ref(), &arguments, 1);
 
