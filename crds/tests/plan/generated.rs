@@ -45,10 +45,13 @@ fn kubectl_explain_has_words_for_every_field() {
 
 #[test]
 fn an_engine_configuration_of_format_1_opens() {
+    // The release wrote out its default `lateness`. The operator replaces such a configuration with today's.
+    let mut site = site();
+    site[2]["spec"]["window"]["lateness"] = json!("0s");
     for (count, json) in (1..).zip(include_str!("../fixtures/stages-v1.jsonl").lines()) {
-        assert_eq!(Stage::from_json(json).unwrap(), outcome(&site()[..count], "farm.").unwrap());
+        assert_eq!(Stage::from_json(json).unwrap(), outcome(&site[..count], "farm.").unwrap());
     }
-    assert_eq!(include_str!("../fixtures/stages-v1.jsonl").lines().count(), site().len());
+    assert_eq!(include_str!("../fixtures/stages-v1.jsonl").lines().count(), site.len());
 }
 
 #[test]
@@ -73,7 +76,7 @@ fn a_newer_engine_configuration_is_refused_as_such() {
 #[test]
 fn an_outline_of_format_1_opens() {
     let parts =
-        (1..=site().len()).map(|count| ResourceSummary::of(&outcome(&site()[..count], "farm.").unwrap()));
+        (1..=site().len()).map(|count| ResourceSummary::of(&outcome(&site[..count], "farm.").unwrap()));
     let stored: PlanSummary = serde_json::from_str(include_str!("../fixtures/outline-v1.json")).unwrap();
     assert_eq!(stored, PlanSummary::new(parts));
 }
