@@ -226,7 +226,7 @@ spec:
                     - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                       rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000000 == 0
                   lateness:
-                    description: How long after its grace a window can still be corrected. By default 0s.
+                    description: How long after its grace a window can still be corrected. By default there is no limit; with 0s it never is.
                     maxLength: 32
                     nullable: true
                     type: string
@@ -287,8 +287,8 @@ spec:
                   rule: '!self.?sliding.orValue(false) || has(self.size)'
                 - message: a timeZone goes with days
                   rule: '!has(self.timeZone) || has(self.days)'
-                - message: sliding and gap windows are never corrected; raise grace in place of lateness
-                  rule: '!has(self.lateness) || duration(self.lateness) == duration(''0s'') || !has(self.gap) && !self.?sliding.orValue(false)'
+                - message: sliding windows are never corrected; raise grace in place of lateness
+                  rule: '!has(self.lateness) || duration(self.lateness) == duration(''0s'') || !self.?sliding.orValue(false)'
                 - message: the hop is longer than the size; shorten it
                   rule: '!has(self.hop) || !has(self.size) || duration(self.hop) <= duration(self.size)'
                 - message: the hop puts a reading in over 1440 windows; lengthen it

@@ -76,7 +76,7 @@ fn a_newer_engine_configuration_is_refused_as_such() {
 #[test]
 fn an_outline_of_format_1_opens() {
     let parts =
-        (1..=site().len()).map(|count| ResourceSummary::of(&outcome(&site[..count], "farm.").unwrap()));
+        (1..=site().len()).map(|count| ResourceSummary::of(&outcome(&site()[..count], "farm.").unwrap()));
     let stored: PlanSummary = serde_json::from_str(include_str!("../fixtures/outline-v1.json")).unwrap();
     assert_eq!(stored, PlanSummary::new(parts));
 }
