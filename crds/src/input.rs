@@ -114,9 +114,9 @@ impl Source {
                 let field = format!("{at}.from");
                 let id: ResourceId = problems.check(&field, id.parse())?;
                 if !id.kind.gives_results() {
-                    let message = format!(
-                        "{id} gives no results; name a windowed resource, a Formula or a SensorCheck, or use `quantity`"
-                    );
+                    let kinds = in_words(Kind::ALL.iter().filter(|kind| kind.gives_results()));
+                    let message =
+                        format!("{id} gives no results; name one of the kinds {kinds}, or use `quantity`");
                     return problems.check(field, Err(message));
                 }
                 let stage = upstreams.stage(&id).map_err(|(cause, why)| problems.add(cause, field, why));

@@ -28,10 +28,7 @@ mod status;
 pub use duration::Duration;
 pub use editor_schema::editor_schema;
 pub use input::{Filter, Flow, GroupBy};
-pub use kinds::{
-    Kind, Parameters, actuator, anomaly_detector, calendar, device, error_model, formula, health_check,
-    ingestion, inputs, pattern, rule, sensor_check, sink, splitter, statistic, threshold, window, windowed,
-};
+pub use kinds::*;
 pub use lineage::Lineage;
 pub use names::{
     MicroserviceId, Quantity, SHARED_TOPICS, Topic, group_and_state_topic, is_one_resources_group,

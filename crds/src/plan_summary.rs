@@ -6,10 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use swale_events::Alert;
 
-use crate::actuator::Mode;
 use crate::device::Devices;
-use crate::sink::{self, Destination};
-use crate::{Filter, Identity, Kind, Parameters, ResourceId, Stage};
+use crate::{Filter, Identity, Kind, ResourceId, Stage, sink};
 
 const FORMAT_VERSION: u8 = 1;
 
@@ -164,32 +162,7 @@ impl ResourceSummary {
             long_hop: computation.hop().map(|hop| hop.millis()).filter(|millis| *millis >= 24 * 3_600_000),
             ..Self::default()
         };
-        match &stage.parameters {
-            Parameters::Threshold(given) => {
-                (part.limits, part.above) =
-                    (given.below.into_iter().chain(given.above).collect(), given.above);
-            }
-            Parameters::Actuator(given) => {
-                (part.reads, part.device) = ([given.from.clone()].into(), Some(given.device.clone()));
-                part.commands =
-                    texts(given.switch().into_iter().flat_map(|(active, resolved)| [active, resolved]));
-                let silent = given.silence_command().to_owned();
-                if !part.commands.contains(&silent) {
-                    part.commands.push(silent);
-                }
-                if let Mode::Proportional { command, .. } = &given.mode {
-                    part.command_template = Some(command.clone());
-                }
-                (part.devices, part.copy_to) =
-                    (Some(given.devices()), stage.routes[0].get(1).map(ToString::to_string));
-            }
-            Parameters::Sink(given) => {
-                part.reads.extend(given.sources.iter().map(ResourceId::to_string));
-                part.archive =
-                    matches!(given.destination, Destination::MongoDb { .. }).then(|| given.clone());
-            }
-            _ => {}
-        }
+        computation.summarize(stage, &mut part);
         part
     }
 }

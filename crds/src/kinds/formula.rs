@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::inputs::{Constants, Fields, InputSpec, Inputs, Location, MAX_CONSTANTS, MAX_INPUTS};
+use super::inputs::{Constants, Fields, InputSpec, Inputs, Location, MAX_CONSTANTS, MAX_INPUTS, Variable};
 use crate::input::{on_one_line, route};
 use crate::plan::{Draft, OWN_TOPIC, Upstreams};
 use crate::problem::{Problems, check_text};
@@ -116,6 +116,10 @@ impl super::Spec for Spec {
 }
 
 impl super::Computation for Parameters {
+    fn variables(&self) -> Option<&[Variable]> {
+        Some(&self.inputs.variables)
+    }
+
     fn warnings(&self) -> Vec<String> {
         self.inputs.warnings(&self.inputs.terms_in([&self.expression]), self.flow.group_by)
     }

@@ -174,17 +174,18 @@ fn watches_of(stage: &Stage, upstreams: &Upstreams<'_>) -> BTreeSet<Watch> {
 
 /// What the stage itself needs, with no quantity yet. None if it reads nothing from a Splitter.
 fn first_watch(stage: &Stage, upstreams: &Upstreams<'_>) -> Option<Watch> {
-    let rule = stage.parameters.computation().rule();
-    let (need, severity, max_lag) = match (&stage.parameters, rule) {
+    let computation = stage.parameters.computation();
+    let is_by_node = computation.flow().is_some_and(|flow| flow.group_by == GroupBy::Node);
+    let (need, severity, max_lag) = match (&stage.parameters, computation.needs_readings()) {
         (super::Parameters::Actuator(given), _) => {
             let source = upstreams.stage(&stage.inputs[0].upstream.as_ref()?.id).ok()?;
             let lag = Duration::from_millis(given.max_age.millis() - upstreams.delay(source).total.millis());
             (Need::Readings, given.severity, Some(lag.max(MIN_LAG)))
         }
-        (_, Some(rule)) if stage.parameters.is_about_silence() && rule.flow.group_by == GroupBy::Node => {
-            (Need::FirstReading, rule.severity, None)
+        (_, Some(severity)) if stage.parameters.is_about_silence() && is_by_node => {
+            (Need::FirstReading, severity, None)
         }
-        (_, Some(rule)) => (Need::Readings, rule.severity, None),
+        (_, Some(severity)) => (Need::Readings, severity, None),
         _ if stage.id.kind.gives_results() => (Need::NamedNodes, Severity::Warning, None),
         _ => return None,
     };
@@ -209,7 +210,7 @@ fn pass_through(stage: &Stage, mut watch: Watch) -> Vec<(usize, Watch)> {
     if group_by != GroupBy::Node {
         watch.max_lag = Some(watch.max_lag.map_or(SHARED_KEY_LAG, |lag| lag.min(SHARED_KEY_LAG)));
     }
-    let of_variables = |variables: &[Variable]| {
+    if let Some(variables) = computation.variables() {
         let of_one = |Variable { input, group, node, .. }: &Variable| {
             let mut watch = watch.clone();
             if let Some(group) = group {
@@ -218,13 +219,9 @@ fn pass_through(stage: &Stage, mut watch: Watch) -> Vec<(usize, Watch)> {
             }
             (*input, watch)
         };
-        variables.iter().map(of_one).collect()
-    };
+        return variables.iter().map(of_one).collect();
+    }
     match &stage.parameters {
-        super::Parameters::Formula(given) => of_variables(&given.inputs.variables),
-        super::Parameters::Threshold(super::threshold::Parameters { condition: Some(condition), .. }) => {
-            of_variables(&condition.inputs.variables)
-        }
         super::Parameters::WindowedAverage(given) | super::Parameters::WindowedStatistic(given)
             if given.window.time == Time::Ingestion =>
         {

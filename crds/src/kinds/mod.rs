@@ -32,15 +32,37 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Duration;
 use crate::input::{Filter, Flow};
 use crate::plan::{Draft, Upstreams};
 use crate::problem::Problems;
 use crate::resource::decode_strictly;
+use crate::{Duration, ResourceSummary, Stage};
 
-/// Makes [`Kind`], and all that lists the kinds, from one row for each: its name, the module with its `Spec`, its
-/// [`Role`], and the module with its `Parameters` if it has a stage.
-macro_rules! kinds {
+/// The list of the kinds, which it hands to the macro `$apply`. A row has a kind's name, the module with its `Spec`, its
+/// role in a pipeline, and the module with its `Parameters` if it has a stage.
+#[macro_export]
+macro_rules! with_kinds {
+    ($apply:ident) => {
+        $apply! {
+            Ingestion: ingestion, Role::Ingests, ingestion;
+            Splitter: splitter, Role::Splits, splitter;
+            SensorCheck: sensor_check, Role::Checks, sensor_check;
+            WindowedAverage: windowed_average, Role::Aggregates, windowed;
+            WindowedStatistic: windowed_statistic, Role::Aggregates, windowed;
+            Formula: formula, Role::Calculates, formula;
+            Threshold: threshold, Role::Fires, threshold;
+            Pattern: pattern, Role::Fires, pattern;
+            AnomalyDetector: anomaly_detector, Role::Flags, anomaly_detector;
+            Actuator: actuator, Role::Commands, actuator;
+            HealthCheck: health_check, Role::Watches, health_check;
+            Sink: sink, Role::Stores, sink;
+            ErrorModel: error_model, Role::Data;
+        }
+    };
+}
+
+/// Makes [`Kind`] and [`Parameters`] from the list.
+macro_rules! define_kinds {
     ($($kind:ident: $spec:ident, $role:expr $(, $parameters:ident)?;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[derive(strum::Display, strum::EnumString, strum::VariantNames)]
@@ -101,21 +123,7 @@ macro_rules! kinds {
     };
 }
 
-kinds! {
-    Ingestion: ingestion, Role::Ingests, ingestion;
-    Splitter: splitter, Role::Splits, splitter;
-    SensorCheck: sensor_check, Role::Checks, sensor_check;
-    WindowedAverage: windowed_average, Role::Aggregates, windowed;
-    WindowedStatistic: windowed_statistic, Role::Aggregates, windowed;
-    Formula: formula, Role::Calculates, formula;
-    Threshold: threshold, Role::Fires, threshold;
-    Pattern: pattern, Role::Fires, pattern;
-    AnomalyDetector: anomaly_detector, Role::Flags, anomaly_detector;
-    Actuator: actuator, Role::Commands, actuator;
-    HealthCheck: health_check, Role::Watches, health_check;
-    Sink: sink, Role::Stores, sink;
-    ErrorModel: error_model, Role::Data;
-}
+with_kinds!(define_kinds);
 
 /// A kind's part in a pipeline, which decides when it is planned, what may read it, and how its topic is named.
 #[derive(Clone, Copy, PartialEq)]
@@ -169,6 +177,24 @@ pub(crate) trait Computation {
     fn rule(&self) -> Option<&rule::Rule> {
         None
     }
+
+    /// Of its alerts.
+    fn severity(&self) -> Option<rule::Severity> {
+        self.rule().map(|rule| rule.severity)
+    }
+
+    /// The severity of the health alerts about its nodes, if it is blind without their readings.
+    fn needs_readings(&self) -> Option<rule::Severity> {
+        self.rule().map(|rule| rule.severity)
+    }
+
+    /// Its named inputs, if it has any. They may read other groups and nodes than its `where` names.
+    fn variables(&self) -> Option<&[inputs::Variable]> {
+        None
+    }
+
+    /// Adds what the console needs to know of this kind alone.
+    fn summarize(&self, _stage: &Stage, _summary: &mut ResourceSummary) {}
 
     /// See [`Parameters::history`].
     fn history(&self, _input: usize) -> i64 {

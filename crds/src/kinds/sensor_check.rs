@@ -86,6 +86,10 @@ impl super::Spec for Spec {
 }
 
 impl super::Computation for Parameters {
+    fn severity(&self) -> Option<Severity> {
+        Some(self.rule.severity)
+    }
+
     fn filter(&self) -> Option<&Filter> {
         Some(&self.rule.filter)
     }

@@ -301,13 +301,8 @@ impl Spec {
                 || parameters.takes_health() && (id.kind == Kind::Sink || is_health_check(id))
         };
         let sources = upstreams.ids().filter(is_source).map(ResourceId::to_string).collect();
-        let severity = |stage: &Stage| {
-            let severity = match &stage.parameters {
-                super::Parameters::SensorCheck(given) => given.rule.severity,
-                other => other.computation().rule()?.severity,
-            };
-            Some((stage.id.to_string(), severity))
-        };
+        let severity =
+            |stage: &Stage| Some((stage.id.to_string(), stage.parameters.computation().severity()?));
         let severities =
             upstreams.running().filter(|stage| is_source(&&stage.id)).filter_map(severity).collect();
         (sends_messages && parameters.takes_alerts()).then_some(Alarms { after, repeat, sources, severities })
@@ -372,6 +367,11 @@ impl Parameters {
 }
 
 impl super::Computation for Parameters {
+    fn summarize(&self, _: &Stage, summary: &mut crate::ResourceSummary) {
+        summary.reads.extend(self.sources.iter().map(ResourceId::to_string));
+        summary.archive = matches!(self.destination, Destination::MongoDb { .. }).then(|| self.clone());
+    }
+
     fn warnings(&self) -> Vec<String> {
         let is_for_people =
             matches!(self.destination, Destination::Email { .. } | Destination::Webhook { .. });

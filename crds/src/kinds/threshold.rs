@@ -332,6 +332,15 @@ impl Parameters {
 }
 
 impl super::Computation for Parameters {
+    fn variables(&self) -> Option<&[super::inputs::Variable]> {
+        self.condition.as_ref().map(|condition| condition.inputs.variables.as_slice())
+    }
+
+    fn summarize(&self, _: &crate::Stage, summary: &mut crate::ResourceSummary) {
+        summary.limits = self.below.into_iter().chain(self.above).collect();
+        summary.above = self.above;
+    }
+
     fn warnings(&self) -> Vec<String> {
         let of_condition = |given: &Condition| given.inputs.warnings(&given.terms(), self.rule.flow.group_by);
         self.condition.as_ref().map(of_condition).unwrap_or_default()

@@ -1,5 +1,6 @@
 //! Computes a new quantity from a key's joined inputs.
 
+use swale_crds::Stage;
 use swale_crds::formula::Parameters;
 use swale_events::{Measurement, Name, Reason, Timestamp};
 use swale_expressions::Compiled;
@@ -7,10 +8,11 @@ use swale_expressions::Compiled;
 use crate::Event;
 use crate::join::{Join, Outcome};
 use crate::key::Key;
+use crate::kinds::Start;
 use crate::output::Port;
 use crate::settle::Settles;
 use crate::state::Stored;
-use crate::task::{Arrival, Context, Incoming, Logic, Timer, Timers};
+use crate::task::{Arrival, Context, Drive, Driver, Incoming, Logic, Timer, Timers};
 
 pub(crate) struct Formula {
     name: Name,
@@ -49,6 +51,12 @@ impl Formula {
                 joined.reject(Reason::NotFinite, &format!("the expression gives {value}"), out);
             }
         }
+    }
+}
+
+impl Start for Parameters {
+    fn start(&self, stage: &Stage, partitions: usize) -> Box<dyn Drive> {
+        Driver::boxed(Formula::new(self), stage, partitions)
     }
 }
 

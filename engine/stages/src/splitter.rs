@@ -1,12 +1,13 @@
 //! Forwards the good readings of each quantity, byte for byte, to that quantity's output. It forwards every correction,
 //! since one that is not good withdraws a reading.
 
-use swale_crds::{Quantity, splitter};
+use swale_crds::{Quantity, Stage, splitter};
 use swale_events::{Measurement, Reason, Timestamp};
 
 use crate::key::is_same_name;
+use crate::kinds::Start;
 use crate::output::Port;
-use crate::task::{Arrival, Context, Incoming, Logic};
+use crate::task::{Arrival, Context, Drive, Driver, Incoming, Logic};
 
 pub(crate) struct Splitter {
     quantities: Vec<Quantity>,
@@ -22,6 +23,12 @@ impl Splitter {
             .iter()
             .position(|quantity| is_same_name(quantity.as_str(), &measurement.name))
             .map(Port::Quantity)
+    }
+}
+
+impl Start for splitter::Parameters {
+    fn start(&self, stage: &Stage, partitions: usize) -> Box<dyn Drive> {
+        Driver::boxed(Splitter::new(self), stage, partitions)
     }
 }
 

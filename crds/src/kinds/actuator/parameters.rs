@@ -10,7 +10,7 @@ use super::DEFAULT_TTL;
 use crate::kinds::Computation;
 use crate::kinds::device::{Devices, Mqtt};
 use crate::kinds::rule::Severity;
-use crate::{Duration, Filter, GroupBy};
+use crate::{Duration, Filter, GroupBy, ResourceSummary, Stage};
 
 /// Without `onSilence`, a key stops counting after this long at most.
 const MAX_DEFAULT_SILENCE: i64 = 3 * 3_600_000;
@@ -153,6 +153,23 @@ impl Parameters {
 }
 
 impl Computation for Parameters {
+    fn summarize(&self, stage: &Stage, summary: &mut ResourceSummary) {
+        summary.reads = [self.from.clone()].into();
+        summary.device = Some(self.device.clone());
+        summary.devices = Some(self.devices());
+        summary.copy_to = stage.routes[0].get(1).map(ToString::to_string);
+        if let Some((active, resolved)) = self.switch() {
+            summary.commands = vec![active.into(), resolved.into()];
+        }
+        let silent = self.silence_command().to_owned();
+        if !summary.commands.contains(&silent) {
+            summary.commands.push(silent);
+        }
+        if let Mode::Proportional { command, .. } = &self.mode {
+            summary.command_template = Some(command.clone());
+        }
+    }
+
     fn warnings(&self) -> Vec<String> {
         let is_mute = self.mqtt.as_ref().is_some_and(|mqtt| mqtt.state_topic.is_none());
         let warning = "without mqtt.stateTopic a stock relay confirms no command";

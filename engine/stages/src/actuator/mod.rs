@@ -14,7 +14,7 @@ mod safety;
 
 use serde_json::json;
 use swale_crds::actuator::{Mode, Parameters};
-use swale_crds::{Duration, GroupBy};
+use swale_crds::{Duration, GroupBy, Stage};
 use swale_events::{AlertState, Measurement, Name, Reason, Timestamp, limits};
 use swale_templates::{Syntax, Template};
 
@@ -26,9 +26,10 @@ use self::news::{News, Scope};
 use self::safety::{Demand, Safety};
 use crate::event::Event;
 use crate::key::Key;
+use crate::kinds::Start;
 use crate::output::Outbox;
 use crate::state::{Stored, Table, Tag};
-use crate::task::{Arrival, Context, Incoming, Logic, Restart, Timer, Timers, reschedule};
+use crate::task::{Arrival, Context, Drive, Driver, Incoming, Logic, Restart, Timer, Timers, reschedule};
 
 const UNWATCHED: &str = "the Actuator no longer checks this";
 
@@ -256,9 +257,16 @@ impl Actuator {
     }
 }
 
+impl Start for Parameters {
+    fn start(&self, stage: &Stage, partitions: usize) -> Box<dyn Drive> {
+        Driver::boxed(Actuator::new(self), stage, partitions)
+    }
+}
+
 impl Logic for Actuator {
     type Input = Event;
     const QUOTES_INPUT: bool = false;
+    const HEEDS_RESTARTS: bool = true;
 
     fn select<'a>(&self, input: usize, event: &'a Event, _: Timestamp) -> Result<Option<Arrival>, &'a str> {
         Ok(self.scope.news(input, event, &self.parameters)?.map(|(_, arrival, _)| arrival))

@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
-use swale_crds::Kind;
 use swale_events::Timestamp;
 
 use super::{Graph, Node};
 use crate::task::{Received, Restart};
-use crate::{Event, StateError, Task};
+use crate::{Event, StateError};
 
 /// The key, in a stage's saved state, of the events that wait on its inputs.
 const WAITING_KEY: &[u8] = b"waiting";
@@ -59,21 +58,12 @@ impl Graph {
     /// For a site that starts from a backup at `now`: no device is made active until a fresh reading says so. Call it on a
     /// graph that has just been restored.
     pub fn forget_live_values(&mut self, now: Timestamp) {
-        self.guardians().for_each(|task| task.0.restart(Restart::FromBackup, now));
+        self.nodes.iter_mut().for_each(|node| node.task.0.restart(Restart::FromBackup, now));
     }
 
     /// For a site that was stopped, gateway and all: the silence during the `stop` makes no device active, and gives no
     /// health alert. It takes effect once the stages have dealt with all that came before.
     pub fn note_stop(&mut self, stop: Range<Timestamp>) {
-        self.guardians().for_each(|task| task.0.expect_stop(stop.clone()));
-    }
-
-    /// The tasks that act on silence, or hand commands on.
-    fn guardians(&mut self) -> impl Iterator<Item = &mut Task> {
-        let kinds = [Kind::Actuator, Kind::HealthCheck, Kind::Sink];
-        self.nodes
-            .iter_mut()
-            .filter(move |node| kinds.contains(&node.counts.id.kind))
-            .map(|node| &mut node.task)
+        self.nodes.iter_mut().for_each(|node| node.task.0.expect_stop(stop.clone()));
     }
 }

@@ -10,6 +10,7 @@ mod watches;
 
 use foldhash::HashSet;
 use serde::Deserialize;
+use swale_crds::Stage;
 use swale_crds::health_check::Parameters;
 use swale_events::{Measurement, Name, Reason, Telemetry, Timestamp};
 
@@ -20,8 +21,9 @@ use self::watches::Watches;
 use crate::Catalogue;
 use crate::event::{Event, FromEvent};
 use crate::key::Key;
+use crate::kinds::Start;
 use crate::state::{HashTable, Stored, Table, Tag, idlest};
-use crate::task::{Arrival, Context, Incoming, Logic, Restart, Timer, Timers, reschedule};
+use crate::task::{Arrival, Context, Drive, Driver, Incoming, Logic, Restart, Timer, Timers, reschedule};
 
 /// The index of the input that has measurements. The other has dead letters.
 const MEASUREMENTS: usize = 0;
@@ -146,9 +148,16 @@ impl HealthCheck {
     }
 }
 
+impl Start for Parameters {
+    fn start(&self, stage: &Stage, partitions: usize) -> Box<dyn Drive> {
+        Driver::boxed(HealthCheck::new(self), stage, partitions)
+    }
+}
+
 impl Logic for HealthCheck {
     type Input = Event;
     const QUOTES_INPUT: bool = false;
+    const HEEDS_RESTARTS: bool = true;
 
     /// Other stages make the dead letters about what can't be read.
     fn select<'a>(&self, input: usize, event: &'a Event, _: Timestamp) -> Result<Option<Arrival>, &'a str> {

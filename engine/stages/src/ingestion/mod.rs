@@ -15,6 +15,7 @@ mod sensors;
 mod sent;
 mod sequences;
 
+use swale_crds::Stage;
 use swale_crds::ingestion::{Parameters, UnknownQuantities};
 use swale_events::{Name, Reading, Reason, State, Telemetry, Timestamp};
 
@@ -27,10 +28,11 @@ use self::repeats::Repeats;
 use self::revision::Revision;
 use self::sensors::Sensors;
 use self::sequences::Sequences;
+use crate::kinds::Start;
 use crate::output::{Outbox, Port};
 use crate::settle::{PassesReadings, Revises, Settles};
 use crate::state::Stored;
-use crate::task::{Arrival, Context, Incoming, Logic, Timer, Timers};
+use crate::task::{Arrival, Context, Drive, Driver, Incoming, Logic, Timer, Timers};
 
 pub(crate) struct Ingestion {
     catalogue: Catalogue,
@@ -86,6 +88,12 @@ impl Ingestion {
             let message = format!("no Ingestion has a quantity, alias or tag `{}`; add one", reading.name);
             reject(event, (vec![reading.clone()], Vec::new()), Reason::UnknownQuantity, &message, out);
         }
+    }
+}
+
+impl Start for Parameters {
+    fn start(&self, stage: &Stage, partitions: usize) -> Box<dyn Drive> {
+        Driver::boxed(Ingestion::new(self), stage, partitions)
     }
 }
 

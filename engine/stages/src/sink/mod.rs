@@ -50,6 +50,7 @@ use self::store::Damage;
 pub use self::store::Handover;
 pub use self::turns::Letter;
 use crate::event::{Event, FromEvent};
+use crate::kinds::Start;
 use crate::output::{Outbox, Output, Port, Sender};
 use crate::state::{Stored, Table, Tag};
 use crate::task::{Drive, Received, Restart};
@@ -269,6 +270,12 @@ impl Sink {
 
 fn decode<T: DeserializeOwned>(event: &Event) -> Result<T, String> {
     serde_json::from_slice(event.json()).map_err(|error| format!("not an event: {error}"))
+}
+
+impl Start for sink::Parameters {
+    fn start(&self, stage: &Stage, partitions: usize) -> Box<dyn Drive> {
+        Box::new(Sink::new(self, stage, partitions))
+    }
 }
 
 impl Drive for Sink {

@@ -24,6 +24,7 @@ pub(crate) const MAX_NODES: usize = if cfg!(test) { 1_000 } else { 1_000_000 };
 
 /// The first byte of an entry's key. Numbers are never reused, and those from 0x60 are the runtime's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(dead_code, reason = "the tags from Own0 on wait for the kinds that need so many")]
 pub(crate) enum Tag {
     ReceiveTime = 0,
     Clocks = 1,
@@ -84,6 +85,14 @@ pub(crate) enum Tag {
     Sensors = 66,
     GroupUnits = 67,
     UnitChanges = 68,
+    /// This and the next five are for the tables that only one kind has. No task holds the state of two kinds, so each kind
+    /// gives them its own meanings, as constants in its file.
+    Own0 = 72,
+    Own1 = 73,
+    Own2 = 74,
+    Own3 = 75,
+    Own4 = 76,
+    Own5 = 77,
     Stale = 80,
     StaleReady = 81,
     Surveyed = 82,

@@ -308,13 +308,15 @@ impl<L: Logic> Drive for Driver<L> {
     }
 
     fn restart(&mut self, restart: Restart, now: Timestamp) {
-        self.logic.restart(restart, now);
-        self.timers.clear();
-        self.logic.resume(&mut self.timers);
+        if L::HEEDS_RESTARTS {
+            self.logic.restart(restart, now);
+            self.timers.clear();
+            self.logic.resume(&mut self.timers);
+        }
     }
 
     fn expect_stop(&mut self, stop: Range<Timestamp>) {
-        self.stop = Some(stop);
+        self.stop = L::HEEDS_RESTARTS.then_some(stop);
     }
 
     fn retire(&mut self, output: &mut Output) {

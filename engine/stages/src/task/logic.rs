@@ -16,6 +16,8 @@ pub(crate) trait Logic: 'static {
     type Input: FromEvent;
     /// Whether it may forward an event, or put one in a dead letter. If not, a result's `readings` are never read.
     const QUOTES_INPUT: bool = true;
+    /// Whether it is told, by [`restart`](Self::restart), that the whole site has been stopped or comes from a backup.
+    const HEEDS_RESTARTS: bool = false;
 
     /// The times of an event on the stage's `input`th input, whose record has this `timestamp`. None if the event is
     /// not meant for this stage, and so must not move its time. An error makes it a dead letter.

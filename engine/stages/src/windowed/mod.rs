@@ -26,5 +26,19 @@ mod unaligned;
 mod units;
 mod values;
 
-pub(crate) use aligned::Aligned;
-pub(crate) use unaligned::Unaligned;
+use swale_crds::Stage;
+use swale_crds::windowed::Parameters;
+
+use self::aligned::Aligned;
+use self::unaligned::Unaligned;
+use crate::kinds::Start;
+use crate::task::{Drive, Driver};
+
+impl Start for Parameters {
+    fn start(&self, stage: &Stage, partitions: usize) -> Box<dyn Drive> {
+        match Aligned::new(self) {
+            Some(aligned) => Driver::boxed(aligned, stage, partitions),
+            None => Driver::boxed(Unaligned::new(self), stage, partitions),
+        }
+    }
+}
