@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use swale_events::topics;
 
 use crate::delay::Delay;
-use crate::kinds::{error_model, health_check, ingestion, windowed};
+use crate::kinds::{controller, error_model, health_check, ingestion, windowed};
 use crate::problem::{Cause, Problems};
 use crate::spelling::did_you_mean;
 use crate::stage::FORMAT_VERSION;
@@ -75,6 +75,7 @@ pub fn plan(resources: &[Resource], topic_prefix: &str) -> Vec<Planned> {
     });
     ingestion::share_refusals(planned.iter_mut().filter_map(|one| one.outcome.as_mut().ok()));
     windowed::mark_awaited(planned.iter_mut().filter_map(|one| one.outcome.as_mut().ok()));
+    controller::note_actuators(planned.iter_mut().filter_map(|one| one.outcome.as_mut().ok()));
     planned
 }
 
@@ -171,9 +172,10 @@ impl Upstreams<'_> {
 
     /// How late the events of `stage` are, through all the windows up to its own.
     pub(crate) fn delay(&self, stage: &Stage) -> Delay {
-        let inputs = stage.inputs.iter().filter_map(|input| self.delays.get(&input.upstream.as_ref()?.id));
-        let before = Delay::longest(inputs.copied());
         let computation = stage.parameters.computation();
+        let inputs = stage.inputs.iter().enumerate().filter(|(nth, _)| computation.is_paced_by(*nth));
+        let delays = inputs.filter_map(|(_, input)| self.delays.get(&input.upstream.as_ref()?.id));
+        let before = Delay::longest(delays.copied());
         let delay = computation.grace().map_or(before, |grace| before.after_window(grace, computation.hop()));
         Delay { least: computation.least_delay(before.least), ..delay }
     }

@@ -54,6 +54,14 @@ text_schema!(
     [(&*duration_rule(1, 1_000_000), &*format!("must be whole milliseconds, above 0s; {DURATION_ADVICE}"))]
 );
 text_schema!(
+    LengthOrNone,
+    32,
+    [(
+        &*format!("self == 'none' || {}", duration_rule(1, 1_000_000)),
+        &*format!("must be none, or whole milliseconds above 0s; {DURATION_ADVICE}")
+    )]
+);
+text_schema!(
     WholeSeconds,
     32,
     [(&*duration_rule(1, 1_000_000_000), &*format!("must be whole seconds, from 1s; {DURATION_ADVICE}"))]
@@ -73,7 +81,10 @@ text_schema!(
 text_schema!(
     Driver,
     100,
-    [(&*source_rule(Kind::can_drive_a_device), "name a rule, a Formula or a window, like Threshold/too-hot")]
+    [(
+        &*source_rule(Kind::can_drive_a_device),
+        "name a rule or a resource that computes results, like Threshold/too-hot"
+    )]
 );
 text_schema!(
     Origin,
@@ -98,10 +109,14 @@ text_schema!(
     ]
 );
 
+/// For a regular expression: the names of the kinds that fit.
+pub(crate) fn any_of_kinds(fits: fn(Kind) -> bool) -> String {
+    Vec::from_iter(Kind::ALL.iter().filter(|kind| fits(**kind)).map(Kind::to_string)).join("|")
+}
+
 fn source_rule(fits: fn(Kind) -> bool) -> String {
-    let kinds: Vec<_> = Kind::ALL.iter().filter(|kind| fits(**kind)).map(Kind::to_string).collect();
     let label = "[a-z0-9]([a-z0-9-]*[a-z0-9])?";
-    format!("self.matches('^({})/{label}([.]{label})*$') && !self.matches('/.{{64}}')", kinds.join("|"))
+    format!("self.matches('^({})/{label}([.]{label})*$') && !self.matches('/.{{64}}')", any_of_kinds(fits))
 }
 
 fn not_own_topic_rule() -> String {

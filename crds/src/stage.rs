@@ -139,8 +139,9 @@ impl Stage {
     }
 
     /// Whether it writes for the times before its start. An Actuator never does, as such a command could reach a device.
+    /// Nor does a Controller, whose integral would add up errors that no device has answered.
     pub fn computes_its_past(&self) -> bool {
-        self.start_from == StartFrom::Earliest && self.id.kind != Kind::Actuator
+        self.start_from == StartFrom::Earliest && ![Kind::Actuator, Kind::Controller].contains(&self.id.kind)
     }
 
     pub(crate) fn windowed(&self) -> Option<&windowed::Parameters> {

@@ -110,6 +110,16 @@ metadata: {name: vent}
 spec: {from: Threshold/hot, device: vent, onFiring: open, onResolved: close, minInterval: 10h, ttl: 24h}
 ---
 apiVersion: swale.dev/v1alpha1
+kind: Controller
+metadata: {name: cooling}
+spec: {quantity: t, groupBy: Group, setPoint: {value: 22}, action: Lower, band: 20, integralTime: 12h}
+---
+apiVersion: swale.dev/v1alpha1
+kind: Actuator
+metadata: {name: fan}
+spec: {from: Controller/cooling, device: fan, onFiring: "on", onResolved: "off", cycle: 4h, minInterval: 30m, ttl: 24h}
+---
+apiVersion: swale.dev/v1alpha1
 kind: Sink
 metadata: {name: pager}
 spec:

@@ -41,7 +41,7 @@ spec:
             description: Which device follows which rule.
             properties:
               command:
-                description: 'Behind a Formula or a window: the command, as a template of `value`.'
+                description: 'Behind results: the command, as a template of `value`.'
                 maxLength: 1024
                 minLength: 1
                 nullable: true
@@ -63,7 +63,15 @@ spec:
                 - message: use letters, digits, `.`, `_` and `-`, starting with a letter or digit
                   rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
                 - message: is named like Swale's own topics; choose another name
-                  rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(sensor_check|formula|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|swale_health_alert_event|command_event|command_report_event)$)'')'
+                  rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(sensor_check|formula|controller|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|swale_health_alert_event|command_event|command_report_event)$)'')'
+              cycle:
+                description: 'Behind results that are a percentage: the device gets onFiring for that share of each cycle of this length.'
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
+                  rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000000 == 0
               deadband:
                 description: That command changes only once the value has moved by this much. By default 0.
                 format: double
@@ -78,12 +86,12 @@ spec:
                 - message: use up to 63 letters, digits, `.`, `_` and `-`
                   rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
               from:
-                description: A rule, a Formula or a window, as Kind/name. A rule whose alerts never resolve needs maxOn.
+                description: A rule, or a resource that computes results, as Kind/name. A rule whose alerts never resolve needs maxOn.
                 maxLength: 100
                 type: string
                 x-kubernetes-validations:
-                - message: name a rule, a Formula or a window, like Threshold/too-hot
-                  rule: self.matches('^(WindowedAverage|WindowedStatistic|Formula|Threshold|Pattern|AnomalyDetector)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
+                - message: name a rule or a resource that computes results, like Threshold/too-hot
+                  rule: self.matches('^(WindowedAverage|WindowedStatistic|Formula|Controller|Threshold|Pattern|AnomalyDetector)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
               group:
                 description: The device's group. Needed, and allowed, only when the rule groups by All.
                 maxLength: 128
@@ -286,10 +294,14 @@ spec:
             x-kubernetes-validations:
             - message: use a ttl of 2s to 24h
               rule: '!has(self.ttl) || duration(self.ttl) >= duration(''2s'') && duration(self.ttl) <= duration(''24h'')'
-            - message: behind a rule, give `onFiring` and `onResolved`, and no `command` or `deadband`
-              rule: self.from.matches('^(Windowed|Formula)') || has(self.onFiring) && has(self.onResolved) && !has(self.command) && !has(self.deadband)
-            - message: behind a Formula or a window, give `command` and `onSilence`, and no `onFiring`, `onResolved` or `maxOn`
-              rule: '!self.from.matches(''^(Windowed|Formula)'') || has(self.command) && has(self.onSilence) && !has(self.onFiring) && !has(self.onResolved) && !has(self.maxOn)'
+            - message: behind a rule, give `onFiring` and `onResolved`, and no `command`, `deadband` or `cycle`
+              rule: '!self.from.matches(''^(Threshold|Pattern|AnomalyDetector)/'') || has(self.onFiring) && has(self.onResolved) && !has(self.command) && !has(self.deadband) && !has(self.cycle)'
+            - message: behind results, give `command` and `onSilence`, and no `onFiring`, `onResolved` or `maxOn`; or for a relay give `cycle`
+              rule: self.from.matches('^(Threshold|Pattern|AnomalyDetector)/') || has(self.cycle) || has(self.command) && has(self.onSilence) && !has(self.onFiring) && !has(self.onResolved) && !has(self.maxOn)
+            - message: with `cycle`, give `onFiring` and `onResolved`, and no `command` or `deadband`
+              rule: self.from.matches('^(Threshold|Pattern|AnomalyDetector)/') || !has(self.cycle) || has(self.onFiring) && has(self.onResolved) && !has(self.command) && !has(self.deadband)
+            - message: a cycle has a pulse and a pause, so use at least twice minInterval
+              rule: '!has(self.cycle) || !has(self.minInterval) || duration(self.cycle) >= duration(self.minInterval) + duration(self.minInterval)'
           status:
             default:
               observedGeneration: -1

@@ -77,7 +77,7 @@ spec:
                 - message: use letters, digits, `.`, `_` and `-`, starting with a letter or digit
                   rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
                 - message: is named like Swale's own topics; choose another name
-                  rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(sensor_check|formula|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|swale_health_alert_event|command_event|command_report_event)$)'')'
+                  rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(sensor_check|formula|controller|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|swale_health_alert_event|command_event|command_report_event)$)'')'
               for:
                 description: Fires at the first value this long after the first beyond the limit, with none inside between. By default 0s.
                 maxLength: 32
@@ -93,7 +93,7 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: name a resource that gives results, like WindowedAverage/house
-                  rule: self.matches('^(SensorCheck|WindowedAverage|WindowedStatistic|Formula)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
+                  rule: self.matches('^(SensorCheck|WindowedAverage|WindowedStatistic|Formula|Controller)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
               groupBy:
                 description: Watches All nodes as one, each Group, or each Node. By default Node, or as the source in `from`.
                 enum:
@@ -127,7 +127,7 @@ spec:
                       type: string
                       x-kubernetes-validations:
                       - message: name a resource that gives results, like WindowedAverage/house
-                        rule: self.matches('^(SensorCheck|WindowedAverage|WindowedStatistic|Formula)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
+                        rule: self.matches('^(SensorCheck|WindowedAverage|WindowedStatistic|Formula|Controller)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
                     group:
                       description: Takes it from this group, for every key.
                       maxLength: 128
@@ -169,6 +169,13 @@ spec:
                 description: The condition's variables, each with what it stands for.
                 maxProperties: 8
                 minProperties: 1
+                nullable: true
+                type: object
+              let:
+                additionalProperties:
+                  type: string
+                description: Named steps, each an expression that the others and the condition may use.
+                maxProperties: 32
                 nullable: true
                 type: object
               location:
@@ -331,8 +338,8 @@ spec:
               rule: '!has(self.condition) || has(self.inputs)'
             - message: a condition takes the place of quantity, from, above, below, hysteresis and when; use `inputs` and `resolveWhen`, and put `hold` on an input
               rule: '!has(self.condition) || !(has(self.quantity) || has(self.from) || has(self.above) || has(self.below) || has(self.hysteresis) || has(self.when) || has(self.hold))'
-            - message: inputs, resolveWhen, tolerance, constants, timeZone and location go with `condition`
-              rule: has(self.condition) || !(has(self.inputs) || has(self.resolveWhen) || has(self.tolerance) || has(self.constants) || has(self.timeZone) || has(self.location))
+            - message: inputs, resolveWhen, tolerance, constants, let, timeZone and location go with `condition`
+              rule: has(self.condition) || !(has(self.inputs) || has(self.resolveWhen) || has(self.tolerance) || has(self.constants) || has(self.__let__) || has(self.timeZone) || has(self.location))
             - message: 'with notify: Always nothing resolves; leave `resolveWhen` out'
               rule: '!has(self.resolveWhen) || self.?notify.orValue('''') != ''Always'''
             - message: a name that an expression uses has letters, digits and _, and starts with no digit

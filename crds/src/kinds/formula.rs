@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::inputs::{Constants, Fields, InputSpec, Inputs, Location, MAX_CONSTANTS, MAX_INPUTS, Variable};
+use super::inputs::{
+    Constants, Fields, InputSpec, Inputs, Location, MAX_CONSTANTS, MAX_INPUTS, Steps, Variable,
+};
 use crate::input::{on_one_line, route};
 use crate::plan::{Draft, OWN_TOPIC, Upstreams};
 use crate::problem::{Problems, check_text};
@@ -47,6 +49,10 @@ pub(crate) struct Spec {
     /// Named numbers, each with values by `group/node`, `group` or `*`.
     #[schemars(extend("maxProperties" = MAX_CONSTANTS))]
     constants: Option<Constants>,
+    /// Named steps, each an expression that the others and the expression may use.
+    #[serde(rename = "let")]
+    #[schemars(extend("maxProperties" = swale_expressions::MAX_STEPS))]
+    steps: Option<Steps>,
     /// Of hour, weekday and dayOfYear, such as Europe/Athens. By default UTC.
     #[schemars(with = "Option<schema::Text>")]
     time_zone: Option<String>,
@@ -81,10 +87,12 @@ impl super::Spec for Spec {
     fn draft(&self, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Draft> {
         let quantity = problems.check("spec.name", self.name.parse::<Quantity>());
         check_text("spec.unit".into(), self.unit.as_deref(), problems);
-        let Self { inputs, tolerance, constants, time_zone, location, .. } = self;
-        let fields = Fields { inputs, tolerance, constants, time_zone, location: *location };
+        let Self { inputs, tolerance, constants, steps, time_zone, location, .. } = self;
+        let fields = Fields { inputs, tolerance, constants, steps, time_zone, location: *location };
         let (mut inputs, expression) = (fields.resolve(problems), self.expression.trim().to_owned());
-        problems.check("spec.expression", inputs.names().number(&self.expression));
+        if inputs.check_steps(problems) {
+            problems.check("spec.expression", inputs.names().number(&self.expression));
+        }
         inputs.check_location(&inputs.terms_in([&expression]), problems);
         let routes = route(&[OWN_TOPIC], &self.copy_to, problems);
         let found = fields.find(upstreams, problems)?;

@@ -185,7 +185,7 @@ fn first_watch(stage: &Stage, upstreams: &Upstreams<'_>) -> Option<Watch> {
         (_, Some(severity)) if stage.parameters.is_about_silence() && is_by_node => {
             (Need::FirstReading, severity, None)
         }
-        (_, Some(severity)) => (Need::Readings, severity, None),
+        (_, Some(severity)) => (Need::Readings, severity, computation.max_lag().map(|lag| lag.max(MIN_LAG))),
         _ if stage.id.kind.gives_results() => (Need::NamedNodes, Severity::Warning, None),
         _ => return None,
     };

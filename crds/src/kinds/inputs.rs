@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use swale_expressions::Names;
+use swale_expressions::{MAX_STEPS, Names};
 
 use crate::input::{Source, in_words};
 use crate::plan::Upstreams;
@@ -20,6 +20,9 @@ const RULES: [(&str, &str); 2] =
 
 /// Each constant's values, by `group/node`, `group` or `*`.
 pub type Constants = BTreeMap<String, BTreeMap<String, f64>>;
+
+/// The expressions of `let`, by name. Kubernetes keeps no order in a map, so each step may use any other.
+pub type Steps = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = schema::rules(&RULES)))]
@@ -57,6 +60,7 @@ pub(super) struct Fields<'a> {
     pub(super) inputs: &'a BTreeMap<String, InputSpec>,
     pub(super) tolerance: &'a Option<String>,
     pub(super) constants: &'a Option<Constants>,
+    pub(super) steps: &'a Option<Steps>,
     pub(super) time_zone: &'a Option<String>,
     pub(super) location: Option<Location>,
 }
@@ -68,6 +72,8 @@ pub struct Inputs {
     pub tolerance: Duration,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub constants: Constants,
+    #[serde(rename = "let", default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub steps: Steps,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_zone: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -159,6 +165,12 @@ impl Fields<'_> {
             variables,
             tolerance: problems.duration("spec.tolerance", self.tolerance, Duration::ZERO),
             constants,
+            steps: self
+                .steps
+                .iter()
+                .flatten()
+                .map(|(name, source)| (name.clone(), source.trim().into()))
+                .collect(),
             time_zone: self
                 .time_zone
                 .as_ref()
@@ -219,7 +231,7 @@ impl Inputs {
     }
 
     /// For an ID, each with its default.
-    pub(super) fn others(&self, found: &Found) -> [(&'static str, Value, Value); 5] {
+    pub(super) fn others(&self, found: &Found) -> [(&'static str, Value, Value); 6] {
         let ids = self.variables.iter().zip(&found.sources).map(|(variable, source)| {
             let id = match variable {
                 Variable { hold: None, group: None, .. } => json!(source.id()),
@@ -233,6 +245,7 @@ impl Inputs {
             ("inputs", ids.collect(), Value::Null),
             ("tolerance", json!(self.tolerance.millis()), json!(0)),
             ("constants", json!(self.constants), json!({})),
+            ("let", json!(self.steps), json!({})),
             ("timeZone", json!(self.time_zone.as_deref().unwrap_or("UTC")), json!("UTC")),
             ("location", json!(self.location), Value::Null),
         ]
@@ -261,7 +274,7 @@ impl Inputs {
     /// Its numbers are the [terms](Self::terms), and its texts `nodeId` and `nodeGroupId`.
     pub fn names(&self) -> Names {
         let numbers = self.terms().into_iter().map(|(name, _)| name).collect();
-        Names { numbers, texts: vec!["nodeId".into(), "nodeGroupId".into()] }
+        Names { numbers, texts: vec!["nodeId".into(), "nodeGroupId".into()], steps: self.steps.clone() }
     }
 
     /// The terms in some expressions, from left to right.
@@ -269,6 +282,20 @@ impl Inputs {
         let (terms, names) = (self.terms(), self.names());
         let used = expressions.into_iter().flat_map(|source| names.used_in(source));
         used.filter_map(|name| Some(terms.iter().find(|(known, _)| *known == name)?.1)).collect()
+    }
+
+    /// Says whether they are sound. If not, the expressions that use them would only repeat the problem.
+    pub(super) fn check_steps(&self, problems: &mut Problems) -> bool {
+        for name in self.steps.keys() {
+            problems.require(schema::is_variable(name), "spec.let", schema::VARIABLE);
+            let is_taken =
+                self.constants.contains_key(name) || self.variables.iter().any(|one| one.name == *name);
+            let advice = "an input or a constant has this name; choose another";
+            problems.require(!is_taken, format!("spec.let.{name}"), advice);
+        }
+        problems.at_most("spec.let", self.steps.len(), MAX_STEPS);
+        let report = |(name, error): (String, String)| problems.invalid(format!("spec.let.{name}"), error);
+        self.steps.len() <= MAX_STEPS && self.names().check_steps().map_err(report).is_ok()
     }
 
     pub(super) fn check_location(&self, used: &[Term], problems: &mut Problems) {

@@ -3,6 +3,7 @@
 pub mod actuator;
 pub mod anomaly_detector;
 pub mod calendar;
+pub mod controller;
 mod database;
 #[cfg(feature = "kubernetes")]
 mod definition;
@@ -50,6 +51,7 @@ macro_rules! with_kinds {
             WindowedAverage: windowed_average, Role::Aggregates, windowed;
             WindowedStatistic: windowed_statistic, Role::Aggregates, windowed;
             Formula: formula, Role::Calculates, formula;
+            Controller: controller, Role::Calculates, controller;
             Threshold: threshold, Role::Fires, threshold;
             Pattern: pattern, Role::Fires, pattern;
             AnomalyDetector: anomaly_detector, Role::Flags, anomaly_detector;
@@ -188,6 +190,16 @@ pub(crate) trait Computation {
         self.rule().map(|rule| rule.severity)
     }
 
+    /// It passes over the readings whose timestamps are further behind.
+    fn max_lag(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Whether its results wait for that input, and so are as late and as far apart as that input's.
+    fn is_paced_by(&self, _input: usize) -> bool {
+        true
+    }
+
     /// Its named inputs, if it has any. They may read other groups and nodes than its `where` names.
     fn variables(&self) -> Option<&[inputs::Variable]> {
         None
@@ -282,6 +294,10 @@ impl Kind {
 impl Parameters {
     pub fn sink(&self) -> Option<&sink::Parameters> {
         if let Self::Sink(given) = self { Some(given) } else { None }
+    }
+
+    pub(crate) fn controller(&self) -> Option<&controller::Parameters> {
+        if let Self::Controller(given) = self { Some(given) } else { None }
     }
 
     /// Whether it is a Pattern with `silentFor`.

@@ -137,8 +137,12 @@ impl Step {
         let all = |fields: [&str; 2]| {
             owners.iter().flat_map(|owner| fields.map(|field| format!("{owner}{field}"))).collect()
         };
-        Names { numbers: all(["value", "timestamp"]), texts: all(["nodeId", "nodeGroupId"]) }
-            .condition(&self.condition)
+        Names {
+            numbers: all(["value", "timestamp"]),
+            texts: all(["nodeId", "nodeGroupId"]),
+            ..Names::default()
+        }
+        .condition(&self.condition)
     }
 }
 

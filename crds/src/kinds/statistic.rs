@@ -61,8 +61,11 @@ pub struct Options {
 impl Options {
     /// `of`, whose number is `value`, and whose texts are `nodeId` and `nodeGroupId`.
     pub fn compile(&self) -> Result<Option<Compiled<f64>>, String> {
-        let names =
-            Names { numbers: vec!["value".into()], texts: vec!["nodeId".into(), "nodeGroupId".into()] };
+        let names = Names {
+            numbers: vec!["value".into()],
+            texts: vec!["nodeId".into(), "nodeGroupId".into()],
+            ..Names::default()
+        };
         self.of.as_ref().map(|source| names.number_or_condition(source)).transpose()
     }
 

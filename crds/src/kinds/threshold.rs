@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::inputs::{Constants, Fields, InputSpec, Inputs, Location, MAX_CONSTANTS, MAX_INPUTS, Term};
+use super::inputs::{Constants, Fields, InputSpec, Inputs, Location, MAX_CONSTANTS, MAX_INPUTS, Steps, Term};
 use super::rule::{self, Rule, Severity};
 use crate::input::{Source, on_one_line};
 use crate::plan::{Draft, Upstreams};
@@ -19,7 +19,7 @@ const LIMITS_APART: &str =
 const CONDITION_ALONE: &str = "a condition takes the place of quantity, from, above, below, hysteresis and when; \
     use `inputs` and `resolveWhen`, and put `hold` on an input";
 const NEEDS_CONDITION: &str =
-    "inputs, resolveWhen, tolerance, constants, timeZone and location go with `condition`";
+    "inputs, resolveWhen, tolerance, constants, let, timeZone and location go with `condition`";
 const NEEDS_INPUTS: &str = "a condition needs `inputs`";
 const NEVER_RESOLVES: &str = "with notify: Always nothing resolves; leave `resolveWhen` out";
 /// Has 1 or 0 each time that a condition is judged. An Actuator learns from it that the rule has fresh values.
@@ -35,7 +35,7 @@ const RULES: [(&str, &str); 8] = [
     ),
     (
         "has(self.condition) || !(has(self.inputs) || has(self.resolveWhen) || has(self.tolerance) \
-         || has(self.constants) || has(self.timeZone) || has(self.location))",
+         || has(self.constants) || has(self.__let__) || has(self.timeZone) || has(self.location))",
         NEEDS_CONDITION,
     ),
     ("!has(self.resolveWhen) || self.?notify.orValue('') != 'Always'", NEVER_RESOLVES),
@@ -102,6 +102,10 @@ pub(crate) struct Spec {
     /// Named numbers, each with values by `group/node`, `group` or `*`.
     #[schemars(extend("maxProperties" = MAX_CONSTANTS))]
     constants: Option<Constants>,
+    /// Named steps, each an expression that the others and the condition may use.
+    #[serde(rename = "let")]
+    #[schemars(extend("maxProperties" = swale_expressions::MAX_STEPS))]
+    steps: Option<Steps>,
     /// Of hour, weekday and dayOfYear, such as Europe/Athens. By default UTC.
     #[schemars(with = "Option<schema::Text>")]
     time_zone: Option<String>,
@@ -210,8 +214,8 @@ impl Spec {
         problems: &mut Problems,
     ) -> Option<Draft> {
         let texts = [&self.resolve_when, &self.tolerance, &self.time_zone];
-        if self.inputs.is_some() || self.constants.is_some() || self.location.is_some() || texts != [&None; 3]
-        {
+        let has_names = self.inputs.is_some() || self.constants.is_some() || self.steps.is_some();
+        if has_names || self.location.is_some() || texts != [&None; 3] {
             return problems.check("spec", Err(NEEDS_CONDITION.into()));
         }
         let source = Source::find("spec", (&self.quantity, &self.from), upstreams, problems);
@@ -250,9 +254,9 @@ impl Spec {
         problems.require(is_alone, "spec.condition", CONDITION_ALONE);
         let can_resolve = self.notify != Some(Notify::Always);
         problems.require(self.resolve_when.is_none() || can_resolve, "spec.resolveWhen", NEVER_RESOLVES);
-        let Self { tolerance, constants, time_zone, location, .. } = self;
+        let Self { tolerance, constants, steps, time_zone, location, .. } = self;
         let inputs = problems.check("spec.inputs", self.inputs.as_ref().ok_or(NEEDS_INPUTS.into()))?;
-        let fields = Fields { inputs, tolerance, constants, time_zone, location: *location };
+        let fields = Fields { inputs, tolerance, constants, steps, time_zone, location: *location };
         let mut condition = Condition {
             inputs: fields.resolve(problems),
             fires_when: fires_when.trim().into(),
@@ -260,8 +264,12 @@ impl Spec {
             subject: 0,
         };
         let (names, terms) = (condition.inputs.names(), condition.terms());
-        problems.check("spec.condition", names.condition(fires_when));
-        self.resolve_when.as_ref().map(|source| problems.check("spec.resolveWhen", names.condition(source)));
+        if condition.inputs.check_steps(problems) {
+            problems.check("spec.condition", names.condition(fires_when));
+            self.resolve_when
+                .as_ref()
+                .map(|source| problems.check("spec.resolveWhen", names.condition(source)));
+        }
         condition.inputs.check_location(&terms, problems);
         let variable = |term: &Term| match term {
             Term::Value(nth) | Term::Previous(nth) | Term::Elapsed(nth) => Some(*nth),

@@ -110,6 +110,31 @@ fn ids_along_a_chain_are_as_published() {
         ("Actuator/a", &format!("{{{vent}, device: a}}"), "actuator_a_76c210a5"),
         ("Actuator/b", &format!("{{{vent}, device: b, maxAge: 1m5s}}"), "actuator_b_76c210a5"),
         ("Actuator/c", &format!("{{{vent}, device: c, maxAge: 3m5s}}"), "actuator_c_92b440cb"),
+        (
+            "Controller/a",
+            "{quantity: temperature, groupBy: Group, setPoint: {value: 18}, band: 4}",
+            "controller_temperature_a91a541e",
+        ),
+        (
+            "Controller/b",
+            "{quantity: temperature, groupBy: Group, setPoint: {value: 18}, band: 4, action: Raise, integralTime: none, output: {max: 100}}",
+            "controller_temperature_a91a541e",
+        ),
+        (
+            "Controller/c",
+            "{quantity: temperature, setPoint: {from: Formula/f}, band: 4, integralTime: 30m}",
+            "controller_temperature_8636de63",
+        ),
+        (
+            "Actuator/d",
+            "{from: Controller/a, device: d, onFiring: a, onResolved: b, cycle: 10m}",
+            "actuator_d_1cd7c726",
+        ),
+        (
+            "Formula/g",
+            "{name: g, inputs: {t: {quantity: temperature}}, let: {a: t + 1}, expression: a}",
+            "formula_g_abe4a411",
+        ),
     ];
     let mut manifests = site();
     for (id, spec, wanted) in table {

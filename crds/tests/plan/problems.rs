@@ -258,3 +258,50 @@ fn the_dates_of_calibrations_are_read_as_people_write_them_and_may_not_overlap()
         assert!(problems[0].message.contains(words), "{}", problems[0]);
     }
 }
+
+#[test]
+fn a_mistake_in_a_step_is_reported_once_under_its_name() {
+    for (steps, wanted) in [
+        ("a: b, b: u", "spec.let.b: `u` is not known here"),
+        ("a: b, b: a", "spec.let.b: no step may depend on itself, as in a → b → a"),
+        ("a: t > 1, unused: t +", "spec.let.unused: is not CEL"),
+        ("a: '1', t: '1'", "spec.let.t: an input or a constant has this name"),
+        ("a: '1', b-c: '1'", "spec.let: a name that an expression uses"),
+        ("a: sunElevation", "spec.location: sunElevation needs it"),
+    ] {
+        let names = format!("inputs: {{t: {{quantity: temperature}}}}, let: {{{steps}}}");
+        for (id, rest) in [("Formula/z", "name: z, expression: a"), ("Threshold/z", "condition: a > 0")] {
+            let problems = beside_site(id, &format!("{{{names}, {rest}}}")).unwrap_err();
+            assert!(problems.len() == 1 && problems[0].to_string().starts_with(wanted), "{problems:?}");
+        }
+    }
+}
+
+#[test]
+fn a_controller_that_could_drive_no_device_rightly_is_refused() {
+    let relay = ("Actuator/z", "{from: Controller/c, device: d, onFiring: a, onResolved: b, cycle: 10m}");
+    for (controller, actuator, wanted) in [
+        (
+            "from: WindowedAverage/house, setPoint: {from: WindowedAverage/house}",
+            None,
+            "is the value that is held",
+        ),
+        (
+            "quantity: temperature, groupBy: All, setPoint: {from: WindowedAverage/house}",
+            None,
+            "a set point for each Group",
+        ),
+        ("quantity: temperature, setPoint: {value: 18}", Some(relay), "group it by Group or All"),
+        (
+            "from: WindowedAverage/house, setPoint: {value: 18}, output: {max: 10, unit: V}",
+            Some(relay),
+            "no percentage",
+        ),
+    ] {
+        let mut manifests = site();
+        manifests.push(manifest("Controller/c", &format!("{{{controller}, band: 4}}")));
+        manifests.extend(actuator.map(|(id, spec)| manifest(id, spec)));
+        let problems = outcome(&manifests, "").unwrap_err();
+        assert!(problems.len() == 1 && problems[0].message.contains(wanted), "{problems:?}");
+    }
+}

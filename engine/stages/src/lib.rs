@@ -3,6 +3,7 @@
 
 mod actuator;
 mod clock_guard;
+mod controller;
 mod conversions;
 mod event;
 mod formula;

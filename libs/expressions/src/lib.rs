@@ -3,15 +3,19 @@
 //! number is a double and nothing loops.
 
 mod functions;
+mod steps;
 
+use std::collections::BTreeMap;
 use std::thread;
 
 use cel::common::ast::{CallExpr, Expr, LiteralValue, operators as op};
 use cel::parser::Parser;
 
 use self::functions::{FUNCTIONS, clamp, comparison, of_one_number, of_two_numbers, of_two_texts};
+use self::steps::Steps;
 
 pub const MAX_LENGTH: usize = 1_024;
+pub const MAX_STEPS: usize = 32;
 
 /// The values of an expression's variables, each by its place among those of its type.
 pub trait Scope {
@@ -29,6 +33,8 @@ pub trait Scope {
 pub struct Names {
     pub numbers: Vec<String>,
     pub texts: Vec<String>,
+    /// Further names, each for an expression that may use the others. They come before the numbers and texts.
+    pub steps: BTreeMap<String, String>,
 }
 
 pub type Compiled<T> = Box<dyn Fn(&dyn Scope) -> T + Send>;
@@ -43,6 +49,7 @@ enum Typed {
 struct Compiler<'a> {
     names: &'a Names,
     used: Vec<String>,
+    steps: Steps,
 }
 
 impl Names {
@@ -62,22 +69,43 @@ impl Names {
         }
     }
 
-    /// The names in an expression, from left to right. There are none if it can't be compiled.
+    /// The numbers and texts that an expression and its steps name, from left to right. There are none if it can't be compiled.
     pub fn used_in(&self, source: &str) -> Vec<String> {
         self.read(source).map(|(_, used)| used).unwrap_or_default()
     }
 
-    /// On a thread of its own, since the parser needs more stack for deep brackets than a thread usually has.
+    /// The error is the name of the first step with a mistake, and what that is.
+    pub fn check_steps(&self) -> Result<(), (String, String)> {
+        let mut at_fault = None;
+        let checked = with_large_stack(|| {
+            let mut compiler = self.compiler();
+            let checked =
+                self.steps.iter().try_for_each(|(name, source)| compiler.step(name, source).map(drop));
+            at_fault = compiler.steps.open.pop();
+            checked
+        });
+        checked.map_err(|error| (at_fault.unwrap_or_default(), error))
+    }
+
     fn read(&self, source: &str) -> Result<(Typed, Vec<String>), String> {
-        let read = || {
-            let mut compiler = Compiler { names: self, used: Vec::new() };
-            Ok((compiler.compile(&parse(source)?)?, compiler.used))
-        };
-        thread::scope(|scope| {
-            let reader = thread::Builder::new().stack_size(64 << 20).spawn_scoped(scope, read);
-            reader.map_err(|error| error.to_string())?.join().unwrap_or_else(|_| Err("is not CEL".into()))
+        with_large_stack(|| {
+            let mut compiler = self.compiler();
+            let expression = compiler.compile(&parse(source)?)?;
+            Ok((compiler.steps.bind(expression, self.numbers.len()), compiler.used))
         })
     }
+
+    fn compiler(&self) -> Compiler<'_> {
+        Compiler { names: self, used: Vec::new(), steps: Steps::default() }
+    }
+}
+
+/// Runs `read` on a thread of its own, since the parser needs more stack for deep brackets than a thread usually has.
+fn with_large_stack<T: Send>(read: impl FnOnce() -> Result<T, String> + Send) -> Result<T, String> {
+    thread::scope(|scope| {
+        let reader = thread::Builder::new().stack_size(64 << 20).spawn_scoped(scope, read);
+        reader.map_err(|error| error.to_string())?.join().unwrap_or_else(|_| Err("is not CEL".into()))
+    })
 }
 
 impl Compiler<'_> {
@@ -112,7 +140,10 @@ impl Compiler<'_> {
     }
 
     fn variable(&mut self, name: &str) -> Result<Typed, String> {
-        let Names { numbers, texts } = self.names;
+        let Names { numbers, texts, steps } = self.names;
+        if let Some(source) = steps.get(name) {
+            return self.step(name, source);
+        }
         let among = |names: &[String]| names.iter().position(|known| known == name);
         self.used.push(name.into());
         match (among(numbers), among(texts)) {
@@ -120,7 +151,8 @@ impl Compiler<'_> {
             (_, Some(place)) => Ok(Typed::Text(Box::new(move |scope| scope.text(place).into()))),
             _ if name == "pi" => Ok(Typed::Number(Box::new(|_| std::f64::consts::PI))),
             _ => {
-                let plain = numbers.iter().chain(texts).filter(|name| !name.contains('('));
+                let plain =
+                    numbers.iter().chain(texts).chain(steps.keys()).filter(|name| !name.contains('('));
                 Err(format!("`{name}` is not known here; use {}", Vec::from_iter(plain.cloned()).join(", ")))
             }
         }
@@ -240,7 +272,11 @@ mod tests {
     }
 
     fn names() -> Names {
-        Names { numbers: vec!["value".into(), "hot.value".into()], texts: vec!["nodeId".into()] }
+        Names {
+            numbers: vec!["value".into(), "hot.value".into()],
+            texts: vec!["nodeId".into()],
+            ..Names::default()
+        }
     }
 
     #[test]

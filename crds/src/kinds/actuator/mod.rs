@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use swale_events::{Command, topics};
 
 use self::parameters::OnSilence;
+pub(super) use self::parameters::default_silence;
 pub use self::parameters::{Feed, Mode, Parameters};
 use super::device::Mqtt;
 use super::rule::Severity;
@@ -16,32 +17,41 @@ use super::threshold::Notify;
 use crate::input::{Source, route};
 use crate::plan::{Draft, OWN_TOPIC, Upstreams};
 use crate::problem::{Cause, Problems, check_text};
-use crate::{Duration, Filter, GroupBy, Identity, MicroserviceId, ResourceId, Runtime, Stage, schema};
+use crate::{Duration, Filter, GroupBy, Identity, Kind, MicroserviceId, ResourceId, Runtime, Stage, schema};
 
 const DEFAULT_TTL: Duration = Duration::from_seconds(600);
 /// What the default `maxAge` allows beyond the windows' delay.
-const AGE_MARGIN: Duration = Duration::from_seconds(60);
+pub(super) const AGE_MARGIN: Duration = Duration::from_seconds(60);
 /// For a device that has a `stateTopic`.
 const DEFAULT_CONFIRM_WITHIN: Duration = Duration::from_seconds(30);
 const TTL_RANGE: &str = "use a ttl of 2s to 24h";
-const SWITCHED: &str = "behind a rule, give `onFiring` and `onResolved`, and no `command` or `deadband`";
-const PROPORTIONAL: &str = "behind a Formula or a window, give `command` and `onSilence`, and no `onFiring`, `onResolved` or `maxOn`";
+const SWITCHED: &str =
+    "behind a rule, give `onFiring` and `onResolved`, and no `command`, `deadband` or `cycle`";
+const PROPORTIONAL: &str = "behind results, give `command` and `onSilence`, and no `onFiring`, `onResolved` or `maxOn`; \
+    or for a relay give `cycle`";
+const CYCLED: &str = "with `cycle`, give `onFiring` and `onResolved`, and no `command` or `deadband`";
+const CYCLE_LENGTH: &str = "a cycle has a pulse and a pause, so use at least twice minInterval";
 const VALUE_VARIABLES: &str = "value unit nodeGroupId";
-const RULES: [(&str, &str); 3] = [
-    (
-        "!has(self.ttl) || duration(self.ttl) >= duration('2s') && duration(self.ttl) <= duration('24h')",
-        TTL_RANGE,
-    ),
-    (
-        "self.from.matches('^(Windowed|Formula)') || has(self.onFiring) && has(self.onResolved) && !has(self.command) && !has(self.deadband)",
-        SWITCHED,
-    ),
-    (
-        "!self.from.matches('^(Windowed|Formula)') || has(self.command) && has(self.onSilence) \
-         && !has(self.onFiring) && !has(self.onResolved) && !has(self.maxOn)",
-        PROPORTIONAL,
-    ),
-];
+
+fn rules() -> Value {
+    let is_rule = format!("self.from.matches('^({})/')", schema::any_of_kinds(Kind::is_rule));
+    let switches = "has(self.onFiring) && has(self.onResolved) && !has(self.command) && !has(self.deadband)";
+    let follows = "has(self.command) && has(self.onSilence) && !has(self.onFiring) && !has(self.onResolved) && !has(self.maxOn)";
+    schema::rules(&[
+        (
+            "!has(self.ttl) || duration(self.ttl) >= duration('2s') && duration(self.ttl) <= duration('24h')",
+            TTL_RANGE,
+        ),
+        (&format!("!{is_rule} || {switches} && !has(self.cycle)"), SWITCHED),
+        (&format!("{is_rule} || has(self.cycle) || {follows}"), PROPORTIONAL),
+        (&format!("{is_rule} || !has(self.cycle) || {switches}"), CYCLED),
+        (
+            "!has(self.cycle) || !has(self.minInterval) \
+             || duration(self.cycle) >= duration(self.minInterval) + duration(self.minInterval)",
+            CYCLE_LENGTH,
+        ),
+    ])
+}
 
 /// Which device follows which rule.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -59,9 +69,9 @@ const RULES: [(&str, &str); 3] = [
     )
 )]
 #[serde(rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = schema::rules(&RULES)))]
+#[schemars(extend("x-kubernetes-validations" = rules()))]
 pub(crate) struct Spec {
-    /// A rule, a Formula or a window, as Kind/name. A rule whose alerts never resolve needs maxOn.
+    /// A rule, or a resource that computes results, as Kind/name. A rule whose alerts never resolve needs maxOn.
     #[schemars(with = "schema::Driver")]
     from: String,
     /// The device's name. Each group that the rule covers has one, active while any of the group's keys fires.
@@ -76,12 +86,15 @@ pub(crate) struct Spec {
     /// The command once it has resolved.
     #[schemars(with = "Option<schema::Text>")]
     on_resolved: Option<String>,
-    /// Behind a Formula or a window: the command, as a template of `value`.
+    /// Behind results: the command, as a template of `value`.
     #[schemars(length(min = 1, max = 1_024))]
     command: Option<String>,
     /// That command changes only once the value has moved by this much. By default 0.
     #[schemars(range(min = 0))]
     deadband: Option<f64>,
+    /// Behind results that are a percentage: the device gets onFiring for that share of each cycle of this length.
+    #[schemars(with = "Option<schema::WholeSeconds>")]
+    cycle: Option<String>,
     on_silence: Option<SilenceSpec>,
     /// After this long active, the device gets onResolved until the rule has resolved and fired again.
     #[schemars(with = "Option<schema::Length>")]
@@ -140,9 +153,10 @@ impl super::Spec for Spec {
         self.mqtt.iter().for_each(|mqtt| mqtt.check(problems));
         let mut routes = route(&[topics::COMMANDS], &self.copy_to, problems);
         let id: ResourceId = problems.check("spec.from", self.from.parse())?;
-        let advice = "name a rule, a Formula or a window";
+        let advice =
+            "name a rule, or a resource that computes results, such as a Controller, a Formula or a window";
         problems.check("spec.from", id.kind.can_drive_a_device().then_some(()).ok_or(advice.into()))?;
-        let mode = self.mode(&id, problems);
+        let mode = self.mode(&id, min_interval, problems);
         let stage =
             upstreams.stage(&id).map_err(|(cause, why)| problems.add(cause, "spec.from", why)).ok()?;
 
@@ -158,7 +172,14 @@ impl super::Spec for Spec {
         }
         // A value that is older than the limit of silence says nothing of the present.
         let margin = on_silence.as_ref().map_or(AGE_MARGIN, |given| given.after.min(AGE_MARGIN));
-        let default_age = source.delay.total.saturating_add(margin);
+        let mut default_age = source.delay.total.saturating_add(margin);
+        let controller = stage.parameters.controller();
+        if let Some(raised) = controller
+            .map(|given| given.measured.max_age)
+            .filter(|age| *age > source.delay.total.saturating_add(AGE_MARGIN))
+        {
+            default_age = raised;
+        }
         let max_age = problems.duration("spec.maxAge", &self.max_age, default_age);
         let default_in_id = source.delay.last_grace.millis() + AGE_MARGIN.millis();
         let age_in_id = if self.max_age.is_some() { max_age.millis() } else { default_in_id };
@@ -177,6 +198,7 @@ impl super::Spec for Spec {
             }
         };
         let rule = stage.parameters.computation().rule();
+        let severity = stage.parameters.computation().needs_readings();
         let parameters = Parameters {
             from: self.from.clone(),
             device: self.device.clone(),
@@ -192,8 +214,9 @@ impl super::Spec for Spec {
             max_on,
             confirm_within,
             mqtt: self.mqtt.clone(),
+            limits: controller.map(|given| [given.output.min, given.output.max]),
             judged: rule.map(|rule| rule.filter.clone()).unwrap_or_default(),
-            severity: rule.map_or(Severity::Warning, |rule| rule.severity.max(Severity::Warning)),
+            severity: severity.unwrap_or_default().max(Severity::Warning),
             follows_silence: stage.parameters.is_about_silence(),
             hold: hold_of(stage),
             step,
@@ -246,13 +269,19 @@ fn hold_of(rule: &Stage) -> Option<Duration> {
 }
 
 impl Spec {
-    fn mode(&self, from: &ResourceId, problems: &mut Problems) -> Option<Mode> {
+    fn mode(&self, from: &ResourceId, min_interval: Duration, problems: &mut Problems) -> Option<Mode> {
         check_text("spec.onFiring".into(), self.on_firing.as_deref(), problems);
         check_text("spec.onResolved".into(), self.on_resolved.as_deref(), problems);
         match (from.kind.is_rule(), self.on_firing.clone(), self.on_resolved.clone(), &self.command) {
-            (true, Some(on_firing), Some(on_resolved), None) if self.deadband.is_none() => {
-                Some(Mode::Switched { on_firing, on_resolved })
+            (is_rule, Some(on_firing), Some(on_resolved), None)
+                if self.deadband.is_none() && is_rule == self.cycle.is_none() =>
+            {
+                let Some(cycle) = &self.cycle else { return Some(Mode::Switched { on_firing, on_resolved }) };
+                let cycle = problems.check("spec.cycle", Duration::whole_seconds(cycle))?;
+                problems.require(cycle.millis() >= 2 * min_interval.millis(), "spec.cycle", CYCLE_LENGTH);
+                Some(Mode::Cycled { on_firing, on_resolved, cycle })
             }
+            (false, ..) if self.cycle.is_some() => problems.check("spec", Err(CYCLED.into())),
             (false, None, None, Some(command)) if self.on_silence.is_some() && self.max_on.is_none() => {
                 let deadband = self.deadband.unwrap_or(0.0);
                 problems.require(deadband >= 0.0, "spec.deadband", "is negative; use 0 or more");
@@ -277,6 +306,12 @@ impl Spec {
             }
             false if group_by == GroupBy::Node => {
                 "gives a value for each node, and a device needs one; group it by Group or All"
+            }
+            false
+                if self.cycle.is_some()
+                    && stage.parameters.controller().is_some_and(|given| !given.output.is_percentage()) =>
+            {
+                "gives no percentage, which `cycle` needs; keep its `output` within 0 to 100 percent"
             }
             _ => return,
         };

@@ -37,6 +37,9 @@ pub struct Parameters {
     pub max_on: Option<Duration>,
     pub confirm_within: Option<Duration>,
     pub mqtt: Option<Mqtt>,
+    /// Of a Controller's output. A `deadband` never keeps a device from them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limits: Option<[f64; 2]>,
     /// The rule's `where`. The values that it leaves out are no sign of life.
     #[serde(default)]
     pub judged: Filter,
@@ -57,6 +60,8 @@ pub struct Parameters {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, rename_all_fields = "camelCase")]
 pub enum Mode {
+    // It goes first, as its JSON would pass for that of `Switched`.
+    Cycled { on_firing: String, on_resolved: String, cycle: Duration },
     Switched { on_firing: String, on_resolved: String },
     Proportional { command: String, deadband: f64 },
 }
@@ -78,15 +83,39 @@ pub enum Feed {
     Commands,
 }
 
+/// For how many milliseconds a key counts after its last value, where the user has set no limit. Its values are `step` apart.
+pub(crate) fn default_silence(hold: Option<Duration>, pace: Option<&Pace>, step: Duration) -> i64 {
+    let learned = || pace.map_or(Pace::FIRST_LIMIT, Pace::limit);
+    let limit = hold.map_or_else(learned, Duration::millis).min(MAX_DEFAULT_SILENCE);
+    // The wait for a window's next result is no silence, however long the window is.
+    limit.max(step.millis() + step.millis().min(Pace::FIRST_LIMIT))
+}
+
 impl Parameters {
     pub fn feed(&self, input: usize) -> Feed {
-        let skipped = usize::from(matches!(self.mode, Mode::Proportional { .. }));
+        let skipped = usize::from(self.follows_results());
         [Feed::Alerts, Feed::Values, Feed::Reports, Feed::Commands][input + skipped]
     }
 
-    /// `onFiring` and `onResolved`, behind a rule.
+    /// Whether it follows results, and not a rule's alerts.
+    pub fn follows_results(&self) -> bool {
+        !matches!(self.mode, Mode::Switched { .. })
+    }
+
+    pub fn cycle(&self) -> Option<Duration> {
+        if let Mode::Cycled { cycle, .. } = self.mode { Some(cycle) } else { None }
+    }
+
+    /// `onSilence.after`, if the user gave it.
+    pub(crate) fn silent_after(&self) -> Option<Duration> {
+        self.on_silence.as_ref().map(|given| given.after)
+    }
+
+    /// `onFiring` and `onResolved`, behind a rule or with a `cycle`.
     pub fn switch(&self) -> Option<(&str, &str)> {
-        if let Mode::Switched { on_firing, on_resolved } = &self.mode {
+        if let Mode::Switched { on_firing, on_resolved } | Mode::Cycled { on_firing, on_resolved, .. } =
+            &self.mode
+        {
             Some((on_firing, on_resolved))
         } else {
             None
@@ -99,11 +128,7 @@ impl Parameters {
         if let Some(given) = &self.on_silence {
             return Some(given.after.millis());
         }
-        let learned = || pace.map_or(Pace::FIRST_LIMIT, Pace::limit);
-        let limit = self.hold.map_or_else(learned, Duration::millis).min(MAX_DEFAULT_SILENCE);
-        // The wait for a window's next result is no silence, however long the window is.
-        let step = self.step.millis();
-        (!self.follows_silence).then_some(limit.max(step + step.min(Pace::FIRST_LIMIT)))
+        (!self.follows_silence).then(|| default_silence(self.hold, pace, self.step))
     }
 
     /// The command for a device whose group has no key left.
@@ -137,6 +162,7 @@ impl Parameters {
     pub(super) fn others(&self) -> [(&'static str, Value, Value); 8] {
         let commands = match &self.mode {
             Mode::Switched { on_firing, on_resolved } => json!([on_firing, on_resolved]),
+            Mode::Cycled { on_firing, on_resolved, cycle } => json!([on_firing, on_resolved, cycle.millis()]),
             proportional => json!(proportional),
         };
         [
@@ -195,6 +221,11 @@ impl Computation for Parameters {
         let what = match &self.mode {
             Mode::Switched { on_firing, on_resolved } => {
                 format!("`{on_firing}` while {from} fires{longest}, and then `{on_resolved}`")
+            }
+            Mode::Cycled { on_firing, on_resolved, cycle } => {
+                format!(
+                    "`{on_firing}` for the share of each {cycle} that {from} gives{longest}, and then `{on_resolved}`"
+                )
             }
             Mode::Proportional { command, deadband } => {
                 format!("`{command}` whenever {from} has moved by {deadband}")

@@ -3,10 +3,11 @@
 //! An alert about old readings changes what the rule says of a key, but moves nothing. It takes effect when the key's
 //! next live value shows that the rule says so of the present, which is why the stage reads the rule's input too.
 //! `keys` knows which keys count, `safety` decides on a device's command, `commands` sends it, and `confirmations` checks
-//! that it is followed.
+//! that it is followed. `cycle` turns a percentage into pulses, each of which counts as a key that is firing.
 
 mod commands;
 mod confirmations;
+mod cycle;
 mod faults;
 mod keys;
 mod news;
@@ -20,10 +21,12 @@ use swale_templates::{Syntax, Template};
 
 use self::commands::Device;
 use self::confirmations::Confirmations;
+use self::cycle::Cycles;
 use self::faults::Fault;
 use self::keys::{Firing, Keys};
 use self::news::{News, Scope};
 use self::safety::{Demand, Safety};
+use crate::controller;
 use crate::event::Event;
 use crate::key::Key;
 use crate::kinds::Start;
@@ -38,6 +41,7 @@ pub(crate) struct Actuator {
     scope: Scope,
     /// Behind results: the command, and the deadband.
     template: Option<(Template, f64)>,
+    cycles: Cycles,
     keys: Keys,
     /// By group, as is `safety`.
     devices: Table<Key, Device>,
@@ -55,12 +59,13 @@ impl Actuator {
             Mode::Proportional { command, deadband } => {
                 Some((Template::new(command, Syntax::Command).expect("the plan has compiled it"), *deadband))
             }
-            Mode::Switched { .. } => None,
+            Mode::Switched { .. } | Mode::Cycled { .. } => None,
         };
         Self {
             parameters: parameters.clone(),
             scope: Scope::new(parameters),
             template,
+            cycles: Cycles::new(parameters),
             keys: Keys::new(parameters),
             devices: Table::new(Tag::Devices),
             safety: Table::new(Tag::Safety),
@@ -74,12 +79,13 @@ impl Actuator {
     fn demand(&self, group: &Key, heard: Option<Timestamp>, now: Timestamp) -> Demand {
         let [of_others, of_firing] = [false, true].map(|is_firing| self.keys.last_deadline(group, is_firing));
         let until = of_firing.filter(|until| *until > now);
+        let pulse_until = of_others.filter(|until| *until > now && self.cycles.is_in_pulse(group));
         // A group that has had no live value since `heard` has as long as a key that is new.
         let silent_from = heard.zip(self.parameters.silence_limit(None)).map(|(heard, limit)| {
             of_others.max(of_firing).filter(|last| *last > heard).unwrap_or(heard + limit)
         });
         Demand {
-            until,
+            until: until.or(pulse_until),
             has_lapsed: until != of_firing,
             silent_from,
             is_judged: of_others.or(of_firing).is_some(),
@@ -128,6 +134,10 @@ impl Actuator {
         if device.command().is_some() && !self.demand(group, None, now).is_judged {
             self.date_firing_keys(group, device, &mut safety, context);
         }
+        if self.parameters.cycle().is_some() && !self.has_live_value(group, now) {
+            self.cycles.stop(group);
+        }
+        let turns_at = self.cycles.advance(group, now, context.watermark.min(context.end));
         let (given, demand) = (&self.parameters, self.demand(group, safety.heard, now));
         if self.confirmations.take_retelling(group, now) {
             device.send_again();
@@ -160,7 +170,7 @@ impl Actuator {
             .into_iter()
             .flatten()
             .filter(|time| (now + 1..Timestamp::MAX - 1).contains(time));
-        lapses.chain(sends_at).chain(checks_at).min()
+        lapses.chain(turns_at).chain(sends_at).chain(checks_at).min()
     }
 
     /// State that release 4add413 or an earlier one stored has no paces. With `onSilence` it has each key's last live value
@@ -189,6 +199,7 @@ impl Actuator {
     /// Forgets a device, and resolves its alerts.
     fn abandon(&mut self, group: &Key, out: &mut Outbox<'_>) {
         self.devices.remove(group);
+        self.cycles.stop(group);
         self.confirmations.abandon(group, out);
         if let Some(fault) = self.safety.remove(group).and_then(|safety| safety.silence) {
             fault.resolve(UNWATCHED, out);
@@ -227,6 +238,26 @@ impl Actuator {
         is_heard
     }
 
+    /// As [`hear`](Self::hear). A result that only a set point has brought about counts while its group does, and no longer.
+    fn hear_value(
+        &mut self,
+        key: &Key,
+        value: &Measurement,
+        arrival: Arrival,
+        context: &mut Context<'_>,
+    ) -> bool {
+        if controller::is_repeated(value) {
+            self.has_live_value(&key.under(GroupBy::Group), context.out.now)
+        } else {
+            self.hear(key, arrival, context)
+        }
+    }
+
+    /// Whether any of a group's keys still counts.
+    fn has_live_value(&self, group: &Key, now: Timestamp) -> bool {
+        [false, true].into_iter().any(|is_firing| self.keys.last_deadline(group, is_firing) > Some(now))
+    }
+
     /// Whether a live value of the `key` leaves nothing to do: the key is fine, the device has the command that needs no
     /// values, and its timer is early enough. That is so for most values.
     fn is_at_rest(&self, key: &Key, group: &Key, now: Timestamp) -> bool {
@@ -245,7 +276,10 @@ impl Actuator {
             .get(group)
             .filter(|safety| safety.silence.is_none())
             .and_then(|safety| safety.sent_value);
-        let value = sent.filter(|sent| (result.value - sent).abs() < *deadband).unwrap_or(result.value);
+        let is_at_limit = self.parameters.limits.is_some_and(|limits| limits.contains(&result.value));
+        let value = sent
+            .filter(|sent| !is_at_limit && (result.value - sent).abs() < *deadband)
+            .unwrap_or(result.value);
         let name = self.name_of(group);
         Some(template.render(&json!({"value": value, "unit": result.unit, "nodeGroupId": name})).and_then(
             |command| {
@@ -285,8 +319,8 @@ impl Logic for Actuator {
             self.followed.insert(&(), self.parameters.from.clone());
         }
         let group = key.under(GroupBy::Group);
-        let is_for_device =
-            matches!(news, News::Alert(_)) || matches!(news, News::Value(_)) && self.template.is_some();
+        let is_for_device = matches!(news, News::Alert(_))
+            || matches!(news, News::Value(_)) && self.parameters.follows_results();
         context.out.count(Reason::Late, usize::from(is_for_device && !is_live));
         let has_changed = match news {
             News::Alert(AlertState::Occurred) if !is_live || context.out.is_history() => false,
@@ -300,15 +334,23 @@ impl Logic for Actuator {
                 self.keys.hear(&key, timestamp, context.out.now, false);
                 self.expect(&group, context.out.now)
             }
+            News::Value(value) if self.parameters.cycle().is_some() => {
+                let is_heard = self.hear_value(&key, value, arrival, context);
+                if is_heard {
+                    self.cycles.set_percentage(&group, value.value);
+                }
+                is_heard
+            }
             News::Value(value) => match self.aim(&group, value) {
                 None => {
                     let has_changed = self.follow(&key, None, true, context);
                     // The windows that close after a recording's end renew no command.
-                    let is_heard = self.hear(&key, arrival, context) && context.out.now <= context.end;
+                    let is_heard =
+                        self.hear_value(&key, value, arrival, context) && context.out.now <= context.end;
                     has_changed || is_heard && !self.is_at_rest(&key, &group, context.out.now)
                 }
                 Some(Ok(target)) => {
-                    let is_heard = self.hear(&key, arrival, context);
+                    let is_heard = self.hear_value(&key, value, arrival, context);
                     if is_heard {
                         self.safety.edit(&group, Safety::default).target = Some(target);
                     }
@@ -382,6 +424,7 @@ impl Logic for Actuator {
             for key in self.keys.firing_in(&group) {
                 self.keys.set_firing(&key, Firing { counts: false, ..self.keys.firing(&key) });
             }
+            self.cycles.stop(&group);
             // The expiry shows that the device has had a command, and so needs one that rests it.
             let expiry = self.devices.get(&group).and_then(|device| device.expiry(given));
             self.devices.insert(&group, Device::default());
@@ -400,6 +443,7 @@ impl Logic for Actuator {
     fn set_back(&mut self, millis: i64) {
         self.safety.edit_all(|safety| safety.set_back(millis));
         self.keys.set_back(millis);
+        self.cycles.set_back(millis);
     }
 
     /// The commands that were sent have wrong dates, so each device is sent a new one.
@@ -415,8 +459,13 @@ impl Logic for Actuator {
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {
-        let own: [&mut dyn Stored; 4] =
-            [&mut self.devices, &mut self.followed, &mut self.safety, &mut self.restored_at];
+        let own: [&mut dyn Stored; 5] = [
+            &mut self.devices,
+            &mut self.followed,
+            &mut self.safety,
+            &mut self.restored_at,
+            self.cycles.state(),
+        ];
         own.into_iter().chain(self.keys.state()).chain(self.confirmations.state()).collect()
     }
 
@@ -425,6 +474,13 @@ impl Logic for Actuator {
         if self.followed.get(&()).is_some_and(|rule| *rule != self.parameters.from) {
             self.followed.remove(&());
             self.keys.forget_what_the_rule_said();
+            self.cycles.stop_all();
+        }
+        if self.parameters.cycle().is_none() {
+            self.cycles.stop_all();
+        } else {
+            // After a later edit back to `command`, it would be sent again.
+            self.safety.edit_all(|safety| safety.target = None);
         }
         self.keys.resume();
         for name in self.parameters.named_groups() {

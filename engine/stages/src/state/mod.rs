@@ -100,6 +100,7 @@ pub(crate) enum Tag {
     Incomplete = 88,
     OldReadings = 90,
     AppliedEntries = 91,
+    Cycles = 92,
 }
 
 /// Why stored state can't be used.

@@ -60,3 +60,19 @@ fn a_coarser_input_serves_every_node_that_it_covers() {
     harness.advance_watermark(Timestamp::MAX);
     assert_eq!(column(&harness.results(), "value"), json!([-1.0, 1.0]));
 }
+
+#[test]
+fn steps_serve_a_formula_and_a_condition_with_all_that_an_expression_may_name() {
+    let names = "inputs: {t: {quantity: t}}, constants: {limit: {'*': 2}}, let: {rise: t - previous(t), quick: rise > limit}";
+    let mut site = crate::whole_site::WholeSite::new(&[
+        ("Formula/f", &format!("{{name: f, {names}, expression: 'quick ? rise * 2 : 0'}}")),
+        ("Threshold/t", &format!("{{{names}, condition: quick, resolveWhen: rise < 0}}")),
+    ]);
+    (0..).zip([1.0, 2.0, 7.0, 8.0, 6.0]).for_each(|(nth, value)| site.read("h/a", value, nth * 1_000));
+    site.until(10_000);
+    let events = site.take(&["formula_f_event", "threshold_t_event"]);
+    let (alerts, results): (Vec<_>, Vec<_>) =
+        events.into_iter().partition(|event| event["state"].is_string());
+    assert_eq!(column(&results, "value"), json!([0.0, 10.0, 0.0, 0.0]));
+    assert_eq!(column(&alerts, "value"), json!([7.0, 6.0]));
+}

@@ -88,18 +88,31 @@ spec:
     sun: {from: WindowedStatistic/radiation-sum}
   timeZone: Europe/Amsterdam
   constants:
-    lat: {"*": 0.8866}      # the latitude in radians: 50.8° north
+    latitude: {"*": 50.8}   # degrees north
     z: {"*": 100}           # metres above the sea
-    gamma: {"*": 0.06658}   # 0.000665 times the mean air pressure in kPa
-  expression: |
-    (0.408*2503*exp(17.27*(lo+hi)/(lo+hi+474.6))/pow((lo+hi)/2+237.3,2)
-     * (0.77*sun - 2.4515e-9*(pow(hi+273.16,4)+pow(lo+273.16,4))
-       * (0.34-0.14*sqrt(0.003054*(exp(17.27*lo/(lo+237.3))*wet+exp(17.27*hi/(hi+237.3))*dry)))
-       * (1.35*clamp(sun/((0.75+z*2e-5)*37.586*(1+0.033*cos(pi*(dayOfYear-1)/182.5))
-         * (acos(-tan(lat)*tan(0.409*sin(pi*(dayOfYear-1)/182.5-1.39)))*sin(lat)*sin(0.409*sin(pi*(dayOfYear-1)/182.5-1.39))
-           + cos(lat)*cos(0.409*sin(pi*(dayOfYear-1)/182.5-1.39))*sin(acos(-tan(lat)*tan(0.409*sin(pi*(dayOfYear-1)/182.5-1.39)))))),0.3,1)-0.35))
-     + gamma*900/((lo+hi)/2+273)*u*0.003054*(exp(17.27*lo/(lo+237.3))*(100-wet)+exp(17.27*hi/(hi+237.3))*(100-dry)))
-    / (2503*exp(17.27*(lo+hi)/(lo+hi+474.6))/pow((lo+hi)/2+237.3,2) + gamma*(1+0.34*u))
+  let:
+    T: (hi + lo) / 2                                                        # 9: mean temperature
+    P: 101.3 * pow((293 - 0.0065 * z) / 293, 5.26)                          # 7: air pressure
+    gamma: 0.000665 * P                                                     # 8: psychrometric constant
+    eHi: 0.6108 * exp(17.27 * hi / (hi + 237.3))                            # 11: saturation vapour pressure
+    eLo: 0.6108 * exp(17.27 * lo / (lo + 237.3))                            # 11
+    es: (eHi + eLo) / 2                                                     # 12: its mean
+    Delta: 4098 * 0.6108 * exp(17.27 * T / (T + 237.3)) / pow(T + 237.3, 2) # 13: its slope
+    ea: (eLo * wet / 100 + eHi * dry / 100) / 2                             # 17: actual vapour pressure
+    J: dayOfYear - 1
+    phi: pi / 180 * latitude                                                # 22
+    dr: 1 + 0.033 * cos(2 * pi / 365 * J)                                   # 23: inverse distance to the sun
+    delta: 0.409 * sin(2 * pi / 365 * J - 1.39)                             # 24: solar declination
+    ws: acos(-tan(phi) * tan(delta))                                        # 25: sunset hour angle
+    angles: ws * sin(phi) * sin(delta) + cos(phi) * cos(delta) * sin(ws)
+    Ra: 24 * 60 / pi * 0.0820 * dr * angles                                 # 21: radiation above the atmosphere
+    Rso: (0.75 + 2e-5 * z) * Ra                                             # 37: under a clear sky
+    Rns: (1 - 0.23) * sun                                                   # 38: net shortwave
+    emitted: 4.903e-9 * (pow(hi + 273.16, 4) + pow(lo + 273.16, 4)) / 2
+    clearness: 1.35 * clamp(sun / Rso, 0.3, 1) - 0.35
+    Rnl: emitted * (0.34 - 0.14 * sqrt(ea)) * clearness                     # 39: net longwave
+    Rn: Rns - Rnl                                                           # 40: net radiation
+  expression: (0.408 * Delta * Rn + gamma * 900 / (T + 273) * u * (es - ea)) / (Delta + gamma * (1 + 0.34 * u))  # 6
 ---
 # FAO-56 gives 3.88 mm in its example 18, for Brussels on 6 July.
 apiVersion: swale.dev/v1alpha1
