@@ -38,6 +38,18 @@ pub(crate) fn random_graph(random: &mut Rng) -> Vec<Manifest> {
     graph
 }
 
+/// Adds a Controller and a relay that follows it.
+pub(crate) fn add_control(graph: &mut Vec<Manifest>) {
+    let controller = json!({
+        "quantity": "t", "groupBy": "Group", "setPoint": {"value": 22}, "band": 8, "integralTime": "5s", "maxAge": "1h",
+    });
+    let relay = json!({"from": "Controller/heat", "device": "heater", "onFiring": "on", "onResolved": "off", "cycle": "1s"});
+    // The Sink stays last.
+    let before_sink = graph.len() - 1;
+    graph.insert(before_sink, ("Actuator/heater".into(), relay));
+    graph.insert(before_sink, ("Controller/heat".into(), controller));
+}
+
 pub(crate) fn documents(graph: &[Manifest]) -> impl Iterator<Item = Value> {
     graph
         .iter()

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use swale_events::{Timestamp, topics};
 use swale_tests::{Gateway, Process, Site, block_on, eventually, free_port, program, scratch};
 
-use self::graphs::{Manifest, documents, random_graph};
+use self::graphs::{Manifest, add_control, documents, random_graph};
 
 const READINGS: i64 = 300;
 /// The last reading's node. What comes from then on is left out, since a replay ends there and the others go on.
@@ -36,7 +36,11 @@ struct Trial {
 
 impl Trial {
     fn new(seed: u64, random: &mut Rng) -> Self {
-        let (graph, name) = (random_graph(random), format!("placements-{seed}"));
+        let (mut graph, name) = (random_graph(random), format!("placements-{seed}"));
+        // Each resource costs an engine's start on Kafka, so only one trial in four has these.
+        if seed.is_multiple_of(4) {
+            add_control(&mut graph);
+        }
         let specs: Vec<_> = graph.iter().map(|(id, spec)| (id.as_str(), spec.to_string())).collect();
         let site = crate::site(&name, &Vec::from_iter(specs.iter().map(|(id, spec)| (*id, spec.as_str()))));
         let (folder, address) = (scratch(&format!("{name}-local")), format!("127.0.0.1:{}", free_port()));
@@ -206,6 +210,7 @@ fn a_live_run_a_replay_and_kafka_give_the_same_events() {
     let all = [
         "Actuator",
         "AnomalyDetector",
+        "Controller",
         "Formula",
         "Pattern",
         "SensorCheck",
