@@ -18,6 +18,7 @@ mod progress;
 mod respond;
 mod run;
 mod runtime;
+mod set;
 mod summary;
 mod tail;
 mod test;
@@ -51,6 +52,8 @@ enum Command {
     Silence(respond::Silence),
     /// Command a device for a time, after which automation resumes
     Override(respond::Override),
+    /// Change a Schedule's value for a time, or list the values
+    Set(set::Arguments),
     /// Create, list and revoke tokens that speak for one device alone
     #[command(subcommand)]
     Token(token::Command),
@@ -100,6 +103,7 @@ fn main() -> ExitCode {
         Command::Acknowledge(arguments) => arguments.run(),
         Command::Silence(arguments) => arguments.run(),
         Command::Override(arguments) => arguments.run(),
+        Command::Set(arguments) => arguments.run(),
         Command::Token(command) => command.run(),
         Command::Export(arguments) => arguments.run(),
         Command::Backup(arguments) => arguments.run(),

@@ -66,12 +66,12 @@ impl Place {
     }
 }
 
-fn time(millis: &Value) -> Timestamp {
+pub(crate) fn time(millis: &Value) -> Timestamp {
     Timestamp(millis.as_i64().unwrap_or_default() / 1_000 * 1_000)
 }
 
 /// A line for each of `items`.
-fn print(items: &Value, line: impl Fn(&Value) -> String, otherwise: &str) -> anyhow::Result<()> {
+pub(crate) fn print(items: &Value, line: impl Fn(&Value) -> String, otherwise: &str) -> anyhow::Result<()> {
     let items = items.as_array().map_or(&[][..], Vec::as_slice);
     if items.is_empty() {
         remark(otherwise.into());

@@ -11,6 +11,7 @@ import { chart } from "./views/chart.js";
 import { overview } from "./views/overview.js";
 import { pipeline as graph } from "./views/pipeline.js";
 import { rejected } from "./views/rejected.js";
+import { schedules } from "./views/schedules.js";
 import { sensors } from "./views/sensors.js";
 
 /** @type {[string, View][]} */
@@ -19,6 +20,7 @@ const TABS = [
   ["Sensors", sensors],
   ["Alerts", alerts],
   ["Actuators", actuators],
+  ["Schedules", schedules],
   ["Pipeline", graph],
   ["Rejected", rejected],
 ];
@@ -160,11 +162,13 @@ function draw() {
   const [isLocked, ours] = [word === "Locked", shown?.title === title ? shown : undefined];
   const content = isLocked || wantsToSignIn ? login(isLocked) : ours && drawView();
   document.title = `${title} · Swale`;
+  const hasSchedules = shown?.pipeline.resources.some(({ id }) => id.startsWith("Schedule/"));
+  const tabs = TABS.filter(([name]) => name !== "Schedules" || hasSchedules);
   const header = h(
     "header",
     {},
     h("span", { class: "brand" }, h("img", { src: "icon.svg", alt: "", width: 26, height: 26 }), h("b", {}, "Swale")),
-    h("nav", { "aria-label": "Views" }, TABS.map(link)),
+    h("nav", { "aria-label": "Views" }, tabs.map(link)),
     h("span", { class: "tools" }, h("span", { class: `pill ${tone}`, role: "status" }, word), tools(isLocked)),
   );
   const isStale = tone === "bad" && word !== "Needs attention";

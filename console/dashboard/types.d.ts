@@ -216,6 +216,15 @@ export interface Line {
   unit?: string;
 }
 
+export interface NextValue {
+  /** When it is there: after `timestamp`, if a ramp leads to it. */
+  reachedAt: Timestamp;
+  /** When the value next changes. */
+  timestamp: Timestamp;
+  /** What it changes to, at once or by a ramp. */
+  value: number;
+}
+
 export interface NodePage {
   /** Nodes that are heard, though one of their readings has stopped, is not good, or is distrusted. */
   faulty: number;
@@ -301,6 +310,14 @@ export interface ProblemPage {
 /** How far a reading can be trusted. Only good ones pass a Splitter. */
 export type Quality = "Good" | "Bad" | "Unknown" | "OutOfRange";
 
+/** What a person may set. */
+export interface Range {
+  /** The highest value. */
+  max: number;
+  /** The lowest value. */
+  min: number;
+}
+
 /** An event as it is on its topic, with all its other fields. */
 export interface RawEvent {
   receivedAt: Timestamp;
@@ -381,6 +398,40 @@ export interface RuleCount {
   severity: string;
   source: string;
   unacknowledged: number;
+}
+
+/** A person's value for one group of a Schedule, for a while. It replaces that group's last. */
+export interface ScheduleChange {
+  /** The name of the token. */
+  by: string;
+  /** `*` for a Schedule that has no groups. */
+  nodeGroupId: string;
+  receivedAt: Timestamp;
+  /** As `Schedule/name`. */
+  schedule: string;
+  /** When the Schedule's own value is back. A change that lasts no time ends the one before it. */
+  until: Timestamp;
+  value: number;
+}
+
+export interface Scheduled {
+  /** The person's change that holds now. */
+  change: ScheduleChange | null;
+  /** Null if the value stays as it is for over a year. */
+  next: NextValue | null;
+  /** `*` for a Schedule that has no groups. */
+  nodeGroupId: string;
+  range: Range | null;
+  /** As Schedule/name. */
+  schedule: string;
+  unit: string | null;
+  /** What it is to give now. It does so only while it runs. */
+  value: number;
+}
+
+export interface Schedules {
+  /** One for each group of each Schedule. */
+  schedules: Scheduled[];
 }
 
 export interface Settling {

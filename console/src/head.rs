@@ -25,6 +25,8 @@ pub(crate) enum EventType {
     /// Counts of discarded readings, which are not streamed.
     #[serde(skip)]
     Rejection,
+    #[serde(skip)]
+    ScheduleChange,
 }
 
 /// What the console needs of any event.

@@ -152,7 +152,8 @@ impl Journal {
                 self.device(&report.node_group_id, &report.device)?.report.replace(report);
             }
             EventType::Acknowledgement => self.responses.add(serde_json::from_value(event).ok()?),
-            EventType::Measurement | EventType::Result | EventType::Rejection => {}
+            EventType::Measurement | EventType::Result | EventType::Rejection | EventType::ScheduleChange => {
+            }
         }
         Some(())
     }

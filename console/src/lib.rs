@@ -24,6 +24,7 @@ mod peaks;
 mod problems;
 mod replay;
 mod responses;
+mod schedule_changes;
 mod series;
 mod server;
 mod settings;

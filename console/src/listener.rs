@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use swale_crds::PlanSummary;
-use swale_events::{Command, Timestamp, topics};
+use swale_events::{Command, ScheduleChange, Timestamp, topics};
 use swale_log::{Follower, History, Log, LogError};
 use swale_service::Service;
 use tokio::sync::oneshot;
@@ -164,7 +164,8 @@ impl Listener {
             let since = self.start_of(event_type);
             match self.follower.add(topic, since) {
                 // The resource is stalled for want of its topic, and its condition says so.
-                Err(LogError::NoTopic { .. }) if event_type == EventType::Result => {}
+                Err(LogError::NoTopic { .. })
+                    if matches!(event_type, EventType::Result | EventType::ScheduleChange) => {}
                 added => added?,
             }
         }
@@ -180,6 +181,7 @@ impl Listener {
             // An alert may have been firing for weeks.
             EventType::Alert | EventType::HealthAlert | EventType::Acknowledgement => Timestamp::MIN,
             EventType::Command | EventType::Report => Timestamp::now() - history.max(Command::MAX_TTL),
+            EventType::ScheduleChange => Timestamp::now() - ScheduleChange::MAX_MILLIS,
             // Charts come from the data folder, so only new values are needed.
             EventType::Measurement | EventType::Result if is_stored => Timestamp::MAX,
             _ => Timestamp::now() - history,

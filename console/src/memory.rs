@@ -15,6 +15,7 @@ use crate::journal::Journal;
 use crate::key::{Key, key_of};
 use crate::nodes::{Distrust, Distrusts, Latest, Nodes};
 use crate::problems::is_reason;
+use crate::schedule_changes::ScheduleChanges;
 use crate::series::{Point, Recent};
 use crate::settings::Settings;
 use crate::stream::Subscribers;
@@ -39,6 +40,7 @@ pub(crate) struct Memory {
     pub(crate) nodes: Nodes,
     pub(crate) results: Nodes,
     pub(crate) journal: Journal,
+    pub(crate) schedule_changes: ScheduleChanges,
     pub(crate) cache: Cache,
     pub(crate) subscribers: Subscribers,
     pub(crate) is_replay: bool,
@@ -66,6 +68,7 @@ impl Memory {
             nodes: Nodes::new(MAX_QUANTITIES),
             results: Nodes::new(MAX_RESOURCES),
             journal: Journal::default(),
+            schedule_changes: ScheduleChanges::default(),
             cache: Cache::default(),
             subscribers: Subscribers::default(),
             is_replay: settings.is_replay,
@@ -165,6 +168,10 @@ impl Memory {
         for (name, event_type) in shared {
             topics.insert([&self.prefix, name].concat(), (event_type, Name::default()));
         }
+        if parts.iter().any(|part| part.schedule.is_some()) {
+            let changes = [&self.prefix, topics::SCHEDULE_CHANGES].concat();
+            topics.insert(changes, (EventType::ScheduleChange, Name::default()));
+        }
         for part in parts.iter().filter(|part| part.gives == Some(Gives::Results)) {
             if let Some(topic) = part.outputs.first() {
                 topics.insert(topic.clone(), (EventType::Result, Name::from(&part.id)));
@@ -187,6 +194,7 @@ impl Memory {
             (EventType::Result, Some((time, value)), _) => {
                 self.on_result(&owner, &head, Point::result(time, value, head.bounds), present)
             }
+            (EventType::ScheduleChange, ..) => return self.schedule_changes.on_event(payload, self.now()),
             (EventType::Rejection, ..) => return self.on_rejection(&head, payload),
             _ => self.journal.on_event(event_type, &head, payload, present).unwrap_or_default(),
         }
@@ -216,6 +224,9 @@ impl Memory {
         }
         let interval = head.window.map_or(0, |window| window.end - window.start);
         self.results.on_event(resource, head, interval, present);
+        if self.part(resource).is_some_and(|part| part.is_lasting) {
+            self.results.keep_in_force(&head.key(), resource);
+        }
         self.record(resource, head, point, present);
     }
 

@@ -33,6 +33,9 @@ struct Reading {
     /// When it last came as one of its `missingValues`.
     #[serde(skip)]
     missing_at: Timestamp,
+    /// Whether it stands until the next, as a Schedule's value does.
+    #[serde(skip)]
+    is_lasting: bool,
 }
 
 /// A value, and whether it still stands.
@@ -93,7 +96,9 @@ enum Health {
 impl Reading {
     /// A state may be sent only when it changes, so it stands while any of the `node`'s readings come.
     fn is_silent(&self, node: &[Self], now: Timestamp) -> bool {
-        self.pace.is_silent(now) && (self.state.is_none() || node.iter().all(|one| one.pace.is_silent(now)))
+        !self.is_lasting
+            && self.pace.is_silent(now)
+            && (self.state.is_none() || node.iter().all(|one| one.pace.is_silent(now)))
     }
 
     fn at(&self, node: &[Self], now: Timestamp) -> Latest {
@@ -147,6 +152,7 @@ impl Nodes {
             timestamp,
             pace: Pace::new(head.received_at, timestamp).expecting(interval),
             missing_at: Timestamp::MIN,
+            is_lasting: false,
         };
         let readings = self.all.entry(head.key()).or_default();
         readings.retain(|earlier| earlier.name != name || !earlier.pace.heard().is_far_ahead_of(present));
@@ -179,6 +185,13 @@ impl Nodes {
     pub(crate) fn on_missing_value(&mut self, key: &Key, name: &str, time: Timestamp) {
         if let Some(reading) = self.all.get_mut(key).into_iter().flatten().find(|one| one.name == name) {
             reading.missing_at = time;
+        }
+    }
+
+    /// Keeps a key's latest value from ever counting as silent.
+    pub(crate) fn keep_in_force(&mut self, key: &Key, name: &str) {
+        if let Some(reading) = self.all.get_mut(key).into_iter().flatten().find(|one| one.name == name) {
+            reading.is_lasting = true;
         }
     }
 

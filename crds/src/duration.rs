@@ -17,6 +17,8 @@ pub struct Duration(i64);
 
 impl Duration {
     pub const ZERO: Self = Self(0);
+    /// Ten years: the longest that can be written.
+    pub const FOREVER: Self = Self(MAX_MILLIS);
 
     pub const fn from_millis(millis: i64) -> Self {
         Self(millis)

@@ -89,6 +89,9 @@ pub struct Flow {
     /// The patterns of the groups that it is limited to.
     pub(crate) groups: BTreeSet<String>,
     pub(crate) has_bounds: bool,
+    /// Whether each value is in force until the next, however long that takes, as a Schedule's is.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub is_lasting: bool,
 }
 
 /// What a resource reads, once the plan has found who gives it.
@@ -153,6 +156,7 @@ impl Source {
             delay: Duration::ZERO,
             groups: BTreeSet::new(),
             has_bounds: false,
+            is_lasting: false,
         };
         Some(Self { input: input?, flow, delay: Delay::default(), from: None })
     }

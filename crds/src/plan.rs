@@ -185,6 +185,11 @@ impl Upstreams<'_> {
         self.resources.iter().map(|resource| &resource.id)
     }
 
+    /// Whether the resource is a Schedule, or reads one, directly or not.
+    pub(crate) fn follows_a_schedule(&self, id: &ResourceId) -> bool {
+        sources(self.resources, id).iter().chain([id]).any(|source| source.kind == Kind::Schedule)
+    }
+
     /// A topic that people or devices write to, and no one stage.
     pub(crate) fn shared_input(&self, name: &str) -> Input {
         Input { topic: Topic::new(self.topic_prefix, name), upstream: None }

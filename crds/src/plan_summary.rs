@@ -50,6 +50,9 @@ pub struct ResourceSummary {
     /// The milliseconds between a key's results, if they come at fixed times and a day or more apart.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub long_hop: Option<i64>,
+    /// Whether each of its results is in force until the next, as a Schedule's is.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub is_lasting: bool,
     /// The device that it drives, and the commands that it gives.
     pub device: Option<String>,
     pub commands: Vec<String>,
@@ -72,6 +75,8 @@ pub struct ResourceSummary {
     pub starts_anew: bool,
     /// Of a Sink that can be read back.
     pub archive: Option<sink::Parameters>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<crate::schedule::Parameters>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -159,6 +164,7 @@ impl ResourceSummary {
             starts_anew: stage.identity == Identity::Parameters,
             warnings: stage.parameters.warnings(),
             filter: computation.rule().map(|rule| rule.filter.clone()).unwrap_or_default(),
+            is_lasting: computation.flow().is_some_and(|flow| flow.is_lasting),
             long_hop: computation.hop().map(|hop| hop.millis()).filter(|millis| *millis >= 24 * 3_600_000),
             ..Self::default()
         };

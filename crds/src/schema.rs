@@ -72,6 +72,19 @@ text_schema!(
     [("self.matches('^[a-z][a-z0-9_]*$')", "use a-z, 0-9 and _, starting with a letter")]
 );
 text_schema!(Time, 64, [("self.matches('^[0-9]{4}-[0-9]{2}-[0-9]{2}([Tt ].+)?$')", TIME)]);
+text_schema!(
+    Moment,
+    48,
+    [(
+        "self.matches('^(([01]?[0-9]|2[0-3]):[0-5]?[0-9]|24:00|(sunrise|sunset)([+-][0-9].*)?)$')",
+        "write it like \"06:00\", sunrise or sunset-1h"
+    )]
+);
+text_schema!(
+    DayOfYear,
+    5,
+    [("self.matches('^[01][0-9]-[0-3][0-9]$')", "write the month and the day, like \"03-15\"")]
+);
 text_schema!(Text, 128, [("self != '' && size(bytes(self)) <= 128", "must have 1 to 128 bytes")]);
 text_schema!(
     Results,

@@ -61,6 +61,19 @@ impl ConsoleClient {
         parse(self.send(Method::PUT, &format!("actuators/{group}/{device}/override"), Some(&body))?)
     }
 
+    /// Sets a group's value of the Schedule `name` for `length`, and gives the change as the console has written it.
+    pub fn put_schedule(
+        &self,
+        name: &str,
+        group: &str,
+        value: f64,
+        length: &str,
+    ) -> Result<Value, ConsoleError> {
+        let [name, group] = [name, group].map(|name| utf8_percent_encode(name, NON_ALPHANUMERIC));
+        let body = json!({"value": value, "for": length});
+        parse(self.send(Method::PUT, &format!("schedules/{name}/{group}"), Some(&body))?)
+    }
+
     fn send(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Body, ConsoleError> {
         let request = Request::builder().method(method).uri(format!("{}/api/v1/{path}", self.url));
         let request = self

@@ -10,6 +10,7 @@ mod liveness;
 mod looks;
 mod pipeline;
 mod rejected;
+mod schedules;
 
 use std::fs;
 use std::path::PathBuf;

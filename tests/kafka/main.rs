@@ -24,6 +24,7 @@ mod placements;
 mod pools;
 mod power_cuts;
 mod replicas;
+mod schedules;
 mod security;
 mod sessions;
 #[path = "../conformance/suite/mod.rs"]

@@ -16,6 +16,7 @@ mod irrigation;
 mod late;
 mod restore;
 mod room;
+mod schedules;
 mod stalls;
 mod totals;
 mod webhook;

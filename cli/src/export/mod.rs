@@ -133,12 +133,18 @@ impl Arguments {
             Err(error) => return Err(error.into()),
         }
         let mut writer = ReadingWriter::start(matches!(self.output, Format::Csv), out)?;
-        damages.extend(store.scan(&[topics::TELEMETRY.into()], &selection.received, |_, time, json| {
+        // The topics come one after the other.
+        let inputs = [topics::SCHEDULE_CHANGES.into(), topics::TELEMETRY.into()];
+        damages.extend(store.scan(&inputs, &selection.received, |topic, time, json| {
             if !selection.has(time, json) {
                 return Ok(());
             }
             *count += 1;
-            writer.write(time, json)
+            if topic == topics::TELEMETRY {
+                writer.write_telemetry(time, json)
+            } else {
+                writer.queue_change(json)
+            }
         })?);
         writer.flush()?;
         Ok(damages)

@@ -1,11 +1,12 @@
-//! Telemetry as a file that `--input` reads back.
+//! Telemetry, and people's changes of Schedules, as a file that `--input` reads back.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::io::{self, Write};
 
 use rangemap::RangeInclusiveSet;
 use swale_crds::ingestion::DEFAULT_SKEW;
-use swale_events::{Frame, Name, Telemetry, Timestamp};
+use swale_events::{Frame, Name, ScheduleChange, Telemetry, Timestamp};
+use swale_standalone::{change_of_row, row_of_change};
 
 use crate::print::{printable, write_json};
 
@@ -18,6 +19,8 @@ pub(super) struct ReadingWriter<W> {
     out: W,
     /// For CSV, which has no place for sequence numbers, and so must leave out what was sent twice. By group, node and boot.
     sequences: Option<HashMap<[Name; 3], Seen>>,
+    /// They wait for their places among the readings.
+    changes: VecDeque<ScheduleChange>,
 }
 
 impl<W: Write> ReadingWriter<W> {
@@ -25,22 +28,44 @@ impl<W: Write> ReadingWriter<W> {
         if is_csv {
             writeln!(out, "{CSV_HEADER}")?;
         }
-        Ok(Self { out, sequences: is_csv.then(HashMap::new) })
+        Ok(Self { out, sequences: is_csv.then(HashMap::new), changes: VecDeque::new() })
     }
 
-    pub(super) fn write(&mut self, received_at: Timestamp, json: &[u8]) -> anyhow::Result<()> {
+    pub(super) fn write_telemetry(&mut self, received_at: Timestamp, json: &[u8]) -> anyhow::Result<()> {
         // The record has the time at which the stages took it.
         let event =
             Telemetry { received_at: Some(received_at), ..Telemetry::from_json(str::from_utf8(json)?)? };
+        // A device may send anything, and in a replay this would pass for a person's change.
+        if change_of_row(&event).is_some() {
+            return Ok(());
+        }
+        self.write_changes_until(received_at)?;
+        self.write(received_at, &event)
+    }
+
+    /// Call it before any telemetry is written.
+    pub(super) fn queue_change(&mut self, json: &[u8]) -> anyhow::Result<()> {
+        self.changes.push_back(serde_json::from_slice(json)?);
+        Ok(())
+    }
+
+    fn write_changes_until(&mut self, time: Timestamp) -> anyhow::Result<()> {
+        while let Some(change) = self.changes.pop_front_if(|change| change.received_at <= time) {
+            self.write(change.received_at, &row_of_change(&change))?;
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, received_at: Timestamp, event: &Telemetry) -> anyhow::Result<()> {
         let Some(sequences) = &mut self.sequences else {
-            write_json(&serde_json::to_vec(&event)?, &mut self.out)?;
+            write_json(&serde_json::to_vec(event)?, &mut self.out)?;
             return Ok(writeln!(self.out)?);
         };
         let time = event.timestamp.unwrap_or(received_at);
         if let Some((boot, sequence)) = event.boot_id.clone().zip(event.sequence) {
             let (seen, last) =
                 sequences.entry([event.group().into(), event.node_id.clone(), boot]).or_default();
-            let frame = Frame::repeats_within(&event);
+            let frame = Frame::repeats_within(event);
             if seen.contains(&sequence)
                 && frame.is_none_or(|within| (time - *last).saturating_abs() <= within)
             {
@@ -76,8 +101,9 @@ impl<W: Write> ReadingWriter<W> {
         Ok(self.out.write_all(&rows.into_inner()?)?)
     }
 
-    pub(super) fn flush(&mut self) -> io::Result<()> {
-        self.out.flush()
+    pub(super) fn flush(&mut self) -> anyhow::Result<()> {
+        self.write_changes_until(Timestamp::MAX)?;
+        Ok(self.out.flush()?)
     }
 }
 

@@ -11,6 +11,7 @@ mod nodes;
 mod pipeline;
 mod responses;
 mod routes;
+mod schedules;
 mod series;
 
 pub(crate) use failure::Failure;

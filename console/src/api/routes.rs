@@ -5,10 +5,12 @@ use axum::http::{Method, StatusCode};
 use swale_openapi::{Operation, Route};
 
 use super::failure::MayFail;
-use super::{actuators, alerts, events, metrics, nodes, pipeline, responses, series};
+use super::{actuators, alerts, events, metrics, nodes, pipeline, responses, schedules, series};
 use crate::app_state::AppState;
 
 const OVERRIDE: &str = "/api/v1/actuators/{group}/{device}/override";
+const SCHEDULE: &str = "/api/v1/schedules/{name}/{group}";
+const NO_SCHEDULE: &str = "There is no such Schedule, or it has no such group";
 const NO_RESOURCE: &str = "There is no such resource";
 const NO_DEVICE: &str = "The path names no device";
 
@@ -91,6 +93,25 @@ fn routes() -> Vec<Route<AppState>> {
             operation(Method::DELETE, OVERRIDE, "endOverride", "End an override, so that automation resumes")
                 .may_fail(StatusCode::NOT_FOUND, NO_DEVICE),
             actuators::end_override,
+        ),
+        Route::new(
+            get("/api/v1/schedules", "listSchedules", "Each Schedule's present and next value, by group"),
+            schedules::list,
+        ),
+        Route::new(
+            operation(Method::PUT, SCHEDULE, "beginChange", "Set a Schedule's value for a time")
+                .may_fail(StatusCode::NOT_FOUND, NO_SCHEDULE),
+            schedules::begin_change,
+        ),
+        Route::new(
+            operation(
+                Method::DELETE,
+                SCHEDULE,
+                "endChange",
+                "End a change, so that the Schedule's own value is back",
+            )
+            .may_fail(StatusCode::NOT_FOUND, NO_SCHEDULE),
+            schedules::end_change,
         ),
     ]
 }

@@ -209,7 +209,7 @@ impl super::Spec for Spec {
         }
         let source = self.quantity.clone().or(self.from.clone())?;
         let parameters = Parameters {
-            flow: Flow { quantity: quantity?, has_bounds: false, ..flow },
+            flow: Flow { quantity: quantity?, has_bounds: false, is_lasting: false, ..flow },
             measured: Feed { max_age, is_lasting: false, ..Feed::new(source, &measured) },
             set_point: self
                 .set_point
@@ -310,7 +310,7 @@ impl Feed {
             source,
             group_by: found.flow.group_by,
             max_age: default_max_age(found),
-            is_lasting: false, // LASTING
+            is_lasting: found.flow.is_lasting,
             hold: None,
             delay: found.delay.total,
             step: found.delay.step,
@@ -384,7 +384,7 @@ impl super::Computation for Parameters {
         match self.feed(input) {
             // No device followed it before its start, so the errors of that time must not add up.
             _ if input == 0 => 0,
-            Some(set_point) if set_point.is_lasting => 0, // LASTING
+            Some(set_point) if set_point.is_lasting => Duration::FOREVER.millis(),
             Some(set_point) => set_point.in_force_for(None),
             None => Command::MAX_TTL,
         }

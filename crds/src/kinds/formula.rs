@@ -98,11 +98,12 @@ impl super::Spec for Spec {
         let found = fields.find(upstreams, problems)?;
 
         let filter = self.filter.clone().unwrap_or_default();
-        let flow = Flow { quantity: quantity?, ..found.flow.narrowed(self.group_by, &filter, problems) };
+        let group_by = self.group_by.unwrap_or(found.default_grouping);
+        let flow = Flow { quantity: quantity?, ..found.flow.narrowed(Some(group_by), &filter, problems) };
         let others = [
             ("unit", json!(self.unit), json!(null)),
             ("expression", json!(expression), json!(null)),
-            ("groupBy", json!(flow.group_by), json!(found.flow.group_by)),
+            ("groupBy", json!(flow.group_by), json!(found.default_grouping)),
             ("where", json!(filter), json!({})),
         ];
         let others = [&others[..], &inputs.others(&found)].concat();
@@ -137,7 +138,7 @@ impl super::Computation for Parameters {
     }
 
     fn least_delay(&self, _: Duration) -> Duration {
-        let deciding = self.inputs.variables.iter().filter(|variable| variable.hold.is_none());
+        let deciding = self.inputs.variables.iter().filter(|variable| !variable.is_held());
         deciding.map(|variable| variable.least_delay).max().unwrap_or_default()
     }
 

@@ -211,8 +211,12 @@ fn pass_through(stage: &Stage, mut watch: Watch) -> Vec<(usize, Watch)> {
         watch.max_lag = Some(watch.max_lag.map_or(SHARED_KEY_LAG, |lag| lag.min(SHARED_KEY_LAG)));
     }
     if let Some(variables) = computation.variables() {
-        let of_one = |Variable { input, group, node, .. }: &Variable| {
+        let of_one = |Variable { input, group, node, otherwise, .. }: &Variable| {
             let mut watch = watch.clone();
+            // With `otherwise` the user has said what silence means.
+            if otherwise.is_some() {
+                watch.need = Need::NamedNodes;
+            }
             if let Some(group) = group {
                 let (groups, nodes) = ([group.clone()].into(), node.iter().cloned().collect());
                 watch.filters = [Filter { groups, nodes, ..Filter::default() }].into();

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use swale_events::Pace;
 use swale_expressions::{MAX_STEPS, Names};
 
 use crate::input::{Source, in_words};
@@ -36,6 +37,8 @@ pub(super) struct InputSpec {
     /// Its value need not be new: it is in force until the next, and for this long at most.
     #[schemars(with = "Option<schema::Length>")]
     hold: Option<String>,
+    /// Its value while none is in force: before the first, after `hold`, or without that once its node is silent.
+    otherwise: Option<f64>,
     /// Takes it from this group, for every key.
     #[schemars(with = "Option<schema::Text>")]
     group: Option<String>,
@@ -44,7 +47,7 @@ pub(super) struct InputSpec {
     node: Option<String>,
 }
 
-/// Where the site is, for sunElevation.
+/// Where the site is, for the sun's position.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Location {
     /// In degrees north.
@@ -53,6 +56,13 @@ pub struct Location {
     /// In degrees east.
     #[schemars(range(min = -180, max = 180))]
     pub longitude: f64,
+}
+
+impl Location {
+    pub(super) fn check(self, problems: &mut Problems) {
+        problems.require(self.latitude.abs() <= 90.0, "spec.location.latitude", "use -90 to 90");
+        problems.require(self.longitude.abs() <= 180.0, "spec.location.longitude", "use -180 to 180");
+    }
 }
 
 /// The fields of either kind's spec. `flatten` would lose the CRD's rules, so the specs can't share a struct.
@@ -97,6 +107,11 @@ pub struct Variable {
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub least_delay: Duration,
     pub hold: Option<Duration>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub otherwise: Option<f64>,
+    /// As its source's [`Flow::is_lasting`]. It then has no `hold`.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub is_lasting: bool,
     pub group: Option<String>,
     pub node: Option<String>,
 }
@@ -119,13 +134,16 @@ pub(super) struct Found {
     sources: Vec<Source>,
     /// What the results are like before `groupBy` and `where`.
     pub(super) flow: Flow,
+    /// The `groupBy` where none is given.
+    pub(super) default_grouping: GroupBy,
 }
 
 impl Fields<'_> {
     /// Checks all that needs no other resource. [`Inputs::connect`] completes the variables.
     pub(super) fn resolve(&self, problems: &mut Problems) -> Inputs {
         problems.require((1..=MAX_INPUTS).contains(&self.inputs.len()), "spec.inputs", "give 1 to 8");
-        let variables = self.inputs.iter().map(|(name, InputSpec { quantity, from, hold, group, node })| {
+        let variables = self.inputs.iter().map(|(name, given)| {
+            let InputSpec { quantity, from, hold, otherwise, group, node } = given;
             let at = format!("spec.inputs.{name}");
             problems.require(schema::is_variable(name), "spec.inputs", schema::VARIABLE);
             problems.require(node.is_none() || group.is_some(), format!("{at}.node"), NODE_GROUP);
@@ -139,6 +157,8 @@ impl Fields<'_> {
                 delay: Duration::ZERO,
                 least_delay: Duration::ZERO,
                 hold: problems.length(&format!("{at}.hold"), hold),
+                otherwise: *otherwise,
+                is_lasting: false,
                 group: group.clone(),
                 node: node.clone(),
             }
@@ -157,9 +177,8 @@ impl Fields<'_> {
                 "takes no patterns; use group/node, group or `*` alone",
             );
         }
-        if let Some(Location { latitude, longitude }) = self.location {
-            problems.require(latitude.abs() <= 90.0, "spec.location.latitude", "use -90 to 90");
-            problems.require(longitude.abs() <= 180.0, "spec.location.longitude", "use -180 to 180");
+        if let Some(location) = self.location {
+            location.check(problems);
         }
         Inputs {
             variables,
@@ -196,11 +215,22 @@ impl Fields<'_> {
         });
         let sources: Vec<_> = sources.collect::<Vec<_>>().into_iter().collect::<Option<_>>()?;
         let keyed = sources.iter().zip(self.inputs.values()).filter(|(_, given)| given.group.is_none());
-        let finest = keyed.map(|(source, _)| &source.flow).max_by_key(|flow| flow.group_by).cloned();
+        let finest = keyed.clone().map(|(source, _)| &source.flow).max_by_key(|flow| flow.group_by).cloned();
         let of_one_place =
             Flow { group_by: GroupBy::All, groups: BTreeSet::new(), ..sources.first()?.flow.clone() };
         let delay = sources.iter().map(|source| source.flow.delay).max()?;
-        Some(Found { flow: Flow { delay, has_bounds: false, ..finest.unwrap_or(of_one_place) }, sources })
+        let mut all = sources.iter().zip(self.inputs.values());
+        let is_lasting = all.all(|(source, given)| source.flow.is_lasting || given.otherwise.is_some());
+        let mut flow = Flow { delay, has_bounds: false, is_lasting, ..finest.unwrap_or(of_one_place) };
+        // A node that may never be heard makes no key, and its group must follow the Schedule all the same.
+        let needed = keyed.filter(|(_, given)| given.otherwise.is_none()).map(|(source, _)| &source.flow);
+        let finest_needed = needed.max_by_key(|flow| (flow.group_by, flow.is_lasting));
+        let mut default_grouping = flow.group_by;
+        if let Some(schedule) = finest_needed.filter(|one| one.is_lasting && one.group_by == GroupBy::Group) {
+            default_grouping = GroupBy::Group;
+            flow.groups.clone_from(&schedule.groups);
+        }
+        Some(Found { flow, default_grouping, sources })
     }
 }
 
@@ -218,11 +248,18 @@ impl Inputs {
         for (variable, source) in self.variables.iter_mut().zip(&found.sources) {
             (variable.input, variable.delay) = (source.place_in(&mut inputs), source.flow.delay);
             variable.least_delay = source.delay.least;
+            variable.is_lasting = source.flow.is_lasting;
+            variable.hold = variable.hold.filter(|_| !source.flow.is_lasting);
             if variable.group.is_none() {
                 variable.group_by = source.flow.group_by.min(group_by);
             }
         }
         inputs
+    }
+
+    /// Whether every variable always has a value.
+    pub fn are_lasting(&self) -> bool {
+        !self.variables.is_empty() && self.variables.iter().all(|variable| !variable.can_be_missing())
     }
 
     /// An input from another group lies on another partition.
@@ -234,6 +271,9 @@ impl Inputs {
     pub(super) fn others(&self, found: &Found) -> [(&'static str, Value, Value); 6] {
         let ids = self.variables.iter().zip(&found.sources).map(|(variable, source)| {
             let id = match variable {
+                Variable { hold, group, node, otherwise: Some(value), .. } => {
+                    json!([source.id(), hold.map(Duration::millis), group, node, value])
+                }
                 Variable { hold: None, group: None, .. } => json!(source.id()),
                 Variable { hold, group, node, .. } => {
                     json!([source.id(), hold.map(Duration::millis), group, node])
@@ -326,19 +366,42 @@ impl Inputs {
     /// How far back a new computation reads an input, for the values that are in force at its start.
     pub(super) fn longest_hold(&self, input: usize) -> i64 {
         let own = self.variables.iter().filter(|variable| variable.input == input);
-        own.filter_map(|variable| variable.hold).max().map_or(0, Duration::millis)
+        let has_lasting = self.variables.iter().any(|variable| variable.is_lasting);
+        let reach = |variable: &Variable| match variable.hold {
+            _ if variable.is_lasting => Duration::FOREVER.millis(),
+            Some(hold) => hold.millis(),
+            None if has_lasting || variable.otherwise.is_some() => Pace::FIRST_LIMIT,
+            None => 0,
+        };
+        own.map(reach).max().unwrap_or(0)
     }
 
     /// For a sentence: `t (temperature) and wind (wind in outside, held for 10m)`.
     pub(super) fn describe(&self) -> String {
         in_words(self.variables.iter().map(|variable| {
             let hold = variable.hold.map(|hold| format!(", held for {hold}")).unwrap_or_default();
-            format!("{} ({}{hold})", variable.name, variable.origin())
+            let otherwise =
+                variable.otherwise.map(|value| format!(", otherwise {value}")).unwrap_or_default();
+            format!("{} ({}{hold}{otherwise})", variable.name, variable.origin())
         }))
     }
 }
 
 impl Variable {
+    /// Whether a result takes the value that is in force, and needs no new one.
+    pub fn is_held(&self) -> bool {
+        self.hold.is_some() || !self.can_be_missing()
+    }
+
+    pub fn can_be_missing(&self) -> bool {
+        !self.is_lasting && self.otherwise.is_none()
+    }
+
+    /// A Schedule's values are received at their timestamps, so none is ever late.
+    pub fn reads_a_schedule(&self) -> bool {
+        self.is_lasting && self.source.starts_with("Schedule/")
+    }
+
     /// Where its values come from: `wind`, or `wind in outside/mast`.
     pub fn origin(&self) -> String {
         match (&self.group, &self.node) {

@@ -17,6 +17,7 @@ pub mod inputs;
 mod notification;
 pub mod pattern;
 pub mod rule;
+pub mod schedule;
 pub mod sensor_check;
 pub mod sink;
 pub mod splitter;
@@ -50,6 +51,7 @@ macro_rules! with_kinds {
             SensorCheck: sensor_check, Role::Checks, sensor_check;
             WindowedAverage: windowed_average, Role::Aggregates, windowed;
             WindowedStatistic: windowed_statistic, Role::Aggregates, windowed;
+            Schedule: schedule, Role::Calculates, schedule;
             Formula: formula, Role::Calculates, formula;
             Controller: controller, Role::Calculates, controller;
             Threshold: threshold, Role::Fires, threshold;

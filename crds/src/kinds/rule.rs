@@ -51,7 +51,7 @@ impl Rule {
         problems: &mut Problems,
     ) -> Self {
         let filter = filter.clone().unwrap_or_default();
-        let flow = source.narrowed(group_by, &filter, problems);
+        let flow = Flow { is_lasting: false, ..source.narrowed(group_by, &filter, problems) };
         Self { flow, severity: severity.unwrap_or_default(), filter, default_grouping: source.group_by }
     }
 

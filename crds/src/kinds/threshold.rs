@@ -235,8 +235,12 @@ impl Spec {
                 "needs results with bounds; read a windowed resource that has errorBounds",
             );
         }
-        let parameters = Parameters { hold, ..self.parameters(&source.flow, lasting, problems) };
+        let mut parameters =
+            Parameters { hold, ..self.parameters(&source.flow, self.group_by, lasting, problems) };
         let id = parameters.id(&[("from", json!(source.from), Value::Null)]);
+        if source.flow.is_lasting {
+            parameters.hold = Some(Duration::FOREVER);
+        }
         rule::draft(id, super::Parameters::Threshold(parameters), vec![source.input], routes)
     }
 
@@ -279,7 +283,8 @@ impl Spec {
         let found = fields.find(upstreams, problems)?;
 
         let source = Flow { quantity: found.quantity(condition.subject), ..found.flow.clone() };
-        let parameters = self.parameters(&source, lasting, problems);
+        let group_by = self.group_by.unwrap_or(found.default_grouping);
+        let parameters = self.parameters(&source, Some(group_by), lasting, problems);
         let own = [
             ("condition", json!(condition.fires_when), Value::Null),
             ("resolveWhen", json!(condition.resolves_when), Value::Null),
@@ -295,9 +300,17 @@ impl Spec {
     }
 
     /// With neither `hold` nor a condition.
-    fn parameters(&self, source: &Flow, lasting: Duration, problems: &mut Problems) -> Parameters {
+    fn parameters(
+        &self,
+        source: &Flow,
+        group_by: Option<GroupBy>,
+        lasting: Duration,
+        problems: &mut Problems,
+    ) -> Parameters {
+        let mut rule = Rule::new(source, (group_by, &self.filter, self.severity), problems);
+        rule.flow.is_lasting = source.is_lasting;
         Parameters {
-            rule: Rule::new(source, (self.group_by, &self.filter, self.severity), problems),
+            rule,
             above: self.above,
             below: self.below,
             hysteresis: self.hysteresis.unwrap_or(0.0),
@@ -333,7 +346,8 @@ impl Parameters {
         let (when, is) =
             if self.notify == Notify::Always { ("at every value of", "") } else { ("while", " is") };
         let until = (self.hysteresis > 0.0).then(|| format!(", until it is {} back inside", self.hysteresis));
-        let hold = self.hold.map(|hold| format!(", holding each value for up to {hold}"));
+        let hold = self.hold.filter(|_| !self.rule.flow.is_lasting);
+        let hold = hold.map(|hold| format!(", holding each value for up to {hold}"));
         let more: String = until.into_iter().chain(hold).collect();
         format!("{when} {}{is} {}{lasting}{more}", self.rule.flow.quantity, limits.join(" or "))
     }

@@ -283,6 +283,7 @@ impl super::Computation for Parameters {
             delay: Duration::ZERO,
             groups,
             has_bounds: self.model.is_some(),
+            is_lasting: false,
         })
     }
 

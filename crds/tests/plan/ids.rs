@@ -32,6 +32,12 @@ fn ids_are_as_published() {
             ("Ingestion/a", "quantities: [{name: ph, aliases: [B, a], missingValues: [9, -1.5]}]".into()),
             "ingest_ph_f3faa73d",
         ),
+        (("Schedule/a", "{groups: [g], periods: [{from: '06:00', for: 1h, value: 1}]}".into()), "schedule_6ac6810a"),
+        (
+            ("Schedule/a", "{groups: [g], default: {'*': 0}, timeZone: UTC, periods: [{from: '6:00', for: 60m, value: 1, ramp: 0s}]}".into()),
+            "schedule_6ac6810a",
+        ),
+        (("Schedule/a", "{name: set_point, default: 12}".into()), "schedule_set_point_3bcd9226"),
         (("Sink/a", "{inputs: [{quantity: temperature}], mqtt: {topic: t}}".into()), "sink_mqtt_6374b992"),
         (("Ingestion/a", "quantities: [{name: ph_}]".into()), "ingest_ph__438ee3c6"),
         (

@@ -52,7 +52,7 @@ impl ClockGuard {
         self.leaps.iter().any(|(from, to)| (*from..*to).contains(&time))
     }
 
-    /// For Ingestion, whose time comes from the wall clock. Says whether it has rewound the task.
+    /// For Ingestion and a Schedule, whose time comes from the wall clock. Says whether it has rewound the task.
     pub fn check_wall_clock(&mut self, task: &mut Task, now: Timestamp, output: &mut Output) -> bool {
         self.note_leap(now);
         let receive_time = task.receive_time();

@@ -6,6 +6,7 @@ use swale_events::{Measurement, Name, Reason, Timestamp};
 use swale_expressions::Compiled;
 
 use crate::Event;
+use crate::controller::REPEATED;
 use crate::join::{Join, Outcome};
 use crate::key::Key;
 use crate::kinds::Start;
@@ -34,11 +35,17 @@ impl Formula {
     fn compute(&mut self, context: &mut Context<'_>) {
         while let Some(outcome) = self.join.next(context) {
             let (Outcome::Joined(joined), out) = (outcome, &mut context.out) else { continue };
+            self.join.request(&joined, None, out.now);
+            if joined.is_requested {
+                continue;
+            }
             let value = (self.expression)(&joined);
             if value.is_finite() {
+                let is_repeated = joined.last_heard() < joined.timestamp;
                 let result = Measurement {
                     unit: self.unit.clone(),
                     revision: Some(0),
+                    extra_data: is_repeated.then(|| [(REPEATED.into(), true.into())].into_iter().collect()),
                     incomplete_before: out.sender.incomplete.at(joined.timestamp),
                     ..joined.measurement(&self.name, value, out.now)
                 };

@@ -18,6 +18,7 @@ mod memo;
 mod output;
 mod readings;
 mod rules;
+mod schedule;
 mod settle;
 mod sink;
 mod splitter;

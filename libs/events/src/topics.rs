@@ -14,6 +14,8 @@ pub const COMMANDS: &str = "command_event";
 pub const REPORTS: &str = "command_report_event";
 /// What people have acknowledged and silenced.
 pub const ACKNOWLEDGEMENTS: &str = "swale_acknowledgement_event";
+/// What people have set Schedules to. A site has it once it has a Schedule.
+pub const SCHEDULE_CHANGES: &str = "swale_schedule_change_event";
 /// Counts of what went no further and left no dead letter, for the console.
 pub const REJECTIONS: &str = "swale_rejection_event";
 /// Compacted, and internal: the times for which engines on Kafka wait, each with the stage that is to reach it.
@@ -27,3 +29,10 @@ pub const IN_FORCE: &str = "swale_in_force";
 pub const PLAN: &str = "swale_plan";
 /// The key of that topic's one record.
 pub const PLAN_KEY: &str = "outline";
+
+/// Whether a topic, with any prefix, has a Schedule's results or people's changes. Its last record counts however old it is.
+pub fn is_of_schedules(topic: &str) -> bool {
+    // A resource's name has no `_`.
+    let before_name = topic.strip_suffix("_event").and_then(|owner| owner.rsplit_once('_'));
+    before_name.is_some_and(|(kind, _)| kind.ends_with("schedule")) && !topic.contains("sensor_telemetry_")
+}

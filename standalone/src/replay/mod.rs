@@ -1,6 +1,7 @@
 //! A graph that is fed from a recording, with no log and no wall clock.
 
 mod archive;
+mod changes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -10,6 +11,7 @@ use swale_events::{Tally, Telemetry, Timestamp, topics};
 use swale_stages::{Event, Graph, Index, Interest, Output, Reader, Record, Source, StageCounts, Task};
 
 use self::archive::Topics;
+pub use self::changes::{change_of_row, row_of_change};
 use crate::Recording;
 
 /// Takes each record that is of interest.
@@ -128,13 +130,21 @@ impl Replay {
         events: impl IntoIterator<Item = io::Result<Telemetry>>,
         emit: &mut Emit<'_>,
     ) -> io::Result<()> {
-        self.graph.close_inputs_except(topics::TELEMETRY);
+        self.graph.close_inputs_except(&[topics::TELEMETRY, topics::SCHEDULE_CHANGES]);
         for (count, event) in (1..).zip(events) {
             let event = event?;
             let time = event.received_at.unwrap_or_default();
+            // A Schedule starts at the first time that it is told.
+            let is_first = self.latest == Timestamp::MIN;
             self.latest = self.latest.max(time);
-            self.graph.push_to_topic(topics::TELEMETRY, time, &Event::from_telemetry(event));
-            if count % BATCH_EVENTS == 0 {
+            match change_of_row(&event) {
+                Some(change) => {
+                    let change = Event::from_json(serde_json::to_vec(&change)?);
+                    self.graph.push_to_topic(topics::SCHEDULE_CHANGES, time, &change);
+                }
+                None => self.graph.push_to_topic(topics::TELEMETRY, time, &Event::from_telemetry(event)),
+            }
+            if is_first || count % BATCH_EVENTS == 0 {
                 self.step_all(emit)?;
             }
         }
@@ -164,6 +174,7 @@ impl Replay {
     }
 
     fn step_all(&mut self, emit: &mut Emit<'_>) -> io::Result<()> {
+        self.graph.advance_topic(topics::SCHEDULE_CHANGES, self.latest);
         while !self.has_stopped() && self.graph.step(&mut self.output) {
             if self.output.is_blank() {
                 continue;

@@ -219,6 +219,8 @@ impl super::Spec for Spec {
             severity: severity.unwrap_or_default().max(Severity::Warning),
             follows_silence: stage.parameters.is_about_silence(),
             hold: hold_of(stage),
+            is_lasting: source.flow.is_lasting,
+            follows_schedule: upstreams.follows_a_schedule(&id),
             step,
         };
         let own = [
@@ -263,7 +265,10 @@ impl super::Spec for Spec {
 fn hold_of(rule: &Stage) -> Option<Duration> {
     let super::Parameters::Threshold(given) = &rule.parameters else { return None };
     match &given.condition {
-        Some(condition) => condition.inputs.variables.iter().map(|variable| variable.hold).min().flatten(),
+        Some(condition) => {
+            let fallible = condition.inputs.variables.iter().filter(|variable| variable.can_be_missing());
+            fallible.map(|variable| variable.hold).min().flatten()
+        }
         None => given.hold,
     }
 }

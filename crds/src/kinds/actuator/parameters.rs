@@ -55,6 +55,12 @@ pub struct Parameters {
     /// The rule's values are at least this far apart, since a window gives them.
     #[serde(default)]
     pub(super) step: Duration,
+    /// Whether what its source last said stays true, so that no wait for more is silence.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub is_lasting: bool,
+    /// Whether a Schedule has a part in what its source says.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub follows_schedule: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -125,6 +131,9 @@ impl Parameters {
     /// For how many milliseconds a key counts after its last live value, given its `pace` if it has been heard. None if it
     /// counts for ever.
     pub fn silence_limit(&self, pace: Option<&Pace>) -> Option<i64> {
+        if self.is_lasting {
+            return None;
+        }
         if let Some(given) = &self.on_silence {
             return Some(given.after.millis());
         }
@@ -210,6 +219,7 @@ impl Computation for Parameters {
         match self.feed(input) {
             // The rule may have been firing since its first alert.
             Feed::Alerts => i64::MAX,
+            Feed::Values if self.is_lasting => Duration::FOREVER.millis(),
             Feed::Values => self.silence_limit(None).unwrap_or(0),
             Feed::Reports | Feed::Commands => Command::MAX_TTL,
         }
@@ -233,6 +243,7 @@ impl Computation for Parameters {
         };
         let command = self.silence_command();
         let silence = match &self.on_silence {
+            _ if self.is_lasting => None,
             Some(given) => Some(format!(" After {} without a value it gets `{command}`.", given.after)),
             None => {
                 (!self.follows_silence).then(|| format!(" When its sensors are silent it gets `{command}`."))

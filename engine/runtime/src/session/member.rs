@@ -271,7 +271,7 @@ impl Member {
             input.save(position, !self.graph.has_consumed(number));
         }
         position.discard_before = position.discard_before.map(|_| self.graph.task(0).discards_before());
-        if self.resource.stage.id.kind == Kind::Ingestion {
+        if matches!(self.resource.stage.id.kind, Kind::Ingestion | Kind::Schedule) {
             position.clock_leaps = Some(self.graph.clock_guard(0).leaps().to_vec());
         }
         self.has_worked = false;

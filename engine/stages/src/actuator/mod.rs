@@ -5,6 +5,7 @@
 //! `keys` knows which keys count, `safety` decides on a device's command, `commands` sends it, and `confirmations` checks
 //! that it is followed. `cycle` turns a percentage into pulses, each of which counts as a key that is firing.
 
+mod catch_up;
 mod commands;
 mod confirmations;
 mod cycle;
@@ -19,6 +20,7 @@ use swale_crds::{Duration, GroupBy, Stage};
 use swale_events::{AlertState, Measurement, Name, Reason, Timestamp, limits};
 use swale_templates::{Syntax, Template};
 
+use self::catch_up::CatchUp;
 use self::commands::Device;
 use self::confirmations::Confirmations;
 use self::cycle::Cycles;
@@ -51,6 +53,7 @@ pub(crate) struct Actuator {
     followed: Table<(), String>,
     /// When the site last started from a backup. Nothing that was received earlier is live.
     restored_at: Table<(), Timestamp>,
+    catch_up: CatchUp,
 }
 
 impl Actuator {
@@ -72,6 +75,7 @@ impl Actuator {
             confirmations: Confirmations::new(),
             followed: Table::new(Tag::Followed),
             restored_at: Table::new(Tag::RestoredAt),
+            catch_up: CatchUp::default(),
         }
     }
 
@@ -111,15 +115,17 @@ impl Actuator {
             return reschedule(context.timers, group, before.due, None);
         };
         let mut device = before.clone();
-        // History is read only to learn how things stand.
-        device.due = match context.out.is_history() {
-            true => Some(context.out.sender.discard_before),
-            false => self.command((group, &name), &mut device, context),
-        };
+        device.due =
+            self.waits_until(&context.out).or_else(|| self.command((group, &name), &mut device, context));
         reschedule(context.timers, group, before.due, device.due);
         if device != before {
             self.devices.insert(group, device);
         }
+    }
+
+    /// The receive time until which it only learns how things stand: its start, or the end of its catching up.
+    fn waits_until(&mut self, out: &Outbox<'_>) -> Option<Timestamp> {
+        if out.is_history() { Some(out.sender.discard_before) } else { self.catch_up.waits_until(out.now) }
     }
 
     /// Gives the time at which the device needs looking at again.
@@ -249,7 +255,8 @@ impl Actuator {
         if controller::is_repeated(value) {
             self.has_live_value(&key.under(GroupBy::Group), context.out.now)
         } else {
-            self.hear(key, arrival, context)
+            // After a clock was set back, a Schedule's value may be dated before the last, and no other may follow.
+            self.hear(key, arrival, context) || self.parameters.is_lasting
         }
     }
 
@@ -312,9 +319,11 @@ impl Logic for Actuator {
         };
         let timestamp = arrival.timestamp;
         // Not by when it was received: after an edit of `from`, the new rule's whole past comes now.
-        let is_live = context.out.now - timestamp <= self.parameters.max_age.millis()
-            && !timestamp.max(arrival.received_at).is_far_ahead_of(context.out.now)
+        let is_recent = context.out.now - timestamp <= self.parameters.max_age.millis()
             && self.restored_at.get(&()).is_none_or(|time| *time <= context.out.now);
+        let still_holds = self.parameters.is_lasting && !matches!(news, News::Alert(AlertState::Occurred));
+        let is_live = (is_recent || still_holds)
+            && !timestamp.max(arrival.received_at).is_far_ahead_of(context.out.now);
         if self.followed.is_empty() {
             self.followed.insert(&(), self.parameters.from.clone());
         }
@@ -323,7 +332,9 @@ impl Logic for Actuator {
             || matches!(news, News::Value(_)) && self.parameters.follows_results();
         context.out.count(Reason::Late, usize::from(is_for_device && !is_live));
         let has_changed = match news {
-            News::Alert(AlertState::Occurred) if !is_live || context.out.is_history() => false,
+            News::Alert(AlertState::Occurred) if !is_live || self.waits_until(&context.out).is_some() => {
+                false
+            }
             News::Alert(AlertState::Occurred) => {
                 self.hear(&key, arrival, context);
                 self.safety.edit(&group, Safety::default).is_pulsing = true;
@@ -398,6 +409,12 @@ impl Logic for Actuator {
         }
     }
 
+    fn see_wall_clock(&mut self, now: Timestamp) {
+        if self.parameters.follows_schedule {
+            self.catch_up.see_wall_clock(now);
+        }
+    }
+
     fn forget(&mut self, key: &Key, _: &mut Timers) {
         self.keys.forget(key);
     }
@@ -406,6 +423,13 @@ impl Logic for Actuator {
     /// must make no device active. In both cases a device rests until a live value comes, or its limit has passed anew.
     fn restart(&mut self, restart: Restart, now: Timestamp) {
         let given = &self.parameters;
+        if given.is_lasting {
+            // No value may come for months, and the source catches up by itself. Only the backup's commands are void.
+            if restart == Restart::FromBackup {
+                self.devices.edit_all(|device| *device = Device::default());
+            }
+            return;
+        }
         let fails_active = given.switch().is_some_and(|(active, _)| given.silence_command() == active);
         let mut groups = self.safety.keys_where(|group, safety| match restart {
             Restart::FromBackup => true,

@@ -32,9 +32,9 @@ const OVERRIDES: Tag = Tag::Own3;
 const SOURCES: Tag = Tag::Own4;
 
 /// The field of a result's `extraData` which says that it has no new value behind it.
-const REPEATED: &str = "repeated";
+pub(crate) const REPEATED: &str = "repeated";
 
-/// Whether a change of a Controller's set point has brought this result about, so that it is no sign of life of a sensor.
+/// Whether a change of a Schedule or a set point has brought this result about, so that it is no sign of life of a sensor.
 pub(crate) fn is_repeated(result: &Measurement) -> bool {
     result.revision.is_some() && result.extra_data.as_ref().is_some_and(|data| data.contains_key(REPEATED))
 }

@@ -184,10 +184,19 @@ impl Graph {
         queue.watermark = queue.watermark.max(Some(time));
     }
 
-    /// Says that nothing will come on any topic but this one, as in a recording, which has no reports or overrides.
-    pub fn close_inputs_except(&mut self, topic: &str) {
+    /// Advances the watermark of every input that reads `topic`.
+    pub fn advance_topic(&mut self, topic: &str, time: Timestamp) {
         for input in 0..self.inputs.len() {
-            if self.inputs[input].topic.as_str() != topic {
+            if self.inputs[input].topic.as_str() == topic {
+                self.advance_watermark(input, time);
+            }
+        }
+    }
+
+    /// Says that nothing will come on any but these topics, as in a recording, which has no reports or overrides.
+    pub fn close_inputs_except(&mut self, topics: &[&str]) {
+        for input in 0..self.inputs.len() {
+            if !topics.contains(&self.inputs[input].topic.as_str()) {
                 self.advance_watermark(input, Timestamp::MAX);
             }
         }
@@ -267,7 +276,7 @@ impl Graph {
             let watermarks = watermarks.chain(external.map(|(input, _)| upstream(input)));
             task.set_wall_clock(now);
             has_rewound |= match counts.id.kind {
-                Kind::Ingestion => guard.check_wall_clock(task, now, &mut self.written),
+                Kind::Ingestion | Kind::Schedule => guard.check_wall_clock(task, now, &mut self.written),
                 Kind::Actuator => ClockGuard::check_actuator(task, now, watermarks, &mut self.written),
                 _ => ClockGuard::check_upstream(task, now, watermarks, &mut self.written),
             };

@@ -1,4 +1,4 @@
-//! The inputs without `hold`, each of whose values goes into one result of a key at most.
+//! The inputs that are not held, each of whose values goes into one result of a key at most.
 
 use serde::{Deserialize, Serialize};
 use swale_crds::inputs::{Inputs, Variable};
@@ -42,7 +42,7 @@ impl<V> ByName<V> {
 
 /// The variables without `hold`, each with its index.
 pub(super) fn variables(inputs: &Inputs) -> impl Iterator<Item = (usize, &Variable)> + Clone {
-    inputs.variables.iter().enumerate().filter(|(_, variable)| variable.hold.is_none())
+    inputs.variables.iter().enumerate().filter(|(_, variable)| !variable.is_held())
 }
 
 impl Fresh {

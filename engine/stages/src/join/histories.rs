@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 use swale_crds::inputs::Variable;
-use swale_events::{Timestamp, Window};
+use swale_events::{Pace, Timestamp, Window};
 
 use crate::key::Key;
 use crate::state::{Stored, Table, Tag};
@@ -12,6 +12,8 @@ use crate::state::{Stored, Table, Tag};
 /// A held input keeps this many values whatever their age, for a result whose other inputs come late.
 const MIN_HELD: usize = 16;
 const MAX_HELD: usize = 10_000;
+/// So many of an input's last values show its pace. A job finds the same ones, which it couldn't for a longer memory.
+pub(super) const VALUES_FOR_PACE: usize = 12;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Operand {
@@ -73,6 +75,26 @@ impl Histories {
 
     pub(super) fn newest(&self, owner: Key, variable: usize) -> Option<Timestamp> {
         self.at(owner, variable, Timestamp::MAX).map(|sample| sample.present.timestamp)
+    }
+
+    /// When an input is silent whose last value is at `time`, by the pauses between its timestamps.
+    pub(super) fn silent_from(&self, owner: &Key, variable: usize, time: Timestamp) -> Timestamp {
+        let Some(values) = self.values.get(&(owner.clone(), self.labels[variable].clone())) else {
+            return time;
+        };
+        let end = values.partition_point(|operand| operand.timestamp <= time);
+        let mut last_ones = values.range(end.saturating_sub(VALUES_FOR_PACE)..end);
+        let Some(first) = last_ones.next() else { return time };
+        let interval = first.window.map_or(0, |window| window.end - window.start);
+        let mut pace = Pace::new(first.timestamp, first.timestamp).expecting(interval);
+        last_ones.for_each(|operand| pace.observe(operand.timestamp, operand.timestamp));
+        pace.silent_from()
+    }
+
+    /// How many of the values that it keeps lie after `time`.
+    pub(super) fn count_after(&self, owner: &Key, variable: usize, time: Timestamp) -> usize {
+        let values = self.values.get(&(owner.clone(), self.labels[variable].clone()));
+        values.map_or(0, |values| values.len() - values.partition_point(|operand| operand.timestamp <= time))
     }
 
     pub(super) fn forget(&mut self, owner: &Key) {

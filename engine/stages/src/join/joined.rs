@@ -6,8 +6,6 @@ use std::rc::Rc;
 
 use jiff::tz::TimeZone;
 use serde_json::json;
-use solar_positioning::time::JulianDate;
-use solar_positioning::{Location, SolarPositions};
 use swale_crds::inputs::{Inputs, Term};
 use swale_crds::{Duration, GroupBy};
 use swale_events::{Measurement, Name, Reason, Timestamp, Window};
@@ -16,10 +14,6 @@ use swale_expressions::Scope;
 use super::histories::Sample;
 use crate::key::Key;
 use crate::output::Outbox;
-
-const UNIX_EPOCH_JULIAN_DAY: f64 = 2_440_587.5;
-/// Terrestrial less universal time, in seconds. A minute's error moves the sun by under a thousandth of a degree.
-const DELTA_T: f64 = 69.0;
 
 /// What a stage's expressions may name, and what they do name.
 pub(super) struct Vocabulary {
@@ -50,10 +44,7 @@ impl Vocabulary {
             inputs.time_zone.as_ref().map(|name| TimeZone::get(name).expect("the plan knows the zone"));
         let terms = inputs.terms().into_iter().map(|(_, term)| term).collect();
         let is_plain = inputs.tolerance == Duration::ZERO
-            && inputs
-                .variables
-                .iter()
-                .all(|variable| variable.hold.is_none() && variable.group_by == group_by);
+            && inputs.variables.iter().all(|variable| !variable.is_held() && variable.group_by == group_by);
         Self { inputs: inputs.clone(), terms, used, zone: zone.unwrap_or(TimeZone::UTC), is_plain }
     }
 
@@ -84,9 +75,18 @@ impl Joined {
         self.vocabulary.inputs.variables.iter().zip(&self.samples).any(
             |(variable, Sample { present, previous })| {
                 let gap = previous.map_or(0, |previous| present.timestamp - previous.timestamp);
-                present.timestamp == self.timestamp && variable.hold.is_some_and(|hold| gap > hold.millis())
+                present.timestamp == self.timestamp
+                    && variable.otherwise.is_none()
+                    && variable.hold.is_some_and(|hold| gap > hold.millis())
             },
         )
+    }
+
+    /// The timestamp of its newest value that is not held. A change of a Schedule is no sign that a sensor is alive.
+    pub(crate) fn last_heard(&self) -> Timestamp {
+        let samples = self.vocabulary.inputs.variables.iter().zip(&self.samples);
+        let fresh = samples.filter(|(variable, _)| !variable.is_held());
+        fresh.map(|(_, sample)| sample.present.timestamp).max().unwrap_or(self.timestamp)
     }
 
     pub(crate) fn has_compared_nan(&self) -> bool {
@@ -148,18 +148,7 @@ impl Joined {
             }
             Term::Weekday => local()?.weekday().to_monday_one_offset().into(),
             Term::DayOfYear => local()?.day_of_year().into(),
-            Term::SunElevation => {
-                let swale_crds::inputs::Location { latitude, longitude } = self.vocabulary.inputs.location?;
-                let day =
-                    JulianDate::new(UNIX_EPOCH_JULIAN_DAY + self.timestamp.0 as f64 / 86_400_000.0, DELTA_T);
-                let sun = SolarPositions::new().at_from_julian(
-                    day.ok()?,
-                    Location { latitude, longitude },
-                    0.0,
-                    None,
-                );
-                sun.ok()?.elevation_angle()
-            }
+            Term::SunElevation => self.vocabulary.inputs.location?.sun_elevation(self.timestamp)?,
         })
     }
 }

@@ -84,6 +84,13 @@ impl Missing {
 
 fn describe((variable, latest): Lack<'_>, key: &Key, time: Timestamp) -> String {
     let cause = match (latest, variable.hold) {
+        (None, _) if variable.reads_a_schedule() => {
+            format!(
+                "has no value for {}; add that group to its `groups`, or give the input an `otherwise`",
+                key.path()
+            )
+        }
+        (Some(_), _) if variable.is_lasting => format!("has kept no value from as early as {time}"),
         (None, _) if variable.group.is_none() && key.group.is_some() => {
             format!(
                 "has had no value for {}; if it is measured elsewhere, give it a `group` and a `hold`",

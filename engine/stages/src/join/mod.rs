@@ -1,23 +1,25 @@
 //! Joins the inputs of a Formula, or of a Threshold's condition. docs/kinds/formula.md has the rule.
 //!
 //! The `fresh` inputs, which have no `hold`, decide when a key gets a result. That result is `pending` until the held
-//! inputs' `histories` can say what was in force at its timestamp. It is then `joined`, or an input is `missing`.
+//! inputs' `histories` can say what was in force at its timestamp. Its `completion` then has it `joined`, or an
+//! input is `missing`. A `lasting` input, such as a Schedule, brings results of its own.
 //! `settling` tells when a value has come too late for a result that it should have had a part in.
 
+mod completion;
 mod fresh;
 mod histories;
 mod joined;
+mod lasting;
 mod missing;
 mod pending;
 mod settling;
 
-use std::cell::Cell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
 use swale_crds::inputs::{Inputs, Term, Variable};
 use swale_crds::{Filter, GroupBy, Selection};
-use swale_events::{Measurement, Reason, Timestamp, Window};
+use swale_events::{Measurement, Timestamp, Window};
 
 use self::fresh::Fresh;
 use self::histories::{Histories, Operand, Sample};
@@ -43,6 +45,9 @@ pub(crate) struct Join {
     selection: Selection,
     /// Whether a held value that is no newer than its key's last result has that result given again.
     repeats_results: bool,
+    /// Whether any input is always in force, and whether any has an `otherwise`.
+    has_lasting: bool,
+    has_otherwise: bool,
     fresh: Fresh,
     histories: Histories,
     pending: Pending,
@@ -51,6 +56,10 @@ pub(crate) struct Join {
     displaced: Table<Key, Turn>,
     /// The keys that may have results to give.
     touched: VecDeque<Key>,
+    /// Whether the last value was a change of a Schedule, which another's of the same millisecond may follow.
+    is_amid_changes: bool,
+    /// The microservice ID under which every key has had a result.
+    stated: Table<(), String>,
 }
 
 pub(crate) enum Outcome {
@@ -73,13 +82,21 @@ impl Join {
             group_by,
             selection: Selection::new(filter),
             repeats_results,
+            has_lasting: inputs.variables.iter().any(|variable| variable.is_lasting),
+            has_otherwise: inputs.variables.iter().any(|variable| variable.otherwise.is_some()),
             fresh: Fresh::new(),
             histories: Histories::new(&inputs.variables, span),
             pending: Pending::new(),
             missing: Missing::new(),
             displaced: Table::new(Tag::Displaced),
             touched: VecDeque::new(),
+            is_amid_changes: false,
+            stated: Table::new(Tag::Stated),
         }
+    }
+
+    fn variables(&self) -> &[Variable] {
+        &self.vocabulary.inputs.variables
     }
 
     /// Whether the reading, from the stage's `input`th input, is a value of the variable.
@@ -93,9 +110,14 @@ impl Join {
     }
 
     pub(crate) fn select(&self, input: usize, reading: &Measurement) -> Option<Arrival> {
-        let mut variables = self.vocabulary.inputs.variables.iter();
-        readings::arrival_with_corrections(reading)
-            .filter(|_| variables.any(|variable| self.is_value_of(variable, input, reading)))
+        let arrival = readings::arrival_with_corrections(reading)?;
+        let variable = self.variables().iter().find(|variable| self.is_value_of(variable, input, reading))?;
+        // A change goes before the readings of its millisecond, so no result ever waits for a Schedule.
+        Some(if variable.reads_a_schedule() {
+            Arrival { timestamp: Timestamp::MIN, ..arrival }
+        } else {
+            arrival
+        })
     }
 
     pub(crate) fn receive(&mut self, reading: &Measurement, input: usize, context: &mut Context<'_>) {
@@ -104,6 +126,7 @@ impl Join {
         let operand = Operand { value: reading.value, timestamp: reading.timestamp, window: reading.window };
         // The coarsest key that has taken the value covers the others.
         let (mut coarsest, mut delay) = (None::<Key>, 0);
+        self.is_amid_changes = false;
         for (nth, variable) in inputs.variables.iter().enumerate() {
             if !self.is_value_of(variable, input, reading) {
                 continue;
@@ -113,13 +136,18 @@ impl Join {
                 self.correct(&owner, nth, (operand, reading.quality.is_good()), context);
             } else if self.take(&owner, nth, operand, context) {
                 (coarsest, delay) = (coarsest.into_iter().chain([owner]).min(), variable.delay.millis());
+                self.is_amid_changes = variable.is_lasting;
             }
         }
         let Some(owner) = coarsest else { return };
         self.touched = self.keys_within(&owner).cloned().collect();
         if self.holds_any() {
             for key in &self.touched.clone() {
-                self.schedule(key, operand.timestamp, delay, context);
+                if self.is_amid_changes {
+                    self.queue_change(key, operand.timestamp, context);
+                } else {
+                    self.queue(key, operand.timestamp, delay, context);
+                }
             }
         }
     }
@@ -137,14 +165,18 @@ impl Join {
         let (inputs, variable) = (&vocabulary.inputs, &vocabulary.inputs.variables[nth]);
         let clock = context.observe(owner, operand.timestamp);
         let is_key = owner.grouping() == self.group_by;
-        if is_key && self.fresh.add_key(owner) && fresh::variables(inputs).next().is_some() {
+        let is_new = is_key && self.fresh.add_key(owner);
+        if is_new && self.has_lasting {
+            self.note_missed_changes(owner, operand.timestamp);
+        }
+        if is_new && !variable.is_lasting && !self.holds_all() {
             let wait = inputs.tolerance.millis() + longest_delay(inputs.variables.iter()) + WAIT_MILLIS;
             self.missing.await_first(owner, context.out.now + wait, context.timers);
         }
         if operand.timestamp < clock.newest || !vocabulary.is_plain {
             self.mark_if_late(owner, nth, operand, context);
         }
-        if variable.hold.is_none() {
+        if !variable.is_held() {
             if self.fresh.latest(owner, variable).is_some_and(|latest| latest.timestamp >= operand.timestamp)
             {
                 return false;
@@ -166,14 +198,20 @@ impl Join {
             }
             self.fresh.insert(owner, variable, operand);
         }
-        if variable.hold.is_some() || vocabulary.looks_back(nth) {
-            self.histories.insert(owner, nth, operand, variable.hold.is_some());
-        }
+        self.keep(owner, nth, operand);
         true
     }
 
+    /// Adds a value to its history, if a later result may need it.
+    fn keep(&mut self, owner: &Key, nth: usize, operand: Operand) {
+        let stays_in_force = self.has_lasting || self.variables()[nth].is_held();
+        if stays_in_force || self.vocabulary.looks_back(nth) {
+            self.histories.insert(owner, nth, operand, stays_in_force);
+        }
+    }
+
     fn held(&self) -> impl Iterator<Item = (usize, &Variable)> {
-        self.vocabulary.inputs.variables.iter().enumerate().filter(|(_, variable)| variable.hold.is_some())
+        self.variables().iter().enumerate().filter(|(_, variable)| variable.is_held())
     }
 
     /// The result of the inputs without `hold`, if they have one to give.
@@ -197,21 +235,20 @@ impl Join {
     }
 
     /// Queues the result, if any, that a value at `timestamp` brings about. That value came `delay` after its timestamp.
-    fn schedule(&mut self, key: &Key, timestamp: Timestamp, delay: i64, context: &mut Context<'_>) {
+    fn queue(&mut self, key: &Key, timestamp: Timestamp, delay: i64, context: &mut Context<'_>) {
         let slowest = longest_delay(self.held().map(|(_, variable)| variable));
         let due = context.out.now + (slowest - delay).max(0) + WAIT_MILLIS;
         let result = match self.pending.last_given(key).filter(|last| *last >= timestamp) {
             _ if !self.holds_all() => self.take_fresh(key, due, context),
             Some(_) if !self.repeats_results => return,
-            last => {
-                let (timestamp, samples) = (last.unwrap_or(timestamp), Default::default());
-                Some(PendingResult { timestamp, due, samples, is_requested: false })
-            }
+            last => Some(PendingResult::of_last_values(last.unwrap_or(timestamp), due)),
         };
         if let Some(result) = result {
             // In a backlog the key's own timestamps show that the wait is over, long before receive time does.
             let released = result.timestamp - slowest - WAIT_MILLIS;
             self.pending.add(key, result, Some(released));
+        } else if self.has_lasting && self.repeats_results {
+            self.repeat_change(key, timestamp, delay, context.out.now);
         }
     }
 
@@ -225,26 +262,21 @@ impl Join {
         fresh::variables(&self.vocabulary.inputs).next().is_none()
     }
 
-    /// Asks for one more result of `joined`'s key at `time`, in place of any that was asked for before.
-    pub(crate) fn request(&mut self, joined: &Joined, time: Option<Timestamp>, now: Timestamp) {
-        self.pending.cancel_request(&joined.key);
-        if let Some(timestamp) = time {
-            let (due, samples) = (now + (timestamp - joined.timestamp), Default::default());
-            self.pending.add(
-                &joined.key,
-                PendingResult { timestamp, due, samples, is_requested: true },
-                None,
-            );
-        }
+    /// Whether no value that a pending result takes can still be on its way.
+    fn is_complete(&self, key: &Key, result: &PendingResult, now: Timestamp) -> bool {
+        let has_all_changes = result.timestamp < now || result.timestamp == now && !self.is_amid_changes;
+        self.variables().iter().enumerate().all(|(nth, variable)| {
+            !variable.is_held() && !result.samples.is_empty()
+                || variable.reads_a_schedule() && has_all_changes
+                || self.histories.newest(key.under(variable.group_by), nth) >= Some(result.timestamp)
+        })
     }
 
     pub(crate) fn next(&mut self, context: &mut Context<'_>) -> Option<Outcome> {
         while let Some(key) = self.touched.front().cloned() {
-            let held =
-                self.vocabulary.inputs.variables.iter().enumerate().filter(|(_, one)| one.hold.is_some());
-            let newest = held.map(|(nth, variable)| self.histories.newest(key.under(variable.group_by), nth));
-            let (has_held, is_complete) =
-                (newest.clone().next().is_some(), |time| newest.clone().all(|newest| newest >= Some(time)));
+            let first = self.pending.first(&key);
+            let is_complete = first.is_some_and(|first| self.is_complete(&key, first, context.out.now));
+            let has_held = self.holds_any();
             let result = self.pending.pop(&key, is_complete, context.timers);
             let result = result
                 .or_else(|| if has_held { None } else { self.take_fresh(&key, context.out.now, context) });
@@ -257,61 +289,11 @@ impl Join {
         None
     }
 
-    /// Adds the held values. A key's first value gives nothing to an expression that needs the one before.
-    fn complete(&mut self, key: Key, result: PendingResult, context: &mut Context<'_>) -> Option<Outcome> {
-        let (vocabulary, timestamp) = (self.vocabulary.clone(), result.timestamp);
-        let (mut samples, mut lacks, mut is_cut_off) = (Vec::new(), Vec::new(), false);
-        for (nth, variable) in vocabulary.inputs.variables.iter().enumerate() {
-            let Some(hold) = variable.hold else {
-                // An edit may have added the variable since.
-                samples.push(*result.samples.get(&variable.name)?);
-                continue;
-            };
-            let owner = key.under(variable.group_by);
-            let sample = self.histories.at(owner.clone(), nth, timestamp);
-            if sample.is_none_or(|sample| sample.previous.is_none() && vocabulary.looks_back(nth)) {
-                is_cut_off |= self.histories.newest(owner.clone(), nth) > Some(timestamp);
-            }
-            match sample {
-                Some(sample) if timestamp - sample.present.timestamp <= hold.millis() => samples.push(sample),
-                Some(sample) => lacks.push((variable, Some(sample.present.timestamp))),
-                None => lacks.push((variable, self.histories.newest(owner, nth))),
-            }
-        }
-        // The log has the held values that lie further back than the histories reach.
-        if is_cut_off {
-            context.mark(&key, Window::at(timestamp), Timestamp::MIN);
-        }
-        let out = &mut context.out;
-        if !lacks.is_empty() {
-            self.missing.report(&key, timestamp, &lacks, out);
-            return Some(Outcome::Lapsed(key));
-        }
-        if samples
-            .iter()
-            .enumerate()
-            .any(|(nth, sample)| sample.previous.is_none() && vocabulary.looks_back(nth))
-        {
-            return None;
-        }
-        let deciding = vocabulary.inputs.variables.iter().zip(&samples).filter(|(variable, sample)| {
-            sample.present.timestamp == timestamp && (variable.hold.is_none() || result.samples.is_empty())
-        });
-        let window = deciding.map(|(_, sample)| sample.present.window).next_back().flatten();
-        let (is_requested, has_compared_nan) = (result.is_requested, Cell::new(false));
-        let joined = Joined { key, timestamp, window, is_requested, samples, vocabulary, has_compared_nan };
-        let Some(name) = joined.missing_constant() else { return Some(Outcome::Joined(joined)) };
-        let message = format!(
-            "the constant {name} has no value for `{}` and none for `*`, so there is no result",
-            joined.key.path()
-        );
-        joined.reject(Reason::ConstantMissing, &message, out);
-        None
-    }
-
     /// False for a timer that is not its own.
     pub(crate) fn wake(&mut self, Timer { key, window, .. }: &Timer, context: &mut Context<'_>) -> bool {
+        self.is_amid_changes = false;
         match *window {
+            lasting::START_TIMER => self.restate(context),
             pending::TIMER => {
                 self.pending.wake(key, context);
                 self.touched.push_back(key.clone());
@@ -346,17 +328,26 @@ impl Join {
         self.pending.rewind(now);
         self.missing.rewind();
         self.displaced.remove_range(..);
+        self.stated.remove(&());
     }
 
     pub(crate) fn resume(&mut self, timers: &mut Timers) {
         self.histories.resume();
         self.pending.resume(timers);
         self.missing.resume(timers);
+        if self.vocabulary.inputs.are_lasting() {
+            timers.insert(Timer { window: lasting::START_TIMER, ..Timer::at_start(Key::default()) });
+        }
     }
 
     pub(crate) fn state(&mut self) -> Vec<&mut dyn Stored> {
-        let others =
-            [self.histories.state(), self.pending.state(), self.missing.state(), &mut self.displaced];
+        let others = [
+            self.histories.state(),
+            self.pending.state(),
+            self.missing.state(),
+            &mut self.displaced,
+            &mut self.stated,
+        ];
         self.fresh.state().into_iter().chain(others).collect()
     }
 }

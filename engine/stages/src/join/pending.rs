@@ -21,8 +21,19 @@ pub(super) struct PendingResult {
     pub(super) due: Timestamp,
     /// Of the variables without `hold`, by name.
     pub(super) samples: BTreeMap<String, Sample>,
-    /// A Threshold has asked for it, for the end of its `for`. No value has brought it about.
+    /// It was asked for, for a lapse or the end of a Threshold's `for`. No value has brought it about.
     pub(super) is_requested: bool,
+}
+
+impl PendingResult {
+    /// One that takes every variable's value from its history.
+    pub(super) fn of_last_values(timestamp: Timestamp, due: Timestamp) -> Self {
+        Self { timestamp, due, samples: BTreeMap::new(), is_requested: false }
+    }
+
+    pub(super) fn requested(timestamp: Timestamp, due: Timestamp) -> Self {
+        Self { is_requested: true, ..Self::of_last_values(timestamp, due) }
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -46,6 +57,10 @@ impl Pending {
         self.0.get(key)?.last_given
     }
 
+    pub(super) fn first(&self, key: &Key) -> Option<&PendingResult> {
+        self.0.get(key)?.results.front()
+    }
+
     /// The timestamp of the key's first result that values have brought about, and that still waits.
     pub(super) fn first_waiting(&self, key: &Key) -> Option<Timestamp> {
         self.0.get(key)?.results.iter().find(|result| !result.is_requested).map(|result| result.timestamp)
@@ -67,6 +82,8 @@ impl Pending {
                 (shared.due, shared.is_requested) =
                     (shared.due.min(result.due), shared.is_requested && result.is_requested);
             }
+            // A change and a reading of one moment give one result.
+            Ok(at) if queue.results[at].samples.is_empty() => queue.results[at] = result,
             Ok(at) => queue.results.insert(at + 1, result),
             Err(at) => queue.results.insert(at, result),
         }
@@ -78,26 +95,25 @@ impl Pending {
         }
     }
 
-    /// The key's next result, if it waits no longer or `is_complete` at its timestamp. If not, this sets the timer.
-    pub(super) fn pop(
-        &mut self,
-        key: &Key,
-        is_complete: impl FnOnce(Timestamp) -> bool,
-        timers: &mut Timers,
-    ) -> Option<PendingResult> {
+    /// The key's next result, if it waits no longer or `is_complete`. If not, this sets the timer.
+    pub(super) fn pop(&mut self, key: &Key, is_complete: bool, timers: &mut Timers) -> Option<PendingResult> {
         self.0.get(key).filter(|queue| queue.timer.is_some() || !queue.results.is_empty())?;
         let queue = self.0.edit(key, Queue::default);
         let is_full = queue.results.len() > MAX_PENDING;
-        let is_ready = |first: &mut PendingResult| {
-            is_full || Some(first.timestamp) <= queue.released || is_complete(first.timestamp)
-        };
+        let is_ready =
+            |first: &mut PendingResult| is_full || Some(first.timestamp) <= queue.released || is_complete;
         if let Some(result) = queue.results.pop_front_if(is_ready) {
             queue.last_given = Some(result.timestamp);
             return Some(result);
         }
+        self.set_timer(key, timers);
+        None
+    }
+
+    pub(super) fn set_timer(&mut self, key: &Key, timers: &mut Timers) {
+        let queue = self.0.edit(key, Queue::default);
         let due = queue.results.iter().map(|result| result.due).min();
         reschedule_nth(timers, (key, TIMER), std::mem::replace(&mut queue.timer, due), due);
-        None
     }
 
     pub(super) fn wake(&mut self, key: &Key, context: &Context<'_>) {

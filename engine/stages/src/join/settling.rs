@@ -5,10 +5,10 @@ use swale_crds::inputs::Variable;
 use swale_crds::{Duration, GroupBy};
 use swale_events::{Measurement, Timestamp, Window};
 
-use super::histories::Operand;
+use super::histories::{Operand, VALUES_FOR_PACE};
 use super::{Join, fresh};
 use crate::key::Key;
-use crate::settle::{Margin, Margins, Outputs, Placed, Rerun, Settles, Standing};
+use crate::settle::{Margin, Margins, Outputs, Placed, Recalled, Rerun, Settles, Standing};
 use crate::state;
 use crate::task::{Clock, Context};
 
@@ -24,10 +24,6 @@ pub(super) struct Turn {
 }
 
 impl Join {
-    fn variables(&self) -> &[Variable] {
-        &self.vocabulary.inputs.variables
-    }
-
     fn turn(&self, variable: &Variable, timestamp: Timestamp) -> Turn {
         // With no tolerance, the order of values that have one timestamp makes no difference.
         let input = if self.pairs_in_turn() { variable.input } else { 0 };
@@ -47,8 +43,9 @@ impl Join {
     pub(super) fn mark_if_late(&self, owner: &Key, nth: usize, operand: Operand, context: &mut Context<'_>) {
         let (variable, timestamp) = (&self.variables()[nth], operand.timestamp);
         let is_late = |key: &Key| {
-            if variable.hold.is_some() {
-                return self.pending.last_given(key) >= Some(timestamp);
+            let is_overtaken = self.pending.last_given(key) >= Some(timestamp);
+            if variable.is_held() || self.has_lasting && is_overtaken {
+                return is_overtaken;
             }
             let used = fresh::variables(&self.vocabulary.inputs)
                 .filter_map(|(_, other)| Some(self.turn(other, self.fresh.last_used(key, other)?)));
@@ -58,10 +55,29 @@ impl Join {
             self.fresh.latest(owner, variable).is_some_and(|latest| latest.timestamp > timestamp)
                 || used.chain(displaced).max() > Some(self.turn(variable, timestamp))
         };
-        let in_force =
-            Window { start: timestamp, end: timestamp + variable.hold.map_or(0, Duration::millis) + 1 };
         for key in self.keys_within(owner).filter(|key| is_late(key)) {
-            context.mark(key, in_force, Timestamp::MIN);
+            let end = timestamp + self.reach(owner, nth, timestamp, context.out.now) + 1;
+            context.mark(key, Window { start: timestamp, end }, Timestamp::MIN);
+        }
+    }
+
+    /// For a variable whose values count for no fixed time: how many of its last ones decide what is in force.
+    fn values_in_force(&self, variable: &Variable) -> Option<usize> {
+        if variable.is_lasting {
+            return Some(1);
+        }
+        let counts_until_silent = self.has_lasting || variable.otherwise.is_some();
+        (counts_until_silent && variable.hold.is_none()).then_some(VALUES_FOR_PACE)
+    }
+
+    /// For how many milliseconds a value of the `nth` variable counts, apart from what a job finds by the values after it.
+    fn reach(&self, owner: &Key, nth: usize, timestamp: Timestamp, now: Timestamp) -> i64 {
+        let variable = &self.variables()[nth];
+        match self.values_in_force(variable) {
+            Some(count) if self.histories.count_after(owner, nth, timestamp) < count => {
+                (now - timestamp).max(0)
+            }
+            _ => variable.hold.map_or(0, Duration::millis),
         }
     }
 
@@ -77,11 +93,11 @@ impl Join {
         let variable = &vocabulary.inputs.variables[nth];
         if !stands {
             self.histories.remove(owner, nth, operand.timestamp);
-        } else if variable.hold.is_some() || vocabulary.looks_back(nth) {
-            self.histories.insert(owner, nth, operand, variable.hold.is_some());
+        } else {
+            self.keep(owner, nth, operand);
         }
         // A key adopts its own values from a job. Those that it shares with other keys are corrected here.
-        if variable.hold.is_none() && owner.grouping() != self.group_by {
+        if !variable.is_held() && owner.grouping() != self.group_by {
             match self.fresh.latest(owner, variable).map(|latest| latest.timestamp) {
                 latest if stands && latest <= Some(operand.timestamp) => {
                     self.fresh.insert(owner, variable, operand)
@@ -90,12 +106,13 @@ impl Join {
                 _ => {}
             }
         }
-        self.revise_held(
-            owner,
-            Window::at(operand.timestamp),
-            variable.hold.map_or(0, Duration::millis),
-            context,
-        );
+        let reach = self.reach(owner, nth, operand.timestamp, context.out.now);
+        self.revise_held(owner, Window::at(operand.timestamp), reach, context);
+        if self.gives_lapses() {
+            for key in Vec::from_iter(self.keys_within(owner).cloned()) {
+                self.request_lapse(&key, operand.timestamp, context);
+            }
+        }
     }
 
     /// Marks the keys that some of `owner`'s `values` serve, each of which is in force for `hold` milliseconds.
@@ -137,11 +154,27 @@ impl Settles for Join {
         let variables = self.variables().iter().filter(|variable| self.is_value_of(variable, input, value));
         let coarsest = variables.min_by_key(|variable| variable.group_by)?;
         let owner = Key::of(value).under(coarsest.group_by);
-        Some(Placed { owner, time: value.timestamp, lag: coarsest.least_delay.millis() })
+        // A change goes before the readings of its millisecond.
+        let lag = if coarsest.reads_a_schedule() { -1 } else { coarsest.least_delay.millis() };
+        Some(Placed { owner, time: value.timestamp, lag })
     }
 
     fn influence(&self) -> Margins {
-        Margins { before: Vec::new(), after: self.margins(1) }
+        let mut after = self.margins(1);
+        for Recalled { variable, count, .. } in self.recalled() {
+            // A Schedule's values are never late, and its next may be months away.
+            if !self.variables()[variable].reads_a_schedule() {
+                after.push(Margin::Values { variable: Some(variable), count });
+            }
+        }
+        Margins { before: Vec::new(), after }
+    }
+
+    fn recalled(&self) -> Vec<Recalled> {
+        let of_one = |(nth, variable): (usize, &Variable)| {
+            Some(Recalled { variable: nth, input: variable.input, count: self.values_in_force(variable)? })
+        };
+        self.variables().iter().enumerate().filter_map(of_one).collect()
     }
 
     /// A held value's mark has the time for which it is in force. It is the `previous` of the next for as long again.
@@ -175,12 +208,18 @@ impl Settles for Join {
 
     /// The results that wait for held values have their other values already, so those are compared once they are out.
     fn standing(&self, key: &Key, clock: Clock, _: Timestamp) -> Standing {
-        let frontier = self.pending.first_waiting(key).map_or(Timestamp::MAX, |first| first - 1);
+        let mut frontier = self.pending.first_waiting(key).map_or(Timestamp::MAX, |first| first - 1);
+        if self.gives_lapses() {
+            // A rerun also gives the lapse that is still to come.
+            let reached = self.pending.last_given(key).map_or(clock.newest, |last| last.max(clock.newest));
+            frontier = self.pending.first(key).map_or(reached, |first| reached.min(first.timestamp - 1));
+        }
         Standing { unmended_until: clock.newest + 1, ..Standing::at(frontier) }
     }
 
     fn revise(&mut self, owner: &Key, values: Window, context: &mut Context<'_>) {
-        self.revise_held(owner, values, self.longest_hold(|_| true), context);
+        let until_now = if self.recalled().is_empty() { 0 } else { context.out.now - values.end + 1 };
+        self.revise_held(owner, values, self.longest_hold(|_| true).max(until_now), context);
     }
 
     fn note_correction(&mut self, key: &Key, timestamp: Timestamp) {
@@ -208,6 +247,9 @@ impl Settles for Join {
         if self.holds_any() {
             let frontier = self.standing(key, clock, context.out.now).frontier;
             self.pending.note_given(key, frontier.min(clock.newest));
+        }
+        if self.gives_lapses() {
+            self.request_lapse(key, Timestamp::MIN, context);
         }
     }
 }

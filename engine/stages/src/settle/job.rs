@@ -13,6 +13,7 @@ use super::archive::{Chunks, Reader};
 use super::kind::Outputs;
 use super::marks::Stale;
 use super::readings::{self, Revises};
+use super::recall::recall;
 use super::rerun::{Rerun, Snapshot};
 use super::results::{self, Comparison, Correction};
 use super::run::{Run, timestamp_of};
@@ -124,6 +125,7 @@ impl Worker<'_> {
         let mut scopes = scope::find(requests, lost, self.inputs, reader)?;
         self.refuse_lost(&mut scopes, lost, reader)?;
         let mut runs = self.begin(scopes, reader)?;
+        recall(&mut runs, self.inputs, reader)?;
         self.feed(&mut runs, reader)?;
         if self.inputs.kind.outputs() == Outputs::Results {
             let (microservice_id, kept_since) =

@@ -36,6 +36,11 @@ pub(crate) trait Settles {
         Margins::default()
     }
 
+    /// The values from before those that still count, however long before.
+    fn recalled(&self) -> Vec<Recalled> {
+        Vec::new()
+    }
+
     /// For a [`Margin`] that names a `variable`: whether a value on that input is one of it for this key.
     fn counts_for(&self, _variable: usize, _key: &Key, _input: usize, _value: &Measurement) -> bool {
         true
@@ -86,6 +91,13 @@ pub(crate) struct Placed {
     pub(crate) time: Timestamp,
     /// How many milliseconds after its timestamp it reaches the stage when nothing is late.
     pub(crate) lag: i64,
+}
+
+/// So many of the last values of one of a join's variables, which come on that `input`.
+pub(crate) struct Recalled {
+    pub(crate) variable: usize,
+    pub(crate) input: usize,
+    pub(crate) count: usize,
 }
 
 #[derive(Default)]

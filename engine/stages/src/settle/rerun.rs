@@ -69,6 +69,11 @@ impl Rerun {
             Some(self.offer(input, Measurement { revision: value.revision.map(|_| 0), ..value }, lag));
     }
 
+    /// Gives it an earlier value that still counts. As a correction, that brings no output.
+    pub(super) fn recall(&mut self, input: usize, value: Measurement) {
+        self.offer(input, Measurement { revision: Some(1), ..value }, 0);
+    }
+
     /// Has its key's windows reach to `timestamp`, as a correction there would.
     pub(super) fn reach(&mut self, timestamp: Timestamp) {
         if let Some(last) = self.last_value().filter(|last| last.timestamp < timestamp) {

@@ -76,6 +76,7 @@ pub(crate) enum Tag {
     Damaged = 46,
     PastAlerts = 47,
     Counters = 50,
+    Stated = 51,
     Heard = 60,
     Retellings = 61,
     RestoredAt = 62,

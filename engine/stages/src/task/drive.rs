@@ -36,7 +36,7 @@ pub(crate) trait Drive {
     fn parts(&mut self) -> Vec<&mut dyn Stored>;
     fn resume(&mut self);
 
-    /// Only a Sink looks at the wall clock, as its messages are for the present.
+    /// Only a Sink and an Actuator look at the wall clock, as their messages and commands are for the present.
     fn set_wall_clock(&mut self, _now: Timestamp) {}
     fn set_recording(&mut self) {}
     fn set_horizon(&mut self, _horizon: Timestamp) {}

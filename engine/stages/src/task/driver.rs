@@ -290,6 +290,10 @@ impl<L: Logic> Drive for Driver<L> {
         }
     }
 
+    fn set_wall_clock(&mut self, now: Timestamp) {
+        self.logic.see_wall_clock(now);
+    }
+
     fn set_horizon(&mut self, horizon: Timestamp) {
         self.horizon = horizon;
     }

@@ -48,6 +48,9 @@ pub(crate) trait Logic: 'static {
 
     fn wake(&mut self, _timer: &Timer, _context: &mut Context<'_>) {}
 
+    /// Tells it the time of day, where there is one. No result or alert may depend on it.
+    fn see_wall_clock(&mut self, _now: Timestamp) {}
+
     /// Drops all that it has for a key whose clock is being forgotten.
     fn forget(&mut self, _key: &Key, _timers: &mut Timers) {}
 

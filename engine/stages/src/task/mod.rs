@@ -80,7 +80,7 @@ impl Task {
         self.0.parted_nodes()
     }
 
-    /// Tells a Sink what time it is. A Sink that is never told takes its input for a recording.
+    /// Tells a Sink or an Actuator what time it is. One that is never told takes its input for a recording.
     pub fn set_wall_clock(&mut self, now: Timestamp) {
         self.0.set_wall_clock(now);
     }

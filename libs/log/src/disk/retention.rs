@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rusqlite::Connection;
-use swale_events::Timestamp;
+use swale_events::{Timestamp, topics};
 
 use super::series::{HOUR, pruning};
 use super::{Content, DiskError, in_force};
@@ -25,14 +25,15 @@ pub(super) enum Tier {
     /// computed again equally far back.
     Raw = 0,
     Results = 1,
-    /// And the hourly summaries.
+    /// And the hourly summaries, and what Schedules have given.
     Alerts = 2,
     DailySummaries = 3,
 }
 
 impl Tier {
-    pub(super) fn of(content: Content) -> Self {
+    pub(super) fn of(topic: &str, content: Content) -> Self {
         match content {
+            _ if topics::is_of_schedules(topic) => Self::Alerts,
             Content::Measurements | Content::Other => Self::Raw,
             Content::Results | Content::Notices => Self::Results,
             Content::Alerts => Self::Alerts,

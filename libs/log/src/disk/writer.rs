@@ -147,7 +147,7 @@ impl Writer {
         let transaction = self.store.connection.transaction()?;
         transaction.execute("DELETE FROM journal", [])?;
         for (name, topic) in catalogue.topics.iter().filter(|(_, topic)| !topic.tail.offsets().is_empty()) {
-            blocks::write(&transaction, name, &topic.tail, Tier::of(topic.content), uptime)?;
+            blocks::write(&transaction, name, &topic.tail, Tier::of(name, topic.content), uptime)?;
             series::write(&transaction, name, topic, uptime + checkpoints)?;
         }
         write_document(

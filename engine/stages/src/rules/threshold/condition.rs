@@ -53,11 +53,9 @@ impl Condition {
         let fires_at =
             watches.judge(&joined.key, &Evaluated { condition: self, joined, unit, fires, resolves }, out);
         if !joined.is_requested {
-            let outcome = Event::from_result(
-                joined.measurement(&self.name, fires.into(), out.now),
-                &out.sender.origin,
-                None,
-            );
+            let mut outcome = joined.measurement(&self.name, fires.into(), out.now);
+            outcome.timestamp = joined.last_heard();
+            let outcome = Event::from_result(outcome, &out.sender.origin, None);
             out.emit(Port::Second, joined.key.group.as_deref(), outcome);
         }
         fires_at

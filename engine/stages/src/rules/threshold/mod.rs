@@ -53,9 +53,7 @@ impl Threshold {
                     }
                     let unit = self.unit.get(&()).and_then(Option::as_ref);
                     let fires_at = condition.judge(&joined, unit, &mut self.watches, &mut context.out);
-                    if self.join.holds_all() {
-                        self.join.request(&joined, fires_at, context.out.now);
-                    }
+                    self.join.request(&joined, fires_at, context.out.now);
                 }
                 (Outcome::Lapsed(key), _) => self.watches.interrupt(&key),
                 (Outcome::Joined(_), _) => {}

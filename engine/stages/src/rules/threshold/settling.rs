@@ -8,7 +8,7 @@ use super::watches::Watches;
 use crate::key::Key;
 use crate::readings;
 use crate::rules::alerts::Seen;
-use crate::settle::{Margin, Margins, Outputs, Placed, Rerun, Settles, Stale, Standing};
+use crate::settle::{Margin, Margins, Outputs, Placed, Recalled, Rerun, Settles, Stale, Standing};
 use crate::state;
 use crate::task::{Clock, Context};
 
@@ -66,6 +66,10 @@ impl Settles for Threshold {
         margins.before.push(self.next_outcome());
         margins.after.push(self.next_outcome());
         margins
+    }
+
+    fn recalled(&self) -> Vec<Recalled> {
+        self.join.recalled()
     }
 
     fn counts_for(&self, variable: usize, key: &Key, input: usize, value: &Measurement) -> bool {

@@ -2,6 +2,7 @@
 
 mod cases;
 mod properties;
+mod schedules;
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -111,6 +112,8 @@ impl Site {
         let (log, indexes, saved, running, rejected) = Default::default();
         let mut site = Self { stages, graph, log, indexes, saved, chaos: None, running, jobs: 0, rejected };
         site.restart();
+        site.graph.advance_topic(topics::SCHEDULE_CHANGES, Timestamp(T0));
+        site.work();
         site
     }
 
@@ -127,7 +130,7 @@ impl Site {
         for (nth, stage) in self.stages.iter().enumerate() {
             self.graph.task_mut(nth).serve_jobs(stage);
         }
-        self.graph.close_inputs_except(topics::TELEMETRY);
+        self.graph.close_inputs_except(&[topics::TELEMETRY, topics::SCHEDULE_CHANGES]);
         self.running.clear();
     }
 
@@ -138,12 +141,14 @@ impl Site {
                            "receivedAt": T0 + sent.received_at, "measurements": readings});
         let event = Event::from_json(event.to_string());
         self.graph.push_to_topic(topics::TELEMETRY, Timestamp(T0 + sent.received_at), &event);
+        self.graph.advance_topic(topics::SCHEDULE_CHANGES, Timestamp(T0 + sent.received_at));
         self.work();
     }
 
     /// Lets receive time pass, and all jobs end.
     fn wait_until(&mut self, time: i64) {
         self.graph.advance_watermark(0, Timestamp(T0 + time));
+        self.graph.advance_topic(topics::SCHEDULE_CHANGES, Timestamp(T0 + time));
         self.work();
         while let Some((nth, recomputed)) = self.running.pop_first() {
             self.graph.task_mut(nth).finish_job(Some(recomputed));

@@ -13,7 +13,10 @@ use super::{DAY, HOUR, MINUTE, Sent, Site, key_of, plan};
 const SPAN: i64 = 3 * DAY;
 const NODES: [(&str, &str); 4] = [("north", "a"), ("north", "b"), ("south", "c"), ("outside", "mast")];
 
-fn pick<T: Clone>(random: &mut Rng, choices: &[T]) -> T {
+/// Makes up some resources, as IDs and specs.
+type MakeGraph = fn(&mut Rng) -> Vec<(String, String)>;
+
+pub(super) fn pick<T: Clone>(random: &mut Rng, choices: &[T]) -> T {
     choices[random.usize(..choices.len())].clone()
 }
 
@@ -202,7 +205,7 @@ fn episodes(alerts: &[Value], counts_false_ones: bool) -> Vec<(String, i64, i64,
     episodes.into_values().collect()
 }
 
-fn check(seed: u64, seen: &mut BTreeSet<&'static str>) -> Result<(), String> {
+fn check(seed: u64, graph: MakeGraph, seen: &mut BTreeSet<&'static str>) -> Result<(), String> {
     let random = &mut Rng::with_seed(seed);
     let (resources, readings) = (graph(random), readings(random));
     let (stages, sent) = (plan(&resources)?, disturbed(&readings, random));
@@ -272,12 +275,16 @@ fn check(seed: u64, seen: &mut BTreeSet<&'static str>) -> Result<(), String> {
 
 #[test]
 fn settled_results_equal_a_replay_in_timestamp_order_and_no_episode_is_missed() {
+    check_seeds(graph, 30);
+}
+
+pub(super) fn check_seeds(graph: MakeGraph, count: u64) {
     let number = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
     let first = number("SWALE_TEST_SEED");
-    let count = number("SWALE_TEST_SEEDS").unwrap_or(if first.is_some() { 1 } else { 30 });
+    let count = number("SWALE_TEST_SEEDS").unwrap_or(if first.is_some() { 1 } else { count });
     let (first, mut seen) = (first.unwrap_or(0), BTreeSet::new());
     let mut fault = |seed| {
-        let outcome = panic::catch_unwind(AssertUnwindSafe(|| check(seed, &mut seen)));
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| check(seed, graph, &mut seen)));
         outcome.unwrap_or_else(|_| Err(format!("seed {seed} panics"))).err()
     };
     let faults = Vec::from_iter((first..first + count).filter_map(&mut fault));

@@ -117,8 +117,11 @@ impl Topics {
                 Some(&found) if found == usize::from(partitions) => continue,
                 Some(&found) => TopicProblem::WrongPartitionCount { found, wanted: partitions },
                 None if self.layout.create => {
-                    let retention =
-                        if name.ends_with(topics::COMMANDS) { &command_retention } else { &retention };
+                    let retention = match name {
+                        _ if topics::is_of_schedules(name) => NO_AGE_LIMIT.1,
+                        _ if name.ends_with(topics::COMMANDS) => &command_retention,
+                        _ => &retention,
+                    };
                     missing.push(self.new_topic(name, content, retention));
                     continue;
                 }

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
-use swale_events::Timestamp;
+use swale_events::{Timestamp, topics};
 
 use super::{Reader, Shared, no_thread, requests};
 use crate::kafka::reader::{REQUEST_TIMEOUT, count_partitions, group_offsets, list_of, number_of};
@@ -23,6 +23,8 @@ use crate::{Isolation, LogError, PartitionEnd, Watch};
 const STUCK_AFTER: Duration = Duration::from_secs(60);
 /// How long a reading may take from the gateway's stamp to Kafka and keep its `receivedAt`.
 const GATEWAY_MARGIN: Duration = Duration::from_secs(2);
+/// The same for a person's change of a Schedule. It is short, since every change of a Schedule comes so much late.
+const CONSOLE_MARGIN: Duration = Duration::from_millis(500);
 /// A watcher asks Kafka so often in any case, and repeats a request so often.
 const USUAL_INTERVAL: Duration = Duration::from_secs(1);
 /// While something waits for a stage's watermark. These delays add up along a chain.
@@ -88,12 +90,19 @@ impl Watch for KafkaWatch {
 
     fn wait_for(&self, partition: i32, time: Timestamp) -> Option<Duration> {
         let Source { upstream, awaited, thread, .. } = &*self.watched.source;
-        if upstream.is_some() && self.end(partition).and_then(|known| known.watermark) < Some(time) {
+        let is_urgent = upstream.is_some() || self.watched.has_schedule_changes();
+        if is_urgent && self.end(partition).and_then(|known| known.watermark) < Some(time) {
             let mut awaited = awaited.lock();
             *awaited = Some(awaited.map_or([time; 2], |[first, last]| [first.min(time), last.max(time)]));
             thread.get().inspect(|thread| thread.unpark());
         }
         None
+    }
+}
+
+impl Watched {
+    fn has_schedule_changes(&self) -> bool {
+        self.source.upstream.is_none() && self.topic.ends_with(topics::SCHEDULE_CHANGES)
     }
 }
 
@@ -253,7 +262,10 @@ impl Watcher {
         let partitions = Vec::from_iter(topics.iter().flat_map(|watched| self.partitions_of(&watched.topic)));
         let found = self.client.offsets_for_times(list_of(&partitions, Offset::End)?, REQUEST_TIMEOUT)?;
         let ends_of = |watched: &Arc<Watched>| {
-            let end_of = |(partition, &watermark)| {
+            let lead =
+                if watched.has_schedule_changes() { GATEWAY_MARGIN - CONSOLE_MARGIN } else { Duration::ZERO };
+            let end_of = |(partition, watermark): (i32, &Option<Timestamp>)| {
+                let watermark = watermark.map(|time| time + lead.as_millis() as i64);
                 let end = number_of(found.find_partition(&watched.topic, partition)?.offset())?;
                 Some(PartitionEnd { watermark, end })
             };

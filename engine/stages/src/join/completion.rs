@@ -1,0 +1,80 @@
+//! Gives a result that has waited long enough the values that are in force at its timestamp.
+
+use std::cell::Cell;
+
+use swale_events::{Reason, Timestamp, Window};
+
+use super::histories::{Operand, Sample};
+use super::pending::PendingResult;
+use super::{Join, Joined, Outcome};
+use crate::key::Key;
+use crate::task::Context;
+
+impl Join {
+    /// A key's first value gives nothing to an expression that needs the one before.
+    pub(super) fn complete(
+        &mut self,
+        key: Key,
+        result: PendingResult,
+        context: &mut Context<'_>,
+    ) -> Option<Outcome> {
+        let (vocabulary, timestamp) = (self.vocabulary.clone(), result.timestamp);
+        let takes_last_values = self.has_lasting && result.samples.is_empty();
+        let (mut samples, mut lacks) = (Vec::new(), Vec::new());
+        let (mut is_cut_off, mut is_lapse) = (false, false);
+        for (nth, variable) in vocabulary.inputs.variables.iter().enumerate() {
+            if !variable.is_held() && !takes_last_values {
+                // An edit may have added the variable since.
+                samples.push(*result.samples.get(&variable.name)?);
+                continue;
+            }
+            let owner = key.under(variable.group_by);
+            let last = self.histories.at(owner.clone(), nth, timestamp);
+            if last.is_none_or(|sample| sample.previous.is_none() && vocabulary.looks_back(nth)) {
+                is_cut_off |= self.histories.newest(owner.clone(), nth) > Some(timestamp);
+            }
+            let end = last.map(|sample| self.end_of(&owner, nth, sample.present.timestamp));
+            match (last, variable.otherwise) {
+                (Some(sample), _) if Some(timestamp) < end => samples.push(sample),
+                (_, Some(value)) => {
+                    is_lapse |= end == Some(timestamp);
+                    let present = Operand { value, timestamp: end.unwrap_or(timestamp - 1), window: None };
+                    let previous = last.map_or(present, |sample| sample.present);
+                    samples.push(Sample { present, previous: Some(previous) });
+                }
+                (Some(sample), None) => lacks.push((variable, Some(sample.present.timestamp))),
+                (None, None) => lacks.push((variable, self.histories.newest(owner, nth))),
+            }
+        }
+        // The log has the held values that lie further back than the histories reach.
+        if is_cut_off {
+            context.mark(&key, Window::at(timestamp), Timestamp::MIN);
+        }
+        let out = &mut context.out;
+        if !lacks.is_empty() {
+            // A health alert tells of a silent node. A notice at each change of a Schedule would add nothing.
+            if lacks.iter().all(|(variable, _)| variable.is_held()) {
+                self.missing.report(&key, timestamp, &lacks, out);
+            }
+            return Some(Outcome::Lapsed(key));
+        }
+        let lacks_previous =
+            |(nth, sample): (usize, &Sample)| sample.previous.is_none() && vocabulary.looks_back(nth);
+        if samples.iter().enumerate().any(lacks_previous) {
+            return None;
+        }
+        let deciding = vocabulary.inputs.variables.iter().zip(&samples).filter(|(variable, sample)| {
+            sample.present.timestamp == timestamp && (!variable.is_held() || result.samples.is_empty())
+        });
+        let window = deciding.map(|(_, sample)| sample.present.window).next_back().flatten();
+        let (is_requested, has_compared_nan) = (result.is_requested && !is_lapse, Cell::new(false));
+        let joined = Joined { key, timestamp, window, is_requested, samples, vocabulary, has_compared_nan };
+        let Some(name) = joined.missing_constant() else { return Some(Outcome::Joined(joined)) };
+        let message = format!(
+            "the constant {name} has no value for `{}` and none for `*`, so there is no result",
+            joined.key.path()
+        );
+        joined.reject(Reason::ConstantMissing, &message, out);
+        None
+    }
+}

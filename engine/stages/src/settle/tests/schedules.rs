@@ -1,0 +1,82 @@
+//! Late readings beside a Schedule, or of an input with `otherwise`.
+
+use fastrand::Rng;
+
+use super::properties::{check_seeds, pick};
+use super::{DAY, HOUR, MINUTE, Sent, Site, plan};
+
+fn graph(random: &mut Rng) -> Vec<(String, String)> {
+    let periods = pick(
+        random,
+        &[
+            "{from: '06:00', until: '20:00', value: 9}",
+            "{from: '05:20', for: 4h, value: 12, ramp: 3m}, {from: '14:00', for: 4m, value: 0}",
+            "{days: [Tue], value: 11}",
+            "",
+        ],
+    );
+    let groups = pick(random, &["groups: [north, south], ", "groups: [north, south, outside], ", ""]);
+    let mut resources = vec![
+        ("Schedule/s".to_owned(), format!("{{{groups}default: 4, periods: [{periods}]}}")),
+        ("WindowedAverage/w".into(), "{quantity: t, groupBy: Group, window: {size: 2h}}".into()),
+    ];
+    for nth in 0..4 {
+        let x = pick(
+            random,
+            &[
+                "quantity: t",
+                "quantity: t",
+                "from: WindowedAverage/w",
+                "quantity: t, hold: 2h",
+                "quantity: t, hold: 100m, otherwise: 3",
+                "quantity: t, otherwise: 16",
+            ],
+        );
+        let y = pick(
+            random,
+            &[
+                "from: Schedule/s",
+                "from: Schedule/s",
+                "quantity: u, hold: 50m, otherwise: 7",
+                "quantity: u, otherwise: 7",
+            ],
+        );
+        let inputs = format!("inputs: {{x: {{{x}}}, y: {{{y}}}}}");
+        resources.push(match nth {
+            0..2 => (format!("Formula/r{nth}"), format!("{{name: f, {inputs}, expression: x + 100 * y}}")),
+            _ => (format!("Threshold/r{nth}"), format!("{{{inputs}, condition: x + y > 20, for: 0s}}")),
+        });
+    }
+    resources
+}
+
+#[test]
+fn results_with_a_schedule_or_an_otherwise_settle_as_in_a_replay_in_timestamp_order() {
+    check_seeds(graph, 12);
+}
+
+#[test]
+fn a_late_reading_finds_a_change_of_weeks_before_without_the_readings_in_between() {
+    let resources = [
+        (
+            "Schedule/s",
+            "{groups: [north], default: 4, periods: [{dates: {from: '06-02', until: '09-01'}, value: 9}]}",
+        ),
+        ("Formula/f", "{name: f, inputs: {t: {quantity: t}, s: {from: Schedule/s}}, expression: t + s}"),
+    ];
+    let mut site = Site::new(&plan(&resources).unwrap());
+    let reading = |value, timestamp, received_at| Sent {
+        group: "north",
+        node: "a",
+        values: vec![("t", value)],
+        timestamp,
+        received_at,
+    };
+    let end = 20 * DAY;
+    (0..=end).step_by(10 * MINUTE as usize).for_each(|time| site.send(&reading(1.0, time, time)));
+    let late = end - HOUR - MINUTE;
+    site.send(&reading(2.0, late, end + MINUTE));
+    site.wait_until(end + HOUR);
+    assert_eq!(site.settled("Formula/f")[&("north/a".to_owned(), late)]["value"], 11.0);
+    assert!(site.log.reads.get() < 500, "the job read {} records", site.log.reads.get());
+}
