@@ -394,6 +394,11 @@ impl Logic for Actuator {
         }
     }
 
+    /// A Schedule tends to change just as a cycle ends. The next must not start a pulse by the old percentage.
+    fn wakes_after_events(&self) -> bool {
+        self.parameters.cycle().is_some()
+    }
+
     fn wake(&mut self, timer: &Timer, context: &mut Context<'_>) {
         let group = &timer.key;
         if context.out.now > context.end {

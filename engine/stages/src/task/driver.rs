@@ -7,7 +7,7 @@ use swale_events::{Name, Reason, Timestamp};
 
 use super::drive::{Drive, Received};
 use super::logic::{Arrival, Context, Incoming, Logic, Restart};
-use super::time::{Clock, Timers};
+use super::time::{Clock, Timer, Timers};
 use crate::event::FromEvent;
 use crate::key::Key;
 use crate::output::{Outbox, Output, Sender};
@@ -75,6 +75,12 @@ impl<L: Logic> Driver<L> {
             .unwrap_or(Timestamp::MIN)
             .min(self.horizon)
             .max(self.receive_time)
+    }
+
+    /// The watermark at which a timer fires.
+    #[inline]
+    fn awaited_by(&self, timer: &Timer) -> Timestamp {
+        if self.logic.wakes_after_events() { timer.due.max(self.receive_time) + 1 } else { timer.due }
     }
 
     /// The partition whose head comes first, if no silent partition can still bring a record that goes before it.
@@ -156,7 +162,7 @@ impl<L: Logic> Driver<L> {
         if let Some(stop) = self.stop.take_if(is_next) {
             self.restart(Restart::AfterStop, stop.end);
         }
-        let is_due = self.timers.first().is_some_and(|timer| timer.due <= watermark);
+        let is_due = self.timers.first().is_some_and(|timer| self.awaited_by(timer) <= watermark);
         let timer = if is_due { self.timers.pop_first() } else { None };
         self.receive_time = timer.as_ref().map_or(watermark, |timer| timer.due.max(self.receive_time));
         let next_partition = self.next_partition();
@@ -334,7 +340,8 @@ impl<L: Logic> Drive for Driver<L> {
 
     fn awaited(&self) -> Option<Timestamp> {
         let heads = self.partitions.iter().flat_map(|partition| &partition.head);
-        let timers = self.timers.first().map(|timer| timer.due).into_iter().chain(self.job_due());
+        let timers =
+            self.timers.first().map(|timer| self.awaited_by(timer)).into_iter().chain(self.job_due());
         heads.map(|(head, _)| head.received_at + 1).chain(timers).min()
     }
 

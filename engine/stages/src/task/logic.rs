@@ -46,6 +46,11 @@ pub(crate) trait Logic: 'static {
         None
     }
 
+    /// Whether a timer waits for the events that are received in its own millisecond. As a rule it goes before them.
+    fn wakes_after_events(&self) -> bool {
+        false
+    }
+
     fn wake(&mut self, _timer: &Timer, _context: &mut Context<'_>) {}
 
     /// Tells it the time of day, where there is one. No result or alert may depend on it.

@@ -353,3 +353,58 @@ fn a_controllers_configuration_and_state_of_format_1_open() {
     read(&mut restored, 11..=13);
     assert_eq!(rounded(&restored.results()), [35.0, 35.0, 36.0]);
 }
+
+/// [`T0`] is 08:00.
+const HEATING: (&str, &str) = (
+    "Schedule/heating",
+    "{groups: [h, quiet], default: 18, periods: [{from: '08:30', until: '09:00', value: 20}, {from: '20:00', for: 1h, value: 19}]}",
+);
+const BY_SCHEDULE: &str = "{from: WindowedAverage/house, band: 4, setPoint: {from: Schedule/heating}}";
+const HOUSE: (&str, &str) = ("WindowedAverage/house", "{quantity: t, groupBy: Group, window: {size: 4m}}");
+
+fn commands_of_groups(site: &mut WholeSite, until: i64) -> Vec<String> {
+    site.until(until);
+    let mut commands = site.take(&[topics::COMMANDS]);
+    commands.sort_by_key(|command| command["nodeGroupId"].to_string());
+    commands.dedup_by_key(|command| command["id"].clone());
+    timeline(&commands, &["nodeGroupId", "command"])
+}
+
+#[test]
+fn a_schedule_needs_no_hold_and_each_change_moves_the_valve_at_that_moment() {
+    let valve = format!("{{{VALVE}}}");
+    let mut site =
+        WholeSite::new(&[HEATING, HOUSE, ("Controller/heat", BY_SCHEDULE), ("Actuator/valve", &valve)]);
+    for minute in 0..12 * 60 + 5 {
+        site.read("h/a", 17.0, minute * MINUTE + SECOND);
+        site.read("unscheduled/a", 17.0, minute * MINUTE + SECOND);
+        if minute == 45 {
+            site.restart();
+        }
+    }
+    // The sensor is dead by the change at 21:00, and the group `quiet` never had one.
+    let wanted =
+        ["4:05 h 25", "30:00 h 75", "60:00 h 25", "720:00 h 50", "738:05 h shut", "10:00 quiet shut"];
+    assert_eq!(commands_of_groups(&mut site, 14 * HOUR), wanted);
+}
+
+#[test]
+fn the_past_of_a_set_point_that_an_edit_brings_moves_no_device() {
+    let plan = |set_point: &str| {
+        let spec = format!(
+            "{{quantity: t, groupBy: Group, where: {{groups: [h]}}, band: 4, setPoint: {set_point}}}"
+        );
+        harness::pipeline(&[HEATING, ("Controller/heat", &spec)]).pop().unwrap()
+    };
+    let mut controller = Harness::new(&plan("{value: 18}"));
+    controller.feed(&measurement("h", "a", 17.0, 2 * HOUR, 2 * HOUR));
+    controller.edit(&plan("{from: Schedule/heating}"));
+    controller.offer(0, &measurement("h", "a", 17.0, 2 * HOUR + MINUTE, 2 * HOUR + MINUTE));
+    for (time, value) in [(0, 18), (30 * MINUTE, 30), (HOUR, 19)] {
+        let result = json!({"name": "schedule", "value": value, "nodeGroupId": "h", "timestamp": T0 + time, "receivedAt": T0 + time});
+        controller.offer(1, &result);
+        controller.settle();
+    }
+    controller.advance_watermark(Timestamp(T0 + 3 * HOUR));
+    assert_eq!(rounded(&controller.results()), [25.0, 50.0]);
+}

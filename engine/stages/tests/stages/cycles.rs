@@ -157,6 +157,16 @@ fn a_cycles_configuration_and_state_of_format_1_open() {
     first.save();
     let (stage, state) = stored("cycle", stage, &first.store);
     let mut restored = Harness::restored(&stage, 1, state);
-    restored.advance_watermark(Timestamp(T0 + 10 * MINUTE));
+    restored.advance_watermark(Timestamp(T0 + 11 * MINUTE));
     assert_eq!(timeline(&restored.results(), &["command"]), ["3:00 off", "8:00 off", "10:00 on"]);
+}
+
+#[test]
+fn behind_a_schedule_the_pulses_go_on_with_no_new_value_and_none_starts_as_the_share_falls_to_zero() {
+    let schedule = "{groups: [h], default: 20, periods: [{from: '13:00', until: '23:00', value: 0}]}";
+    let heater = heater("").replace("Formula/", "Schedule/");
+    let mut site = WholeSite::new(&[("Schedule/share", schedule), ("Actuator/heater", &heater)]);
+    assert_eq!(changes(&mut site, 280).len(), 2 * 28);
+    site.restart();
+    assert_eq!(changes(&mut site, 600), ["280:00 on", "282:00 off", "290:00 on", "292:00 off"]);
 }
