@@ -22,6 +22,8 @@ pub(crate) struct Cache {
     slots: moka::sync::Cache<ChartRequest, Slot>,
     /// The latest end of any range that was asked for. Most values are later, and outdate nothing.
     latest_end: Timestamp,
+    /// The same for the answers that may still be in `slots`, so that an import doesn't look through those for each value.
+    latest_kept_end: HashMap<Name, Timestamp>,
     /// When each subject last got a correction, or a value within a range that was asked for.
     changed: HashMap<Name, Instant>,
 }
@@ -32,6 +34,7 @@ impl Default for Cache {
         Self {
             slots: slots.max_capacity(MAX_ANSWERS).time_to_live(GOOD_FOR).build(),
             latest_end: Timestamp::MIN,
+            latest_kept_end: HashMap::default(),
             changed: HashMap::default(),
         }
     }
@@ -40,7 +43,17 @@ impl Default for Cache {
 impl Cache {
     pub(crate) fn slot(&mut self, request: &ChartRequest) -> Slot {
         self.latest_end = self.latest_end.max(request.to);
-        self.slots.get_with_by_ref(request, Slot::default)
+        let slot = self.slots.get_with_by_ref(request, Slot::default);
+        self.find_kept_ends();
+        slot
+    }
+
+    fn find_kept_ends(&mut self) {
+        self.latest_kept_end.clear();
+        for (request, _) in &self.slots {
+            let end = self.latest_kept_end.entry(request.subject.clone()).or_insert(request.to);
+            *end = request.to.max(*end);
+        }
     }
 
     /// Whether the subject's past has changed so lately that MongoDB may not have the change yet.
@@ -57,10 +70,14 @@ impl Cache {
             self.changed.clear();
         }
         self.changed.insert(subject.clone(), Instant::now());
+        if self.latest_kept_end.get(subject).is_none_or(|end| time >= *end) {
+            return;
+        }
         for (request, _) in &self.slots {
             if time < request.to && request.subject == subject {
                 self.slots.invalidate(&*request);
             }
         }
+        self.find_kept_ends();
     }
 }

@@ -2,9 +2,10 @@
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use swale_events::Timestamp;
+use serde_json::Value;
+use swale_events::{Timestamp, topics};
 use swale_tests::{DataSite, Server, program, reading};
 
 use super::stalls::probe::{self, Probe};
@@ -15,6 +16,8 @@ const NODES: usize = 100;
 const MINUTE: i64 = 60_000;
 const HOUR: i64 = 60 * MINUTE;
 const YEAR: i64 = 365 * 24 * HOUR;
+/// Long enough for the probe's own cost not to show in the import's.
+const PROBE_PAUSE: Duration = Duration::from_millis(400);
 const RESOURCES: [(&str, &str); 5] = [
     ("WindowedAverage/house", "{quantity: t, groupBy: Group, window: {size: 10m}}"),
     ("WindowedStatistic/peak", "{from: WindowedAverage/house, statistic: Max, window: {days: 1}}"),
@@ -38,7 +41,7 @@ pub(super) fn run(figures: &mut Figures) {
         let replay =
             Folder(site.folder.clone()).measure(program("swale").get_program().as_ref(), &arguments, 1);
 
-        let (probe, cpu_before) = (Probe::start(&site.gateway), server.cpu_seconds());
+        let (probe, cpu_before) = (Probe::start(&site.gateway, PROBE_PAUSE), server.cpu_seconds());
         let seconds = feed(&site);
         let cpu = server.cpu_seconds() - cpu_before;
         let mut add = |what: &str, unit, figure| figures.add(&format!("{name}: {what}"), unit, [figure]);
@@ -88,9 +91,16 @@ fn feed(site: &DataSite) -> f64 {
 fn backlog(site: &DataSite, name: &str, figures: &mut Figures) {
     let now = Timestamp::now().0;
     write_csv(site, (now - HOUR - MINUTE..now - MINUTE).step_by(10_000));
-    figures.add(&format!("{name}: an hour's backlog, sent and settled"), "s", [feed(site)]);
-    let is_corrected = |result: &serde_json::Value| {
-        result["revision"] != 0 && result["timestamp"].as_i64() > Some(now - HOUR)
+    let seconds = feed(site);
+    let last_received = |topic: &str| {
+        let lines = site.printed(&format!("export --data=data --topic={topic} --from={}", Timestamp(now)));
+        let events = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["event"].take());
+        let of_backlog = events.filter(|event| event["revision"] != 0);
+        of_backlog.filter_map(|event| event["receivedAt"].as_i64()).max().expect("the backlog gave nothing")
     };
-    assert!(site.events("windowed_average_measurement_value_event").iter().any(is_corrected));
+    let settled_after = last_received("windowed_*") - last_received(topics::MEASUREMENTS);
+    let mut add =
+        |what: &str, figure| figures.add(&format!("{name}: an hour's backlog, {what}"), "s", [figure]);
+    add("from its end to the last correction", settled_after as f64 / 1e3);
+    add("from the start of `feed --wait` to its exit", seconds);
 }

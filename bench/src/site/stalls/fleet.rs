@@ -25,7 +25,7 @@ pub(super) fn run(run: &mut Run<'_>) {
     let server = site.start();
     run.measure(&site, &server, || report(&site, nodes));
 
-    let probe = Probe::start(&site.gateway);
+    let probe = Probe::start(&site.gateway, probe::PAUSE);
     let added = [("Threshold/added", "{quantity: t, above: 35}")];
     site.write_manifests(&[&probe::RESOURCES[..], &RESOURCES, &added].concat());
     wait_for_pipeline(&site, "Threshold/added");

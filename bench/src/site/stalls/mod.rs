@@ -103,7 +103,7 @@ impl Run<'_> {
 
     /// Probes the site while it gets an `input`, and keeps what that gives until the probe has ended.
     fn measure<T>(&mut self, site: &DataSite, server: &Server, input: impl FnOnce() -> T) -> T {
-        let probe = Probe::start(&site.gateway);
+        let probe = Probe::start(&site.gateway, probe::PAUSE);
         let kept = input();
         self.check_delay("from a reading to its command", probe.finish());
         self.check_memory("memory", server);

@@ -10,7 +10,7 @@ pub(crate) const RESOURCES: [(&str, &str); 2] = [
     ("Threshold/frost", "{quantity: t, below: 2, where: {groups: [cellar]}}"),
     ("Actuator/heater", "{from: Threshold/frost, device: heater, onFiring: heat, onResolved: rest}"),
 ];
-const PAUSE: Duration = Duration::from_millis(50);
+pub(super) const PAUSE: Duration = Duration::from_millis(50);
 /// What an input causes may come after its last request has been answered.
 const AFTERMATH: Duration = Duration::from_secs(2);
 
@@ -44,7 +44,8 @@ pub(crate) fn switch(gateway: &Gateway, is_frost: bool) -> Longest {
 }
 
 impl Probe {
-    pub(crate) fn start(gateway: &Gateway) -> Self {
+    /// It rests for `pause` between two readings.
+    pub(crate) fn start(gateway: &Gateway, pause: Duration) -> Self {
         switch(gateway, false);
         let (gateway, (running, ended)) = (gateway.clone(), channel());
         let thread = thread::spawn(move || {
@@ -53,7 +54,7 @@ impl Probe {
                 let one = switch(&gateway, is_frost);
                 longest.to_answer = longest.to_answer.max(one.to_answer);
                 longest.to_command = longest.to_command.max(one.to_command);
-                if ended.recv_timeout(PAUSE) == Err(RecvTimeoutError::Disconnected) {
+                if ended.recv_timeout(pause) == Err(RecvTimeoutError::Disconnected) {
                     break;
                 }
             }

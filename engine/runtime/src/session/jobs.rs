@@ -212,8 +212,11 @@ impl Worker {
             partitions,
             extents: BTreeMap::new(),
             rested: self.environment.clock.instant(),
+            records: 0,
         };
-        job.run(&mut Reader::new(&mut archive, index))
+        let recomputed = job.run(&mut Reader::new(&mut archive, index));
+        tracing::debug!(resource = %self.id, records = archive.records, "a job has run");
+        recomputed
     }
 }
 
@@ -224,12 +227,15 @@ struct LogArchive<'a> {
     extents: BTreeMap<Source, Range<i64>>,
     /// When it last counted its work.
     rested: Instant,
+    /// How many it has read.
+    records: usize,
 }
 
 impl LogArchive<'_> {
     /// Counts some `records`, and waits until the job's work so far is within its share. Breaks if the member has gone.
     fn rest(&mut self, records: usize) -> ControlFlow<()> {
         let (clock, desk) = (&self.worker.environment.clock, &self.worker.desk);
+        self.records += records;
         let mut shared = desk.lock();
         if (1..=records).contains(&shared.patience) {
             self.worker.task.wake_by_ref();

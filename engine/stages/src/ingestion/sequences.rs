@@ -37,6 +37,15 @@ impl Seen {
     }
 
     /// Joins the number with the runs that it touches.
+    fn take(&mut self, event: &Telemetry, sequence: u64, now: Timestamp) {
+        self.heard = now;
+        if Frame::repeats_within(event).is_some() {
+            self.runs.clear();
+            self.heard = event.timestamp.map_or(now, |time| time.min(now));
+        }
+        self.add(sequence);
+    }
+
     fn add(&mut self, sequence: u64) {
         let from = self.runs.partition_point(|(_, last)| last.saturating_add(1) < sequence);
         let to = self.runs.partition_point(|(first, _)| *first <= sequence.saturating_add(1));
@@ -64,18 +73,15 @@ impl Sequences {
     /// Notes the event, and says whether it is new. One that doesn't identify itself always is.
     pub(super) fn insert(&mut self, event: &Telemetry, out: &mut Outbox<'_>) -> bool {
         let Some((boot, sequence)) = identity(event) else { return true };
-        match self.0.get(&boot) {
-            Some(seen) if seen.has(event, sequence) => return false,
-            Some(_) => {}
-            None => self.make_room(&boot, out),
+        let Some(seen) = self.0.get_mut(&boot) else {
+            self.make_room(&boot, out);
+            self.0.edit(&boot, Seen::default).take(event, sequence, out.now);
+            return true;
+        };
+        if seen.has(event, sequence) {
+            return false;
         }
-        let seen = self.0.edit(&boot, Seen::default);
-        seen.heard = out.now;
-        if Frame::repeats_within(event).is_some() {
-            seen.runs.clear();
-            seen.heard = event.timestamp.map_or(out.now, |time| time.min(out.now));
-        }
-        seen.add(sequence);
+        seen.take(event, sequence, out.now);
         true
     }
 

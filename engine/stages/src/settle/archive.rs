@@ -18,12 +18,14 @@ use super::rerun::Snapshot;
 use crate::key::Key;
 
 const RECORDS_A_SEGMENT: usize = if cfg!(test) { 8 } else { 1_024 };
+/// A search reads a whole segment, however little of it it wants.
+const BYTES_A_SEGMENT: usize = 192 << 10;
 /// A segment's timestamps are kept as so many spans at most, since a backlog and live readings may share it.
 const SPANS_A_SEGMENT: usize = 6;
 /// So many segments are read in one request.
 const SEGMENTS_A_READ: usize = 16;
-/// A chunk that reaches so many events is halved.
-const MAX_CHUNK_EVENTS: usize = if cfg!(test) { 32 } else { 32_768 };
+/// A chunk that reaches so many events is shortened.
+const MAX_CHUNK_EVENTS: usize = if cfg!(test) { 32 } else { 12_288 };
 
 /// A partition that a job reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,14 +78,20 @@ struct Segments {
 struct Segment {
     offsets: Range<i64>,
     records: usize,
+    bytes: usize,
     /// In order, and apart.
     spans: SmallVec<[Window; 2]>,
 }
 
 impl Segment {
-    fn add(&mut self, offset: i64, time: Timestamp) {
+    fn is_full(&self) -> bool {
+        self.records == RECORDS_A_SEGMENT || self.bytes >= BYTES_A_SEGMENT
+    }
+
+    fn add(&mut self, offset: i64, time: Timestamp, bytes: usize) {
         self.offsets.end = offset + 1;
         self.records += 1;
+        self.bytes += bytes;
         let at = self.spans.partition_point(|span| span.end <= time);
         if self.spans.get(at).is_some_and(|span| span.start <= time) {
             return;
@@ -189,14 +197,23 @@ impl<'a> Reader<'a> {
             let count = unread.iter().take(SEGMENTS_A_READ).take_while(|one| one.may_have(times)).count();
             let offsets =
                 unread[0].offsets.start.max(kept.start)..unread[count - 1].offsets.end.min(kept.end);
-            self.archive.read(source, offsets, &mut |_, received_at, json| {
+            let (mut current, mut read) = (0, count);
+            self.archive.read(source, offsets, &mut |offset, received_at, json| {
+                while offset >= unread[current].offsets.end {
+                    current += 1;
+                    // The span may have shrunk since the request was made.
+                    if !unread[current].may_have(times) {
+                        read = current;
+                        return ControlFlow::Break(());
+                    }
+                }
                 let time = timestamp_of(json).unwrap_or(received_at);
                 if times.holds(time) {
                     times = take(time, json);
                 }
                 ControlFlow::Continue(())
             })?;
-            unread = &unread[count..];
+            unread = &unread[read..];
         }
         Ok(())
     }
@@ -216,11 +233,11 @@ fn scan(
         if segments.last().is_some_and(|last| offset < last.offsets.end) {
             return ControlFlow::Continue(());
         }
-        if segments.last().is_none_or(|last| last.records == RECORDS_A_SEGMENT) {
-            segments.push(Segment { offsets: offset..offset, records: 0, spans: SmallVec::new() });
+        if segments.last().is_none_or(Segment::is_full) {
+            segments.push(Segment { offsets: offset..offset, records: 0, bytes: 0, spans: SmallVec::new() });
         }
         if let Some(last) = segments.last_mut() {
-            last.add(offset, timestamp_of(json).unwrap_or(received_at));
+            last.add(offset, timestamp_of(json).unwrap_or(received_at), json.len());
         }
         ControlFlow::Continue(())
     })
@@ -272,14 +289,18 @@ impl Chunks {
             reader.search(source, span, &mut |time, json| {
                 found.extend(decode(source, json).map(|event| (time, event)));
                 if found.len() >= limit {
-                    span = halve(span, direction, &mut found);
+                    span = shorten(span, direction, &mut found);
                     // Events with one timestamp can't be parted.
-                    limit = limit.max(2 * found.len());
+                    limit = limit.max(found.len() + found.len() / 4);
                 }
                 span
             })?;
         }
-        let growth = if found.len() < MAX_CHUNK_EVENTS / 8 { 4 } else { 1 };
+        let growth = match found.len() {
+            0 => 16,
+            count if count < MAX_CHUNK_EVENTS / 8 => 4,
+            _ => 1,
+        };
         self.width = (span.end - span.start).saturating_mul(growth);
         self.rest = match direction {
             Direction::Forward => Window { start: span.end, ..rest },
@@ -289,16 +310,16 @@ impl Chunks {
     }
 }
 
-/// Drops the half of the events that lies further on, and gives the span of the others.
-fn halve<T>(span: Window, direction: Direction, events: &mut Vec<(Timestamp, T)>) -> Window {
+/// Drops the quarter of the events that lies furthest on, and gives the span of the others.
+fn shorten<T>(span: Window, direction: Direction, events: &mut Vec<(Timestamp, T)>) -> Window {
     let mut times: Vec<_> = events.iter().map(|(time, _)| *time).collect();
-    let (_, median, _) = times.select_nth_unstable(events.len() / 2);
-    let half = match direction {
-        Direction::Forward => Window { end: *median + 1, ..span },
-        Direction::Back => Window { start: *median, ..span },
+    let quarter = events.len() / 4;
+    let kept = match direction {
+        Direction::Forward => Window { end: *times.select_nth_unstable(3 * quarter).1 + 1, ..span },
+        Direction::Back => Window { start: *times.select_nth_unstable(quarter).1, ..span },
     };
-    events.retain(|(time, _)| half.holds(*time));
-    half
+    events.retain(|(time, _)| kept.holds(*time));
+    kept
 }
 
 #[cfg(test)]
@@ -321,11 +342,10 @@ mod tests {
             for offset in offsets {
                 let (received_at, time) = self.0[offset as usize];
                 self.1 += 1;
-                _ = visit(
-                    offset,
-                    Timestamp(received_at),
-                    format!(r#"{{"a":1,"timestamp":{time}}}"#).as_bytes(),
-                );
+                let json = format!(r#"{{"a":1,"timestamp":{time}}}"#);
+                if visit(offset, Timestamp(received_at), json.as_bytes()).is_break() {
+                    break;
+                }
             }
             Ok(())
         }

@@ -23,7 +23,7 @@ use crate::Task;
 use crate::key::Key;
 
 /// A job stops once its reruns have given so many outputs, and leaves the rest to the next.
-const MAX_OUTPUTS: usize = if cfg!(test) { 50 } else { 16_000 };
+const MAX_OUTPUTS: usize = if cfg!(test) { 50 } else { 6_000 };
 /// Of the values that a job can't use, so many become dead letters. All are counted.
 const MAX_DEAD_LETTERS: usize = 10_000;
 /// A checkpoint lies so many milliseconds before its job's span, so that it serves a reading that is a little later still.
@@ -54,15 +54,15 @@ pub(super) enum Work {
 pub struct Recomputed(pub(super) VecDeque<Action>);
 
 pub(super) enum Action {
-    Correct(Correction),
+    Correct(Box<Correction>),
     /// Writes the correction of a reading.
-    PassOn(Measurement),
+    PassOn(Box<Measurement>),
     /// Writes a dead letter about some of a key's readings.
     Tell(Key, String),
     /// Writes the alerts of an episode that was missed.
     Report(Vec<Alert>),
     /// Writes a dead letter about a value whose neighbours are gone.
-    Refuse(Measurement),
+    Refuse(Box<Measurement>),
     Count(Reason, usize),
     Adopt(Key, Box<Snapshot>),
     /// Marks the values that a survey has found.
@@ -163,7 +163,7 @@ impl Worker<'_> {
                 if is_late && self.inputs.kind.affected(Window::at(value.placed.time)).overlaps(lost) {
                     count += 1;
                     self.actions
-                        .extend((count <= MAX_DEAD_LETTERS).then(|| Action::Refuse(*value.measurement)));
+                        .extend((count <= MAX_DEAD_LETTERS).then(|| Action::Refuse(value.measurement)));
                 }
             }
         }
@@ -250,12 +250,13 @@ impl Worker<'_> {
     ) -> io::Result<()> {
         let spans = runs.iter().map(|(key, run)| (key.clone(), run.computed_span())).collect();
         let (mut on_record, read_until) = results::read(&spans, reader)?;
+        let mut all = Vec::new();
         for (key, run) in runs {
             let span = spans[&key].intersection(Window::until(read_until));
             let corrections =
                 comparison.corrections(&run.outputs, &on_record.remove(&key).unwrap_or_default(), span);
             let last_corrected = corrections.last().map(|correction| correction.measurement.timestamp);
-            self.actions.extend(corrections.into_iter().map(Action::Correct));
+            all.extend(corrections.into_iter().map(Box::new));
             if !run.is_whole || read_until < run.scope.compared.end {
                 self.leave_rest(key, &run, span);
                 continue;
@@ -267,6 +268,9 @@ impl Worker<'_> {
             }
             self.conclude(key, run);
         }
+        // In order of time, the next stage's jobs find a moment's corrections in one place.
+        all.sort_by_cached_key(|correction| correction.measurement.timestamp);
+        all.into_iter().rev().for_each(|correction| self.actions.push_front(Action::Correct(correction)));
         Ok(())
     }
 

@@ -12,8 +12,10 @@ const QUIET: i64 = 1_000;
 const MAX_WAIT: i64 = 30_000;
 /// Spans that lie so near each other become one.
 const NEAR: i64 = 600_000;
-/// Past so many for a key, the nearest two do.
+/// Past so many for a key, the nearest do, and all that are about as near.
 const MAX_SPANS: usize = 16;
+/// A waiting span also takes in what lies within such a part of its length, as the next values of an import do.
+const PART_THAT_IS_NEAR: i64 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Stale {
@@ -58,21 +60,32 @@ impl Stale {
     }
 }
 
-/// Adds to spans that are in order of their starts.
-fn add_span(spans: &mut Vec<Stale>, new: Stale) {
-    let first = spans.partition_point(|span| span.values.end + NEAR < new.values.start);
-    let end = spans.partition_point(|span| span.values.start <= new.values.end + NEAR);
-    if first + 1 == end {
-        return spans[first].merge(new);
+/// Adds to spans that are in order of their starts. `near` says how far from a span the new one may lie, and join it.
+fn add_span(spans: &mut Vec<Stale>, mut new: Stale, near: impl Fn(&Stale) -> i64) {
+    let own = new.values;
+    let is_near =
+        |span: &mut Stale| (own.start - span.values.end).max(span.values.start - own.end) <= near(span);
+    // As for each value of an import.
+    if let [only] = &mut spans[..]
+        && is_near(only)
+    {
+        return only.merge(new);
     }
-    let mut merged = new;
-    spans.drain(first..end).for_each(|near| merged.merge(near));
-    spans.insert(first, merged);
+    spans.extract_if(.., is_near).for_each(|span| new.merge(span));
+    // One that has grown may cover others.
+    let grown = new.values;
+    spans.extract_if(.., |span| span.values.overlaps(grown)).for_each(|span| new.merge(span));
+    spans.insert(spans.partition_point(|span| span.values.start < new.values.start), new);
     if spans.len() > MAX_SPANS {
-        let gap_before = |nth: &usize| spans[*nth].values.start - spans[*nth - 1].values.end;
-        let nearest = (1..spans.len()).min_by_key(gap_before).unwrap_or(1);
-        let later = spans.remove(nearest);
-        spans[nearest - 1].merge(later);
+        let gap = |earlier: &Stale, later: &Stale| later.values.start - earlier.values.end;
+        let least = spans.windows(2).map(|pair| gap(&pair[0], &pair[1])).min().unwrap_or(0);
+        spans.dedup_by(|later, earlier| {
+            let joins = gap(earlier, later) / 2 <= least;
+            if joins {
+                earlier.merge(*later);
+            }
+            joins
+        });
     }
 }
 
@@ -107,7 +120,9 @@ impl Marks {
     pub(crate) fn add(&mut self, key: &Key, stale: Stale, now: Timestamp) {
         let (due, deadline) = (whole_second(now + QUIET), whole_second(now + MAX_WAIT));
         let waiting = self.waiting.edit(key, || Waiting { spans: Vec::new(), due, deadline });
-        add_span(&mut waiting.spans, stale);
+        add_span(&mut waiting.spans, stale, |span| {
+            NEAR.max((span.values.end - span.values.start) / PART_THAT_IS_NEAR)
+        });
         waiting.deadline = waiting.deadline.min(deadline);
         waiting.due = due.min(waiting.deadline);
         self.next_due = Some(self.next_due.map_or(waiting.due, |next| next.min(waiting.due)));
@@ -118,13 +133,13 @@ impl Marks {
     pub(crate) fn add_for_later(&mut self, key: &Key, stale: Stale, due: Timestamp) {
         let due = whole_second(due);
         let waiting = self.waiting.edit(key, || Waiting { spans: Vec::new(), due, deadline: due });
-        add_span(&mut waiting.spans, Stale { is_new: false, ..stale });
+        add_span(&mut waiting.spans, Stale { is_new: false, ..stale }, |_| NEAR);
         waiting.due = waiting.due.min(due);
         self.next_due = Some(self.next_due.map_or(due, |next| next.min(due)));
     }
 
     pub(super) fn add_ready(&mut self, key: &Key, stale: Stale) {
-        add_span(self.ready.edit(key, Vec::new), stale);
+        add_span(self.ready.edit(key, Vec::new), stale, |_| NEAR);
     }
 
     /// The receive time from which there may be a span for a job.
@@ -180,5 +195,41 @@ impl Marks {
 
     pub(crate) fn state(&mut self) -> [&mut dyn Stored; 2] {
         [&mut self.waiting, &mut self.ready]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOUR: i64 = 3_600_000;
+
+    /// The first and the last hour of each job's span, in the order of the jobs. Each batch of values is marked at one time.
+    fn jobs(batches: &[Vec<i64>]) -> Vec<(i64, i64)> {
+        let (mut marks, key, mut now) = (Marks::new(), Key { group: None, node: None }, Timestamp(0));
+        for hours in batches {
+            for hour in hours {
+                marks.add(&key, Stale::new(Window::at(Timestamp(hour * HOUR)), now), now);
+            }
+            now = now + MAX_WAIT;
+            marks.ripen(now);
+        }
+        let next = || {
+            let (_, stale) = marks.next_batch(1).pop()?;
+            marks.finish(&key, stale);
+            Some((stale.values.start.0 / HOUR, stale.values.end.0 / HOUR))
+        };
+        Vec::from_iter(std::iter::from_fn(next))
+    }
+
+    #[test]
+    fn an_import_of_hourly_or_daily_values_makes_one_job_in_either_order() {
+        assert_eq!(jobs(&[Vec::from_iter(0..=8_760)]), [(0, 8_760)]);
+        assert_eq!(jobs(&[Vec::from_iter((0..=365).rev().map(|day| day * 24))]), [(0, 8_760)]);
+    }
+
+    #[test]
+    fn a_recent_late_value_goes_before_an_import_that_is_under_way() {
+        assert_eq!(jobs(&[Vec::from_iter(0..=8_760), vec![8_762]]), [(8_762, 8_762), (0, 8_760)]);
     }
 }

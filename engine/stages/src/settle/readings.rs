@@ -77,7 +77,7 @@ pub(super) fn revise(
     let chunks = Chunks::over(vec![Source::Output, Source::Input(0)], span);
     let mut piece = Piece { stage, now, stale, chunks, corrections: Vec::new(), losses: Vec::new() };
     reviser.revise(&mut piece, reader)?;
-    let mut actions = VecDeque::from_iter(piece.corrections.into_iter().map(Action::PassOn));
+    let mut actions = VecDeque::from_iter(piece.corrections.into_iter().map(Box::new).map(Action::PassOn));
     actions.extend(piece.losses.into_iter().map(|(key, message)| Action::Tell(key, message)));
     for (key, stale) in stale {
         let values = stale.values.intersection(piece.chunks.rest);

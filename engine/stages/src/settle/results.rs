@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use itertools::Itertools;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use swale_events::{Measurement, Name, Quality, Timestamp, Window};
 
@@ -15,7 +16,7 @@ use crate::event::WindowDetails;
 use crate::key::Key;
 
 /// A job reads about so many results back, and leaves the rest to the next.
-const MAX_ON_RECORD: usize = if cfg!(test) { 100 } else { 20_000 };
+const MAX_ON_RECORD: usize = if cfg!(test) { 100 } else { 7_000 };
 
 /// As much of a result on the topic as a correction needs.
 #[derive(Deserialize)]
@@ -39,7 +40,12 @@ pub(super) struct Given {
     coverage: Option<f64>,
     #[serde(default)]
     revision: u32,
-    parameters: Option<Box<RawValue>>,
+    #[serde(default, deserialize_with = "to_share")]
+    parameters: Option<Arc<RawValue>>,
+}
+
+fn to_share<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Arc<RawValue>>, D::Error> {
+    Ok(Option::<Box<RawValue>>::deserialize(from)?.map(Arc::from))
 }
 
 /// Each key's settled results, by timestamp.
@@ -60,12 +66,18 @@ pub(super) fn read(
     let all = spans.values().copied().fold(Window::NEVER, Window::union);
     let (mut chunks, mut on_record, mut count) =
         (Chunks::over(vec![Source::Output], all), OnRecord::new(), 0);
-    let decode = |_, json: &[u8]| {
-        let given: Given = serde_json::from_slice(json).ok()?;
+    let mut last_parameters: Option<Arc<RawValue>> = None;
+    let mut decode = |_, json: &[u8]| {
+        let mut given: Given = serde_json::from_slice(json).ok()?;
+        // The parameters are most of a result, and nearly always those of the last.
+        if given.parameters.as_deref().map(RawValue::get) == last_parameters.as_deref().map(RawValue::get) {
+            given.parameters.clone_from(&last_parameters);
+        }
+        last_parameters.clone_from(&given.parameters);
         let key = Key { group: given.node_group_id.clone(), node: given.node_id.clone() };
         Some((*spans.get(&key)?, key, given))
     };
-    while let Some(chunk) = chunks.next(reader, decode)? {
+    while let Some(chunk) = chunks.next(reader, &mut decode)? {
         for (time, (_, key, mut given)) in chunk.into_iter().filter(|(time, (span, ..))| span.holds(*time)) {
             let results = on_record.entry(key).or_default();
             given.revised_at = given.received_at;
@@ -97,13 +109,13 @@ impl Given {
     }
 
     fn withdrawal(&self, timestamp: Timestamp) -> Correction {
-        let details = |(window, parameters): (Window, &RawValue)| WindowDetails {
+        let details = |(window, parameters): (Window, Arc<RawValue>)| WindowDetails {
             window,
             contributing_nodes: 0,
             coverage: None,
             readings: Vec::new(),
             evidence: None,
-            parameters: parameters.to_owned().into(),
+            parameters,
         };
         Correction {
             measurement: Measurement {
@@ -118,7 +130,7 @@ impl Given {
                 revision: Some(self.revision + 1),
                 ..Measurement::default()
             },
-            details: self.window.zip(self.parameters.as_deref()).map(details),
+            details: self.window.zip(self.parameters.clone()).map(details),
             withdraws: Some(self.microservice_id.clone()),
         }
     }

@@ -277,7 +277,8 @@ impl Taken {
     fn act(&mut self, action: Action, kind: &mut dyn Settles, stage: &Stage, context: &mut Context<'_>) {
         let out = &mut context.out;
         match action {
-            Action::Correct(Correction { measurement, details, withdraws }) => {
+            Action::Correct(correction) => {
+                let Correction { measurement, details, withdraws } = *correction;
                 kind.note_correction(&Key::of(&measurement), measurement.timestamp);
                 let group = measurement.node_group_id.clone();
                 // A rerun passes its inputs' marks on, and knows nothing of the live stage's gap.
@@ -295,7 +296,7 @@ impl Taken {
             }
             Action::PassOn(reading) => {
                 let group = reading.node_group_id.clone();
-                let reading = Measurement { received_at: out.now, ..reading };
+                let reading = Measurement { received_at: out.now, ..*reading };
                 let event = match stage.id.kind {
                     Kind::Ingestion => Event::from_measurement(reading),
                     _ => Event::from_result(reading, &out.sender.origin, None),

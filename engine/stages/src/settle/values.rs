@@ -1,9 +1,11 @@
 //! A stage's input as it stands once corrections have replaced what they correct, and repeats are gone.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, Hash};
 use std::io;
 
-use foldhash::HashSet;
+use foldhash::fast::FixedState;
+use foldhash::{HashSet, HashSetExt};
 use swale_events::Measurement;
 
 use super::archive::{Chunks, Reader, Source};
@@ -68,23 +70,8 @@ impl Inputs<'_> {
                 turn: turns.next()?,
             })
         };
-        let Some(mut found) = chunks.next(reader, decode)? else { return Ok(None) };
-        found.sort_by(|one, other| (one.0, one.1.identity()).cmp(&(other.0, other.1.identity())));
-        let mut settled = Vec::with_capacity(found.len());
-        let mut found = found.into_iter().peekable();
-        while let Some((time, first)) = found.next() {
-            let from = settled.len();
-            settled.push(first);
-            while let Some((_, next)) =
-                found.next_if(|next| next.0 == time && next.1.identity() == settled[from].identity())
-            {
-                settled.push(next);
-            }
-            if settled.len() > from + 1 {
-                let versions = settled.split_off(from);
-                settled.extend(settle(versions));
-            }
-        }
+        let Some(found) = chunks.next(reader, decode)? else { return Ok(None) };
+        let mut settled = settle_versions(Vec::from_iter(found.into_iter().map(|(_, value)| value)));
         settled.retain(|value| value.measurement.quality.is_good());
         Ok(Some(settled))
     }
@@ -96,9 +83,10 @@ impl Value {
         stale.values.holds(self.placed.time) && self.measurement.received_at >= stale.since
     }
 
-    /// With its timestamp, what it shares with its corrections.
-    fn identity(&self) -> impl Ord {
-        (self.input, &self.measurement.node_id, &self.measurement.node_group_id)
+    /// What it shares with its corrections.
+    fn identity(&self) -> impl Ord + Hash {
+        let Measurement { timestamp, node_id, node_group_id, .. } = &*self.measurement;
+        (timestamp, self.input, node_id, node_group_id)
     }
 
     /// Where it comes in a replay in which nothing is late. Windows that close together do so by key.
@@ -109,7 +97,28 @@ impl Value {
     }
 }
 
-/// Of the values that have one identity and timestamp, in their order of arrival: those that count, and the repeats.
+/// Few values share their identity with another, and only those are sorted. The rest keep their order, which is nearly that of time.
+fn settle_versions(mut values: Vec<Value>) -> Vec<Value> {
+    let hash = |value: &Value| FixedState::default().hash_one(value.identity());
+    let mut seen = HashSet::with_capacity(values.len());
+    let shared = HashSet::from_iter(values.iter().map(hash).filter(|hash| !seen.insert(*hash)));
+    if shared.is_empty() {
+        return values;
+    }
+    let mut contested = Vec::from_iter(values.extract_if(.., |value| shared.contains(&hash(value))));
+    contested.sort_by(|one, other| one.identity().cmp(&other.identity()));
+    let mut contested = contested.into_iter().peekable();
+    while let Some(first) = contested.next() {
+        let mut versions = vec![first];
+        while let Some(next) = contested.next_if(|next| next.identity() == versions[0].identity()) {
+            versions.push(next);
+        }
+        values.extend(settle(versions));
+    }
+    values
+}
+
+/// Of the values that have one identity, in their order of arrival: those that count, and the repeats.
 fn settle(versions: Vec<Value>) -> Vec<Value> {
     let (mut kept, mut seen, mut highest) = (Vec::new(), HashSet::default(), 0);
     let first_turn = versions[0].turn;

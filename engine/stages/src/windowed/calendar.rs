@@ -20,8 +20,8 @@ pub(super) struct Calendar {
     since: Option<Since>,
     /// No earlier window exists, since it would end before its `since`.
     pub(super) first: i64,
-    /// Nearly every reading asks about the same period as the one before it.
-    last_asked: Cell<Option<Period>>,
+    /// Nearly every reading asks about the same periods as the one before it: its own and, if it is late, the present one.
+    last_asked: Cell<[Option<Period>; 2]>,
 }
 
 /// The days that end one window. Without `since`, they are all of it.
@@ -46,7 +46,7 @@ impl Calendar {
     pub(super) fn new(days: i32, zone: &str, starts_at: Time, since: Option<Since>) -> Self {
         let first = since.and_then(|since| Some(in_year(since, since.year?))).unwrap_or(i64::MIN);
         let zone = TimeZone::get(zone).expect("the plan knows the zone");
-        Self { days: days.into(), zone, starts_at, since, first, last_asked: Cell::new(None) }
+        Self { days: days.into(), zone, starts_at, since, first, last_asked: Cell::default() }
     }
 
     pub(super) fn is_cumulative(&self) -> bool {
@@ -54,7 +54,7 @@ impl Calendar {
     }
 
     pub(super) fn period(&self, number: i64) -> Period {
-        if let Some(period) = self.last_asked.get().filter(|period| period.number == number) {
+        if let Some(period) = self.recall(|period| period.number == number) {
             return period;
         }
         let (start, end) = (self.start_of(number), self.start_of(number + 1));
@@ -70,14 +70,12 @@ impl Calendar {
         };
         let window = Window { start: if first == number { start } else { self.start_of(first) }, end };
         let period = Period { number, start, window, first_after };
-        self.last_asked.set(Some(period));
+        self.last_asked.set([Some(period), self.last_asked.get()[0]]);
         period
     }
 
     pub(super) fn period_at(&self, time: Timestamp) -> Period {
-        if let Some(period) =
-            self.last_asked.get().filter(|last| (last.start..last.window.end).contains(&time))
-        {
+        if let Some(period) = self.recall(|last| (last.start..last.window.end).contains(&time)) {
             return period;
         }
         let instant = jiff::Timestamp::UNIX_EPOCH
@@ -88,6 +86,10 @@ impl Calendar {
         let guess = self.period((time + offset * 1_000).0.div_euclid(self.days * 86_400_000));
         // Where the clocks change just as a day starts, the local time may lie on the other side of that start.
         self.period(guess.number + i64::from(time >= guess.window.end) - i64::from(time < guess.start))
+    }
+
+    fn recall(&self, is_wanted: impl Fn(&Period) -> bool) -> Option<Period> {
+        self.last_asked.get().into_iter().flatten().find(is_wanted)
     }
 
     fn first_day(&self, number: i64) -> Date {

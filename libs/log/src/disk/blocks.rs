@@ -38,6 +38,12 @@ pub(super) fn write(
     Ok(())
 }
 
+/// None if the frame is damaged, as is one that claims more than any block has.
+fn decompress(frame: &[u8]) -> Option<Vec<u8>> {
+    let size = zstd::zstd_safe::get_frame_content_size(frame).ok()?.filter(|size| *size < 256 << 20)?;
+    zstd::bulk::decompress(frame, size as usize).ok()
+}
+
 /// The offset after a damaged block, and the cause.
 type Damage = (i64, String);
 
@@ -53,8 +59,9 @@ pub(super) fn read(
          WHERE topic = ? AND next > ? AND latest >= ? AND earliest < ? ORDER BY next LIMIT 1",
     )?;
     let found = select.query_row(params![topic, offset, times.start.0, times.end.0], |row| {
-        let (first, next, data): (i64, i64, Vec<u8>) = row.try_into()?;
-        let block = zstd::decode_all(&data[..]).ok().and_then(|bytes| Batch::from_bytes(first, bytes));
+        let (first, next): (i64, i64) = (row.get(0)?, row.get(1)?);
+        let bytes = row.get_ref(2)?.as_blob().ok().and_then(decompress);
+        let block = bytes.and_then(|bytes| Batch::from_bytes(first, bytes));
         let damage =
             || (next, format!("{topic}: the records at offsets {first} to {} are damaged", next - 1));
         Ok(block.filter(|block| block.offsets().end == next).ok_or_else(damage))

@@ -67,7 +67,7 @@ fn try_lock(folder: &Path) -> Result<Option<File>, DiskError> {
 pub(super) fn start_writing(connection: &Connection) -> Result<(), DiskError> {
     Ok(connection.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-         PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 8388608;",
+         PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -5000;",
     )?)
 }
 

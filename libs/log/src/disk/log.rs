@@ -12,13 +12,14 @@ use rusqlite::Connection;
 use swale_events::{Name, Telemetry, Timestamp, topics};
 use tokio::sync::oneshot;
 
+use super::back_pressure::LARGE_BATCH;
 use super::writer::{CHECKPOINT_BYTES, Writer};
 use super::{Batch, Content, Contents, DiskError, Reader, Retention, Store, blocks, database, in_force};
 use crate::history::History;
 use crate::log::{Caveats, Follower, Log, LogError, Progress, Record};
 
-/// Once the tails are so large, commits wait for a checkpoint. What is published is refused only at twice that.
-const MAX_TAIL_BYTES: usize = 3 * CHECKPOINT_BYTES;
+/// Once the tails are so large, commits wait for a checkpoint. What is published is refused only at three times that.
+pub(super) const MAX_TAIL_BYTES: usize = 2 * CHECKPOINT_BYTES;
 const MAX_IDLE_CONNECTIONS: usize = 2;
 
 /// Is told when the next write is synced, or why it has failed.
@@ -60,6 +61,8 @@ pub(super) struct Shared {
     pub(super) deferred: Option<Vec<(Vec<Record>, Option<Ack>)>>,
     /// No telemetry is stored as received earlier.
     pub(super) watermark: Timestamp,
+    /// The offset of the telemetry at which the Ingestion was found to stand still. No sender waits for it there.
+    pub(super) stopped_at: Option<i64>,
     /// The last record of each topic that is [announced](DiskLog::announce), in place of a tail.
     announced: BTreeMap<Name, Batch>,
     /// Of the groups that have any.
@@ -288,7 +291,7 @@ impl DiskLog {
 
     /// Why nothing can be published just now.
     pub(super) fn refusal(shared: &Shared) -> Option<LogError> {
-        let is_full = || shared.contents.tail_bytes() >= 2 * MAX_TAIL_BYTES;
+        let is_full = || shared.contents.tail_bytes() >= 3 * MAX_TAIL_BYTES;
         match &shared.failure {
             _ if shared.is_closed => Some(LogError::Closed),
             Some((cause, _)) => Some(LogError::Disk(cause.clone())),
@@ -306,6 +309,8 @@ impl Log for DiskLog {
         if let Some(hook) = self.0.before_publishing.get() {
             hook(self);
         }
+        let is_large =
+            records.iter().filter(|record| record.topic == topics::TELEMETRY).count() >= LARGE_BATCH;
         let (ack, acked) = oneshot::channel();
         let mut shared = self.lock();
         let refusal = Self::refusal(&shared);
@@ -315,7 +320,11 @@ impl Log for DiskLog {
         }
         Box::pin(async move {
             refusal.map_or(Ok(()), Err)?;
-            acked.await.map_err(|_| LogError::Closed)?.map_err(LogError::Disk)
+            acked.await.map_err(|_| LogError::Closed)?.map_err(LogError::Disk)?;
+            if is_large {
+                self.wait_until_caught_up().await;
+            }
+            Ok(())
         })
     }
 

@@ -10,6 +10,7 @@
 //!
 //! `schema.sql` has the tables. Every blob in them has a checksum.
 
+mod back_pressure;
 mod batch;
 mod blocks;
 mod contents;

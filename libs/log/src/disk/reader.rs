@@ -58,6 +58,23 @@ impl Cursor {
     }
 }
 
+fn take_earliest<'a>(
+    cursors: impl Iterator<Item = &'a mut Cursor>,
+    log: &DiskLog,
+) -> Result<Option<RecordParts<'a>>, DiskError> {
+    let mut earliest: Option<(Timestamp, &mut Cursor)> = None;
+    for cursor in cursors {
+        cursor.lost.clear();
+        let Some(time) = cursor.peek(log)?.map(|record| record.timestamp) else { continue };
+        if earliest.as_ref().is_none_or(|(other, _)| time < *other) {
+            earliest = Some((time, cursor));
+        }
+    }
+    let Some((time, Cursor { topic, offset, batch, .. })) = earliest else { return Ok(None) };
+    *offset += 1;
+    Ok(batch.get(*offset - 1).map(|record| (topic.as_str(), time, record.payload)))
+}
+
 /// Merges topics by receive time, and passes over what is gone.
 pub struct Reader {
     log: DiskLog,
@@ -82,17 +99,24 @@ impl Reader {
 
     /// The earliest record that waits.
     pub fn next_record(&mut self) -> Result<Option<RecordParts<'_>>, DiskError> {
-        let mut earliest: Option<(Timestamp, &mut Cursor)> = None;
-        for (cursor, _) in self.cursors.values_mut() {
-            cursor.lost.clear();
-            let Some(time) = cursor.peek(&self.log)?.map(|record| record.timestamp) else { continue };
-            if earliest.as_ref().is_none_or(|(other, _)| time < *other) {
-                earliest = Some((time, cursor));
-            }
+        take_earliest(self.cursors.values_mut().map(|(cursor, _)| cursor), &self.log)
+    }
+
+    /// Hands over up to [`POLL_RECORDS`], from the topics that have any when it begins.
+    fn take_some(&mut self, on_record: &mut dyn FnMut(&str, &[u8])) -> Result<(), DiskError> {
+        let shared = self.log.lock();
+        let cursors = self.cursors.values_mut().map(|(cursor, _)| cursor);
+        let mut waiting = Vec::from_iter(cursors.filter(|cursor| cursor.offset < shared.end(&cursor.topic)));
+        drop(shared);
+        for _ in 0..POLL_RECORDS {
+            let Some((topic, _, payload)) =
+                take_earliest(waiting.iter_mut().map(|cursor| &mut **cursor), &self.log)?
+            else {
+                break;
+            };
+            on_record(topic, payload);
         }
-        let Some((time, Cursor { topic, offset, batch, .. })) = earliest else { return Ok(None) };
-        *offset += 1;
-        Ok(batch.get(*offset - 1).map(|record| (topic.as_str(), time, record.payload)))
+        Ok(())
     }
 
     /// Waits up to `timeout` for a record, or until a [`wake`](DiskLog::wake) finds that it `is_done`.
@@ -129,15 +153,9 @@ impl Follower for Reader {
         self.in_force.drain(..).for_each(|(topic, payload)| on_record(&topic, &payload));
         let is_new = std::mem::take(&mut self.is_new);
         self.wait(POLL_TIMEOUT, || is_new);
-        for _ in 0..POLL_RECORDS {
-            match self.next_record() {
-                Ok(Some((topic, _, payload))) => on_record(topic, payload),
-                Ok(None) => break,
-                Err(error) => {
-                    tracing::warn!(%error, "can't read the log; trying again");
-                    return std::thread::sleep(POLL_TIMEOUT);
-                }
-            }
+        if let Err(error) = self.take_some(on_record) {
+            tracing::warn!(%error, "can't read the log; trying again");
+            std::thread::sleep(POLL_TIMEOUT);
         }
     }
 

@@ -63,15 +63,17 @@ impl<'a> Stored<'a> {
             run("DELETE FROM points WHERE series = ? AND start = ?", params![id, start])?;
             run(insert_points, params![id, start, DELETED, encode_summary(deleted)])?;
         }
+        let mut insert = self.connection.prepare_cached(insert_points)?;
         for (start, points) in &fresh.hours {
-            run(insert_points, params![id, start, checkpoint, encode_points(points)])?;
+            insert.execute(params![id, start, checkpoint, encode_points(points)])?;
         }
+        let upsert = "INSERT INTO summaries VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET data = ?4";
+        let mut upsert = self.connection.prepare_cached(upsert)?;
         for ((width, start), summary) in changes.summaries {
             match summary {
-                Some(summary) => run(
-                    "INSERT INTO summaries VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET data = ?4",
-                    params![id, width / HOUR, start, encode_summary(&summary)],
-                )?,
+                Some(summary) => {
+                    upsert.execute(params![id, width / HOUR, start, encode_summary(&summary)])?
+                }
                 None => run(
                     "DELETE FROM summaries WHERE series = ? AND hours = ? AND start = ?",
                     params![id, width / HOUR, start],
@@ -164,6 +166,11 @@ impl<'a> Stored<'a> {
         Ok(Hour::new(start, deleted, points))
     }
 
+    fn has_points(&self, starts: Range<i64>) -> Result<bool, DiskError> {
+        let select = "SELECT 1 FROM points WHERE series = ? AND start >= ? AND start < ?";
+        Ok(self.connection.prepare_cached(select)?.exists(params![self.id, starts.start, starts.end])?)
+    }
+
     pub(super) fn changes_by(&self, fresh: &Fresh<'_>) -> Result<Changes, DiskError> {
         let mut changes = Changes::default();
         let hours: Vec<_> = fresh.hours.iter().collect();
@@ -171,8 +178,12 @@ impl<'a> Stored<'a> {
             let day = start_of(*hours[0].0, DAY);
             let mut of_day = self.summaries(HOUR, day..day + DAY, &Changes::default())?;
             let pruned_day = self.day_without_its_hours(day, &of_day)?;
+            let has_points = self.has_points(*hours[0].0..day + DAY)?;
             for &(&start, points) in hours {
-                let summary = self.hour_with(start, of_day.get(&start).copied(), points, &mut changes)?;
+                let summary = match of_day.get(&start) {
+                    None if !has_points => Hour::new(start, None, points.clone()).summary(),
+                    before => self.hour_with(start, before.copied(), points, &mut changes)?,
+                };
                 set(&mut of_day, start, summary);
                 changes.summaries.insert((HOUR, start), summary);
             }
