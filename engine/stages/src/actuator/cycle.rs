@@ -57,8 +57,8 @@ impl Cycles {
         let is_needed_now = cycle.pulse.is_some_and(|pulse| pulse == 0 || cycle.share == 1.0)
             && self.pulse(&cycle, length) > 0;
         if is_over {
-            let shortfall = cycle.wanted(length) - cycle.pulse.unwrap_or(length);
-            cycle.owed = shortfall.clamp(-self.min_interval, self.min_interval);
+            let left_out = cycle.wanted(length) - self.pulse(&cycle, length);
+            cycle.owed = left_out.clamp(-self.min_interval, self.min_interval);
         }
         if cycle.share == 0.0 || cycle.share == 1.0 {
             cycle.owed = 0;
