@@ -63,7 +63,7 @@ spec:
                 - message: use letters, digits, `.`, `_` and `-`, starting with a letter or digit
                   rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
                 - message: is named like Swale's own topics; choose another name
-                  rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(sensor_check|schedule|formula|controller|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|swale_health_alert_event|command_event|command_report_event)$)'')'
+                  rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(sensor_check|schedule|formula|controller|forecast|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|swale_health_alert_event|command_event|command_report_event)$)'')'
               cycle:
                 description: 'Behind results that are a percentage: the device gets onFiring for that share of each cycle of this length.'
                 maxLength: 32
@@ -91,7 +91,7 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: name a rule or a resource that computes results, like Threshold/too-hot
-                  rule: self.matches('^(WindowedAverage|WindowedStatistic|Schedule|Formula|Controller|Threshold|Pattern|AnomalyDetector)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
+                  rule: self.matches('^(WindowedAverage|WindowedStatistic|Schedule|Formula|Controller|Forecast|Threshold|Pattern|AnomalyDetector)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
               group:
                 description: The device's group. Needed, and allowed, only when the rule groups by All.
                 maxLength: 128

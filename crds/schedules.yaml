@@ -47,7 +47,7 @@ spec:
                 - message: use letters, digits, `.`, `_` and `-`, starting with a letter or digit
                   rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
                 - message: is named like Swale's own topics; choose another name
-                  rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(sensor_check|schedule|formula|controller|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|swale_health_alert_event|command_event|command_report_event)$)'')'
+                  rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(sensor_check|schedule|formula|controller|forecast|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|swale_health_alert_event|command_event|command_report_event)$)'')'
               default:
                 description: 'The value outside all periods: one number, or numbers by group and `*`. By default 0.'
                 x-kubernetes-preserve-unknown-fields: true

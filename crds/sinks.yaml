@@ -287,7 +287,7 @@ spec:
                       type: string
                       x-kubernetes-validations:
                       - message: name a resource that gives results, alerts or commands, like Threshold/frost
-                        rule: self.matches('^(SensorCheck|WindowedAverage|WindowedStatistic|Schedule|Formula|Controller|Threshold|Pattern|AnomalyDetector|Actuator)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
+                        rule: self.matches('^(SensorCheck|WindowedAverage|WindowedStatistic|Schedule|Formula|Controller|Forecast|Threshold|Pattern|AnomalyDetector|Actuator)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
                     quantity:
                       description: An Ingestion's quantity, with its readings of bad quality.
                       maxLength: 40

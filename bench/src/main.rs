@@ -12,6 +12,7 @@ mod engine;
 mod figures;
 mod gateway;
 mod idle;
+mod kinds;
 mod latency;
 mod operator;
 mod pages;
@@ -66,6 +67,8 @@ enum Benchmark {
     Statistics,
     /// The cost of a reading in a SensorCheck, and in an AnomalyDetector with and without a period
     Detectors,
+    /// The cost of a reading in a Forecast and in a Controller against a Threshold, state writes included
+    Kinds,
     /// The console's memory with a day of 10,000 nodes, and its time for a chart
     Console,
     /// The time that each page of the dashboard takes in Chromium, with 10,000 nodes and 1,000 alerts
@@ -121,6 +124,7 @@ fn main() {
             Benchmark::Replay => replay::run(race.other_build.as_deref(), figures),
             Benchmark::Statistics => statistics::run(figures),
             Benchmark::Detectors => detectors::run(race.other_build.as_deref(), figures),
+            Benchmark::Kinds => kinds::run(figures),
             Benchmark::Console => console::run(figures),
             Benchmark::Pages => pages::run(figures),
             Benchmark::Recovery => engine::recovery(figures),

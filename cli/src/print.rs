@@ -50,6 +50,7 @@ struct Fields {
     state: String,
     device: String,
     command: String,
+    forecast_for: Option<Timestamp>,
     bounds: Option<Bounds>,
     coverage: Option<f64>,
     peak: Option<f64>,
@@ -58,11 +59,17 @@ struct Fields {
     incomplete_before: Option<Timestamp>,
 }
 
+/// The columns that a CSV has at its end, if its events may need them.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ExtraColumns {
+    pub(crate) coverage: bool,
+    pub(crate) forecast_for: bool,
+}
+
 pub(crate) struct Printer<W> {
     format: Format,
     source_width: usize,
-    /// Whether CSV has a last column `coverage`.
-    has_coverage: bool,
+    extra: ExtraColumns,
     out: W,
 }
 
@@ -70,23 +77,27 @@ impl<W: Write> Printer<W> {
     pub(crate) fn start(
         format: Format,
         source_width: usize,
-        has_coverage: bool,
+        extra: ExtraColumns,
         mut out: W,
     ) -> io::Result<Self> {
         match format {
             Format::Table => {
                 writeln!(out, "{:20}  {:source_width$}  {:>9}  DETAILS", "TIME", "SOURCE", "VALUE")?
             }
-            Format::Csv => writeln!(out, "{CSV_HEADER}{}", if has_coverage { ",coverage" } else { "" })?,
+            Format::Csv => {
+                let coverage = if extra.coverage { ",coverage" } else { "" };
+                let forecast_for = if extra.forecast_for { ",forecastFor" } else { "" };
+                writeln!(out, "{CSV_HEADER}{coverage}{forecast_for}")?
+            }
             Format::Json => {}
         }
-        Ok(Self { format, source_width, has_coverage, out })
+        Ok(Self { format, source_width, extra, out })
     }
 
     pub(crate) fn print(&mut self, topic: &str, received_at: Timestamp, json: &[u8]) -> io::Result<()> {
         match self.format {
             Format::Table => writeln!(self.out, "{}", self.table_row(received_at, json)?),
-            Format::Csv => self.out.write_all(&csv_row(topic, received_at, json, self.has_coverage)?),
+            Format::Csv => self.out.write_all(&csv_row(topic, received_at, json, self.extra)?),
             Format::Json => {
                 // A topic's name has nothing to escape.
                 write!(self.out, r#"{{"topic":"{topic}","event":"#)?;
@@ -104,7 +115,9 @@ impl<W: Write> Printer<W> {
         let fields: Fields = serde_json::from_slice(json)?;
         let lack = fields.lack();
         let mark = fields.mark().map(str::to_lowercase);
-        let second = Timestamp(fields.time(received_at).0.div_euclid(1_000) * 1_000).to_string();
+        let to_the_second = |time: Timestamp| Timestamp(time.0.div_euclid(1_000) * 1_000).to_string();
+        let second = to_the_second(fields.time(received_at));
+        let forecast_for = fields.forecast_for.map(|time| format!("for {}", to_the_second(time)));
         let node = joined("/", [&fields.node_group_id, &fields.node_id]);
         let (source, node) =
             if fields.source.is_empty() { (node, String::new()) } else { (fields.source, node) };
@@ -132,9 +145,9 @@ impl<W: Write> Printer<W> {
         };
         let details = joined(
             ", ",
-            details
-                .into_iter()
-                .chain([&bounds, &coverage, &peak, &lack, &mark, &revision].into_iter().flatten()),
+            details.into_iter().chain(
+                [&forecast_for, &bounds, &coverage, &peak, &lack, &mark, &revision].into_iter().flatten(),
+            ),
         );
         let value = fields.value.map(rounded).unwrap_or_default();
         Ok(printable(&format!("{second:20}  {source:0$}  {value:>9}  {details}", self.source_width)))
@@ -170,7 +183,7 @@ fn rounded(value: f64) -> String {
     }
 }
 
-fn csv_row(topic: &str, received_at: Timestamp, json: &[u8], has_coverage: bool) -> io::Result<Vec<u8>> {
+fn csv_row(topic: &str, received_at: Timestamp, json: &[u8], extra: ExtraColumns) -> io::Result<Vec<u8>> {
     fn cell(value: Option<impl ToString>) -> String {
         value.map(|value| value.to_string()).unwrap_or_default()
     }
@@ -201,7 +214,8 @@ fn csv_row(topic: &str, received_at: Timestamp, json: &[u8], has_coverage: bool)
             cell(fields.bounds.map(|bounds| bounds.upper)),
         ]
         .into_iter()
-        .chain(has_coverage.then(|| cell(fields.coverage))),
+        .chain(extra.coverage.then(|| cell(fields.coverage)))
+        .chain(extra.forecast_for.then(|| cell(fields.forecast_for))),
     )?;
     row.into_inner().map_err(csv::IntoInnerError::into_error)
 }
@@ -249,7 +263,7 @@ fn the_table_and_the_csv_mark_a_withdrawal_a_past_alert_and_an_incomplete_total(
         r#"{"source": "Formula/f", "name": "t", "value": 1, "incompleteBefore": 86400000}"#,
     ];
     let printed = |format| {
-        let mut printer = Printer::start(format, 0, false, Vec::new()).unwrap();
+        let mut printer = Printer::start(format, 0, ExtraColumns::default(), Vec::new()).unwrap();
         events.iter().for_each(|json| printer.print("topic", Timestamp(0), json.as_bytes()).unwrap());
         String::from_utf8(printer.out).unwrap()
     };

@@ -8,7 +8,7 @@ use swale_events::{Alert, Timestamp};
 use swale_standalone::{ConsoleClient, ConsoleError, Tailed};
 
 use crate::Misuse;
-use crate::print::{Format, Printer, remark};
+use crate::print::{ExtraColumns, Format, Printer, remark};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -86,7 +86,9 @@ impl Arguments {
             let outcome = client.tail(&id, |tailed| {
                 match (tailed, &mut printer) {
                     (Tailed::Connected, None) => {
-                        printer = Some(Printer::start(self.output, id.len(), false, stdout())?)
+                        let forecast_for = id.starts_with("Forecast/");
+                        let extra = ExtraColumns { forecast_for, ..ExtraColumns::default() };
+                        printer = Some(Printer::start(self.output, id.len(), extra, stdout())?)
                     }
                     (Tailed::Connected, Some(_)) => {
                         remark("Connected again; what came meanwhile is not shown.".into())

@@ -347,6 +347,8 @@ export interface Report {
 }
 
 export interface Resource {
+  /** Of a Forecast: how many milliseconds after its timestamp a result's value is expected. */
+  ahead: number | null;
   /** The receive time before which all its outputs are written. */
   completeThrough: Timestamp | null;
   description: string;

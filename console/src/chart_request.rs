@@ -8,7 +8,7 @@ use crate::key::{Key, Search, fits};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct ChartRequest {
-    /// A quantity, or a resource's `Kind/name`.
+    /// A quantity, a resource's `Kind/name`, or the subject of a Controller's input.
     pub(crate) subject: Name,
     pub(crate) group: Option<Name>,
     pub(crate) node: Option<Name>,

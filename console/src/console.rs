@@ -34,13 +34,13 @@ impl Console {
         self.memory.lock()
     }
 
-    /// The series of a quantity, or of a resource's `Kind/name`. The source may hold the lock on the memory, so drop
-    /// it before asking for that.
+    /// The series of a quantity, of a resource's `Kind/name`, or of a Controller's input. The source may hold the lock
+    /// on the memory, so drop it before asking for that.
     pub(crate) fn source(&self, subject: &str) -> Box<dyn Source + '_> {
         let memory = self.memory();
         match memory.stored.clone() {
             Some(history) => {
-                let resource = memory.part(subject).cloned();
+                let resource = memory.part(subject.split_once('#').map_or(subject, |(id, _)| id)).cloned();
                 Box::new(InFolder { history, subject: subject.into(), resource })
             }
             None => {

@@ -6,7 +6,9 @@ use std::time::Instant;
 
 use foldhash::HashMap;
 use swale_crds::{Gives, PlanSummary, ResourceSummary};
-use swale_events::{Alert, AlertSubject, Name, Reason, Rejection, Timestamp, topics};
+use swale_events::{
+    Alert, AlertSubject, ControllerInput, Measurement, Name, Reason, Rejection, Timestamp, topics,
+};
 use swale_log::Progress;
 
 use crate::cache::Cache;
@@ -192,7 +194,10 @@ impl Memory {
                 self.record(quantity, &head, Point::reading(time, value), present);
             }
             (EventType::Result, Some((time, value)), _) => {
-                self.on_result(&owner, &head, Point::result(time, value, head.bounds), present)
+                self.on_result(&owner, &head, Point::result(time, value, head.bounds), present);
+                if owner.starts_with("Controller/") {
+                    self.record_inputs(&owner, payload, present);
+                }
             }
             (EventType::ScheduleChange, ..) => return self.schedule_changes.on_event(payload, self.now()),
             (EventType::Rejection, ..) => return self.on_rejection(&head, payload),
@@ -228,6 +233,24 @@ impl Memory {
             self.results.keep_in_force(&head.key(), resource);
         }
         self.record(resource, head, point, present);
+    }
+
+    /// Keeps a Controller's value and set point as series of their own. The result's unit is the output's alone.
+    fn record_inputs(&mut self, controller: &str, payload: &[u8], present: Timestamp) {
+        let (Some(mut head), Ok(result)) = (Head::read(payload), Measurement::from_json(payload)) else {
+            return;
+        };
+        head.unit = None;
+        for input in ControllerInput::ALL {
+            if let Some(value) = input.of(&result) {
+                self.record(
+                    &input.subject(controller),
+                    &head,
+                    Point::result(result.timestamp, value, None),
+                    present,
+                );
+            }
+        }
     }
 
     fn on_rejection(&mut self, head: &Head, payload: &[u8]) {

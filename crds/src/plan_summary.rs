@@ -53,6 +53,9 @@ pub struct ResourceSummary {
     /// Whether each of its results is in force until the next, as a Schedule's is.
     #[serde(skip_serializing_if = "crate::is_default")]
     pub is_lasting: bool,
+    /// Of a Forecast: how many milliseconds its results look ahead.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ahead: Option<i64>,
     /// The device that it drives, and the commands that it gives.
     pub device: Option<String>,
     pub commands: Vec<String>,

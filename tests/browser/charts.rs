@@ -163,3 +163,48 @@ fn former_results_are_dotted_and_a_past_alert_is_marked() {
     browser.evaluate("location.hash = 'alerts?history=1'");
     browser.sees(".alert .past", "over before late readings showed it");
 }
+
+#[test]
+#[ignore = "needs Chromium: tests/run browser"]
+fn a_forecast_is_drawn_ahead_of_the_present_and_a_controller_with_its_value_and_set_point() {
+    let value =
+        |minute: i64| 17.0 + 3.0 * (minute as f64 / 229.18).sin() + (minute as f64 / 37.0).sin() / 4.0;
+    let at = |minute: i64| reading("g", "a", value(minute), Some(START + minute * MINUTE));
+    let events: Vec<Value> = (0..=5 * 1_440).step_by(10).map(at).collect();
+    let resources = [
+        ("Forecast/soon", "{quantity: t, ahead: 2h}"),
+        ("Threshold/cold", "{from: Forecast/soon, below: 14, when: Possibly}"),
+        ("Controller/heat", "{quantity: t, groupBy: Group, setPoint: {value: 18}, band: 8}"),
+    ];
+    let run = Run::replay("forecast", WIDTHS[0], &resources, &events, &[]);
+    let browser = &run.browser;
+    let end_of = |path: &str| {
+        let script = format!("(({{ x, width }}) => x + width)(document.querySelector('{path}').getBBox())");
+        browser.evaluate(&script).as_f64().unwrap()
+    };
+    for width in WIDTHS {
+        browser.resize(width);
+        run.open("chart?source=Forecast/soon&range=6h");
+        browser.sees(".headline small", "for 02:00");
+        looks::check(browser, &format!("forecast-{width}"));
+        // Six hours are past, and two to come.
+        let ends = [".measured", ".line", ".band"].map(end_of);
+        assert!((ends[0] - 75.0).abs() < 2.0 && ends[1] > 97.0 && ends[2] > 97.0, "{ends:?}");
+        browser.type_into(".plot", "\u{e010}");
+        browser.sees(".readout thead", "6 Jun 2026, 02:00");
+        browser.sees(".readout tbody", "bounds");
+
+        run.open("chart?source=Controller/heat&range=1d");
+        browser.sees(".readout thead", "ValueSet pointOutput, %");
+        looks::check(browser, &format!("controller-{width}"));
+        let ends = [".set-point", ".frame:first-of-type .line", ".frame:last-child .line"].map(end_of);
+        assert!(ends.iter().all(|end| *end > 97.0), "{ends:?}");
+        browser.type_into(".plot", "\u{e010}");
+        browser.sees(".readout thead", "6 Jun 2026, 00:00");
+        let cells = browser.texts(".readout td");
+        let last = value(5 * 1_440);
+        for (cell, wanted) in cells.iter().zip([last, 18.0, (18.0 - last) / 8.0 * 100.0]) {
+            assert!((cell.parse::<f64>().unwrap() - wanted).abs() < 0.1, "{cells:?}");
+        }
+    }
+}

@@ -105,6 +105,11 @@ metadata: {name: trusted}
 spec: {quantity: t, tolerance: 5}
 ---
 apiVersion: swale.dev/v1alpha1
+kind: Forecast
+metadata: {name: soon}
+spec: {quantity: t, ahead: 1h}
+---
+apiVersion: swale.dev/v1alpha1
 kind: Actuator
 metadata: {name: vent}
 spec: {from: Threshold/hot, device: vent, onFiring: open, onResolved: close, minInterval: 10h, ttl: 24h}

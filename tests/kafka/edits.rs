@@ -1,6 +1,7 @@
 //! What an edit of a resource does to its position and state.
 
 use std::collections::BTreeMap;
+use std::f64::consts::TAU;
 
 use serde_json::json;
 use swale_events::Timestamp;
@@ -22,6 +23,26 @@ fn an_edited_ingestion_carries_on_and_still_knows_a_resent_event() {
     site.apply(&[("Ingestion/site", "quantities: [{name: t}, {name: u}]")]);
     let _edited = site.engine("Ingestion/site");
     assert_eq!(column(&site.wait_for(site.output("Splitter/site"), 4), "value"), json!([0.0, 2.0, 1.0, 3.0]));
+}
+
+#[test]
+#[ignore = "needs Kafka: tests/run kafka"]
+fn an_edited_forecast_keeps_what_it_has_learned() {
+    const FORECAST: &str = "Forecast/soon";
+    let mut site = site("forecast", &[(FORECAST, "{quantity: t, ahead: 2h}")]);
+    let (mut servers, now) = (site.start(), Timestamp::now().0);
+    let at = |hour: i64| reading("g", "a", (hour as f64 * TAU / 24.0).sin(), Some(now + hour * 3_600_000));
+    site.post(&Vec::from_iter((-120..0).map(at)));
+    site.wait_until_complete(FORECAST, Timestamp::now());
+    let given = site.read(site.output(FORECAST)).len();
+
+    servers.remove(FORECAST);
+    site.edit(&[(FORECAST, "{quantity: t, ahead: 2h, confidence: 0.9}")]);
+    let _edited = site.engine(FORECAST);
+    site.post(&[at(0)]);
+    let result = site.wait_for(site.output(FORECAST), given + 1)[given].event();
+    assert!(result["forecastFor"] == now + 7_200_000 && result["bounds"]["confidence"] == 0.9, "{result}");
+    assert!((result["value"].as_f64().unwrap() - 0.5).abs() < 0.1, "{result}");
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod care;
 mod clocks;
 mod crashes;
 mod edits;
+mod forecast;
 mod health;
 mod history;
 mod https;

@@ -47,7 +47,7 @@ spec:
                 - message: use letters, digits, `.`, `_` and `-`, starting with a letter or digit
                   rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
                 - message: is named like Swale's own topics; choose another name
-                  rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(sensor_check|schedule|formula|controller|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|swale_health_alert_event|command_event|command_report_event)$)'')'
+                  rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(sensor_check|schedule|formula|controller|forecast|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|swale_health_alert_event|command_event|command_report_event)$)'')'
               from:
                 description: Another resource whose results to read, as Kind/name. Use this or `quantity`.
                 maxLength: 100
@@ -55,7 +55,7 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: name a resource that gives results, like WindowedAverage/house
-                  rule: self.matches('^(SensorCheck|WindowedAverage|WindowedStatistic|Schedule|Formula|Controller)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
+                  rule: self.matches('^(SensorCheck|WindowedAverage|WindowedStatistic|Schedule|Formula|Controller|Forecast)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
               grace:
                 description: How long a reading waits for earlier ones. By default 5s more than all the graces before its slowest source.
                 maxLength: 32
@@ -173,7 +173,7 @@ spec:
                       type: string
                       x-kubernetes-validations:
                       - message: name a resource that gives results, like WindowedAverage/house
-                        rule: self.matches('^(SensorCheck|WindowedAverage|WindowedStatistic|Schedule|Formula|Controller)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
+                        rule: self.matches('^(SensorCheck|WindowedAverage|WindowedStatistic|Schedule|Formula|Controller|Forecast)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
                     name:
                       description: How later steps' conditions refer to its last reading, as in hot.value.
                       maxLength: 40

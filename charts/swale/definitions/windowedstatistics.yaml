@@ -49,7 +49,7 @@ spec:
                 - message: use letters, digits, `.`, `_` and `-`, starting with a letter or digit
                   rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
                 - message: is named like Swale's own topics; choose another name
-                  rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(sensor_check|schedule|formula|controller|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|swale_health_alert_event|command_event|command_report_event)$)'')'
+                  rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(sensor_check|schedule|formula|controller|forecast|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|swale_health_alert_event|command_event|command_report_event)$)'')'
               emit:
                 description: A result OnClose of each window, the default, or the value so far OnReading.
                 enum:
@@ -86,7 +86,7 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: name a resource that gives results, like WindowedAverage/house
-                  rule: self.matches('^(SensorCheck|WindowedAverage|WindowedStatistic|Schedule|Formula|Controller)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
+                  rule: self.matches('^(SensorCheck|WindowedAverage|WindowedStatistic|Schedule|Formula|Controller|Forecast)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
               groupBy:
                 description: One result for All nodes, for each Group, or for each Node. By default Node, or as the source in `from`.
                 enum:

@@ -23,7 +23,7 @@ use crate::data::DataFlags;
 use crate::files::FileFlags;
 use crate::gateway::Listen;
 use crate::manifests::ManifestPaths;
-use crate::print::{Format, Printer};
+use crate::print::{ExtraColumns, Format, Printer};
 use crate::runtime::block_on;
 use crate::tls::TlsFlags;
 
@@ -130,10 +130,12 @@ impl Run {
 
     fn printer<W: io::Write>(&self, out: W) -> io::Result<Printer<W>> {
         let source_width = self.stages.iter().map(|stage| stage.id.to_string().len()).max().unwrap_or(0);
-        let has_coverage = self.stages.iter().any(|stage| {
+        let coverage = self.stages.iter().any(|stage| {
             matches!(&stage.parameters, Parameters::WindowedStatistic(given) if given.options.hold.is_some())
         });
-        Printer::start(self.arguments.output.format(), source_width, has_coverage, out)
+        let forecast_for = self.stages.iter().any(|stage| stage.id.kind == Kind::Forecast);
+        let extra = ExtraColumns { coverage, forecast_for };
+        Printer::start(self.arguments.output.format(), source_width, extra, out)
     }
 }
 

@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 use swale_crds::window::Shape;
 use swale_crds::{Parameters, Stage, Topic};
-use swale_events::{Measurement, Name, Timestamp, Window};
+use swale_events::{Bounds, Measurement, Name, Timestamp, Window};
 
 use crate::Misuse;
 use crate::print::spreadsheet_text;
@@ -28,6 +28,8 @@ struct RowKey {
 struct Cell {
     value: f64,
     coverage: Option<f64>,
+    /// Of a Forecast: the time that it is for, and its bounds.
+    forecast: Option<(Timestamp, Bounds)>,
 }
 
 /// It is held until the replay ends, since a correction may change any row.
@@ -100,7 +102,8 @@ impl WideTable {
         }
         if result.quality.is_good() {
             self.columns[nth].units.extend(result.unit);
-            self.rows.entry(key).or_default().insert(nth, Cell { value: result.value, coverage });
+            let forecast = result.forecast_for.zip(result.bounds);
+            self.rows.entry(key).or_default().insert(nth, Cell { value: result.value, coverage, forecast });
         }
         Ok(true)
     }
@@ -138,9 +141,13 @@ impl WideTable {
             keys().any(|key| key.group.as_ref().is_some_and(|group| group != swale_events::DEFAULT_GROUP));
         let shown = [true, !is_daily, has_groups, keys().any(|key| key.node.is_some())];
         let is_partial = |cell: &Cell| cell.coverage.is_some_and(|share| share < 1.0);
-        let with_coverage = BTreeSet::from_iter(
-            self.rows.values().flatten().filter(|(_, cell)| is_partial(cell)).map(|(nth, _)| *nth),
-        );
+        let columns_with = |test: &dyn Fn(&Cell) -> bool| {
+            BTreeSet::from_iter(
+                self.rows.values().flatten().filter(|(_, cell)| test(cell)).map(|(nth, _)| *nth),
+            )
+        };
+        let with_coverage = columns_with(&is_partial);
+        let with_forecast = columns_with(&|cell| cell.forecast.is_some());
         let leading = |cells: [String; 4]| {
             cells.into_iter().zip(shown).filter_map(|(cell, is_shown)| is_shown.then_some(cell))
         };
@@ -153,9 +160,10 @@ impl WideTable {
                 [] => column.title.clone(),
                 units => spreadsheet_text(&format!("{} ({})", column.title, units.join(" or "))),
             };
-            [title]
-                .into_iter()
-                .chain(with_coverage.contains(&nth).then(|| format!("{} coverage", column.title)))
+            let coverage = with_coverage.contains(&nth).then_some("coverage");
+            let forecast = with_forecast.contains(&nth).then_some(["for", "lower", "upper"]);
+            let further = coverage.into_iter().chain(forecast.into_iter().flatten());
+            [title].into_iter().chain(further.map(|word| format!("{} {word}", column.title)))
         });
         let first = if is_daily { "date" } else { "start" };
         table.write_record(leading([first, "end", "group", "node"].map(String::from)).chain(titles))?;
@@ -169,10 +177,19 @@ impl WideTable {
             let [group, node] =
                 [group, node].map(|name| spreadsheet_text(name.as_deref().unwrap_or_default()));
             let cells = (0..self.columns.len()).flat_map(|nth| {
-                let (value, coverage) = values.get(&nth).map(|cell| (cell.value, cell.coverage)).unzip();
-                [value].into_iter().chain(with_coverage.contains(&nth).then_some(coverage.flatten()))
+                let given = values.get(&nth);
+                let mut cells = vec![given.map(|given| cell(given.value))];
+                if with_coverage.contains(&nth) {
+                    cells.push(given.and_then(|given| given.coverage).map(cell));
+                }
+                if with_forecast.contains(&nth) {
+                    let (time, bounds) = given.and_then(|given| given.forecast).unzip();
+                    cells.push(time.map(|time| local(time, &self.zone, "%F %T%.f")));
+                    cells.push(bounds.map(|bounds| cell(bounds.lower)));
+                    cells.push(bounds.map(|bounds| cell(bounds.upper)));
+                }
+                cells.into_iter().map(Option::unwrap_or_default)
             });
-            let cells = cells.map(|number| number.map(cell).unwrap_or_default());
             table.write_record(leading([start, end, group, node]).chain(cells))?;
         }
         table.flush()?;

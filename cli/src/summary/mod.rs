@@ -91,8 +91,14 @@ fn of_rejections(counts: &[StageCounts], written: &Written) {
             let inputs = inputs.map(|(name, count)| format!(", `{name}` in {count}")).join("");
             let cause =
                 written.causes.get(&(id.to_string(), reason.to_string())).filter(|cause| !cause.is_empty());
-            let is_notice =
-                [Reason::QuorumNotMet, Reason::CoverageNotMet, Reason::InputMissing].contains(reason);
+            let is_notice = [
+                Reason::QuorumNotMet,
+                Reason::CoverageNotMet,
+                Reason::InputMissing,
+                Reason::TooFewNeighbours,
+                Reason::Learning,
+            ]
+            .contains(reason);
             let topic = if is_notice { Some(topics::NOTICES) } else { cause.map(|_| topics::DEAD_LETTERS) };
             let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
             let advice = topic.map(|topic| format!(" (--topic {topic} shows them)")).unwrap_or_default();

@@ -34,6 +34,23 @@ fn every_recipe_is_in_the_scenario_and_in_a_test_case() {
     );
 }
 
+#[test]
+fn each_output_has_a_forecasts_time_and_bounds() {
+    let case = format!("{NURSERY}/tests/a-frost-is-warned-of-before-it-comes");
+    let printed = |output: &str| {
+        let flags = format!("--topic forecast_frost_event --output {output}");
+        swale(&[], &format!("run {case}/resources.yaml -i {case}/input.jsonl {flags}")).out
+    };
+    let [json, table, csv, wide] = ["json", "table", "csv", "wide"].map(printed);
+    let last: Value = serde_json::from_str(json.lines().last().unwrap()).unwrap();
+    let [lower, upper] = ["lower", "upper"].map(|side| last["event"]["bounds"][side].as_f64().unwrap());
+    assert!(table.ends_with(&format!(", for 2026-04-14T13:00:00Z, {lower:.3} to {upper:.3}\n")), "{table}");
+    assert!(csv.contains(",lower,upper,forecastFor\n") && csv.ends_with(",2026-04-14T13:00:00Z\n"), "{csv}");
+    assert!(wide.contains(",frost (celsius),frost for,frost lower,frost upper\n"), "{wide}");
+    let cells = Vec::from_iter(wide.lines().last().unwrap().rsplit(','));
+    assert!(cells[2] == "2026-04-14 13:00:00" && (cells[1].parse::<f64>().unwrap() - lower).abs() < 1e-9);
+}
+
 /// Zigbee2MQTT's `contact` is true while the door is shut.
 #[test]
 fn the_door_alarm_fires_while_a_zigbee_contact_is_open() {

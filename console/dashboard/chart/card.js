@@ -9,7 +9,7 @@ import { fetchChart } from "./data.js";
 import { gestures } from "./gestures.js";
 import { drawnPoints, plot } from "./plot.js";
 import { addressOf, range } from "./range.js";
-import { download, headline, readout } from "./readout.js";
+import { controllerReadout, download, headline, readout } from "./readout.js";
 
 /** A chart is fetched again only after so many times as long as it took, up to a limit. */
 const [REST, LONGEST_REST] = [4, 30_000];
@@ -88,7 +88,8 @@ export function chartCard(context, subject, { isLarge = false } = {}) {
 /** @type {(context: Context, card: Card, chart: DrawnChart, title: string, isLarge: boolean) => Child} */
 function body(context, { gesture, failure, isBusy, due, at }, chart, title, isLarge) {
   const [{ from, to, series, spread, total }, { now, earliest, archive }] = [chart, context.pipeline];
-  const points = [...series.flatMap(drawnPoints), ...(spread ?? [])].sort((a, b) => a.time - b.time);
+  const measured = series.flatMap((line) => line.measured ?? []);
+  const points = [...series.flatMap(drawnPoints), ...measured, ...(spread ?? [])].sort((a, b) => a.time - b.time);
   const hasGaps = series.some((line) => line.gaps.length > 0);
   const choose = (/** @type {number} */ start, /** @type {number} */ end) => {
     location.hash = addressOf(context, start, end);
@@ -101,7 +102,8 @@ function body(context, { gesture, failure, isBusy, due, at }, chart, title, isLa
   const notes = [
     !chart.isLive && `${clock(from, Date.now())} to ${clock(to, Date.now())}`,
     spread && `grey: all ${number(total)}; lines: those that go highest and lowest`,
-    points.some(({ count }) => count > 1) && "lines are means, and their bands reach the extremes",
+    chart.ahead > 0 && "solid: measured; dashed: forecast, at the time that it is for, within its bounds",
+    !chart.ahead && points.some(({ count }) => count > 1) && "lines are means, and their bands reach the extremes",
     hasGaps && "shaded: too few sensors for a result, or a withdrawn one",
     series.some((line) => line.former) && "dotted: results from before an edit, not computed again",
     chart.anomalies.length > 0 && "circled: anomalies",
@@ -110,16 +112,33 @@ function body(context, { gesture, failure, isBusy, due, at }, chart, title, isLa
       earliest > range(context).from + (to - from) / 10 &&
       `the history begins ${clock(earliest, now)}`,
   ];
-  return [
-    points.length > 0 || hasGaps
-      ? plot(
-          chart,
-          { ...gesture, cursor },
-          { "aria-label": `${title} over time. ${KEYS}`, ...handlers },
-          isLarge && innerWidth > 900,
+  /** @type {(drawn: DrawnChart, name: string) => Element} */
+  const draw = (drawn, name) =>
+    plot(
+      drawn,
+      { ...gesture, cursor },
+      { "aria-label": `${name} over time. ${KEYS}`, ...handlers },
+      isLarge && innerWidth > 900,
+    );
+  const plots = () =>
+    chart.inputs
+      ? h(
+          "div",
+          { class: "stack" },
+          h("p", { class: "quiet small" }, "Value, and dashed its set point"),
+          draw(chart.inputs, `The value and set point of ${title}`),
+          h("p", { class: "quiet small" }, "Output"),
+          draw(chart, `The output of ${title}`),
         )
-      : h("p", { class: "empty" }, "Nothing in this time."),
-    series.length > 0 && readout(chart, cursor, now),
+      : draw(chart, title);
+  const isLearning = chart.ahead > 0 && series.every((line) => line.points.length === 0);
+  const nothing = isLearning
+    ? "No forecast in this time. A new sensor takes some days to learn."
+    : "Nothing in this time.";
+  return [
+    points.length > 0 || hasGaps ? plots() : h("p", { class: "empty" }, nothing),
+    isLearning && points.length > 0 && h("p", { class: "warn small" }, nothing),
+    series.length > 0 && (chart.inputs ? controllerReadout : readout)(chart, cursor, now),
     warnings.length > 0 && h("p", { class: "bad small" }, warnings.join(" ")),
     h("p", { class: "quiet small notes" }, notes.filter(Boolean).join(" · ")),
   ];

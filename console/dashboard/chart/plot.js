@@ -1,5 +1,5 @@
 // Values over time, in SVG. Positions are percentages, so a plot fits any width without being measured.
-/** @import { DrawnChart } from "../app.js" */
+/** @import { DrawnChart, DrawnLine } from "../app.js" */
 /** @import { Line, Summary } from "../types.js" */
 /** @import { Gesture } from "./gestures.js" */
 import { h, svg } from "../dom.js";
@@ -16,13 +16,15 @@ export const drawnPoints = ({ points, former }) =>
   former ? [...former, ...points].sort((a, b) => a.time - b.time) : points;
 
 /** @param {DrawnChart} chart */
-function measure({ from, to, step, series, spread = [], limits, anomalies }) {
-  const values = [...series.flatMap(drawnPoints), ...spread].flatMap(band);
+function measure({ from, to, step, series, spread = [], limits, anomalies, ahead, inputs }) {
+  // A Controller's inputs have a plot of their own, since their unit is not the output's.
+  const beside = (/** @type {DrawnLine} */ line) => (inputs ? [] : ((ahead ? line.measured : line.setPoint) ?? []));
+  const values = [...series.flatMap(drawnPoints), ...series.flatMap(beside), ...spread].flatMap(band);
   const scale = levels([...values, ...[...limits, ...anomalies].map(({ value }) => value)]);
   const [low, high] = [scale[0][0], scale[scale.length - 1][0]];
   const x = (/** @type {number} */ time) => +(Math.min(1, Math.max(0, (time - from) / (to - from))) * 100).toFixed(2);
   const y = (/** @type {number} */ value) => +(((high - value) / (high - low)) * 100).toFixed(2);
-  const paths = (/** @type {Line} */ line) => {
+  const paths = (/** @type {DrawnLine} */ line) => {
     const runs = stretches(line, step);
     const edge = (/** @type {Summary[]} */ run, /** @type {number} */ side) =>
       run.map((one) => `${x(one.time)},${y(band(one)[side])}`);
@@ -39,6 +41,9 @@ function measure({ from, to, step, series, spread = [], limits, anomalies }) {
         .map(middle)
         .join(""),
       former: stretches({ points: line.former ?? [], gaps: [] }, step)
+        .map(middle)
+        .join(""),
+      [ahead ? "measured" : "set-point"]: stretches({ points: beside(line), gaps: [] }, step)
         .map(middle)
         .join(""),
     };
@@ -60,7 +65,7 @@ export function plot(chart, { cursor, choice }, attributes, isWide) {
   const across = (/** @type {number} */ value) => ({ x1: 0, x2: "100%", y1: `${y(value)}%`, y2: `${y(value)}%` });
   const drawing = svg(
     "svg",
-    { class: "plot", tabindex: 0, role: "img", ...attributes },
+    { class: chart.ahead ? "plot forecast" : "plot", tabindex: 0, role: "img", ...attributes },
     scale.map(([level, label]) => [
       svg("line", { class: "grid", ...across(level) }),
       svg("text", { class: "level", x: -8, y: `${y(level)}%` }, label),
@@ -91,6 +96,10 @@ export function plot(chart, { cursor, choice }, attributes, isWide) {
         svg("title", {}, message),
       ),
     ),
+    chart.present !== undefined && [
+      svg("line", { class: "present", x1: `${x(chart.present)}%`, x2: `${x(chart.present)}%`, y1: 0, y2: "100%" }),
+      svg("text", { class: "present", x: `${x(chart.present)}%`, y: 0, dy: -3 }, "now"),
+    ],
     cursor !== undefined &&
       svg("line", { class: "cursor", x1: `${x(cursor)}%`, x2: `${x(cursor)}%`, y1: 0, y2: "100%" }),
   );

@@ -1,36 +1,80 @@
 // A chart's figures: the large one, the table under the plot, and the same as CSV.
-/** @import { DrawnChart } from "../app.js" */
-/** @import { Line } from "../types.js" */
+/** @import { DrawnChart, DrawnLine } from "../app.js" */
+/** @import { Summary } from "../types.js" */
 import { h } from "../dom.js";
 import { age, amount, clock, date, doubt, localIso, moment, number, place, symbol } from "../format.js";
 import { nearest } from "./gestures.js";
 import { drawnPoints, usualSpacing } from "./plot.js";
 
-/** The lines, and before them the spread of all keys. @type {(chart: DrawnChart) => [Line, string, string][]} */
+/** The lines, and before them the spread of all keys. @type {(chart: DrawnChart) => [DrawnLine, string, string][]} */
 const rows = ({ series, spread, total }) => [
   ...(spread
-    ? [/** @type {[Line, string, string]} */ ([{ points: spread, gaps: [] }, `all ${number(total)}`, "all"])]
+    ? [/** @type {[DrawnLine, string, string]} */ ([{ points: spread, gaps: [] }, `all ${number(total)}`, "all"])]
     : []),
-  ...series.map((line, nth) => /** @type {[Line, string, string]} */ ([line, place(line) || "all", `line-${nth}`])),
+  ...series.map(
+    (line, nth) => /** @type {[DrawnLine, string, string]} */ ([line, place(line) || "all", `line-${nth}`]),
+  ),
 ];
 
 /** A lone line's latest value, which no range changes, with its own time. @type {(chart: DrawnChart, now: number) => Element | undefined} */
-export function headline({ series: [line, other], isDaily }, now) {
+export function headline({ series: [line, other], isDaily, ahead }, now) {
   if (other || !line?.latest) return;
   const { latest } = line;
-  const [trouble, time] = [doubt(latest, now), isDaily ? date(latest.timestamp) : clock(latest.timestamp, now)];
+  const about = latest.timestamp + ahead;
+  const [trouble, time] = [doubt(latest, now), isDaily ? date(about) : clock(about, now)];
   return h(
     "p",
     { class: "headline" },
     h("b", { class: trouble ? "figure doubtful" : "figure" }, latest.state ?? amount(latest.value, latest.unit)),
-    h("small", { class: trouble && "warn" }, trouble ?? time),
+    h("small", { class: trouble && "warn" }, trouble ?? (ahead ? `for ${time}` : time)),
   );
+}
+
+/** The one of `points` that the cursor is at, or with no cursor the last. @type {(points: Summary[] | undefined, cursor: number | undefined, step: number) => Summary | undefined} */
+function pointAt(points = [], cursor, step) {
+  if (cursor === undefined) return points.at(-1);
+  const near = nearest(points, cursor);
+  return near && Math.abs(near.time - cursor) <= usualSpacing({ points, gaps: [] }, step) ? near : undefined;
+}
+
+/** @type {(columns: string[], rows: Element[]) => Element} */
+const table = (columns, rows) =>
+  h(
+    "table",
+    { class: "readout" },
+    h(
+      "thead",
+      {},
+      h(
+        "tr",
+        {},
+        columns.map((name) => h("th", { scope: "col" }, name)),
+      ),
+    ),
+    h("tbody", {}, rows),
+  );
+
+/** Each line's value, set point and output, at the cursor or else at its end. @type {typeof readout} */
+export function controllerReadout(chart, cursor, now) {
+  const row = (/** @type {[DrawnLine, string, string]} */ [line, name, colour]) => {
+    const trouble = line.latest && doubt(line.latest, now);
+    const points = [line.measured, line.setPoint, line.points].map((all) => pointAt(all, cursor, chart.step));
+    return h(
+      "tr",
+      { class: colour },
+      h("th", { scope: "row" }, h("bdi", {}, name), trouble && h("small", { class: "warn" }, ` ${trouble}`)),
+      points.map((point) => h("td", {}, point ? number(point.value) : "—")),
+    );
+  };
+  const unit = symbol(chart.series[0].unit);
+  const time = cursor === undefined ? "Last in this range" : moment(cursor);
+  return table([time, "Value", "Set point", unit ? `Output, ${unit}` : "Output"], rows(chart).map(row));
 }
 
 /** With a cursor, each line's step there. Without, its latest value and its extremes. @type {(chart: DrawnChart, cursor: number | undefined, now: number) => Element} */
 export function readout(chart, cursor, now) {
   const { series, step, isDaily, isLive } = chart;
-  const row = (/** @type {[Line, string, string]} */ [line, name, colour]) => {
+  const row = (/** @type {[DrawnLine, string, string]} */ [line, name, colour]) => {
     const near = cursor === undefined ? undefined : nearest(drawnPoints(line), cursor);
     const isFormer = near && line.former?.includes(near);
     const spacing = usualSpacing(isFormer ? { points: line.former ?? [], gaps: [] } : line, step);
@@ -44,6 +88,7 @@ export function readout(chart, cursor, now) {
     const extremes = [Math.min(...points.map(({ min }) => min)), Math.max(...points.map(({ max }) => max))];
     const trouble = line.latest && doubt(line.latest, now);
     const [point] = at;
+    const measured = cursor !== undefined && pointAt(line.measured, cursor, step);
     const bounds = point?.lower !== undefined && `bounds ${number(point.lower)} to ${number(point.upper ?? 0)}`;
     return h(
       "tr",
@@ -55,6 +100,7 @@ export function readout(chart, cursor, now) {
         trouble && series.length > 1 && h("small", { class: "warn" }, ` ${trouble}`),
         latest && !trouble && !isDaily && series.length > 1 && h("small", {}, age(latest, now)),
         bounds && h("small", {}, ` ${bounds}`),
+        measured && h("small", {}, ` measured ${number(measured.value)}`),
         point && isFormer && h("small", {}, " before an edit"),
       ),
       h("td", { class: latest && trouble && "doubtful" }, latest?.state ?? (value === undefined ? "—" : number(value))),
@@ -69,20 +115,7 @@ export function readout(chart, cursor, now) {
     "Min",
     "Max",
   ];
-  return h(
-    "table",
-    { class: "readout" },
-    h(
-      "thead",
-      {},
-      h(
-        "tr",
-        {},
-        columns.map((name) => h("th", { scope: "col" }, name)),
-      ),
-    ),
-    h("tbody", {}, rows(chart).map(row)),
-  );
+  return table(columns, rows(chart).map(row));
 }
 
 /** A spreadsheet takes no name for a formula. @type {(text?: string | null) => string} */
@@ -92,13 +125,15 @@ const quoted = (text) => `"${(text ?? "").replace(/^(?=\s*[=+\-@]|[\t\r])/, "'")
 export function download(chart, name) {
   const when = (/** @type {number} */ time) =>
     chart.isDaily ? localIso(time).slice(0, 10) : new Date(time).toISOString();
-  const lines = rows(chart).flatMap(([{ nodeGroupId, nodeId, unit, points }, label, colour]) =>
+  const lines = rows(chart).flatMap(([{ nodeGroupId, nodeId, unit, points, measured, setPoint }, label, colour]) =>
     points.map(({ time, value, min, max, lower, upper, count }) => {
       const names = [nodeGroupId, colour === "all" ? `(${label})` : nodeId, unit].map(quoted);
-      return [when(time), ...names, value, min, max, count, lower, upper].join(",");
+      const inputs = chart.inputs ? [measured, setPoint].map((all) => pointAt(all, time, chart.step)?.value) : [];
+      return [when(time), ...names, value, min, max, count, lower, upper, ...inputs].join(",");
     }),
   );
-  const header = `${chart.isDaily ? "date" : "time"},group,node,unit,mean,min,max,count,lower,upper`;
+  const first = chart.ahead ? "forecastFor" : chart.isDaily ? "date" : "time";
+  const header = `${first},group,node,unit,mean,min,max,count,lower,upper${chart.inputs ? ",measured,setPoint" : ""}`;
   // The byte order mark tells Excel that it is UTF-8.
   const href = URL.createObjectURL(new Blob([`\ufeff${[header, ...lines].join("\r\n")}\r\n`], { type: "text/csv" }));
   /** @type {HTMLElement} */ (h("a", { href, download: `${name}.csv` })).click();

@@ -18,6 +18,7 @@ const CURES = new Map([
     "The reading is outside the quantity's range, or its device marks it as bad. Check the sensor, or widen the range.",
   ],
   ["Distrusted", "Look at the sensor: it may be in the sun, stuck or drifting. If it is right, raise the tolerance."],
+  ["Learning", "A rule behind this Forecast can't warn for these sensors yet. Keep a Threshold on their readings too."],
   ["TooFewNeighbours", "Put at least three sensors in the group, or look for silent ones under Sensors."],
   ["Glitch", "The counter's total leaves these readings out. If there are many, check the meter and its link."],
   ["NotFinite", "Check the calibration or the expression, such as for a division by zero."],

@@ -62,6 +62,8 @@ struct Resource {
     last_result: Option<Timestamp>,
     /// The milliseconds between its results, if that is a day or more.
     long_hop: Option<i64>,
+    /// Of a Forecast: how many milliseconds after its timestamp a result's value is expected.
+    ahead: Option<i64>,
     input_topics: Vec<String>,
     /// The topics that it writes, its own first.
     topics: Vec<String>,
@@ -101,6 +103,7 @@ impl Resource {
             quantities: part.quantities,
             limits: part.limits,
             long_hop: part.long_hop,
+            ahead: part.ahead,
             input_topics: part.inputs,
             topics: part.outputs,
             lag: progress.lag,

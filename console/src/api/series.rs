@@ -7,7 +7,7 @@ use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use swale_crds::Gives;
-use swale_events::{Name, Timestamp};
+use swale_events::{ControllerInput, Name, Timestamp};
 use swale_openapi::{Content, Output};
 
 use super::extract::{Limit, Query};
@@ -28,6 +28,8 @@ pub(super) struct SeriesQuery {
     source: Option<Name>,
     /// A quantity, in place of `source`.
     quantity: Option<Name>,
+    /// With a Controller as `source`: its `measured` value or its `setPoint`, in place of its output.
+    input: Option<ControllerInput>,
     /// Only this nodeGroupId.
     group: Option<Name>,
     /// Only this nodeId.
@@ -96,8 +98,13 @@ pub(super) async fn get(
 
 impl SeriesQuery {
     fn into_request(self, memory: &Memory) -> Result<ChartRequest, Failure> {
-        let Self { source, quantity, group, node, search, keys, spread, from, to, points } = self;
+        let Self { source, quantity, input, group, node, search, keys, spread, from, to, points } = self;
         let subject = subject(memory, source, quantity)?;
+        let subject = match input {
+            None => subject,
+            Some(input) if subject.starts_with("Controller/") => input.subject(&subject),
+            Some(_) => return Err(Failure::bad_request("`input` needs a Controller as `source`")),
+        };
         let to = time("to", to)?.unwrap_or(memory.now() + 1);
         let from = time("from", from)?.unwrap_or(to - A_DAY);
         if from >= to {

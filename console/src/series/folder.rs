@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use swale_crds::ResourceSummary;
-use swale_events::Name;
+use swale_events::{ControllerInput, Name};
 use swale_log::{History, Series, SeriesQuery, Subject};
 
 use super::source::{Query, Source, Unreadable};
@@ -11,7 +11,7 @@ use super::source::{Query, Source, Unreadable};
 pub(crate) struct InFolder {
     pub(crate) history: Arc<dyn History>,
     pub(crate) subject: Name,
-    /// The resource that `subject` names, unless that is a quantity.
+    /// The resource that `subject` is of, unless that is a quantity.
     pub(crate) resource: Option<ResourceSummary>,
 }
 
@@ -20,6 +20,10 @@ impl InFolder {
         if let Some(resource) = &self.resource
             && let Some(topic) = resource.outputs.first()
         {
+            let is_subject = |input: &ControllerInput| input.subject(&resource.id) == self.subject;
+            if let Some(input) = ControllerInput::ALL.into_iter().find(is_subject) {
+                return Subject::ControllerInput { topic, input };
+            }
             return Subject::Results {
                 resource: &resource.id,
                 topic,

@@ -58,6 +58,9 @@ impl Recent {
     pub(crate) fn forget(&mut self, resource: &str) {
         self.results.take(resource);
         self.results.take(&Self::former(resource));
+        for input in swale_events::ControllerInput::ALL {
+            self.results.take(&input.subject(resource));
+        }
     }
 
     /// Makes a resource's results its former ones.

@@ -10,6 +10,7 @@ mod definition;
 mod destination;
 pub mod device;
 pub mod error_model;
+pub mod forecast;
 pub mod formula;
 pub mod health_check;
 pub mod ingestion;
@@ -54,6 +55,7 @@ macro_rules! with_kinds {
             Schedule: schedule, Role::Calculates, schedule;
             Formula: formula, Role::Calculates, formula;
             Controller: controller, Role::Calculates, controller;
+            Forecast: forecast, Role::Calculates, forecast;
             Threshold: threshold, Role::Fires, threshold;
             Pattern: pattern, Role::Fires, pattern;
             AnomalyDetector: anomaly_detector, Role::Flags, anomaly_detector;

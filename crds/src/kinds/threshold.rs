@@ -232,7 +232,7 @@ impl Spec {
             problems.add(
                 Cause::SourceUnusable,
                 "spec.when",
-                "needs results with bounds; read a windowed resource that has errorBounds",
+                "needs results with bounds; read a Forecast, or a windowed resource that has errorBounds",
             );
         }
         let mut parameters =

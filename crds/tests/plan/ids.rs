@@ -84,6 +84,13 @@ fn ids_along_a_chain_are_as_published() {
             "{name: f, inputs: {c: {from: WindowedStatistic/max}}, expression: c * 1.8 + 32}",
             "formula_f_c208d272",
         ),
+        ("Forecast/a", "{quantity: temperature, ahead: 2h}", "forecast_temperature_09f32193"),
+        (
+            "Forecast/b",
+            "{quantity: temperature, ahead: 120m, confidence: 0.8, groupBy: Node}",
+            "forecast_temperature_09f32193",
+        ),
+        ("Forecast/c", "{from: Formula/f, ahead: 2h, confidence: 0.9}", "forecast_f_401e1fe5"),
         ("Threshold/hot", "{from: Formula/f, above: 80}", "threshold_f_46561885"),
         (
             "Threshold/cold",

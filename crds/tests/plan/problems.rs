@@ -305,3 +305,19 @@ fn a_controller_that_could_drive_no_device_rightly_is_refused() {
         assert!(problems.len() == 1 && problems[0].message.contains(wanted), "{problems:?}");
     }
 }
+
+#[test]
+fn a_forecast_mixes_no_nodes_and_a_device_behind_it_waits_for_longer_than_its_pace() {
+    let mixed = beside_site("Forecast/a", "{quantity: temperature, ahead: 2h, groupBy: Group}");
+    assert!(format!("{mixed:?}").contains("read a WindowedAverage that groups by Group"), "{mixed:?}");
+
+    let heater =
+        "{from: Threshold/a, device: d, onFiring: a, onResolved: b, onSilence: {after: 3m, command: b}}";
+    let chain = [
+        ("Forecast/a", "{quantity: temperature, ahead: 2h}"),
+        ("Threshold/a", "{from: Forecast/a, below: 0, when: Possibly}"),
+        ("Actuator/a", heater),
+    ];
+    let hasty = outcome(&[site(), chain.map(|(id, spec)| manifest(id, spec)).into()].concat(), "");
+    assert!(format!("{hasty:?}").contains("has a value only every 5m"), "{hasty:?}");
+}

@@ -6,6 +6,7 @@ mod clock_guard;
 mod controller;
 mod conversions;
 mod event;
+mod forecast;
 mod formula;
 mod graph;
 mod health;

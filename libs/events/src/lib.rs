@@ -4,6 +4,7 @@
 mod acknowledgement;
 mod alert;
 mod command;
+mod controller_input;
 mod effect;
 mod event_type;
 pub mod limits;
@@ -22,6 +23,7 @@ pub mod topics;
 pub use acknowledgement::{Acknowledgement, Response, Scope, Silence};
 pub use alert::{Alert, AlertState, AlertSubject};
 pub use command::{Command, Orders, Report};
+pub use controller_input::ControllerInput;
 pub use effect::Effect;
 pub use event_type::EventType;
 pub use measurement::{Bounds, Contribution, Measurement, Quality, Window, WindowResult};

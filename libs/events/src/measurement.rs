@@ -59,6 +59,9 @@ pub struct Measurement {
     /// In every result, and in a reading that an edit of its Ingestion has changed. From 1 on it makes a correction.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<u32>,
+    /// In a Forecast's result: the time that `value` and `bounds` are about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forecast_for: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bounds: Option<Bounds>,
     /// In a running total that lacks readings from before this time, and in what is computed from one.
@@ -85,7 +88,7 @@ impl Measurement {
     }
 }
 
-/// Where a result would lie had no reading been lost, with that probability.
+/// Where a result would lie had no reading been lost, or where a forecast value will, with that probability.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Bounds {
     pub lower: f64,

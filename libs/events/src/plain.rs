@@ -68,6 +68,7 @@ pub(crate) fn measurement_json(measurement: &Measurement) -> Option<Vec<u8>> {
         extra_data: None,
         window: None,
         revision: None,
+        forecast_for: None,
         bounds: None,
         incomplete_before: None,
     } = measurement

@@ -62,6 +62,8 @@ pub enum Reason {
     TooFewNeighbours,
     /// A counter's reading was off its course, and Increase has passed over it.
     Glitch,
+    /// A Forecast has yet to do better than "no change" for the key.
+    Learning,
 }
 
 impl Reason {

@@ -39,6 +39,8 @@ pub enum Subject<'a> {
     Quantity(&'a str),
     /// The microservice ID finds the notices of windows without a quorum.
     Results { resource: &'a str, topic: &'a str, microservice_id: &'a str },
+    /// What the Controller that writes the topic went by.
+    ControllerInput { topic: &'a str, input: swale_events::ControllerInput },
 }
 
 /// One key's values, with at most one summary and one gap for each step.

@@ -13,15 +13,17 @@ const PAUSES: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(10)];
 const MAX_SUBJECT_CHARACTERS: usize = 200;
 const SUBJECT: &str = "{% if severity %}[{{ severity }}] {{ 'In the past' if past else 'Still firing' if repeat else state }}{% else %}{{ reason or source or nodeId }}{% endif %}: \
     {% if revision %}{{ 'Withdrawn' if quality else 'Corrected' }}, for {{ timestamp | time }}: {% endif %}\
-    {{ message or command or name ~ ' is ' ~ value ~ ' ' ~ unit }}";
-const BODY: &str = "{{ message or command or name ~ ' is ' ~ value ~ ' ' ~ unit }}
+    {{ message or command or name ~ (' is forecast at ' if forecastFor else ' is ') ~ value ~ ' ' ~ unit }}";
+const BODY: &str = "{{ message or command or name ~ (' is forecast at ' if forecastFor else ' is ') ~ value ~ ' ' ~ unit }}
 
 {% for label, text in [('From', source), ('Group', nodeGroupId), ('Node', nodeId), ('Device', device), ('State', state), ('Peak', peak)] -%}
 {% if text or text == 0 %}{{ label }}: {{ text }}
 {% endif %}{% endfor -%}
 {% if since %}Since: {{ since | time }}
 {% endif %}Time: {{ (timestamp or receivedAt) | time }}
-{% if keys %}
+{% if forecastFor %}For: {{ forecastFor | time }}
+{% endif %}{% if bounds %}Bounds: {{ bounds.lower }} to {{ bounds.upper }}
+{% endif %}{% if keys %}
 {{ (missed or keys) | join('\n') }}
 {% endif %}{% if state == 'Firing' %}
 To stop its repeats, acknowledge it in the console, or run: swale acknowledge {{ source if count else id }}
@@ -122,4 +124,13 @@ impl Store for Email {
             WriteOutcome::PartlyWritten(refusals)
         }])
     }
+}
+
+#[test]
+fn a_forecast_is_not_told_as_a_present_value() {
+    let result = serde_json::json!({"name": "t", "value": 1.5, "unit": "celsius", "timestamp": 1_000, "forecastFor": 7_200_000,
+        "bounds": {"lower": 0.5, "upper": 2.5}});
+    let body = Template::new(BODY, Syntax::Plain).unwrap().render(&result).unwrap();
+    assert!(body.starts_with("t is forecast at 1.5 celsius\n"), "{body}");
+    assert!(body.ends_with("\nFor: 1970-01-01T02:00:00Z\nBounds: 0.5 to 2.5\n"), "{body}");
 }

@@ -20,12 +20,13 @@ const REPORT_DELAY: Duration = Duration::from_millis(2_500);
 const MAX_RECOUNTS: usize = 4;
 const PAGE: usize = 1_000;
 /// These say why a result is missing, or are about the site. No reading was left out for them.
-const NOT_OF_READINGS: [Reason; 7] = [
+const NOT_OF_READINGS: [Reason; 8] = [
     Reason::QuorumNotMet,
     Reason::CoverageNotMet,
     Reason::InputMissing,
     Reason::ConstantMissing,
     Reason::TooFewNeighbours,
+    Reason::Learning,
     Reason::Forgotten,
     Reason::ClockSetBack,
 ];

@@ -15,6 +15,8 @@ mod counters;
 mod cycles;
 mod extremes;
 mod fail_safe;
+mod forecast;
+mod forecast_accuracy;
 mod formula;
 mod harness;
 mod health;

@@ -188,7 +188,7 @@ fn mapping() -> Value {
     let keywords = "type name unit nodeId nodeGroupId quality source microserviceId id state severity device command reason";
     let mut fields: Map<_, _> = [
         of("keyword", keywords),
-        of("date", "@timestamp timestamp receivedAt since expiresAt"),
+        of("date", "@timestamp timestamp receivedAt since expiresAt forecastFor"),
         of("double", "value expected score"),
         of("integer", "contributingNodes revision formatVersion"),
         of("boolean", "past"),

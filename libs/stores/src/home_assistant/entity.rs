@@ -11,8 +11,17 @@ use crate::document::hash;
 const VERSION: u8 = 1;
 /// Their results have the unit of a reading, but are no such reading: a spread of 1 °C is not 33.8 °F.
 const DIFFERENCES: [&str; 5] = ["StandardDeviation", "Increase", "Sum", "Count", "Integral"];
-const ATTRIBUTES: [&str; 8] =
-    ["message", "severity", "since", "contributingNodes", "coverage", "bounds", "incompleteBefore", "by"];
+const ATTRIBUTES: [&str; 9] = [
+    "message",
+    "severity",
+    "since",
+    "contributingNodes",
+    "coverage",
+    "bounds",
+    "forecastFor",
+    "incompleteBefore",
+    "by",
+];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Key {

@@ -24,13 +24,14 @@ const TAGS: [(&str, &str); 6] = [
     ("unit", "unit"),
 ];
 /// Each is always a float, so that none can clash with the type that it had before.
-const NUMBERS: [(&str, &str); 10] = [
+const NUMBERS: [(&str, &str); 11] = [
     ("value", "/value"),
     ("revision", "/revision"),
     ("contributingNodes", "/contributingNodes"),
     ("coverage", "/coverage"),
     ("lower", "/bounds/lower"),
     ("upper", "/bounds/upper"),
+    ("forecastFor", "/forecastFor"),
     ("windowStart", "/window/start"),
     ("incompleteBefore", "/incompleteBefore"),
     ("since", "/since"),

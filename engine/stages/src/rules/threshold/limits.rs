@@ -34,6 +34,24 @@ struct Deadline {
 struct Compared<'a>(&'a Limits, &'a Measurement);
 
 impl Compared<'_> {
+    fn describe(&self) -> String {
+        let Measurement {
+            name, value, unit, timestamp, forecast_for: Some(time), bounds: Some(bounds), ..
+        } = self.1
+        else {
+            return self.seen().describe();
+        };
+        let unit = unit.as_ref().map(|unit| format!(" {unit}")).unwrap_or_default();
+        let ahead = swale_crds::Duration::from_millis(*time - *timestamp);
+        // Digits that are far finer than the bounds are noise. Rounded outwards, a bound stays beyond its limit.
+        let decimals = (1.5 - (bounds.upper - bounds.lower).log10()).clamp(0.0, 9.0) as usize;
+        let scale = 10_f64.powi(decimals as i32);
+        let (lower, upper) = ((bounds.lower * scale).floor() / scale, (bounds.upper * scale).ceil() / scale);
+        format!(
+            "{name} is forecast at {value:.decimals$}{unit} in {ahead} ({lower:.decimals$} to {upper:.decimals$})"
+        )
+    }
+
     /// The limit on one side, if the reading is beyond it, or not yet `margin` inside it.
     fn passed(&self, side: Side, margin: f64) -> Option<f64> {
         let Self(limits, Measurement { value, bounds, .. }) = self;
@@ -69,7 +87,7 @@ impl Verdict for Compared<'_> {
     }
 
     fn words(&self, side: Option<Side>) -> String {
-        let (value, when) = (self.seen().describe(), self.0.when.word());
+        let (value, when) = (self.describe(), self.0.when.word());
         match side.and_then(|side| Some((side, self.passed(side, 0.0)?))) {
             Some((Side::Above, limit)) => format!("{value}, {when}above {limit}"),
             Some((_, limit)) => format!("{value}, {when}below {limit}"),

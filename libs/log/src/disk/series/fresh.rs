@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use serde::Deserialize;
-use swale_events::{Effect, Measurement, Name, Timestamp, Window};
+use swale_events::{ControllerInput, Effect, Measurement, Name, Timestamp, Window};
 
 use super::hour::Point;
 use super::last_events::LastEvents;
@@ -16,7 +16,7 @@ use crate::disk::Content;
 pub(super) enum Kind {
     /// Its subject is a quantity.
     Readings = 0,
-    /// Its subject is a [computation's](subject_of).
+    /// Its subject is a [computation's](subject_of), or a [Controller's input's](ControllerInput::subject).
     Results = 1,
     /// Its subject is a microservice ID, and its values are the ends of windows without a quorum. Or it has the subject of
     /// results, and the timestamps of those that were withdrawn. A result with the same timestamp closes a gap.
@@ -98,6 +98,7 @@ impl<'a> Fresh<'a> {
             Content::Notices => Kind::Gaps,
             Content::Alerts | Content::Other => return all,
         };
+        let is_controllers = kind == Kind::Results && origin.topic.starts_with("controller_");
         for (_, json) in records {
             let Some(mut event) = read(kind, json) else { continue };
             let key = Key {
@@ -109,6 +110,15 @@ impl<'a> Fresh<'a> {
                 group: event.node_group_id.take().unwrap_or_default(),
                 node: event.node_id.take().unwrap_or_default(),
             };
+            for input in ControllerInput::ALL.into_iter().filter(|_| is_controllers) {
+                let key = Key { subject: input.subject(origin.topic), ..key.clone() };
+                if let Some(value) = input.of(&event).filter(|_| is_wanted(&key)) {
+                    let Measurement { timestamp, received_at, revision, .. } = event;
+                    let point =
+                        Measurement { value, timestamp, received_at, revision, ..Measurement::default() };
+                    all.entry(key).or_default().add(point);
+                }
+            }
             if !is_wanted(&key) {
                 continue;
             }

@@ -56,6 +56,11 @@ impl DiskLog {
                 copy_tail(topics::MEASUREMENTS, Content::Measurements);
                 Sources { values: (Kind::Readings, name.into()), gaps: Vec::new(), former: Vec::new(), tails }
             }
+            Subject::ControllerInput { topic, input } => {
+                copy_tail(topic, Content::Results);
+                let values = (Kind::Results, input.subject(topic));
+                Sources { values, gaps: Vec::new(), former: Vec::new(), tails }
+            }
             Subject::Results { resource, topic, microservice_id } => {
                 copy_tail(topics::NOTICES, Content::Notices);
                 let present = subject_of(topic, &copy_tail(topic, Content::Results), microservice_id);

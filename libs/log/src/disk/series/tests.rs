@@ -282,3 +282,18 @@ fn a_settled_scan_leaves_out_what_was_replaced_withdrawn_or_repeated() {
     });
     assert_eq!((values, losses.unwrap()), (Vec::from([1, 5, 12, 13, -99, 23, 25].map(Value::from)), vec![]));
 }
+
+#[test]
+fn a_controllers_value_and_set_point_are_series_of_their_own_before_and_after_a_checkpoint() {
+    let (mut folder, topic) = (Folder::new(), "controller_heat_event");
+    folder.compute(topic, "one");
+    for minute in [0, 1] {
+        let mut result = revised(minute, 50, 0);
+        result["extraData"] = json!({"measured": 16 + minute, "setPoint": 18});
+        folder.store();
+        folder.add(topic, [result]);
+    }
+    let totals = swale_events::ControllerInput::ALL
+        .map(|input| folder.totals(Subject::ControllerInput { topic, input }));
+    assert_eq!(totals, [Some([2, 33, 16, 17]), Some([2, 36, 18, 18])]);
+}
