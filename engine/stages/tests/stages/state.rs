@@ -228,3 +228,27 @@ fn state_does_not_grow_with_time_or_with_the_overlap_of_windows() {
     assert!(tumbling < 250, "{tumbling} bytes");
     assert_eq!(largest("{quantity: t, window: {size: 20m, hop: 10s}}"), tumbling);
 }
+
+/// In each fixture a late reading has made a mark, which no job has had yet.
+#[test]
+fn the_stale_marks_of_format_1_open() {
+    let formula = "{name: x, inputs: {a: {quantity: t, hold: 5m}}, expression: 2 * a}";
+    for (name, stage, corrected) in [
+        ("stale-window", harness::average("{quantity: t, window: {size: 1m}, groupBy: Group}"), 3.0),
+        ("stale-formula", harness::stage("Formula/f", formula), 8.0),
+    ] {
+        let stage = Stage { history_from: Some(Timestamp(T0)), ..stage };
+        let mut before = Harness::new(&stage);
+        for (node, value, time, received) in [("a", 2.0, 0, 0), ("a", 7.0, 70, 70), ("b", 4.0, 10, 80)] {
+            let node = if name == "stale-formula" { "a" } else { node };
+            before.feed(&measurement("h", node, value, time * 1_000, received * 1_000));
+        }
+        before.save();
+        let (stage, state) = stored(name, &stage, &before.store);
+        let mut after = Harness::restored(&stage, 1, state);
+        after.log = before.log;
+        after.advance_watermark(Timestamp(T0 + 90_000));
+        assert_eq!(column(&after.results(), "value"), json!([corrected]), "{name}");
+        assert_eq!(column(&after.results(), "revision"), json!([1]), "{name}");
+    }
+}
