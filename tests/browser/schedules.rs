@@ -13,7 +13,7 @@ fn on_a_phone_a_change_for_tonight_takes_three_actions_and_shows_who_made_it() {
     let browser = &run.browser;
 
     go_to(browser, "schedules");
-    browser.sees(&format!("{HOUSE} .told"), "gradually to");
+    browser.sees(&format!("{HOUSE} .told"), "°C by");
     browser.type_into(&format!("{HOUSE} [name=value]"), "21.5");
     browser.tap(&format!("{HOUSE} button[name=tonight]"));
 

@@ -44,6 +44,7 @@ function whatIsNext({ next, unit }, now) {
   if (!next) return "No change is planned.";
   const value = amount(next.value, unit ?? undefined);
   const [from, until] = [clock(next.timestamp, now), clock(next.reachedAt, now)];
+  if (next.timestamp <= now) return `On its way to ${value} by ${until}.`;
   return from === until ? `Next: ${value} at ${until}.` : `Next: from ${from}, gradually to ${value} by ${until}.`;
 }
 

@@ -41,7 +41,7 @@ struct Scheduled {
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct NextValue {
-    /// When the value next changes.
+    /// When the value next changes, or when the ramp that is under way began.
     timestamp: Timestamp,
     /// What it changes to, at once or by a ramp.
     value: f64,
@@ -109,9 +109,9 @@ fn outlook(
     let Some(change) = change else {
         let next = timetable.next_change(now, default);
         let next = next.map(|step| NextValue {
-            timestamp: step.time,
+            timestamp: step.ramp.start,
             value: step.target,
-            reached_at: step.reached_at,
+            reached_at: step.ramp.end,
         });
         return (timetable.at(now, default).value, next);
     };

@@ -2,7 +2,7 @@
 
 use swale_crds::Stage;
 use swale_crds::formula::Parameters;
-use swale_events::{Measurement, Name, Reason, Timestamp};
+use swale_events::{Measurement, Name, Quality, Reason, Timestamp};
 use swale_expressions::Compiled;
 
 use crate::Event;
@@ -19,6 +19,7 @@ pub(crate) struct Formula {
     name: Name,
     unit: Option<Name>,
     expression: Compiled<f64>,
+    is_lasting: bool,
     join: Join,
 }
 
@@ -28,6 +29,7 @@ impl Formula {
             name: flow.quantity.as_str().into(),
             unit: unit.as_ref().map(Name::from),
             expression: inputs.names().number(expression).expect("the plan has compiled it"),
+            is_lasting: flow.is_lasting,
             join: Join::new(inputs, inputs.terms_in([expression]), (flow.group_by, filter), false),
         }
     }
@@ -39,24 +41,30 @@ impl Formula {
             if joined.is_requested {
                 continue;
             }
-            let value = (self.expression)(&joined);
-            if value.is_finite() {
-                let is_repeated = joined.last_heard() < joined.timestamp;
-                let result = Measurement {
-                    unit: self.unit.clone(),
-                    revision: Some(0),
-                    extra_data: is_repeated.then(|| [(REPEATED.into(), true.into())].into_iter().collect()),
-                    incomplete_before: out.sender.incomplete.at(joined.timestamp),
-                    ..joined.measurement(&self.name, value, out.now)
-                };
-                out.emit(
-                    Port::Main,
-                    joined.key.group.as_deref(),
-                    Event::from_result(result, &out.sender.origin, None),
-                );
-            } else {
+            let value = if joined.has_void_input() { f64::NAN } else { (self.expression)(&joined) };
+            if !value.is_finite() {
                 joined.reject(Reason::NotFinite, &format!("the expression gives {value}"), out);
+                // Readers of results that are always in force must be told, or they would keep the last for ever.
+                if !self.is_lasting {
+                    continue;
+                }
             }
+            let (value, quality) =
+                if value.is_finite() { (value, Quality::Good) } else { (0.0, Quality::Bad) };
+            let is_repeated = joined.last_heard() < joined.timestamp;
+            let result = Measurement {
+                unit: self.unit.clone(),
+                quality,
+                revision: Some(0),
+                extra_data: is_repeated.then(|| [(REPEATED.into(), true.into())].into_iter().collect()),
+                incomplete_before: out.sender.incomplete.at(joined.timestamp),
+                ..joined.measurement(&self.name, value, out.now)
+            };
+            out.emit(
+                Port::Main,
+                joined.key.group.as_deref(),
+                Event::from_result(result, &out.sender.origin, None),
+            );
         }
     }
 }

@@ -30,6 +30,13 @@ pub(crate) fn arrival_with_corrections(reading: &Measurement) -> Option<Arrival>
     is_usable.then(|| Arrival { received_at: reading.received_at, timestamp: place(reading) })
 }
 
+/// None unless it is a first result that isn't good. From a source that is always in force, such a *void* result says that
+/// there is no value until the next.
+pub(crate) fn arrival_of_void(result: &Measurement) -> Option<Arrival> {
+    let is_void = !result.quality.is_good() && !result.is_correction();
+    is_void.then(|| Arrival { received_at: result.received_at, timestamp: place(result) })
+}
+
 /// Where a reading lies in time. A closing result is stamped with its window's end, which is just outside what it sums up.
 pub(crate) fn place(measurement: &Measurement) -> Timestamp {
     measurement.timestamp

@@ -89,6 +89,10 @@ impl Feed {
         let mut nodes = Nodes::new();
         for event in recording.events() {
             let mut event = event?;
+            // Only a console's command token may change a Schedule.
+            if crate::change_of_row(&event).is_some() {
+                continue;
+            }
             nodes.entry(event.group().into()).or_default().insert(event.node_id.clone());
             let time = event.received_at.take();
             due += match (self.pace, last.replace(time), time) {

@@ -182,8 +182,10 @@ impl Recording {
     fn keep(&mut self, event: &Telemetry, blocks: &mut Blocks) -> io::Result<()> {
         self.rows_per_day.count(event);
         self.events += 1;
-        self.readings += event.measurements.len();
-        self.columns.count(event);
+        if crate::change_of_row(event).is_none() {
+            self.readings += event.measurements.len();
+            self.columns.count(event);
+        }
         self.spool.push(event, blocks)
     }
 

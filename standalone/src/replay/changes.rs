@@ -24,7 +24,7 @@ pub fn change_of_row(row: &Telemetry) -> Option<ScheduleChange> {
     let reading = row.measurements.first().filter(|_| row.node_id.starts_with(NODE_PREFIX))?;
     let words = reading.name.strip_prefix("set for ")?;
     let (length, by) = words.split_once(" by ").unwrap_or((words, ""));
-    let received_at = row.received_at?;
+    let received_at = row.received_at.or(row.timestamp)?;
     Some(ScheduleChange {
         schedule: row.node_id.clone(),
         node_group_id: row.node_group_id.clone().unwrap_or(ScheduleChange::NO_GROUP.into()),

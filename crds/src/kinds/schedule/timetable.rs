@@ -26,9 +26,9 @@ const MAX_CACHED: usize = 2_048;
 pub struct Step {
     pub time: Timestamp,
     pub value: f64,
-    /// Where and when the ramp that it is part of ends. Without a ramp, its own value and time.
+    /// Where the ramp that it is part of leads, and when that ramp runs. Without a ramp, its own value and time.
     pub target: f64,
-    pub reached_at: Timestamp,
+    pub ramp: Window,
 }
 
 /// One time that a period counts.
@@ -51,7 +51,7 @@ pub struct Timetable {
 
 impl Step {
     fn level(time: Timestamp, value: f64) -> Self {
-        Self { time, value, target: value, reached_at: time }
+        Self { time, value, target: value, ramp: Window { start: time, end: time } }
     }
 }
 
@@ -200,7 +200,7 @@ fn add_ramp(steps: &mut Vec<Step>, span: Window, target: f64) {
         let value = from + (target - from) * (elapsed as f64 / length as f64);
         // Nine decimals spare people a set point such as 12.600000000000001.
         let value = if elapsed == 0 || value.abs() > 1e6 { value } else { (value * 1e9).round() / 1e9 };
-        steps.push(Step { time: span.start + elapsed, value, target, reached_at: span.end });
+        steps.push(Step { time: span.start + elapsed, value, target, ramp: span });
     }
-    steps.push(Step::level(span.end, target));
+    steps.push(Step { ramp: span, ..Step::level(span.end, target) });
 }

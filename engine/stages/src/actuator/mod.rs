@@ -11,6 +11,7 @@ mod confirmations;
 mod cycle;
 mod faults;
 mod keys;
+mod lasting;
 mod news;
 mod safety;
 
@@ -26,6 +27,7 @@ use self::confirmations::Confirmations;
 use self::cycle::Cycles;
 use self::faults::Fault;
 use self::keys::{Firing, Keys};
+use self::lasting::LastResult;
 use self::news::{News, Scope};
 use self::safety::{Demand, Safety};
 use crate::controller;
@@ -54,6 +56,7 @@ pub(crate) struct Actuator {
     /// When the site last started from a backup. Nothing that was received earlier is live.
     restored_at: Table<(), Timestamp>,
     catch_up: CatchUp,
+    last_results: Table<Key, LastResult>,
 }
 
 impl Actuator {
@@ -76,6 +79,7 @@ impl Actuator {
             followed: Table::new(Tag::Followed),
             restored_at: Table::new(Tag::RestoredAt),
             catch_up: CatchUp::default(),
+            last_results: Table::new(Tag::LastResults),
         }
     }
 
@@ -255,8 +259,7 @@ impl Actuator {
         if controller::is_repeated(value) {
             self.has_live_value(&key.under(GroupBy::Group), context.out.now)
         } else {
-            // After a clock was set back, a Schedule's value may be dated before the last, and no other may follow.
-            self.hear(key, arrival, context) || self.parameters.is_lasting
+            self.hear(key, arrival, context)
         }
     }
 
@@ -296,6 +299,13 @@ impl Actuator {
             },
         ))
     }
+}
+
+/// Writes a dead letter about a result for which the template gives no command.
+fn refuse(result: &Measurement, why: &str, out: &mut Outbox<'_>) {
+    let Measurement { node_group_id: group, value, timestamp, .. } = result;
+    let original = json!({"nodeGroupId": group, "value": value, "timestamp": timestamp});
+    out.reject(Reason::Refused, why, group.as_deref(), original.to_string().as_bytes());
 }
 
 impl Start for Parameters {
@@ -345,6 +355,16 @@ impl Logic for Actuator {
                 self.keys.hear(&key, timestamp, context.out.now, false);
                 self.expect(&group, context.out.now)
             }
+            // Whatever its timestamp: after a clock was set back, it may be dated before the last.
+            News::Value(value) if still_holds && is_for_device => {
+                self.hear(&key, arrival, context);
+                let last = (value.quality.is_good().then_some(value.value), value.unit.clone());
+                self.last_results.insert(&group, last);
+                if let Err(why) = self.follow_last_result(&group) {
+                    refuse(value, &why, &mut context.out);
+                }
+                true
+            }
             News::Value(value) if self.parameters.cycle().is_some() => {
                 let is_heard = self.hear_value(&key, value, arrival, context);
                 if is_heard {
@@ -368,14 +388,7 @@ impl Logic for Actuator {
                     is_heard
                 }
                 Some(Err(why)) => {
-                    let original =
-                        json!({"nodeGroupId": key.group, "value": value.value, "timestamp": value.timestamp});
-                    context.out.reject(
-                        Reason::Refused,
-                        &why,
-                        key.group.as_deref(),
-                        original.to_string().as_bytes(),
-                    );
+                    refuse(value, &why, &mut context.out);
                     false
                 }
             },
@@ -488,11 +501,12 @@ impl Logic for Actuator {
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {
-        let own: [&mut dyn Stored; 5] = [
+        let own: [&mut dyn Stored; 6] = [
             &mut self.devices,
             &mut self.followed,
             &mut self.safety,
             &mut self.restored_at,
+            &mut self.last_results,
             self.cycles.state(),
         ];
         own.into_iter().chain(self.keys.state()).chain(self.confirmations.state()).collect()
@@ -500,7 +514,8 @@ impl Logic for Actuator {
 
     /// Every device is looked at straight away, since the resource may have been edited.
     fn resume(&mut self, timers: &mut Timers) {
-        if self.followed.get(&()).is_some_and(|rule| *rule != self.parameters.from) {
+        let has_new_source = self.followed.get(&()).is_some_and(|rule| *rule != self.parameters.from);
+        if has_new_source {
             self.followed.remove(&());
             self.keys.forget_what_the_rule_said();
             self.cycles.stop_all();
@@ -511,6 +526,7 @@ impl Logic for Actuator {
             // After a later edit back to `command`, it would be sent again.
             self.safety.edit_all(|safety| safety.target = None);
         }
+        self.resume_last_results(has_new_source);
         self.keys.resume();
         for name in self.parameters.named_groups() {
             let group = self.parameters.group.is_none().then(|| name.into());

@@ -61,8 +61,10 @@ impl Scope {
             }
             // The rule has made the dead letter, if there is one to make.
             Feed::Values => Measurement::from_event(event).ok().and_then(|value| {
-                let arrival =
-                    readings::select(&self.selection, value).and(readings::select(&self.judged, value))?;
+                let is_wanted =
+                    [&self.selection, &self.judged].iter().all(|one| readings::is_selected(one, value));
+                let void = || readings::arrival_of_void(value).filter(|_| given.is_lasting);
+                let arrival = readings::arrival(value).or_else(void).filter(|_| is_wanted)?;
                 Some((Key::of(value).under(given.group_by), arrival, News::Value(value)))
             }),
             Feed::Reports => serde_json::from_slice::<Report>(event.json()).ok().and_then(|report| {

@@ -34,6 +34,8 @@ impl Join {
                 is_cut_off |= self.histories.newest(owner.clone(), nth) > Some(timestamp);
             }
             let end = last.map(|sample| self.end_of(&owner, nth, sample.present.timestamp));
+            let is_void = last.is_some_and(|sample| sample.present.value.is_nan());
+            let end = end.filter(|_| !is_void || variable.otherwise.is_none());
             match (last, variable.otherwise) {
                 (Some(sample), _) if Some(timestamp) < end => samples.push(sample),
                 (_, Some(value)) => {

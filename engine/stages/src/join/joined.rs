@@ -89,6 +89,11 @@ impl Joined {
         fresh.map(|(_, sample)| sample.present.timestamp).max().unwrap_or(self.timestamp)
     }
 
+    /// Whether an input that is always in force has said that it has no value.
+    pub(crate) fn has_void_input(&self) -> bool {
+        self.samples.iter().any(|sample| sample.present.value.is_nan())
+    }
+
     pub(crate) fn has_compared_nan(&self) -> bool {
         self.has_compared_nan.get()
     }

@@ -47,11 +47,18 @@ impl Join {
         }
     }
 
-    /// A key that is new had no result at the changes so far. If its first value is from before one, that value is late.
-    pub(super) fn note_missed_changes(&mut self, key: &Key, first_value: Timestamp) {
-        let lasting = self.variables().iter().enumerate().filter(|(_, variable)| variable.is_lasting);
-        let changes = lasting.filter_map(|(nth, one)| self.histories.newest(key.under(one.group_by), nth));
-        if let Some(last) = changes.max().filter(|last| *last > first_value) {
+    /// A key that is new has missed the results that the values of others would have brought it. If its own `first` value is
+    /// from before those, that value is late.
+    pub(super) fn note_missed_results(&mut self, key: &Key, first: &Variable, timestamp: Timestamp) {
+        let missed = |(nth, variable): (usize, &Variable)| {
+            if variable.is_held() {
+                let brings_results = variable.is_lasting || self.holds_all();
+                let newest = self.histories.newest(key.under(variable.group_by), nth);
+                return newest.filter(|newest| brings_results && *newest > timestamp);
+            }
+            Some(self.fresh.latest(key, variable).filter(|_| first.otherwise.is_some())?.timestamp)
+        };
+        if let Some(last) = self.variables().iter().enumerate().filter_map(missed).max() {
             self.pending.note_given(key, last);
         }
     }
@@ -89,6 +96,9 @@ impl Join {
 
     /// Asks for the next lapse after `time`, for a key whose values have changed without a result.
     pub(super) fn request_lapse(&mut self, key: &Key, time: Timestamp, context: &mut Context<'_>) {
+        if !self.gives_lapses() {
+            return;
+        }
         let time = self.pending.last_given(key).map_or(time, |last| last.max(time));
         if let Some((lapse, clock)) = self.next_lapse(key, time).zip(context.leading_clock(key)) {
             let due = clock.reaches(lapse).max(context.out.now) + 1;

@@ -110,8 +110,9 @@ impl Join {
     }
 
     pub(crate) fn select(&self, input: usize, reading: &Measurement) -> Option<Arrival> {
-        let arrival = readings::arrival_with_corrections(reading)?;
         let variable = self.variables().iter().find(|variable| self.is_value_of(variable, input, reading))?;
+        let void = || readings::arrival_of_void(reading).filter(|_| variable.is_lasting);
+        let arrival = readings::arrival_with_corrections(reading).or_else(void)?;
         // A change goes before the readings of its millisecond, so no result ever waits for a Schedule.
         Some(if variable.reads_a_schedule() {
             Arrival { timestamp: Timestamp::MIN, ..arrival }
@@ -123,7 +124,8 @@ impl Join {
     pub(crate) fn receive(&mut self, reading: &Measurement, input: usize, context: &mut Context<'_>) {
         let vocabulary = self.vocabulary.clone();
         let (inputs, node) = (&vocabulary.inputs, Key::of(reading));
-        let operand = Operand { value: reading.value, timestamp: reading.timestamp, window: reading.window };
+        let value = if reading.quality.is_good() { reading.value } else { f64::NAN };
+        let operand = Operand { value, timestamp: reading.timestamp, window: reading.window };
         // The coarsest key that has taken the value covers the others.
         let (mut coarsest, mut delay) = (None::<Key>, 0);
         self.is_amid_changes = false;
@@ -166,8 +168,8 @@ impl Join {
         let clock = context.observe(owner, operand.timestamp);
         let is_key = owner.grouping() == self.group_by;
         let is_new = is_key && self.fresh.add_key(owner);
-        if is_new && self.has_lasting {
-            self.note_missed_changes(owner, operand.timestamp);
+        if is_new && (self.has_lasting || self.has_otherwise) {
+            self.note_missed_results(owner, variable, operand.timestamp);
         }
         if is_new && !variable.is_lasting && !self.holds_all() {
             let wait = inputs.tolerance.millis() + longest_delay(inputs.variables.iter()) + WAIT_MILLIS;
@@ -240,7 +242,7 @@ impl Join {
         let due = context.out.now + (slowest - delay).max(0) + WAIT_MILLIS;
         let result = match self.pending.last_given(key).filter(|last| *last >= timestamp) {
             _ if !self.holds_all() => self.take_fresh(key, due, context),
-            Some(_) if !self.repeats_results => return,
+            Some(_) if !self.repeats_results => return self.request_lapse(key, timestamp, context),
             last => Some(PendingResult::of_last_values(last.unwrap_or(timestamp), due)),
         };
         if let Some(result) = result {

@@ -61,9 +61,10 @@ impl Join {
         }
     }
 
-    /// For a variable whose values count for no fixed time: how many of its last ones decide what is in force.
+    /// How many of a variable's last values still count, however old they are.
     fn values_in_force(&self, variable: &Variable) -> Option<usize> {
-        if variable.is_lasting {
+        // However old, a value with `otherwise` shows that its key exists.
+        if variable.is_lasting || variable.otherwise.is_some() && variable.hold.is_some() {
             return Some(1);
         }
         let counts_until_silent = self.has_lasting || variable.otherwise.is_some();
@@ -73,11 +74,12 @@ impl Join {
     /// For how many milliseconds a value of the `nth` variable counts, apart from what a job finds by the values after it.
     fn reach(&self, owner: &Key, nth: usize, timestamp: Timestamp, now: Timestamp) -> i64 {
         let variable = &self.variables()[nth];
+        let hold = variable.hold.map_or(0, Duration::millis);
         match self.values_in_force(variable) {
             Some(count) if self.histories.count_after(owner, nth, timestamp) < count => {
-                (now - timestamp).max(0)
+                (now - timestamp).max(hold)
             }
-            _ => variable.hold.map_or(0, Duration::millis),
+            _ => hold,
         }
     }
 
@@ -248,8 +250,6 @@ impl Settles for Join {
             let frontier = self.standing(key, clock, context.out.now).frontier;
             self.pending.note_given(key, frontier.min(clock.newest));
         }
-        if self.gives_lapses() {
-            self.request_lapse(key, Timestamp::MIN, context);
-        }
+        self.request_lapse(key, Timestamp::MIN, context);
     }
 }

@@ -245,7 +245,7 @@ impl Sink {
         let head: Head = decode(event)?;
         let is_past = self.notifies && head.source.as_ref().is_some_and(|id| self.alarms.is_past(id, now));
         let is_unwanted = head.is_correction() && !self.corrections.passes(event, self.input_start(input));
-        if is_past || is_unwanted || !self.picker.has_place(&head) {
+        if is_past || is_unwanted || head.is_void() || !self.picker.has_place(&head) {
             return Ok(());
         }
         let out = &mut Outbox { sender: &self.sender, now, output };

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use swale_crds::Selection;
 use swale_crds::rule::Severity;
 use swale_crds::sink::Parameters;
-use swale_events::{Alert, Name};
+use swale_events::{Alert, Name, Quality};
 
 /// As much of any event as says what it is about.
 #[derive(Deserialize)]
@@ -15,9 +15,16 @@ pub(super) struct Head {
     pub(super) node_group_id: Option<Name>,
     pub(super) node_id: Option<Name>,
     revision: Option<u32>,
+    #[serde(default)]
+    quality: Quality,
 }
 
 impl Head {
+    /// Whether it is a result that only says that there is no value. A store would take its `value` for a figure.
+    pub(super) fn is_void(&self) -> bool {
+        self.revision == Some(0) && self.source.is_some() && !self.quality.is_good()
+    }
+
     pub(super) fn is_correction(&self) -> bool {
         self.revision > Some(0)
     }

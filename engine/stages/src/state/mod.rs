@@ -77,6 +77,7 @@ pub(crate) enum Tag {
     PastAlerts = 47,
     Counters = 50,
     Stated = 51,
+    LastResults = 52,
     Heard = 60,
     Retellings = 61,
     RestoredAt = 62,

@@ -146,3 +146,25 @@ fn the_state_of_format_1_of_a_formula_that_is_always_in_force_opens() {
     harness.feed(&result(18, HOUR));
     assert_eq!(until(&mut harness, DAY), [(60, 19.0)]);
 }
+
+/// Both fixtures have had the Schedule's 12, which the edits then act on.
+#[test]
+fn the_last_values_of_format_1_of_a_limit_and_an_actuator_open() {
+    let vent =
+        "{from: Schedule/s, device: v, command: 'a{{ value | int }}', onSilence: {after: 5m, command: shut}}";
+    for (name, id, spec, edited, (field, expected)) in [
+        ("lasting-limit", "Threshold/r", "{from: Schedule/s, above: 15}", ("15", "10"), ("state", "Firing")),
+        ("lasting-actuator", "Actuator/a", vent, ("'a", "'b"), ("command", "b12")),
+    ] {
+        let reader = |spec: &str| stages(&[("Schedule/s", HEATING), (id, spec)]).remove(1);
+        let mut harness = Harness::new(&reader(spec));
+        harness.feed(
+            &json!({"name": "schedule", "value": 12, "nodeGroupId": "h", "timestamp": T0, "receivedAt": T0}),
+        );
+        harness.save();
+        let (_, state) = crate::state::stored(name, &harness.stage, &harness.store);
+        let mut harness = Harness::restored(&reader(&spec.replace(edited.0, edited.1)), 1, state);
+        harness.settle();
+        assert_eq!(column(&harness.results(), field), json!([expected]));
+    }
+}

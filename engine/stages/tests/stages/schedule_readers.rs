@@ -182,6 +182,50 @@ fn an_edit_of_a_formula_of_schedules_gives_a_result_without_waiting_for_a_change
 }
 
 #[test]
+fn an_edit_of_a_limit_or_of_a_command_takes_effect_without_waiting_for_a_change() {
+    let mut site = WholeSite::new(&[SET_POINT, ABOVE_ZERO, RELAY]);
+    assert_eq!(changes(&mut site, 10 * MINUTE), ["0:00 on"]);
+    site.edit(&[SET_POINT, ("Threshold/r", "{from: Schedule/s, above: 15}"), RELAY]);
+    assert_eq!(changes(&mut site, 20 * MINUTE), ["10:00 off"]);
+
+    let mut site = WholeSite::new(&[SET_POINT, ("Actuator/a", &vent("Schedule/s", "{{ value | int }}"))]);
+    assert_eq!(changes(&mut site, 11 * MINUTE), ["0:00 12"]);
+    site.edit(&[SET_POINT, ("Actuator/a", &vent("Schedule/s", "pos={{ value | int }}"))]);
+    assert_eq!(changes(&mut site, 20 * MINUTE), ["11:00 pos=12"]);
+}
+
+fn vent(from: &str, command: &str) -> String {
+    format!("{{from: {from}, device: vent, command: '{command}', onSilence: {{after: 5m, command: shut}}}}")
+}
+
+#[test]
+fn a_formula_of_a_schedule_that_loses_its_value_leaves_no_device_on() {
+    let inverse = ("Formula/f", "{name: f, inputs: {s: {from: Schedule/s}}, expression: 7 / s}");
+    let further = ("Formula/g", "{name: g, inputs: {f: {from: Formula/f}}, expression: 'f < 0 ? 0 : 7'}");
+    let vent = vent("Formula/g", "{{ value | int }}");
+    let mut site = WholeSite::new(&[WATERING, inverse, further, ("Actuator/a", &vent)]);
+    assert_eq!(changes(&mut site, 2 * HOUR), ["0:00 shut", "60:00 7", "64:00 shut"]);
+    for rule in [
+        "{from: Formula/f, above: 1}",
+        "{inputs: {f: {from: Formula/f}}, condition: f > 1}",
+        "{inputs: {s: {from: Schedule/s}}, condition: sqrt(s - 1) >= 0}",
+    ] {
+        let mut site = WholeSite::new(&[WATERING, inverse, ("Threshold/r", rule), RELAY]);
+        let changes = changes(&mut site, 2 * HOUR);
+        assert_eq!(changes[changes.len() - 2..], ["60:00 on", "64:00 off"], "{rule}");
+    }
+}
+
+#[test]
+fn a_sink_gets_no_figure_for_a_formula_that_has_lost_its_value() {
+    let inverse = ("Formula/f", "{name: f, inputs: {s: {from: Schedule/s}}, expression: 7 / s}");
+    let mut site =
+        WholeSite::new(&[WATERING, inverse, ("Sink/k", "{inputs: [{from: Formula/f}], mqtt: {topic: f}}")]);
+    site.until(2 * HOUR);
+    assert_eq!(by_minute(&site.take(&["Sink/k"])), [(60, 7.0)]);
+}
+
+#[test]
 fn a_period_that_passed_during_a_stop_moves_no_device_and_one_under_way_does() {
     let pulse = ("Threshold/r", "{from: Schedule/s, above: 0, notify: Always}");
     let pulsed = RELAY.1.replace("device", "maxOn: 10m, device");

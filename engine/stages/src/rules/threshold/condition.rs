@@ -46,8 +46,9 @@ impl Condition {
     ) -> Option<Timestamp> {
         let fires = (self.fires)(joined);
         let resolves = !fires && self.resolves.as_ref().is_none_or(|resolves| resolves(joined));
-        if joined.has_compared_nan() {
+        if joined.has_compared_nan() || joined.has_void_input() {
             joined.reject(Reason::NotFinite, "the condition compares something that is not a number", out);
+            watches.lose_value(&joined.key, out);
             return None;
         }
         let fires_at =

@@ -1,7 +1,7 @@
 //! A Threshold with `above` and `below`.
 
 use serde::{Deserialize, Serialize};
-use swale_crds::threshold::{Parameters, When};
+use swale_crds::threshold::{Notify, Parameters, When};
 use swale_events::{Bounds, Measurement, Timestamp, Window};
 
 use super::watches::{Side, Verdict, Watches};
@@ -13,6 +13,7 @@ use crate::state::{Stored, Table, Tag};
 use crate::task::{Context, Timers, reschedule_nth};
 
 pub(super) const TIMER: i64 = 3;
+pub(super) const EDIT_TIMER: i64 = 5;
 
 pub(super) struct Limits {
     above: Option<f64>,
@@ -20,6 +21,8 @@ pub(super) struct Limits {
     hysteresis: f64,
     when: When,
     deadlines: Table<Key, Deadline>,
+    /// Behind a source that is always in force: each key's last value, and the microservice ID under which it was judged.
+    last_values: Table<Key, (Seen, String)>,
 }
 
 /// With `hold`: a value that is beyond a limit, to be judged again when `for` is over.
@@ -98,7 +101,14 @@ impl Verdict for Compared<'_> {
 
 impl Limits {
     pub(super) fn new(&Parameters { above, below, hysteresis, when, .. }: &Parameters) -> Self {
-        Self { above, below, hysteresis, when, deadlines: Table::new(Tag::Deadlines) }
+        Self {
+            above,
+            below,
+            hysteresis,
+            when,
+            deadlines: Table::new(Tag::Deadlines),
+            last_values: Table::new(Tag::LastResults),
+        }
     }
 
     pub(super) fn receive(
@@ -111,6 +121,14 @@ impl Limits {
         if reading.is_correction() {
             context.observe_past(&key, place);
             return self.mark(&key, reading, watches, context);
+        }
+        if !reading.quality.is_good() {
+            self.forget(&key, context.timers);
+            return watches.lose_value(&key, &mut context.out);
+        }
+        if watches.parameters.rule.flow.is_lasting {
+            let id = context.out.sender.origin.microservice_id.clone();
+            self.last_values.insert(&key, (Seen::of(reading), id));
         }
         let hold = watches.parameters.hold.map(|hold| hold.millis());
         let has_lapsed =
@@ -156,6 +174,35 @@ impl Limits {
         }
     }
 
+    /// Holds the value that is in force to the limits of an edit, since the next may be months away.
+    pub(super) fn judge_if_edited(&mut self, key: &Key, watches: &mut Watches, context: &mut Context<'_>) {
+        let (now, id) = (context.out.now, &context.out.sender.origin.microservice_id);
+        let Some((seen, _)) = self.last_values.get(key).filter(|(_, judged_by)| judged_by != id).cloned()
+        else {
+            return;
+        };
+        self.last_values.remove(key);
+        let Parameters { rule, condition, notify, .. } = &watches.parameters;
+        if rule.flow.is_lasting
+            && condition.is_none()
+            && *notify == Notify::OnChange
+            && watches.alerts.watches(key)
+        {
+            let Seen { name, value, unit, .. } = seen;
+            let (node_group_id, node_id) = (key.group.clone(), key.node.clone());
+            let held = Measurement {
+                name,
+                value,
+                unit,
+                node_group_id,
+                node_id,
+                timestamp: now,
+                ..Measurement::default()
+            };
+            self.receive(&held, watches, context);
+        }
+    }
+
     fn judge_again(
         &self,
         key: &Key,
@@ -178,6 +225,7 @@ impl Limits {
 
     pub(super) fn forget(&mut self, key: &Key, timers: &mut Timers) {
         self.cancel(key, timers);
+        self.last_values.remove(key);
     }
 
     pub(super) fn rewind(&mut self, now: Timestamp, lasting: i64) {
@@ -188,12 +236,15 @@ impl Limits {
     }
 
     pub(super) fn resume(&self, timers: &mut Timers) {
+        self.last_values
+            .keys()
+            .for_each(|key| reschedule_nth(timers, (key, EDIT_TIMER), None, Some(Timestamp::MIN)));
         self.deadlines
             .iter()
             .for_each(|(key, deadline)| reschedule_nth(timers, (key, TIMER), None, Some(deadline.due)));
     }
 
-    pub(super) fn state(&mut self) -> &mut dyn Stored {
-        &mut self.deadlines
+    pub(super) fn state(&mut self) -> [&mut dyn Stored; 2] {
+        [&mut self.deadlines, &mut self.last_values]
     }
 }

@@ -74,7 +74,12 @@ impl Logic for Threshold {
     ) -> Result<Option<Arrival>, &'a str> {
         Ok(match self.condition {
             Some(_) => self.join.select(input, reading),
-            None => readings::select_with_corrections(&self.watches.alerts.selection, reading),
+            None => {
+                let is_lasting = self.watches.parameters.rule.flow.is_lasting;
+                let void = || readings::arrival_of_void(reading).filter(|_| is_lasting);
+                let arrival = readings::arrival_with_corrections(reading).or_else(void);
+                arrival.filter(|_| readings::is_selected(&self.watches.alerts.selection, reading))
+            }
         })
     }
 
@@ -102,6 +107,8 @@ impl Logic for Threshold {
     fn wake(&mut self, timer: &Timer, context: &mut Context<'_>) {
         if timer.window == limits::TIMER {
             self.limits.wake(&timer.key, &mut self.watches, context);
+        } else if timer.window == limits::EDIT_TIMER {
+            self.limits.judge_if_edited(&timer.key, &mut self.watches, context);
         } else if self.join.wake(timer, context) {
             self.judge_joined(context);
         } else {
@@ -126,7 +133,12 @@ impl Logic for Threshold {
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {
-        let own = self.watches.state().into_iter().chain([self.limits.state(), &mut self.unit]);
+        let own = self
+            .watches
+            .state()
+            .into_iter()
+            .chain(self.limits.state())
+            .chain([&mut self.unit as &mut dyn Stored]);
         own.chain(self.join.state()).collect()
     }
 

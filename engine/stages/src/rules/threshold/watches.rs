@@ -142,6 +142,20 @@ impl Watches {
         }
     }
 
+    /// The key can't be judged. An alert that is always in force ends then, since no silence would ever stop its device.
+    pub(super) fn lose_value(&mut self, key: &Key, out: &mut Outbox<'_>) {
+        let Some(watch) = self.keys.get(key).filter(|_| self.parameters.rule.flow.is_lasting) else { return };
+        if let Some((.., seen)) = watch.firing.clone() {
+            self.resolve(
+                key,
+                &Seen { timestamp: out.now, ..seen },
+                || "it has no value to judge".into(),
+                out,
+            );
+        }
+        self.interrupt(key);
+    }
+
     /// Resolves the alert of a key that the rule no longer watches, and forgets the key.
     pub(super) fn abandon(&mut self, key: &Key, out: &mut Outbox<'_>) {
         if let Some((.., seen)) = self.keys.get(key).and_then(|watch| watch.firing.as_ref()) {

@@ -41,6 +41,8 @@ fn graph(random: &mut Rng) -> Vec<(String, String)> {
                 "quantity: u, otherwise: 7",
             ],
         );
+        // A later resource may read the first Formula, which may itself be always in force.
+        let y = if nth > 0 && random.u8(..5) == 0 { "from: Formula/r0" } else { y };
         let inputs = format!("inputs: {{x: {{{x}}}, y: {{{y}}}}}");
         resources.push(match nth {
             0..2 => (format!("Formula/r{nth}"), format!("{{name: f, {inputs}, expression: x + 100 * y}}")),
@@ -55,6 +57,23 @@ fn results_with_a_schedule_or_an_otherwise_settle_as_in_a_replay_in_timestamp_or
     check_seeds(graph, 12);
 }
 
+fn message(name: &'static str, value: f64, timestamp: i64, received_at: i64) -> Sent {
+    Sent { group: "north", node: "a", values: vec![(name, value)], timestamp, received_at }
+}
+
+#[test]
+fn a_late_window_is_joined_with_the_otherwise_of_a_node_that_has_long_been_quiet() {
+    let inputs = "{x: {from: WindowedAverage/w}, y: {quantity: u, hold: 10m, otherwise: 7}}";
+    let formula = format!("{{name: f, inputs: {inputs}, expression: x + y}}");
+    let window = ("WindowedAverage/w", "{quantity: t, groupBy: Group, window: {size: 1h}}");
+    let mut site = Site::new(&plan(&[window, ("Formula/f", &formula)]).unwrap());
+    site.send(&message("u", 1.0, 0, 0));
+    site.send(&message("t", 10.0, 9 * HOUR, 9 * HOUR));
+    site.send(&message("t", 20.0, 5 * HOUR, 11 * HOUR));
+    site.wait_until(DAY);
+    assert_eq!(site.settled("Formula/f")[&("north/a".to_owned(), 6 * HOUR)]["value"], 27.0);
+}
+
 #[test]
 fn a_late_reading_finds_a_change_of_weeks_before_without_the_readings_in_between() {
     let resources = [
@@ -65,17 +84,10 @@ fn a_late_reading_finds_a_change_of_weeks_before_without_the_readings_in_between
         ("Formula/f", "{name: f, inputs: {t: {quantity: t}, s: {from: Schedule/s}}, expression: t + s}"),
     ];
     let mut site = Site::new(&plan(&resources).unwrap());
-    let reading = |value, timestamp, received_at| Sent {
-        group: "north",
-        node: "a",
-        values: vec![("t", value)],
-        timestamp,
-        received_at,
-    };
     let end = 20 * DAY;
-    (0..=end).step_by(10 * MINUTE as usize).for_each(|time| site.send(&reading(1.0, time, time)));
+    (0..=end).step_by(10 * MINUTE as usize).for_each(|time| site.send(&message("t", 1.0, time, time)));
     let late = end - HOUR - MINUTE;
-    site.send(&reading(2.0, late, end + MINUTE));
+    site.send(&message("t", 2.0, late, end + MINUTE));
     site.wait_until(end + HOUR);
     assert_eq!(site.settled("Formula/f")[&("north/a".to_owned(), late)]["value"], 11.0);
     assert!(site.log.reads.get() < 500, "the job read {} records", site.log.reads.get());
