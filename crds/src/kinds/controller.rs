@@ -82,6 +82,7 @@ pub(crate) struct Spec {
 
 /// What the value should be.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(expecting = "{value: 18}, or {from: Schedule/NAME}")]
 #[schemars(extend("x-kubernetes-validations" = schema::rules(&SET_POINT_RULES)))]
 struct SetPointSpec {
     /// A fixed set point. Use this or `from`.
@@ -295,12 +296,6 @@ impl OutputSpec {
         problems.require(min < max && (max - min).is_finite(), "spec.output", OUTPUT_RANGE);
         check_text("spec.output.unit".into(), self.unit.as_deref(), problems);
         Output { min, max, unit: self.unit.unwrap_or_else(|| "percent".into()) }
-    }
-}
-
-impl Output {
-    pub(super) fn is_percentage(&self) -> bool {
-        ["percent", "%"].contains(&self.unit.as_str()) && self.min >= 0.0 && self.max <= 100.0
     }
 }
 

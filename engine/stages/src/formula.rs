@@ -2,15 +2,16 @@
 
 use swale_crds::Stage;
 use swale_crds::formula::Parameters;
-use swale_events::{Measurement, Name, Quality, Reason, Timestamp};
+use swale_events::{Measurement, Name, Reason, Timestamp};
 use swale_expressions::Compiled;
 
 use crate::Event;
 use crate::controller::REPEATED;
-use crate::join::{Join, Outcome};
+use crate::join::{Join, Joined, Outcome};
 use crate::key::Key;
 use crate::kinds::Start;
-use crate::output::Port;
+use crate::output::{Outbox, Port};
+use crate::readings;
 use crate::settle::Settles;
 use crate::state::Stored;
 use crate::task::{Arrival, Context, Drive, Driver, Incoming, Logic, Timer, Timers};
@@ -36,36 +37,43 @@ impl Formula {
 
     fn compute(&mut self, context: &mut Context<'_>) {
         while let Some(outcome) = self.join.next(context) {
-            let (Outcome::Joined(joined), out) = (outcome, &mut context.out) else { continue };
-            self.join.request(&joined, None, out.now);
-            if joined.is_requested {
-                continue;
-            }
-            let value = if joined.has_void_input() { f64::NAN } else { (self.expression)(&joined) };
-            if !value.is_finite() {
-                joined.reject(Reason::NotFinite, &format!("the expression gives {value}"), out);
-                // Readers of results that are always in force must be told, or they would keep the last for ever.
-                if !self.is_lasting {
-                    continue;
+            let out = &mut context.out;
+            let result = match outcome {
+                Outcome::Joined(joined) => {
+                    self.join.request(&joined, None, out.now);
+                    self.evaluate(&joined, out)
                 }
-            }
-            let (value, quality) =
-                if value.is_finite() { (value, Quality::Good) } else { (0.0, Quality::Bad) };
-            let is_repeated = joined.last_heard() < joined.timestamp;
-            let result = Measurement {
-                unit: self.unit.clone(),
-                quality,
-                revision: Some(0),
-                extra_data: is_repeated.then(|| [(REPEATED.into(), true.into())].into_iter().collect()),
-                incomplete_before: out.sender.incomplete.at(joined.timestamp),
-                ..joined.measurement(&self.name, value, out.now)
+                Outcome::Lapsed { key, void_at } => {
+                    void_at.map(|time| readings::void(&self.name, &key, time, out.now))
+                }
             };
-            out.emit(
-                Port::Main,
-                joined.key.group.as_deref(),
-                Event::from_result(result, &out.sender.origin, None),
-            );
+            if let Some(result) = result {
+                let group = result.node_group_id.clone();
+                out.emit_keyed(Port::Main, group, Event::from_result(result, &out.sender.origin, None));
+            }
         }
+    }
+
+    fn evaluate(&self, joined: &Joined, out: &mut Outbox<'_>) -> Option<Measurement> {
+        if joined.is_requested {
+            return None;
+        }
+        let value = if joined.has_void_input() { f64::NAN } else { (self.expression)(joined) };
+        if !value.is_finite() {
+            joined.reject(Reason::NotFinite, &format!("the expression gives {value}"), out);
+            // Readers of results that are always in force must be told, or they would keep the last for ever.
+            return self
+                .is_lasting
+                .then(|| readings::void(&self.name, &joined.key, joined.timestamp, out.now));
+        }
+        let is_repeated = joined.last_heard() < joined.timestamp;
+        Some(Measurement {
+            unit: self.unit.clone(),
+            revision: Some(0),
+            extra_data: is_repeated.then(|| [(REPEATED.into(), true.into())].into_iter().collect()),
+            incomplete_before: out.sender.incomplete.at(joined.timestamp),
+            ..joined.measurement(&self.name, value, out.now)
+        })
     }
 }
 

@@ -1,8 +1,9 @@
 //! How the stages after Ingestion read their input: measurements, or another stage's results.
 
 use swale_crds::Selection;
-use swale_events::{Measurement, Timestamp};
+use swale_events::{Measurement, Name, Quality, Timestamp};
 
+use crate::key::Key;
 use crate::task::Arrival;
 
 /// Keeps a reading if it is good, selected, and not a correction.
@@ -30,8 +31,21 @@ pub(crate) fn arrival_with_corrections(reading: &Measurement) -> Option<Arrival>
     is_usable.then(|| Arrival { received_at: reading.received_at, timestamp: place(reading) })
 }
 
-/// None unless it is a first result that isn't good. From a source that is always in force, such a *void* result says that
-/// there is no value until the next.
+/// A first result that isn't good. Such a *void* result says that its key has no value until the next.
+pub(crate) fn void(name: &Name, key: &Key, timestamp: Timestamp, received_at: Timestamp) -> Measurement {
+    Measurement {
+        name: name.clone(),
+        node_id: key.node.clone(),
+        node_group_id: key.group.clone(),
+        timestamp,
+        received_at,
+        quality: Quality::Bad,
+        revision: Some(0),
+        ..Measurement::default()
+    }
+}
+
+/// None unless the result is [`void`].
 pub(crate) fn arrival_of_void(result: &Measurement) -> Option<Arrival> {
     let is_void = !result.quality.is_good() && !result.is_correction();
     is_void.then(|| Arrival { received_at: result.received_at, timestamp: place(result) })

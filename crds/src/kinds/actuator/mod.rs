@@ -273,6 +273,20 @@ fn hold_of(rule: &Stage) -> Option<Duration> {
     }
 }
 
+/// False for results that are known to have another unit or range.
+fn may_give_percentages(source: &Stage) -> bool {
+    let is_percent =
+        |unit: &str| swale_units::Converter::to("percent").from(unit).is_some_and(|one| one.scale() == 1.0);
+    match &source.parameters {
+        super::Parameters::Controller(given) => {
+            is_percent(&given.output.unit) && given.output.min >= 0.0 && given.output.max <= 100.0
+        }
+        super::Parameters::Formula(given) => given.unit.as_deref().is_none_or(is_percent),
+        super::Parameters::Schedule(given) => given.unit.as_deref().is_none_or(is_percent),
+        _ => true,
+    }
+}
+
 impl Spec {
     fn mode(&self, from: &ResourceId, min_interval: Duration, problems: &mut Problems) -> Option<Mode> {
         check_text("spec.onFiring".into(), self.on_firing.as_deref(), problems);
@@ -312,11 +326,8 @@ impl Spec {
             false if group_by == GroupBy::Node => {
                 "gives a value for each node, and a device needs one; group it by Group or All"
             }
-            false
-                if self.cycle.is_some()
-                    && stage.parameters.controller().is_some_and(|given| !given.output.is_percentage()) =>
-            {
-                "gives no percentage, which `cycle` needs; keep its `output` within 0 to 100 percent"
+            false if self.cycle.is_some() && !may_give_percentages(stage) => {
+                "gives no percentage, which `cycle` needs; have it give 0 to 100, with `unit: percent`"
             }
             _ => return,
         };

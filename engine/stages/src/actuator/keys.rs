@@ -80,6 +80,19 @@ impl Keys {
         });
     }
 
+    /// Has a key stop counting now, as if its limit of silence had passed. False if it didn't count.
+    pub(super) fn silence(&mut self, key: &Key, now: Timestamp) -> bool {
+        let counts = self.deadline(key).is_some_and(|(.., deadline, _)| deadline > now);
+        let Some(limit) = self.limit(key).filter(|_| counts) else { return false };
+        self.set_firing(key, Firing { counts: false, ..self.firing(key) });
+        self.change(key, |keys| {
+            if let Some(heard) = keys.heard.get_mut(key) {
+                heard.live_at = Some(now - limit);
+            }
+        });
+        true
+    }
+
     pub(super) fn forget(&mut self, key: &Key) {
         self.change(key, |keys| {
             keys.firing.remove(key);

@@ -63,7 +63,7 @@ impl Scope {
             Feed::Values => Measurement::from_event(event).ok().and_then(|value| {
                 let is_wanted =
                     [&self.selection, &self.judged].iter().all(|one| readings::is_selected(one, value));
-                let void = || readings::arrival_of_void(value).filter(|_| given.is_lasting);
+                let void = || readings::arrival_of_void(value);
                 let arrival = readings::arrival(value).or_else(void).filter(|_| is_wanted)?;
                 Some((Key::of(value).under(given.group_by), arrival, News::Value(value)))
             }),

@@ -126,6 +126,12 @@ impl Controller {
     fn on_set_point(&mut self, result: &Measurement, out: &mut Outbox<'_>) {
         let Some(feed) = &self.given.set_point else { return };
         let (place, received_at) = (Key::of(result), result.received_at.min(out.now));
+        if !result.quality.is_good() {
+            if self.set_points.remove(&place).is_some() && received_at == out.now {
+                self.judge_within(&place, out);
+            }
+            return;
+        }
         let before = self.set_points.get(&place);
         let is_live = received_at - result.timestamp <= feed.max_age.millis();
         if !(feed.is_lasting || is_live && before.is_none_or(|latest| latest.is_before(result))) {
@@ -136,13 +142,18 @@ impl Controller {
         self.set_points.edit(&place, || Latest::new(result, received_at)).replace(result, received_at);
         // After an edit the whole past of a new source comes at once, and no device may follow it through that.
         if is_change && received_at == out.now {
-            let covered = self.ordered.range(&place..).take_while(|key| place.covers(key));
-            for key in Vec::from_iter(covered.cloned()) {
-                self.judge(&key, None, out);
-            }
+            self.judge_within(&place, out);
         }
         for place in idlest(self.set_points.iter().map(|(place, latest)| (latest.pace.heard(), place))) {
             self.set_points.remove(&place);
+        }
+    }
+
+    /// Judges the loops that have the set point of `place`.
+    fn judge_within(&mut self, place: &Key, out: &mut Outbox<'_>) {
+        let covered = self.ordered.range(place..).take_while(|key| place.covers(key));
+        for key in Vec::from_iter(covered.cloned()) {
+            self.judge(&key, None, out);
         }
     }
 
@@ -167,15 +178,29 @@ impl Controller {
         !self.overrides.is_empty() && ends().is_some_and(|ends| ends.values().any(|end| *end > time))
     }
 
-    /// In the `unit` of the measured value.
-    fn set_point(&self, key: &Key, unit: Option<&Name>, now: Timestamp) -> Option<f64> {
+    /// In the `unit` of the measured value. Where there is none, it has reported why.
+    fn set_point(&self, key: &Key, unit: Option<&Name>, out: &mut Outbox<'_>) -> Option<f64> {
         let in_force = self.given.set_point.as_ref().and_then(|feed| {
-            self.set_points.get(&key.under(feed.group_by)).filter(|latest| now < latest.lapses_at(feed))
+            self.set_points.get(&key.under(feed.group_by)).filter(|latest| out.now < latest.lapses_at(feed))
         });
-        let Some(latest) = in_force else { return self.given.fixed_set_point };
-        let units = latest.unit.as_ref().zip(unit);
-        let conversion = units.and_then(|(from, to)| self.conversions.between(from, to));
-        Some(conversion.map_or(latest.value, |conversion| conversion.apply(latest.value)))
+        let Some(latest) = in_force else {
+            if self.given.fixed_set_point.is_none() {
+                out.count(Reason::InputMissing, 1);
+                out.count_missing("setPoint");
+            }
+            return self.given.fixed_set_point;
+        };
+        let Some((from, to)) = latest.unit.as_ref().zip(unit) else { return Some(latest.value) };
+        let conversion = self.conversions.between(from, to);
+        if conversion.is_none() {
+            let message = format!(
+                "the set point is in `{from}`, which can't be converted to `{to}`, so there is no output; correct its unit"
+            );
+            let original =
+                serde_json::json!({"nodeGroupId": key.group, "setPoint": latest.value, "unit": from});
+            out.reject(Reason::UnknownUnit, &message, key.group.as_deref(), original.to_string().as_bytes());
+        }
+        conversion.map(|conversion| conversion.apply(latest.value))
     }
 
     /// Gives a loop's output. `measured_at` is the timestamp of its new value, if it has one.
@@ -183,16 +208,23 @@ impl Controller {
         let now = out.now;
         let Some(state) = self.loops.get(key) else { return };
         let Some(measured) = state.mean.value() else { return };
-        let set_point = self.set_point(key, state.unit.as_ref(), now);
+        let set_point = self.set_point(key, state.unit.as_ref(), out);
         let is_followed = self.given.open_after.is_none_or(|after| now - state.heard <= after.millis());
         let while_closed =
             state.error.filter(|(since, _)| is_followed && !self.is_overridden_after(key, *since));
 
         let Some(state) = self.loops.get_mut(key) else { return };
         let Some(set_point) = set_point else {
-            state.error = None;
-            out.count(Reason::InputMissing, 1);
-            return out.count_missing("setPoint");
+            // An Actuator would keep to the last output until its limit of silence.
+            if state.error.take().is_some() {
+                let void = readings::void(&self.given.flow.quantity.as_str().into(), key, now, now);
+                out.emit_keyed(
+                    Port::Main,
+                    key.group.clone(),
+                    Event::from_result(void, &out.sender.origin, None),
+                );
+            }
+            return;
         };
         let mut integral = self.law.usable(state.integral);
         if let Some((since, error)) = while_closed {
@@ -273,7 +305,12 @@ impl Logic for Controller {
         }
         let reading = Measurement::from_event(event)?;
         let arrival = readings::select(&self.selection, reading).filter(|_| reading.value.is_finite());
-        Ok(arrival.map(|arrival| if input == 0 { arrival } else { first(arrival.received_at) }))
+        if input == 0 {
+            return Ok(arrival);
+        }
+        let void =
+            || readings::arrival_of_void(reading).filter(|_| readings::is_selected(&self.selection, reading));
+        Ok(arrival.or_else(void).map(|arrival| first(arrival.received_at)))
     }
 
     fn receive(&mut self, event: &Event, Incoming { input, .. }: Incoming<'_>, context: &mut Context<'_>) {

@@ -22,6 +22,8 @@ impl Join {
         let takes_last_values = self.has_lasting && result.samples.is_empty();
         let (mut samples, mut lacks) = (Vec::new(), Vec::new());
         let (mut is_cut_off, mut is_lapse) = (false, false);
+        // If a Schedule changes at this timestamp, when it did so before; and since when an input has been lacking.
+        let (mut changed_before, mut lacking_since) = (None, Timestamp::MAX);
         for (nth, variable) in vocabulary.inputs.variables.iter().enumerate() {
             if !variable.is_held() && !takes_last_values {
                 // An edit may have added the variable since.
@@ -36,6 +38,11 @@ impl Join {
             let end = last.map(|sample| self.end_of(&owner, nth, sample.present.timestamp));
             let is_void = last.is_some_and(|sample| sample.present.value.is_nan());
             let end = end.filter(|_| !is_void || variable.otherwise.is_none());
+            if let Some(change) = last.filter(|one| variable.is_lasting && one.present.timestamp == timestamp)
+            {
+                let before = change.previous.map_or(Timestamp::MIN, |previous| previous.timestamp);
+                changed_before = changed_before.max(Some(before));
+            }
             match (last, variable.otherwise) {
                 (Some(sample), _) if Some(timestamp) < end => samples.push(sample),
                 (_, Some(value)) => {
@@ -44,8 +51,11 @@ impl Join {
                     let previous = last.map_or(present, |sample| sample.present);
                     samples.push(Sample { present, previous: Some(previous) });
                 }
-                (Some(sample), None) => lacks.push((variable, Some(sample.present.timestamp))),
-                (None, None) => lacks.push((variable, self.histories.newest(owner, nth))),
+                (last, None) => {
+                    lacking_since = lacking_since.min(end.unwrap_or(Timestamp::MIN));
+                    let latest = last.map(|sample| sample.present.timestamp);
+                    lacks.push((variable, latest.or_else(|| self.histories.newest(owner, nth))));
+                }
             }
         }
         // The log has the held values that lie further back than the histories reach.
@@ -58,7 +68,9 @@ impl Join {
             if lacks.iter().all(|(variable, _)| variable.is_held()) {
                 self.missing.report(&key, timestamp, &lacks, out);
             }
-            return Some(Outcome::Lapsed(key));
+            // After the first such change, the key's readers know that it has no value.
+            let is_first_change = changed_before.is_some_and(|before| before < lacking_since);
+            return Some(Outcome::Lapsed { key, void_at: is_first_change.then_some(timestamp) });
         }
         let lacks_previous =
             |(nth, sample): (usize, &Sample)| sample.previous.is_none() && vocabulary.looks_back(nth);

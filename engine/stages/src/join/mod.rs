@@ -64,8 +64,12 @@ pub(crate) struct Join {
 
 pub(crate) enum Outcome {
     Joined(Joined),
-    /// A held input of this key was not in force.
-    Lapsed(Key),
+    /// An input of this key was not in force.
+    Lapsed {
+        key: Key,
+        /// The time of a Schedule's change, if that has outdated the key's last result and left it with no new one.
+        void_at: Option<Timestamp>,
+    },
 }
 
 impl Join {

@@ -156,6 +156,7 @@ impl Comparison<'_> {
         span: Window,
     ) -> Vec<Correction> {
         let computed = computed.iter().filter_map(|event| event.as_result());
+        let computed = computed.filter(|(result, _)| result.quality.is_good());
         let computed = BTreeMap::from_iter(computed.map(|result| (result.0.timestamp, result)));
         let first_and_last = computed.keys().next().zip(computed.keys().next_back());
         let mut corrections = Vec::new();

@@ -204,7 +204,7 @@ fn a_change_of_the_set_point_is_judged_at_once_and_keeps_no_dead_sensor_alive() 
 
 #[test]
 fn a_set_point_that_has_lapsed_gives_otherwise_or_the_safe_command() {
-    for (more, wanted) in [("", "14:00 shut"), ("otherwise: 19", "5:00 50")] {
+    for (more, wanted) in [("", "5:00 shut"), ("otherwise: 19", "5:00 50")] {
         let spec = format!(
             "{{quantity: t, groupBy: Group, band: 4, setPoint: {{from: Formula/knob, hold: 5m, {more}}}}}"
         );
@@ -215,20 +215,53 @@ fn a_set_point_that_has_lapsed_gives_otherwise_or_the_safe_command() {
     }
 }
 
-#[test]
-fn a_set_point_in_another_unit_is_converted() {
-    let knob = ("Formula/knob", "{name: knob, unit: fahrenheit, inputs: {u: {quantity: u}}, expression: u}");
+/// A Controller that has had a set point of 68 in `unit`, and a value of 19 °C.
+fn with_set_point_in(unit: &str) -> Harness {
+    let knob = format!("{{name: knob, unit: {unit}, inputs: {{u: {{quantity: u}}}}, expression: u}}");
     let stage = &harness::pipeline(&[
-        knob,
+        ("Formula/knob", &knob),
         ("Controller/heat", "{quantity: t, band: 4, setPoint: {from: Formula/knob}}"),
     ])[3];
     let mut controller = Harness::of_all_inputs(stage);
     let mut set_point = measurement("h", "a", 68.0, 0, 0);
-    set_point["unit"] = json!("fahrenheit");
+    set_point["unit"] = json!(unit);
     controller.offer(1, &set_point);
     controller.offer(0, &measurement("h", "a", 19.0, 0, 0));
     controller.advance_watermark(Timestamp(T0 + SECOND));
-    assert_eq!(rounded(&controller.results()), [25.0]);
+    controller
+}
+
+#[test]
+fn a_set_point_in_another_unit_is_converted() {
+    assert_eq!(rounded(&with_set_point_in("fahrenheit").results()), [25.0]);
+}
+
+#[test]
+fn a_set_point_in_a_unit_that_cannot_be_converted_gives_no_output_and_says_why() {
+    for unit in ["farenheit", "percent"] {
+        let controller = with_set_point_in(unit);
+        assert_eq!(controller.results().len(), 0);
+        let letters = controller.dead_letters();
+        let wanted = format!("the set point is in `{unit}`, which can't be converted to `celsius`");
+        assert!(letters[0]["message"].as_str().unwrap().starts_with(&wanted), "{letters:?}");
+    }
+}
+
+#[test]
+fn a_set_point_that_loses_its_value_gives_otherwise_or_the_safe_command_at_once() {
+    for (more, wanted) in [("", "5:00 shut"), ("otherwise: 19", "5:00 50")] {
+        let mut site = WholeSite::new(&[
+            ("Schedule/s", "{groups: [h], periods: [{until: '08:05', value: 1}]}"),
+            ("Formula/f", "{name: f, inputs: {s: {from: Schedule/s}}, expression: 18 / s}"),
+            (
+                "Controller/heat",
+                &format!("{{quantity: t, groupBy: Group, band: 4, setPoint: {{from: Formula/f, {more}}}}}"),
+            ),
+            ("Actuator/valve", &format!("{{{VALVE}}}")),
+        ]);
+        (1..20).for_each(|minute| site.read("h/a", 17.0, minute * MINUTE + 30 * SECOND));
+        assert_eq!(commands(&mut site, 20 * MINUTE), ["1:30 25", wanted]);
+    }
 }
 
 #[test]

@@ -34,7 +34,9 @@ fn changes(site: &mut WholeSite, until: i64) -> Vec<String> {
 
 fn results(site: &mut WholeSite, until: i64) -> Vec<(i64, f64)> {
     site.until(until);
-    by_minute(&site.take(&["formula_f_event"]))
+    let mut results = site.take(&["formula_f_event"]);
+    results.retain(|result| result["quality"] != "Bad");
+    by_minute(&results)
 }
 
 fn see_clock(site: &mut WholeSite, time: i64) {
@@ -214,6 +216,48 @@ fn a_formula_of_a_schedule_that_loses_its_value_leaves_no_device_on() {
         let changes = changes(&mut site, 2 * HOUR);
         assert_eq!(changes[changes.len() - 2..], ["60:00 on", "64:00 off"], "{rule}");
     }
+}
+
+#[test]
+fn a_period_ends_on_time_though_another_input_has_lapsed_meanwhile() {
+    let patient = "onSilence: {after: 26h, command: 'off'}";
+    let relay = format!("{{from: Threshold/r, device: relay, onFiring: 'on', onResolved: 'off', {patient}}}");
+    let valve = format!(
+        "{{from: Formula/f, device: valve, command: \"{{{{ 'on' if value else 'off' }}}}\", {patient}}}"
+    );
+    // Each is in force at 09:00, and no longer at 09:04.
+    for (input, last) in [("{from: WindowedAverage/w, hold: 30m}", 31), ("{from: WindowedAverage/w}", 56)] {
+        let inputs = format!("inputs: {{s: {{from: Schedule/s}}, t: {input}}}");
+        let condition = format!("{{{inputs}, condition: s > 0 && t < 30}}");
+        let formula = format!("{{name: f, {inputs}, expression: 't < 30 ? s : 0'}}");
+        let limit = "{from: Formula/f, above: 0}";
+        for readers in [
+            &[("Threshold/r", &*condition), ("Actuator/a", &relay)][..],
+            &[("Formula/f", &formula), ("Actuator/a", &valve)],
+            &[("Formula/f", &formula), ("Threshold/r", limit), ("Actuator/a", &relay)],
+        ] {
+            let window = ("WindowedAverage/w", "{quantity: t, groupBy: Group, window: {size: 1m}}");
+            let mut site = WholeSite::new(&[&[WATERING, window], readers].concat());
+            (0..=last).for_each(|minute| site.read("h/a", 10.0, minute * MINUTE));
+            let changes = changes(&mut site, 3 * HOUR);
+            let minutes_of = |command| {
+                let changes = changes.iter().filter(|change| change.ends_with(command));
+                Vec::from_iter(changes.map(|change| &change[..2]))
+            };
+            assert_eq!(minutes_of(" on"), ["60"], "{readers:?}: {changes:?}");
+            assert_eq!(minutes_of(" off").last(), Some(&"64"), "{readers:?}: {changes:?}");
+        }
+    }
+}
+
+#[test]
+fn a_formula_says_once_that_a_change_has_left_it_without_a_value() {
+    let mut site = WholeSite::new(&[SET_POINT, ERROR]);
+    (0..8).for_each(|nth| site.read("h/a", 10.0, nth * 7 * MINUTE));
+    site.until(3 * DAY);
+    let mut results = site.take(&["formula_f_event"]);
+    results.retain(|result| result["quality"] == "Bad");
+    assert_eq!(by_minute(&results), [(120, 0.0)]);
 }
 
 #[test]

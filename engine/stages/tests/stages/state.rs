@@ -233,11 +233,11 @@ fn state_does_not_grow_with_time_or_with_the_overlap_of_windows() {
 #[test]
 fn the_stale_marks_of_format_1_open() {
     let formula = "{name: x, inputs: {a: {quantity: t, hold: 5m}}, expression: 2 * a}";
-    for (name, stage, corrected) in [
+    for (name, mut stage, corrected) in [
         ("stale-window", harness::average("{quantity: t, window: {size: 1m}, groupBy: Group}"), 3.0),
         ("stale-formula", harness::stage("Formula/f", formula), 8.0),
     ] {
-        let stage = Stage { history_from: Some(Timestamp(T0)), ..stage };
+        stage.history_from = Some(Timestamp(T0));
         let mut before = Harness::new(&stage);
         for (node, value, time, received) in [("a", 2.0, 0, 0), ("a", 7.0, 70, 70), ("b", 4.0, 10, 80)] {
             let node = if name == "stale-formula" { "a" } else { node };

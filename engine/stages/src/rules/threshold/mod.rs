@@ -55,7 +55,12 @@ impl Threshold {
                     let fires_at = condition.judge(&joined, unit, &mut self.watches, &mut context.out);
                     self.join.request(&joined, fires_at, context.out.now);
                 }
-                (Outcome::Lapsed(key), _) => self.watches.interrupt(&key),
+                (Outcome::Lapsed { key, void_at }, condition) => {
+                    self.watches.interrupt(&key);
+                    if let Some((condition, time)) = condition.as_ref().zip(void_at) {
+                        condition.give_up(&key, time, &mut context.out);
+                    }
+                }
                 (Outcome::Joined(_), _) => {}
             }
         }
