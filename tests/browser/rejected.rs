@@ -8,12 +8,15 @@ use swale_tests::{free_port, reading};
 
 use crate::{HOT, Run, WIDTHS, go_to, looks};
 
+const PROMPT: (&str, &str) =
+    ("WindowedAverage/prompt", "{quantity: t, groupBy: Node, window: {size: 1s, grace: 1s, lateness: 0s}}");
+
 #[test]
 #[ignore = "needs Chromium: tests/run browser"]
 fn rubbish_unknown_names_and_late_readings_each_take_a_row_however_noisy_a_device_is() {
     for (width, log) in WIDTHS.into_iter().zip([&[][..], &["--data=data"]]) {
         let coap = format!("127.0.0.1:{}", free_port());
-        let run = Run::live("rejected", width, &[HOT], &[&["--coap-listen", &coap], log].concat());
+        let run = Run::live("rejected", width, &[HOT, PROMPT], &[&["--coap-listen", &coap], log].concat());
         let Run { browser, gateway, .. } = &run;
         go_to(browser, "rejected");
         browser.sees("main", "Nothing has been rejected");
@@ -43,7 +46,7 @@ fn rubbish_unknown_names_and_late_readings_each_take_a_row_however_noisy_a_devic
                 "UnknownQuantity g / new",
                 "- {name: \"soil_temp\", aliases: [\"Soil Temp\"]}\n- {name: \"co2\"}",
             ),
-            ("Late g / slow", "Threshold/hot"),
+            ("Late g / slow", "WindowedAverage/prompt"),
             ("Undecodable 127.0.0.1", "301 times"),
             ("Undecodable default / radio", "gateway"),
         ] {

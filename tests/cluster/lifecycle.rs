@@ -131,16 +131,19 @@ fn an_edited_window_starts_whole_and_rewires_its_reader(release: &Release) {
     assert_ne!(outer["microserviceId"], before["microserviceId"]);
 
     let kafka = release.kafka();
-    let first_result = |status: &Value| {
-        let mut results = kafka.reader(status["outputs"][0].as_str().unwrap());
-        release.wait_for("a result", PATIENCE, || results.events().into_iter().next())
-    };
-    // With the default grace, that window ended before the edit.
-    let first = first_result(&inner);
+    let mut results = kafka.reader(inner["outputs"][0].as_str().unwrap());
     let start: swale_events::Timestamp = inner["startTime"].as_str().unwrap().parse().unwrap();
-    assert!(first["window"]["end"].as_i64().unwrap() < start.0, "{first}");
-    assert_eq!(first["contributingNodes"], 48);
-    first_result(&outer);
+    // The window that ended last before the edit has all its readings from before it.
+    let just_before = start.0 - 2_000..start.0;
+    let whole = release.wait_for("a result from before the edit", PATIENCE, || {
+        results
+            .events()
+            .into_iter()
+            .find(|result| just_before.contains(&result["timestamp"].as_i64().unwrap()))
+    });
+    assert_eq!(whole["contributingNodes"], 48);
+    let mut results = kafka.reader(outer["outputs"][0].as_str().unwrap());
+    release.wait_for("a result of the reader", PATIENCE, || results.events().pop());
 }
 
 fn kafka_goes_and_comes_back(release: &Release) {

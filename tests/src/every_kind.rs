@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::{Value, json};
 use swale_events::Timestamp;
 
-use crate::{Brokers, Record, Site, replay};
+use crate::{Brokers, Record, Site, eventually, replay};
 
 pub const WINDOW_SECONDS: f64 = 4.0;
 pub const INGESTION: &str = "Ingestion/site";
@@ -56,40 +57,78 @@ pub fn site(brokers: &Brokers, name: &str) -> Site {
     with_resources(|resources| Site::new(brokers, name, resources))
 }
 
-/// Checks that each stage wrote what a replay of `measurements` does, and counts its outputs other than first
-/// corrections. A record that `is_exempt` from a topic is left out on both sides.
+/// Checks that each stage wrote what a replay of its inputs does, and counts its outputs other than corrections. A record
+/// that `is_exempt` from a topic is left out on both sides.
+///
+/// A stage doesn't wait for a large job, so its corrections may come later than the replay's. They must settle on the same
+/// results. Every other record must be the same to the byte.
 pub fn check_against_replay(
     site: &Site,
     measurements: Vec<Record>,
     is_exempt: impl Fn(&str, &Record) -> bool,
 ) -> BTreeMap<&'static str, usize> {
-    // Each stage's replay reads the replays before it, so all follows from the measurement topic.
+    // Each stage's replay reads topics that have been checked, so all follows from the measurement topic.
     let end = Timestamp::now() + 10_000;
     let mut topics = BTreeMap::from([(site.output(INGESTION).to_owned(), measurements)]);
     let check = |id| {
         let stage = site.stage(id);
         let inputs: Vec<_> = stage.inputs.iter().map(|input| &topics[input.topic.as_str()][..]).collect();
-        let mut expected = replay(stage, &inputs, end);
+        let mut replayed = replay(stage, &inputs, end);
         site.wait_until_complete(id, end);
-        let source = format!(r#""source":"{id}""#);
+        let (source, mut outputs) = (format!(r#""source":"{id}""#), Vec::new());
         for topic in stage.output_topics() {
-            let (mut found, expected) = (site.read(topic), expected.entry(topic.to_string()).or_default());
-            found.retain(|record| topic.as_str() == site.output(id) || record.text.contains(&source));
-            for records in [&mut found, expected] {
-                records.retain(|record| record.timestamp < end.0 && !is_exempt(topic, record));
+            let is_own = topic.as_str() == site.output(id);
+            let counts = |record: &Record| {
+                (is_own || record.text.contains(&source))
+                    && (record.timestamp < end.0 || is_correction(record))
+                    && !is_exempt(topic, record)
+            };
+            let read = || Vec::from_iter(site.read(topic).into_iter().filter(counts));
+            let mut expected = replayed.remove(topic.as_str()).unwrap_or_default();
+            expected.retain(counts);
+            let mut found = read();
+            assert_same(topic, &without_corrections(&found), &without_corrections(&expected));
+            if expected.iter().chain(&found).any(is_correction) {
+                let wanted = settled(&expected);
+                found = eventually(&format!("{topic} to settle as its replay does"), || {
+                    Some(read()).filter(|found| settled(found) == wanted)
+                });
             }
-            assert_same(topic, &found, expected);
+            if is_own {
+                outputs = found;
+            }
         }
-        let (topic, outputs) = expected.remove_entry(site.output(id)).unwrap();
-        let count = outputs.iter().filter(|output| !output.text.contains(r#""revision":1"#)).count();
-        topics.insert(topic, outputs);
+        let count = outputs.iter().filter(|output| !is_correction(output)).count();
+        topics.insert(site.output(id).to_owned(), outputs);
         (id, count)
     };
     after_ingestion().into_iter().map(check).collect()
 }
 
+fn is_correction(record: &Record) -> bool {
+    record.text.contains(r#""revision":"#) && !record.text.contains(r#""revision":0"#)
+}
+
+fn without_corrections(records: &[Record]) -> Vec<&Record> {
+    records.iter().filter(|record| !is_correction(record)).collect()
+}
+
+/// The figures of each result's last revision, by its key and timestamp. No revision may come twice.
+fn settled(records: &[Record]) -> BTreeMap<String, Value> {
+    let mut latest = BTreeMap::<_, Value>::new();
+    for result in records.iter().map(Record::event) {
+        let place = json!([result["nodeGroupId"], result["nodeId"], result["timestamp"]]).to_string();
+        let before = latest.get(&place).and_then(|before| before["revision"].as_u64());
+        assert!(before < result["revision"].as_u64(), "{result} comes after revision {before:?}");
+        latest.insert(place, result);
+    }
+    latest.retain(|_, result| result["quality"] != "Bad");
+    let figures = |result: Value| json!([result["value"], result["contributingNodes"], result["coverage"]]);
+    latest.into_iter().map(|(place, result)| (place, figures(result))).collect()
+}
+
 #[track_caller]
-fn assert_same(what: &str, found: &[Record], expected: &[Record]) {
+fn assert_same(what: &str, found: &[&Record], expected: &[&Record]) {
     for (nth, (one, wanted)) in found.iter().zip(expected).enumerate() {
         let sort = if one != wanted && found[..nth].contains(one) { "a repeat" } else { "no repeat" };
         assert_eq!(one, wanted, "{what}: record {nth}, {sort}, differs from the replay's");
