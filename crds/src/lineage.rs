@@ -1,4 +1,4 @@
-//! Whether a running total that begins now can still count its whole season.
+//! Whether a running total that begins now can still count its whole season, and how far back an edited Formula can compute.
 //!
 //! Its *lineage* is every topic between it and the readings. Each has a [`Reach`], which the log gives.
 
@@ -92,12 +92,12 @@ impl Ancestor {
 }
 
 impl Stage {
-    /// The topics whose reaches decide whether it is whole. Only a running total has any.
+    /// The topics whose reaches decide whether it is whole. Only a running total and a Formula have any.
     pub fn lineage_topics(&self) -> impl Iterator<Item = &Topic> {
         self.lineage.iter().flat_map(|lineage| &lineage.ancestors).map(|ancestor| &ancestor.topic)
     }
 
-    /// Of a running total that begins `now`: the time before which some of the site's readings can't reach it any more.
+    /// Of a computation that begins `now`: the time before which some of the site's readings can't reach it any more.
     pub fn incomplete_before(&self, reaches: &BTreeMap<Topic, Reach>, now: Timestamp) -> Option<Timestamp> {
         let site_start = self.site_start.unwrap_or(Timestamp::MIN);
         let mut whole_from = BTreeMap::new();

@@ -95,9 +95,11 @@ impl Upstreams<'_> {
         runtime.check(&mut problems);
         let draft = resource.spec.draft(self, &mut problems);
         let mut stage = draft.map(|draft| self.complete(resource, runtime, draft));
-        if let Some(total) = stage.as_mut().filter(|stage| stage.is_running_total()) {
+        if let Some(stage) =
+            stage.as_mut().filter(|one| one.is_running_total() || one.id.kind == Kind::Formula)
+        {
             let planned = Vec::from_iter(self.running());
-            total.lineage = Some(Lineage::of(total, &planned, runtime.accepted_loss()));
+            stage.lineage = Some(Lineage::of(stage, &planned, runtime.accepted_loss()));
         }
         // The loser of a conflict is told so only once it is otherwise fit to run.
         if let Some(stage) = stage.as_ref().filter(|_| problems.0.is_empty()) {

@@ -45,7 +45,7 @@ pub struct Stage {
     /// For a window or a Formula whose history is to be computed again, as after an edit: the timestamp from which.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub history_from: Option<Timestamp>,
-    /// Of a running total.
+    /// Of a running total or a Formula.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lineage: Option<Lineage>,
     /// For a Sink that notifies: the resources that compute their pasts. They are filled in with the start times.
@@ -144,7 +144,7 @@ impl Stage {
         self.start_from == StartFrom::Earliest && ![Kind::Actuator, Kind::Controller].contains(&self.id.kind)
     }
 
-    pub(crate) fn windowed(&self) -> Option<&windowed::Parameters> {
+    pub fn windowed(&self) -> Option<&windowed::Parameters> {
         match &self.parameters {
             Parameters::WindowedAverage(given) | Parameters::WindowedStatistic(given) => Some(given),
             _ => None,

@@ -102,3 +102,35 @@ fn a_period_that_passes_during_a_stop_is_on_record_and_moves_no_device() {
     let is_late_start = |one: &&Value| one["command"] == "on" && one["timestamp"].as_i64() > Some(stopped);
     assert_eq!(commands.iter().find(is_late_start), None);
 }
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn a_rule_that_is_pointed_at_another_schedule_takes_its_present_value_and_none_of_its_past() {
+    let rules =
+        ["{from: Schedule/SEASON, above: 0}", "{inputs: {s: {from: Schedule/SEASON}}, condition: s > 0}"];
+    for (nth, rule) in rules.into_iter().enumerate() {
+        let site = DataSite::new(&format!("site-other-schedule-{nth}"), &[]);
+        let follow = |season| {
+            site.write_manifests(&[
+                ("Schedule/summer", "{groups: [g], default: 1}"),
+                ("Schedule/winter", "{groups: [g], default: 0}"),
+                ("Schedule/elsewhere", "{groups: [other], default: 1}"),
+                ("Threshold/cold", &rule.replace("SEASON", season)),
+                HEATER,
+            ]);
+        };
+        follow("summer");
+        let _server = site.start();
+        site.console.wait_until_caught_up();
+        assert!(set(&site, "Schedule/winter 1 --for 200ms").0);
+        site.wait_for("schedule_winter_event", 3);
+        wait_for_command(&site, "on");
+        for (season, command) in [("winter", "off"), ("summer", "on"), ("elsewhere", "off")] {
+            follow(season);
+            wait_for_command(&site, command);
+        }
+        let mut alerts = of_group(site.events("threshold_cold_event"));
+        alerts.retain(|event| event["state"].is_string());
+        assert_eq!(column(&alerts, "state"), json!(["Firing", "Resolved", "Firing", "Resolved"]), "{rule}");
+    }
+}

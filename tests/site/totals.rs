@@ -105,6 +105,26 @@ fn an_edit_of_the_base_in_mid_season_gives_the_whole_seasons_degree_days_and_the
 
 #[test]
 #[ignore = "needs the built programs: tests/run site"]
+fn a_total_counts_no_result_of_a_formula_from_before_an_edit_of_its_window() {
+    let (site, start) = (DataSite::new("site-edit-window", &[]), season_start());
+    write_degree_days(&site, start, 15.0, &[]);
+    let manifests = site.folder.join("site.yaml");
+    let daily = fs::read_to_string(&manifests).unwrap();
+    let mean = |window| format!("{{quantity: t, statistic: Mean, groupBy: Group, window: {window}}}");
+    fs::write(&manifests, daily.replace(&mean("{days: 1}"), &mean("{size: 6h}"))).unwrap();
+    let _server = site.start();
+    post_season(&site, start);
+    wait_for_totals(&site, 20.0);
+
+    write_degree_days(&site, start, 15.0, &[]);
+    wait_for_totals(&site, 5.0);
+    wait_until_settled(&site);
+    let settled = site.printed("export --data=data --topic=formula_warmth_event");
+    assert_eq!(settled.lines().count(), SEASON_DAYS as usize, "{settled}");
+}
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
 fn a_mean_and_a_total_that_are_made_in_mid_season_count_all_of_it_and_another_new_window_has_no_past() {
     let (site, start) = (DataSite::new("site-mid-season", &[]), season_start());
     let _server = site.start();

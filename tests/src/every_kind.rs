@@ -91,7 +91,18 @@ pub fn check_against_replay(
             if expected.iter().chain(&found).any(is_correction) {
                 let wanted = settled(&expected);
                 found = eventually(&format!("{topic} to settle as its replay does"), || {
-                    Some(read()).filter(|found| settled(found) == wanted)
+                    let records = read();
+                    let found = settled(&records);
+                    let mut places = wanted.keys().chain(found.keys());
+                    let Some(place) = places.find(|place| found.get(*place) != wanted.get(*place)) else {
+                        return Some(records);
+                    };
+                    println!(
+                        "{topic}: {place} is {:?}, and in the replay {:?}",
+                        found.get(place),
+                        wanted.get(place)
+                    );
+                    None
                 });
             }
             if is_own {

@@ -161,7 +161,9 @@ impl super::Computation for Parameters {
     }
 
     fn hop(&self) -> Option<Duration> {
-        Some(self.pace().max(self.source_hop))
+        // A reading early in one pace may be followed by one late in the next.
+        let pace = self.pace();
+        Some(if self.source_hop >= pace { self.source_hop } else { pace.saturating_add(pace) })
     }
 
     fn flow(&self) -> Option<Flow> {

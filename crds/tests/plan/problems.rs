@@ -313,12 +313,12 @@ fn a_forecast_mixes_no_nodes_and_a_device_behind_it_waits_for_longer_than_its_pa
     assert!(format!("{mixed:?}").contains("read a WindowedAverage that groups by Group"), "{mixed:?}");
 
     let heater =
-        "{from: Threshold/a, device: d, onFiring: a, onResolved: b, onSilence: {after: 3m, command: b}}";
+        "{from: Threshold/a, device: d, onFiring: a, onResolved: b, onSilence: {after: 7m, command: b}}";
     let chain = [
         ("Forecast/a", "{quantity: temperature, ahead: 2h}"),
         ("Threshold/a", "{from: Forecast/a, below: 0, when: Possibly}"),
         ("Actuator/a", heater),
     ];
     let hasty = outcome(&[site(), chain.map(|(id, spec)| manifest(id, spec)).into()].concat(), "");
-    assert!(format!("{hasty:?}").contains("has a value only every 5m"), "{hasty:?}");
+    assert!(format!("{hasty:?}").contains("has a value only every 10m"), "{hasty:?}");
 }

@@ -11,11 +11,13 @@ use crate::Event;
 use crate::key::Key;
 use crate::kinds::Start;
 use crate::output::{Outbox, Port};
+use crate::readings;
 use crate::state::{Stored, Table, Tag};
 use crate::task::{Arrival, Context, Drive, Driver, Incoming, Logic, Timer, Timers, reschedule};
 
 const GIVEN: Tag = Tag::Own0;
 const CHANGES: Tag = Tag::Own1;
+const LABEL: Tag = Tag::Own2;
 
 pub(crate) struct Schedule {
     id: Name,
@@ -23,6 +25,8 @@ pub(crate) struct Schedule {
     timetable: Timetable,
     given: Table<Key, Given>,
     changes: Table<Key, Change>,
+    /// The name and the unit that the last results have.
+    label: Table<(), (String, Option<String>)>,
     /// When each group's timer is due.
     due: BTreeMap<Key, Timestamp>,
 }
@@ -32,8 +36,6 @@ pub(crate) struct Schedule {
 struct Given {
     value: f64,
     timestamp: Timestamp,
-    /// What the group is left with, should an edit take it away.
-    default: f64,
 }
 
 /// A person's.
@@ -52,6 +54,7 @@ impl Start for Parameters {
             timetable: Timetable::new(self),
             given: Table::new(GIVEN),
             changes: Table::new(CHANGES),
+            label: Table::new(LABEL),
             due: BTreeMap::new(),
         };
         Driver::boxed(schedule, stage, partitions)
@@ -89,10 +92,15 @@ impl Schedule {
         let (now, last) = (out.now, self.given.get(key).copied());
         let group = key.group.as_deref().unwrap_or(ScheduleChange::NO_GROUP);
         let Some(&default) = self.parameters.defaults.get(group) else {
-            // Readers keep the last value for ever, and that must not be a period's, such as an open valve.
+            // Readers must be told, or they would keep the last value for ever, and a valve open.
             self.changes.remove(key);
-            if let Some(last) = self.given.remove(key).filter(|last| last.value != last.default) {
-                self.emit(key, last.default, out);
+            if self.given.remove(key).is_some() {
+                let void = readings::void(&self.parameters.name.as_str().into(), key, now, now);
+                out.emit(
+                    Port::Main,
+                    key.group.as_deref(),
+                    Event::from_result(void, &out.sender.origin, None),
+                );
             }
             return None;
         };
@@ -104,18 +112,21 @@ impl Schedule {
                 (self.timetable.at(now, default).value, next.unwrap_or(Timetable::horizon(now)))
             }
         };
-        match last.filter(|last| last.value == value) {
-            Some(last) if last.default == default => {}
-            Some(last) => self.given.insert(key, Given { default, ..last }),
-            None => {
-                self.given.insert(key, Given { value, timestamp: now, default });
-                self.emit(key, value, out);
-            }
+        if last.is_none_or(|last| last.value != value) {
+            self.given.insert(key, Given { value, timestamp: now });
+            self.emit(key, value, out);
         }
         Some(due)
     }
 
-    fn emit(&self, key: &Key, value: f64, out: &mut Outbox<'_>) {
+    fn present_label(&self) -> (String, Option<String>) {
+        (self.parameters.name.to_string(), self.parameters.unit.clone())
+    }
+
+    fn emit(&mut self, key: &Key, value: f64, out: &mut Outbox<'_>) {
+        if self.label.is_empty() {
+            self.label.insert(&(), self.present_label());
+        }
         let result = Measurement {
             name: self.parameters.name.as_str().into(),
             value,
@@ -166,12 +177,17 @@ impl Logic for Schedule {
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {
-        vec![&mut self.given, &mut self.changes]
+        vec![&mut self.given, &mut self.changes, &mut self.label]
     }
 
     /// Every group is looked at straight away, since the resource may have been edited.
     fn resume(&mut self, timers: &mut Timers) {
         self.due.clear();
+        if self.label.get(&()).is_some_and(|label| *label != self.present_label()) {
+            self.label.remove(&());
+            // No value equals NaN, so each group's is given again.
+            self.given.edit_all(|given| given.value = f64::NAN);
+        }
         let groups = self.parameters.defaults.keys().map(|group| key_of(group));
         timers.extend(groups.chain(self.given.keys().cloned()).map(Timer::at_start));
     }

@@ -122,6 +122,9 @@ impl Restorer<'_> {
         let starts: Vec<_> = partitions.into_iter().map(start).collect::<Result<_, _>>()?;
         self.find_gap(&mut position, &starts)?;
         graph.task_mut(0).set_gap(position.gap(stage));
+        if stage.identity == Identity::Name && stage.history_from.is_some() {
+            graph.task_mut(0).set_whole_from(self.incomplete_before()?.unwrap_or(Timestamp::MIN));
+        }
 
         // A position without leaps can't tell which of the time since its start was passed over, so all may have been.
         let start = position.start_time.unwrap_or(Timestamp::EARLIEST_PLAUSIBLE);
@@ -140,21 +143,25 @@ impl Restorer<'_> {
 
     /// Notes what a running total lacks: if it is new, or retention has deleted input that it had yet to read.
     fn find_gap(&self, position: &mut Position, starts: &[InputStart]) -> Result<(), Failure> {
-        let Self { task, stage, scanner, .. } = *self;
         let has_skipped = |start: &InputStart| {
             position.offset(&start.topic, start.partition).is_none_or(|stored| stored < start.offset)
         };
-        if !stage.is_running_total() || !starts.iter().any(has_skipped) {
-            return Ok(());
+        if self.stage.is_running_total() && starts.iter().any(has_skipped) {
+            position.incomplete_before = position.incomplete_before.max(self.incomplete_before()?);
         }
+        Ok(())
+    }
+
+    /// The time before which some of the site's readings can no longer reach the stage.
+    fn incomplete_before(&self) -> Result<Option<Timestamp>, Failure> {
+        let Self { task, stage, scanner, .. } = *self;
         let partitions = if stage.single_task { 0..task.partitions } else { task.number..task.number + 1 };
         let now = task.environment.clock.now();
         let mut reaches = BTreeMap::new();
         for topic in stage.lineage_topics() {
             reaches.insert(topic.clone(), reach(scanner, topic, partitions.clone(), stage.site_start, now)?);
         }
-        position.incomplete_before = position.incomplete_before.max(stage.incomplete_before(&reaches, now));
-        Ok(())
+        Ok(stage.incomplete_before(&reaches, now))
     }
 
     /// The task's own checkpoint, and then those of the tasks that an edit may have replaced by this single one.

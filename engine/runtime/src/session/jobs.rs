@@ -20,6 +20,8 @@ use crate::environment::Environment;
 const MAX_HELD_RECORDS: usize = 40_000;
 /// Nor does it wait longer than this, for a log that is in trouble.
 const MAX_HOLD: Duration = Duration::from_secs(10);
+/// The same for a job that [must be awaited](Job::must_be_awaited).
+const MAX_LONG_HOLD: Duration = Duration::from_secs(60);
 /// After it has had to go on without a job, it waits for none until it has had none for so long.
 const CALM: Duration = Duration::from_secs(1);
 /// A task's jobs may work so long at full speed. After that they rest as long as they work, and so take half a core.
@@ -83,8 +85,12 @@ impl Jobs {
         let mut desk = self.desk.lock();
         // The jobs of one receive time share one wait.
         if self.hold.is_none_or(|(_, at)| at != time) {
-            self.hold = Some((clock.instant() + MAX_HOLD, time));
-            desk.patience = if is_calm { MAX_HELD_RECORDS } else { 0 };
+            let (wait, records) = match is_calm {
+                true if job.must_be_awaited() => (MAX_LONG_HOLD, usize::MAX),
+                true => (MAX_HOLD, MAX_HELD_RECORDS),
+                false => (MAX_HOLD, 0),
+            };
+            (self.hold, desk.patience) = (Some((clock.instant() + wait, time)), records);
         }
         self.is_running = true;
         (desk.order, desk.has_begun) = (Some((job, partitions)), false);

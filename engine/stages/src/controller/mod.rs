@@ -137,8 +137,9 @@ impl Controller {
         if !(feed.is_lasting || is_live && before.is_none_or(|latest| latest.is_before(result))) {
             return out.count(Reason::Late, 1);
         }
-        let is_change =
-            before.is_none_or(|latest| latest.value != result.value || latest.lapses_at(feed) <= out.now);
+        let is_change = before.is_none_or(|latest| {
+            (latest.value, &latest.unit) != (result.value, &result.unit) || latest.lapses_at(feed) <= out.now
+        });
         self.set_points.edit(&place, || Latest::new(result, received_at)).replace(result, received_at);
         // After an edit the whole past of a new source comes at once, and no device may follow it through that.
         if is_change && received_at == out.now {

@@ -206,7 +206,8 @@ impl Model {
         let share_left = (time - due) as f64 / interval as f64;
         // The variance of a Brownian bridge, as a share of that of a whole `ahead`.
         let unseen = share_left * (due - self.course.time) as f64 / self.ahead as f64;
-        (distance <= self.ahead).then(|| Truth {
+        // Between readings that are further apart than that, the errors would seem smaller than they are.
+        (interval <= self.ahead + self.ahead / (2 * STEPS)).then(|| Truth {
             value: value - (value - self.course.value) * share_left,
             smoothing: 1.0 / (1.0 - unseen).max(0.1).sqrt(),
         })

@@ -44,6 +44,11 @@ impl Join {
                 changed_before = changed_before.max(Some(before));
             }
             match (last, variable.otherwise) {
+                // An edit has taken the key's group out of the Schedule.
+                (Some(sample), None) if is_void && variable.reads_a_schedule() => {
+                    lacking_since = lacking_since.min(sample.present.timestamp);
+                    lacks.push((variable, None));
+                }
                 (Some(sample), _) if Some(timestamp) < end => samples.push(sample),
                 (_, Some(value)) => {
                     is_lapse |= end == Some(timestamp);
@@ -70,7 +75,8 @@ impl Join {
             }
             // After the first such change, the key's readers know that it has no value.
             let is_first_change = changed_before.is_some_and(|before| before < lacking_since);
-            return Some(Outcome::Lapsed { key, void_at: is_first_change.then_some(timestamp) });
+            let is_void = is_first_change || vocabulary.inputs.are_lasting();
+            return Some(Outcome::Lapsed { key, void_at: is_void.then_some(timestamp) });
         }
         let lacks_previous =
             |(nth, sample): (usize, &Sample)| sample.previous.is_none() && vocabulary.looks_back(nth);

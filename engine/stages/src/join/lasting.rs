@@ -4,6 +4,7 @@
 use swale_crds::inputs::Variable;
 use swale_events::Timestamp;
 
+use super::histories::Operand;
 use super::pending::PendingResult;
 use super::{Join, Joined, WAIT_MILLIS, longest_delay};
 use crate::key::Key;
@@ -37,6 +38,32 @@ impl Join {
         let for_others = if has_derived { WAIT_MILLIS } else { 1 };
         let due = context.out.now.max(timestamp) + for_windows + for_others;
         self.pending.add(key, PendingResult::of_last_values(last.unwrap_or(timestamp), due), None);
+    }
+
+    /// After an edit the whole past of a new input comes at once. Its keys get one result, of the last value.
+    pub(super) fn take_past_change(
+        &mut self,
+        owner: &Key,
+        nth: usize,
+        operand: Operand,
+        context: &mut Context<'_>,
+    ) {
+        context.observe_past(owner, operand.timestamp);
+        if owner.grouping() == self.group_by {
+            self.fresh.add_key(owner);
+        }
+        self.keep(owner, nth, operand);
+        self.queue_present(owner, context);
+    }
+
+    /// Queues a result of the last values for each key within `owner`.
+    fn queue_present(&mut self, owner: &Key, context: &mut Context<'_>) {
+        let now = context.out.now;
+        for key in Vec::from_iter(self.keys_within(owner).cloned()) {
+            let timestamp = self.pending.last_given(&key).map_or(now, |last| now.max(last + 1));
+            self.pending.add(&key, PendingResult::of_last_values(timestamp, now + WAIT_MILLIS), None);
+            self.pending.set_timer(&key, context.timers);
+        }
     }
 
     /// For a value from just before the key's last result, which a change may have brought about without it.
@@ -116,10 +143,6 @@ impl Join {
             return;
         }
         self.stated.insert(&(), id.clone());
-        for key in Vec::from_iter(self.keys_within(&Key::default()).cloned()) {
-            let timestamp = self.pending.last_given(&key).map_or(now, |last| now.max(last + 1));
-            self.pending.add(&key, PendingResult::of_last_values(timestamp, now + WAIT_MILLIS), None);
-            self.pending.set_timer(&key, context.timers);
-        }
+        self.queue_present(&Key::default(), context);
     }
 }

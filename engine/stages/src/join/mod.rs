@@ -140,6 +140,8 @@ impl Join {
             let owner = node.under(variable.group_by);
             if reading.is_correction() {
                 self.correct(&owner, nth, (operand, reading.quality.is_good()), context);
+            } else if variable.is_lasting && reading.received_at < context.out.now {
+                self.take_past_change(&owner, nth, operand, context);
             } else if self.take(&owner, nth, operand, context) {
                 (coarsest, delay) = (coarsest.into_iter().chain([owner]).min(), variable.delay.millis());
                 self.is_amid_changes = variable.is_lasting;

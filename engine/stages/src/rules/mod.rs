@@ -30,7 +30,7 @@ impl Start for swale_crds::sensor_check::Parameters {
 
 impl Start for swale_crds::threshold::Parameters {
     fn start(&self, stage: &Stage, partitions: usize) -> Box<dyn Drive> {
-        Driver::boxed(Threshold::new(self), stage, partitions)
+        Driver::boxed(Threshold::new(self, stage), stage, partitions)
     }
 }
 

@@ -57,8 +57,12 @@ impl Episode {
             _ if self.fired == found.fired => true,
             _ if self.since >= found.ended || found.since >= self.ended => false,
             // A past episode at the end of an import's first part lasts until the next value of that time, which may be today's.
+            // So it covers only those that begin or end with it, or that fill half of it.
             _ if self.is_past => {
-                (found.since..found.ended).contains(&self.fired) || self.ended == found.ended
+                let shared = self.ended.min(found.ended) - self.since.max(found.since);
+                (found.since..found.ended).contains(&self.fired)
+                    || self.ended == found.ended
+                    || shared >= (self.ended - self.since) / 2
             }
             _ => true,
         }

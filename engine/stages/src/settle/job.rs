@@ -1,6 +1,6 @@
 //! Computes some keys' stale outputs again. It needs nothing of the live stage, so any thread can run it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -18,6 +18,7 @@ use super::rerun::{Rerun, Snapshot};
 use super::results::{self, Comparison, Correction};
 use super::run::{Run, timestamp_of};
 use super::scope::{self, Request, Scope, Scopes};
+use super::sweep;
 use super::values::{Inputs, Value, served_by, serves_any};
 use crate::Task;
 use crate::key::Key;
@@ -46,6 +47,8 @@ pub struct Job {
 pub(super) enum Work {
     /// Finds the keys that have values from this timestamp on, for a stage whose whole history is stale.
     Survey(Timestamp),
+    /// Withdraws the results from before an edit, from this timestamp on.
+    Sweep(Timestamp),
     Recompute(Vec<Request>),
     Revise(Box<dyn Revises>, BTreeMap<Key, Stale>),
 }
@@ -69,12 +72,20 @@ pub(super) enum Action {
     Revise(Key, Window),
     /// Leaves a span to the next job, or to one at a later receive time.
     Leave(Key, Stale, Option<Timestamp>),
+    /// Notes the timestamp up to which a sweep has got.
+    Swept(Timestamp),
 }
 
 impl Job {
     /// The receive time before which its task had dealt with all of its input.
     pub fn receive_time(&self) -> Timestamp {
         self.now
+    }
+
+    /// Whether its stage should wait for it however large it is. A window with a `lateness` takes no reading once that is
+    /// over, so what it settles on depends on when each of its jobs starts.
+    pub fn must_be_awaited(&self) -> bool {
+        self.stage.windowed().is_some_and(|given| given.window.lateness.is_some())
     }
 
     pub fn run(self, reader: &mut Reader<'_>) -> io::Result<Recomputed> {
@@ -85,6 +96,9 @@ impl Job {
         let mut worker = Worker { stage: &stage, inputs, now, done: &done, actions: VecDeque::new() };
         match work {
             Work::Survey(from) => worker.survey(from, reader)?,
+            Work::Sweep(from) => {
+                worker.actions = sweep::withdraw_outdated(from, &stage.microservice_id, reader)?
+            }
             Work::Recompute(requests) => worker.recompute(requests, reader)?,
             Work::Revise(reviser, stale) => {
                 worker.actions = readings::revise(&*reviser, &stale, (&stage, now), reader)?
@@ -128,11 +142,23 @@ impl Worker<'_> {
         recall(&mut runs, self.inputs, reader)?;
         self.feed(&mut runs, reader)?;
         if self.inputs.kind.outputs() == Outputs::Results {
-            let (microservice_id, kept_since) =
-                (&*self.stage.microservice_id, kept_since.unwrap_or(Timestamp::MIN));
-            let rewrites_before =
-                self.stage.history_from.and(self.stage.start_time).unwrap_or(Timestamp::MIN);
-            self.correct(runs, &Comparison { microservice_id, lost, kept_since, rewrites_before }, reader)
+            let mut lost_totals = BTreeSet::new();
+            if let Some(kept_since) = kept_since.filter(|_| self.inputs.kind.is_cumulative()) {
+                let compared = runs.values().map(|run| run.scope.compared).fold(Window::NEVER, Window::union);
+                let imported = compared.intersection(Window::until(lost.start));
+                if !imported.is_empty() {
+                    let seasons = Window { end: lost.start, ..self.inputs.kind.needed(imported) };
+                    lost_totals = results::totals_with_lost_readings(seasons, kept_since, reader)?;
+                }
+            }
+            let comparison = Comparison {
+                microservice_id: &self.stage.microservice_id,
+                lost,
+                kept_since: kept_since.unwrap_or(Timestamp::MIN),
+                lost_totals,
+                rewrites_before: self.stage.history_from.and(self.stage.start_time).unwrap_or(Timestamp::MIN),
+            };
+            self.correct(runs, &comparison, reader)
         } else {
             self.report(runs, lost, reader)
         }
@@ -254,7 +280,7 @@ impl Worker<'_> {
         for (key, run) in runs {
             let span = spans[&key].intersection(Window::until(read_until));
             let corrections =
-                comparison.corrections(&run.outputs, &on_record.remove(&key).unwrap_or_default(), span);
+                comparison.corrections(&key, &run.outputs, &on_record.remove(&key).unwrap_or_default(), span);
             let last_corrected = corrections.last().map(|correction| correction.measurement.timestamp);
             all.extend(corrections.into_iter().map(Box::new));
             if !run.is_whole || read_until < run.scope.compared.end {

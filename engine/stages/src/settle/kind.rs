@@ -46,6 +46,11 @@ pub(crate) trait Settles {
         true
     }
 
+    /// For [`Margin::Episode`]: whether an alert that is firing would go on through this value.
+    fn is_in_episode(&self, _value: &Measurement) -> bool {
+        false
+    }
+
     /// Whether each result takes in all values since a distant start, so that a rerun is worth keeping for the next job.
     fn is_cumulative(&self) -> bool {
         false
@@ -113,6 +118,8 @@ pub(crate) enum Margin {
     Values { variable: Option<usize>, count: usize },
     /// Up to a pause of so many milliseconds.
     Pause(i64),
+    /// Up to a value that is [part of no episode](Settles::is_in_episode).
+    Episode,
 }
 
 impl Margin {

@@ -4,6 +4,7 @@
 //! another thread. The job works out each key's `scope`, reads the `values` back from the `archive`, and feeds them in order of
 //! time to a `rerun` of the stage. What that gives is compared with the stage's own `results` or `alerts`. The live stage writes
 //! the differences, and the next stage takes those for corrections. `kind` says what a kind must supply.
+//! After an edit, a `sweep` withdraws the old results that no new one has replaced.
 //!
 //! An Ingestion and a SensorCheck use the same marks, and have jobs of their own that correct `readings`.
 
@@ -19,6 +20,7 @@ mod results;
 mod run;
 mod scope;
 mod settler;
+mod sweep;
 #[cfg(test)]
 mod tests;
 mod values;

@@ -1,6 +1,6 @@
 //! Compares a rerun's results with those on the stage's topic, and makes a correction for each that differs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -34,12 +34,12 @@ pub(super) struct Given {
     revised_at: Timestamp,
     #[serde(default)]
     quality: Quality,
-    microservice_id: Name,
+    pub(super) microservice_id: Name,
     window: Option<Window>,
     contributing_nodes: Option<usize>,
     coverage: Option<f64>,
     #[serde(default)]
-    revision: u32,
+    pub(super) revision: u32,
     #[serde(default, deserialize_with = "to_share")]
     parameters: Option<Arc<RawValue>>,
 }
@@ -74,7 +74,7 @@ pub(super) fn read(
             given.parameters.clone_from(&last_parameters);
         }
         last_parameters.clone_from(&given.parameters);
-        let key = Key { group: given.node_group_id.clone(), node: given.node_id.clone() };
+        let key = given.key();
         Some((*spans.get(&key)?, key, given))
     };
     while let Some(chunk) = chunks.next(reader, &mut decode)? {
@@ -95,7 +95,30 @@ pub(super) fn read(
     Ok((on_record, Timestamp::MAX))
 }
 
+/// The keys and starts of the running totals that have a result within `span` from before `kept_since`. Some of the readings
+/// that those count are gone.
+pub(super) fn totals_with_lost_readings(
+    span: Window,
+    kept_since: Timestamp,
+    reader: &mut Reader<'_>,
+) -> io::Result<BTreeSet<(Key, Timestamp)>> {
+    let decode = |_, json: &[u8]| {
+        let given =
+            serde_json::from_slice::<Given>(json).ok().filter(|given| given.received_at < kept_since)?;
+        Some((given.key(), given.window?.start))
+    };
+    let (mut chunks, mut totals) = (Chunks::over(vec![Source::Output], span), BTreeSet::new());
+    while let Some(chunk) = chunks.next(reader, decode)? {
+        totals.extend(chunk.into_iter().map(|(_, total)| total));
+    }
+    Ok(totals)
+}
+
 impl Given {
+    pub(super) fn key(&self) -> Key {
+        Key { group: self.node_group_id.clone(), node: self.node_id.clone() }
+    }
+
     pub(super) fn stands(&self) -> bool {
         self.quality.is_good()
     }
@@ -108,7 +131,7 @@ impl Given {
             && self.coverage == details.and_then(|details| details.coverage)
     }
 
-    fn withdrawal(&self, timestamp: Timestamp) -> Correction {
+    pub(super) fn withdrawal(&self, timestamp: Timestamp) -> Correction {
         let details = |(window, parameters): (Window, Arc<RawValue>)| WindowDetails {
             window,
             contributing_nodes: 0,
@@ -142,6 +165,8 @@ pub(super) struct Comparison<'a> {
     pub(super) lost: Window,
     /// The input that was received earlier is gone.
     pub(super) kept_since: Timestamp,
+    /// Of the running totals from before the site began, those that count such input: each key, and its season's start.
+    pub(super) lost_totals: BTreeSet<(Key, Timestamp)>,
     /// A result that was written earlier is written again, even if it is right. A window whose edit is undone finds its
     /// results on its topic, but a database has those of the edit in their place.
     pub(super) rewrites_before: Timestamp,
@@ -151,6 +176,7 @@ impl Comparison<'_> {
     /// The corrections that make one key's results `on_record` those that were `computed`, in order of their timestamps.
     pub(super) fn corrections(
         &self,
+        key: &Key,
         computed: &[Rc<Event>],
         on_record: &BTreeMap<Timestamp, Given>,
         span: Window,
@@ -163,15 +189,17 @@ impl Comparison<'_> {
         for time in itertools::merge(computed.keys(), on_record.keys()).dedup() {
             let given = on_record.get(time);
             // An import from before the site began may have had earlier parts, which are gone.
-            let had_more =
-                *time < self.lost.start && given.is_some_and(|one| one.received_at < self.kept_since);
+            let window = computed.get(time).map_or(given.and_then(|one| one.window), |one| one.0.window);
+            let had_more = *time < self.lost.start
+                && (given.is_some_and(|one| one.received_at < self.kept_since)
+                    || window.is_some_and(|window| self.lost_totals.contains(&(key.clone(), window.start))));
             if !span.holds(*time) || self.lost.holds(*time) || had_more {
                 continue;
             }
             let is_ours = given.is_some_and(|given| given.microservice_id == self.microservice_id);
             let mut revision = given.map_or(0, |given| given.revision);
             let Some((result, details)) = computed.get(time).copied() else {
-                // A result from before an edit stays where the new computation has no input, or none yet.
+                // Outside the new results, the readings may be gone. A sweep sees to those from before an edit there.
                 let is_outdated =
                     is_ours || first_and_last.is_some_and(|(first, last)| first < time && time < last);
                 corrections

@@ -137,6 +137,15 @@ impl Edge<'_> {
                 }
                 Margin::Values { .. } => {}
                 Margin::Pause(length) => is_taken |= distance < *length,
+                Margin::Episode => {
+                    is_taken = true;
+                    // A rerun takes an episode that is still firing from the live stage, however long ago that began.
+                    let is_firing =
+                        self.scope.request.standing.firing.as_ref().is_some_and(|(since, _)| *since < time);
+                    if is_firing || !kind.is_in_episode(&value.measurement) {
+                        *margin = Margin::values(0);
+                    }
+                }
             }
         }
         if is_taken {
@@ -151,6 +160,7 @@ impl Edge<'_> {
         let reaches = |margin: &Margin| match *margin {
             Margin::Values { count, .. } => count > 0,
             Margin::Pause(length) => self.distance(nearest, direction) < length,
+            Margin::Episode => true,
         };
         let has_more = direction == Direction::Back || nearest.max(self.from) <= self.scope.request.newest;
         has_more && self.wanted.iter().any(reaches)

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use swale_crds::{Kind, Stage};
+use swale_crds::{Identity, Kind, Stage};
 use swale_events::{Alert, Measurement, Reason, Timestamp, Window};
 
 use super::job::{Action, Job, Recomputed, Work};
@@ -26,6 +26,8 @@ use crate::task::Context;
 const MAX_KEYS: usize = if cfg!(test) { 3 } else { 1_024 };
 /// So many live values are kept while a job runs. Past that its state is of no use, and another job takes its place.
 const MAX_MEANWHILE: usize = 100_000;
+/// So many milliseconds after an edit, the stages before this one have mostly given their histories.
+const SWEEP_AFTER: i64 = 5_000;
 const ACTIONS_A_STEP: usize = 8;
 const TOO_LATE: &str =
     "the readings around it are no longer kept, so the figures of that time stay as they are";
@@ -45,6 +47,10 @@ pub(crate) struct Settler {
     /// The microservice ID under which the stage's history was last surveyed, and from when.
     surveyed: Table<(), (String, Option<Timestamp>)>,
     is_survey_due: bool,
+    /// While the stage's topic is to be swept: the receive time from which that is due, and the timestamp to go on from.
+    sweep: Table<(), (Timestamp, Timestamp)>,
+    /// Before this timestamp the readings are gone, so the results from before an edit stay.
+    pub(crate) whole_from: Timestamp,
     phase: Phase,
     /// Whether the live stage waits for the job, and so gives what a replay would.
     is_holding: bool,
@@ -69,6 +75,7 @@ struct Taken {
     /// What is still to be done, once the job has run.
     actions: Option<VecDeque<Action>>,
     left: Vec<(Key, Stale, Option<Timestamp>)>,
+    swept_until: Option<Timestamp>,
 }
 
 /// One of a job's keys.
@@ -88,6 +95,8 @@ impl Settler {
             stage: None,
             surveyed,
             is_survey_due: false,
+            sweep: Table::new(Tag::Sweep),
+            whole_from: Timestamp::MIN,
             phase: Phase::Idle,
             is_holding: false,
             finished: 0.0,
@@ -109,27 +118,41 @@ impl Settler {
         });
     }
 
-    pub(crate) fn state(&mut self) -> &mut dyn Stored {
-        &mut self.surveyed
+    pub(crate) fn state(&mut self) -> [&mut dyn Stored; 2] {
+        [&mut self.surveyed, &mut self.sweep]
     }
 
     /// False for nearly every step. A job's spans stay marked until it is finished.
     #[inline]
     pub(crate) fn has_work(&self, marks: &Marks) -> bool {
-        (self.is_survey_due || marks.due().is_some()) && self.stage.is_some()
+        (self.is_survey_due || !self.sweep.is_empty() || marks.due().is_some()) && self.stage.is_some()
     }
 
     /// The receive time from which it should be woken.
     pub(crate) fn due(&self, marks: &Marks) -> Option<Timestamp> {
-        let due = if self.is_survey_due { Some(Timestamp::MIN) } else { marks.due() };
+        let due = match self.is_survey_due {
+            true => Some(Timestamp::MIN),
+            false => marks.due().into_iter().chain(self.sweep_due()).min(),
+        };
         due.filter(|_| self.stage.is_some() && matches!(self.phase, Phase::Idle))
     }
 
+    /// The receive time from which a sweep is due. The spans that are ready go first, as their jobs replace most old results.
+    fn sweep_due(&self) -> Option<Timestamp> {
+        self.sweep.get(&()).map(|(due, _)| *due)
+    }
+
     pub(crate) fn wake(&mut self, context: &mut Context<'_>) {
-        if context.marks.ripen(context.out.now) || self.is_survey_due {
+        let is_sweep_due = self.sweep_due().is_some_and(|due| due <= context.out.now);
+        if context.marks.ripen(context.out.now) || self.is_survey_due || is_sweep_due {
             (self.phase, self.is_holding) = (Phase::Wanted, true);
             context.out.output.wants_job = true;
         }
+    }
+
+    /// After a clock was set back, a sweep must not wait for the time that it showed.
+    pub(crate) fn rewind(&mut self, now: Timestamp) {
+        self.sweep.edit_all(|(due, _)| *due = now.min(*due));
     }
 
     pub(crate) fn is_holding(&self) -> bool {
@@ -162,6 +185,9 @@ impl Settler {
                 }
                 Work::Revise(reviser, batch)
             }
+            (None, None) if context.marks.next_batch(1).is_empty() => Work::Sweep(
+                self.sweep.get(&()).map_or(Timestamp::MAX, |(_, from)| self.whole_from.max(*from)),
+            ),
             (None, None) => {
                 let mut requests = Vec::new();
                 for (key, stale) in context.marks.next_batch(MAX_KEYS) {
@@ -223,6 +249,14 @@ impl Settler {
         if let Some(stage) = self.stage.as_ref().filter(|_| taken.is_survey) {
             self.surveyed.insert(&(), (stage.microservice_id.to_string(), stage.history_from));
             self.is_survey_due = false;
+            if let Some(from) = stage.history_from.filter(|_| stage.identity == Identity::Name) {
+                self.sweep.insert(&(), (context.out.now + SWEEP_AFTER, from));
+            }
+        }
+        match taken.swept_until {
+            Some(Timestamp::MAX) => _ = self.sweep.remove(&()),
+            Some(until) => self.sweep.insert(&(), (context.out.now, until)),
+            None => {}
         }
         for (key, watched) in &taken.keys {
             context.marks.finish(key, watched.stale);
@@ -248,7 +282,9 @@ impl Settler {
                 share: 0.0,
             });
         }
-        let since = marks.pending(now).map(|stale| stale.since).min()?;
+        let Some(since) = marks.pending(now).map(|stale| stale.since).min() else {
+            return self.sweep_due().map(|due| Settling { since: now.min(due - SWEEP_AFTER), share: 1.0 });
+        };
         let under_way = match &self.phase {
             Phase::Taken(taken) => {
                 let share = f64::from(f32::from_bits(taken.done.load(Ordering::Relaxed)));
@@ -279,7 +315,9 @@ impl Taken {
         match action {
             Action::Correct(correction) => {
                 let Correction { measurement, details, withdraws } = *correction;
-                kind.note_correction(&Key::of(&measurement), measurement.timestamp);
+                if withdraws.is_none() {
+                    kind.note_correction(&Key::of(&measurement), measurement.timestamp);
+                }
                 let group = measurement.node_group_id.clone();
                 // A rerun passes its inputs' marks on, and knows nothing of the live stage's gap.
                 let of_gap = measurement.window.and_then(|window| out.sender.incomplete.of_gap(window));
@@ -323,6 +361,7 @@ impl Taken {
             Action::Adopt(key, snapshot) => self.adopt(&key, *snapshot, kind, stage, context),
             Action::Revise(owner, values) => kind.revise(&owner, values, context),
             Action::Leave(key, stale, due) => self.left.push((key, stale, due)),
+            Action::Swept(until) => self.swept_until = Some(until),
         }
     }
 

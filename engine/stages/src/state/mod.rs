@@ -99,6 +99,7 @@ pub(crate) enum Tag {
     StaleReady = 81,
     Surveyed = 82,
     Displaced = 83,
+    Sweep = 84,
     Incomplete = 88,
     OldReadings = 90,
     AppliedEntries = 91,

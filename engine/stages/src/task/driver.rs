@@ -313,6 +313,7 @@ impl<L: Logic> Drive for Driver<L> {
         logic.rewind(&mut context);
         self.clocks.edit_all(|clock| *clock = Clock::new(clock.newest.min(time), clock.arrived.min(time)));
         self.marks.rewind(time);
+        self.settler.rewind(time);
         self.timers.clear();
         self.resume();
     }
@@ -350,7 +351,8 @@ impl<L: Logic> Drive for Driver<L> {
             self.saved_time.insert(&(), self.receive_time);
         }
         let mut parts = self.logic.state();
-        parts.extend([&mut self.saved_time as &mut dyn Stored, &mut self.clocks, self.settler.state()]);
+        parts.extend([&mut self.saved_time as &mut dyn Stored, &mut self.clocks]);
+        parts.extend(self.settler.state());
         parts.extend(self.marks.state());
         parts.push(self.sender.incomplete.state());
         parts

@@ -59,6 +59,11 @@ impl Task {
         self.sender().incomplete.gap = gap;
     }
 
+    /// Tells a Formula that its history can't be computed before this timestamp, so that its old results stay there.
+    pub fn set_whole_from(&mut self, time: Timestamp) {
+        self.0.settler().into_iter().for_each(|settler| settler.whole_from = time);
+    }
+
     /// The `incompleteBefore` that its result for this window would have.
     pub fn incomplete_before(&self, window: Window) -> Option<Timestamp> {
         self.0.sender().incomplete.of_window(window)

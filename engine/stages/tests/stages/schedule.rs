@@ -66,7 +66,7 @@ fn a_change_lasts_thirty_days_at_most_and_one_for_an_unknown_group_is_refused() 
 }
 
 #[test]
-fn an_edit_takes_effect_at_once_and_leaves_a_group_that_it_removes_with_its_default() {
+fn an_edit_takes_effect_at_once_and_leaves_a_group_that_it_removes_with_no_value() {
     let mut harness = started(HEATING);
     until(&mut harness, 70 * MINUTE);
     harness.edit(&schedule(&HEATING.replace("18", "19")));
@@ -75,7 +75,8 @@ fn an_edit_takes_effect_at_once_and_leaves_a_group_that_it_removes_with_its_defa
     harness.advance_watermark(Timestamp(T0 + DAY));
     let results = harness.results();
     assert_eq!(column(&results, "nodeGroupId"), json!(["h", "other"]));
-    assert_eq!(by_minute(&results), [(80, 12.0), (80, 3.0)]);
+    assert_eq!(column(&results, "quality"), json!(["Bad", null]));
+    assert_eq!(by_minute(&results[1..]), [(80, 3.0)]);
 }
 
 #[test]
@@ -164,7 +165,7 @@ fn the_last_values_of_format_1_of_a_limit_and_an_actuator_open() {
         harness.save();
         let (_, state) = crate::state::stored(name, &harness.stage, &harness.store);
         let mut harness = Harness::restored(&reader(&spec.replace(edited.0, edited.1)), 1, state);
-        harness.settle();
+        harness.advance_watermark(Timestamp(T0 + 1));
         assert_eq!(column(&harness.results(), field), json!([expected]));
     }
 }

@@ -184,6 +184,33 @@ fn an_edit_of_a_formula_of_schedules_gives_a_result_without_waiting_for_a_change
 }
 
 #[test]
+fn a_group_that_an_edit_takes_out_of_a_schedule_has_its_device_put_to_rest() {
+    for rule in [ABOVE_ZERO, COLD, ("Threshold/r", "{inputs: {s: {from: Schedule/s}}, condition: s > 0}")] {
+        let mut site = WholeSite::new(&[("Schedule/s", "{groups: [h, other], default: 12}"), rule, RELAY]);
+        (0..10).for_each(|minute| site.read("h/a", 5.0, minute * MINUTE));
+        site.until(10 * MINUTE - 1);
+        site.take(&[]);
+        site.edit(&[("Schedule/s", "{groups: [other], default: 12}"), rule, RELAY]);
+        site.until(10 * MINUTE + 2 * SECOND);
+        let mut commands = site.take(&[topics::COMMANDS]);
+        commands.retain(|command| command["nodeGroupId"] == "h");
+        assert_eq!(commands.last().unwrap()["command"], "off", "{rule:?}");
+    }
+}
+
+#[test]
+fn an_edit_of_a_schedules_unit_alone_reaches_its_readers() {
+    let schedule = |unit| format!("{{groups: [h], default: 64, unit: {unit}}}");
+    let mut site = WholeSite::new(&[("Schedule/s", &schedule("celsius"))]);
+    site.until(10 * MINUTE);
+    site.restart();
+    site.until(20 * MINUTE);
+    site.edit(&[("Schedule/s", &schedule("fahrenheit"))]);
+    site.until(30 * MINUTE);
+    assert_eq!(timeline(&site.take(&["schedule_s_event"]), &["unit"]), ["0:00 celsius", "20:00 fahrenheit"]);
+}
+
+#[test]
 fn an_edit_of_a_limit_or_of_a_command_takes_effect_without_waiting_for_a_change() {
     let mut site = WholeSite::new(&[SET_POINT, ABOVE_ZERO, RELAY]);
     assert_eq!(changes(&mut site, 10 * MINUTE), ["0:00 on"]);

@@ -57,6 +57,7 @@ spec:
   quantity: wind
   statistic: TimeMean
   hold: 30m
+  minimumCoverage: 0.95
   window: {days: 1, timeZone: Europe/Amsterdam}
   where: {groups: [outside]}
 ---

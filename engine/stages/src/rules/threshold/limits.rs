@@ -10,7 +10,7 @@ use crate::output::Outbox;
 use crate::readings;
 use crate::rules::alerts::Seen;
 use crate::state::{Stored, Table, Tag};
-use crate::task::{Context, Timers, reschedule_nth};
+use crate::task::{Context, Timer, Timers, reschedule_nth};
 
 pub(super) const TIMER: i64 = 3;
 pub(super) const EDIT_TIMER: i64 = 5;
@@ -23,6 +23,9 @@ pub(super) struct Limits {
     deadlines: Table<Key, Deadline>,
     /// Behind a source that is always in force: each key's last value, and the microservice ID under which it was judged.
     last_values: Table<Key, (Seen, String)>,
+    /// The topic that `last_values` are from, and the one that the rule reads now.
+    followed: Table<(), String>,
+    input: String,
 }
 
 /// With `hold`: a value that is beyond a limit, to be judged again when `for` is over.
@@ -100,7 +103,7 @@ impl Verdict for Compared<'_> {
 }
 
 impl Limits {
-    pub(super) fn new(&Parameters { above, below, hysteresis, when, .. }: &Parameters) -> Self {
+    pub(super) fn new(&Parameters { above, below, hysteresis, when, .. }: &Parameters, input: &str) -> Self {
         Self {
             above,
             below,
@@ -108,6 +111,8 @@ impl Limits {
             when,
             deadlines: Table::new(Tag::Deadlines),
             last_values: Table::new(Tag::LastResults),
+            followed: Table::new(Tag::Followed),
+            input: input.into(),
         }
     }
 
@@ -122,13 +127,8 @@ impl Limits {
             context.observe_past(&key, place);
             return self.mark(&key, reading, watches, context);
         }
-        if !reading.quality.is_good() {
-            self.forget(&key, context.timers);
-            return watches.lose_value(&key, &mut context.out);
-        }
-        if watches.parameters.rule.flow.is_lasting {
-            let id = context.out.sender.origin.microservice_id.clone();
-            self.last_values.insert(&key, (Seen::of(reading), id));
+        if watches.parameters.rule.flow.is_lasting && !self.keep(&key, reading, watches, context) {
+            return;
         }
         let hold = watches.parameters.hold.map(|hold| hold.millis());
         let has_lapsed =
@@ -156,6 +156,38 @@ impl Limits {
         }
     }
 
+    pub(super) fn would_keep_firing(&self, value: &Measurement) -> bool {
+        [Side::Above, Side::Below].into_iter().any(|side| Compared(self, value).keeps_firing(side))
+    }
+
+    /// Keeps a value that is in force until the next. Says whether to judge it now.
+    fn keep(
+        &mut self,
+        key: &Key,
+        value: &Measurement,
+        watches: &mut Watches,
+        context: &mut Context<'_>,
+    ) -> bool {
+        let (now, id) = (context.out.now, &context.out.sender.origin.microservice_id);
+        // After an edit the whole past of a new source comes at once. Only its last value is to be judged.
+        let is_past = value.received_at < now;
+        if self.followed.is_empty() {
+            self.followed.insert(&(), self.input.clone());
+        }
+        if value.quality.is_good() {
+            let judged_by = if is_past { String::new() } else { id.clone() };
+            self.last_values.insert(key, (Seen::of(value), judged_by));
+        } else {
+            self.forget(key, context.timers);
+        }
+        if is_past {
+            reschedule_nth(context.timers, (key, EDIT_TIMER), None, Some(now + 1));
+        } else if !value.quality.is_good() {
+            watches.lose_value(key, &mut context.out);
+        }
+        !is_past && value.quality.is_good()
+    }
+
     /// Has a late value or a correction judged in its place. One within the limits can only cut an episode short, and so
     /// means nothing to a key that has never been beyond them.
     fn mark(&self, key: &Key, value: &Measurement, watches: &Watches, context: &mut Context<'_>) {
@@ -175,11 +207,23 @@ impl Limits {
     }
 
     /// Holds the value that is in force to the limits of an edit, since the next may be months away.
-    pub(super) fn judge_if_edited(&mut self, key: &Key, watches: &mut Watches, context: &mut Context<'_>) {
-        let (now, id) = (context.out.now, &context.out.sender.origin.microservice_id);
-        let Some((seen, _)) = self.last_values.get(key).filter(|(_, judged_by)| judged_by != id).cloned()
-        else {
-            return;
+    pub(super) fn judge_if_edited(
+        &mut self,
+        timer: &Timer,
+        watches: &mut Watches,
+        context: &mut Context<'_>,
+    ) {
+        let (key, now, id) = (&timer.key, context.out.now, &context.out.sender.origin.microservice_id);
+        // The past of a new source comes first.
+        if timer.due == Timestamp::MIN {
+            return reschedule_nth(context.timers, (key, EDIT_TIMER), None, Some(now + 1));
+        }
+        let seen = match self.last_values.get(key) {
+            None if watches.parameters.condition.is_none() => {
+                return watches.lose_value(key, &mut context.out);
+            }
+            Some((seen, judged_by)) if judged_by != id => seen.clone(),
+            _ => return,
         };
         self.last_values.remove(key);
         let Parameters { rule, condition, notify, .. } = &watches.parameters;
@@ -197,6 +241,7 @@ impl Limits {
                 node_group_id,
                 node_id,
                 timestamp: now,
+                received_at: now,
                 ..Measurement::default()
             };
             self.receive(&held, watches, context);
@@ -235,16 +280,22 @@ impl Limits {
         });
     }
 
-    pub(super) fn resume(&self, timers: &mut Timers) {
+    pub(super) fn resume(&mut self, watches: &Watches, timers: &mut Timers) {
+        if self.followed.get(&()).is_some_and(|topic| *topic != self.input) {
+            self.followed.remove(&());
+            self.last_values.remove_range(..);
+        }
+        let firing = if watches.parameters.rule.flow.is_lasting { watches.firing() } else { Vec::new() };
         self.last_values
             .keys()
+            .chain(&firing)
             .for_each(|key| reschedule_nth(timers, (key, EDIT_TIMER), None, Some(Timestamp::MIN)));
         self.deadlines
             .iter()
             .for_each(|(key, deadline)| reschedule_nth(timers, (key, TIMER), None, Some(deadline.due)));
     }
 
-    pub(super) fn state(&mut self) -> [&mut dyn Stored; 2] {
-        [&mut self.deadlines, &mut self.last_values]
+    pub(super) fn state(&mut self) -> [&mut dyn Stored; 3] {
+        [&mut self.deadlines, &mut self.last_values, &mut self.followed]
     }
 }

@@ -7,6 +7,7 @@ mod limits;
 mod settling;
 mod watches;
 
+use swale_crds::Stage;
 use swale_crds::threshold::{Notify, Parameters};
 use swale_events::{Measurement, Name, Timestamp};
 
@@ -30,13 +31,13 @@ pub(crate) struct Threshold {
 }
 
 impl Threshold {
-    pub(crate) fn new(parameters: &Parameters) -> Self {
+    pub(crate) fn new(parameters: &Parameters, stage: &Stage) -> Self {
         let Parameters { rule, condition, notify, .. } = parameters;
         let (inputs, terms) =
             condition.as_ref().map(|given| (given.inputs.clone(), given.terms())).unwrap_or_default();
         Self {
             watches: Watches::new(parameters),
-            limits: Limits::new(parameters),
+            limits: Limits::new(parameters, &stage.inputs[0].topic),
             condition: condition.as_ref().map(|given| Condition::new(given, &rule.flow.quantity)),
             // An input that reports only on change may have no further value to bring about its alert.
             join: Join::new(&inputs, terms, (rule.flow.group_by, &rule.filter), *notify == Notify::OnChange),
@@ -58,6 +59,7 @@ impl Threshold {
                 (Outcome::Lapsed { key, void_at }, condition) => {
                     self.watches.interrupt(&key);
                     if let Some((condition, time)) = condition.as_ref().zip(void_at) {
+                        self.watches.lose_value(&key, &mut context.out);
                         condition.give_up(&key, time, &mut context.out);
                     }
                 }
@@ -113,7 +115,7 @@ impl Logic for Threshold {
         if timer.window == limits::TIMER {
             self.limits.wake(&timer.key, &mut self.watches, context);
         } else if timer.window == limits::EDIT_TIMER {
-            self.limits.judge_if_edited(&timer.key, &mut self.watches, context);
+            self.limits.judge_if_edited(timer, &mut self.watches, context);
         } else if self.join.wake(timer, context) {
             self.judge_joined(context);
         } else {
@@ -149,7 +151,7 @@ impl Logic for Threshold {
 
     fn resume(&mut self, timers: &mut Timers) {
         timers.extend(self.watches.unwatched().iter().map(|key| Timer::of(key, Timestamp::MIN)));
-        self.limits.resume(timers);
+        self.limits.resume(&self.watches, timers);
         self.join.resume(timers);
     }
 }

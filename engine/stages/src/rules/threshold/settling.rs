@@ -63,9 +63,15 @@ impl Settles for Threshold {
 
     fn warm_up(&self) -> Margins {
         let mut margins = self.join.warm_up();
-        margins.before.push(self.next_outcome());
+        // A missed episode is reported from its true start.
+        let has_episodes = self.condition.is_none() && self.outputs() == Outputs::Episodes;
+        margins.before.push(if has_episodes { Margin::Episode } else { self.next_outcome() });
         margins.after.push(self.next_outcome());
         margins
+    }
+
+    fn is_in_episode(&self, value: &Measurement) -> bool {
+        self.limits.would_keep_firing(value)
     }
 
     fn recalled(&self) -> Vec<Recalled> {

@@ -191,6 +191,8 @@ impl Watches {
         match (ours.firing, theirs.firing) {
             (Some((.., seen)), None) if theirs.beyond_since.is_none() => {
                 self.keys.edit(key, Watch::default).beyond_since = None;
+                // The values that are left may all be older than the Firing.
+                let newest = newest.map(|one| Seen { timestamp: one.timestamp.max(seen.timestamp), ..one });
                 let seen = newest.unwrap_or(Seen { timestamp: out.now, ..seen });
                 self.resolve(key, &seen, || "the values for which it fired have been corrected".into(), out);
                 return None;

@@ -166,6 +166,21 @@ fn a_figure_whose_readings_are_gone_stays_and_one_from_before_the_site_is_comput
 }
 
 #[test]
+fn an_imported_total_whose_first_part_is_gone_is_not_computed_again_from_the_rest() {
+    let id = "WindowedStatistic/total";
+    let mut stages =
+        plan(&[(id, "{quantity: t, statistic: Sum, window: {days: 1, since: '2026-06-01'}}")]).unwrap();
+    stages.iter_mut().for_each(|stage| stage.site_start = Some(Timestamp(T0 + 10 * DAY)));
+    let mut site = Site::new(&stages);
+    send(&mut site, (0..3).map(|day| (1.0, day * DAY + HOUR, 10 * DAY)));
+    send(&mut site, (3..7).map(|day| (1.0, day * DAY + HOUR, 10 * DAY + 2 * HOUR)));
+    site.log.kept_since = T0 + 10 * DAY + HOUR;
+    send(&mut site, [(100.0, 4 * DAY + 2 * HOUR, 10 * DAY + 3 * HOUR)]);
+    site.wait_until(10 * DAY + 4 * HOUR);
+    assert_eq!(values(&site, id), [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
+}
+
+#[test]
 fn an_edit_of_a_formula_corrects_its_history_once() {
     let formula = |factor| format!("{{name: f, inputs: {{t: {{quantity: t}}}}, expression: {factor} * t}}");
     let mut site = site(&[("Formula/f", &formula(2))]);
@@ -180,6 +195,37 @@ fn an_edit_of_a_formula_corrects_its_history_once() {
     }
     assert_eq!(values(&site, "Formula/f"), Vec::from_iter(readings.iter().map(|value| 3.0 * value)));
     assert_eq!(site.outputs("Formula/f").len(), 240);
+}
+
+#[test]
+fn an_edit_of_a_formula_withdraws_the_results_that_it_no_longer_gives_unless_their_readings_are_gone() {
+    let formula = |more| format!("{{name: f, inputs: {{t: {{quantity: t}}}}, expression: t, {more}}}");
+    for (whole_from, staying) in [(Timestamp::MIN, 0), (Timestamp(T0 + 30 * HOUR), 30)] {
+        let mut site = site(&[("Formula/f", &formula(""))]);
+        send(&mut site, on_time(&[1.0; 120], 0, HOUR));
+        site.wait_until(5 * DAY);
+        site.stages = plan(&[("Formula/f", formula("where: {groups: [south]}"))]).unwrap();
+        site.stages[2].history_from = Some(Timestamp::EARLIEST_PLAUSIBLE);
+        for second in 1..=10 {
+            site.restart();
+            site.graph.task_mut(2).set_whole_from(whole_from);
+            site.wait_until(5 * DAY + second * 1_000);
+            assert_eq!(site.graph.task(2).settling().is_some(), second < 5, "after {second} s");
+        }
+        assert_eq!(values(&site, "Formula/f").len(), staying);
+        assert_eq!(site.outputs("Formula/f").len(), 240 - staying);
+    }
+}
+
+#[test]
+fn a_missed_episode_of_hourly_values_has_its_true_start_and_is_not_reported_again_once_shortened() {
+    let mut site = site(&[FROST]);
+    let night = [(5.0, 0), (-1.0, 60), (-1.0, 120), (-1.0, 180), (5.0, 300)];
+    send(&mut site, [(5.0, DAY, DAY)]);
+    send(&mut site, night.map(|(value, minute)| (value, minute * MINUTE, DAY + MINUTE)));
+    send(&mut site, [(5.0, 61 * MINUTE, DAY + HOUR), (5.0, 290 * MINUTE, DAY + HOUR)]);
+    site.wait_until(2 * DAY);
+    assert_eq!(gist(&site, FROST.0, &["state", "timestamp"]), json!([["Firing", 60], ["Resolved", 300]]));
 }
 
 #[test]
