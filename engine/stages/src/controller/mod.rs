@@ -31,6 +31,9 @@ const SET_POINTS: Tag = Tag::Own2;
 const OVERRIDES: Tag = Tag::Own3;
 const SOURCES: Tag = Tag::Own4;
 
+/// For a loop that an edit has taken away.
+const DROPPED_TIMER: i64 = 6;
+
 /// The field of a result's `extraData` which says that it has no new value behind it.
 pub(crate) const REPEATED: &str = "repeated";
 
@@ -216,14 +219,8 @@ impl Controller {
 
         let Some(state) = self.loops.get_mut(key) else { return };
         let Some(set_point) = set_point else {
-            // An Actuator would keep to the last output until its limit of silence.
             if state.error.take().is_some() {
-                let void = readings::void(&self.given.flow.quantity.as_str().into(), key, now, now);
-                out.emit_keyed(
-                    Port::Main,
-                    key.group.clone(),
-                    Event::from_result(void, &out.sender.origin, None),
-                );
+                self.give_up(key, out);
             }
             return;
         };
@@ -259,6 +256,12 @@ impl Controller {
         };
         let result = Event::from_result(result, &out.sender.origin, None);
         out.emit_keyed(Port::Main, key.group.clone(), result);
+    }
+
+    /// Says that a loop has no output, or an Actuator would keep to the last until its limit of silence.
+    fn give_up(&self, key: &Key, out: &mut Outbox<'_>) {
+        let void = readings::void(&self.given.flow.quantity.as_str().into(), key, out.now, out.now);
+        out.emit_keyed(Port::Main, key.group.clone(), Event::from_result(void, &out.sender.origin, None));
     }
 
     /// Takes a sensor out of its loop's mean. Says whether the loop is left with none.
@@ -332,6 +335,11 @@ impl Logic for Controller {
     }
 
     fn wake(&mut self, timer: &Timer, context: &mut Context<'_>) {
+        if timer.window == DROPPED_TIMER {
+            self.loops.remove(&timer.key);
+            self.ordered.remove(&timer.key);
+            return self.give_up(&timer.key, &mut context.out);
+        }
         let Some(latest) = self.sensors.get_mut(&timer.key) else { return };
         let lapses_at = latest.lapses_at(&self.given.measured);
         if lapses_at > context.out.now {
@@ -383,6 +391,13 @@ impl Logic for Controller {
         for key in self.loops.keys_where(|key, _| key.grouping() != self.given.flow.group_by) {
             self.loops.remove(&key);
         }
+        let dropped =
+            self.loops.keys_where(|key, _| !self.selection.has(key.group.as_deref(), key.node.as_deref()));
+        timers.extend(dropped.into_iter().map(|key| Timer {
+            due: Timestamp::MIN,
+            key,
+            window: DROPPED_TIMER,
+        }));
         self.ordered = self.loops.iter().map(|(key, _)| key.clone()).collect();
         timers
             .extend(self.sensors.iter().filter_map(|(sensor, latest)| Some(Timer::of(sensor, latest.due?))));

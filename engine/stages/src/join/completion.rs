@@ -19,6 +19,10 @@ impl Join {
         context: &mut Context<'_>,
     ) -> Option<Outcome> {
         let (vocabulary, timestamp) = (self.vocabulary.clone(), result.timestamp);
+        if vocabulary.inputs.are_lasting() && !self.has_key(&key) {
+            self.forget(&key, context.timers);
+            return Some(Outcome::Lapsed { key, void_at: Some(timestamp) });
+        }
         let takes_last_values = self.has_lasting && result.samples.is_empty();
         let (mut samples, mut lacks) = (Vec::new(), Vec::new());
         let (mut is_cut_off, mut is_lapse) = (false, false);

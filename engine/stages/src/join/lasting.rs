@@ -53,13 +53,13 @@ impl Join {
             self.fresh.add_key(owner);
         }
         self.keep(owner, nth, operand);
-        self.queue_present(owner, context);
+        self.queue_present(Vec::from_iter(self.keys_within(owner).cloned()), context);
     }
 
-    /// Queues a result of the last values for each key within `owner`.
-    fn queue_present(&mut self, owner: &Key, context: &mut Context<'_>) {
+    /// Queues a result of the last values for each of the `keys`.
+    fn queue_present(&mut self, keys: Vec<Key>, context: &mut Context<'_>) {
         let now = context.out.now;
-        for key in Vec::from_iter(self.keys_within(owner).cloned()) {
+        for key in keys {
             let timestamp = self.pending.last_given(&key).map_or(now, |last| now.max(last + 1));
             self.pending.add(&key, PendingResult::of_last_values(timestamp, now + WAIT_MILLIS), None);
             self.pending.set_timer(&key, context.timers);
@@ -143,6 +143,7 @@ impl Join {
             return;
         }
         self.stated.insert(&(), id.clone());
-        self.queue_present(&Key::default(), context);
+        // Those that the edit has taken away too, whose readers must be told.
+        self.queue_present(Vec::from_iter(self.fresh.keys_within(&Key::default()).cloned()), context);
     }
 }

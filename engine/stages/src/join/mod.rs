@@ -162,9 +162,12 @@ impl Join {
 
     /// The stage's keys that a value of `owner` serves.
     fn keys_within<'a>(&'a self, owner: &'a Key) -> impl Iterator<Item = &'a Key> {
-        self.fresh.keys_within(owner).filter(|key| {
-            key.grouping() == self.group_by && self.selection.has(key.group.as_deref(), key.node.as_deref())
-        })
+        self.fresh.keys_within(owner).filter(|key| self.has_key(key))
+    }
+
+    /// False for a key that an edit has taken away.
+    fn has_key(&self, key: &Key) -> bool {
+        key.grouping() == self.group_by && self.selection.has(key.group.as_deref(), key.node.as_deref())
     }
 
     /// Keeps a value of the `nth` variable, unless it is late.

@@ -199,6 +199,30 @@ fn a_group_that_an_edit_takes_out_of_a_schedule_has_its_device_put_to_rest() {
 }
 
 #[test]
+fn a_group_that_an_edit_takes_out_of_a_formula_or_a_controller_has_its_device_put_to_rest() {
+    let schedule = ("Schedule/s", "{groups: [h, other], default: 18}");
+    for (id, spec) in [
+        ("Formula/x", "name: f, inputs: {s: {from: Schedule/s}}, expression: s"),
+        ("Controller/x", "quantity: t, groupBy: Group, setPoint: {from: Schedule/s}, band: 4"),
+    ] {
+        let rule = format!("{{from: {id}, above: 0}}");
+        let [before, after] =
+            ["h, other", "other"].map(|groups| format!("{{{spec}, where: {{groups: [{groups}]}}}}"));
+        let mut site = WholeSite::new(&[schedule, (id, &before), ("Threshold/r", &rule), RELAY]);
+        (0..10).for_each(|minute| site.read("h/a", 5.0, minute * MINUTE));
+        site.until(10 * MINUTE - 1);
+        let last_command = |site: &mut WholeSite| {
+            let commands = site.take(&[topics::COMMANDS]);
+            commands.into_iter().rfind(|command| command["nodeGroupId"] == "h").unwrap()["command"].take()
+        };
+        assert_eq!(last_command(&mut site), "on", "{id}");
+        site.edit(&[schedule, (id, &after), ("Threshold/r", &rule), RELAY]);
+        site.until(10 * MINUTE + 2 * SECOND);
+        assert_eq!(last_command(&mut site), "off", "{id}");
+    }
+}
+
+#[test]
 fn an_edit_of_a_schedules_unit_alone_reaches_its_readers() {
     let schedule = |unit| format!("{{groups: [h], default: 64, unit: {unit}}}");
     let mut site = WholeSite::new(&[("Schedule/s", &schedule("celsius"))]);

@@ -52,6 +52,28 @@ spec:
 ---
 apiVersion: swale.dev/v1alpha1
 kind: WindowedStatistic
+metadata: {name: mean-temperature}
+spec:
+  quantity: temperature
+  statistic: TimeMean
+  hold: 30m
+  minimumCoverage: 0.95
+  window: {days: 1, timeZone: Europe/Amsterdam}
+  where: {groups: [outside]}
+---
+apiVersion: swale.dev/v1alpha1
+kind: WindowedStatistic
+metadata: {name: mean-humidity}
+spec:
+  quantity: humidity
+  statistic: TimeMean
+  hold: 30m
+  minimumCoverage: 0.95
+  window: {days: 1, timeZone: Europe/Amsterdam}
+  where: {groups: [outside]}
+---
+apiVersion: swale.dev/v1alpha1
+kind: WindowedStatistic
 metadata: {name: mean-wind}
 spec:
   quantity: wind
@@ -87,6 +109,8 @@ spec:
     wet: {from: WindowedStatistic/wettest}
     u: {from: WindowedStatistic/mean-wind}
     sun: {from: WindowedStatistic/radiation-sum}
+    allT: {from: WindowedStatistic/mean-temperature}   # Unused, but a day with a gap lacks these two, and so has no result
+    allRH: {from: WindowedStatistic/mean-humidity}
   timeZone: Europe/Amsterdam
   constants:
     latitude: {"*": 50.8}   # degrees north
