@@ -8,7 +8,7 @@ use crate::{Name, Timestamp};
 pub struct Reach {
     /// The receive time from which it has every record. None if retention has deleted nothing.
     pub kept_from: Option<Timestamp>,
-    /// The earliest of its first values, apart from those that were imported from before the site's start.
+    /// The earliest of its first values. One that was imported from before the site's start counts from when it came.
     pub first: Option<FirstValue>,
 }
 

@@ -37,9 +37,11 @@ pub fn reach(
             first_received.get_or_insert(message.timestamp);
             if let Ok(Value { timestamp, window, microservice_id }) = serde_json::from_slice(message.payload)
             {
-                let time = window.map_or(timestamp, |window| window.start);
-                if Some(timestamp) >= site_start && reach.first.as_ref().is_none_or(|first| time < first.time)
-                {
+                // An import shows only that the writer was there when it came.
+                let is_imported = Some(timestamp) < site_start;
+                let time =
+                    if is_imported { message.timestamp } else { window.map_or(timestamp, |one| one.start) };
+                if reach.first.as_ref().is_none_or(|first| time < first.time) {
                     reach.first = Some(FirstValue { time, microservice_id });
                 }
             }

@@ -32,6 +32,8 @@ const CHECKPOINT_AGE: i64 = 2 * 86_400_000;
 const MAX_CHECKPOINTS: usize = 10_000;
 /// A stage that looks back at a key's earlier values can't compute so many milliseconds after the first that is kept.
 const LOST_WARM_UP: i64 = 86_400_000;
+pub(super) const TOO_LATE: &str =
+    "the readings around it are no longer kept, so the figures of that time stay as they are";
 
 /// [`run`](Self::run) it on an archive, and give what comes of it to [`Task::finish_job`].
 pub struct Job {
@@ -279,8 +281,13 @@ impl Worker<'_> {
         let mut all = Vec::new();
         for (key, run) in runs {
             let span = spans[&key].intersection(Window::until(read_until));
-            let corrections =
+            let (corrections, has_left_out) =
                 comparison.corrections(&key, &run.outputs, &on_record.remove(&key).unwrap_or_default(), span);
+            let Scope { request, affected, .. } = &run.scope;
+            // Those that reach into the lost time have their dead letters already.
+            if has_left_out && request.stale.is_new && !affected.overlaps(comparison.lost) {
+                self.actions.push_back(Action::Tell(key.clone(), TOO_LATE.into()));
+            }
             let last_corrected = corrections.last().map(|correction| correction.measurement.timestamp);
             all.extend(corrections.into_iter().map(Box::new));
             if !run.is_whole || read_until < run.scope.compared.end {

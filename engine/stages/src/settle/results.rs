@@ -174,18 +174,19 @@ pub(super) struct Comparison<'a> {
 
 impl Comparison<'_> {
     /// The corrections that make one key's results `on_record` those that were `computed`, in order of their timestamps.
+    /// Also says whether it has left any out, as some of their imported readings are gone.
     pub(super) fn corrections(
         &self,
         key: &Key,
         computed: &[Rc<Event>],
         on_record: &BTreeMap<Timestamp, Given>,
         span: Window,
-    ) -> Vec<Correction> {
+    ) -> (Vec<Correction>, bool) {
         let computed = computed.iter().filter_map(|event| event.as_result());
         let computed = computed.filter(|(result, _)| result.quality.is_good());
         let computed = BTreeMap::from_iter(computed.map(|result| (result.0.timestamp, result)));
         let first_and_last = computed.keys().next().zip(computed.keys().next_back());
-        let mut corrections = Vec::new();
+        let (mut corrections, mut has_left_out) = (Vec::new(), false);
         for time in itertools::merge(computed.keys(), on_record.keys()).dedup() {
             let given = on_record.get(time);
             // An import from before the site began may have had earlier parts, which are gone.
@@ -193,6 +194,7 @@ impl Comparison<'_> {
             let had_more = *time < self.lost.start
                 && (given.is_some_and(|one| one.received_at < self.kept_since)
                     || window.is_some_and(|window| self.lost_totals.contains(&(key.clone(), window.start))));
+            has_left_out |= had_more && span.holds(*time) && computed.contains_key(time);
             if !span.holds(*time) || self.lost.holds(*time) || had_more {
                 continue;
             }
@@ -224,6 +226,6 @@ impl Comparison<'_> {
             let measurement = Measurement { revision: Some(revision + 1), ..result.clone() };
             corrections.push(Correction { measurement, details: details.cloned(), withdraws: None });
         }
-        corrections
+        (corrections, has_left_out)
     }
 }

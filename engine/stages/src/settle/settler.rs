@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use swale_crds::{Identity, Kind, Stage};
 use swale_events::{Alert, Measurement, Reason, Timestamp, Window};
 
-use super::job::{Action, Job, Recomputed, Work};
+use super::job::{Action, Job, Recomputed, TOO_LATE, Work};
 use super::kind::Settles;
 use super::marks::{Marks, Stale};
 use super::rerun::{Rerun, Snapshot};
@@ -29,8 +29,6 @@ const MAX_MEANWHILE: usize = 100_000;
 /// So many milliseconds after an edit, the stages before this one have mostly given their histories.
 const SWEEP_AFTER: i64 = 5_000;
 const ACTIONS_A_STEP: usize = 8;
-const TOO_LATE: &str =
-    "the readings around it are no longer kept, so the figures of that time stay as they are";
 
 /// That a task has outputs to compute again.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -181,6 +181,18 @@ fn an_imported_total_whose_first_part_is_gone_is_not_computed_again_from_the_res
 }
 
 #[test]
+fn a_late_reading_for_an_imported_day_that_is_gone_is_a_dead_letter() {
+    let mut stages = plan(&[DAILY]).unwrap();
+    stages.iter_mut().for_each(|stage| stage.site_start = Some(Timestamp(T0 + 10 * DAY)));
+    let mut site = Site::new(&stages);
+    send(&mut site, (0..3).map(|day| (1.0, day * DAY + HOUR, 10 * DAY)));
+    site.log.kept_since = T0 + 10 * DAY + HOUR;
+    send(&mut site, [(100.0, 2 * HOUR, 10 * DAY + 3 * HOUR)]);
+    site.wait_until(10 * DAY + 4 * HOUR);
+    assert_eq!((values(&site, DAILY.0), site.rejected[&Reason::Late]), (vec![1.0, 1.0], 1));
+}
+
+#[test]
 fn an_edit_of_a_formula_corrects_its_history_once() {
     let formula = |factor| format!("{{name: f, inputs: {{t: {{quantity: t}}}}, expression: {factor} * t}}");
     let mut site = site(&[("Formula/f", &formula(2))]);
