@@ -25,7 +25,7 @@ const SPANS_A_SEGMENT: usize = 6;
 /// So many segments are read in one request.
 const SEGMENTS_A_READ: usize = 16;
 /// A chunk that reaches so many events is shortened.
-const MAX_CHUNK_EVENTS: usize = if cfg!(test) { 32 } else { 12_288 };
+const MAX_CHUNK_EVENTS: usize = if cfg!(test) { 32 } else { 8_192 };
 
 /// A partition that a job reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -24,7 +24,7 @@ use crate::Task;
 use crate::key::Key;
 
 /// A job stops once its reruns have given so many outputs, and leaves the rest to the next.
-const MAX_OUTPUTS: usize = if cfg!(test) { 50 } else { 6_000 };
+const MAX_OUTPUTS: usize = if cfg!(test) { 50 } else { 5_000 };
 /// Of the values that a job can't use, so many become dead letters. All are counted.
 const MAX_DEAD_LETTERS: usize = 10_000;
 /// A checkpoint lies so many milliseconds before its job's span, so that it serves a reading that is a little later still.

@@ -16,7 +16,7 @@ use crate::event::WindowDetails;
 use crate::key::Key;
 
 /// A job reads about so many results back, and leaves the rest to the next.
-const MAX_ON_RECORD: usize = if cfg!(test) { 100 } else { 7_000 };
+const MAX_ON_RECORD: usize = if cfg!(test) { 100 } else { 6_000 };
 
 /// As much of a result on the topic as a correction needs.
 #[derive(Deserialize)]
