@@ -27,7 +27,7 @@ const FURTHER: [(&str, &str); 8] = [
     ),
     (
         "WindowedStatistic/area",
-        "{quantity: t, statistic: Integral, of: value % 7, hold: 2s, window: {size: 3s, grace: 1s}}",
+        "{quantity: t, statistic: Integral, of: value % 7, hold: 2s, window: {size: 3s, grace: 1s, lateness: 3s}}",
     ),
     (
         "Threshold/uneven",

@@ -220,8 +220,10 @@ impl Worker {
             rested: self.environment.clock.instant(),
             records: 0,
         };
+        let began = archive.rested;
         let recomputed = job.run(&mut Reader::new(&mut archive, index));
-        tracing::debug!(resource = %self.id, records = archive.records, "a job has run");
+        let took = self.environment.clock.since(began);
+        tracing::debug!(resource = %self.id, records = archive.records, ?took, "a job has run");
         recomputed
     }
 }

@@ -51,6 +51,11 @@ pub(crate) trait Settles {
         false
     }
 
+    /// Whether the live stage, at this [frontier](Standing::frontier), takes a late value of this `time` into its state.
+    fn joins_open_window(&self, _time: Timestamp, _frontier: Timestamp) -> bool {
+        false
+    }
+
     /// Whether each result takes in all values since a distant start, so that a rerun is worth keeping for the next job.
     fn is_cumulative(&self) -> bool {
         false

@@ -212,12 +212,16 @@ impl Settler {
         }
     }
 
-    /// Keeps a value that the live stage has taken in time, since the job's reruns don't have it.
-    pub(crate) fn note(&mut self, kind: &dyn Settles, input: usize, event: &Rc<Event>) {
+    /// Keeps a value that the live stage has taken, since the job's reruns don't have it. One that `has_marked` a span gets
+    /// a job of its own, and is kept only if it has joined a window that is still open.
+    pub(crate) fn note(&mut self, kind: &dyn Settles, (input, event): (usize, &Rc<Event>), has_marked: bool) {
         let Phase::Taken(taken) = &mut self.phase else { return };
         let value = Measurement::from_event(event).ok().filter(|value| !value.is_correction());
         let Some(placed) = value.and_then(|value| kind.place(input, value)) else { return };
-        for watched in served_by(&mut taken.keys, &placed.owner).filter(|watched| watched.stale.adopts) {
+        let is_in_state =
+            |watched: &Watched| !has_marked || kind.joins_open_window(placed.time, watched.frontier);
+        let watching = served_by(&mut taken.keys, &placed.owner);
+        for watched in watching.filter(|watched| watched.stale.adopts && is_in_state(watched)) {
             taken.meanwhile += 1;
             if taken.meanwhile <= MAX_MEANWHILE {
                 watched.values.push((input, event.clone(), placed.lag));

@@ -185,12 +185,10 @@ impl<L: Logic> Driver<L> {
         {
             let (input, marks_before) = (number % self.inputs, context.marks.count);
             self.logic.receive(typed, Incoming { input, event }, &mut context);
-            // A value that has made a mark gets a job of its own.
             if self.settler.has_work(context.marks)
-                && context.marks.count == marks_before
                 && let Some(kind) = self.logic.settles()
             {
-                self.settler.note(kind, input, event);
+                self.settler.note(kind, (input, event), context.marks.count > marks_before);
             }
         }
         for key in idlest(context.clocks.iter().map(|(key, clock)| (clock.arrived, key))) {

@@ -58,6 +58,11 @@ impl Settles for Aligned {
         self.results.warm_up()
     }
 
+    /// A running total takes all of an import, which is too much to keep.
+    fn joins_open_window(&self, time: Timestamp, frontier: Timestamp) -> bool {
+        !self.is_cumulative() && self.affected(Window::at(time)).end > frontier + 1
+    }
+
     fn is_cumulative(&self) -> bool {
         self.grid.is_cumulative()
     }
