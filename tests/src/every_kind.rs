@@ -1,6 +1,7 @@
 //! A site with a stage of every kind that a [`crate::Fleet`] can drive, and the check of its topics against a replay.
 
 use std::collections::BTreeMap;
+use std::thread;
 
 use serde_json::{Value, json};
 use swale_events::Timestamp;
@@ -70,50 +71,63 @@ pub fn check_against_replay(
     // Each stage's replay reads topics that have been checked, so all follows from the measurement topic.
     let end = Timestamp::now() + 10_000;
     let mut topics = BTreeMap::from([(site.output(INGESTION).to_owned(), measurements)]);
-    let check = |id| {
-        let stage = site.stage(id);
-        let inputs: Vec<_> = stage.inputs.iter().map(|input| &topics[input.topic.as_str()][..]).collect();
-        let mut replayed = replay(stage, &inputs, end);
-        site.wait_until_complete(id, end);
-        let (source, mut outputs) = (format!(r#""source":"{id}""#), Vec::new());
-        for topic in stage.output_topics() {
-            let is_own = topic.as_str() == site.output(id);
-            let counts = |record: &Record| {
-                (is_own || record.text.contains(&source))
-                    && (record.timestamp < end.0 || is_correction(record))
-                    && !is_exempt(topic, record)
+    let (mut unchecked, mut counts) = (after_ingestion(), BTreeMap::new());
+    while !unchecked.is_empty() {
+        let inputs_of = |id: &str| -> Option<Vec<_>> {
+            site.stage(id).inputs.iter().map(|input| Some(&topics.get(input.topic.as_str())?[..])).collect()
+        };
+        let ready = Vec::from_iter(unchecked.extract_if(.., |id| inputs_of(id).is_some()));
+        let replays = thread::scope(|scope| {
+            let start = |id: &&str| {
+                let (stage, inputs) = (site.stage(id), inputs_of(id).unwrap());
+                scope.spawn(move || replay(stage, &inputs, end))
             };
-            let read = || Vec::from_iter(site.read(topic).into_iter().filter(counts));
-            let mut expected = replayed.remove(topic.as_str()).unwrap_or_default();
-            expected.retain(counts);
-            let mut found = read();
-            assert_same(topic, &without_corrections(&found), &without_corrections(&expected));
-            if expected.iter().chain(&found).any(is_correction) {
-                let wanted = settled(&expected);
-                found = eventually(&format!("{topic} to settle as its replay does"), || {
-                    let records = read();
-                    let found = settled(&records);
-                    let mut places = wanted.keys().chain(found.keys());
-                    let Some(place) = places.find(|place| found.get(*place) != wanted.get(*place)) else {
-                        return Some(records);
-                    };
-                    println!(
-                        "{topic}: {place} is {:?}, and in the replay {:?}",
-                        found.get(place),
-                        wanted.get(place)
-                    );
-                    None
-                });
-            }
-            if is_own {
-                outputs = found;
+            let threads = Vec::from_iter(ready.iter().map(start));
+            Vec::from_iter(threads.into_iter().map(|thread| thread.join().unwrap()))
+        });
+        for (id, mut replayed) in ready.into_iter().zip(replays) {
+            site.wait_until_complete(id, end);
+            let source = format!(r#""source":"{id}""#);
+            for topic in site.stage(id).output_topics() {
+                let is_own = topic.as_str() == site.output(id);
+                let is_compared = |record: &Record| {
+                    (is_own || record.text.contains(&source))
+                        && (record.timestamp < end.0 || is_correction(record))
+                        && !is_exempt(topic, record)
+                };
+                let mut expected = replayed.remove(topic.as_str()).unwrap_or_default();
+                expected.retain(is_compared);
+                let read = || Vec::from_iter(site.read(topic).into_iter().filter(is_compared));
+                let found = check_topic(topic, read, &expected);
+                if is_own {
+                    counts.insert(id, without_corrections(&found).len());
+                    topics.insert(topic.to_string(), found);
+                }
             }
         }
-        let count = outputs.iter().filter(|output| !is_correction(output)).count();
-        topics.insert(site.output(id).to_owned(), outputs);
-        (id, count)
-    };
-    after_ingestion().into_iter().map(check).collect()
+    }
+    counts
+}
+
+/// Gives what it has `read` once that has settled.
+fn check_topic(topic: &str, read: impl Fn() -> Vec<Record>, expected: &[Record]) -> Vec<Record> {
+    let found = read();
+    assert_same(topic, &without_corrections(&found), &without_corrections(expected));
+    if !expected.iter().chain(&found).any(is_correction) {
+        return found;
+    }
+    let (wanted, mut first) = (settled(expected), Some(found));
+    eventually(&format!("{topic} to settle as its replay does"), || {
+        let records = first.take().unwrap_or_else(&read);
+        let found = settled(&records);
+        let Some(place) =
+            wanted.keys().chain(found.keys()).find(|place| found.get(*place) != wanted.get(*place))
+        else {
+            return Some(records);
+        };
+        println!("{topic}: {place} is {:?}, and in the replay {:?}", found.get(place), wanted.get(place));
+        None
+    })
 }
 
 fn is_correction(record: &Record) -> bool {
