@@ -172,11 +172,20 @@ impl Site {
         command
     }
 
+    /// Of an engine or a pool. An earlier release needs every window to state its `lateness`.
+    fn configuration(&self, json: Value) -> String {
+        let text = json.to_string();
+        if self.other_build.is_none() || text.contains(r#""lateness":"#) {
+            return text;
+        }
+        text.replace(r#""grace":"#, r#""lateness":"0s","grace":"#)
+    }
+
     /// Starts a replica, and doesn't wait for it.
     pub fn engine(&self, id: &str) -> Server {
         let name = id.replace('/', "-");
         let config = self.folder.join(format!("{name}-{}.json", free_port()));
-        fs::write(&config, serde_json::to_vec(self.stage(id)).unwrap()).unwrap();
+        fs::write(&config, self.configuration(json!(self.stage(id)))).unwrap();
         self.engine_with("--config", config, &name)
     }
 
@@ -218,7 +227,7 @@ impl Site {
         let members = self.stages.values().filter(|stage| stage.pool.as_deref() == Some(name));
         let (plan, new) =
             (PoolPlan::new(name, &self.prefix, members.cloned().collect()), self.folder.join("new.json"));
-        fs::write(&new, serde_json::to_vec(&plan).unwrap()).unwrap();
+        fs::write(&new, self.configuration(json!(plan))).unwrap();
         fs::rename(new, self.folder.join(format!("pool-{name}.json"))).unwrap();
     }
 

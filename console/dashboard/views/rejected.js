@@ -24,7 +24,10 @@ const CURES = new Map([
   ["NotFinite", "Check the calibration or the expression, such as for a division by zero."],
   ["FutureTimestamp", "Set the device's clock and time zone, or raise the Ingestion's maxClockSkew."],
   ["ClockNotSet", "Set the device's clock, or have it send no timestamp."],
-  ["Late", "Have the device send its readings promptly and oldest first. If a window has a lateness, raise or remove that."],
+  [
+    "Late",
+    "Have the device send its readings promptly and oldest first. If a window has a lateness, raise or remove that.",
+  ],
   ["TooLarge", "Send smaller messages, or use shorter windows."],
   ["QuorumNotMet", "Look for silent sensors under Sensors, or lower minimumNodes."],
   ["CoverageNotMet", "Look for silent sensors under Sensors, raise hold, or lower minimumCoverage."],
