@@ -27,6 +27,8 @@ const CALM: Duration = Duration::from_secs(1);
 /// A task's jobs may work so long at full speed. After that they rest as long as they work, and so take half a core.
 const BURST: Duration = Duration::from_secs(4);
 const RECORDS_BETWEEN_RESTS: usize = 1_024;
+/// A job that takes longer over those has been waiting, for the log or in a frozen process, and owes no rest for that.
+const MAX_WORK_BETWEEN_RESTS: Duration = Duration::from_millis(500);
 /// A thread keeps its connections for so long after its last job.
 const LINGER: Duration = Duration::from_secs(40);
 const RETRY_AFTER: Duration = Duration::from_secs(3);
@@ -253,7 +255,8 @@ impl LogArchive<'_> {
         drop(shared);
         let now = clock.instant();
         let mut pace = self.worker.pace.lock();
-        let used_until = pace.map_or(now, |until| until.max(self.rested)) + 2 * (now - self.rested);
+        let worked = MAX_WORK_BETWEEN_RESTS.min(now - self.rested);
+        let used_until = pace.map_or(now, |until| until.max(now - worked)) + 2 * worked;
         *pace = Some(used_until);
         drop(pace);
         let pause =

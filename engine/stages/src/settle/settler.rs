@@ -114,6 +114,10 @@ impl Settler {
                     .get(&())
                     .is_none_or(|(id, from)| **id != *stage.microservice_id || stage.history_from < *from)
         });
+        // If the edit is undone before its survey is over, the results in between must still be computed again.
+        if self.is_survey_due {
+            self.surveyed.remove(&());
+        }
     }
 
     pub(crate) fn state(&mut self) -> [&mut dyn Stored; 2] {

@@ -200,7 +200,8 @@ impl Watches {
             (Some(_), _) => return None,
             (None, Some((episode, side, seen))) => {
                 let watch = self.keys.edit(key, Watch::default);
-                let episode = Episode::new(key, episode.since, &mut watch.episodes, out);
+                // After an edit that was undone, the key's count starts anew, and an alert with this start may have been resolved.
+                let episode = Episode { id: out.id(&("adopted", key, episode.since, out.now)), ..episode };
                 let alert = firing.cloned().unwrap_or_else(|| {
                     let newest = newest.as_ref().unwrap_or(&seen);
                     let words = format!("{}, so by the corrected values it still holds", newest.describe());

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use swale_events::{Reason, Timestamp, topics};
 
 use super::{DAY, HOUR, MINUTE, Sent, Site, T0, plan};
+use crate::Output;
 
 fn site(resources: &[(&str, &str)]) -> Site {
     Site::new(&plan(resources).unwrap())
@@ -207,6 +208,35 @@ fn an_edit_of_a_formula_corrects_its_history_once() {
     }
     assert_eq!(values(&site, "Formula/f"), Vec::from_iter(readings.iter().map(|value| 3.0 * value)));
     assert_eq!(site.outputs("Formula/f").len(), 240);
+}
+
+#[test]
+fn an_edit_that_is_undone_before_its_history_is_computed_leaves_none_of_its_results() {
+    let formula = |factor| format!("{{name: f, inputs: {{t: {{quantity: t}}}}, expression: {factor} * t}}");
+    let mut site = site(&[("Formula/f", &formula(2))]);
+    let edit = |site: &mut Site, factor| {
+        site.stages = plan(&[("Formula/f", formula(factor))]).unwrap();
+        site.stages[2].history_from = Some(Timestamp::EARLIEST_PLAUSIBLE);
+        site.restart();
+    };
+    edit(&mut site, 2);
+    send(&mut site, [(1.0, 0, 0)]);
+    site.wait_until(HOUR);
+
+    edit(&mut site, 3);
+    // Its survey is taken, and never ends.
+    site.graph.advance_watermark(0, Timestamp(T0 + HOUR + 1));
+    while site.graph.task_mut(2).take_job().is_none() {
+        assert!(site.graph.step(&mut Output::default()));
+    }
+    site.graph.task_mut(2).release();
+    send(&mut site, [(1.0, 2 * HOUR, 2 * HOUR)]);
+    site.wait_until(3 * HOUR);
+    assert_eq!(values(&site, "Formula/f"), [2.0, 3.0]);
+
+    edit(&mut site, 2);
+    site.wait_until(4 * HOUR);
+    assert_eq!(values(&site, "Formula/f"), [2.0, 2.0]);
 }
 
 #[test]
