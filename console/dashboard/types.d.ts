@@ -219,7 +219,7 @@ export interface Line {
 export interface NextValue {
   /** When it is there: after `timestamp`, if a ramp leads to it. */
   reachedAt: Timestamp;
-  /** When the value next changes. */
+  /** When the value next changes, or when the ramp that is under way began. */
   timestamp: Timestamp;
   /** What it changes to, at once or by a ramp. */
   value: number;

@@ -159,7 +159,11 @@ fn raw_readings_go_after_their_time_and_summaries_and_alerts_stay() {
         site.gateway.post(&[reading("g", "b", 0.0, None)]);
         (!site.printed("export --data=data").contains(r#""nodeId":"a""#)).then_some(())
     });
-    let points = site.console.get(&chart)["series"][0]["points"].take();
+    // The chart's own copies may outlast them by one checkpoint.
+    let points = eventually("the chart's points to go", || {
+        site.gateway.post(&[reading("g", "b", 0.0, None)]);
+        Some(site.console.get(&chart)["series"][0]["points"].take()).filter(|points| points[1].is_null())
+    });
     assert_eq!(
         points,
         json!([{"time": start + 2 * MINUTE, "value": 20.0, "min": 10.0, "max": 30.0, "count": 3}])
