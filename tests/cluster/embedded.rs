@@ -100,7 +100,9 @@ fn an_embedded_release_loses_nothing_through_edits_the_loss_of_its_pod_and_an_up
         .map(|event| event["value"].as_f64().unwrap() as usize)
         .collect();
     assert_eq!(values, Vec::from_iter(0..acknowledged));
-    assert_eq!(events(&release, "alert_event").len(), 2);
+    // One of the fleet's late readings may lie before its first cool ones, and so make an episode of the past.
+    let live_alerts = events(&release, "alert_event").into_iter().filter(|alert| alert["past"].is_null());
+    assert_eq!(Vec::from_iter(live_alerts.map(|mut alert| alert["state"].take())), ["Firing", "Resolved"]);
     release.helm("uninstall --wait");
     assert!(release.each("persistentvolumeclaims", ".metadata.name").contains(&"swale-site".into()));
     release.kubectl("delete namespace embedded --timeout=3m");
