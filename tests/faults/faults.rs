@@ -9,7 +9,7 @@ pub(crate) type Servers = BTreeMap<String, Server>;
 
 const KILLS_AN_ENGINE: usize = 6;
 /// Two seconds' worth.
-pub(crate) const A_WHILE: u64 = 3_000;
+pub(crate) const A_WHILE: u64 = 2 * crate::READINGS_A_SECOND;
 
 /// Most kills come while an engine is at work, and every third while it is starting.
 pub(crate) fn kill_each_engine_again_and_again(site: &Site, servers: &mut Servers, seed: u64) -> usize {

@@ -10,6 +10,8 @@ use std::env;
 use swale_tests::{Brokers, Fleet, Site, every_kind};
 
 const MIN_READINGS: u64 = 200_000;
+/// Unoptimised engines on two cores must keep up with this, settle its late readings, and still catch up after an outage.
+const READINGS_A_SECOND: u64 = 1_000;
 
 #[test]
 #[ignore = "needs Kafka: tests/run faults"]
@@ -18,7 +20,7 @@ fn no_fault_loses_repeats_or_changes_anything() {
     let mut brokers = Brokers::start("faults-broker", 1);
     let site = every_kind::site(&brokers, "faults");
     let mut servers = site.start();
-    let fleet = Fleet::start(site.door(), 1_500, seed);
+    let fleet = Fleet::start(site.door(), READINGS_A_SECOND, seed);
 
     let kills = faults::kill_each_engine_again_and_again(&site, &mut servers, seed);
     faults::scale_and_freeze(&site, &mut servers, &fleet);
@@ -36,7 +38,8 @@ fn no_fault_or_move_of_pooled_resources_loses_repeats_or_changes_anything() {
     let mut site = every_kind::site(&brokers, "pooled-faults");
     site.pool_all(moves::POOLS[0]);
     let mut servers = site.start();
-    let (fleet, mut random) = (Fleet::start(site.door(), 1_500, seed()), fastrand::Rng::with_seed(seed()));
+    let (fleet, mut random) =
+        (Fleet::start(site.door(), READINGS_A_SECOND, seed()), fastrand::Rng::with_seed(seed()));
 
     faults::kill_each_engine_again_and_again(&site, &mut servers, seed());
     moves::scale_and_freeze(&site, &mut servers, &fleet);
