@@ -48,9 +48,10 @@ pub fn after_ingestion() -> Vec<&'static str> {
 
 /// The IDs and specs of all but the Ingestion and the Splitter.
 pub fn with_resources<T>(make: impl FnOnce(&[(&str, &str)]) -> T) -> T {
-    let window = format!("{{size: {WINDOW_SECONDS}s, hop: 1s, grace: 1s, lateness: 3s}}");
-    let by_group = format!("{{quantity: t, window: {window}, groupBy: Group, minimumNodes: 6}}");
-    let overall = format!("{{quantity: t, window: {window}}}");
+    let window = |lateness| format!("{{size: {WINDOW_SECONDS}s, hop: 1s, grace: 1s, lateness: {lateness}}}");
+    let by_group = format!("{{quantity: t, window: {}, groupBy: Group, minimumNodes: 6}}", window("3s"));
+    // Its delay shows whether the site has caught up, so it must wait for no job.
+    let overall = format!("{{quantity: t, window: {}}}", window("0s"));
     make(&[&[(BY_GROUP, &*by_group), (OVERALL, &*overall)], &FURTHER[..]].concat())
 }
 
