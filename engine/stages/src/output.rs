@@ -267,6 +267,12 @@ impl<'a> Outbox<'a> {
         self.emit(Port::DeadLetters, key, Event::encoded(&letter));
     }
 
+    /// Says that a key has no value from `timestamp` on, by a [void](crate::readings::void) result.
+    pub(crate) fn emit_void(&mut self, port: Port, name: &str, key: &Key, timestamp: Timestamp) {
+        let void = crate::readings::void(name, key, timestamp, self.now);
+        self.emit_keyed(port, key.group.clone(), Event::from_result(void, &self.sender.origin, None));
+    }
+
     /// Names an alert or a command by its stage and by `parts`, so that a replay gives the same name.
     pub(crate) fn id(&self, parts: &impl Serialize) -> Name {
         hex::encode(&Sha256::digest(to_json(&(&self.sender.origin.source, parts)))[..10]).into()

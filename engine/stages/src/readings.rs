@@ -1,7 +1,7 @@
 //! How the stages after Ingestion read their input: measurements, or another stage's results.
 
 use swale_crds::Selection;
-use swale_events::{Measurement, Name, Quality, Timestamp};
+use swale_events::{Measurement, Quality, Timestamp};
 
 use crate::key::Key;
 use crate::task::Arrival;
@@ -32,9 +32,9 @@ pub(crate) fn arrival_with_corrections(reading: &Measurement) -> Option<Arrival>
 }
 
 /// A first result that isn't good. Such a *void* result says that its key has no value until the next.
-pub(crate) fn void(name: &Name, key: &Key, timestamp: Timestamp, received_at: Timestamp) -> Measurement {
+pub(crate) fn void(name: &str, key: &Key, timestamp: Timestamp, received_at: Timestamp) -> Measurement {
     Measurement {
-        name: name.clone(),
+        name: name.into(),
         node_id: key.node.clone(),
         node_group_id: key.group.clone(),
         timestamp,

@@ -11,7 +11,6 @@ use crate::Event;
 use crate::key::Key;
 use crate::kinds::Start;
 use crate::output::{Outbox, Port};
-use crate::readings;
 use crate::state::{Stored, Table, Tag};
 use crate::task::{Arrival, Context, Drive, Driver, Incoming, Logic, Timer, Timers, reschedule};
 
@@ -95,12 +94,7 @@ impl Schedule {
             // Readers must be told, or they would keep the last value for ever, and a valve open.
             self.changes.remove(key);
             if self.given.remove(key).is_some() {
-                let void = readings::void(&self.parameters.name.as_str().into(), key, now, now);
-                out.emit(
-                    Port::Main,
-                    key.group.as_deref(),
-                    Event::from_result(void, &out.sender.origin, None),
-                );
+                out.emit_void(Port::Main, self.parameters.name.as_str(), key, now);
             }
             return None;
         };

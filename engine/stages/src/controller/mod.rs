@@ -260,8 +260,7 @@ impl Controller {
 
     /// Says that a loop has no output, or an Actuator would keep to the last until its limit of silence.
     fn give_up(&self, key: &Key, out: &mut Outbox<'_>) {
-        let void = readings::void(&self.given.flow.quantity.as_str().into(), key, out.now, out.now);
-        out.emit_keyed(Port::Main, key.group.clone(), Event::from_result(void, &out.sender.origin, None));
+        out.emit_void(Port::Main, self.given.flow.quantity.as_str(), key, out.now);
     }
 
     /// Takes a sensor out of its loop's mean. Says whether the loop is left with none.

@@ -144,26 +144,37 @@ impl Worker<'_> {
         recall(&mut runs, self.inputs, reader)?;
         self.feed(&mut runs, reader)?;
         if self.inputs.kind.outputs() == Outputs::Results {
-            let mut lost_totals = BTreeSet::new();
-            if let Some(kept_since) = kept_since.filter(|_| self.inputs.kind.is_cumulative()) {
-                let compared = runs.values().map(|run| run.scope.compared).fold(Window::NEVER, Window::union);
-                let imported = compared.intersection(Window::until(lost.start));
-                if !imported.is_empty() {
-                    let seasons = Window { end: lost.start, ..self.inputs.kind.needed(imported) };
-                    lost_totals = results::totals_with_lost_readings(seasons, kept_since, reader)?;
-                }
-            }
             let comparison = Comparison {
                 microservice_id: &self.stage.microservice_id,
                 lost,
                 kept_since: kept_since.unwrap_or(Timestamp::MIN),
-                lost_totals,
+                lost_totals: self.lost_totals(&runs, lost, kept_since, reader)?,
                 rewrites_before: self.stage.history_from.and(self.stage.start_time).unwrap_or(Timestamp::MIN),
             };
             self.correct(runs, &comparison, reader)
         } else {
             self.report(runs, lost, reader)
         }
+    }
+
+    /// For [`Comparison::lost_totals`].
+    fn lost_totals(
+        &self,
+        runs: &BTreeMap<Key, Run>,
+        lost: Window,
+        kept_since: Option<Timestamp>,
+        reader: &mut Reader<'_>,
+    ) -> io::Result<BTreeSet<(Key, Timestamp)>> {
+        let compared = runs.values().map(|run| run.scope.compared).fold(Window::NEVER, Window::union);
+        let (kind, imported) = (self.inputs.kind, compared.intersection(Window::until(lost.start)));
+        let Some(kept_since) = kept_since.filter(|_| kind.is_cumulative() && !imported.is_empty()) else {
+            return Ok(BTreeSet::new());
+        };
+        results::totals_with_lost_readings(
+            Window { end: lost.start, ..kind.needed(imported) },
+            kept_since,
+            reader,
+        )
     }
 
     /// The timestamps of the outputs that lack values, if those received before `kept_since` are gone.

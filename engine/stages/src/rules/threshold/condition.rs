@@ -9,7 +9,6 @@ use crate::Event;
 use crate::join::Joined;
 use crate::key::Key;
 use crate::output::{Outbox, Port};
-use crate::readings;
 use crate::rules::alerts::{Seen, rounded};
 
 /// Stands for a very high value, in finding out whether the condition is about high values or low ones.
@@ -66,8 +65,7 @@ impl Condition {
 
     /// Tells the Actuators behind the rule that it can't judge a key at a Schedule's change, so that none keeps to the last verdict.
     pub(super) fn give_up(&self, key: &Key, time: Timestamp, out: &mut Outbox<'_>) {
-        let void = readings::void(&self.name, key, time, out.now);
-        out.emit(Port::Second, key.group.as_deref(), Event::from_result(void, &out.sender.origin, None));
+        out.emit_void(Port::Second, &self.name, key, time);
     }
 }
 
