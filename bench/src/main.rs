@@ -1,4 +1,4 @@
-//! Benchmarks of the release build, on loopback. Run them with `bench/run`; docs/performance.md has the figures.
+//! Benchmarks of the release build, on loopback. Run them with `bench/run`; docs/how-it-works/performance.md has the figures.
 #![allow(clippy::unwrap_used)]
 
 mod agent;

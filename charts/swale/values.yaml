@@ -140,9 +140,9 @@ gateway:
     passwordSecret: ""
     caSecret: ""
     clientSecret: ""
-    # One loses the least: several use shared subscriptions, whose costs are in docs/gateway.md.
+    # One loses the least: several use shared subscriptions, whose costs are in docs/reference/gateway.md.
     replicas: 1
-    # Such as [{topic: "farm/{group}/{node}/#"}]; docs/gateway.md has the fields.
+    # Such as [{topic: "farm/{group}/{node}/#"}]; docs/reference/gateway.md has the fields.
     subscriptions: []
   ingress:
     enabled: false
@@ -227,7 +227,7 @@ agent:
       nodeSelector: {swale.dev/dht20: "true"}
       tolerations: []
       interval: 10s
-      # What is wired to each of those nodes; docs/sensor-agent.md has the fields.
+      # What is wired to each of those nodes; docs/guides/sensor-agent.md has the fields.
       sensors: [{bus: 1}]
       relays: []
       # A device plugin's resources, such as {squat.ai/i2c: 1}. Without any, a group with wired sensors is privileged.

@@ -1,4 +1,4 @@
-//! The gateway's configuration file. docs/gateway.md describes it.
+//! The gateway's configuration file. docs/reference/gateway.md describes it.
 
 use std::collections::HashMap;
 

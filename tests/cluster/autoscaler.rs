@@ -1,4 +1,4 @@
-//! The HorizontalPodAutoscaler of docs/pools.md, with a stand-in for Prometheus and its adapter.
+//! The HorizontalPodAutoscaler of docs/guides/pools.md, with a stand-in for Prometheus and its adapter.
 
 use std::fs;
 use std::process::Command;
@@ -45,7 +45,7 @@ pub(crate) fn scales_the_pool_to_two(release: &Release, pods: &str) {
     let _adapter = Process::start(&mut python, folder.join("log"));
     register(release, &address, port);
 
-    let docs = include_str!("../../docs/pools.md");
+    let docs = include_str!("../../docs/guides/pools.md");
     let manifest =
         docs.split("```yaml\n").find(|block| block.contains("kind: HorizontalPodAutoscaler")).unwrap();
     release.apply(&serde_yaml::from_str::<Value>(manifest.split("```").next().unwrap()).unwrap());

@@ -26,7 +26,8 @@ fn word_after_server(fact: &str) -> Option<&str> {
 }
 
 fn promised(facts: &Facts) -> Facts {
-    let files = ["docs", "docs/kinds"].iter().flat_map(|folder| files_in(&in_repository(folder)));
+    let folders = ["getting-started", "guides", "reference", "reference/kinds", "how-it-works"];
+    let files = folders.iter().flat_map(|folder| files_in(&in_repository(&format!("docs/{folder}"))));
     let docs: String =
         files.filter(|file| file.extension() == Some("md".as_ref())).map(|file| read(&file)).collect();
     let words: Vec<_> = docs.split(|letter: char| !letter.is_alphanumeric() && letter != '-').collect();

@@ -1,4 +1,4 @@
-//! The procedure in docs/kafka.md for a site that has outgrown its partitions.
+//! The procedure in docs/guides/kafka.md for a site that has outgrown its partitions.
 
 use std::collections::BTreeSet;
 use std::process::Command;
@@ -45,7 +45,7 @@ fn state_is_rebuilt_on_twice_the_partitions_from_a_copy_of_the_telemetry() {
     drop(servers);
 
     let new = Site::with_partitions(&BROKER, "eight", &RESOURCES, 8);
-    let docs = include_str!("../../docs/kafka.md");
+    let docs = include_str!("../../docs/guides/kafka.md");
     let copy =
         docs.lines().skip_while(|line| !line.starts_with("for topic in")).take_while(|line| *line != "```");
     let mut shell = Command::new("bash");

@@ -45,7 +45,7 @@ impl Farm {
         let chart = Chart::render(&json!({
             "mosquitto": {"enabled": true}, "gateway": {"mqtt": {"subscriptions": [{"topic": MQTT_TOPIC}]}},
         }));
-        // As docs/kafka.md asks of a lone broker.
+        // As docs/guides/kafka.md asks of a lone broker.
         let brokers = Brokers::start_with("soak-broker", 1, "", "controlled.shutdown.enable=false", &[]);
         let mosquitto = Mosquitto::of_chart("soak-mosquitto", &chart);
         let (mut site, gateway_clock) = (every_kind::site(&brokers, "soak"), FakeClock::new("soak"));

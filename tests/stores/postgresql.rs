@@ -49,8 +49,13 @@ fn postgresql_gets_everything_once_through_an_outage() {
     let mut server = PostgreSql::start("postgres");
     let uri = server.uri();
     check_a_database("postgresql", &mut server, &[("uri", &uri)]);
-    let recipe =
-        include_str!("../../docs/stores.md").split("```sql\n").nth(1).unwrap().split("```").next().unwrap();
+    let recipe = include_str!("../../docs/guides/stores.md")
+        .split("```sql\n")
+        .nth(1)
+        .unwrap()
+        .split("```")
+        .next()
+        .unwrap();
     let query =
         recipe.replace("$__timeFilter(time)", "time > now() - interval '1 hour'").replace("temperature", "t");
     assert!(server.run(&query).lines().count() > 2_000);

@@ -17,7 +17,7 @@ fn prometheus_has_the_latest_values_and_alerts_through_an_outage_until_they_are_
         .and_then(|()| fs::write(site.folder.join("read/token"), "reader\n"))
         .unwrap();
     site.flags.push("--read-tokens=read".into());
-    let recipe = include_str!("../../docs/stores.md")
+    let recipe = include_str!("../../docs/guides/stores.md")
         .split("```yaml\n")
         .find(|block| block.starts_with("scrape_configs"));
     let recipe =

@@ -14,7 +14,7 @@ pub(crate) enum Firmware {
     Tasmota,
     Shelly,
     Zigbee2Mqtt,
-    /// With the script of docs/relays.md.
+    /// With the script of docs/guides/relays.md.
     EspHome,
     Tuya,
     /// It takes ON and OFF, and has no timer.

@@ -1,4 +1,4 @@
-//! The recipes of docs/relays.md, through a real Mosquitto, and the limits of docs/kinds/actuator.md.
+//! The recipes of docs/guides/relays.md, through a real Mosquitto, and the limits of docs/reference/kinds/actuator.md.
 
 use std::time::{Duration, Instant};
 
@@ -17,7 +17,7 @@ const MARGIN: Duration = Duration::from_secs(2);
 
 /// The `mqtt` field for it.
 fn recipe(firmware: Firmware) -> String {
-    let mut recipes = include_str!("../../docs/relays.md").split("```yaml\n").skip(1);
+    let mut recipes = include_str!("../../docs/guides/relays.md").split("```yaml\n").skip(1);
     let recipe: Value =
         serde_yaml::from_str(recipes.nth(firmware as usize).unwrap().split("```").next().unwrap()).unwrap();
     format!("mqtt: {}", recipe["mqtt"])

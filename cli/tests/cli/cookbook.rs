@@ -1,4 +1,4 @@
-//! docs/cookbook.md and scenarios/nursery, and what a user is told about figures with gaps.
+//! docs/guides/cookbook.md and scenarios/nursery, and what a user is told about figures with gaps.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -21,7 +21,7 @@ fn every_recipe_is_in_the_scenario_and_in_a_test_case() {
         paths.filter_map(|path| fs::read_to_string(path).ok()).collect()
     };
     let (scenario, cases) = (read(NURSERY, ""), read(&format!("{NURSERY}/tests"), "/resources.yaml"));
-    let blocks = include_str!("../../../docs/cookbook.md").split("```yaml\n").skip(1);
+    let blocks = include_str!("../../../docs/guides/cookbook.md").split("```yaml\n").skip(1);
     let resources: Vec<_> =
         blocks.flat_map(|block| block.split("```").next().unwrap().split("---\n")).collect();
     assert!(resources.len() >= 16);
@@ -54,7 +54,10 @@ fn each_output_has_a_forecasts_time_and_bounds() {
 /// Zigbee2MQTT's `contact` is true while the door is shut.
 #[test]
 fn the_door_alarm_fires_while_a_zigbee_contact_is_open() {
-    let docs = [include_str!("../../../docs/kinds/ingestion.md"), include_str!("../../../docs/cookbook.md")];
+    let docs = [
+        include_str!("../../../docs/reference/kinds/ingestion.md"),
+        include_str!("../../../docs/guides/cookbook.md"),
+    ];
     let messages = [("10:00", true), ("10:20", false), ("10:40", true), ("11:00", true)]
         .map(|(time, contact)| format!("{{\"time\": \"2026-06-01T{time}:00Z\", \"contact\": {contact}}}\n"));
     for page in docs {

@@ -33,7 +33,7 @@ fn the_tutorials_commands_print_what_it_shows() {
         shell
     };
     let (mut printed, mut checks) = (String::new(), 0);
-    for (language, text) in blocks(include_str!("../../../docs/tutorial.md")) {
+    for (language, text) in blocks(include_str!("../../../docs/getting-started/file.md")) {
         if language != "sh" {
             assert!(printed.contains(text), "{printed}");
             checks += 1;

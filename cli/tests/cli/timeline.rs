@@ -1,4 +1,4 @@
-//! The worked timeline of docs/time.md.
+//! The worked timeline of docs/guides/time.md.
 
 use serde_json::json;
 

@@ -139,7 +139,7 @@ fn the_openapi_document_and_the_dashboards_types_are_current() {
     let info = serde_json::json!({
         "title": "Swale console",
         "version": "1",
-        "description": "Times are Unix milliseconds. Events are as on their topics; docs/events.md describes them.",
+        "description": "Times are Unix milliseconds. Events are as on their topics; docs/reference/events.md describes them.",
     });
     let document = document(info, routes().into_iter().map(|route| route.operation));
     let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));

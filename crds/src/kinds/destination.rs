@@ -253,7 +253,7 @@ pub(super) fn check_template(field: &str, source: &str, problems: &mut Problems)
 
 fn require_event_fields(field: &str, source: &str, problems: &mut Problems) {
     for (name, advice) in template::unknown_variables(source, EVENT_FIELDS) {
-        let advice = if advice.is_empty() { "; docs/events.md lists them".into() } else { advice };
+        let advice = if advice.is_empty() { "; docs/reference/events.md lists them".into() } else { advice };
         problems.invalid(field, format!("`{name}` is no field of an event{advice}"));
     }
     for path in Template::new(source, Syntax::Plain).map(|template| template.paths()).unwrap_or_default() {

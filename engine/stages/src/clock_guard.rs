@@ -1,4 +1,4 @@
-//! Keeps a server's wrong clock from taking receive time with it for good. docs/time.md has the rules.
+//! Keeps a server's wrong clock from taking receive time with it for good. docs/guides/time.md has the rules.
 //!
 //! A clock that leaps ahead looks just like one that is set after a power cut, so receive time follows every leap.
 //! If the clock then proves to have been wrong, receive time is rewound. The opposite fault, a machine that starts

@@ -1,5 +1,5 @@
 //! The stages, and the [`Graph`] that joins them. Pure logic: no I/O, no threads and no time of day, so the
-//! same records give the same outputs on Kafka, in one process and in a test. docs/time.md has the rules.
+//! same records give the same outputs on Kafka, in one process and in a test. docs/guides/time.md has the rules.
 
 mod actuator;
 mod clock_guard;

@@ -1,5 +1,5 @@
 //! The events that travel between Swale's parts, as they are on the wire: JSON, camelCase, with times in
-//! Unix milliseconds. Readers ignore unknown fields. docs/events.md describes each.
+//! Unix milliseconds. Readers ignore unknown fields. docs/reference/events.md describes each.
 
 mod acknowledgement;
 mod alert;

@@ -2,7 +2,7 @@
 //!
 //! A *pause* is the receive time from one upload to the next, and an upload may hold many readings. A node whose pauses
 //! are steady is silent after three of them. Any other gets three times the longest pause that is normal for it, and
-//! at least an hour. docs/health.md explains this to users.
+//! at least an hour. docs/guides/health.md explains this to users.
 
 use serde::{Deserialize, Serialize};
 

@@ -5,7 +5,7 @@ use swale_templates::Template;
 
 use crate::revisions::Slot;
 
-/// Of what databases are given. docs/kinds/sink.md describes it.
+/// Of what databases are given. docs/reference/kinds/sink.md describes it.
 const FORMAT_VERSION: u8 = 1;
 
 /// One event on its way to a store.

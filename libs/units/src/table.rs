@@ -1,4 +1,4 @@
-//! The units that convert, under their usual spellings. docs/kinds/ingestion.md lists them.
+//! The units that convert, under their usual spellings. docs/reference/kinds/ingestion.md lists them.
 
 use std::sync::LazyLock;
 

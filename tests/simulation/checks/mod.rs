@@ -1,4 +1,4 @@
-//! What must hold after any faults, as docs/guarantees.md promises it.
+//! What must hold after any faults, as docs/how-it-works/guarantees.md promises it.
 
 mod alarms;
 mod devices;

@@ -1,4 +1,4 @@
-//! Joins the inputs of a Formula, or of a Threshold's condition. docs/kinds/formula.md has the rule.
+//! Joins the inputs of a Formula, or of a Threshold's condition. docs/reference/kinds/formula.md has the rule.
 //!
 //! The `fresh` inputs, which have no `hold`, decide when a key gets a result. That result is `pending` until the held
 //! inputs' `histories` can say what was in force at its timestamp. Its `completion` then has it `joined`, or an

@@ -1,4 +1,4 @@
-//! Makes late values and corrections end up in a stage's outputs. docs/time.md has the rules.
+//! Makes late values and corrections end up in a stage's outputs. docs/guides/time.md has the rules.
 //!
 //! The live stage only `marks` a span of a key's event time as stale. Its `settler` then hands out a `job`, which may run on
 //! another thread. The job works out each key's `scope`, reads the `values` back from the `archive`, and feeds them in order of

@@ -1,4 +1,4 @@
-//! Keeps each alert from its Firing to its Resolved, and decides when it is sent. docs/alarms.md has the rules.
+//! Keeps each alert from its Firing to its Resolved, and decides when it is sent. docs/guides/alarms.md has the rules.
 //!
 //! It keeps those that the Sink doesn't select too, since an edit or a raised severity may make them the Sink's.
 

@@ -1,4 +1,4 @@
-//! A Controller and an Actuator heat a model of a greenhouse, tuned by the rule in docs/kinds/controller.md.
+//! A Controller and an Actuator heat a model of a greenhouse, tuned by the rule in docs/reference/kinds/controller.md.
 
 use std::collections::VecDeque;
 use std::f64::consts::PI;

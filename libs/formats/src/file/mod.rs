@@ -33,7 +33,7 @@ pub type Entries = Box<dyn Iterator<Item = Result<Entry, Refusal>>>;
 /// Opens a file at its start.
 pub type Source = Rc<dyn Fn() -> io::Result<Box<dyn Read>>>;
 
-/// What settles the things that a file leaves open. Each is a flag, which docs/files.md describes.
+/// What settles the things that a file leaves open. Each is a flag, which docs/guides/files.md describes.
 #[derive(Clone, Debug, Default)]
 pub struct FileOptions {
     pub format: Option<Format>,

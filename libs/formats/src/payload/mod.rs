@@ -70,7 +70,7 @@ impl DecodeError {
     }
 }
 
-/// docs/formats.md describes each.
+/// docs/reference/formats.md describes each.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, strum::EnumString, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]

@@ -2,7 +2,7 @@
 //!
 //! A node stays as it is named until its messages show two sensors with a reading in common. From then on, the key that
 //! tells them apart makes each a node of its own, `NODE/VALUE`. A sensor whose readings have been stored
-//! under the plain name keeps that, or its alerts would never resolve. docs/formats.md has the rules.
+//! under the plain name keeps that, or its alerts would never resolve. docs/reference/formats.md has the rules.
 
 mod clashes;
 mod keys;

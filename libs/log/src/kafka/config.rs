@@ -21,7 +21,7 @@ pub struct KafkaOptions {
 pub enum ConfigError {
     #[error("can't read the Kafka properties in {path}: {cause}")]
     Unreadable { path: PathBuf, cause: io::Error },
-    #[error("{path}: librdkafka has no such property, or refuses its value; see docs/kafka.md")]
+    #[error("{path}: librdkafka has no such property, or refuses its value; see docs/guides/kafka.md")]
     Refused { path: PathBuf },
 }
 

@@ -1,5 +1,5 @@
 //! Passes on the readings that agree with their group and with their own past, and alerts at the sensors that don't.
-//! docs/kinds/sensor-check.md has the rules.
+//! docs/reference/kinds/sensor-check.md has the rules.
 
 mod group;
 mod node;
