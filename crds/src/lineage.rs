@@ -70,11 +70,12 @@ impl Lineage {
 
 impl Ancestor {
     /// The time from which its writer has given all results, or will, given the time from which the writer's input is whole.
+    /// The writer began no later than the total, at `total_start`.
     fn written_from(
         &self,
         input_from: Timestamp,
         reaches: &BTreeMap<Topic, Reach>,
-        now: Timestamp,
+        (total_start, now): (Timestamp, Timestamp),
     ) -> Timestamp {
         let first_of = |topic| reaches.get(topic)?.first.as_ref();
         let first = first_of(&self.topic);
@@ -86,7 +87,11 @@ impl Ancestor {
         }
         let began = first.map_or(now, |first| first.time);
         let input_began = self.reads.iter().filter_map(first_of).map(|first| first.time).min();
-        let has_missed_input = input_began.is_some_and(|time| began - time > FIRST_RESULT_MILLIS);
+        let imported_at = |topic| reaches.get(topic)?.imported_at;
+        let has_missed_an_import = imported_at(&self.topic).is_none()
+            && self.reads.iter().filter_map(imported_at).any(|time| time < total_start);
+        let has_missed_input =
+            has_missed_an_import || input_began.is_some_and(|time| began - time > FIRST_RESULT_MILLIS);
         if has_missed_input { began } else { began.min(input_from) }
     }
 }
@@ -106,7 +111,8 @@ impl Stage {
         };
         for ancestor in &self.lineage.as_ref()?.ancestors {
             let input_from = latest(ancestor.reads.iter().collect(), &whole_from);
-            let mut written_from = ancestor.written_from(input_from, reaches, now);
+            let mut written_from =
+                ancestor.written_from(input_from, reaches, (self.start_time.unwrap_or(now), now));
             if written_from < input_from && written_from <= site_start + FIRST_RESULT_MILLIS {
                 written_from = Timestamp::MIN;
             }

@@ -24,7 +24,7 @@ pub(crate) fn obstacle(total: &Stage, reaches: &Reaches, now: Timestamp) -> Opti
         Ok(reaches) => Some(Readiness::new(Phase::Stalled, REASON, total.lost_total(reaches, now)?)),
         Err(cause) => {
             // A user who accepts the loss of everything needs no answer.
-            let gone = Reach { kept_from: Some(now), first: None };
+            let gone = Reach { kept_from: Some(now), ..Reach::default() };
             total.lost_total(
                 &total.lineage_topics().map(|topic| (topic.clone(), gone.clone())).collect(),
                 now,

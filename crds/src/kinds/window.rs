@@ -215,6 +215,11 @@ impl Window {
         }
     }
 
+    /// How long a window stays open after its first value, if no other follows.
+    pub fn closes_within_millis(&self) -> i64 {
+        self.seconds().0 * 1_000 + self.grace.millis()
+    }
+
     pub fn since(&self) -> Option<Since> {
         if let Shape::Days { since, .. } = self.shape { since } else { None }
     }

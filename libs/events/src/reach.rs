@@ -10,6 +10,9 @@ pub struct Reach {
     pub kept_from: Option<Timestamp>,
     /// The earliest of its first values. One that was imported from before the site's start counts from when it came.
     pub first: Option<FirstValue>,
+    /// The receive time of the first imported value, if that is among them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub imported_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -39,6 +39,9 @@ pub fn reach(
             {
                 // An import shows only that the writer was there when it came.
                 let is_imported = Some(timestamp) < site_start;
+                if is_imported && reach.imported_at.is_none_or(|time| message.timestamp < time) {
+                    reach.imported_at = Some(message.timestamp);
+                }
                 let time =
                     if is_imported { message.timestamp } else { window.map_or(timestamp, |one| one.start) };
                 if reach.first.as_ref().is_none_or(|first| time < first.time) {

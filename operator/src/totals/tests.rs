@@ -48,11 +48,13 @@ fn keep_readings_from(namespace: &mut Namespace, day: &str) {
     let first = |time, microservice_id: &str| {
         Some(FirstValue { time: Timestamp(time), microservice_id: microservice_id.into() })
     };
-    let readings = Reach { kept_from: Some(Timestamp(on(day) + 1)), first: first(on(day), "") };
+    let readings =
+        Reach { kept_from: Some(Timestamp(on(day) + 1)), first: first(on(day), ""), imported_at: None };
     let mut reaches = BTreeMap::from([(Topic::new("", READINGS), readings)]);
     for name in ["mean", "warmth"] {
         let stage = stage(namespace, on(day), name);
-        let results = Reach { kept_from: None, first: first(on("01-01"), &stage.microservice_id) };
+        let results =
+            Reach { kept_from: None, first: first(on("01-01"), &stage.microservice_id), imported_at: None };
         reaches.insert(stage.routes[0][0].clone(), results);
     }
     namespace.past.reaches = Ok(reaches);
@@ -146,6 +148,20 @@ fn an_edit_that_would_lose_a_total_is_held_back_until_the_loss_is_accepted() {
     let incomplete_before =
         total.incomplete_before(namespace.past.reaches.as_ref().unwrap(), Timestamp(on("06-02")));
     assert_eq!(incomplete_before, Some(Timestamp(on("04-21") + 1)));
+}
+
+#[test]
+fn an_edit_of_a_window_with_a_lateness_is_held_back_though_the_import_that_it_would_lose_came_minutes_ago() {
+    let (mut namespace, start) = (Namespace::with_average(), on("06-01"));
+    add_degree_days(&mut namespace);
+    namespace.spec("mean")["window"]["lateness"] = json!("48h");
+    namespace.desired_states(start);
+    let came = Timestamp(start + 60_000);
+    let first = Some(FirstValue { time: came, microservice_id: "".into() });
+    let readings = Reach { kept_from: None, first, imported_at: Some(came) };
+    namespace.past.reaches = Ok(BTreeMap::from([(Topic::new("", READINGS), readings)]));
+    edit_mean(&mut namespace);
+    assert_eq!(namespace.held(start + 120_000), [("mean".to_owned(), REASON)]);
 }
 
 #[test]

@@ -179,6 +179,10 @@ impl Settles for Join {
         self.variables().iter().enumerate().filter_map(of_one).collect()
     }
 
+    fn needs_a_schedule(&self) -> bool {
+        self.variables().iter().any(|variable| variable.reads_a_schedule() && variable.otherwise.is_none())
+    }
+
     /// A held value's mark has the time for which it is in force. It is the `previous` of the next for as long again.
     fn affected(&self, values: Window) -> Window {
         let as_previous = self.longest_hold(|nth| self.vocabulary.looks_back(nth));

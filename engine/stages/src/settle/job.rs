@@ -1,6 +1,6 @@
 //! Computes some keys' stale outputs again. It needs nothing of the live stage, so any thread can run it.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -11,6 +11,7 @@ use swale_events::{Alert, Measurement, Reason, Timestamp, Window};
 use super::alerts::{self, Episode};
 use super::archive::{Chunks, Reader};
 use super::kind::Outputs;
+use super::loss::Loss;
 use super::marks::Stale;
 use super::readings::{self, Revises};
 use super::recall::recall;
@@ -30,8 +31,6 @@ const MAX_DEAD_LETTERS: usize = 10_000;
 /// A checkpoint lies so many milliseconds before its job's span, so that it serves a reading that is a little later still.
 const CHECKPOINT_AGE: i64 = 2 * 86_400_000;
 const MAX_CHECKPOINTS: usize = 10_000;
-/// A stage that looks back at a key's earlier values can't compute so many milliseconds after the first that is kept.
-const LOST_WARM_UP: i64 = 86_400_000;
 pub(super) const TOO_LATE: &str =
     "the readings around it are no longer kept, so the figures of that time stay as they are";
 
@@ -133,57 +132,39 @@ impl Worker<'_> {
     }
 
     fn recompute(&mut self, requests: Vec<Request>, reader: &mut Reader<'_>) -> io::Result<()> {
-        let mut kept_since = None;
-        for source in self.inputs.sources() {
-            kept_since = kept_since.max(reader.kept_since(source, self.now)?);
-        }
-        let lost = kept_since.map_or(Window::NEVER, |time| self.lost_outputs(time));
-        let mut scopes = scope::find(requests, lost, self.inputs, reader)?;
-        self.refuse_lost(&mut scopes, lost, reader)?;
-        let mut runs = self.begin(scopes, reader)?;
+        let loss = Loss::find(self.stage, self.inputs, self.now, reader)?;
+        self.tell_of_missing_schedule(&requests);
+        let mut scopes = scope::find(requests, loss.outputs, self.inputs, reader)?;
+        self.refuse_lost(&mut scopes, loss.outputs, reader)?;
+        let mut runs = self.begin(scopes, &loss, reader)?;
         recall(&mut runs, self.inputs, reader)?;
         self.feed(&mut runs, reader)?;
-        if self.inputs.kind.outputs() == Outputs::Results {
-            let comparison = Comparison {
-                microservice_id: &self.stage.microservice_id,
-                lost,
-                kept_since: kept_since.unwrap_or(Timestamp::MIN),
-                lost_totals: self.lost_totals(&runs, lost, kept_since, reader)?,
-                rewrites_before: self.stage.history_from.and(self.stage.start_time).unwrap_or(Timestamp::MIN),
-            };
-            self.correct(runs, &comparison, reader)
-        } else {
-            self.report(runs, lost, reader)
+        if self.inputs.kind.outputs() != Outputs::Results {
+            return self.report(runs, loss.outputs, reader);
         }
-    }
-
-    /// For [`Comparison::lost_totals`].
-    fn lost_totals(
-        &self,
-        runs: &BTreeMap<Key, Run>,
-        lost: Window,
-        kept_since: Option<Timestamp>,
-        reader: &mut Reader<'_>,
-    ) -> io::Result<BTreeSet<(Key, Timestamp)>> {
         let compared = runs.values().map(|run| run.scope.compared).fold(Window::NEVER, Window::union);
-        let (kind, imported) = (self.inputs.kind, compared.intersection(Window::until(lost.start)));
-        let Some(kept_since) = kept_since.filter(|_| kind.is_cumulative() && !imported.is_empty()) else {
-            return Ok(BTreeSet::new());
+        let comparison = Comparison {
+            microservice_id: &self.stage.microservice_id,
+            lost_totals: loss.imported_totals(compared, self.inputs.kind, reader)?,
+            loss,
+            rewrites_before: self.stage.history_from.and(self.stage.start_time).unwrap_or(Timestamp::MIN),
         };
-        results::totals_with_lost_readings(
-            Window { end: lost.start, ..kind.needed(imported) },
-            kept_since,
-            reader,
-        )
+        self.correct(runs, &comparison, reader)
     }
 
-    /// The timestamps of the outputs that lack values, if those received before `kept_since` are gone.
-    fn lost_outputs(&self, kept_since: Timestamp) -> Window {
-        let kind = self.inputs.kind;
-        let looks_back = kind.outputs() == Outputs::Results && !kind.warm_up().before.is_empty();
-        let end = kept_since + if looks_back { LOST_WARM_UP } else { 0 };
-        let start = self.stage.site_start.unwrap_or(Timestamp::EARLIEST_PLAUSIBLE);
-        kind.affected(Window { start: start.min(kept_since - 1), end })
+    /// Without it, imported values would give nothing, and nobody would know why.
+    fn tell_of_missing_schedule(&mut self, requests: &[Request]) {
+        let Some(site_start) = self.stage.site_start.filter(|_| self.inputs.kind.needs_a_schedule()) else {
+            return;
+        };
+        let is_imported =
+            |request: &&Request| request.stale.is_new && request.stale.values.start < site_start;
+        for Request { key, .. } in requests.iter().filter(is_imported) {
+            let message = format!(
+                "its Schedule has no value before {site_start}, so older readings give nothing here; give that input an `otherwise`"
+            );
+            self.actions.push_back(Action::Tell(key.clone(), message));
+        }
     }
 
     /// Reports the late values that would change outputs which are `lost`.
@@ -210,7 +191,7 @@ impl Worker<'_> {
         Ok(())
     }
 
-    fn begin(&self, scopes: Scopes, reader: &mut Reader<'_>) -> io::Result<BTreeMap<Key, Run>> {
+    fn begin(&self, scopes: Scopes, loss: &Loss, reader: &mut Reader<'_>) -> io::Result<BTreeMap<Key, Run>> {
         let mut warm_ups = BTreeMap::new();
         if self.inputs.kind.pairs_in_turn() {
             for (key, scope) in scopes.iter().filter(|(_, scope)| !scope.fed.is_empty()) {
@@ -233,6 +214,7 @@ impl Worker<'_> {
                 checkpoint_due: Some(scope.fed.start.max(scope.unchanged_until - CHECKPOINT_AGE))
                     .filter(|until| self.inputs.kind.is_cumulative() && *until <= scope.unchanged_until),
                 checkpoint: None,
+                doubts: loss.doubts(&scope.request.stale),
                 scope,
             };
             (key, run)
@@ -290,13 +272,17 @@ impl Worker<'_> {
         let spans = runs.iter().map(|(key, run)| (key.clone(), run.computed_span())).collect();
         let (mut on_record, read_until) = results::read(&spans, reader)?;
         let mut all = Vec::new();
-        for (key, run) in runs {
+        for (key, mut run) in runs {
             let span = spans[&key].intersection(Window::until(read_until));
+            let (given, doubted) =
+                (on_record.remove(&key).unwrap_or_default(), run.doubts.outputs(self.inputs.kind));
             let (corrections, has_left_out) =
-                comparison.corrections(&key, &run.outputs, &on_record.remove(&key).unwrap_or_default(), span);
+                comparison.corrections(&key, (&run.outputs, doubted), &given, span);
             let Scope { request, affected, .. } = &run.scope;
+            // Nor does the live stage get a window that is open and may lack values.
+            run.snapshot.take_if(|_| doubted.end > request.standing.frontier + 1);
             // Those that reach into the lost time have their dead letters already.
-            if has_left_out && request.stale.is_new && !affected.overlaps(comparison.lost) {
+            if has_left_out && request.stale.is_new && !affected.overlaps(comparison.loss.outputs) {
                 self.actions.push_back(Action::Tell(key.clone(), TOO_LATE.into()));
             }
             let last_corrected = corrections.last().map(|correction| correction.measurement.timestamp);

@@ -41,6 +41,11 @@ pub(crate) trait Settles {
         Vec::new()
     }
 
+    /// Whether it gives nothing for a time at which a Schedule has no value.
+    fn needs_a_schedule(&self) -> bool {
+        false
+    }
+
     /// For a [`Margin`] that names a `variable`: whether a value on that input is one of it for this key.
     fn counts_for(&self, _variable: usize, _key: &Key, _input: usize, _value: &Measurement) -> bool {
         true

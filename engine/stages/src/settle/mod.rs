@@ -4,7 +4,7 @@
 //! another thread. The job works out each key's `scope`, reads the `values` back from the `archive`, and feeds them in order of
 //! time to a `rerun` of the stage. What that gives is compared with the stage's own `results` or `alerts`. The live stage writes
 //! the differences, and the next stage takes those for corrections. `kind` says what a kind must supply.
-//! After an edit, a `sweep` withdraws the old results that no new one has replaced.
+//! `loss` says what retention has made impossible to compute again. After an edit, a `sweep` withdraws the old results that no new one has replaced.
 //!
 //! An Ingestion and a SensorCheck use the same marks, and have jobs of their own that correct `readings`.
 
@@ -12,6 +12,7 @@ mod alerts;
 mod archive;
 mod job;
 mod kind;
+mod loss;
 mod marks;
 mod readings;
 mod recall;

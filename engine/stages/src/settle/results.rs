@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 use swale_events::{Measurement, Name, Quality, Timestamp, Window};
 
 use super::archive::{Chunks, Reader, Source};
+use super::loss::Loss;
 use crate::Event;
 use crate::event::WindowDetails;
 use crate::key::Key;
@@ -28,14 +29,14 @@ pub(super) struct Given {
     node_id: Option<Name>,
     node_group_id: Option<Name>,
     /// Of its first revision that is kept.
-    received_at: Timestamp,
+    pub(super) received_at: Timestamp,
     /// The receive time of this revision.
     #[serde(skip)]
     revised_at: Timestamp,
     #[serde(default)]
     quality: Quality,
     pub(super) microservice_id: Name,
-    window: Option<Window>,
+    pub(super) window: Option<Window>,
     contributing_nodes: Option<usize>,
     coverage: Option<f64>,
     #[serde(default)]
@@ -95,25 +96,6 @@ pub(super) fn read(
     Ok((on_record, Timestamp::MAX))
 }
 
-/// The keys and starts of the running totals that have a result within `span` from before `kept_since`. Some of the readings
-/// that those count are gone.
-pub(super) fn totals_with_lost_readings(
-    span: Window,
-    kept_since: Timestamp,
-    reader: &mut Reader<'_>,
-) -> io::Result<BTreeSet<(Key, Timestamp)>> {
-    let decode = |_, json: &[u8]| {
-        let given =
-            serde_json::from_slice::<Given>(json).ok().filter(|given| given.received_at < kept_since)?;
-        Some((given.key(), given.window?.start))
-    };
-    let (mut chunks, mut totals) = (Chunks::over(vec![Source::Output], span), BTreeSet::new());
-    while let Some(chunk) = chunks.next(reader, decode)? {
-        totals.extend(chunk.into_iter().map(|(_, total)| total));
-    }
-    Ok(totals)
-}
-
 impl Given {
     pub(super) fn key(&self) -> Key {
         Key { group: self.node_group_id.clone(), node: self.node_id.clone() }
@@ -161,11 +143,8 @@ impl Given {
 
 pub(super) struct Comparison<'a> {
     pub(super) microservice_id: &'a str,
-    /// The timestamps of the results that can't be computed again.
-    pub(super) lost: Window,
-    /// The input that was received earlier is gone.
-    pub(super) kept_since: Timestamp,
-    /// Of the running totals from before the site began, those that count such input: each key, and its season's start.
+    pub(super) loss: Loss,
+    /// The [imported totals](Loss::imported_totals) that are left alone.
     pub(super) lost_totals: BTreeSet<(Key, Timestamp)>,
     /// A result that was written earlier is written again, even if it is right. A window whose edit is undone finds its
     /// results on its topic, but a database has those of the edit in their place.
@@ -174,11 +153,11 @@ pub(super) struct Comparison<'a> {
 
 impl Comparison<'_> {
     /// The corrections that make one key's results `on_record` those that were `computed`, in order of their timestamps.
-    /// Also says whether it has left any out, as some of their imported readings are gone.
+    /// Also says whether it has left any out, as some of their imported readings may be gone. So it does within `doubted`.
     pub(super) fn corrections(
         &self,
         key: &Key,
-        computed: &[Rc<Event>],
+        (computed, doubted): (&[Rc<Event>], Window),
         on_record: &BTreeMap<Timestamp, Given>,
         span: Window,
     ) -> (Vec<Correction>, bool) {
@@ -189,13 +168,14 @@ impl Comparison<'_> {
         let (mut corrections, mut has_left_out) = (Vec::new(), false);
         for time in itertools::merge(computed.keys(), on_record.keys()).dedup() {
             let given = on_record.get(time);
-            // An import from before the site began may have had earlier parts, which are gone.
             let window = computed.get(time).map_or(given.and_then(|one| one.window), |one| one.0.window);
-            let had_more = *time < self.lost.start
-                && (given.is_some_and(|one| one.received_at < self.kept_since)
-                    || window.is_some_and(|window| self.lost_totals.contains(&(key.clone(), window.start))));
+            let had_more = given.is_some_and(|given| self.loss.may_have_had_more(*time, given))
+                || *time < self.loss.outputs.start
+                    && (doubted.holds(*time)
+                        || window
+                            .is_some_and(|window| self.lost_totals.contains(&(key.clone(), window.start))));
             has_left_out |= had_more && span.holds(*time) && computed.contains_key(time);
-            if !span.holds(*time) || self.lost.holds(*time) || had_more {
+            if !span.holds(*time) || self.loss.outputs.holds(*time) || had_more {
                 continue;
             }
             let is_ours = given.is_some_and(|given| given.microservice_id == self.microservice_id);

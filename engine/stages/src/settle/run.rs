@@ -5,6 +5,7 @@ use std::rc::Rc;
 use swale_events::{Alert, Timestamp, Window};
 
 use super::kind::{Outputs, Settles};
+use super::loss::Doubts;
 use super::rerun::{Rerun, Snapshot};
 use super::scope::Scope;
 use super::values::Value;
@@ -27,6 +28,7 @@ pub(super) struct Run {
     /// For a running total: the timestamp before which its state is kept for the next job, and then that state.
     pub(super) checkpoint_due: Option<Timestamp>,
     pub(super) checkpoint: Option<(Timestamp, Snapshot)>,
+    pub(super) doubts: Doubts,
 }
 
 pub(super) fn timestamp_of(output: &Event) -> Timestamp {
@@ -47,6 +49,7 @@ impl Run {
         if self.anchor.take_if(|anchor| *anchor < timestamp).is_some() {
             self.rerun.use_up();
         }
+        self.doubts.note(&value.measurement);
         self.rerun.feed(value.input, (*value.measurement).clone(), value.placed.lag);
         self.collect()
     }

@@ -78,6 +78,10 @@ impl Settles for Threshold {
         self.join.recalled()
     }
 
+    fn needs_a_schedule(&self) -> bool {
+        self.join.needs_a_schedule()
+    }
+
     fn counts_for(&self, variable: usize, key: &Key, input: usize, value: &Measurement) -> bool {
         self.join.counts_for(variable, key, input, value)
     }

@@ -181,6 +181,45 @@ fn an_imported_total_whose_first_part_is_gone_is_not_computed_again_from_the_res
     assert_eq!(values(&site, id), [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
 }
 
+/// Two days of one node's hourly readings of 1 are imported within a second, and retention then deletes all but the last `kept`.
+fn site_with_the_end_of_an_import(kept: i64) -> Site {
+    let mut stages = plan(&[DAILY]).unwrap();
+    stages.iter_mut().for_each(|stage| stage.site_start = Some(Timestamp(T0 + 10 * DAY)));
+    let mut site = Site::new(&stages);
+    send(&mut site, [(1.0, 10 * DAY, 10 * DAY)]);
+    send(&mut site, (0..48).map(|hour| (1.0, hour * HOUR, 10 * DAY + 100 + hour)));
+    site.wait_until(10 * DAY + HOUR);
+    site.log.kept_since = T0 + 10 * DAY + 100 + 48 - kept;
+    site
+}
+
+#[test]
+fn the_days_of_an_import_that_retention_has_cut_through_are_not_computed_again_from_the_rest() {
+    let mut site = site_with_the_end_of_an_import(12);
+    send(&mut site, [(100.0, MINUTE, 15 * DAY)]);
+    site.wait_until(15 * DAY + HOUR);
+    send(&mut site, [(100.0, DAY + MINUTE, 15 * DAY + HOUR)]);
+    site.wait_until(15 * DAY + 2 * HOUR);
+    assert_eq!((values(&site, DAILY.0), site.rejected[&Reason::Late]), (vec![24.0, 24.0, 1.0], 2));
+}
+
+#[test]
+fn an_edit_computes_no_day_from_what_retention_has_left_of_it() {
+    let mut site = site_with_the_end_of_an_import(12);
+    site.wait_until(15 * DAY);
+    site.stages[2] =
+        plan(&[(DAILY.0, "{quantity: t, statistic: Count, window: {days: 1}}")]).unwrap().remove(2);
+    site.stages[2].site_start = Some(Timestamp(T0 + 10 * DAY));
+    site.stages[2].history_from = Some(Timestamp::EARLIEST_PLAUSIBLE);
+    site.graph.save(|_, _, _| {});
+    site.saved.clear();
+    site.restart();
+    let jobs = site.jobs;
+    site.wait_until(15 * DAY + HOUR);
+    assert!(site.jobs > jobs);
+    assert_eq!(values(&site, DAILY.0), [0.0; 0]);
+}
+
 #[test]
 fn a_late_reading_for_an_imported_day_that_is_gone_is_a_dead_letter() {
     let mut stages = plan(&[DAILY]).unwrap();

@@ -1,9 +1,10 @@
 //! Late readings beside a Schedule, or of an input with `otherwise`.
 
 use fastrand::Rng;
+use swale_events::{Timestamp, topics};
 
 use super::properties::{check_seeds, pick};
-use super::{DAY, HOUR, MINUTE, Sent, Site, plan};
+use super::{DAY, HOUR, MINUTE, Sent, Site, T0, plan};
 
 fn graph(random: &mut Rng) -> Vec<(String, String)> {
     let periods = pick(
@@ -91,4 +92,20 @@ fn a_late_reading_finds_a_change_of_weeks_before_without_the_readings_in_between
     site.wait_until(end + HOUR);
     assert_eq!(site.settled("Formula/f")[&("north/a".to_owned(), late)]["value"], 11.0);
     assert!(site.log.reads.get() < 500, "the job read {} records", site.log.reads.get());
+}
+
+#[test]
+fn readings_from_before_a_schedule_began_are_reported_unless_its_input_has_an_otherwise() {
+    for (otherwise, results, letters) in [("", 0, 1), (", otherwise: 3", 1, 0)] {
+        let inputs = format!("{{t: {{quantity: t}}, s: {{from: Schedule/s{otherwise}}}}}");
+        let formula = format!("{{name: f, inputs: {inputs}, expression: t + s}}");
+        let mut stages =
+            plan(&[("Schedule/s", "{groups: [north], default: 4}"), ("Formula/f", &formula)]).unwrap();
+        stages.iter_mut().for_each(|stage| stage.site_start = Some(Timestamp(T0)));
+        let mut site = Site::new(&stages);
+        site.send(&message("t", 1.0, -30 * DAY, HOUR));
+        site.wait_until(2 * HOUR);
+        let imported = site.settled("Formula/f").into_keys().filter(|(_, time)| *time < 0).count();
+        assert_eq!((imported, site.on(topics::DEAD_LETTERS).len()), (results, letters), "{otherwise}");
+    }
 }
