@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use swale_events::{Bounds, Effect, Name, Quality, Timestamp, Window, limits};
+use swale_events::{Bounds, Effect, Measurement, Name, Plain, Quality, Timestamp, Window, limits};
 
 use crate::key::Key;
 
@@ -51,11 +51,46 @@ pub(crate) struct Head {
     revision: Option<u32>,
 }
 
+impl From<Plain<'_>> for Head {
+    fn from(Plain { measurement, writer }: Plain<'_>) -> Self {
+        let Measurement {
+            name,
+            value,
+            unit,
+            node_id,
+            node_group_id,
+            timestamp,
+            received_at,
+            window,
+            revision,
+            ..
+        } = measurement;
+        Self {
+            source: writer.map(|(source, _)| source.into()),
+            microservice_id: writer.map(|(_, id)| id.into()),
+            name: Some(name),
+            value: Some(value),
+            unit,
+            state: None,
+            node_group_id,
+            node_id,
+            timestamp: Some(timestamp),
+            received_at,
+            quality: Quality::Good,
+            reason: None,
+            window,
+            bounds: None,
+            revision,
+        }
+    }
+}
+
 impl Head {
     /// None for an event with too long a name or an impossible time. Anyone who can write to Kafka can put anything on
     /// a topic.
     pub(crate) fn read(payload: &[u8]) -> Option<Self> {
-        let head: Self = serde_json::from_slice(payload).ok()?;
+        let head: Self =
+            Plain::read(payload).map(Self::from).or_else(|| serde_json::from_slice(payload).ok())?;
         let names = [
             &head.source,
             &head.name,

@@ -7,6 +7,7 @@ use axum::response::sse::Event;
 use futures::Stream;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use swale_crds::{Gives, ResourceSummary};
 use swale_events::Name;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
@@ -81,8 +82,8 @@ impl Subscribers {
     pub(crate) fn tell(&mut self, event_type: EventType, head: &Head, payload: &[u8]) {
         self.0.retain(|subscriber| !subscriber.events.is_closed());
         for subscriber in self.0.iter_mut().filter(|subscriber| subscriber.wants(event_type, head)) {
-            // Replacing bytes that are not UTF-8 would send an event that nobody wrote.
-            let Ok(json) = str::from_utf8(payload) else { return };
+            // The `head` is not all of it, and a subscriber is promised JSON.
+            let Ok(json) = serde_json::from_slice::<&RawValue>(payload).map(RawValue::get) else { return };
             let Ok(permit) = subscriber.room.clone().try_acquire_many_owned(payload.len() as u32) else {
                 subscriber.miss();
                 continue;
@@ -148,11 +149,11 @@ mod tests {
         let mut body =
             Sse::new(events.map(Ok::<_, Infallible>)).into_response().into_body().into_data_stream();
         let mut tell_and_read = |sizes: &[usize]| -> Vec<String> {
-            sizes.iter().for_each(|&bytes| subscribers.tell(EventType::Alert, &head, &vec![b'x'; bytes]));
+            sizes.iter().for_each(|&bytes| subscribers.tell(EventType::Alert, &head, &vec![b'7'; bytes]));
             let frames = std::iter::from_fn(|| body.next().now_or_never().flatten());
             let texts = frames.map(|frame| String::from_utf8(frame.unwrap().into()).unwrap());
             texts
-                .map(|text| text.replace("event: ", "").replace("\ndata:", "").replace('x', "").trim().into())
+                .map(|text| text.replace("event: ", "").replace("\ndata:", "").replace('7', "").trim().into())
                 .collect()
         };
         let large = WAITING_BYTES * 2 / 3;

@@ -28,6 +28,7 @@ pub use effect::Effect;
 pub use event_type::EventType;
 pub use measurement::{Bounds, Contribution, Measurement, Quality, Window, WindowResult};
 pub use pace::Pace;
+pub use plain::Plain;
 pub use reach::{FirstValue, Reach};
 pub use rejection::{Cause, Device, Rejection, Tally};
 pub use report::{DeadLetter, Notice, Reason};

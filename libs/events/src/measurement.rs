@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::{ExtraData, Name, Timestamp, plain};
+use crate::{ExtraData, Name, Plain, Timestamp, plain};
 
 /// How far a reading can be trusted. Only good ones pass a Splitter.
 #[derive(
@@ -81,10 +81,7 @@ impl Measurement {
     }
 
     pub fn from_json(json: &[u8]) -> serde_json::Result<Self> {
-        str::from_utf8(json)
-            .ok()
-            .and_then(plain::measurement)
-            .map_or_else(|| serde_json::from_slice(json), Ok)
+        Plain::read(json).map_or_else(|| serde_json::from_slice(json), |plain| Ok(plain.measurement))
     }
 }
 

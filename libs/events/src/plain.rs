@@ -1,5 +1,5 @@
-//! Reads telemetry and measurements in the layout that Swale writes, and writes measurements in it. Every stage does so
-//! for every reading.
+//! Reads telemetry, measurements and windows' results in the layout that Swale writes, and writes measurements in it. Every
+//! stage does so for every reading.
 //!
 //! It takes about half of serde_json's time. For one reading, on x86-64 in a release build: 220 ns against 500 to read
 //! telemetry, 170 against 360 to read a measurement, and 130 against 230 to write one. The first alone is a sixth of what
@@ -7,7 +7,18 @@
 //!
 //! Each reader gives none for any other layout, for escapes, and for numbers that serde might take differently.
 
-use crate::{Measurement, Name, Quality, Reading, Telemetry, Timestamp};
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
+use crate::{Measurement, Name, Quality, Reading, Telemetry, Timestamp, Window};
+
+/// A reading or a window's result that was read quickly.
+pub struct Plain<'a> {
+    pub measurement: Measurement,
+    /// Of a result: its `source` and its `microserviceId`.
+    pub writer: Option<(&'a str, &'a str)>,
+}
 
 pub(crate) fn telemetry(json: &str) -> Option<Telemetry> {
     let mut rest = Rest(json);
@@ -38,19 +49,41 @@ pub(crate) fn telemetry(json: &str) -> Option<Telemetry> {
     })
 }
 
-pub(crate) fn measurement(json: &str) -> Option<Measurement> {
-    let mut rest = Rest(json);
-    let measurement = Measurement {
-        name: rest.text(r#"{"name":""#)?,
-        value: rest.value()?,
-        unit: rest.text(r#","unit":""#),
-        node_id: Some(rest.text(r#","nodeId":""#)?),
-        node_group_id: Some(rest.text(r#","nodeGroupId":""#)?),
-        timestamp: Timestamp(rest.integer(r#","timestamp":"#)?),
-        received_at: Timestamp(rest.integer(r#","receivedAt":"#)?),
-        ..Measurement::default()
-    };
-    (rest.0 == "}").then_some(measurement)
+impl<'a> Plain<'a> {
+    /// A result's `readings` and `parameters` are most of it. They are passed over, so they may not even be JSON.
+    #[inline]
+    pub fn read(json: &'a [u8]) -> Option<Self> {
+        let mut rest = Rest(str::from_utf8(json).ok()?);
+        let mut measurement = Measurement {
+            name: rest.text(r#"{"name":""#)?,
+            value: rest.value()?,
+            unit: rest.text(r#","unit":""#),
+            node_id: rest.text(r#","nodeId":""#),
+            node_group_id: rest.text(r#","nodeGroupId":""#),
+            timestamp: Timestamp(rest.integer(r#","timestamp":"#)?),
+            received_at: Timestamp(rest.integer(r#","receivedAt":"#)?),
+            ..Measurement::default()
+        };
+        if rest.0 == "}" {
+            return Some(Self { measurement, writer: None });
+        }
+        let writer = Some((rest.slice(r#","source":""#)?, rest.slice(r#","microserviceId":""#)?));
+        let (start, end) = (rest.integer(r#","window":{"start":"#)?, rest.integer(r#","end":"#)?);
+        measurement.window = Some(Window { start: Timestamp(start), end: Timestamp(end) });
+        rest.integer(r#"},"contributingNodes":"#)?;
+        rest.integer(r#","expectedNodes":"#);
+        rest.number(r#","coverage":"#);
+        measurement.revision = Some(rest.integer(r#","revision":"#)?.try_into().ok()?);
+        has_only_readings_and_parameters(rest.0).then_some(Self { measurement, writer })
+    }
+}
+
+/// Whether the end of a result has neither `bounds` nor `incompleteBefore`, which come between those two.
+fn has_only_readings_and_parameters(end: &str) -> bool {
+    static PARAMETERS: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(r#","parameters":{"#));
+    let Some(readings) = PARAMETERS.find(end.as_bytes()).map(|at| &end[..at]) else { return false };
+    end.ends_with("}}")
+        && (readings.is_empty() || readings.starts_with(r#","readings":["#) && readings.ends_with("}]"))
 }
 
 /// None for a measurement with any further field, or with text that needs escapes.
@@ -113,9 +146,14 @@ struct Rest<'a>(&'a str);
 impl<'a> Rest<'a> {
     #[inline(always)]
     fn text(&mut self, before: &str) -> Option<Name> {
+        self.slice(before).map(Name::from)
+    }
+
+    #[inline(always)]
+    fn slice(&mut self, before: &str) -> Option<&'a str> {
         let (text, rest) = self.split(before, needs_escape)?;
         self.0 = rest.strip_prefix('"')?;
-        Some(text.into())
+        Some(text)
     }
 
     /// One that is not negative, and has at most 18 digits.
@@ -131,7 +169,12 @@ impl<'a> Rest<'a> {
 
     #[inline(always)]
     fn value(&mut self) -> Option<f64> {
-        let (number, rest) = self.split(r#","value":"#, |byte| !matches!(byte, b'0'..=b'9' | b'.' | b'-'))?;
+        self.number(r#","value":"#)
+    }
+
+    #[inline(always)]
+    fn number(&mut self, before: &str) -> Option<f64> {
+        let (number, rest) = self.split(before, |byte| !matches!(byte, b'0'..=b'9' | b'.' | b'-'))?;
         let is_json = match number.strip_prefix('-').unwrap_or(number).as_bytes() {
             [b'0', b'.', .., last] | [b'1'..=b'9', .., last] => last.is_ascii_digit(),
             _ => number.len() == 1,
@@ -149,6 +192,30 @@ impl<'a> Rest<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn measurement(json: &str) -> Option<Measurement> {
+        Plain::read(json.as_bytes()).map(|plain| plain.measurement)
+    }
+
+    #[test]
+    fn what_it_reads_of_a_result_serde_reads_alike() {
+        let head = concat!(
+            r#"{"name":"t","value":2.5,"nodeGroupId":"g","timestamp":20,"receivedAt":21,"source":"W/a","#,
+            r#""microserviceId":"m","window":{"start":10,"end":20},"contributingNodes":2"#
+        );
+        let readings = r#","readings":[{"nodeId":"],\"parameters\":{","value":1.0,"timestamp":11}]"#;
+        let bounds = r#","bounds":{"lower":1.0,"upper":3.0,"confidence":0.9}"#;
+        for counts in ["", r#","expectedNodes":3"#, r#","coverage":0.5"#] {
+            for readings in ["", readings] {
+                for more in ["", bounds, r#","incompleteBefore":12"#] {
+                    let json =
+                        format!(r#"{head}{counts},"revision":3{readings}{more},"parameters":{{"a":1}}}}"#);
+                    let by_serde: Measurement = serde_json::from_str(&json).unwrap();
+                    assert_eq!(measurement(&json), more.is_empty().then_some(by_serde), "{json}");
+                }
+            }
+        }
+    }
 
     #[test]
     fn what_it_reads_of_a_damaged_measurement_serde_reads_too_and_alike() {

@@ -81,6 +81,10 @@ pub(super) fn containers(text: &str) -> usize {
 
 /// The values in `text`, as slices of it, with each array opened.
 fn values(text: &str) -> serde_json::Result<Vec<&str>> {
+    // A batch is nearly always one array, which then needn't be read twice.
+    if let Ok(array) = serde_json::from_str::<Vec<&RawValue>>(text) {
+        return Ok(array.into_iter().map(RawValue::get).collect());
+    }
     let mut values = Vec::new();
     for value in Deserializer::from_str(text).into_iter::<&RawValue>() {
         let json = value?.get();

@@ -28,7 +28,7 @@ CREATE TABLE series (
 
 -- The values of the hour from `start` that one checkpoint has added, with their corrections. `checkpoint` is the site's
 -- uptime plus the checkpoint's number; in format 1, the number alone. Where it is 0, `data` is the summary of the hour's
--- values that were deleted before the other rows came.
+-- values that were deleted before the other rows came. An hour with a single reading may have only its summary.
 CREATE TABLE points (
     series INTEGER, start INTEGER, checkpoint INTEGER, data BLOB NOT NULL, PRIMARY KEY (series, start, checkpoint)
 ) WITHOUT ROWID;

@@ -31,8 +31,15 @@ pub(super) struct Hour {
 }
 
 impl Hour {
-    /// `points` are in the order of the log.
-    pub(super) fn new(start: i64, deleted: Option<Summary>, points: Vec<Point>) -> Self {
+    /// `points` are in the order of the log. The summary of a single value is as good as its point.
+    pub(super) fn new(start: i64, mut deleted: Option<Summary>, mut points: Vec<Point>) -> Self {
+        if let Some(only) = deleted.take_if(|summary| summary.count == 1) {
+            let millis = (only.time.0 - start) as u32;
+            points.insert(
+                0,
+                Point { millis, value: only.mean, bounds: only.bounds(), effect: Effect::AddsOnce },
+            );
+        }
         Self { start, deleted, points: settle(points) }
     }
 

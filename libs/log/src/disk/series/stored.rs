@@ -28,6 +28,8 @@ pub(super) struct Changes {
     summaries: BTreeMap<(i64, i64), Option<Summary>>,
     /// By their start, the hours that get values after theirs were deleted, each with the summary of those.
     reopened: BTreeMap<i64, Summary>,
+    /// In order, the starts of the new hours with just one reading. Their summaries say all, so they need no points.
+    lone: Vec<i64>,
 }
 
 pub(super) struct Stored<'a> {
@@ -64,7 +66,9 @@ impl<'a> Stored<'a> {
             run(insert_points, params![id, start, DELETED, encode_summary(deleted)])?;
         }
         let mut insert = self.connection.prepare_cached(insert_points)?;
-        for (start, points) in &fresh.hours {
+        for (start, points) in
+            fresh.hours.iter().filter(|(start, _)| changes.lone.binary_search(start).is_err())
+        {
             insert.execute(params![id, start, checkpoint, encode_points(points)])?;
         }
         let upsert = "INSERT INTO summaries VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET data = ?4";
@@ -181,7 +185,13 @@ impl<'a> Stored<'a> {
             let has_points = self.has_points(*hours[0].0..day + DAY)?;
             for &(&start, points) in hours {
                 let summary = match of_day.get(&start) {
-                    None if !has_points => Hour::new(start, None, points.clone()).summary(),
+                    None if !has_points => match points[..] {
+                        [only @ Point { effect: Effect::AddsOnce, .. }] => {
+                            changes.lone.push(start);
+                            Some(only.summary(start))
+                        }
+                        _ => Hour::new(start, None, points.clone()).summary(),
+                    },
                     before => self.hour_with(start, before.copied(), points, &mut changes)?,
                 };
                 set(&mut of_day, start, summary);
@@ -222,7 +232,8 @@ impl<'a> Stored<'a> {
     ) -> Result<Option<Summary>, DiskError> {
         let Some(before) = before else { return Ok(self.hour(start)?.with(points).summary()) };
         let only_adds = |point: &Point| matches!(point.effect, Effect::Adds | Effect::AddsOnce);
-        let follows_in_order = points.first().is_some_and(|first| first.summary(start).time > before.time)
+        let follows_in_order = before.count > 1
+            && points.first().is_some_and(|first| first.summary(start).time > before.time)
             && points.is_sorted_by(|one, next| one.millis < next.millis)
             && !points.iter().any(|point| point.effect.is_correction());
         if follows_in_order || before.count > MAX_SEARCHED && points.iter().all(only_adds) {

@@ -185,6 +185,28 @@ fn a_summary_whose_values_are_gone_takes_late_ones_and_gives_way_once_all_are_co
 }
 
 #[test]
+fn an_hour_that_had_one_reading_takes_earlier_and_later_ones_repeats_and_corrections() {
+    let values_after = |later: Vec<_>| {
+        let mut folder = Folder::new();
+        folder.add(topics::MEASUREMENTS, [reading(20, 2)]);
+        folder.store();
+        for event in later {
+            folder.add(topics::MEASUREMENTS, [event]);
+            folder.store();
+        }
+        Vec::from_iter(folder.chart(READINGS, 1).summaries.iter().map(|one| (one.count, one.mean)))
+    };
+    assert_eq!(values_after(vec![]), [(1, 2.0)]);
+    assert_eq!(
+        values_after(vec![reading(30, 3), reading(10, 1), reading(20, 2)]),
+        [(1, 1.0), (1, 2.0), (1, 3.0)]
+    );
+    assert_eq!(values_after(vec![reading(20, 2), reading(20, 4)]), [(2, 3.0)]);
+    assert_eq!(values_after(vec![reading(10, 1), revised(20, 7, 1)]), [(1, 1.0), (1, 7.0)]);
+    assert_eq!(values_after(vec![withdrawn(20, 1), revised(20, 2, 2)]), [(1, 2.0)]);
+}
+
+#[test]
 fn a_late_reading_does_not_pass_for_a_day_of_which_only_the_summary_is_left() {
     let mut folder = Folder::new();
     folder.add(topics::MEASUREMENTS, (0..24).map(|hour| reading(hour * 60, hour)));
