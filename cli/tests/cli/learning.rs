@@ -59,7 +59,7 @@ fn a_model_is_seeded_widens_with_loss_and_fits_only_its_own_parameters() {
     swale(&[("m.yaml", &manifest)], "plan .").says(2, &["there is no ErrorModel/a0"]);
 }
 
-/// Prints the table of docs/guides/error-bounds.md.
+/// Prints the table of docs/how-it-works/error-bounds.md.
 #[test]
 #[ignore = "needs ../shared/data: tests/run unit"]
 fn learned_on_the_first_half_of_real_data_bounds_cover_the_second_as_they_say() {
