@@ -28,6 +28,7 @@ mod status;
 pub use duration::Duration;
 pub use editor_schema::editor_schema;
 pub use input::{Filter, Flow, GroupBy};
+pub use kinds::inventory::Inventories;
 pub use kinds::*;
 pub use lineage::Lineage;
 pub use names::{

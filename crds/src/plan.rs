@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use swale_events::topics;
 
 use crate::delay::Delay;
-use crate::kinds::{controller, error_model, health_check, ingestion, windowed};
+use crate::kinds::{controller, error_model, health_check, ingestion, inventory, windowed};
 use crate::problem::{Cause, Problems};
 use crate::spelling::did_you_mean;
 use crate::stage::FORMAT_VERSION;
 use crate::{
-    Identity, Input, Kind, Lineage, MicroserviceId, Parameters, Problem, Resource, ResourceId, Runtime,
-    Stage, Topic, group_and_state_topic,
+    GroupBy, Identity, Input, Inventories, Kind, Lineage, MicroserviceId, Parameters, Problem, Resource,
+    ResourceId, Runtime, Stage, Topic, group_and_state_topic,
 };
 
 /// One resource's part in the plan.
@@ -41,6 +41,7 @@ pub(crate) struct Draft {
 /// What a resource can see while it is planned: those that it may read, and its elders.
 pub(crate) struct Upstreams<'a> {
     pub(crate) topic_prefix: &'a str,
+    pub(crate) inventories: Inventories,
     resources: &'a [Resource],
     planned: Vec<Planned>,
     /// Of the events of each stage that can run.
@@ -52,15 +53,18 @@ pub(crate) struct Upstreams<'a> {
 pub fn plan(resources: &[Resource], topic_prefix: &str) -> Vec<Planned> {
     let added = health_check::missing(resources);
     let resources = &[resources, &added].concat();
-    let mut upstreams = Upstreams { topic_prefix, resources, planned: Vec::new(), delays: BTreeMap::new() };
+    let (inventories, mut refused) = inventory::gather(resources);
+    let mut upstreams =
+        Upstreams { topic_prefix, inventories, resources, planned: Vec::new(), delays: BTreeMap::new() };
     let mut in_order: Vec<&Resource> = resources.iter().collect();
     in_order.sort_by_cached_key(|resource| {
         (resource.id.kind.rank(sources(resources, &resource.id).len()), resource.created, resource.id.clone())
     });
     for resource in in_order {
         let runtime = upstreams.runtime_of(resource);
-        let outcome = upstreams.plan_one(resource, &runtime);
-        let has_work = matches!(&outcome, Ok(Stage { parameters: Parameters::HealthCheck(given), .. }) if !given.watches.is_empty());
+        let outcome =
+            refused.remove(&resource.id).map_or_else(|| upstreams.plan_one(resource, &runtime), Err);
+        let has_work = matches!(&outcome, Ok(Stage { parameters: Parameters::HealthCheck(given), .. }) if given.has_work());
         if added.contains(resource) && !has_work {
             continue;
         }
@@ -71,7 +75,7 @@ pub fn plan(resources: &[Resource], topic_prefix: &str) -> Vec<Planned> {
     }
     let mut planned = upstreams.planned;
     planned.retain(|one| {
-        one.id.kind != Kind::ErrorModel || one.outcome.as_ref().is_err_and(|problems| !problems.is_empty())
+        !one.id.kind.is_data() || one.outcome.as_ref().is_err_and(|problems| !problems.is_empty())
     });
     ingestion::share_refusals(planned.iter_mut().filter_map(|one| one.outcome.as_mut().ok()));
     windowed::mark_awaited(planned.iter_mut().filter_map(|one| one.outcome.as_mut().ok()));
@@ -122,6 +126,7 @@ impl Upstreams<'_> {
         };
         let (group, state_topic) = group_and_state_topic(self.topic_prefix, &owner);
         Stage {
+            inventories: self.inventories_for(resource.id.kind, &draft.inputs),
             single_task: draft.single_task || draft.inputs.iter().any(is_single),
             version: FORMAT_VERSION,
             id: resource.id.clone(),
@@ -142,6 +147,20 @@ impl Upstreams<'_> {
             history_from: None,
             lineage: None,
             pasts: Vec::new(),
+        }
+    }
+
+    /// A stage that has no use for the Inventories isn't given them, so that their edits don't restart it.
+    fn inventories_for(&self, kind: Kind, inputs: &[Input]) -> Inventories {
+        let source = || self.stage(&inputs.first()?.upstream.as_ref()?.id).ok();
+        let is_of_nodes = || {
+            let flow = source().and_then(|source| source.parameters.computation().flow());
+            flow.is_none_or(|flow| flow.group_by == GroupBy::Node)
+        };
+        match kind {
+            Kind::Splitter | Kind::Schedule | Kind::Formula | Kind::Forecast => Inventories::default(),
+            Kind::WindowedAverage | Kind::WindowedStatistic if !is_of_nodes() => Inventories::default(),
+            _ => self.inventories.clone(),
         }
     }
 

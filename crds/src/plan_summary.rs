@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use swale_events::Alert;
 
 use crate::device::Devices;
-use crate::{Filter, Identity, Kind, ResourceId, Stage, sink};
+use crate::{Filter, Identity, Inventories, Kind, ResourceId, Stage, sink};
 
 const FORMAT_VERSION: u8 = 1;
 
@@ -22,6 +22,8 @@ pub struct PlanSummary {
     /// The operator's alerts `Site` that are firing. The next operator finds them here after Kafka has deleted their events.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub alerts: Vec<Alert>,
+    #[serde(default, skip_serializing_if = "Inventories::is_empty")]
+    pub inventories: Inventories,
 }
 
 /// One resource.
@@ -80,6 +82,9 @@ pub struct ResourceSummary {
     pub archive: Option<sink::Parameters>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schedule: Option<crate::schedule::Parameters>,
+    /// Its stage's, until [`PlanSummary::new`] takes them, so that they are written only once.
+    #[serde(skip)]
+    pub inventories: Inventories,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -94,12 +99,11 @@ pub enum Gives {
 
 impl PlanSummary {
     pub fn new(parts: impl IntoIterator<Item = ResourceSummary>) -> Self {
-        Self {
-            version: FORMAT_VERSION,
-            parts: parts.into_iter().collect(),
-            problems: Vec::new(),
-            alerts: Vec::new(),
-        }
+        let mut parts = Vec::from_iter(parts);
+        let taken = parts.iter_mut().map(|part| std::mem::take(&mut part.inventories));
+        let inventories =
+            taken.fold(Inventories::default(), |kept, one| if kept.is_empty() { one } else { kept });
+        Self { version: FORMAT_VERSION, parts, inventories, problems: Vec::new(), alerts: Vec::new() }
     }
 }
 
@@ -144,6 +148,7 @@ impl ResourceSummary {
         let flow = computation.flow().map(|flow| flow.quantity.to_string());
         let mut part = Self {
             id: stage.id.to_string(),
+            inventories: stage.inventories.clone(),
             ready: true,
             reason: "Running".into(),
             description: stage.describe(),

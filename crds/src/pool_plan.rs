@@ -1,7 +1,8 @@
 //! The plan for resources that share a Deployment on Kafka.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::inventory::{abbreviate, expand};
 use crate::stage::{FORMAT_VERSION, check_version};
 use crate::{InvalidStage, Stage};
 
@@ -9,13 +10,29 @@ const MAX_NAME_LENGTH: usize = 40;
 
 /// As JSON, it is the file that the operator gives a pool's pods.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", remote = "Self")]
 pub struct PoolPlan {
     version: u32,
     pub name: String,
     pub topic_prefix: String,
     /// Each comes after those that it reads.
     pub stages: Vec<Stage>,
+}
+
+impl Serialize for PoolPlan {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let mut plan = self.clone();
+        abbreviate(plan.stages.iter_mut());
+        Self::serialize(&plan, to)
+    }
+}
+
+impl<'de> Deserialize<'de> for PoolPlan {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let mut plan = Self::deserialize(from)?;
+        expand(plan.stages.iter_mut());
+        Ok(plan)
+    }
 }
 
 impl PoolPlan {

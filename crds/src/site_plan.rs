@@ -1,13 +1,15 @@
 //! The plan for a site whose resources all run in one process.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use swale_events::Timestamp;
 
+use crate::inventory::{abbreviate, expand};
 use crate::stage::{FORMAT_VERSION, check_version, tell_sinks_of_pasts};
 use crate::{Earlier, InvalidStage, ResourceId, ResourceSummary, Stage, fill_in_times};
 
 /// As JSON, it is the file that the operator gives an embedded site, and a part of a data folder.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct SitePlan {
     version: u32,
     /// Those that run, each after those that it reads. All have start times.
@@ -19,6 +21,22 @@ pub struct SitePlan {
     /// The stages have it too, but it outlasts a plan that has none.
     #[serde(default, rename = "siteStart", skip_serializing_if = "Option::is_none")]
     pub site_start: Option<Timestamp>,
+}
+
+impl Serialize for SitePlan {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let mut plan = self.clone();
+        abbreviate(plan.stages.iter_mut().chain(&mut plan.paused));
+        Self::serialize(&plan, to)
+    }
+}
+
+impl<'de> Deserialize<'de> for SitePlan {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let mut plan = Self::deserialize(from)?;
+        expand(plan.stages.iter_mut().chain(&mut plan.paused));
+        Ok(plan)
+    }
 }
 
 impl Default for SitePlan {

@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 use swale_events::{Timestamp, topics};
 
 use crate::window::Shape;
-use crate::{Kind, Lineage, MicroserviceId, Parameters, ResourceId, StartFrom, Topic, windowed};
+use crate::{Inventories, Kind, Lineage, MicroserviceId, Parameters, ResourceId, StartFrom, Topic, windowed};
 
 pub(crate) const FORMAT_VERSION: u32 = 1;
 
@@ -51,6 +51,8 @@ pub struct Stage {
     /// For a Sink that notifies: the resources that compute their pasts. They are filled in with the start times.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pasts: Vec<Past>,
+    #[serde(default, skip_serializing_if = "Inventories::is_empty")]
+    pub inventories: Inventories,
 }
 
 /// What a resource with `startFrom: Earliest` writes for the receive times before `end`. It pages nobody.
@@ -187,7 +189,9 @@ impl Stage {
 
     /// Changes with any part of it.
     pub fn revision(&self) -> String {
-        hex::encode(&Sha256::digest(serde_json::json!(self).to_string())[..5])
+        let rest = Self { inventories: Inventories::default(), ..self.clone() };
+        let text = serde_json::json!(rest).to_string() + self.inventories.digest();
+        hex::encode(&Sha256::digest(text)[..5])
     }
 
     /// Of two engines that are given the same resource, the one with the later epoch runs it.

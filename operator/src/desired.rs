@@ -6,7 +6,8 @@ use std::sync::Arc;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
+use swale_crds::inventory::{pack, unpack};
 use swale_crds::{API_VERSION, Cause, Earlier, Kind, Planned, ResourceId, Runtime, Stage, Status, Topic};
 use swale_events::Timestamp;
 
@@ -87,7 +88,8 @@ pub(crate) fn desired_states(
         let manifest = json!({"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": spec});
         let id = ResourceId { kind: *kind, name: object.name_any() };
         let recorded = Status::deserialize(&object.data["status"]).unwrap_or_default();
-        resources.push(Versions::new(id.clone(), manifest, recorded.last_good_spec.as_ref()));
+        let last_good = recorded.last_good_spec.as_ref().map(from_status);
+        resources.push(Versions::new(id.clone(), manifest, last_good.as_ref()));
         found.insert(id, (object.clone(), recorded));
     }
     let starts = found.values().flat_map(|(_, recorded)| [recorded.site_start, recorded.start_time]);
@@ -140,12 +142,21 @@ pub(crate) fn desired_states(
         }
         let is_good = outcome.as_ref().map_or(stalled.is_none(), |work| obstacle(&work.stage).is_none());
         if is_good && refusal.is_none() {
-            planned.last_good_spec = Some(object.data["spec"].clone());
+            planned.last_good_spec = Some(for_status(id.kind, &object.data["spec"]));
         }
         let lacks_health_check = id.kind == Kind::Ingestion && added.contains(&id.name);
         DesiredState { id, object, recorded, planned, outcome, refusal, lacks_health_check }
     };
     found.into_iter().map(desired).collect()
+}
+
+/// An Inventory's spec is packed, since a plain copy would take a large one past the limit on an object's size.
+fn for_status(kind: Kind, spec: &Value) -> Value {
+    if kind == Kind::Inventory { json!({"packed": pack(spec)}) } else { spec.clone() }
+}
+
+fn from_status(last_good: &Value) -> Value {
+    last_good["packed"].as_str().and_then(|packed| unpack(packed).ok()).unwrap_or_else(|| last_good.clone())
 }
 
 fn earlier(recorded: &Status) -> Option<Earlier> {
@@ -233,6 +244,30 @@ mod tests {
         namespace.add(Kind::HealthCheck, "own", json!({"from": "Ingestion/ingest"}));
         assert!(!namespace.pass(1_000, "ingest").lacks_health_check);
         assert!(namespace.pass(1_000, "own").outcome.is_ok());
+    }
+
+    #[test]
+    fn an_inventory_has_no_pod_its_edit_starts_nothing_anew_and_a_bad_one_is_held_back() {
+        let mut namespace = Namespace::with_average();
+        let stage = |namespace: &mut Namespace, now| namespace.pass(now, "a").outcome.ok().unwrap().stage;
+        let label = |stage: &Stage| stage.inventories.label(Some("house"), Some("n0"));
+        let before = stage(&mut namespace, 1_000);
+        let nodes = Vec::from_iter((0..500).map(|nth| json!({"id": format!("n{nth}"), "label": "North"})));
+        namespace.add(Kind::Inventory, "house", json!({"nodes": nodes}));
+        let stored = namespace.pass(2_000, "house");
+        assert_eq!(stored.outcome.err(), Some(Readiness::stored()));
+        assert!(json!(stored.planned.last_good_spec).to_string().len() < json!(nodes).to_string().len() / 4);
+        assert!(namespace.pass(2_000, "ingest").lacks_health_check);
+
+        namespace.spec("house")["nodes"][0]["label"] = json!("South");
+        let edited = stage(&mut namespace, 3_000);
+        assert_eq!((&edited.group, edited.start_time), (&before.group, before.start_time));
+        assert_eq!(label(&edited).as_deref(), Some("South"));
+        assert_ne!(edited.revision(), before.revision());
+
+        namespace.spec("house")["nodes"][1]["id"] = json!("n0");
+        assert!(namespace.pass(4_000, "house").refusal.unwrap().message.contains("already has n0"));
+        assert_eq!(stage(&mut namespace, 4_000), edited);
     }
 
     #[test]

@@ -9,6 +9,7 @@ use swale_log::{Log, LogError, Record};
 
 use crate::desired::DesiredState;
 use crate::site_health::SiteHealth;
+use crate::status::Phase;
 
 /// In case the topic was lost.
 const REPEAT_AFTER: Duration = Duration::from_secs(300);
@@ -35,9 +36,8 @@ impl PlanPublisher {
 
     /// The conditions are those before this pass. Whatever it changes brings another.
     pub(crate) async fn publish(&mut self, desired_states: &[DesiredState], now: Timestamp) {
-        let mut plan_summary = PlanSummary::new(
-            desired_states.iter().filter(|desired| desired.id.kind != Kind::ErrorModel).map(part),
-        );
+        let mut plan_summary =
+            PlanSummary::new(desired_states.iter().filter(|desired| is_shown(desired)).map(part));
         let alerts = self.health.judge(desired_states, &plan_summary.parts, now);
         if !alerts.is_empty() {
             match self.send(alerts).await {
@@ -65,6 +65,17 @@ impl PlanPublisher {
         publisher.publish(records).await?;
         self.publisher = Some(publisher);
         Ok(())
+    }
+}
+
+/// An Inventory is shown while something is wrong with it, since no other resource stalls to tell of that.
+fn is_shown(desired: &DesiredState) -> bool {
+    match desired.id.kind {
+        Kind::Inventory => {
+            desired.refusal.is_some()
+                || desired.outcome.as_ref().is_err_and(|why| why.phase == Phase::Stalled)
+        }
+        kind => !kind.is_data(),
     }
 }
 

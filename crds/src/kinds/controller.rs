@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use swale_events::{Command, Pace, topics};
+use swale_events::{Command, topics};
 
 use super::actuator::{self, AGE_MARGIN};
 use super::device::Devices;
@@ -312,9 +312,9 @@ impl Feed {
         }
     }
 
-    /// For how many milliseconds a value is in force, given its key's `pace` if that has been heard.
-    pub fn in_force_for(&self, pace: Option<&Pace>) -> i64 {
-        self.hold.map_or_else(|| actuator::default_silence(None, pace, self.step), Duration::millis)
+    /// For how many milliseconds a value is in force, given its key's limit of silence if that has been heard.
+    pub fn in_force_for(&self, own_limit: Option<i64>) -> i64 {
+        self.hold.map_or_else(|| actuator::default_silence(None, own_limit, self.step), Duration::millis)
     }
 }
 

@@ -52,6 +52,15 @@ pub struct Parameters {
     /// What the names in a refused upload mean.
     pub ingestion: ingestion::Parameters,
     pub watches: Vec<Watch>,
+    /// Whether it waits for the nodes that Inventories list. Only that of the oldest Ingestion does.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub expects_listed_nodes: bool,
+}
+
+impl Parameters {
+    pub(crate) fn has_work(&self) -> bool {
+        !self.watches.is_empty() || self.expects_listed_nodes
+    }
 }
 
 /// One way in which readings reach a resource.
@@ -122,6 +131,17 @@ impl super::Spec for Spec {
         let watches = Vec::from_iter(all.filter(|watch| quantities.contains(watch.quantity.as_str())));
         // A node that has never been heard belongs to no known group, and so to no partition.
         let single_task = watches.iter().any(|watch| watch.named_nodes().next().is_some());
+        let mut ingestions = upstreams.running().filter(|stage| stage.id.kind == Kind::Ingestion);
+        let is_oldest = ingestions.next().is_some_and(|oldest| oldest.id == id);
+        let expects_listed_nodes = is_oldest && !upstreams.inventories.is_empty();
+        // Readings from a clock that is ahead, or not set, get no further than a dead letter.
+        let mut inputs = Vec::from(
+            [&ingestion.routes[0][0], &ingestion.dead_letter_topic].map(|topic| ingestion.as_input(topic)),
+        );
+        // A listed node may have only the quantities of another Ingestion.
+        if expects_listed_nodes && ingestions.next().is_some() {
+            inputs.push(upstreams.shared_input(topics::TELEMETRY));
+        }
         Some(Draft {
             microservice_id: MicroserviceId::new(format!("health_check_{}", id.name), &[]),
             parameters: super::Parameters::HealthCheck(Parameters {
@@ -132,11 +152,9 @@ impl super::Spec for Spec {
                     ..given.clone()
                 },
                 watches,
+                expects_listed_nodes,
             }),
-            // Readings from a clock that is ahead, or not set, get no further than a dead letter.
-            inputs: [&ingestion.routes[0][0], &ingestion.dead_letter_topic]
-                .map(|topic| ingestion.as_input(topic))
-                .into(),
+            inputs,
             routes: vec![vec![topics::HEALTH_ALERTS.into()]],
             gives_notices: false,
             single_task,

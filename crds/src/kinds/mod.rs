@@ -15,6 +15,7 @@ pub mod formula;
 pub mod health_check;
 pub mod ingestion;
 pub mod inputs;
+pub mod inventory;
 mod notification;
 pub mod pattern;
 pub mod rule;
@@ -63,6 +64,7 @@ macro_rules! with_kinds {
             HealthCheck: health_check, Role::Watches, health_check;
             Sink: sink, Role::Stores, sink;
             ErrorModel: error_model, Role::Data;
+            Inventory: inventory, Role::Data;
         }
     };
 }
@@ -255,6 +257,11 @@ impl Kind {
             Role::Watches => (4, 0),
             Role::Stores => (5, 0),
         }
+    }
+
+    /// Whether it has no stage, and only informs those of other resources.
+    pub fn is_data(self) -> bool {
+        self.role() == Role::Data
     }
 
     pub fn gives_results(self) -> bool {

@@ -129,6 +129,9 @@ pub struct Parameters {
     /// The indexes of the inputs that it reads from their beginning, to know what is firing and what is silenced.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     whole_inputs: BTreeSet<usize>,
+    /// Its stage's, which are filled in for the store.
+    #[serde(skip)]
+    pub inventories: crate::Inventories,
 }
 
 /// For a Sink that sends alerts as messages, and so keeps track of what is firing.
@@ -149,6 +152,7 @@ impl super::Spec for Spec {
         problems.require(listed.is_empty() == self.heartbeat.is_some(), "spec.inputs", NEEDS_INPUTS);
         problems.at_most("spec.inputs", listed.len(), MAX_INPUTS);
         let mut parameters = Parameters {
+            inventories: crate::Inventories::default(),
             quantities: BTreeSet::new(),
             sources: BTreeSet::new(),
             dead_letters: false,

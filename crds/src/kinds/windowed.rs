@@ -12,7 +12,7 @@ use super::window::{Shape, Time, Window, WindowSpec};
 use crate::input::{Source, route};
 use crate::plan::{Draft, Upstreams};
 use crate::problem::Problems;
-use crate::{Duration, Filter, Flow, GroupBy, Identity, MicroserviceId, Quantity, Stage};
+use crate::{Duration, Filter, Flow, GroupBy, Identity, Inventories, MicroserviceId, Quantity, Stage};
 
 /// How far before its first window a new Increase looks for the reading that the counter rises from.
 const COUNTER_HISTORY_MILLIS: i64 = 86_400_000;
@@ -66,6 +66,9 @@ pub struct Parameters {
     /// Results tell what a model would see of them.
     #[serde(skip)]
     pub is_learning: bool,
+    /// Its stage's, which fills them in as it starts.
+    #[serde(skip)]
+    pub inventories: Inventories,
 }
 
 /// The fields of either kind's spec. `flatten` would lose the CRD's rules, so the specs can't share a struct.
@@ -166,6 +169,7 @@ impl Fields<'_> {
                 model,
                 is_awaited: false,
                 is_learning: false,
+                inventories: Inventories::default(),
             }),
             inputs: vec![source.input],
             routes,

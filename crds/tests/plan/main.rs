@@ -4,6 +4,7 @@
 mod delays;
 mod generated;
 mod ids;
+mod inventories;
 mod problems;
 
 use serde::Deserialize;
@@ -30,6 +31,16 @@ fn outcome(manifests: &[Value], prefix: &str) -> Result<Stage, Vec<Problem>> {
     let resources = manifests.iter().map(Resource::decode).collect::<Result<Vec<_>, _>>()?;
     let last = &resources.last().unwrap().id;
     swale_crds::plan(&resources, prefix).into_iter().find(|planned| planned.id == *last).unwrap().outcome
+}
+
+/// Those of all of `manifests`.
+fn problems_of(manifests: &[Value]) -> Vec<Problem> {
+    match manifests.iter().map(Resource::decode).collect::<Result<Vec<_>, _>>() {
+        Ok(resources) => {
+            swale_crds::plan(&resources, "").into_iter().flat_map(|one| one.outcome.err()).flatten().collect()
+        }
+        Err(problems) => problems,
+    }
 }
 
 fn beside_site(id: &str, spec: &str) -> Result<Stage, Vec<Problem>> {

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use swale_crds::{Cause, Parameters, Problem};
 
-use crate::{beside_site, manifest, outcome, site};
+use crate::{beside_site, manifest, outcome, problems_of, site};
 
 fn causes(problems: &[Problem]) -> Vec<(&str, Cause)> {
     problems.iter().map(|problem| (problem.field.as_str(), problem.cause)).collect()
@@ -36,7 +36,8 @@ fn a_mistake_within_a_resource_is_named_by_its_field() {
 fn what_is_just_within_the_rules_is_accepted() {
     let rows: Vec<(String, Value)> = serde_yaml::from_str(include_str!("../fixtures/accepted.yaml")).unwrap();
     for (id, spec) in rows {
-        assert_eq!(beside_site(&id, &spec.to_string()).err(), None, "{spec}");
+        let problems = problems_of(&[site(), vec![manifest(&id, &spec.to_string())]].concat());
+        assert_eq!(problems, [], "{spec}");
     }
 }
 

@@ -90,9 +90,9 @@ pub enum Feed {
 }
 
 /// For how many milliseconds a key counts after its last value, where the user has set no limit. Its values are `step` apart.
-pub(crate) fn default_silence(hold: Option<Duration>, pace: Option<&Pace>, step: Duration) -> i64 {
-    let learned = || pace.map_or(Pace::FIRST_LIMIT, Pace::limit);
-    let limit = hold.map_or_else(learned, Duration::millis).min(MAX_DEFAULT_SILENCE);
+pub(crate) fn default_silence(hold: Option<Duration>, own_limit: Option<i64>, step: Duration) -> i64 {
+    let limit =
+        hold.map_or(own_limit.unwrap_or(Pace::FIRST_LIMIT), Duration::millis).min(MAX_DEFAULT_SILENCE);
     // The wait for a window's next result is no silence, however long the window is.
     limit.max(step.millis() + step.millis().min(Pace::FIRST_LIMIT))
 }
@@ -128,16 +128,16 @@ impl Parameters {
         }
     }
 
-    /// For how many milliseconds a key counts after its last live value, given its `pace` if it has been heard. None if it
+    /// For how many milliseconds a key counts after its last live value, given its own limit of silence if it has been heard. None if it
     /// counts for ever.
-    pub fn silence_limit(&self, pace: Option<&Pace>) -> Option<i64> {
+    pub fn silence_limit(&self, own_limit: Option<i64>) -> Option<i64> {
         if self.is_lasting {
             return None;
         }
         if let Some(given) = &self.on_silence {
             return Some(given.after.millis());
         }
-        (!self.follows_silence).then(|| default_silence(self.hold, pace, self.step))
+        (!self.follows_silence).then(|| default_silence(self.hold, own_limit, self.step))
     }
 
     /// The command for a device whose group has no key left.

@@ -164,7 +164,7 @@ impl Spec {
 }
 
 /// None if either can't be read, or they are in the wrong order.
-fn dates(
+pub(crate) fn dates(
     field: impl Fn(&str) -> String,
     from: &Option<String>,
     until: &Option<String>,
@@ -182,7 +182,7 @@ fn dates(
 }
 
 /// In UTC, unless it has an offset, or a zone in brackets.
-fn time(text: &str) -> Result<Timestamp, String> {
+pub(crate) fn time(text: &str) -> Result<Timestamp, String> {
     let exact = if text.ends_with(']') {
         text.parse::<jiff::Zoned>().map(|time| time.timestamp())
     } else {

@@ -10,6 +10,7 @@ use serde_json::json;
 use swale_events::limits::WORD_BYTES;
 
 pub use self::calibrations::{Calibration, Exclusion};
+pub(crate) use self::calibrations::{dates, time};
 use crate::input::in_words;
 use crate::plan::{Draft, Upstreams};
 use crate::problem::{Problems, check_text};

@@ -109,13 +109,13 @@ impl Keys {
 
     /// The key's limit of silence, if it has one.
     pub(super) fn limit(&self, key: &Key) -> Option<i64> {
-        self.given.silence_limit(self.heard.get(key).map(|heard| &heard.pace))
+        self.given.silence_limit(self.heard.get(key).map(|heard| heard.pace.limit()))
     }
 
     fn deadline(&self, key: &Key) -> Option<Deadline> {
         let (counts, heard) = (self.firing(key).counts, self.heard.get(key));
         let live_at = heard.and_then(|heard| heard.live_at);
-        let time = match self.given.silence_limit(heard.map(|heard| &heard.pace)) {
+        let time = match self.given.silence_limit(heard.map(|heard| heard.pace.limit())) {
             Some(limit) => live_at? + limit,
             None if counts || live_at.is_some() => Timestamp::MAX,
             None => return None,

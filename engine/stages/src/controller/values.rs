@@ -39,7 +39,11 @@ impl Latest {
 
     /// The receive time from which it is no longer in force.
     pub(super) fn lapses_at(&self, feed: &Feed) -> Timestamp {
-        if feed.is_lasting { Timestamp::MAX } else { self.pace.heard() + feed.in_force_for(Some(&self.pace)) }
+        if feed.is_lasting {
+            Timestamp::MAX
+        } else {
+            self.pace.heard() + feed.in_force_for(Some(self.pace.limit()))
+        }
     }
 }
 
