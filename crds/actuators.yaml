@@ -41,13 +41,15 @@ spec:
             description: Which device follows which rule.
             properties:
               command:
-                description: 'Behind results: the command, as a template of `value`.'
+                description: The command for a device that follows results, as a template of `value`, `unit` and `nodeGroupId`.
                 maxLength: 1024
                 minLength: 1
                 nullable: true
                 type: string
               confirmWithin:
-                description: An alert fires if the device hasn't reported the commanded state after this long. By default 30s, with an mqtt.stateTopic.
+                description: |-
+                  The alert `Unconfirmed` fires if the device hasn't reported the commanded state after this long. By default 30s
+                  with `mqtt.stateTopic`, and otherwise no check.
                 maxLength: 32
                 nullable: true
                 type: string
@@ -65,7 +67,9 @@ spec:
                 - message: is named like Swale's own topics; choose another name
                   rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(sensor_check|schedule|formula|controller|forecast|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|swale_health_alert_event|command_event|command_report_event)$)'')'
               cycle:
-                description: 'Behind results that are a percentage: the device gets onFiring for that share of each cycle of this length.'
+                description: |-
+                  Turns results that are a percentage into pulses: the device gets `onFiring` for that share of each cycle of this
+                  length.
                 maxLength: 32
                 nullable: true
                 type: string
@@ -73,27 +77,27 @@ spec:
                 - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                   rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000000 == 0
               deadband:
-                description: That command changes only once the value has moved by this much. By default 0.
+                description: '`command` changes only once the value has moved by this much from the one last sent. By default 0.'
                 format: double
                 minimum: 0.0
                 nullable: true
                 type: number
               device:
-                description: The device's name. Each group that the rule covers has one, active while any of the group's keys fires.
+                description: The device's name, of letters, digits, `.`, `_` and `-`. Each group that the rule covers has one such device.
                 maxLength: 63
                 type: string
                 x-kubernetes-validations:
                 - message: use up to 63 letters, digits, `.`, `_` and `-`
                   rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
               from:
-                description: A rule, or a resource that computes results, as Kind/name. A rule whose alerts never resolve needs maxOn.
+                description: 'What the device follows, as Kind/name: a rule, or a resource that computes results.'
                 maxLength: 100
                 type: string
                 x-kubernetes-validations:
                 - message: name a rule or a resource that computes results, like Threshold/too-hot
                   rule: self.matches('^(WindowedAverage|WindowedStatistic|Schedule|Formula|Controller|Forecast|Threshold|Pattern|AnomalyDetector)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
               group:
-                description: The device's group. Needed, and allowed, only when the rule groups by All.
+                description: The device's group. It is needed, and allowed, only if the source groups by `All`.
                 maxLength: 128
                 nullable: true
                 type: string
@@ -101,7 +105,9 @@ spec:
                 - message: must have 1 to 128 bytes
                   rule: self != '' && size(bytes(self)) <= 128
               maxAge:
-                description: An alert about older readings is of a backlog, and moves nothing. By default 1m more than all the graces before it.
+                description: |-
+                  An alert about readings that are older than this moves no device. By default the source's delay plus 1m, or plus
+                  `onSilence.after` if that is shorter.
                 maxLength: 32
                 nullable: true
                 type: string
@@ -109,7 +115,9 @@ spec:
                 - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                   rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
               maxOn:
-                description: After this long active, the device gets onResolved until the rule has resolved and fired again.
+                description: |-
+                  After this long active, the device gets `onResolved` until the rule has resolved and fired again. By default no
+                  limit.
                 maxLength: 32
                 nullable: true
                 type: string
@@ -125,11 +133,13 @@ spec:
                 - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                   rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
               mqtt:
-                description: The device's own MQTT topics and payload. Each is a template.
+                description: The MQTT topics and the payload of a device that has its own, such as a Tasmota relay.
                 nullable: true
                 properties:
                   body:
-                    description: The payload. `ttl` is the seconds for which the command holds. By default {{ command }}.
+                    description: |-
+                      A template of the payload, in which `ttl` is the seconds for which the command holds. By default `{{ command
+                      }}`.
                     maxLength: 8192
                     nullable: true
                     type: string
@@ -138,12 +148,12 @@ spec:
                     nullable: true
                     properties:
                       body:
-                        description: The payload, as it is. By default it is empty.
+                        description: The payload, which is sent as it is. By default an empty one.
                         maxLength: 1024
                         nullable: true
                         type: string
                       topic:
-                        description: A template of nodeGroupId and device.
+                        description: Where that message goes, as a template of `nodeGroupId` and `device`.
                         maxLength: 1024
                         minLength: 1
                         type: string
@@ -151,18 +161,20 @@ spec:
                     - topic
                     type: object
                   state:
-                    description: Gives the state from a report's JSON fields, or its text `payload`. By default its field `state`, or its text.
+                    description: |-
+                      A template that gives the state, from a report's JSON fields or from its text, `payload`. By default the field
+                      `state`, or the text.
                     maxLength: 1024
                     nullable: true
                     type: string
                   stateTopic:
-                    description: Where the device reports its state.
+                    description: The topic on which the device reports its state, as a template.
                     maxLength: 1024
                     minLength: 1
                     nullable: true
                     type: string
                   topic:
-                    description: Where commands go, such as cmnd/{{ nodeGroupId }}-valve/POWER. They are never retained.
+                    description: The topic for commands, as a template such as `cmnd/{{ nodeGroupId }}-valve/POWER`. They are never retained.
                     maxLength: 1024
                     minLength: 1
                     type: string
@@ -170,7 +182,7 @@ spec:
                 - topic
                 type: object
               onFiring:
-                description: The command while the rule fires.
+                description: The command while the rule fires. Put `on` and `off` in quotes, or kubectl reads them as booleans.
                 maxLength: 128
                 nullable: true
                 type: string
@@ -178,7 +190,7 @@ spec:
                 - message: must have 1 to 128 bytes
                   rule: self != '' && size(bytes(self)) <= 128
               onResolved:
-                description: The command once it has resolved.
+                description: The command while the rule doesn't fire. Make it the device's safe state.
                 maxLength: 128
                 nullable: true
                 type: string
@@ -186,18 +198,20 @@ spec:
                 - message: must have 1 to 128 bytes
                   rule: self != '' && size(bytes(self)) <= 128
               onSilence:
-                description: What to do when the sensors fall silent. By default the device gets onResolved, once they are unheard for longer than is normal for them.
+                description: |-
+                  What to do when the sensors fall silent. By default `onResolved`, once they are unheard for longer than is normal
+                  for them.
                 nullable: true
                 properties:
                   after:
-                    description: A key that has had no value for this long stops counting.
+                    description: A node, or a group's result, counts as silent once it has had no value for this long.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
                     - message: must be whole milliseconds, above 0s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                       rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000 == 0
                   command:
-                    description: The command once the device's group has no key left. An alert fires too.
+                    description: The command once all of the group is silent. The alert `Silence` fires too.
                     maxLength: 128
                     type: string
                     x-kubernetes-validations:
@@ -216,19 +230,21 @@ spec:
                 description: How the resource runs. Nothing here changes its results or its ID.
                 properties:
                   acceptIncompleteBefore:
-                    description: Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are gone.
+                    description: |-
+                      Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are
+                      gone.
                     nullable: true
                     pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}$
                     type: string
                   pool:
-                    description: Resources that name the same pool share a Deployment. By default the chart's `engine.pool`; if empty, none.
+                    description: |-
+                      Resources that name the same pool share a Deployment. With an empty name, the resource has its own. By default
+                      the chart's `engine.pool`.
                     nullable: true
                     type: string
                   replicas:
                     default: 1
-                    description: |-
-                      How many pods share the work. A resource that groups by All is one task, and runs at most one. A pool has as many
-                      as the most that a member asks for.
+                    description: How many pods share the work. A pool has as many as the most that a member asks for.
                     format: int32
                     minimum: 0.0
                     type: integer
@@ -239,7 +255,7 @@ spec:
                       limits:
                         additionalProperties:
                           x-kubernetes-int-or-string: true
-                        description: The most that each pod may use.
+                        description: 'The most that each pod may use, such as `{memory: 256Mi}`.'
                         type: object
                       requests:
                         additionalProperties:
@@ -249,18 +265,22 @@ spec:
                     type: object
                   startFrom:
                     default: Creation
-                    description: 'Where a new computation starts: at its Creation, or at the Earliest event that Kafka still has.'
+                    description: |-
+                      Where a new resource starts: at its `Creation`, or at the `Earliest` event that Kafka or the data folder still
+                      has.
                     enum:
                     - Creation
                     - Earliest
                     type: string
                   suspend:
                     default: false
-                    description: Scales to zero and keeps the position, so that nothing is skipped on resuming.
+                    description: Stops the resource. When it resumes, it carries on where it stopped and skips nothing.
                     type: boolean
                 type: object
               ttl:
-                description: A command is void after this, and is renewed while it holds. By default 10m.
+                description: |-
+                  A command expires after this long, from 2s to 24h. While it holds, Swale renews it at half that time. By default
+                  10m.
                 maxLength: 32
                 nullable: true
                 type: string
@@ -268,21 +288,23 @@ spec:
                 - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                   rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
               where:
-                description: Which nodes count. In each list `*` stands for any text, and an empty list is the same as none.
+                description: Which nodes count. By default all.
                 nullable: true
                 properties:
                   excludeNodes:
-                    description: Never these nodes.
+                    description: |-
+                      These nodes never count. In each of the three lists, `*` stands for any text, and an empty list is the same as
+                      none.
                     items:
                       type: string
                     type: array
                   groups:
-                    description: Only nodes in these groups.
+                    description: Only the nodes in these groups count. By default all.
                     items:
                       type: string
                     type: array
                   nodes:
-                    description: Only these nodes.
+                    description: Only these nodes count. By default all.
                     items:
                       type: string
                     type: array

@@ -39,7 +39,9 @@ spec:
             description: Which value to hold, and at what.
             properties:
               action:
-                description: 'What more output does to the value: Raise, the default, as a heater does; or Lower, as a vent does.'
+                description: |-
+                  What more output does to the value: `Raise` it, as a heater does, or `Lower` it, as a vent does. By default
+                  Raise.
                 enum:
                 - Raise
                 - Lower
@@ -47,7 +49,7 @@ spec:
                 nullable: true
                 type: string
               band:
-                description: The error that takes the output from min to max.
+                description: The distance from the set point that takes the output from `min` to `max`, in the value's unit.
                 format: double
                 type: number
               copyTo:
@@ -69,7 +71,9 @@ spec:
                 - message: name a resource that gives results, like WindowedAverage/house
                   rule: self.matches('^(SensorCheck|WindowedAverage|WindowedStatistic|Schedule|Formula|Controller|Forecast)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
               groupBy:
-                description: Holds the mean of All nodes, that of each Group, or each Node. By default Node, or as the source in `from`.
+                description: |-
+                  Whether to hold the mean of `All` nodes, the mean of each `Group`, or each `Node`. By default `Node`, or as the
+                  source in `from`.
                 enum:
                 - All
                 - Group
@@ -78,7 +82,9 @@ spec:
                 nullable: true
                 type: string
               integralTime:
-                description: 'In this time a steady error moves the output as far again as it does at once. By default none: proportional only.'
+                description: |-
+                  In this time a steady error moves the output as far again as it does at once. With `none`, the control is
+                  proportional only. By default `none`.
                 maxLength: 32
                 nullable: true
                 type: string
@@ -86,7 +92,7 @@ spec:
                 - message: must be none, or whole milliseconds above 0s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                   rule: self == 'none' || self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000 == 0
               maxAge:
-                description: An older value is of a backlog, and gives no output. By default 1m more than all the graces before it.
+                description: A value that is older than this gives no output. By default the source's delay plus 1m.
                 maxLength: 32
                 nullable: true
                 type: string
@@ -106,17 +112,17 @@ spec:
                 nullable: true
                 properties:
                   max:
-                    description: By default 100.
+                    description: The highest output. By default 100.
                     format: double
                     nullable: true
                     type: number
                   min:
-                    description: By default 0.
+                    description: The lowest output. By default 0.
                     format: double
                     nullable: true
                     type: number
                   unit:
-                    description: By default percent.
+                    description: The output's unit. By default percent.
                     maxLength: 128
                     nullable: true
                     type: string
@@ -144,19 +150,21 @@ spec:
                 description: How the resource runs. Nothing here changes its results or its ID.
                 properties:
                   acceptIncompleteBefore:
-                    description: Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are gone.
+                    description: |-
+                      Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are
+                      gone.
                     nullable: true
                     pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}$
                     type: string
                   pool:
-                    description: Resources that name the same pool share a Deployment. By default the chart's `engine.pool`; if empty, none.
+                    description: |-
+                      Resources that name the same pool share a Deployment. With an empty name, the resource has its own. By default
+                      the chart's `engine.pool`.
                     nullable: true
                     type: string
                   replicas:
                     default: 1
-                    description: |-
-                      How many pods share the work. A resource that groups by All is one task, and runs at most one. A pool has as many
-                      as the most that a member asks for.
+                    description: How many pods share the work. A pool has as many as the most that a member asks for.
                     format: int32
                     minimum: 0.0
                     type: integer
@@ -167,7 +175,7 @@ spec:
                       limits:
                         additionalProperties:
                           x-kubernetes-int-or-string: true
-                        description: The most that each pod may use.
+                        description: 'The most that each pod may use, such as `{memory: 256Mi}`.'
                         type: object
                       requests:
                         additionalProperties:
@@ -177,21 +185,25 @@ spec:
                     type: object
                   startFrom:
                     default: Creation
-                    description: 'Where a new computation starts: at its Creation, or at the Earliest event that Kafka still has.'
+                    description: |-
+                      Where a new resource starts: at its `Creation`, or at the `Earliest` event that Kafka or the data folder still
+                      has.
                     enum:
                     - Creation
                     - Earliest
                     type: string
                   suspend:
                     default: false
-                    description: Scales to zero and keeps the position, so that nothing is skipped on resuming.
+                    description: Stops the resource. When it resumes, it carries on where it stopped and skips nothing.
                     type: boolean
                 type: object
               setPoint:
                 description: What the value should be.
                 properties:
                   from:
-                    description: A Schedule, or another resource whose results are the set point, as Kind/name.
+                    description: |-
+                      A Schedule, or another resource whose results are the set point, as Kind/name. They are converted to the value's
+                      unit.
                     maxLength: 100
                     nullable: true
                     type: string
@@ -199,7 +211,9 @@ spec:
                     - message: name a resource that gives results, like WindowedAverage/house
                       rule: self.matches('^(SensorCheck|WindowedAverage|WindowedStatistic|Schedule|Formula|Controller|Forecast)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
                   hold:
-                    description: A result is in force for this long at most. By default until its source is silent, which a Schedule never is.
+                    description: |-
+                      For how long at most a result stays the set point. A Schedule needs no `hold`. By default until its source is
+                      silent.
                     maxLength: 32
                     nullable: true
                     type: string
@@ -207,7 +221,7 @@ spec:
                     - message: must be whole milliseconds, above 0s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                       rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000 == 0
                   otherwise:
-                    description: The set point while no result is in force. By default there is then no output.
+                    description: The set point while `from` gives none. Without it there is then no output.
                     format: double
                     nullable: true
                     type: number
@@ -221,7 +235,7 @@ spec:
                 - message: needs either `value` or `from`, and `hold` and `otherwise` go with `from`
                   rule: has(self.value) != has(self.from) && (has(self.from) || !has(self.hold) && !has(self.otherwise))
               severity:
-                description: 'Of the alerts about its sensors and devices: Warning, the default, or Critical.'
+                description: The severity of the health alerts about its sensors, and of its Actuator's alerts. By default Warning.
                 enum:
                 - Info
                 - Warning
@@ -230,21 +244,23 @@ spec:
                 nullable: true
                 type: string
               where:
-                description: Which nodes count. In each list `*` stands for any text, and an empty list is the same as none.
+                description: Which nodes count. By default all.
                 nullable: true
                 properties:
                   excludeNodes:
-                    description: Never these nodes.
+                    description: |-
+                      These nodes never count. In each of the three lists, `*` stands for any text, and an empty list is the same as
+                      none.
                     items:
                       type: string
                     type: array
                   groups:
-                    description: Only nodes in these groups.
+                    description: Only the nodes in these groups count. By default all.
                     items:
                       type: string
                     type: array
                   nodes:
-                    description: Only these nodes.
+                    description: Only these nodes count. By default all.
                     items:
                       type: string
                     type: array

@@ -35,7 +35,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: How wrong a windowed result is likely to be. swale learn writes it, and it has no pods.
+        description: How wrong a windowed result is likely to be. `swale learn` writes it.
         properties:
           spec:
             description: What was learned, and for which computation.
@@ -52,7 +52,7 @@ spec:
                 nullable: true
                 type: number
               microserviceId:
-                description: The ID that its resource has without errorBounds.
+                description: The ID that its window has without `errorBounds`.
                 maxLength: 128
                 type: string
                 x-kubernetes-validations:
@@ -63,7 +63,7 @@ spec:
                 items:
                   properties:
                     atMost:
-                      description: Up to this, the next node in the list follows.
+                      description: 'Of a split: if the feature is at most this, the next entry of the list follows.'
                       format: double
                       nullable: true
                       type: number
@@ -88,7 +88,7 @@ spec:
                       nullable: true
                       type: string
                     otherwise:
-                      description: The place in the list, from 0, of the node that follows above it.
+                      description: 'Of a split: the place in the list, from 0, of the entry that follows if the feature is higher.'
                       format: int32
                       nullable: true
                       type: integer

@@ -33,7 +33,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Each key's value some time ahead, with bounds, learned from its own past.
+        description: A value some time ahead, with bounds, learned from its own past.
         properties:
           spec:
             description: What to forecast, and how far ahead.
@@ -61,7 +61,7 @@ spec:
                 - message: is named like Swale's own topics; choose another name
                   rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(sensor_check|schedule|formula|controller|forecast|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|swale_health_alert_event|command_event|command_report_event)$)'')'
               from:
-                description: A resource whose results to read instead, as Kind/name.
+                description: Another resource whose results to read, as Kind/name. Use this or `quantity`.
                 maxLength: 100
                 nullable: true
                 type: string
@@ -69,7 +69,9 @@ spec:
                 - message: name a resource that gives results, like WindowedAverage/house
                   rule: self.matches('^(SensorCheck|WindowedAverage|WindowedStatistic|Schedule|Formula|Controller|Forecast)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
               groupBy:
-                description: Only that of its source, which is the default. To forecast a group, read a window that groups by Group.
+                description: |-
+                  It can only be the source's grouping. To forecast a whole group, read a window that groups by `Group`. By
+                  default as the source.
                 enum:
                 - All
                 - Group
@@ -78,7 +80,7 @@ spec:
                 nullable: true
                 type: string
               quantity:
-                description: The quantity to read, which a Splitter must give.
+                description: The quantity to read, which a Splitter must give. Use this or `from`.
                 maxLength: 40
                 nullable: true
                 type: string
@@ -94,19 +96,21 @@ spec:
                 description: How the resource runs. Nothing here changes its results or its ID.
                 properties:
                   acceptIncompleteBefore:
-                    description: Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are gone.
+                    description: |-
+                      Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are
+                      gone.
                     nullable: true
                     pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}$
                     type: string
                   pool:
-                    description: Resources that name the same pool share a Deployment. By default the chart's `engine.pool`; if empty, none.
+                    description: |-
+                      Resources that name the same pool share a Deployment. With an empty name, the resource has its own. By default
+                      the chart's `engine.pool`.
                     nullable: true
                     type: string
                   replicas:
                     default: 1
-                    description: |-
-                      How many pods share the work. A resource that groups by All is one task, and runs at most one. A pool has as many
-                      as the most that a member asks for.
+                    description: How many pods share the work. A pool has as many as the most that a member asks for.
                     format: int32
                     minimum: 0.0
                     type: integer
@@ -117,7 +121,7 @@ spec:
                       limits:
                         additionalProperties:
                           x-kubernetes-int-or-string: true
-                        description: The most that each pod may use.
+                        description: 'The most that each pod may use, such as `{memory: 256Mi}`.'
                         type: object
                       requests:
                         additionalProperties:
@@ -127,32 +131,36 @@ spec:
                     type: object
                   startFrom:
                     default: Creation
-                    description: 'Where a new computation starts: at its Creation, or at the Earliest event that Kafka still has.'
+                    description: |-
+                      Where a new resource starts: at its `Creation`, or at the `Earliest` event that Kafka or the data folder still
+                      has.
                     enum:
                     - Creation
                     - Earliest
                     type: string
                   suspend:
                     default: false
-                    description: Scales to zero and keeps the position, so that nothing is skipped on resuming.
+                    description: Stops the resource. When it resumes, it carries on where it stopped and skips nothing.
                     type: boolean
                 type: object
               where:
-                description: Which nodes count. In each list `*` stands for any text, and an empty list is the same as none.
+                description: Which nodes count. By default all.
                 nullable: true
                 properties:
                   excludeNodes:
-                    description: Never these nodes.
+                    description: |-
+                      These nodes never count. In each of the three lists, `*` stands for any text, and an empty list is the same as
+                      none.
                     items:
                       type: string
                     type: array
                   groups:
-                    description: Only nodes in these groups.
+                    description: Only the nodes in these groups count. By default all.
                     items:
                       type: string
                     type: array
                   nodes:
-                    description: Only these nodes.
+                    description: Only these nodes count. By default all.
                     items:
                       type: string
                     type: array

@@ -33,7 +33,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A new quantity, computed from one key's latest inputs.
+        description: A new quantity, computed from the latest values of others.
         properties:
           spec:
             description: What to compute, and from what.
@@ -44,7 +44,7 @@ spec:
                     format: double
                     type: number
                   type: object
-                description: Named numbers, each with values by `group/node`, `group` or `*`.
+                description: Named numbers that may differ by place. Each has values by `group/node`, by `group`, or for `*`.
                 maxProperties: 32
                 nullable: true
                 type: object
@@ -59,14 +59,16 @@ spec:
                 - message: is named like Swale's own topics; choose another name
                   rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(sensor_check|schedule|formula|controller|forecast|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|swale_health_alert_event|command_event|command_report_event)$)'')'
               expression:
-                description: In CEL, with functions such as exp, ln, sqrt and pow. Every number is a double.
+                description: What to compute, such as `t * 1.8 + 32`.
                 maxLength: 1024
                 type: string
                 x-kubernetes-validations:
                 - message: is empty
                   rule: self != ''
               groupBy:
-                description: Joins the inputs of All nodes, of each Group, or of each Node. By default as the finest input.
+                description: |-
+                  Whether to join the inputs of `All` nodes, of each `Group`, or of each `Node`. By default as the finest input
+                  that has no `group`.
                 enum:
                 - All
                 - Group
@@ -86,7 +88,7 @@ spec:
                       - message: name a resource that gives results, like WindowedAverage/house
                         rule: self.matches('^(SensorCheck|WindowedAverage|WindowedStatistic|Schedule|Formula|Controller|Forecast)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
                     group:
-                      description: Takes it from this group, for every key.
+                      description: Takes the input from this group for every node, whatever `where` says, such as the wind from `outside`.
                       maxLength: 128
                       nullable: true
                       type: string
@@ -94,7 +96,9 @@ spec:
                       - message: must have 1 to 128 bytes
                         rule: self != '' && size(bytes(self)) <= 128
                     hold:
-                      description: 'Its value need not be new: it is in force until the next, and for this long at most.'
+                      description: |-
+                        The input's last value stays in force until its next, and for this long at most. By default each result needs a
+                        new value.
                       maxLength: 32
                       nullable: true
                       type: string
@@ -102,7 +106,7 @@ spec:
                       - message: must be whole milliseconds, above 0s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                         rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000 == 0
                     node:
-                      description: Takes it from this node of that group.
+                      description: Takes the input from this node of `group`.
                       maxLength: 128
                       nullable: true
                       type: string
@@ -110,7 +114,9 @@ spec:
                       - message: must have 1 to 128 bytes
                         rule: self != '' && size(bytes(self)) <= 128
                     otherwise:
-                      description: 'Its value while none is in force: before the first, after `hold`, or without that once its node is silent.'
+                      description: |-
+                        The input's value while none is in force: before its first, after `hold`, or without `hold` once its node is
+                        silent.
                       format: double
                       nullable: true
                       type: number
@@ -175,19 +181,21 @@ spec:
                 description: How the resource runs. Nothing here changes its results or its ID.
                 properties:
                   acceptIncompleteBefore:
-                    description: Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are gone.
+                    description: |-
+                      Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are
+                      gone.
                     nullable: true
                     pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}$
                     type: string
                   pool:
-                    description: Resources that name the same pool share a Deployment. By default the chart's `engine.pool`; if empty, none.
+                    description: |-
+                      Resources that name the same pool share a Deployment. With an empty name, the resource has its own. By default
+                      the chart's `engine.pool`.
                     nullable: true
                     type: string
                   replicas:
                     default: 1
-                    description: |-
-                      How many pods share the work. A resource that groups by All is one task, and runs at most one. A pool has as many
-                      as the most that a member asks for.
+                    description: How many pods share the work. A pool has as many as the most that a member asks for.
                     format: int32
                     minimum: 0.0
                     type: integer
@@ -198,7 +206,7 @@ spec:
                       limits:
                         additionalProperties:
                           x-kubernetes-int-or-string: true
-                        description: The most that each pod may use.
+                        description: 'The most that each pod may use, such as `{memory: 256Mi}`.'
                         type: object
                       requests:
                         additionalProperties:
@@ -208,18 +216,20 @@ spec:
                     type: object
                   startFrom:
                     default: Creation
-                    description: 'Where a new computation starts: at its Creation, or at the Earliest event that Kafka still has.'
+                    description: |-
+                      Where a new resource starts: at its `Creation`, or at the `Earliest` event that Kafka or the data folder still
+                      has.
                     enum:
                     - Creation
                     - Earliest
                     type: string
                   suspend:
                     default: false
-                    description: Scales to zero and keeps the position, so that nothing is skipped on resuming.
+                    description: Stops the resource. When it resumes, it carries on where it stopped and skips nothing.
                     type: boolean
                 type: object
               timeZone:
-                description: Of hour, weekday and dayOfYear, such as Europe/Athens. By default UTC.
+                description: The time zone of `hour`, `weekday` and `dayOfYear`, such as Europe/Athens. By default UTC.
                 maxLength: 128
                 nullable: true
                 type: string
@@ -235,7 +245,7 @@ spec:
                 - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                   rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
               unit:
-                description: Its unit.
+                description: The unit of the new quantity.
                 maxLength: 128
                 nullable: true
                 type: string
@@ -243,21 +253,23 @@ spec:
                 - message: must have 1 to 128 bytes
                   rule: self != '' && size(bytes(self)) <= 128
               where:
-                description: Which nodes count. In each list `*` stands for any text, and an empty list is the same as none.
+                description: Which nodes count. By default all.
                 nullable: true
                 properties:
                   excludeNodes:
-                    description: Never these nodes.
+                    description: |-
+                      These nodes never count. In each of the three lists, `*` stands for any text, and an empty list is the same as
+                      none.
                     items:
                       type: string
                     type: array
                   groups:
-                    description: Only nodes in these groups.
+                    description: Only the nodes in these groups count. By default all.
                     items:
                       type: string
                     type: array
                   nodes:
-                    description: Only these nodes.
+                    description: Only these nodes count. By default all.
                     items:
                       type: string
                     type: array

@@ -57,7 +57,9 @@ spec:
                 - message: name a resource that gives results, like WindowedAverage/house
                   rule: self.matches('^(SensorCheck|WindowedAverage|WindowedStatistic|Schedule|Formula|Controller|Forecast)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
               grace:
-                description: How long a reading waits for earlier ones. By default 5s more than all the graces before its slowest source.
+                description: |-
+                  How long a reading waits for earlier ones that are still on their way. By default the slowest source's delay
+                  plus 5s.
                 maxLength: 32
                 nullable: true
                 type: string
@@ -65,7 +67,9 @@ spec:
                 - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                   rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
               groupBy:
-                description: Watches All nodes as one, each Group, or each Node. By default Node, or as the source in `from`.
+                description: |-
+                  Whether to watch `All` nodes as one, each `Group`, or each `Node`. By default `Node`, or as the source in
+                  `from`.
                 enum:
                 - All
                 - Group
@@ -90,19 +94,21 @@ spec:
                 description: How the resource runs. Nothing here changes its results or its ID.
                 properties:
                   acceptIncompleteBefore:
-                    description: Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are gone.
+                    description: |-
+                      Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are
+                      gone.
                     nullable: true
                     pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}$
                     type: string
                   pool:
-                    description: Resources that name the same pool share a Deployment. By default the chart's `engine.pool`; if empty, none.
+                    description: |-
+                      Resources that name the same pool share a Deployment. With an empty name, the resource has its own. By default
+                      the chart's `engine.pool`.
                     nullable: true
                     type: string
                   replicas:
                     default: 1
-                    description: |-
-                      How many pods share the work. A resource that groups by All is one task, and runs at most one. A pool has as many
-                      as the most that a member asks for.
+                    description: How many pods share the work. A pool has as many as the most that a member asks for.
                     format: int32
                     minimum: 0.0
                     type: integer
@@ -113,7 +119,7 @@ spec:
                       limits:
                         additionalProperties:
                           x-kubernetes-int-or-string: true
-                        description: The most that each pod may use.
+                        description: 'The most that each pod may use, such as `{memory: 256Mi}`.'
                         type: object
                       requests:
                         additionalProperties:
@@ -123,18 +129,20 @@ spec:
                     type: object
                   startFrom:
                     default: Creation
-                    description: 'Where a new computation starts: at its Creation, or at the Earliest event that Kafka still has.'
+                    description: |-
+                      Where a new resource starts: at its `Creation`, or at the `Earliest` event that Kafka or the data folder still
+                      has.
                     enum:
                     - Creation
                     - Earliest
                     type: string
                   suspend:
                     default: false
-                    description: Scales to zero and keeps the position, so that nothing is skipped on resuming.
+                    description: Stops the resource. When it resumes, it carries on where it stopped and skips nothing.
                     type: boolean
                 type: object
               severity:
-                description: Info, Warning or Critical. By default Warning.
+                description: The severity of its alerts. By default Warning.
                 enum:
                 - Info
                 - Warning
@@ -143,7 +151,7 @@ spec:
                 nullable: true
                 type: string
               silentFor:
-                description: 'In place of steps: fires when a node that was heard is silent for this long, in whole seconds.'
+                description: 'In place of `steps`: the Pattern fires when a node that was heard sends nothing for this long, in whole seconds.'
                 maxLength: 32
                 nullable: true
                 type: string
@@ -155,11 +163,15 @@ spec:
                 items:
                   properties:
                     absent:
-                      description: No such reading may come before the next step, or else before the time is up.
+                      description: |-
+                        Turns the step around: no such reading may come before the next step or, in the last step, before `within` is
+                        over. The first step can't be absent. By default false.
                       nullable: true
                       type: boolean
                     condition:
-                      description: In CEL, of value, timestamp, nodeId and nodeGroupId, and the same of earlier steps. By default true.
+                      description: |-
+                        An expression of `value`, `timestamp` (in ms), `nodeId` and `nodeGroupId`, and of the same of earlier steps. By
+                        default true.
                       maxLength: 1024
                       nullable: true
                       type: string
@@ -175,7 +187,7 @@ spec:
                       - message: name a resource that gives results, like WindowedAverage/house
                         rule: self.matches('^(SensorCheck|WindowedAverage|WindowedStatistic|Schedule|Formula|Controller|Forecast)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
                     name:
-                      description: How later steps' conditions refer to its last reading, as in hot.value.
+                      description: The name by which later conditions refer to this step's last reading, as in `hot.value`.
                       maxLength: 40
                       type: string
                     quantity:
@@ -187,7 +199,7 @@ spec:
                       - message: use a-z, 0-9 and _, starting with a letter
                         rule: self.matches('^[a-z][a-z0-9_]*$')
                     times:
-                      description: How many such readings it takes. By default 1.
+                      description: How many such readings the step takes. Other readings may come between them. By default 1.
                       format: int32
                       maximum: 100.0
                       minimum: 1.0
@@ -208,27 +220,29 @@ spec:
                 nullable: true
                 type: array
               where:
-                description: Which nodes count. In each list `*` stands for any text, and an empty list is the same as none.
+                description: Which nodes count. By default all.
                 nullable: true
                 properties:
                   excludeNodes:
-                    description: Never these nodes.
+                    description: |-
+                      These nodes never count. In each of the three lists, `*` stands for any text, and an empty list is the same as
+                      none.
                     items:
                       type: string
                     type: array
                   groups:
-                    description: Only nodes in these groups.
+                    description: Only the nodes in these groups count. By default all.
                     items:
                       type: string
                     type: array
                   nodes:
-                    description: Only these nodes.
+                    description: Only these nodes count. By default all.
                     items:
                       type: string
                     type: array
                 type: object
               within:
-                description: The most time from the first step's first reading to the end, in whole seconds.
+                description: The longest time from a match's first reading to its end, in whole seconds.
                 maxLength: 32
                 nullable: true
                 type: string

@@ -10,9 +10,10 @@ use crate::print::printable;
 pub(crate) struct Arguments {
     #[command(flatten)]
     manifests: ManifestPaths,
+    /// How to print it
     #[arg(long, short, default_value = "table")]
     output: Format,
-    /// The release's topicPrefix
+    /// Show the names as a release with this topicPrefix has them
     #[arg(long, value_name = "PREFIX", default_value = "")]
     topic_prefix: String,
 }

@@ -28,7 +28,7 @@ pub(crate) struct Silence {
     rule: Option<String>,
     #[command(flatten)]
     place: Place,
-    /// Up to 720h. 0s ends the silence of the same rule, group and node
+    /// For how long, up to 720h. 0s ends the silence of the same rule, group and node
     #[arg(long = "for", value_name = "DURATION")]
     length: Option<Duration>,
     #[command(flatten)]
@@ -37,7 +37,9 @@ pub(crate) struct Silence {
 
 #[derive(clap::Args)]
 pub(crate) struct Override {
+    /// The group that the device belongs to
     group: String,
+    /// The device, as its Actuator names it
     device: String,
     /// What it should do: one of its Actuator's commands, in any letter case
     command: String,

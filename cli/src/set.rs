@@ -14,7 +14,7 @@ pub(crate) struct Arguments {
     /// Such as Schedule/heating. With nothing named, it lists each Schedule's values
     #[arg(value_name = "SCHEDULE/NAME", value_parser = schedule_name)]
     schedule: Option<String>,
-    /// Within the Schedule's range
+    /// The new value, within the Schedule's range
     #[arg(allow_negative_numbers = true, value_parser = finite)]
     value: Option<f64>,
     /// Whose value to change. Needed if the Schedule has several groups

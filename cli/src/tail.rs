@@ -12,11 +12,12 @@ use crate::print::{ExtraColumns, Format, Printer, remark};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// Such as WindowedAverage/temperature-majority, or Health/site for the site's own alerts
+    /// The resource, such as WindowedAverage/temperature-majority, or Health/site for the site's own alerts
     #[arg(value_name = "KIND/NAME", value_parser = source)]
     resource: String,
     #[command(flatten)]
     console: ConsoleAddress,
+    /// How to print it
     #[arg(long, short, default_value = "table")]
     output: Format,
 }
@@ -29,7 +30,7 @@ pub(crate) fn source(text: &str) -> Result<String, String> {
 /// The flags by which a subcommand reaches a running console.
 #[derive(clap::Args)]
 pub(crate) struct ConsoleAddress {
-    /// The console
+    /// The console's address
     #[arg(long, env = "SWALE_CONSOLE_URL", value_name = "URL", default_value = "http://127.0.0.1:8081")]
     from: String,
     /// A file that holds one of the console's tokens, or a folder of such files

@@ -18,19 +18,20 @@ pub enum GroupBy {
     Node,
 }
 
-/// Which nodes count. In each list `*` stands for any text, and an empty list is the same as none.
+/// Which nodes count. By default all.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Filter {
-    /// Only nodes in these groups.
+    /// Only the nodes in these groups count. By default all.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     #[schemars(with = "Vec<String>")]
     pub groups: BTreeSet<String>,
-    /// Only these nodes.
+    /// Only these nodes count. By default all.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     #[schemars(with = "Vec<String>")]
     pub nodes: BTreeSet<String>,
-    /// Never these nodes.
+    /// These nodes never count. In each of the three lists, `*` stands for any text, and an empty list is the same as
+    /// none.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     #[schemars(with = "Vec<String>")]
     pub exclude_nodes: BTreeSet<String>,

@@ -11,20 +11,22 @@ use crate::problem::Problems;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Runtime {
-    /// How many pods share the work. A resource that groups by All is one task, and runs at most one. A pool has as many
-    /// as the most that a member asks for.
+    /// How many pods share the work. A pool has as many as the most that a member asks for.
     #[schemars(range(min = 0))]
     pub replicas: i32,
     /// The pods' CPU and memory. What is left out comes from the chart's values.
     resources: Resources,
-    /// Scales to zero and keeps the position, so that nothing is skipped on resuming.
+    /// Stops the resource. When it resumes, it carries on where it stopped and skips nothing.
     pub suspend: bool,
-    /// Where a new computation starts: at its Creation, or at the Earliest event that Kafka still has.
+    /// Where a new resource starts: at its `Creation`, or at the `Earliest` event that Kafka or the data folder still
+    /// has.
     pub start_from: StartFrom,
-    /// Resources that name the same pool share a Deployment. By default the chart's `engine.pool`; if empty, none.
+    /// Resources that name the same pool share a Deployment. With an empty name, the resource has its own. By default
+    /// the chart's `engine.pool`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pool: Option<String>,
-    /// Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are gone.
+    /// Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are
+    /// gone.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = "^[0-9]{4}-[0-9]{2}-[0-9]{2}$"))]
     accept_incomplete_before: Option<String>,
@@ -43,7 +45,7 @@ struct Resources {
     /// What each pod is guaranteed, such as `{cpu: 50m, memory: 32Mi}`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     requests: BTreeMap<String, Amount>,
-    /// The most that each pod may use.
+    /// The most that each pod may use, such as `{memory: 256Mi}`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     limits: BTreeMap<String, Amount>,
 }

@@ -3,7 +3,7 @@
 use crate::recorded::{Facts, assert_kept, files_in, read, recording};
 use crate::{in_repository, output};
 
-/// The chart of the same release starts these, so only those of their flags that the docs name are promised.
+/// The chart of the same release starts these, so only those of their flags that a written page names are promised.
 const SERVERS: [&str; 5] = ["operator", "engine", "gateway", "console", "site"];
 
 #[test]
@@ -28,8 +28,11 @@ fn word_after_server(fact: &str) -> Option<&str> {
 fn promised(facts: &Facts) -> Facts {
     let folders = ["getting-started", "guides", "reference", "reference/kinds", "how-it-works"];
     let files = folders.iter().flat_map(|folder| files_in(&in_repository(&format!("docs/{folder}"))));
-    let docs: String =
-        files.filter(|file| file.extension() == Some("md".as_ref())).map(|file| read(&file)).collect();
+    // The generated list has every flag, and says that it promises none of a server's.
+    let generated = in_repository("docs/reference/flags.md");
+    assert!(generated.exists());
+    let pages = files.filter(|file| file.extension() == Some("md".as_ref()) && *file != generated);
+    let docs: String = pages.map(|file| read(&file)).collect();
     let words: Vec<_> = docs.split(|letter: char| !letter.is_alphanumeric() && letter != '-').collect();
     facts
         .iter()

@@ -41,7 +41,7 @@ spec:
             description: Which series to watch. With `period` it is tested by its season, and without by its own past extremes.
             properties:
               alpha:
-                description: The test's level of significance. By default 0.05.
+                description: 'With `period`: the statistical test''s level of significance. By default 0.05.'
                 format: double
                 nullable: true
                 type: number
@@ -56,7 +56,9 @@ spec:
                 - message: is named like Swale's own topics; choose another name
                   rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(sensor_check|schedule|formula|controller|forecast|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|swale_health_alert_event|command_event|command_report_event)$)'')'
               direction:
-                description: Both, the default, or only Up or Down.
+                description: |-
+                  With `period`: whether to alert at readings that are too high (`Up`), too low (`Down`) or either. By default
+                  Both.
                 enum:
                 - Both
                 - Up
@@ -65,7 +67,7 @@ spec:
                 nullable: true
                 type: string
               every:
-                description: How often it judges the readings that have come. By default 15m.
+                description: 'With `period`: how often the new readings are judged. By default 15m.'
                 maxLength: 32
                 nullable: true
                 type: string
@@ -81,7 +83,9 @@ spec:
                 - message: name a resource that gives results, like WindowedAverage/house
                   rule: self.matches('^(SensorCheck|WindowedAverage|WindowedStatistic|Schedule|Formula|Controller|Forecast)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
               groupBy:
-                description: Watches All nodes as one, each Group, or each Node. By default Node, or as the source in `from`.
+                description: |-
+                  Whether to watch `All` nodes as one, each `Group`, or each `Node`. By default `Node`, or as the source in
+                  `from`.
                 enum:
                 - All
                 - Group
@@ -90,7 +94,9 @@ spec:
                 nullable: true
                 type: string
               history:
-                description: How far back each run looks.
+                description: |-
+                  With `period`: how much of the past the readings are compared with. It is two periods or more, and up to 20,000
+                  intervals.
                 maxLength: 32
                 nullable: true
                 type: string
@@ -98,7 +104,9 @@ spec:
                 - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                   rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000000 == 0
               interval:
-                description: The grid that readings are put on, in whole seconds.
+                description: |-
+                  With `period`: the time between two readings, in whole seconds. Of several in one interval, the last is
+                  remembered.
                 maxLength: 32
                 nullable: true
                 type: string
@@ -106,18 +114,20 @@ spec:
                 - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                   rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000000 == 0
               maxAnomalies:
-                description: The largest share of the history that can be anomalous. By default 0.2.
+                description: 'With `period`: the largest share of the history that can be anomalous, up to 0.49. By default 0.2.'
                 format: double
                 nullable: true
                 type: number
               minimumDeviation:
-                description: A reading nearer than this to what is expected is no anomaly. In the quantity's unit; by default 0.
+                description: |-
+                  With `period`: a reading nearer than this to the expected value is no anomaly. It is in the quantity's unit. By
+                  default 0.
                 format: double
                 minimum: 0.0
                 nullable: true
                 type: number
               period:
-                description: The length of the season, such as 24h. The fields from `interval` to `minimumDeviation` go with it.
+                description: The length of the series' cycle, such as 24h, in whole intervals. It chooses the seasonal method.
                 maxLength: 32
                 nullable: true
                 type: string
@@ -141,19 +151,21 @@ spec:
                 description: How the resource runs. Nothing here changes its results or its ID.
                 properties:
                   acceptIncompleteBefore:
-                    description: Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are gone.
+                    description: |-
+                      Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are
+                      gone.
                     nullable: true
                     pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}$
                     type: string
                   pool:
-                    description: Resources that name the same pool share a Deployment. By default the chart's `engine.pool`; if empty, none.
+                    description: |-
+                      Resources that name the same pool share a Deployment. With an empty name, the resource has its own. By default
+                      the chart's `engine.pool`.
                     nullable: true
                     type: string
                   replicas:
                     default: 1
-                    description: |-
-                      How many pods share the work. A resource that groups by All is one task, and runs at most one. A pool has as many
-                      as the most that a member asks for.
+                    description: How many pods share the work. A pool has as many as the most that a member asks for.
                     format: int32
                     minimum: 0.0
                     type: integer
@@ -164,7 +176,7 @@ spec:
                       limits:
                         additionalProperties:
                           x-kubernetes-int-or-string: true
-                        description: The most that each pod may use.
+                        description: 'The most that each pod may use, such as `{memory: 256Mi}`.'
                         type: object
                       requests:
                         additionalProperties:
@@ -174,18 +186,20 @@ spec:
                     type: object
                   startFrom:
                     default: Creation
-                    description: 'Where a new computation starts: at its Creation, or at the Earliest event that Kafka still has.'
+                    description: |-
+                      Where a new resource starts: at its `Creation`, or at the `Earliest` event that Kafka or the data folder still
+                      has.
                     enum:
                     - Creation
                     - Earliest
                     type: string
                   suspend:
                     default: false
-                    description: Scales to zero and keeps the position, so that nothing is skipped on resuming.
+                    description: Stops the resource. When it resumes, it carries on where it stopped and skips nothing.
                     type: boolean
                 type: object
               sensitivity:
-                description: 'Without `period`: Low, Medium or High. By default Medium.'
+                description: 'Without `period`: how readily it alerts. By default Medium.'
                 enum:
                 - Low
                 - Medium
@@ -194,7 +208,7 @@ spec:
                 nullable: true
                 type: string
               severity:
-                description: Info, Warning or Critical. By default Warning.
+                description: The severity of its alerts. By default Warning.
                 enum:
                 - Info
                 - Warning
@@ -203,21 +217,23 @@ spec:
                 nullable: true
                 type: string
               where:
-                description: Which nodes count. In each list `*` stands for any text, and an empty list is the same as none.
+                description: Which nodes count. By default all.
                 nullable: true
                 properties:
                   excludeNodes:
-                    description: Never these nodes.
+                    description: |-
+                      These nodes never count. In each of the three lists, `*` stands for any text, and an empty list is the same as
+                      none.
                     items:
                       type: string
                     type: array
                   groups:
-                    description: Only nodes in these groups.
+                    description: Only the nodes in these groups count. By default all.
                     items:
                       type: string
                     type: array
                   nodes:
-                    description: Only these nodes.
+                    description: Only these nodes count. By default all.
                     items:
                       type: string
                     type: array

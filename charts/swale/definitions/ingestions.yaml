@@ -41,12 +41,16 @@ spec:
             description: Which quantities to accept, and how to read them.
             properties:
               calibrations:
-                description: Corrections for single sensors.
+                description: |-
+                  Corrections for single sensors. A value is converted to the quantity's unit, multiplied by `scale`, and then
+                  `offset` is added.
                 items:
                   description: A reading is converted to the quantity's unit, then scaled, and then the offset is added.
                   properties:
                     from:
-                      description: The first timestamp that it is for, such as 2026-06-01. With `from` or `until` it changes stored readings too.
+                      description: |-
+                        The first timestamp that it is for, such as 2026-06-01. With `from` or `until` it changes stored readings too.
+                        With neither, it holds for what arrives from now on.
                       maxLength: 64
                       nullable: true
                       type: string
@@ -62,14 +66,14 @@ spec:
                       - message: must have 1 to 128 bytes
                         rule: self != '' && size(bytes(self)) <= 128
                     nodeId:
-                      description: The node; for a tag, the one that the tag names.
+                      description: The node's ID. For a reading that a tag renames, it is the tag's `nodeId`.
                       maxLength: 128
                       type: string
                       x-kubernetes-validations:
                       - message: must have 1 to 128 bytes
                         rule: self != '' && size(bytes(self)) <= 128
                     offset:
-                      description: In the quantity's unit. By default 0.
+                      description: What is added to the value, in the quantity's unit. By default 0.
                       format: double
                       nullable: true
                       type: number
@@ -81,12 +85,12 @@ spec:
                       - message: use a-z, 0-9 and _, starting with a letter
                         rule: self.matches('^[a-z][a-z0-9_]*$')
                     scale:
-                      description: By default 1.
+                      description: What the value is multiplied by. By default 1.
                       format: double
                       nullable: true
                       type: number
                     unit:
-                      description: The unit of those of its readings that name none.
+                      description: The unit of this sensor's readings, if they name none.
                       maxLength: 128
                       nullable: true
                       type: string
@@ -109,7 +113,9 @@ spec:
                 nullable: true
                 type: array
               dropRepeats:
-                description: A node's reading with the name and value of one this recent is a Duplicate. By default none is.
+                description: |-
+                  Drops a reading that has the name and value of its node's last, if that is this recent. It is for radios that
+                  send each message several times. By default none.
                 maxLength: 32
                 nullable: true
                 type: string
@@ -117,7 +123,7 @@ spec:
                 - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                   rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
               exclusions:
-                description: Readings that are not to be used.
+                description: Readings that are not to be used. They get the quality `Bad`.
                 items:
                   description: Gives a node's readings the quality Bad, those that are stored too.
                   properties:
@@ -138,7 +144,7 @@ spec:
                       - message: must have 1 to 128 bytes
                         rule: self != '' && size(bytes(self)) <= 128
                     nodeId:
-                      description: The node; for a tag, the one that the tag names.
+                      description: The node's ID. For a reading that a tag renames, it is the tag's `nodeId`.
                       maxLength: 128
                       type: string
                       x-kubernetes-validations:
@@ -153,7 +159,7 @@ spec:
                       - message: use a-z, 0-9 and _, starting with a letter
                         rule: self.matches('^[a-z][a-z0-9_]*$')
                     until:
-                      description: The first timestamp that it is no longer for. By default it has no end.
+                      description: The first timestamp that it is no longer for. By default no end.
                       maxLength: 64
                       nullable: true
                       type: string
@@ -180,7 +186,7 @@ spec:
                   description: A quantity, and how its readings are recognised and checked.
                   properties:
                     aliases:
-                      description: Other names for it, in any letter case; `*` stands for any text.
+                      description: Other names under which devices send it, in any letter case. `*` stands for any text.
                       items:
                         maxLength: 128
                         type: string
@@ -196,14 +202,16 @@ spec:
                         type: number
                       type: array
                     name:
-                      description: Up to 40 of a-z, 0-9 and _, starting with a letter. Readings match it in any letter case.
+                      description: 'The quantity''s name: up to 40 of a-z, 0-9 and `_`, starting with a letter.'
                       maxLength: 40
                       type: string
                       x-kubernetes-validations:
                       - message: use a-z, 0-9 and _, starting with a letter
                         rule: self.matches('^[a-z][a-z0-9_]*$')
                     range:
-                      description: The plausible values, inclusive. A reading outside is kept, with the quality OutOfRange.
+                      description: |-
+                        The plausible values, limits included. A reading outside them is stored with the quality `OutOfRange`, and counts in
+                        no figure.
                       nullable: true
                       properties:
                         max:
@@ -224,11 +232,13 @@ spec:
                       additionalProperties:
                         format: double
                         type: number
-                      description: The number for each word, in any letter case. Unless it says otherwise, true and on are 1, and false and off 0.
+                      description: 'The number for each word that a device may send, such as `{open: 1, closed: 0}`.'
                       maxProperties: 64
                       type: object
                     unit:
-                      description: Readings are converted to it, and one with no unit is taken to be in it. Only known units convert.
+                      description: |-
+                        Readings are converted to this unit, and one that names no unit is taken to be in it. It may be any text, but
+                        only known units convert.
                       maxLength: 128
                       nullable: true
                       type: string
@@ -250,19 +260,21 @@ spec:
                 description: How the resource runs. Nothing here changes its results or its ID.
                 properties:
                   acceptIncompleteBefore:
-                    description: Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are gone.
+                    description: |-
+                      Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are
+                      gone.
                     nullable: true
                     pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}$
                     type: string
                   pool:
-                    description: Resources that name the same pool share a Deployment. By default the chart's `engine.pool`; if empty, none.
+                    description: |-
+                      Resources that name the same pool share a Deployment. With an empty name, the resource has its own. By default
+                      the chart's `engine.pool`.
                     nullable: true
                     type: string
                   replicas:
                     default: 1
-                    description: |-
-                      How many pods share the work. A resource that groups by All is one task, and runs at most one. A pool has as many
-                      as the most that a member asks for.
+                    description: How many pods share the work. A pool has as many as the most that a member asks for.
                     format: int32
                     minimum: 0.0
                     type: integer
@@ -273,7 +285,7 @@ spec:
                       limits:
                         additionalProperties:
                           x-kubernetes-int-or-string: true
-                        description: The most that each pod may use.
+                        description: 'The most that each pod may use, such as `{memory: 256Mi}`.'
                         type: object
                       requests:
                         additionalProperties:
@@ -283,14 +295,16 @@ spec:
                     type: object
                   startFrom:
                     default: Creation
-                    description: 'Where a new computation starts: at its Creation, or at the Earliest event that Kafka still has.'
+                    description: |-
+                      Where a new resource starts: at its `Creation`, or at the `Earliest` event that Kafka or the data folder still
+                      has.
                     enum:
                     - Creation
                     - Earliest
                     type: string
                   suspend:
                     default: false
-                    description: Scales to zero and keeps the position, so that nothing is skipped on resuming.
+                    description: Stops the resource. When it resumes, it carries on where it stopped and skips nothing.
                     type: boolean
                 type: object
               tags:
@@ -314,7 +328,7 @@ spec:
                       - message: use a-z, 0-9 and _, starting with a letter
                         rule: self.matches('^[a-z][a-z0-9_]*$')
                     tag:
-                      description: The reading's name, in any letter case.
+                      description: The name under which the reading comes, in any letter case.
                       maxLength: 128
                       type: string
                       x-kubernetes-validations:
@@ -328,7 +342,9 @@ spec:
                 nullable: true
                 type: array
               unknownQuantities:
-                description: Discard readings of other quantities, the default, or Keep them as dead letters.
+                description: |-
+                  What becomes of readings that no Ingestion knows: `Discard` only counts them, and `Keep` stores them as dead
+                  letters. By default Discard.
                 enum:
                 - Discard
                 - Keep

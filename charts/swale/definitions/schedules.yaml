@@ -92,11 +92,11 @@ spec:
                   rule: self.matches('^[a-z][a-z0-9_]*$')
               periods:
                 default: []
-                description: Where several match, the last counts.
+                description: The times at which another value holds. Where several periods overlap, the last in the list counts.
                 items:
                   properties:
                     dates:
-                      description: The part of each year in which the period begins. It may span the new year.
+                      description: The part of each year in which the period begins. It may span the new year. By default all.
                       nullable: true
                       properties:
                         from:
@@ -119,7 +119,7 @@ spec:
                       type: object
                     days:
                       default: []
-                      description: The days of the week on which it begins. By default all.
+                      description: The days of the week on which it begins, of `Mon` to `Sun`. By default all.
                       items:
                         enum:
                         - Mon
@@ -141,7 +141,9 @@ spec:
                       - message: must be whole milliseconds, above 0s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                         rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000 == 0
                     from:
-                      description: A local time such as "06:00", or sunrise or sunset, as in sunset-1h. With no times at all, the period is the whole day.
+                      description: |-
+                        When it begins: a local time such as "06:00", in quotes, or `sunrise` or `sunset` with an offset of up to 12h,
+                        as in `sunset-1h`. A period with no times is the whole day. By default "00:00".
                       maxLength: 48
                       nullable: true
                       type: string
@@ -157,7 +159,7 @@ spec:
                       - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                         rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
                     until:
-                      description: When it ends, which may be on the next day. Use this or `for`.
+                      description: When it ends, written as `from` is, or "24:00". That may be on the next day. Use this or `for`.
                       maxLength: 48
                       nullable: true
                       type: string
@@ -179,7 +181,7 @@ spec:
                 maxItems: 100
                 type: array
               range:
-                description: What a person may set.
+                description: The values that a person may set for a while. By default any.
                 nullable: true
                 properties:
                   max:
@@ -206,19 +208,21 @@ spec:
                 description: How the resource runs. Nothing here changes its results or its ID.
                 properties:
                   acceptIncompleteBefore:
-                    description: Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are gone.
+                    description: |-
+                      Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are
+                      gone.
                     nullable: true
                     pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}$
                     type: string
                   pool:
-                    description: Resources that name the same pool share a Deployment. By default the chart's `engine.pool`; if empty, none.
+                    description: |-
+                      Resources that name the same pool share a Deployment. With an empty name, the resource has its own. By default
+                      the chart's `engine.pool`.
                     nullable: true
                     type: string
                   replicas:
                     default: 1
-                    description: |-
-                      How many pods share the work. A resource that groups by All is one task, and runs at most one. A pool has as many
-                      as the most that a member asks for.
+                    description: How many pods share the work. A pool has as many as the most that a member asks for.
                     format: int32
                     minimum: 0.0
                     type: integer
@@ -229,7 +233,7 @@ spec:
                       limits:
                         additionalProperties:
                           x-kubernetes-int-or-string: true
-                        description: The most that each pod may use.
+                        description: 'The most that each pod may use, such as `{memory: 256Mi}`.'
                         type: object
                       requests:
                         additionalProperties:
@@ -239,18 +243,20 @@ spec:
                     type: object
                   startFrom:
                     default: Creation
-                    description: 'Where a new computation starts: at its Creation, or at the Earliest event that Kafka still has.'
+                    description: |-
+                      Where a new resource starts: at its `Creation`, or at the `Earliest` event that Kafka or the data folder still
+                      has.
                     enum:
                     - Creation
                     - Earliest
                     type: string
                   suspend:
                     default: false
-                    description: Scales to zero and keeps the position, so that nothing is skipped on resuming.
+                    description: Stops the resource. When it resumes, it carries on where it stopped and skips nothing.
                     type: boolean
                 type: object
               timeZone:
-                description: Of the periods, such as Europe/Athens. By default UTC.
+                description: The time zone of the periods' times, days and dates, such as Europe/Athens. By default UTC.
                 maxLength: 128
                 nullable: true
                 type: string

@@ -67,7 +67,7 @@ spec:
                     - name
                     type: object
                   url:
-                    description: Such as `http://alertmanager:9093`.
+                    description: Its address, such as `http://alertmanager:9093`.
                     maxLength: 2048
                     type: string
                     x-kubernetes-validations:
@@ -77,7 +77,9 @@ spec:
                 - url
                 type: object
               corrections:
-                description: Whether it sends corrections and withdrawals of past values too. By default only the corrections of a window that has a `lateness`.
+                description: |-
+                  Whether a webhook, an MQTT topic or e-mail gets corrections of past values too. By default only those of a
+                  window that has a `lateness`.
                 nullable: true
                 type: boolean
               elasticsearch:
@@ -99,7 +101,9 @@ spec:
                     - name
                     type: object
                   index:
-                    description: It is created if it is absent. By default swale.
+                    description: |-
+                      An index, an alias or a data stream. If it is absent, Swale creates an index with a mapping for charts. By
+                      default swale.
                     maxLength: 63
                     nullable: true
                     type: string
@@ -107,7 +111,7 @@ spec:
                     - message: use up to 63 letters, digits, `.`, `_` and `-`
                       rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
                   url:
-                    description: Of the cluster, such as `https://search.example:9200`.
+                    description: The cluster's address, such as `https://search.example:9200`.
                     maxLength: 2048
                     type: string
                     x-kubernetes-validations:
@@ -121,7 +125,7 @@ spec:
                 nullable: true
                 properties:
                   body:
-                    description: A template of plain text.
+                    description: A template of the message, as plain text.
                     maxLength: 8192
                     nullable: true
                     type: string
@@ -167,7 +171,7 @@ spec:
                 nullable: true
                 properties:
                   every:
-                    description: How often at most. By default 1m.
+                    description: How often the URL is called, at most. By default 1m.
                     maxLength: 32
                     nullable: true
                     type: string
@@ -175,7 +179,7 @@ spec:
                     - message: must be whole milliseconds, above 0s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                       rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000 == 0
                   url:
-                    description: For a URL that is no secret.
+                    description: The URL, if it is no secret. Use this or `urlFrom`.
                     maxLength: 2048
                     nullable: true
                     type: string
@@ -183,11 +187,11 @@ spec:
                     - message: write it like https://host/path, and keep any password in a Secret
                       rule: self.matches('^https?://[^/@ ]+(/[^ ]*)?$')
                   urlFrom:
-                    description: Where the URL is.
+                    description: The Secret and the key that hold the URL.
                     nullable: true
                     properties:
                       key:
-                        description: The key in it.
+                        description: The key in that Secret.
                         maxLength: 63
                         type: string
                         x-kubernetes-validations:
@@ -213,7 +217,7 @@ spec:
                 nullable: true
                 properties:
                   bucket:
-                    description: For version 2. It must exist.
+                    description: 'For InfluxDB 2: the bucket, which must exist.'
                     maxLength: 128
                     nullable: true
                     type: string
@@ -235,7 +239,7 @@ spec:
                     - name
                     type: object
                   database:
-                    description: For version 1. It is created if it is absent. By default swale.
+                    description: 'For InfluxDB 1: the database, which is created if it is absent. By default swale.'
                     maxLength: 63
                     nullable: true
                     type: string
@@ -243,7 +247,7 @@ spec:
                     - message: use up to 63 letters, digits, `.`, `_` and `-`
                       rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
                   org:
-                    description: For version 2, with `bucket`.
+                    description: 'For InfluxDB 2: the organisation that has the bucket.'
                     maxLength: 128
                     nullable: true
                     type: string
@@ -251,7 +255,7 @@ spec:
                     - message: must have 1 to 128 bytes
                       rule: self != '' && size(bytes(self)) <= 128
                   url:
-                    description: Of the server, such as `http://influxdb:8086`.
+                    description: The server's address, such as `http://influxdb:8086`.
                     maxLength: 2048
                     type: string
                     x-kubernetes-validations:
@@ -264,7 +268,7 @@ spec:
                 - message: give `org` and `bucket` for InfluxDB 2, or `database` for InfluxDB 1
                   rule: has(self.org) == has(self.bucket) && !(has(self.bucket) && has(self.database))
               inputs:
-                description: What it writes.
+                description: What to write. Each entry has one of the four fields below.
                 items:
                   properties:
                     alerts:
@@ -281,7 +285,7 @@ spec:
                       nullable: true
                       type: boolean
                     from:
-                      description: A resource's results, alerts or commands, as Kind/name.
+                      description: A resource's results, alerts or commands, as Kind/name. Of a SensorCheck, these are its trusted readings.
                       maxLength: 100
                       nullable: true
                       type: string
@@ -289,7 +293,7 @@ spec:
                       - message: name a resource that gives results, alerts or commands, like Threshold/frost
                         rule: self.matches('^(SensorCheck|WindowedAverage|WindowedStatistic|Schedule|Formula|Controller|Forecast|Threshold|Pattern|AnomalyDetector|Actuator)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
                     quantity:
-                      description: An Ingestion's quantity, with its readings of bad quality.
+                      description: All readings of an Ingestion's quantity, those of bad quality included.
                       maxLength: 40
                       nullable: true
                       type: string
@@ -309,7 +313,7 @@ spec:
                 nullable: true
                 properties:
                   collection:
-                    description: By default events.
+                    description: The collection's name. By default events.
                     maxLength: 63
                     nullable: true
                     type: string
@@ -317,7 +321,7 @@ spec:
                     - message: use up to 63 letters, digits, `.`, `_` and `-`
                       rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
                   database:
-                    description: By default swale.
+                    description: The database's name. By default swale.
                     maxLength: 63
                     nullable: true
                     type: string
@@ -325,7 +329,9 @@ spec:
                     - message: use up to 63 letters, digits, `.`, `_` and `-`
                       rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
                   expireAfter:
-                    description: MongoDB deletes a document this long after its time. By default never.
+                    description: |-
+                      MongoDB deletes a document this long after its time. That holds for the whole collection, so give all Sinks that
+                      share one the same. By default never.
                     maxLength: 32
                     nullable: true
                     type: string
@@ -333,10 +339,10 @@ spec:
                     - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                       rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000000 == 0
                   uriFrom:
-                    description: Where the connection string is.
+                    description: The Secret and the key that hold the connection string.
                     properties:
                       key:
-                        description: The key in it.
+                        description: The key in that Secret.
                         maxLength: 63
                         type: string
                         x-kubernetes-validations:
@@ -357,20 +363,20 @@ spec:
                 - uriFrom
                 type: object
               mqtt:
-                description: A topic of the release's MQTT broker.
+                description: A topic of the site's MQTT broker, or Home Assistant by way of it.
                 nullable: true
                 properties:
                   body:
-                    description: A template too. By default the event itself.
+                    description: A template of the message. By default the event, as JSON.
                     maxLength: 8192
                     nullable: true
                     type: string
                   homeAssistant:
-                    description: 'In place of `topic`: announces an entity for each key to Home Assistant, by MQTT discovery.'
+                    description: 'In place of `topic`: announces an entity for each series to Home Assistant, by MQTT discovery.'
                     nullable: true
                     properties:
                       discoveryPrefix:
-                        description: By default homeassistant.
+                        description: The topic under which Home Assistant looks for entities. By default homeassistant.
                         maxLength: 63
                         nullable: true
                         type: string
@@ -409,10 +415,12 @@ spec:
                     - message: use up to 63 letters, digits, `.`, `_` and `-`
                       rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
                   uriFrom:
-                    description: Where the connection string is. The same Secret may have `ca.crt`, for an authority of your own.
+                    description: |-
+                      The Secret and the key that hold the connection string. The same Secret may have `ca.crt`, for an authority of
+                      your own.
                     properties:
                       key:
-                        description: The key in it.
+                        description: The key in that Secret.
                         maxLength: 63
                         type: string
                         x-kubernetes-validations:
@@ -433,7 +441,7 @@ spec:
                 - uriFrom
                 type: object
               repeat:
-                description: An alert is sent again so often, until it is acknowledged or resolved. By default it is sent once.
+                description: An alert is sent again at this interval, until it is acknowledged or resolved. By default never.
                 maxLength: 32
                 nullable: true
                 type: string
@@ -449,19 +457,21 @@ spec:
                 description: How the resource runs. Nothing here changes its results or its ID.
                 properties:
                   acceptIncompleteBefore:
-                    description: Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are gone.
+                    description: |-
+                      Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are
+                      gone.
                     nullable: true
                     pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}$
                     type: string
                   pool:
-                    description: Resources that name the same pool share a Deployment. By default the chart's `engine.pool`; if empty, none.
+                    description: |-
+                      Resources that name the same pool share a Deployment. With an empty name, the resource has its own. By default
+                      the chart's `engine.pool`.
                     nullable: true
                     type: string
                   replicas:
                     default: 1
-                    description: |-
-                      How many pods share the work. A resource that groups by All is one task, and runs at most one. A pool has as many
-                      as the most that a member asks for.
+                    description: How many pods share the work. A pool has as many as the most that a member asks for.
                     format: int32
                     minimum: 0.0
                     type: integer
@@ -472,7 +482,7 @@ spec:
                       limits:
                         additionalProperties:
                           x-kubernetes-int-or-string: true
-                        description: The most that each pod may use.
+                        description: 'The most that each pod may use, such as `{memory: 256Mi}`.'
                         type: object
                       requests:
                         additionalProperties:
@@ -482,14 +492,16 @@ spec:
                     type: object
                   startFrom:
                     default: Creation
-                    description: 'Where a new computation starts: at its Creation, or at the Earliest event that Kafka still has.'
+                    description: |-
+                      Where a new resource starts: at its `Creation`, or at the `Earliest` event that Kafka or the data folder still
+                      has.
                     enum:
                     - Creation
                     - Earliest
                     type: string
                   suspend:
                     default: false
-                    description: Scales to zero and keeps the position, so that nothing is skipped on resuming.
+                    description: Stops the resource. When it resumes, it carries on where it stopped and skips nothing.
                     type: boolean
                 type: object
               webhook:
@@ -497,12 +509,14 @@ spec:
                 nullable: true
                 properties:
                   body:
-                    description: A template, in which the event's fields are variables. By default the event itself.
+                    description: A template, in which the event's fields are variables. By default the event, as JSON.
                     maxLength: 8192
                     nullable: true
                     type: string
                   contentType:
-                    description: The body's media type, which also says how values are escaped. By default JSON or plain text, as the body looks.
+                    description: |-
+                      The body's media type. Values are escaped for it: as JSON, a form, XML or HTML. By default JSON or plain text,
+                      as the body looks.
                     maxLength: 128
                     nullable: true
                     type: string
@@ -510,7 +524,7 @@ spec:
                     - message: must have 1 to 128 bytes
                       rule: self != '' && size(bytes(self)) <= 128
                   headersFrom:
-                    description: A Secret, each of whose keys is a header, such as Authorization.
+                    description: A Secret, each of whose keys is a header, such as `Authorization`. The key that `urlFrom` names is left out.
                     nullable: true
                     properties:
                       name:
@@ -524,7 +538,7 @@ spec:
                     - name
                     type: object
                   maxAge:
-                    description: An older event becomes a dead letter instead. By default none is too old.
+                    description: An event that is older than this is not sent, and becomes a dead letter `TooOld`. By default no limit.
                     maxLength: 32
                     nullable: true
                     type: string
@@ -532,17 +546,17 @@ spec:
                     - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                       rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
                   redirectIsDelivery:
-                    description: Whether the answers 302 and 303 mean that the event has arrived, as Google Apps Script's do. By default they don't.
+                    description: Whether the answers 302 and 303 mean that the event has arrived, as Google Apps Script's do. By default false.
                     nullable: true
                     type: boolean
                   summarize:
                     description: |-
-                      Whether many alerts, and those that ended before they were sent, go as one summary. By default they do if `body`
-                      shows `message` and not `id`, as one for a chat does.
+                      Whether many alerts, and those that ended before they were sent, go as one summary. By default true if `body`
+                      shows `message` and not `id`, as a chat's does.
                     nullable: true
                     type: boolean
                   url:
-                    description: For a URL that is no secret.
+                    description: The URL, if it is no secret. Use this or `urlFrom`.
                     maxLength: 2048
                     nullable: true
                     type: string
@@ -550,11 +564,11 @@ spec:
                     - message: write it like https://host/path, and keep any password in a Secret
                       rule: self.matches('^https?://[^/@ ]+(/[^ ]*)?$')
                   urlFrom:
-                    description: Where the URL is.
+                    description: The Secret and the key that hold the URL.
                     nullable: true
                     properties:
                       key:
-                        description: The key in it.
+                        description: The key in that Secret.
                         maxLength: 63
                         type: string
                         x-kubernetes-validations:
@@ -576,21 +590,23 @@ spec:
                 - message: needs either `url` or `urlFrom`, and not both
                   rule: has(self.url) != has(self.urlFrom)
               where:
-                description: Which nodes count. In each list `*` stands for any text, and an empty list is the same as none.
+                description: Which nodes count. By default all.
                 nullable: true
                 properties:
                   excludeNodes:
-                    description: Never these nodes.
+                    description: |-
+                      These nodes never count. In each of the three lists, `*` stands for any text, and an empty list is the same as
+                      none.
                     items:
                       type: string
                     type: array
                   groups:
-                    description: Only nodes in these groups.
+                    description: Only the nodes in these groups count. By default all.
                     items:
                       type: string
                     type: array
                   nodes:
-                    description: Only these nodes.
+                    description: Only these nodes count. By default all.
                     items:
                       type: string
                     type: array

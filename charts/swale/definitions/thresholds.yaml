@@ -41,17 +41,17 @@ spec:
             description: Which values to watch, and their limits.
             properties:
               above:
-                description: Fires at values strictly above this.
+                description: The alert fires at values above this. A value equal to it is within the limit.
                 format: double
                 nullable: true
                 type: number
               below:
-                description: Fires at values strictly below this.
+                description: The alert fires at values below this. It may be given together with `above`.
                 format: double
                 nullable: true
                 type: number
               condition:
-                description: Fires while this expression of the `inputs` holds. Use it in place of a source and limits.
+                description: The alert fires while this expression of the `inputs` is true. Use it in place of a source and limits.
                 maxLength: 1024
                 nullable: true
                 type: string
@@ -64,7 +64,7 @@ spec:
                     format: double
                     type: number
                   type: object
-                description: Named numbers, each with values by `group/node`, `group` or `*`.
+                description: Named numbers that may differ by place. Each has values by `group/node`, by `group`, or for `*`.
                 maxProperties: 32
                 nullable: true
                 type: object
@@ -79,7 +79,7 @@ spec:
                 - message: is named like Swale's own topics; choose another name
                   rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(sensor_check|schedule|formula|controller|forecast|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|swale_health_alert_event|command_event|command_report_event)$)'')'
               for:
-                description: Fires at the first value this long after the first beyond the limit, with none inside between. By default 0s.
+                description: How long the values must stay past the limit before the alert fires. By default 0s.
                 maxLength: 32
                 nullable: true
                 type: string
@@ -95,7 +95,9 @@ spec:
                 - message: name a resource that gives results, like WindowedAverage/house
                   rule: self.matches('^(SensorCheck|WindowedAverage|WindowedStatistic|Schedule|Formula|Controller|Forecast)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
               groupBy:
-                description: Watches All nodes as one, each Group, or each Node. By default Node, or as the source in `from`.
+                description: |-
+                  Whether to watch `All` nodes as one, each `Group`, or each `Node`. By default `Node`, or as the source in
+                  `from`.
                 enum:
                 - All
                 - Group
@@ -104,7 +106,9 @@ spec:
                 nullable: true
                 type: string
               hold:
-                description: A value is in force until the next, and for this long at most. `for` then needs no further value.
+                description: |-
+                  For sensors that report on change: a value stays in force until the next, and for this long at most. `for` then
+                  needs no further value.
                 maxLength: 32
                 nullable: true
                 type: string
@@ -112,7 +116,7 @@ spec:
                 - message: must be whole milliseconds, above 0s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                   rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000 == 0
               hysteresis:
-                description: Resolves only once a value is this far back inside. By default 0.
+                description: The alert resolves only once a value is this far back within the limit. By default 0.
                 format: double
                 minimum: 0.0
                 nullable: true
@@ -129,7 +133,7 @@ spec:
                       - message: name a resource that gives results, like WindowedAverage/house
                         rule: self.matches('^(SensorCheck|WindowedAverage|WindowedStatistic|Schedule|Formula|Controller|Forecast)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
                     group:
-                      description: Takes it from this group, for every key.
+                      description: Takes the input from this group for every node, whatever `where` says, such as the wind from `outside`.
                       maxLength: 128
                       nullable: true
                       type: string
@@ -137,7 +141,9 @@ spec:
                       - message: must have 1 to 128 bytes
                         rule: self != '' && size(bytes(self)) <= 128
                     hold:
-                      description: 'Its value need not be new: it is in force until the next, and for this long at most.'
+                      description: |-
+                        The input's last value stays in force until its next, and for this long at most. By default each result needs a
+                        new value.
                       maxLength: 32
                       nullable: true
                       type: string
@@ -145,7 +151,7 @@ spec:
                       - message: must be whole milliseconds, above 0s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                         rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000 == 0
                     node:
-                      description: Takes it from this node of that group.
+                      description: Takes the input from this node of `group`.
                       maxLength: 128
                       nullable: true
                       type: string
@@ -153,7 +159,9 @@ spec:
                       - message: must have 1 to 128 bytes
                         rule: self != '' && size(bytes(self)) <= 128
                     otherwise:
-                      description: 'Its value while none is in force: before the first, after `hold`, or without that once its node is silent.'
+                      description: |-
+                        The input's value while none is in force: before its first, after `hold`, or without `hold` once its node is
+                        silent.
                       format: double
                       nullable: true
                       type: number
@@ -204,7 +212,9 @@ spec:
                 - longitude
                 type: object
               notify:
-                description: OnChange, the default, gives Firing and then Resolved. Always gives Occurred for every value beyond the limit.
+                description: |-
+                  `OnChange` gives one alert that fires and then resolves. `Always` gives an alert `Occurred` for each value that
+                  could fire. By default OnChange.
                 enum:
                 - OnChange
                 - Always
@@ -220,7 +230,9 @@ spec:
                 - message: use a-z, 0-9 and _, starting with a letter
                   rule: self.matches('^[a-z][a-z0-9_]*$')
               resolveWhen:
-                description: Resolves once this holds and the condition doesn't. By default as soon as the condition doesn't.
+                description: |-
+                  The alert resolves once this expression is true and `condition` is not. By default as soon as `condition` is
+                  false.
                 maxLength: 1024
                 nullable: true
                 type: string
@@ -236,19 +248,21 @@ spec:
                 description: How the resource runs. Nothing here changes its results or its ID.
                 properties:
                   acceptIncompleteBefore:
-                    description: Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are gone.
+                    description: |-
+                      Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are
+                      gone.
                     nullable: true
                     pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}$
                     type: string
                   pool:
-                    description: Resources that name the same pool share a Deployment. By default the chart's `engine.pool`; if empty, none.
+                    description: |-
+                      Resources that name the same pool share a Deployment. With an empty name, the resource has its own. By default
+                      the chart's `engine.pool`.
                     nullable: true
                     type: string
                   replicas:
                     default: 1
-                    description: |-
-                      How many pods share the work. A resource that groups by All is one task, and runs at most one. A pool has as many
-                      as the most that a member asks for.
+                    description: How many pods share the work. A pool has as many as the most that a member asks for.
                     format: int32
                     minimum: 0.0
                     type: integer
@@ -259,7 +273,7 @@ spec:
                       limits:
                         additionalProperties:
                           x-kubernetes-int-or-string: true
-                        description: The most that each pod may use.
+                        description: 'The most that each pod may use, such as `{memory: 256Mi}`.'
                         type: object
                       requests:
                         additionalProperties:
@@ -269,18 +283,20 @@ spec:
                     type: object
                   startFrom:
                     default: Creation
-                    description: 'Where a new computation starts: at its Creation, or at the Earliest event that Kafka still has.'
+                    description: |-
+                      Where a new resource starts: at its `Creation`, or at the `Earliest` event that Kafka or the data folder still
+                      has.
                     enum:
                     - Creation
                     - Earliest
                     type: string
                   suspend:
                     default: false
-                    description: Scales to zero and keeps the position, so that nothing is skipped on resuming.
+                    description: Stops the resource. When it resumes, it carries on where it stopped and skips nothing.
                     type: boolean
                 type: object
               severity:
-                description: Info, Warning or Critical. By default Warning.
+                description: The severity of its alerts. By default Warning.
                 enum:
                 - Info
                 - Warning
@@ -289,7 +305,7 @@ spec:
                 nullable: true
                 type: string
               timeZone:
-                description: Of hour, weekday and dayOfYear, such as Europe/Athens. By default UTC.
+                description: The time zone of `hour`, `weekday` and `dayOfYear`, such as Europe/Athens. By default UTC.
                 maxLength: 128
                 nullable: true
                 type: string
@@ -305,7 +321,9 @@ spec:
                 - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                   rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
               when:
-                description: Tests the Value, the default; or whether its error bounds are Possibly or Certainly beyond the limit.
+                description: |-
+                  For a value with bounds, such as a forecast: `Possibly` tests the bound nearer the trouble, `Certainly` the
+                  other bound, and `Value` the value itself. By default Value.
                 enum:
                 - Value
                 - Possibly
@@ -314,21 +332,23 @@ spec:
                 nullable: true
                 type: string
               where:
-                description: Which nodes count. In each list `*` stands for any text, and an empty list is the same as none.
+                description: Which nodes count. By default all.
                 nullable: true
                 properties:
                   excludeNodes:
-                    description: Never these nodes.
+                    description: |-
+                      These nodes never count. In each of the three lists, `*` stands for any text, and an empty list is the same as
+                      none.
                     items:
                       type: string
                     type: array
                   groups:
-                    description: Only nodes in these groups.
+                    description: Only the nodes in these groups count. By default all.
                     items:
                       type: string
                     type: array
                   nodes:
-                    description: Only these nodes.
+                    description: Only these nodes count. By default all.
                     items:
                       type: string
                     type: array

@@ -51,7 +51,9 @@ spec:
                 - message: is named like Swale's own topics; choose another name
                   rule: '!self.replace(''.'', ''_'').matches(''^(sensor_telemetry_|windowed_|swale_|(sensor_check|schedule|formula|controller|forecast|threshold|pattern|anomaly_detector|actuator)_(.*_)?event$|(notice_event|dead_letter_event|alert_event|swale_health_alert_event|command_event|command_report_event)$)'')'
               emit:
-                description: A result OnClose of each window, the default, or the value so far OnReading.
+                description: |-
+                  `OnClose` gives a result when a window closes. `OnReading` gives the value so far at each reading. By default
+                  OnClose.
                 enum:
                 - OnClose
                 - OnReading
@@ -88,7 +90,9 @@ spec:
                 - message: name a resource that gives results, like WindowedAverage/house
                   rule: self.matches('^(SensorCheck|WindowedAverage|WindowedStatistic|Schedule|Formula|Controller|Forecast)/[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$') && !self.matches('/.{64}')
               groupBy:
-                description: One result for All nodes, for each Group, or for each Node. By default Node, or as the source in `from`.
+                description: |-
+                  Whether to give one result for `All` nodes, for each `Group`, or for each `Node`. By default `Node`, or as the
+                  source in `from`.
                 enum:
                 - All
                 - Group
@@ -97,7 +101,7 @@ spec:
                 nullable: true
                 type: string
               hold:
-                description: 'For Integral and TimeMean: a value is in force until the next, and for this long at most.'
+                description: '`Integral` and `TimeMean` need it: a value stays in force until the next, and for this long at most.'
                 maxLength: 32
                 nullable: true
                 type: string
@@ -105,14 +109,16 @@ spec:
                 - message: must be whole milliseconds, above 0s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                   rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000 == 0
               minimumCoverage:
-                description: 'With `hold`: a window with a value in force for a smaller share gives a notice instead of a result. By default 0.'
+                description: |-
+                  With `hold`: a window gives a notice in place of a result if values were in force for less than this share of
+                  it. By default 0.
                 format: double
                 maximum: 1.0
                 minimum: 0.0
                 nullable: true
                 type: number
               minimumNodes:
-                description: 'The quorum: a window with fewer nodes gives a notice instead of a result. By default 1.'
+                description: 'The quorum: a window with readings of fewer nodes gives a notice in place of a result. By default 1.'
                 format: int32
                 maximum: 1000000.0
                 minimum: 1.0
@@ -127,7 +133,9 @@ spec:
                 - message: use a-z, 0-9 and _, starting with a letter
                   rule: self.matches('^[a-z][a-z0-9_]*$')
               of:
-                description: An expression of `value`, applied to each reading first. A condition counts as 1 or 0.
+                description: |-
+                  An expression of `value`, `nodeId` and `nodeGroupId`, which is applied to each reading first. A condition counts
+                  as 1 or 0. By default value.
                 maxLength: 1024
                 nullable: true
                 type: string
@@ -135,7 +143,7 @@ spec:
                 - message: is empty
                   rule: self != ''
               over:
-                description: Of AllReadings in the window, the default, or of the LatestPerNode.
+                description: Whether the statistic takes all readings of the window, or only the latest of each node. By default AllReadings.
                 enum:
                 - AllReadings
                 - LatestPerNode
@@ -143,7 +151,7 @@ spec:
                 nullable: true
                 type: string
               per:
-                description: An Integral's unit of time. By default 1s.
+                description: 'An `Integral`''s unit of time: watts with `per: 1h` give watt-hours. By default 1s.'
                 maxLength: 32
                 nullable: true
                 type: string
@@ -167,19 +175,21 @@ spec:
                 description: How the resource runs. Nothing here changes its results or its ID.
                 properties:
                   acceptIncompleteBefore:
-                    description: Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are gone.
+                    description: |-
+                      Lets an edit start a running total anew, though its readings from before this date, such as "2026-04-20", are
+                      gone.
                     nullable: true
                     pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}$
                     type: string
                   pool:
-                    description: Resources that name the same pool share a Deployment. By default the chart's `engine.pool`; if empty, none.
+                    description: |-
+                      Resources that name the same pool share a Deployment. With an empty name, the resource has its own. By default
+                      the chart's `engine.pool`.
                     nullable: true
                     type: string
                   replicas:
                     default: 1
-                    description: |-
-                      How many pods share the work. A resource that groups by All is one task, and runs at most one. A pool has as many
-                      as the most that a member asks for.
+                    description: How many pods share the work. A pool has as many as the most that a member asks for.
                     format: int32
                     minimum: 0.0
                     type: integer
@@ -190,7 +200,7 @@ spec:
                       limits:
                         additionalProperties:
                           x-kubernetes-int-or-string: true
-                        description: The most that each pod may use.
+                        description: 'The most that each pod may use, such as `{memory: 256Mi}`.'
                         type: object
                       requests:
                         additionalProperties:
@@ -200,18 +210,20 @@ spec:
                     type: object
                   startFrom:
                     default: Creation
-                    description: 'Where a new computation starts: at its Creation, or at the Earliest event that Kafka still has.'
+                    description: |-
+                      Where a new resource starts: at its `Creation`, or at the `Earliest` event that Kafka or the data folder still
+                      has.
                     enum:
                     - Creation
                     - Earliest
                     type: string
                   suspend:
                     default: false
-                    description: Scales to zero and keeps the position, so that nothing is skipped on resuming.
+                    description: Stops the resource. When it resumes, it carries on where it stopped and skips nothing.
                     type: boolean
                 type: object
               statistic:
-                description: What to compute. The standard deviation is that of a sample.
+                description: What to compute.
                 enum:
                 - Mean
                 - Min
@@ -228,7 +240,9 @@ spec:
                 - Last
                 type: string
               unit:
-                description: The unit of the result; nothing is converted. By default the source's, or none for Count, Integral and `of`.
+                description: |-
+                  A label for the result's unit. Nothing is converted. By default the source's, or none for `Count`, `Integral`
+                  and `of`.
                 maxLength: 128
                 nullable: true
                 type: string
@@ -236,30 +250,34 @@ spec:
                 - message: must have 1 to 128 bytes
                   rule: self != '' && size(bytes(self)) <= 128
               where:
-                description: Which nodes count. In each list `*` stands for any text, and an empty list is the same as none.
+                description: Which nodes count. By default all.
                 nullable: true
                 properties:
                   excludeNodes:
-                    description: Never these nodes.
+                    description: |-
+                      These nodes never count. In each of the three lists, `*` stands for any text, and an empty list is the same as
+                      none.
                     items:
                       type: string
                     type: array
                   groups:
-                    description: Only nodes in these groups.
+                    description: Only the nodes in these groups count. By default all.
                     items:
                       type: string
                     type: array
                   nodes:
-                    description: Only these nodes.
+                    description: Only these nodes count. By default all.
                     items:
                       type: string
                     type: array
                 type: object
               window:
-                description: 'The windows: of a size, of calendar days, or up to a gap. Durations are written like 90s, 1h30m or 168h.'
+                description: The spans of time to compute over. It needs one of `size`, `days` and `gap`.
                 properties:
                   closed:
-                    description: Whether a window holds the reading at its Start, the default, or the one at its End.
+                    description: |-
+                      Whether a window holds the reading at its very `Start` or the one at its very `End`. Use `End` for loggers that
+                      stamp an interval at its end. Not for sliding or gap windows. By default Start.
                     enum:
                     - Start
                     - End
@@ -290,7 +308,9 @@ spec:
                     - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                       rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
                   hop:
-                    description: The time from one window's start to the next, in whole seconds. By default the size.
+                    description: |-
+                      The time from one window's start to the next, in whole seconds. It is at most the size, and at least 1/1,440 of
+                      it. By default the size.
                     maxLength: 32
                     nullable: true
                     type: string
@@ -298,7 +318,7 @@ spec:
                     - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                       rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000000 == 0
                   lateness:
-                    description: How long after its grace a window can still be corrected. By default there is no limit; with 0s it never is.
+                    description: How long after its grace a window can still be corrected. With 0s it never is. By default no limit.
                     maxLength: 32
                     nullable: true
                     type: string
@@ -311,7 +331,9 @@ spec:
                     pattern: ^([0-9]{4}-)?[0-9]{2}-[0-9]{2}$
                     type: string
                   size:
-                    description: The length of a window, in whole seconds. Windows are aligned to the Unix epoch.
+                    description: |-
+                      The length of a window, in whole seconds. Windows are counted from 1970-01-01 in UTC, so one of 1h starts on
+                      UTC's full hour.
                     maxLength: 32
                     nullable: true
                     type: string
@@ -319,7 +341,7 @@ spec:
                     - message: must be whole seconds, from 1s; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                       rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 1 && int(duration(self)) % 1000000000 == 0
                   sliding:
-                    description: Gives a result at each reading, of the size that ends with it.
+                    description: Gives a result at each reading, for the `size` that ends with that reading. By default false.
                     nullable: true
                     type: boolean
                   startsAt:
@@ -328,7 +350,9 @@ spec:
                     pattern: ^([01]?[0-9]|2[0-3]):[0-5][0-9]$
                     type: string
                   time:
-                    description: Place readings by their Event timestamp, the default, or by the time of their Ingestion.
+                    description: |-
+                      `Event` places a reading by its timestamp. `Ingestion` places it by the time at which it arrived, for devices
+                      with poor clocks. By default Event.
                     enum:
                     - Event
                     - Ingestion
@@ -336,7 +360,7 @@ spec:
                     nullable: true
                     type: string
                   timeZone:
-                    description: Whose midnight, such as Europe/Athens. By default UTC.
+                    description: The time zone of `days`, such as Europe/Athens. By default UTC.
                     maxLength: 128
                     nullable: true
                     type: string

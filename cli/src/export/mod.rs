@@ -38,6 +38,7 @@ pub(crate) struct Arguments {
     /// With --topic: give every event, and not only the settled revision of each result and reading
     #[arg(long, requires = "topic")]
     all_revisions: bool,
+    /// How to print it
     #[arg(long, short, default_value = "json")]
     output: Format,
 }

@@ -34,12 +34,14 @@ const REMARKED: [&str; 3] = [NOTICES, DEAD_LETTERS, HEALTH_ALERTS];
 pub(crate) struct Arguments {
     #[command(flatten)]
     manifests: ManifestPaths,
-    /// Replay a file of readings (`-` is standard input), and exit; without it, run live
+    /// Replay a file of readings and exit; without it, run live. Repeat it for more files; `-` is standard input
     #[arg(long, short, value_name = "FILE", conflicts_with = "data")]
     input: Vec<PathBuf>,
-    /// Print the topics that match, instead of the ends of the pipeline
+    /// Print the topics that match, such as dead_letter_event or '*', instead of the ends of the pipeline. Repeat it
+    /// for more
     #[arg(long, short, value_name = "GLOB")]
     topic: Vec<String>,
+    /// How to print it
     #[arg(long, short, default_value = "table")]
     output: Output,
     /// Add six simulated greenhouse sensors to a live run

@@ -35,7 +35,7 @@ pub(crate) enum Command {
     },
     /// End tokens, within seconds
     Revoke {
-        /// As `create` and `list` show it
+        /// A token's user, as `create` and `list` show it
         #[arg(value_name = "USER", required = true)]
         users: Vec<String>,
         #[command(flatten)]

@@ -81,7 +81,7 @@ fn nab_score(alarms: &[usize], windows: &[RangeInclusive<usize>], rows: usize) -
     (sum, windows.iter().filter_map(hit).count(), outside.len())
 }
 
-/// Prints the table of docs/reference/kinds/anomaly-detector.md. Numenta labelled the windows.
+/// Prints the table of docs/how-it-works/detectors.md. Numenta labelled the windows.
 #[test]
 #[ignore = "needs ../shared/data: tests/run unit"]
 fn with_no_settings_half_of_nabs_real_data_scores_65_or_more() {
@@ -131,7 +131,7 @@ fn with_no_settings_half_of_nabs_real_data_scores_65_or_more() {
     assert!(scores[1] >= 65.0);
 }
 
-/// Prints the table of docs/reference/kinds/anomaly-detector.md. Numenta labelled the failures.
+/// Prints the table of docs/how-it-works/detectors.md. Numenta labelled the failures.
 #[test]
 #[ignore = "needs ../shared/data: tests/run unit"]
 fn the_failures_in_nabs_real_data_are_found() {

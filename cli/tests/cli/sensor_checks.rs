@@ -1,4 +1,4 @@
-//! The SensorCheck on real motes, to which faults are added. Prints the table of docs/reference/kinds/sensor-check.md.
+//! The SensorCheck on real motes, to which faults are added. Prints the table of docs/how-it-works/detectors.md.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -66,32 +66,37 @@ pub(crate) struct Spec {
     /// Another resource whose results to read, as Kind/name. Use this or `quantity`.
     #[schemars(with = "Option<schema::Results>")]
     from: Option<String>,
-    /// Without `period`: Low, Medium or High. By default Medium.
+    /// Without `period`: how readily it alerts. By default Medium.
     sensitivity: Option<Sensitivity>,
-    /// The grid that readings are put on, in whole seconds.
+    /// With `period`: the time between two readings, in whole seconds. Of several in one interval, the last is
+    /// remembered.
     #[schemars(with = "Option<schema::WholeSeconds>")]
     interval: Option<String>,
-    /// The length of the season, such as 24h. The fields from `interval` to `minimumDeviation` go with it.
+    /// The length of the series' cycle, such as 24h, in whole intervals. It chooses the seasonal method.
     #[schemars(with = "Option<schema::WholeSeconds>")]
     period: Option<String>,
-    /// How far back each run looks.
+    /// With `period`: how much of the past the readings are compared with. It is two periods or more, and up to 20,000
+    /// intervals.
     #[schemars(with = "Option<schema::WholeSeconds>")]
     history: Option<String>,
-    /// How often it judges the readings that have come. By default 15m.
+    /// With `period`: how often the new readings are judged. By default 15m.
     #[schemars(with = "Option<schema::WholeSeconds>")]
     every: Option<String>,
-    /// The largest share of the history that can be anomalous. By default 0.2.
+    /// With `period`: the largest share of the history that can be anomalous, up to 0.49. By default 0.2.
     max_anomalies: Option<f64>,
-    /// The test's level of significance. By default 0.05.
+    /// With `period`: the statistical test's level of significance. By default 0.05.
     alpha: Option<f64>,
-    /// Both, the default, or only Up or Down.
+    /// With `period`: whether to alert at readings that are too high (`Up`), too low (`Down`) or either. By default
+    /// Both.
     direction: Option<Direction>,
-    /// A reading nearer than this to what is expected is no anomaly. In the quantity's unit; by default 0.
+    /// With `period`: a reading nearer than this to the expected value is no anomaly. It is in the quantity's unit. By
+    /// default 0.
     #[schemars(range(min = 0))]
     minimum_deviation: Option<f64>,
-    /// Info, Warning or Critical. By default Warning.
+    /// The severity of its alerts. By default Warning.
     severity: Option<Severity>,
-    /// Watches All nodes as one, each Group, or each Node. By default Node, or as the source in `from`.
+    /// Whether to watch `All` nodes as one, each `Group`, or each `Node`. By default `Node`, or as the source in
+    /// `from`.
     group_by: Option<GroupBy>,
     #[serde(rename = "where")]
     filter: Option<Filter>,

@@ -53,23 +53,26 @@ pub(crate) struct Spec {
     #[schemars(with = "Option<schema::Results>")]
     from: Option<String>,
     set_point: SetPointSpec,
-    /// What more output does to the value: Raise, the default, as a heater does; or Lower, as a vent does.
+    /// What more output does to the value: `Raise` it, as a heater does, or `Lower` it, as a vent does. By default
+    /// Raise.
     action: Option<Action>,
-    /// The error that takes the output from min to max.
+    /// The distance from the set point that takes the output from `min` to `max`, in the value's unit.
     band: f64,
-    /// In this time a steady error moves the output as far again as it does at once. By default none: proportional only.
+    /// In this time a steady error moves the output as far again as it does at once. With `none`, the control is
+    /// proportional only. By default `none`.
     #[schemars(with = "Option<schema::LengthOrNone>")]
     integral_time: Option<String>,
     output: Option<OutputSpec>,
     /// The name of the output, as a quantity. By default output.
     #[schemars(with = "Option<schema::Quantity>")]
     name: Option<String>,
-    /// An older value is of a backlog, and gives no output. By default 1m more than all the graces before it.
+    /// A value that is older than this gives no output. By default the source's delay plus 1m.
     #[schemars(with = "Option<schema::Duration>")]
     max_age: Option<String>,
-    /// Of the alerts about its sensors and devices: Warning, the default, or Critical.
+    /// The severity of the health alerts about its sensors, and of its Actuator's alerts. By default Warning.
     severity: Option<Severity>,
-    /// Holds the mean of All nodes, that of each Group, or each Node. By default Node, or as the source in `from`.
+    /// Whether to hold the mean of `All` nodes, the mean of each `Group`, or each `Node`. By default `Node`, or as the
+    /// source in `from`.
     group_by: Option<GroupBy>,
     #[serde(rename = "where")]
     filter: Option<Filter>,
@@ -87,13 +90,15 @@ pub(crate) struct Spec {
 struct SetPointSpec {
     /// A fixed set point. Use this or `from`.
     value: Option<f64>,
-    /// A Schedule, or another resource whose results are the set point, as Kind/name.
+    /// A Schedule, or another resource whose results are the set point, as Kind/name. They are converted to the value's
+    /// unit.
     #[schemars(with = "Option<schema::Results>")]
     from: Option<String>,
-    /// A result is in force for this long at most. By default until its source is silent, which a Schedule never is.
+    /// For how long at most a result stays the set point. A Schedule needs no `hold`. By default until its source is
+    /// silent.
     #[schemars(with = "Option<schema::Length>")]
     hold: Option<String>,
-    /// The set point while no result is in force. By default there is then no output.
+    /// The set point while `from` gives none. Without it there is then no output.
     otherwise: Option<f64>,
 }
 
@@ -101,11 +106,11 @@ struct SetPointSpec {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = schema::rules(&OUTPUT_RULES)))]
 struct OutputSpec {
-    /// By default 0.
+    /// The lowest output. By default 0.
     min: Option<f64>,
-    /// By default 100.
+    /// The highest output. By default 100.
     max: Option<f64>,
-    /// By default percent.
+    /// The output's unit. By default percent.
     #[schemars(with = "Option<schema::Text>")]
     unit: Option<String>,
 }

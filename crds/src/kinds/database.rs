@@ -16,15 +16,16 @@ const INFLUXDB_RULES: [(&str, &str); 1] =
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct MongoDb {
-    /// Where the connection string is.
+    /// The Secret and the key that hold the connection string.
     uri_from: SecretKey,
-    /// By default swale.
+    /// The database's name. By default swale.
     #[schemars(with = "Option<schema::Plain>")]
     database: Option<String>,
-    /// By default events.
+    /// The collection's name. By default events.
     #[schemars(with = "Option<schema::Plain>")]
     collection: Option<String>,
-    /// MongoDB deletes a document this long after its time. By default never.
+    /// MongoDB deletes a document this long after its time. That holds for the whole collection, so give all Sinks that
+    /// share one the same. By default never.
     #[schemars(with = "Option<schema::WholeSeconds>")]
     expire_after: Option<String>,
 }
@@ -33,10 +34,11 @@ pub(super) struct MongoDb {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Elasticsearch {
-    /// Of the cluster, such as `https://search.example:9200`.
+    /// The cluster's address, such as `https://search.example:9200`.
     #[schemars(with = "schema::Url")]
     url: String,
-    /// It is created if it is absent. By default swale.
+    /// An index, an alias or a data stream. If it is absent, Swale creates an index with a mapping for charts. By
+    /// default swale.
     #[schemars(with = "Option<schema::Plain>")]
     index: Option<String>,
     /// A Secret with `username` and `password`, or `apiKey`; and with `ca.crt` for an authority of your own.
@@ -47,7 +49,8 @@ pub(super) struct Elasticsearch {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct PostgreSql {
-    /// Where the connection string is. The same Secret may have `ca.crt`, for an authority of your own.
+    /// The Secret and the key that hold the connection string. The same Secret may have `ca.crt`, for an authority of
+    /// your own.
     uri_from: SecretKey,
     /// As TABLE or SCHEMA.TABLE. It is created if it is absent. By default swale_events.
     #[schemars(with = "Option<schema::Plain>")]
@@ -59,16 +62,16 @@ pub(super) struct PostgreSql {
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = schema::rules(&INFLUXDB_RULES)))]
 pub(super) struct InfluxDb {
-    /// Of the server, such as `http://influxdb:8086`.
+    /// The server's address, such as `http://influxdb:8086`.
     #[schemars(with = "schema::Url")]
     url: String,
-    /// For version 1. It is created if it is absent. By default swale.
+    /// For InfluxDB 1: the database, which is created if it is absent. By default swale.
     #[schemars(with = "Option<schema::Plain>")]
     database: Option<String>,
-    /// For version 2, with `bucket`.
+    /// For InfluxDB 2: the organisation that has the bucket.
     #[schemars(with = "Option<schema::Text>")]
     org: Option<String>,
-    /// For version 2. It must exist.
+    /// For InfluxDB 2: the bucket, which must exist.
     #[schemars(with = "Option<schema::Text>")]
     bucket: Option<String>,
     /// A Secret with `token`, or `username` and `password`; and with `ca.crt` for an authority of your own.

@@ -22,7 +22,7 @@ pub struct SecretKey {
     /// The Secret's name.
     #[schemars(with = "schema::Plain")]
     pub name: String,
-    /// The key in it.
+    /// The key in that Secret.
     #[schemars(with = "schema::Plain")]
     pub key: String,
 }
@@ -40,30 +40,31 @@ pub(super) struct Secret {
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = schema::rules(&WEBHOOK_RULES)))]
 pub(super) struct Webhook {
-    /// For a URL that is no secret.
+    /// The URL, if it is no secret. Use this or `urlFrom`.
     #[schemars(with = "Option<schema::Url>")]
     url: Option<String>,
-    /// Where the URL is.
+    /// The Secret and the key that hold the URL.
     url_from: Option<SecretKey>,
-    /// A template, in which the event's fields are variables. By default the event itself.
+    /// A template, in which the event's fields are variables. By default the event, as JSON.
     #[schemars(length(max = 8_192))]
     body: Option<String>,
-    /// An older event becomes a dead letter instead. By default none is too old.
+    /// An event that is older than this is not sent, and becomes a dead letter `TooOld`. By default no limit.
     #[schemars(with = "Option<schema::Duration>")]
     max_age: Option<String>,
-    /// A Secret, each of whose keys is a header, such as Authorization.
+    /// A Secret, each of whose keys is a header, such as `Authorization`. The key that `urlFrom` names is left out.
     headers_from: Option<Secret>,
-    /// The body's media type, which also says how values are escaped. By default JSON or plain text, as the body looks.
+    /// The body's media type. Values are escaped for it: as JSON, a form, XML or HTML. By default JSON or plain text,
+    /// as the body looks.
     #[schemars(with = "Option<schema::Text>")]
     content_type: Option<String>,
-    /// Whether many alerts, and those that ended before they were sent, go as one summary. By default they do if `body`
-    /// shows `message` and not `id`, as one for a chat does.
+    /// Whether many alerts, and those that ended before they were sent, go as one summary. By default true if `body`
+    /// shows `message` and not `id`, as a chat's does.
     summarize: Option<bool>,
-    /// Whether the answers 302 and 303 mean that the event has arrived, as Google Apps Script's do. By default they don't.
+    /// Whether the answers 302 and 303 mean that the event has arrived, as Google Apps Script's do. By default false.
     redirect_is_delivery: Option<bool>,
 }
 
-/// A topic of the release's MQTT broker.
+/// A topic of the site's MQTT broker, or Home Assistant by way of it.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = schema::rules(&MQTT_RULES)))]
@@ -72,16 +73,16 @@ pub(super) struct Mqtt {
     #[schemars(length(min = 1, max = 1_024))]
     topic: Option<String>,
     home_assistant: Option<HomeAssistant>,
-    /// A template too. By default the event itself.
+    /// A template of the message. By default the event, as JSON.
     #[schemars(length(max = 8_192))]
     body: Option<String>,
 }
 
-/// In place of `topic`: announces an entity for each key to Home Assistant, by MQTT discovery.
+/// In place of `topic`: announces an entity for each series to Home Assistant, by MQTT discovery.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct HomeAssistant {
-    /// By default homeassistant.
+    /// The topic under which Home Assistant looks for entities. By default homeassistant.
     #[schemars(with = "Option<schema::Plain>")]
     discovery_prefix: Option<String>,
     /// A value is unavailable once it is this old, or for a result two windows old if that is more. By default 15m.

@@ -12,20 +12,22 @@ use crate::problem::Problems;
 
 const COMMAND_VARIABLES: &str = "command ttl nodeGroupId device id source timestamp expiresAt";
 
-/// The device's own MQTT topics and payload. Each is a template.
+/// The MQTT topics and the payload of a device that has its own, such as a Tasmota relay.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Mqtt {
-    /// Where commands go, such as cmnd/{{ nodeGroupId }}-valve/POWER. They are never retained.
+    /// The topic for commands, as a template such as `cmnd/{{ nodeGroupId }}-valve/POWER`. They are never retained.
     #[schemars(length(min = 1, max = 1_024))]
     pub topic: String,
-    /// The payload. `ttl` is the seconds for which the command holds. By default {{ command }}.
+    /// A template of the payload, in which `ttl` is the seconds for which the command holds. By default `{{ command
+    /// }}`.
     #[schemars(length(max = 8_192))]
     pub body: Option<String>,
-    /// Where the device reports its state.
+    /// The topic on which the device reports its state, as a template.
     #[schemars(length(min = 1, max = 1_024))]
     pub state_topic: Option<String>,
-    /// Gives the state from a report's JSON fields, or its text `payload`. By default its field `state`, or its text.
+    /// A template that gives the state, from a report's JSON fields or from its text, `payload`. By default the field
+    /// `state`, or the text.
     #[schemars(length(max = 1_024))]
     pub state: Option<String>,
     // Left out when absent, since an Actuator's ID is made from this JSON.
@@ -36,10 +38,10 @@ pub struct Mqtt {
 /// A message that follows each command, for a device that reports only when its state changes or when it is asked.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Query {
-    /// A template of nodeGroupId and device.
+    /// Where that message goes, as a template of `nodeGroupId` and `device`.
     #[schemars(length(min = 1, max = 1_024))]
     pub topic: String,
-    /// The payload, as it is. By default it is empty.
+    /// The payload, which is sent as it is. By default an empty one.
     #[schemars(length(max = 1_024))]
     pub body: Option<String>,
 }

@@ -30,12 +30,12 @@ const NODE_RULE: (&str, &str) = (
         shortname = "errors",
         namespaced,
         status = "crate::Status",
-        doc = "How wrong a windowed result is likely to be. swale learn writes it, and it has no pods."
+        doc = "How wrong a windowed result is likely to be. `swale learn` writes it."
     )
 )]
 #[serde(rename_all = "camelCase")]
 pub struct Spec {
-    /// The ID that its resource has without errorBounds.
+    /// The ID that its window has without `errorBounds`.
     #[schemars(with = "schema::Text")]
     pub microservice_id: String,
     /// How many values a window has when none is lost.
@@ -69,10 +69,10 @@ pub struct Node {
     /// What a split tests.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub feature: Option<Feature>,
-    /// Up to this, the next node in the list follows.
+    /// Of a split: if the feature is at most this, the next entry of the list follows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub at_most: Option<f64>,
-    /// The place in the list, from 0, of the node that follows above it.
+    /// Of a split: the place in the list, from 0, of the entry that follows if the feature is higher.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub otherwise: Option<i32>,
     /// A leaf's errors, at the confidences 0.5, 0.7, 0.8, 0.9, 0.95, 0.98 and 0.99.

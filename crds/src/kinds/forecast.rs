@@ -34,16 +34,16 @@ const RULES: [(&str, &str); 3] = [
         kind = "Forecast",
         namespaced,
         status = "crate::Status",
-        doc = "Each key's value some time ahead, with bounds, learned from its own past."
+        doc = "A value some time ahead, with bounds, learned from its own past."
     )
 )]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = schema::rules(&RULES)))]
 pub(crate) struct Spec {
-    /// The quantity to read, which a Splitter must give.
+    /// The quantity to read, which a Splitter must give. Use this or `from`.
     #[schemars(with = "Option<schema::Quantity>")]
     quantity: Option<String>,
-    /// A resource whose results to read instead, as Kind/name.
+    /// Another resource whose results to read, as Kind/name. Use this or `quantity`.
     #[schemars(with = "Option<schema::Results>")]
     from: Option<String>,
     /// How far ahead to look, from 1m to 168h.
@@ -51,7 +51,8 @@ pub(crate) struct Spec {
     ahead: String,
     /// How often the bounds should hold, from 0.5 to 0.99. By default 0.8.
     confidence: Option<f64>,
-    /// Only that of its source, which is the default. To forecast a group, read a window that groups by Group.
+    /// It can only be the source's grouping. To forecast a whole group, read a window that groups by `Group`. By
+    /// default as the source.
     group_by: Option<GroupBy>,
     #[serde(rename = "where")]
     filter: Option<Filter>,

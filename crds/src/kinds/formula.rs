@@ -28,7 +28,7 @@ const RULES: [(&str, &str); 1] =
         kind = "Formula",
         namespaced,
         status = "crate::Status",
-        doc = "A new quantity, computed from one key's latest inputs."
+        doc = "A new quantity, computed from the latest values of others."
     )
 )]
 #[serde(rename_all = "camelCase")]
@@ -37,7 +37,7 @@ pub(crate) struct Spec {
     /// The name of the new quantity.
     #[schemars(with = "schema::Quantity")]
     name: String,
-    /// Its unit.
+    /// The unit of the new quantity.
     #[schemars(with = "Option<schema::Text>")]
     unit: Option<String>,
     /// The expression's variables, each with what it stands for.
@@ -46,21 +46,22 @@ pub(crate) struct Spec {
     /// How far apart the timestamps of the inputs without `hold` may lie. By default 0s.
     #[schemars(with = "Option<schema::Duration>")]
     tolerance: Option<String>,
-    /// Named numbers, each with values by `group/node`, `group` or `*`.
+    /// Named numbers that may differ by place. Each has values by `group/node`, by `group`, or for `*`.
     #[schemars(extend("maxProperties" = MAX_CONSTANTS))]
     constants: Option<Constants>,
     /// Named steps, each an expression that the others and the expression may use.
     #[serde(rename = "let")]
     #[schemars(extend("maxProperties" = swale_expressions::MAX_STEPS))]
     steps: Option<Steps>,
-    /// Of hour, weekday and dayOfYear, such as Europe/Athens. By default UTC.
+    /// The time zone of `hour`, `weekday` and `dayOfYear`, such as Europe/Athens. By default UTC.
     #[schemars(with = "Option<schema::Text>")]
     time_zone: Option<String>,
     location: Option<Location>,
-    /// In CEL, with functions such as exp, ln, sqrt and pow. Every number is a double.
+    /// What to compute, such as `t * 1.8 + 32`.
     #[schemars(with = "schema::Expression")]
     expression: String,
-    /// Joins the inputs of All nodes, of each Group, or of each Node. By default as the finest input.
+    /// Whether to join the inputs of `All` nodes, of each `Group`, or of each `Node`. By default as the finest input
+    /// that has no `group`.
     group_by: Option<GroupBy>,
     #[serde(rename = "where")]
     filter: Option<Filter>,

@@ -34,15 +34,17 @@ pub(super) struct InputSpec {
     /// Another resource whose results to read, as Kind/name. Use this or `quantity`.
     #[schemars(with = "Option<schema::Results>")]
     pub(super) from: Option<String>,
-    /// Its value need not be new: it is in force until the next, and for this long at most.
+    /// The input's last value stays in force until its next, and for this long at most. By default each result needs a
+    /// new value.
     #[schemars(with = "Option<schema::Length>")]
     hold: Option<String>,
-    /// Its value while none is in force: before the first, after `hold`, or without that once its node is silent.
+    /// The input's value while none is in force: before its first, after `hold`, or without `hold` once its node is
+    /// silent.
     otherwise: Option<f64>,
-    /// Takes it from this group, for every key.
+    /// Takes the input from this group for every node, whatever `where` says, such as the wind from `outside`.
     #[schemars(with = "Option<schema::Text>")]
     group: Option<String>,
-    /// Takes it from this node of that group.
+    /// Takes the input from this node of `group`.
     #[schemars(with = "Option<schema::Text>")]
     node: Option<String>,
 }

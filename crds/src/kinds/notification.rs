@@ -23,7 +23,7 @@ pub(super) struct Email {
     /// A template, in which the event's fields are variables.
     #[schemars(length(max = 1_024))]
     subject: Option<String>,
-    /// A template of plain text.
+    /// A template of the message, as plain text.
     #[schemars(length(max = 8_192))]
     body: Option<String>,
     /// A Secret with `host`, and perhaps `port`, `tls`, `username`, `password`, `from` and `ca.crt`.
@@ -34,7 +34,7 @@ pub(super) struct Email {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Alertmanager {
-    /// Such as `http://alertmanager:9093`.
+    /// Its address, such as `http://alertmanager:9093`.
     #[schemars(with = "schema::Url")]
     url: String,
     /// A Secret with `username` and `password`, or `apiKey`; and with `ca.crt` for an authority of your own.
@@ -46,12 +46,12 @@ pub(super) struct Alertmanager {
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = schema::rules(&WEBHOOK_RULES)))]
 pub(super) struct Heartbeat {
-    /// For a URL that is no secret.
+    /// The URL, if it is no secret. Use this or `urlFrom`.
     #[schemars(with = "Option<schema::Url>")]
     url: Option<String>,
-    /// Where the URL is.
+    /// The Secret and the key that hold the URL.
     url_from: Option<SecretKey>,
-    /// How often at most. By default 1m.
+    /// How often the URL is called, at most. By default 1m.
     #[schemars(with = "Option<schema::Length>")]
     every: Option<String>,
 }

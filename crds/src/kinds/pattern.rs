@@ -56,13 +56,14 @@ pub(crate) struct Spec {
     /// What must happen, in the order of the timestamps.
     #[schemars(length(min = 1, max = MAX_STEPS))]
     steps: Option<Vec<StepSpec>>,
-    /// The most time from the first step's first reading to the end, in whole seconds.
+    /// The longest time from a match's first reading to its end, in whole seconds.
     #[schemars(with = "Option<schema::WholeSeconds>")]
     within: Option<String>,
-    /// How long a reading waits for earlier ones. By default 5s more than all the graces before its slowest source.
+    /// How long a reading waits for earlier ones that are still on their way. By default the slowest source's delay
+    /// plus 5s.
     #[schemars(with = "Option<schema::Duration>")]
     grace: Option<String>,
-    /// In place of steps: fires when a node that was heard is silent for this long, in whole seconds.
+    /// In place of `steps`: the Pattern fires when a node that was heard sends nothing for this long, in whole seconds.
     #[schemars(with = "Option<schema::WholeSeconds>")]
     silent_for: Option<String>,
     /// The quantity to read, which a Splitter must give. Use this or `from`.
@@ -71,9 +72,10 @@ pub(crate) struct Spec {
     /// Another resource whose results to read, as Kind/name. Use this or `quantity`.
     #[schemars(with = "Option<schema::Results>")]
     from: Option<String>,
-    /// Info, Warning or Critical. By default Warning.
+    /// The severity of its alerts. By default Warning.
     severity: Option<Severity>,
-    /// Watches All nodes as one, each Group, or each Node. By default Node, or as the source in `from`.
+    /// Whether to watch `All` nodes as one, each `Group`, or each `Node`. By default `Node`, or as the source in
+    /// `from`.
     group_by: Option<GroupBy>,
     #[serde(rename = "where")]
     filter: Option<Filter>,
@@ -87,7 +89,7 @@ pub(crate) struct Spec {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = schema::rules(&STEP_RULES)))]
 struct StepSpec {
-    /// How later steps' conditions refer to its last reading, as in hot.value.
+    /// The name by which later conditions refer to this step's last reading, as in `hot.value`.
     #[schemars(length(max = 40))]
     name: String,
     /// The quantity to read, which a Splitter must give. Use this or `from`.
@@ -96,13 +98,15 @@ struct StepSpec {
     /// Another resource whose results to read, as Kind/name. Use this or `quantity`.
     #[schemars(with = "Option<schema::Results>")]
     from: Option<String>,
-    /// In CEL, of value, timestamp, nodeId and nodeGroupId, and the same of earlier steps. By default true.
+    /// An expression of `value`, `timestamp` (in ms), `nodeId` and `nodeGroupId`, and of the same of earlier steps. By
+    /// default true.
     #[schemars(with = "Option<schema::Expression>")]
     condition: Option<String>,
-    /// How many such readings it takes. By default 1.
+    /// How many such readings the step takes. Other readings may come between them. By default 1.
     #[schemars(range(min = 1, max = MAX_TIMES))]
     times: Option<i32>,
-    /// No such reading may come before the next step, or else before the time is up.
+    /// Turns the step around: no such reading may come before the next step or, in the last step, before `within` is
+    /// over. The first step can't be absent. By default false.
     absent: Option<bool>,
 }
 

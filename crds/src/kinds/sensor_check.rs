@@ -37,10 +37,11 @@ pub(crate) struct Spec {
     quantity: String,
     /// How far a sensor may stray from the others of its group, in the quantity's unit.
     tolerance: f64,
-    /// A sensor whose value has not changed for this long is stuck, whatever the others read. By default never.
+    /// A sensor whose value has not changed for this long is stuck, whatever the others read. Outages don't count. By
+    /// default never.
     #[schemars(with = "Option<schema::Duration>")]
     stuck_for: Option<String>,
-    /// Info, Warning or Critical. By default Warning.
+    /// The severity of its alerts. By default Warning.
     severity: Option<Severity>,
     #[serde(rename = "where")]
     filter: Option<Filter>,

@@ -65,16 +65,17 @@ const INPUT_RULES: [(&str, &str); 1] = [(
 )]
 #[schemars(extend("x-kubernetes-validations" = schema::rules(&RULES)))]
 pub(crate) struct Spec {
-    /// What it writes.
+    /// What to write. Each entry has one of the four fields below.
     #[schemars(length(min = 1, max = MAX_INPUTS))]
     inputs: Option<Vec<Listed>>,
     /// An alert is sent only if it is still firing, and unacknowledged, after this long. By default 0s.
     #[schemars(with = "Option<schema::Duration>")]
     after: Option<String>,
-    /// An alert is sent again so often, until it is acknowledged or resolved. By default it is sent once.
+    /// An alert is sent again at this interval, until it is acknowledged or resolved. By default never.
     #[schemars(with = "Option<schema::WholeSeconds>")]
     repeat: Option<String>,
-    /// Whether it sends corrections and withdrawals of past values too. By default only the corrections of a window that has a `lateness`.
+    /// Whether a webhook, an MQTT topic or e-mail gets corrections of past values too. By default only those of a
+    /// window that has a `lateness`.
     corrections: Option<bool>,
     #[serde(rename = "where")]
     filter: Option<Filter>,
@@ -95,10 +96,10 @@ pub(crate) struct Spec {
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = schema::rules(&INPUT_RULES)))]
 struct Listed {
-    /// An Ingestion's quantity, with its readings of bad quality.
+    /// All readings of an Ingestion's quantity, those of bad quality included.
     #[schemars(with = "Option<schema::Quantity>")]
     quantity: Option<String>,
-    /// A resource's results, alerts or commands, as Kind/name.
+    /// A resource's results, alerts or commands, as Kind/name. Of a SensorCheck, these are its trusted readings.
     #[schemars(with = "Option<schema::Origin>")]
     from: Option<String>,
     /// Every resource's alerts of this severity or more, and Swale's own health alerts.

@@ -26,7 +26,7 @@ use crate::{Identity, Kind, MicroserviceId, Quantity, Runtime, Stage, schema};
     )
 )]
 pub(crate) struct Spec {
-    /// The quantities to forward, all from one Ingestion.
+    /// The quantities to forward, all from one Ingestion. No other Splitter in the namespace may have any of them.
     #[schemars(with = "Vec<schema::Quantity>", length(min = 1, max = MAX_QUANTITIES))]
     quantities: Vec<String>,
     #[serde(default)]

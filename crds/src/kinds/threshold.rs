@@ -73,24 +73,26 @@ pub(crate) struct Spec {
     /// Another resource whose results to read, as Kind/name. Use this or `quantity`.
     #[schemars(with = "Option<schema::Results>")]
     from: Option<String>,
-    /// Fires at values strictly above this.
+    /// The alert fires at values above this. A value equal to it is within the limit.
     above: Option<f64>,
-    /// Fires at values strictly below this.
+    /// The alert fires at values below this. It may be given together with `above`.
     below: Option<f64>,
-    /// Resolves only once a value is this far back inside. By default 0.
+    /// The alert resolves only once a value is this far back within the limit. By default 0.
     #[schemars(range(min = 0))]
     hysteresis: Option<f64>,
-    /// Fires at the first value this long after the first beyond the limit, with none inside between. By default 0s.
+    /// How long the values must stay past the limit before the alert fires. By default 0s.
     #[serde(rename = "for")]
     #[schemars(with = "Option<schema::Duration>")]
     lasting: Option<String>,
-    /// A value is in force until the next, and for this long at most. `for` then needs no further value.
+    /// For sensors that report on change: a value stays in force until the next, and for this long at most. `for` then
+    /// needs no further value.
     #[schemars(with = "Option<schema::Length>")]
     hold: Option<String>,
-    /// Fires while this expression of the `inputs` holds. Use it in place of a source and limits.
+    /// The alert fires while this expression of the `inputs` is true. Use it in place of a source and limits.
     #[schemars(with = "Option<schema::Expression>")]
     condition: Option<String>,
-    /// Resolves once this holds and the condition doesn't. By default as soon as the condition doesn't.
+    /// The alert resolves once this expression is true and `condition` is not. By default as soon as `condition` is
+    /// false.
     #[schemars(with = "Option<schema::Expression>")]
     resolve_when: Option<String>,
     /// The condition's variables, each with what it stands for.
@@ -99,24 +101,27 @@ pub(crate) struct Spec {
     /// How far apart the timestamps of the inputs without `hold` may lie. By default 0s.
     #[schemars(with = "Option<schema::Duration>")]
     tolerance: Option<String>,
-    /// Named numbers, each with values by `group/node`, `group` or `*`.
+    /// Named numbers that may differ by place. Each has values by `group/node`, by `group`, or for `*`.
     #[schemars(extend("maxProperties" = MAX_CONSTANTS))]
     constants: Option<Constants>,
     /// Named steps, each an expression that the others and the condition may use.
     #[serde(rename = "let")]
     #[schemars(extend("maxProperties" = swale_expressions::MAX_STEPS))]
     steps: Option<Steps>,
-    /// Of hour, weekday and dayOfYear, such as Europe/Athens. By default UTC.
+    /// The time zone of `hour`, `weekday` and `dayOfYear`, such as Europe/Athens. By default UTC.
     #[schemars(with = "Option<schema::Text>")]
     time_zone: Option<String>,
     location: Option<Location>,
-    /// Tests the Value, the default; or whether its error bounds are Possibly or Certainly beyond the limit.
+    /// For a value with bounds, such as a forecast: `Possibly` tests the bound nearer the trouble, `Certainly` the
+    /// other bound, and `Value` the value itself. By default Value.
     when: Option<When>,
-    /// OnChange, the default, gives Firing and then Resolved. Always gives Occurred for every value beyond the limit.
+    /// `OnChange` gives one alert that fires and then resolves. `Always` gives an alert `Occurred` for each value that
+    /// could fire. By default OnChange.
     notify: Option<Notify>,
-    /// Info, Warning or Critical. By default Warning.
+    /// The severity of its alerts. By default Warning.
     severity: Option<Severity>,
-    /// Watches All nodes as one, each Group, or each Node. By default Node, or as the source in `from`.
+    /// Whether to watch `All` nodes as one, each `Group`, or each `Node`. By default `Node`, or as the source in
+    /// `from`.
     group_by: Option<GroupBy>,
     #[serde(rename = "where")]
     filter: Option<Filter>,

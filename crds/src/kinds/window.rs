@@ -46,23 +46,25 @@ const RULES: [(&str, &str); 10] = [
     ),
 ];
 
-/// The windows: of a size, of calendar days, or up to a gap. Durations are written like 90s, 1h30m or 168h.
+/// The spans of time to compute over. It needs one of `size`, `days` and `gap`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = schema::rules(&RULES)))]
 pub(super) struct WindowSpec {
-    /// The length of a window, in whole seconds. Windows are aligned to the Unix epoch.
+    /// The length of a window, in whole seconds. Windows are counted from 1970-01-01 in UTC, so one of 1h starts on
+    /// UTC's full hour.
     #[schemars(with = "Option<schema::WholeSeconds>")]
     size: Option<String>,
-    /// The time from one window's start to the next, in whole seconds. By default the size.
+    /// The time from one window's start to the next, in whole seconds. It is at most the size, and at least 1/1,440 of
+    /// it. By default the size.
     #[schemars(with = "Option<schema::WholeSeconds>")]
     hop: Option<String>,
-    /// Gives a result at each reading, of the size that ends with it.
+    /// Gives a result at each reading, for the `size` that ends with that reading. By default false.
     sliding: Option<bool>,
     /// The length of a window in calendar days, from midnight to midnight.
     #[schemars(range(min = 1, max = MAX_DAYS))]
     days: Option<i32>,
-    /// Whose midnight, such as Europe/Athens. By default UTC.
+    /// The time zone of `days`, such as Europe/Athens. By default UTC.
     #[schemars(with = "Option<schema::Text>")]
     time_zone: Option<String>,
     /// The local time at which each day starts, such as "09:00". By default midnight.
@@ -71,7 +73,8 @@ pub(super) struct WindowSpec {
     /// Each day's result covers all from this local date, such as "2026-03-15". "03-15" starts again each year.
     #[schemars(regex(pattern = "^([0-9]{4}-)?[0-9]{2}-[0-9]{2}$"))]
     since: Option<String>,
-    /// Whether a window holds the reading at its Start, the default, or the one at its End.
+    /// Whether a window holds the reading at its very `Start` or the one at its very `End`. Use `End` for loggers that
+    /// stamp an interval at its end. Not for sliding or gap windows. By default Start.
     closed: Option<Closed>,
     /// A window lasts until the readings pause for this long, in whole seconds.
     #[schemars(with = "Option<schema::WholeSeconds>")]
@@ -79,10 +82,11 @@ pub(super) struct WindowSpec {
     /// How long after its end a window waits for readings. By default 5s.
     #[schemars(with = "Option<schema::Duration>")]
     grace: Option<String>,
-    /// How long after its grace a window can still be corrected. By default there is no limit; with 0s it never is.
+    /// How long after its grace a window can still be corrected. With 0s it never is. By default no limit.
     #[schemars(with = "Option<schema::Duration>")]
     lateness: Option<String>,
-    /// Place readings by their Event timestamp, the default, or by the time of their Ingestion.
+    /// `Event` places a reading by its timestamp. `Ingestion` places it by the time at which it arrived, for devices
+    /// with poor clocks. By default Event.
     time: Option<Time>,
 }
 

@@ -41,12 +41,14 @@ pub(crate) struct Spec {
     #[schemars(with = "Option<schema::Results>")]
     from: Option<String>,
     window: WindowSpec,
-    /// The quorum: a window with fewer nodes gives a notice instead of a result. By default 1.
+    /// The quorum: a window with readings of fewer nodes gives a notice in place of a result. By default 1.
     #[schemars(range(min = 1, max = MAX_NODES))]
     minimum_nodes: Option<i32>,
-    /// One result for All nodes, for each Group, or for each Node. By default All, or as the source in `from`.
+    /// Whether to give one result for `All` nodes, for each `Group`, or for each `Node`. By default `All`, or as the
+    /// source in `from`.
     group_by: Option<GroupBy>,
-    /// A result OnClose of each window, the default, or the value so far OnReading.
+    /// `OnClose` gives a result when a window closes. `OnReading` gives the value so far at each reading. By default
+    /// OnClose.
     emit: Option<Emit>,
     error_bounds: Option<ErrorBounds>,
     #[serde(rename = "where")]

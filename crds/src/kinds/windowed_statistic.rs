@@ -55,35 +55,40 @@ pub(crate) struct Spec {
     /// Another resource whose results to read, as Kind/name. Use this or `quantity`.
     #[schemars(with = "Option<schema::Results>")]
     from: Option<String>,
-    /// What to compute. The standard deviation is that of a sample.
+    /// What to compute.
     statistic: Statistic,
-    /// Of AllReadings in the window, the default, or of the LatestPerNode.
+    /// Whether the statistic takes all readings of the window, or only the latest of each node. By default AllReadings.
     over: Option<Over>,
-    /// An expression of `value`, applied to each reading first. A condition counts as 1 or 0.
+    /// An expression of `value`, `nodeId` and `nodeGroupId`, which is applied to each reading first. A condition counts
+    /// as 1 or 0. By default value.
     #[schemars(with = "Option<schema::Expression>")]
     of: Option<String>,
-    /// For Integral and TimeMean: a value is in force until the next, and for this long at most.
+    /// `Integral` and `TimeMean` need it: a value stays in force until the next, and for this long at most.
     #[schemars(with = "Option<schema::Length>")]
     hold: Option<String>,
-    /// An Integral's unit of time. By default 1s.
+    /// An `Integral`'s unit of time: watts with `per: 1h` give watt-hours. By default 1s.
     #[schemars(with = "Option<schema::Length>")]
     per: Option<String>,
-    /// With `hold`: a window with a value in force for a smaller share gives a notice instead of a result. By default 0.
+    /// With `hold`: a window gives a notice in place of a result if values were in force for less than this share of
+    /// it. By default 0.
     #[schemars(range(min = 0, max = 1))]
     minimum_coverage: Option<f64>,
     /// The name of the result. By default the source's.
     #[schemars(with = "Option<schema::Quantity>")]
     name: Option<String>,
-    /// The unit of the result; nothing is converted. By default the source's, or none for Count, Integral and `of`.
+    /// A label for the result's unit. Nothing is converted. By default the source's, or none for `Count`, `Integral`
+    /// and `of`.
     #[schemars(with = "Option<schema::Text>")]
     unit: Option<String>,
     window: WindowSpec,
-    /// The quorum: a window with fewer nodes gives a notice instead of a result. By default 1.
+    /// The quorum: a window with readings of fewer nodes gives a notice in place of a result. By default 1.
     #[schemars(range(min = 1, max = MAX_NODES))]
     minimum_nodes: Option<i32>,
-    /// One result for All nodes, for each Group, or for each Node. By default Node, or as the source in `from`.
+    /// Whether to give one result for `All` nodes, for each `Group`, or for each `Node`. By default `Node`, or as the
+    /// source in `from`.
     group_by: Option<GroupBy>,
-    /// A result OnClose of each window, the default, or the value so far OnReading.
+    /// `OnClose` gives a result when a window closes. `OnReading` gives the value so far at each reading. By default
+    /// OnClose.
     emit: Option<Emit>,
     error_bounds: Option<ErrorBounds>,
     #[serde(rename = "where")]

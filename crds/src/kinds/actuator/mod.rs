@@ -71,45 +71,50 @@ fn rules() -> Value {
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = rules()))]
 pub(crate) struct Spec {
-    /// A rule, or a resource that computes results, as Kind/name. A rule whose alerts never resolve needs maxOn.
+    /// What the device follows, as Kind/name: a rule, or a resource that computes results.
     #[schemars(with = "schema::Driver")]
     from: String,
-    /// The device's name. Each group that the rule covers has one, active while any of the group's keys fires.
+    /// The device's name, of letters, digits, `.`, `_` and `-`. Each group that the rule covers has one such device.
     #[schemars(with = "schema::Plain")]
     device: String,
-    /// The device's group. Needed, and allowed, only when the rule groups by All.
+    /// The device's group. It is needed, and allowed, only if the source groups by `All`.
     #[schemars(with = "Option<schema::Text>")]
     group: Option<String>,
-    /// The command while the rule fires.
+    /// The command while the rule fires. Put `on` and `off` in quotes, or kubectl reads them as booleans.
     #[schemars(with = "Option<schema::Text>")]
     on_firing: Option<String>,
-    /// The command once it has resolved.
+    /// The command while the rule doesn't fire. Make it the device's safe state.
     #[schemars(with = "Option<schema::Text>")]
     on_resolved: Option<String>,
-    /// Behind results: the command, as a template of `value`.
+    /// The command for a device that follows results, as a template of `value`, `unit` and `nodeGroupId`.
     #[schemars(length(min = 1, max = 1_024))]
     command: Option<String>,
-    /// That command changes only once the value has moved by this much. By default 0.
+    /// `command` changes only once the value has moved by this much from the one last sent. By default 0.
     #[schemars(range(min = 0))]
     deadband: Option<f64>,
-    /// Behind results that are a percentage: the device gets onFiring for that share of each cycle of this length.
+    /// Turns results that are a percentage into pulses: the device gets `onFiring` for that share of each cycle of this
+    /// length.
     #[schemars(with = "Option<schema::WholeSeconds>")]
     cycle: Option<String>,
     on_silence: Option<SilenceSpec>,
-    /// After this long active, the device gets onResolved until the rule has resolved and fired again.
+    /// After this long active, the device gets `onResolved` until the rule has resolved and fired again. By default no
+    /// limit.
     #[schemars(with = "Option<schema::Length>")]
     max_on: Option<String>,
-    /// An alert fires if the device hasn't reported the commanded state after this long. By default 30s, with an mqtt.stateTopic.
+    /// The alert `Unconfirmed` fires if the device hasn't reported the commanded state after this long. By default 30s
+    /// with `mqtt.stateTopic`, and otherwise no check.
     #[schemars(with = "Option<schema::Length>")]
     confirm_within: Option<String>,
     mqtt: Option<Mqtt>,
     /// The least time from one change of command to the next. By default 0s.
     #[schemars(with = "Option<schema::Duration>")]
     min_interval: Option<String>,
-    /// A command is void after this, and is renewed while it holds. By default 10m.
+    /// A command expires after this long, from 2s to 24h. While it holds, Swale renews it at half that time. By default
+    /// 10m.
     #[schemars(with = "Option<schema::Duration>")]
     ttl: Option<String>,
-    /// An alert about older readings is of a backlog, and moves nothing. By default 1m more than all the graces before it.
+    /// An alert about readings that are older than this moves no device. By default the source's delay plus 1m, or plus
+    /// `onSilence.after` if that is shorter.
     #[schemars(with = "Option<schema::Duration>")]
     max_age: Option<String>,
     #[serde(rename = "where")]
@@ -121,13 +126,14 @@ pub(crate) struct Spec {
     runtime: Runtime,
 }
 
-/// What to do when the sensors fall silent. By default the device gets onResolved, once they are unheard for longer than is normal for them.
+/// What to do when the sensors fall silent. By default `onResolved`, once they are unheard for longer than is normal
+/// for them.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 struct SilenceSpec {
-    /// A key that has had no value for this long stops counting.
+    /// A node, or a group's result, counts as silent once it has had no value for this long.
     #[schemars(with = "schema::Length")]
     after: String,
-    /// The command once the device's group has no key left. An alert fires too.
+    /// The command once all of the group is silent. The alert `Silence` fires too.
     #[schemars(with = "schema::Text")]
     command: String,
 }

@@ -16,7 +16,7 @@ use crate::schema;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Calibration<Time = Timestamp> {
-    /// The node; for a tag, the one that the tag names.
+    /// The node's ID. For a reading that a tag renames, it is the tag's `nodeId`.
     #[schemars(with = "schema::Text")]
     pub node_id: String,
     /// The node's group. By default any.
@@ -26,17 +26,18 @@ pub struct Calibration<Time = Timestamp> {
     /// One of this Ingestion's quantities.
     #[schemars(with = "schema::Quantity")]
     pub quantity: String,
-    /// The unit of those of its readings that name none.
+    /// The unit of this sensor's readings, if they name none.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<schema::Text>")]
     pub unit: Option<String>,
-    /// By default 1.
+    /// What the value is multiplied by. By default 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scale: Option<f64>,
-    /// In the quantity's unit. By default 0.
+    /// What is added to the value, in the quantity's unit. By default 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub offset: Option<f64>,
     /// The first timestamp that it is for, such as 2026-06-01. With `from` or `until` it changes stored readings too.
+    /// With neither, it holds for what arrives from now on.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<schema::Time>")]
     pub from: Option<Time>,
@@ -50,7 +51,7 @@ pub struct Calibration<Time = Timestamp> {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Exclusion<Time = Timestamp> {
-    /// The node; for a tag, the one that the tag names.
+    /// The node's ID. For a reading that a tag renames, it is the tag's `nodeId`.
     #[schemars(with = "schema::Text")]
     pub node_id: String,
     /// The node's group. By default any.
@@ -65,7 +66,7 @@ pub struct Exclusion<Time = Timestamp> {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<schema::Time>")]
     pub from: Option<Time>,
-    /// The first timestamp that it is no longer for. By default it has no end.
+    /// The first timestamp that it is no longer for. By default no end.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<schema::Time>")]
     pub until: Option<Time>,

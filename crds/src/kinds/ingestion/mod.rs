@@ -86,18 +86,21 @@ pub(crate) struct Spec {
     /// A plant's tag names, each mapped to a quantity and an asset.
     #[schemars(length(max = MAX_ENTRIES))]
     tags: Option<Vec<Tag>>,
-    /// Corrections for single sensors.
+    /// Corrections for single sensors. A value is converted to the quantity's unit, multiplied by `scale`, and then
+    /// `offset` is added.
     #[schemars(length(max = MAX_ENTRIES))]
     calibrations: Option<Vec<Calibration<String>>>,
-    /// Readings that are not to be used.
+    /// Readings that are not to be used. They get the quality `Bad`.
     #[schemars(length(max = MAX_ENTRIES))]
     exclusions: Option<Vec<Exclusion<String>>>,
-    /// Discard readings of other quantities, the default, or Keep them as dead letters.
+    /// What becomes of readings that no Ingestion knows: `Discard` only counts them, and `Keep` stores them as dead
+    /// letters. By default Discard.
     unknown_quantities: Option<UnknownQuantities>,
     /// How far ahead a device's clock may be before its readings are refused. By default 1m.
     #[schemars(with = "Option<schema::Duration>")]
     max_clock_skew: Option<String>,
-    /// A node's reading with the name and value of one this recent is a Duplicate. By default none is.
+    /// Drops a reading that has the name and value of its node's last, if that is this recent. It is for radios that
+    /// send each message several times. By default none.
     #[schemars(with = "Option<schema::Duration>")]
     drop_repeats: Option<String>,
     #[serde(default)]
@@ -108,14 +111,15 @@ pub(crate) struct Spec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Accepted {
-    /// Up to 40 of a-z, 0-9 and _, starting with a letter. Readings match it in any letter case.
+    /// The quantity's name: up to 40 of a-z, 0-9 and `_`, starting with a letter.
     #[schemars(with = "schema::Quantity")]
     pub name: String,
-    /// Readings are converted to it, and one with no unit is taken to be in it. Only known units convert.
+    /// Readings are converted to this unit, and one that names no unit is taken to be in it. It may be any text, but
+    /// only known units convert.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<schema::Text>")]
     pub unit: Option<String>,
-    /// Other names for it, in any letter case; `*` stands for any text.
+    /// Other names under which devices send it, in any letter case. `*` stands for any text.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Vec<schema::Text>", length(max = MAX_ALIASES))]
     pub aliases: Vec<String>,
@@ -124,13 +128,14 @@ pub struct Accepted {
     pub missing_values: Vec<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub range: Option<Range>,
-    /// The number for each word, in any letter case. Unless it says otherwise, true and on are 1, and false and off 0.
+    /// The number for each word that a device may send, such as `{open: 1, closed: 0}`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = MAX_STATES))]
     pub states: BTreeMap<String, f64>,
 }
 
-/// The plausible values, inclusive. A reading outside is kept, with the quality OutOfRange.
+/// The plausible values, limits included. A reading outside them is stored with the quality `OutOfRange`, and counts in
+/// no figure.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = schema::rules(&[RANGE_RULE])))]
 pub struct Range {
@@ -146,7 +151,7 @@ pub struct Range {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Tag {
-    /// The reading's name, in any letter case.
+    /// The name under which the reading comes, in any letter case.
     #[schemars(with = "schema::Text")]
     pub tag: String,
     /// One of this Ingestion's quantities.

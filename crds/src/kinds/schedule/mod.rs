@@ -61,11 +61,11 @@ pub(crate) struct Spec {
     #[schemars(schema_with = "number_or_map")]
     default: Option<Value>,
     range: Option<Range>,
-    /// Of the periods, such as Europe/Athens. By default UTC.
+    /// The time zone of the periods' times, days and dates, such as Europe/Athens. By default UTC.
     #[schemars(with = "Option<schema::Text>")]
     time_zone: Option<String>,
     location: Option<Location>,
-    /// Where several match, the last counts.
+    /// The times at which another value holds. Where several periods overlap, the last in the list counts.
     #[serde(default)]
     #[schemars(length(max = MAX_PERIODS))]
     periods: Vec<PeriodSpec>,
@@ -81,7 +81,7 @@ fn number_or_map(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"x-kubernetes-preserve-unknown-fields": true})
 }
 
-/// What a person may set.
+/// The values that a person may set for a while. By default any.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = schema::rules(&[("self.min <= self.max", RANGE_ORDER)])))]
 pub struct Range {

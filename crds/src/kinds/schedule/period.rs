@@ -31,17 +31,18 @@ const RULES: [(&str, &str); 2] = [
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = schema::rules(&RULES)))]
 pub(super) struct PeriodSpec {
-    /// A local time such as "06:00", or sunrise or sunset, as in sunset-1h. With no times at all, the period is the whole day.
+    /// When it begins: a local time such as "06:00", in quotes, or `sunrise` or `sunset` with an offset of up to 12h,
+    /// as in `sunset-1h`. A period with no times is the whole day. By default "00:00".
     #[schemars(with = "Option<schema::Moment>")]
     from: Option<String>,
-    /// When it ends, which may be on the next day. Use this or `for`.
+    /// When it ends, written as `from` is, or "24:00". That may be on the next day. Use this or `for`.
     #[schemars(with = "Option<schema::Moment>")]
     until: Option<String>,
     /// How long it lasts, up to 168h. Use this or `until`.
     #[serde(rename = "for")]
     #[schemars(with = "Option<schema::Length>")]
     length: Option<String>,
-    /// The days of the week on which it begins. By default all.
+    /// The days of the week on which it begins, of `Mon` to `Sun`. By default all.
     #[serde(default)]
     #[schemars(with = "Vec<Weekday>", length(max = 7))]
     days: BTreeSet<Weekday>,
@@ -53,7 +54,7 @@ pub(super) struct PeriodSpec {
     ramp: Option<String>,
 }
 
-/// The part of each year in which the period begins. It may span the new year.
+/// The part of each year in which the period begins. It may span the new year. By default all.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 struct DatesSpec {
     /// The first day, like "03-01".

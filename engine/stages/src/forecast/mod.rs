@@ -1,4 +1,4 @@
-//! Forecast: each key's value some time ahead, with bounds. docs/reference/kinds/forecast.md has the method.
+//! Forecast: each key's value some time ahead, with bounds. docs/how-it-works/forecasts.md has the method.
 //!
 //! It takes one reading of a key in each `pace`, so any other costs only a look at the key's clock. The model, which is
 //! nearly all of the state, changes more seldom still: once a step.

@@ -119,7 +119,7 @@ fn a_steady_trend_is_learned_within_ten_days() {
     }
 }
 
-/// Prints the rate that docs/reference/kinds/anomaly-detector.md gives.
+/// Prints the rate that docs/how-it-works/detectors.md gives.
 #[test]
 fn noise_alone_seldom_alerts() {
     let rng = &mut Rng::with_seed(3);

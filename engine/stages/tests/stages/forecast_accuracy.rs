@@ -187,7 +187,7 @@ fn compare_warnings(all: &[Outcome], limit: f64, side: f64) -> [(f64, f64); 3] {
     [bare, possibly, fixed]
 }
 
-/// Prints the figures of docs/reference/kinds/forecast.md. `SWALE_SERIES` may list further files of temperatures, with commas between.
+/// Prints the figures of docs/how-it-works/forecasts.md. `SWALE_SERIES` may list further files of temperatures, with commas between.
 #[test]
 #[ignore = "needs ../shared/data: tests/run unit"]
 fn on_real_data_it_has_at_most_six_tenths_of_the_error_of_no_change_and_warns_better_than_a_margin() {

@@ -1,5 +1,5 @@
 //! The AnomalyDetector without a period: an alert when a signal of the series leaves the range that it has kept to.
-//! docs/reference/kinds/anomaly-detector.md has the method.
+//! docs/how-it-works/detectors.md has the method.
 
 mod ranges;
 mod signals;
