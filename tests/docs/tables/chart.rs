@@ -1,5 +1,6 @@
 //! The chart's values, from the comments of values.yaml. Each key at the top that has others under it is a section.
 
+use regex::Regex;
 use serde_yaml::Value;
 
 use super::{assert_current, prose, table};
@@ -45,7 +46,8 @@ fn write(yaml: &str) -> String {
             if section.comment.is_empty() { String::new() } else { prose(&section.comment) + "\n\n" };
         text += &format!("## {}\n\n{introduction}{}\n", section.path, table(HEADER, &rows));
     }
-    text
+    // A comment names a page by its path, and the chart's page is in the same folder.
+    Regex::new(r"docs/reference/([\w-]+\.md)").unwrap().replace_all(&text, "[$1]($1)").into()
 }
 
 /// A key that only holds others has no row, unless it has a comment.
