@@ -9,6 +9,7 @@ use swale_standalone::{ConsoleClient, Feed, FeedOutcome, FeedWatch, Nodes, Pace,
 
 use crate::files::FileFlags;
 use crate::print::{printable, remark};
+use crate::site_folder::SiteFolder;
 use crate::tail::read_token;
 use crate::{Misuse, summary};
 
@@ -19,9 +20,9 @@ pub(crate) struct Arguments {
     /// A file of readings; `-` is standard input. Several are merged by time
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The gateway, such as http://127.0.0.1:8080
+    /// The gateway, such as http://127.0.0.1:8080; by default that of this machine's site
     #[arg(long, env = "SWALE_GATEWAY", value_name = "URL", value_parser = url, hide_env_values = true)]
-    to: String,
+    to: Option<String>,
     /// A file that holds the gateway's bearer token
     #[arg(long, env = "SWALE_TOKEN_FILE", value_name = "FILE")]
     token_file: Option<PathBuf>,
@@ -37,7 +38,7 @@ pub(crate) struct Arguments {
     /// Wait until every figure has settled, list what was not used, and fail if anything was
     #[arg(long)]
     wait: bool,
-    /// The console that --wait asks; without it, port 8081 of the gateway's host
+    /// The console that --wait asks; without it, the site's, or port 8081 of the gateway's host
     #[arg(long, env = "SWALE_CONSOLE_URL", value_name = "URL", value_parser = url, hide_env_values = true)]
     console: Option<String>,
     /// A file that holds one of the console's tokens
@@ -49,13 +50,24 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(crate) fn run(mut self) -> anyhow::Result<()> {
+        // The site's tokens go to the site, and to no other server.
+        let (gateway, site) = match &self.to {
+            Some(url) => (url.clone(), None),
+            None => {
+                SiteFolder::needed("name a gateway with --to").map(|site| (site.gateway_url(), Some(site)))?
+            }
+        };
+        let token = match (token(self.token_file.clone())?, &site) {
+            (None, Some(site)) => site.gateway_token()?,
+            (given, _) => given,
+        };
         // Such a feed uses the dates for nothing but the order.
         self.reading.keep_far_dates |= self.as_live && self.speed.is_none();
         let recording = self.reading.read(&self.files)?;
         let every = self.every.map(|step| Pace::Every(Duration::from_millis(step.millis() as u64)));
         let pace = every.or(self.speed.map(Pace::Speed)).unwrap_or(Pace::AtOnce);
-        let watch = self.wait.then(|| self.watch_console()).transpose()?;
-        let feed = Feed { gateway: self.to, token: token(self.token_file)?, pace, as_live: self.as_live };
+        let watch = self.wait.then(|| self.watch_console(&gateway, site.as_ref())).transpose()?;
+        let feed = Feed { gateway, token, pace, as_live: self.as_live };
         let bar = ProgressBar::new(recording.events as u64)
             .with_style(ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} rows, {eta} left")?);
         let (mut accepted, mut refused) = (0, 0);
@@ -96,11 +108,19 @@ impl Arguments {
         Ok(())
     }
 
-    fn watch_console(&self) -> anyhow::Result<FeedWatch> {
-        let url = self.console.clone().unwrap_or_else(|| console_beside(&self.to));
+    fn watch_console(&self, gateway: &str, site: Option<&SiteFolder>) -> anyhow::Result<FeedWatch> {
+        let site = site.filter(|_| self.console.is_none());
+        let url = self
+            .console
+            .clone()
+            .or(site.map(SiteFolder::console_url))
+            .unwrap_or_else(|| console_beside(gateway));
         let read =
             |file: &PathBuf| read_token(file).map_err(|error| Misuse(format!("{}: {error}", file.display())));
-        let token = self.console_token_file.as_ref().map(read).transpose()?;
+        let token = match (&self.console_token_file, site) {
+            (None, Some(site)) => site.console_token()?,
+            (file, _) => file.as_ref().map(read).transpose()?,
+        };
         FeedWatch::start(ConsoleClient::new(&url, token.as_deref().map(str::trim)))
             .context("nothing was sent, as --wait needs a console; check --console and --console-token-file")
     }

@@ -19,6 +19,8 @@ mod respond;
 mod run;
 mod runtime;
 mod set;
+mod setup;
+mod site_folder;
 mod summary;
 mod tail;
 mod test;
@@ -36,6 +38,8 @@ use clap::{CommandFactory, Parser};
 enum Command {
     /// Run manifests on this machine, against files, live, or as a site with a data folder
     Run(Box<run::Arguments>),
+    /// Set up this machine's site, or change its broker or its alarms, and start it
+    Setup(Box<setup::Arguments>),
     /// Look at a file of readings, and print manifests that give its daily statistics
     Init(Box<init::Arguments>),
     /// Check manifests, and show what each resource computes
@@ -59,8 +63,10 @@ enum Command {
     Token(token::Command),
     /// Print a site's readings, as a file that --input reads back, or its results
     Export(export::Arguments),
-    /// Copy a site's data folder, even while it runs
+    /// Copy a site's data, settings, manifests and secrets, even while it runs
     Backup(backup::Arguments),
+    /// Make a backup this machine's site, and start it
+    Restore(backup::restore::Arguments),
     /// Learn from a log how wrong lost readings make a windowed result, and print an ErrorModel
     Learn(Box<learn::Arguments>),
     /// Print a JSON Schema of the manifests, for editors
@@ -95,6 +101,7 @@ fn main() -> ExitCode {
     let _ = rustls::crypto::ring::default_provider().install_default();
     let outcome = match Command::parse() {
         Command::Run(arguments) => arguments.run(),
+        Command::Setup(arguments) => arguments.run(),
         Command::Init(arguments) => arguments.run(),
         Command::Plan(arguments) => arguments.run(),
         Command::Test(arguments) => arguments.run(),
@@ -107,6 +114,7 @@ fn main() -> ExitCode {
         Command::Token(command) => command.run(),
         Command::Export(arguments) => arguments.run(),
         Command::Backup(arguments) => arguments.run(),
+        Command::Restore(arguments) => arguments.run(),
         Command::Learn(arguments) => arguments.run(),
         Command::Schema => writeln!(io::stdout(), "{:#}", swale_crds::editor_schema()).map_err(Into::into),
         Command::Completions { shell } => completions(shell),

@@ -9,6 +9,7 @@ use swale_standalone::{ConsoleClient, ConsoleError, Tailed};
 
 use crate::Misuse;
 use crate::print::{ExtraColumns, Format, Printer, remark};
+use crate::site_folder::SiteFolder;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -30,9 +31,9 @@ pub(crate) fn source(text: &str) -> Result<String, String> {
 /// The flags by which a subcommand reaches a running console.
 #[derive(clap::Args)]
 pub(crate) struct ConsoleAddress {
-    /// The console's address
-    #[arg(long, env = "SWALE_CONSOLE_URL", value_name = "URL", default_value = "http://127.0.0.1:8081")]
-    from: String,
+    /// The console's address; by default that of this machine's site, or else http://127.0.0.1:8081
+    #[arg(long, env = "SWALE_CONSOLE_URL", value_name = "URL")]
+    from: Option<String>,
     /// A file that holds one of the console's tokens, or a folder of such files
     #[arg(long, env = "SWALE_TOKEN_FILE", value_name = "FILE")]
     token_file: Option<PathBuf>,
@@ -42,9 +43,20 @@ impl ConsoleAddress {
     fn client(&self) -> Result<ConsoleClient, Misuse> {
         let read =
             |path: &PathBuf| read_token(path).map_err(|error| Misuse(format!("{}: {error}", path.display())));
+        let mut token = self.token_file.as_ref().map(read).transpose()?;
+        // The site's token goes to the site's console, and to no other.
+        let mut url = self.from.clone();
+        if url.is_none() {
+            // A console that asks for no token answers a user who can't read the folder, too.
+            let warn = |error: anyhow::Error| remark(format!("warning: {error:#}"));
+            if let Ok(Some(site)) = SiteFolder::find().map_err(warn) {
+                url = Some(site.console_url());
+                token = token.or_else(|| site.console_token().map_err(warn).ok().flatten());
+            }
+        }
         Ok(ConsoleClient::new(
-            &self.from,
-            self.token_file.as_ref().map(read).transpose()?.as_deref().map(str::trim),
+            url.as_deref().unwrap_or("http://127.0.0.1:8081"),
+            token.as_deref().map(str::trim),
         ))
     }
 

@@ -101,4 +101,8 @@ impl Settings {
         }
         mqtt.broker.options("check").map(drop)
     }
+
+    pub fn broker(&self) -> Option<&Broker> {
+        self.mqtt.as_ref().map(|mqtt| &mqtt.broker)
+    }
 }

@@ -128,7 +128,7 @@ fn a_damaged_or_newer_file_is_refused_untouched() {
 #[test]
 #[ignore = "needs the built programs: tests/run site"]
 fn an_idle_site_writes_nothing_and_feeds_the_watchdog_of_its_unit() {
-    let unit = include_str!("../../standalone/swale.service");
+    let unit = include_str!("../../packaging/swale.service");
     assert!(["Type=notify", "WatchdogSec="].iter().all(|line| unit.contains(line)));
     let (site, mut disk) = (DataSite::new("site-idle", &[HOT]), FakeDisk::new("site-idle"));
     let systemd = UnixDatagram::bind(site.folder.join("notify")).unwrap();

@@ -20,6 +20,8 @@ pub struct Mosquitto {
     /// Without TLS, for the tests' own clients.
     pub port: u16,
     broker: Value,
+    /// The user and the password of the tests' own clients.
+    login: [String; 2],
     pub folder: PathBuf,
 }
 
@@ -51,10 +53,24 @@ impl Mosquitto {
             scripts: vec!["exec mosquitto -c conf".into()],
             port,
             broker,
+            login: [USER, PASSWORD].map(String::from),
             folder,
         };
         mosquitto.launch();
         mosquitto
+    }
+
+    /// One that something else runs, on the usual port.
+    pub fn running(user: &str, password: &str) -> Self {
+        let login = [user, password].map(String::from);
+        Self {
+            processes: Vec::new(),
+            scripts: Vec::new(),
+            port: 1883,
+            broker: Value::Null,
+            login,
+            folder: PathBuf::new(),
+        }
     }
 
     /// The bundled one: its pod's own scripts, with their folders and port moved.
@@ -88,7 +104,14 @@ impl Mosquitto {
         let scripts = pod["containers"].as_array().unwrap().iter().map(script).collect();
         let url = format!("mqtt://127.0.0.1:{port}");
         let broker = json!({"url": url, "username": USER, "passwordFile": folder.join("tokens").join(USER)});
-        let mut mosquitto = Self { processes: Vec::new(), scripts, port, broker, folder };
+        let mut mosquitto = Self {
+            processes: Vec::new(),
+            scripts,
+            port,
+            broker,
+            login: [USER, PASSWORD].map(String::from),
+            folder,
+        };
         mosquitto.launch();
         mosquitto
     }
@@ -262,9 +285,9 @@ impl Mosquitto {
             "-p",
             &self.port.to_string(),
             "-u",
-            USER,
+            &self.login[0],
             "-P",
-            PASSWORD,
+            &self.login[1],
             "-q",
             "1",
             "-t",

@@ -16,6 +16,10 @@ impl Process {
         Self { child: command.stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap(), log }
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(&self.log).unwrap()
     }

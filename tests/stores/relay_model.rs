@@ -89,6 +89,12 @@ impl Firmware {
         }
     }
 
+    /// Tasmota answers a command on this topic, before it reports on the other.
+    fn result(self, is_on: bool) -> Option<(&'static str, String)> {
+        let result = json!({"POWER": if is_on { "ON" } else { "OFF" }});
+        (self == Self::Tasmota).then(|| ("stat/house-heater/RESULT", result.to_string()))
+    }
+
     fn report(self, is_on: bool) -> (&'static str, String) {
         let word = if is_on { "ON" } else { "OFF" };
         match self {
@@ -109,12 +115,18 @@ impl Relay {
         let mut subscriber =
             mosquitto.client("mosquitto_sub", "#").arg("-v").stdout(Stdio::piped()).spawn().unwrap();
         let mut reporters = [false, true].map(|is_on| {
-            let ((topic, payload), client) =
-                (firmware.report(is_on), |topic| mosquitto.client("mosquitto_pub", topic));
-            let mut command = client(topic);
-            command.args(["-m", &payload]);
-            command
+            let publisher = |(topic, payload): (&str, String)| {
+                let mut command = mosquitto.client("mosquitto_pub", topic);
+                command.args(["-m", &payload]);
+                command
+            };
+            Vec::from_iter(firmware.result(is_on).into_iter().chain([firmware.report(is_on)]).map(publisher))
         });
+        let mut report = move |is_on: bool| {
+            for command in &mut reporters[usize::from(is_on)] {
+                command.output().unwrap();
+            }
+        };
         let (lines, last) =
             (BufReader::new(subscriber.stdout.take().unwrap()).lines(), Arc::new(Mutex::new(None)));
         let shared = last.clone();
@@ -126,10 +138,10 @@ impl Relay {
                     let timer = millis.map(Duration::from_millis);
                     *shared.lock().unwrap() = Some(Switching { is_on, at: Instant::now(), timer });
                     if is_on != was_on || firmware.query().is_none() {
-                        reporters[usize::from(is_on)].output().unwrap();
+                        report(is_on);
                     }
                 } else if firmware.query() == Some((topic, payload)) {
-                    reporters[usize::from(was_on)].output().unwrap();
+                    report(was_on);
                 }
             }
         });

@@ -11,31 +11,7 @@ use swale_tests::{Process, eventually, free_port, scratch, self_signed};
 use crate::installation::Installation;
 use crate::{PASSWORD, installed};
 
-const SERVER: &str = "
-import email, email.policy, json, signal, ssl, sys
-from aiosmtpd.controller import Controller
-from aiosmtpd.smtp import AuthResult
-class Handler:
-    async def handle_RCPT(self, server, session, envelope, address, options):
-        if 'unknown' in address or 'busy' in address and envelope.rcpt_tos:
-            return '550 no such user' if 'unknown' in address else '451 try again later'
-        envelope.rcpt_tos.append(address)
-        return '250 OK'
-    async def handle_DATA(self, server, session, envelope):
-        mail = email.message_from_bytes(envelope.content, policy=email.policy.default)
-        if 'spam' in mail['subject']:
-            return '554 content rejected'
-        fields = dict(to=envelope.rcpt_tos, headers=mail.keys(), subject=mail['subject'], body=mail.get_content())
-        print(json.dumps(fields), flush=True)
-        return '250 OK'
-def log_in(server, session, envelope, mechanism, given):
-    return AuthResult(success=(given.login, given.password) == (b'swale', sys.argv[2].encode()), handled=False)
-tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-tls.load_cert_chain('cert.pem', 'key.pem')
-Controller(Handler(), hostname='127.0.0.1', port=int(sys.argv[1]), server_hostname='mail', ready_timeout=60,
-           tls_context=tls, require_starttls=True, authenticator=log_in, auth_required=True).start()
-signal.pause()
-";
+const SERVER: &str = include_str!("../servers/smtp_server.py");
 
 pub(crate) struct Smtp(Process);
 

@@ -17,12 +17,13 @@ use wildmatch::WildMatch;
 use self::readings::ReadingWriter;
 use crate::Misuse;
 use crate::print::{self, Printer, remark};
+use crate::site_folder::SiteFolder;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The site's folder. The site may be running
+    /// A data folder; by default that of this machine's site. The site may be running
     #[arg(long, value_name = "DIR")]
-    data: PathBuf,
+    data: Option<PathBuf>,
     /// Only what is from then on: a date or time, in UTC unless it has an offset
     #[arg(long, value_name = "TIME", value_parser = time)]
     from: Option<Timestamp>,
@@ -124,7 +125,8 @@ impl Arguments {
         out: impl Write,
         count: &mut u64,
     ) -> anyhow::Result<Vec<String>> {
-        let mut store = Store::snapshot(&self.data).with_context(|| self.data.display().to_string())?;
+        let data = self.data()?;
+        let mut store = Store::snapshot(&data).with_context(|| data.display().to_string())?;
         let mut damages = Vec::new();
         match store.load() {
             Ok(unapplied) => unapplied.iter().flatten().for_each(|entry| store.contents.apply(entry)),
@@ -151,11 +153,16 @@ impl Arguments {
         Ok(damages)
     }
 
+    fn data(&self) -> anyhow::Result<PathBuf> {
+        self.data.clone().map_or_else(|| SiteFolder::needed("give --data")?.readable_data(), Ok)
+    }
+
     fn events(&self, selection: &Selection, out: impl Write, count: &mut u64) -> anyhow::Result<Vec<String>> {
         let globs: Vec<_> = self.topic.iter().map(|glob| WildMatch::new(glob)).collect();
         let is_wanted = |topic: &str| globs.iter().any(|glob| glob.matches(topic));
-        let (store, gaps) = swale_standalone::snapshot(&self.data, is_wanted)
-            .with_context(|| self.data.display().to_string())?;
+        let data = self.data()?;
+        let (store, gaps) =
+            swale_standalone::snapshot(&data, is_wanted).with_context(|| data.display().to_string())?;
         let is_unknown = |glob: &&WildMatch| {
             !store
                 .contents

@@ -24,7 +24,7 @@ impl Arguments {
     pub(super) async fn live(self) -> anyhow::Result<()> {
         let service = Service::stopped_by_signal()?;
         let (source, temporary) = match self.data.data {
-            Some(_) => (self.manifests.watched(), None),
+            Some(_) => (self.manifests.watched()?, None),
             None => (PlanSource::Trial(self.trial_plan()?), Some(TemporaryFolder::new()?)),
         };
         let site = self.data.open(temporary.as_ref(), source, &self.sink_options, &service)?;

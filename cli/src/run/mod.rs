@@ -3,6 +3,7 @@
 mod live;
 mod printing;
 mod replay;
+mod site;
 mod wide;
 
 use std::collections::BTreeSet;
@@ -101,8 +102,11 @@ struct Run {
 }
 
 impl Arguments {
-    pub(crate) fn run(self) -> anyhow::Result<()> {
+    pub(crate) fn run(mut self) -> anyhow::Result<()> {
         swale_service::log_warnings();
+        if self.manifests.are_the_sites() && self.input.is_empty() {
+            self = self.of_site()?;
+        }
         if self.input.is_empty() {
             swale_service::queue_stderr();
         }

@@ -53,20 +53,23 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         match self {
-            Self::Create { group, node, each, place } => create(&group, &node, each, &place),
+            Self::Create { group, node, each, place } => create(&group, &node, each, &place.or_the_sites()?),
             Self::List { place } => {
-                let in_force = place.read()?.entries.into_iter().filter(|entry| entry.hash.is_some());
+                let in_force =
+                    place.or_the_sites()?.read()?.entries.into_iter().filter(|entry| entry.hash.is_some());
                 let line = |Entry { user, scope, .. }| {
                     format!("{user}\t{}\t{}\n", scope.group, scope.nodes.join("\t"))
                 };
                 Ok(stdout().write_all(String::from_iter(in_force.map(line)).as_bytes())?)
             }
             Self::Revoke { users, place } => {
+                let place = place.or_the_sites()?;
                 place.edit(|list| list.revoke(&users))?.map_err(Misuse)?;
                 remark(format!("Revoked in {place}."));
                 Ok(())
             }
             Self::Migrate { place } => {
+                let place = place.or_the_sites()?;
                 if place.read()?.is_stored_unhashed {
                     place.edit(|_| ())?;
                 }

@@ -6,10 +6,13 @@ use std::{fmt, fs};
 use anyhow::Context;
 use swale_device_tokens::{DEVICES_FILE, DeviceList, edit_in_folder};
 
+use crate::Misuse;
+use crate::site_folder::{SiteFolder, entries};
+
 #[derive(clap::Args)]
 pub(crate) struct Place {
-    /// On one machine, the gateway's folder of tokens
-    #[arg(long, env = "SWALE_TOKENS", value_name = "DIR", required_unless_present = "namespace")]
+    /// On one machine, the gateway's folder of tokens; by default that of this machine's site
+    #[arg(long, env = "SWALE_TOKENS", value_name = "DIR")]
     tokens: Option<PathBuf>,
     /// In place of that, the namespace of a release, in the cluster of kubectl's context
     #[arg(long, short)]
@@ -17,6 +20,19 @@ pub(crate) struct Place {
 }
 
 impl Place {
+    /// Where no flag names a place, it is this machine's site.
+    pub(super) fn or_the_sites(mut self) -> anyhow::Result<Self> {
+        if self.tokens.is_none() && self.namespace.is_none() {
+            let site = SiteFolder::needed("give --tokens or --namespace")?;
+            let advice = "this machine's site asks for no tokens; `sudo swale setup --listen 0.0.0.0:8080` makes it do so";
+            let folder = PathBuf::from(site.setting("SWALE_TOKENS").ok_or(Misuse(advice.into()))?);
+            // For its advice to a user who may not read the folder.
+            entries(&folder)?;
+            self.tokens = Some(folder);
+        }
+        Ok(self)
+    }
+
     pub(super) fn read(&self) -> anyhow::Result<DeviceList> {
         let list = match &self.namespace {
             Some(namespace) => read_in_cluster(namespace),

@@ -17,6 +17,7 @@ mod manifests;
 mod replay;
 mod reports;
 mod sensor_checks;
+mod site_folder;
 mod states;
 mod subfolders;
 mod timeline;

@@ -61,7 +61,11 @@ impl ManifestFiles {
         Ok(found)
     }
 
-    pub(crate) fn into_files(self) -> Vec<PathBuf> {
+    pub fn is_empty(&self) -> bool {
+        self.direct.is_empty() && self.nested.is_empty()
+    }
+
+    pub fn into_files(self) -> Vec<PathBuf> {
         [self.direct, self.nested].concat()
     }
 }

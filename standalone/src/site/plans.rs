@@ -15,6 +15,8 @@ pub enum PlanSource {
     Manifests {
         paths: Vec<PathBuf>,
         is_recursive: bool,
+        /// A site that has just been set up has no manifest yet, and runs all the same.
+        may_start_empty: bool,
     },
     /// The file that the operator writes. Until there is one, the site runs the plan that it ran last.
     Operator(PathBuf),
@@ -58,8 +60,11 @@ impl Plans {
     pub(super) fn load(&mut self, running: &SitePlan) -> Result<Option<SitePlan>, Invalid> {
         self.loaded = self.fingerprint();
         match &self.source {
-            PlanSource::Manifests { paths, is_recursive } => {
+            PlanSource::Manifests { paths, is_recursive, may_start_empty } => {
                 let files = ManifestFiles::list(paths, *is_recursive)?;
+                if *may_start_empty && files.is_empty() && running.resources().is_empty() {
+                    return Ok(Some(SitePlan::default()));
+                }
                 self.load_manifests(files, running).map(Some)
             }
             PlanSource::Trial(plan) => Ok(Some(plan.clone())),
@@ -91,7 +96,7 @@ impl Plans {
 
     fn fingerprint(&self) -> Fingerprint {
         let files = match &self.source {
-            PlanSource::Manifests { paths, is_recursive } => {
+            PlanSource::Manifests { paths, is_recursive, .. } => {
                 ManifestFiles::list(paths, *is_recursive).map(ManifestFiles::into_files).unwrap_or_default()
             }
             PlanSource::Operator(file) => vec![file.clone()],
