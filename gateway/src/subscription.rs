@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use swale_events::Name;
-use swale_formats::{Decoder, MAX_OPTION_BYTES};
+use swale_formats::{Decoder, MAX_OPTION_BYTES, Pick};
 
 use crate::settings::Groups;
 
@@ -49,8 +49,10 @@ impl TryFrom<Map<String, Value>> for Subscription {
                 ));
             }
         }
+        let picks = fields.remove("readings").map(|list| picks(list, &fields)).transpose()?;
         let mut decoder: Decoder =
             serde_json::from_value(fields.into()).map_err(|error| error.to_string())?;
+        decoder.picks = picks.map(Into::into);
         let filter =
             PLACEHOLDERS.iter().fold(topic.clone(), |topic, placeholder| topic.replace(placeholder, "+"));
         let id = crc32fast::hash(filter.as_bytes()) as usize % ((1 << 28) - 1) + 1;
@@ -58,7 +60,34 @@ impl TryFrom<Map<String, Value>> for Subscription {
     }
 }
 
+/// A subscription's `readings`. `options` are its other fields.
+fn picks(list: Value, options: &Map<String, Value>) -> Result<Vec<Pick>, String> {
+    let is_unused =
+        |option: &&String| !["node", "group", "timePointer", "timezone"].contains(&option.as_str());
+    if let Some(option) = options.keys().find(is_unused) {
+        return Err(format!("`{option}` means nothing beside `readings`; leave it out"));
+    }
+    let picks: Vec<Pick> = serde_json::from_value(list).map_err(|error| format!("readings: {error}"))?;
+    for (index, pick) in picks.iter().enumerate() {
+        pick.check().map_err(|cause| format!("readings[{index}]: {cause}"))?;
+    }
+    Ok(picks)
+}
+
 impl Subscription {
+    pub(crate) fn matches(&self, topic: &str) -> bool {
+        let mut parts = topic.split('/');
+        for level in self.filter.split('/') {
+            if level == "#" {
+                return true;
+            }
+            if parts.next().is_none_or(|part| level != "+" && level != part) {
+                return false;
+            }
+        }
+        parts.next().is_none()
+    }
+
     /// If `topic` matches, and has a level for the node.
     pub(crate) fn sender(&self, topic: &str, groups: &Groups) -> Option<Sender> {
         let decoder = self.levels.iter().any(|level| level == "{node}").then(|| self.decoder(topic))??;
@@ -69,6 +98,10 @@ impl Subscription {
 
     /// How to read a message on `topic`, if that matches.
     pub(crate) fn decoder(&self, topic: &str) -> Option<Decoder> {
+        // A site may have a subscription for each of its devices, so only the one that matches is copied.
+        if !self.matches(topic) {
+            return None;
+        }
         let (mut decoder, mut parts) = (self.decoder.clone(), topic.split('/'));
         // A topic too long for a node's name must not spoil a message that names its own node.
         if topic.len() <= MAX_OPTION_BYTES {
@@ -83,15 +116,13 @@ impl Subscription {
             }
             is_past_node |= level == "{node}";
             match (level.as_str(), part) {
-                ("#", _) => return Some(decoder),
                 ("{group}", Some(part)) => decoder.group = Some(part.into()),
                 ("{node}", Some(part)) => decoder.node = Some(part.into()),
                 ("{name}", Some(part)) => decoder.name = Some(part.into()),
-                (level, Some(part)) if level == "+" || level == part => {}
-                _ => return None,
+                _ => {}
             }
         }
-        parts.next().is_none().then_some(decoder)
+        Some(decoder)
     }
 }
 
@@ -108,4 +139,14 @@ fn a_pattern_matches_as_its_filter_does_and_names_the_levels() {
     assert_eq!(parse("+/{node}/+/{name}").unwrap().decoder("hub/a/x/t").unwrap().subtopic, "/x");
     assert!(farm.decoder("farm/north").is_none() && parse("z/{node}").unwrap().decoder("z/a/set").is_none());
     assert!(["a/#/b", "a/{nodeId}", "a/x{node}", ""].iter().all(|topic| parse(topic).is_err()));
+}
+
+#[test]
+fn readings_that_could_never_be_taken_are_refused_with_their_place() {
+    let cause = |fields| serde_json::from_value::<Subscription>(fields).err().unwrap().to_string();
+    let bare =
+        cause(serde_json::json!({"topic": "a", "readings": [{"name": "t", "pointer": "temperature"}]}));
+    assert!(bare.starts_with("readings[0]: `temperature` is no JSON pointer"), "{bare}");
+    let unused = cause(serde_json::json!({"topic": "a", "unit": "°F", "readings": []}));
+    assert!(unused.starts_with("`unit` means nothing beside `readings`"), "{unused}");
 }

@@ -11,7 +11,7 @@ mod time;
 pub use entry::{Entry, Refusal};
 pub use file::{Entries, FileOptions, FileReader, Source};
 pub use number::Decimal;
-pub use payload::{DecodeError, Decoder, Format, MAX_EVENTS, MAX_OPTION_BYTES, last_seen};
+pub use payload::{DecodeError, Decoder, Format, MAX_EVENTS, MAX_OPTION_BYTES, Pick, last_seen};
 pub use sensors::{Conclusion, Sensors, Separation};
 pub use text::{Encoding, read_text};
 pub use time::Zone;

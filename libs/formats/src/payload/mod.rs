@@ -9,6 +9,7 @@ mod lorawan;
 mod non_finite;
 mod object;
 mod object_keys;
+mod picks;
 mod protobuf;
 mod second_pass;
 mod senml;
@@ -16,12 +17,15 @@ mod spread_time;
 mod units;
 mod walk;
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use swale_events::{Evidence, Name, Reading, SensorKey, State, Telemetry, Timestamp, limits};
 
 pub use self::last_seen::last_seen;
 pub(crate) use self::non_finite::as_null;
+pub use self::picks::Pick;
 use self::second_pass::SecondPass;
 pub(crate) use self::units::tells_of_a_quantity;
 use crate::sensors::is_among;
@@ -144,6 +148,9 @@ pub struct Decoder {
     /// The levels of an MQTT topic that follow the node's, and that its pattern leaves open.
     #[serde(skip)]
     pub subtopic: Name,
+    /// If given, only these values are taken.
+    #[serde(skip)]
+    pub picks: Option<Arc<[Pick]>>,
 }
 
 impl Decoder {
@@ -177,6 +184,15 @@ impl Decoder {
         let text = read_text(message).map_err(Refusal::from)?;
         if text.trim().is_empty() {
             return Err(Refusal::new("the message is empty").into());
+        }
+        if let Some(picks) = &self.picks {
+            if json::containers(&text) > MAX_EVENTS {
+                return Err(DecodeError::too_many("JSON objects and arrays"));
+            }
+            // Each value has been given its node, as in Swale's own JSON, so no sensors are left to tell apart.
+            return picks::events(&text, picks, self)?.into_iter().try_for_each(|event| {
+                take(Format::Json, self.finish(Entry { line: 1, event }, Some(received_at)))
+            });
         }
         let format = self.format.unwrap_or_else(|| match Format::of(&text) {
             // A mistake in our own JSON deserves its message, and must not pass for some other object.
