@@ -22,7 +22,7 @@ pub(crate) struct FileFlags {
     /// How times are written, such as '%d.%m.%y %H:%M:%S'
     #[arg(long, value_name = "FORMAT")]
     time_format: Option<String>,
-    /// The zone of times that name none, and of `--output wide`, such as Europe/Athens or +02:00 [default: UTC]
+    /// The zone of times that name none, and of `--output wide`, such as Europe/Athens or +02:00 [default: UTC; for the days of `swale init --mqtt`, this machine's]
     #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
     pub(crate) timezone: Option<Zone>,
     /// The mark before a fraction, where 1,250 leaves it open: point or comma
@@ -34,9 +34,9 @@ pub(crate) struct FileFlags {
     /// Takes that node from the file's path instead: the first group of the match, or all of it
     #[arg(long, value_name = "REGEX", conflicts_with = "node")]
     node_from_path: Option<regex::Regex>,
-    /// The group of rows that name none
+    /// The group of rows that name none, or of the devices that `swale init --mqtt` finds
     #[arg(long, value_name = "ID")]
-    group: Option<String>,
+    pub(crate) group: Option<String>,
     /// For text that is not UTF-8, such as windows-1252
     #[arg(long, value_name = "NAME")]
     encoding: Option<Encoding>,

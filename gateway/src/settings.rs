@@ -90,6 +90,16 @@ impl Groups {
 }
 
 impl Settings {
+    /// Whether a subscription takes the messages of `topic`.
+    pub fn subscribes_to(&self, topic: &str) -> bool {
+        self.mqtt.iter().flat_map(|mqtt| &mqtt.subscriptions).any(|subscription| subscription.matches(topic))
+    }
+
+    /// The group that `groups` gives a node.
+    pub fn group_of(&self, node: &str) -> Option<&str> {
+        self.groups.of(node).map(Name::as_str)
+    }
+
     /// Finds now what would make every connection to the broker fail.
     pub fn check(&self) -> Result<(), String> {
         let Some(mqtt) = &self.mqtt else { return Ok(()) };

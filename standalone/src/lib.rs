@@ -28,3 +28,4 @@ pub use simulator::simulated_past;
 pub use sinks::{IDLE_SINK, Sinks, idle_sink};
 pub use site::{PlanSource, Site, SiteError, snapshot, wait_until_read};
 pub use temporary_folder::TemporaryFolder;
+pub use yaml::documents as yaml_documents;

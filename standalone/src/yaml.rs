@@ -13,7 +13,7 @@ const MAX_ALIASED_BYTES: usize = 4 << 20;
 ///
 /// YAML takes a word that starts with `!` for a tag, and leaves it out of the value. So only a text that `is_foreign`,
 /// and means nothing to Swale, may have tags of its own.
-pub(crate) fn documents(text: &str, is_foreign: bool) -> Result<Vec<Value>, String> {
+pub fn documents(text: &str, is_foreign: bool) -> Result<Vec<Value>, String> {
     let options = serde_saphyr::options! {
         // Without aliases, a text has hardly more values than bytes. These two limits bound the other counts too.
         budget: serde_saphyr::budget! {

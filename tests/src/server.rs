@@ -30,7 +30,7 @@ pub fn wait_until_shared(replicas: &[&Server]) {
 }
 
 impl Server {
-    pub(crate) fn start(mut command: Command, folder: &Path, name: &str) -> Self {
+    pub fn start(mut command: Command, folder: &Path, name: &str) -> Self {
         let port = free_port();
         command.args(["--metrics-listen", &format!("127.0.0.1:{port}")]);
         Self { process: Process::start(&mut command, folder.join(format!("{name}-{port}.log"))), port }

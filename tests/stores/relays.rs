@@ -17,7 +17,8 @@ const MARGIN: Duration = Duration::from_secs(2);
 
 /// The `mqtt` field for it.
 fn recipe(firmware: Firmware) -> String {
-    let mut recipes = include_str!("../../docs/guides/relays.md").split("```yaml\n").skip(1);
+    // The page's first block is a whole manifest.
+    let mut recipes = include_str!("../../docs/guides/relays.md").split("```yaml\n").skip(2);
     let recipe: Value =
         serde_yaml::from_str(recipes.nth(firmware as usize).unwrap().split("```").next().unwrap()).unwrap();
     format!("mqtt: {}", recipe["mqtt"])

@@ -1,7 +1,8 @@
-//! `swale init`: first manifests for a file of readings.
+//! `swale init`: first manifests for a file of readings, or for the devices on an MQTT broker.
 
 mod error_values;
 mod meaning;
+mod mqtt;
 mod profile;
 mod quantities;
 
@@ -14,6 +15,7 @@ use serde_json::json;
 use swale_crds::API_VERSION;
 
 use self::meaning::Meaning;
+use self::mqtt::MqttFlags;
 use self::quantities::{Quantity, Values};
 use crate::files::FileFlags;
 use crate::print::{remark, steers_a_terminal};
@@ -22,15 +24,22 @@ use crate::{Misuse, summary};
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// A file of readings; `-` is standard input
-    #[arg(required = true, value_name = "FILE")]
+    #[arg(required_unless_present = "mqtt", value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
     reading: FileFlags,
+    #[command(flatten)]
+    devices: MqttFlags,
 }
 
 impl Arguments {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        let zone = self.reading.timezone.as_ref().map_or(Ok("UTC".into()), |zone| zone_name(&zone.0))?;
+        let zone = self.reading.timezone.as_ref().map(|zone| zone_name(&zone.0)).transpose()?;
+        if self.devices.mqtt.is_some() {
+            let zone = zone.or_else(|| TimeZone::system().iana_name().map(String::from));
+            return self.devices.run(self.reading.group.as_deref(), zone.as_deref().unwrap_or("UTC"));
+        }
+        let zone = zone.unwrap_or_else(|| "UTC".into());
         let recording = self.reading.read(&self.files)?;
         recording.check_times()?;
         let quantities = quantities::of(&recording.columns, &profile::of(&recording)?);
