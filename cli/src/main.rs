@@ -1,6 +1,7 @@
 //! The `swale` binary: arguments, printing and wiring.
 
 mod backup;
+mod check;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod console;
@@ -40,7 +41,7 @@ enum Command {
     Run(Box<run::Arguments>),
     /// Set up this machine's site, or change its broker or its alarms, and start it
     Setup(Box<setup::Arguments>),
-    /// Look at a file of readings, and print manifests that give its daily statistics
+    /// Make first manifests: for a file of readings, or for the devices that it finds on an MQTT broker
     Init(Box<init::Arguments>),
     /// Check manifests, and show what each resource computes
     Plan(plan::Arguments),
@@ -48,6 +49,8 @@ enum Command {
     Test(test::Arguments),
     /// Replay files of readings to a gateway
     Feed(Box<feed::Arguments>),
+    /// Tell whether a running site is fit to be left alone
+    Check(check::Arguments),
     /// Follow one resource of a running pipeline, through its console
     Tail(tail::Arguments),
     /// Say that an alert is in hand, which stops its repeats and its escalation
@@ -106,6 +109,10 @@ fn main() -> ExitCode {
         Command::Plan(arguments) => arguments.run(),
         Command::Test(arguments) => arguments.run(),
         Command::Feed(arguments) => arguments.run(),
+        Command::Check(arguments) => match arguments.run() {
+            Ok(status) => return status,
+            Err(error) => Err(error),
+        },
         Command::Tail(arguments) => arguments.run(),
         Command::Acknowledge(arguments) => arguments.run(),
         Command::Silence(arguments) => arguments.run(),

@@ -40,7 +40,7 @@ pub(crate) struct ConsoleAddress {
 }
 
 impl ConsoleAddress {
-    fn client(&self) -> Result<ConsoleClient, Misuse> {
+    pub(crate) fn client(&self) -> Result<ConsoleClient, Misuse> {
         let read =
             |path: &PathBuf| read_token(path).map_err(|error| Misuse(format!("{}: {error}", path.display())));
         let mut token = self.token_file.as_ref().map(read).transpose()?;

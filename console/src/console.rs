@@ -1,8 +1,10 @@
 //! The handle that the listener and the routes share.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, MutexGuard};
+use swale_crds::SiteFacts;
+use tokio::sync::watch;
 
 use crate::memory::Memory;
 use crate::series::{Archive, InFolder, InMemory, Narrowing, Source};
@@ -14,6 +16,8 @@ pub struct Console {
     pub(crate) archive: Arc<Archive>,
     /// How many milliseconds back it reads the log.
     pub(crate) history: i64,
+    /// Only where the site runs in this process.
+    pub(crate) site_facts: Arc<OnceLock<watch::Receiver<SiteFacts>>>,
 }
 
 impl Console {
@@ -22,7 +26,13 @@ impl Console {
             memory: Arc::new(Mutex::new(Memory::new(settings))),
             archive: Arc::new(Archive::new(&settings.secrets)),
             history: settings.history,
+            site_facts: Arc::default(),
         }
+    }
+
+    /// Lets it say how the data folder's disk is.
+    pub fn watch_site(&self, facts: watch::Receiver<SiteFacts>) {
+        self.site_facts.get_or_init(|| facts);
     }
 
     /// Whether it has read all that the log held when it started to listen.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use swale_events::Alert;
 
 use crate::device::Devices;
+use crate::rule::Severity;
 use crate::{Filter, Identity, Inventories, Kind, ResourceId, Stage, sink};
 
 const FORMAT_VERSION: u8 = 1;
@@ -85,6 +86,34 @@ pub struct ResourceSummary {
     /// Its stage's, until [`PlanSummary::new`] takes them, so that they are written only once.
     #[serde(skip)]
     pub inventories: Inventories,
+    /// Of its alerts, if it gives any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub severity: Option<Severity>,
+    /// Of a Sink that is no database.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notifier: Option<Notifier>,
+}
+
+/// Whom a Sink tells, and of which alerts besides those of the rules that it `reads`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Notifier {
+    pub channel: Channel,
+    /// It takes every alert of this severity or more.
+    pub alerts: Option<Severity>,
+    #[serde(rename = "where")]
+    pub filter: Filter,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Channel {
+    /// E-mail or Alertmanager, which also get the health alerts that affect their rules.
+    Alarm,
+    Webhook,
+    Mqtt,
+    Heartbeat,
+    /// Of a later release.
+    #[serde(other)]
+    Other,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -171,6 +200,7 @@ impl ResourceSummary {
             outputs: texts(stage.main_topics()),
             starts_anew: stage.identity == Identity::Parameters,
             warnings: stage.parameters.warnings(),
+            severity: computation.severity(),
             filter: computation.rule().map(|rule| rule.filter.clone()).unwrap_or_default(),
             is_lasting: computation.flow().is_some_and(|flow| flow.is_lasting),
             long_hop: computation.hop().map(|hop| hop.millis()).filter(|millis| *millis >= 24 * 3_600_000),

@@ -46,6 +46,13 @@ pub struct DiskSpace {
     pub total: u64,
 }
 
+impl DiskSpace {
+    /// With less than this available, the disk is nearly full.
+    pub fn reserve(self) -> u64 {
+        (self.total / 20).clamp(32 * MIB, 1_024 * MIB)
+    }
+}
+
 struct Trouble {
     /// What is in trouble. It is the alert's `name`.
     name: Name,
@@ -158,8 +165,8 @@ impl SiteFacts {
         if let Some(cause) = &self.disk_failure {
             return Some(format!("No reading is taken and no rule runs, because {cause}"));
         }
-        let DiskSpace { available, total } = self.disk_space?;
-        let reserve = (total / 20).clamp(32 * MIB, 1_024 * MIB);
+        let space = self.disk_space?;
+        let (available, reserve) = (space.available, space.reserve());
         // The database's working files grow and shrink, which would otherwise resolve and fire it again and again.
         let needed = if is_firing { reserve + reserve / 2 } else { reserve };
         (available < needed).then(|| {

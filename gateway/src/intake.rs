@@ -15,6 +15,7 @@ use crate::new_nodes::{Message, NewNodes, Source};
 use crate::refusals::Refusals;
 use crate::separations::Separations;
 use crate::settings::Groups;
+use crate::status::SharedBrokerState;
 
 /// A message full of tiny bad events must not earn an answer a hundred times its size.
 const LISTED_ERRORS: usize = 1_000;
@@ -106,6 +107,7 @@ pub(crate) struct Intake {
     pub(crate) groups: Arc<Groups>,
     pub(crate) separations: Arc<Separations>,
     pub(crate) new_nodes: Arc<NewNodes>,
+    pub(crate) broker: Arc<SharedBrokerState>,
 }
 
 impl Intake {

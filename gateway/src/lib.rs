@@ -20,8 +20,10 @@ mod saved_state;
 mod separations;
 mod server;
 mod settings;
+mod status;
 mod subscription;
 
 pub use devices::Access;
 pub use server::{Followed, Listeners, TELEMETRY_PATH, serve};
 pub use settings::Settings;
+pub use status::{BrokerState, STATUS_PATH, Status};

@@ -19,6 +19,7 @@ use crate::intake::Intake;
 use crate::metrics::Metrics;
 use crate::new_nodes::{DEFAULT_MAX_NEW_NODES, NewNodes};
 use crate::relays::Relays;
+use crate::status::SharedBrokerState;
 use crate::{Access, Settings, coap, http, mqtt};
 
 /// Where devices post.
@@ -86,6 +87,7 @@ pub async fn serve(
         separations: Arc::default(),
         new_nodes: Arc::new(NewNodes::new(settings.max_new_nodes.unwrap_or(DEFAULT_MAX_NEW_NODES))),
         refusals: Default::default(),
+        broker: Arc::new(SharedBrokerState::new(settings.mqtt.is_some())),
     };
     let stop = &service.stop;
     let command_store = Arc::new(CommandStore::default());

@@ -43,6 +43,10 @@ impl ConsoleClient {
         Self { client, url: url.trim_end_matches('/').into(), token: token.map(String::from) }
     }
 
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
     /// A GET of what follows `/api/v1/` or, with a `body`, a POST.
     pub fn ask(&self, path: &str, body: Option<&Value>) -> Result<Value, ConsoleError> {
         parse(self.send(if body.is_some() { Method::POST } else { Method::GET }, path, body)?)

@@ -27,7 +27,9 @@ impl Webhook {
             if let Ok(status) = StatusCode::from_u16(ours.failure.load(Ordering::SeqCst)) {
                 return status;
             }
-            ours.events.lock().unwrap().push(serde_json::from_str(&body).unwrap());
+            // A heartbeat has no body.
+            let event = (!body.is_empty()).then(|| serde_json::from_str::<Value>(&body).unwrap());
+            ours.events.lock().unwrap().extend(event);
             StatusCode::OK
         };
         thread::spawn(move || {
@@ -45,6 +47,11 @@ impl Webhook {
     /// The spec of a Sink to it, with these further fields.
     pub(crate) fn sink(&self, fields: &str) -> String {
         format!("{{webhook: {{url: '{}'}}, {fields}}}", self.url)
+    }
+
+    /// The spec of a Sink that takes it for a watchdog.
+    pub(crate) fn heartbeat(&self) -> String {
+        format!("{{heartbeat: {{url: '{}'}}}}", self.url)
     }
 
     pub(crate) fn set_down(&self, is_down: bool) {

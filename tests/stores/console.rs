@@ -127,3 +127,24 @@ fn an_alert_is_streamed_and_only_a_command_token_overrides_its_device() {
     assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stdout));
     server.stop();
 }
+
+#[test]
+#[ignore = "needs Kafka: tests/run stores"]
+fn a_check_of_a_site_on_kafka_finds_what_it_can_and_says_that_it_cant_see_the_disks() {
+    let sink = "{inputs: [{alerts: Warning}], webhook: {url: 'http://127.0.0.1:1'}}";
+    let site = site("check", &[RULES[0], ("Sink/alarms", sink)]);
+    let _servers = site.start();
+    site.post(&[reading("g", "a", 20.0, None)]);
+    let (_server, console) = site.console(&[]);
+    let mut check = program("swale");
+    check.args(["check", "--from", &console.url, "--gateway", &format!("http://{}", site.door().address)]);
+    check.arg("--token-file").arg(site.set_secret("read", "token", "read"));
+    let wanted = ["ok   site", "?    disk", "ok   broker", "ok   sensors", "ok   alarms", "FAIL heartbeat"];
+    let status = eventually("the screen", || {
+        let output = check.output().unwrap();
+        let screen = String::from_utf8(output.stdout).unwrap();
+        println!("{screen}");
+        wanted.iter().all(|start| screen.lines().any(|line| line.starts_with(start))).then_some(output.status)
+    });
+    assert_eq!(status.code(), Some(1));
+}

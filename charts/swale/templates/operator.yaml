@@ -142,6 +142,8 @@ spec:
           {{- $server = append $server (dict "name" "SWALE_CONSOLE_URL" "value" $console) }}
           {{- $server = append $server (dict "name" "SWALE_TOKEN_FILE" "value" "/etc/swale/command") }}
           {{- end }}
+          {{- $gateway := printf "http://swale-gateway.%s.svc:%v" .Release.Namespace .Values.gateway.service.port }}
+          {{- $server = append $server (dict "name" "SWALE_GATEWAY" "value" $gateway) }}
           {{- include "swale.server" $server | nindent 10 }}
             {{- if .Values.console.enabled }}
             - {name: command, mountPath: /etc/swale/command, readOnly: true}

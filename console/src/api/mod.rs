@@ -11,6 +11,7 @@ mod nodes;
 mod pipeline;
 mod responses;
 mod routes;
+mod safeguards;
 mod schedules;
 mod series;
 

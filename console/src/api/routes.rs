@@ -5,7 +5,7 @@ use axum::http::{Method, StatusCode};
 use swale_openapi::{Operation, Route};
 
 use super::failure::MayFail;
-use super::{actuators, alerts, events, metrics, nodes, pipeline, responses, schedules, series};
+use super::{actuators, alerts, events, metrics, nodes, pipeline, responses, safeguards, schedules, series};
 use crate::app_state::AppState;
 
 const OVERRIDE: &str = "/api/v1/actuators/{group}/{device}/override";
@@ -27,6 +27,14 @@ fn routes() -> Vec<Route<AppState>> {
         Route::new(
             get("/api/v1/pipeline/layout", "getLayout", "A drawing of the pipeline"),
             pipeline::layout,
+        ),
+        Route::new(
+            get(
+                "/api/v1/safeguards",
+                "getSafeguards",
+                "Whom alerts reach, the heartbeat, and the disk's room",
+            ),
+            safeguards::get,
         ),
         Route::new(get("/api/v1/nodes", "listNodes", "Each node's latest readings"), nodes::list),
         Route::new(

@@ -375,6 +375,15 @@ impl super::Computation for Parameters {
     fn summarize(&self, _: &Stage, summary: &mut crate::ResourceSummary) {
         summary.reads.extend(self.sources.iter().map(ResourceId::to_string));
         summary.archive = matches!(self.destination, Destination::MongoDb { .. }).then(|| self.clone());
+        let channel = match self.destination {
+            Destination::Email { .. } | Destination::Alertmanager { .. } => crate::Channel::Alarm,
+            Destination::Webhook { .. } => crate::Channel::Webhook,
+            Destination::Mqtt { .. } | Destination::HomeAssistant { .. } => crate::Channel::Mqtt,
+            Destination::Heartbeat { .. } => crate::Channel::Heartbeat,
+            _ => return,
+        };
+        summary.notifier =
+            Some(crate::Notifier { channel, alerts: self.alerts, filter: self.filter.clone() });
     }
 
     fn warnings(&self) -> Vec<String> {

@@ -26,6 +26,7 @@ use crate::commands::{self, AppState};
 use crate::devices::Rights;
 use crate::intake::Intake;
 use crate::settings::Databases;
+use crate::status::STATUS_PATH;
 
 const COMMANDS_PATH: &str = "/api/v1/commands/{group}/{device}";
 const OPENAPI: &str = include_str!("../../openapi.json");
@@ -45,6 +46,7 @@ pub(crate) fn routes(state: AppState, hosts: Hosts, databases: Databases, read_t
         .route_layer(map_request_with_state(tokens.clone(), access::by_bearer))
         .merge(station::routes(tokens.clone(), &bodies))
         .merge(influx::routes(tokens, databases, bodies))
+        .route(STATUS_PATH, get(async |State(intake): State<Intake>| Json(intake.broker.status())))
         .route("/api/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], OPENAPI)))
         .method_not_allowed_fallback(move || async move { elsewhere(StatusCode::METHOD_NOT_ALLOWED) })
         .fallback(move || async move { elsewhere(StatusCode::NOT_FOUND) });

@@ -29,6 +29,7 @@ use crate::intake::{Intake, Received};
 use crate::retry::UNTIL_THE_LOG_IS_BACK;
 use crate::saved_state::{Lookup, SavedState};
 use crate::settings::MqttSettings;
+use crate::status::BrokerState;
 
 /// How long the broker keeps messages for a gateway that is away.
 const SESSION_SECONDS: u32 = 7 * 86_400;
@@ -94,6 +95,7 @@ impl Client {
         while !stop.is_cancelled() {
             let error = self.connection(&mut backlog, stop).await.err().unwrap_or_default();
             let was_connected = self.intake.metrics.mqtt_connected.set(0) == 1;
+            self.intake.broker.hang_up();
             if !error.is_empty() && (was_connected || error != last_error) {
                 tracing::warn!(error, "not connected to the MQTT broker; trying again");
             }
@@ -107,7 +109,9 @@ impl Client {
 
     /// A new client each time, since an acknowledgement means nothing on a later connection.
     async fn connection(&self, backlog: &mut Backlog, stop: &Stop) -> Result<(), String> {
-        let mut options = self.settings.broker.options(&self.id)?;
+        let state = &self.intake.broker;
+        let options = self.settings.broker.options(&self.id);
+        let mut options = options.inspect_err(|_| state.set(BrokerState::Misconfigured))?;
         options.set_clean_start(false).set_session_expiry_interval(Some(SESSION_SECONDS));
         options.set_manual_acks(true).set_receive_maximum(Some(WINDOW));
         options.set_max_packet_size(Some(MAX_PACKET_BYTES));
@@ -116,6 +120,7 @@ impl Client {
         let Some(opened) = stop.run_until_cancelled(Connection::open(options, REQUESTS)).await else {
             return Ok(());
         };
+        state.set(opened.as_ref().map_or_else(BrokerState::after, |_| BrokerState::Connected));
         let connection = opened.map_err(|error| error.to_string())?;
         let (client, accepted) = (connection.client.clone(), connection.accepted);
         let version = if accepted.is_version_5 { "5" } else { "3.1.1" };

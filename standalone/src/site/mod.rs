@@ -174,6 +174,7 @@ impl Site {
         let (folder, facts) = (supervisor.folder.clone(), supervisor.facts.subscribe());
         let followed = swale_gateway::Followed::start(&*log)?;
         console.iter().try_for_each(|(console, _)| console.listen(log.clone(), &service))?;
+        console.iter().for_each(|(console, _)| console.watch_site(facts.clone()));
         if simulate {
             // A folder that is kept would get another past at each start.
             let past = if supervisor.plans.is_trial() { simulated_past(&plan.borrow().stages) } else { 0 };

@@ -192,6 +192,7 @@ impl Computation for Parameters {
         summary.reads = [self.from.clone()].into();
         summary.device = Some(self.device.clone());
         summary.devices = Some(self.devices());
+        summary.severity = Some(self.severity.max(Severity::Warning));
         summary.copy_to = stage.routes[0].get(1).map(ToString::to_string);
         if let Some((active, resolved)) = self.switch() {
             summary.commands = vec![active.into(), resolved.into()];
