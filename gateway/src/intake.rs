@@ -216,7 +216,7 @@ impl Intake {
 
     fn record(mut event: Telemetry, received: Received) -> Result<Record, Refusal> {
         event.timestamp = event.timestamp.or(received.waited_since);
-        let payload = serde_json::to_vec(&event).map_err(|error| Refusal::new(error.to_string()))?;
+        let payload = event.to_json();
         let (bytes, limit) = (payload.len(), limits::RECORD_BYTES);
         if bytes > limit {
             return Err(Refusal::new(format!(

@@ -1,4 +1,4 @@
-//! The same metrics for every kind of stage. docs/guides/monitoring.md lists them.
+//! The same metrics for every kind of stage. docs/reference/metrics.md lists them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicU64;

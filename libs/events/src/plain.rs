@@ -1,4 +1,4 @@
-//! Reads telemetry, measurements and windows' results in the layout that Swale writes, and writes measurements in it. Every
+//! Reads telemetry, measurements and windows' results in the layout that Swale writes, and writes the first two in it. Every
 //! stage does so for every reading.
 //!
 //! It takes about half of serde_json's time. For one reading, on x86-64 in a release build: 220 ns against 500 to read
@@ -118,6 +118,48 @@ pub(crate) fn measurement_json(measurement: &Measurement) -> Option<Vec<u8>> {
     write_text(&mut json, r#","nodeGroupId":""#, group)?;
     write_number(&mut json, r#","timestamp":"#, timestamp)?;
     write_number(&mut json, r#","receivedAt":"#, received_at)?;
+    json.push(b'}');
+    Some(json)
+}
+
+/// None for telemetry with any field that [`telemetry`] doesn't read, or with text that needs escapes.
+pub(crate) fn telemetry_json(event: &Telemetry) -> Option<Vec<u8>> {
+    let Telemetry {
+        node_id,
+        node_group_id: Some(group),
+        timestamp: Some(timestamp),
+        received_at: Some(received_at),
+        measurements,
+        states,
+        extra_data: None,
+        boot_id: Some(boot_id),
+        sequence: Some(sequence),
+        sensor_keys: _,
+    } = event
+    else {
+        return None;
+    };
+    let is_in_millis = Timestamp::from_epoch_integer(timestamp.0.into()) == Ok(*timestamp);
+    if !states.is_empty() || measurements.is_empty() || !is_in_millis {
+        return None;
+    }
+    let mut json = Vec::with_capacity(256);
+    write_text(&mut json, r#"{"nodeId":""#, node_id)?;
+    write_text(&mut json, r#","nodeGroupId":""#, group)?;
+    write_number(&mut json, r#","timestamp":"#, timestamp)?;
+    write_number(&mut json, r#","receivedAt":"#, received_at)?;
+    let mut before = r#","measurements":[{"name":""#;
+    for reading in measurements {
+        let Reading { name, value, unit, quality: Quality::Good, label: None } = reading else { return None };
+        write_text(&mut json, before, name)?;
+        write_number(&mut json, r#","value":"#, value)?;
+        if let Some(unit) = unit {
+            write_text(&mut json, r#","unit":""#, unit)?;
+        }
+        before = r#"},{"name":""#;
+    }
+    write_text(&mut json, r#"}],"bootId":""#, boot_id)?;
+    write_number(&mut json, r#","sequence":"#, sequence)?;
     json.push(b'}');
     Some(json)
 }
@@ -249,6 +291,20 @@ mod tests {
             r#"[{"name":"t","value":-0.25,"unit":"°C"},{"name":"u","value":7.5}],"bootId":"b","sequence":0}"#
         );
         assert_agrees_with_serde(whole, telemetry);
+    }
+
+    #[test]
+    fn telemetry_is_written_as_serde_writes_it() {
+        let json = concat!(
+            r#"{"nodeId":"a","nodeGroupId":"g","timestamp":1780300802250,"receivedAt":1780300802251,"measurements":"#,
+            r#"[{"name":"t","value":-0.25,"unit":"°C"},{"name":"u","value":7.0}],"bootId":"b","sequence":0}"#
+        );
+        let plain = Telemetry::from_json(json).unwrap();
+        assert_eq!(telemetry_json(&plain).unwrap(), json.as_bytes());
+        let from_1970 = Telemetry { timestamp: Some(Timestamp(5)), ..plain.clone() };
+        for event in [from_1970, Telemetry { node_id: "a\"b".into(), ..plain }] {
+            assert_eq!(event.to_json(), serde_json::to_vec(&event).unwrap());
+        }
     }
 
     fn assert_agrees_with_serde<E>(whole: &str, read: fn(&str) -> Option<E>)

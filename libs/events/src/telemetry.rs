@@ -167,6 +167,10 @@ impl Telemetry {
         plain::telemetry(json).map_or_else(|| serde_json::from_str(json), Ok)
     }
 
+    pub fn to_json(&self) -> Vec<u8> {
+        plain::telemetry_json(self).unwrap_or_else(|| serde_json::to_vec(self).expect("its keys are text"))
+    }
+
     /// An event with none of the optional fields.
     pub fn new(node_id: &str, measurements: Vec<Reading>) -> Self {
         Self {

@@ -21,7 +21,7 @@ use crate::halving::Halving;
 use crate::revisions::{self, Database, Row, Slot};
 use crate::{Document, Outage, Store, TIMEOUT, WriteOutcome};
 
-/// docs/guides/stores.md describes it. TimescaleDB needs the time in every unique index.
+/// docs/reference/stores.md describes it. TimescaleDB needs the time in every unique index.
 const CREATE: &str = "CREATE TABLE IF NOT EXISTS {table} (
     time timestamptz NOT NULL, id uuid NOT NULL, type text NOT NULL,
     source text, name text, node_group_id text, node_id text, unit text, quality text, state text,

@@ -17,6 +17,13 @@ pub(super) fn single(text: &str) -> Option<Telemetry> {
     text.starts_with('{').then(|| Telemetry::from_json(text).ok())?
 }
 
+/// Likewise for a batch that has a good event on each line, as `swale feed` sends. Only a small one is held in memory at once.
+pub(super) fn one_a_line(text: &str) -> Option<Vec<Entry>> {
+    const MAX_LINES: usize = 4_096;
+    let entry = |(line, json)| Some(Entry { line, event: Ok(single(json).filter(|_| line <= MAX_LINES)?) });
+    (1..).zip(text.lines()).map(entry).collect::<Option<Vec<_>>>().filter(|entries| !entries.is_empty())
+}
+
 /// Whether `text` is meant as Swale's own JSON: an event in it has one of its keys at the top, or the first is broken.
 pub(super) fn is_own(text: &str) -> bool {
     has_own_keys(text)

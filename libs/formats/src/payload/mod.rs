@@ -282,7 +282,10 @@ impl Decoder {
         let entries = match format {
             Format::Json => match json::single(text) {
                 Some(event) => one(Ok(event)),
-                None => json::each(text, move |json| [json::event(json, self, received_at.is_some())])?,
+                None => match json::one_a_line(text) {
+                    Some(entries) => Box::new(entries.into_iter()),
+                    None => json::each(text, move |json| [json::event(json, self, received_at.is_some())])?,
+                },
             },
             Format::Object => json::each(text, move |json| {
                 object::events(json, self, received_at.is_some()).unwrap_or_else(|refusal| vec![Err(refusal)])

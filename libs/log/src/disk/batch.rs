@@ -71,6 +71,12 @@ impl Batch {
         self.ends.push(self.bytes.len());
     }
 
+    pub(super) fn extend(&mut self, other: &Self) {
+        let start = self.bytes.len();
+        self.ends.extend(other.ends.iter().map(|end| start + end));
+        self.bytes.extend(&other.bytes);
+    }
+
     /// Drops the records before `offset`, which must lie within the batch or at its end.
     pub(super) fn drop_before(&mut self, offset: i64) {
         *self = self.copy((offset - self.first) as usize, self.ends.len());

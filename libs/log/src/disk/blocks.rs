@@ -1,13 +1,43 @@
 //! The records that checkpoints have stored.
 
+use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, params};
-use swale_events::Timestamp;
+use swale_events::{Name, Timestamp};
 use zstd::bulk::Compressor;
 
 use super::retention::Tier;
 use super::{Batch, DiskError};
+
+const MAX_RECENT: usize = 8;
+
+/// The blocks that were read last, each with its topic. A job looks into the same ones several times.
+#[derive(Default)]
+pub(super) struct Recent(Mutex<VecDeque<(Name, Arc<Batch>)>>);
+
+impl Recent {
+    pub(super) fn find(&self, topic: &str, offset: i64) -> Option<Arc<Batch>> {
+        let blocks = self.0.lock();
+        let (_, block) =
+            blocks.iter().find(|(name, block)| block.offsets().contains(&offset) && name == topic)?;
+        Some(block.clone())
+    }
+
+    pub(super) fn keep(&self, topic: &str, block: Batch) -> Arc<Batch> {
+        let (mut blocks, block) = (self.0.lock(), Arc::new(block));
+        blocks.truncate(MAX_RECENT - 1);
+        blocks.push_front((topic.into(), block.clone()));
+        block
+    }
+
+    /// For a checkpoint, which may have deleted some of them.
+    pub(super) fn clear(&self) {
+        self.0.lock().clear();
+    }
+}
 
 pub(super) fn write(
     connection: &Connection,

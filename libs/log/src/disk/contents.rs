@@ -118,6 +118,15 @@ impl Contents {
         topic.wake_consumers();
     }
 
+    /// Adds what a stage has written in one transaction.
+    pub(super) fn append_committed(&mut self, topic: &str, records: &Batch) -> &Topic {
+        let topic = self.topic(topic);
+        topic.tail.extend(records);
+        topic.has_unjournaled_commit = true;
+        topic.wake_consumers();
+        topic
+    }
+
     pub fn set_state(&mut self, group: &str, key: Vec<u8>, value: Option<Vec<u8>>) {
         self.new_state.entry(group.into()).or_default().insert(key, value);
     }

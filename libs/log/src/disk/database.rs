@@ -222,7 +222,10 @@ pub(super) fn checked<'a>(row: &'a rusqlite::Row<'_>, column: usize) -> Result<&
 }
 
 pub(super) fn encode(value: &(impl Serialize + ?Sized)) -> Vec<u8> {
-    with_checksum(postcard::to_stdvec(value).expect("stored types know their lengths"))
+    // Most rows are summaries, which then need no second allocation.
+    with_checksum(
+        postcard::to_extend(value, Vec::with_capacity(64)).expect("stored types know their lengths"),
+    )
 }
 
 pub(super) fn decode<T: DeserializeOwned>(row: &rusqlite::Row<'_>, column: usize) -> Result<T, DiskError> {

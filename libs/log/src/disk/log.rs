@@ -32,6 +32,7 @@ pub struct DiskLog(pub(super) Arc<Inner>);
 pub(super) struct Inner {
     folder: PathBuf,
     idle_connections: Mutex<Vec<Connection>>,
+    pub(super) recent_blocks: blocks::Recent,
     /// Where each topic's tail began when the process started.
     started_at: BTreeMap<Name, i64>,
     before_publishing: OnceLock<Hook>,
@@ -147,6 +148,7 @@ impl DiskLog {
         let log = Self(Arc::new(Inner {
             folder: store.folder.clone(),
             idle_connections: Mutex::default(),
+            recent_blocks: blocks::Recent::default(),
             started_at,
             before_publishing: OnceLock::new(),
             writer: Mutex::default(),
@@ -262,16 +264,19 @@ impl DiskLog {
     }
 
     /// Some records around `offset`, or after it if that one is gone. None are left at the end.
-    pub(super) fn read(&self, topic: &str, offset: i64) -> Result<Batch, DiskError> {
+    pub(super) fn read(&self, topic: &str, offset: i64) -> Result<Arc<Batch>, DiskError> {
         let shared = self.lock();
-        let Some(tail) = shared.tail(topic) else { return Ok(Batch::default()) };
+        let Some(tail) = shared.tail(topic) else { return Ok(Arc::default()) };
         let first = tail.offsets().start;
         if offset >= first {
-            return Ok(tail.part_from(offset));
+            return Ok(tail.part_from(offset).into());
         }
         drop(shared);
+        if let Some(block) = self.0.recent_blocks.find(topic, offset) {
+            return Ok(block);
+        }
         let stored = self.with_connection(|connection| blocks::read_from(connection, topic, offset))?;
-        Ok(stored.unwrap_or(Batch::empty_at(first)))
+        Ok(self.0.recent_blocks.keep(topic, stored.unwrap_or(Batch::empty_at(first))))
     }
 
     /// All that `read` does sees one checkpoint.

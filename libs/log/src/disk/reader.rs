@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use swale_events::{Name, Timestamp};
@@ -20,14 +21,14 @@ type RecordParts<'a> = (&'a str, Timestamp, &'a [u8]);
 pub(super) struct Cursor {
     pub(super) topic: Name,
     pub(super) offset: i64,
-    batch: Batch,
+    batch: Arc<Batch>,
     /// The offsets that it has passed over, as their records were gone.
     pub(super) lost: Vec<Range<i64>>,
 }
 
 impl Cursor {
     pub(super) fn new(topic: &str, offset: i64) -> Self {
-        Self { topic: topic.into(), offset, batch: Batch::default(), lost: Vec::new() }
+        Self { topic: topic.into(), offset, batch: Arc::default(), lost: Vec::new() }
     }
 
     /// The next record, if there is one.

@@ -200,9 +200,7 @@ impl Producer for Transaction {
         let due_before = (shared.commits_due, shared.timers_due);
         self.bytes = 0;
         for (_, name, run) in self.events.drain(..) {
-            run.records().for_each(|(time, payload)| shared.contents.append(&name, time, payload));
-            let topic = shared.contents.topic(&name);
-            topic.has_unjournaled_commit = true;
+            let topic = shared.contents.append_committed(&name, &run);
             let is_pressing = topic.content == Content::Alerts || name == topics::COMMANDS;
             shared.journal_within(if is_pressing { Duration::ZERO } else { COMMIT_WAIT });
             if run.records().any(|(time, _)| time > shared.contents.catalogue.last_received) {

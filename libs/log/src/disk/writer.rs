@@ -165,6 +165,7 @@ impl Writer {
         let journal = Journal::new()?;
         transaction.commit()?;
 
+        self.log.0.recent_blocks.clear();
         self.journal = journal;
         self.checkpointed = now;
         if std::mem::take(&mut self.is_backup) {

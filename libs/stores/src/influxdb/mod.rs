@@ -1,4 +1,4 @@
-//! A database of InfluxDB 1 or a bucket of InfluxDB 2, written in the line protocol. docs/guides/stores.md has the schema.
+//! A database of InfluxDB 1 or a bucket of InfluxDB 2, written in the line protocol. docs/reference/stores.md has the schema.
 
 mod deleting;
 

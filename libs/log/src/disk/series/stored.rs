@@ -32,6 +32,15 @@ pub(super) struct Changes {
     lone: Vec<i64>,
 }
 
+/// What the database has of one day of a series.
+struct StoredDay {
+    /// The summaries of its hours, by their starts, and its own.
+    hours: BTreeMap<i64, Summary>,
+    whole: Option<Summary>,
+    /// From the first of its hours that get values.
+    has_points: bool,
+}
+
 pub(super) struct Stored<'a> {
     connection: &'a Connection,
     /// None if no checkpoint has had a value of it.
@@ -177,49 +186,62 @@ impl<'a> Stored<'a> {
 
     pub(super) fn changes_by(&self, fresh: &Fresh<'_>) -> Result<Changes, DiskError> {
         let mut changes = Changes::default();
-        let hours: Vec<_> = fresh.hours.iter().collect();
-        for hours in hours.chunk_by(|one, next| start_of(*one.0, DAY) == start_of(*next.0, DAY)) {
-            let day = start_of(*hours[0].0, DAY);
-            let mut of_day = self.summaries(HOUR, day..day + DAY, &Changes::default())?;
-            let pruned_day = self.day_without_its_hours(day, &of_day)?;
-            let has_points = self.has_points(*hours[0].0..day + DAY)?;
-            for &(&start, points) in hours {
-                let summary = match of_day.get(&start) {
-                    None if !has_points => match points[..] {
-                        [only @ Point { effect: Effect::AddsOnce, .. }] => {
-                            changes.lone.push(start);
-                            Some(only.summary(start))
-                        }
-                        _ => Hour::new(start, None, points.clone()).summary(),
-                    },
-                    before => self.hour_with(start, before.copied(), points, &mut changes)?,
+        let hours = Vec::from_iter(fresh.hours.iter().map(|(start, points)| (*start, &points[..])));
+        // An import brings many days in a row, which are looked up together.
+        for run in hours.chunk_by(|one, next| next.0 - one.0 <= DAY) {
+            let (first, last) = (run[0].0, run[run.len() - 1].0);
+            let span = start_of(first, DAY)..start_of(last, DAY) + DAY;
+            let mut stored_hours = self.summaries(HOUR, span.clone(), &Changes::default())?;
+            let stored_days = self.summaries(DAY, span.clone(), &Changes::default())?;
+            let has_points = self.has_points(first..span.end)?;
+            for hours in run.chunk_by(|one, next| start_of(one.0, DAY) == start_of(next.0, DAY)) {
+                let day = start_of(hours[0].0, DAY);
+                let later = stored_hours.split_off(&(day + DAY));
+                let before = StoredDay {
+                    hours: std::mem::replace(&mut stored_hours, later),
+                    whole: stored_days.get(&day).copied(),
+                    has_points: has_points && self.has_points(hours[0].0..day + DAY)?,
                 };
-                set(&mut of_day, start, summary);
-                changes.summaries.insert((HOUR, start), summary);
+                self.change_day(before, hours, &mut changes)?;
             }
-            let summary = of_day.into_values().reduce(Summary::merge);
-            let is_corrected_to_its_end = |whole: &Summary| {
-                let corrections = hours.iter().flat_map(|(_, points)| *points);
-                corrections.filter(|point| point.effect.is_correction()).count() >= whole.count as usize
-            };
-            // The hours that are left must not pass for the whole day.
-            let whole = pruned_day.filter(|whole| {
-                summary.is_none_or(|summary| summary.count < whole.count) && !is_corrected_to_its_end(whole)
-            });
-            changes.summaries.insert((DAY, day), whole.or(summary));
         }
         Ok(changes)
     }
 
-    /// The day's summary, if it has values that none of the summaries of its `hours` has any longer.
-    fn day_without_its_hours(
+    /// `hours` are the starts and the new points of some hours of one day.
+    fn change_day(
         &self,
-        day: i64,
-        hours: &BTreeMap<i64, Summary>,
-    ) -> Result<Option<Summary>, DiskError> {
-        let count: u64 = hours.values().map(|hour| u64::from(hour.count)).sum();
-        let whole = self.summaries(DAY, day..day + 1, &Changes::default())?.remove(&day);
-        Ok(whole.filter(|whole| u64::from(whole.count) > count))
+        before: StoredDay,
+        hours: &[(i64, &[Point])],
+        changes: &mut Changes,
+    ) -> Result<(), DiskError> {
+        let StoredDay { hours: mut of_day, whole, has_points } = before;
+        let count: u64 = of_day.values().map(|hour| u64::from(hour.count)).sum();
+        // It has values that none of the summaries of its hours has any longer.
+        let pruned_day = whole.filter(|whole| u64::from(whole.count) > count);
+        for &(start, points) in hours {
+            let summary = match (of_day.get(&start), points) {
+                (None, [only @ Point { effect: Effect::AddsOnce, .. }]) if !has_points => {
+                    changes.lone.push(start);
+                    Some(only.summary(start))
+                }
+                (None, _) if !has_points => Hour::new(start, None, points.into()).summary(),
+                (before, _) => self.hour_with(start, before.copied(), points, changes)?,
+            };
+            set(&mut of_day, start, summary);
+            changes.summaries.insert((HOUR, start), summary);
+        }
+        let summary = of_day.into_values().reduce(Summary::merge);
+        let is_corrected_to_its_end = |whole: &Summary| {
+            let corrections = hours.iter().flat_map(|(_, points)| *points);
+            corrections.filter(|point| point.effect.is_correction()).count() >= whole.count as usize
+        };
+        // The hours that are left must not pass for the whole day.
+        let whole = pruned_day.filter(|whole| {
+            summary.is_none_or(|summary| summary.count < whole.count) && !is_corrected_to_its_end(whole)
+        });
+        changes.summaries.insert((DAY, start_of(hours[0].0, DAY)), whole.or(summary));
+        Ok(())
     }
 
     /// The summary of the hour from `start` once it has `points`, given the one `before`.
