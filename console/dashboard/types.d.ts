@@ -45,6 +45,22 @@ export interface Alert {
   value: number;
 }
 
+export interface AlertSource {
+  /** Whether it is a rule that an Actuator follows. */
+  drivesADevice: boolean;
+  /** `Kind/name`. */
+  id: string;
+  /** Whether it reads a quantity of which none of its nodes has a good and recent reading. */
+  lacksReadings: boolean;
+  /** A node of its own, as `group/node`, that the `where` of each of `sinks` leaves out. */
+  missedNode: string | null;
+  /** The Sinks that publish them on MQTT, where nobody may be listening. */
+  mqttSinks: string[];
+  severity: Severity;
+  /** The Sinks that send its alerts by e-mail, to Alertmanager or to a webhook. */
+  sinks: string[];
+}
+
 export type AlertState = "Firing" | "Resolved" | "Occurred";
 
 /** The alerts that match, health alerts too. */
@@ -161,6 +177,14 @@ export interface Device {
 export interface Devices {
   /** Each that an Actuator has in a known group, that has had a command, or that has reported. */
   devices: Device[];
+}
+
+export interface Disk {
+  availableBytes: number | null;
+  /** Why nothing can be stored. */
+  failure: string | null;
+  /** With less available, the disk is nearly full. */
+  reserveBytes: number | null;
 }
 
 /** Why a SensorCheck keeps a node's readings of a quantity out. */
@@ -310,7 +334,7 @@ export interface ProblemPage {
 /** How far a reading can be trusted. Only good ones pass a Splitter. */
 export type Quality = "Good" | "Bad" | "Unknown" | "OutOfRange";
 
-/** What a person may set. */
+/** The values that a person may set for a while. By default any. */
 export interface Range {
   /** The highest value. */
   max: number;
@@ -402,6 +426,23 @@ export interface RuleCount {
   unacknowledged: number;
 }
 
+export interface Safeguards {
+  /** Each rule, SensorCheck and Actuator. */
+  alertSources: AlertSource[];
+  /** Null unless the site has a data folder. */
+  disk: Disk | null;
+  /** The Sinks that call a watchdog. */
+  heartbeats: string[];
+  /** Whether an Actuator has `mqtt`. */
+  needsBroker: boolean;
+  /** Whether a Sink tells somebody of a silent sensor or a failed stage. */
+  reportsHealth: boolean;
+  /** The Actuators with `mqtt` and no `stateTopic`. */
+  withoutReports: string[];
+  /** The Actuators whose MQTT messages set no timer in the relay. */
+  withoutTimer: string[];
+}
+
 /** A person's value for one group of a Schedule, for a while. It replaces that group's last. */
 export interface ScheduleChange {
   /** The name of the token. */
@@ -442,6 +483,8 @@ export interface Settling {
   /** When the oldest cause was received. */
   since: Timestamp;
 }
+
+export type Severity = "Info" | "Warning" | "Critical";
 
 /** Stops the notifications of some alerts for a time. It replaces any earlier silence with the same scope. */
 export interface Silence {

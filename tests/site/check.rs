@@ -65,7 +65,12 @@ fn a_sound_site_is_fit_until_its_relay_its_disk_or_its_broker_fails() {
     site.flags.push("--gateway-config=gateway.json".into());
     let mut disk = FakeDisk::new("check-fit");
     let _server = site.start_with(|command| disk.give_to(command, &site.data(), 0));
-    wait_for(&site, 1, &[("FAIL sensors", "No sensor"), ("? devices", "no command yet")], || {});
+    wait_for(
+        &site,
+        1,
+        &[("FAIL sensors", "No sensor"), ("? devices", "no command yet"), ("? alarms", "Threshold/hot")],
+        || {},
+    );
 
     post(&site, 20.0, None);
     wait_for(&site, 1, &[("FAIL devices", "g/vent")], || {});

@@ -48,7 +48,7 @@ impl Site {
 
     #[track_caller]
     fn init(&self, flags: &str, status: i32) -> String {
-        said(&self.swale(format!("init --mqtt --for=1s {flags}").trim()).output().unwrap(), status)
+        said(&self.swale(format!("init --mqtt --for=100ms {flags}").trim()).output().unwrap(), status)
     }
 
     fn start(&self) -> Server {
@@ -91,9 +91,10 @@ fn said(output: &Output, status: i32) -> String {
     said
 }
 
-fn init_from(mosquitto: &Mosquitto) -> Command {
+/// Descriptions come before the time to listen starts, and other topics within it.
+fn init_from(mosquitto: &Mosquitto, length: &str) -> Command {
     let mut command = program("swale");
-    command.args(["init", "--for=1s"]);
+    command.args(["init", "--for", length]);
     let broker = mosquitto.broker();
     for (flag, field) in [
         ("--mqtt", "url"),
@@ -253,6 +254,19 @@ fn a_second_run_adds_the_new_device_and_keeps_every_line_that_a_person_wrote() {
 
 #[test]
 #[ignore = "needs Mosquitto: tests/run site"]
+fn a_sensor_is_not_added_to_a_quantity_that_could_not_convert_its_unit() {
+    let mosquitto = Mosquitto::start("finding-unitless-broker");
+    descriptions::of_a_nursery(&mosquitto);
+    let site = Site::set_up("finding-unitless", &mosquitto);
+    let own = "{apiVersion: swale.dev/v1alpha1, kind: Ingestion, metadata: {name: own}, spec: {quantities: [{name: temperature}]}}";
+    fs::write(site.folder.join("manifests/own.yaml"), own).unwrap();
+    assert!(site.init("", 0).contains("has no `unit`"));
+    let subscriptions = &site.files()[&site.folder.join("gateway.yaml")];
+    assert!(subscriptions.contains("name: humidity") && !subscriptions.contains("name: temperature"));
+}
+
+#[test]
+#[ignore = "needs Mosquitto: tests/run site"]
 fn what_it_prints_plans_with_and_without_its_offers_whatever_the_devices_are_called() {
     let mosquitto = Mosquitto::start("finding-names-broker");
     descriptions::of_a_nursery(&mosquitto);
@@ -278,7 +292,7 @@ fn what_it_prints_plans_with_and_without_its_offers_whatever_the_devices_are_cal
     }
     mosquitto.publish("homeassistant/sensor/broken/config", "-r -s", "[1, ");
 
-    let printed = init_from(&mosquitto).output().unwrap();
+    let printed = init_from(&mosquitto, "100ms").output().unwrap();
     let (said, yaml) = (said(&printed, 0), String::from_utf8(printed.stdout).unwrap());
     assert!(!format!("{said}{yaml}").contains(['\u{1b}', '\u{2028}']));
     assert!(!yaml.contains("odd/{{"));
@@ -291,7 +305,10 @@ fn what_it_prints_plans_with_and_without_its_offers_whatever_the_devices_are_cal
     assert!(plan(&mosquitto.folder, &uncommented(&yaml)).contains("Actuator/shed-heater"));
 
     let folder = mosquitto.folder.join("found");
-    self::said(&init_from(&mosquitto).arg("--chart").arg("--into").arg(&folder).output().unwrap(), 0);
+    self::said(
+        &init_from(&mosquitto, "100ms").arg("--chart").arg("--into").arg(&folder).output().unwrap(),
+        0,
+    );
     let values: Value =
         serde_yaml::from_str(&fs::read_to_string(folder.join("values.yaml")).unwrap()).unwrap();
     let subscriptions = values["gateway"]["mqtt"]["subscriptions"].as_array().unwrap();
@@ -299,7 +316,7 @@ fn what_it_prints_plans_with_and_without_its_offers_whatever_the_devices_are_cal
     let nodes = BTreeSet::from_iter(of_odd.map(|one| one["node"].as_str().unwrap()));
     assert!(nodes.len() >= names.len() && nodes.contains("on") && nodes.contains("0x10"), "{nodes:?}");
     assert!(
-        self::said(&init_from(&mosquitto).arg("--into").arg(&folder).output().unwrap(), 2)
+        self::said(&init_from(&mosquitto, "100ms").arg("--into").arg(&folder).output().unwrap(), 2)
             .contains("has files already")
     );
 }
@@ -314,6 +331,6 @@ fn a_broker_that_is_away_refuses_the_login_or_has_no_devices_is_an_error_with_it
     assert!(said(&at(free_port()), 1).contains("can't reach the broker"));
     assert!(said(&at(mosquitto.port), 1).contains("--username"));
     retain(&mosquitto, "farm/unknown", &json!(21));
-    let output = init_from(&mosquitto).output().unwrap();
+    let output = init_from(&mosquitto, "2s").output().unwrap();
     assert!(said(&output, 1).contains("farm/unknown") && output.stdout.is_empty());
 }

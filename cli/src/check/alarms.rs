@@ -56,6 +56,11 @@ pub(super) fn alarms(answers: &Answers) -> Verdict {
         "A silence stops the messages of",
         "End it on the dashboard's page Alerts, or with `swale silence` and `--for 0s`.",
     );
+    let blind = items(&answers.safeguards["alertSources"]).filter(|source| source["lacksReadings"] == true);
+    verdict.add_unknown_of(
+        blind.map(|source| text(&source["id"]).into()).collect(),
+        "No sensor has lately given these rules a reading, so they may be watching nothing",
+    );
     verdict.add_unknown_of(on_mqtt, "These alerts go only to MQTT, and Swale can't see who listens there");
     verdict
 }

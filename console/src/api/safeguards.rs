@@ -49,6 +49,8 @@ struct AlertSource {
     severity: Severity,
     /// Whether it is a rule that an Actuator follows.
     drives_a_device: bool,
+    /// Whether it reads a quantity of which none of its nodes has a good and recent reading.
+    lacks_readings: bool,
     /// The Sinks that send its alerts by e-mail, to Alertmanager or to a webhook.
     sinks: Vec<String>,
     /// The Sinks that publish them on MQTT, where nobody may be listening.
@@ -115,11 +117,24 @@ impl AlertSource {
                 .parts
                 .iter()
                 .any(|part| part.devices.is_some() && part.reads.contains(&source.id)),
+            lacks_readings: lacks_readings(source, memory),
             sinks: ids(&to_people),
             mqtt_sinks: ids(&others),
             missed_node: missed_node(source, &selections, memory),
         })
     }
+}
+
+fn lacks_readings(source: &ResourceSummary, memory: &Memory) -> bool {
+    let gives_readings =
+        |id: &String| memory.part(id).is_some_and(|part| part.gives == Some(Gives::GoodMeasurements));
+    if source.quantities.is_empty() || source.reads.is_empty() || !source.reads.iter().all(gives_readings) {
+        return false;
+    }
+    let own = Selection::new(&source.filter);
+    !memory.nodes.present(memory.now()).any(|((group, node), quantity, ..)| {
+        source.quantities.iter().any(|own| own == quantity) && own.has(group.as_deref(), node.as_deref())
+    })
 }
 
 /// The first by name, so that the answer is the same each time.

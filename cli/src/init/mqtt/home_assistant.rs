@@ -108,6 +108,7 @@ fn device(entities: &[Entity]) -> Option<Device> {
         first.config["origin"]["name"] == "Zigbee2MQTT" || first.device_key().starts_with("zigbee2mqtt_");
     let id = match (is_zigbee, esphome_levels(&topic)) {
         (true, _) if topic.contains("/bridge/") => return None,
+        (true, _) if name.is_some_and(|name| topic.ends_with(&format!("/{name}"))) => name?.into(),
         (true, _) => topic.split_once('/').map_or(&*topic, |(_, name)| name).into(),
         (false, Some((prefix, _))) => prefix.into(),
         (false, None) => slug(name.unwrap_or(&first.node_id), "-", 60),

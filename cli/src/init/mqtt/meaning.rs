@@ -35,9 +35,11 @@ const STATES: [(&str, &str, [&str; 2]); 6] = [
     ("window", "window", ["open", "closed"]),
 ];
 const RADIO_WORDS: &str = "linkquality lqi rssi snr wifi";
-const CHIP_WORDS: &str = "board chip core cpu device die esp esp32 internal mcu pcb";
+const CHIP_WORDS: &str = "chip cpu mcu pcb";
+/// These mean the chip only right before `temp`, since `esp32_bench_temperature` is of a bench.
+const CHIP_PHRASES: &str = "board_temp device_temp esp32_temp esp_temp internal_temp";
 /// With one of these in its name, a value has the unit of its class, and is of something else.
-const OTHER_WORDS: &str = "alarm apparent avg average calibration daily delta dew dewpoint feels gust index max min \
+const OTHER_WORDS: &str = "alarm apparent avg average battery calibration daily delta dew dewpoint feels gust index max min \
     offset reactive sea setpoint soil target today water windchill yesterday";
 /// Devices call these diagnostic, and people want them all the same.
 const WANTED_CLASSES: [&str; 3] = ["battery", "energy", "power"];
@@ -59,9 +61,8 @@ pub(super) fn of(sensor: &Sensor, device: &Device) -> Result<Meaning, &'static s
     if class == "signal_strength" || class == "connectivity" || has_word(RADIO_WORDS) {
         return Err("it is about the radio");
     }
-    if class == "temperature"
-        && (has_word(CHIP_WORDS) || key == "temperature" && is_metering_plug(sensor, device))
-    {
+    let names_chip = has_word(CHIP_WORDS) || CHIP_PHRASES.split(' ').any(|phrase| key.contains(phrase));
+    if class == "temperature" && (names_chip || key == "temperature" && is_metering_plug(sensor, device)) {
         return Err("it is the device's own temperature");
     }
     if sensor.is_diagnostic && !WANTED_CLASSES.contains(&class) {

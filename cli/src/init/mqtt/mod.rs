@@ -87,6 +87,7 @@ impl MqttFlags {
         {
             bail!(Misuse(format!("--into: {} has files already; name a new folder", folder.display())));
         }
+        let url = if url.contains("://") { url.clone() } else { format!("mqtt://{url}") };
         let absolute = |file: &Option<PathBuf>| file.as_ref().map(path::absolute).transpose();
         let broker = json!({
             "url": url,

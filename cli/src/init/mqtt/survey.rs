@@ -161,10 +161,15 @@ impl Survey {
 
     /// Values share a quantity only if their units convert.
     fn quantity_for(&mut self, sensor: &Sensor, meaning: Meaning) -> Result<String, &'static str> {
+        // Without a unit nothing is converted, so a sensor in Fahrenheit would be held against a limit in Celsius.
+        let lacks_unit = |quantity: &Quantity| quantity.sensors.is_none() && quantity.unit.is_none();
+        if meaning.unit.is_some() && self.quantities.get(&meaning.name).is_some_and(lacks_unit) {
+            return Err("the site's quantity of that name has no `unit`; give it one, and run this again");
+        }
         let fits = |quantity: &Quantity| match (&meaning.unit, &quantity.unit) {
             _ if quantity.sensors.is_some() && quantity.states != meaning.states => false,
             (Some(own), Some(its)) => converts(own, its),
-            (Some(_), None) => quantity.sensors.is_none(),
+            (Some(_), None) => false,
             (None, its) => its.is_none(),
         };
         let name = free_name(&meaning.name, '_', |name| self.quantities.get(name).is_none_or(fits));

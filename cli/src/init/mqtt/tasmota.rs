@@ -48,10 +48,16 @@ pub(super) fn devices(heard: &Heard) -> Vec<Device> {
         let label = config["dn"].as_str().filter(|name| *name != "Tasmota");
         let mut device = Device::new(config["t"].as_str().unwrap_or_default(), label);
         let topic = format!("{telemetry}SENSOR");
-        let mut sample = heard.message(&topic);
-        if !sample.is_object() {
-            sample = heard.message(&format!("{discovery}/sensors"))["sn"].take();
-        }
+        // A live message is newer, but may be of one sensor alone.
+        let messages = [heard.message(&format!("{discovery}/sensors"))["sn"].take(), heard.message(&topic)];
+        let sample = Value::Object(
+            messages
+                .iter()
+                .filter_map(Value::as_object)
+                .flatten()
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect(),
+        );
         add_sensors(&mut device, &topic, &sample, config["md"].as_str().unwrap_or_default());
         if described.len() > 1 {
             let cause = "several devices have this topic; give each its own, or clear the retained \
