@@ -161,8 +161,8 @@ fn row(form: &str, description: &str) -> Row {
         let value = value.strip_suffix(']').unwrap_or(value);
         match &note[1] {
             "env" => variable = format!("`{}`", value.trim_end_matches('=')),
-            "default" if value.starts_with("the ") => default = value.into(),
-            // clap quotes a default that has a space.
+            // clap quotes a value that has a space, so without quotes these are a comment's own words.
+            "default" if value.contains(' ') && !value.starts_with('"') => default = prose(value),
             "default" => default = format!("`{}`", unquoted(value)),
             "possible values" => choices = format!("One of `{}`", value.replace(", ", "`, `")),
             _ => {}
@@ -173,6 +173,10 @@ fn row(form: &str, description: &str) -> Row {
     let (text, values) = text.split_once("Possible values:").unwrap_or((text, ""));
     static VALUE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r" {10}- ([\w-]+)").unwrap());
     let values = VALUE.replace_all(values, "; `$1`");
+    let (text, default) = match text.rsplit_once("; by default") {
+        Some((text, words)) if !words.contains(". ") => (text, prose(words.trim_start_matches(','))),
+        _ => (text, default),
+    };
     let parts = [prose(text), prose(values.trim_start_matches("; ")), choices];
     let sentences =
         Vec::from_iter(parts.iter().map(|part| part.trim_end_matches('.')).filter(|part| !part.is_empty()));
