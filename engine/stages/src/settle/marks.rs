@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use swale_events::{Timestamp, Window};
 
 use crate::key::Key;
-use crate::state::{Stored, Table, Tag};
+use crate::state::{HashTable, Stored, Table, Tag};
 
 /// A key's marks wait until it has had none for so many milliseconds, so that a backlog makes one job.
 const QUIET: i64 = 1_000;
@@ -98,7 +98,7 @@ struct Waiting {
 }
 
 pub(crate) struct Marks {
-    waiting: Table<Key, Waiting>,
+    waiting: HashTable<Key, Waiting>,
     /// The spans that jobs take. One stays here until its job is finished, and so outlasts a crash.
     ready: Table<Key, Vec<Stale>>,
     /// No waiting span is due earlier.
@@ -114,7 +114,12 @@ fn whole_second(time: Timestamp) -> Timestamp {
 
 impl Marks {
     pub(crate) fn new() -> Self {
-        Self { waiting: Table::new(Tag::Stale), ready: Table::new(Tag::StaleReady), next_due: None, count: 0 }
+        Self {
+            waiting: HashTable::new(Tag::Stale),
+            ready: Table::new(Tag::StaleReady),
+            next_due: None,
+            count: 0,
+        }
     }
 
     pub(crate) fn add(&mut self, key: &Key, stale: Stale, now: Timestamp) {
@@ -181,7 +186,11 @@ impl Marks {
 
     /// All spans but those that only wait for a second look in the distant future.
     pub(super) fn pending(&self, now: Timestamp) -> impl Iterator<Item = &Stale> {
-        let waiting = self.waiting.values().filter(move |waiting| waiting.due <= now + MAX_WAIT + QUIET);
+        let waiting = self
+            .waiting
+            .iter()
+            .map(|(_, waiting)| waiting)
+            .filter(move |waiting| waiting.due <= now + MAX_WAIT + QUIET);
         waiting.flat_map(|waiting| &waiting.spans).chain(self.ready.values().flatten())
     }
 
@@ -190,7 +199,7 @@ impl Marks {
     }
 
     pub(crate) fn resume(&mut self) {
-        self.next_due = self.waiting.values().map(|waiting| waiting.due).min();
+        self.next_due = self.waiting.iter().map(|(_, waiting)| waiting.due).min();
     }
 
     pub(crate) fn state(&mut self) -> [&mut dyn Stored; 2] {

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, Hash};
 use std::io;
 
 use foldhash::fast::FixedState;
-use foldhash::{HashSet, HashSetExt};
+use foldhash::{HashMap, HashSet, HashSetExt};
 use swale_events::Measurement;
 
 use super::archive::{Chunks, Reader, Source};
@@ -57,7 +57,12 @@ impl Inputs<'_> {
         reader: &mut Reader<'_>,
         is_wanted: impl Fn(&Key) -> bool,
     ) -> io::Result<Option<Vec<Value>>> {
-        let mut turns = 0..;
+        let (mut turns, mut answers) = (0.., HashMap::default());
+        // A chunk has few owners, and each many times.
+        let mut is_wanted = |owner: &Key| match answers.get(owner) {
+            Some(answer) => *answer,
+            None => *answers.entry(owner.clone()).or_insert(is_wanted(owner)),
+        };
         let decode = |source, json: &[u8]| {
             let Source::Input(partition) = source else { return None };
             let (input, measurement) = (partition % self.count, Measurement::from_json(json).ok()?);
