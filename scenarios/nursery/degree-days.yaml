@@ -6,7 +6,7 @@ spec:
   statistic: Integral
   of: max(value - 10, 0)
   per: 24h
-  hold: 30m
+  hold: 2h
   name: degree_days
   unit: °C·d
   window: {days: 1, timeZone: Europe/Amsterdam, since: "2026-03-15"}

@@ -129,7 +129,7 @@ fn real_data_gives_the_degree_days_and_hours_of_a_count_by_minutes() {
         {
             let minute = ((cells[4] - 25_569.0) * 1_440.0).round() as i64;
             minutes.extend(
-                (minute..minute + 30).map(|held| (held, cells[column])).filter(|(_, value)| !value.is_nan()),
+                (minute..minute + 120).map(|held| (held, cells[column])).filter(|(_, value)| !value.is_nan()),
             );
         }
         minutes

@@ -19,7 +19,7 @@ spec:
   statistic: Integral
   of: value >= 0 && value <= 7.2
   per: 1h
-  hold: 30m
+  hold: 2h
   name: chill_hours
   unit: h
   window: {days: 1, timeZone: Europe/Amsterdam, since: "10-01"}

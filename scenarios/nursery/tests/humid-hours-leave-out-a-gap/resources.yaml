@@ -19,7 +19,7 @@ spec:
   statistic: Integral
   of: value > 85
   per: 1h
-  hold: 30m
+  hold: 2h
   name: humid_hours
   unit: h
   window: {days: 1, timeZone: Europe/Amsterdam}
