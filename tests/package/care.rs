@@ -1,11 +1,14 @@
 //! Upgrades, reboots and removal, and machines that are not bare.
 
+use std::net::TcpListener;
 use std::process::Command;
 use std::{env, fs};
 
+use swale_tests::{Mosquitto, eventually};
+
 use crate::machine::Machine;
 use crate::surroundings::report_from_zigbee;
-use crate::{LAN_ADDRESS, broker_of, status_on_the_lan};
+use crate::{LAN_ADDRESS, broker_of, status_on_the_lan, word_after};
 
 const INSTALL: &str = "sudo apt install ./swale_*.deb";
 const INGESTION: &str = "{apiVersion: swale.dev/v1alpha1, kind: Ingestion, metadata: {name: site}, spec: {quantities: [{name: temperature}]}}";
@@ -14,10 +17,18 @@ fn started(machine: &Machine, unit: &str) -> String {
     machine.run(&format!("systemctl is-active {unit} && systemctl show --property=InvocationID {unit}"))
 }
 
+/// Waits until the broker has made its copies at QoS 1 of all that it has been sent.
+fn wait_for_copies(broker: &Mosquitto) {
+    let mut echo = broker.client("mosquitto_rr", "echo");
+    echo.args(["-m", "x", "-e", "$swale/qos1/echo", "-W", "2"]);
+    eventually("a copy", || (echo.output().unwrap().stdout == b"x\n").then_some(()));
+}
+
 #[test]
 #[ignore = "needs root and a Debian: tests/run package"]
-fn no_reading_is_lost_to_a_stop_an_upgrade_or_a_reboot_and_removal_keeps_the_site() {
+fn no_reading_is_lost_to_a_stop_an_upgrade_a_kill_or_a_reboot_and_removal_keeps_the_site() {
     let mut pi = Machine::start("package-care");
+    pi.run("cp /var/cache/apt/archives/mosquitto_*.deb .");
     pi.run(INSTALL);
     pi.attempt("swale setup").fails_with("sudo swale setup");
     let printed = pi.run("sudo swale setup </dev/null");
@@ -25,7 +36,7 @@ fn no_reading_is_lost_to_a_stop_an_upgrade_or_a_reboot_and_removal_keeps_the_sit
     pi.write("etc/swale/manifests/site.yaml", INGESTION);
     pi.run(r#"echo '  subscriptions: [{topic: "zigbee2mqtt/{node}", format: object}]' | sudo tee -a /etc/swale/gateway.yaml"#);
     pi.run("sudo systemctl restart swale");
-    swale_tests::eventually("a first reading", || {
+    eventually("a first reading", || {
         report_from_zigbee(&broker, 10.25);
         pi.run("sudo swale export").contains("10.25").then_some(())
     });
@@ -37,23 +48,30 @@ fn no_reading_is_lost_to_a_stop_an_upgrade_or_a_reboot_and_removal_keeps_the_sit
     assert_ne!(started(&pi, "swale"), site);
     assert_eq!(started(&pi, "swale-mosquitto"), mosquitto);
 
+    pi.run("sudo dpkg --install mosquitto_*.deb");
+    assert_ne!(started(&pi, "swale-mosquitto"), mosquitto, "a new Mosquitto takes effect");
+    pi.attempt("systemctl is-enabled mosquitto").fails_with("disabled");
+
     pi.run("sudo systemctl stop swale");
+    wait_for_copies(&broker);
+    report_from_zigbee(&broker, 13.25);
+    pi.wait_for("cat /var/lib/swale-mosquitto/mosquitto.db", "13.25");
+    pi.run("sudo systemctl kill --signal=KILL swale-mosquitto");
+    wait_for_copies(&broker);
     report_from_zigbee(&broker, 11.25);
-    let mut echo = broker.client("mosquitto_rr", "echo");
-    assert!(echo.args(["-m", "x", "-e", "$swale/qos1/echo", "-W", "60"]).output().unwrap().status.success());
+    wait_for_copies(&broker);
     pi.reboot();
+    pi.wait_for("swale export", "13.25");
     pi.wait_for("swale export", "11.25");
 
     pi.run("sudo apt purge swale");
     assert!(!pi.attempt("systemctl is-active swale swale-mosquitto").is_success);
     pi.run(INSTALL);
-    assert_eq!(
-        pi.run("sudo swale setup </dev/null").split_once("Dashboard").unwrap().1.lines().nth(1),
-        printed.split_once("Dashboard").unwrap().1.lines().nth(1)
-    );
-    report_from_zigbee(&broker_of(&printed), 12.25);
+    assert!(pi.run("sudo swale setup </dev/null").contains(word_after(&printed, "Sign in with the token ")));
+    wait_for_copies(&broker);
+    report_from_zigbee(&broker, 12.25);
     pi.wait_for("swale export", "11.25");
-    started(&pi, "swale");
+    pi.wait_for("swale export", "12.25");
 }
 
 #[test]
@@ -66,8 +84,9 @@ fn only_a_token_opens_the_broker_and_no_other_user_reads_one() {
         Command::new("mosquitto_pub")
             .args(["-h", LAN_ADDRESS, "-t", "x", "-n"])
             .args(login)
-            .status()
+            .output()
             .unwrap()
+            .status
             .success()
     };
     assert!(!publish(&[]) && !publish(&["-u", "sensors", "-P", "guess"]));
@@ -79,9 +98,12 @@ fn only_a_token_opens_the_broker_and_no_other_user_reads_one() {
 
     let created = pi.run("sudo swale token create --group yard --node pump --each");
     let [user, token, _] = Vec::from_iter(created.split_whitespace())[..] else { panic!("{created}") };
-    swale_tests::eventually("the device's login", || publish(&["-u", user, "-P", token]).then_some(()));
+    eventually("the device's login", || publish(&["-u", user, "-P", token]).then_some(()));
+    pi.run("echo 'SWALE_MOSQUITTO_READ=cmnd/{node}/#' | sudo tee -a /etc/swale/site.env && sudo systemctl restart swale-mosquitto");
+    pi.wait_for("cat /run/swale-mosquitto/acl", "topic read cmnd/pump/#");
+    wait_for_copies(&broker);
     pi.run(&format!("sudo swale token revoke {user}"));
-    swale_tests::eventually("the end of that login", || (!broker.admits(user, token)).then_some(()));
+    eventually("the end of that login", || (!broker.admits(user, token)).then_some(()));
 
     pi.write("etc/swale/manifests/site.yaml", INGESTION);
     pi.write(
@@ -102,7 +124,17 @@ fn a_mosquitto_that_somebody_has_set_up_is_left_running_and_can_be_the_sites_bro
     let mosquitto = started(&pi, "mosquitto");
     pi.attempt("sudo swale setup </dev/null").fails_with("would be locked out");
     let answers = [("Your broker", "localhost"), ("User at the broker", ""), ("E-mail addresses", "")];
-    pi.converse("sudo swale setup", &answers).succeeds();
+    let zigbee2mqtts_pages = TcpListener::bind("0.0.0.0:8080").unwrap();
+    assert!(pi.converse("sudo swale setup", &answers).succeeds().contains("http://raspberrypi:8090"));
+    pi.attempt("sudo swale setup --listen 0.0.0.0:8080").fails_with("nothing was changed");
+    drop(zigbee2mqtts_pages);
+    let answers = [
+        ("Change the site's MQTT broker", "y"),
+        ("Your broker", "localhost:1"),
+        ("User at", ""),
+        ("E-mail", ""),
+    ];
+    pi.converse("sudo swale setup", &answers).fails_with("can't log in at the MQTT broker");
     assert_eq!(started(&pi, "mosquitto"), mosquitto);
 
     pi.write("etc/swale/gateway.yaml", "mqtt: {broken");

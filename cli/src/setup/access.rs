@@ -1,20 +1,21 @@
 //! Where the site listens, and the tokens that let people and devices in.
 
 use std::fs;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
 use super::Changes;
+use crate::Misuse;
 use crate::site_folder::{AtPath, OWN_TOKEN, Readers, SiteFolder};
 
 #[derive(clap::Args, Default, PartialEq)]
 pub(super) struct AccessFlags {
-    /// Where the site takes readings over HTTP; for a new site, 0.0.0.0:8080
+    /// Where the site takes readings over HTTP; for a new site, 0.0.0.0:8080, or another port if that is taken
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<SocketAddr>,
-    /// Where the dashboard is; for a new site, 0.0.0.0:8081
+    /// Where the dashboard is; for a new site, 0.0.0.0:8081, or another port if that is taken
     #[arg(long, value_name = "ADDRESS")]
     console_listen: Option<SocketAddr>,
 }
@@ -27,12 +28,13 @@ impl AccessFlags {
         is_new: bool,
         changes: &mut Changes,
     ) -> anyhow::Result<()> {
-        let usual = |port| is_new.then_some(SocketAddr::from((Ipv4Addr::UNSPECIFIED, port)));
-        if let Some(address) = self.listen.or(usual(8080)) {
+        let gateway = choose(site, self.listen, is_new, site.gateway_address())?;
+        let console = choose(site, self.console_listen, is_new, site.console_address())?;
+        if let Some(address) = gateway {
             site.settings.set("SWALE_LISTEN", &address.to_string());
             ask_for_tokens(site, "SWALE_TOKENS", "devices", "sensors", changes)?;
         }
-        if let Some(address) = self.console_listen.or(usual(8081)) {
+        if let Some(address) = console {
             site.settings.set("SWALE_CONSOLE_LISTEN", &address.to_string());
             if site.setting("SWALE_READ_TOKENS").is_none() {
                 ask_for_tokens(site, "SWALE_READ_TOKENS", "people", "admin", changes)?;
@@ -41,6 +43,30 @@ impl AccessFlags {
         }
         Ok(())
     }
+}
+
+/// The address to move a server to, if any. `present` is where it is, or for a new site where it would be by default.
+fn choose(
+    site: &SiteFolder,
+    given: Option<SocketAddr>,
+    is_new: bool,
+    present: SocketAddr,
+) -> Result<Option<SocketAddr>, Misuse> {
+    // Only the package's site is started here and now.
+    let try_out = |address| if site.is_packaged() { TcpListener::bind(address).map(drop) } else { Ok(()) };
+    if let Some(address) = given {
+        if is_new || address.port() != present.port() {
+            try_out(address).map_err(|error| {
+                Misuse(format!("can't listen on {address}: {error}; nothing was changed"))
+            })?;
+        }
+        return Ok(Some(address));
+    }
+    // Zigbee2MQTT's own pages are on port 8080 too.
+    let mut choices =
+        (0..10).map(|step| SocketAddr::from((Ipv4Addr::UNSPECIFIED, present.port() + 10 * step)));
+    let usual = SocketAddr::from((Ipv4Addr::UNSPECIFIED, present.port()));
+    Ok(is_new.then(|| choices.find(|address| try_out(*address).is_ok()).unwrap_or(usual)))
 }
 
 /// Has `setting` name a folder of tokens, unless it does so already. An empty folder gets the token `first`.

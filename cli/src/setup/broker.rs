@@ -115,7 +115,7 @@ impl BrokerFlags {
         let cure = if self.mosquitto {
             "`journalctl -u swale-mosquitto` has its log"
         } else {
-            "check its address and the login, and run `sudo swale setup --mqtt URL` again"
+            "check its address and the login, and run `sudo swale setup` again"
         };
         block_on(async {
             loop {

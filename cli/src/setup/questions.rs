@@ -15,23 +15,23 @@ pub(super) fn can_ask() -> bool {
 }
 
 pub(super) fn ask(site: &SiteFolder, is_new: bool, answers: &mut Arguments) -> anyhow::Result<()> {
-    if is_new {
-        ask_for_broker(site, &mut answers.broker)?;
+    if is_new || !site.has_mosquitto() && agrees("Change the site's MQTT broker?", false)? {
+        ask_for_broker(site, is_new, &mut answers.broker)?;
     }
     ask_for_mail(is_new, &mut answers.alarms)?;
     Ok(writeln!(stderr())?)
 }
 
-fn ask_for_broker(site: &SiteFolder, answers: &mut BrokerFlags) -> anyhow::Result<()> {
+fn ask_for_broker(site: &SiteFolder, is_new: bool, answers: &mut BrokerFlags) -> anyhow::Result<()> {
     match site.check_mosquitto() {
-        Ok(()) => answers.mosquitto = agrees("Run an MQTT broker on this machine, for your devices?")?,
+        Ok(()) => answers.mosquitto = agrees("Run an MQTT broker on this machine, for your devices?", true)?,
         Err(cause) => writeln!(stderr(), "Swale can't run an MQTT broker here: {cause}.")?,
     }
     if answers.mosquitto {
         return Ok(());
     }
-    answers.mqtt = optional("Your broker, such as mqtt://localhost (Enter for none):")?;
-    answers.no_mqtt = answers.mqtt.is_none();
+    answers.mqtt = optional(&format!("Your broker, such as mqtt://localhost ({}):", on_enter(is_new)))?;
+    answers.no_mqtt = is_new && answers.mqtt.is_none();
     if answers.mqtt.is_some() {
         answers.mqtt_user = optional("User at the broker (Enter for none):")?;
         answers.typed_password = answers.mqtt_user.as_ref().map(|_| password()).transpose()?;
@@ -40,8 +40,7 @@ fn ask_for_broker(site: &SiteFolder, answers: &mut BrokerFlags) -> anyhow::Resul
 }
 
 fn ask_for_mail(is_new: bool, answers: &mut AlarmFlags) -> anyhow::Result<()> {
-    let otherwise = if is_new { "Enter for none" } else { "Enter changes nothing" };
-    answers.email = checked(&format!("E-mail addresses for alarms ({otherwise}):"), |text| {
+    answers.email = checked(&format!("E-mail addresses for alarms ({}):", on_enter(is_new)), |text| {
         text.split([',', ' ']).filter(|word| !word.is_empty()).map(alarms::address).collect()
     })?;
     if answers.email.is_empty() {
@@ -56,10 +55,14 @@ fn ask_for_mail(is_new: bool, answers: &mut AlarmFlags) -> anyhow::Result<()> {
                 answers.email_from = Some(checked("Sender's address:", alarms::address)?);
             }
         }
-        None if agrees("Does the server encrypt, with TLS?")? => {}
+        None if agrees("Does the server encrypt, with TLS?", true)? => {}
         None => answers.smtp_tls = Some("none".into()),
     }
     Ok(())
+}
+
+fn on_enter(is_new: bool) -> &'static str {
+    if is_new { "Enter for none" } else { "Enter changes nothing" }
 }
 
 fn line(question: &str) -> anyhow::Result<String> {
@@ -85,9 +88,11 @@ fn checked<T>(question: &str, parse: impl Fn(&str) -> Result<T, &'static str>) -
     }
 }
 
-fn agrees(question: &str) -> anyhow::Result<bool> {
-    checked(&format!("{question} [Y/n]"), |answer| match answer.to_lowercase().as_str() {
-        "" | "y" | "yes" => Ok(true),
+fn agrees(question: &str, on_enter: bool) -> anyhow::Result<bool> {
+    let choices = if on_enter { "[Y/n]" } else { "[y/N]" };
+    checked(&format!("{question} {choices}"), |answer| match answer.to_lowercase().as_str() {
+        "" => Ok(on_enter),
+        "y" | "yes" => Ok(true),
         "n" | "no" => Ok(false),
         _ => Err("answer y or n"),
     })
