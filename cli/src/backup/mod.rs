@@ -4,6 +4,7 @@ mod archive;
 pub(crate) mod restore;
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
@@ -52,6 +53,10 @@ impl Arguments {
                 site.path().display()
             ));
             warn_of_files_outside(site);
+            // As when the stick was not mounted.
+            if fs::metadata(&data)?.dev() == fs::metadata(&self.copy)?.dev() {
+                remark(format!("warning: {copy} is on the same disk as the site, and would be lost with it"));
+            }
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ fn backed_up(value: f64) -> (Machine, String) {
     let machine = Machine::set_up();
     let site = machine.start();
     machine.feed(value);
-    machine.swale("backup copy").says(0, &["with the tokens and passwords"]);
+    machine.swale("backup copy").says(0, &["with the tokens and passwords", "on the same disk as the site"]);
     drop(site);
     let copy = machine.path("copy").display().to_string();
     (machine, copy)
