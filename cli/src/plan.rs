@@ -1,7 +1,7 @@
 use std::io::{self, Write, stdout};
 
 use serde::Serialize;
-use swale_crds::{Kind, MicroserviceId, ResourceId, Stage, Topic};
+use swale_crds::{Inventories, Kind, MicroserviceId, ResourceId, Stage, Topic};
 
 use crate::manifests::ManifestPaths;
 use crate::print::printable;
@@ -48,6 +48,7 @@ impl Arguments {
             Format::Table => {
                 writeln!(out, "gateway ─▶ {}", swale_crds::telemetry_topic(&self.topic_prefix))?;
                 draw(&stages, None, "", &mut out)?;
+                list_inventories(&Inventories::of(&stages), &mut out)?;
             }
             Format::Json => {
                 let rows: Vec<_> = stages.iter().map(row).collect();
@@ -56,6 +57,17 @@ impl Arguments {
         }
         Ok(())
     }
+}
+
+fn list_inventories(inventories: &Inventories, out: &mut impl Write) -> io::Result<()> {
+    for group in std::collections::BTreeSet::from_iter(inventories.groups()) {
+        let nodes = Vec::from_iter(inventories.nodes_of(group));
+        let retired = nodes.iter().filter(|node| node.retired.is_some()).count();
+        let plural = if nodes.len() == 1 { "" } else { "s" };
+        let of_them = if retired > 0 { format!(", {retired} retired") } else { String::new() };
+        writeln!(out, "Inventory of {}: {} node{plural}{of_them}", printable(group), nodes.len())?;
+    }
+    Ok(())
 }
 
 fn row(stage: &Stage) -> Row<'_> {

@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 
 use serde::Deserialize;
-use swale_events::{Bounds, Timestamp, Window};
+use swale_crds::Inventories;
+use swale_events::{Bounds, Name, Timestamp, Window};
 use swale_stages::Interest;
 
 const CSV_HEADER: &str = "topic,time,source,name,value,unit,nodeGroupId,nodeId,windowStart,windowEnd,\
@@ -42,6 +43,7 @@ struct Fields {
     node_id: String,
     window: Option<Window>,
     contributing_nodes: Option<u64>,
+    expected_nodes: Option<u64>,
     minimum_nodes: Option<u64>,
     revision: Option<u64>,
     quality: String,
@@ -66,7 +68,16 @@ pub(crate) struct ExtraColumns {
     pub(crate) forecast_for: bool,
 }
 
+/// Gives the label of a group's node.
+pub(crate) type LabelOf = Box<dyn Fn(&str, &str) -> Option<Name> + Send>;
+
+pub(crate) fn labels_in(inventories: Inventories) -> LabelOf {
+    Box::new(move |group, node| inventories.label(Some(group), Some(node)))
+}
+
 pub(crate) struct Printer<W> {
+    /// Only the table shows labels.
+    pub(crate) label_of: LabelOf,
     format: Format,
     source_width: usize,
     extra: ExtraColumns,
@@ -91,7 +102,7 @@ impl<W: Write> Printer<W> {
             }
             Format::Json => {}
         }
-        Ok(Self { format, source_width, extra, out })
+        Ok(Self { label_of: Box::new(|_, _| None), format, source_width, extra, out })
     }
 
     pub(crate) fn print(&mut self, topic: &str, received_at: Timestamp, json: &[u8]) -> io::Result<()> {
@@ -119,9 +130,12 @@ impl<W: Write> Printer<W> {
         let second = to_the_second(fields.time(received_at));
         let forecast_for = fields.forecast_for.map(|time| format!("for {}", to_the_second(time)));
         let node = joined("/", [&fields.node_group_id, &fields.node_id]);
-        let (source, node) =
-            if fields.source.is_empty() { (node, String::new()) } else { (fields.source, node) };
-        let nodes = match (fields.contributing_nodes, fields.minimum_nodes) {
+        let (source, node) = match (self.label_of)(&fields.node_group_id, &fields.node_id) {
+            label if fields.source.is_empty() => (node, label.unwrap_or_default().into()),
+            Some(label) => (fields.source, format!("{label} ({node})")),
+            None => (fields.source, node),
+        };
+        let nodes = match (fields.contributing_nodes, fields.minimum_nodes.or(fields.expected_nodes)) {
             _ if fields.coverage.is_some() || fields.input.is_some() => String::new(),
             (Some(nodes), Some(needed)) => format!("{nodes} of {needed} nodes"),
             (Some(1), None) => "1 node".into(),

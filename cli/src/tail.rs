@@ -8,8 +8,8 @@ use swale_events::{Alert, Timestamp};
 use swale_standalone::{ConsoleClient, ConsoleError, Tailed};
 
 use crate::Misuse;
-use crate::print::{ExtraColumns, Format, Printer, remark};
 use crate::site_folder::SiteFolder;
+use crate::print::{ExtraColumns, Format, LabelOf, Printer, remark};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -91,6 +91,16 @@ pub(crate) fn read_token(path: &Path) -> io::Result<String> {
     token
 }
 
+/// An older console has none.
+fn labels_of(client: &ConsoleClient) -> LabelOf {
+    let labels = client.ask("labels", None).unwrap_or_default();
+    Box::new(move |group, node| {
+        let label =
+            |name: &str| Some(format!("{}{}", labels["groups"][group][name].as_str()?, &node[name.len()..]));
+        swale_crds::node_and_owners(node).find_map(label).map(Into::into)
+    })
+}
+
 impl Arguments {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         let (client, id) = (self.console.client()?, self.resource);
@@ -101,7 +111,8 @@ impl Arguments {
                     (Tailed::Connected, None) => {
                         let forecast_for = id.starts_with("Forecast/");
                         let extra = ExtraColumns { forecast_for, ..ExtraColumns::default() };
-                        printer = Some(Printer::start(self.output, id.len(), extra, stdout())?)
+                        let started = printer.insert(Printer::start(self.output, id.len(), extra, stdout())?);
+                        started.label_of = labels_of(&client);
                     }
                     (Tailed::Connected, Some(_)) => {
                         remark("Connected again; what came meanwhile is not shown.".into())

@@ -1,6 +1,6 @@
 // Numbers, times and names as people read them. Clocks have 24 hours, in the browser's time zone.
 /** @import { Keyed } from "./app.js" */
-/** @import { Latest } from "./types.js" */
+/** @import { Labels, Latest } from "./types.js" */
 
 export const [SECOND, MINUTE, HOUR, DAY] = [1000, 60_000, 3_600_000, 86_400_000];
 
@@ -62,8 +62,41 @@ export function clock(time, now) {
 export const localIso = (time) =>
   new Date(time - new Date(time).getTimezoneOffset() * MINUTE).toISOString().slice(0, 19);
 
+/** The Inventories' labels, by `identity`. @type {Map<string, string>} */
+let labels = new Map();
+
+/** Tells keys apart, which `place` may not: two nodes can have one label. @type {(key: Keyed) => string} */
+export const identity = ({ nodeGroupId, nodeId }) => [nodeGroupId, nodeId].filter(Boolean).join(" / ");
+
+/** @param {Labels["groups"]} groups */
+export function setLabels(groups) {
+  labels = new Map();
+  for (const [nodeGroupId, nodes] of Object.entries(groups)) {
+    for (const [nodeId, label] of Object.entries(nodes)) labels.set(identity({ nodeGroupId, nodeId }), label);
+  }
+}
+
+/** A node's label, or else its ID. A part has its node's label, and then its own name. @type {(key: Keyed) => string} */
+export function nodeName({ nodeGroupId, nodeId }) {
+  const id = nodeId ?? "";
+  for (let end = id.length; end > 0; end = id.lastIndexOf("/", end - 1)) {
+    const label = labels.get(identity({ nodeGroupId, nodeId: id.slice(0, end) }));
+    if (label) return label + id.slice(end);
+  }
+  return id;
+}
+
 /** @type {(key: Keyed) => string} */
-export const place = ({ nodeGroupId, nodeId }) => [nodeGroupId, nodeId].filter(Boolean).join(" / ");
+export const place = (key) => identity({ nodeGroupId: key.nodeGroupId, nodeId: nodeName(key) });
+
+/** An alert's message, less the node with which it begins. @type {(alert: Keyed & { message: string }) => string} */
+export function withoutPlace({ nodeGroupId, nodeId, message }) {
+  const path = [nodeGroupId, nodeId].filter(Boolean).join("/");
+  if (!path) return message;
+  if (message.startsWith(`${path}: `)) return message.slice(path.length + 2);
+  const afterLabel = message.indexOf(` (${path}): `);
+  return afterLabel < 0 ? message : message.slice(afterLabel + path.length + 5);
+}
 
 /** The name in `Kind/name`. @type {(id: string) => string} */
 export const nameOf = (id) => id.slice(id.indexOf("/") + 1);

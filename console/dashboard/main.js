@@ -1,10 +1,10 @@
 // The frame around the views: navigation, the connection's state, the theme, and asking again every two seconds.
 /** @import { Child, View } from "./app.js" */
-/** @import { Pipeline } from "./types.js" */
+/** @import { Labels, Pipeline } from "./types.js" */
 import { forgetActions } from "./actions.js";
 import { get, Refusal, token } from "./api.js";
 import { h, patch, shouldHoldRows } from "./dom.js";
-import { moment } from "./format.js";
+import { moment, setLabels } from "./format.js";
 import { actuators } from "./views/actuators.js";
 import { alerts } from "./views/alerts.js";
 import { chart } from "./views/chart.js";
@@ -37,6 +37,7 @@ let failure;
 let [round, timer, staleTimer, frame] = [0, 0, 0, 0];
 let drawnAddress = "";
 let wantsToSignIn = false;
+let labelsVersion = "";
 
 function route() {
   const [path, query] = location.hash.slice(1).split("?");
@@ -44,11 +45,19 @@ function route() {
   return { title, load, query: new URLSearchParams(query) };
 }
 
+async function loadLabels() {
+  /** @type {Labels} */
+  const { version, groups } = await get("labels");
+  setLabels(groups);
+  labelsVersion = version;
+}
+
 async function refresh() {
   const [ours, address, { title, load, query }] = [++round, location.hash, route()];
   clearTimeout(timer);
   try {
     const pipeline = await get("pipeline");
+    if (pipeline.inventoryVersion !== labelsVersion) await loadLabels();
     const view = await load({ pipeline, query, refresh, redraw });
     if (ours !== round) return;
     [shown, failure] = [{ title, address, pipeline, at: Date.now(), view }, undefined];

@@ -202,6 +202,13 @@ export interface Failure {
 
 export type Gives = "measurements" | "goodMeasurements" | "results" | "alerts" | "commands";
 
+export interface Labels {
+  /** By nodeGroupId, and then by nodeId. Retired nodes are among them. */
+  groups: Record<string, Record<string, string>>;
+  /** As `inventoryVersion` of the pipeline. */
+  version: string;
+}
+
 /** A value, and whether it still stands. */
 export interface Latest {
   /** Among a node's readings: why a SensorCheck keeps them out. */
@@ -252,19 +259,28 @@ export interface NextValue {
 export interface NodePage {
   /** Nodes that are heard, though one of their readings has stopped, is not good, or is distrusted. */
   faulty: number;
-  /** The silent nodes first, from the longest silent, then the faulty ones, and the rest in natural order. */
+  /** The unheard nodes first, then the silent ones, from the longest silent, then the faulty ones, and the rest in natural order. */
   nodes: NodeRow[];
   silent: number;
   total: number;
+  /** Nodes that an Inventory lists, and of which the console has no reading. */
+  unheard: number;
+  /** Nodes that are heard and that no Inventory lists, if the site has one. */
+  unlisted: number;
 }
 
 export interface NodeRow {
-  lastHeard: Timestamp;
+  /** What its Inventory calls it. */
+  label?: string;
+  /** Null for a node that an Inventory lists, and of which the console has no reading. */
+  lastHeard: Timestamp | null;
   nodeGroupId: string | null;
   nodeId: string | null;
   readings: Latest[];
   /** Whether all its readings are silent. */
   silent: boolean;
+  /** Whether the site has an Inventory, and none lists this node. */
+  unlisted: boolean;
 }
 
 /** The command that was written for an override. */
@@ -292,6 +308,8 @@ export interface Pipeline {
   catchingUp: boolean;
   /** The time of the oldest value in memory, or in the data folder. */
   earliest: Timestamp | null;
+  /** Changes with each edit of an Inventory. Empty if the site has none. */
+  inventoryVersion: string;
   /** Whether the request's token may override, acknowledge and silence. */
   mayCommand: boolean;
   /** The wall clock, or the end of a replay. */

@@ -32,6 +32,7 @@ fn request(subject: &str, to: i64, step: i64) -> ChartRequest {
         group: None,
         node: None,
         search: Search::default(),
+        labelled: Default::default(),
         keys: BTreeSet::new(),
         has_spread: true,
         from: Timestamp(0),

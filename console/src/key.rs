@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use swale_crds::Inventories;
 use swale_events::{Alert, Name};
 
 /// A group and a node, as far as a grouping keeps them.
@@ -39,6 +40,16 @@ impl From<String> for Search {
 }
 
 impl Search {
+    /// Whether it is a part of the node's label. The empty search, which finds everything, finds no label.
+    pub(crate) fn finds_label(
+        &self,
+        group: Option<&str>,
+        node: Option<&str>,
+        inventories: &Inventories,
+    ) -> bool {
+        !self.0.is_empty() && self.finds(inventories.label(group, node).into_iter())
+    }
+
     pub(crate) fn finds(&self, mut names: impl Iterator<Item = impl AsRef<str>>) -> bool {
         self.0.is_empty() || names.any(|name| name.as_ref().to_lowercase().contains(&self.0))
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use foldhash::HashMap;
-use swale_crds::{Gives, PlanSummary, ResourceSummary};
+use swale_crds::{Gives, Inventories, PlanSummary, ResourceSummary};
 use swale_events::{
     Alert, AlertSubject, ControllerInput, Measurement, Name, Reason, Rejection, Timestamp, topics,
 };
@@ -39,6 +39,7 @@ pub(crate) struct Memory {
     /// What the plan says is wrong with the site as a whole.
     pub(crate) problems: Vec<String>,
     pub(crate) watches: Arc<Watches>,
+    pub(crate) inventories: Inventories,
     pub(crate) nodes: Nodes,
     pub(crate) results: Nodes,
     pub(crate) journal: Journal,
@@ -67,7 +68,8 @@ impl Memory {
             stored: None,
             problems: Vec::new(),
             watches: Arc::default(),
-            nodes: Nodes::new(MAX_QUANTITIES),
+            inventories: Inventories::default(),
+            nodes: Nodes::of_readings(MAX_QUANTITIES),
             results: Nodes::new(MAX_RESOURCES),
             journal: Journal::default(),
             schedule_changes: ScheduleChanges::default(),
@@ -149,6 +151,9 @@ impl Memory {
         }
         self.topics = topics;
         self.watches = Arc::new(Watches::new(&plan.parts));
+        self.nodes.inventories = plan.inventories.clone();
+        self.results.inventories = plan.inventories.clone();
+        self.inventories = plan.inventories;
         self.problems = plan.problems;
         self.parts = plan.parts;
         self.cache = Cache::default();

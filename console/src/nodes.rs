@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use schemars::JsonSchema;
 use serde::Serialize;
+use swale_crds::{Inventories, node_and_owners};
 use swale_events::{Name, Pace, Quality, Timestamp};
 
 use crate::eviction::keep_within;
@@ -16,6 +17,17 @@ const MAX_NODES: usize = 50_000;
 pub(crate) struct Nodes {
     all: HashMap<Key, Vec<Reading>>,
     max_names: usize,
+    pub(crate) inventories: Inventories,
+    /// A node's `silentAfter` is about its readings. Its results come at their own pace.
+    holds_readings: bool,
+}
+
+/// By what a node's silence is judged.
+#[derive(Clone, Copy)]
+struct Deadline {
+    now: Timestamp,
+    /// In milliseconds, if its Inventory gives one.
+    silent_after: Option<i64>,
 }
 
 #[derive(Clone, Serialize, JsonSchema)]
@@ -69,7 +81,13 @@ pub(crate) type Distrusts = HashMap<Key, HashMap<Name, Distrust>>;
 pub(crate) struct NodeRow {
     node_group_id: Option<Name>,
     node_id: Option<Name>,
-    last_heard: Timestamp,
+    /// What its Inventory calls it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label: Option<Name>,
+    /// Whether the site has an Inventory, and none lists this node.
+    unlisted: bool,
+    /// Null for a node that an Inventory lists, and of which the console has no reading.
+    last_heard: Option<Timestamp>,
     /// Whether all its readings are silent.
     silent: bool,
     readings: Vec<Latest>,
@@ -81,30 +99,41 @@ pub(crate) struct NodePage {
     silent: usize,
     /// Nodes that are heard, though one of their readings has stopped, is not good, or is distrusted.
     faulty: usize,
-    /// The silent nodes first, from the longest silent, then the faulty ones, and the rest in natural order.
+    /// Nodes that an Inventory lists, and of which the console has no reading.
+    unheard: usize,
+    /// Nodes that are heard and that no Inventory lists, if the site has one.
+    unlisted: usize,
+    /// The unheard nodes first, then the silent ones, from the longest silent, then the faulty ones, and the rest in natural order.
     nodes: Vec<NodeRow>,
 }
 
 /// The worst first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Health {
+    Unheard,
     SilentSince(Timestamp),
     Faulty,
     Good,
 }
 
+impl Deadline {
+    fn has_passed(self, pace: &Pace) -> bool {
+        self.now >= pace.heard() + self.silent_after.unwrap_or_else(|| pace.limit())
+    }
+}
+
 impl Reading {
     /// A state may be sent only when it changes, so it stands while any of the `node`'s readings come.
-    fn is_silent(&self, node: &[Self], now: Timestamp) -> bool {
+    fn is_silent(&self, node: &[Self], deadline: Deadline) -> bool {
         !self.is_lasting
-            && self.pace.is_silent(now)
-            && (self.state.is_none() || node.iter().all(|one| one.pace.is_silent(now)))
+            && deadline.has_passed(&self.pace)
+            && (self.state.is_none() || node.iter().all(|one| deadline.has_passed(&one.pace)))
     }
 
-    fn at(&self, node: &[Self], now: Timestamp) -> Latest {
+    fn at(&self, node: &[Self], deadline: Deadline) -> Latest {
         Latest {
             reading: self.clone(),
-            silent: self.is_silent(node, now),
+            silent: self.is_silent(node, deadline),
             missing: self.is_missing(),
             distrusted: None,
         }
@@ -119,9 +148,11 @@ fn last_heard(readings: &[Reading]) -> Timestamp {
     readings.iter().map(|reading| reading.pace.heard()).max().unwrap_or(Timestamp::MIN)
 }
 
-fn health(readings: &[Reading], is_distrusted: bool, now: Timestamp) -> Health {
-    let is_silent = |reading: &Reading| reading.is_silent(readings, now);
-    if readings.iter().all(is_silent) {
+fn health(readings: &[Reading], is_distrusted: bool, deadline: Deadline) -> Health {
+    let is_silent = |reading: &Reading| reading.is_silent(readings, deadline);
+    if readings.is_empty() {
+        Health::Unheard
+    } else if readings.iter().all(is_silent) {
         Health::SilentSince(last_heard(readings))
     } else if is_distrusted
         || readings.iter().any(|one| is_silent(one) || one.is_missing() || !one.quality.is_good())
@@ -134,7 +165,47 @@ fn health(readings: &[Reading], is_distrusted: bool, now: Timestamp) -> Health {
 
 impl Nodes {
     pub(crate) fn new(max_names: usize) -> Self {
-        Self { all: HashMap::default(), max_names }
+        Self {
+            all: HashMap::default(),
+            max_names,
+            inventories: Inventories::default(),
+            holds_readings: false,
+        }
+    }
+
+    pub(crate) fn of_readings(max_names: usize) -> Self {
+        Self { holds_readings: true, ..Self::new(max_names) }
+    }
+
+    fn deadline(&self, (group, node): &Key, now: Timestamp) -> Deadline {
+        let silent_after = self.inventories.silent_after(group.as_deref(), node.as_deref());
+        Deadline { now, silent_after: silent_after.filter(|_| self.holds_readings) }
+    }
+
+    /// All but the retired nodes, and the devices whose readings have since gone to a listed node.
+    fn in_use(&self, now: Timestamp) -> impl Iterator<Item = (&Key, &[Reading])> {
+        let all = self.all.iter().map(|(key, readings)| (key, &readings[..]));
+        all.filter(move |((group, node), readings)| {
+            let newest = readings.iter().map(|reading| reading.timestamp).max().unwrap_or(Timestamp::MIN);
+            !self.inventories.has_left(group.as_deref(), node.as_deref(), newest, now)
+        })
+    }
+
+    /// The listed nodes that are expected now, and of which it has no reading, not even of a part.
+    fn unheard(&self, now: Timestamp) -> Vec<Key> {
+        let mut owners = HashSet::default();
+        for (group, node) in self.all.keys().filter(|_| !self.inventories.is_empty()) {
+            let names = node.iter().flat_map(|node| node_and_owners(node));
+            owners.extend(names.map(|name| (group.as_deref(), name)));
+        }
+        let expected = self.inventories.nodes().filter(|(_, node)| node.expected().holds(now));
+        let unheard =
+            expected.filter(|(group, node)| !owners.contains(&(Some(group.as_str()), node.id.as_str())));
+        unheard.map(|(group, node)| (Some(group.clone()), Some(node.id.clone()))).collect()
+    }
+
+    pub(crate) fn is_unlisted(&self, (group, node): &Key) -> bool {
+        !self.inventories.is_empty() && self.inventories.node(group.as_deref(), node.as_deref()).is_none()
     }
 
     /// `interval` is the milliseconds between such values, or 0 if that is not known.
@@ -204,14 +275,16 @@ impl Nodes {
 
     pub(crate) fn latest(&self, key: &Key, name: &str, now: Timestamp) -> Option<Latest> {
         let readings = self.all.get(key)?;
-        Some(readings.iter().find(|reading| reading.name == name)?.at(readings, now))
+        Some(readings.iter().find(|reading| reading.name == name)?.at(readings, self.deadline(key, now)))
     }
 
     /// The key, name, unit and value of each that is good, and still stands.
     pub(crate) fn present(&self, now: Timestamp) -> impl Iterator<Item = (&Key, &Name, Option<&Name>, f64)> {
-        self.all.iter().flat_map(move |(key, all)| {
-            let stands =
-                move |one: &&Reading| one.quality.is_good() && !one.is_missing() && !one.is_silent(all, now);
+        self.in_use(now).flat_map(move |(key, all)| {
+            let deadline = self.deadline(key, now);
+            let stands = move |one: &&Reading| {
+                one.quality.is_good() && !one.is_missing() && !one.is_silent(all, deadline)
+            };
             all.iter().filter(stands).map(move |one| (key, &one.name, one.unit.as_ref(), one.value))
         })
     }
@@ -228,34 +301,61 @@ impl Nodes {
         offset: usize,
         limit: usize,
     ) -> NodePage {
-        let mut ranked = Vec::new();
-        for (key, readings) in self.all.iter().filter(|(key, _)| is_wanted(key)) {
-            ranked.push((health(readings, distrusts.contains_key(key), now), key, readings));
+        let (unheard, mut ranked) = (self.unheard(now), Vec::new());
+        let all = self.in_use(now).chain(unheard.iter().map(|key| (key, &[][..])));
+        for (key, readings) in all.filter(|(key, _)| is_wanted(key)) {
+            ranked.push((
+                health(readings, distrusts.contains_key(key), self.deadline(key, now)),
+                key,
+                readings,
+            ));
         }
         ranked.sort_unstable_by(|(health, key, _), (other_health, other_key, _)| {
             health.cmp(other_health).then_with(|| natural_order(key, other_key))
         });
-        let silent = ranked.partition_point(|(health, ..)| *health < Health::Faulty);
-        let unwell = ranked.partition_point(|(health, ..)| *health < Health::Good);
+        let count = |test: fn(Health) -> bool| ranked.iter().filter(|(health, ..)| test(*health)).count();
         let rows = ranked.iter().skip(offset).take(limit);
-        let nodes = rows.map(|(_, key, readings)| NodeRow::new(key, readings, distrusts, now)).collect();
-        NodePage { total: ranked.len(), silent, faulty: unwell - silent, nodes }
+        NodePage {
+            total: ranked.len(),
+            silent: count(|health| matches!(health, Health::SilentSince(_))),
+            faulty: count(|health| health == Health::Faulty),
+            unheard: count(|health| health == Health::Unheard),
+            unlisted: ranked.iter().filter(|(_, key, _)| self.is_unlisted(key)).count(),
+            nodes: rows.map(|(_, key, readings)| self.row(key, readings, distrusts, now)).collect(),
+        }
     }
-}
 
-impl NodeRow {
-    fn new(key: &Key, readings: &[Reading], distrusts: &Distrusts, now: Timestamp) -> Self {
+    fn row(&self, key: &Key, readings: &[Reading], distrusts: &Distrusts, now: Timestamp) -> NodeRow {
+        let deadline = self.deadline(key, now);
         let latest = |reading: &Reading| Latest {
             distrusted: distrusts.get(key).and_then(|of_node| of_node.get(&reading.name)).cloned(),
-            ..reading.at(readings, now)
+            ..reading.at(readings, deadline)
         };
         let (node_group_id, node_id) = key.clone();
-        Self {
+        NodeRow {
+            label: self.inventories.label(node_group_id.as_deref(), node_id.as_deref()),
+            unlisted: self.is_unlisted(key),
             node_group_id,
             node_id,
-            last_heard: last_heard(readings),
-            silent: readings.iter().all(|reading| reading.is_silent(readings, now)),
+            last_heard: (!readings.is_empty()).then(|| last_heard(readings)),
+            silent: matches!(health(readings, false, deadline), Health::SilentSince(_)),
             readings: readings.iter().map(latest).collect(),
         }
     }
+}
+
+#[test]
+fn a_node_is_silent_after_its_inventorys_limit_and_leaves_the_list_when_it_retires() {
+    use serde_json::json;
+    let listed = json!([{"group": "g", "nodes": [{"id": "a", "silentAfter": "1m", "retired": 120_000}]}]);
+    let mut nodes = Nodes::of_readings(1);
+    nodes.inventories = serde_json::from_value(json!(swale_crds::inventory::pack(&listed))).unwrap();
+    let reading = br#"{"name":"t","value":1,"nodeGroupId":"g","nodeId":"a","timestamp":0,"receivedAt":0}"#;
+    let counts = |nodes: &Nodes, now| {
+        let page = nodes.page(Timestamp(now), &Distrusts::default(), |_| true, 0, 10);
+        [page.total, page.unheard, page.silent]
+    };
+    assert_eq!(counts(&nodes, 0), [1, 1, 0]);
+    nodes.on_event(&"t".into(), &Head::read(reading).unwrap(), 0, Timestamp(0));
+    assert_eq!([59_999, 60_000, 120_000].map(|now| counts(&nodes, now)), [[1, 0, 0], [1, 0, 1], [0, 0, 0]]);
 }

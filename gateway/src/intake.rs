@@ -10,6 +10,7 @@ use swale_formats::{DecodeError, Decoder, Entry, Refusal, Sensors};
 use swale_log::{Log, LogError, Record};
 
 use crate::devices::{Access, Rights};
+use crate::inventories::LatestInventories;
 use crate::metrics::{Metrics, Outcome};
 use crate::new_nodes::{Message, NewNodes, Source};
 use crate::refusals::Refusals;
@@ -108,6 +109,7 @@ pub(crate) struct Intake {
     pub(crate) separations: Arc<Separations>,
     pub(crate) new_nodes: Arc<NewNodes>,
     pub(crate) broker: Arc<SharedBrokerState>,
+    pub(crate) inventories: Arc<LatestInventories>,
 }
 
 impl Intake {
@@ -145,11 +147,12 @@ impl Intake {
         (new_nodes, rights): (&Message<'_>, &Rights),
     ) -> Result<(Receipt, Vec<Record>), DecodeError> {
         let (mut receipt, mut records, mut bytes) = (Receipt::default(), Vec::new(), 0);
-        let mut has_separated = false;
+        let (inventories, mut has_separated) = (self.inventories.get(), false);
         // SenML's times may count from when the message was sent.
         let sent_at = received.waited_since.unwrap_or(received.at);
         let decoded = decoder.decode_each(message, sent_at, |format, Entry { line, event }| {
             let index = receipt.accepted + receipt.refused;
+            let (first_record, mut forbidden) = (records.len(), None);
             let event = event.and_then(|mut event| {
                 event.received_at = Some(received.at);
                 if event.node_group_id.is_none() {
@@ -159,7 +162,7 @@ impl Intake {
                 match rights.check(event.group(), &event.node_id) {
                     Ok(()) => new_nodes.admit(&event).map_err(Refusal::new)?,
                     // An agent asks the time with an empty event, under a name that is not its sensors'.
-                    Err(_) if !event.has_readings() => return Ok([None, None]),
+                    Err(_) if !event.has_readings() => return Ok(()),
                     Err(cause) => {
                         receipt.forbidden += 1;
                         return Err(Refusal::new(cause));
@@ -171,20 +174,36 @@ impl Intake {
                     has_separated = true;
                     moved = self.separations.separate(&mut event);
                 }
-                let moved = moved.map(|moved| Self::record(moved, received)).transpose()?;
-                Ok([Some(Self::record(event, received)?), moved])
-            });
-            match event {
-                Ok(parts) => {
-                    bytes += parts.iter().flatten().map(|record| record.payload.len()).sum::<usize>();
-                    if bytes > MAX_STORED_BYTES {
-                        return Err(DecodeError::TooLarge(format!(
-                            "the message's events are over {MAX_STORED_BYTES} bytes as JSON; send smaller batches"
-                        )));
+                for mut event in [event].into_iter().chain(moved) {
+                    let of_probes = inventories.sort_by_group(&mut event, sent_at);
+                    records.push(Self::record(event, received)?);
+                    // A token for one group must not reach another by a probe's serial number. Its other readings count.
+                    for event in of_probes {
+                        if rights.is_for_no_group() {
+                            records.push(Self::record(event, received)?);
+                        } else {
+                            forbidden = event.node_group_id;
+                        }
                     }
-                    receipt.accepted += 1;
-                    records.extend(parts.into_iter().flatten());
                 }
+                Ok(())
+            });
+            if event.is_err() {
+                records.truncate(first_record);
+            }
+            bytes += records[first_record..].iter().map(|record| record.payload.len()).sum::<usize>();
+            if bytes > MAX_STORED_BYTES {
+                return Err(DecodeError::TooLarge(format!(
+                    "the message's events are over {MAX_STORED_BYTES} bytes as JSON; send smaller batches"
+                )));
+            }
+            let refusal = |group| {
+                Refusal::new(format!(
+                    "a probe of its belongs to the group `{group}`, which the token is not for"
+                ))
+            };
+            match event.and(forbidden.map(refusal).map_or(Ok(()), Err)) {
+                Ok(()) => receipt.accepted += 1,
                 Err(Refusal { field, message }) => {
                     receipt.refused += 1;
                     if receipt.errors.len() < LISTED_ERRORS {

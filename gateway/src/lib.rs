@@ -9,6 +9,7 @@ mod commands;
 pub mod devices;
 mod http;
 mod intake;
+mod inventories;
 mod metrics;
 mod mqtt;
 mod new_nodes;

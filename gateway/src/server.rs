@@ -9,7 +9,7 @@ use swale_log::{FollowEvent, Log, LogError};
 use swale_mqtt::Broker;
 use swale_service::{Hosts, Ports, Service, serve_http};
 use tokio::net::UdpSocket;
-use tokio::sync::mpsc::Receiver;
+use tokio::sync::mpsc::{Receiver, channel};
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
@@ -26,7 +26,8 @@ use crate::{Access, Settings, coap, http, mqtt};
 pub const TELEMETRY_PATH: &str = "/api/v1/sensor-telemetry-events";
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
-/// How long the start waits to learn which nodes have been separated. A log that is away must not hold it up.
+const PLANS_FOR_RELAYS: usize = 256;
+/// How long the start waits to learn the Inventories, and which nodes have been separated. A log that is away must not hold it up.
 const RESTORE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Where devices come in, and which of them may.
@@ -85,6 +86,7 @@ pub async fn serve(
         metrics: Metrics::new(&service),
         groups: Arc::new(settings.groups),
         separations: Arc::default(),
+        inventories: Arc::default(),
         new_nodes: Arc::new(NewNodes::new(settings.max_new_nodes.unwrap_or(DEFAULT_MAX_NEW_NODES))),
         refusals: Default::default(),
         broker: Arc::new(SharedBrokerState::new(settings.mqtt.is_some())),
@@ -97,13 +99,16 @@ pub async fn serve(
     let coap = OptionFuture::from(coap.map(|socket| coap::serve(socket, intake.clone(), stop.clone())));
     let (relay_id, broker) = (format!("{id}-relays"), settings.mqtt.as_ref().map(|mqtt| mqtt.broker.clone()));
     let is_commander = settings.mqtt.as_ref().is_none_or(|mqtt| mqtt.is_commander(&id));
-    let relays = Relays::new(&command_store, &intake, plans, relay_id).run(broker.or(spare_broker));
+    let (inventories, (to_relays, plans_of_relays)) = (intake.inventories.clone(), channel(PLANS_FOR_RELAYS));
+    tokio::spawn(async move { inventories.follow(plans, to_relays).await });
+    let relays = Relays::new(&command_store, &intake, plans_of_relays, relay_id).run(broker.or(spare_broker));
     let relays = OptionFuture::from(is_commander.then_some(relays));
     let client =
         settings.mqtt.map(|settings| mqtt::Client::new(settings, id, intake.clone(), command_store.clone()));
     let reports = swale_log::follow(&*log, topics::REPORTS, Timestamp::now())?;
     let mut saved = swale_log::follow(&*log, topics::GATEWAY_STATE, Timestamp::MIN)?;
-    stop.run_until_cancelled(timeout(RESTORE_TIMEOUT, intake.separations.restore(&mut saved))).await;
+    let restored = async { tokio::join!(intake.separations.restore(&mut saved), intake.inventories.wait()) };
+    stop.run_until_cancelled(timeout(RESTORE_TIMEOUT, restored)).await;
     let mqtt = OptionFuture::from(client.as_ref().map(|client| client.run(stop)));
     tokio::select! {
         _ = async { tokio::join!(http, coap, mqtt, stop.run_until_cancelled(relays), stop.run_until_cancelled(command_store.keep(commands, reports))) } => Ok(()),

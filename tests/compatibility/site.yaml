@@ -130,3 +130,10 @@ metadata: {name: pager}
 spec:
   inputs: [{from: Threshold/hot}, {from: Pattern/silent}]
   webhook: {urlFrom: {name: pager, key: url}}
+---
+apiVersion: swale.dev/v1alpha1
+kind: Inventory
+metadata: {name: former}
+spec:
+  nodes:
+    - {id: z, label: Old bench, silentAfter: 2h, devices: [{id: "0x01"}], retired: "2025-05-01"}

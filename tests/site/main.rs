@@ -16,6 +16,7 @@ mod health;
 mod history;
 mod https;
 mod in_force;
+mod inventory;
 mod irrigation;
 mod late;
 mod restore;

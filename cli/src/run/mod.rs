@@ -24,7 +24,7 @@ use crate::data::DataFlags;
 use crate::files::FileFlags;
 use crate::gateway::Listen;
 use crate::manifests::ManifestPaths;
-use crate::print::{ExtraColumns, Format, Printer};
+use crate::print::{ExtraColumns, Format, Printer, labels_in};
 use crate::runtime::block_on;
 use crate::tls::TlsFlags;
 
@@ -141,7 +141,9 @@ impl Run {
         });
         let forecast_for = self.stages.iter().any(|stage| stage.id.kind == Kind::Forecast);
         let extra = ExtraColumns { coverage, forecast_for };
-        Printer::start(self.arguments.output.format(), source_width, extra, out)
+        let mut printer = Printer::start(self.arguments.output.format(), source_width, extra, out)?;
+        printer.label_of = labels_in(swale_crds::Inventories::of(&self.stages));
+        Ok(printer)
     }
 }
 

@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use wildmatch::WildMatch;
 
 use super::{Arguments, REMARKED, ends};
-use crate::print::{Printer, remark};
+use crate::print::{Printer, labels_in, remark};
 
 const IDLE_INTERVAL: Duration = Duration::from_secs(1);
 /// The results of the simulator's past are held back until all stages have computed theirs, or for so long.
@@ -105,6 +105,7 @@ impl Printing {
             remark(format!("The edit is in effect, and {} resources are running.", plan.stages.len()));
         }
         plan.stages.iter().for_each(crate::manifests::warn_of);
+        self.printer.label_of = labels_in(swale_crds::Inventories::of(&plan.stages));
         let reports = REMARKED.map(|name| Topic::new("", name));
         let written: BTreeSet<_> =
             plan.stages.iter().flat_map(|stage| stage.output_topics()).chain(&reports).cloned().collect();

@@ -38,6 +38,7 @@ pub(super) struct WideTable {
     /// Each with its cells by column.
     rows: BTreeMap<RowKey, BTreeMap<usize, Cell>>,
     zone: TimeZone,
+    inventories: swale_crds::Inventories,
 }
 
 struct Column {
@@ -86,7 +87,7 @@ impl WideTable {
                     .into(),
             ));
         }
-        Ok(Self { columns, rows: BTreeMap::new(), zone })
+        Ok(Self { columns, rows: BTreeMap::new(), zone, inventories: swale_crds::Inventories::of(stages) })
     }
 
     /// Whether the event is a result that it shows.
@@ -139,7 +140,9 @@ impl WideTable {
         let is_daily = keys().all(|key| calendar(key).is_some_and(|(days, _)| *days == 1));
         let has_groups =
             keys().any(|key| key.group.as_ref().is_some_and(|group| group != swale_events::DEFAULT_GROUP));
-        let shown = [true, !is_daily, has_groups, keys().any(|key| key.node.is_some())];
+        let label = |key: &RowKey| self.inventories.label(key.group.as_deref(), key.node.as_deref());
+        let has_labels = keys().any(|key| label(key).is_some());
+        let shown = [true, !is_daily, has_groups, keys().any(|key| key.node.is_some()), has_labels];
         let is_partial = |cell: &Cell| cell.coverage.is_some_and(|share| share < 1.0);
         let columns_with = |test: &dyn Fn(&Cell) -> bool| {
             BTreeSet::from_iter(
@@ -148,7 +151,7 @@ impl WideTable {
         };
         let with_coverage = columns_with(&is_partial);
         let with_forecast = columns_with(&|cell| cell.forecast.is_some());
-        let leading = |cells: [String; 4]| {
+        let leading = |cells: [String; 5]| {
             cells.into_iter().zip(shown).filter_map(|(cell, is_shown)| is_shown.then_some(cell))
         };
 
@@ -166,7 +169,9 @@ impl WideTable {
             [title].into_iter().chain(further.map(|word| format!("{} {word}", column.title)))
         });
         let first = if is_daily { "date" } else { "start" };
-        table.write_record(leading([first, "end", "group", "node"].map(String::from)).chain(titles))?;
+        table.write_record(
+            leading([first, "end", "group", "node", "label"].map(String::from)).chain(titles),
+        )?;
         let mut rows = Vec::from_iter(&self.rows);
         rows.sort_by_key(|(key, _)| (key.start, key.end, key.calendar));
         for (key @ RowKey { start, end, group, node, .. }, values) in rows {
@@ -174,8 +179,8 @@ impl WideTable {
                 Some((_, zone)) => [*start, *end - 1].map(|time| local(time, zone, "%F")),
                 None => [*start, *end].map(|time| local(time, &self.zone, "%F %T%.f")),
             };
-            let [group, node] =
-                [group, node].map(|name| spreadsheet_text(name.as_deref().unwrap_or_default()));
+            let [group, node, label] =
+                [group, node, &label(key)].map(|name| spreadsheet_text(name.as_deref().unwrap_or_default()));
             let cells = (0..self.columns.len()).flat_map(|nth| {
                 let given = values.get(&nth);
                 let mut cells = vec![given.map(|given| cell(given.value))];
@@ -190,7 +195,7 @@ impl WideTable {
                 }
                 cells.into_iter().map(Option::unwrap_or_default)
             });
-            table.write_record(leading([start, end, group, node]).chain(cells))?;
+            table.write_record(leading([start, end, group, node, label]).chain(cells))?;
         }
         table.flush()?;
         drop(table);

@@ -17,13 +17,18 @@ pub(super) fn report(recording: &Recording, stages: &[Stage], taken: &[Taken<'_>
         .flat_map(|(id, filter)| parts(filter).map(move |(text, part)| (id, text, Selection::new(&part))))
         .collect();
     let tagged: BTreeSet<_> = taken.iter().filter_map(|(_, usage)| usage.node_id.as_ref()).collect();
+    let inventories = swale_crds::Inventories::of(stages);
     let (mut events, mut seen) = (recording.events().flatten(), BTreeSet::new());
     while !unmatched.is_empty()
         && let Some(event) = events.next()
     {
-        for node in tagged.iter().copied().chain([&event.node_id]) {
-            unmatched.retain(|(.., part)| !part.has(Some(event.group()), Some(node)));
-            seen.extend((seen.len() < MAX_LISTED).then(|| format!("{}/{node}", event.group())));
+        let placed = inventories.place(&event, event.received_at.unwrap_or_default());
+        for event in placed.map_or_else(|| vec![event], |all| all.into_iter().map(|one| one.event).collect())
+        {
+            for node in tagged.iter().copied().chain([&event.node_id]) {
+                unmatched.retain(|(.., part)| !part.has(Some(event.group()), Some(node)));
+                seen.extend((seen.len() < MAX_LISTED).then(|| format!("{}/{node}", event.group())));
+            }
         }
     }
     for (id, text, _) in unmatched {

@@ -2,7 +2,7 @@
 /** @import { Context, DrawnChart, DrawnLine, Subject } from "../app.js" */
 /** @import { Alerts, Chart, Resource, Summary } from "../types.js" */
 import { get } from "../api.js";
-import { HOUR, number, place } from "../format.js";
+import { HOUR, identity, nodeName, number } from "../format.js";
 import { range } from "./range.js";
 
 /** A day's result is stamped with the day's end, and is drawn and named so much earlier. */
@@ -21,7 +21,7 @@ async function companions(lines, query) {
   const keys = JSON.stringify(lines.map((line) => [line.nodeGroupId ?? null, line.nodeId ?? null]));
   /** @type {Chart} */
   const { series } = await get("series", { ...query, keys });
-  return lines.map((line) => series.find((other) => place(other) === place(line))?.points ?? []);
+  return lines.map((line) => series.find((other) => identity(other) === identity(line))?.points ?? []);
 }
 
 /** What a Forecast reads. @type {(forecast: Resource, resources: Resource[]) => Subject} */
@@ -85,7 +85,7 @@ export async function fetchChart(context, subject) {
   const limits = [...new Set(rules.flatMap((rule) => rule.limits))].map((value) => {
     const ours = rules.filter((rule) => rule.limits.includes(value));
     const covered = data.series.filter((line) => ours.some(({ id }) => line.rules?.includes(id)));
-    const names = covered.map((line) => line.nodeId ?? line.nodeGroupId).join(", ");
+    const names = covered.map((line) => nodeName(line) || line.nodeGroupId).join(", ");
     const some = names.length > 30 ? `${covered.length} of these` : names;
     return { value, label: `limit ${number(value)}${covered.length < data.series.length ? `, only for ${some}` : ""}` };
   });
@@ -96,7 +96,7 @@ export async function fetchChart(context, subject) {
     .flatMap(({ past }) => past)
     .map((alert) => ({ ...alert, timestamp: alert.timestamp - shift }))
     .filter((alert) => alert.timestamp >= from && alert.timestamp <= to)
-    .filter((alert) => data.series.some((line) => place(line) === place(alert)));
+    .filter((alert) => data.series.some((line) => identity(line) === identity(alert)));
   const { now } = context.pipeline;
   const present = ahead && now > from && now < to ? now : undefined;
   const chart = { ...data, from: isLive ? from - shift : from, to, isLive, isDaily, limits, anomalies, ahead, present };

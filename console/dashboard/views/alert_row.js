@@ -4,7 +4,7 @@
 import { act, progress } from "../actions.js";
 import { encode } from "../api.js";
 import { h } from "../dom.js";
-import { age, amount, clock, doubt, MINUTE, nameOf, place, sourceName, span } from "../format.js";
+import { age, amount, clock, doubt, MINUTE, nameOf, place, sourceName, span, withoutPlace } from "../format.js";
 
 /** A health alert that affects more rules gives only their number. */
 const NAMED_RULES = 5;
@@ -74,7 +74,7 @@ export function alertRow(alert, context, section) {
       { class: "grow" },
       h("b", {}, sourceName(source), " ", h("bdi", { class: "quiet" }, place(alert))),
       alert.past && h("p", { class: "past quiet small" }, "Past: it was over before late readings showed it."),
-      h("p", {}, alert.message.replace(`${[nodeGroupId, nodeId].filter(Boolean).join("/")}: `, "")),
+      h("p", {}, withoutPlace(alert)),
       h(
         "p",
         { class: "facts" },

@@ -37,7 +37,7 @@ export async function overview(context) {
   /** @type {(view: string, figure: string, label: string, tone: string | false) => Element} */
   const tile = (view, figure, label, tone) =>
     h("a", { class: "card tile", href: `#${view}` }, h("b", { class: tone }, figure), label);
-  const heard = sensors.total - sensors.silent - sensors.faulty;
+  const heard = sensors.total - sensors.silent - sensors.faulty - sensors.unheard;
   const more = h(
     "li",
     { "data-key": "more" },

@@ -3,7 +3,7 @@
 /** @import { Problem, ProblemPage } from "../types.js" */
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { clock, counted, place, words } from "../format.js";
+import { clock, counted, identity, place, words } from "../format.js";
 import { list, offsetOf, pages, searchField, when } from "./parts.js";
 
 const PAGE = 50;
@@ -21,6 +21,7 @@ const CURES = new Map([
   ["Learning", "A rule behind this Forecast can't warn for these sensors yet. Keep a Threshold on their readings too."],
   ["TooFewNeighbours", "Put at least three sensors in the group, or look for silent ones under Sensors."],
   ["Glitch", "The counter's total leaves these readings out. If there are many, check the meter and its link."],
+  ["Retired", "An Inventory has retired this node, or replaced its device. Switch the device off, or list it again."],
   ["NotFinite", "Check the calibration or the expression, such as for a division by zero."],
   ["FutureTimestamp", "Set the device's clock and time zone, or raise the Ingestion's maxClockSkew."],
   ["ClockNotSet", "Set the device's clock, or have it send no timestamp."],
@@ -52,7 +53,7 @@ export async function rejected(context) {
     const device = [place(problem), sender].filter(Boolean).join(", from ");
     return h(
       "li",
-      { class: "problem", "data-key": `${reason} ${device}` },
+      { class: "problem", "data-key": `${reason} ${identity(problem)} ${sender}` },
       h(
         "div",
         { class: "grow" },

@@ -113,11 +113,13 @@ pub(super) async fn list(
 }
 
 impl AlertsQuery {
-    fn covers(&self, alert: &Alert) -> bool {
+    fn covers(&self, alert: &Alert, memory: &Memory) -> bool {
         let key = alert.node_group_id.iter().chain(&alert.node_id).map(Name::as_str);
+        let (group, node) = (alert.node_group_id.as_deref(), alert.node_id.as_deref());
         self.source.as_ref().is_none_or(|wanted| *wanted == alert.source)
             && self.severity.as_ref().is_none_or(|wanted| *wanted == alert.severity)
-            && self.search.finds(key.chain([alert.source.as_str()]))
+            && (self.search.finds(key.chain([alert.source.as_str()]))
+                || self.search.finds_label(group, node, &memory.inventories))
     }
 
     fn answer(&self, memory: &Memory) -> Alerts {
@@ -125,19 +127,20 @@ impl AlertsQuery {
         let now = memory.now();
         let annotate = |alert: &&Alert| AnnotatedAlert::new(alert, memory, now);
 
-        let mut firing = by_severity(memory.firing().filter(|alert| self.covers(alert)));
+        let mut firing = by_severity(memory.firing().filter(|alert| self.covers(alert, memory)));
         let rules = rule_counts(&firing, memory);
         if self.order == Order::Time {
             firing.sort_by_key(|alert| Reverse(alert.received_at));
         }
 
-        let is_recent = |alert: &&Alert| now - alert.received_at < RECENT_MILLIS && self.covers(alert);
+        let is_recent =
+            |alert: &&Alert| now - alert.received_at < RECENT_MILLIS && self.covers(alert, memory);
         let mut occurred: Vec<_> = memory.journal.occurred.values().filter(is_recent).collect();
         occurred.sort_by_key(|alert| Reverse((severity(alert), alert.received_at)));
 
         let past = memory.journal.alerts.entries.iter().rev().map(|entry| &entry.event);
-        let past =
-            past.filter(|json| serde_json::from_str(json.get()).is_ok_and(|alert| self.covers(&alert)));
+        let past = past
+            .filter(|json| serde_json::from_str(json.get()).is_ok_and(|alert| self.covers(&alert, memory)));
         Alerts {
             firing_count: firing.len(),
             firing: firing.iter().skip(self.offset).take(limit).map(annotate).collect(),

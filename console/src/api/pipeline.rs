@@ -34,6 +34,8 @@ pub(super) struct Pipeline {
     archive: bool,
     /// Whether the request's token may override, acknowledge and silence.
     may_command: bool,
+    /// Changes with each edit of an Inventory. Empty if the site has none.
+    inventory_version: String,
     resources: Vec<Resource>,
 }
 
@@ -134,6 +136,7 @@ pub(super) async fn get(
         problems: memory.problems.clone(),
         archive: state.console.archive.is_usable(&memory.parts),
         may_command: state.log.is_some() && state.may_command(&headers),
+        inventory_version: memory.inventories.digest().into(),
         resources: memory.parts.iter().map(|part| Resource::new(part.clone(), &memory)).collect(),
     }))
 }

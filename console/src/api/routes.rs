@@ -37,6 +37,7 @@ fn routes() -> Vec<Route<AppState>> {
             safeguards::get,
         ),
         Route::new(get("/api/v1/nodes", "listNodes", "Each node's latest readings"), nodes::list),
+        Route::new(get("/api/v1/labels", "listLabels", "What the Inventories call the nodes"), nodes::labels),
         Route::new(
             get("/api/v1/problems", "listProblems", "What was refused or discarded, by device and cause"),
             nodes::problems,

@@ -113,7 +113,11 @@ impl SeriesQuery {
         let step = (to - from).unsigned_abs().div_ceil(points.0 as u64) as i64;
         let keys = serde_json::from_str(keys.as_deref().unwrap_or("[]"))
             .map_err(|_| Failure::bad_request(r#"keys: write them as [["GROUP","NODE"],["GROUP",null]]"#))?;
-        Ok(ChartRequest { subject, group, node, search, keys, has_spread: spread, from, to, step })
+        let labelled = (memory.inventories.nodes())
+            .filter(|(group, node)| search.finds_label(Some(group), Some(&node.id), &memory.inventories))
+            .map(|(group, node)| (Some(group.clone()), Some(node.id.clone())))
+            .collect();
+        Ok(ChartRequest { subject, group, node, search, labelled, keys, has_spread: spread, from, to, step })
     }
 }
 

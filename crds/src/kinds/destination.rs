@@ -241,7 +241,7 @@ pub(super) fn url(field: &str, url: &str, problems: &mut Problems) -> String {
 /// Those of every sort of event, which are a template's variables.
 const EVENT_FIELDS: &str = "id source microserviceId state severity name value unit nodeId nodeGroupId message expected score peak coverage \
     since timestamp receivedAt quality extraData window revision bounds forecastFor contributingNodes minimumNodes readings evidence parameters \
-    device command expiresAt by reason original check affects repeat count keys missed past formerSeverity nodeLabel expectedNodes";
+    device command expiresAt by reason original check affects repeat count keys missed past formerSeverity nodeLabel labels expectedNodes";
 /// The fields that have a fixed set of fields of their own.
 const INNER_FIELDS: [(&str, &[&str]); 2] =
     [("window", &["start", "end"]), ("bounds", &["lower", "upper", "confidence"])];

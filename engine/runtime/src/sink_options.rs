@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use swale_crds::sink::{Destination, Parameters, SecretKey};
 use swale_crds::{ResourceId, Selection};
-use swale_events::Alert;
+use swale_events::{Alert, Timestamp};
 use swale_mqtt::Broker;
 use swale_stores::home_assistant::{self, HomeAssistant};
 use swale_stores::{
@@ -104,6 +104,7 @@ impl SinkOptions {
                         id.kind.is_rule() || id.kind.has_side_alerts() && sink.alerts.is_some()
                     })
                 };
+                let [departures, labels] = [(); 2].map(|()| sink.inventories.clone());
                 Box::new(HomeAssistant::open(home_assistant::Settings {
                     broker: self.broker()?,
                     sink: client_id.trim_end_matches("_task_0").replace('.', "_"),
@@ -115,7 +116,11 @@ impl SinkOptions {
                         .map(String::from)
                         .collect(),
                     rules: rules.filter(gives_alerts).cloned().collect(),
-                    selects: Box::new(move |group, node| selection.has(group, node)),
+                    selects: Box::new(move |group, node| {
+                        let now = Timestamp::now();
+                        selection.has(group, node) && !departures.has_left(group, node, now, now)
+                    }),
+                    label_of: Box::new(move |group, node| labels.label(group, node)),
                 })?)
             }
         })

@@ -42,6 +42,7 @@ pub(crate) struct Origin {
 pub(crate) struct WindowDetails {
     pub(crate) window: Window,
     pub(crate) contributing_nodes: usize,
+    pub(crate) expected_nodes: Option<usize>,
     pub(crate) coverage: Option<f64>,
     /// Each node's time and value. Empty where the result doesn't list them.
     pub(crate) readings: Vec<(Key, (Timestamp, f64))>,
@@ -232,6 +233,7 @@ fn encode_window(measurement: &Measurement, origin: &Origin, details: &WindowDet
         microservice_id: &origin.microservice_id,
         window: details.window,
         contributing_nodes: details.contributing_nodes,
+        expected_nodes: details.expected_nodes,
         coverage: details.coverage,
         revision: measurement.revision.unwrap_or(0),
         readings: Some(&readings[..]).filter(|readings| !readings.is_empty()),

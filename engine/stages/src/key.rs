@@ -1,8 +1,8 @@
 use std::hash::{Hash, Hasher};
 
 use serde::{Deserialize, Serialize};
-use swale_crds::GroupBy;
-use swale_events::{Measurement, Name};
+use swale_crds::{GroupBy, Inventories};
+use swale_events::{Measurement, Name, Pace};
 
 /// A node, a group, or everything: as much of a node's identity as a grouping keeps.
 ///
@@ -74,6 +74,12 @@ impl Key {
     /// `group/node`, `group`, or nothing.
     pub(crate) fn path(&self) -> String {
         Vec::from_iter([&self.group, &self.node].into_iter().flatten().map(Name::as_str)).join("/")
+    }
+
+    /// In milliseconds: its Inventory's `silentAfter`, or else what its `pace` has shown.
+    #[inline]
+    pub(crate) fn silence_limit(&self, inventories: &Inventories, pace: &Pace) -> i64 {
+        inventories.silent_after(self.group.as_deref(), self.node.as_deref()).unwrap_or_else(|| pace.limit())
     }
 
     pub(crate) fn covers(&self, node: &Self) -> bool {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use serde::Serialize;
 use sha2::{Digest, Sha256};
-use swale_crds::{Stage, Topic};
+use swale_crds::{Inventories, Stage, Topic};
 use swale_events::{
     Cause, DeadLetter, Device, Measurement, Name, Notice, Reason, Rejection, Timestamp, Window, limits,
 };
@@ -161,6 +161,7 @@ pub(crate) struct Sender {
     /// The task's partition, and how many tasks the stage has.
     pub(crate) share: (u32, u32),
     pub(crate) incomplete: Incomplete,
+    pub(crate) inventories: Inventories,
 }
 
 impl Sender {
@@ -178,6 +179,7 @@ impl Sender {
             lists_readings: true,
             share: (0, 1),
             incomplete: Incomplete::new(),
+            inventories: stage.inventories.clone(),
         }
     }
 
@@ -206,6 +208,7 @@ impl<'a> Outbox<'a> {
             node_group_id: key.group.as_deref(),
             window,
             contributing_nodes: 0,
+            expected_nodes: None,
             minimum_nodes: 1,
             coverage: None,
             input: None,
@@ -219,6 +222,25 @@ impl<'a> Outbox<'a> {
     /// Whether the stage is reading what came before its start, only to know how things stand.
     pub(crate) fn is_history(&self) -> bool {
         self.now < self.sender.discard_before
+    }
+
+    /// Whether, by the Inventories, no more readings are to be expected of a key whose last has the timestamp `newest`.
+    #[inline]
+    pub(crate) fn has_left(&self, key: &Key, newest: Timestamp) -> bool {
+        self.sender.inventories.has_left(key.group.as_deref(), key.node.as_deref(), newest, self.now)
+    }
+
+    /// For the Resolved of a key that [has left](Self::has_left).
+    pub(crate) fn why_it_left(&self, key: &Key) -> &'static str {
+        match self.sender.inventories.node(key.group.as_deref(), key.node.as_deref()) {
+            Some(_) => "it is retired",
+            None => "an Inventory has given its readings to another node",
+        }
+    }
+
+    /// The key as a message names it, with its node's label.
+    pub(crate) fn describe(&self, key: &Key) -> String {
+        self.sender.inventories.describe(key.group.as_deref(), key.node.as_deref())
     }
 
     pub(crate) fn count_missing(&mut self, input: &str) {

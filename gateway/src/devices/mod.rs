@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use swale_device_tokens::{AGENTS_FILE, DEVICES_FILE, DeviceList, Entry, Hash, Salt, Scope, edit_in_folder};
-use swale_events::Name;
+use swale_events::{DEFAULT_GROUP, Name};
 use swale_service::{Reloaded, Tokens};
 use wildmatch::WildMatchPattern;
 
@@ -168,6 +168,15 @@ impl Rights {
     pub(crate) fn node(&self) -> Option<&Name> {
         let Self::Only(scope) = self else { return None };
         scope.nodes.first().filter(|node| scope.nodes.len() == 1 && !node.contains('*'))
+    }
+
+    /// Whether the Inventories may put its readings in any group.
+    pub(crate) fn is_for_no_group(&self) -> bool {
+        match self {
+            Self::Full => true,
+            Self::Only(scope) => scope.group == DEFAULT_GROUP,
+            Self::Topic(senders) => senders.iter().all(|sender| sender.group == DEFAULT_GROUP),
+        }
     }
 
     /// `node` may be a device that gets commands.

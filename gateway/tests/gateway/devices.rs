@@ -221,3 +221,31 @@ fn the_token_of_a_group_of_agents_is_for_that_group_alone() {
     let post = |group| site.ask(&site.token, TELEMETRY_PATH, &event(group, "pi"));
     assert_eq!(["north", "south"].map(post), [202, 403]);
 }
+
+#[test]
+fn an_inventory_gives_a_device_or_a_probe_its_groups_partition_but_takes_no_token_beyond_its_group() {
+    let site = Site::start(&["shed"]);
+    let nodes = json!([{"id": "bench", "devices": [{"name": "x"}]}, {"id": "freezer", "devices": [{"name": "031612794011", "isProbe": true}]}]);
+    let plan =
+        json!({"inventories": swale_crds::inventory::pack(&json!([{"group": "cold", "nodes": nodes}]))});
+    site.gateway.plans.blocking_send(FollowEvent::Record(plan.to_string().into())).unwrap();
+    let keys_after = |token: &str, node: &str, body: &str| {
+        let status = site.ask(token, &format!("{TELEMETRY_PATH}?node={node}"), body);
+        let records = site.gateway.log.take().into_iter().filter(|record| record.topic == topics::TELEMETRY);
+        let line = |record: Record| {
+            let event: Telemetry = serde_json::from_slice(&record.payload).unwrap();
+            assert_eq!((event.group(), &*event.node_id), (&*record.key, node));
+            format!("{} {}", record.key, event.measurements[0].name)
+        };
+        (status, Vec::from_iter(records.map(line)))
+    };
+    let mut tries = (0..3_000).inspect(|_| std::thread::sleep(Duration::from_millis(10)));
+    assert!(tries.any(|_| keys_after("full", "x", r#"{"t": 1}"#).1 == ["cold t"]));
+
+    // This serial number has only digits.
+    let probes =
+        r#"{"DS18B20-1": {"Id": "031612794011", "t": -18}, "DS18B20-2": {"Id": "0316A2794D11", "t": 4}}"#;
+    assert_eq!(keys_after("full", "shed", probes).1, ["default DS18B20-2.t", "cold DS18B20-1.t"]);
+    let (status, keys) = keys_after(&site.token, "shed", probes);
+    assert!(status >= 400 && keys == ["north DS18B20-2.t"], "{status} {keys:?}");
+}

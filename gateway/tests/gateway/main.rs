@@ -26,6 +26,7 @@ use crate::log::WatchedLog;
 struct Gateway {
     url: String,
     commands: tokio::sync::mpsc::Sender<FollowEvent>,
+    plans: tokio::sync::mpsc::Sender<FollowEvent>,
     coap_address: std::net::SocketAddr,
     log: Arc<WatchedLog>,
     service: Service,
@@ -67,9 +68,11 @@ impl Gateway {
             spare_broker: None,
         };
         let (commands, followed) = tokio::sync::mpsc::channel(16);
-        let followed = Followed { commands: followed, plans: tokio::sync::mpsc::channel(1).1 };
+        let (plans, followed_plans) = tokio::sync::mpsc::channel(1);
+        plans.try_send(FollowEvent::CaughtUp).unwrap();
+        let followed = Followed { commands: followed, plans: followed_plans };
         let served = runtime.spawn(serve(listeners, log.clone(), followed, service.clone()));
-        Self { url, commands, coap_address, log, service, served, runtime }
+        Self { url, commands, plans, coap_address, log, service, served, runtime }
     }
 
     fn post(&self, body: &str) -> Response<Value> {

@@ -164,6 +164,9 @@ pub struct WindowResult<'a> {
     pub microservice_id: &'a str,
     pub window: Window,
     pub contributing_nodes: usize,
+    /// How many nodes the Inventories list for its key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expected_nodes: Option<usize>,
     /// With `hold`: the share of the window in which a value was in force.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub coverage: Option<f64>,

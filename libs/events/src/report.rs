@@ -64,6 +64,8 @@ pub enum Reason {
     Glitch,
     /// A Forecast has yet to do better than "no change" for the key.
     Learning,
+    /// By an Inventory, the reading's node had retired by its timestamp, or had another device.
+    Retired,
 }
 
 impl Reason {
@@ -105,6 +107,8 @@ pub struct Notice<'a> {
     pub node_group_id: Option<&'a str>,
     pub window: Window,
     pub contributing_nodes: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expected_nodes: Option<usize>,
     pub minimum_nodes: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub coverage: Option<f64>,

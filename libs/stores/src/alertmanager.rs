@@ -45,7 +45,8 @@ fn postable(document: &Document, now: Timestamp) -> Option<Vec<Value>> {
             "name": Alert::is_health_source(&alert.source).then_some(&alert.name),
         }));
         let annotations = without_nulls(
-            json!({"summary": alert.message, "value": alert.value.to_string(), "id": alert.id, "withdrawn": withdrawn}),
+            json!({"summary": alert.message, "value": alert.value.to_string(), "id": alert.id, "withdrawn": withdrawn,
+                "nodeLabel": document.text("nodeLabel")}),
         );
         let starts_at = alert.since.min(now).min(ends_at.unwrap_or(now)).to_string();
         let ends_at = ends_at.map(|time| time.to_string());

@@ -28,6 +28,18 @@ impl Document {
         Ok(Self { id: hash(&identity(event_type, &event)), event_type, time, json: json.into(), event })
     }
 
+    /// Adds `nodeLabel`, if `label_of` gives one for its group and node.
+    pub fn add_label(
+        &mut self,
+        label_of: impl FnOnce(Option<&str>, Option<&str>) -> Option<swale_events::Name>,
+    ) {
+        let Some(label) = label_of(self.text("nodeGroupId"), self.text("nodeId")) else { return };
+        let Some(end) = self.json.iter().rposition(|byte| *byte == b'}') else { return };
+        let label = Value::from(label.as_str());
+        self.json.splice(end..end, format!(r#","nodeLabel":{label}"#).into_bytes());
+        self.event.insert("nodeLabel".into(), label);
+    }
+
     /// 0 unless it is a correction.
     pub fn revision(&self) -> u64 {
         self.event.get("revision").and_then(Value::as_u64).unwrap_or(0)

@@ -11,12 +11,12 @@ use crate::{Document, Outage, Store, WriteOutcome};
 /// Before each further try for the recipients whom the server has put off. Later alarms wait meanwhile.
 const PAUSES: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(10)];
 const MAX_SUBJECT_CHARACTERS: usize = 200;
-const SUBJECT: &str = "{% if severity %}[{{ severity }}] {{ 'In the past' if past else 'Still firing' if repeat else state }}{% else %}{{ reason or source or nodeId }}{% endif %}: \
+const SUBJECT: &str = "{% if severity %}[{{ severity }}] {{ 'In the past' if past else 'Still firing' if repeat else state }}{% else %}{{ reason or source or nodeLabel or nodeId }}{% endif %}: \
     {% if revision %}{{ 'Withdrawn' if quality else 'Corrected' }}, for {{ timestamp | time }}: {% endif %}\
     {{ message or command or name ~ (' is forecast at ' if forecastFor else ' is ') ~ value ~ ' ' ~ unit }}";
 const BODY: &str = "{{ message or command or name ~ (' is forecast at ' if forecastFor else ' is ') ~ value ~ ' ' ~ unit }}
 
-{% for label, text in [('From', source), ('Group', nodeGroupId), ('Node', nodeId), ('Device', device), ('State', state), ('Peak', peak)] -%}
+{% for label, text in [('From', source), ('Group', nodeGroupId), ('Node', nodeLabel ~ ' (' ~ nodeId ~ ')' if nodeLabel else nodeId), ('Device', device), ('State', state), ('Peak', peak)] -%}
 {% if text or text == 0 %}{{ label }}: {{ text }}
 {% endif %}{% endfor -%}
 {% if since %}Since: {{ since | time }}
@@ -24,7 +24,7 @@ const BODY: &str = "{{ message or command or name ~ (' is forecast at ' if forec
 {% if forecastFor %}For: {{ forecastFor | time }}
 {% endif %}{% if bounds %}Bounds: {{ bounds.lower }} to {{ bounds.upper }}
 {% endif %}{% if keys %}
-{{ (missed or keys) | join('\n') }}
+{{ (missed or labels or keys) | join('\n') }}
 {% endif %}{% if state == 'Firing' %}
 To stop its repeats, acknowledge it in the console, or run: swale acknowledge {{ source if count else id }}
 {% endif %}";
@@ -133,4 +133,17 @@ fn a_forecast_is_not_told_as_a_present_value() {
     let body = Template::new(BODY, Syntax::Plain).unwrap().render(&result).unwrap();
     assert!(body.starts_with("t is forecast at 1.5 celsius\n"), "{body}");
     assert!(body.ends_with("\nFor: 1970-01-01T02:00:00Z\nBounds: 0.5 to 2.5\n"), "{body}");
+}
+
+#[test]
+fn a_message_names_a_node_by_its_label() {
+    let json = br#"{"name":"t","value":1,"nodeGroupId":"h","nodeId":"a","timestamp":1000}"#;
+    let mut document = Document::new(swale_events::EventType::Measurement, json).unwrap();
+    document.add_label(|_, node| Some(format!("{{{{ \"North\" }}}} {}", node?).into()));
+    let body = document.words(&Template::new(BODY, Syntax::Plain).unwrap());
+    assert!(body.contains("\nNode: {{ \"North\" }} a (a)\n"), "{body}");
+    assert_eq!(
+        serde_json::from_slice::<serde_json::Value>(&document.json).unwrap()["nodeLabel"],
+        "{{ \"North\" }} a"
+    );
 }

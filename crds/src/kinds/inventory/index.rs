@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use swale_events::{DEFAULT_GROUP, Name, Timestamp, Window};
 
-use crate::{Duration, node_and_owners};
+use crate::{Duration, Stage, node_and_owners};
 
 /// It is cheap to clone. The default lists nothing.
 #[derive(Clone, Default)]
@@ -294,9 +294,17 @@ impl Inventories {
         self.0.as_ref()?.departures.range(now + 1..).next().copied()
     }
 
-    /// Whether the node's ID is also that of one of its devices, which others precede or follow.
-    pub fn is_named_after_a_device(&self, group: &str, node: &str) -> bool {
-        let assignments = self.0.as_ref().map_or(&[][..], |index| index.assignments(group, node));
-        assignments.iter().any(|one| one.node == node && one.group == group)
+    /// How people are told of a node: `North bench (house-1/bench-1)`, or without a label `house-1/bench-1`.
+    pub fn describe(&self, group: Option<&str>, node: Option<&str>) -> String {
+        let path = Vec::from_iter(group.into_iter().chain(node)).join("/");
+        match self.label(group, node) {
+            Some(label) => format!("{label} ({path})"),
+            None => path,
+        }
+    }
+
+    /// The site's, which an Ingestion among the `stages` has.
+    pub fn of(stages: &[Stage]) -> Self {
+        stages.iter().map(|stage| &stage.inventories).find(|one| !one.is_empty()).cloned().unwrap_or_default()
     }
 }

@@ -13,6 +13,9 @@ pub struct Placed {
     /// The ID that the readings came with, or their probe's serial number.
     pub device: Name,
     pub is_probe: bool,
+    /// If the node has the ID of another of its devices: when this device began. What was set earlier for that ID, as a
+    /// calibration, was meant for the other.
+    pub namesake_until: Timestamp,
     /// Whether the node had retired by then, or had another device in place of the one with its ID.
     pub is_retired: bool,
 }
@@ -29,7 +32,14 @@ struct Probe<'a> {
 struct Target<'a> {
     group: &'a str,
     node: Name,
+    since: Timestamp,
     is_retired: bool,
+}
+
+impl<'a> Target<'a> {
+    fn as_sent(event: &'a Telemetry) -> Self {
+        Self { group: event.group(), node: event.node_id.clone(), since: Timestamp::MIN, is_retired: false }
+    }
 }
 
 impl Index {
@@ -73,11 +83,16 @@ impl Index {
                 // Left as they are, the readings of a replaced device would join those of its successor.
                 let is_replaced =
                     !assignments.is_empty() && self.groups.get(group)?.nodes.contains_key(device);
-                return is_replaced.then(|| Target { group, node: id.clone(), is_retired: true });
+                return is_replaced.then(|| Target { is_retired: true, ..Target::as_sent(event) });
             };
             let node = held.node.clone() + &id[device.len()..];
             let is_retired = held.retired <= time;
-            (node.len() <= limits::NAME_BYTES).then_some(Target { group: &held.group, node, is_retired })
+            (node.len() <= limits::NAME_BYTES).then_some(Target {
+                group: &held.group,
+                node,
+                since: held.span.start,
+                is_retired,
+            })
         })
     }
 }
@@ -131,6 +146,12 @@ impl Inventories {
 }
 
 impl Index {
+    fn is_named_after_a_device(&self, group: &str, node: &str) -> bool {
+        let is_own =
+            |name| self.assignments(group, name).iter().any(|one| one.node == name && one.group == group);
+        node_and_owners(node).any(is_own)
+    }
+
     fn place(&self, event: &Telemetry, time: Timestamp) -> Option<Vec<Placed>> {
         let is_change =
             |to: &Target<'_>| to.is_retired || to.group != event.group() || to.node != event.node_id;
@@ -138,10 +159,12 @@ impl Index {
         if target.is_none() && probes.is_empty() {
             return None;
         }
-        let as_sent = || Target { group: event.group(), node: event.node_id.clone(), is_retired: false };
         let placed = |to: Target<'_>, probe: Option<&Name>| {
             let is_its = |name: &str| probe_of(&probes, name).map(|one| &one.serial_number) == probe;
+            let is_renamed = to.node != event.node_id || probe.is_some();
+            let has_namesake = is_renamed && self.is_named_after_a_device(to.group, &to.node);
             Placed {
+                namesake_until: if has_namesake { to.since } else { Timestamp::MIN },
                 event: Telemetry {
                     node_id: to.node,
                     node_group_id: Some(to.group.into()),
@@ -152,11 +175,12 @@ impl Index {
                 is_retired: to.is_retired,
             }
         };
-        let mut all = vec![placed(target.unwrap_or_else(as_sent), None)];
+        let mut all = vec![placed(target.unwrap_or_else(|| Target::as_sent(event)), None)];
         for Probe { serial_number, assignment, .. } in &probes {
             if all.iter().all(|one| !one.is_probe || one.device != serial_number) {
-                let Assignment { group, node, retired, .. } = assignment;
-                let target = Target { group, node: node.clone(), is_retired: *retired <= time };
+                let Assignment { group, node, span, retired } = assignment;
+                let target =
+                    Target { group, node: node.clone(), since: span.start, is_retired: *retired <= time };
                 all.push(placed(target, Some(serial_number)));
             }
         }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use swale_crds::sink::{Destination, Parameters};
-use swale_crds::{Duration, Stage};
+use swale_crds::{Duration, Inventories, Stage};
 use swale_events::{EventType, Reason, Timestamp};
 use swale_stages::{Failure, Letter, Outcome, Output, Sink};
 use swale_stores::{Document, Outage, Store, WriteOutcome};
@@ -26,19 +26,23 @@ pub struct SinkWriter {
     /// Whether somebody would notice an alert that came again after a crash.
     commits_each_alert: bool,
     requests_a_commit: usize,
+    /// For the labels in messages. A database gets none, since a label may change.
+    labels: Inventories,
 }
 
 impl SinkWriter {
     /// None unless the stage is a Sink.
     pub fn new(stage: &Stage, task: i32, stores: &Arc<OpenStore>) -> Option<Self> {
         let sink = stage.parameters.sink()?;
-        let (ours, stores, client_id) = (sink.clone(), stores.clone(), stage.transactional_id(task));
+        let (mut ours, stores, client_id) = (sink.clone(), stores.clone(), stage.transactional_id(task));
+        ours.inventories = stage.inventories.clone();
         let Parameters { destination, alarms, .. } = sink;
         let is_timed =
             alarms.as_ref().is_some_and(|given| given.after > Duration::ZERO || given.repeat.is_some());
         Some(Self {
             open: Box::new(move || stores(&ours, &client_id)),
             store: None,
+            labels: if destination.notifies() { stage.inventories.clone() } else { Inventories::default() },
             max_age: if let Destination::Webhook { max_age, .. } = destination { *max_age } else { None },
             dates_messages: is_timed || destination.summarizes() || destination.forgets_alerts(),
             commits_each_alert: destination.notifies() && !destination.forgets_alerts(),
@@ -164,6 +168,7 @@ impl SinkWriter {
         }
         let mut document = Document::new(letter.event_type, letter.event.json())
             .map_err(|cause| Outcome::Dropped(Reason::Undecodable, format!("not an event: {cause}")))?;
+        document.add_label(|group, node| self.labels.label(group, node));
         if self.dates_messages && letter.event_type == EventType::Alert {
             document.time = letter.fell_due;
         }

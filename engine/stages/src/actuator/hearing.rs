@@ -23,6 +23,9 @@ impl Actuator {
         context: &mut Context<'_>,
     ) -> bool {
         let timestamp = arrival.timestamp;
+        if !matches!(news, News::Alert(AlertState::Resolved)) && context.out.has_left(key, timestamp) {
+            return false;
+        }
         // Not by when it was received: after an edit of `from`, the new rule's whole past comes now.
         let is_recent = context.out.now - timestamp <= self.parameters.max_age.millis()
             && self.restored_at.get(&()).is_none_or(|time| *time <= context.out.now);

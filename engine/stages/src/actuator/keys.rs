@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use swale_crds::actuator::Parameters;
-use swale_crds::{GroupBy, Selection};
+use swale_crds::{GroupBy, Inventories, Selection};
 use swale_events::{Pace, Timestamp, limits};
 
 use crate::key::Key;
@@ -31,6 +31,7 @@ type Deadline = (Key, bool, Timestamp, Key);
 pub(super) struct Keys {
     given: Parameters,
     selection: Selection,
+    inventories: Inventories,
     firing: Table<Key, Firing>,
     heard: HashTable<Key, Heard>,
     /// An index of the two tables, so that a value costs the same however many keys its group has.
@@ -38,10 +39,11 @@ pub(super) struct Keys {
 }
 
 impl Keys {
-    pub(super) fn new(given: &Parameters) -> Self {
+    pub(super) fn new(given: &Parameters, inventories: &Inventories) -> Self {
         Self {
             given: given.clone(),
             selection: Selection::new(&given.filter),
+            inventories: inventories.clone(),
             firing: Table::new(Tag::Firing),
             heard: HashTable::new(Tag::Heard),
             deadlines: BTreeSet::new(),
@@ -109,13 +111,17 @@ impl Keys {
 
     /// The key's limit of silence, if it has one.
     pub(super) fn limit(&self, key: &Key) -> Option<i64> {
-        self.given.silence_limit(self.heard.get(key).map(|heard| heard.pace.limit()))
+        self.limit_of(key, self.heard.get(key))
+    }
+
+    fn limit_of(&self, key: &Key, heard: Option<&Heard>) -> Option<i64> {
+        self.given.silence_limit(heard.map(|heard| key.silence_limit(&self.inventories, &heard.pace)))
     }
 
     fn deadline(&self, key: &Key) -> Option<Deadline> {
         let (counts, heard) = (self.firing(key).counts, self.heard.get(key));
         let live_at = heard.and_then(|heard| heard.live_at);
-        let time = match self.given.silence_limit(heard.map(|heard| heard.pace.limit())) {
+        let time = match self.limit_of(key, heard) {
             Some(limit) => live_at? + limit,
             None if counts || live_at.is_some() => Timestamp::MAX,
             None => return None,

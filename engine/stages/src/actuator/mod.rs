@@ -18,7 +18,7 @@ mod news;
 mod safety;
 
 use swale_crds::actuator::{Mode, Parameters};
-use swale_crds::{Duration, GroupBy, Stage};
+use swale_crds::{Duration, GroupBy, Inventories, Stage};
 use swale_events::{Name, Timestamp};
 use swale_templates::{Syntax, Template};
 
@@ -60,7 +60,7 @@ pub(crate) struct Actuator {
 }
 
 impl Actuator {
-    pub(crate) fn new(parameters: &Parameters) -> Self {
+    pub(crate) fn new(parameters: &Parameters, inventories: &Inventories) -> Self {
         let template = match &parameters.mode {
             Mode::Proportional { command, deadband } => {
                 Some((Template::new(command, Syntax::Command).expect("the plan has compiled it"), *deadband))
@@ -72,7 +72,7 @@ impl Actuator {
             scope: Scope::new(parameters),
             template,
             cycles: Cycles::new(parameters),
-            keys: Keys::new(parameters),
+            keys: Keys::new(parameters, inventories),
             devices: Table::new(Tag::Devices),
             safety: Table::new(Tag::Safety),
             confirmations: Confirmations::new(),
@@ -219,7 +219,7 @@ impl Actuator {
 
 impl Start for Parameters {
     fn start(&self, stage: &Stage, partitions: usize) -> Box<dyn Drive> {
-        Driver::boxed(Actuator::new(self), stage, partitions)
+        Driver::boxed(Actuator::new(self, &stage.inventories), stage, partitions)
     }
 }
 
@@ -227,6 +227,7 @@ impl Logic for Actuator {
     type Input = Event;
     const QUOTES_INPUT: bool = false;
     const HEEDS_RESTARTS: bool = true;
+    const HEEDS_DEPARTURES: bool = true;
 
     fn select<'a>(&self, input: usize, event: &'a Event, _: Timestamp) -> Result<Option<Arrival>, &'a str> {
         Ok(self.scope.news(input, event, &self.parameters)?.map(|(_, arrival, _)| arrival))
@@ -269,6 +270,16 @@ impl Logic for Actuator {
 
     fn forget(&mut self, key: &Key, _: &mut Timers) {
         self.keys.forget(key);
+    }
+
+    /// A node that has left stops counting at once. If it was its group's last, the device gets its command for silence
+    /// now, and doesn't follow the rule's Resolved until the node's limit has passed.
+    fn release(&mut self, context: &mut Context<'_>) {
+        let mut departed = context.departed();
+        departed.retain(|key| self.keys.silence(key, context.out.now));
+        let mut groups = Vec::from_iter(departed.iter().map(|key| key.under(GroupBy::Group)));
+        groups.dedup();
+        groups.iter().for_each(|group| self.drive(group, context));
     }
 
     /// What a backup says of a house may be long untrue. And silence during a stop says nothing of the sensors, so it

@@ -97,6 +97,9 @@ impl Controller {
 
     fn on_value(&mut self, reading: &Measurement, context: &mut Context<'_>) {
         let (now, sensor, feed) = (context.out.now, Key::of(reading), &self.given.measured);
+        if context.out.has_left(&sensor, reading.timestamp) {
+            return;
+        }
         let is_newest = self.sensors.get(&sensor).is_none_or(|latest| latest.is_before(reading));
         if !is_newest || now - reading.timestamp > feed.max_age.millis() {
             return context.out.count(Reason::Late, 1);
@@ -114,7 +117,7 @@ impl Controller {
         state.unit.clone_from(&reading.unit);
         latest.replace(reading, now);
         // A timer that falls due too early is set again then, which spares most readings that work.
-        let lapses_at = latest.lapses_at(feed);
+        let lapses_at = latest.lapses_at(&sensor, feed, &context.out);
         if latest.due.is_none_or(|due| lapses_at < due) {
             reschedule(context.timers, &sensor, latest.due.replace(lapses_at), Some(lapses_at));
         }
@@ -141,7 +144,8 @@ impl Controller {
             return out.count(Reason::Late, 1);
         }
         let is_change = before.is_none_or(|latest| {
-            (latest.value, &latest.unit) != (result.value, &result.unit) || latest.lapses_at(feed) <= out.now
+            (latest.value, &latest.unit) != (result.value, &result.unit)
+                || latest.lapses_at(&place, feed, out) <= out.now
         });
         self.set_points.edit(&place, || Latest::new(result, received_at)).replace(result, received_at);
         // After an edit the whole past of a new source comes at once, and no device may follow it through that.
@@ -185,7 +189,8 @@ impl Controller {
     /// In the `unit` of the measured value. Where there is none, it has reported why.
     fn set_point(&self, key: &Key, unit: Option<&Name>, out: &mut Outbox<'_>) -> Option<f64> {
         let in_force = self.given.set_point.as_ref().and_then(|feed| {
-            self.set_points.get(&key.under(feed.group_by)).filter(|latest| out.now < latest.lapses_at(feed))
+            let place = key.under(feed.group_by);
+            self.set_points.get(&place).filter(|latest| out.now < latest.lapses_at(&place, feed, out))
         });
         let Some(latest) = in_force else {
             if self.given.fixed_set_point.is_none() {
@@ -299,6 +304,7 @@ impl Logic for Controller {
     type Input = Event;
     const QUOTES_INPUT: bool = false;
     const HEEDS_RESTARTS: bool = true;
+    const HEEDS_DEPARTURES: bool = true;
 
     fn select<'a>(&self, input: usize, event: &'a Event, _: Timestamp) -> Result<Option<Arrival>, &'a str> {
         // A set point and an override go before a value of the same millisecond.
@@ -340,7 +346,7 @@ impl Logic for Controller {
             return self.give_up(&timer.key, &mut context.out);
         }
         let Some(latest) = self.sensors.get_mut(&timer.key) else { return };
-        let lapses_at = latest.lapses_at(&self.given.measured);
+        let lapses_at = latest.lapses_at(&timer.key, &self.given.measured, &context.out);
         if lapses_at > context.out.now {
             latest.due = Some(lapses_at);
             context.timers.insert(Timer::of(&timer.key, lapses_at));
@@ -356,6 +362,14 @@ impl Logic for Controller {
             self.ordered.remove(&key);
         }
         self.sensors.remove(sensor);
+    }
+
+    fn release(&mut self, context: &mut Context<'_>) {
+        let out = &context.out;
+        for sensor in self.sensors.keys_where(|sensor, latest| out.has_left(sensor, latest.pace.timestamp()))
+        {
+            self.silence(&sensor, context.timers);
+        }
     }
 
     /// What a backup says of a house may be long untrue.

@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 use swale_crds::controller::Feed;
 use swale_events::{Measurement, Name, Pace, Timestamp};
 
+use crate::key::Key;
+use crate::output::Outbox;
 use crate::readings;
 
 /// A [`Mean`] adds up whole multiples of one over this.
@@ -38,12 +40,11 @@ impl Latest {
     }
 
     /// The receive time from which it is no longer in force.
-    pub(super) fn lapses_at(&self, feed: &Feed) -> Timestamp {
+    pub(super) fn lapses_at(&self, key: &Key, feed: &Feed, out: &Outbox<'_>) -> Timestamp {
         if feed.is_lasting {
-            Timestamp::MAX
-        } else {
-            self.pace.heard() + feed.in_force_for(Some(self.pace.limit()))
+            return Timestamp::MAX;
         }
+        self.pace.heard() + feed.in_force_for(Some(key.silence_limit(&out.sender.inventories, &self.pace)))
     }
 }
 

@@ -67,7 +67,8 @@ pub(super) fn raise(
         })
     });
     (raised.severity, raised.affects) = (raised.severity.max(severity), affects);
-    raised.send(AlertState::Firing, &format!("{words}; this affects {named}{more}"), out);
+    let words = if named.is_empty() { words } else { format!("{words}; this affects {named}{more}") };
+    raised.send(AlertState::Firing, &words, out);
 }
 
 /// Resolves the alert in `slot`, if there is one.
@@ -90,7 +91,7 @@ impl Raised {
             unit: Some("s".into()),
             node_id: self.node.node.clone(),
             node_group_id: self.node.group.clone(),
-            message: format!("{}: {words}", self.node.path()),
+            message: format!("{}: {words}", out.describe(&self.node)),
             expected: None,
             score: None,
             peak: None,

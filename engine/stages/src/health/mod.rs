@@ -1,8 +1,9 @@
-//! Gives the health alerts about nodes: `Silence` and `Clock` in `node`, and `NeverHeard` in `named`.
+//! Gives the health alerts about nodes: `Silence` and `Clock` in `node`, and `NeverHeard` in `named` and `listed`.
 //!
 //! It reads an Ingestion's measurements, and the dead letters of the uploads that Ingestion refused for their timestamps.
 
 mod finding;
+mod listed;
 mod named;
 mod node;
 mod old_readings;
@@ -10,10 +11,12 @@ mod watches;
 
 use foldhash::HashSet;
 use serde::Deserialize;
-use swale_crds::Stage;
 use swale_crds::health_check::Parameters;
+use swale_crds::{Inventories, Stage};
 use swale_events::{Measurement, Name, Reason, Telemetry, Timestamp};
 
+use self::finding::UNWATCHED;
+use self::listed::ListedNodes;
 use self::named::NamedNodes;
 use self::node::{Node, Sign, Sort};
 use self::old_readings::OldReadings;
@@ -22,11 +25,13 @@ use crate::Catalogue;
 use crate::event::{Event, FromEvent};
 use crate::key::Key;
 use crate::kinds::Start;
+use crate::output::Outbox;
 use crate::state::{HashTable, Stored, Table, Tag, idlest};
 use crate::task::{Arrival, Context, Drive, Driver, Incoming, Logic, Restart, Timer, Timers, reschedule};
 
-/// The index of the input that has measurements. The other has dead letters.
+/// The indexes of the inputs. Only where there are several Ingestions and an Inventory does telemetry follow.
 const MEASUREMENTS: usize = 0;
+const DEAD_LETTERS: usize = 1;
 
 pub(crate) struct HealthCheck {
     /// The Ingestion.
@@ -37,6 +42,8 @@ pub(crate) struct HealthCheck {
     watches: Watches,
     nodes: HashTable<Key, Node>,
     named: NamedNodes,
+    listed: ListedNodes,
+    expects_listed_nodes: bool,
     old_readings: OldReadings,
     /// When a site with a data folder last started.
     started: Table<(), Timestamp>,
@@ -52,7 +59,7 @@ struct DeadLetter {
 }
 
 impl HealthCheck {
-    pub(crate) fn new(given: &Parameters) -> Self {
+    pub(crate) fn new(given: &Parameters, inventories: &Inventories) -> Self {
         Self {
             from: given.from.clone(),
             quantities: given
@@ -62,9 +69,11 @@ impl HealthCheck {
                 .map(|quantity| Name::from(&quantity.name))
                 .collect(),
             catalogue: Catalogue::new(&given.ingestion),
-            watches: Watches::new(&given.watches),
+            watches: Watches::new(&given.watches, inventories),
             nodes: HashTable::new(Tag::WatchedNodes),
             named: NamedNodes::new(),
+            listed: ListedNodes::new(),
+            expects_listed_nodes: given.expects_listed_nodes,
             old_readings: OldReadings::new(),
             started: Table::new(Tag::Started),
         }
@@ -82,7 +91,11 @@ impl HealthCheck {
 
     fn hear(&mut self, key: &Key, sign: Sign<'_>, context: &mut Context<'_>) {
         let now = context.out.now;
+        if context.out.has_left(key, if sign.sort == Sort::Refused { now } else { sign.timestamp }) {
+            return;
+        }
         self.named.hear(key, sign.quantity, &self.watches, &mut context.out);
+        self.listed.hear(key, &mut context.out);
         let is_as_usual = match self.nodes.get_mut(key) {
             Some(node) => {
                 node.hear(key, sign, &self.watches, now);
@@ -105,7 +118,7 @@ impl HealthCheck {
     fn make_room(&mut self, context: &mut Context<'_>) {
         for idle in idlest(self.nodes.iter().map(|(key, node)| (node.last_heard(), key))) {
             if let Some(mut node) = self.nodes.remove(&idle) {
-                node.retire(&mut context.out);
+                node.resolve(UNWATCHED, &mut context.out);
                 reschedule(context.timers, &idle, node.timer, None);
                 context.out.count(Reason::Forgotten, 1);
             }
@@ -116,6 +129,9 @@ impl HealthCheck {
     fn review(&mut self, key: &Key, context: &mut Context<'_>) {
         let started = self.started.get(&()).copied().unwrap_or(Timestamp::MIN);
         let Some(node) = self.nodes.get_mut(key) else { return };
+        if context.out.has_left(key, node.newest()) {
+            return self.drop_departed(key, context);
+        }
         // The timer has fired.
         node.timer.take_if(|timer| *timer <= context.out.now);
         // An alert that fired while history is read would be discarded, and its Resolved would have no Firing.
@@ -131,26 +147,68 @@ impl HealthCheck {
         }
     }
 
-    /// The named nodes share one timer, whose key has no node.
+    fn drop_departed(&mut self, key: &Key, context: &mut Context<'_>) {
+        if let Some(mut node) = self.nodes.remove(key) {
+            node.resolve(context.out.why_it_left(key), &mut context.out);
+            reschedule(context.timers, key, node.timer, None);
+        }
+    }
+
+    /// The listed nodes whose readings would come to this task, but for those that a `where` names.
+    fn expected_nodes(&self, out: &Outbox<'_>) -> HashSet<Key> {
+        let nodes = out.sender.inventories.nodes();
+        let in_use = nodes.filter(|(_, node)| self.expects_listed_nodes && !node.is_retired(out.now));
+        let keys =
+            in_use.map(|(group, node)| Key { group: Some(group.clone()), node: Some(node.id.clone()) });
+        keys.filter(|key| out.sender.owns(key) && !self.named.has(key)).collect()
+    }
+
+    /// A listed node may have only the quantities of another Ingestion, whose measurements this stage doesn't read.
+    fn hear_upload(&mut self, upload: &Telemetry, out: &mut Outbox<'_>) {
+        let inventories = &out.sender.inventories;
+        for_each_node(upload, out.now, inventories, |part| {
+            let key = Key { group: Some(part.group_name()), node: Some(part.node_id.clone()) };
+            self.listed.hear(&key, out);
+            self.listed.hear_parts(&key, out);
+        });
+    }
+
+    /// The named and the listed nodes share one timer, whose key has no node.
     fn wake_named(&mut self, timer: &Timer, context: &mut Context<'_>) {
         if timer.is_start() {
             let Some(start) = context.start() else { return };
             self.named.update(&self.watches, start, &mut context.out);
+            self.listed.update(&self.expected_nodes(&context.out), start, &mut context.out);
             let mut known = Vec::from_iter(self.nodes.iter());
             known.sort_by_key(|(key, _)| *key);
             for (key, node) in known {
+                self.listed.hear(key, &mut context.out);
                 node.quantities()
                     .for_each(|quantity| self.named.hear(key, quantity, &self.watches, &mut context.out));
             }
         }
-        let due = self.named.review(&self.watches, &mut context.out);
+        let of_named = self.named.review(&self.watches, &mut context.out);
+        let due = of_named.into_iter().chain(self.listed.review(&self.watches, &mut context.out)).min();
         reschedule(context.timers, &timer.key, None, due);
+    }
+}
+
+/// Hands `visit` the upload's readings as those of each node that the Inventories give them to.
+fn for_each_node(
+    upload: &Telemetry,
+    now: Timestamp,
+    inventories: &Inventories,
+    mut visit: impl FnMut(&Telemetry),
+) {
+    match inventories.place(upload, now) {
+        Some(all) => all.iter().filter(|one| !one.is_retired).for_each(|one| visit(&one.event)),
+        None => visit(upload),
     }
 }
 
 impl Start for Parameters {
     fn start(&self, stage: &Stage, partitions: usize) -> Box<dyn Drive> {
-        Driver::boxed(HealthCheck::new(self), stage, partitions)
+        Driver::boxed(HealthCheck::new(self, &stage.inventories), stage, partitions)
     }
 }
 
@@ -158,15 +216,25 @@ impl Logic for HealthCheck {
     type Input = Event;
     const QUOTES_INPUT: bool = false;
     const HEEDS_RESTARTS: bool = true;
+    const HEEDS_DEPARTURES: bool = true;
 
     /// Other stages make the dead letters about what can't be read.
-    fn select<'a>(&self, input: usize, event: &'a Event, _: Timestamp) -> Result<Option<Arrival>, &'a str> {
+    fn select<'a>(
+        &self,
+        input: usize,
+        event: &'a Event,
+        time: Timestamp,
+    ) -> Result<Option<Arrival>, &'a str> {
         Ok(match input {
             MEASUREMENTS => Measurement::from_event(event)
                 .ok()
                 .filter(|one| self.quantities.contains(&one.name) && !one.is_correction())
                 .map(|one| Arrival { received_at: one.received_at, timestamp: one.timestamp }),
-            _ => self.refusal(event).map(|(_, arrival)| arrival),
+            DEAD_LETTERS => self.refusal(event).map(|(_, arrival)| arrival),
+            _ => Telemetry::from_event(event).ok().map(|upload| {
+                let received_at = upload.received_at.unwrap_or(time);
+                Arrival { received_at, timestamp: received_at }
+            }),
         })
     }
 
@@ -187,11 +255,19 @@ impl Logic for HealthCheck {
             {
                 self.hear(&key, sign, context);
             }
+        } else if incoming.input != DEAD_LETTERS {
+            if let Some(upload) = Telemetry::from_event(event).ok().filter(|_| self.listed.is_waiting()) {
+                self.hear_upload(upload, &mut context.out);
+            }
         } else if let Some((upload, Arrival { timestamp, .. })) = self.refusal(event) {
-            let sensors =
-                self.catalogue.sensors_in(&upload).map(|(node, quantity, _)| (node, quantity.clone()));
-            for (node, quantity) in Vec::from_iter(sensors) {
-                let key = Key { group: Some(upload.group().into()), node: Some(node) };
+            let mut sensors = Vec::new();
+            for_each_node(&upload, context.out.now, &context.out.sender.inventories, |part| {
+                for (node, quantity, _) in self.catalogue.sensors_in(part) {
+                    sensors
+                        .push((Key { group: Some(part.group_name()), node: Some(node) }, quantity.clone()));
+                }
+            });
+            for (key, quantity) in sensors {
                 self.hear(&key, Sign { quantity: &quantity, timestamp, sort: Sort::Refused }, context);
             }
         }
@@ -207,7 +283,16 @@ impl Logic for HealthCheck {
         }
     }
 
+    fn release(&mut self, context: &mut Context<'_>) {
+        let mut departed = self.nodes.keys_where(|key, node| context.out.has_left(key, node.newest()));
+        departed.sort_unstable();
+        departed.iter().for_each(|key| self.drop_departed(key, context));
+        self.named.release(&mut context.out);
+        self.listed.release(&mut context.out);
+    }
+
     fn rewind(&mut self, context: &mut Context<'_>) {
+        self.listed.rewind(context.out.now);
         self.nodes.edit_all(|node| node.rewind(context.out.now));
         self.named.rewind(context.out.now);
         self.old_readings.rewind(context.out.now);
@@ -224,12 +309,19 @@ impl Logic for HealthCheck {
     }
 
     fn retire(&mut self, context: &mut Context<'_>) {
-        self.nodes.edit_all(|node| node.retire(&mut context.out));
+        self.nodes.edit_all(|node| node.resolve(UNWATCHED, &mut context.out));
+        self.listed.retire(&mut context.out);
         self.named.retire(&mut context.out);
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {
-        vec![&mut self.nodes, &mut self.started, self.named.state(), self.old_readings.state()]
+        vec![
+            &mut self.nodes,
+            &mut self.started,
+            self.named.state(),
+            self.listed.state(),
+            self.old_readings.state(),
+        ]
     }
 
     /// Every node is looked at straight away, since the resources may have been edited.
@@ -241,6 +333,7 @@ impl Logic for HealthCheck {
                 timers.insert(Timer::of(&key, Timestamp::MIN));
             }
         }
+        self.listed.resume();
         timers.insert(Timer::at_start(Key::default()));
     }
 }

@@ -22,6 +22,14 @@ struct Named {
 /// A node's key has a group only if the `where` allows just one.
 pub(super) struct NamedNodes(Table<Key, Named>);
 
+/// A node that is named without a group is retired once every Inventory that lists it says so.
+fn is_retired(key: &Key, out: &Outbox<'_>) -> bool {
+    let inventories = &out.sender.inventories;
+    let groups = inventories.groups().filter(|group| key.group.as_ref().is_none_or(|only| only == *group));
+    let mut listed = groups.filter_map(|group| inventories.node(Some(group), key.node.as_deref())).peekable();
+    listed.peek().is_some() && listed.all(|node| node.is_retired(out.now))
+}
+
 impl NamedNodes {
     pub(super) fn new() -> Self {
         Self(Table::new(Tag::NamedNodes))
@@ -29,7 +37,8 @@ impl NamedNodes {
 
     /// Expects each node that is newly named from `start` on, and forgets those that no longer are.
     pub(super) fn update(&mut self, watches: &Watches, start: Timestamp, out: &mut Outbox<'_>) {
-        let named: BTreeSet<_> = watches.named_nodes().collect();
+        self.release(out);
+        let named: BTreeSet<_> = watches.named_nodes().filter(|key| !is_retired(key, out)).collect();
         for key in self.0.keys_where(|key, _| !named.contains(key)) {
             clear(&mut self.0.remove(&key).and_then(|named| named.alert), UNWATCHED, out);
         }
@@ -38,6 +47,18 @@ impl NamedNodes {
                 self.0.insert(key, Named { since: Some(start), alert: None });
             }
         }
+    }
+
+    /// Stops expecting the nodes that have retired.
+    pub(super) fn release(&mut self, out: &mut Outbox<'_>) {
+        for key in self.0.keys_where(|key, _| is_retired(key, out)) {
+            clear(&mut self.0.remove(&key).and_then(|named| named.alert), "it is retired", out);
+        }
+    }
+
+    /// Whether it tells of this node, which has a group.
+    pub(super) fn has(&self, node: &Key) -> bool {
+        self.0.contains_key(node) || self.0.contains_key(&Key { group: None, node: node.node.clone() })
     }
 
     /// A reading counts only if it has a group and a quantity that the resource which names the node reads.

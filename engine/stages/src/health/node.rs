@@ -97,13 +97,18 @@ impl Sensor {
 
     /// The time while Swale was stopped says nothing of a sensor, so each has one of its pauses from when it `started`.
     fn silent_from(&self, started: Timestamp) -> Timestamp {
+        let limit = self.limit();
         // A reading that comes just as the limit ends is in time, as an hourly logger's second does.
-        (self.pace.silent_from() + 1).max(started + (self.pace.limit() / 3).max(Pace::MIN_LIMIT))
+        (self.pace.heard() + limit + 1).max(started + (limit / 3).max(Pace::MIN_LIMIT.min(limit)))
+    }
+
+    fn limit(&self) -> i64 {
+        self.needs.silent_after.unwrap_or_else(|| self.pace.limit())
     }
 
     /// Once a node is silent, `Silence` says what is wrong with it.
     fn wrong_clock(&self, now: Timestamp) -> Option<WrongTime> {
-        self.wrong_time.filter(|run| run.uploads >= WRONG_UPLOADS && !self.pace.is_silent(now))
+        self.wrong_time.filter(|run| run.uploads >= WRONG_UPLOADS && now < self.pace.heard() + self.limit())
     }
 }
 
@@ -124,6 +129,10 @@ impl Node {
 
     pub(super) fn last_heard(&self) -> Timestamp {
         self.sensors.iter().map(|sensor| sensor.pace.heard()).max().unwrap_or(Timestamp::MIN)
+    }
+
+    pub(super) fn newest(&self) -> Timestamp {
+        self.sensors.iter().map(|sensor| sensor.pace.timestamp()).max().unwrap_or(Timestamp::MIN)
     }
 
     pub(super) fn last_timestamp(&self, quantity: &Name) -> Option<Timestamp> {
@@ -195,7 +204,7 @@ impl Node {
     /// A Pattern on another quantity tells of a node that has died, and not of one probe.
     fn is_told_by_a_pattern(&self, silent: &Sensor) -> bool {
         let has_pattern = |sensor: &Sensor| sensor.needs.has_own_alert && sensor.wrong_time.is_none();
-        let has_died_whole = self.last_heard() - silent.pace.heard() < silent.pace.limit() / 2;
+        let has_died_whole = self.last_heard() - silent.pace.heard() < silent.limit() / 2;
         has_pattern(silent) || has_died_whole && self.sensors.iter().any(has_pattern)
     }
 
@@ -227,9 +236,9 @@ impl Node {
         }
     }
 
-    pub(super) fn retire(&mut self, out: &mut Outbox<'_>) {
-        clear(&mut self.silence, UNWATCHED, out);
-        clear(&mut self.clock, UNWATCHED, out);
+    pub(super) fn resolve(&mut self, words: &str, out: &mut Outbox<'_>) {
+        clear(&mut self.silence, words, out);
+        clear(&mut self.clock, words, out);
     }
 }
 

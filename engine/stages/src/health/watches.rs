@@ -1,12 +1,15 @@
 //! Who depends on a node, by the watches that the plan has worked out.
 
-use swale_crds::Selection;
 use swale_crds::health_check::{Need, Watch};
 use swale_crds::rule::Severity;
+use swale_crds::{Inventories, Selection};
 
 use crate::key::Key;
 
-pub(super) struct Watches(Vec<(Watch, Vec<Selection>)>);
+pub(super) struct Watches {
+    all: Vec<(Watch, Vec<Selection>)>,
+    inventories: Inventories,
+}
 
 /// What the watches ask of one quantity of one node.
 #[derive(Clone, Copy, Default)]
@@ -16,6 +19,8 @@ pub(super) struct Needs {
     pub(super) has_own_alert: bool,
     /// In milliseconds.
     pub(super) max_lag: Option<i64>,
+    /// The node's, in milliseconds, if an Inventory gives one.
+    pub(super) silent_after: Option<i64>,
 }
 
 /// Whom a finding concerns.
@@ -25,14 +30,19 @@ pub(super) struct Impact {
 }
 
 impl Watches {
-    pub(super) fn new(watches: &[Watch]) -> Self {
+    pub(super) fn new(watches: &[Watch], inventories: &Inventories) -> Self {
         let compile = |watch: &Watch| (watch.clone(), watch.filters.iter().map(Selection::new).collect());
-        Self(watches.iter().map(compile).collect())
+        Self { all: watches.iter().map(compile).collect(), inventories: inventories.clone() }
     }
 
     /// Those of the rules and Actuators that read this `quantity` of the `node`.
     pub(super) fn readers<'a>(&'a self, node: &'a Key, quantity: &'a str) -> impl Iterator<Item = &'a Watch> {
         self.of(node, move |watch| watch.need != Need::NamedNodes && watch.quantity == quantity)
+    }
+
+    /// Those of the rules and Actuators that would read any quantity of the `node`.
+    pub(super) fn covering<'a>(&'a self, node: &'a Key) -> impl Iterator<Item = &'a Watch> {
+        self.of(node, |watch| watch.need != Need::NamedNodes)
     }
 
     /// Those that fit, and that the `node` passes. A node without a group passes every list of groups.
@@ -43,12 +53,13 @@ impl Watches {
     ) -> impl Iterator<Item = &'a Watch> {
         let passes = |selection: &Selection| selection.has(node.group.as_deref(), node.node.as_deref());
         let all =
-            self.0.iter().filter(move |(watch, selections)| fits(watch) && selections.iter().all(passes));
+            self.all.iter().filter(move |(watch, selections)| fits(watch) && selections.iter().all(passes));
         all.map(|(watch, _)| watch)
     }
 
     pub(super) fn needs(&self, node: &Key, quantity: &str) -> Needs {
         self.readers(node, quantity).fold(Needs::default(), |needs, watch| Needs {
+            silent_after: self.inventories.silent_after(node.group.as_deref(), node.node.as_deref()),
             is_watched: true,
             has_own_alert: needs.has_own_alert || watch.need == Need::FirstReading,
             max_lag: needs.max_lag.into_iter().chain(watch.max_lag.map(|lag| lag.millis())).min(),
@@ -65,7 +76,7 @@ impl Watches {
 
     /// The nodes that are named in full, and that no other `where` on the way leaves out.
     pub(super) fn named_nodes(&self) -> impl Iterator<Item = Key> {
-        self.0.iter().flat_map(|(watch, selections)| {
+        self.all.iter().flat_map(|(watch, selections)| {
             let group = watch.only_group();
             let passes =
                 move |node: &&str| selections.iter().all(|selection| selection.has(group, Some(node)));

@@ -38,7 +38,18 @@ impl Calibrations {
         time: Option<Timestamp>,
         inherited: Adjustment<'a>,
     ) -> Option<Adjustment<'a>> {
-        let mut own = self.calibrations.get(node)?.iter().filter(|one| covers(&one.node_group_id, group));
+        self.adjustment_since((group, node), (Timestamp::MIN, time), inherited)
+    }
+
+    /// As [`adjustment`](Self::adjustment), with only the calibrations that begin no earlier than `since`.
+    pub(super) fn adjustment_since<'a>(
+        &'a self,
+        (group, node): (&str, &str),
+        (since, time): (Timestamp, Option<Timestamp>),
+        inherited: Adjustment<'a>,
+    ) -> Option<Adjustment<'a>> {
+        let counts = |one: &&Calibration| covers(&one.node_group_id, group) && one.span().start >= since;
+        let mut own = self.calibrations.get(node)?.iter().filter(counts);
         let undated = own.clone().rfind(|one| !one.is_dated()).map(|one| Adjustment::default().with(one));
         match own.rfind(|one| one.is_dated() && time.is_some_and(|time| one.span().contains(&time))) {
             Some(dated) => Some(undated.unwrap_or(inherited).with(dated)),

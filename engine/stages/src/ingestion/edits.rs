@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use swale_crds::ingestion::Parameters;
+use swale_crds::{Inventories, node_and_owners};
 use swale_events::{Name, Timestamp, Window};
 
 use crate::key::Key;
@@ -39,8 +40,34 @@ pub(super) struct Edits {
     applied: Table<(String, Timestamp), Entry>,
 }
 
+/// For each entry that names a listed device, one for the node under which that device's readings are stored.
+fn of_nodes(given: &BTreeMap<String, Entry>, inventories: &Inventories) -> Vec<(String, Entry)> {
+    let mut by_name = BTreeMap::<_, Vec<_>>::new();
+    for (json, entry) in given {
+        let name = entry.key.node.as_deref().unwrap_or_default();
+        node_and_owners(name)
+            .for_each(|owner| by_name.entry(owner).or_default().push((json, entry, &name[owner.len()..])));
+    }
+    let mut found = Vec::new();
+    for (group, node) in inventories.nodes() {
+        for device in node.devices.iter().filter(|device| device.name != node.id) {
+            for (json, entry, part) in by_name.get(device.name.as_str()).into_iter().flatten() {
+                let span = entry.span.intersection(device.span());
+                if !span.is_empty() && entry.key.group.as_ref().is_none_or(|only| only == group) {
+                    let key = Key { group: Some(group.clone()), node: Some(node.id.clone() + *part) };
+                    found.push((
+                        serde_json::json!([json, key, span]).to_string(),
+                        Entry { key, span, ..(*entry).clone() },
+                    ));
+                }
+            }
+        }
+    }
+    found
+}
+
 impl Edits {
-    pub(super) fn new(parameters: &Parameters) -> Self {
+    pub(super) fn new(parameters: &Parameters, inventories: &Inventories) -> Self {
         let entry = |group: &Option<String>, node: &str, span: std::ops::Range<Timestamp>| Entry {
             key: Key { group: group.as_ref().map(Name::from), node: Some(node.into()) },
             quantity: None,
@@ -60,6 +87,7 @@ impl Edits {
             let entry = Entry { quantity, is_exclusion: true, ..entry };
             given.insert(serde_json::json!({"exclusion": one}).to_string(), entry);
         }
+        given.extend(of_nodes(&given, inventories));
         Self { given, applied: Table::new(Tag::AppliedEntries) }
     }
 

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::rc::Rc;
 
 use compact_str::{CompactStringExt, format_compact};
+use swale_crds::inventory::Placed;
 use swale_events::{Measurement, Name, Quality, Reading, Reason, State, Telemetry, Timestamp, limits};
 use swale_units::Conversion;
 
@@ -71,6 +72,8 @@ impl<'a> Given<'a> {
 /// A reading, with what its name means and the times that its measurement gets.
 pub(super) struct Known<'a> {
     pub(super) event: &'a Telemetry,
+    /// If an Inventory has given the event its node or its group.
+    pub(super) placed: Option<&'a Placed>,
     pub(super) given: Given<'a>,
     pub(super) quantity: &'a Quantity,
     pub(super) found: &'a Match,
@@ -101,9 +104,14 @@ impl<'a> Known<'a> {
         let quantity = &self.quantity.name;
         let adjustment = self.adjustment(self.node(), Adjustment::default()).unwrap_or_default();
         let mut taken = self.measure(self.node(), adjustment, units)?;
-        let sensor = self.given.sensor(self.event);
-        let mut place =
-            (Key { group: Some(self.event.group_name()), node: Some(self.node().clone()) }, quantity.clone());
+        let mut sensor = self.given.sensor(self.event);
+        // The rest of the name says where its device lists the probe, which may change.
+        if self.placed.is_some_and(|placed| placed.is_probe) {
+            sensor = Cow::Owned(sensor.rsplit('.').next().unwrap_or_default().into());
+        }
+        // A new device may have another name for the quantity, and is no second sensor for that.
+        let owner = self.device(self.node()).unwrap_or_else(|| self.node().clone());
+        let mut place = (Key { group: Some(self.event.group_name()), node: Some(owner) }, quantity.clone());
         let mut verdict = sensors.see(
             &place,
             &self.sighting(&sensor, &taken),
@@ -147,7 +155,21 @@ impl<'a> Known<'a> {
     }
 
     fn adjustment(&self, node: &str, inherited: Adjustment<'a>) -> Option<Adjustment<'a>> {
-        self.quantity.calibrations.adjustment((self.event.group(), node), Some(self.timestamp), inherited)
+        let (calibrations, group, time) =
+            (&self.quantity.calibrations, self.event.group(), Some(self.timestamp));
+        let Some((device, placed)) = self.device(node).zip(self.placed) else {
+            return calibrations.adjustment((group, node), time, inherited);
+        };
+        let of_device = calibrations.adjustment((group, &device), time, inherited);
+        let since = (placed.namesake_until, time);
+        calibrations.adjustment_since((group, node), since, of_device.unwrap_or(inherited)).or(of_device)
+    }
+
+    /// What `node`, which is the event's or a part of it, was called before an Inventory placed the event.
+    #[inline]
+    fn device(&self, node: &str) -> Option<Name> {
+        let placed = self.placed.filter(|_| self.found.node_id.is_none())?;
+        Some(placed.device.clone() + node.strip_prefix(self.event.node_id.as_str())?)
     }
 
     fn sighting<'n>(&self, name: &'n Name, taken: &Taken) -> Sighting<'n> {
@@ -192,7 +214,9 @@ impl<'a> Known<'a> {
     #[inline]
     fn measurement(&self, Taken { node, value, unit, quality }: Taken) -> Measurement {
         let calibrations = &self.quantity.calibrations;
-        let excludes = |node: &str| calibrations.excludes((self.event.group(), node), self.timestamp);
+        let has_exclusion = |name: &str| calibrations.excludes((self.event.group(), name), self.timestamp);
+        let excludes =
+            |node: &str| has_exclusion(node) || self.device(node).is_some_and(|name| has_exclusion(&name));
         let is_excluded = calibrations.has_exclusions() && (excludes(&node) || excludes(self.node()));
         let state = match self.given {
             Given::Number(_) => None,

@@ -15,8 +15,9 @@ mod sensors;
 mod sent;
 mod sequences;
 
-use swale_crds::Stage;
 use swale_crds::ingestion::{Parameters, UnknownQuantities};
+use swale_crds::inventory::Placed;
+use swale_crds::{Inventories, Stage};
 use swale_events::{Name, Reading, Reason, State, Telemetry, Timestamp};
 
 pub use self::catalogue::{Catalogue, Usage};
@@ -28,6 +29,7 @@ use self::repeats::Repeats;
 use self::revision::Revision;
 use self::sensors::Sensors;
 use self::sequences::Sequences;
+use crate::key::Key;
 use crate::kinds::Start;
 use crate::output::{Outbox, Port};
 use crate::settle::{PassesReadings, Revises, Settles};
@@ -47,14 +49,14 @@ pub(crate) struct Ingestion {
 }
 
 impl Ingestion {
-    pub(crate) fn new(parameters: &Parameters) -> Self {
+    pub(crate) fn new(parameters: &Parameters, inventories: &Inventories) -> Self {
         Self {
             catalogue: Catalogue::new(parameters),
             sequences: Sequences::new(),
             repeats: Repeats::new(parameters.drop_repeats),
             sensors: Sensors::new(),
             units: GroupUnits::new(),
-            edits: Edits::new(parameters),
+            edits: Edits::new(parameters, inventories),
             keeps_unknown: parameters.unknown_quantities == UnknownQuantities::Keep,
             reports_undecodable: parameters.reports_undecodable,
             max_clock_skew: parameters.max_clock_skew,
@@ -79,6 +81,63 @@ impl Ingestion {
         Ok(timestamp.min(now))
     }
 
+    /// Makes measurements of an event's readings, unless it has no usable `timestamp`. Says whether any has a quantity of ours.
+    #[inline(always)]
+    fn take(
+        &mut self,
+        event: &Telemetry,
+        placed: Option<&Placed>,
+        timestamp: Option<Timestamp>,
+        out: &mut Outbox<'_>,
+    ) -> bool {
+        let mut any_is_ours = false;
+        for given in Given::all(event) {
+            let (name, label) = given.names();
+            let Some((quantity, found)) = self.catalogue.meaning(name, label) else {
+                // Messages are full of text that is no reading.
+                if let Given::Number(reading) = given {
+                    self.unknown(event, reading, out);
+                }
+                continue;
+            };
+            if matches!(given, Given::Word(_)) && !found.takes_words(quantity) {
+                continue;
+            }
+            any_is_ours = true;
+            let Some(timestamp) = timestamp else { continue };
+            let known = Known { event, placed, given, quantity, found: &found, timestamp, now: out.now };
+            match known.take(&self.catalogue, &mut self.sensors, &mut self.units) {
+                Ok(Some(taken)) if self.repeats.insert(event, name, (timestamp, taken.value), out) => {
+                    out.emit_keyed(Port::Main, Some(event.group_name()), known.event(taken));
+                }
+                Ok(_) => out.count(Reason::Duplicate, 1),
+                Err(Refusal::Missing) => {
+                    out.discard(
+                        Reason::MissingValue,
+                        (Some(event.group()), Some(known.node())),
+                        &quantity.name,
+                    );
+                }
+                Err(Refusal::Rejected(reason, message)) => {
+                    reject(event, given.alone(), reason, &message, out)
+                }
+            }
+        }
+        any_is_ours
+    }
+
+    /// As [`take`](Self::take), for readings that an Inventory has given to a node.
+    #[inline(never)]
+    fn take_placed(&mut self, placed: &Placed, timestamp: Option<Timestamp>, out: &mut Outbox<'_>) -> bool {
+        if !placed.is_retired {
+            return self.take(&placed.event, Some(placed), timestamp, out);
+        }
+        for (node, quantity, _) in self.catalogue.sensors_in(&placed.event) {
+            out.discard(Reason::Retired, (Some(placed.event.group()), Some(&node)), quantity);
+        }
+        false
+    }
+
     fn unknown(&self, event: &Telemetry, reading: &Reading, out: &mut Outbox<'_>) {
         if self.catalogue.is_known_elsewhere(reading) {
             out.count(Reason::UnknownQuantity, usize::from(!self.keeps_unknown));
@@ -93,7 +152,7 @@ impl Ingestion {
 
 impl Start for Parameters {
     fn start(&self, stage: &Stage, partitions: usize) -> Box<dyn Drive> {
-        Driver::boxed(Ingestion::new(self), stage, partitions)
+        Driver::boxed(Ingestion::new(self, &stage.inventories), stage, partitions)
     }
 }
 
@@ -132,39 +191,13 @@ impl Logic for Ingestion {
         if !is_new {
             return out.count(Reason::Duplicate, 1);
         }
-        let mut any_is_ours = false;
-        for given in Given::all(event) {
-            let (name, label) = given.names();
-            let Some((quantity, found)) = self.catalogue.meaning(name, label) else {
-                // Messages are full of text that is no reading.
-                if let Given::Number(reading) = given {
-                    self.unknown(event, reading, out);
-                }
-                continue;
-            };
-            if matches!(given, Given::Word(_)) && !found.takes_words(quantity) {
-                continue;
+        let time = timestamp.as_ref().ok().copied();
+        let any_is_ours = match out.sender.inventories.place(event, out.now) {
+            Some(all) if all.iter().all(|placed| is_on_its_partition(placed, event, out)) => {
+                all.iter().fold(false, |any, placed| self.take_placed(placed, time, out) | any)
             }
-            any_is_ours = true;
-            let Ok(timestamp) = timestamp else { continue };
-            let known = Known { event, given, quantity, found: &found, timestamp, now: out.now };
-            match known.take(&self.catalogue, &mut self.sensors, &mut self.units) {
-                Ok(Some(taken)) if self.repeats.insert(event, name, (timestamp, taken.value), out) => {
-                    out.emit_keyed(Port::Main, Some(event.group_name()), known.event(taken));
-                }
-                Ok(_) => out.count(Reason::Duplicate, 1),
-                Err(Refusal::Missing) => {
-                    out.discard(
-                        Reason::MissingValue,
-                        (Some(event.group()), Some(known.node())),
-                        &quantity.name,
-                    );
-                }
-                Err(Refusal::Rejected(reason, message)) => {
-                    reject(event, given.alone(), reason, &message, out)
-                }
-            }
-        }
+            _ => self.take(event, None, time, out),
+        };
         self.sensors.keep_to_limit(out);
         if let (Err((reason, message)), true) = (timestamp, any_is_ours) {
             out.reject(reason, &message, Some(event.group()), incoming.event.json());
@@ -210,6 +243,13 @@ impl PassesReadings for Ingestion {
     fn reviser(&self) -> Box<dyn Revises> {
         Box::new(Revision::new(self.edits.entries(), self.units.first_units()))
     }
+}
+
+/// The gateway sends a listed device's readings to its group's partition. Those that it sent before it knew of the
+/// Inventory stay as they are, or two tasks would compute for one group, and drive its devices.
+fn is_on_its_partition(placed: &Placed, sent: &Telemetry, out: &Outbox<'_>) -> bool {
+    let group = || Key { group: Some(placed.event.group_name()), node: None };
+    placed.is_retired || placed.event.group() == sent.group() || out.sender.owns(&group())
 }
 
 /// The dead letter holds the event with one reading alone, and without `sequence`, so it can be posted again.

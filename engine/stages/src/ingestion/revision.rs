@@ -96,7 +96,7 @@ impl Revises for Revision {
     fn revise(&self, piece: &mut Piece<'_>, reader: &mut Reader<'_>) -> io::Result<()> {
         let Parameters::Ingestion(parameters) = &piece.stage.parameters else { return Ok(()) };
         tell_of_what_is_gone(piece, reader)?;
-        let mut sent = Sent::new(parameters, GroupUnits::with(&self.units));
+        let mut sent = Sent::new(parameters, &piece.stage.inventories, GroupUnits::with(&self.units));
         let roots = HashSet::from_iter(piece.stale.keys().flat_map(|key| key.node.as_deref()).map(root));
         let is_wanted = |node: &str| roots.contains(root(node));
         let now = piece.now;

@@ -5,7 +5,9 @@
 
 use std::collections::BTreeMap;
 
+use swale_crds::Inventories;
 use swale_crds::ingestion::Parameters;
+use swale_crds::inventory::Placed;
 use swale_events::{Measurement, Name, Telemetry, Timestamp};
 
 use super::catalogue::Catalogue;
@@ -24,6 +26,7 @@ pub(super) struct Sent {
     catalogue: Catalogue,
     /// Without the dated calibrations and the exclusions.
     undated: Catalogue,
+    inventories: Inventories,
     units: GroupUnits,
     max_clock_skew: i64,
     /// Each reading is there under its node, and under its part.
@@ -53,12 +56,13 @@ pub(super) struct Measured {
 }
 
 impl Sent {
-    pub(super) fn new(parameters: &Parameters, units: GroupUnits) -> Self {
+    pub(super) fn new(parameters: &Parameters, inventories: &Inventories, units: GroupUnits) -> Self {
         let mut undated = Parameters { exclusions: Vec::new(), ..parameters.clone() };
         undated.calibrations.retain(|one| !one.is_dated());
         Self {
             catalogue: Catalogue::new(parameters),
             undated: Catalogue::new(&undated),
+            inventories: inventories.clone(),
             units,
             max_clock_skew: parameters.max_clock_skew.millis(),
             readings: BTreeMap::new(),
@@ -69,18 +73,40 @@ impl Sent {
 
     /// Whether the event has a reading of a node that `is_wanted`.
     pub(super) fn concerns(&self, event: &Telemetry, is_wanted: impl Fn(&str) -> bool) -> bool {
-        self.catalogue.sensors_in(event).any(|(node, ..)| is_wanted(&node))
+        let has_any = |event| self.catalogue.sensors_in(event).any(|(node, ..)| is_wanted(&node));
+        let placed = self.placed(event);
+        has_any(event) || placed.iter().flatten().any(|one| has_any(&one.event))
+    }
+
+    fn placed(&self, event: &Telemetry) -> Option<Vec<Placed>> {
+        self.inventories.place(event, event.received_at?)
     }
 
     /// Takes the event's readings of the nodes that are wanted.
     pub(super) fn add(&mut self, event: &Telemetry, is_wanted: impl Fn(&str) -> bool) {
+        let Some(all) = self.placed(event) else { return self.add_readings(event, None, &is_wanted) };
+        for placed in all.iter().filter(|placed| !placed.is_retired) {
+            self.add_readings(&placed.event, Some(placed), &is_wanted);
+        }
+        // An event that came before its device was listed is stored as it was sent. None is newly let in that way.
+        let understood = self.understood.len();
+        self.add_readings(event, None, &is_wanted);
+        self.understood.truncate(understood);
+    }
+
+    fn add_readings(
+        &mut self,
+        event: &Telemetry,
+        placed: Option<&Placed>,
+        is_wanted: &impl Fn(&str) -> bool,
+    ) {
         let Some(now) = event.received_at else { return };
         let timestamp = event.timestamp.unwrap_or(now).min(now);
         for given in Given::all(event) {
             let (name, label) = given.names();
             let meanings = self.catalogue.meaning(name, label).zip(self.undated.meaning(name, label));
             let Some(((quantity, found), (undated, _))) = meanings else { continue };
-            let known = Known { event, given, quantity, found: &found, timestamp, now };
+            let known = Known { event, placed, given, quantity, found: &found, timestamp, now };
             if !is_wanted(known.node()) || matches!(given, Given::Word(_)) && !found.takes_words(quantity) {
                 continue;
             }

@@ -95,7 +95,7 @@ impl Alerts {
         words: &str,
         out: &Outbox<'_>,
     ) -> Alert {
-        let place = key.path();
+        let place = out.describe(key);
         let mut message = if place.is_empty() { words.into() } else { format!("{place}: {words}") };
         if let Some(time) = out.sender.incomplete.at(seen.timestamp) {
             message += &format!("; the total lacks readings from before {time}");

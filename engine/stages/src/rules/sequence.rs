@@ -146,6 +146,7 @@ impl Sequence {
 
 impl Logic for Sequence {
     type Input = Measurement;
+    const HEEDS_DEPARTURES: bool = true;
 
     fn select<'a>(
         &self,
@@ -199,6 +200,13 @@ impl Logic for Sequence {
         self.memory
             .waiting
             .remove_range((key.clone(), Timestamp::MIN, 0, 0)..(key.clone(), Timestamp::MAX, 0, 0));
+    }
+
+    /// A node that has left would complete each match that only waits for a step not to come.
+    fn release(&mut self, context: &mut Context<'_>) {
+        for key in self.memory.keys.keys_where(|key, _| context.has_left(key)) {
+            self.forget(&key, context.timers);
+        }
     }
 
     fn rewind(&mut self, context: &mut Context<'_>) {

@@ -31,10 +31,14 @@ pub(super) struct LastReading {
 impl LastReading {
     /// Ends what it has begun, for a rule that has been edited.
     pub(super) fn abandon(&self, key: &Key, alerts: &Alerts, out: &mut Outbox<'_>) {
+        self.resolve(key, UNWATCHED, alerts, out);
+    }
+
+    fn resolve(&self, key: &Key, words: &str, alerts: &Alerts, out: &mut Outbox<'_>) {
         let seen = Seen { timestamp: out.now, ..self.newest.clone() };
         self.firing
             .as_ref()
-            .inspect(|episode| alerts.send(key, (AlertState::Resolved, episode), &seen, UNWATCHED, out));
+            .inspect(|episode| alerts.send(key, (AlertState::Resolved, episode), &seen, words, out));
     }
 }
 
@@ -61,6 +65,7 @@ impl Silence {
 impl Logic for Silence {
     type Input = Measurement;
     const QUOTES_INPUT: bool = false;
+    const HEEDS_DEPARTURES: bool = true;
 
     fn select<'a>(
         &self,
@@ -73,6 +78,9 @@ impl Logic for Silence {
 
     fn receive(&mut self, reading: &Measurement, _: Incoming<'_>, context: &mut Context<'_>) {
         let (key, seen) = (self.alerts.key(reading), Seen::of(reading));
+        if context.out.has_left(&key, seen.timestamp) {
+            return;
+        }
         context.observe(&key, seen.timestamp);
         let (out, before) = (&mut context.out, self.keys.get(&key));
         let was_due = before.and_then(|heard| self.due(heard));
@@ -108,7 +116,7 @@ impl Logic for Silence {
         if !self.alerts.watches(key) {
             return heard.abandon(key, &self.alerts, &mut context.out);
         }
-        if context.out.now <= context.end {
+        if context.out.now <= context.end && !context.has_left(key) {
             self.fire(key, &mut heard, &mut context.out);
         }
         self.keys.insert(key, heard);
@@ -116,6 +124,15 @@ impl Logic for Silence {
 
     fn forget(&mut self, key: &Key, timers: &mut Timers) {
         reschedule(timers, key, self.keys.remove(key).and_then(|heard| self.due(&heard)), None);
+    }
+
+    fn release(&mut self, context: &mut Context<'_>) {
+        for key in self.keys.keys_where(|key, _| context.has_left(key)) {
+            if let Some(heard) = self.keys.get(&key) {
+                heard.resolve(&key, context.out.why_it_left(&key), &self.alerts, &mut context.out);
+            }
+            self.forget(&key, context.timers);
+        }
     }
 
     fn rewind(&mut self, context: &mut Context<'_>) {

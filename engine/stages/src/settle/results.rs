@@ -117,6 +117,7 @@ impl Given {
         let details = |(window, parameters): (Window, Arc<RawValue>)| WindowDetails {
             window,
             contributing_nodes: 0,
+            expected_nodes: None,
             coverage: None,
             readings: Vec::new(),
             evidence: None,

@@ -161,10 +161,14 @@ fn summary(many: &[&Message], words: String, out: &Outbox<'_>) -> Value {
         alert.check.take_if(|check| alerts().any(|one| one.check.as_ref() != Some(&*check)));
         alert.since = alerts().map(|one| one.since).fold(alert.since, Ord::min);
     }
-    let path = |alert: &Alert| Key { group: alert.node_group_id.clone(), node: alert.node_id.clone() }.path();
+    let key = |alert: &Alert| Key { group: alert.node_group_id.clone(), node: alert.node_id.clone() };
     let mut event = json!(message);
     event["count"] = json!(many.len());
-    event["keys"] = alerts().take(MAX_KEYS).map(path).collect();
+    event["keys"] = alerts().take(MAX_KEYS).map(|alert| key(alert).path()).collect();
+    let labels: Value = alerts().take(MAX_KEYS).map(|alert| out.describe(&key(alert))).collect();
+    if labels != event["keys"] {
+        event["labels"] = labels;
+    }
     event
 }
 

@@ -104,6 +104,7 @@ pub(crate) enum Tag {
     OldReadings = 90,
     AppliedEntries = 91,
     Cycles = 92,
+    ListedNodes = 120,
 }
 
 /// Why stored state can't be used.

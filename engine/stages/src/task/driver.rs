@@ -40,10 +40,8 @@ struct InputPartition {
 }
 
 impl<L: Logic> Driver<L> {
-    pub(crate) fn boxed(mut logic: L, stage: &Stage, partitions: usize) -> Box<dyn Drive> {
-        let mut timers = Timers::new();
-        logic.resume(&mut timers);
-        Box::new(Self {
+    pub(crate) fn boxed(logic: L, stage: &Stage, partitions: usize) -> Box<dyn Drive> {
+        let mut driver = Box::new(Self {
             logic,
             sender: Sender::new(stage),
             partitions: (0..partitions)
@@ -56,11 +54,30 @@ impl<L: Logic> Driver<L> {
             receive_time: Timestamp::MIN,
             saved_time: Table::new(Tag::ReceiveTime),
             clocks: HashTable::new(Tag::Clocks),
-            timers,
+            timers: Timers::new(),
             marks: Marks::new(),
             settler: Settler::new(),
             stop: None,
-        })
+        });
+        driver.set_timers();
+        driver
+    }
+
+    fn set_timers(&mut self) {
+        self.logic.resume(&mut self.timers);
+        if L::HEEDS_DEPARTURES && !self.sender.inventories.is_empty() {
+            self.timers.insert(Timer::of_departures(Timestamp::EARLIEST_PLAUSIBLE));
+        }
+    }
+
+    /// Lets go of the nodes that have left, and waits for the next time at which one may.
+    #[cold]
+    fn release(logic: &mut L, context: &mut Context<'_>) {
+        if context.out.now <= context.end {
+            logic.release(context);
+            let next = context.out.sender.inventories.next_departure(context.out.now);
+            context.timers.extend(next.map(Timer::of_departures));
+        }
     }
 
     /// The earliest `receivedAt` that is still to come on any partition.
@@ -176,7 +193,11 @@ impl<L: Logic> Driver<L> {
         let (timers, marks, clocks) = (&mut self.timers, &mut self.marks, &mut self.clocks);
         let mut context = Context { out, timers, end: self.end, watermark, marks, clocks };
         if let Some(timer) = timer {
-            self.logic.wake(&timer, &mut context);
+            if L::HEEDS_DEPARTURES && timer.is_of_departures() {
+                Self::release(&mut self.logic, &mut context);
+            } else {
+                self.logic.wake(&timer, &mut context);
+            }
             return true;
         }
         let Some(number) = next_partition else { return false };
@@ -320,7 +341,7 @@ impl<L: Logic> Drive for Driver<L> {
         if L::HEEDS_RESTARTS {
             self.logic.restart(restart, now);
             self.timers.clear();
-            self.logic.resume(&mut self.timers);
+            self.set_timers();
         }
     }
 
@@ -360,6 +381,6 @@ impl<L: Logic> Drive for Driver<L> {
         self.receive_time = self.saved_time.get(&()).copied().unwrap_or(Timestamp::MIN);
         self.marks.resume();
         self.settler.resume();
-        self.logic.resume(&mut self.timers);
+        self.set_timers();
     }
 }

@@ -18,6 +18,8 @@ pub(crate) trait Logic: 'static {
     const QUOTES_INPUT: bool = true;
     /// Whether it is told, by [`restart`](Self::restart), that the whole site has been stopped or comes from a backup.
     const HEEDS_RESTARTS: bool = false;
+    /// Whether it is told, by [`release`](Self::release), that nodes may have left.
+    const HEEDS_DEPARTURES: bool = false;
 
     /// The times of an event on the stage's `input`th input, whose record has this `timestamp`. None if the event is
     /// not meant for this stage, and so must not move its time. An error makes it a dead letter.
@@ -58,6 +60,10 @@ pub(crate) trait Logic: 'static {
 
     /// Drops all that it has for a key whose clock is being forgotten.
     fn forget(&mut self, _key: &Key, _timers: &mut Timers) {}
+
+    /// Ends what it has begun for each key that [has left](Context::has_left). It is called at each start, since an
+    /// Inventory may have been edited, and at each time that an Inventory names.
+    fn release(&mut self, _context: &mut Context<'_>) {}
 
     /// The receive time to give an event whose own is far ahead of the `present`. With none, it is a dead letter.
     fn redate(&self, _present: Timestamp) -> Option<Timestamp> {
@@ -122,6 +128,18 @@ pub(crate) struct Context<'a> {
 impl Context<'_> {
     pub(crate) fn clock(&self, key: &Key) -> Option<Clock> {
         self.clocks.get(key).copied()
+    }
+
+    /// Whether, by the Inventories, no more readings are to be expected of the key.
+    pub(crate) fn has_left(&self, key: &Key) -> bool {
+        self.out.has_left(key, self.clock(key).map_or(Timestamp::MIN, |clock| clock.newest))
+    }
+
+    /// The keys with a clock that have left, in order.
+    pub(crate) fn departed(&self) -> Vec<Key> {
+        let mut keys = self.clocks.keys_where(|key, clock| self.out.has_left(key, clock.newest));
+        keys.sort_unstable();
+        keys
     }
 
     /// Of the key's clock and those of the coarser keys that cover it, the one with the newest timestamp.

@@ -49,6 +49,15 @@ impl Timer {
         Self { due: Timestamp::EARLIEST_PLAUSIBLE, key, window: i64::MIN }
     }
 
+    /// The task's own timer, at which a node may retire or pass its readings to another.
+    pub(super) fn of_departures(due: Timestamp) -> Self {
+        Self { due, key: Key::default(), window: i64::MIN + 1 }
+    }
+
+    pub(super) fn is_of_departures(&self) -> bool {
+        self.window == i64::MIN + 1
+    }
+
     pub(crate) fn is_start(&self) -> bool {
         self.window == i64::MIN
     }

@@ -12,6 +12,7 @@ mod by_node;
 mod calendar;
 mod contents;
 mod counter;
+mod expected;
 mod grid;
 mod index;
 mod late;
@@ -36,9 +37,11 @@ use crate::task::{Drive, Driver};
 
 impl Start for Parameters {
     fn start(&self, stage: &Stage, partitions: usize) -> Box<dyn Drive> {
-        match Aligned::new(self) {
+        let mut given = self.clone();
+        given.inventories = stage.inventories.clone();
+        match Aligned::new(&given) {
             Some(aligned) => Driver::boxed(aligned, stage, partitions),
-            None => Driver::boxed(Unaligned::new(self), stage, partitions),
+            None => Driver::boxed(Unaligned::new(&given), stage, partitions),
         }
     }
 }

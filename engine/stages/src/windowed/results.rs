@@ -8,6 +8,7 @@ use swale_crds::statistic::Statistic;
 use swale_crds::windowed::Parameters;
 use swale_events::{Bounds, Measurement, Name, Notice, Reason, Timestamp, Window};
 
+use super::expected::ExpectedNodes;
 use super::summary::{Summary, Wanted};
 use super::units::Units;
 use super::values::{Values, is_radians};
@@ -24,6 +25,7 @@ pub(super) struct Results {
     pub(super) values: Values,
     pub(super) units: Units,
     json: Arc<RawValue>,
+    expected: ExpectedNodes,
     /// With a model: a running mean of the standard deviations in each key's windows.
     unrest: Table<Key, f64>,
 }
@@ -63,6 +65,7 @@ impl Results {
             values: Values::new(parameters),
             units: Units::new(parameters),
             json,
+            expected: ExpectedNodes::default(),
             unrest: Table::new(Tag::Unrest),
         }
     }
@@ -167,6 +170,7 @@ impl Results {
         let details = WindowDetails {
             window: due.window,
             contributing_nodes: summary.nodes,
+            expected_nodes: self.expected_nodes(due),
             coverage,
             readings: summary.listed,
             evidence: evidence.filter(|_| self.parameters.is_learning),
@@ -184,6 +188,10 @@ impl Results {
             out.reject(Reason::NotFinite, message, group, result.json());
         }
         Ok(())
+    }
+
+    fn expected_nodes(&mut self, due: &Due<'_>) -> Option<usize> {
+        self.expected.count((due.key, due.window), &self.parameters.inventories, &self.selection)
     }
 
     /// What an error model sees of a window, if there is one to see it.
@@ -219,11 +227,13 @@ impl Results {
                 (share * 1e3).floor() / 1e3
             )
         };
+        let message = coverage.map(describe);
         let notice = Notice {
             contributing_nodes,
+            expected_nodes: self.expected_nodes(due),
             minimum_nodes: self.parameters.minimum_nodes,
             coverage,
-            message: coverage.map(describe),
+            message,
             ..out.notice(reason, due.key, due.window)
         };
         out.count(reason, usize::from(reason == Reason::QuorumNotMet));

@@ -21,6 +21,7 @@ mod formula;
 mod harness;
 mod health;
 mod ingestion;
+mod inventory;
 mod large_windows;
 mod model;
 mod properties;

@@ -95,6 +95,7 @@ impl<'a> Walk<'a> {
         match value {
             Value::Object(fields) => self.gather_fields(fields, place, found),
             Value::Array(items) => self.gather_items(items, place, found),
+            Value::String(text) if is_serial_number(place.path, text) => place.add_state(text, found),
             Value::String(text) => match Number::with_unit(text.trim()) {
                 (Number::Doubtful { mark: Decimal::Comma, .. } | Number::Text, _) => {
                     place.add_state(text, found)
@@ -251,6 +252,12 @@ impl Place<'_> {
             State::new(self.reading_name(), word).filter(|_| found.states.len() < limits::MEASUREMENTS);
         found.states.extend(state.map(|state| State { label: self.label(), ..state }));
     }
+}
+
+/// A probe's serial number may happen to look like a number, as `031612794011` and `000012794E11` do.
+fn is_serial_number(path: &str, text: &str) -> bool {
+    let is_key = || is_among("id serial address rom", path.rsplit('.').next().unwrap_or(path));
+    matches!(text.len(), 12 | 16) && text.bytes().all(|byte| byte.is_ascii_hexdigit()) && is_key()
 }
 
 /// The key of an entry's value, if the object is one.

@@ -190,7 +190,7 @@ fn mapping() -> Value {
         of("keyword", keywords),
         of("date", "@timestamp timestamp receivedAt since expiresAt forecastFor"),
         of("double", "value expected score"),
-        of("integer", "contributingNodes revision formatVersion"),
+        of("integer", "contributingNodes expectedNodes revision formatVersion"),
         of("boolean", "past"),
         of("text", "message"),
     ]

@@ -11,11 +11,12 @@ use crate::document::hash;
 const VERSION: u8 = 1;
 /// Their results have the unit of a reading, but are no such reading: a spread of 1 °C is not 33.8 °F.
 const DIFFERENCES: [&str; 5] = ["StandardDeviation", "Increase", "Sum", "Count", "Integral"];
-const ATTRIBUTES: [&str; 9] = [
+const ATTRIBUTES: [&str; 10] = [
     "message",
     "severity",
     "since",
     "contributingNodes",
+    "expectedNodes",
     "coverage",
     "bounds",
     "forecastFor",
@@ -164,8 +165,8 @@ impl Entity {
         }
     }
 
-    /// Its discovery message. `base` starts the Sink's topics, and `sink` is its ID.
-    pub(super) fn config(&self, base: &str, sink: &str) -> Value {
+    /// Its discovery message. `base` starts the Sink's topics, `sink` is its ID, and `label` is that of the entity's node.
+    pub(super) fn config(&self, base: &str, sink: &str, label: Option<&str>) -> Value {
         let Key { subject, group, node, detail, sort } = &self.key;
         let (id, place) =
             (self.key.id(), Vec::from_iter(group.iter().chain(node).map(String::as_str)).join(" "));
@@ -179,7 +180,7 @@ impl Entity {
             },
             "device": {
                 "identifiers": [format!("swale_{}", &hash(&json!([group, node]))[..20])],
-                "name": if place.is_empty() { "Swale" } else { &place },
+                "name": label.unwrap_or(if place.is_empty() { "Swale" } else { &place }),
             },
             "origin": {"name": "Swale"},
             "state_topic": topic,
@@ -206,4 +207,12 @@ fn a_state_of_format_1_is_read_and_keeps_its_topic() {
     let entity = Entity::read(include_bytes!("../../tests/fixtures/entity-v1.json")).unwrap();
     assert!(entity.is_firing());
     assert_eq!(entity.key.id(), "770e899dae9c2b4bb876");
+}
+
+#[test]
+fn a_label_renames_a_device_and_changes_no_id() {
+    let entity = Entity::read(include_bytes!("../../tests/fixtures/entity-v1.json")).unwrap();
+    let mut plain = entity.config("base", "sink", None);
+    plain["device"]["name"] = json!("North bench");
+    assert_eq!(entity.config("base", "sink", Some("North bench")), plain);
 }

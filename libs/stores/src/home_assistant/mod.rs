@@ -27,6 +27,7 @@ const SWEEP_EVERY: Duration = Duration::from_secs(2);
 type Request = (Vec<Option<Entity>>, oneshot::Sender<Result<Vec<WriteOutcome>, Outage>>);
 /// Of a group and a node.
 type Selects = dyn Fn(Option<&str>, Option<&str>) -> bool + Send;
+type Labels = dyn Fn(Option<&str>, Option<&str>) -> Option<swale_events::Name> + Send;
 
 pub struct Settings {
     pub broker: Broker,
@@ -42,6 +43,7 @@ pub struct Settings {
     /// The sources whose health alerts it writes.
     pub health: BTreeSet<String>,
     pub selects: Box<Selects>,
+    pub label_of: Box<Labels>,
 }
 
 pub struct HomeAssistant {

@@ -114,7 +114,9 @@ impl<'a> Session<'a> {
 
     /// The state goes first, so that no entity is announced of which a later connection would know nothing.
     async fn show(&mut self, entity: Entity) -> Result<(), Outage> {
-        let (id, config) = (entity.key.id(), entity.config(&self.settings.base(), &self.settings.sink));
+        let label = (self.settings.label_of)(entity.key.group.as_deref(), entity.key.node.as_deref());
+        let (id, config) =
+            (entity.key.id(), entity.config(&self.settings.base(), &self.settings.sink, label.as_deref()));
         let (known, announced) =
             self.entities.get(&id).map_or((None, None), |(known, announced)| (Some(known), *announced));
         if known != Some(&entity) {

@@ -132,9 +132,9 @@ impl SensorCheck {
     }
 
     /// Resolves the node's alert, and forgets it.
-    fn abandon(&mut self, key: &Key, context: &mut Context<'_>) {
+    fn abandon(&mut self, key: &Key, why: &str, context: &mut Context<'_>) {
         if let Some(Node { alert: Some(alert), last, .. }) = self.nodes.get(key) {
-            let words = format!("and {UNWATCHED}");
+            let words = format!("and {why}");
             send(&self.alerts, key, (AlertState::Resolved, alert), (last, None), &words, &mut context.out);
         }
         self.forget(key, context.timers);
@@ -181,6 +181,7 @@ impl PassesReadings for SensorCheck {
 impl Logic for SensorCheck {
     type Input = Measurement;
     const QUOTES_INPUT: bool = false;
+    const HEEDS_DEPARTURES: bool = true;
 
     fn select<'a>(
         &self,
@@ -202,6 +203,10 @@ impl Logic for SensorCheck {
             Some(node) if reading.timestamp < node.last.timestamp => {
                 self.judge_out_of_order(&key, node, reading)
             }
+            // A late reading of a retired node must raise no alert, since nothing would resolve it.
+            None if out.has_left(&key, reading.timestamp) => {
+                self.judge_out_of_order(&key, &Node::new(Seen::of(reading)), reading)
+            }
             _ => self.judge(&key, Seen::of(reading), out),
         };
         if is_trusted {
@@ -217,7 +222,7 @@ impl Logic for SensorCheck {
     }
 
     fn wake(&mut self, Timer { key, .. }: &Timer, context: &mut Context<'_>) {
-        self.abandon(key, context);
+        self.abandon(key, UNWATCHED, context);
     }
 
     fn forget(&mut self, key: &Key, _: &mut Timers) {
@@ -227,6 +232,12 @@ impl Logic for SensorCheck {
         if !self.nodes.range(&group..).next().is_some_and(|(node, _)| group.covers(node)) {
             self.groups.remove(&group);
             self.votes.remove(&group);
+        }
+    }
+
+    fn release(&mut self, context: &mut Context<'_>) {
+        for key in self.nodes.keys_where(|key, _| context.has_left(key)) {
+            self.abandon(&key, context.out.why_it_left(&key), context);
         }
     }
 
@@ -240,7 +251,7 @@ impl Logic for SensorCheck {
         self.nodes
             .keys_where(|_, node| node.alert.is_some())
             .iter()
-            .for_each(|key| self.abandon(key, context));
+            .for_each(|key| self.abandon(key, UNWATCHED, context));
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {

@@ -14,6 +14,7 @@ use swale_events::{Measurement, Name, Timestamp};
 use self::condition::Condition;
 use self::limits::Limits;
 use self::watches::Watches;
+use super::alerts::UNWATCHED;
 use crate::join::{Join, Outcome};
 use crate::key::Key;
 use crate::readings;
@@ -72,6 +73,7 @@ impl Threshold {
 impl Logic for Threshold {
     type Input = Measurement;
     const QUOTES_INPUT: bool = false;
+    const HEEDS_DEPARTURES: bool = true;
 
     fn select<'a>(
         &self,
@@ -119,7 +121,7 @@ impl Logic for Threshold {
         } else if self.join.wake(timer, context) {
             self.judge_joined(context);
         } else {
-            self.watches.abandon(&timer.key, &mut context.out);
+            self.watches.abandon(&timer.key, UNWATCHED, &mut context.out);
         }
     }
 
@@ -129,6 +131,13 @@ impl Logic for Threshold {
         self.join.forget(key, timers);
     }
 
+    fn release(&mut self, context: &mut Context<'_>) {
+        for key in self.watches.keys_where(|key| context.has_left(key)) {
+            self.watches.abandon(&key, context.out.why_it_left(&key), &mut context.out);
+            self.forget(&key, context.timers);
+        }
+    }
+
     fn rewind(&mut self, context: &mut Context<'_>) {
         self.watches.rewind(context.out.now);
         self.limits.rewind(context.out.now, self.watches.parameters.lasting.millis());
@@ -136,7 +145,7 @@ impl Logic for Threshold {
     }
 
     fn retire(&mut self, context: &mut Context<'_>) {
-        self.watches.firing().iter().for_each(|key| self.watches.abandon(key, &mut context.out));
+        self.watches.firing().iter().for_each(|key| self.watches.abandon(key, UNWATCHED, &mut context.out));
     }
 
     fn state(&mut self) -> Vec<&mut dyn Stored> {

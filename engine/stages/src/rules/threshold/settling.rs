@@ -99,7 +99,8 @@ impl Settles for Threshold {
     }
 
     fn adopt(&mut self, key: &Key, rerun: &mut Rerun, context: &mut Context<'_>) {
-        let Some(clock) = context.leading_clock(key).filter(|_| self.watches.alerts.watches(key)) else {
+        let is_watched = self.watches.alerts.watches(key) && !context.has_left(key);
+        let Some(clock) = context.leading_clock(key).filter(|_| is_watched) else {
             return;
         };
         if self.condition.is_some() {

@@ -7,7 +7,7 @@ use swale_events::{Alert, AlertState, Timestamp};
 use crate::Event;
 use crate::key::Key;
 use crate::output::{Outbox, Port};
-use crate::rules::alerts::{Alerts, Episode, Seen, UNWATCHED};
+use crate::rules::alerts::{Alerts, Episode, Seen};
 use crate::state::{Entries, Stored, Table, Tag, write_entry};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -82,6 +82,10 @@ impl Watches {
             return None;
         }
         let seen = verdict.seen();
+        // Nothing would ever resolve the alert.
+        if out.has_left(key, seen.timestamp) {
+            return None;
+        }
         if !goes_on {
             self.resolve(key, &seen, || verdict.words(None), out);
         }
@@ -157,9 +161,9 @@ impl Watches {
     }
 
     /// Resolves the alert of a key that the rule no longer watches, and forgets the key.
-    pub(super) fn abandon(&mut self, key: &Key, out: &mut Outbox<'_>) {
+    pub(super) fn abandon(&mut self, key: &Key, words: &str, out: &mut Outbox<'_>) {
         if let Some((.., seen)) = self.keys.get(key).and_then(|watch| watch.firing.as_ref()) {
-            self.resolve(key, &Seen { timestamp: out.now, ..seen.clone() }, || UNWATCHED.into(), out);
+            self.resolve(key, &Seen { timestamp: out.now, ..seen.clone() }, || words.into(), out);
         }
         self.forget(key);
     }
@@ -225,6 +229,10 @@ impl Watches {
 
     pub(super) fn firing(&self) -> Vec<Key> {
         self.keys.keys_where(|_, watch| watch.firing.is_some())
+    }
+
+    pub(super) fn keys_where(&self, test: impl Fn(&Key) -> bool) -> Vec<Key> {
+        self.keys.keys_where(|key, _| test(key))
     }
 
     pub(super) fn unwatched(&self) -> Vec<Key> {

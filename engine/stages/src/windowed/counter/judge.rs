@@ -1,6 +1,7 @@
 //! From one counter's readings, in order of time, to what each of them adds.
 
 use serde::{Deserialize, Serialize};
+use swale_crds::Inventories;
 use swale_crds::window::Shape;
 use swale_crds::windowed::{Emit, Parameters};
 use swale_events::Timestamp;
@@ -8,6 +9,7 @@ use swale_events::Timestamp;
 use super::course::Course;
 use super::midnight::Midnights;
 use super::verdict::{Case, Need, READINGS_TO_TELL, Verdict};
+use crate::key::Key;
 use crate::windowed::grid::Grid;
 use crate::windowed::summary::Point;
 
@@ -27,6 +29,7 @@ pub(super) struct Rules {
     grid: Option<Grid>,
     /// Whether each reading gives a result.
     is_urgent: bool,
+    inventories: Inventories,
 }
 
 impl Rules {
@@ -37,6 +40,7 @@ impl Rules {
             grid: Grid::new(&shape),
             is_urgent: parameters.emit == Emit::OnReading || matches!(shape, Shape::Sliding { .. }),
             shape,
+            inventories: parameters.inventories.clone(),
         }
     }
 
@@ -66,6 +70,21 @@ pub(super) struct Judge {
 impl Judge {
     pub(super) fn starting_at(reading: Option<Point>) -> Self {
         Self { course: reading.map(Course::new), ..Self::default() }
+    }
+
+    /// Starts a new course if the reading at `time` is the first of another device, whose count has nothing to do with the last.
+    pub(super) fn follow_device(
+        &mut self,
+        (key, time): (&Key, Timestamp),
+        rules: &Rules,
+        give: &mut impl FnMut(Rise),
+    ) {
+        let node = rules.inventories.node(key.group.as_deref(), key.node.as_deref());
+        let Some((node, course)) = node.zip(self.course.as_ref()) else { return };
+        if node.changes_device(course.last.0, time) {
+            self.guess(Need::Now, rules, give);
+            self.course = None;
+        }
     }
 
     pub(super) fn take(&mut self, reading: Point, rules: &Rules, give: &mut impl FnMut(Rise)) {

@@ -63,9 +63,16 @@ pub(super) struct Latest<'a, P> {
 }
 
 impl Ledger {
-    fn take(&mut self, points: impl Iterator<Item = Point>, rules: &Rules, give: &mut impl FnMut(Rise)) {
+    fn take(
+        &mut self,
+        key: &Key,
+        points: impl Iterator<Item = Point>,
+        rules: &Rules,
+        give: &mut impl FnMut(Rise),
+    ) {
         for point in points {
             self.meet_deadlines(point.0, rules, give);
+            self.judge.follow_device((key, point.0), rules, give);
             self.judge.take(point, rules, give);
         }
     }
@@ -108,7 +115,7 @@ impl Counters {
     /// Gives the verdicts that stand, and the judge that has the open ones.
     fn judge(&self, latest: Latest<'_, impl Iterator<Item = Point>>, give: &mut impl FnMut(Rise)) -> Judge {
         let mut ledger = self.ledger(latest.key, latest.carry);
-        ledger.take(latest.points, &self.rules, give);
+        ledger.take(latest.key, latest.points, &self.rules, give);
         ledger.meet_deadlines(Timestamp::MAX, &self.rules, give);
         ledger.judge
     }
@@ -128,7 +135,7 @@ impl Counters {
             .edit(oldest.key, || Ledger { judge: Judge::starting_at(oldest.carry), ..Ledger::default() });
         let mut tally = Tally { counted_until: ledger.counted_until, glitches: 0 };
         let mut pieces = Vec::new();
-        ledger.take(oldest.points, &self.rules, &mut |rise| {
+        ledger.take(oldest.key, oldest.points, &self.rules, &mut |rise| {
             tally.add(rise);
             pieces.push(Piece::at(rise.time, rise.amount));
         });

@@ -62,7 +62,7 @@ impl Counters {
         };
         for (count, (turn, value)) in (1..).zip(points.between(mark.turn, end)) {
             mark.turn = turn.next();
-            mark.ledger.take([(turn.time, value)].into_iter(), &self.rules, &mut |rise| {
+            mark.ledger.take(points.key, [(turn.time, value)].into_iter(), &self.rules, &mut |rise| {
                 let equal = mark.last_rise.filter(|(time, _)| *time == rise.time);
                 let rank = equal.map_or(0, |(_, rank)| rank + 1);
                 mark.last_rise = Some((rise.time, rank));
