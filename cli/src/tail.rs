@@ -8,8 +8,8 @@ use swale_events::{Alert, Timestamp};
 use swale_standalone::{ConsoleClient, ConsoleError, Tailed};
 
 use crate::Misuse;
-use crate::site_folder::SiteFolder;
 use crate::print::{ExtraColumns, Format, LabelOf, Printer, remark};
+use crate::site_folder::SiteFolder;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {

@@ -49,6 +49,7 @@ fn a_clash_names_both_sides_and_the_younger_inventory_loses() {
             InvalidSpec,
             "later than",
         ),
+        ("nodes: [{id: shed/0B22C3D4E5F6}]", Conflict, "shed/0B22C3D4E5F6 and for f of Inventory/one"),
         ("{group: one, nodes: [{id: a}]}", Conflict, "Inventory/one already has a"),
         ("nodes: [{id: b, devices: [{id: x}]}]", Conflict, "x would speak for b and for a of Inventory/one"),
         ("nodes: [{id: b, devices: [{probe: 28-0B22C3D4E5F6}]}]", Conflict, "0B22C3D4E5F6 would speak for b"),

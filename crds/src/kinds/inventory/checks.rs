@@ -156,13 +156,25 @@ struct Claim<'a> {
     span: Window,
     /// Whether the device has its node's ID. Many groups may have a `bench-1`, if each names its group.
     is_namesake: bool,
+    /// Whether it is on a probe only because the device's ID ends in that serial number.
+    is_implied: bool,
 }
 
 impl Claim<'_> {
     fn clashes_with(&self, other: &Self) -> bool {
         let are_apart = self.is_namesake && other.is_namesake && self.group != other.group;
-        !are_apart && self.span.overlaps(other.span)
+        let are_implied = self.is_implied && other.is_implied;
+        !are_apart && !are_implied && self.span.overlaps(other.span)
     }
+}
+
+/// The keys of a device's claims. One like `shed/0B22C3D4E5F6` would lose all its readings to a node with that probe.
+fn names_of(device: &Device) -> impl Iterator<Item = (Name, bool)> + use<> {
+    let last = device.name.rsplit('/').next().map(serial_number);
+    let probe = last.filter(|text| {
+        !device.is_probe && text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+    });
+    [(device.name.clone(), device.is_probe)].into_iter().chain(probe.map(|number| (number, true)))
 }
 
 impl<'a> Claims<'a> {
@@ -177,15 +189,17 @@ impl<'a> Claims<'a> {
                 continue;
             }
             self.nodes.insert(key, by);
-            for device in node.devices_or_own().iter() {
+            let devices = node.devices_or_own();
+            for (device, name) in devices.iter().flat_map(|one| names_of(one).map(move |name| (one, name))) {
                 let claim = Claim {
                     by,
                     group: group.clone(),
                     node: node.id.clone(),
                     span: device.span().intersection(Window::until(node.retired.unwrap_or(Timestamp::MAX))),
                     is_namesake: !device.is_probe && device.name == node.id,
+                    is_implied: name.1 != device.is_probe,
                 };
-                let claims = self.devices.entry((device.name.clone(), device.is_probe)).or_default();
+                let claims = self.devices.entry(name).or_default();
                 let Some(other) = claims.iter().find(|other| other.clashes_with(&claim)) else {
                     claims.push(claim);
                     continue;
