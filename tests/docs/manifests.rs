@@ -31,7 +31,9 @@ fn a_wrong_or_unmarked_block_is_reported() {
     let fragment =
         |comment: &str, yaml: &str| format!("```yaml\n{frost}```\n<!-- {comment} -->\n```yaml\n{yaml}\n```");
     assert_eq!(problem(&fragment("fields of Threshold/a, without below", "  above: 1")), "");
+    assert_eq!(problem(&fragment("not a manifest: ESPHome's", "a: !lambda b")), "");
     for (text, wanted) in [
+        (fragment("not a manifest: ESPHome's", "a: [b"), "no YAML"),
         (format!("```yaml\n{typo}```"), "bellow"),
         (format!("```sh\ncat > a.yaml <<'END'\n{typo}END\n```"), "bellow"),
         (format!("```sh\necho '{frost}'\n```"), "say on the line above"),
@@ -73,7 +75,7 @@ fn problems(pages: &[Page]) -> Vec<String> {
 fn check(block: &Block, examples: &[&Value]) -> Result<(), String> {
     let comment = block.comment.as_deref().unwrap_or_default();
     if comment.starts_with("not a manifest: ") {
-        return if is_yaml(block) { documents(&block.text).map(drop) } else { Ok(()) };
+        return if is_yaml(block) { check_syntax(&block.text) } else { Ok(()) };
     }
     if comment == "chart values" {
         let defaults = serde_yaml::from_str(&read("charts/swale/values.yaml")).unwrap();
@@ -141,6 +143,14 @@ fn documents(yaml: &str) -> Result<Vec<Value>, String> {
     }
     documents.retain(|document| !document.is_null());
     Ok(documents)
+}
+
+/// Another program's YAML may have tags, such as ESPHome's `!lambda`, which JSON can't hold.
+fn check_syntax(yaml: &str) -> Result<(), String> {
+    for document in serde_yaml::Deserializer::from_str(yaml) {
+        serde_yaml::Value::deserialize(document).map_err(|error| format!("this is no YAML: {error}"))?;
+    }
+    Ok(())
 }
 
 /// A fragment may have the line `spec:`, or not.
