@@ -15,6 +15,7 @@ mod device_tokens;
 mod edits;
 mod idle;
 mod in_force;
+mod inventory;
 mod live_mqtt;
 mod motes;
 mod mqtt;
