@@ -112,3 +112,20 @@ fn the_chart_turns_tls_on_with_or_without_a_secret() {
         assert_eq!(chart.object("ConfigMap", "swale-kafka-client")["data"]["security.protocol"], protocol);
     }
 }
+
+#[test]
+#[ignore = "needs Helm: tests/run kafka"]
+fn the_chart_refuses_half_a_login_and_tls_for_its_own_broker() {
+    for (kafka, cause) in [
+        (
+            json!({"bootstrapServers": "kafka.invalid:9093", "sasl": {"username": "swale"}}),
+            "passwordSecret must go with",
+        ),
+        (json!({"tls": {"enabled": true}}), "set kafka.bootstrapServers"),
+    ] {
+        assert!(
+            Chart::try_render(&json!({"kafka": kafka})).is_err_and(|said| said.contains(cause)),
+            "{kafka}"
+        );
+    }
+}

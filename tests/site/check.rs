@@ -76,6 +76,7 @@ fn a_sound_site_is_fit_until_its_relay_its_disk_or_its_broker_fails() {
     wait_for(&site, 1, &[("FAIL devices", "g/vent")], || {});
     let screen = wait_for(&site, 0, &[], || mosquitto.publish("vent/state", "-s", "OFF"));
     assert_eq!(screen.lines().filter(|line| line.starts_with("ok ")).count(), 8, "{screen}");
+    site.printed(&format!("override typo vent OFF --for=0s --from={}", site.console.url));
     assert_eq!(check(&site, "no", "").0, 1);
     let (status, screen) = check(&site, "unknown", "");
     assert!(status == 3 && screen.contains("\n?    clock"), "{screen}");

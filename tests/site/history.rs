@@ -231,3 +231,18 @@ fn an_export_of_a_range_reads_back_as_csv_and_as_json_lines() {
         assert_eq!(replayed, expected, "{format}");
     }
 }
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn an_exported_statistic_says_how_much_of_its_window_the_readings_cover() {
+    let hours = "{quantity: t, statistic: Integral, per: 1h, hold: 15m, window: {size: 1h}}";
+    let site = DataSite::new("site-export-coverage", &[("WindowedStatistic/hours", hours)]);
+    let _server = site.start();
+    post(&site, 4.0, Some(now() / HOUR * HOUR - 3 * HOUR));
+    post(&site, 4.0, None);
+    let csv = eventually("the hour's result", || {
+        Some(site.printed("export --data=data --topic=windowed_* --output=csv"))
+            .filter(|csv| csv.lines().count() > 1)
+    });
+    assert!(csv.contains(",coverage\n") && csv.lines().nth(1).unwrap().ends_with(",0.25"), "{csv}");
+}

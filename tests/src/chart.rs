@@ -8,15 +8,23 @@ pub struct Chart(Vec<Value>);
 
 impl Chart {
     pub fn render(values: &Value) -> Self {
+        Self::try_render(values).unwrap_or_else(|cause| panic!("helm refused {values}: {cause}"))
+    }
+
+    /// Fails with what Helm has said.
+    pub fn try_render(values: &Value) -> Result<Self, String> {
         let mut helm = Command::new("helm");
         helm.args(["template", "swale", concat!(env!("CARGO_MANIFEST_DIR"), "/../charts/swale")]);
         helm.args(["--namespace=farm", "--set=crds.install=false", "--values=-"]);
-        let mut helm = helm.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut helm =
+            helm.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         helm.stdin.take().unwrap().write_all(values.to_string().as_bytes()).unwrap();
         let output = helm.wait_with_output().unwrap();
-        assert!(output.status.success(), "helm refused {values}");
+        if !output.status.success() {
+            return Err(String::from_utf8_lossy(&output.stderr).into());
+        }
         let text = String::from_utf8(output.stdout).unwrap();
-        Self(text.split("\n---\n").map(|document| serde_yaml::from_str(document).unwrap()).collect())
+        Ok(Self(text.split("\n---\n").map(|document| serde_yaml::from_str(document).unwrap()).collect()))
     }
 
     /// The first of that kind whose name starts with `name`.

@@ -6,6 +6,12 @@ swale-kafka.{{ .Release.Namespace }}.svc:9092
 {{- define "swale.kafkaProperties" -}}
 {{- $kafka := .Values.kafka }}
 {{- $tls := or $kafka.tls.enabled $kafka.tls.caSecret $kafka.tls.clientSecret }}
+{{- if and (or $tls $kafka.sasl.passwordSecret) (not $kafka.bootstrapServers) }}
+{{- fail "the bundled Kafka has no TLS or SASL: set kafka.bootstrapServers, or leave kafka.tls and kafka.sasl out" }}
+{{- end }}
+{{- if and $kafka.sasl.username (not (or $kafka.sasl.passwordSecret $kafka.propertiesSecret $kafka.properties)) }}
+{{- fail "kafka.sasl.passwordSecret must go with username" }}
+{{- end }}
 {{- $all := dict }}
 {{- if $kafka.sasl.passwordSecret }}
 {{- $_ := set $all "security.protocol" (empty $tls | ternary "SASL_PLAINTEXT" "SASL_SSL") }}

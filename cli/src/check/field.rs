@@ -68,8 +68,11 @@ pub(super) fn sensors(answers: &Answers) -> Verdict {
 }
 
 pub(super) fn devices(answers: &Answers) -> Verdict {
-    let devices =
-        Vec::from_iter(items(&answers.actuators["devices"]).filter(|device| device["actuator"].is_string()));
+    // An override with a mistyped group leaves a device that no rule drives.
+    let is_driven = |device: &&Value| {
+        device["actuator"].is_string() && !(device["automatic"].is_null() && device["present"].is_null())
+    };
+    let devices = Vec::from_iter(items(&answers.actuators["devices"]).filter(is_driven));
     let mut verdict = Verdict::unless_faults(match devices.len() {
         0 => "The site has no Actuator.".into(),
         count => format!("Each has confirmed its last change, {count} in all."),

@@ -183,7 +183,8 @@ impl Arguments {
         let wanted: Vec<_> =
             store.contents.topics().filter(|topic| is_wanted(topic)).map(String::from).collect();
         let forecast_for = wanted.iter().any(|topic| topic.starts_with("forecast_"));
-        let extra = print::ExtraColumns { forecast_for, ..Default::default() };
+        let coverage = wanted.iter().any(|topic| topic.starts_with("windowed_statistic_"));
+        let extra = print::ExtraColumns { coverage, forecast_for };
         let mut printer = Printer::start(format, 0, extra, out)?;
         let print = |topic: &str, time, json: &[u8]| {
             if selection.has(time, json) {
