@@ -105,6 +105,8 @@ fn alerts_that_reach_nobody_a_silent_sensor_and_a_watchdog_that_is_away_are_find
     let findings = [
         ("FAIL alarms", "reach nobody: Threshold/hot (Warning)."),
         ("FAIL alarms", "Threshold/frost for h/"),
+        ("FAIL sensors", "Silent: g/a."),
+        ("FAIL sensors", "not heard: North bench (g/b)."),
         ("FAIL heartbeat", "no heartbeat"),
         ("ok broker", "uses none"),
     ];
