@@ -58,8 +58,7 @@ pub(super) fn run(figures: &mut Figures) {
 /// A site on which each node has had a live reading, so that all older ones are late.
 fn start(name: &str) -> (DataSite, Server) {
     let site = DataSite::new(&format!("bench-late-{name}"), &[&probe::RESOURCES[..], &RESOURCES].concat());
-    // As the package's unit and the chart do.
-    let server = site.start_with(|command| _ = command.env("MALLOC_ARENA_MAX", "2"));
+    let server = site.start();
     let live =
         (0..NODES).map(|node| reading(&format!("house-{}", node % 10), &format!("node-{node}"), 20.0, None));
     site.gateway.post(&Vec::from_iter(live));
