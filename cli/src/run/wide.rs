@@ -235,7 +235,8 @@ fn a_withdrawn_result_has_no_row_and_a_correction_replaces_one_with_another_star
     let topic = Topic::new("", "t");
     let (units, title) = (BTreeSet::new(), "sum".into());
     let columns = vec![Column { topic: topic.clone(), title, units, calendar: None, cumulative_from: None }];
-    let mut table = WideTable { columns, rows: BTreeMap::new(), zone: TimeZone::UTC, inventories: Default::default() };
+    let mut table =
+        WideTable { columns, rows: BTreeMap::new(), zone: TimeZone::UTC, inventories: Default::default() };
     for (start, end, revision, quality) in
         [(1, 2, 0, "Good"), (4, 5, 0, "Good"), (1, 2, 1, "Bad"), (3, 5, 1, "Good")]
     {
