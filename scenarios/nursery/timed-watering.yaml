@@ -17,6 +17,7 @@ metadata: {name: time-to-water}
 spec:
   inputs: {due: {from: Schedule/watering-times}, mm: {from: WindowedStatistic/recent-rain, group: outside, hold: 15m, otherwise: 0}}
   condition: due > 0 && mm < 2
+  severity: Info
 ---
 apiVersion: swale.dev/v1alpha1
 kind: Actuator
