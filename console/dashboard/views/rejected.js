@@ -51,9 +51,10 @@ export async function rejected(context) {
   const row = (/** @type {Problem} */ problem) => {
     const { reason, sender, sources, count, first, last, names, yaml, message, original } = problem;
     const device = [place(problem), sender].filter(Boolean).join(", from ");
+    const key = [reason, identity(problem), sender].filter(Boolean).join(" ");
     return h(
       "li",
-      { class: "problem", "data-key": `${reason} ${identity(problem)} ${sender}` },
+      { class: "problem", "data-key": key },
       h(
         "div",
         { class: "grow" },
