@@ -71,10 +71,9 @@ fn a_correction_replaces_its_result_or_gap_in_a_chart_of_any_step() {
     let server = site.start();
     site.gateway.post(&[at(0, "a", 1.0), at(0, "b", 3.0), at(1, "a", 4.0), at(2, "a", 0.0), at(3, "a", 0.0)]);
     let range = format!("source=WindowedAverage/a&from={start}&to={}", start + 3 * MINUTE + 1);
-    assert_eq!(
-        site.console.get(&format!("series?{range}"))["series"][0]["gaps"],
-        json!([start + 2 * MINUTE, start + 3 * MINUTE])
-    );
+    site.console.get_when(&format!("series?{range}"), |chart| {
+        chart["series"][0]["gaps"] == json!([start + 2 * MINUTE, start + 3 * MINUTE])
+    });
     server.stop();
     let _server = site.start();
     site.gateway.post(&[at(0, "c", 8.0), at(1, "b", 8.0)]);
@@ -216,7 +215,7 @@ fn an_export_of_a_range_reads_back_as_csv_and_as_json_lines() {
     site.gateway.post(&[resent.clone(), resent, bad, reading("g", "é", 1_250.125, None)]);
     let to = mark();
     post(&site, 0.0, None);
-    let expected = &site.events(crate::MEASUREMENTS)[1..4];
+    let expected = &site.wait_for(crate::MEASUREMENTS, 5)[1..4];
     assert_eq!(column(expected, "value"), json!([1.25, 1e-300, 1_250.125]));
     for format in ["csv", "jsonl"] {
         let file = site.printed(&format!("export --data=data --from={from} --to={to} --output={format}"));
