@@ -1,8 +1,8 @@
 //! `swale restore`. The whole backup is copied and checked before anything of the present site is touched.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{Write, stdout};
-use std::os::unix::fs::{DirBuilderExt, chown};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
@@ -35,7 +35,7 @@ impl Staging {
         }
         DirBuilder::new().recursive(true).mode(0o700).create(&path).at(&path)?;
         // Files take their group from the archive, and not from the folder above.
-        fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o700)).at(&path)?;
+        fs::set_permissions(&path, Permissions::from_mode(0o700)).at(&path)?;
         Ok(Self(path))
     }
 }
@@ -69,6 +69,13 @@ impl Arguments {
         if has_folder {
             archive::unpack(&self.backup.join(archive::FILE), &folder.0, account)?;
             site.settings = moved_settings(&folder.0, site.path())?;
+            // On a site that was installed by hand, only systemd had to read the settings.
+            let settings = folder.0.join(SETTINGS_FILE);
+            if let Some(account) = account.filter(|_| settings.exists()) {
+                chown(&settings, None, Some(account.group)).at(&settings)?;
+                let mode = fs::metadata(&settings).at(&settings)?.permissions().mode() | 0o040;
+                fs::set_permissions(&settings, Permissions::from_mode(mode)).at(&settings)?;
+            }
             if site.has_mosquitto() && site.is_packaged() {
                 site.check_mosquitto().map_err(|cause| {
                     Misuse(format!("the backup's site has its own Mosquitto, but {cause}"))
