@@ -277,7 +277,7 @@ impl Worker<'_> {
             let (given, doubted) =
                 (on_record.remove(&key).unwrap_or_default(), run.doubts.outputs(self.inputs.kind));
             let (corrections, has_left_out) =
-                comparison.corrections(&key, (&run.outputs, doubted), &given, span);
+                comparison.corrections(&key, &run.outputs, doubted, &given, span);
             let Scope { request, affected, .. } = &run.scope;
             // Nor does the live stage get a window that is open and may lack values.
             run.snapshot.take_if(|_| doubted.end > request.standing.frontier + 1);

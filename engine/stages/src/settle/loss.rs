@@ -34,8 +34,9 @@ pub(super) struct Loss {
 
 /// The imported values of one key whose neighbours may be gone.
 pub(super) struct Doubts {
-    /// A value is doubted if it is stamped before the first time, and was received before the second.
-    before: (Timestamp, Timestamp),
+    /// A value is doubted if it was both stamped and received before these times.
+    stamped_before: Timestamp,
+    received_before: Timestamp,
     values: Window,
 }
 
@@ -76,7 +77,7 @@ impl Loss {
             Some(kept) if stale.since >= kept => stale.since.min(kept + IMPORT_LASTS),
             Some(kept) => kept + IMPORT_LASTS,
         };
-        Doubts { before: (self.outputs.start, received_before), values: Window::NEVER }
+        Doubts { stamped_before: self.outputs.start, received_before, values: Window::NEVER }
     }
 
     /// The keys and starts of the running totals with a result that [may have had more](Self::may_have_had_more), of those
@@ -104,7 +105,7 @@ impl Loss {
 
 impl Doubts {
     pub(super) fn note(&mut self, value: &Measurement) {
-        if value.received_at < self.before.1 && value.timestamp < self.before.0 {
+        if value.received_at < self.received_before && value.timestamp < self.stamped_before {
             self.values = self.values.union(Window::at(value.timestamp));
         }
     }

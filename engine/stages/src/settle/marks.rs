@@ -186,11 +186,7 @@ impl Marks {
 
     /// All spans but those that only wait for a second look in the distant future.
     pub(super) fn pending(&self, now: Timestamp) -> impl Iterator<Item = &Stale> {
-        let waiting = self
-            .waiting
-            .iter()
-            .map(|(_, waiting)| waiting)
-            .filter(move |waiting| waiting.due <= now + MAX_WAIT + QUIET);
+        let waiting = self.waiting.values().filter(move |waiting| waiting.due <= now + MAX_WAIT + QUIET);
         waiting.flat_map(|waiting| &waiting.spans).chain(self.ready.values().flatten())
     }
 
@@ -199,7 +195,7 @@ impl Marks {
     }
 
     pub(crate) fn resume(&mut self) {
-        self.next_due = self.waiting.iter().map(|(_, waiting)| waiting.due).min();
+        self.next_due = self.waiting.values().map(|waiting| waiting.due).min();
     }
 
     pub(crate) fn state(&mut self) -> [&mut dyn Stored; 2] {

@@ -158,7 +158,8 @@ impl Comparison<'_> {
     pub(super) fn corrections(
         &self,
         key: &Key,
-        (computed, doubted): (&[Rc<Event>], Window),
+        computed: &[Rc<Event>],
+        doubted: Window,
         on_record: &BTreeMap<Timestamp, Given>,
         span: Window,
     ) -> (Vec<Correction>, bool) {

@@ -70,6 +70,10 @@ impl<K: Clone + Eq + Hash, V> HashTable<K, V> {
         self.entries.iter().map(|(key, entry)| (key, &entry.value))
     }
 
+    pub(crate) fn values(&self) -> impl Iterator<Item = &V> {
+        self.iter().map(|(_, value)| value)
+    }
+
     /// The entry, to be changed.
     pub(crate) fn get_mut(&mut self, key: &K) -> Option<&mut V> {
         let place = self.place(key)?;
