@@ -2,9 +2,11 @@
 /** @import { Child, View } from "./app.js" */
 /** @import { Labels, Pipeline } from "./types.js" */
 import { forgetActions } from "./actions.js";
-import { get, Refusal, token } from "./api.js";
+import { get, Refusal } from "./api.js";
 import { h, patch, shouldHoldRows } from "./dom.js";
 import { moment, setLabels } from "./format.js";
+import { closeSignIn, signInButton, signInForm, wantsToSignIn } from "./sign_in.js";
+import { problemsBanner } from "./site_problems.js";
 import { actuators } from "./views/actuators.js";
 import { alerts } from "./views/alerts.js";
 import { chart } from "./views/chart.js";
@@ -36,7 +38,6 @@ let shown;
 let failure;
 let [round, timer, staleTimer, frame] = [0, 0, 0, 0];
 let drawnAddress = "";
-let wantsToSignIn = false;
 let labelsVersion = "";
 
 function route() {
@@ -61,7 +62,6 @@ async function refresh() {
     const view = await load({ pipeline, query, refresh, redraw });
     if (ours !== round) return;
     [shown, failure] = [{ title, address, pipeline, at: Date.now(), view }, undefined];
-    wantsToSignIn &&= !pipeline.mayCommand;
     clearTimeout(staleTimer);
     staleTimer = setTimeout(redraw, FRESH_FOR + 100);
   } catch (error) {
@@ -90,40 +90,18 @@ function connection() {
   if (Date.now() - shown.at > FRESH_FOR) return ["No answer", "bad", `The console hasn't answered yet.${since}`];
   const { trouble, problems, catchingUp, replay, now } = shown.pipeline;
   if (trouble) return ["No Kafka", "bad", `The console can't read Kafka, so nothing new appears. ${trouble}`];
-  if (problems.length > 0) return ["Needs attention", "bad", problems.join(" ")];
+  if (problems.length > 0) return ["Needs attention", "bad"];
   if (catchingUp) return ["Catching up", "warn", "The console is still reading the past, so this is incomplete."];
   return replay
     ? ["Replay", "info", `A recording that ends on ${moment(now)}. Times count back from then.`]
     : ["Live", "good"];
 }
 
-/** The token that was last tried in the form, once the console has answered. */
-let triedToken = "";
-
-/** @param {boolean} isLocked */
-function login(isLocked) {
-  const onsubmit = async (/** @type {SubmitEvent & { target: HTMLFormElement }} */ event) => {
-    event.preventDefault();
-    token.set(String(new FormData(event.target).get("token")));
-    await refresh();
-    triedToken = token.get();
-  };
-  const cancel = () => {
-    wantsToSignIn = false;
-    redraw();
-  };
-  return h(
-    "form",
-    { class: "card login", onsubmit },
-    h("h1", {}, isLocked ? "This console needs a token" : "Sign in with a command token"),
-    h("label", { for: "token" }, "A read token shows everything. A command token can also acknowledge and override."),
-    h("input", { id: "token", name: "token", type: "password", required: true, autocomplete: "current-password" }),
-    h("button", { class: "primary" }, "Sign in"),
-    !isLocked && h("button", { type: "button", onclick: cancel }, "Cancel"),
-    (isLocked ? token.get() : triedToken) &&
-      h("p", { class: "bad", role: "alert" }, isLocked ? "That token was not accepted." : "That is no command token."),
-  );
+function forget() {
+  shown = undefined;
 }
+
+const forSigningIn = { refresh, redraw, forget };
 
 /** @param {boolean} isLocked */
 function tools(isLocked) {
@@ -135,22 +113,9 @@ function tools(isLocked) {
     localStorage.setItem("theme", other);
     redraw();
   };
-  const signIn = () => {
-    [wantsToSignIn, triedToken] = [true, ""];
-    redraw();
-  };
-  const signOut = () => {
-    token.set("");
-    shown = undefined;
-    refresh();
-  };
-  const mayOnlyRead = shown && !shown.pipeline.mayCommand && !shown.pipeline.replay;
   return [
     h("button", { onclick: switchTheme, "aria-label": `Use the ${other} theme` }, other === "dark" ? "Dark" : "Light"),
-    !isLocked &&
-      (token.get()
-        ? h("button", { name: "sign-out", onclick: signOut }, "Sign out")
-        : mayOnlyRead && h("button", { name: "sign-in", onclick: signIn }, "Sign in")),
+    !isLocked && signInButton(shown?.pipeline, forSigningIn),
   ];
 }
 
@@ -169,7 +134,8 @@ function draw() {
   const link = (/** @type {[string, View]} */ [name]) =>
     h("a", { href: `#${name.toLowerCase()}`, "aria-current": name === title && "page" }, name);
   const [isLocked, ours] = [word === "Locked", shown?.title === title ? shown : undefined];
-  const content = isLocked || wantsToSignIn ? login(isLocked) : ours && drawView();
+  const page = () => ours && [title !== "Pipeline" && problemsBanner(ours.pipeline), drawView()];
+  const content = isLocked || wantsToSignIn() ? signInForm(isLocked, forSigningIn) : page();
   document.title = `${title} · Swale`;
   const hasSchedules = shown?.pipeline.resources.some(({ id }) => id.startsWith("Schedule/"));
   const tabs = TABS.filter(([name]) => name !== "Schedules" || hasSchedules);
@@ -191,7 +157,8 @@ function draw() {
 let lastTitle = route().title;
 addEventListener("hashchange", () => {
   if (route().title !== lastTitle) scrollTo(0, 0);
-  [lastTitle, wantsToSignIn] = [route().title, false];
+  lastTitle = route().title;
+  closeSignIn();
   forgetActions();
   redraw();
   refresh();

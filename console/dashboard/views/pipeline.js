@@ -4,6 +4,7 @@
 import { get } from "../api.js";
 import { h, svg } from "../dom.js";
 import { counted, nameOf, span, words } from "../format.js";
+import { problemsInFull } from "../site_problems.js";
 import { caveats, health } from "./health.js";
 import { empty, here, list } from "./parts.js";
 
@@ -121,6 +122,7 @@ export async function pipeline(context) {
   };
   return () => [
     h("h1", {}, "Pipeline"),
+    problemsInFull(context.pipeline),
     list(troubled.map((resource) => trouble(resource))),
     boxes.length
       ? [
