@@ -272,7 +272,7 @@ spec:
                     type: array
                 type: object
               window:
-                description: The spans of time to compute over. It needs one of `size`, `days` and `gap`.
+                description: The spans of time to compute over. It needs one of `size`, `days`, `weeks`, `months` and `gap`.
                 properties:
                   closed:
                     description: |-
@@ -325,6 +325,13 @@ spec:
                     x-kubernetes-validations:
                     - message: must be whole milliseconds; write it like 90s, 5m or 1h30m (there is no unit for days), up to 87600h
                       rule: self.matches('^(0|([0-9]+([.][0-9]*)?(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) <= duration('87600h') && int(duration(self)) >= 0 && int(duration(self)) % 1000000 == 0
+                  months:
+                    description: The length of a window in calendar months. With 3 the windows are quarters, and with 12 years.
+                    format: int32
+                    maximum: 12.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
                   since:
                     description: Each day's result covers all from this local date, such as "2026-03-15". "03-15" starts again each year.
                     nullable: true
@@ -360,29 +367,36 @@ spec:
                     nullable: true
                     type: string
                   timeZone:
-                    description: The time zone of `days`, such as Europe/Athens. By default UTC.
+                    description: The time zone of `days`, `weeks` or `months`, such as Europe/Athens. By default UTC.
                     maxLength: 128
                     nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must have 1 to 128 bytes
                       rule: self != '' && size(bytes(self)) <= 128
+                  weeks:
+                    description: The length of a window in calendar weeks, from Monday to Sunday.
+                    format: int32
+                    maximum: 52.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
                 type: object
                 x-kubernetes-validations:
                 - message: '`since` goes with `days: 1`'
                   rule: '!has(self.since) || self.?days.orValue(0) == 1'
-                - message: '`startsAt` goes with days'
-                  rule: '!has(self.startsAt) || has(self.days)'
+                - message: '`startsAt` goes with days, weeks or months'
+                  rule: '!has(self.startsAt) || has(self.days) || has(self.weeks) || has(self.months)'
                 - message: sliding and gap windows are placed by their readings; leave `closed` out
                   rule: self.?closed.orValue('Start') == 'Start' || !has(self.gap) && !self.?sliding.orValue(false)
-                - message: needs one of `size`, `days` and `gap`
-                  rule: '(has(self.size) ? 1 : 0) + (has(self.days) ? 1 : 0) + (has(self.gap) ? 1 : 0) == 1'
+                - message: needs one of `size`, `days`, `weeks`, `months` and `gap`
+                  rule: '(has(self.size) ? 1 : 0) + (has(self.days) ? 1 : 0) + (has(self.weeks) ? 1 : 0) + (has(self.months) ? 1 : 0) + (has(self.gap) ? 1 : 0) == 1'
                 - message: a hop goes with a size, and not with sliding
                   rule: '!has(self.hop) || has(self.size) && !self.?sliding.orValue(false)'
                 - message: sliding needs a size
                   rule: '!self.?sliding.orValue(false) || has(self.size)'
-                - message: a timeZone goes with days
-                  rule: '!has(self.timeZone) || has(self.days)'
+                - message: a timeZone goes with days, weeks or months
+                  rule: '!has(self.timeZone) || has(self.days) || has(self.weeks) || has(self.months)'
                 - message: sliding windows are never corrected; raise grace in place of lateness
                   rule: '!has(self.lateness) || duration(self.lateness) == duration(''0s'') || !self.?sliding.orValue(false)'
                 - message: the hop is longer than the size; shorten it

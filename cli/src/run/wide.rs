@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use jiff::civil::Time;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
+use swale_crds::calendar::Length;
 use swale_crds::window::Shape;
 use swale_crds::{Parameters, Stage, Topic};
 use swale_events::{Bounds, Measurement, Name, Timestamp, Window};
@@ -45,8 +46,8 @@ struct Column {
     topic: Topic,
     title: String,
     units: BTreeSet<Name>,
-    /// For windows of days: how many, and their zone.
-    calendar: Option<(i32, TimeZone)>,
+    /// For windows of whole days: their length, and their zone.
+    calendar: Option<(Length, TimeZone)>,
     /// For results that add up from a `since`: when each day starts, since a row is labelled by its last day alone.
     cumulative_from: Option<Time>,
 }
@@ -76,7 +77,7 @@ impl WideTable {
                 topic: stage.routes[0][0].clone(),
                 title: if has_namesake { stage.id.to_string() } else { stage.id.name.to_string() },
                 units: BTreeSet::new(),
-                calendar: days.as_ref().map(|(count, zone, _)| (*count, zone.clone())),
+                calendar: days.as_ref().map(|(length, zone, _)| (*length, zone.clone())),
                 cumulative_from: days.and_then(|(.., from)| from),
             }
         };
@@ -137,7 +138,7 @@ impl WideTable {
     pub(super) fn write(&self, mut out: impl Write) -> io::Result<()> {
         let calendar = |key: &RowKey| key.calendar.and_then(|nth| self.columns[nth].calendar.as_ref());
         let keys = || self.rows.keys();
-        let is_daily = keys().all(|key| calendar(key).is_some_and(|(days, _)| *days == 1));
+        let is_daily = keys().all(|key| calendar(key).is_some_and(|(length, _)| *length == Length::DAY));
         let has_groups =
             keys().any(|key| key.group.as_ref().is_some_and(|group| group != swale_events::DEFAULT_GROUP));
         let label = |key: &RowKey| self.inventories.label(key.group.as_deref(), key.node.as_deref());
@@ -203,15 +204,15 @@ impl WideTable {
     }
 }
 
-/// How many days a window has, their zone, and with `since` their start. A Formula's windows are those that it reads.
-fn days(stage: &Stage, stages: &[Stage]) -> Option<(i32, TimeZone, Option<Time>)> {
+/// The length of a window of whole days, its zone, and with `since` their start. A Formula's windows are those that it reads.
+fn days(stage: &Stage, stages: &[Stage]) -> Option<(Length, TimeZone, Option<Time>)> {
     let (Parameters::WindowedAverage(windowed) | Parameters::WindowedStatistic(windowed)) = &stage.parameters
     else {
         let source = &stage.inputs.first()?.upstream.as_ref()?.id;
         return days(stages.iter().find(|other| other.id == *source)?, stages);
     };
-    let Shape::Days { days, time_zone, starts_at, since } = &windowed.window.shape else { return None };
-    Some((*days, TimeZone::get(time_zone).ok()?, since.map(|_| *starts_at)))
+    let Shape::Days { length, time_zone, starts_at, since } = &windowed.window.shape else { return None };
+    Some((*length, TimeZone::get(time_zone).ok()?, since.map(|_| *starts_at)))
 }
 
 /// The start of the day that ends at `end`.

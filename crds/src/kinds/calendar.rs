@@ -1,10 +1,51 @@
-//! The local dates and times in a `window` of days.
+//! The local dates and times in a `window` of days, weeks or months, and in a Report.
 
 use std::fmt;
 use std::str::FromStr;
 
 use jiff::civil::{Date, Time};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+/// A day, a week from Monday, or a month.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+pub enum Every {
+    Day,
+    Week,
+    Month,
+}
+
+/// How long a window on the calendar is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Length {
+    Days(i32),
+    /// Each from Monday.
+    Weeks(i32),
+    Months(i32),
+}
+
+impl Length {
+    pub const DAY: Self = Self::Days(1);
+
+    /// The name of its field, and that field's value.
+    pub(super) fn field(self) -> (&'static str, i32) {
+        match self {
+            Self::Days(count) => ("days", count),
+            Self::Weeks(count) => ("weeks", count),
+            Self::Months(count) => ("months", count),
+        }
+    }
+
+    /// No window of this length has more days.
+    pub fn most_days(self) -> i64 {
+        match self {
+            Self::Days(count) => i64::from(count),
+            Self::Weeks(count) => i64::from(count) * 7,
+            Self::Months(count) => i64::from(count) * 31,
+        }
+    }
+}
 
 /// The date from which a window's results add up. With no year, they start again each year.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,34 +4,39 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::calendar::{Since, time_of_day};
+use super::calendar::{Length, Since, time_of_day};
 use crate::problem::Problems;
 use crate::{Duration, schema};
 
 const DEFAULT_GRACE: Duration = Duration::from_seconds(5);
 const MAX_OVERLAP: i64 = 1_440;
 const MAX_DAYS: i32 = 366;
+const MAX_WEEKS: i32 = 52;
+const MAX_MONTHS: i32 = 12;
 const DAY: i64 = 86_400;
 
-const ONE_LENGTH: &str = "needs one of `size`, `days` and `gap`";
+const ONE_LENGTH: &str = "needs one of `size`, `days`, `weeks`, `months` and `gap`";
 const HOP_ALONE: &str = "a hop goes with a size, and not with sliding";
 const SLIDING_SIZE: &str = "sliding needs a size";
-const ZONE_DAYS: &str = "a timeZone goes with days";
+const ZONE_DAYS: &str = "a timeZone goes with days, weeks or months";
 const NO_CORRECTIONS: &str = "sliding windows are never corrected; raise grace in place of lateness";
 const SINCE_DAY: &str = "`since` goes with `days: 1`";
-const STARTS_DAYS: &str = "`startsAt` goes with days";
+const STARTS_DAYS: &str = "`startsAt` goes with days, weeks or months";
 const CLOSED_GRID: &str = "sliding and gap windows are placed by their readings; leave `closed` out";
 const RULES: [(&str, &str); 10] = [
     ("!has(self.since) || self.?days.orValue(0) == 1", SINCE_DAY),
-    ("!has(self.startsAt) || has(self.days)", STARTS_DAYS),
+    ("!has(self.startsAt) || has(self.days) || has(self.weeks) || has(self.months)", STARTS_DAYS),
     (
         "self.?closed.orValue('Start') == 'Start' || !has(self.gap) && !self.?sliding.orValue(false)",
         CLOSED_GRID,
     ),
-    ("(has(self.size) ? 1 : 0) + (has(self.days) ? 1 : 0) + (has(self.gap) ? 1 : 0) == 1", ONE_LENGTH),
+    (
+        "(has(self.size) ? 1 : 0) + (has(self.days) ? 1 : 0) + (has(self.weeks) ? 1 : 0) + (has(self.months) ? 1 : 0) + (has(self.gap) ? 1 : 0) == 1",
+        ONE_LENGTH,
+    ),
     ("!has(self.hop) || has(self.size) && !self.?sliding.orValue(false)", HOP_ALONE),
     ("!self.?sliding.orValue(false) || has(self.size)", SLIDING_SIZE),
-    ("!has(self.timeZone) || has(self.days)", ZONE_DAYS),
+    ("!has(self.timeZone) || has(self.days) || has(self.weeks) || has(self.months)", ZONE_DAYS),
     (
         "!has(self.lateness) || duration(self.lateness) == duration('0s') || !self.?sliding.orValue(false)",
         NO_CORRECTIONS,
@@ -46,7 +51,7 @@ const RULES: [(&str, &str); 10] = [
     ),
 ];
 
-/// The spans of time to compute over. It needs one of `size`, `days` and `gap`.
+/// The spans of time to compute over. It needs one of `size`, `days`, `weeks`, `months` and `gap`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = schema::rules(&RULES)))]
@@ -64,7 +69,13 @@ pub(super) struct WindowSpec {
     /// The length of a window in calendar days, from midnight to midnight.
     #[schemars(range(min = 1, max = MAX_DAYS))]
     days: Option<i32>,
-    /// The time zone of `days`, such as Europe/Athens. By default UTC.
+    /// The length of a window in calendar weeks, from Monday to Sunday.
+    #[schemars(range(min = 1, max = MAX_WEEKS))]
+    weeks: Option<i32>,
+    /// The length of a window in calendar months. With 3 the windows are quarters, and with 12 years.
+    #[schemars(range(min = 1, max = MAX_MONTHS))]
+    months: Option<i32>,
+    /// The time zone of `days`, `weeks` or `months`, such as Europe/Athens. By default UTC.
     #[schemars(with = "Option<schema::Text>")]
     time_zone: Option<String>,
     /// The local time at which each day starts, such as "09:00". By default midnight.
@@ -129,8 +140,10 @@ pub enum Shape {
         size: Duration,
         sliding: bool,
     },
+    /// Whole local days, which weeks and months are too.
     Days {
-        days: i32,
+        #[serde(flatten)]
+        length: Length,
         time_zone: String,
         #[serde(default, skip_serializing_if = "crate::is_default")]
         starts_at: jiff::civil::Time,
@@ -150,7 +163,10 @@ impl WindowSpec {
         let sliding = self.sliding == Some(true);
         problems.require(self.hop.is_none() || self.size.is_some() && !sliding, "spec.window.hop", HOP_ALONE);
         problems.require(!sliding || self.size.is_some(), "spec.window.sliding", SLIDING_SIZE);
-        problems.require(self.time_zone.is_none() || self.days.is_some(), "spec.window.timeZone", ZONE_DAYS);
+        let lengths =
+            [self.days.map(Length::Days), self.weeks.map(Length::Weeks), self.months.map(Length::Months)];
+        let lengths = Vec::from_iter(lengths.into_iter().flatten());
+        problems.require(self.time_zone.is_none() || !lengths.is_empty(), "spec.window.timeZone", ZONE_DAYS);
         let is_aligned = !sliding && self.gap.is_none();
         problems.require(
             lateness <= Some(Duration::ZERO) || !sliding,
@@ -159,7 +175,7 @@ impl WindowSpec {
         );
         problems.require(self.since.is_none() || self.days == Some(1), "spec.window.since", SINCE_DAY);
         problems.require(
-            self.starts_at.is_none() || self.days.is_some(),
+            self.starts_at.is_none() || !lengths.is_empty(),
             "spec.window.startsAt",
             STARTS_DAYS,
         );
@@ -168,27 +184,39 @@ impl WindowSpec {
         let mut seconds = |field: &str, text: &String| {
             problems.check(format!("spec.window.{field}"), Duration::whole_seconds(text))
         };
-        let shape = match (&self.size, self.days, &self.gap) {
-            (Some(size), None, None) if sliding => Shape::Sliding { size: seconds("size", size)?, sliding },
-            (Some(size), None, None) => {
+        let shape = match (&self.size, &lengths[..], &self.gap) {
+            (Some(size), [], None) if sliding => Shape::Sliding { size: seconds("size", size)?, sliding },
+            (Some(size), [], None) => {
                 let size = seconds("size", size);
                 let hop = self.hop.as_ref().map_or(size, |hop| seconds("hop", hop));
                 hopping(size?, hop?, problems)
             }
-            (None, Some(days), None) => {
-                problems.require((1..=MAX_DAYS).contains(&days), "spec.window.days", "use 1 to 366");
+            (None, &[length], None) => {
+                check_length(length, problems);
                 let starts_at = self.starts_at.as_deref().map(time_of_day).transpose();
                 let starts_at =
                     problems.check("spec.window.startsAt", starts_at).flatten().unwrap_or_default();
                 let since =
                     self.since.as_ref().and_then(|text| problems.check("spec.window.since", text.parse()));
                 let time_zone = problems.time_zone("spec.window.timeZone", &self.time_zone)?;
-                Shape::Days { days, time_zone, starts_at, since }
+                Shape::Days { length, time_zone, starts_at, since }
             }
-            (None, None, Some(gap)) => Shape::Gap { gap: seconds("gap", gap)? },
+            (None, [], Some(gap)) => Shape::Gap { gap: seconds("gap", gap)? },
             _ => return problems.check("spec.window", Err(ONE_LENGTH.into())),
         };
         Some(Window { shape, grace, lateness, time: self.time.unwrap_or_default(), closed })
+    }
+}
+
+fn check_length(length: Length, problems: &mut Problems) {
+    let most = match length {
+        Length::Days(_) => MAX_DAYS,
+        Length::Weeks(_) => MAX_WEEKS,
+        Length::Months(_) => MAX_MONTHS,
+    };
+    let (field, count) = length.field();
+    if !(1..=most).contains(&count) {
+        problems.invalid(format!("spec.window.{field}"), format!("use 1 to {most}"));
     }
 }
 
@@ -215,7 +243,7 @@ impl Window {
             Shape::Sliding { size: length, .. } | Shape::Gap { gap: length } => {
                 (length.seconds(), length.seconds())
             }
-            Shape::Days { days, .. } => (i64::from(days) * DAY, i64::from(days) * DAY),
+            Shape::Days { length, .. } => (length.most_days() * DAY, length.most_days() * DAY),
         }
     }
 
@@ -235,7 +263,7 @@ impl Window {
         let shape = match &self.shape {
             Shape::Hopping { .. } => Value::Null,
             Shape::Sliding { .. } => json!("sliding"),
-            Shape::Days { time_zone, .. } => json!({"days": time_zone}),
+            Shape::Days { length, time_zone, .. } => json!({length.field().0: time_zone}),
             Shape::Gap { .. } => json!("gap"),
         };
         [
@@ -267,18 +295,23 @@ impl Window {
         let (when, span) = match &self.shape {
             Shape::Hopping { size, hop } => (format!("Every {}", hop.in_words()), last(size)),
             Shape::Sliding { size, .. } => ("At each reading".into(), last(size)),
-            Shape::Days { days, time_zone, starts_at, since } => {
+            Shape::Days { length, time_zone, starts_at, since } => {
                 let at = Some(starts_at).filter(|time| !crate::is_default(*time));
                 let at = at.map(|time| format!(" at {}", time.strftime("%H:%M")));
-                let when = match (days, at) {
-                    (1, None) => "Every midnight".into(),
-                    (1, Some(at)) => format!("Every day{at}"),
-                    (_, at) => format!("Every {days} days{}", at.unwrap_or_default()),
+                let at = at.unwrap_or_default();
+                let (unit, count) = length.field();
+                let when = match *length {
+                    Length::DAY if at.is_empty() => "Every midnight".into(),
+                    Length::DAY => format!("Every day{at}"),
+                    Length::Weeks(1) => format!("Every Monday{at}"),
+                    Length::Months(1) => format!("On the first of every month{at}"),
+                    _ => format!("Every {count} {unit}{at}"),
                 };
                 let span = match since {
                     Some(since @ Since { year: None, .. }) => format!("since each {since}"),
                     Some(since) => format!("since {since}"),
-                    None => if *days == 1 { "in the day" } else { "in those days" }.into(),
+                    None if count == 1 => format!("in the {}", unit.trim_end_matches('s')),
+                    None => format!("in those {unit}"),
                 };
                 (when, format!("{span} in {time_zone}"))
             }

@@ -14,8 +14,8 @@ impl Grid {
     pub(super) fn new(shape: &Shape) -> Option<Self> {
         match shape {
             Shape::Hopping { size, hop } => Some(Self::Hopping { size: size.millis(), hop: hop.millis() }),
-            Shape::Days { days, time_zone, starts_at, since } => {
-                Some(Self::Days(Calendar::new(*days, time_zone, *starts_at, *since)))
+            Shape::Days { length, time_zone, starts_at, since } => {
+                Some(Self::Days(Calendar::new(*length, time_zone, *starts_at, *since)))
             }
             Shape::Sliding { .. } | Shape::Gap { .. } => None,
         }

@@ -2,6 +2,7 @@
 //! either.
 
 use jiff::civil::Time;
+use swale_crds::calendar::Length;
 use swale_crds::window::Shape;
 use swale_events::Timestamp;
 
@@ -19,7 +20,11 @@ pub(super) struct Midnights(Vec<Calendar>);
 impl Midnights {
     pub(super) fn new(shape: &Shape) -> Self {
         let Shape::Days { time_zone, starts_at, .. } = shape else { return Self(Vec::new()) };
-        Self([Time::midnight(), *starts_at].map(|time| Calendar::new(1, time_zone, time, None)).into())
+        Self(
+            [Time::midnight(), *starts_at]
+                .map(|time| Calendar::new(Length::DAY, time_zone, time, None))
+                .into(),
+        )
     }
 
     /// A device may start again with its reading at midnight, or with the one after it.
