@@ -1,0 +1,81 @@
+//! What a report is made from.
+
+use jiff::tz::TimeZone;
+use swale_crds::ingestion::{Calibration, Exclusion};
+use swale_crds::{Filter, GroupBy, Inventories, Selection};
+use swale_events::Timestamp;
+
+use crate::{Every, Key, Period};
+
+#[derive(Clone)]
+pub struct Definition {
+    pub name: String,
+    pub every: Every,
+    pub zone: TimeZone,
+    pub inputs: Vec<Input>,
+    pub filter: Filter,
+    pub inventories: Inventories,
+    /// Those of the report's nodes and quantities, of any date.
+    pub calibrations: Vec<Calibration>,
+    pub exclusions: Vec<Exclusion>,
+    /// The topic, if an input has alerts.
+    pub acknowledgements: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Input {
+    /// A quantity, or a resource as `Kind/name`.
+    pub title: String,
+    pub topic: String,
+    pub content: Content,
+}
+
+#[derive(Clone)]
+pub enum Content {
+    /// Of the quantity in the title. The topic may have others too.
+    Readings,
+    /// What a SensorCheck has passed on.
+    TrustedReadings,
+    Results(GroupBy),
+    Alerts(Option<Limits>),
+}
+
+/// Of a Threshold that has no condition.
+#[derive(Clone)]
+pub struct Limits {
+    /// What it reads, written as an input's title.
+    pub watches: String,
+    pub above: Option<f64>,
+    pub below: Option<f64>,
+    /// Its own `where`.
+    pub filter: Filter,
+}
+
+impl Limits {
+    pub(crate) fn are_for(&self, key: &Key) -> bool {
+        Selection::new(&self.filter).has(key.group.as_deref(), key.node.as_deref())
+    }
+}
+
+impl Input {
+    pub(crate) fn has_alerts(&self) -> bool {
+        matches!(self.content, Content::Alerts(_))
+    }
+
+    pub(crate) fn limits(&self) -> Option<&Limits> {
+        if let Content::Alerts(limits) = &self.content { limits.as_ref() } else { None }
+    }
+}
+
+impl Definition {
+    /// Each topic to read, and the receive time from which to read it. Late readings may come at any time, so read each to
+    /// its end. An excursion may have begun at any time before the period.
+    pub fn reads(&self, period: &Period) -> Vec<(String, Timestamp)> {
+        let since = |input: &Input| if input.has_alerts() { Timestamp::MIN } else { period.heard_since() };
+        let mut reads = Vec::from_iter(self.inputs.iter().map(|input| (input.topic.clone(), since(input))));
+        reads.extend(self.acknowledgements.clone().map(|topic| (topic, Timestamp::MIN)));
+        reads.sort();
+        reads.dedup_by(|later, earlier| later.0 == earlier.0);
+        reads
+    }
+}
