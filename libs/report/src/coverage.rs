@@ -78,7 +78,7 @@ fn usual_pause(values: &[Value]) -> Option<i64> {
 }
 
 /// The time from one window's end to the next. Windows that overlap, as those of a running total do, are longer than that.
-fn window_step(values: &[Value]) -> i64 {
+pub(crate) fn window_step(values: &[Value]) -> i64 {
     let length = values.last().map(|last| last.time - last.start);
     pauses(values).chain(length).min().unwrap_or(0)
 }

@@ -16,6 +16,7 @@ pub struct Draft {
     period: Period,
     now: Timestamp,
     kept_from: Timestamp,
+    alerts_kept_from: Timestamp,
     /// A node with a value in this time is in the report.
     heard_in: Window,
     selection: Selection,
@@ -42,6 +43,7 @@ impl Draft {
             period: period.clone(),
             now,
             kept_from: Timestamp::MIN,
+            alerts_kept_from: Timestamp::MIN,
             heard_in: Window { start: period.heard_since(), end: period.window.end },
             selection: Selection::new(&definition.filter),
             heard: HashMap::default(),
@@ -55,6 +57,14 @@ impl Draft {
     /// Says that records from before this time have been deleted, so that no sensor is blamed for their lack.
     pub fn kept_from(&mut self, time: Timestamp) {
         self.kept_from = self.kept_from.max(time);
+    }
+
+    /// The same, for one topic. Alerts may be deleted sooner or later than readings.
+    pub fn topic_kept_from(&mut self, topic: &str, time: Timestamp) {
+        match self.definition.inputs.iter().find(|input| input.topic == topic) {
+            Some(input) if !input.has_alerts() => self.kept_from(time),
+            _ => self.alerts_kept_from = self.alerts_kept_from.max(time),
+        }
     }
 
     /// Takes any event, and passes over those that the report doesn't need. One key's events must come in their topic's order.
@@ -115,7 +125,18 @@ impl Draft {
     }
 
     pub fn finish(self) -> Result<Report, Error> {
-        let Self { definition, period, now, kept_from, heard, units, mut spool, excursions, .. } = self;
+        let Self {
+            definition,
+            period,
+            now,
+            kept_from,
+            alerts_kept_from,
+            heard,
+            units,
+            mut spool,
+            excursions,
+            ..
+        } = self;
         let unheard = expected::unheard(&definition, period.window, heard.keys().map(|(_, key)| key));
         // The clock that dated the readings may be ahead of the caller's.
         let now = heard.values().map(|heard| heard.newest).fold(now, Timestamp::max);
@@ -130,7 +151,16 @@ impl Draft {
         lists.extend(unheard.into_iter().map(|(input, key)| List { input, key, number: spool.add_list() }));
         lists.sort_by(|one, other| one.input.cmp(&other.input).then_with(|| one.key.order(&other.key)));
         let has_more_excursions = excursions.has_more;
-        let record = Record { definition, period, now, kept_from, units, spool, has_more_excursions };
+        let record = Record {
+            definition,
+            period,
+            now,
+            kept_from,
+            alerts_kept_from,
+            units,
+            spool,
+            has_more_excursions,
+        };
         Report::new(record, &lists, excursions.finish())
     }
 }

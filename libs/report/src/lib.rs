@@ -4,6 +4,7 @@
 //! This crate reads no clock and no log. What doesn't fit in memory goes to unnamed files in a folder that the caller
 //! chooses, so it holds the readings of only one node at a time.
 
+mod adjustments;
 mod coverage;
 mod definition;
 mod draft;

@@ -15,6 +15,7 @@ pub(crate) struct Record {
     pub(crate) period: Period,
     pub(crate) now: Timestamp,
     pub(crate) kept_from: Timestamp,
+    pub(crate) alerts_kept_from: Timestamp,
     pub(crate) units: Vec<Option<Name>>,
     pub(crate) spool: Spool,
     pub(crate) has_more_excursions: bool,

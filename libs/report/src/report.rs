@@ -6,18 +6,18 @@ use std::fmt;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use swale_crds::ingestion::{Calibration, Exclusion};
-use swale_events::{Name, Timestamp, Window};
+use swale_events::{Name, Timestamp};
 
 use crate::excursions::MAX_EXCURSIONS;
 use crate::record::{List, Record};
 use crate::spool::Value;
 use crate::trace::Trace;
-use crate::words::{counted, local_time};
+use crate::words::{counted, local_time, printable};
 use crate::{Error, Excursion, Key, Series};
 
 /// The page has a chart and the days of no more series than this, so that a browser can open it and a mail can hold it.
 pub(crate) const MAX_CHARTS: usize = 1_000;
+const MAX_NAMED_SILENT: usize = 10;
 
 pub struct Report {
     /// From 1 on, the page and the workbook say that they replace earlier ones.
@@ -157,7 +157,7 @@ impl Report {
         };
         Summary {
             nodes: nodes(|_| true),
-            silent_nodes: nodes(|series| series.whole.count == 0 && series.gap_count > 0),
+            silent_nodes: nodes(Series::is_silent),
             values: self.series.iter().map(|series| series.whole.count as u64).sum(),
             gaps: self.each_list().map(|series| series.gap_count).sum(),
             excursions: self.excursions.len(),
@@ -193,11 +193,14 @@ impl Report {
                 "Incomplete. What was recorded before {time} is no longer kept, and is missing here."
             ));
         }
-        for (place, input) in definition.inputs.iter().enumerate().filter(|(_, input)| !input.has_alerts()) {
-            if !self.series.iter().any(|series| series.input == place && series.whole.count > 0) {
-                warnings.push(format!("There are no values of {} in this period.", input.title));
-            }
+        if self.record.alerts_kept_from > period.window.start.max(*kept_from) {
+            let time = self.when(self.record.alerts_kept_from);
+            warnings.push(format!(
+                "Incomplete. Alerts or acknowledgements from before {time} may no longer be kept."
+            ));
         }
+        let inputs = definition.inputs.iter().enumerate().filter(|(_, input)| !input.has_alerts());
+        warnings.extend(inputs.filter_map(|(place, _)| self.silence_of(place)));
         if self.record.has_more_excursions {
             warnings.push(format!(
                 "There are too many excursions, and only the first {MAX_EXCURSIONS} are counted."
@@ -207,9 +210,33 @@ impl Report {
         warnings
     }
 
+    /// Names the nodes that have no value of an input, since among hundreds a reader would miss them.
+    fn silence_of(&self, input: usize) -> Option<String> {
+        let title = self.title_of(input);
+        let all = || self.series.iter().filter(|series| series.input == input);
+        if all().all(|series| series.whole.count == 0) {
+            return Some(format!("There are no values of {title} in this period."));
+        }
+        let silent = Vec::from_iter(all().filter(|series| series.is_silent()).map(|series| &series.key));
+        let describe = |key: &&Key| match self.label(key) {
+            Some(label) => format!("{label} ({})", key.path()),
+            None => key.path(),
+        };
+        let mut names = Vec::from_iter(silent.iter().take(MAX_NAMED_SILENT).map(describe)).join(", ");
+        if silent.len() > MAX_NAMED_SILENT {
+            names += &format!(" and {} more", silent.len() - MAX_NAMED_SILENT);
+        }
+        (!silent.is_empty()).then(|| format!("There are no values of {title} from {}.", printable(&names)))
+    }
+
     /// With its year.
     pub(crate) fn when(&self, time: Timestamp) -> String {
         local_time(time, &self.record.period.zone, "%-d %b %Y %H:%M")
+    }
+
+    /// In milliseconds. One that goes on is counted up to the period's end.
+    pub(crate) fn length_of(&self, excursion: &Excursion) -> i64 {
+        (excursion.end.unwrap_or(self.record.so_far().end) - excursion.start).max(0)
     }
 
     pub(crate) fn label(&self, key: &Key) -> Option<Name> {
@@ -218,19 +245,6 @@ impl Report {
 
     pub(crate) fn title_of(&self, input: usize) -> &str {
         &self.record.definition.inputs[input].title
-    }
-
-    /// Those in force during any part of the period.
-    pub(crate) fn calibrations(&self) -> impl Iterator<Item = &Calibration> {
-        self.record.definition.calibrations.iter().filter(|one| self.overlaps(one.span()))
-    }
-
-    pub(crate) fn exclusions(&self) -> impl Iterator<Item = &Exclusion> {
-        self.record.definition.exclusions.iter().filter(|one| self.overlaps(one.span()))
-    }
-
-    fn overlaps(&self, span: std::ops::Range<Timestamp>) -> bool {
-        self.record.period.window.overlaps(Window { start: span.start, end: span.end })
     }
 }
 
@@ -247,6 +261,9 @@ impl fmt::Display for Summary {
             (1, 0) => write!(f, " There was 1 excursion, which was acknowledged."),
             (1, _) => write!(f, " There was 1 excursion, which was not acknowledged."),
             (all, 0) => write!(f, " There were {}, all acknowledged.", counted(all, "excursion")),
+            (all, open) if all == open => {
+                write!(f, " There were {}, none acknowledged.", counted(all, "excursion"))
+            }
             (all, open) => {
                 write!(f, " There were {}, {open} of them not acknowledged.", counted(all, "excursion"))
             }

@@ -91,6 +91,17 @@ impl Key {
     }
 }
 
+impl Series {
+    pub(crate) fn is_silent(&self) -> bool {
+        self.whole.count == 0 && self.gap_count > 0
+    }
+
+    /// Whether its values are the results of windows, whose ends are their timestamps.
+    pub(crate) fn has_windows(&self) -> bool {
+        self.max_pause.is_none()
+    }
+}
+
 impl Figures {
     pub(crate) fn of(values: &[Value], covered: Option<f64>) -> Self {
         let extremes = || values.iter().map(|value| Extreme { value: value.number, time: value.time });

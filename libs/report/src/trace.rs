@@ -2,6 +2,7 @@
 
 use swale_events::{Timestamp, Window};
 
+use crate::coverage::window_step;
 use crate::spool::Value;
 
 /// A chart keeps the lowest and the highest value of each of this many steps, so that it loses no peak.
@@ -19,6 +20,8 @@ impl Trace {
         let step = ((period.end - period.start) / STEPS).max(1);
         let step_of = |value: &Value| (value.time - period.start) / step;
         let gaps_before = |value: &Value| gaps.partition_point(|gap| gap.end <= value.start);
+        // At its timestamp, Monday's result would stand above the label of Tuesday.
+        let half_window = window_step(values) / 2;
         let mut runs: Vec<Vec<_>> = Vec::new();
         let mut previous = None;
         for values in values.chunk_by(|one, other| step_of(one) == step_of(other)) {
@@ -29,7 +32,7 @@ impl Trace {
             extremes.sort_by_key(|value| value.time);
             extremes.dedup_by(|one, other| one.number == other.number);
             for value in extremes {
-                let point = (value.time, value.number);
+                let point = (value.time - if value.has_window() { half_window } else { 0 }, value.number);
                 let run = Some(gaps_before(value));
                 match runs.last_mut() {
                     Some(points) if run == previous => points.push(point),

@@ -97,7 +97,7 @@ impl Report {
                     + &small(&format!("until {}, after this period", self.day_and_time(end)))
             }
             Some(end) => length(end - excursion.start) + &small(&format!("until {}", self.day_and_time(end))),
-            None => length((self.record.now - excursion.start).max(0)) + &small("so far: it has not ended"),
+            None => length(self.length_of(excursion)) + &small("and more: it has not ended"),
         };
         let unit = escaped(symbol(excursion.unit.as_deref().unwrap_or_default()));
         let peak = excursion.peak.value().map_or("–".into(), |peak| format!("{}\u{a0}{unit}", exact(peak)));
@@ -116,13 +116,13 @@ impl Report {
             Vec::from_iter(ends.filter_map(|(word, time)| Some(format!("{word} {}", self.when(time?)))))
                 .join(" ")
         };
-        let calibrations = self.calibrations().map(|one| {
+        let calibrations = self.calibrations().into_iter().map(|one| {
             let in_force =
                 if one.is_dated() { dates(one.from, one.until) } else { "no dates: since it was set".into() };
             let name = self.name(&sensor(&one.node_group_id, &one.node_id));
             [name, escaped(&one.quantity), escaped(&adjustment(one)), in_force].map(cell).concat()
         });
-        let exclusions = self.exclusions().map(|one| {
+        let exclusions = self.exclusions().into_iter().map(|one| {
             let in_force = Some(dates(one.from, one.until)).filter(|text| !text.is_empty());
             let name = self.name(&sensor(&one.node_group_id, &one.node_id));
             let quantity = escaped(one.quantity.as_deref().unwrap_or("all"));

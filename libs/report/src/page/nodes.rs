@@ -27,7 +27,13 @@ impl Report {
                 if !has_one_unit {
                     name += &small(&in_unit(series.unit.as_deref()));
                 }
-                let figures = figure_cells(&series.whole, |time| self.day_and_time(time));
+                let figures = figure_cells(&series.whole, |time| {
+                    if self.ends_a_day(series, time) {
+                        local_time(time - 1, &self.record.period.zone, "%a\u{a0}%-d\u{a0}%b 24:00")
+                    } else {
+                        self.day_and_time(time)
+                    }
+                });
                 cell(name) + &figures + &cell(series.gap_count.to_string())
             });
             let unit = in_unit(first_unit.filter(|_| has_one_unit).and_then(|unit| unit.as_deref()));
@@ -63,11 +69,9 @@ impl Report {
         let chart = self.chart(series, series.trace.as_ref()?);
         let zone = &self.record.period.zone;
         let rows = series.days.iter().map(|day| {
-            // A window that ends at midnight counts for the day before.
-            let is_next_day =
-                |time: Timestamp| time.civil().is_some_and(|time| zone.to_datetime(time).date() > day.date);
-            let time_of_day =
-                |time| if is_next_day(time) { "24:00".into() } else { local_time(time, zone, "%H:%M") };
+            let time_of_day = |time| {
+                if self.ends_a_day(series, time) { "24:00".into() } else { local_time(time, zone, "%H:%M") }
+            };
             let date = day.date.strftime("%a\u{a0}%-d\u{a0}%b").to_string();
             cell(date) + &figure_cells(&day.figures, time_of_day) + &cell(day.figures.count.to_string())
         });
@@ -78,6 +82,13 @@ impl Report {
             self.gaps(series),
             table(&["Day", "Min", "Mean", "Max", "Covered", "Values"], "figures", rows, ""),
         ))
+    }
+
+    /// A window that ends at midnight counts for the day before, and its time is written as 24:00.
+    fn ends_a_day(&self, series: &Series, time: Timestamp) -> bool {
+        let date =
+            |time: Timestamp| time.civil().map(|time| self.record.period.zone.to_datetime(time).date());
+        series.has_windows() && date(time - 1) != date(time)
     }
 
     fn gaps(&self, series: &Series) -> Html {

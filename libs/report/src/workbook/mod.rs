@@ -140,7 +140,9 @@ impl Report {
         sheets.begin("Excursions", &columns, self.excursions.len())?;
         for one in &self.excursions {
             let remarks = [
-                one.end.is_none().then(|| "It has not ended, and the length is that so far.".into()),
+                one.end
+                    .is_none()
+                    .then(|| "It has not ended, and the length is that up to the report's end.".into()),
                 one.peak.remark().map(|remark| format!("The peak is that {remark}.")),
                 one.is_past.then(|| "Late readings showed it afterwards.".into()),
             ];
@@ -151,7 +153,7 @@ impl Report {
                 Cell::Text(&one.severity),
                 Cell::Time(one.start),
                 one.end.map_or(Cell::Empty, Cell::Time),
-                Cell::Millis((one.end.unwrap_or(self.record.now) - one.start).max(0)),
+                Cell::Millis(self.length_of(one)),
                 one.peak.value().map_or(Cell::Empty, Cell::Number),
                 Cell::Text(one.unit.as_deref().unwrap_or_default()),
                 one.acknowledged.as_ref().map_or(Cell::Empty, |(by, _)| Cell::Text(by)),
@@ -170,7 +172,7 @@ impl Report {
             ("Until", Column::Time),
         ];
         let own = [("Scale", Column::Number), ("Offset", Column::Number), ("Read as", Column::Text)];
-        sheets.begin("Calibrations", &[&shared[..], &own].concat(), self.calibrations().count())?;
+        sheets.begin("Calibrations", &[&shared[..], &own].concat(), self.calibrations().len())?;
         for one in self.calibrations() {
             sheets.row(&[
                 Cell::Text(&sensor(&one.node_group_id, &one.node_id).path()),
@@ -182,7 +184,7 @@ impl Report {
                 Cell::Text(one.unit.as_deref().unwrap_or_default()),
             ])?;
         }
-        sheets.begin("Exclusions", &shared, self.exclusions().count())?;
+        sheets.begin("Exclusions", &shared, self.exclusions().len())?;
         for one in self.exclusions() {
             sheets.row(&[
                 Cell::Text(&sensor(&one.node_group_id, &one.node_id).path()),

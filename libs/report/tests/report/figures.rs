@@ -74,6 +74,7 @@ fn a_daily_result_belongs_to_the_day_that_it_ends_and_its_last_correction_stands
     let means = report.series[0].days.iter().map(|day| day.figures.mean);
     assert_eq!(Vec::from_iter(means), [Some(4.0), None, None, None, None, None, Some(7.0)]);
     assert_eq!(report.series[0].longest_gaps, [span(DAY..6 * DAY)]);
+    assert!(report.html().contains("7 <small>Sun\u{a0}25\u{a0}Oct 24:00</small>"));
 }
 
 #[test]

@@ -49,6 +49,7 @@ fn a_node_that_is_expected_shows_though_it_is_silent_all_week() {
     assert_eq!(found, expected.map(|(path, share)| (path.to_owned(), share)));
     assert_eq!(report.series[2].longest_gaps, [span(0..WEEK)]);
     assert_eq!(report.summary().silent_nodes, 3);
+    assert_eq!(report.warnings()[0], "There are no values of t from g/faulty, g/last-week, g/listed.");
 }
 
 #[test]
@@ -74,10 +75,12 @@ fn no_gap_is_counted_while_a_node_is_not_in_use() {
 #[test]
 fn what_is_yet_to_come_or_no_longer_kept_is_said_and_is_no_sensors_gap() {
     let mut draft = draft(&definition(), &steady("a", DAY..2 * DAY + HOUR), 2 * DAY + HOUR);
-    draft.kept_from(at(DAY));
+    draft.topic_kept_from("readings", at(DAY));
+    draft.topic_kept_from("alerts", at(2 * DAY));
     let report = draft.finish().unwrap();
     assert_eq!((report.summary().gaps, covered(&report, 0)), (0, [0.0, 24.0, 24.0].map(Some).into()));
     let warnings = report.warnings().join(" ");
+    assert!(warnings.contains("Alerts or acknowledgements from before 21 Oct 2026 00:00"), "{warnings}");
     assert!(
         warnings.contains("up to 21 Oct 2026 01:00") && warnings.contains("before 20 Oct 2026 00:00"),
         "{warnings}"

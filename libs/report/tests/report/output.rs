@@ -59,14 +59,23 @@ fn the_hour_that_comes_twice_says_which_it_is() {
 }
 
 #[test]
-fn the_page_lists_the_calibrations_and_exclusions_of_its_own_period() {
+fn the_page_lists_the_calibrations_and_exclusions_of_its_own_period_and_nodes() {
     let entry = |node: &str, times: Range<i64>| json!({"nodeId": node, "quantity": "t", "offset": -0.5, "from": at(times.start), "until": at(times.end)});
-    let entries =
-        json!([entry("early", -DAY..0), entry("within", -DAY..HOUR), entry("late", WEEK..WEEK + DAY)]);
+    let entries = json!([
+        entry("early", -DAY..0),
+        entry("within", -DAY..HOUR),
+        entry("other", 0..DAY),
+        entry("late", WEEK..WEEK + DAY)
+    ]);
     let calibrations = serde_json::from_value(entries.clone()).unwrap();
     let exclusions = serde_json::from_value(entries).unwrap();
-    let page = report_of(&Definition { calibrations, exclusions, ..definition() }, &[]).html();
-    assert_eq!(["<td>early", "<td>within", "<td>late"].map(|cell| page.matches(cell).count()), [0, 2, 0]);
+    let readings = ["early", "fridge", "late"].map(|node| reading(node, 0, 5.0));
+    let definition = with_inventory(json!([{"id": "fridge", "devices": [{"id": "within"}]}]));
+    let page = report_of(&Definition { calibrations, exclusions, ..definition }, &readings).html();
+    assert_eq!(
+        ["<td>early", "<td>within", "<td>other", "<td>late"].map(|cell| page.matches(cell).count()),
+        [0, 2, 0, 0]
+    );
     assert!(page.contains("<td>offset -0.5</td><td>from 18 Oct 2026 00:00 until 19 Oct 2026 01:00</td>"));
 }
 
