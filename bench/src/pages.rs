@@ -14,12 +14,15 @@ const NODES: i64 = 10_000;
 /// Of readings, five minutes apart.
 const ROUNDS: i64 = 36;
 /// Each page, and what it has once it can be used.
-const PAGES: [(&str, &str); 8] = [
+const PAGES: [(&str, &str); 11] = [
     ("overview", ".alert"),
+    ("overview", ".group"),
     ("overview", ".plot"),
+    ("group?group=site-7", ".device form"),
     ("sensors", "a.name"),
     ("alerts", ".alert"),
     ("actuators", ".device form"),
+    ("log", ".act"),
     ("pipeline", ".stage"),
     ("rejected", ".problem"),
     ("chart?quantity=t", ".plot"),
@@ -70,6 +73,8 @@ pub(crate) fn run(figures: &mut Figures) {
         console.get_when("problems", |problems| problems["total"].as_i64() >= Some(200));
         console
             .get_when("nodes?search=node-9999", |page| page["nodes"][0]["readings"][0]["timestamp"] == now);
+
+        assert_eq!(console.ask("POST", "acknowledgements", r#"{"source": "Threshold/hot"}"#).unwrap().0, 200);
 
         let browser = Browser::start(&folder);
         for (page, part) in PAGES {

@@ -2,6 +2,7 @@
 
 use std::io::{Write, stdout};
 
+use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 use swale_crds::Duration;
 use swale_events::Timestamp;
@@ -28,6 +29,9 @@ pub(crate) struct Silence {
     rule: Option<String>,
     #[command(flatten)]
     place: Place,
+    /// When it is to begin, such as 2026-06-01T08:00 by this machine's clock. By default it begins now
+    #[arg(long, value_name = "TIME", value_parser = local_time)]
+    at: Option<Timestamp>,
     /// For how long, up to 720h. 0s ends the silence of the same rule, group and node
     #[arg(long = "for", value_name = "DURATION")]
     length: Option<Duration>,
@@ -66,6 +70,12 @@ impl Place {
         let is_named = [&id, &source, &self.group, &self.node].iter().any(|name| name.is_some());
         is_named.then(|| json!({"id": id, "source": source, "nodeGroupId": self.group, "nodeId": self.node}))
     }
+}
+
+fn local_time(text: &str) -> Result<Timestamp, String> {
+    let by_this_clock = || TimeZone::system().to_timestamp(text.parse().ok()?).ok().map(Timestamp::from);
+    let time = text.parse().ok().or_else(by_this_clock);
+    time.ok_or("write it like 2026-06-01T08:00 or 2026-06-01T08:00+02:00".into())
 }
 
 pub(crate) fn time(millis: &Value) -> Timestamp {
@@ -115,20 +125,27 @@ impl Silence {
             let parts = [("", "source"), ("group ", "nodeGroupId"), ("node ", "nodeId")];
             let parts =
                 parts.iter().filter_map(|(word, field)| Some(format!("{word}{}", silence[field].as_str()?)));
+            let from = silence.get("from").map(|from| format!(" from {}", time(from)));
             format!(
-                "{} is silenced until {}, by {}",
+                "{} is silenced{} until {}, by {}",
                 Vec::from_iter(parts).join(", "),
+                from.unwrap_or_default(),
                 time(&silence["until"]),
                 silence["by"].as_str().unwrap_or_default()
             )
         };
         match (self.place.request(None, self.rule), self.length) {
-            (None, None) => {
-                print(&self.console.ask("silences", None)?["silences"], line, "Nothing is silenced.")
+            (None, None) if self.at.is_none() => {
+                let answer = self.console.ask("silences", None)?;
+                let all = ["silences", "planned"].into_iter().filter_map(|list| answer[list].as_array());
+                print(&all.flatten().cloned().collect(), line, "Nothing is silenced.")
             }
-            (None, Some(_)) => Err(Misuse("name a rule, a --group or a --node to silence".into()).into()),
+            (None, _) => Err(Misuse("name a rule, a --group or a --node to silence".into()).into()),
             (Some(mut request), length) => {
                 request["for"] = json!(length);
+                if let Some(at) = self.at {
+                    request["from"] = json!(at);
+                }
                 let silence = self.console.ask("silences", Some(&request))?;
                 remark(if length == Some(Duration::ZERO) {
                     "The silence has ended.".into()

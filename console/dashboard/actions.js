@@ -35,6 +35,15 @@ export async function act({ redraw, refresh }, key, what, ...request) {
   setTimeout(refresh, 200);
 }
 
+/** Says why it wasn't sent. @type {(context: Context, key: string, failure: string) => void} */
+export function refuse({ redraw }, key, failure) {
+  actions.set(key, { what: "", ended: Date.now(), failure });
+  redraw();
+}
+
+/** Whether a second tap would send it again. Ask after `progress`. @type {(key: string) => boolean} */
+export const isSending = (key) => actions.has(key) && !actions.get(key)?.failure;
+
 /** What to say of it, if anything. @type {(key: string, holds: (answer: any) => boolean) => Child} */
 export function progress(key, holds) {
   const action = actions.get(key);

@@ -1,6 +1,6 @@
 // The dashboard's own types. Those of the API are in types.d.ts, which is generated.
 
-import type { Alert, Chart, Line, Pipeline, Summary } from "./types.js";
+import type { Alert, Chart, Health, Line, Pipeline, Summary } from "./types.js";
 
 /** Anything that is about a group or a node. */
 export interface Keyed {
@@ -35,6 +35,7 @@ export interface DrawnChart extends Chart {
 /** What a view is given. `query` is what follows the `?` in the address. */
 export interface Context {
   pipeline: Pipeline;
+  health: Health;
   query: URLSearchParams;
   refresh: () => void;
   redraw: () => void;

@@ -11,10 +11,15 @@ const HANDLERS = [
 const [MOUSE_HOLD, TOUCH_HOLD] = [10_000, 3000];
 
 let heldUntil = 0;
+/** What the pointer was last on. @type {Element | undefined} */
+let pointed;
 for (const type of /** @type {const} */ (["pointermove", "pointerdown"])) {
   addEventListener(type, ({ target, pointerType }) => {
-    const isOnControl =
-      target instanceof Element && target.closest("main :is(a, button, input, select, summary, .plot)");
+    pointed = target instanceof Element ? target : undefined;
+    // Only what is in a row or a card can be taken for its neighbour, so a tab or a search field holds nothing.
+    const isOnControl = pointed?.closest(
+      "main :is(li, section, details)[data-key] :is(a, button, input, select, summary, .plot)",
+    );
     heldUntil = pointerType === "touch" ? Date.now() + TOUCH_HOLD : isOnControl ? Date.now() + MOUSE_HOLD : 0;
   });
 }
@@ -55,6 +60,7 @@ export const svg = (tag, attributes = {}, ...children) =>
 /**
  * Makes `old` like `fresh` in place, so that the focus, a selection and what was typed all stay. With `holdsRows`, elements
  * with keys are brought up to date where they are: none comes, goes or moves, and one that should go is greyed out.
+ * Only an urgent one comes all the same.
  * @type {(old: Element, fresh: Element, holdsRows: boolean) => void}
  */
 export function patch(old, fresh, holdsRows) {
@@ -70,16 +76,7 @@ export function patch(old, fresh, holdsRows) {
     Reflect.set(old, "value", Reflect.get(fresh, "value"));
 
   const wanted = [...fresh.childNodes];
-  if (holdsRows && [...old.childNodes, ...wanted].every(keyOf)) {
-    const [had, has] = [old, fresh].map((parent) => [...parent.children].map(keyOf).join("\n"));
-    if (had !== has) overdueSince = Math.min(overdueSince, Date.now());
-    for (const row of old.children) {
-      const match = [...fresh.children].find((one) => keyOf(one) === keyOf(row));
-      if (match) patch(row, match, true);
-      else row.setAttribute("inert", "");
-    }
-    return;
-  }
+  if (holdsRows && mustHold(old, fresh)) return patchInPlace(old, fresh);
   wanted.forEach((child, nth) => {
     // One with a key is found wherever it is, so that a click can't land on its neighbour's button.
     const key = keyOf(child);
@@ -90,6 +87,32 @@ export function patch(old, fresh, holdsRows) {
     else if (match && match.nodeValue !== child.nodeValue) match.nodeValue = child.nodeValue;
   });
   while (old.childNodes.length > wanted.length) old.lastChild?.remove();
+}
+
+/** The rows that may not wait, which are those of Critical alerts. @type {(old: Element, fresh: Element) => Element[]} */
+function urgentNews(old, fresh) {
+  const known = new Set([...old.children].map(keyOf));
+  return [...fresh.children].filter((row) => row.hasAttribute("data-urgent") && !known.has(keyOf(row)));
+}
+
+/** Whether these are rows whose coming and going could move what the pointer is on. @type {(old: Element, fresh: Element) => boolean} */
+function mustHold(old, fresh) {
+  if (!pointed || ![...old.childNodes, ...fresh.childNodes].every(keyOf)) return false;
+  if (old.contains(pointed)) return !old.querySelector(":scope > .none");
+  const isAbove = old.compareDocumentPosition(pointed) === Node.DOCUMENT_POSITION_FOLLOWING;
+  return isAbove && !old.querySelector(":scope > .none") && urgentNews(old, fresh).length === 0;
+}
+
+/** @type {(old: Element, fresh: Element) => void} */
+function patchInPlace(old, fresh) {
+  const [had, has] = [old, fresh].map((parent) => [...parent.children].map(keyOf).join("\n"));
+  if (had !== has) overdueSince = Math.min(overdueSince, Date.now());
+  for (const row of old.children) {
+    const match = [...fresh.children].find((one) => keyOf(one) === keyOf(row));
+    if (match) patch(row, match, true);
+    else row.setAttribute("inert", "");
+  }
+  old.append(...urgentNews(old, fresh));
 }
 
 /** @type {(node: Node) => string | null} */

@@ -1,16 +1,21 @@
 // The frame around the views: navigation, the connection's state, the theme, and asking again every two seconds.
 /** @import { Child, View } from "./app.js" */
-/** @import { Labels, Pipeline } from "./types.js" */
+/** @import { Health, Labels, Pipeline } from "./types.js" */
 import { forgetActions } from "./actions.js";
 import { get, Refusal } from "./api.js";
 import { h, patch, shouldHoldRows } from "./dom.js";
-import { moment, setLabels } from "./format.js";
+import { moment, number, setLabels } from "./format.js";
+import { healthStrip } from "./health_strip.js";
 import { closeSignIn, signInButton, signInForm, wantsToSignIn } from "./sign_in.js";
 import { problemsBanner } from "./site_problems.js";
 import { actuators } from "./views/actuators.js";
 import { alerts } from "./views/alerts.js";
 import { chart } from "./views/chart.js";
+import { group } from "./views/group.js";
+import { setTroubled } from "./views/health.js";
+import { log } from "./views/log.js";
 import { overview } from "./views/overview.js";
+import { empty } from "./views/parts.js";
 import { pipeline as graph } from "./views/pipeline.js";
 import { rejected } from "./views/rejected.js";
 import { schedules } from "./views/schedules.js";
@@ -23,16 +28,17 @@ const TABS = [
   ["Alerts", alerts],
   ["Actuators", actuators],
   ["Schedules", schedules],
+  ["Log", log],
   ["Pipeline", graph],
   ["Rejected", rejected],
 ];
 /** @type {[string, View][]} */
-const VIEWS = [...TABS, ["Chart", chart]];
+const VIEWS = [...TABS, ["Chart", chart], ["Group", group]];
 const ASK_EVERY = 2000;
 /** What is older than this is not live. */
 const FRESH_FOR = 6000;
 
-/** The last that could be fetched. @type {{ title: string, address: string, pipeline: Pipeline, at: number, view: () => Child } | undefined} */
+/** The last that could be fetched. @type {{ title: string, address: string, pipeline: Pipeline, health: Health, at: number, view: () => Child } | undefined} */
 let shown;
 /** @type {unknown} */
 let failure;
@@ -57,11 +63,13 @@ async function refresh() {
   const [ours, address, { title, load, query }] = [++round, location.hash, route()];
   clearTimeout(timer);
   try {
-    const pipeline = await get("pipeline");
+    /** @type {[Pipeline, Health]} */
+    const [pipeline, health] = await Promise.all([get("pipeline"), get("health")]);
+    setTroubled(health.troubled);
     if (pipeline.inventoryVersion !== labelsVersion) await loadLabels();
-    const view = await load({ pipeline, query, refresh, redraw });
+    const view = await load({ pipeline, health, query, refresh, redraw });
     if (ours !== round) return;
-    [shown, failure] = [{ title, address, pipeline, at: Date.now(), view }, undefined];
+    [shown, failure] = [{ title, address, pipeline, health, at: Date.now(), view }, undefined];
     clearTimeout(staleTimer);
     staleTimer = setTimeout(redraw, FRESH_FOR + 100);
   } catch (error) {
@@ -92,10 +100,26 @@ function connection() {
   if (trouble) return ["No Kafka", "bad", `The console can't read Kafka, so nothing new appears. ${trouble}`];
   if (problems.length > 0) return ["Needs attention", "bad"];
   if (catchingUp) return ["Catching up", "warn", "The console is still reading the past, so this is incomplete."];
-  return replay
-    ? ["Replay", "info", `A recording that ends on ${moment(now)}. Times count back from then.`]
-    : ["Live", "good"];
+  if (replay) return ["Replay", "info", `A recording that ends on ${moment(now)}. Times count back from then.`];
+  const { brokenSinks, alertCount } = shown.health;
+  if (brokenSinks.length > 0) return ["Needs attention", "bad"];
+  return alertCount > 0 ? ["Needs attention", "warn"] : ["Live", "good"];
 }
+
+/** How many alerts are firing, for their tab. */
+function firingBadge() {
+  if (!shown?.health.firingCount) return;
+  const { firingCount, criticalCount } = shown.health;
+  const text = firingCount > 99 ? "99+" : firingCount;
+  return h("span", { class: `badge ${criticalCount ? "bad" : "warn"}`, title: `${number(firingCount)} firing` }, text);
+}
+
+/** In place of a page that the console has yet to answer for. @type {(title: string, isFailing: boolean) => Child} */
+const placeholder = (title, isFailing) =>
+  isFailing && [
+    h("h1", {}, title),
+    empty("This page can't be shown until the console answers. It then appears by itself."),
+  ];
 
 function forget() {
   shown = undefined;
@@ -129,12 +153,26 @@ function drawView() {
   }
 }
 
+/** A group's page has controls, which must never stand under another group's address. */
+function isOfThisPage() {
+  const { title, query } = route();
+  const shownGroup = new URLSearchParams(shown?.address.split("?")[1]).get("group");
+  return shown?.title === title && (title !== "Group" || shownGroup === query.get("group"));
+}
+
 function draw() {
   const [{ title }, [word, tone, explanation]] = [route(), connection()];
   const link = (/** @type {[string, View]} */ [name]) =>
-    h("a", { href: `#${name.toLowerCase()}`, "aria-current": name === title && "page" }, name);
-  const [isLocked, ours] = [word === "Locked", shown?.title === title ? shown : undefined];
-  const page = () => ours && [title !== "Pipeline" && problemsBanner(ours.pipeline), drawView()];
+    h(
+      "a",
+      { href: `#${name.toLowerCase()}`, "aria-current": name === title && "page" },
+      name,
+      name === "Alerts" && firingBadge(),
+    );
+  const [isLocked, ours] = [word === "Locked", isOfThisPage() ? shown : undefined];
+  const isStale = tone === "bad" && word !== "Needs attention";
+  const page = () =>
+    ours ? [title !== "Pipeline" && problemsBanner(ours.pipeline), drawView()] : placeholder(title, isStale);
   const content = isLocked || wantsToSignIn() ? signInForm(isLocked, forSigningIn) : page();
   document.title = `${title} · Swale`;
   const hasSchedules = shown?.pipeline.resources.some(({ id }) => id.startsWith("Schedule/"));
@@ -146,9 +184,13 @@ function draw() {
     h("nav", { "aria-label": "Views" }, tabs.map(link)),
     h("span", { class: "tools" }, h("span", { class: `pill ${tone}`, role: "status" }, word), tools(isLocked)),
   );
-  const isStale = tone === "bad" && word !== "Needs attention";
   const main = h("main", { "data-key": title, class: isStale && "stale" }, content);
-  const footer = h("footer", {}, explanation && h("p", { class: `banner ${tone}`, role: "status" }, explanation));
+  const footer = h(
+    "footer",
+    {},
+    !isLocked && shown && healthStrip(shown.health, shown.pipeline),
+    explanation && h("p", { class: `banner ${tone}`, role: "status" }, explanation),
+  );
   const holdsRows = ours?.address === drawnAddress && shouldHoldRows();
   drawnAddress = ours?.address ?? "none";
   patch(document.body, h("body", {}, header, main, footer), holdsRows);

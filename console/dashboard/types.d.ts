@@ -6,12 +6,47 @@ export interface Acknowledgement {
   by: string;
   /** The ID of the alert. */
   id: string;
+  /** The alert's. */
+  nodeGroupId?: string;
+  /** The alert's. */
+  nodeId?: string;
   receivedAt: Timestamp;
   source: string;
 }
 
 export interface Acknowledgements {
   acknowledgements: Response[];
+}
+
+/** One thing that a person has done. */
+export interface Act {
+  action: Action;
+  /** The name of the token. */
+  by: string;
+  /** Of an override. */
+  command?: string;
+  /** How many alerts of one rule and group were acknowledged at once. Only a single one has a `nodeId`. */
+  count?: number;
+  /** Of an override. */
+  device?: string;
+  /** The start of a silence that was planned ahead. */
+  from?: Timestamp;
+  nodeGroupId?: string;
+  nodeId?: string;
+  receivedAt: Timestamp;
+  source?: string;
+  until?: Timestamp;
+  /** What a Schedule was set to. */
+  value?: number;
+}
+
+export type Action = "Acknowledged" | "Silenced" | "EndedSilence" | "Overrode" | "EndedOverride" | "Set" | "EndedChange";
+
+export interface Acts {
+  /** The newest first. */
+  acts: Act[];
+  /** How many match, of the last 2,000. */
+  total: number;
 }
 
 /** What a rule has found. */
@@ -71,7 +106,7 @@ export interface Alerts {
   occurred: AnnotatedAlert[];
   occurredCount: number;
   /** The latest of any state, the newest first. */
-  past: Alert[];
+  past: AnnotatedAlert[];
   /** How many are firing for each rule and severity, on this page or not. */
   rules: RuleCount[];
 }
@@ -105,6 +140,8 @@ export interface AnnotatedAlert {
   /** Of an anomaly: how many robust standard deviations the value is from `expected`. */
   score?: number;
   severity: string;
+  /** The silence that covers it and ends last. In `past`, one that covered it at some time. */
+  silence?: Silence;
   silencedUntil?: Timestamp;
   since: Timestamp;
   source: string;
@@ -112,6 +149,15 @@ export interface AnnotatedAlert {
   timestamp: Timestamp;
   unit?: string;
   value: number;
+}
+
+export interface BrokenSink {
+  cause: string;
+  /** `Sink/name`. */
+  id: string;
+  /** Whether it was already broken when the console started, and so perhaps before `since`. */
+  orEarlier: boolean;
+  since: Timestamp;
 }
 
 export interface Chart {
@@ -164,15 +210,21 @@ export interface Device {
   commands: string[];
   /** Whether its last report is what the present command asks for. */
   confirmed: boolean | null;
-  /** Whether it has reported another state since it got the present command. */
+  /** Whether it reports another state, though it has had time to follow the present command. */
   contradicted: boolean;
   device: string;
+  /** Why automation keeps it in its fail-safe. A person's override comes before that. */
+  failSafe: FailSafe | null;
   nodeGroupId: string;
   /** The command that holds now. */
   present: Command | null;
   /** Its last report. */
   report: Report | null;
+  state: DeviceState;
 }
+
+/** The first that applies. `Waiting` has yet to confirm a new command, and `Unreported` has never reported its state. */
+export type DeviceState = "NotAsCommanded" | "Held" | "FailSafe" | "NoCommand" | "Waiting" | "Unreported" | "AsCommanded";
 
 export interface Devices {
   /** Each that an Actuator has in a known group, that has had a command, or that has reported. */
@@ -195,12 +247,69 @@ export interface Distrust {
   source: string;
 }
 
+export interface FailSafe {
+  cause: FailSafeCause;
+  since: Timestamp;
+}
+
+/** Its sensors are silent, its last command has expired, or a limit such as `maxOn` has stopped it while its rule fires. */
+export type FailSafeCause = "Silence" | "Expiry" | "Limit";
+
 export interface Failure {
   /** The cause, and the way out. */
   message: string;
 }
 
 export type Gives = "measurements" | "goodMeasurements" | "results" | "alerts" | "commands";
+
+export interface Group {
+  /** The quantities that rules watch come first. */
+  climate: Spread[];
+  devices: Device[];
+  /** The three most severe. */
+  firing: Alert[];
+  firingCount: number;
+  /** The set point of each Controller that has a fixed one, and has given a result for this group. */
+  fixedSetPoints: Record<string, number>;
+  nodeGroupId: string;
+  /** Its own Schedules' values, and those of the Schedules that have no groups. */
+  schedules: Scheduled[];
+  sensors: SensorCount;
+  /** The silences of the whole group, in force or planned. */
+  silences: Silence[];
+}
+
+export interface Groups {
+  /** Of the whole site. */
+  deviceCount: number;
+  /** In natural order. If there are more than `limit`, those in the worst trouble come first. */
+  groups: Group[];
+  /** Of the whole site. */
+  sensors: SensorCount;
+  /** How many match. */
+  total: number;
+  /** How many of those are not as commanded, or in their fail-safe. */
+  troubledDevices: number;
+}
+
+export interface Health {
+  /** How many such health alerts there are. */
+  alertCount: number;
+  /** The three most severe health alerts that are firing, but for those of `brokenSinks`. */
+  alerts: Alert[];
+  /** The Sinks whose alarms don't reach a person, the longest broken first. */
+  brokenSinks: BrokenSink[];
+  /** How many of those are Critical. */
+  criticalCount: number;
+  /** How many alerts of any sort are firing. */
+  firingCount: number;
+  /** Whether any Sink that sends alarms to a person works. */
+  tellsSomebody: boolean;
+  /** The resources of which a health alert tells. */
+  troubled: string[];
+  /** The rules and Actuators whose alarms go only to broken Sinks. */
+  untold: string[];
+}
 
 export interface Labels {
   /** By nodeGroupId, and then by nodeId. Retired nodes are among them. */
@@ -259,7 +368,7 @@ export interface NextValue {
 export interface NodePage {
   /** Nodes that are heard, though one of their readings has stopped, is not good, or is distrusted. */
   faulty: number;
-  /** The unheard nodes first, then the silent ones, from the longest silent, then the faulty ones, and the rest in natural order. */
+  /** The unheard nodes first, then the silent ones, from the longest silent, then the others that are not well, and the rest in natural order. */
   nodes: NodeRow[];
   silent: number;
   total: number;
@@ -267,21 +376,31 @@ export interface NodePage {
   unheard: number;
   /** Nodes that are heard and that no Inventory lists, if the site has one. */
   unlisted: number;
+  /** Nodes whose clocks are wrong, or which send only old readings. */
+  wrongTime: number;
 }
 
 export interface NodeRow {
+  /** How many milliseconds old its newest reading was when it came, if that is more than its limit of silence. */
+  behind?: number;
+  /** The message of a health alert about it that is firing. */
+  healthAlert?: string;
   /** What its Inventory calls it. */
   label?: string;
-  /** Null for a node that an Inventory lists, and of which the console has no reading. */
+  /** Null for a node of which the console has no reading. */
   lastHeard: Timestamp | null;
   nodeGroupId: string | null;
   nodeId: string | null;
   readings: Latest[];
   /** Whether all its readings are silent. */
   silent: boolean;
+  state: NodeState;
   /** Whether the site has an Inventory, and none lists this node. */
   unlisted: boolean;
 }
+
+/** `Heard` is the only one that means well. `WrongTime` is for a node whose clock is wrong, or which sends only old readings. */
+export type NodeState = "Unheard" | "Silent" | "WrongTime" | "Distrusted" | "Faulty" | "Heard";
 
 /** The command that was written for an override. */
 export interface Override {
@@ -495,6 +614,12 @@ export interface Schedules {
   schedules: Scheduled[];
 }
 
+export interface SensorCount {
+  total: number;
+  /** Those whose state is `Heard`. */
+  well: number;
+}
+
 export interface Settling {
   /** How much is done, from 0 to 1. */
   share: number;
@@ -504,9 +629,11 @@ export interface Settling {
 
 export type Severity = "Info" | "Warning" | "Critical";
 
-/** Stops the notifications of some alerts for a time. It replaces any earlier silence with the same scope. */
+/** Stops the notifications of some alerts for a time. It replaces any earlier silence with the same scope and `from`. */
 export interface Silence {
   by: string;
+  /** When it begins, if it was planned ahead. */
+  from?: Timestamp;
   nodeGroupId?: string;
   nodeId?: string;
   receivedAt: Timestamp;
@@ -515,7 +642,21 @@ export interface Silence {
 }
 
 export interface Silences {
+  /** Those that have yet to begin. */
+  planned: Silence[];
+  /** Those in force. */
   silences: Silence[];
+}
+
+/** A quantity's present readings in a group. One that is silent, bad, distrusted or wrongly dated is left out. */
+export interface Spread {
+  max: number | null;
+  /** Null if no reading stands. */
+  min: number | null;
+  name: string;
+  /** Of a quantity with states: how many nodes are in each. */
+  states: Record<string, number>;
+  unit?: string;
 }
 
 /** One or more values of a series, summed up: a point of a chart. */

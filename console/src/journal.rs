@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
-use swale_events::{Alert, AlertState, AlertSubject, Command, Name, Orders, Report, Timestamp};
+use swale_events::{Alert, AlertState, AlertSubject, Command, Name, Report, Response, Timestamp};
 
+use crate::activity::{Act, Activity};
+use crate::devices::Device;
 use crate::head::{EventType, Head};
 use crate::problems::Problems;
 use crate::responses::Responses;
@@ -32,43 +34,12 @@ pub(crate) struct Journal {
     pub(crate) occurred: BTreeMap<AlertSubject, Alert>,
     pub(crate) problems: Problems,
     pub(crate) responses: Responses,
+    pub(crate) activity: Activity,
     pub(crate) alerts: List,
     pub(crate) notices: List,
     pub(crate) dead_letters: List,
     /// By group and name.
     pub(crate) devices: BTreeMap<(Name, Name), Device>,
-}
-
-#[derive(Default)]
-pub(crate) struct Device {
-    pub(crate) orders: Orders,
-    pub(crate) report: Option<Report>,
-    /// When its automatic command was first given. A renewal has a new timestamp.
-    automatic_since: Timestamp,
-}
-
-impl Device {
-    fn take(&mut self, command: Command) {
-        let is_renewal = self.orders.automatic.as_ref().is_some_and(|before| before.id == command.id);
-        if command.source != Command::OVERRIDE && !is_renewal {
-            self.automatic_since = command.timestamp;
-        }
-        self.orders.take(command);
-    }
-
-    /// Whether it has reported another state since it got its present command.
-    pub(crate) fn contradicts(&self, now: Timestamp) -> bool {
-        let Some(report) = &self.report else { return false };
-        let Some(present) = self.orders.present(now) else { return false };
-        let given_at = match &self.orders.manual {
-            Some(manual) if manual == present => manual.timestamp,
-            // The device got the automatic command again when the override ended.
-            Some(manual) => self.automatic_since.max(manual.expires_at),
-            None => self.automatic_since,
-        };
-        let is_answer = report.received_at >= given_at || report.id.as_ref() == Some(&present.id);
-        is_answer && !Report::confirms(&report.state, &present.command)
-    }
 }
 
 #[derive(Clone)]
@@ -145,17 +116,35 @@ impl Journal {
             EventType::DeadLetter => self.dead_letters.add(entry, head.reason.clone(), present),
             EventType::Command => {
                 let command: Command = serde_json::from_value(event).ok()?;
-                self.device(&command.node_group_id, &command.device)?.take(command);
+                if let Some(act) = Act::of_command(&command) {
+                    self.activity.add(act);
+                }
+                self.device(&command.node_group_id, &command.device)?.on_command(command);
             }
             EventType::Report => {
                 let report: Report = serde_json::from_value(event).ok()?;
-                self.device(&report.node_group_id, &report.device)?.report.replace(report);
+                self.device(&report.node_group_id, &report.device)?.on_report(report);
             }
-            EventType::Acknowledgement => self.responses.add(serde_json::from_value(event).ok()?),
+            EventType::Acknowledgement => self.take_response(serde_json::from_value(event).ok()?),
             EventType::Measurement | EventType::Result | EventType::Rejection | EventType::ScheduleChange => {
             }
         }
         Some(())
+    }
+
+    fn take_response(&mut self, response: Response) {
+        match response {
+            // The first to acknowledge an alert has taken it in hand.
+            Response::Acknowledgement(one) if self.responses.is_acknowledged(&one.id) => {}
+            Response::Acknowledgement(one) => {
+                self.activity.add_acknowledgement(&one);
+                self.responses.add_acknowledgement(one);
+            }
+            Response::Silence(silence) => {
+                self.activity.add(Act::of_silence(&silence));
+                self.responses.add_silence(silence);
+            }
+        }
     }
 
     fn take_alert(&mut self, subject: AlertSubject, alert: Alert) {
@@ -208,25 +197,5 @@ mod tests {
         journal.take_alert(frost.subject(false), frost.clone());
         assert!(journal.firing.contains_key(&frost.subject(false)));
         assert_eq!(journal.firing.len(), MAX_FIRING + 1);
-    }
-
-    #[test]
-    fn a_report_contradicts_a_command_through_its_renewals_and_not_a_later_one() {
-        let (mut device, manual) =
-            (Device::default(), Command::manual("g", "heater", "on", 600_000, "").unwrap());
-        let (on, start) = (Command { source: "Actuator/a".into(), ..manual.clone() }, manual.timestamp);
-        let (node_group_id, name) = (on.node_group_id.clone(), on.device.clone());
-        device.take(on.clone());
-        device.report = Some(Report {
-            node_group_id,
-            device: name,
-            state: "off".into(),
-            id: None,
-            received_at: start + 1,
-        });
-        device.take(Command { timestamp: start + 2, ..on.clone() });
-        assert!(device.contradicts(start + 3));
-        device.take(Command { timestamp: start + 4, id: "next".into(), ..on });
-        assert!(!device.contradicts(start + 5));
     }
 }

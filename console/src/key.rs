@@ -28,14 +28,14 @@ pub(crate) fn fits(wanted: &Option<Name>, found: &Option<Name>) -> bool {
     wanted.is_none() || wanted == found
 }
 
-/// A part of a name, in any letter case. The empty one finds everything.
+/// A part of a name, or of names as a page joins them, as in `house-1 / unit-1`. It is in any letter case. The empty one finds everything.
 #[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(from = "String")]
 pub(crate) struct Search(String);
 
 impl From<String> for Search {
     fn from(text: String) -> Self {
-        Self(text.trim().to_lowercase())
+        Self(text.trim().to_lowercase().replace(" /", "/").replace("/ ", "/"))
     }
 }
 
@@ -47,10 +47,23 @@ impl Search {
         node: Option<&str>,
         inventories: &Inventories,
     ) -> bool {
-        !self.0.is_empty() && self.finds(inventories.label(group, node).into_iter())
+        !self.0.is_empty()
+            && inventories
+                .label(group, node)
+                .is_some_and(|label| self.finds(group.into_iter().chain([&*label])))
     }
 
-    pub(crate) fn finds(&self, mut names: impl Iterator<Item = impl AsRef<str>>) -> bool {
-        self.0.is_empty() || names.any(|name| name.as_ref().to_lowercase().contains(&self.0))
+    pub(crate) fn finds(&self, names: impl Iterator<Item = impl AsRef<str>>) -> bool {
+        self.0.is_empty()
+            || Vec::from_iter(names.map(|name| Self::from(name.as_ref().to_owned()).0))
+                .join("/")
+                .contains(&self.0)
     }
+}
+
+#[test]
+fn a_search_finds_a_node_as_a_page_shows_it() {
+    let finds = |text: &str| Search::from(text.to_owned()).finds(["House-1", "unit-1"].into_iter());
+    assert!(["house-1 / unit-1", "house-1/unit", "house-1 /", "UNIT-1", ""].into_iter().all(finds));
+    assert!(!["house-2 / unit-1", "house-1 / unit-2"].into_iter().any(finds));
 }

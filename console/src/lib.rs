@@ -4,6 +4,7 @@
 //! bounded size. `console` shares that memory, and says where a subject's series are. `chart` and `peaks` read those,
 //! and `api` answers from all of them. Each module imports only from those that it is built on.
 
+mod activity;
 mod api;
 mod app_state;
 mod cache;
@@ -11,6 +12,7 @@ mod chart;
 mod chart_request;
 mod console;
 mod dashboard;
+mod devices;
 mod eviction;
 mod head;
 mod in_force;

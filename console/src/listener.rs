@@ -30,12 +30,9 @@ impl Console {
             self.memory().stored = Some(stored);
         }
 
-        let mut listener = Listener::new(self.clone(), log.clone())?;
-        if log.deletes_what_is_in_force() {
-            let (sender, receiver) = oneshot::channel();
-            listener.copier = Some(sender);
-            tokio::spawn(in_force::keep_copying(self.clone(), log.clone(), receiver, service.stop.clone()));
-        }
+        let (copier, recalled) = oneshot::channel();
+        let listener = Listener::new(self.clone(), log.clone(), copier)?;
+        tokio::spawn(in_force::keep_copying(self.clone(), log.clone(), recalled, service.stop.clone()));
         let listening = service.clone();
         thread::spawn(move || listener.run(&listening));
 
@@ -50,8 +47,9 @@ impl Console {
         Ok(())
     }
 
+    /// However old they are, or a node that is long silent would drop out of the count.
     fn recall_last_readings(&self, stored: &dyn History) {
-        match stored.last_measurements(Timestamp::now() - self.history) {
+        match stored.last_measurements(Timestamp::MIN) {
             Ok(measurements) => {
                 for json in measurements {
                     self.memory().on_event(topics::MEASUREMENTS, &json);
@@ -92,7 +90,7 @@ struct Listener {
     copy_topic: String,
     phase: Phase,
     recalled: Recalled,
-    /// Tells the task that writes the copy what the copy holds. None on a log that needs no copy.
+    /// Tells the task that writes the copy what the copy holds. None once it has.
     copier: Option<oneshot::Sender<InForce>>,
     next_look: Instant,
     /// The pauses before the next looks, while the log fails.
@@ -105,7 +103,7 @@ fn retries() -> ExponentialBackoff {
 }
 
 impl Listener {
-    fn new(console: Console, log: Arc<dyn Log>) -> Result<Self, LogError> {
+    fn new(console: Console, log: Arc<dyn Log>, copier: oneshot::Sender<InForce>) -> Result<Self, LogError> {
         Ok(Self {
             console,
             follower: log.follower()?,
@@ -113,7 +111,7 @@ impl Listener {
             copy_topic: [log.prefix(), topics::IN_FORCE].concat(),
             phase: Phase::ReadingPlan,
             recalled: Recalled::default(),
-            copier: None,
+            copier: Some(copier),
             next_look: Instant::now(),
             retries: retries(),
             log,
@@ -152,10 +150,7 @@ impl Listener {
     fn follow_topics(&mut self) -> Result<(), LogError> {
         self.follower.add(&self.plan_topic, Timestamp::MIN)?;
         if self.phase == Phase::ReadingPlan {
-            if self.copier.is_some() {
-                self.follower.add(&self.copy_topic, Timestamp::MIN)?;
-            }
-            return Ok(());
+            return self.follower.add(&self.copy_topic, Timestamp::MIN);
         }
         self.phase = Phase::AddingTopics;
         let wanted = self.console.memory().topics.clone();
@@ -219,6 +214,7 @@ impl Listener {
         match self.phase {
             Phase::ReadingPlan if memory.trouble.is_none() => {
                 let in_force = std::mem::take(&mut self.recalled).hand_to(&mut memory);
+                memory.forget_former_quantities();
                 if let Some(copier) = self.copier.take() {
                     // The copier is gone only if the service is stopping.
                     let _ = copier.send(in_force);

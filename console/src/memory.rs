@@ -7,15 +7,17 @@ use std::time::Instant;
 use foldhash::HashMap;
 use swale_crds::{Gives, Inventories, PlanSummary, ResourceSummary};
 use swale_events::{
-    Alert, AlertSubject, ControllerInput, Measurement, Name, Reason, Rejection, Timestamp, topics,
+    Alert, AlertSubject, ControllerInput, Measurement, Name, Reason, Rejection, ScheduleChange, Timestamp,
+    topics,
 };
 use swale_log::Progress;
 
+use crate::activity::Act;
 use crate::cache::Cache;
 use crate::head::{EventType, Head};
 use crate::journal::Journal;
 use crate::key::{Key, key_of};
-use crate::nodes::{Distrust, Distrusts, Latest, Nodes};
+use crate::nodes::{Distrust, Findings, Latest, Nodes};
 use crate::problems::is_reason;
 use crate::schedule_changes::ScheduleChanges;
 use crate::series::{Point, Recent};
@@ -38,6 +40,8 @@ pub(crate) struct Memory {
     pub(crate) stored: Option<Arc<dyn swale_log::History>>,
     /// What the plan says is wrong with the site as a whole.
     pub(crate) problems: Vec<String>,
+    /// By resource, for those that are not ready.
+    pub(crate) unready: HashMap<String, Unready>,
     pub(crate) watches: Arc<Watches>,
     pub(crate) inventories: Inventories,
     pub(crate) nodes: Nodes,
@@ -58,6 +62,14 @@ pub(crate) struct Memory {
     pub(crate) last_results: HashMap<Name, Timestamp>,
 }
 
+/// When the console first saw that a resource was not ready.
+#[derive(Clone, Copy)]
+pub(crate) struct Unready {
+    pub(crate) since: Timestamp,
+    /// Whether that was at the console's start.
+    pub(crate) or_earlier: bool,
+}
+
 impl Memory {
     pub(crate) fn new(settings: &Settings) -> Self {
         Self {
@@ -67,6 +79,7 @@ impl Memory {
             recent: Recent::new(settings),
             stored: None,
             problems: Vec::new(),
+            unready: HashMap::default(),
             watches: Arc::default(),
             inventories: Inventories::default(),
             nodes: Nodes::of_readings(MAX_QUANTITIES),
@@ -112,22 +125,26 @@ impl Memory {
         self.firing_by_subject().map(|(_, alert)| alert)
     }
 
-    /// A resource that gives results, and yet has alerts with a `check`, is checking the nodes that they name.
-    pub(crate) fn distrusts(&self) -> Distrusts {
-        let mut all = Distrusts::default();
-        for alert in self.journal.firing.values() {
+    pub(crate) fn findings(&self) -> Findings<'_> {
+        let mut findings = Findings::default();
+        for (subject, alert) in self.firing_by_subject() {
             let Alert { source, check: Some(check), message, since, .. } = alert else { continue };
-            if self.part(source).is_some_and(|part| part.gives == Some(Gives::Results)) {
+            if subject.health.is_some() {
+                if matches!(check.as_str(), "Silence" | "Clock") {
+                    findings.alerts.insert(key_of(alert), alert);
+                }
+            } else if self.part(source).is_some_and(|part| part.gives == Some(Gives::Results)) {
+                // A resource that gives results, and yet has alerts with a `check`, is checking the nodes that they name.
                 let distrust = Distrust {
                     source: source.clone(),
                     check: check.clone(),
                     message: message.clone(),
                     since: *since,
                 };
-                all.entry(key_of(alert)).or_default().insert(alert.name.clone(), distrust);
+                findings.distrusts.entry(key_of(alert)).or_default().insert(alert.name.clone(), distrust);
             }
         }
-        all
+        findings
     }
 
     pub(crate) fn adopt(&mut self, plan: PlanSummary) {
@@ -141,9 +158,6 @@ impl Memory {
             }
             self.results.forget(&before.id);
         }
-        // An Ingestion that can't run lists no quantities, though it may soon have them again.
-        let is_stalled_ingestion =
-            |part: &ResourceSummary| part.gives.is_none() && part.id.starts_with("Ingestion/");
         if !plan.parts.iter().any(is_stalled_ingestion) {
             for gone in quantities(&self.parts).difference(&quantities(&plan.parts)) {
                 self.nodes.forget(gone);
@@ -157,6 +171,21 @@ impl Memory {
         self.problems = plan.problems;
         self.parts = plan.parts;
         self.cache = Cache::default();
+        self.note_unready();
+    }
+
+    fn note_unready(&mut self) {
+        let new = Unready { since: self.now(), or_earlier: !self.has_caught_up };
+        let ids = self.parts.iter().filter(|part| !part.ready).map(|part| &part.id);
+        self.unready = ids.map(|id| (id.clone(), self.unready.get(id).copied().unwrap_or(new))).collect();
+    }
+
+    /// Forgets the recalled readings of quantities that the site no longer has, which would be silent for ever.
+    pub(crate) fn forget_former_quantities(&mut self) {
+        let known = quantities(&self.parts);
+        if !known.is_empty() && !self.parts.iter().any(is_stalled_ingestion) {
+            self.nodes.retain(|name| known.contains(name));
+        }
     }
 
     fn topics_of(&self, parts: &[ResourceSummary]) -> HashMap<String, (EventType, Name)> {
@@ -204,7 +233,7 @@ impl Memory {
                     self.record_inputs(&owner, payload, present);
                 }
             }
-            (EventType::ScheduleChange, ..) => return self.schedule_changes.on_event(payload, self.now()),
+            (EventType::ScheduleChange, ..) => return self.on_schedule_change(payload),
             (EventType::Rejection, ..) => return self.on_rejection(&head, payload),
             _ => self.journal.on_event(event_type, &head, payload, present).unwrap_or_default(),
         }
@@ -258,6 +287,12 @@ impl Memory {
         }
     }
 
+    fn on_schedule_change(&mut self, payload: &[u8]) {
+        let Ok(change) = serde_json::from_slice::<ScheduleChange>(payload) else { return };
+        self.journal.activity.add(Act::of_change(&change));
+        self.schedule_changes.add(change, self.now());
+    }
+
     fn on_rejection(&mut self, head: &Head, payload: &[u8]) {
         let Ok(rejection) = serde_json::from_slice::<Rejection>(payload) else { return };
         if is_reason(&rejection.cause.reason, Reason::MissingValue) {
@@ -278,6 +313,11 @@ impl Memory {
             self.recent.add(subject, head, point, present);
         }
     }
+}
+
+/// An Ingestion that can't run lists no quantities, though it may soon have them again.
+fn is_stalled_ingestion(part: &ResourceSummary) -> bool {
+    part.gives.is_none() && part.id.starts_with("Ingestion/")
 }
 
 /// The quantities that the Ingestions know.

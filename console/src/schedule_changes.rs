@@ -11,8 +11,7 @@ const MAX_CHANGES: usize = 50_000;
 pub(crate) struct ScheduleChanges(BTreeMap<(Name, Name), ScheduleChange>);
 
 impl ScheduleChanges {
-    pub(crate) fn on_event(&mut self, payload: &[u8], now: Timestamp) {
-        let Ok(change) = serde_json::from_slice::<ScheduleChange>(payload) else { return };
+    pub(crate) fn add(&mut self, change: ScheduleChange, now: Timestamp) {
         if self.0.len() >= MAX_CHANGES {
             self.0.retain(|_, change| now < change.until);
         }

@@ -35,8 +35,9 @@ fn the_critical_among_two_hundred_come_first_and_are_charted_acknowledged_and_si
         browser.tap("button[name=acknowledge]");
         browser.sees(".alert:nth-child(2) .response", "Acknowledged by local");
         browser.tap(".alert:nth-child(3) button[name=silence]");
-        browser.sees(".alert:nth-child(3) .response", "Silenced until");
-        browser.tap(".silence button");
+        browser.sees(".alert:nth-child(3) .response", "Silenced by local until");
+        browser.sees(".rule button[name=silence-all]", "Silence 1h in all groups");
+        browser.tap(".alert:nth-child(3) button[name=end-silence]");
         browser.waits_until("!document.querySelector('.silence')");
         browser.tap("button[name=acknowledge-all]");
         browser.sees(".rule", "20 firing, 0 not acknowledged");
@@ -56,15 +57,21 @@ fn the_critical_among_two_hundred_come_first_and_are_charted_acknowledged_and_si
 
 #[test]
 #[ignore = "needs Chromium: tests/run browser"]
-fn a_button_stays_under_the_pointer_while_alerts_come_and_go() {
+fn a_button_stays_under_the_pointer_while_alerts_come_and_go_and_no_pointer_hides_a_critical_one() {
     let run = Run::live("steady", 1_280, &RULES, &[]);
     let Run { browser, gateway, .. } = &run;
-    gateway.post(&["a", "b"].map(|node| reading("g", node, 26.0, None)));
     go_to(browser, "alerts");
-    browser.sees(".alert", "g / b");
-    browser.hover(".alert:last-child button");
+    browser.hover("a[href*=history]");
+    gateway.post(&[reading("g", "a", 0.0, None)]);
+    // The count and the rows are drawn together.
+    browser.sees("h1", "1 firing");
+    assert_eq!(browser.texts(".alert bdi, .none"), ["g / a"]);
+
+    gateway.post(&["a", "b"].map(|node| reading("g", node, 26.0, None)));
+    browser.waits_until("[...document.querySelectorAll('.alert b:has(bdi)')].map((one) => one.textContent).join() === 'warm g / a,warm g / b'");
+    browser.hover(".alert:nth-child(3) button");
     let place =
-        || browser.evaluate("document.querySelector('.alert:last-child button').getBoundingClientRect().y");
+        || browser.evaluate("document.querySelector('.alert:nth-child(3) button').getBoundingClientRect().y");
     let before = place();
     gateway.post(&[
         reading("g", "a", 20.0, None),
@@ -73,6 +80,7 @@ fn a_button_stays_under_the_pointer_while_alerts_come_and_go() {
     ]);
     browser.sees("h1", "3 firing");
     assert_eq!((place(), browser.texts(".alert[inert] bdi")), (before, vec!["g / a".into()]));
+    assert_eq!(browser.texts(".alert[data-urgent] bdi"), ["g / c", "g / d"]);
     browser.hover("h1");
     browser.sees(".alert:nth-child(2)", "g / c");
     browser.tap("a[href*=history]");

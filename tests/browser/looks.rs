@@ -42,7 +42,7 @@ fn each_view_of_the_greenhouse_is_accessible_in_both_themes_and_fits_a_phone() {
     browser.sees("[data-key='WindowedAverage/temperature-all']", "too few sensors");
     for width in WIDTHS {
         browser.resize(width);
-        for view in ["sensors", "alerts", "actuators", "pipeline", "rejected", "overview"] {
+        for view in ["sensors", "alerts", "actuators", "log", "pipeline", "rejected", "overview"] {
             go_to(browser, view);
             check(browser, &format!("{view}-{width}"));
         }

@@ -5,6 +5,8 @@
 mod alerts;
 mod charts;
 mod devices;
+mod groups;
+mod health;
 mod kafka;
 mod liveness;
 mod looks;

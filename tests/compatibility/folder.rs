@@ -231,9 +231,11 @@ fn differences_from_an_unbroken_run(farm: &Farm, past: &[Written]) -> Vec<String
     let later = later.chain(found.iter().filter(is_telemetry)).filter(|written| !past.contains(written));
     let mut wanted = Vec::from_iter(past.iter().chain(later).cloned());
 
-    // A replay ends at its last reading, and writes no counts of what was discarded.
+    // A replay ends at its last reading, and has neither counts of what was discarded nor a console's copy.
     for events in [&mut wanted, &mut found] {
-        events.retain(|written| time(written) < end && written.topic != topics::REJECTIONS);
+        events.retain(|written| {
+            ![topics::REJECTIONS, topics::IN_FORCE].contains(&&*written.topic) && time(written) < end
+        });
     }
     differences(&wanted, &found)
 }

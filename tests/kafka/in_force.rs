@@ -34,7 +34,8 @@ fn a_new_console_knows_the_firing_alerts_acknowledgements_and_silences_that_kafk
     console.get_when("alerts", |alerts| alerts["firingCount"] == 3);
     post(&console, "acknowledgements", json!({"nodeId": "acknowledged"}));
     post(&console, "silences", json!({"nodeGroupId": "south", "for": "24h"}));
-    wait_for_copies(5);
+    // Three alerts, the two responses, and those two in the log of what people have done.
+    wait_for_copies(7);
     drop(server);
     delete_the_events();
 
@@ -42,7 +43,7 @@ fn a_new_console_knows_the_firing_alerts_acknowledgements_and_silences_that_kafk
     site.post(&[reading("g", "cooled", 1.0, None)]);
     site.wait_for(&site.topic(ALERTS), 1);
     let (server, _) = start_console();
-    wait_for_copies(7);
+    wait_for_copies(9);
     drop(server);
     delete_the_events();
 
@@ -51,5 +52,7 @@ fn a_new_console_knows_the_firing_alerts_acknowledgements_and_silences_that_kafk
     assert_eq!(field_of_each(&firing, "nodeId"), json!(["acknowledged", "unanswered"]));
     assert_eq!(field_of_each(&firing, "acknowledgedBy"), json!(["token", null]));
     assert_eq!(field_of_each(&console.get("silences")["silences"], "nodeGroupId"), json!(["south"]));
+    let acts = console.get("activity")["acts"].take();
+    assert_eq!(field_of_each(&acts, "action"), json!(["Silenced", "Acknowledged"]));
     post(&console, "acknowledgements", json!({"nodeId": "unanswered"}));
 }

@@ -68,6 +68,8 @@ fn a_store_that_is_away_for_five_minutes_is_a_health_alert_that_resolves_after_a
         json!(["Undelivered", "Sink/pager", "Warning"])
     );
     assert!(told["message"].as_str().unwrap().contains("503"), "{told}");
+    let late_for = told["timestamp"].as_i64().unwrap() - told["since"].as_i64().unwrap();
+    assert!(late_for >= 300_000, "it dates from the start of the outage: {told}");
 
     drop(server);
     pager.set_down(false);

@@ -1,7 +1,8 @@
-//! What is in force outlasts `--keep` and `--keep-mib`.
+//! What is in force outlasts `--keep` and `--keep-mib`, and what the console knows outlasts a restart.
 
 use serde_json::{Value, json};
-use swale_tests::{DataSite, eventually, reading};
+use swale_events::Timestamp;
+use swale_tests::{DataSite, FakeClock, eventually, http, reading};
 
 use crate::{HOT, VENT, column, post, wait_for_command};
 
@@ -95,4 +96,50 @@ fn firing_alerts_their_acknowledgements_and_silences_outlast_keep_mib() {
     );
     tell_console(&site, "POST", "acknowledgements", &json!({"nodeId": "unanswered"}));
     eventually("the acknowledgement", || firing()[1]["acknowledgedBy"].is_string().then_some(()));
+}
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn after_30_hours_and_a_restart_the_console_knows_the_silent_sensor_the_jammed_vent_and_who_did_what() {
+    let (site, clock) =
+        (DataSite::new("site-console-restart", &[HOT, VENT]), FakeClock::new("site-console-restart"));
+    let server = site.start_with(|command| clock.give_to(command));
+    site.gateway.post(&[reading("g", "dead", 20.0, None), reading("g", "live", 30.0, None)]);
+    wait_for_command(&site, "open");
+    site.console.get_when("alerts", |alerts| alerts["firingCount"] == 1);
+    tell_console(
+        &site,
+        "POST",
+        "overrides",
+        &json!({"nodeGroupId": "g", "device": "vent", "command": "close"}),
+    );
+    wait_for_command(&site, "close");
+    let url = format!("http://{}/api/v1/commands/g/vent", site.gateway.address);
+    http().post(url).content_type("application/json").send(r#"{"state":"jammed"}"#).unwrap();
+    tell_console(&site, "POST", "acknowledgements", &json!({"nodeId": "live"}));
+    site.printed(&format!(
+        "silence --group=g --at={} --for=2h --from={}",
+        Timestamp::now() + 3 * 86_400_000,
+        site.console.url
+    ));
+    // The three acts and the report.
+    eventually("the console's copy", || {
+        let copy = site.run("export --data=data --topic=swale_in_force").stdout;
+        (String::from_utf8_lossy(&copy).lines().count() >= 4).then_some(())
+    });
+    server.stop();
+
+    clock.set_ahead(30 * 3_600);
+    let _server = site.start_with(|command| clock.give_to(command));
+    site.console.wait_until_caught_up();
+    site.gateway.post(&[reading("g", "live", 30.0, None)]);
+    let nodes = site.console.get_when("nodes", |nodes| nodes["nodes"][1]["state"] == "Heard");
+    assert_eq!(json!([nodes["total"], nodes["silent"], nodes["nodes"][0]["nodeId"]]), json!([2, 1, "dead"]));
+    assert_eq!(nodes["nodes"][0]["readings"][0]["value"], 20.0);
+    site.console.get_when("actuators", |all| all["devices"][0]["report"]["state"] == "jammed");
+    let mut actions = column(site.console.get("activity")["acts"].as_array().unwrap(), "action");
+    actions.as_array_mut().unwrap().sort_by_key(Value::to_string);
+    assert_eq!(actions, json!(["Acknowledged", "Overrode", "Silenced"]));
+    let silences = site.console.get("silences");
+    assert_eq!(json!([silences["silences"], silences["planned"][0]["nodeGroupId"]]), json!([[], "g"]));
 }

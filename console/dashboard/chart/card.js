@@ -50,10 +50,11 @@ export function load(context, subject) {
   return card;
 }
 
-/** @type {(context: Context, subject: Subject, options?: { isLarge?: boolean }) => () => Element} */
-export function chartCard(context, subject, { isLarge = false } = {}) {
+/** @type {(context: Context, subject: Subject, options?: { isLarge?: boolean, title?: string }) => () => Element} */
+export function chartCard(context, subject, options = {}) {
   const [card, { resources, now }] = [load(context, subject), context.pipeline];
-  const title = subject.source ? nameOf(subject.source) : (subject.quantity ?? "");
+  const name = subject.source ? nameOf(subject.source) : (subject.quantity ?? "");
+  const { isLarge = false, title = name } = options;
   const times = Object.fromEntries(["range", "from", "to"].map((name) => [name, context.query.get(name)]));
   const resource = resources.find(({ id }) => id === subject.source);
   const description = resource?.description ?? "Good readings, by sensor.";

@@ -4,19 +4,40 @@
 import { act, progress } from "../actions.js";
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { clock, nameOf, span } from "../format.js";
-import { empty, offsetOf, pages, searchField, when } from "./parts.js";
+import { clock, nameOf, number, span } from "../format.js";
+import { cards, empty, matches, offsetOf, pages, searchField, when } from "./parts.js";
 
 const PAGE = 24;
+
+/** A tone and a few words for each state, the worst first. @type {Record<Device["state"], [string, string]>} */
+const STATES = {
+  NotAsCommanded: ["bad", "Not as commanded"],
+  FailSafe: ["warn", "Fail-safe"],
+  Held: ["warn", "Held by a person"],
+  Waiting: ["info", "Not yet confirmed"],
+  NoCommand: ["info", "No command"],
+  Unreported: ["info", "Commanded"],
+  AsCommanded: ["good", "As commanded"],
+};
+/** The states that call for a look. @type {Device["state"][]} */
+const NOTABLE = ["NotAsCommanded", "FailSafe", "Held"];
+
+/** @type {(device: Device) => Element} */
+export const devicePill = ({ state }) => h("span", { class: `pill ${STATES[state][0]}` }, STATES[state][1]);
 
 /** @param {Context} context */
 export async function actuators(context) {
   /** @type {Devices} */
   const { devices } = await get("actuators");
   const { mayCommand, replay, resources } = context.pipeline;
-  const [search, offset] = [(context.query.get("search") ?? "").trim().toLowerCase(), offsetOf(context)];
-  const found = devices.filter(({ nodeGroupId, device }) => `${nodeGroupId}\n${device}`.toLowerCase().includes(search));
-  const contradicting = found.filter((device) => device.contradicted);
+  const [search, offset] = [context.query.get("search") ?? "", offsetOf(context)];
+  const found = devices.filter(({ nodeGroupId, device }) => matches(search, nodeGroupId, device));
+  const notable = NOTABLE.map((state) => found.filter((device) => device.state === state));
+  const counts = notable.flatMap((some, nth) =>
+    some.length > 0 ? `${number(some.length)} ${STATES[NOTABLE[nth]][1].toLowerCase()}` : [],
+  );
+  // Cards keep their places while one page holds them all. Beyond that, no trouble may be on a later page.
+  const ordered = found.length > PAGE ? [...new Set([...notable.flat(), ...found])] : found;
   const idle = resources.filter(
     ({ id }) => id.startsWith("Actuator/") && !devices.some(({ actuator }) => actuator === id),
   );
@@ -44,88 +65,101 @@ export async function actuators(context) {
     found.length > PAGE &&
       h(
         "p",
-        { class: contradicting.length ? "bad" : "quiet" },
-        contradicting.length
-          ? `Not as commanded: ${contradicting
-              .slice(0, 10)
-              .map((one) => `${one.device} in ${one.nodeGroupId}`)
-              .join(", ")}`
-          : "No report contradicts its command.",
+        { class: counts.length > 0 ? "warn" : "quiet" },
+        counts.length > 0 ? `These come first: ${counts.join(", ")}.` : "No report contradicts its command.",
       ),
     devices.length + idle.length
-      ? h(
-          "div",
-          { class: "cards" },
-          found.slice(offset, offset + PAGE).map((device) => card(device, context)),
+      ? cards("devices", [
+          ordered.slice(offset, offset + PAGE).map((device) => deviceCard(device, context)),
           !offset && !search && idle.map(waiting),
-        )
+        ])
       : empty("There is no Actuator."),
+    search && found.length === 0 && empty("No device matches."),
     pages(context, PAGE, found.length),
   ];
 }
 
-/** @type {(device: Device, context: Context) => Child} */
-function told({ present, automatic }, { pipeline: { now } }) {
-  if (!present) return automatic ? "Its last command has run out." : "Its rule has not fired yet.";
-  if (present.source !== "override") return `Told by ${present.source}.`;
-  const next = automatic && automatic.expiresAt > now ? ` Automation says ${automatic.command}.` : "";
-  return `Held by ${present.by ?? "a person"} until ${clock(present.expiresAt, now)}, ${span(present.expiresAt - now)} more.${next}`;
+/** @type {(device: Device, now: number) => string | undefined} */
+function whyFailSafe({ failSafe }, now) {
+  if (!failSafe) return;
+  const since = clock(failSafe.since, now);
+  return {
+    Silence: `In its fail-safe since ${since}, because its sensors are silent.`,
+    Expiry: `Its last command ran out at ${since}, so it is left to its own fail-safe.`,
+    Limit: `Stopped at ${since} by a limit such as maxOn, though its rule still fires.`,
+  }[failSafe.cause];
+}
+
+/** @type {(device: Device, now: number) => string} */
+function told(device, now) {
+  const { present, automatic, actuator } = device;
+  const failSafe = whyFailSafe(device, now);
+  if (present?.source === "override") {
+    const held = `Held by ${present.by ?? "a person"} until ${clock(present.expiresAt, now)}, ${span(present.expiresAt - now)} more.`;
+    const next = automatic && automatic.expiresAt > now ? ` Automation says ${automatic.command}` : "";
+    return next ? `${held}${next}${failSafe ? ", as its fail-safe" : ""}.` : held;
+  }
+  if (failSafe) return failSafe;
+  if (present) return `Told by ${present.source}.`;
+  return actuator ? "Its rule has not fired yet." : "No Actuator drives it.";
 }
 
 /** @type {(device: Device, context: Context) => Element} */
-function card(device, context) {
-  const [{ nodeGroupId, device: name, present, report, confirmed }, { pipeline }] = [device, context];
-  const path = `actuators/${encodeURIComponent(nodeGroupId)}/${encodeURIComponent(name)}/override`;
-  const [isOverridden, isWrong] = [present?.source === "override", device.contradicted];
-  const sending = progress(path, (answer) =>
-    answer.expiresAt > answer.timestamp ? present?.id === answer.id : !isOverridden,
+export function deviceCard(device, context) {
+  const [{ nodeGroupId, device: name, present, report, state }, { pipeline }] = [device, context];
+  const key = `device ${nodeGroupId} / ${name}`;
+  const isWrong = state === "NotAsCommanded";
+  const sending = progress(key, (answer) =>
+    answer.expiresAt > answer.timestamp ? present?.id === answer.id : present?.source !== "override",
   );
-  const [tone, state] = isWrong
-    ? ["bad", "Not as commanded"]
-    : isOverridden
-      ? ["warn", "Overridden"]
-      : present
-        ? ["good", "Automatic"]
-        : ["info", "No command"];
   return h(
     "section",
-    { class: isWrong ? "card device wrong" : "card device", "data-key": path },
-    h(
-      "div",
-      { class: "heading" },
-      h("h2", {}, name, " ", h("small", {}, nodeGroupId)),
-      h("span", { class: `pill ${tone}` }, state),
-    ),
+    { class: isWrong ? "card device wrong" : "card device", "data-key": key },
+    h("div", { class: "heading" }, h("h2", {}, h("small", {}, nodeGroupId, " / "), name), devicePill(device)),
     h("p", { class: "figure" }, present?.command ?? "—"),
     // The buttons come before the sentences, whose lengths change.
-    pipeline.mayCommand && overriding(device, path, context),
-    h("p", { class: "told" }, sending ?? told(device, context)),
+    pipeline.mayCommand && overriding(device, key, context),
+    h("p", { class: "told" }, told(device, pipeline.now), " ", sending),
     h(
       "p",
-      { class: `report ${isWrong ? "bad" : confirmed === false ? "warn" : "quiet"}` },
-      report ? [`It reported ${report.state} `, when(report.receivedAt, pipeline)] : "It has not reported",
-      confirmed === false && !isWrong ? ", and has not confirmed this command." : ".",
+      { class: `report ${isWrong ? "bad" : device.confirmed === false ? "warn" : "quiet"}` },
+      report ? [`It reported ${report.state} `, when(report.receivedAt, pipeline)] : "It has not reported its state",
+      device.confirmed === false && !isWrong ? ", and has not confirmed this command." : ".",
     ),
   );
 }
 
-/** @type {(device: Device, path: string, context: Context) => Element} */
-function overriding({ commands, present }, path, context) {
+/** @type {(device: Device, key: string, context: Context) => Element} */
+function overriding({ nodeGroupId, device, commands, present }, key, context) {
+  /** @type {(what: string, fields: object) => Promise<void>} */
+  const send = (what, fields) => act(context, key, what, "POST", "overrides", { nodeGroupId, device, ...fields });
   const onclick = (/** @type {{ target: HTMLButtonElement & { form: HTMLFormElement } }} */ { target }) => {
     const fields = new FormData(target.form);
-    const [command, seconds] = [
-      target.value || fields.get("command"),
-      Number(fields.get("length")) * Number(fields.get("unit")),
-    ];
-    if (target.form.reportValidity() && command)
-      act(context, path, String(command), "PUT", path, { command, for: `${Math.round(seconds)}s` });
+    const command = target.value || fields.get("command");
+    const seconds = Number(fields.get("length")) * Number(fields.get("unit"));
+    if (target.form.reportValidity() && command) send(String(command), { command, for: `${Math.round(seconds)}s` });
   };
-  const resume = () => act(context, path, "the end of the override", "DELETE", path);
+  const resume = () => send("the end of the override", { for: "0s" });
   const unit = (/** @type {[string, number]} */ [name, value]) => h("option", { value, selected: value === 60 }, name);
   // No button submits the form, or Enter in a field would send the first command.
   return h(
     "form",
     { onsubmit: (/** @type {Event} */ event) => event.preventDefault() },
+    h(
+      "div",
+      { class: "controls" },
+      h(
+        "label",
+        {},
+        "Hold for",
+        h("input", { name: "length", class: "short", type: "number", min: 1, step: "any", value: 60, required: true }),
+      ),
+      h(
+        "select",
+        { name: "unit", "aria-label": "Unit of time" },
+        Object.entries({ seconds: 1, minutes: 60, hours: 3600 }).map(unit),
+      ),
+    ),
     h(
       "div",
       { class: "controls" },
@@ -138,21 +172,6 @@ function overriding({ commands, present }, path, context) {
         "button",
         { type: "button", name: "resume", disabled: present?.source !== "override", onclick: resume },
         "Resume",
-      ),
-    ),
-    h(
-      "div",
-      { class: "controls" },
-      h(
-        "label",
-        {},
-        "for",
-        h("input", { name: "length", type: "number", min: 1, step: "any", value: 60, required: true }),
-      ),
-      h(
-        "select",
-        { name: "unit", "aria-label": "Unit of time" },
-        Object.entries({ seconds: 1, minutes: 60, hours: 3600 }).map(unit),
       ),
     ),
   );

@@ -1,16 +1,14 @@
 // One alert: how long it has lasted, how bad it is, its chart, and what a person can do about it.
 /** @import { Child, Context } from "../app.js" */
 /** @import { AnnotatedAlert } from "../types.js" */
-import { act, progress } from "../actions.js";
+import { act, isSending, progress } from "../actions.js";
 import { encode } from "../api.js";
 import { h } from "../dom.js";
 import { age, amount, clock, doubt, MINUTE, nameOf, place, sourceName, span, withoutPlace } from "../format.js";
+import { beginSilence, covered, endSilence, isShown, nextSilence, times } from "./silences.js";
 
 /** A health alert that affects more rules gives only their number. */
 const NAMED_RULES = 5;
-
-/** How long the next silence lasts. */
-export const silence = { length: "1h" };
 
 /** @type {(severity: string) => Element} */
 export const severityPill = (severity) =>
@@ -52,22 +50,26 @@ function facts({ state, since, timestamp, latest, peak, peakSince, unit, affects
 /** @type {(alert: AnnotatedAlert, context: Context, section: "firing" | "occurred" | "past") => Element} */
 export function alertRow(alert, context, section) {
   const isFiring = section === "firing";
-  const { id, source, state, nodeGroupId, nodeId, acknowledgedBy, acknowledgedAt, silencedUntil } = alert;
+  const { id, source, state, nodeGroupId, nodeId, acknowledgedBy, acknowledgedAt, silence } = alert;
   const [{ now, mayCommand }, chart] = [context.pipeline, chartAddress(alert, context, !isFiring)];
   const acknowledge = () => act(context, id, "the acknowledgement", "POST", "acknowledgements", { id });
-  const quiet = () =>
-    act(context, id, "the silence", "POST", "silences", { source, nodeGroupId, nodeId, for: silence.length });
+  const isOwnSilence = silence && covered(silence) === covered(alert);
   const responses = [
-    acknowledgedAt && `Acknowledged by ${acknowledgedBy}, ${clock(acknowledgedAt, now)}.`,
-    silencedUntil && `Silenced until ${clock(silencedUntil, now)}.`,
+    acknowledgedAt && `Acknowledged by ${acknowledgedBy}, ${clock(acknowledgedAt, now)}. `,
+    silence && `Silenced by ${silence.by} ${times(silence, now)}${isOwnSilence ? "" : `, with ${covered(silence)}`}. `,
+    progress(id, (answer) => (answer.until ? isShown(answer, silence) : Boolean(acknowledgedAt))),
   ];
-  const sending = progress(id, (answer) =>
-    answer.until ? (silencedUntil ?? 0) >= answer.until : Boolean(acknowledgedAt),
-  );
+  // A silenced row offers no second silence, which would replace a longer one.
+  const silencing = () => {
+    const onclick = () =>
+      silence ? endSilence(context, id, silence) : beginSilence(context, id, { source, nodeGroupId, nodeId });
+    const attributes = { name: silence ? "end-silence" : "silence", disabled: isSending(id), onclick };
+    return h("button", attributes, silence ? "End silence" : `Silence ${nextSilence.length}`);
+  };
   const isOpen = section !== "past";
   return h(
     "li",
-    { class: "alert", "data-key": `${id} ${state}` },
+    { class: "alert", "data-key": `${id} ${state}`, "data-urgent": isOpen && alert.severity === "Critical" },
     state === "Resolved" ? h("span", { class: "pill good" }, state) : severityPill(alert.severity),
     h(
       "div",
@@ -80,7 +82,7 @@ export function alertRow(alert, context, section) {
         { class: "facts" },
         facts(alert, context, isFiring).map((fact) => fact && h("span", {}, fact)),
       ),
-      isOpen && h("p", { class: "response small" }, sending ?? responses.filter(Boolean).join(" ")),
+      (isOpen || acknowledgedAt || silence) && h("p", { class: "response small" }, responses),
     ),
     h(
       "div",
@@ -93,7 +95,7 @@ export function alertRow(alert, context, section) {
           { name: "acknowledge", class: "primary", disabled: Boolean(acknowledgedAt), onclick: acknowledge },
           "Acknowledge",
         ),
-      isOpen && mayCommand && h("button", { name: "silence", onclick: quiet }, `Silence ${silence.length}`),
+      isOpen && mayCommand && silencing(),
     ),
   );
 }

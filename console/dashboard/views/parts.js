@@ -12,6 +12,19 @@ export const empty = (text) => h("p", { class: "empty" }, text);
 export const list = (rows, none) =>
   h("ul", { class: "card rows" }, rows.length ? rows : none && h("li", { class: "none", "data-key": "none" }, none));
 
+/** Cards with keys. The `name` tells them from a page's other cards. @type {(name: string, cards: Child[]) => Element} */
+export const cards = (name, cards) => h("div", { class: "cards", "data-key": name }, cards);
+
+/** Whether a search finds the names, apart or as a page joins them. @type {(search: string, ...names: string[]) => boolean} */
+export function matches(search, ...names) {
+  const plain = (/** @type {string} */ text) =>
+    text
+      .trim()
+      .toLowerCase()
+      .replace(/\s*\/\s*/g, "/");
+  return plain(names.join("/")).includes(plain(search));
+}
+
 /** @type {(time: number, pipeline: Pipeline) => Element} */
 export const when = (time, { now }) => h("time", { title: moment(time) }, ago(time, now));
 

@@ -6,7 +6,7 @@ import { get } from "../api.js";
 import { h } from "../dom.js";
 import { amount, clock, HOUR, nameOf, SECOND, symbol, toTheMinute } from "../format.js";
 import { health } from "./health.js";
-import { empty, offsetOf, pages, searchField } from "./parts.js";
+import { cards, empty, matches, offsetOf, pages, searchField } from "./parts.js";
 
 const PAGE = 24;
 /** The hour at which a night is over, by the browser's clock. */
@@ -17,8 +17,8 @@ export async function schedules(context) {
   /** @type {Schedules} */
   const { schedules: all } = await get("schedules");
   const { mayCommand, replay } = context.pipeline;
-  const search = (context.query.get("search") ?? "").trim().toLowerCase();
-  const found = all.filter((one) => `${nameOf(one.schedule)}\n${one.nodeGroupId}`.toLowerCase().includes(search));
+  const search = context.query.get("search") ?? "";
+  const found = all.filter((one) => matches(search, one.nodeGroupId, nameOf(one.schedule)));
   const offset = offsetOf(context);
   return () => [
     h(
@@ -29,10 +29,9 @@ export async function schedules(context) {
     ),
     !mayCommand && !replay && h("p", { class: "quiet" }, "To change a value, sign in with a command token."),
     all.length
-      ? h(
-          "div",
-          { class: "cards" },
-          found.slice(offset, offset + PAGE).map((one) => card(one, context)),
+      ? cards(
+          "schedules",
+          found.slice(offset, offset + PAGE).map((one) => scheduleCard(one, context)),
         )
       : empty("No Schedule can run. Pipeline says why."),
     pages(context, PAGE, found.length),
@@ -49,37 +48,42 @@ function whatIsNext({ next, unit }, now) {
 }
 
 /** @type {(scheduled: Scheduled, context: Context) => Element} */
-function card(scheduled, context) {
-  const { schedule, nodeGroupId, value, unit, change } = scheduled;
-  const { pipeline } = context;
-  const path = `schedules/${encodeURIComponent(nameOf(schedule))}/${encodeURIComponent(nodeGroupId)}`;
-  const sending = progress(path, (answer) =>
-    answer.until > answer.receivedAt ? change?.receivedAt === answer.receivedAt : !change,
-  );
+export function schedulePill({ schedule, change }, { pipeline }) {
   const resource = pipeline.resources.find(({ id }) => id === schedule);
   // The value is what the Schedule should give, so one that isn't running must not look well.
   const condition = resource && health(resource, pipeline);
   const [tone, state] =
     condition && condition[0] !== "good" ? condition : change ? ["warn", "Changed"] : ["good", "As planned"];
+  return h("span", { class: `pill ${tone}` }, state);
+}
+
+/** @type {(scheduled: Scheduled, context: Context) => Element} */
+export function scheduleCard(scheduled, context) {
+  const { schedule, nodeGroupId, value, unit, change } = scheduled;
+  const { pipeline } = context;
+  const key = `${schedule} ${nodeGroupId}`;
+  const sending = progress(key, (answer) =>
+    answer.until > answer.receivedAt ? change?.receivedAt === answer.receivedAt : !change,
+  );
   return h(
     "section",
-    { class: "card device", "data-key": path },
+    { class: "card device", "data-key": key },
     h(
       "div",
       { class: "heading" },
-      h("h2", {}, nameOf(schedule), " ", nodeGroupId !== "*" && h("small", {}, nodeGroupId)),
-      h("span", { class: `pill ${tone}` }, state),
+      h("h2", {}, h("small", {}, nodeGroupId === "*" ? "all groups" : nodeGroupId, " / "), nameOf(schedule)),
+      schedulePill(scheduled, context),
     ),
     h("p", { class: "figure" }, amount(value, unit ?? undefined)),
     // The buttons come before the sentences, whose lengths change.
-    pipeline.mayCommand && changing(scheduled, path, context),
+    pipeline.mayCommand && changing(scheduled, key, context),
     h(
       "p",
       { class: "told" },
-      sending ?? [
-        change && `Set by ${change.by} until ${clock(change.until, pipeline.now)}. `,
-        whatIsNext(scheduled, pipeline.now),
-      ],
+      change && `Set by ${change.by} until ${clock(change.until, pipeline.now)}. `,
+      whatIsNext(scheduled, pipeline.now),
+      " ",
+      sending,
     ),
   );
 }
@@ -92,8 +96,11 @@ function nextMorning(now) {
   return morning.getTime();
 }
 
-/** @type {(scheduled: Scheduled, path: string, context: Context) => Element} */
-function changing({ unit, range, change }, path, context) {
+/** @type {(scheduled: Scheduled, key: string, context: Context) => Element} */
+function changing({ schedule, nodeGroupId, unit, range, change }, key, context) {
+  /** @type {(what: string, fields: object) => Promise<void>} */
+  const send = (what, fields) =>
+    act(context, key, what, "POST", "schedule-changes", { name: nameOf(schedule), nodeGroupId, ...fields });
   const { now } = context.pipeline;
   const morning = nextMorning(now);
   /** @type {(name: string, label: string, millis: (fields: FormData) => number) => Child} */
@@ -103,11 +110,11 @@ function changing({ unit, range, change }, path, context) {
       const fields = new FormData(form);
       const value = Number(fields.get("value"));
       const length = `${Math.max(1, Math.round(millis(fields) / SECOND))}s`;
-      act(context, path, amount(value, unit ?? undefined), "PUT", path, { value, for: length });
+      send(amount(value, unit ?? undefined), { value, for: length });
     };
     return h("button", { type: "button", name, class: "primary", onclick }, label);
   };
-  const resume = () => act(context, path, "the end of the change", "DELETE", path);
+  const resume = () => send("the end of the change", { for: "0s" });
   const number = { type: "number", step: "any", required: true };
   // No button submits the form, or Enter in a field would choose a length.
   return h(
@@ -129,8 +136,14 @@ function changing({ unit, range, change }, path, context) {
     h(
       "div",
       { class: "controls" },
-      button("set", "Set for", (fields) => Number(fields.get("hours")) * HOUR),
-      h("label", {}, h("input", { ...number, name: "hours", class: "short", min: 0.01, max: 720, value: 1 }), "h"),
+      h(
+        "label",
+        {},
+        "or for",
+        h("input", { ...number, name: "hours", class: "short", min: 0.01, max: 720, value: 1 }),
+        "h",
+      ),
+      button("set", "Set", (fields) => Number(fields.get("hours")) * HOUR),
       h("button", { type: "button", name: "resume", disabled: !change, onclick: resume }, "Resume"),
     ),
   );

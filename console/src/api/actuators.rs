@@ -1,47 +1,25 @@
 //! The devices that take commands, and overriding them.
 
-use std::collections::BTreeSet;
-
-use alphanumeric_sort::compare_str;
 use axum::Json;
 use axum::extract::State;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use swale_crds::ResourceSummary;
-use swale_events::{Command, Name, Report, limits};
+use swale_events::{Command, Name, limits};
 use swale_log::Record;
 
+use super::device_states::{Device, devices};
 use super::extract::{Body, DEFAULT_LENGTH, Path, Writer, length_in_millis};
 use super::failure::Failure;
 use crate::app_state::AppState;
-use crate::journal::{self, MAX_DEVICES};
-use crate::memory::Memory;
+
+/// The word of an override that ends the one before it.
+const RESUME: &str = "resume";
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Devices {
     /// Each that an Actuator has in a known group, that has had a command, or that has reported.
     devices: Vec<Device>,
-}
-
-#[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-struct Device {
-    node_group_id: Name,
-    device: Name,
-    /// The Actuator that drives it.
-    actuator: Option<String>,
-    /// The commands that its Actuator gives.
-    commands: Vec<String>,
-    /// The command that holds now.
-    present: Option<Command>,
-    /// Its Actuator's last command.
-    automatic: Option<Command>,
-    /// Its last report.
-    report: Option<Report>,
-    /// Whether its last report is what the present command asks for.
-    confirmed: Option<bool>,
-    /// Whether it has reported another state since it got the present command.
-    contradicted: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -64,6 +42,19 @@ pub(super) struct OverrideRequest {
     length: Option<String>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(super) struct NamedOverrideRequest {
+    node_group_id: String,
+    device: String,
+    /// One that the device's Actuator could send, in any letter case. Ending an override needs none.
+    command: Option<String>,
+    /// Up to 24h. 0s ends the override.
+    #[serde(rename = "for")]
+    #[schemars(extend("default" = DEFAULT_LENGTH))]
+    length: Option<String>,
+}
+
 /// The command that was written for an override.
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Override {
@@ -74,51 +65,23 @@ pub(super) struct Override {
 }
 
 pub(super) async fn list(State(state): State<AppState>) -> Json<Devices> {
-    let memory = state.console.memory();
-    let mut keys = Vec::from_iter(device_keys(&memory));
-    keys.sort_by(|(group, name), (other_group, other_name)| {
-        compare_str(group, other_group).then_with(|| compare_str(name, other_name))
-    });
-    Json(Devices { devices: keys.into_iter().map(|key| Device::new(key, &memory)).collect() })
+    Json(Devices { devices: devices(&state.console.memory()) })
 }
 
-/// The group and the name of each device. A group is known if an Actuator names it, or if one of its nodes was heard.
-fn device_keys(memory: &Memory) -> BTreeSet<(Name, Name)> {
-    let heard = memory.nodes.groups();
-    let mut keys: BTreeSet<_> = memory.journal.devices.keys().cloned().collect();
-    for devices in memory.parts.iter().filter_map(|part| part.devices.as_ref()) {
-        let named = devices.groups.iter().filter(|group| !group.contains('*')).map(String::as_str);
-        for group in named.chain(heard.iter().map(|group| group.as_str())) {
-            if keys.len() < MAX_DEVICES && devices.has(group, &devices.name) {
-                keys.insert((group.into(), Name::from(&devices.name)));
-            }
-        }
-    }
-    keys
-}
-
-impl Device {
-    fn new(key: (Name, Name), memory: &Memory) -> Self {
-        let unheard = journal::Device::default();
-        let known = memory.journal.devices.get(&key).unwrap_or(&unheard);
-        let (group, name) = key;
-        let actuator = ResourceSummary::driver_of(&memory.parts, &group, &name);
-        let present = known.orders.present(memory.now());
-        let report = known.report.as_ref();
-        Self {
-            actuator: actuator.map(|actuator| actuator.id.clone()),
-            commands: actuator.map(|actuator| actuator.commands.clone()).unwrap_or_default(),
-            node_group_id: group,
-            device: name,
-            present: present.cloned(),
-            automatic: known.orders.automatic.clone(),
-            report: report.cloned(),
-            confirmed: report
-                .zip(present)
-                .map(|(report, present)| Report::confirms(&report.state, &present.command)),
-            contradicted: known.contradicts(memory.now()),
-        }
-    }
+/// A browser takes the name `..` in a path for a step up, so the dashboard names the device in the body.
+pub(super) async fn post_override(
+    State(state): State<AppState>,
+    writer: Writer,
+    Body(request): Body<NamedOverrideRequest>,
+) -> Result<Json<Override>, Failure> {
+    let NamedOverrideRequest { node_group_id: group, device, command, length } = request;
+    let millis = length_in_millis(length.as_deref())?;
+    let word = match command {
+        _ if millis == 0 => RESUME.into(),
+        Some(word) => word,
+        None => return Err(Failure::bad_request("command: say what the device should do")),
+    };
+    write_override(&state, &writer, &DevicePath { group, device }, &word, millis).await
 }
 
 pub(super) async fn begin_override(
@@ -136,7 +99,7 @@ pub(super) async fn end_override(
     writer: Writer,
     Path(path): Path<DevicePath>,
 ) -> Result<Json<Override>, Failure> {
-    write_override(&state, &writer, &path, "resume", 0).await
+    write_override(&state, &writer, &path, RESUME, 0).await
 }
 
 /// An override that lasts no time ends the one before it, so its `word` needn't be one that the device takes.

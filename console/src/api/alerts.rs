@@ -6,16 +6,15 @@ use axum::Json;
 use axum::extract::State;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use swale_crds::rule::Severity;
-use swale_events::{Alert, Name, Timestamp};
+use swale_events::{Alert, Name, Scope, Silence, Timestamp};
 
 use super::extract::{Limit, Query};
 use super::failure::{Failure, blocking};
 use crate::app_state::AppState;
 use crate::console::Console;
 use crate::journal::RECENT_MILLIS;
-use crate::key::{Search, key_of, natural_order};
+use crate::key::{Search, fits, key_of, natural_order};
 use crate::memory::Memory;
 use crate::nodes::Latest;
 use crate::peaks::peaks;
@@ -27,6 +26,8 @@ const MAX_PEAKS: usize = 100;
 pub(super) struct AlertsQuery {
     /// Only this resource's, as `Kind/name`.
     source: Option<Name>,
+    /// Only this nodeGroupId's.
+    group: Option<Name>,
     /// Only those of this severity.
     severity: Option<Name>,
     /// Part of a source, a nodeId or a nodeGroupId, in any letter case.
@@ -66,8 +67,7 @@ pub(super) struct Alerts {
     /// Of the last day's alerts that have no end, the latest of each rule and key; by severity, then the newest first.
     occurred: Vec<AnnotatedAlert>,
     /// The latest of any state, the newest first.
-    #[schemars(with = "Vec<Alert>")]
-    past: Vec<Box<RawValue>>,
+    past: Vec<AnnotatedAlert>,
 }
 
 /// An alert, with what has become of it.
@@ -82,6 +82,9 @@ struct AnnotatedAlert {
     acknowledged_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     silenced_until: Option<Timestamp>,
+    /// The silence that covers it and ends last. In `past`, one that covered it at some time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    silence: Option<Silence>,
     /// The latest value of its key, if its rule watches one series.
     #[serde(skip_serializing_if = "Option::is_none")]
     latest: Option<Latest>,
@@ -117,6 +120,7 @@ impl AlertsQuery {
         let key = alert.node_group_id.iter().chain(&alert.node_id).map(Name::as_str);
         let (group, node) = (alert.node_group_id.as_deref(), alert.node_id.as_deref());
         self.source.as_ref().is_none_or(|wanted| *wanted == alert.source)
+            && fits(&self.group, &alert.node_group_id)
             && self.severity.as_ref().is_none_or(|wanted| *wanted == alert.severity)
             && (self.search.finds(key.chain([alert.source.as_str()]))
                 || self.search.finds_label(group, node, &memory.inventories))
@@ -138,45 +142,62 @@ impl AlertsQuery {
         let mut occurred: Vec<_> = memory.journal.occurred.values().filter(is_recent).collect();
         occurred.sort_by_key(|alert| Reverse((severity(alert), alert.received_at)));
 
-        let past = memory.journal.alerts.entries.iter().rev().map(|entry| &entry.event);
-        let past = past
-            .filter(|json| serde_json::from_str(json.get()).is_ok_and(|alert| self.covers(&alert, memory)));
+        let entries = memory.journal.alerts.entries.iter().rev();
+        let past = entries.filter_map(|entry| serde_json::from_str::<Alert>(entry.event.get()).ok());
+        let past = past.filter(|alert| self.covers(alert, memory)).skip(self.offset).take(limit);
+        let silences = memory.journal.activity.silences();
         Alerts {
             firing_count: firing.len(),
             firing: firing.iter().skip(self.offset).take(limit).map(annotate).collect(),
             rules,
             occurred_count: occurred.len(),
             occurred: occurred.iter().take(limit).map(annotate).collect(),
-            past: past.skip(self.offset).take(limit).cloned().collect(),
+            past: past.map(|alert| AnnotatedAlert::of_history(alert, &silences, memory)).collect(),
         }
     }
 }
 
 impl AnnotatedAlert {
     fn new(alert: &Alert, memory: &Memory, now: Timestamp) -> Self {
-        let responses = &memory.journal.responses;
-        let acknowledgement = responses.acknowledgement(alert);
         let latest = match memory.watches.get(&alert.source).map(|watch| &watch.subjects[..]) {
             Some([subject]) => memory.latest(subject, &key_of(alert)),
             _ => None,
         };
+        let silence = memory.journal.responses.silence_of(alert, now);
+        Self { latest, ..Self::with_responses(alert.clone(), silence, memory) }
+    }
+
+    fn of_history(alert: Alert, silences: &[Silence], memory: &Memory) -> Self {
+        let scope = Scope::of(&alert);
+        let did_cover = |silence: &&Silence| {
+            silence.start() <= alert.received_at
+                && alert.since < silence.until
+                && silence.scope.covers(&scope)
+        };
+        let silence = silences.iter().rfind(did_cover);
+        Self::with_responses(alert, silence, memory)
+    }
+
+    fn with_responses(alert: Alert, silence: Option<&Silence>, memory: &Memory) -> Self {
+        let acknowledgement = memory.journal.responses.acknowledgement(&alert);
         Self {
-            alert: alert.clone(),
+            alert,
             acknowledged_by: acknowledgement.map(|one| one.by.clone()),
             acknowledged_at: acknowledgement.map(|one| one.received_at),
-            silenced_until: responses.silenced_until(alert, now),
-            latest,
+            silenced_until: silence.map(|silence| silence.until),
+            silence: silence.cloned(),
+            latest: None,
             peak_since: None,
         }
     }
 }
 
-fn severity(alert: &Alert) -> Option<Severity> {
+pub(super) fn severity(alert: &Alert) -> Option<Severity> {
     alert.severity.parse().ok()
 }
 
 /// The most severe first, then by rule, and then by key.
-fn by_severity<'a>(alerts: impl Iterator<Item = &'a Alert>) -> Vec<&'a Alert> {
+pub(super) fn by_severity<'a>(alerts: impl Iterator<Item = &'a Alert>) -> Vec<&'a Alert> {
     let mut ranked: Vec<_> =
         alerts.map(|alert| ((Reverse(severity(alert)), &alert.source), key_of(alert), alert)).collect();
     ranked.sort_by(|(rank, key, _), (other_rank, other_key, _)| {

@@ -1,11 +1,15 @@
 //! The routes under `/api/v1`. `routes` lists them, and generates `openapi.json` and the dashboard's `types.d.ts`
 //! from their handlers' types. The doc comments of those types are therefore read by the API's users.
 
+mod activity;
 mod actuators;
 mod alerts;
+mod device_states;
 mod events;
 mod extract;
 mod failure;
+mod groups;
+mod health;
 mod metrics;
 mod nodes;
 mod pipeline;

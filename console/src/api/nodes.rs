@@ -40,7 +40,7 @@ pub(super) async fn list(State(state): State<AppState>, Query(query): Query<Page
             || query.search.finds_label(group.as_deref(), node.as_deref(), &memory.inventories);
         fits(&query.group, group) && is_found && (!query.unlisted || memory.nodes.is_unlisted(key))
     };
-    Json(memory.nodes.page(memory.now(), &memory.distrusts(), is_wanted, query.offset, query.limit.0))
+    Json(memory.nodes.page(memory.now(), &memory.findings(), is_wanted, query.offset, query.limit.0))
 }
 
 #[derive(Serialize, JsonSchema)]

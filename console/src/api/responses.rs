@@ -43,7 +43,9 @@ pub(super) struct SilenceRequest {
     node_group_id: Option<Name>,
     #[schemars(length(min = 1, max = limits::NAME_BYTES))]
     node_id: Option<Name>,
-    /// Up to 720h. 0s ends the silence.
+    /// When it is to begin, up to 720h ahead. By default it begins now.
+    from: Option<Timestamp>,
+    /// Up to 720h. 0s ends the silence with the same names and `from`. Without `from`, it ends all those in force.
     #[serde(rename = "for")]
     #[schemars(extend("default" = DEFAULT_LENGTH))]
     length: Option<String>,
@@ -56,7 +58,10 @@ pub(super) struct Acknowledgements {
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Silences {
+    /// Those in force.
     silences: Vec<Silence>,
+    /// Those that have yet to begin.
+    planned: Vec<Silence>,
 }
 
 pub(super) async fn acknowledge(
@@ -79,6 +84,8 @@ pub(super) async fn acknowledge(
         Response::Acknowledgement(Acknowledgement {
             id: alert.id.clone(),
             source: alert.source.clone(),
+            node_group_id: alert.node_group_id.clone(),
+            node_id: alert.node_id.clone(),
             by: Name::from(&writer.by),
             received_at,
         })
@@ -97,7 +104,10 @@ pub(super) async fn acknowledge(
 
 pub(super) async fn silences(State(state): State<AppState>) -> Json<Silences> {
     let memory = state.console.memory();
-    Json(Silences { silences: memory.journal.responses.silences(memory.now()).cloned().collect() })
+    let now = memory.now();
+    let (silences, planned) =
+        memory.journal.responses.unended(now).cloned().partition(|one| one.holds_at(now));
+    Json(Silences { silences, planned })
 }
 
 pub(super) async fn silence(
@@ -105,7 +115,7 @@ pub(super) async fn silence(
     writer: Writer,
     Body(request): Body<SilenceRequest>,
 ) -> Result<Json<Response>, Failure> {
-    let SilenceRequest { id, source, node_group_id, node_id, length } = request;
+    let SilenceRequest { id, source, node_group_id, node_id, from, length } = request;
     check_names([&id, &source, &node_group_id, &node_id])?;
     let millis = length_in_millis(length.as_deref())?;
     if millis > Silence::MAX_MILLIS || id.is_some() {
@@ -120,15 +130,23 @@ pub(super) async fn silence(
     {
         return Err(Failure::no_resource(source));
     }
-    let received_at = Timestamp::now();
-    let silence = Response::Silence(Silence {
-        scope: Scope { source, node_group_id, node_id },
-        until: received_at + millis,
-        by: Name::from(&writer.by),
-        received_at,
-    });
-    writer.publish(vec![record(&silence, received_at)]).await?;
-    Ok(Json(silence))
+    let now = Timestamp::now();
+    let until = if millis == 0 { now } else { from.unwrap_or(now) + millis };
+    if millis > 0 && (until <= now || from.is_some_and(|from| from - now > Silence::MAX_MILLIS)) {
+        return Err(Failure::bad_request("from: a silence must end in the future, and begin within 720h"));
+    }
+    let scope = Scope { source, node_group_id, node_id };
+    let silence = Silence { scope, from, until, by: Name::from(&writer.by), received_at: now };
+    let mut written = vec![silence.clone()];
+    if millis == 0 && from.is_none() {
+        let memory = state.console.memory();
+        let has_begun =
+            |one: &&Silence| one.from.is_some() && one.holds_at(now) && one.scope == silence.scope;
+        let begun = memory.journal.responses.unended(now).filter(has_begun);
+        written.extend(begun.map(|one| Silence { from: one.from, ..silence.clone() }));
+    }
+    writer.publish(written.into_iter().map(|one| record(&Response::Silence(one), now)).collect()).await?;
+    Ok(Json(Response::Silence(silence)))
 }
 
 /// A request that named nothing would stand for every alert.

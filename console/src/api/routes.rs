@@ -5,7 +5,10 @@ use axum::http::{Method, StatusCode};
 use swale_openapi::{Operation, Route};
 
 use super::failure::MayFail;
-use super::{actuators, alerts, events, metrics, nodes, pipeline, responses, safeguards, schedules, series};
+use super::{
+    activity, actuators, alerts, events, groups, health, metrics, nodes, pipeline, responses, safeguards,
+    schedules, series,
+};
 use crate::app_state::AppState;
 
 const OVERRIDE: &str = "/api/v1/actuators/{group}/{device}/override";
@@ -36,6 +39,26 @@ fn routes() -> Vec<Route<AppState>> {
             ),
             safeguards::get,
         ),
+        Route::new(
+            get(
+                "/api/v1/health",
+                "getHealth",
+                "Whether alarms get out, and the health alerts that are firing",
+            ),
+            health::get,
+        ),
+        Route::new(
+            get("/api/v1/groups", "listGroups", "Each group's climate, set points, devices and alerts"),
+            groups::list,
+        ),
+        Route::new(
+            get(
+                "/api/v1/activity",
+                "listActivity",
+                "Who has acknowledged, silenced, overridden and set what",
+            ),
+            activity::list,
+        ),
         Route::new(get("/api/v1/nodes", "listNodes", "Each node's latest readings"), nodes::list),
         Route::new(get("/api/v1/labels", "listLabels", "What the Inventories call the nodes"), nodes::labels),
         Route::new(
@@ -64,7 +87,10 @@ fn routes() -> Vec<Route<AppState>> {
                 .may_fail(StatusCode::NOT_FOUND, "No such alert is firing"),
             responses::acknowledge,
         ),
-        Route::new(get("/api/v1/silences", "listSilences", "The silences in force"), responses::silences),
+        Route::new(
+            get("/api/v1/silences", "listSilences", "The silences in force, and those planned"),
+            responses::silences,
+        ),
         Route::new(
             post(
                 "/api/v1/silences",
@@ -102,6 +128,19 @@ fn routes() -> Vec<Route<AppState>> {
             operation(Method::DELETE, OVERRIDE, "endOverride", "End an override, so that automation resumes")
                 .may_fail(StatusCode::NOT_FOUND, NO_DEVICE),
             actuators::end_override,
+        ),
+        Route::new(
+            post("/api/v1/overrides", "override", "Begin or end an override of a device that the body names"),
+            actuators::post_override,
+        ),
+        Route::new(
+            post(
+                "/api/v1/schedule-changes",
+                "change",
+                "Begin or end a change of a Schedule that the body names",
+            )
+            .may_fail(StatusCode::NOT_FOUND, NO_SCHEDULE),
+            schedules::post_change,
         ),
         Route::new(
             get("/api/v1/schedules", "listSchedules", "Each Schedule's present and next value, by group"),

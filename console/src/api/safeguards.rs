@@ -104,8 +104,7 @@ impl Safeguards {
 impl AlertSource {
     fn of(source: &ResourceSummary, memory: &Memory) -> Option<Self> {
         let severity = source.severity?;
-        let takers = notifiers(memory)
-            .filter(|(sink, notifier)| takes_by_name(sink, source) || takes_by_severity(notifier, severity));
+        let takers = notifiers(memory).filter(|(sink, notifier)| takes_alerts_of(sink, notifier, source));
         let (to_people, others): (Vec<_>, Vec<_>) = takers.partition(|(_, notifier)| is_for_people(notifier));
         let ids = |sinks: &[(&ResourceSummary, _)]| sinks.iter().map(|(sink, _)| sink.id.clone()).collect();
         let selections =
@@ -166,8 +165,13 @@ fn notifiers(memory: &Memory) -> impl Iterator<Item = (&ResourceSummary, &Notifi
         .filter(|(_, one)| one.channel != Channel::Heartbeat)
 }
 
-fn is_for_people(notifier: &Notifier) -> bool {
+pub(super) fn is_for_people(notifier: &Notifier) -> bool {
     matches!(notifier.channel, Channel::Alarm | Channel::Webhook)
+}
+
+pub(super) fn takes_alerts_of(sink: &ResourceSummary, notifier: &Notifier, source: &ResourceSummary) -> bool {
+    takes_by_name(sink, source)
+        || source.severity.is_some_and(|severity| takes_by_severity(notifier, severity))
 }
 
 /// From a SensorCheck or an Actuator, `from` takes the readings or the commands.

@@ -6,6 +6,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use swale_crds::ResourceSummary;
 use swale_crds::schedule::{Parameters, Range, Timetable};
 use swale_events::{ScheduleChange, Timestamp, topics};
 use swale_log::Record;
@@ -14,6 +15,7 @@ use super::extract::{Body, DEFAULT_LENGTH, Path, Writer, length_in_millis};
 use super::failure::Failure;
 use crate::app_state::AppState;
 use crate::memory::Memory;
+use crate::schedule_changes::ScheduleChanges;
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Schedules {
@@ -23,7 +25,7 @@ pub(super) struct Schedules {
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Scheduled {
+pub(super) struct Scheduled {
     /// As Schedule/name.
     schedule: String,
     /// `*` for a Schedule that has no groups.
@@ -68,18 +70,46 @@ pub(super) struct ChangeRequest {
     length: Option<String>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(super) struct NamedChangeRequest {
+    /// The Schedule's name.
+    name: String,
+    /// One of its groups. `*` will do for a Schedule that has one group, or none.
+    node_group_id: String,
+    /// Within the Schedule's range. Ending a change needs none.
+    value: Option<f64>,
+    /// Up to 720h. 0s ends the change that holds.
+    #[serde(rename = "for")]
+    #[schemars(extend("default" = DEFAULT_LENGTH))]
+    length: Option<String>,
+}
+
 pub(super) async fn list(State(state): State<AppState>) -> Json<Schedules> {
     let (parts, changes, now) = {
         let memory = state.console.memory();
-        let parts = memory.parts.iter().filter_map(|part| Some((part.id.clone(), part.schedule.clone()?)));
+        let parts = memory.parts.iter().filter(|part| part.schedule.is_some()).cloned();
         (Vec::from_iter(parts), memory.schedule_changes.clone(), memory.now())
     };
+    Json(Schedules { schedules: scheduled(&parts, &changes, now, None) })
+}
+
+/// In natural order. With `only_group`, those that apply to that group.
+pub(super) fn scheduled(
+    parts: &[ResourceSummary],
+    changes: &ScheduleChanges,
+    now: Timestamp,
+    only_group: Option<&str>,
+) -> Vec<Scheduled> {
+    let applies =
+        |group: &str| only_group.is_none_or(|only| group == only || group == ScheduleChange::NO_GROUP);
     let mut schedules = Vec::new();
-    for (id, given) in parts {
-        let mut timetable = Timetable::new(&given);
-        for (group, default) in &given.defaults {
-            let change = changes.in_force(&id, group, now).cloned();
-            let (value, next) = outlook(&given, &mut timetable, *default, change.as_ref(), now);
+    for ResourceSummary { id, schedule, .. } in parts {
+        let Some(given) = schedule else { continue };
+        let mut timetable = Timetable::new(given);
+        for (group, default) in given.defaults.iter().filter(|(group, _)| applies(group)) {
+            let change = changes.in_force(id, group, now).cloned();
+            let (value, next) = outlook(given, &mut timetable, *default, change.as_ref(), now);
             schedules.push(Scheduled {
                 schedule: id.clone(),
                 node_group_id: group.clone(),
@@ -95,7 +125,7 @@ pub(super) async fn list(State(state): State<AppState>) -> Json<Schedules> {
         compare_str(&one.schedule, &other.schedule)
             .then_with(|| compare_str(&one.node_group_id, &other.node_group_id))
     });
-    Json(Schedules { schedules })
+    schedules
 }
 
 /// A group's present value, and its next.
@@ -131,10 +161,21 @@ pub(super) async fn begin_change(
     Body(request): Body<ChangeRequest>,
 ) -> Result<Json<ScheduleChange>, Failure> {
     let millis = length_in_millis(request.length.as_deref())?;
-    if millis > ScheduleChange::MAX_MILLIS {
-        return Err(Failure::bad_request("for: a change lasts at most 720h; for longer, edit the Schedule"));
-    }
     write_change(&state, &writer, &path, request.value, millis).await
+}
+
+/// A browser takes the name `..` in a path for a step up, so the dashboard names the group in the body.
+pub(super) async fn post_change(
+    State(state): State<AppState>,
+    writer: Writer,
+    Body(request): Body<NamedChangeRequest>,
+) -> Result<Json<ScheduleChange>, Failure> {
+    let NamedChangeRequest { name, node_group_id: group, value, length } = request;
+    let millis = length_in_millis(length.as_deref())?;
+    if value.is_none() && millis > 0 {
+        return Err(Failure::bad_request("value: say what the Schedule should give"));
+    }
+    write_change(&state, &writer, &GroupPath { name, group }, value.unwrap_or_default(), millis).await
 }
 
 pub(super) async fn end_change(
@@ -153,6 +194,9 @@ async fn write_change(
     value: f64,
     millis: i64,
 ) -> Result<Json<ScheduleChange>, Failure> {
+    if millis > ScheduleChange::MAX_MILLIS {
+        return Err(Failure::bad_request("for: a change lasts at most 720h; for longer, edit the Schedule"));
+    }
     let id = format!("Schedule/{}", path.name);
     let (group, range) = find_group(&state.console.memory(), &id, &path.group)?;
     if let Some(Range { min, max }) =

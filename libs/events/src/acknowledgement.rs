@@ -19,17 +19,26 @@ pub struct Acknowledgement {
     /// The ID of the alert.
     pub id: Name,
     pub source: String,
+    /// The alert's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_group_id: Option<Name>,
+    /// The alert's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_id: Option<Name>,
     /// The name of the token.
     pub by: Name,
     pub received_at: Timestamp,
 }
 
-/// Stops the notifications of some alerts for a time. It replaces any earlier silence with the same scope.
+/// Stops the notifications of some alerts for a time. It replaces any earlier silence with the same scope and `from`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Silence {
     #[serde(flatten)]
     pub scope: Scope,
+    /// When it begins, if it was planned ahead.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<Timestamp>,
     pub until: Timestamp,
     pub by: Name,
     pub received_at: Timestamp,
@@ -65,8 +74,16 @@ impl Silence {
     /// No silence lasts longer, in milliseconds, so that a forgotten one ends.
     pub const MAX_MILLIS: i64 = 30 * 86_400_000;
 
+    pub fn start(&self) -> Timestamp {
+        self.from.unwrap_or(self.received_at)
+    }
+
     /// One from a clock that was far ahead would last until that date, so it doesn't count.
+    pub fn is_over_at(&self, time: Timestamp) -> bool {
+        self.until <= time || self.received_at.is_far_ahead_of(time)
+    }
+
     pub fn holds_at(&self, time: Timestamp) -> bool {
-        time < self.until && !self.received_at.is_far_ahead_of(time)
+        !self.is_over_at(time) && self.from.is_none_or(|from| from <= time)
     }
 }

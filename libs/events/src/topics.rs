@@ -22,8 +22,8 @@ pub const REJECTIONS: &str = "swale_rejection_event";
 pub const WATERMARK_REQUESTS: &str = "swale_watermark_request";
 /// Compacted, and internal: what each gateway with an MQTT broker must know after a restart.
 pub const GATEWAY_STATE: &str = "swale_gateway_state";
-/// Compacted, and internal: the console's copy of the alerts, acknowledgements and silences that are in force, which outlasts
-/// Kafka's retention.
+/// Compacted, and internal: the console's copy of what it must know after a restart, and may no longer find on the other
+/// topics.
 pub const IN_FORCE: &str = "swale_in_force";
 /// Compacted, and internal: a summary of the plan, for the console.
 pub const PLAN: &str = "swale_plan";

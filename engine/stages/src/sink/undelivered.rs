@@ -95,9 +95,11 @@ impl Undelivered {
     }
 
     /// Fires for a `trouble` or a recent loss, and again if either gets worse. Otherwise it resolves, once all `is_well`.
+    /// The alert dates from `late_since`, which is when delivery stopped.
     pub(super) fn update(
         &mut self,
         trouble: Option<Trouble>,
+        late_since: Option<Timestamp>,
         waiting: usize,
         is_well: bool,
         out: &mut Outbox<'_>,
@@ -114,7 +116,8 @@ impl Undelivered {
                 severity(known) == trouble.severity && known.affects.len() == trouble.affects.len()
             };
             if !firing.as_ref().is_some_and(is_same) {
-                let alert = firing_alert(trouble, waiting, firing.as_ref(), out);
+                let since = firing.as_ref().map(|known| known.since).or(late_since).unwrap_or(out.now);
+                let alert = firing_alert(trouble, waiting, since, out);
                 out.emit(Port::Second, None, Event::from_alert(alert.clone()));
                 firing = Some(alert);
             }
@@ -137,8 +140,8 @@ impl Undelivered {
     }
 }
 
-fn firing_alert(trouble: Trouble, waiting: usize, known: Option<&Alert>, out: &Outbox<'_>) -> Alert {
-    let (since, origin) = (known.map_or(out.now, |known| known.since), &out.sender.origin);
+fn firing_alert(trouble: Trouble, waiting: usize, since: Timestamp, out: &Outbox<'_>) -> Alert {
+    let origin = &out.sender.origin;
     // Each task of a Sink has its own.
     let name = match out.sender.share {
         (partition, 2..) => format!("waiting in partition {partition}"),

@@ -354,6 +354,39 @@ fn an_alarm_sinks_state_of_format_1_opens() {
     assert_eq!(story(&sent), ["5 c Firing", "12 a Firing", "17 d Firing"]);
 }
 
+fn planned(node: &str, second: i64, from: i64, until: i64) -> Value {
+    with(silence(node, second, until), json!({"from": T0 + from * 1_000}))
+}
+
+#[test]
+fn a_planned_silence_holds_only_in_its_time_and_ends_no_other() {
+    let events = [
+        planned("a", 0, 15, 45),
+        silence("b", 0, 10),
+        planned("b", 0, 15, 45),
+        planned("c", 0, 15, 45),
+        planned("c", 0, 15, 0),
+        alert("a", "Firing", 0),
+        alert("b", "Firing", 1),
+        alert("c", "Firing", 30),
+    ];
+    assert_eq!(
+        run(&format!("repeat: 30s, {PROGRAM}"), &events, 50),
+        ["0 a Firing", "10 b Firing", "30 c Firing", "45 a Firing", "45 b Firing"]
+    );
+}
+
+#[test]
+fn a_stored_planned_silence_of_format_1_opens() {
+    let stage = stage(PROGRAM);
+    let mut unbroken = Harness::of_all_inputs(&stage);
+    messages(&mut unbroken, &[planned("a", 0, 10, 17)], 0..5);
+    let (stored, state) = crate::state::stored("planned-silence", &stage, &unbroken.store);
+    let after = [alert("a", "Firing", 12)];
+    let sent = messages(&mut Harness::restored(&stored, stored.inputs.len(), state), &after, 5..20);
+    assert_eq!(story(&sent), ["17 a Firing"]);
+}
+
 /// The Firing and the Resolved of an episode that ended `days` ago, and comes to light at this second.
 fn past_episode(id: i64, days: i64, second: i64) -> [Value; 2] {
     let end = T0 - days * 86_400_000 - id * 1_000;

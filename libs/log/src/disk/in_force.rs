@@ -1,5 +1,5 @@
 //! What outlasts its block: alerts that are firing, their acknowledgements, silences, commands that have yet to expire,
-//! and what the gateway must know after a restart.
+//! and what the gateway and the console must know after a restart.
 //!
 //! As `retention` or `room` deletes the start of such a topic, the records that nothing in that part has ended go to the table
 //! `state`. A follower gets those first, and then the rest of the topic, and so comes to know all that is in force.
@@ -10,15 +10,16 @@ use rusqlite::{Connection, params};
 use serde::de::DeserializeOwned;
 use serde_bytes::{ByteBuf, Bytes};
 use serde_json::{Value, to_vec};
-use swale_events::{Alert, AlertState, Command, Name, Response, Timestamp, topics};
+use swale_events::{Alert, AlertState, Command, Name, Response, Silence, Timestamp, topics};
 
 use super::database::{decode, encode};
 use super::{DiskError, blocks};
 
 /// The acknowledgements are last, since which of those count depends on the alerts.
-pub(super) const TOPICS: [&str; 5] = [
+pub(super) const TOPICS: [&str; 6] = [
     topics::COMMANDS,
     topics::GATEWAY_STATE,
+    topics::IN_FORCE,
     topics::ALERTS,
     topics::HEALTH_ALERTS,
     topics::ACKNOWLEDGEMENTS,
@@ -99,9 +100,14 @@ fn effect(topic: &str, payload: &[u8], now: Timestamp) -> Option<(Vec<u8>, bool)
             (to_vec(&(node_group_id, device, source == Command::OVERRIDE)), now < expires_at)
         }
         topics::GATEWAY_STATE => (to_vec(parse::<Value>(payload)?.get("key")?), true),
+        topics::IN_FORCE => {
+            let entry = parse::<Value>(payload)?;
+            (to_vec(entry.get("key")?), entry.get("event").is_some())
+        }
         topics::ACKNOWLEDGEMENTS => match parse(payload)? {
             Response::Acknowledgement(acknowledgement) => (to_vec(&acknowledgement.id), true),
-            Response::Silence(silence) => (to_vec(&silence.scope), now < silence.until),
+            Response::Silence(Silence { scope, from: None, until, .. }) => (to_vec(&scope), now < until),
+            Response::Silence(Silence { scope, from, until, .. }) => (to_vec(&(scope, from)), now < until),
         },
         _ => {
             let alert = parse::<Alert>(payload)?;
@@ -150,4 +156,19 @@ fn a_past_alert_neither_begins_nor_ends_what_is_in_force() {
     };
     assert_eq!([effect_of("Firing", false), effect_of("Resolved", false)], [Some(true), Some(false)]);
     assert_eq!([effect_of("Firing", true), effect_of("Resolved", true)], [None, None]);
+}
+
+#[test]
+fn a_planned_silence_replaces_no_other_and_the_consoles_copy_lasts_until_it_is_ended() {
+    let effect_of = |topic, json: &str| effect(topic, json.as_bytes(), Timestamp(0)).unwrap();
+    let silence = |more: &str| {
+        let json =
+            format!(r#"{{"type":"Silence","nodeGroupId":"g","until":9,"by":"a","receivedAt":0{more}}}"#);
+        effect_of(topics::ACKNOWLEDGEMENTS, &json)
+    };
+    assert_ne!(silence("").0, silence(r#","from":5"#).0);
+    assert!(silence(r#","from":5"#).1);
+    let (key, is_in_force) = effect_of(topics::IN_FORCE, r#"{"key":"a","event":{}}"#);
+    assert!(is_in_force);
+    assert_eq!(effect_of(topics::IN_FORCE, r#"{"key":"a"}"#), (key, false));
 }

@@ -61,7 +61,7 @@ impl Delivery {
         let trouble =
             words.map(|words| Trouble::new(words, self.queue.iter().filter_map(|(_, entry)| entry.alert())));
         let is_well = self.has_opened_store && away_since.is_none();
-        self.undelivered.update(trouble, self.queue.len(), is_well, out);
+        self.undelivered.update(trouble, away_since, self.queue.len(), is_well, out);
         self.complaint.take_if(|_| !self.undelivered.is_active());
     }
 }

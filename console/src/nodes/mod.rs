@@ -1,16 +1,23 @@
 //! Each key's latest value of each name: a node's readings by quantity, or results by resource.
 
+mod climate;
+mod page;
+
 use std::collections::BTreeSet;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use schemars::JsonSchema;
-use serde::Serialize;
-use swale_crds::{Inventories, node_and_owners};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use swale_crds::Inventories;
 use swale_events::{Name, Pace, Quality, Timestamp};
 
+pub(crate) use self::climate::{Climate, SensorCount, Spread};
+use self::page::NodeState;
+pub(crate) use self::page::{Findings, NodePage};
 use crate::eviction::keep_within;
 use crate::head::Head;
-use crate::key::{Key, natural_order};
+use crate::key::Key;
 
 const MAX_NODES: usize = 50_000;
 
@@ -73,52 +80,31 @@ pub(crate) struct Distrust {
     pub(crate) since: Timestamp,
 }
 
-/// By node, and then by quantity.
-pub(crate) type Distrusts = HashMap<Key, HashMap<Name, Distrust>>;
-
-#[derive(Serialize, JsonSchema)]
+/// A reading as a measurement, with the pace at which such readings came.
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct NodeRow {
-    node_group_id: Option<Name>,
-    node_id: Option<Name>,
-    /// What its Inventory calls it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    label: Option<Name>,
-    /// Whether the site has an Inventory, and none lists this node.
-    unlisted: bool,
-    /// Null for a node that an Inventory lists, and of which the console has no reading.
-    last_heard: Option<Timestamp>,
-    /// Whether all its readings are silent.
-    silent: bool,
-    readings: Vec<Latest>,
+pub(crate) struct LastReading<'a> {
+    node_group_id: &'a Option<Name>,
+    node_id: &'a Option<Name>,
+    #[serde(flatten)]
+    reading: &'a Reading,
+    pub(crate) received_at: Timestamp,
+    pace: Pace,
 }
 
-#[derive(Serialize, JsonSchema)]
-pub(crate) struct NodePage {
-    total: usize,
-    silent: usize,
-    /// Nodes that are heard, though one of their readings has stopped, is not good, or is distrusted.
-    faulty: usize,
-    /// Nodes that an Inventory lists, and of which the console has no reading.
-    unheard: usize,
-    /// Nodes that are heard and that no Inventory lists, if the site has one.
-    unlisted: usize,
-    /// The unheard nodes first, then the silent ones, from the longest silent, then the faulty ones, and the rest in natural order.
-    nodes: Vec<NodeRow>,
-}
-
-/// The worst first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Health {
-    Unheard,
-    SilentSince(Timestamp),
-    Faulty,
-    Good,
+impl LastReading<'_> {
+    pub(crate) fn key(&self) -> impl Serialize {
+        (self.node_group_id, self.node_id, &self.reading.name)
+    }
 }
 
 impl Deadline {
+    fn limit(self, pace: &Pace) -> i64 {
+        self.silent_after.unwrap_or_else(|| pace.limit())
+    }
+
     fn has_passed(self, pace: &Pace) -> bool {
-        self.now >= pace.heard() + self.silent_after.unwrap_or_else(|| pace.limit())
+        self.now >= pace.heard() + self.limit(pace)
     }
 }
 
@@ -139,6 +125,17 @@ impl Reading {
         }
     }
 
+    /// Whether it is good, and says how things are now.
+    fn stands(&self, node: &[Self], deadline: Deadline) -> bool {
+        self.quality.is_good() && !self.is_missing() && !self.is_silent(node, deadline)
+    }
+
+    /// By how many milliseconds it was out of date when its node was last heard, if a node that was unheard for so long
+    /// would be silent.
+    fn behind(&self, deadline: Deadline) -> Option<i64> {
+        Some(self.pace.heard() - self.timestamp).filter(|lag| *lag > deadline.limit(&self.pace))
+    }
+
     fn is_missing(&self) -> bool {
         self.missing_at > self.pace.heard()
     }
@@ -146,21 +143,6 @@ impl Reading {
 
 fn last_heard(readings: &[Reading]) -> Timestamp {
     readings.iter().map(|reading| reading.pace.heard()).max().unwrap_or(Timestamp::MIN)
-}
-
-fn health(readings: &[Reading], is_distrusted: bool, deadline: Deadline) -> Health {
-    let is_silent = |reading: &Reading| reading.is_silent(readings, deadline);
-    if readings.is_empty() {
-        Health::Unheard
-    } else if readings.iter().all(is_silent) {
-        Health::SilentSince(last_heard(readings))
-    } else if is_distrusted
-        || readings.iter().any(|one| is_silent(one) || one.is_missing() || !one.quality.is_good())
-    {
-        Health::Faulty
-    } else {
-        Health::Good
-    }
 }
 
 impl Nodes {
@@ -189,19 +171,6 @@ impl Nodes {
             let newest = readings.iter().map(|reading| reading.timestamp).max().unwrap_or(Timestamp::MIN);
             !self.inventories.has_left(group.as_deref(), node.as_deref(), newest, now)
         })
-    }
-
-    /// The listed nodes that are expected now, and of which it has no reading, not even of a part.
-    fn unheard(&self, now: Timestamp) -> Vec<Key> {
-        let mut owners = HashSet::default();
-        for (group, node) in self.all.keys().filter(|_| !self.inventories.is_empty()) {
-            let names = node.iter().flat_map(|node| node_and_owners(node));
-            owners.extend(names.map(|name| (group.as_deref(), name)));
-        }
-        let expected = self.inventories.nodes().filter(|(_, node)| node.expected().holds(now));
-        let unheard =
-            expected.filter(|(group, node)| !owners.contains(&(Some(group.as_str()), node.id.as_str())));
-        unheard.map(|(group, node)| (Some(group.clone()), Some(node.id.clone()))).collect()
     }
 
     pub(crate) fn is_unlisted(&self, (group, node): &Key) -> bool {
@@ -267,8 +236,13 @@ impl Nodes {
     }
 
     pub(crate) fn forget(&mut self, name: &str) {
+        self.retain(|other| other != name);
+    }
+
+    /// Keeps only the values whose names are wanted.
+    pub(crate) fn retain(&mut self, is_wanted: impl Fn(&str) -> bool) {
         self.all.retain(|_, readings| {
-            readings.retain(|reading| reading.name != name);
+            readings.retain(|reading| is_wanted(&reading.name));
             !readings.is_empty()
         });
     }
@@ -282,10 +256,9 @@ impl Nodes {
     pub(crate) fn present(&self, now: Timestamp) -> impl Iterator<Item = (&Key, &Name, Option<&Name>, f64)> {
         self.in_use(now).flat_map(move |(key, all)| {
             let deadline = self.deadline(key, now);
-            let stands = move |one: &&Reading| {
-                one.quality.is_good() && !one.is_missing() && !one.is_silent(all, deadline)
-            };
-            all.iter().filter(stands).map(move |one| (key, &one.name, one.unit.as_ref(), one.value))
+            all.iter()
+                .filter(move |one| one.stands(all, deadline))
+                .map(move |one| (key, &one.name, one.unit.as_ref(), one.value))
         })
     }
 
@@ -293,69 +266,37 @@ impl Nodes {
         self.all.keys().filter_map(|(group, _)| group.as_ref()).collect()
     }
 
-    pub(crate) fn page(
+    /// The readings that a console might not know as it does now, if it started again: the silent ones, and those that
+    /// came before `forgotten_before`.
+    pub(crate) fn at_risk(
         &self,
         now: Timestamp,
-        distrusts: &Distrusts,
-        is_wanted: impl Fn(&Key) -> bool,
-        offset: usize,
-        limit: usize,
-    ) -> NodePage {
-        let (unheard, mut ranked) = (self.unheard(now), Vec::new());
-        let all = self.in_use(now).chain(unheard.iter().map(|key| (key, &[][..])));
-        for (key, readings) in all.filter(|(key, _)| is_wanted(key)) {
-            ranked.push((
-                health(readings, distrusts.contains_key(key), self.deadline(key, now)),
-                key,
-                readings,
-            ));
-        }
-        ranked.sort_unstable_by(|(health, key, _), (other_health, other_key, _)| {
-            health.cmp(other_health).then_with(|| natural_order(key, other_key))
-        });
-        let count = |test: fn(Health) -> bool| ranked.iter().filter(|(health, ..)| test(*health)).count();
-        let rows = ranked.iter().skip(offset).take(limit);
-        NodePage {
-            total: ranked.len(),
-            silent: count(|health| matches!(health, Health::SilentSince(_))),
-            faulty: count(|health| health == Health::Faulty),
-            unheard: count(|health| health == Health::Unheard),
-            unlisted: ranked.iter().filter(|(_, key, _)| self.is_unlisted(key)).count(),
-            nodes: rows.map(|(_, key, readings)| self.row(key, readings, distrusts, now)).collect(),
-        }
+        forgotten_before: Timestamp,
+    ) -> impl Iterator<Item = LastReading<'_>> {
+        self.in_use(now).flat_map(move |(key @ (node_group_id, node_id), all)| {
+            let deadline = self.deadline(key, now);
+            let at_risk = all
+                .iter()
+                .filter(move |one| one.pace.heard() < forgotten_before || one.is_silent(all, deadline));
+            at_risk.map(move |reading| LastReading {
+                node_group_id,
+                node_id,
+                reading,
+                received_at: reading.pace.heard(),
+                pace: reading.pace,
+            })
+        })
     }
 
-    fn row(&self, key: &Key, readings: &[Reading], distrusts: &Distrusts, now: Timestamp) -> NodeRow {
-        let deadline = self.deadline(key, now);
-        let latest = |reading: &Reading| Latest {
-            distrusted: distrusts.get(key).and_then(|of_node| of_node.get(&reading.name)).cloned(),
-            ..reading.at(readings, deadline)
-        };
-        let (node_group_id, node_id) = key.clone();
-        NodeRow {
-            label: self.inventories.label(node_group_id.as_deref(), node_id.as_deref()),
-            unlisted: self.is_unlisted(key),
-            node_group_id,
-            node_id,
-            last_heard: (!readings.is_empty()).then(|| last_heard(readings)),
-            silent: matches!(health(readings, false, deadline), Health::SilentSince(_)),
-            readings: readings.iter().map(latest).collect(),
+    /// Takes a [`LastReading`], as JSON.
+    pub(crate) fn recall(&mut self, last: &Value, now: Timestamp) -> Option<()> {
+        let head = Head::read(last.to_string().as_bytes())?;
+        let (name, pace) = (head.name.as_ref()?, Pace::deserialize(&last["pace"]).ok()?);
+        self.on_event(name, &head, 0, now);
+        let reading = self.all.get_mut(&head.key())?.iter_mut().find(|one| one.name == name)?;
+        if reading.pace.heard() <= pace.heard() {
+            reading.pace = pace;
         }
+        Some(())
     }
-}
-
-#[test]
-fn a_node_is_silent_after_its_inventorys_limit_and_leaves_the_list_when_it_retires() {
-    use serde_json::json;
-    let listed = json!([{"group": "g", "nodes": [{"id": "a", "silentAfter": "1m", "retired": 120_000}]}]);
-    let mut nodes = Nodes::of_readings(1);
-    nodes.inventories = serde_json::from_value(json!(swale_crds::inventory::pack(&listed))).unwrap();
-    let reading = br#"{"name":"t","value":1,"nodeGroupId":"g","nodeId":"a","timestamp":0,"receivedAt":0}"#;
-    let counts = |nodes: &Nodes, now| {
-        let page = nodes.page(Timestamp(now), &Distrusts::default(), |_| true, 0, 10);
-        [page.total, page.unheard, page.silent]
-    };
-    assert_eq!(counts(&nodes, 0), [1, 1, 0]);
-    nodes.on_event(&"t".into(), &Head::read(reading).unwrap(), 0, Timestamp(0));
-    assert_eq!([59_999, 60_000, 120_000].map(|now| counts(&nodes, now)), [[1, 0, 0], [1, 0, 1], [0, 0, 0]]);
 }
