@@ -443,9 +443,15 @@ export interface Pipeline {
 
 /** The dead letters, notices and discarded readings of one device and cause. */
 export interface Problem {
+  /** Of `Late`: by how many milliseconds the node's clock is behind, if that is the cause. */
+  clockLag: number | null;
   /** The most that one of the sources has counted. */
   count: number;
+  /** What to do about it. Empty once it is cured. */
+  cure: string;
   first: Timestamp;
+  /** Tells apart the problems that have one device and reason. It is not for display. */
+  gist: string;
   last: Timestamp;
   message: string | null;
   /** The names of the readings. */
@@ -458,15 +464,21 @@ export interface Problem {
   /** The address or MQTT topic, where no node is known. */
   sender: string | null;
   sources: string[];
-  /** For each unknown name, the line of an Ingestion's `quantities` that takes it. */
+  state: ProblemState;
+  /** The lines of an Ingestion's `quantities` that take the unknown names. One replaces any line with its `name`. */
   yaml: string[];
 }
 
 export interface ProblemPage {
-  /** The one that began last comes first, so the order stays as it is while problems recur. */
+  /** How many of them are `Ongoing`. */
+  ongoing: number;
+  /** The ongoing ones come first. Then the one that began last comes first, so the order stays while problems recur. */
   problems: Problem[];
   total: number;
 }
+
+/** `Quiet` has not happened for some time. `Cured` has a sign of it: the site now takes such readings of the device. */
+export type ProblemState = "Ongoing" | "Quiet" | "Cured";
 
 /** How far a reading can be trusted. Only good ones pass a Splitter. */
 export type Quality = "Good" | "Bad" | "Unknown" | "OutOfRange";
@@ -539,6 +551,8 @@ export interface Resource {
   settling: Settling | null;
   /** The topics that it writes, its own first. */
   topics: string[];
+  /** The resource to mend so that this one can run, if this one has no fault of its own. */
+  waitsFor: string | null;
   /** What is valid, and yet likely a mistake. */
   warnings: string[];
   /** Of a rule: the quantities, and the resources with results, that it reads. */

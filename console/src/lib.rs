@@ -10,6 +10,7 @@ mod app_state;
 mod cache;
 mod chart;
 mod chart_request;
+mod clock_lag;
 mod console;
 mod dashboard;
 mod devices;

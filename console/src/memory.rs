@@ -169,6 +169,7 @@ impl Memory {
         self.results.inventories = plan.inventories.clone();
         self.inventories = plan.inventories;
         self.problems = plan.problems;
+        self.journal.problems.adopt(&plan.parts);
         self.parts = plan.parts;
         self.cache = Cache::default();
         self.note_unready();

@@ -123,8 +123,7 @@ impl Source {
                         format!("{id} gives no results; name one of the kinds {kinds}, or use `quantity`");
                     return problems.check(field, Err(message));
                 }
-                let stage = upstreams.stage(&id).map_err(|(cause, why)| problems.add(cause, field, why));
-                Self::of_stage(stage.ok()?, upstreams)
+                Self::of_stage(upstreams.source(&id, &field, problems)?, upstreams)
             }
             _ => problems.check(at, Err("needs either `quantity` or `from`, and not both".into())),
         }
@@ -145,11 +144,7 @@ impl Source {
             _ => None,
         });
         if input.is_none() {
-            let message = format!(
-                "no Splitter gives {quantity}; add it to the quantities of one that runs, or for a Formula use `from`{}",
-                upstreams.suggest_quantity(Kind::Splitter, &quantity)
-            );
-            problems.add(Cause::QuantityMissing, field, message);
+            upstreams.lack_quantity(Kind::Splitter, &quantity, field, problems);
         }
         let flow = Flow {
             quantity,

@@ -1,12 +1,15 @@
 //! Swale's resources as Rust types, and the *plan*: what each resource computes, under which ID, between
 //! which topics. The operator and the command line both work from [`plan`]. Nothing here does I/O.
 
+mod decoding;
 mod delay;
 mod duration;
 mod editor_schema;
 mod input;
 mod kinds;
 mod lineage;
+mod lookup;
+mod mistakes;
 mod names;
 mod override_words;
 mod plan;
@@ -31,6 +34,7 @@ pub use input::{Filter, Flow, GroupBy};
 pub use kinds::inventory::Inventories;
 pub use kinds::*;
 pub use lineage::Lineage;
+pub use mistakes::{Mistake, mistakes};
 pub use names::{
     MicroserviceId, Quantity, SHARED_TOPICS, Topic, group_and_state_topic, is_one_resources_group,
     is_one_resources_topic, standing_topics, telemetry_topic,

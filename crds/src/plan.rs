@@ -6,7 +6,6 @@ use swale_events::topics;
 use crate::delay::Delay;
 use crate::kinds::{controller, error_model, health_check, ingestion, inventory, windowed};
 use crate::problem::{Cause, Problems};
-use crate::spelling::did_you_mean;
 use crate::stage::FORMAT_VERSION;
 use crate::{
     GroupBy, Identity, Input, Inventories, Kind, Lineage, MicroserviceId, Parameters, Problem, Resource,
@@ -42,8 +41,8 @@ pub(crate) struct Draft {
 pub(crate) struct Upstreams<'a> {
     pub(crate) topic_prefix: &'a str,
     pub(crate) inventories: Inventories,
-    resources: &'a [Resource],
-    planned: Vec<Planned>,
+    pub(crate) resources: &'a [Resource],
+    pub(crate) planned: Vec<Planned>,
     /// Of the events of each stage that can run.
     delays: BTreeMap<ResourceId, Delay>,
 }
@@ -152,7 +151,7 @@ impl Upstreams<'_> {
 
     /// A stage that has no use for the Inventories isn't given them, so that their edits don't restart it.
     fn inventories_for(&self, kind: Kind, inputs: &[Input]) -> Inventories {
-        let source = || self.stage(&inputs.first()?.upstream.as_ref()?.id).ok();
+        let source = || self.stage(&inputs.first()?.upstream.as_ref()?.id);
         let is_of_nodes = || {
             let flow = source().and_then(|source| source.parameters.computation().flow());
             flow.is_none_or(|flow| flow.group_by == GroupBy::Node)
@@ -221,29 +220,9 @@ impl Upstreams<'_> {
         self.planned.iter().filter_map(|planned| planned.outcome.as_ref().ok())
     }
 
-    /// The stage of the resource `id`, or why there is none to read.
-    pub(crate) fn stage(&self, id: &ResourceId) -> Result<&Stage, (Cause, String)> {
-        if let Some(stage) = self.running().find(|stage| stage.id == *id) {
-            return Ok(stage);
-        }
-        Err(if sources(self.resources, id).contains(id) {
-            (
-                Cause::SourceCycle,
-                format!("following `from` leads in a circle through {id}; let one read a quantity"),
-            )
-        } else if self.resources.iter().any(|resource| resource.id == *id) {
-            (Cause::SourceUnusable, format!("{id} can't run; mend that first"))
-        } else {
-            let advice =
-                did_you_mean(&id.to_string(), self.resources.iter().map(|resource| resource.id.to_string()));
-            (Cause::SourceMissing, format!("there is no {id}; apply it, or correct the name{advice}"))
-        })
-    }
-
-    /// For the end of a message: which quantity of a running resource of that `kind` may have been meant.
-    pub(crate) fn suggest_quantity(&self, kind: Kind, written: &str) -> String {
-        let stages = self.running().filter(|stage| stage.id.kind == kind);
-        did_you_mean(written, stages.flat_map(|stage| stage.parameters.computation().claimed_quantities()))
+    /// The stage of the resource `id`, if it can run.
+    pub(crate) fn stage(&self, id: &ResourceId) -> Option<&Stage> {
+        self.running().find(|stage| stage.id == *id)
     }
 
     pub(crate) fn error_model(&self, name: &str) -> Result<&error_model::Spec, (Cause, String)> {

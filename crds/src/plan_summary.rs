@@ -42,6 +42,9 @@ pub struct ResourceSummary {
     pub reads: BTreeSet<String>,
     pub gives: Option<Gives>,
     pub quantities: Vec<String>,
+    /// Of an Ingestion: its quantities in full, by which the console tells what an unknown name may mean.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub accepted: Vec<crate::ingestion::Accepted>,
     /// The values at which it alerts.
     pub limits: Vec<f64>,
     /// The one of them that is an upper limit.
@@ -157,6 +160,11 @@ impl ResourceSummary {
     /// Whether the results that it gave under this microservice ID are its present ones.
     pub fn is_its_computation(&self, microservice_id: &str) -> bool {
         self.microservice_id == microservice_id || !self.has_former_results()
+    }
+
+    /// The resource to mend so that this one can run, if this one has no fault of its own.
+    pub fn waits_for(&self) -> Option<&str> {
+        crate::problem::awaited_in(&self.message).filter(|_| !self.ready)
     }
 
     /// With nothing but its condition.

@@ -3,7 +3,10 @@ use std::fmt;
 use jiff::tz::TimeZone;
 use swale_events::limits::NAME_BYTES;
 
-use crate::Duration;
+use crate::{Duration, ResourceId};
+
+/// It follows the ID of the resource that another waits for.
+const MEND_THAT: &str = " can't run; mend that first";
 
 /// Why a resource can't run.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,6 +16,20 @@ pub struct Problem {
     pub cause: Cause,
     /// What is wrong, and the way out.
     pub message: String,
+    /// The resource whose problem this one only follows from.
+    pub waits_for: Option<ResourceId>,
+}
+
+impl Problem {
+    pub(crate) fn new(cause: Cause, field: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { field: field.into(), cause, message: message.into(), waits_for: None }
+    }
+}
+
+/// The resource that a status's `message` says to mend first, if it tells of nothing else. A status keeps only the text.
+pub(crate) fn awaited_in(message: &str) -> Option<&str> {
+    let mut awaited = message.split(". ").map(|problem| problem.strip_suffix(MEND_THAT)?.rsplit(' ').next());
+    awaited.next()?.filter(|_| awaited.all(|other| other.is_some()))
 }
 
 /// The sort of a [`Problem`]. Its name is the reason in the resource's status.
@@ -47,7 +64,13 @@ pub(crate) struct Problems(pub(crate) Vec<Problem>);
 
 impl Problems {
     pub(crate) fn add(&mut self, cause: Cause, field: impl Into<String>, message: impl Into<String>) {
-        self.0.push(Problem { field: field.into(), cause, message: message.into() });
+        self.0.push(Problem::new(cause, field, message));
+    }
+
+    /// Notes that what `field` names is missing only because the resource `root` can't run.
+    pub(crate) fn add_waiting(&mut self, cause: Cause, field: &str, root: &ResourceId) {
+        let problem = Problem::new(cause, field, format!("{root}{MEND_THAT}"));
+        self.0.push(Problem { waits_for: Some(root.clone()), ..problem });
     }
 
     pub(crate) fn invalid(&mut self, field: impl Into<String>, message: impl Into<String>) {

@@ -1,21 +1,19 @@
-use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use strum::VariantNames;
 use swale_events::Timestamp;
 
 use crate::Runtime;
-use crate::editor_schema::fields_beside;
+use crate::decoding::{decode_strictly, without_nulls};
 use crate::kinds::Spec;
 use crate::names::LABEL_LENGTH;
 use crate::problem::Problems;
-use crate::spelling::{closest, did_you_mean};
+use crate::spelling::did_you_mean;
 use crate::{Kind, Problem};
 
 /// The `apiVersion` of every kind.
@@ -107,7 +105,7 @@ struct Manifest {
 
 /// Kubernetes' `ObjectMeta`. The fields that Swale has no use for are here so that a misspelt one is noticed.
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default, expecting = "ObjectMeta")]
+#[serde(rename_all = "camelCase", default, expecting = "a set of fields, such as {name: greenhouse}")]
 struct Metadata {
     name: Option<String>,
     creation_timestamp: Option<jiff::Timestamp>,
@@ -159,61 +157,5 @@ impl Resource {
         let runtime = Runtime::deserialize(&written["runtime"]).unwrap_or_default();
         let created = manifest.metadata.creation_timestamp.map(Into::into);
         Some(Self { id: ResourceId { kind, name: name? }, created, spec, runtime, written })
-    }
-}
-
-/// Decodes the spec of a `kind`, or with none a whole manifest, and notes each unknown field and the first of a wrong type.
-pub(crate) fn decode_strictly<T: DeserializeOwned>(
-    value: &Value,
-    kind: Option<Kind>,
-    problems: &mut Problems,
-) -> Option<T> {
-    let (root, schema) =
-        (kind.map_or("", |_| "spec"), LazyCell::new(|| kind.map(Kind::schema).unwrap_or_default()));
-    let mut unknown = |path: serde_ignored::Path<'_>| {
-        let path = field_path(root, &path);
-        let advice = match closest(path.rsplit('.').next().unwrap_or_default(), fields_beside(&schema, &path))
-        {
-            Some(field) => format!("did you mean `{field}`?"),
-            None => "check its spelling and indentation".into(),
-        };
-        problems.invalid(path, format!("is not a known field; {advice}"));
-    };
-    let value = without_nulls(value);
-    let decoded = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&value, &mut unknown));
-    let note = |error: serde_path_to_error::Error<serde_json::Error>| {
-        let path = format!("{root}.{}", error.path());
-        let mut message = error.inner().to_string();
-        if message.starts_with("invalid type") && message.ends_with("expected a string") {
-            message += "; give a duration its unit, and put other text in quotes";
-        }
-        problems.invalid(path.trim_matches('.'), message);
-    };
-    decoded.map_err(note).ok()
-}
-
-/// Kubernetes takes a field with no value for an absent one.
-fn without_nulls(value: &Value) -> Value {
-    match value {
-        Value::Object(fields) => {
-            let present = fields.iter().filter(|(_, value)| !value.is_null());
-            present.map(|(name, value)| (name.as_str(), without_nulls(value))).collect()
-        }
-        Value::Array(items) => items.iter().map(without_nulls).collect(),
-        other => other.clone(),
-    }
-}
-
-fn field_path(root: &str, path: &serde_ignored::Path<'_>) -> String {
-    use serde_ignored::Path;
-    match path {
-        Path::Root => root.to_owned(),
-        Path::Seq { parent, index } => format!("{}[{index}]", field_path(root, parent)),
-        Path::Map { parent, key } => {
-            format!("{}.{key}", field_path(root, parent)).trim_start_matches('.').into()
-        }
-        Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => {
-            field_path(root, parent)
-        }
     }
 }

@@ -51,7 +51,7 @@ struct Resources {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged, expecting = "expected an integer or a string")]
+#[serde(untagged, expecting = "must be a whole number, or text such as 64Mi")]
 enum Amount {
     Whole(i32),
     Text(String),

@@ -92,7 +92,10 @@ impl SiteFacts {
         let mut found = BTreeSet::new();
         let mut sources = vec![id];
         while let Some(source) = sources.pop() {
-            let readers = self.resources.iter().filter(|resource| resource.reads.contains(source));
+            let readers = self
+                .resources
+                .iter()
+                .filter(|resource| resource.reads.contains(source) || resource.waits_for() == Some(source));
             sources.extend(readers.map(|reader| reader.id.as_str()).filter(|reader| found.insert(*reader)));
         }
         found
@@ -143,6 +146,7 @@ impl SiteFacts {
                 troubles.push(trouble(&format!("{id} edit"), Some(resource), message));
             }
             match self.standing(resource) {
+                Standing::Failed if resource.waits_for().is_some() => {}
                 Standing::Failed => {
                     troubles.push(trouble(id, Some(resource), format!("{id} has failed: {message}")))
                 }

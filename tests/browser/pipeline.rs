@@ -4,7 +4,9 @@ use serde_json::json;
 
 use crate::{HOT, Run, VENT, WIDTHS, go_to, looks};
 
-/// The boxes that a line passes through, or whose names are cut short.
+const ESCAPE: &str = "\u{e00c}";
+
+/// The boxes that a line passes through, or whose names are cut short, and the lines that leave the picture.
 const FAULTS: &str = "(() => {
   const boxes = [...document.querySelectorAll('foreignObject')];
   const crossed = [...document.querySelectorAll('.edge')].flatMap((edge) => {
@@ -13,7 +15,18 @@ const FAULTS: &str = "(() => {
       points.some((at) => at.x > x + 1 && at.x < x + width - 1 && at.y > y && at.y < y + height));
   });
   const cut = boxes.filter((box) => box.firstChild.scrollHeight > box.getBBox().height);
-  return [...crossed, ...cut].map((box) => box.dataset.key);
+  const { width, height } = document.querySelector('.graph').viewBox.baseVal;
+  const outside = [...document.querySelectorAll('.edge')].map((edge) => edge.getBBox())
+    .filter((line) => line.y < 0 || line.x + line.width > width - 4 || line.y + line.height > height - 4);
+  return [...crossed, ...cut].map((box) => box.dataset.key).concat(outside.map(() => 'a line'));
+})()";
+
+/// Whether the details are on screen, and nothing lies over any corner of the chosen box.
+const BOTH_SHOW: &str = "(() => {
+  const [chosen, sheet] = ['.stage[aria-current]', '.sheet'].map((part) => document.querySelector(part));
+  const [{ left, right, top, bottom }, details] = [chosen, sheet].map((part) => part.getBoundingClientRect());
+  const corners = [left + 9, right - 9].flatMap((x) => [top + 9, bottom - 9].map((y) => document.elementFromPoint(x, y)));
+  return corners.every((found) => chosen.contains(found)) && details.top >= 0 && details.bottom <= innerHeight + 1;
 })()";
 
 #[test]
@@ -52,15 +65,22 @@ fn sixty_resources_are_drawn_with_no_line_behind_a_box_and_each_is_explained_on_
             assert_eq!(browser.evaluate(FAULTS), json!([]));
             browser.sees(".graph [data-key='Sink/all']", "dead letters");
         }
-        for (id, text) in
-            [("Formula/excess-18", "now - mean"), ("Threshold/jump-18", "until it is 0.5 back inside")]
-        {
+        for (id, text, is_closed_by_key) in [
+            ("Formula/excess-18", "now - mean", false),
+            ("Threshold/jump-18", "until it is 0.5 back inside", true),
+        ] {
             browser.tap(&format!("{shown} [data-key='{id}'] a"));
             browser.sees(".sheet", text);
-            browser.waits_until("(({ top, bottom }) => top >= 0 && bottom <= innerHeight)(document.querySelector('.sheet').getBoundingClientRect())");
-            browser.tap(".sheet a");
+            browser.waits_until(BOTH_SHOW);
+            if is_closed_by_key {
+                browser.type_into(".sheet", ESCAPE);
+            } else {
+                browser.tap(".sheet a");
+            }
             browser.waits_until("!document.querySelector('.sheet')");
         }
+        browser.tap(&format!("{shown} [data-key='Splitter/site'] a"));
+        browser.sees(".sheet", "Forwards");
         looks::check(browser, "pipeline");
     }
 }

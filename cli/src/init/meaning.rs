@@ -113,8 +113,10 @@ pub(super) struct Heading<'a> {
 impl<'a> Heading<'a> {
     /// Words end at signs, at digits and where a capital follows a small letter.
     pub(super) fn new(name: &str, unit: Option<&'a str>) -> Self {
+        let words = name.split(' ').map(|word| if word.eq_ignore_ascii_case("n°") { "no" } else { word });
+        let name = Vec::from_iter(words).join(" ");
         let mut spaced = String::new();
-        for letter in deunicode::deunicode(name).replace('#', " no ").chars() {
+        for letter in deunicode::deunicode(&name).replace('#', " no ").chars() {
             if letter.is_ascii_uppercase() && spaced.ends_with(|last: char| last.is_ascii_lowercase()) {
                 spaced.push(' ');
             }
@@ -312,6 +314,7 @@ mod tests {
             ("direct", None, "0 120 300", Gauge),
             ("RECORD", None, "4711 4712 4713", Label),
             ("#", None, "1 2 3", Label),
+            ("N°", None, "1 2 3", Label),
             ("k", None, "0 1 2 3 4 5", Label),
             ("sensorId", None, "17 17 17", Label),
             ("station_no", None, "260 260 260", Label),

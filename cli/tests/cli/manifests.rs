@@ -38,7 +38,7 @@ fn an_error_names_the_file_the_field_and_the_cause() {
         ("{quantity: t, window: {size: 5m, hop: 10m}}", "b.yaml: WindowedAverage/a: spec.window.hop: "),
         ("{quantity: t, window: {size: 5m}, minNodes: 4}", "spec.minNodes: is not a known field"),
         ("{quantity: t, window: {size: 5m}, minimumNodes: .inf}", "not a finite number"),
-        ("{quantity: t, window: {size: 5m, size: 1m}}", "duplicate mapping key `size`"),
+        ("{quantity: t, window: {size: 5m, size: 1m}}", "at line 2: `size` is given twice"),
         ("{quantity: t, window: {size: 5m}", "b.yaml: not valid YAML"),
         ("{quantity: u, window: {size: 5m}}", "spec.quantity: "),
     ] {
@@ -67,4 +67,19 @@ fn a_manifest_is_read_as_kubectl_reads_it() {
         format!("{{apiVersion: v1, kind: List, items: [{other}, {}]}}", merged.trim_start_matches('-'));
     let text = format!("\u{feff}---\n# nothing\n---\n{SITE}---\n{list}\n---\n").replace('\n', "\r\n");
     swale(&[("a.yaml", &text), ("notes.txt", "{")], "plan .").says(0, &["w_avg_t_120_60_1"]);
+}
+
+#[test]
+fn a_misspelt_quantity_is_one_error_and_correct_files_are_not_blamed() {
+    let readers = ["1m", "2m"]
+        .map(|size| average(&format!("a{size}"), &format!("{{quantity: t, window: {{size: {size}}}}}")));
+    let ran = swale(&[("a.yaml", &SITE.replace("[t]", "[tt]")), ("b.yaml", &readers.concat())], "plan .");
+    ran.says(2, &["a.yaml: Splitter/site: ", "did you mean `t`?", "(2 other resources wait for this)"]);
+    assert_eq!(ran.err.lines().count(), 1, "{}", ran.err);
+}
+
+#[test]
+fn init_takes_a_column_of_row_numbers_in_french_for_no_angle() {
+    let file = "N°,time,t\n1,2026-06-01 10:00,20.5\n2,2026-06-01 10:10,20.7\n3,2026-06-01 10:20,21\n";
+    swale(&[("a.csv", file)], "init a.csv").says(0, &[r#"quantities: ["t"]"#]);
 }

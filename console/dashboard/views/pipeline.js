@@ -1,5 +1,5 @@
-// The resources as a graph, which the console lays out; on a phone, as a list.
-/** @import { Context } from "../app.js" */
+// The resources as a graph, which the console lays out; on a narrow screen, as a list.
+/** @import { Child, Context } from "../app.js" */
 /** @import { Layout, Resource } from "../types.js" */
 import { get } from "../api.js";
 import { h, svg } from "../dom.js";
@@ -14,74 +14,70 @@ const SHARED = [
   ["alert_event", "alerts"],
   ["dead_letter_event", "dead letters"],
 ];
+/** It has room for the graph and the details side by side. */
+const WIDE = matchMedia("(min-width: 861px)");
 
 /** The layout, and the links that it is for. @type {{ links: string, layout: Layout } | undefined} */
 let known;
+/** The resource that was last brought into view. @type {string | undefined} */
+let revealed;
 
-/** @type {(resource: Resource, all: Resource[]) => string[]} */
-function sharedInputs({ id, inputTopics }, all) {
-  const unowned = inputTopics.filter(
-    (topic) => id.startsWith("Sink/") && !all.some(({ topics }) => topics.includes(topic)),
-  );
-  return unowned.flatMap((topic) => SHARED.find(([ending]) => topic.endsWith(ending))?.[1] ?? []);
+addEventListener("keydown", ({ key }) => {
+  const close = document.querySelector(".sheet a.button");
+  if (key !== "Escape" || !(close instanceof HTMLElement)) return;
+  const chosen = document.querySelector(".stage[aria-current]");
+  if (chosen instanceof HTMLElement) chosen.focus({ preventScroll: true });
+  close.click();
+});
+
+/** The details take room from the graph, which may push the chosen box out of sight. @param {string | undefined} id */
+function reveal(id) {
+  if (id === revealed) return;
+  revealed = id;
+  // The page is brought up to date only after the view has returned.
+  queueMicrotask(() => {
+    for (const part of [".stages .sheet", ".stage[aria-current]"])
+      document.querySelector(part)?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  });
 }
 
-/** @param {Context} context */
-export async function pipeline(context) {
-  const { resources, now } = context.pipeline;
-  const links = JSON.stringify(resources.map(({ id, reads }) => [id, reads]));
-  if (known?.links !== links) known = { links, layout: await get("pipeline/layout") };
-  const { boxes, lines } = known.layout;
-  const byId = new Map(resources.map((resource) => [resource.id, resource]));
-  const chosen = byId.get(context.query.get("resource") ?? "");
-  const inputs = (/** @type {Resource} */ resource) => [...resource.reads, ...sharedInputs(resource, resources)];
+/** @param {Layout["lines"][0]} line @param {string | undefined} chosen */
+function connector({ from, to, points }, chosen) {
+  const curves = points.slice(1).map(([x, y], nth) => {
+    const middle = (points[nth][0] + x) / 2;
+    return `C${middle},${points[nth][1]} ${middle},${y} ${x},${y}`;
+  });
+  const isChosen = from === chosen || to === chosen;
+  return svg("path", { class: isChosen ? "edge chosen" : "edge", d: `M${points[0]}${curves.join("")}` });
+}
 
-  /** @type {(resource: Resource, isListed: boolean) => Element} */
-  const stage = (resource, isListed) => {
-    const [{ id }, [tone, state]] = [resource, health(resource, context.pipeline)];
-    const shared = isListed ? [] : sharedInputs(resource, resources);
+/** @type {(layout: Layout, chosen: string | undefined, stage: (id: string) => Child) => Element} */
+function graph({ boxes, lines }, chosen, stage) {
+  const width = boxes.reduce((most, box) => Math.max(most, box.x + box.width), 0) + 8;
+  const lowestBox = boxes.reduce((most, box) => Math.max(most, box.y + box.height), 0);
+  const height = lines.flatMap(({ points }) => points).reduce((most, [, y]) => Math.max(most, y), lowestBox) + 8;
+  const edges = lines.map((line) => connector(line, chosen));
+  const stages = boxes.map(({ id, ...place }) => svg("foreignObject", { ...place, "data-key": id }, stage(id)));
+  return svg(
+    "svg",
+    { class: "graph", width, height, viewBox: `-4 -4 ${width} ${height}` },
+    svg("g", {}, edges),
+    svg("g", {}, stages),
+  );
+}
+
+/** A resource that only waits for another is counted under that one. @type {(context: Context, resources: Resource[]) => Element} */
+function troubles(context, resources) {
+  const ids = new Set(resources.map(({ id }) => id));
+  const own = resources.filter(({ waitsFor }) => !waitsFor || !ids.has(waitsFor));
+  /** @type {Map<string | null, number>} */
+  const waiters = new Map();
+  for (const { waitsFor } of resources) waiters.set(waitsFor, (waiters.get(waitsFor) ?? 0) + 1);
+  const row = (/** @type {Resource} */ resource) => {
+    const [tone, state] = health(resource, context.pipeline);
+    const waiting = waiters.get(resource.id);
+    if (tone === "good" && !resource.settling && !waiting) return [];
     return h(
-      "a",
-      { class: "stage", href: here(context, { resource: id }), "aria-current": resource === chosen && "true" },
-      h("small", {}, id.split("/")[0], shared.length > 0 && ` + ${shared.join(", ")}`),
-      h("b", {}, nameOf(id)),
-      isListed && inputs(resource).length > 0 && h("small", { class: "reads" }, `Reads ${inputs(resource).join(", ")}`),
-      h("small", { class: `state ${tone}` }, state),
-    );
-  };
-  const line = (/** @type {Layout["lines"][0]} */ { from, to, points }) => {
-    const curves = points.slice(1).map(([x, y], nth) => {
-      const middle = (points[nth][0] + x) / 2;
-      return `C${middle},${points[nth][1]} ${middle},${y} ${x},${y}`;
-    });
-    return svg("path", {
-      class: [from, to].includes(chosen?.id ?? "") ? "edge chosen" : "edge",
-      d: `M${points[0]}${curves.join("")}`,
-    });
-  };
-  const graph = () => {
-    const corners = [
-      ...boxes.map(({ x, y, width, height }) => [x + width, y + height]),
-      ...lines.flatMap(({ points }) => points),
-    ];
-    const [width, height] = [0, 1].map((axis) => Math.max(...corners.map((corner) => corner[axis])) + 8);
-    const box = (/** @type {Layout["boxes"][0]} */ { id, ...place }, resource = byId.get(id)) =>
-      resource && svg("foreignObject", { ...place, "data-key": id }, stage(resource, false));
-    return svg(
-      "svg",
-      { class: "graph", width, height, viewBox: `-4 -4 ${width} ${height}` },
-      svg("g", {}, lines.map(line)),
-      svg(
-        "g",
-        {},
-        boxes.map((one) => box(one)),
-      ),
-    );
-  };
-  const inOrder = boxes.toSorted((a, b) => a.x - b.x || a.y - b.y).flatMap(({ id }) => byId.get(id) ?? []);
-  const troubled = inOrder.filter((resource) => resource.settling || health(resource, context.pipeline)[0] !== "good");
-  const trouble = (/** @type {Resource} */ resource, [tone, state] = health(resource, context.pipeline)) =>
-    h(
       "li",
       { "data-key": resource.id },
       h("span", { class: `pill ${tone}` }, state),
@@ -90,50 +86,94 @@ export async function pipeline(context) {
         { class: "grow" },
         h("a", { href: here(context, { resource: resource.id }) }, resource.id),
         h("p", {}, [resource.message, ...caveats(resource)].join(" ")),
-      ),
-    );
-  const details = (/** @type {Resource} */ resource) => {
-    const facts = [
-      ["State", [words(resource.reason), resource.message].filter(Boolean).join(": ")],
-      ["Warnings", resource.warnings.join(" ")],
-      ["Results", caveats(resource).join(" ")],
-      ["Behind", resource.completeThrough !== null && span(now - resource.completeThrough)],
-      ["Waiting", resource.lag !== null && counted(resource.lag, "offset")],
-      ["Reads", inputs(resource).join(", ")],
-      ["Writes", resource.topics.join(", ")],
-      ["ID", resource.microserviceId],
-    ];
-    return h(
-      "section",
-      { class: "card sheet", tabindex: 0, "aria-label": resource.id },
-      h(
-        "div",
-        { class: "heading" },
-        h("h2", {}, resource.id),
-        h("a", { class: "button", href: here(context, { resource: null }) }, "Close"),
-      ),
-      h("p", {}, resource.description),
-      h(
-        "dl",
-        {},
-        facts.map(([name, value]) => value && [h("dt", {}, name), h("dd", {}, value)]),
+        waiting && h("p", { class: "quiet" }, `${counted(waiting, "other resource")} can't run until this one does.`),
       ),
     );
   };
-  return () => [
-    h("h1", {}, "Pipeline"),
-    problemsInFull(context.pipeline),
-    list(troubled.map((resource) => trouble(resource))),
-    boxes.length
-      ? [
-          h("div", { class: "card scrolls wide" }, graph()),
-          h(
-            "ul",
-            { class: "stages" },
-            inOrder.map((resource) => h("li", { "data-key": resource.id }, stage(resource, true))),
-          ),
-        ]
-      : empty("There are no resources. Apply an Ingestion to begin."),
-    chosen && details(chosen),
+  return list(own.flatMap(row));
+}
+
+/** @type {(context: Context, resource: Resource, inputs: string[]) => Element} */
+function details(context, resource, inputs) {
+  const facts = [
+    ["State", [words(resource.reason), resource.message].filter(Boolean).join(": ")],
+    ["Warnings", resource.warnings.join(" ")],
+    ["Results", caveats(resource).join(" ")],
+    ["Behind", resource.completeThrough !== null && span(context.pipeline.now - resource.completeThrough)],
+    ["Waiting", resource.lag !== null && counted(resource.lag, "offset")],
+    ["Reads", inputs.join(", ")],
+    ["Writes", resource.topics.join(", ")],
+    ["ID", resource.microserviceId],
   ];
+  return h(
+    "section",
+    { class: "card sheet", tabindex: 0, "aria-label": resource.id },
+    h(
+      "div",
+      { class: "heading" },
+      h("h2", {}, resource.id),
+      h("a", { class: "button", href: here(context, { resource: null }) }, "Close"),
+    ),
+    h("p", {}, resource.description),
+    h(
+      "dl",
+      {},
+      facts.map(([name, value]) => value && [h("dt", {}, name), h("dd", {}, value)]),
+    ),
+  );
+}
+
+/** @param {Context} context */
+export async function pipeline(context) {
+  const { resources } = context.pipeline;
+  const links = JSON.stringify(resources.map(({ id, reads }) => [id, reads]));
+  if (known?.links !== links) known = { links, layout: await get("pipeline/layout") };
+  const { layout } = known;
+  const byId = new Map(resources.map((resource) => [resource.id, resource]));
+  const inOrder = layout.boxes.toSorted((a, b) => a.x - b.x || a.y - b.y).flatMap(({ id }) => byId.get(id) ?? []);
+  const chosen = byId.get(context.query.get("resource") ?? "");
+  const ownedTopics = new Set(resources.flatMap(({ topics }) => topics));
+  WIDE.onchange = context.redraw;
+
+  const sharedInputs = (/** @type {Resource} */ { id, inputTopics }) =>
+    inputTopics
+      .filter((topic) => id.startsWith("Sink/") && !ownedTopics.has(topic))
+      .flatMap((topic) => SHARED.find(([ending]) => topic.endsWith(ending))?.[1] ?? []);
+  const inputs = (/** @type {Resource} */ resource) => [...resource.reads, ...sharedInputs(resource)];
+
+  const stage = (/** @type {string} */ id) => {
+    const resource = byId.get(id);
+    if (!resource) return;
+    const [tone, state] = resource.waitsFor
+      ? ["warn", `Waits for ${resource.waitsFor}`]
+      : health(resource, context.pipeline);
+    // The graph's lines show what a resource reads from others.
+    const shared = WIDE.matches ? sharedInputs(resource) : [];
+    const listed = WIDE.matches ? [] : inputs(resource);
+    return h(
+      "a",
+      { class: "stage", href: here(context, { resource: id }), "aria-current": resource === chosen && "true" },
+      h("small", {}, id.split("/")[0], shared.length > 0 && ` + ${shared.join(", ")}`),
+      h("b", {}, nameOf(id)),
+      listed.length > 0 && h("small", { class: "reads" }, `Reads ${listed.join(", ")}`),
+      h("small", { class: `state ${tone}` }, state),
+    );
+  };
+  const drawing = () => {
+    if (inOrder.length === 0) return empty("There are no resources. Apply an Ingestion to begin.");
+    const sheet = chosen && details(context, chosen, inputs(chosen));
+    if (WIDE.matches)
+      return h(
+        "div",
+        { class: "beside" },
+        h("div", { class: "card scrolls" }, graph(layout, chosen?.id, stage)),
+        sheet,
+      );
+    const items = inOrder.map(({ id }) => h("li", { "data-key": id }, stage(id), id === chosen?.id && sheet));
+    return h("ul", { class: "stages" }, items);
+  };
+  return () => {
+    reveal(chosen?.id);
+    return [h("h1", {}, "Pipeline"), problemsInFull(context.pipeline), troubles(context, inOrder), drawing()];
+  };
 }

@@ -3,64 +3,42 @@
 /** @import { Problem, ProblemPage } from "../types.js" */
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { clock, counted, identity, place, words } from "../format.js";
+import { clock, counted, identity, number, place, span, words } from "../format.js";
 import { list, offsetOf, pages, searchField, when } from "./parts.js";
 
 const PAGE = 50;
-const CURES = new Map([
-  ["Undecodable", "Have the device send what the message asks for, or name its format with ?format=."],
-  ["UnknownQuantity", "To take these readings, add this to an Ingestion's quantities:"],
-  ["UnknownUnit", "Send a unit that converts to the quantity's, or change the quantity's unit in the Ingestion."],
-  ["UnknownState", "Add the word to the quantity's states in the Ingestion."],
-  ["MissingValue", "The device sends one of the quantity's missingValues. Check the probe and its wiring."],
-  [
-    "BadQuality",
-    "The reading is outside the quantity's range, or its device marks it as bad. Check the sensor, or widen the range.",
-  ],
-  ["Distrusted", "Look at the sensor: it may be in the sun, stuck or drifting. If it is right, raise the tolerance."],
-  ["Learning", "A rule behind this Forecast can't warn for these sensors yet. Keep a Threshold on their readings too."],
-  ["TooFewNeighbours", "Put at least three sensors in the group, or look for silent ones under Sensors."],
-  ["Glitch", "The counter's total leaves these readings out. If there are many, check the meter and its link."],
-  ["Retired", "An Inventory has retired this node, or replaced its device. Switch the device off, or list it again."],
-  ["NotFinite", "Check the calibration or the expression, such as for a division by zero."],
-  ["FutureTimestamp", "Set the device's clock and time zone, or raise the Ingestion's maxClockSkew."],
-  ["ClockNotSet", "Set the device's clock, or have it send no timestamp."],
-  [
-    "Late",
-    "Have the device send its readings promptly and oldest first. If a window has a lateness, raise or remove that.",
-  ],
-  ["TooLarge", "Send smaller messages, or use shorter windows."],
-  ["QuorumNotMet", "Look for silent sensors under Sensors, or lower minimumNodes."],
-  ["CoverageNotMet", "Look for silent sensors under Sensors, raise hold, or lower minimumCoverage."],
-  ["InputMissing", "Look for the input under Sensors. If it comes seldom, give it a hold."],
-  ["ConstantMissing", "Give the constant a value for this group or node, or a default."],
-  [
-    "InputLost",
-    "Kafka lost records before they were read. Raise its retention, and sync its writes against power cuts.",
-  ],
-  ["ClockSetBack", "A server's clock was far ahead. Check how the servers keep time."],
-  ["Refused", "The Sink's store won't take the event. Check its schema, and the Sink's rights."],
-  ["TooOld", "The Sink's target was away for longer than its maxAge."],
-]);
+/** A tone, and a few words. @type {Record<Problem["state"], [string, string]>} */
+const STATES = {
+  Ongoing: ["warn", "Ongoing"],
+  Quiet: ["quiet", "Not seen lately"],
+  Cured: ["good", "Cured"],
+};
 
 /** @param {Context} context */
 export async function rejected(context) {
   const [{ pipeline }, search] = [context, context.query.get("search")];
   /** @type {ProblemPage} */
-  const { total, problems } = await get("problems", { search, offset: offsetOf(context), limit: PAGE });
+  const { total, ongoing, problems } = await get("problems", { search, offset: offsetOf(context), limit: PAGE });
   const row = (/** @type {Problem} */ problem) => {
-    const { reason, sender, sources, count, first, last, names, yaml, message, original } = problem;
+    const { reason, gist, state, sender, sources, count, first, last, names, cure, yaml, message, original } = problem;
+    const [tone, stateInWords] = STATES[state];
+    const title = problem.clockLag ? `Its clock is ${span(problem.clockLag)} behind` : words(reason);
     const device = [place(problem), sender].filter(Boolean).join(", from ");
     const key = [reason, identity(problem), sender].filter(Boolean).join(" ");
     return h(
       "li",
-      { class: "problem", "data-key": key },
+      { class: `problem ${state.toLowerCase()}-problem`, "data-key": `${key}:${gist}` },
       h(
         "div",
         { class: "grow" },
-        h("b", {}, words(reason), " ", h("bdi", { class: "quiet" }, device)),
+        h(
+          "div",
+          { class: "heading" },
+          h("b", {}, title, " ", h("bdi", { class: "quiet" }, device)),
+          h("span", { class: `pill ${tone}` }, stateInWords),
+        ),
         h("p", {}, message ?? names.join(", ")),
-        h("p", { class: "cure" }, CURES.get(reason)),
+        cure && h("p", { class: "cure" }, cure),
         yaml.length > 0 && h("pre", {}, yaml.join("\n")),
         h(
           "p",
@@ -77,7 +55,7 @@ export async function rejected(context) {
     h(
       "div",
       { class: "heading" },
-      h("h1", {}, counted(total, "problem")),
+      h("h1", {}, counted(ongoing, "problem"), total > ongoing && `, and ${number(total - ongoing)} in the past`),
       searchField(context, "Find a device or cause"),
     ),
     list(problems.map(row), search ? "Nothing matches." : "Nothing has been rejected, and no result is missing."),

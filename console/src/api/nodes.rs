@@ -74,7 +74,7 @@ pub(super) async fn problems(
             || query.search.finds_label(node_group_id.as_deref(), node_id.as_deref(), &memory.inventories);
         fits(&query.group, node_group_id) && is_found
     };
-    Json(memory.journal.problems.page(is_wanted, query.offset, query.limit.0))
+    Json(memory.journal.problems.page((&memory.nodes, memory.now()), is_wanted, query.offset, query.limit.0))
 }
 
 /// `UnknownUnit` as ` Unknown Unit`, so that a search finds the words that the dashboard shows.

@@ -50,6 +50,8 @@ struct Resource {
     /// The reason of its Ready condition.
     reason: String,
     message: String,
+    /// The resource to mend so that this one can run, if this one has no fault of its own.
+    waits_for: Option<String>,
     /// What is valid, and yet likely a mistake.
     warnings: Vec<String>,
     /// The resources that it reads.
@@ -93,6 +95,7 @@ impl Resource {
         Self {
             watches: memory.watches.get(&part.id).map(|watch| watch.subjects.clone()).unwrap_or_default(),
             last_result: memory.last_results.get(part.id.as_str()).copied(),
+            waits_for: part.waits_for().map(String::from),
             id: part.id,
             microservice_id: part.microservice_id,
             description: part.description,

@@ -15,6 +15,7 @@ use swale_events::{Name, Pace, Quality, Timestamp};
 pub(crate) use self::climate::{Climate, SensorCount, Spread};
 use self::page::NodeState;
 pub(crate) use self::page::{Findings, NodePage};
+use crate::clock_lag::ClockLag;
 use crate::eviction::keep_within;
 use crate::head::Head;
 use crate::key::Key;
@@ -49,6 +50,8 @@ struct Reading {
     timestamp: Timestamp,
     #[serde(skip)]
     pace: Pace,
+    #[serde(skip)]
+    clock: ClockLag,
     /// When it last came as one of its `missingValues`.
     #[serde(skip)]
     missing_at: Timestamp,
@@ -131,9 +134,10 @@ impl Reading {
     }
 
     /// By how many milliseconds it was out of date when its node was last heard, if a node that was unheard for so long
-    /// would be silent.
+    /// would be silent, or if its node's clock is behind.
     fn behind(&self, deadline: Deadline) -> Option<i64> {
-        Some(self.pace.heard() - self.timestamp).filter(|lag| *lag > deadline.limit(&self.pace))
+        let lag = self.pace.heard() - self.timestamp;
+        self.clock.millis().or((lag > deadline.limit(&self.pace)).then_some(lag))
     }
 
     fn is_missing(&self) -> bool {
@@ -191,6 +195,7 @@ impl Nodes {
             quality: head.quality,
             timestamp,
             pace: Pace::new(head.received_at, timestamp).expecting(interval),
+            clock: ClockLag::default(),
             missing_at: Timestamp::MIN,
             is_lasting: false,
         };
@@ -200,8 +205,13 @@ impl Nodes {
         match readings.iter_mut().find(|earlier| earlier.name == name) {
             Some(earlier) => {
                 earlier.pace.observe(head.received_at, timestamp);
+                if self.holds_readings {
+                    earlier.clock.observe(head.received_at, timestamp);
+                }
                 if earlier.timestamp <= timestamp {
-                    *earlier = Reading { pace: earlier.pace, missing_at: earlier.missing_at, ..reading };
+                    let clock = std::mem::take(&mut earlier.clock);
+                    *earlier =
+                        Reading { pace: earlier.pace, clock, missing_at: earlier.missing_at, ..reading };
                 }
             }
             None if has_room => {
@@ -226,6 +236,17 @@ impl Nodes {
         if let Some(reading) = self.all.get_mut(key).into_iter().flatten().find(|one| one.name == name) {
             reading.missing_at = time;
         }
+    }
+
+    /// When the node last gave a reading of that `name`, or without one of any.
+    pub(crate) fn heard(&self, key: &Key, name: Option<&str>) -> Option<Timestamp> {
+        let readings = self.all.get(key)?.iter().filter(|one| name.is_none_or(|name| one.name == name));
+        readings.map(|one| one.pace.heard()).max()
+    }
+
+    /// By how many milliseconds the node's clock is behind, if it is.
+    pub(crate) fn clock_lag(&self, key: &Key) -> Option<i64> {
+        self.all.get(key)?.iter().find_map(|one| one.clock.millis())
     }
 
     /// Keeps a key's latest value from ever counting as silent.

@@ -121,8 +121,7 @@ pub(crate) fn missing(resources: &[Resource]) -> Vec<Resource> {
 impl super::Spec for Spec {
     fn draft(&self, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Draft> {
         let id: ResourceId = problems.check("spec.from", self.from.parse())?;
-        let ingestion =
-            upstreams.stage(&id).map_err(|(cause, why)| problems.add(cause, "spec.from", why)).ok()?;
+        let ingestion = upstreams.source(&id, "spec.from", problems)?;
         let super::Parameters::Ingestion(given) = &ingestion.parameters else {
             return problems.check("spec.from", Err("name an Ingestion".into()));
         };
@@ -174,7 +173,7 @@ fn watches_of(stage: &Stage, upstreams: &Upstreams<'_>) -> BTreeSet<Watch> {
     while let Some((stage, watch)) = unvisited.pop() {
         for (input, watch) in pass_through(stage, watch) {
             let input = &stage.inputs[input];
-            let Some(source) = input.upstream.as_ref().and_then(|up| upstreams.stage(&up.id).ok()) else {
+            let Some(source) = input.upstream.as_ref().and_then(|up| upstreams.stage(&up.id)) else {
                 continue;
             };
             if let super::Parameters::Splitter(splitter) = &source.parameters {
@@ -196,7 +195,7 @@ fn first_watch(stage: &Stage, upstreams: &Upstreams<'_>) -> Option<Watch> {
     let is_by_node = computation.flow().is_some_and(|flow| flow.group_by == GroupBy::Node);
     let (need, severity, max_lag) = match (&stage.parameters, computation.needs_readings()) {
         (super::Parameters::Actuator(given), _) => {
-            let source = upstreams.stage(&stage.inputs[0].upstream.as_ref()?.id).ok()?;
+            let source = upstreams.stage(&stage.inputs[0].upstream.as_ref()?.id)?;
             let lag = Duration::from_millis(given.max_age.millis() - upstreams.delay(source).total.millis());
             (Need::Readings, given.severity, Some(lag.max(MIN_LAG)))
         }

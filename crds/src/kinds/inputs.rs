@@ -11,7 +11,8 @@ use swale_expressions::{MAX_STEPS, Names};
 use crate::input::{Source, in_words};
 use crate::plan::Upstreams;
 use crate::problem::{Cause, Problems, check_text};
-use crate::{Duration, Flow, GroupBy, Input, schema};
+use crate::spelling::did_you_mean;
+use crate::{Duration, Flow, Glob, GroupBy, Input, schema};
 
 pub(super) const MAX_INPUTS: usize = 8;
 pub(super) const MAX_CONSTANTS: usize = 32;
@@ -116,6 +117,9 @@ pub struct Variable {
     pub is_lasting: bool,
     pub group: Option<String>,
     pub node: Option<String>,
+    /// The groups that its source has, if `group` is none of them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    groups_in_its_place: BTreeSet<String>,
 }
 
 /// What a number in an expression stands for. An index is that of a variable, or of a constant.
@@ -163,6 +167,7 @@ impl Fields<'_> {
                 is_lasting: false,
                 group: group.clone(),
                 node: node.clone(),
+                groups_in_its_place: BTreeSet::new(),
             }
         });
         let (variables, constants) = (variables.collect(), self.constants.clone().unwrap_or_default());
@@ -252,8 +257,11 @@ impl Inputs {
             variable.least_delay = source.delay.least;
             variable.is_lasting = source.flow.is_lasting;
             variable.hold = variable.hold.filter(|_| !source.flow.is_lasting);
-            if variable.group.is_none() {
-                variable.group_by = source.flow.group_by.min(group_by);
+            let groups = &source.flow.groups;
+            match &variable.group {
+                None => variable.group_by = source.flow.group_by.min(group_by),
+                Some(group) if groups.iter().any(|pattern| Glob::new(pattern).matches(group)) => {}
+                Some(_) => variable.groups_in_its_place.clone_from(groups),
             }
         }
         inputs
@@ -362,7 +370,14 @@ impl Inputs {
             let place = values.keys().find(is_too_fine)?;
             Some(format!("the constant {name} has a value for `{place}`, but the keys are by {group_by:?}"))
         });
-        in_utc.into_iter().chain(unused).collect()
+        let strays = self.variables.iter().filter_map(|variable| {
+            let Variable { name, source, group, otherwise, groups_in_its_place, .. } = variable;
+            let group = group.as_ref().filter(|_| !groups_in_its_place.is_empty())?;
+            let outcome = otherwise.map_or("never has a value".into(), |value| format!("is always {value}"));
+            let advice = did_you_mean(group, groups_in_its_place);
+            Some(format!("{source} has no group `{group}`, so the input {name} {outcome}{advice}"))
+        });
+        in_utc.into_iter().chain(unused).chain(strays).collect()
     }
 
     /// How far back a new computation reads an input, for the values that are in force at its start.

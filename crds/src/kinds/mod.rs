@@ -36,10 +36,10 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::decoding::decode_strictly;
 use crate::input::{Filter, Flow};
 use crate::plan::{Draft, Upstreams};
 use crate::problem::Problems;
-use crate::resource::decode_strictly;
 use crate::{Duration, ResourceSummary, Stage};
 
 /// The list of the kinds, which it hands to the macro `$apply`. A row has a kind's name, the module with its `Spec`, its
@@ -159,6 +159,11 @@ pub(crate) enum Role {
 /// What a user writes under `spec`.
 pub(crate) trait Spec: std::any::Any + std::fmt::Debug + Send + Sync {
     fn draft(&self, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Draft>;
+
+    /// Of an Ingestion or a Splitter: its quantities as they are written, whether or not it can run.
+    fn listed_quantities(&self) -> Vec<&str> {
+        Vec::new()
+    }
 
     /// The resources that it names in `from`.
     fn sources(&self) -> Vec<&String> {

@@ -237,11 +237,15 @@ fn heartbeat_inputs(upstreams: &Upstreams<'_>, problems: &mut Problems) -> Vec<I
     let inputs: Vec<_> =
         watched.map(|stage| stage.as_input(&stage.routes[stage.routes.len() - 1][0])).collect();
     if inputs.is_empty() {
-        problems.add(
-            Cause::QuantityMissing,
-            "spec.heartbeat",
-            "there are no readings to watch; apply an Ingestion",
-        );
+        let field = "spec.heartbeat";
+        match upstreams.of_kind(Kind::Ingestion).find_map(|ingestion| upstreams.root_cause(&ingestion.id)) {
+            Some(root) => problems.add_waiting(Cause::QuantityMissing, field, root),
+            None => problems.add(
+                Cause::QuantityMissing,
+                field,
+                "there are no readings to watch; apply an Ingestion",
+            ),
+        }
     }
     inputs
 }
@@ -299,7 +303,7 @@ impl Spec {
             "Home Assistant takes no dead letters",
         );
         // The plan offers each Ingestion a HealthCheck, and drops it if it has nothing to watch.
-        let is_health_check = |id: &ResourceId| id.kind == Kind::HealthCheck && upstreams.stage(id).is_ok();
+        let is_health_check = |id: &ResourceId| id.kind == Kind::HealthCheck && upstreams.stage(id).is_some();
         let is_source = |id: &&ResourceId| {
             parameters.sources.contains(id)
                 || parameters.alerts.is_some() && (id.kind.is_rule() || id.kind.has_side_alerts())
@@ -339,10 +343,11 @@ impl Parameters {
                     let mut givers = ingestions.filter(|stage| {
                         stage.parameters.computation().claimed_quantities().contains(&**name)
                     });
-                    let message = format!(
-                        "no Ingestion has {name}; add it to one that runs, or for a Formula use `from`"
-                    );
-                    givers.next().ok_or_else(|| problems.add(Cause::QuantityMissing, field, message)).ok()?
+                    let giver = givers.next();
+                    if giver.is_none() {
+                        upstreams.lack_quantity(Kind::Ingestion, name, &field, problems);
+                    }
+                    giver?
                 }
                 (None, Some(id), None, false) => {
                     let field = format!("{at}.from");
@@ -354,7 +359,7 @@ impl Parameters {
                         );
                     }
                     self.sources.insert(id.clone());
-                    upstreams.stage(&id).map_err(|(cause, why)| problems.add(cause, field, why)).ok()?
+                    upstreams.source(&id, &field, problems)?
                 }
                 (None, None, Some(_), false) => return Some(upstreams.shared_input(topics::ALERTS)),
                 (None, None, None, true) => {

@@ -40,6 +40,10 @@ pub struct Parameters {
 }
 
 impl super::Spec for Spec {
+    fn listed_quantities(&self) -> Vec<&str> {
+        self.quantities.iter().map(String::as_str).collect()
+    }
+
     fn draft(&self, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Draft> {
         if self.quantities.is_empty() {
             problems.invalid("spec.quantities", "is empty; name at least one");
@@ -55,13 +59,7 @@ impl super::Spec for Spec {
                     && stage.parameters.computation().claimed_quantities().contains(&*quantity)
             });
             match (giver, ingestion) {
-                (None, _) => {
-                    let message = format!(
-                        "no Ingestion has {quantity}; add it to the quantities of one that runs{}",
-                        upstreams.suggest_quantity(Kind::Ingestion, &quantity)
-                    );
-                    problems.add(Cause::QuantityMissing, field, message);
-                }
+                (None, _) => upstreams.lack_quantity(Kind::Ingestion, &quantity, &field, problems),
                 (Some(giver), Some(first)) if giver.id != first.id => {
                     let message = format!(
                         "{quantity} comes from {}, and the others from {}; give it a Splitter of its own",

@@ -5,6 +5,7 @@ mod delays;
 mod generated;
 mod ids;
 mod inventories;
+mod mistakes;
 mod problems;
 
 use serde::Deserialize;

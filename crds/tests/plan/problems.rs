@@ -292,7 +292,7 @@ fn a_controller_that_could_drive_no_device_rightly_is_refused() {
             None,
             "a set point for each Group",
         ),
-        ("quantity: temperature, setPoint: 18", None, "expected {value: 18}, or {from: Schedule/NAME}"),
+        ("quantity: temperature, setPoint: 18", None, "must be {value: 18}, or {from: Schedule/NAME}"),
         ("quantity: temperature, setPoint: {value: 18}", Some(relay), "group it by Group or All"),
         (
             "from: WindowedAverage/house, setPoint: {value: 18}, output: {max: 10, unit: V}",

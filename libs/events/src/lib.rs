@@ -19,6 +19,7 @@ mod summary;
 mod telemetry;
 mod time;
 pub mod topics;
+mod wording;
 
 pub use acknowledgement::{Acknowledgement, Response, Scope, Silence};
 pub use alert::{Alert, AlertState, AlertSubject};
@@ -36,6 +37,7 @@ pub use schedule_change::ScheduleChange;
 pub use summary::Summary;
 pub use telemetry::{DEFAULT_GROUP, Evidence, Frame, InvalidTelemetry, Reading, SensorKey, State, Telemetry};
 pub use time::{InvalidTimestamp, Timestamp};
+pub use wording::in_plain_words;
 
 /// A name, ID or unit. Up to 24 bytes it needs no allocation.
 pub type Name = compact_str::CompactString;

@@ -1,14 +1,20 @@
 //! Counts of what went no further and left no dead letter, by device and cause, at a bounded rate.
 
 use std::collections::{BTreeMap, HashMap};
+use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Name, Timestamp};
+use crate::{Name, Reason, Timestamp};
 
 const MAX_CAUSES: usize = 1_000;
 const MAX_NAMES: usize = 16;
 const EXCERPT_BYTES: usize = 1_024;
+const GIST_LETTERS: usize = 120;
+/// Each of these reasons stands for several faults, which only the message tells apart.
+const BROAD_REASONS: [Reason; 4] =
+    [Reason::Undecodable, Reason::TooLarge, Reason::UnknownUnit, Reason::UnknownState];
 /// A cause is reported at once, and then at intervals that double from the first of these to the second.
 const INTERVAL_MILLIS: (i64, i64) = (5_000, 600_000);
 /// After a burst of so many reports, one is given each second.
@@ -59,15 +65,36 @@ pub struct Device {
 }
 
 impl Device {
-    /// The one that an event in JSON names, if `original` is that.
+    /// The one that an event in JSON names, if `original` is that, or the start of it.
     pub fn named_in(original: &str) -> Option<Self> {
-        let Self { node_group_id, node_id, .. } = serde_json::from_str(original).ok()?;
-        let names = || node_group_id.iter().chain(&node_id);
-        (names().count() > 0 && names().all(|name| name.len() <= crate::limits::NAME_BYTES)).then_some(Self {
-            node_group_id,
-            node_id,
-            sender: None,
-        })
+        let mut device = Self::default();
+        // The names that come before a fault are as good as those of a whole event.
+        let _ = serde_json::Deserializer::from_str(original).deserialize_map(Names(&mut device));
+        let names = || device.node_group_id.iter().chain(&device.node_id);
+        let is_named = names().count() > 0 && names().all(|name| name.len() <= crate::limits::NAME_BYTES);
+        is_named.then_some(device)
+    }
+}
+
+/// Notes an event's group and node as it comes to them.
+struct Names<'a>(&'a mut Device);
+
+impl<'de> Visitor<'de> for Names<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an event")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
+        while let Some(key) = fields.next_key::<Name>()? {
+            match key.as_str() {
+                "nodeGroupId" => self.0.node_group_id = fields.next_value()?,
+                "nodeId" => self.0.node_id = fields.next_value()?,
+                _ => _ = fields.next_value::<IgnoredAny>()?,
+            }
+        }
+        Ok(())
     }
 }
 
@@ -82,6 +109,24 @@ impl Rejection {
         [&*kept, if bytes.len() > EXCERPT_BYTES { "…" } else { "" }].concat()
     }
 
+    /// What tells its fault from others of the same reason: the message, less the numbers and the quotations in it.
+    /// Devices behind one address have nothing else to set them apart.
+    pub fn gist(&self) -> Name {
+        let is_broad = || BROAD_REASONS.iter().any(|reason| self.cause.reason == <&str>::from(reason));
+        let Some(message) = self.message.as_ref().filter(|_| is_broad()) else { return Name::default() };
+        // What is quoted may hold quotes itself, so all from the first to the last is left out.
+        const QUOTES: [char; 2] = ['`', '"'];
+        let (before, rest) = message.split_once(QUOTES).unwrap_or((message, ""));
+        let after = rest.rsplit_once(QUOTES).map_or("", |(_, after)| after);
+        before.chars().chain(after.chars()).filter(|one| one.is_alphabetic()).take(GIST_LETTERS).collect()
+    }
+
+    /// How many milliseconds after its latest case a cause that is still going on may be reported.
+    pub fn report_delay(&self) -> i64 {
+        // The intervals double, so each is about as long as all before it.
+        (2 * (self.received_at - self.since + INTERVAL_MILLIS.0)).min(INTERVAL_MILLIS.1 + INTERVAL_MILLIS.0)
+    }
+
     /// Takes in a later one, or an earlier one, of the same cause.
     pub fn merge(&mut self, other: Self) {
         self.count = self.count.saturating_add(other.count);
@@ -93,8 +138,11 @@ impl Rejection {
         }
         if other.received_at >= self.received_at {
             self.received_at = other.received_at;
-            self.message = other.message.or(self.message.take());
-            self.original = other.original.or(self.original.take());
+            // The two go together, or one case's message would stand over another's text.
+            if other.message.is_some() || other.original.is_some() {
+                self.message = other.message;
+                self.original = other.original;
+            }
         }
     }
 }
@@ -102,7 +150,8 @@ impl Rejection {
 /// Sums rejections up, and says when to report them.
 #[derive(Default)]
 pub struct Tally {
-    causes: HashMap<Cause, Pending>,
+    /// By cause and gist.
+    causes: HashMap<(Cause, Name), Pending>,
     /// No report is due before it.
     next: Timestamp,
     /// Each report moves it on by a second, and it may be a burst ahead of the clock.
@@ -121,10 +170,12 @@ struct Pending {
 impl Tally {
     /// Past the limit of causes, a rejection is counted without its device.
     pub fn add(&mut self, mut rejection: Rejection) {
-        if self.causes.len() >= MAX_CAUSES && !self.causes.contains_key(&rejection.cause) {
+        let mut key = (rejection.cause.clone(), rejection.gist());
+        if self.causes.len() >= MAX_CAUSES && !self.causes.contains_key(&key) {
             rejection.cause.device = Device::default();
+            key = (rejection.cause.clone(), Name::default());
         }
-        let pending = self.causes.entry(rejection.cause.clone()).or_default();
+        let pending = self.causes.entry(key).or_default();
         self.next = self.next.min(pending.due);
         match &mut pending.sum {
             Some(sum) => sum.merge(rejection),
@@ -174,6 +225,39 @@ mod tests {
     fn of(node: impl ToString) -> Rejection {
         let device = Device { node_id: Some(node.to_string().into()), ..Device::default() };
         Rejection::once(Cause { device, ..Cause::default() }, START)
+    }
+
+    #[test]
+    fn an_event_that_is_cut_off_still_names_its_node() {
+        let named = |text| Device::named_in(text).map(|device| (device.node_group_id, device.node_id));
+        let cut_off = r#"{"nodeGroupId": "g", "nodeId": "a", "measurements": [{"na"#;
+        assert_eq!(named(cut_off), Some((Some("g".into()), Some("a".into()))));
+        assert_eq!(
+            [named(r#"{"nodeId": "a"#), named(r#"{"x": {"nodeId": "a"}"#), named("<a/>")],
+            [None, None, None]
+        );
+    }
+
+    #[test]
+    fn two_faults_from_one_sender_are_counted_apart_and_a_message_keeps_its_own_text() {
+        let mut tally = Tally::default();
+        for (message, original) in [
+            ("cut off at 17", Some("{")),
+            ("`<a>` is XML", Some("<a>")),
+            ("`<b>` is XML", None),
+            ("cut off at 9", Some("[")),
+        ] {
+            let cause = Cause { reason: "Undecodable".into(), ..Cause::default() };
+            let (message, original) = (Some(message.into()), original.map(String::from));
+            tally.add(Rejection { message, original, ..Rejection::once(cause, START) });
+        }
+        let mut all =
+            Vec::from_iter(tally.take_all().into_iter().map(|one| (one.message, one.original, one.count)));
+        all.sort();
+        assert_eq!(
+            all,
+            [(Some("`<b>` is XML".into()), None, 2), (Some("cut off at 9".into()), Some("[".into()), 2)]
+        );
     }
 
     #[test]

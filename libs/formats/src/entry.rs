@@ -23,6 +23,17 @@ impl Refusal {
         Self { field: None, message: shortened(message.into()) }
     }
 
+    /// `message` is that of the `error`, with or without its place.
+    pub(crate) fn of_json(error: &serde_json::Error, message: impl fmt::Display) -> Self {
+        // Where a message was cut is chance, and would make one fault look like many.
+        if error.is_eof() {
+            return Self::new(
+                "not valid JSON: it is cut off; check the size of the device's buffer, and its link",
+            );
+        }
+        Self::new(format!("not valid JSON: {message}"))
+    }
+
     pub(crate) fn of(field: &str, message: impl Into<String>) -> Self {
         Self { field: Some(shortened(field.to_owned())), ..Self::new(message) }
     }

@@ -170,7 +170,10 @@ fn suffixes(label: &str) -> impl Iterator<Item = Split<'_>> {
 /// With nothing between the name and the unit: `Air°C`, `tempf`, `windspeedmph`.
 fn joined(label: &str) -> Option<Split<'_>> {
     if let Some((name, unit)) = label.find(['°', '%']).map(|at| label.split_at(at)) {
-        return (!find(unit).is_empty()).then(|| Split::new(name, unit, true));
+        // `N°` is short for "number".
+        let is_number =
+            unit == "°" && name.rsplit(SEPARATORS).next().is_some_and(|word| word.eq_ignore_ascii_case("n"));
+        return (!is_number && !find(unit).is_empty()).then(|| Split::new(name, unit, true));
     }
     let lower = label.to_ascii_lowercase();
     let is_degrees =

@@ -69,6 +69,9 @@ struct Subject {
     node_id: Option<Name>,
     sender: Option<Name>,
     reason: Name,
+    /// An older console has one row for each device and reason.
+    #[serde(default)]
+    gist: Name,
 }
 
 #[derive(Deserialize)]

@@ -8,7 +8,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use swale_crds::{Kind, Problem, Resource, ResourceId, SitePlan, Stage};
+use swale_crds::{Kind, Planned, Problem, Resource, ResourceId, SitePlan, Stage};
 use swale_gateway::Settings;
 
 pub use self::files::ManifestFiles;
@@ -52,15 +52,13 @@ pub(crate) fn load_site_plan(files: &ManifestFiles) -> (Result<SitePlan, Invalid
 fn plan(found: &Found, topic_prefix: &str) -> Result<(Vec<Stage>, Vec<ResourceId>), Invalid> {
     let resources: Vec<_> = found.values().map(|(resource, _)| resource.clone()).collect();
     let (mut stages, mut suspended, mut invalid) = (Vec::new(), Vec::new(), Invalid::default());
-    for planned in swale_crds::plan(&resources, topic_prefix) {
-        let id = &planned.id;
-        suspended.extend((planned.runtime.suspend || planned.runtime.replicas == 0).then(|| id.clone()));
-        match planned.outcome {
-            Ok(stage) => stages.push(stage),
-            Err(problems) => {
-                problems.iter().for_each(|problem| invalid.add(&found[id].1, format!("{id}: {problem}")))
-            }
-        }
+    let plan = swale_crds::plan(&resources, topic_prefix);
+    for mistake in swale_crds::mistakes(&plan) {
+        invalid.add(&found[mistake.id].1, mistake);
+    }
+    for Planned { id, runtime, outcome } in plan {
+        suspended.extend((runtime.suspend || runtime.replicas == 0).then_some(id));
+        stages.extend(outcome.ok());
     }
     invalid.or((stages, suspended))
 }
@@ -115,7 +113,14 @@ pub fn read_settings(file: &Path) -> Result<Settings, Invalid> {
     let read = || {
         let text = File::open(file).and_then(swale_formats::read_text).map_err(|error| error.to_string())?;
         let Some(document) = yaml::documents(&text, false)?.pop() else { return Ok(Settings::default()) };
-        serde_path_to_error::deserialize(document).map_err(|error| error.to_string())
+        serde_path_to_error::deserialize(document).map_err(|error| {
+            let message = swale_events::in_plain_words(&error.inner().to_string());
+            if error.path().iter().next().is_some() {
+                format!("{}: {message}", error.path())
+            } else {
+                message
+            }
+        })
     };
     read().map_err(|message: String| Invalid::new(file, message))
 }

@@ -49,12 +49,23 @@ pub(super) struct Supervisor {
     pub(super) reaches: ReachReport,
 }
 
-/// Logs why an edit can't take effect, and gives that as a sentence.
-pub(super) fn refuse(problem: &Invalid) -> String {
-    let problem = problem.to_string().replace('\n', "; ").replace(char::is_control, " ");
-    let problem = format!("The last good plan keeps running, because of {problem}.");
-    tracing::error!("{problem}");
-    problem
+/// Logs why an edit can't take effect, and gives that in a few sentences, which also go out as an alert.
+pub(super) fn refuse(invalid: &Invalid) -> String {
+    const MAX_TOLD: usize = 5;
+    let sentence = |line: &String| {
+        let line = line.replace(char::is_control, " ");
+        if line.ends_with(['.', '?']) { line } else { line + "." }
+    };
+    let in_full =
+        |all: &[String]| format!("An edit is held back: {} The last good plan keeps running.", all.join(" "));
+    let mut sentences = Vec::from_iter(invalid.0.iter().map(sentence));
+    tracing::error!("{}", in_full(&sentences));
+    if sentences.len() > MAX_TOLD {
+        let rest = format!("`swale plan` lists {} more.", sentences.len() - MAX_TOLD);
+        sentences.truncate(MAX_TOLD);
+        sentences.push(rest);
+    }
+    in_full(&sentences)
 }
 
 impl Supervisor {

@@ -118,10 +118,8 @@ fn check_plan<'a>(files: impl Iterator<Item = &'a (String, String)>) -> anyhow::
         }
     }
     if problems.is_empty() {
-        for planned in swale_crds::plan(&resources, "") {
-            let own = planned.outcome.err().unwrap_or_default();
-            problems.extend(own.iter().map(|problem| format!("{}: {problem}", planned.id)));
-        }
+        let plan = swale_crds::plan(&resources, "");
+        problems.extend(swale_crds::mistakes(&plan).iter().map(ToString::to_string));
     }
     if !problems.is_empty() {
         bail!(Misuse(format!("{}\nnothing was written; mend that, and try again", problems.join("\n"))));

@@ -163,8 +163,7 @@ impl super::Spec for Spec {
             "name a rule, or a resource that computes results, such as a Controller, a Formula or a window";
         problems.check("spec.from", id.kind.can_drive_a_device().then_some(()).ok_or(advice.into()))?;
         let mode = self.mode(&id, min_interval, problems);
-        let stage =
-            upstreams.stage(&id).map_err(|(cause, why)| problems.add(cause, "spec.from", why)).ok()?;
+        let stage = upstreams.source(&id, "spec.from", problems)?;
 
         let (source, filter) = (Source::of_stage(stage, upstreams)?, self.filter.clone().unwrap_or_default());
         let flow = source.flow.narrowed(None, &filter, problems);

@@ -190,6 +190,10 @@ pub struct Parameters {
 }
 
 impl super::Spec for Spec {
+    fn listed_quantities(&self) -> Vec<&str> {
+        self.quantities.iter().map(|one| one.name.as_str()).collect()
+    }
+
     fn draft(&self, upstreams: &Upstreams<'_>, problems: &mut Problems) -> Option<Draft> {
         let (quantities, tags) = (self.quantities(problems), self.tags(problems));
         let (calibrations, exclusions) = (self.calibrations(problems), self.exclusions(problems));
@@ -336,6 +340,10 @@ impl Accepted {
 impl super::Computation for Parameters {
     fn claimed_quantities(&self) -> BTreeSet<&str> {
         self.quantities.iter().map(|one| one.name.as_str()).collect()
+    }
+
+    fn summarize(&self, _: &Stage, summary: &mut crate::ResourceSummary) {
+        summary.accepted.clone_from(&self.quantities);
     }
 
     fn warnings(&self) -> Vec<String> {

@@ -52,8 +52,7 @@ pub(crate) fn gather(resources: &[Resource]) -> (Inventories, BTreeMap<ResourceI
         count = Vec::from_iter(1..=count).partition_point(|few| packed_first(*few).len() <= MAX_PACKED_BYTES);
         packed = packed_first(count);
         for (id, _) in &sound[count..] {
-            let problem =
-                Problem { field: "spec.nodes".into(), cause: Cause::InvalidSpec, message: message.clone() };
+            let problem = Problem::new(Cause::InvalidSpec, "spec.nodes", &message);
             refused.insert((*id).clone(), vec![problem]);
         }
     }
@@ -64,7 +63,7 @@ pub(crate) fn gather(resources: &[Resource]) -> (Inventories, BTreeMap<ResourceI
 fn shortened(mut problems: Vec<Problem>) -> Vec<Problem> {
     if let Some(next) = problems.get(MAX_PROBLEMS) {
         let message = format!("has {} more problems", problems.len() - MAX_PROBLEMS);
-        let rest = Problem { field: "spec.nodes".into(), cause: next.cause, message };
+        let rest = Problem::new(next.cause, "spec.nodes", message);
         problems.truncate(MAX_PROBLEMS);
         problems.push(rest);
     }

@@ -256,7 +256,8 @@ impl<'a> Known<'a> {
             },
             (None, Some(text)) if !adjustment.is_scaled() => format!(
                 "`{text}` in `{}` may be a unit, and is not understood as one of {}; say which unit the readings are in, \
-                 with `calibrations: [{{nodeId: {node}, quantity: {}, unit: {own}}}]`, or give their `scale` there",
+                 with `calibrations: [{{nodeId: {node}, quantity: {}, unit: THEIR_UNIT}}]`, or give there the `scale` that \
+                 turns them into {own}",
                 reading.name, quantity.name, quantity.name
             ),
             (None, _) => return Ok(Conversion::NONE),

@@ -89,8 +89,15 @@ impl Quantity {
             declared.or_else(|| self.value_of_contact(name, &lower)).unwrap_or(value)
         });
         self.states.get(&lower).copied().or(binary).ok_or_else(|| {
-            let message =
-                format!("`{word}` is no state of {}; give it a number in the quantity's `states`", self.name);
+            // A number for a probe's `ERR` would be taken for a reading, and could set off an alarm.
+            let message = match self.expects_states() {
+                true => format!(
+                    "`{word}` is no state of {}; check the sensor, and only if that is a real state, and no fault, \
+                     give it a number in the states of the quantity",
+                    self.name
+                ),
+                false => format!("`{word}` came in place of a number for {}; check the sensor and its wiring", self.name),
+            };
             Refusal::Rejected(Reason::UnknownState, message)
         })
     }

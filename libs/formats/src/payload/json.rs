@@ -67,7 +67,7 @@ fn values_or_lines(text: &str) -> Result<Vec<&str>, Refusal> {
         Err(_) if has_an_object_a_line(text) => {
             Ok(text.split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty()).collect())
         }
-        Err(error) => Err(Refusal::new(format!("not valid JSON: {error}"))),
+        Err(error) => Err(Refusal::of_json(&error, &error)),
     }
 }
 
@@ -167,11 +167,11 @@ fn explain(json: &str, error: &serde_json::Error) -> Refusal {
     let path = traced.err().filter(|e| e.path().iter().next().is_some()).map(|e| e.path().to_string());
     let missing = message.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`'));
     match (path, missing) {
-        _ if !error.is_data() => Refusal::new(format!("not valid JSON: {message}")),
+        _ if !error.is_data() => Refusal::of_json(error, message),
         (Some(path), Some(field)) => Refusal::of(&format!("{path}.{field}"), "is missing"),
         (None, Some(field)) => Refusal::of(field, "is missing"),
-        (Some(path), None) => Refusal::of(&path, message.replace("expected f64", "expected a number")),
-        (None, None) => Refusal::new(message),
+        (Some(path), None) => Refusal::of(&path, swale_events::in_plain_words(message)),
+        (None, None) => Refusal::new(swale_events::in_plain_words(message)),
     }
 }
 
@@ -209,7 +209,11 @@ mod tests {
     fn a_broken_line_spoils_no_other() {
         assert_eq!(
             read(&format!("{}\n{B}\n{A}", &A[..14])),
-            ["1 not valid JSON: EOF while parsing an object", "2 b", "3 a"]
+            [
+                "1 not valid JSON: it is cut off; check the size of the device's buffer, and its link",
+                "2 b",
+                "3 a"
+            ]
         );
     }
 
@@ -222,7 +226,11 @@ mod tests {
     #[test]
     fn a_refusal_names_the_field() {
         for (from, to, refusal) in [
-            ("1}", r#""1"}"#, r#"1 measurements[0].value: invalid type: string "1", expected a number"#),
+            (
+                "1}",
+                r#""1"}"#,
+                r#"1 measurements[0].value: is the text "1", and must be a number; write it like 21.5, with no quotes, comma or unit"#,
+            ),
             (r#", "value": 1"#, "", "1 measurements[0].value: is missing"),
             ("nodeId", "node", "1 nodeId: is missing"),
             (r#""a""#, r#""""#, "1 nodeId: is empty"),
@@ -234,7 +242,7 @@ mod tests {
     #[test]
     fn a_refusal_stays_short_whatever_it_quotes() {
         let refusals = read(&A.replace("1}", &format!("\"{}\"}}", "é".repeat(100_000))));
-        assert!(refusals[0].len() < 500 && refusals[0].ends_with("expected a number"));
+        assert!(refusals[0].len() < 500 && refusals[0].contains("must be a number"));
     }
 
     #[test]

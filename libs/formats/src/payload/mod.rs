@@ -185,6 +185,9 @@ impl Decoder {
         if text.trim().is_empty() {
             return Err(Refusal::new("the message is empty").into());
         }
+        if text.trim_start().starts_with('<') && text.trim_end().ends_with('>') {
+            return Err(Refusal::new("it is XML, which Swale doesn't read; have the device send JSON").into());
+        }
         if let Some(picks) = &self.picks {
             if json::containers(&text) > MAX_EVENTS {
                 return Err(DecodeError::too_many("JSON objects and arrays"));

@@ -22,8 +22,7 @@ const MAX_SHARED_KEYS: usize = 100_000;
 /// One event, and one more for each record. A LoRaWAN server's news of anything but data gives none.
 /// With `is_message`, it is not from a file.
 pub(super) fn events(json: &str, decoder: &Decoder, is_message: bool) -> Result<Vec<Decoded>, Refusal> {
-    let root: Value =
-        serde_json::from_str(json).map_err(|error| Refusal::new(format!("not valid JSON: {error}")))?;
+    let root: Value = serde_json::from_str(json).map_err(|error| Refusal::of_json(&error, &error))?;
     if !root.is_object() {
         return Err(Refusal::new("not a JSON object"));
     }

@@ -110,7 +110,7 @@ pub(super) fn events(message: &str, picks: &[Pick], decoder: &Decoder) -> Result
     if picks.iter().any(|pick| pick.pointer.is_some()) {
         root = serde_json::from_str(message)
             .or_else(|_| serde_json::from_str(&as_null(message)))
-            .map_err(|error| Refusal::new(format!("not valid JSON: {error}")))?;
+            .map_err(|error| Refusal::of_json(&error, &error))?;
     }
     let timestamp = match &decoder.time_pointer {
         Some(pointer) => {

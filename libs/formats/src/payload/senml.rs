@@ -33,9 +33,13 @@ struct Record {
 }
 
 pub(super) fn read(text: &str, decoder: &Decoder, now: Option<Timestamp>) -> Result<Vec<Entry>, Refusal> {
-    let pack: Vec<Record> = serde_json::from_str(text)
-        .or_else(|_| serde_json::from_str(&as_null(text)))
-        .map_err(|error| Refusal::new(format!("not a SenML pack: {error}")))?;
+    let pack: Vec<Record> =
+        serde_json::from_str(text).or_else(|_| serde_json::from_str(&as_null(text))).map_err(|error| {
+            Refusal::new(format!(
+                "not a SenML pack: {}",
+                swale_events::in_plain_words(&without_place(&error))
+            ))
+        })?;
     let (mut base, mut entries) = (Record::default(), Vec::new());
     for mut record in pack {
         if let Some(field) = record.others.keys().find(|field| field.ends_with('_')) {
@@ -113,4 +117,13 @@ fn event(base: &Record, record: &Record, decoder: &Decoder, now: Option<Timestam
         sensor_keys,
         ..decoder.event(Some(node).filter(|node| !node.is_empty()), found)?
     })
+}
+
+fn without_place(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    message
+        .rsplit_once(" at line ")
+        .filter(|_| error.is_data())
+        .map_or(message.as_str(), |(cause, _)| cause)
+        .into()
 }
