@@ -97,7 +97,7 @@ topics:
   # How many brokers keep each topic. If null, the brokers' default.
   replicas: null
   # For how long a topic keeps events. If empty, the bundled Kafka keeps them while there is room, and your own brokers
-  # for 720h.
+  # for 960h.
   retention: ""
 
 # The operator turns resources into topics and pods.

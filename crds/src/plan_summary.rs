@@ -86,6 +86,9 @@ pub struct ResourceSummary {
     pub archive: Option<sink::Parameters>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schedule: Option<crate::schedule::Parameters>,
+    /// Of a Report: its stage, without the Inventories.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub report: Option<Box<Stage>>,
     /// Its stage's, until [`PlanSummary::new`] takes them, so that they are written only once.
     #[serde(skip)]
     pub inventories: Inventories,

@@ -217,7 +217,7 @@ impl Stage {
         let is_main = |(nth, route): &(usize, &Vec<Topic>)| {
             *nth == 0 || self.id.kind == Kind::Splitter || route.len() > 1
         };
-        let routes = self.routes.iter().filter(|_| self.id.kind != Kind::Sink);
+        let routes = self.routes.iter().filter(|_| !matches!(self.id.kind, Kind::Sink | Kind::Report));
         routes.enumerate().filter(is_main).map(|(_, route)| &route[0])
     }
 

@@ -110,11 +110,7 @@ impl EmbeddedSite {
             let patch = Patch::Merge(json!({"metadata": {"annotations": {PLAN_ANNOTATION: version}}}));
             pods.patch(&pod.name_any(), &PatchParams::default(), &patch).await?;
         }
-        let secrets = plan
-            .stages
-            .iter()
-            .filter_map(|stage| stage.parameters.sink())
-            .flat_map(|sink| sink.destination.secrets().into_keys());
+        let secrets = plan.stages.iter().flat_map(|stage| stage.parameters.secrets().into_keys());
         let secrets: BTreeSet<_> = secrets.collect();
         if secrets != self.mounted_secrets() {
             let deployments = Api::<Deployment>::namespaced(self.client.clone(), &self.namespace);

@@ -5,8 +5,8 @@ use swale_log::kafka::TopicLayout;
 
 use crate::workload::{EnginePod, magnitude};
 
-/// On brokers whose room is unknown.
-const DEFAULT_RETENTION: Duration = Duration::from_secs(720 * 3_600);
+/// On brokers whose room is unknown. It holds a whole month for its Report, and over a week for late readings.
+const DEFAULT_RETENTION: Duration = Duration::from_secs(960 * 3_600);
 
 /// The operator's own flags.
 #[derive(Clone, Debug, clap::Args)]
@@ -50,7 +50,7 @@ pub struct Options {
     #[arg(long, env = "SWALE_TOPICS_REPLICAS", value_name = "COUNT")]
     #[arg(value_parser = value_parser!(u16).range(1..))]
     topics_replicas: Option<u16>,
-    /// How long a new topic keeps events; without it 720h, or with --topics-volume while there is room
+    /// How long a new topic keeps events; without it 960h, or with --topics-volume while there is room
     #[arg(long, env = "SWALE_TOPICS_RETENTION", value_name = "DURATION", value_parser = retention)]
     topics_retention: Option<Duration>,
     /// The size of a lone broker's volume, such as 8Gi. The oldest events go before it is full

@@ -1,8 +1,8 @@
-//! Which Secrets a Sink may mount.
+//! Which Secrets a Sink or a Report may mount.
 
 use std::collections::BTreeSet;
 
-use swale_crds::{Parameters, Stage};
+use swale_crds::Stage;
 
 use crate::desired::DesiredState;
 use crate::status::{Phase, Readiness};
@@ -19,16 +19,15 @@ pub(crate) struct SinkSecrets {
 
 impl SinkSecrets {
     pub(crate) fn obstacle(&self, stage: &Stage) -> Option<Readiness> {
-        let (Some(labelled), Parameters::Sink(sink)) = (&self.labelled, &stage.parameters) else {
-            return None;
-        };
+        let labelled = self.labelled.as_ref()?;
         let names =
-            Vec::from_iter(sink.destination.secrets().into_keys().filter(|name| !labelled.contains(*name)));
+            Vec::from_iter(stage.parameters.secrets().into_keys().filter(|name| !labelled.contains(*name)));
         if names.is_empty() {
             return None;
         }
         let message = format!(
-            "a Sink may use only Secrets that exist and are labelled for Sinks; run `kubectl -n {} label secret {} {LABEL}`",
+            "a {} may use only Secrets that exist and are labelled for Sinks; run `kubectl -n {} label secret {} {LABEL}`",
+            stage.id.kind,
             self.namespace,
             names.join(" ")
         );

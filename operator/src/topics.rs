@@ -86,7 +86,16 @@ impl TopicChecker {
     }
 }
 
-fn topics_of(stage: &Stage) -> impl Iterator<Item = (&Topic, TopicContent)> {
+fn topics_of(stage: &Stage) -> impl Iterator<Item = (Topic, TopicContent)> {
     let events = stage.input_topics().into_iter().chain(stage.output_topics());
-    events.map(|topic| (topic, TopicContent::Events)).chain([(&stage.state_topic, TopicContent::State)])
+    let of_reports = [
+        (topics::REPORTS_INDEX, TopicContent::State),
+        (topics::REPORTS_PAGES, TopicContent::Events),
+        (topics::REPORTS_WORKBOOKS, TopicContent::Events),
+    ];
+    let of_reports = of_reports.into_iter().filter(|_| stage.parameters.report().is_some());
+    events
+        .map(|topic| (topic.clone(), TopicContent::Events))
+        .chain([(stage.state_topic.clone(), TopicContent::State)])
+        .chain(of_reports.map(|(name, content)| (Topic::new(stage.topic_prefix(), name), content)))
 }

@@ -193,9 +193,17 @@ impl EnginePod {
         };
         let config_map = Some(ConfigMapVolumeSource { name: config_map, ..ConfigMapVolumeSource::default() });
         mount(VOLUME, FOLDER.into(), Volume { config_map, ..Volume::default() });
+        // A large report goes by way of temporary files, and the pod's root is read-only.
+        if works.iter().any(|work| work.stage.parameters.report().is_some()) {
+            mount(
+                "scratch",
+                "/tmp".into(),
+                Volume { empty_dir: Some(Default::default()), ..Volume::default() },
+            );
+        }
         // Each Secret's keys that are needed. None stands for all of them.
         let mut secrets = BTreeMap::<_, BTreeSet<_>>::new();
-        for (name, key) in destinations().flat_map(Destination::secrets) {
+        for (name, key) in works.iter().flat_map(|work| work.stage.parameters.secrets()) {
             secrets.entry(name).or_default().insert(key);
         }
         let volume_names = ["secret".into(), "second-secret".into()]

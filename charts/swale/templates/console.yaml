@@ -39,6 +39,7 @@ spec:
       volumes:
         {{- include "swale.kafkaVolume" . | nindent 8 }}
         {{- include "swale.tlsVolume" . | nindent 8 }}
+        - {name: scratch, emptyDir: {}}
         - {name: read, secret: {secretName: {{ $auth.readSecret | default "swale-console-read" | quote }}}}
         - {name: command, secret: {secretName: {{ $auth.commandSecret | default "swale-console-command" | quote }}}}
         {{- range $nth, $secret := .Values.console.archiveSecrets }}
@@ -48,6 +49,7 @@ spec:
         - name: console
           {{- include "swale.server" (list . .Values.console) | nindent 10 }}
             {{- include "swale.tlsMount" . | nindent 12 }}
+            - {name: scratch, mountPath: /tmp}
             - {name: read, mountPath: /etc/swale/read, readOnly: true}
             - {name: command, mountPath: /etc/swale/command, readOnly: true}
             {{- range $nth, $secret := .Values.console.archiveSecrets }}

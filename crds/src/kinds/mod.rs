@@ -18,6 +18,7 @@ pub mod inputs;
 pub mod inventory;
 mod notification;
 pub mod pattern;
+pub mod report;
 pub mod rule;
 pub mod schedule;
 pub mod sensor_check;
@@ -31,7 +32,7 @@ pub mod windowed;
 mod windowed_average;
 mod windowed_statistic;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -63,6 +64,7 @@ macro_rules! with_kinds {
             Actuator: actuator, Role::Commands, actuator;
             HealthCheck: health_check, Role::Watches, health_check;
             Sink: sink, Role::Stores, sink;
+            Report: report, Role::Reports, report;
             ErrorModel: error_model, Role::Data;
             Inventory: inventory, Role::Data;
         }
@@ -154,6 +156,8 @@ pub(crate) enum Role {
     /// Gives health alerts about the nodes that the other kinds read.
     Watches,
     Stores,
+    /// Gives documents, and no events.
+    Reports,
 }
 
 /// What a user writes under `spec`.
@@ -261,6 +265,7 @@ impl Kind {
             Role::Commands => (3, 0),
             Role::Watches => (4, 0),
             Role::Stores => (5, 0),
+            Role::Reports => (6, 0),
         }
     }
 
@@ -275,7 +280,10 @@ impl Kind {
 
     /// Whether its events name it in `source`.
     pub(crate) fn signs_its_events(self) -> bool {
-        !matches!(self.role(), Role::Data | Role::Ingests | Role::Splits | Role::Watches | Role::Stores)
+        !matches!(
+            self.role(),
+            Role::Data | Role::Ingests | Role::Splits | Role::Watches | Role::Stores | Role::Reports
+        )
     }
 
     /// Whether its own topic has alerts.
@@ -310,6 +318,21 @@ impl Kind {
 impl Parameters {
     pub fn sink(&self) -> Option<&sink::Parameters> {
         if let Self::Sink(given) = self { Some(given) } else { None }
+    }
+
+    pub fn report(&self) -> Option<&report::Parameters> {
+        if let Self::Report(given) = self { Some(given) } else { None }
+    }
+
+    /// The Secrets that it needs, each with its one key unless it needs all.
+    pub fn secrets(&self) -> BTreeMap<&str, Option<&str>> {
+        match self {
+            Self::Sink(given) => given.destination.secrets(),
+            Self::Report(given) => {
+                given.email.iter().map(|email| (email.server_from.as_str(), None)).collect()
+            }
+            _ => BTreeMap::new(),
+        }
     }
 
     pub(crate) fn controller(&self) -> Option<&controller::Parameters> {

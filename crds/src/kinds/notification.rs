@@ -7,7 +7,7 @@ use super::destination::{Destination, ONE_URL, Secret, SecretKey, WEBHOOK_RULES,
 use crate::problem::Problems;
 use crate::{Duration, schema};
 
-const MAX_RECIPIENTS: usize = 20;
+pub(super) const MAX_RECIPIENTS: usize = 20;
 const DEFAULT_EVERY: Duration = Duration::from_seconds(60);
 
 /// An e-mail for each event, by SMTP.
@@ -69,12 +69,16 @@ fn check_address(field: &str, address: &str, problems: &mut Problems) {
     }
 }
 
+pub(super) fn check_addresses(to: &[String], from: Option<&str>, problems: &mut Problems) {
+    problems.require(!to.is_empty(), "spec.email.to", "is empty; name at least one");
+    problems.at_most("spec.email.to", to.len(), MAX_RECIPIENTS);
+    to.iter().for_each(|address| check_address("spec.email.to", address, problems));
+    from.iter().for_each(|address| check_address("spec.email.from", address, problems));
+}
+
 impl Email {
     pub(super) fn check(&self, problems: &mut Problems) -> Destination {
-        problems.require(!self.to.is_empty(), "spec.email.to", "is empty; name at least one");
-        problems.at_most("spec.email.to", self.to.len(), MAX_RECIPIENTS);
-        self.to.iter().for_each(|address| check_address("spec.email.to", address, problems));
-        self.from.iter().for_each(|address| check_address("spec.email.from", address, problems));
+        check_addresses(&self.to, self.from.as_deref(), problems);
         Destination::Email {
             to: self.to.clone(),
             from: self.from.clone(),

@@ -307,7 +307,8 @@ impl Spec {
         let is_source = |id: &&ResourceId| {
             parameters.sources.contains(id)
                 || parameters.alerts.is_some() && (id.kind.is_rule() || id.kind.has_side_alerts())
-                || parameters.takes_health() && (id.kind == Kind::Sink || is_health_check(id))
+                || parameters.takes_health()
+                    && (matches!(id.kind, Kind::Sink | Kind::Report) || is_health_check(id))
         };
         let sources = upstreams.ids().filter(is_source).map(ResourceId::to_string).collect();
         let severity =

@@ -39,6 +39,11 @@ fn ids_are_as_published() {
         ),
         (("Schedule/a", "{name: set_point, default: 12}".into()), "schedule_set_point_3bcd9226"),
         (("Sink/a", "{inputs: [{quantity: temperature}], mqtt: {topic: t}}".into()), "sink_mqtt_6374b992"),
+        (("Report/a", "{every: Week, inputs: [{quantity: temperature}]}".into()), "report_week_7671bd4e"),
+        (
+            ("Report/a", "{every: Week, inputs: [{quantity: temperature}], timeZone: UTC, grace: 1h, email: {to: [a@b], serverFrom: {name: c}}}".into()),
+            "report_week_7671bd4e",
+        ),
         (("Ingestion/a", "quantities: [{name: ph_}]".into()), "ingest_ph__438ee3c6"),
         (
             ("Ingestion/a", format!("quantities: [{{name: {long}}}, {{name: and_one_more_of_some_length}}]")),

@@ -18,6 +18,7 @@ mod kinds;
 mod memo;
 mod output;
 mod readings;
+mod report;
 mod rules;
 mod schedule;
 mod settle;

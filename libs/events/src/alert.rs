@@ -62,7 +62,8 @@ impl Alert {
 
     /// Whether the alerts of this source are health alerts.
     pub fn is_health_source(source: &str) -> bool {
-        source == Self::SITE || source.starts_with("HealthCheck/") || source.starts_with("Sink/")
+        source == Self::SITE
+            || ["HealthCheck/", "Sink/", "Report/"].iter().any(|kind| source.starts_with(kind))
     }
 
     pub fn subject(&self, is_health: bool) -> AlertSubject {

@@ -8,7 +8,7 @@ pub const NOTICES: &str = "notice_event";
 pub const DEAD_LETTERS: &str = "dead_letter_event";
 pub const ALERTS: &str = "alert_event";
 /// Swale's alerts about what keeps it from doing its job. Know them by this topic, and not by their `source`, which is a
-/// HealthCheck, a Sink or the site.
+/// HealthCheck, a Sink, a Report or the site.
 pub const HEALTH_ALERTS: &str = "swale_health_alert_event";
 pub const COMMANDS: &str = "command_event";
 pub const REPORTS: &str = "command_report_event";
@@ -29,6 +29,12 @@ pub const IN_FORCE: &str = "swale_in_force";
 pub const PLAN: &str = "swale_plan";
 /// The key of that topic's one record.
 pub const PLAN_KEY: &str = "outline";
+/// Compacted, and internal: which reports have been made and mailed. A site has it, and the next two, once it has a Report.
+pub const REPORTS_INDEX: &str = "swale_reports_index";
+/// Internal: the pages of past reports, and their workbooks without the readings. It has no limit of age.
+pub const REPORTS_PAGES: &str = "swale_reports_pages";
+/// Internal: their workbooks with the readings. It has no limit of age.
+pub const REPORTS_WORKBOOKS: &str = "swale_reports_workbooks";
 
 /// Whether a topic, with any prefix, has a Schedule's results or people's changes. Its last record counts however old it is.
 pub fn is_of_schedules(topic: &str) -> bool {

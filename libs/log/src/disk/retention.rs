@@ -24,9 +24,11 @@ pub(super) enum Tier {
     /// Telemetry, measurements and the Splitters' topics go in one order of age, so that figures and calibrations can be
     /// computed again equally far back.
     Raw = 0,
+    /// And the workbooks of reports.
     Results = 1,
     /// And the hourly summaries, and what Schedules have given.
     Alerts = 2,
+    /// And the pages of reports.
     DailySummaries = 3,
 }
 
@@ -34,6 +36,8 @@ impl Tier {
     pub(super) fn of(topic: &str, content: Content) -> Self {
         match content {
             _ if topics::is_of_schedules(topic) => Self::Alerts,
+            _ if topic == topics::REPORTS_PAGES => Self::DailySummaries,
+            _ if topic == topics::REPORTS_WORKBOOKS => Self::Results,
             Content::Measurements | Content::Other => Self::Raw,
             Content::Results | Content::Notices => Self::Results,
             Content::Alerts => Self::Alerts,

@@ -83,7 +83,7 @@ impl Step {
             (_, Tier::Raw) => "raw readings",
             (_, Tier::Results) => "results",
             (_, Tier::Alerts) => "alerts and hourly summaries",
-            (_, Tier::DailySummaries) => "daily summaries",
+            (_, Tier::DailySummaries) => "daily summaries and reports",
         }
     }
 }

@@ -119,6 +119,8 @@ impl Topics {
                 None if self.layout.create => {
                     let retention = match name {
                         _ if topics::is_of_schedules(name) => NO_AGE_LIMIT.1,
+                        _ if name.ends_with(topics::REPORTS_PAGES) => NO_AGE_LIMIT.1,
+                        _ if name.ends_with(topics::REPORTS_WORKBOOKS) => NO_AGE_LIMIT.1,
                         _ if name.ends_with(topics::COMMANDS) => &command_retention,
                         _ => &retention,
                     };
