@@ -13,7 +13,7 @@ use super::ingestion::{Calibration, Exclusion};
 use super::notification::{MAX_RECIPIENTS, check_addresses};
 use crate::input::in_words;
 use crate::plan::{Draft, Upstreams};
-use crate::problem::{Cause, Problems};
+use crate::problem::Problems;
 use crate::{
     Duration, Filter, GroupBy, Identity, Input, Kind, MicroserviceId, Quantity, ResourceId, ResourceSummary,
     Runtime, Stage, schema,
@@ -207,11 +207,7 @@ impl Parameters {
                         && stage.parameters.computation().claimed_quantities().contains(name.as_str())
                 });
                 if ingestion.is_none() {
-                    let advice = upstreams.suggest_quantity(Kind::Ingestion, name);
-                    let message = format!(
-                        "no Ingestion has {name}; add it to one that runs, or for a Formula use `from`{advice}"
-                    );
-                    problems.add(Cause::QuantityMissing, field, message);
+                    upstreams.lack_quantity(Kind::Ingestion, name, &field, problems);
                 }
                 ingestion?
             }
@@ -223,8 +219,7 @@ impl Parameters {
                         format!("{id} gives no results and is no rule; use `quantity` for readings");
                     return problems.check(field, Err(message));
                 }
-                let stage =
-                    upstreams.stage(&id).map_err(|(cause, why)| problems.add(cause, field, why)).ok()?;
+                let stage = upstreams.source(&id, &field, problems)?;
                 if self.sources.iter().all(|source| source.id != id) {
                     self.sources.push(Source::of(stage));
                 }
@@ -241,7 +236,7 @@ impl Parameters {
         let mut unvisited = Vec::from_iter(self.sources.iter().map(|source| &source.id));
         let mut visited = BTreeSet::new();
         while let Some(id) = unvisited.pop() {
-            let Some(stage) = upstreams.stage(id).ok().filter(|_| visited.insert(id)) else { continue };
+            let Some(stage) = upstreams.stage(id).filter(|_| visited.insert(id)) else { continue };
             for input in &stage.inputs {
                 match quantity_on(input) {
                     Some(quantity) => _ = quantities.insert(quantity),
