@@ -24,6 +24,7 @@ mod site;
 mod statistics;
 mod sync;
 mod tokens;
+mod trial;
 mod workload;
 
 use clap::{Parser, ValueEnum};
@@ -73,6 +74,8 @@ enum Benchmark {
     Console,
     /// The time that each page of the dashboard takes in Chromium, with 10,000 nodes and 1,000 alerts
     Pages,
+    /// A trial of a limit on a month of 100 nodes, in a replay and on a data folder
+    Trial,
     /// From a kill to the next result, and from SIGTERM to the exit, with 100,000 nodes of state
     Recovery,
     /// From a window's end and grace to its result, when every sensor is silent
@@ -127,6 +130,7 @@ fn main() {
             Benchmark::Kinds => kinds::run(figures),
             Benchmark::Console => console::run(figures),
             Benchmark::Pages => pages::run(figures),
+            Benchmark::Trial => trial::run(figures),
             Benchmark::Recovery => engine::recovery(figures),
             Benchmark::Silence => engine::silence(figures),
             Benchmark::BackPressure => engine::back_pressure(figures),

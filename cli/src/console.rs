@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use swale_console::{Listeners, Settings};
+use swale_console::{Console, Listeners, Settings};
 use swale_crds::Duration;
 use swale_service::{Ports, Tokens, host_name};
 use tokio::net::TcpListener;
@@ -43,15 +43,16 @@ pub(crate) struct ConsoleFlags {
 }
 
 impl ConsoleFlags {
-    pub(crate) fn settings(&self, secrets: &Path, is_replay: bool) -> Settings {
+    pub(crate) fn console(&self, secrets: &Path, is_replay: bool) -> Console {
         let history =
             self.history.map_or(if is_replay { i64::MAX } else { 24 * 3_600_000 }, Duration::millis);
-        Settings {
+        let settings = Settings {
             history,
             history_bytes: usize::from(self.history_mib) << 20,
             secrets: secrets.into(),
             is_replay,
-        }
+        };
+        Console::new(&settings).with_replay(swale_stages::replay_rule)
     }
 
     pub(crate) async fn open(&self, tls: &TlsFlags) -> anyhow::Result<Listeners> {

@@ -247,6 +247,31 @@ export interface Distrust {
   source: string;
 }
 
+/** One alert, from its Firing to its Resolved. */
+export interface Episode {
+  firedAt: Timestamp;
+  nodeGroupId: string | null;
+  nodeId: string | null;
+  /** Null if it was still firing at the end of the range. With `notify: Always` it is `firedAt`. */
+  resolvedAt: Timestamp | null;
+  /** When the limit was passed. */
+  since: Timestamp;
+  unit: string | null;
+  /** The value that went furthest, or else the one at which it fired. */
+  value: number;
+}
+
+/** The alerts that fired or were firing within the range. */
+export interface Episodes {
+  count: number;
+  /** For how many milliseconds of the range they were firing, added up. */
+  firingMillis: number;
+  /** The first 1,000, in the order in which they fired. */
+  first: Episode[];
+  /** For each of 400 equal steps of the range, how many were firing at some time in it. */
+  steps: number[];
+}
+
 export interface FailSafe {
   cause: FailSafeCause;
   since: Timestamp;
@@ -688,5 +713,55 @@ export interface Summary {
   value: number;
 }
 
+/** A Threshold as it runs. */
+export interface Threshold {
+  /** In YAML. It has no `runtime` and no labels. */
+  manifest: string;
+  settings: ThresholdSettings;
+}
+
+/** The fields of a Threshold that a trial can change. One that is left out stays as it is. */
+export interface ThresholdSettings {
+  above?: number;
+  below?: number;
+  condition?: string;
+  /** By name and then by place. The places that are left out keep their values. */
+  constants?: Record<string, Record<string, number>>;
+  /** A duration, such as `5m`. */
+  for?: string;
+  hysteresis?: number;
+  /** An empty one stands for none. */
+  resolveWhen?: string;
+}
+
 /** Milliseconds since the Unix epoch. */
 export type Timestamp = number;
+
+export interface TrialOutcome {
+  /** The log has deleted the alerts that were given before this time, so `given` lacks them. */
+  alertsHeldFrom: Timestamp | null;
+  /** Too many alerts were given to read them all. So `given` lacks those since this time. */
+  alertsReadUntil: Timestamp | null;
+  /** Whether `given` has alerts from before an edit of the Threshold. */
+  edited: boolean;
+  /** The timestamp of the range's first value. Null if it has none. */
+  firstValue: Timestamp | null;
+  from: Timestamp;
+  /** The alerts that the Threshold gave. */
+  given: Episodes;
+  /** An alert of `given` began before this time, from which values were judged. So `tried` may lack it. */
+  judgedFrom: Timestamp | null;
+  /** The Threshold with the settings, in YAML. It has no `runtime` and no labels. */
+  manifest: string;
+  /** The Threshold began at this time, so `given` has nothing for the values before it. */
+  runningSince: Timestamp | null;
+  to: Timestamp;
+  /** Those that it would have given with the settings, had every value been on time and right at once. */
+  tried: Episodes;
+  /** That of the values, if they all have one. */
+  unit: string | null;
+  /** The log has deleted the values that were received before this time, so `tried` lacks their alerts. */
+  valuesHeldFrom: Timestamp | null;
+  /** Too much was received after this time to read it all. So `tried` lacks the late values and corrections since. */
+  valuesReadUntil: Timestamp | null;
+}

@@ -4,11 +4,13 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, MutexGuard};
 use swale_crds::SiteFacts;
+use swale_log::Lookback;
 use tokio::sync::watch;
 
 use crate::memory::Memory;
 use crate::series::{Archive, InFolder, InMemory, Narrowing, Source};
 use crate::settings::Settings;
+use crate::trial::{Replay, Trials};
 
 #[derive(Clone)]
 pub struct Console {
@@ -16,6 +18,7 @@ pub struct Console {
     pub(crate) archive: Arc<Archive>,
     /// How many milliseconds back it reads the log.
     pub(crate) history: i64,
+    pub(crate) trials: Arc<Trials>,
     /// Only where the site runs in this process.
     pub(crate) site_facts: Arc<OnceLock<watch::Receiver<SiteFacts>>>,
 }
@@ -26,8 +29,20 @@ impl Console {
             memory: Arc::new(Mutex::new(Memory::new(settings))),
             archive: Arc::new(Archive::new(&settings.secrets)),
             history: settings.history,
+            trials: Arc::default(),
             site_facts: Arc::default(),
         }
+    }
+
+    /// Lets it try a Threshold on the past.
+    pub fn with_replay(self, replay: Replay) -> Self {
+        self.trials.replay.get_or_init(|| replay);
+        self
+    }
+
+    /// Gives it the past of a recording, which has no log.
+    pub fn look_back_on(&self, kept: Arc<dyn Lookback>) {
+        self.trials.kept.get_or_init(|| kept);
     }
 
     /// Lets it say how the data folder's disk is.

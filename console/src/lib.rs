@@ -32,8 +32,10 @@ mod series;
 mod server;
 mod settings;
 mod stream;
+mod trial;
 mod watches;
 
 pub use console::Console;
 pub use server::{Listeners, serve};
 pub use settings::Settings;
+pub use trial::Replay;

@@ -89,6 +89,8 @@ pub struct ResourceSummary {
     /// Of a Report: its stage, without the Inventories.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub report: Option<Box<Stage>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub threshold: Option<Box<crate::threshold::Running>>,
     /// Its stage's, until [`PlanSummary::new`] takes them, so that they are written only once.
     #[serde(skip)]
     pub inventories: Inventories,

@@ -23,7 +23,7 @@ pub use manifests::{
     Invalid, ManifestFiles, load_for_learning, load_manifests, load_settings, read_settings,
 };
 pub use recording::{Column, Columns, ReadOptions, Recording};
-pub use replay::{Emit, Replay, change_of_row, row_of_change};
+pub use replay::{Emit, KeptTopics, Replay, change_of_row, row_of_change};
 pub use simulator::simulated_past;
 pub use sinks::{IDLE_SINK, Sinks, idle_sink};
 pub use site::{PlanSource, Site, SiteError, snapshot, wait_until_read};

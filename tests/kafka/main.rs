@@ -31,6 +31,7 @@ mod sessions;
 #[path = "../conformance/suite/mod.rs"]
 mod suite;
 mod time;
+mod trial;
 mod volume;
 
 use std::sync::LazyLock;

@@ -24,6 +24,7 @@ mod room;
 mod schedules;
 mod stalls;
 mod totals;
+mod trial;
 mod webhook;
 
 use serde_json::Value;

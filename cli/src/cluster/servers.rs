@@ -152,12 +152,9 @@ impl Console {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         self.tls.check_use(&[self.flags.console_tls_listen])?;
         self.server.run(async |kafka, service| {
-            let (settings, listeners) =
-                (self.flags.settings(&self.secrets, false), self.flags.open(&self.tls).await?);
-            let (console, log) = (
-                swale_console::Console::new(&settings),
-                Arc::new(KafkaLog::new(&kafka, &self.topic_prefix)?),
-            );
+            let (console, listeners) =
+                (self.flags.console(&self.secrets, false), self.flags.open(&self.tls).await?);
+            let log = Arc::new(KafkaLog::new(&kafka, &self.topic_prefix)?);
             console.listen(log.clone(), &service)?;
             swale_console::serve(console, listeners, Some(log), service.stop).await;
             Ok(())
@@ -174,7 +171,7 @@ impl Site {
             let console = match self.no_console {
                 true => None,
                 false => Some((
-                    swale_console::Console::new(&self.console.settings(&self.sinks.secrets, false)),
+                    self.console.console(&self.sinks.secrets, false),
                     self.console.open(&self.tls).await?,
                 )),
             };

@@ -131,7 +131,7 @@ impl Arguments {
 
 impl Run {
     fn console(&self, is_replay: bool) -> Console {
-        Console::new(&self.arguments.console.settings(&self.arguments.sink_options.secrets, is_replay))
+        self.arguments.console.console(&self.arguments.sink_options.secrets, is_replay)
     }
 
     fn printer<W: io::Write>(&self, out: W) -> io::Result<Printer<W>> {

@@ -1,13 +1,14 @@
 //! `swale run --input`: a recording goes straight through a graph, and on to the printer, the console and the Sinks.
 
 use std::io::{BufWriter, stdout};
+use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use swale_console::Console;
 use swale_crds::{Kind, PlanSummary, ResourceSummary, Stage, Topic};
 use swale_events::{Tally, topics};
 use swale_stages::{Interest, Record};
-use swale_standalone::{IDLE_SINK, Replay, Sinks, idle_sink};
+use swale_standalone::{IDLE_SINK, KeptTopics, Replay, Sinks, idle_sink};
 
 use super::wide::WideTable;
 use super::{Output, REMARKED, Run};
@@ -37,14 +38,18 @@ impl Run {
         let recording = self.arguments.reading.read(&self.arguments.input)?;
         recording.check_times()?;
         let mut sinks = self.open_sinks(console);
-        let is_passed_on = |topic: &&Topic| sinks.read(topic) || console.is_some_and(|it| it.shows(topic));
+        let kept = console.map(|console| self.keep_for_trials(console)).transpose()?;
+        let is_passed_on = |topic: &&Topic| {
+            let is_kept = kept.as_ref().is_some_and(|kept| kept.keeps(topic));
+            sinks.read(topic) || is_kept || console.is_some_and(|it| it.shows(topic))
+        };
         let passed_on =
             Vec::from_iter(self.stages.iter().flat_map(Stage::output_topics).filter(is_passed_on));
         let mut show = |record: Record<'_>| {
             if let Some(console) = console {
                 console.show_event(record.topic, record.event.json());
             }
-            Ok(())
+            kept.as_ref().map_or(Ok(()), |kept| kept.append(record))
         };
         let interest = |topic: &Topic| match self.topics.contains(topic) {
             _ if passed_on.contains(&topic) || REMARKED.contains(&topic.as_str()) => Interest::Everything,
@@ -85,6 +90,12 @@ impl Run {
         counts.retain(|stage| of_sinks.iter().all(|sink| sink.id != stage.id));
         summary::of_replay(&recording, &self.stages, &[counts, of_sinks].concat(), &written);
         Ok(())
+    }
+
+    fn keep_for_trials(&self, console: &Console) -> anyhow::Result<Arc<KeptTopics>> {
+        let kept = Arc::new(KeptTopics::new(&self.stages)?);
+        console.look_back_on(kept.clone());
+        Ok(kept)
     }
 
     /// Without `--sinks` it opens none, and says so. The console gets the plan, with each Sink's condition.

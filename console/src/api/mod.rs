@@ -18,6 +18,7 @@ mod routes;
 mod safeguards;
 mod schedules;
 mod series;
+mod trials;
 
 pub(crate) use failure::Failure;
 pub(crate) use routes::router;

@@ -7,7 +7,7 @@ use swale_openapi::{Operation, Route};
 use super::failure::MayFail;
 use super::{
     activity, actuators, alerts, events, groups, health, metrics, nodes, pipeline, responses, safeguards,
-    schedules, series,
+    schedules, series, trials,
 };
 use crate::app_state::AppState;
 
@@ -15,6 +15,7 @@ const OVERRIDE: &str = "/api/v1/actuators/{group}/{device}/override";
 const SCHEDULE: &str = "/api/v1/schedules/{name}/{group}";
 const NO_SCHEDULE: &str = "There is no such Schedule, or it has no such group";
 const NO_RESOURCE: &str = "There is no such resource";
+const CANNOT_RUN: &str = "The resource can't run";
 const NO_DEVICE: &str = "The path names no device";
 
 pub(crate) fn router() -> Router<AppState> {
@@ -99,6 +100,24 @@ fn routes() -> Vec<Route<AppState>> {
             )
             .may_fail(StatusCode::NOT_FOUND, NO_RESOURCE),
             responses::silence,
+        ),
+        Route::new(
+            get("/api/v1/thresholds/{name}", "getThreshold", "The settings of a Threshold that can be tried")
+                .may_fail(StatusCode::NOT_FOUND, NO_RESOURCE)
+                .may_fail(StatusCode::CONFLICT, CANNOT_RUN),
+            trials::get,
+        ),
+        Route::new(
+            post(
+                "/api/v1/thresholds/{name}/trial",
+                "tryThreshold",
+                "The alerts that other settings would have given",
+            )
+            .description("It changes nothing, and a read token will do. It reads at most 10,000,000 values.")
+            .may_fail(StatusCode::NOT_FOUND, NO_RESOURCE)
+            .may_fail(StatusCode::CONFLICT, CANNOT_RUN)
+            .may_fail(StatusCode::TOO_MANY_REQUESTS, "Another trial is running"),
+            trials::run,
         ),
         Route::new(get("/api/v1/notices", "listNotices", "The latest notices"), events::notices),
         Route::new(

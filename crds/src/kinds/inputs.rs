@@ -176,13 +176,7 @@ impl Fields<'_> {
             let at = format!("spec.constants.{name}");
             problems.require(schema::is_variable(name), "spec.constants", schema::VARIABLE);
             problems.require(!self.inputs.contains_key(name), &at, "an input has this name; choose another");
-            problems.require(!values.is_empty(), &at, "has no value; give one such as {\"*\": 26}");
-            let is_pattern = |place: &String| place != "*" && place.contains('*');
-            problems.require(
-                !values.keys().any(is_pattern),
-                &at,
-                "takes no patterns; use group/node, group or `*` alone",
-            );
+            check_places(&at, values, problems);
         }
         if let Some(location) = self.location {
             location.check(problems);
@@ -239,6 +233,14 @@ impl Fields<'_> {
         }
         Some(Found { flow, default_grouping, sources })
     }
+}
+
+/// Of the constant in `field`.
+pub(super) fn check_places(field: &str, values: &BTreeMap<String, f64>, problems: &mut Problems) {
+    problems.require(!values.is_empty(), field, "has no value; give one such as {\"*\": 26}");
+    let is_pattern = |place: &String| place != "*" && place.contains('*');
+    let advice = "takes no patterns; use group/node, group or `*` alone";
+    problems.require(!values.keys().any(is_pattern), field, advice);
 }
 
 impl Found {

@@ -1,11 +1,15 @@
 //! An alert when a value passes a limit, or a condition holds.
 
+mod manifest;
+mod trial;
+
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub use self::trial::{Running, ThresholdSettings};
 use super::inputs::{Constants, Fields, InputSpec, Inputs, Location, MAX_CONSTANTS, MAX_INPUTS, Steps, Term};
 use super::rule::{self, Rule, Severity};
 use crate::input::{Source, on_one_line};
@@ -193,6 +197,32 @@ impl Condition {
     pub fn terms(&self) -> Vec<Term> {
         self.inputs.terms_in([&self.fires_when].into_iter().chain(&self.resolves_when))
     }
+
+    /// Checks the expressions, and finds the `subject`.
+    fn check(&mut self, notify: Notify, problems: &mut Problems) {
+        let can_resolve = notify != Notify::Always;
+        problems.require(self.resolves_when.is_none() || can_resolve, "spec.resolveWhen", NEVER_RESOLVES);
+        let (names, terms) = (self.inputs.names(), self.terms());
+        if self.inputs.check_steps(problems) {
+            problems.check("spec.condition", names.condition(&self.fires_when));
+            if let Some(source) = &self.resolves_when {
+                problems.check("spec.resolveWhen", names.condition(source));
+            }
+        }
+        self.inputs.check_location(&terms, problems);
+        let variable = |term: &Term| match term {
+            Term::Value(nth) | Term::Previous(nth) | Term::Elapsed(nth) => Some(*nth),
+            _ => None,
+        };
+        self.subject = terms.iter().find_map(variable).unwrap_or(0);
+    }
+}
+
+fn check_limits(above: Option<f64>, below: Option<f64>, hysteresis: f64, problems: &mut Problems) {
+    problems.require(above.or(below).is_some(), "spec", A_LIMIT);
+    problems.require(hysteresis >= 0.0, "spec.hysteresis", "is negative; use 0 or more");
+    let are_apart = above.zip(below).is_none_or(|(above, below)| below + hysteresis <= above);
+    problems.require(are_apart, "spec.below", LIMITS_APART);
 }
 
 impl super::Spec for Spec {
@@ -224,14 +254,7 @@ impl Spec {
             return problems.check("spec", Err(NEEDS_CONDITION.into()));
         }
         let source = Source::find("spec", (&self.quantity, &self.from), upstreams, problems);
-        let (above, below, hysteresis) = (self.above, self.below, self.hysteresis.unwrap_or(0.0));
-        problems.require(above.or(below).is_some(), "spec", A_LIMIT);
-        problems.require(hysteresis >= 0.0, "spec.hysteresis", "is negative; use 0 or more");
-        problems.require(
-            above.zip(below).is_none_or(|(above, below)| below + hysteresis <= above),
-            "spec.below",
-            LIMITS_APART,
-        );
+        check_limits(self.above, self.below, self.hysteresis.unwrap_or(0.0), problems);
         let (hold, source) = (problems.length("spec.hold", &self.hold), source?);
         if self.when.is_some_and(|when| when != When::Value) && !source.flow.has_bounds {
             problems.add(
@@ -261,8 +284,6 @@ impl Spec {
             && [self.above, self.below, self.hysteresis] == [None; 3]
             && self.when.is_none();
         problems.require(is_alone, "spec.condition", CONDITION_ALONE);
-        let can_resolve = self.notify != Some(Notify::Always);
-        problems.require(self.resolve_when.is_none() || can_resolve, "spec.resolveWhen", NEVER_RESOLVES);
         let Self { tolerance, constants, steps, time_zone, location, .. } = self;
         let inputs = problems.check("spec.inputs", self.inputs.as_ref().ok_or(NEEDS_INPUTS.into()))?;
         let fields = Fields { inputs, tolerance, constants, steps, time_zone, location: *location };
@@ -272,19 +293,7 @@ impl Spec {
             resolves_when: self.resolve_when.as_ref().map(|source| source.trim().into()),
             subject: 0,
         };
-        let (names, terms) = (condition.inputs.names(), condition.terms());
-        if condition.inputs.check_steps(problems) {
-            problems.check("spec.condition", names.condition(fires_when));
-            self.resolve_when
-                .as_ref()
-                .map(|source| problems.check("spec.resolveWhen", names.condition(source)));
-        }
-        condition.inputs.check_location(&terms, problems);
-        let variable = |term: &Term| match term {
-            Term::Value(nth) | Term::Previous(nth) | Term::Elapsed(nth) => Some(*nth),
-            _ => None,
-        };
-        condition.subject = terms.iter().find_map(variable).unwrap_or(0);
+        condition.check(self.notify.unwrap_or_default(), problems);
         let found = fields.find(upstreams, problems)?;
 
         let source = Flow { quantity: found.quantity(condition.subject), ..found.flow.clone() };
@@ -363,9 +372,10 @@ impl super::Computation for Parameters {
         self.condition.as_ref().map(|condition| condition.inputs.variables.as_slice())
     }
 
-    fn summarize(&self, _: &crate::Stage, summary: &mut crate::ResourceSummary) {
+    fn summarize(&self, stage: &crate::Stage, summary: &mut crate::ResourceSummary) {
         summary.limits = self.below.into_iter().chain(self.above).collect();
         summary.above = self.above;
+        summary.threshold = Some(Running::of(self, stage).into());
     }
 
     fn warnings(&self) -> Vec<String> {

@@ -7,6 +7,7 @@ mod ids;
 mod inventories;
 mod mistakes;
 mod problems;
+mod trials;
 
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -26,6 +26,7 @@ mod sink;
 mod splitter;
 mod state;
 mod task;
+mod trial;
 mod windowed;
 
 pub use clock_guard::{ClockGuard, Leap};
@@ -37,3 +38,4 @@ pub use settle::{Archive, Index, Job, Reader, Recomputed, Settling, Source, Visi
 pub use sink::{Failure, Handover, Letter, Outcome, Pasts, Sink};
 pub use state::StateError;
 pub use task::Task;
+pub use trial::replay_rule;

@@ -12,6 +12,7 @@ mod history;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 mod log;
+mod lookback;
 mod reach;
 #[cfg(feature = "simulated")]
 pub mod simulated;
@@ -21,6 +22,7 @@ pub use clock::{Clock, SystemClock};
 pub use follow::{FollowEvent, follow};
 pub use history::{History, Series, SeriesQuery, Subject};
 pub use log::{Caveats, Follower, Log, LogError, Progress, Record, Settling};
+pub use lookback::Lookback;
 pub use reach::{REACH_RECORDS, reach};
 pub use transactional::{
     Consumer, Delivered, Fingerprint, GroupCommit, GroupOffset, Isolation, Membership, Message, PartitionEnd,

@@ -4,7 +4,7 @@ use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use swale_events::{Alert, Name, Rejection, Timestamp, topics};
 
-use crate::History;
+use crate::{History, Lookback};
 
 /// Topics that can be written and followed.
 pub trait Log: Send + Sync {
@@ -29,6 +29,11 @@ pub trait Log: Send + Sync {
     /// Whether it deletes old records even if they are in force, as the Firing of an alert that still fires is.
     fn deletes_what_is_in_force(&self) -> bool {
         false
+    }
+
+    /// Blocks, and so does dropping what it gives.
+    fn lookback(&self) -> Result<Arc<dyn Lookback>, LogError> {
+        Err(LogError::Unusable("this log can only be followed".into()))
     }
 
     /// None unless the log keeps its values as series.

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use swale_crds::{Stage, Topic};
 use swale_events::Timestamp;
+use swale_log::Message;
 use swale_log::disk::Batch;
 use swale_stages::{Archive, Record, Source, Visit};
 
@@ -71,10 +72,33 @@ impl Topics {
     }
 
     /// The offset of the first record that was received at `time` or later, or else the end.
-    fn offset_at(&mut self, topic: &Topic, time: Timestamp) -> io::Result<i64> {
+    pub(super) fn offset_at(&mut self, topic: &Topic, time: Timestamp) -> io::Result<i64> {
         let blocks = self.topics.get(topic).map_or(&[][..], |kept| &kept.blocks);
         let block = blocks.get(blocks.partition_point(|block| block.last_received < time));
         Ok(self.batch(topic, block.map_or(i64::MAX, |block| block.offsets.start))?.offset_at(time))
+    }
+
+    /// The offset after the last record.
+    pub(super) fn end(&mut self, topic: &Topic) -> io::Result<i64> {
+        Ok(self.batch(topic, i64::MAX)?.offsets().end)
+    }
+
+    pub(super) fn read(
+        &mut self,
+        topic: &Topic,
+        offsets: Range<i64>,
+        visit: &mut swale_log::Visit<'_>,
+    ) -> io::Result<()> {
+        let mut next = offsets.start;
+        while next < offsets.end {
+            let batch = self.batch(topic, next)?;
+            let mut records = (next..offsets.end).map_while(|offset| batch.get(offset));
+            if records.try_for_each(&mut *visit).is_break() || batch.offsets().end <= next {
+                break;
+            }
+            next = batch.offsets().end;
+        }
+        Ok(())
     }
 
     /// For a job of the `stage` that was taken at the receive time `now`.
@@ -95,7 +119,7 @@ impl Archive for OfStage<'_> {
     fn extent(&mut self, source: Source) -> io::Result<Range<i64>> {
         Ok(match source {
             Source::Input(input) => 0..self.ends[input],
-            Source::Output => 0..self.topics.batch(source.topic(self.stage), i64::MAX)?.offsets().end,
+            Source::Output => 0..self.topics.end(source.topic(self.stage))?,
         })
     }
 
@@ -104,16 +128,7 @@ impl Archive for OfStage<'_> {
     }
 
     fn read(&mut self, source: Source, offsets: Range<i64>, visit: &mut Visit<'_>) -> io::Result<()> {
-        let mut next = offsets.start;
-        while next < offsets.end {
-            let batch = self.topics.batch(source.topic(self.stage), next)?;
-            let mut records = (next..offsets.end).map_while(|offset| batch.get(offset));
-            let flow = records.try_for_each(|record| visit(record.offset, record.timestamp, record.payload));
-            if flow.is_break() || batch.offsets().end <= next {
-                break;
-            }
-            next = batch.offsets().end;
-        }
-        Ok(())
+        let mut visit_record = |record: Message<'_>| visit(record.offset, record.timestamp, record.payload);
+        self.topics.read(source.topic(self.stage), offsets, &mut visit_record)
     }
 }

@@ -2,6 +2,7 @@
 
 mod archive;
 mod changes;
+mod kept;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -12,6 +13,7 @@ use swale_stages::{Event, Graph, Index, Interest, Output, Reader, Record, Source
 
 use self::archive::Topics;
 pub use self::changes::{change_of_row, row_of_change};
+pub use self::kept::KeptTopics;
 use crate::Recording;
 
 /// Takes each record that is of interest.

@@ -17,6 +17,7 @@ use super::writer::{CHECKPOINT_BYTES, Writer};
 use super::{Batch, Content, Contents, DiskError, Reader, Retention, Store, blocks, database, in_force};
 use crate::history::History;
 use crate::log::{Caveats, Follower, Log, LogError, Progress, Record};
+use crate::lookback::Lookback;
 
 /// Once the tails are so large, commits wait for a checkpoint. What is published is refused only at three times that.
 pub(super) const MAX_TAIL_BYTES: usize = 2 * CHECKPOINT_BYTES;
@@ -352,6 +353,10 @@ impl Log for DiskLog {
         let lag = |topic: &String| Some(contents.tail_offsets(topic).end - contents.offset(group, topic)?);
         let watermark = contents.watermark(group).filter(|time| *time > Timestamp::MIN);
         Ok(Progress { lag: inputs.iter().map(lag).sum(), watermark, caveats })
+    }
+
+    fn lookback(&self) -> Result<Arc<dyn Lookback>, LogError> {
+        Ok(Arc::new(self.clone()))
     }
 
     fn history(&self) -> Option<Arc<dyn History>> {

@@ -19,6 +19,7 @@ mod error;
 mod in_force;
 mod journal;
 mod log;
+mod lookback;
 mod reader;
 mod retention;
 mod room;

@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -5,9 +6,10 @@ use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
 use swale_events::Timestamp;
 
 use super::follower::KafkaFollower;
+use super::lookback::KafkaLookback;
 use super::reader::{count_partitions, offsets_and_caveats, offsets_at, partitions_of};
 use super::{Kafka, Reports};
-use crate::{Caveats, Follower, Isolation, Log, LogError, Progress, Record};
+use crate::{Caveats, Follower, Isolation, Log, LogError, Lookback, Progress, Record};
 
 const FIND_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -64,6 +66,10 @@ impl Log for KafkaLog {
 
     fn follower(&self) -> Result<Box<dyn Follower>, LogError> {
         Ok(Box::new(KafkaFollower::new(&self.kafka)?))
+    }
+
+    fn lookback(&self) -> Result<Arc<dyn Lookback>, LogError> {
+        Ok(Arc::new(KafkaLookback::new(&self.kafka)?))
     }
 
     fn deletes_what_is_in_force(&self) -> bool {

@@ -4,6 +4,7 @@ mod config;
 mod follower;
 mod inventory;
 mod log;
+mod lookback;
 mod markers;
 mod reader;
 mod reports;

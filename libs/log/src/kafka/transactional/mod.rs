@@ -25,6 +25,7 @@ use self::membership::KafkaMembership;
 use self::producer::KafkaProducer;
 use self::requests::Requests;
 use self::scanner::KafkaScanner;
+pub(super) use self::scanner::read;
 use self::watcher::{KafkaWatch, Watchers};
 use super::reader::{Reader, count_partitions};
 use super::{Kafka, Reports, no_client};
@@ -178,7 +179,7 @@ fn no_thread(error: std::io::Error) -> LogError {
     LogError::Unusable(format!("can't start a thread: {error}"))
 }
 
-fn message(record: &impl rdkafka::Message) -> Message<'_> {
+pub(super) fn message(record: &impl rdkafka::Message) -> Message<'_> {
     let timestamp = Timestamp(record.timestamp().to_millis().unwrap_or_default());
     Message { offset: record.offset(), timestamp, payload: record.payload().unwrap_or_default() }
 }

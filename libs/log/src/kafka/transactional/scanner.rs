@@ -92,7 +92,7 @@ impl Scanner for KafkaScanner {
     }
 }
 
-fn read(
+pub(in crate::kafka) fn read(
     client: &Reader,
     topic: &str,
     partition: i32,

@@ -1,0 +1,103 @@
+//! A trial of a Threshold's own settings gives the alerts that the site gave.
+
+use std::cell::RefCell;
+
+use serde_json::{Value, json};
+use swale_events::Timestamp;
+use swale_tests::{Console, DataSite, eventually, reading};
+
+use crate::{DAY, HOUR, MINUTE, now};
+
+const SOURCES: [(&str, &str); 2] = [
+    ("WindowedAverage/house", "{quantity: t, groupBy: Group, window: {size: 30m}}"),
+    ("Schedule/heat", "{groups: [g, h], default: 29, range: {min: 0, max: 90}}"),
+];
+const RULES: [(&str, &str); 6] = [
+    ("Threshold/hot", "{quantity: t, above: 28, for: 20m, hysteresis: 2}"),
+    ("Threshold/cold", "{quantity: t, below: 12, for: 15m, hold: 1h, where: {groups: [h]}}"),
+    ("Threshold/each", "{quantity: t, above: 29.5, notify: Always}"),
+    ("Threshold/house", "{from: WindowedAverage/house, above: 27, below: 13}"),
+    (
+        "Threshold/places",
+        "{inputs: {t: {quantity: t}}, constants: {limit: {'*': 28, h: 25}}, condition: t > limit, resolveWhen: t < limit - 3}",
+    ),
+    ("Threshold/set", "{inputs: {t: {quantity: t}, sp: {from: Schedule/heat}}, condition: t > sp + 20}"),
+];
+
+fn trial(console: &Console, name: &str, request: &Value) -> (u16, Value) {
+    let answer = console.ask("POST", &format!("thresholds/{name}/trial"), &request.to_string()).unwrap();
+    (answer.0, answer.2)
+}
+
+/// Waits until the site has given just the alerts of a trial that has more than `before`, and says how many those are.
+#[track_caller]
+fn agreed(console: &Console, name: &str, range: &Value, before: u64) -> u64 {
+    let last = RefCell::new(Value::Null);
+    eventually(&format!("{name} to agree with its trial"), || {
+        let (_, outcome) = trial(console, name, range);
+        let count = outcome["tried"]["count"].as_u64().filter(|count| *count > before);
+        let lists = json!([outcome["given"]["first"], outcome["tried"]["first"], outcome["message"]]);
+        if last.replace(lists.clone()) != lists {
+            println!("{name}: {lists}");
+        }
+        count.filter(|_| outcome["given"] == outcome["tried"])
+    })
+}
+
+/// It goes from 10 to 30 and back every eight hours.
+fn wave(minute: i64) -> f64 {
+    10.0 + ((minute + 360) % 480 - 240).abs() as f64 / 12.0
+}
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn unchanged_settings_give_the_alerts_that_the_site_gave_with_late_and_corrected_values_too() {
+    let resources = [&SOURCES[..], &RULES].concat();
+    let site = DataSite::new("site-trial", &resources);
+    let _server = site.start();
+    let (console, start) = (&site.console, now() / HOUR * HOUR - 3 * DAY);
+    let at = |minute: i64| Some(start + minute * MINUTE);
+    let waves = |minute: i64| {
+        [("g", "a"), ("h", "b")].map(|(group, node)| reading(group, node, wave(minute), at(minute)))
+    };
+    let steady = |minute: i64| reading("k", "c", 20.0, at(minute));
+    let minutes = || (0..24 * 60).step_by(10);
+    let is_late = |minute: &i64| (480..960).contains(minute);
+    // The range begins while alerts are firing.
+    let range = json!({"from": at(150), "to": at(23 * 60)});
+    let agree = |before: [u64; 5]| {
+        [0, 1, 2, 3, 4].map(|nth| agreed(console, &RULES[nth].0["Threshold/".len()..], &range, before[nth]))
+    };
+
+    let on_time = minutes().filter(|minute| !is_late(minute)).flat_map(waves);
+    site.gateway.post(&Vec::from_iter(on_time.chain(minutes().map(steady))));
+    let counts = agree([0; 5]);
+
+    // The second wave comes last, and some readings come twice.
+    site.gateway.post(&Vec::from_iter(minutes().filter(is_late).chain([120, 130]).flat_map(waves)));
+    let counts = agree(counts);
+
+    let [from, until] = [300, 420].map(|minute| Timestamp(start + minute * MINUTE));
+    let calibrated = format!(
+        "{{quantities: [{{name: t}}], calibrations: [{{nodeId: c, quantity: t, offset: 15, from: '{from}', until: '{until}'}}]}}"
+    );
+    site.write_manifests(&[&resources[..], &[("Ingestion/site", &calibrated)]].concat());
+    // `cold` doesn't watch the node that was calibrated.
+    let [hot, ..] = agree([counts[0], 0, counts[2], counts[3], counts[4]]);
+    assert_eq!(hot, 7);
+
+    let with = |settings: Value| json!({"from": range["from"], "to": range["to"], "settings": settings});
+    let (_, higher) = trial(console, "hot", &with(json!({"above": 31, "for": "1h"})));
+    let calibrated = json!([{"nodeGroupId": "k", "nodeId": "c", "since": at(300), "firedAt": at(360), "resolvedAt": at(420), "value": 35.0, "unit": null}]);
+    assert_eq!((&higher["tried"]["first"], &higher["given"]["count"]), (&calibrated, &json!(7)));
+    assert_eq!(trial(console, "hot", &with(json!({"below": 40}))).0, 400);
+    assert_eq!(trial(console, "none", &range).0, 404);
+
+    // A Schedule has values only from its start, and its one change lies before the range.
+    site.wait_for("schedule_heat_event", 2);
+    let since = json!({"from": now()});
+    site.gateway.post(&[48.0, 50.0].map(|value| reading("g", &format!("at-{value}"), value, None)));
+    assert_eq!(agreed(console, "set", &since, 0), 1);
+    let lower = json!({"from": since["from"], "settings": {"condition": "t > sp + 10"}});
+    assert_eq!(trial(console, "set", &lower).1["tried"]["count"], 2);
+}
