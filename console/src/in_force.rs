@@ -1,6 +1,6 @@
 //! A copy, on a compacted topic, of what a console must know after a restart and may no longer find on the other topics.
 //!
-//! That is the log of what people have done, the last readings of silent nodes, and devices' old reports. Kafka deletes
+//! That is the log of what people have done, the last readings of silent nodes, and devices' old reports and lapsed commands. Kafka deletes
 //! events by their age alone, so there it is also the alerts, acknowledgements and silences that are in force. A console
 //! reads the copy first and the topics after it, so an event that the copy has missed still counts.
 
@@ -11,7 +11,8 @@ use std::time::Duration;
 use backon::{ExponentialBuilder, Retryable};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use swale_events::{Name, Response, Timestamp, topics};
+use swale_crds::ResourceSummary;
+use swale_events::{Name, Report, Response, Timestamp, topics};
 use swale_log::{Log, LogError, Record};
 use swale_service::Stop;
 use tokio::sync::oneshot;
@@ -149,9 +150,22 @@ impl Changes<'_> {
         for (which, act) in memory.journal.activity.iter() {
             self.keep(key("act", &(which, act.count())), (None, act.received_at), ACT, act);
         }
-        for (which, device) in &memory.journal.devices {
-            let Some(report) = &device.report else { continue };
-            if device.contradicts(now) || now - report.received_at > OLD_REPORT_MILLIS {
+        for (which @ (group, name), device) in &memory.journal.devices {
+            let lapsed = device.orders.automatic.as_ref().filter(|command| command.expires_at <= now);
+            let is_at_risk =
+                |report: &&Report| device.contradicts(now) || now - report.received_at > OLD_REPORT_MILLIS;
+            let report = device.report.as_ref().filter(is_at_risk);
+            // The device of an Actuator that was deleted must not stay listed for ever.
+            if lapsed.is_none() && report.is_none()
+                || ResourceSummary::driver_of(&memory.parts, group, name).is_none()
+            {
+                continue;
+            }
+            if let Some(command) = lapsed {
+                let stamp = (Some(command.id.clone()), command.received_at);
+                self.keep(key("command", which), stamp, topics::COMMANDS, command);
+            }
+            if let Some(report) = report {
                 let stamp = (report.id.clone(), report.received_at);
                 self.keep(key("report", which), stamp, topics::REPORTS, report);
             }
@@ -226,7 +240,7 @@ async fn copy(console: &Console, log: &dyn Log, held: &InForce) -> Result<InForc
 
 #[cfg(test)]
 mod tests {
-    use swale_crds::{PlanSummary, ResourceSummary};
+    use swale_crds::PlanSummary;
 
     use super::*;
     use crate::Settings;
@@ -239,10 +253,10 @@ mod tests {
     fn recall(lines: &str) -> (Memory, InForce) {
         let mut memory =
             Memory::new(&Settings { history: 0, history_bytes: 0, secrets: "".into(), is_replay: false });
-        memory.adopt(PlanSummary::new([ResourceSummary {
-            id: "Threshold/frost".into(),
-            ..Default::default()
-        }]));
+        let devices =
+            json!({"name": "vent", "groups": ["north"], "idle": "shut", "safe": "shut", "ttl": "10m"});
+        let parts = json!([{"id": "Threshold/frost"}, {"id": "Actuator/vent", "devices": devices}]);
+        memory.adopt(PlanSummary::new(Vec::<ResourceSummary>::deserialize(parts).unwrap()));
         let mut recalled = Recalled::default();
         lines.lines().for_each(|line| recalled.take(line.as_bytes()));
         let held = recalled.hand_to(&mut memory);
@@ -279,12 +293,15 @@ mod tests {
         assert_eq!(Vec::from_iter(left), [r#"silence {"nodeGroupId":"north"}"#]);
     }
 
-    /// The fixture has an override, a report and a silent node's reading, each 30 hours old, and a planned silence.
+    /// The fixture has an override, a lapsed command, a report and a silent node's reading, each 30 hours old, and a planned silence.
     #[test]
     fn a_console_that_finds_only_the_copy_knows_what_is_older_than_its_history() {
         let (memory, held) = recall(OLD_FORMAT_1);
         assert_eq!(held.changes(&memory, KAFKA, NOW).0, []);
         assert_eq!(written_anew(&memory), Vec::from_iter(OLD_FORMAT_1.lines().map(parse)));
+        let (mut without_actuator, _) = recall(OLD_FORMAT_1);
+        without_actuator.adopt(PlanSummary::new([]));
+        assert_eq!(written_anew(&without_actuator).len(), OLD_FORMAT_1.lines().count() - 2);
         let nodes = json!(memory.nodes.page(NOW, &memory.findings(), |_| true, 0, 1));
         assert_eq!(
             (&nodes["silent"], &nodes["nodes"][0]["lastHeard"]),

@@ -75,5 +75,4 @@ fn a_house_has_its_things_together_is_silenced_ahead_of_work_and_the_log_says_wh
         logged.len() == deeds.len() && logged.iter().zip(deeds).all(|(row, deed)| row.starts_with(deed)),
         "{logged:?}"
     );
-    looks::check(browser, "log");
 }

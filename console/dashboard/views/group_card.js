@@ -1,11 +1,12 @@
 // One group at a glance: its climate, set points, devices and alerts.
 /** @import { Child, Context } from "../app.js" */
-/** @import { Alert, Group, Spread } from "../types.js" */
+/** @import { Alert, Device, Group, Spread } from "../types.js" */
 import { encode } from "../api.js";
 import { h } from "../dom.js";
 import { amount, counted, nameOf, nodeName, number, sourceName } from "../format.js";
 import { devicePill } from "./actuators.js";
 import { severityPill } from "./alert_row.js";
+import { health } from "./health.js";
 import { schedulePill } from "./schedules.js";
 import { times } from "./silences.js";
 
@@ -37,7 +38,10 @@ export function climate(spreads) {
 }
 
 /** The worst that is true of it. It is green only if nothing is wrong. @type {(group: Group, context: Context) => Element} */
-export function groupPill({ firing, firingCount, devices, sensors, silences }, { pipeline }) {
+export function groupPill({ firing, firingCount, devices, sensors, schedules, silences }, { pipeline }) {
+  const isStalled = pipeline.resources.some(
+    (one) => schedules.some(({ schedule }) => schedule === one.id) && health(one, pipeline)[0] !== "good",
+  );
   const has = (/** @type {string} */ state) => devices.some((device) => device.state === state);
   /** @type {[boolean, string, string][]} */
   const states = [
@@ -46,6 +50,7 @@ export function groupPill({ firing, firingCount, devices, sensors, silences }, {
     [firing[0]?.severity === "Warning", "warn", counted(firingCount, "alert")],
     [has("FailSafe"), "warn", "Fail-safe"],
     [sensors.well < sensors.total, "warn", `${counted(sensors.total - sensors.well, "sensor")} not well`],
+    [isStalled, "warn", "Set point in doubt"],
     [has("Held"), "warn", "Held by a person"],
     [silences.some(({ from = 0 }) => from <= pipeline.now), "info", "Silenced"],
     [firingCount > 0, "info", counted(firingCount, "alert")],
@@ -61,6 +66,9 @@ const line = (name, value, pill) => h("li", {}, h("span", { class: "grow" }, nam
 /** @type {(group: Group) => Element[]} */
 export const fixedSetPoints = (group) =>
   Object.entries(group.fixedSetPoints).map(([id, value]) => line(`${nameOf(id)}, set point`, number(value)));
+
+/** Its command, unless it is known to do something else. @type {(device: Device) => string | undefined} */
+const position = ({ present, report, contradicted }) => (contradicted ? report?.state : present?.command);
 
 /** @type {(alert: Alert) => Element} */
 const alertLine = (alert) =>
@@ -87,7 +95,7 @@ export function groupCard(group, context) {
   const setPoints = schedules.map((one) =>
     line(nameOf(one.schedule), amount(one.value, one.unit ?? undefined), schedulePill(one, context)),
   );
-  const deviceLines = devices.map((one) => line(one.device, one.present?.command, devicePill(one)));
+  const deviceLines = devices.map((one) => line(one.device, position(one), devicePill(one)));
   return h(
     "section",
     { class: "card group", "data-key": `group ${nodeGroupId}` },

@@ -139,7 +139,7 @@ function changing({ schedule, nodeGroupId, unit, range, change }, key, context) 
       h(
         "label",
         {},
-        "or for",
+        "For",
         h("input", { ...number, name: "hours", class: "short", min: 0.01, max: 720, value: 1 }),
         "h",
       ),
