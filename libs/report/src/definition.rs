@@ -2,8 +2,9 @@
 
 use jiff::tz::TimeZone;
 use swale_crds::ingestion::{Calibration, Exclusion};
-use swale_crds::{Filter, GroupBy, Inventories, Selection};
-use swale_events::Timestamp;
+use swale_crds::report::Source;
+use swale_crds::{Filter, GroupBy, Inventories, Kind, Parameters, Selection, Stage};
+use swale_events::{Timestamp, topics};
 
 use crate::{Every, Key, Period};
 
@@ -15,7 +16,7 @@ pub struct Definition {
     pub inputs: Vec<Input>,
     pub filter: Filter,
     pub inventories: Inventories,
-    /// Those of the report's nodes and quantities, of any date.
+    /// Those of the report's quantities, of any node and date.
     pub calibrations: Vec<Calibration>,
     pub exclusions: Vec<Exclusion>,
     /// The topic, if an input has alerts.
@@ -52,12 +53,29 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// How far past a limit the value is. Within the limits, that is 0 or less.
+    pub(crate) fn excess(&self, value: f64) -> f64 {
+        let over = self.above.map_or(f64::MIN, |limit| value - limit);
+        over.max(self.below.map_or(f64::MIN, |limit| limit - value))
+    }
+
     pub(crate) fn are_for(&self, key: &Key) -> bool {
         Selection::new(&self.filter).has(key.group.as_deref(), key.node.as_deref())
     }
 }
 
 impl Input {
+    fn of(source: &Source) -> Self {
+        let Source { above, below, .. } = *source;
+        let limits = |watches| Limits { watches, above, below, filter: source.filter.clone() };
+        let content = match source.id.kind {
+            kind if kind.is_rule() => Content::Alerts(source.watches.clone().map(limits)),
+            Kind::SensorCheck => Content::TrustedReadings,
+            _ => Content::Results(source.group_by),
+        };
+        Self { title: source.id.to_string(), topic: source.topic.as_str().into(), content }
+    }
+
     pub(crate) fn has_alerts(&self) -> bool {
         matches!(self.content, Content::Alerts(_))
     }
@@ -68,6 +86,29 @@ impl Input {
 }
 
 impl Definition {
+    /// None for a stage of another kind than Report.
+    pub fn of(stage: &Stage) -> Option<Self> {
+        let Parameters::Report(given) = &stage.parameters else { return None };
+        let topic = |name: &str| format!("{}{name}", stage.topic_prefix());
+        let readings = given.quantities.iter().map(|quantity| Input {
+            title: quantity.to_string(),
+            topic: topic(topics::MEASUREMENTS),
+            content: Content::Readings,
+        });
+        let inputs = Vec::from_iter(readings.chain(given.sources.iter().map(Input::of)));
+        Some(Self {
+            name: stage.id.name.to_string(),
+            every: given.every,
+            zone: TimeZone::get(&given.time_zone).ok()?,
+            acknowledgements: inputs.iter().any(Input::has_alerts).then(|| topic(topics::ACKNOWLEDGEMENTS)),
+            inputs,
+            filter: given.filter.clone(),
+            inventories: stage.inventories.clone(),
+            calibrations: given.calibrations.clone(),
+            exclusions: given.exclusions.clone(),
+        })
+    }
+
     /// Each topic to read, and the receive time from which to read it. Late readings may come at any time, so read each to
     /// its end. An excursion may have begun at any time before the period.
     pub fn reads(&self, period: &Period) -> Vec<(String, Timestamp)> {

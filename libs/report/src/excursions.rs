@@ -80,15 +80,11 @@ impl Excursion {
         if matches!(self.peak, Peak::Final(_)) {
             return;
         }
-        let excess = |number: f64| {
-            let over = limits.above.map_or(f64::MIN, |limit| number - limit);
-            over.max(limits.below.map_or(f64::MIN, |limit| limit - number))
-        };
         let span = self.span();
         let from_start = &values[values.partition_point(|value| value.time < span.start)..];
         for value in from_start.iter().take_while(|value| value.time < span.end) {
-            let to_beat = if let Peak::InPeriod(peak) = self.peak { excess(peak) } else { 0.0 };
-            if excess(value.number) > to_beat && units[usize::from(value.unit)] == self.unit {
+            let to_beat = if let Peak::InPeriod(peak) = self.peak { limits.excess(peak) } else { 0.0 };
+            if limits.excess(value.number) > to_beat && units[usize::from(value.unit)] == self.unit {
                 self.peak = Peak::InPeriod(value.number);
             }
         }

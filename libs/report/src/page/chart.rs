@@ -45,7 +45,8 @@ impl Report {
     /// It is empty for a node that has no values.
     pub(super) fn chart(&self, series: &Series, trace: &Trace) -> Html {
         let (Some(min), Some(max)) = (series.whole.min, series.whole.max) else { return Html::new() };
-        let limits = self.limits_of(series);
+        let limits = self.limits_of(series).into_iter().flat_map(|limits| [limits.above, limits.below]);
+        let limits = Vec::from_iter(limits.flatten());
         let low = limits.iter().copied().fold(min.value, f64::min);
         let scale = Scale::around(low, limits.iter().copied().fold(max.value, f64::max));
         let period = self.record.period.window;
@@ -97,13 +98,6 @@ impl Report {
         format!(
             r#"<div class="{class}"><svg role="img" aria-label="{name}" width="100%" height="100%">{parts}<svg viewBox="0 0 {WIDTH} {HEIGHT}" preserveAspectRatio="none"><path d="{lines}"/><path class="dots" d="{dots}"/></svg></svg></div>"#
         )
-    }
-
-    fn limits_of(&self, series: &Series) -> Vec<f64> {
-        let all = self.record.definition.inputs.iter().filter_map(|input| input.limits());
-        let own =
-            all.filter(|limits| limits.watches == self.title_of(series.input) && limits.are_for(&series.key));
-        own.flat_map(|limits| [limits.above, limits.below]).flatten().collect()
     }
 
     /// So few that their labels fit on a phone.

@@ -13,6 +13,10 @@ pub(super) fn small(text: &str) -> Html {
     format!(" <small>{}</small>", escaped(text))
 }
 
+pub(super) fn bad(text: &str) -> Html {
+    format!("<strong class=\"bad\">{}</strong>", escaped(text))
+}
+
 pub(super) fn cell(content: Html) -> Html {
     format!("<td>{content}</td>")
 }

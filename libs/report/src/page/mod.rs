@@ -6,7 +6,7 @@ mod nodes;
 
 use swale_events::Timestamp;
 
-use self::html::{Html, cell, escaped, small, table};
+use self::html::{Html, bad, cell, escaped, small, table};
 use crate::words::{adjustment, counted, exact, length, local_time, sensor, symbol};
 use crate::{Every, Excursion, Key, Report};
 
@@ -105,7 +105,7 @@ impl Report {
         let acknowledged = match &excursion.acknowledged {
             Some((by, time)) => escaped(by) + &small(&self.day_and_time(*time)),
             None if excursion.is_past => format!("No{}", small("late readings showed it afterwards")),
-            None => "<strong class=\"bad\">No</strong>".into(),
+            None => bad("No"),
         };
         [self.name(&excursion.key) + &rule, start, lasted, peak, acknowledged].map(cell).concat()
     }

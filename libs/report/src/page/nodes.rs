@@ -2,9 +2,9 @@
 
 use swale_events::Timestamp;
 
-use super::html::{Html, cell, escaped, small, table};
+use super::html::{Html, bad, cell, escaped, small, table};
 use crate::words::{counted, exact, length, local_time, percent, rounded, symbol};
-use crate::{Extreme, Figures, Report, Series};
+use crate::{Extreme, Figures, Limits, Report, Series};
 
 impl Report {
     /// Each with its place among all series, which its anchor has.
@@ -27,7 +27,7 @@ impl Report {
                 if !has_one_unit {
                     name += &small(&in_unit(series.unit.as_deref()));
                 }
-                let figures = figure_cells(&series.whole, |time| {
+                let figures = figure_cells(&series.whole, &self.limits_of(series), |time| {
                     if self.ends_a_day(series, time) {
                         local_time(time - 1, &self.record.period.zone, "%a\u{a0}%-d\u{a0}%b 24:00")
                     } else {
@@ -59,7 +59,7 @@ impl Report {
                 ),
             };
             format!(
-                "<section class=\"days\">\n<h2>{title}, day by day</h2>\n<p class=\"quiet\">In a chart, a grey band is a gap, a red band is an excursion, and a dashed line is a rule's present limit.</p>\n{left_out}{articles}</section>\n"
+                "<section class=\"days\">\n<h2>{title}, day by day</h2>\n<p class=\"quiet\">In a chart, a grey band is a gap, a red band is an excursion, and a dashed line is a rule's present limit. A figure in red is past that limit.</p>\n{left_out}{articles}</section>\n"
             )
         });
         sections.collect()
@@ -68,12 +68,15 @@ impl Report {
     fn detail(&self, place: usize, series: &Series) -> Option<Html> {
         let chart = self.chart(series, series.trace.as_ref()?);
         let zone = &self.record.period.zone;
+        let limits = self.limits_of(series);
         let rows = series.days.iter().map(|day| {
             let time_of_day = |time| {
                 if self.ends_a_day(series, time) { "24:00".into() } else { local_time(time, zone, "%H:%M") }
             };
             let date = day.date.strftime("%a\u{a0}%-d\u{a0}%b").to_string();
-            cell(date) + &figure_cells(&day.figures, time_of_day) + &cell(day.figures.count.to_string())
+            cell(date)
+                + &figure_cells(&day.figures, &limits, time_of_day)
+                + &cell(day.figures.count.to_string())
         });
         Some(format!(
             "<article id=\"node-{place}\">\n<h3>{}{}</h3>\n<div>{chart}{}</div>\n{}</article>\n",
@@ -89,6 +92,12 @@ impl Report {
         let date =
             |time: Timestamp| time.civil().map(|time| self.record.period.zone.to_datetime(time).date());
         series.has_windows() && date(time - 1) != date(time)
+    }
+
+    pub(super) fn limits_of(&self, series: &Series) -> Vec<&Limits> {
+        let all = self.record.definition.inputs.iter().filter_map(|input| input.limits());
+        all.filter(|limits| limits.watches == self.title_of(series.input) && limits.are_for(&series.key))
+            .collect()
     }
 
     fn gaps(&self, series: &Series) -> Html {
@@ -115,10 +124,11 @@ fn in_unit(unit: Option<&str>) -> String {
     unit.map(|unit| format!("in {}", symbol(unit))).unwrap_or_default()
 }
 
-/// The cells Min, Mean, Max and Covered.
-fn figure_cells(figures: &Figures, when: impl Fn(Timestamp) -> String) -> Html {
+/// The cells Min, Mean, Max and Covered. A value past a limit is marked, since it may be from before its rule, and so
+/// have no excursion.
+fn figure_cells(figures: &Figures, limits: &[&Limits], when: impl Fn(Timestamp) -> String) -> Html {
     let covered = match figures.covered {
-        Some(share) if share < 1.0 => format!("<strong class=\"bad\">{}</strong>", percent(share)),
+        Some(share) if share < 1.0 => bad(&percent(share)),
         Some(share) => percent(share),
         None => "–".into(),
     };
@@ -126,7 +136,11 @@ fn figure_cells(figures: &Figures, when: impl Fn(Timestamp) -> String) -> Html {
         let why = if figures.covered.is_some() { "No values" } else { "Not in use" };
         return format!("<td colspan=\"3\" class=\"none\">{why}</td>{}", cell(covered));
     };
-    let extreme = |extreme: Extreme| exact(extreme.value) + &small(&when(extreme.time));
+    let extreme = |Extreme { value, time }| {
+        let is_past_limit = limits.iter().any(|limits| limits.excess(value) > 0.0);
+        let number = if is_past_limit { bad(&exact(value)) } else { exact(value) };
+        number + &small(&when(time))
+    };
     let mean = if min.value == max.value { exact(mean) } else { rounded(mean) };
     [extreme(min), mean, extreme(max), covered].map(cell).concat()
 }

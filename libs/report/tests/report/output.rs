@@ -53,7 +53,10 @@ fn extreme_values_give_a_page_of_finite_figures() {
 fn the_hour_that_comes_twice_says_which_it_is() {
     let report = report(&[reading("a", 6 * DAY + 2 * HOUR, 1.0), reading("a", 6 * DAY + 3 * HOUR, 2.0)]);
     let page = report.html();
-    assert!(page.contains("1 <small>02:00 UTC+02</small>") && page.contains("2 <small>02:00 UTC+01</small>"));
+    assert!(
+        page.contains(">1</strong> <small>02:00 UTC+02</small>")
+            && page.contains("<td>2 <small>02:00 UTC+01</small>")
+    );
     let readings = workbook(&report, true).worksheet_range("t").unwrap();
     assert_eq!([1, 2].map(|row| readings[(row, 3)].to_string()), ["UTC+02", "UTC+01"]);
 }
