@@ -10,15 +10,25 @@ const SYMBOLS = new Map([
   ["fahrenheit", "°F"],
   ["percent", "%"],
 ]);
-const [LARGE, SMALL] = [{ maximumFractionDigits: 2 }, { maximumSignificantDigits: 3 }].map(
-  (options) => new Intl.NumberFormat([], options),
-);
+/** By the most decimals that they show. */
+const NUMBERS = Array.from({ length: 11 }, (_, most) => new Intl.NumberFormat([], { maximumFractionDigits: most }));
+/** A value with no more decimals is taken to be as a device sent it. */
+const DECIMALS_OF_A_READING = 4;
 
-/** @type {(value: number) => string} */
-export function number(value) {
+/** Without the noise of binary fractions, by the rule of `--output wide`. @type {(value: number) => number} */
+export const withoutNoise = (value) => Number(Math.abs(value) < 1e9 ? value.toPrecision(12) : value.toFixed(3));
+
+/**
+ * A value that ends within four decimals has all its digits. Any other is rounded to `decimals`, or to three significant digits if that keeps more.
+ * @type {(value: number, decimals?: number) => string}
+ */
+export function number(value, decimals = 2) {
   const size = Math.abs(value);
-  if (size >= 1e9 || (size > 0 && size < 1e-4)) return value.toExponential(2);
-  return (size >= 1 ? LARGE : SMALL).format(value);
+  if (size >= 1e16 || (size > 0 && size < 1e-4)) return Number(value.toPrecision(4)).toExponential();
+  if (Number(value.toFixed(DECIMALS_OF_A_READING)) === withoutNoise(value))
+    return NUMBERS[DECIMALS_OF_A_READING].format(value);
+  const forThreeDigits = 2 - Math.floor(Math.log10(size || 1)) || 0;
+  return NUMBERS[Math.min(NUMBERS.length - 1, Math.max(decimals, forThreeDigits))].format(value);
 }
 
 /** @type {(unit?: string) => string} */

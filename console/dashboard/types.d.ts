@@ -160,6 +160,16 @@ export interface BrokenSink {
   since: Timestamp;
 }
 
+/** What gives each result its dates, where windows are whole days. A result's timestamp is its window's end. */
+export interface Calendar {
+  /** A window is so many days and so many months long. A running total counts as its last day. */
+  days: number;
+  months: number;
+  /** How many milliseconds after midnight a day starts. */
+  startsAt: number;
+  timeZone: string;
+}
+
 export interface Chart {
   from: Timestamp;
   /** With `spread`: the group and the node of the first 48 keys that match. */
@@ -371,6 +381,8 @@ export interface Line {
   former?: Summary[];
   /** The ends of windows that missed their quorum, and the times of results that were withdrawn; at most one a step. */
   gaps: Timestamp[];
+  /** Its last good value, however old. It is there if the range reaches past the present, and either `latest` is missing or the chart is empty. */
+  last?: Summary;
   /** The key's latest value, if the range reaches past the present. */
   latest?: Latest;
   nodeGroupId?: string;
@@ -547,10 +559,14 @@ export interface Report {
 export interface Resource {
   /** Of a Forecast: how many milliseconds after its timestamp a result's value is expected. */
   ahead: number | null;
+  /** If its windows are whole days: what gives each result its dates. */
+  calendar: Calendar | null;
   /** The receive time before which all its outputs are written. */
   completeThrough: Timestamp | null;
   description: string;
   gives: Gives | null;
+  /** The milliseconds between a key's results, if they come at fixed times. */
+  hop: number | null;
   /** `Kind/name`. */
   id: string;
   /** Its present results are of a running total that lacks readings from before this time. */
@@ -701,10 +717,16 @@ export interface Spread {
 /** One or more values of a series, summed up: a point of a chart. */
 export interface Summary {
   count: number;
+  /** The time of the first value. If an earlier release stored only their summary, the start of its hour or day. */
+  first: Timestamp;
   /** The lowest of the results' lower error bounds. */
   lower?: number;
   max: number;
+  /** The same for `max`. */
+  maxAt?: Timestamp;
   min: number;
+  /** The time of the first value that was `min`. A summary that an earlier release stored lacks it. */
+  minAt?: Timestamp;
   /** The time of the last value. */
   time: Timestamp;
   /** The highest of the results' upper error bounds. */

@@ -12,7 +12,7 @@ use crate::console::Console;
 use crate::key::{Key, natural_order};
 use crate::memory::Memory;
 use crate::nodes::Latest;
-use crate::series::{Narrowing, Query, Source, Unreadable, extremes, key_of_series, step_of};
+use crate::series::{Narrowing, Query, Source, Unreadable, extremes, key_of_series, last_values, step_of};
 
 const MAX_LINES: usize = 8;
 const LISTED_KEYS: usize = 48;
@@ -60,6 +60,10 @@ struct Line {
     /// The key's latest value, if the range reaches past the present.
     #[serde(skip_serializing_if = "Option::is_none")]
     latest: Option<Latest>,
+    /// Its last good value, however old. It is there if the range reaches past the present, and either `latest` is
+    /// missing or the chart is empty.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last: Option<Summary>,
     /// The rules that watch this key.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     rules: Vec<String>,
@@ -72,13 +76,17 @@ impl Chart {
         let warning = draft.fill(console).err().map(|Unreadable(warning)| warning);
         let memory = console.memory();
         let may_be_outdated = draft.has_read_archive && memory.cache.is_unsettled(&request.subject);
+        let line = |series: Series| {
+            let last = draft.last_values.get(&key_of_series(&series)).copied();
+            Line { last, ..Line::new(series, &memory, request) }
+        };
         Self {
             may_be_cached: warning.is_none() && !may_be_outdated,
             from: request.from,
             to: request.to,
             step: request.step,
             total: draft.total,
-            series: draft.series.into_iter().map(|series| Line::new(series, &memory, request)).collect(),
+            series: draft.series.into_iter().map(line).collect(),
             spread: draft.spread,
             keys: draft.listed_keys,
             warning,
@@ -97,6 +105,7 @@ impl Line {
             gaps: series.gaps,
             former: series.former,
             latest: memory.latest(&request.subject, &key).filter(|_| request.to > memory.now()),
+            last: None,
             rules: memory.watches.of(&request.subject, &key).map(String::from).collect(),
         }
     }
@@ -109,6 +118,7 @@ struct Draft<'a> {
     series: Vec<Series>,
     spread: Vec<Summary>,
     listed_keys: Vec<Key>,
+    last_values: BTreeMap<Key, Summary>,
     has_read_archive: bool,
 }
 
@@ -123,6 +133,7 @@ impl<'a> Draft<'a> {
             series: Vec::new(),
             spread: Vec::new(),
             listed_keys: Vec::new(),
+            last_values: BTreeMap::new(),
             has_read_archive: false,
         }
     }
@@ -133,13 +144,12 @@ impl<'a> Draft<'a> {
         let start_of = |key: &Key| request.covers(key).then_some(from);
         let query = Query { from, to, step, start_of: &start_of, max_series: MAX_LINES };
 
-        let source = console.source(&request.subject);
-        if request.has_spread {
-            self.read_spread(&*source, query)?;
-        } else {
-            self.total = source.read(&query, &mut |series| self.series.push(series))?;
+        let is_live = to > console.memory().now();
+        self.read(console, query)?;
+        if is_live && self.total == 0 {
+            // A data folder lists only the keys that have a value from the query's start on.
+            self.read(console, Query { from: Timestamp::MIN, ..query })?;
         }
-        drop(source);
 
         let complete_from = self.complete_from();
         if from < complete_from
@@ -149,6 +159,43 @@ impl<'a> Draft<'a> {
             let older = Query { to: complete_from, max_series: usize::MAX, ..query };
             archive.read(&older, &mut |series| self.add_older(series))?;
         }
+        if is_live {
+            self.add_faulty_node(&console.memory());
+            self.find_last_values(console)?;
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, console: &Console, query: Query<'_>) -> Result<(), Unreadable> {
+        let source = console.source(&self.request.subject);
+        if self.request.has_spread {
+            return self.read_spread(&*source, query);
+        }
+        self.total = source.read(&query, &mut |series| self.series.push(series))?;
+        Ok(())
+    }
+
+    /// A node that has sent nothing good has no series, and yet its own chart must say what it sends.
+    fn add_faulty_node(&mut self, memory: &Memory) {
+        let key = (self.request.group.clone(), self.request.node.clone());
+        if self.total == 0
+            && self.request.covers(&key)
+            && memory.latest(&self.request.subject, &key).is_some()
+        {
+            let (group, node) = key;
+            self.series.push(Series { group, node, ..Series::default() });
+            self.total = 1;
+        }
+    }
+
+    /// Memory has no latest result after a restart on a data folder, nor one that came as a correction.
+    fn find_last_values(&mut self, console: &Console) -> Result<(), Unreadable> {
+        let subject = &self.request.subject;
+        let is_empty = self.series.iter().all(|series| series.summaries.is_empty());
+        let lacks_latest =
+            |series: &&Series| console.memory().latest(subject, &key_of_series(series)).is_none();
+        let wanted = Vec::from_iter(self.series.iter().filter(|series| is_empty || lacks_latest(series)));
+        self.last_values = last_values(&*console.source(subject), &wanted, self.request.to)?;
         Ok(())
     }
 
@@ -172,7 +219,8 @@ impl<'a> Draft<'a> {
             self.spread = spread.into_values().collect();
             self.series.clear();
             let chosen = outermost(&reaches);
-            let start_of = |key: &Key| chosen.contains(key).then_some(query.from);
+            let from = self.request.from;
+            let start_of = |key: &Key| chosen.contains(key).then_some(from);
             source.read(&Query { start_of: &start_of, ..query }, &mut |series| self.series.push(series))?;
         }
         self.series.sort_by(|one, other| natural_order(&key_of_series(one), &key_of_series(other)));

@@ -132,6 +132,24 @@ fn a_correction_is_no_present_value_and_no_sign_of_life() {
 }
 
 #[test]
+fn an_empty_chart_has_its_nodes_last_good_value_or_what_it_sends_in_place_of_one() {
+    let console = console(1 << 20);
+    (1..=3).for_each(|second| show(&console, topics::MEASUREMENTS, second, second, json!({})));
+    show(&console, topics::MEASUREMENTS, 9_000, -127, json!({"nodeId": "b", "quality": "Bad"}));
+    let line_of = |node: &str| {
+        let whole = request("t", 10_000 * SECOND, SECOND);
+        let recent = ChartRequest { node: Some(node.into()), from: Timestamp(8_000 * SECOND), ..whole };
+        json!(Chart::new(&console, &recent).series[0])
+    };
+    let (silent, faulty) = (line_of("a"), line_of("b"));
+    assert_eq!(
+        json!([silent["points"], silent["last"]["value"], silent["last"]["time"]]),
+        json!([[], 3.0, 3_000])
+    );
+    assert_eq!(json!([faulty["last"], faulty["latest"]["quality"]]), json!([null, "Bad"]));
+}
+
+#[test]
 fn a_correction_outdates_a_cached_answer_even_if_it_excludes_a_reading() {
     let (console, request) = (console(1 << 20), request("t", 10 * SECOND, 1));
     console.memory().cache.slot(&request).get_or_init(Default::default);

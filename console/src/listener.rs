@@ -14,6 +14,7 @@ use tokio::sync::oneshot;
 use crate::console::Console;
 use crate::head::EventType;
 use crate::in_force::{self, InForce, Recalled};
+use crate::memory::Memory;
 
 /// How often the listener checks that the log answers, and looks up the resources' progress.
 const LOOK_EVERY: Duration = Duration::from_secs(3);
@@ -97,6 +98,13 @@ struct Listener {
     retries: ExponentialBackoff,
 }
 
+/// Of a resource and of those that it reads, since a Formula's results come as its inputs do. 0 if none has a hop.
+fn longest_hop(memory: &Memory, resource: &str) -> i64 {
+    let Some(part) = memory.part(resource) else { return 0 };
+    let inputs = part.reads.iter().filter(|_| resource.starts_with("Formula/"));
+    inputs.filter_map(|input| memory.part(input)?.hop).chain(part.hop).max().unwrap_or(0)
+}
+
 fn retries() -> ExponentialBackoff {
     let first = Duration::from_millis(250);
     ExponentialBuilder::new().with_min_delay(first).with_max_delay(LOOK_EVERY).without_max_times().build()
@@ -155,8 +163,8 @@ impl Listener {
         self.phase = Phase::AddingTopics;
         let wanted = self.console.memory().topics.clone();
         self.follower.retain(&|topic| topic == self.plan_topic || wanted.contains_key(topic))?;
-        for (topic, &(event_type, _)) in &wanted {
-            let since = self.start_of(event_type);
+        for (topic, &(event_type, ref owner)) in &wanted {
+            let since = self.start_of(event_type, owner);
             match self.follower.add(topic, since) {
                 // The resource is stalled for want of its topic, and its condition says so.
                 Err(LogError::NoTopic { .. })
@@ -169,7 +177,7 @@ impl Listener {
     }
 
     /// How far back a topic is read.
-    fn start_of(&self, event_type: EventType) -> Timestamp {
+    fn start_of(&self, event_type: EventType, owner: &str) -> Timestamp {
         let history = self.console.history;
         let is_stored = self.console.memory().stored.is_some();
         match event_type {
@@ -179,6 +187,10 @@ impl Listener {
             EventType::ScheduleChange => Timestamp::now() - ScheduleChange::MAX_MILLIS,
             // Charts come from the data folder, so only new values are needed.
             EventType::Measurement | EventType::Result if is_stored => Timestamp::MAX,
+            // The latest result of a week or a month may be older than the history, and its chart needs it.
+            EventType::Result => {
+                Timestamp::now() - history.max(2 * longest_hop(&self.console.memory(), owner))
+            }
             _ => Timestamp::now() - history,
         }
     }

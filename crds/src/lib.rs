@@ -40,7 +40,7 @@ pub use names::{
     is_one_resources_topic, standing_topics, telemetry_topic,
 };
 pub use plan::{Planned, plan, sources};
-pub use plan_summary::{Channel, Gives, Notifier, PlanSummary, ResourceSummary};
+pub use plan_summary::{Calendar, Channel, Gives, Notifier, PlanSummary, ResourceSummary};
 pub use pool_plan::{PoolPlan, check_pool_name, pool_group};
 pub use problem::{Cause, Problem};
 pub use resource::{API_VERSION, Resource, ResourceId};

@@ -6,8 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use swale_events::Alert;
 
+use crate::calendar::Length;
 use crate::device::Devices;
 use crate::rule::Severity;
+use crate::window::Shape;
 use crate::{Filter, Identity, Inventories, Kind, ResourceId, Stage, sink};
 
 const FORMAT_VERSION: u8 = 1;
@@ -53,9 +55,11 @@ pub struct ResourceSummary {
     /// A rule's `where`.
     #[serde(rename = "where", skip_serializing_if = "Filter::is_empty")]
     pub filter: Filter,
-    /// The milliseconds between a key's results, if they come at fixed times and a day or more apart.
+    /// The milliseconds between a key's results, if they come at fixed times.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub long_hop: Option<i64>,
+    pub hop: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub calendar: Option<Calendar>,
     /// Whether each of its results is in force until the next, as a Schedule's is.
     #[serde(skip_serializing_if = "crate::is_default")]
     pub is_lasting: bool,
@@ -100,6 +104,43 @@ pub struct ResourceSummary {
     /// Of a Sink that is no database.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub notifier: Option<Notifier>,
+}
+
+/// What gives each result its dates, where windows are whole days. A result's timestamp is its window's end.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Calendar {
+    pub time_zone: String,
+    /// How many milliseconds after midnight a day starts.
+    pub starts_at: i64,
+    /// A window is so many days and so many months long. A running total counts as its last day.
+    pub days: i64,
+    pub months: i64,
+}
+
+impl Calendar {
+    pub(crate) fn of(shape: &Shape) -> Option<Self> {
+        const DAY: i64 = 86_400;
+        match shape {
+            Shape::Days { length, time_zone, starts_at, .. } => {
+                let (days, months) = match *length {
+                    Length::Days(days) => (days, 0),
+                    Length::Weeks(weeks) => (7 * weeks, 0),
+                    Length::Months(months) => (0, months),
+                };
+                Some(Self {
+                    time_zone: time_zone.clone(),
+                    starts_at: starts_at.duration_since(jiff::civil::Time::midnight()).as_secs() * 1_000,
+                    days: days.into(),
+                    months: months.into(),
+                })
+            }
+            Shape::Hopping { size, hop } if size.seconds() % DAY == 0 && hop.seconds() % DAY == 0 => {
+                Some(Self { time_zone: "UTC".into(), starts_at: 0, days: size.seconds() / DAY, months: 0 })
+            }
+            Shape::Hopping { .. } | Shape::Sliding { .. } | Shape::Gap { .. } => None,
+        }
+    }
 }
 
 /// Whom a Sink tells, and of which alerts besides those of the rules that it `reads`.
@@ -216,7 +257,7 @@ impl ResourceSummary {
             severity: computation.severity(),
             filter: computation.rule().map(|rule| rule.filter.clone()).unwrap_or_default(),
             is_lasting: computation.flow().is_some_and(|flow| flow.is_lasting),
-            long_hop: computation.hop().map(|hop| hop.millis()).filter(|millis| *millis >= 24 * 3_600_000),
+            hop: computation.hop().map(|hop| hop.millis()),
             ..Self::default()
         };
         computation.summarize(stage, &mut part);

@@ -26,6 +26,6 @@ pub use recording::{Column, Columns, ReadOptions, Recording};
 pub use replay::{Emit, KeptTopics, Replay, change_of_row, row_of_change};
 pub use simulator::simulated_past;
 pub use sinks::{IDLE_SINK, Sinks, idle_sink};
-pub use site::{PlanSource, Site, SiteError, snapshot, wait_until_read};
+pub use site::{PlanSource, Site, SiteError, planned_stages, snapshot, wait_until_read};
 pub use temporary_folder::TemporaryFolder;
 pub use yaml::documents as yaml_documents;

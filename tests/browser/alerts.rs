@@ -50,7 +50,8 @@ fn the_critical_among_two_hundred_come_first_and_are_charted_acknowledged_and_si
         browser.type_into("input[type=search]", "COLD-1");
         browser.sees("h1", "11 firing");
         browser.tap(".alert a");
-        browser.sees(".large .readout tr", "g / cold-10.5-3.11");
+        browser.sees(".large .readout tr", "g / cold-1");
+        assert_eq!(browser.texts(".large .readout :is(tbody th + td, td span)"), ["0.5", "-3.1", "1"]);
         browser.sees("text.limit", "limit 2");
     }
 }

@@ -6,6 +6,7 @@ use serde_json::Value;
 use swale_tests::{Browser, eventually, reading};
 
 use crate::liveness::{MINUTE, START};
+use crate::month::figures;
 use crate::{Run, WIDTHS, looks};
 
 const HOUR: i64 = 60 * MINUTE;
@@ -30,6 +31,16 @@ fn comes_to(browser: &Browser, hours: [f64; 2]) {
     browser.waits_until(LOADED);
 }
 
+/// Waits for the latest, the least and the greatest value of the node `=z`.
+#[track_caller]
+fn reads(browser: &Browser, wanted: [&str; 3]) {
+    browser.sees(".large .readout", "g / =z");
+    eventually(&format!("the figures {wanted:?}"), || {
+        let shown = figures(browser, "=z");
+        ([&shown["value"], &shown["min"][0], &shown["max"][0]] == wanted).then_some(())
+    });
+}
+
 #[test]
 #[ignore = "needs Chromium: tests/run browser"]
 fn the_hottest_of_many_sensors_is_drawn_its_peak_is_read_and_any_range_is_chosen() {
@@ -45,20 +56,20 @@ fn the_hottest_of_many_sensors_is_drawn_its_peak_is_read_and_any_range_is_chosen
         let run = Run::replay("charts", width, &[rule], &events, &[]);
         let browser = &run.browser;
         browser.tap(".chart h3 a");
-        browser.sees(".large .readout tr", "g / =z26.526.535");
+        reads(browser, ["26.5", "26.5", "35"]);
         browser.sees(".large .readout tr", "all 12");
         browser.sees("text.limit", "limit 30, only for y");
         looks::check(browser, "chart");
         browser.tap("a[href*='range=1h']");
         browser.waits_until("document.querySelectorAll('.readout tbody tr')[0].textContent.startsWith('all') && document.querySelector('.chart[aria-busy=false]') !== null");
-        browser.sees(".readout tr", "g / =z26.526.526.5");
+        reads(browser, ["26.5", "26.5", "26.5"]);
 
         browser.tap(".chooser summary");
         browser.tap("button[data-key*='=z']");
         browser.sees(".headline .figure", "26.5 °C");
         assert_eq!(browser.texts("text.limit").len(), 0);
         browser.tap("a[href*='range=all']");
-        browser.sees(".readout tr", "g / =z26.526.535");
+        reads(browser, ["26.5", "26.5", "35"]);
         browser.sees(".headline .figure", "26.5 °C");
         for (key, shown) in [
             ("\u{e013}", "1 Jun 2026, 12:0"),
@@ -66,7 +77,7 @@ fn the_hottest_of_many_sensors_is_drawn_its_peak_is_read_and_any_range_is_chosen
             ("\u{e010}", "2 Jun 2026, 00:00"),
         ] {
             browser.type_into(".plot", key);
-            browser.sees(".readout thead", shown);
+            browser.sees(".readout caption", shown);
         }
 
         browser.tap(".ranges summary");
@@ -84,7 +95,7 @@ fn the_hottest_of_many_sensors_is_drawn_its_peak_is_read_and_any_range_is_chosen
         browser.evaluate("location.reload()");
         comes_to(browser, [10.0, 14.0]);
         browser.tap(".plot");
-        browser.sees(".readout thead", "1 Jun 2026, 1");
+        browser.sees(".readout caption", "1 Jun 2026, 1");
         let held = browser.texts(".readout");
         browser.tap("h1");
         browser.evaluate("new Promise((done) => setTimeout(done, 300))");
@@ -120,7 +131,7 @@ fn a_long_replay_is_shown_from_its_first_result_to_its_last_and_a_day_under_its_
         run.open(&format!("chart?source=WindowedAverage/daily&from={START}&to={}", START + 72 * HOUR));
         browser.sees(".large .tick", "Jun");
         browser.type_into(".plot", "\u{e011}");
-        browser.waits_until("document.querySelector('.readout th').textContent === '1 Jun 2026'");
+        browser.waits_until("document.querySelector('.readout caption').textContent === '1 Jun 2026'");
         for length in [MINUTE / 4, 3 * MINUTE, 30 * HOUR, 240 * HOUR, 9_000 * HOUR] {
             run.open(&format!("chart?quantity=t&from={}&to={}", START - 1, START + length));
             browser.evaluate("location.reload()");
@@ -191,7 +202,7 @@ fn a_forecast_is_drawn_ahead_of_the_present_and_a_controller_with_its_value_and_
         let ends = [".measured", ".line", ".band"].map(end_of);
         assert!((ends[0] - 75.0).abs() < 2.0 && ends[1] > 97.0 && ends[2] > 97.0, "{ends:?}");
         browser.type_into(".plot", "\u{e010}");
-        browser.sees(".readout thead", "6 Jun 2026, 02:00");
+        browser.sees(".readout caption", "6 Jun 2026, 02:00");
         browser.sees(".readout tbody", "bounds");
 
         run.open("chart?source=Controller/heat&range=1d");
@@ -200,8 +211,8 @@ fn a_forecast_is_drawn_ahead_of_the_present_and_a_controller_with_its_value_and_
         let ends = [".set-point", ".frame:first-of-type .line", ".frame:last-child .line"].map(end_of);
         assert!(ends.iter().all(|end| *end > 97.0), "{ends:?}");
         browser.type_into(".plot", "\u{e010}");
-        browser.sees(".readout thead", "6 Jun 2026, 00:00");
-        let cells = browser.texts(".readout td");
+        browser.sees(".readout caption", "6 Jun 2026, 00:00");
+        let cells = browser.texts(".readout tbody td");
         let last = value(5 * 1_440);
         for (cell, wanted) in cells.iter().zip([last, 18.0, (18.0 - last) / 8.0 * 100.0]) {
             assert!((cell.parse::<f64>().unwrap() - wanted).abs() < 0.1, "{cells:?}");

@@ -2,14 +2,17 @@
 //! Screenshots of each page are left in `target/tmp/servers/browser-*/`.
 #![allow(clippy::unwrap_used)]
 
+mod agreement;
 mod alerts;
 mod charts;
 mod devices;
+mod figures;
 mod groups;
 mod health;
 mod kafka;
 mod liveness;
 mod looks;
+mod month;
 mod pipeline;
 mod rejected;
 mod schedules;

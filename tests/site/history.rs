@@ -165,7 +165,8 @@ fn raw_readings_go_after_their_time_and_summaries_and_alerts_stay() {
     });
     assert_eq!(
         points,
-        json!([{"time": start + 2 * MINUTE, "value": 20.0, "min": 10.0, "max": 30.0, "count": 3}])
+        json!([{"first": start, "time": start + 2 * MINUTE, "value": 20.0, "min": 10.0, "max": 30.0, "count": 3,
+            "minAt": start + MINUTE, "maxAt": start}])
     );
     assert_eq!(site.events("alert_event").len(), 2);
 

@@ -200,9 +200,13 @@ fn mongodb_holds_settled_values_and_tells_a_chart_of_withdrawals_and_edits() {
         step: 60_000,
         most_buckets: 10,
     });
+    let buckets = buckets.unwrap();
+    let of_two = buckets[1].summary;
+    let times = [Some(of_two.first), of_two.min_at, of_two.max_at];
+    assert_eq!(times, [2, 2, 3].map(|second| Some(Timestamp(START + second * 1_000))));
     let figures = |one: &swale_stores::Bucket| json!([one.computation, one.is_withdrawn, one.summary.mean]);
     assert_eq!(
-        Value::from_iter(buckets.unwrap().iter().map(figures)),
+        Value::from_iter(buckets.iter().map(figures)),
         json!([["one", true, 0.0], ["one", false, 17.5], ["two", false, 14.0]])
     );
 }

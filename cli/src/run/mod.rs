@@ -4,7 +4,7 @@ mod live;
 mod printing;
 mod replay;
 mod site;
-mod wide;
+pub(crate) mod wide;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -119,7 +119,9 @@ impl Arguments {
         }
         let stages = self.manifests.load("")?;
         let outlets = stages.iter().filter_map(Stage::outlet);
-        let asked = (!self.topic.is_empty()).then(|| matching(&stages, outlets, &self.topic)).transpose()?;
+        let globs = self.topic.iter().map(|text| topic_named(text, &stages).map(String::from));
+        let globs = globs.collect::<Result<Vec<_>, _>>()?;
+        let asked = (!globs.is_empty()).then(|| matching(&stages, outlets, &globs)).transpose()?;
         let topics = match self.output {
             Output::Wide => wide::result_topics(&stages, asked),
             _ => asked.unwrap_or_else(|| ends(&stages, false)),
@@ -159,6 +161,20 @@ fn ends(stages: &[Stage], is_simulated: bool) -> BTreeSet<Topic> {
     let is_watched = |stage: &&Stage| is_simulated && stage.id.kind == Kind::WindowedAverage;
     let averages = stages.iter().filter(is_watched).map(|stage| &stage.routes[0][0]);
     own.filter(|topic| !read.contains(topic)).chain(averages).cloned().collect()
+}
+
+/// What `--topic` stands for: a resource's own topic if it is a `Kind/name`, which no topic is, and otherwise itself.
+pub(crate) fn topic_named<'a>(text: &'a str, stages: &'a [Stage]) -> Result<&'a str, Misuse> {
+    if !text.contains('/') {
+        return Ok(text);
+    }
+    let own_topics =
+        stages.iter().filter_map(|stage| Some((stage.id.to_string(), stage.routes.first()?.first()?)));
+    let (ids, topics): (Vec<_>, Vec<_>) = own_topics.unzip();
+    match ids.iter().position(|id| id.eq_ignore_ascii_case(text)) {
+        Some(nth) => Ok(topics[nth].as_str()),
+        None => Err(Misuse(format!("--topic {text} is none of {}", ids.join(", ")))),
+    }
 }
 
 /// Only a replay can print the `outlets` of Sinks.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
+use std::ops::Range;
 
 use jiff::civil::Time;
 use jiff::tz::TimeZone;
@@ -34,11 +35,13 @@ struct Cell {
 }
 
 /// It is held until the replay ends, since a correction may change any row.
-pub(super) struct WideTable {
+pub(crate) struct WideTable {
     columns: Vec<Column>,
     /// Each with its cells by column.
     rows: BTreeMap<RowKey, BTreeMap<usize, Cell>>,
     zone: TimeZone,
+    /// A window that has no part in these times gets no row.
+    pub(crate) times: Range<Timestamp>,
     inventories: swale_crds::Inventories,
 }
 
@@ -59,7 +62,7 @@ struct Covered {
 
 /// The own topic of each resource that gives results, or of those that write one of the `asked` topics. A topic that
 /// several share would not tell their results apart.
-pub(super) fn result_topics(stages: &[Stage], asked: Option<BTreeSet<Topic>>) -> BTreeSet<Topic> {
+pub(crate) fn result_topics(stages: &[Stage], asked: Option<BTreeSet<Topic>>) -> BTreeSet<Topic> {
     let is_asked = |topic| asked.as_ref().is_none_or(|asked| asked.contains(topic));
     let routes = stages.iter().filter(|stage| stage.id.kind.gives_results()).map(|stage| &stage.routes[0]);
     routes.filter(|route| route.iter().any(is_asked)).map(|route| route[0].clone()).collect()
@@ -67,7 +70,7 @@ pub(super) fn result_topics(stages: &[Stage], asked: Option<BTreeSet<Topic>>) ->
 
 impl WideTable {
     /// `topics` are from [`result_topics`].
-    pub(super) fn new(stages: &[Stage], topics: &BTreeSet<Topic>, zone: TimeZone) -> Result<Self, Misuse> {
+    pub(crate) fn new(stages: &[Stage], topics: &BTreeSet<Topic>, zone: TimeZone) -> Result<Self, Misuse> {
         let is_shown = |stage: &&Stage| stage.routes.first().is_some_and(|route| topics.contains(&route[0]));
         let column = |stage: &Stage| {
             let has_namesake =
@@ -88,11 +91,12 @@ impl WideTable {
                     .into(),
             ));
         }
-        Ok(Self { columns, rows: BTreeMap::new(), zone, inventories: swale_crds::Inventories::of(stages) })
+        let inventories = swale_crds::Inventories::of(stages);
+        Ok(Self { columns, rows: BTreeMap::new(), zone, times: Timestamp::MIN..Timestamp::MAX, inventories })
     }
 
     /// Whether the event is a result that it shows.
-    pub(super) fn add(&mut self, topic: &Topic, json: &[u8]) -> io::Result<bool> {
+    pub(crate) fn add(&mut self, topic: &Topic, json: &[u8]) -> io::Result<bool> {
         let Some(nth) = self.columns.iter().position(|column| column.topic == *topic) else {
             return Ok(false);
         };
@@ -101,6 +105,9 @@ impl WideTable {
         let key = self.row_of(nth, &result);
         if result.is_correction() {
             self.clear(nth, &key);
+        }
+        if !self.is_within_times(&key) {
+            return Ok(false);
         }
         if result.quality.is_good() {
             self.columns[nth].units.extend(result.unit);
@@ -126,6 +133,17 @@ impl WideTable {
         }
     }
 
+    /// A window of days goes by its own dates, so that the range from the 18th starts with its 18th in any zone.
+    fn is_within_times(&self, key: &RowKey) -> bool {
+        let own_zone = key.calendar.and_then(|nth| self.columns[nth].calendar.as_ref()).map(|(_, zone)| zone);
+        let midnight = |time: Timestamp| {
+            let date = own_zone?.to_datetime(time.civil()?).date();
+            self.zone.to_timestamp(date.to_datetime(Time::midnight())).ok().map(Timestamp::from)
+        };
+        let [start, end] = [key.start, key.end].map(|time| midnight(time).unwrap_or(time));
+        start < self.times.end && (end > self.times.start || start >= self.times.start)
+    }
+
     /// Empties a column in the rows with this end and key. A session that is corrected may have had another start.
     fn clear(&mut self, nth: usize, key: &RowKey) {
         let from_start = |start| RowKey { start, calendar: None, ..key.clone() };
@@ -135,7 +153,7 @@ impl WideTable {
             .for_each(drop);
     }
 
-    pub(super) fn write(&self, mut out: impl Write) -> io::Result<()> {
+    pub(crate) fn write(&self, mut out: impl Write) -> io::Result<()> {
         let calendar = |key: &RowKey| key.calendar.and_then(|nth| self.columns[nth].calendar.as_ref());
         let keys = || self.rows.keys();
         let is_daily = keys().all(|key| calendar(key).is_some_and(|(length, _)| *length == Length::DAY));
@@ -226,9 +244,15 @@ fn local(time: Timestamp, zone: &TimeZone, format: &str) -> String {
         .map_or_else(|| time.to_string(), |time| time.to_zoned(zone.clone()).strftime(format).to_string())
 }
 
-/// To 12 significant digits, which leaves out the noise of binary fractions.
+/// To 12 significant digits, which leaves out the noise of binary fractions. A large counter keeps three decimals.
 fn cell(value: f64) -> String {
-    format!("{value:.11e}").parse().unwrap_or(value).to_string()
+    let rounded = if value.abs() < 1e9 { format!("{value:.11e}") } else { format!("{value:.3}") };
+    rounded.parse().unwrap_or(value).to_string()
+}
+
+#[test]
+fn a_cell_loses_no_digit_of_a_counter() {
+    assert_eq!([0.1 + 0.2, 1_234_567_890_123.5].map(cell), ["0.3", "1234567890123.5"]);
 }
 
 #[test]
@@ -236,8 +260,14 @@ fn a_withdrawn_result_has_no_row_and_a_correction_replaces_one_with_another_star
     let topic = Topic::new("", "t");
     let (units, title) = (BTreeSet::new(), "sum".into());
     let columns = vec![Column { topic: topic.clone(), title, units, calendar: None, cumulative_from: None }];
-    let mut table =
-        WideTable { columns, rows: BTreeMap::new(), zone: TimeZone::UTC, inventories: Default::default() };
+    let times = Timestamp::MIN..Timestamp::MAX;
+    let mut table = WideTable {
+        columns,
+        rows: BTreeMap::new(),
+        zone: TimeZone::UTC,
+        times,
+        inventories: Default::default(),
+    };
     for (start, end, revision, quality) in
         [(1, 2, 0, "Good"), (4, 5, 0, "Good"), (1, 2, 1, "Bad"), (3, 5, 1, "Good")]
     {

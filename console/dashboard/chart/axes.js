@@ -24,8 +24,8 @@ export function levels(values) {
   ]);
 }
 
-/** @type {(from: number, to: number, most: number) => [number, string][]} */
-export function ticks(from, to, most) {
+/** A daily chart has no times of day, and each date stands under the middle of its day. @type {(from: number, to: number, most: number, isDaily?: boolean) => [number, string][]} */
+export function ticks(from, to, most, isDaily) {
   const [rough, start] = [(to - from) / most, new Date(from)];
   const [year, month, day] = [start.getFullYear(), start.getMonth(), start.getDate()];
   const showsYears = [start, new Date(to)].some((time) => time.getFullYear() !== new Date().getFullYear());
@@ -37,7 +37,7 @@ export function ticks(from, to, most) {
       .map((time) => [time, label(time)]);
   // Dates are built from their local parts, so that ticks stay round across a change of summer time.
   const step = CLOCK_STEPS.find((length) => length >= rough);
-  if (step) {
+  if (step && !isDaily) {
     const sinceMidnight = start.getHours() * HOUR + start.getMinutes() * MINUTE + start.getSeconds() * SECOND;
     const first = Math.floor(sinceMidnight / step) * step;
     const isMidnight = (/** @type {number} */ time) => time === new Date(time).setHours(0, 0, 0, 0);
@@ -51,7 +51,12 @@ export function ticks(from, to, most) {
       isMidnight(time) ? ofDay(time) : to - from > 1.1 * DAY ? `${dayAndMonth(time)} ${ofTime(time)}` : ofTime(time);
     return all(at, label);
   }
-  if (rough <= 20 * DAY) return all((nth) => new Date(year, month, day + 1 + nth * Math.ceil(rough / DAY)), ofDay);
+  if (rough <= 20 * DAY) {
+    // A date with its year needs more room.
+    const apart = Math.ceil((showsYears ? 1.3 * rough : rough) / DAY);
+    const [first, hour] = isDaily ? [day, 12] : [day + 1, 0];
+    return all((nth) => new Date(year, month, first + nth * apart, hour), ofDay);
+  }
   const months = [1, 2, 3, 6].find((count) => count * 31 * DAY >= rough) ?? 12 * Math.ceil(rough / (365 * DAY));
   return all((nth) => new Date(year, (Math.floor(month / months) + nth) * months), monthAndYear);
 }

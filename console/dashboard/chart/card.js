@@ -3,13 +3,14 @@
 /** @import { Gesture } from "./gestures.js" */
 import { encode, Refusal } from "../api.js";
 import { h } from "../dom.js";
-import { clock, moment, nameOf, number } from "../format.js";
+import { amount, clock, moment, nameOf, number } from "../format.js";
 import { caveats } from "../views/health.js";
+import { download } from "./csv.js";
 import { fetchChart } from "./data.js";
 import { gestures } from "./gestures.js";
 import { drawnPoints, plot } from "./plot.js";
 import { addressOf, range } from "./range.js";
-import { controllerReadout, download, headline, readout } from "./readout.js";
+import { controllerReadout, headline, readout, timeOfValue } from "./readout.js";
 
 /** A chart is fetched again only after so many times as long as it took, up to a limit. */
 const [REST, LONGEST_REST] = [4, 30_000];
@@ -60,12 +61,13 @@ export function chartCard(context, subject, options = {}) {
   const description = resource?.description ?? "Good readings, by sensor.";
   return () => {
     const { chart } = card;
-    const isLoading = !card.failure && (card.shows !== card.asked || (card.isBusy && Date.now() - card.at > 60_000));
+    const showsAnotherRange = card.shows !== card.asked;
+    const isLoading = !card.failure && (showsAnotherRange || (card.isBusy && Date.now() - card.at > 60_000));
     return h(
       "section",
       {
         class: isLarge ? "card chart large" : "card chart",
-        "data-key": subject.source ?? title,
+        "data-key": subject.source ?? name,
         "aria-busy": String(Boolean(isLoading)),
       },
       h(
@@ -76,32 +78,61 @@ export function chartCard(context, subject, options = {}) {
           : h("h3", {}, h("a", { href: `#chart${encode({ ...subject, ...times })}` }, title)),
         chart && headline(chart, now),
       ),
-      chart ? body(context, card, chart, title, isLarge) : h("p", { class: "empty" }, card.failure ?? "Loading…"),
+      chart
+        ? body(context, card, chart, { subject, title, isLarge })
+        : h("p", { class: "empty" }, card.failure ?? "Loading…"),
       resource && caveats(resource).map((text) => h("p", { class: "warn small" }, text)),
       h("p", { class: "quiet small" }, description),
       isLarge &&
         chart &&
-        h("p", {}, h("button", { name: "csv", onclick: () => download(chart, title) }, "Download CSV")),
+        h(
+          "p",
+          {},
+          h(
+            "button",
+            { name: "csv", disabled: showsAnotherRange, onclick: () => download(chart, name) },
+            "Download CSV",
+          ),
+        ),
     );
   };
 }
 
-/** @type {(context: Context, card: Card, chart: DrawnChart, title: string, isLarge: boolean) => Child} */
-function body(context, { gesture, failure, isBusy, due, at }, chart, title, isLarge) {
+/** In place of a plot: that there is nothing, and the way to the last values that there are. @type {(chart: DrawnChart, subject: Subject, nothing: string, now: number) => Element} */
+function emptiness(chart, subject, nothing, now) {
+  const [line] = chart.series.filter(({ last }) => last).sort((a, b) => (b.last?.time ?? 0) - (a.last?.time ?? 0));
+  const isFaulty = chart.series.some(({ latest }) => latest && latest.quality !== "Good");
+  const sentence = isFaulty ? "No good value in this time." : nothing;
+  if (!line?.last) return h("p", { class: "empty" }, sentence);
+  const { first, time, value } = line.last;
+  const figure = first === time && chart.series.length === 1 ? `${amount(value, line.unit)}, ` : "";
+  const [end, length] = [chart.position(time), chart.to - chart.from];
+  const times = { from: Math.round(end - length), to: Math.round(end + length / 20) };
+  return h(
+    "p",
+    { class: "empty" },
+    h("span", {}, `${sentence} The last: ${figure}${timeOfValue(chart, time, now)}.`),
+    h("a", { class: "button", href: `#chart${encode({ ...subject, ...times })}` }, "Show the last values"),
+  );
+}
+
+/** @type {(context: Context, card: Card, chart: DrawnChart, about: { subject: Subject, title: string, isLarge: boolean }) => Child} */
+function body(context, { gesture, failure, isBusy, due, at }, chart, { subject, title, isLarge }) {
   const [{ from, to, series, spread, total }, { now, earliest, archive }] = [chart, context.pipeline];
-  const measured = series.flatMap((line) => line.measured ?? []);
-  const points = [...series.flatMap(drawnPoints), ...measured, ...(spread ?? [])].sort((a, b) => a.time - b.time);
+  const lines = [...series.map(drawnPoints), ...series.map((line) => line.measured ?? []), spread ?? []];
+  const points = lines.flat().sort((a, b) => a.time - b.time);
   const hasGaps = series.some((line) => line.gaps.length > 0);
   const choose = (/** @type {number} */ start, /** @type {number} */ end) => {
     location.hash = addressOf(context, start, end);
   };
-  const handlers = gestures(gesture, { from, to, points, choose, redraw: context.redraw });
+  const handlers = gestures(gesture, { from, to, points, lines, choose, redraw: context.redraw });
   const cursor =
     gesture.cursor !== undefined && gesture.cursor >= from && gesture.cursor <= to ? gesture.cursor : undefined;
   const isOverdue = failure || (isBusy && due > 0 && Date.now() - due > PATIENCE) || Date.now() - at > 2 * LONGEST_REST;
   const warnings = [isOverdue && `Not updated since ${moment(at)}. ${failure ?? ""}`, chart.warning].filter(Boolean);
   const notes = [
     !chart.isLive && `${clock(from, Date.now())} to ${clock(to, Date.now())}`,
+    chart.isWidened && "the last seven windows, since the range holds fewer",
     spread && `grey: all ${number(total)}; lines: those that go highest and lowest`,
     chart.ahead > 0 && "solid: measured; dashed: forecast, at the time that it is for, within its bounds",
     !chart.ahead && points.some(({ count }) => count > 1) && "lines are means, and their bands reach the extremes",
@@ -137,7 +168,7 @@ function body(context, { gesture, failure, isBusy, due, at }, chart, title, isLa
     ? "No forecast in this time. A new sensor takes some days to learn."
     : "Nothing in this time.";
   return [
-    points.length > 0 || hasGaps ? plots() : h("p", { class: "empty" }, nothing),
+    points.length > 0 || hasGaps ? plots() : emptiness(chart, subject, nothing, now),
     isLearning && points.length > 0 && h("p", { class: "warn small" }, nothing),
     series.length > 0 && (chart.inputs ? controllerReadout : readout)(chart, cursor, now),
     warnings.length > 0 && h("p", { class: "bad small" }, warnings.join(" ")),

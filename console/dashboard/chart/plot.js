@@ -1,22 +1,22 @@
 // Values over time, in SVG. Positions are percentages, so a plot fits any width without being measured.
-/** @import { DrawnChart, DrawnLine } from "../app.js" */
-/** @import { Line, Summary } from "../types.js" */
+/** @import { DrawnChart, DrawnLine, Step } from "../app.js" */
 /** @import { Gesture } from "./gestures.js" */
 import { h, svg } from "../dom.js";
 import { levels, ticks } from "./axes.js";
+import { middle, stretches, usualSpacing } from "./steps.js";
 
 /** What stays the same while a pointer moves. @type {WeakMap<DrawnChart, ReturnType<typeof measure>>} */
 const measured = new WeakMap();
 
-/** Its extremes, widened to its error bounds. @type {(point: Summary) => number[]} */
+/** Its extremes, widened to its error bounds. @type {(point: Step) => number[]} */
 const band = ({ lower, upper, min, max }) => [Math.min(lower ?? min, min), Math.max(upper ?? max, max)];
 
-/** With its results from before an edit. @type {(line: Line) => Summary[]} */
+/** With its results from before an edit. @type {(line: DrawnLine) => Step[]} */
 export const drawnPoints = ({ points, former }) =>
   former ? [...former, ...points].sort((a, b) => a.time - b.time) : points;
 
 /** @param {DrawnChart} chart */
-function measure({ from, to, step, series, spread = [], limits, anomalies, ahead, inputs }) {
+function measure({ from, to, step, hop, periods, series, spread = [], limits, anomalies, ahead, inputs }) {
   // A Controller's inputs have a plot of their own, since their unit is not the output's.
   const beside = (/** @type {DrawnLine} */ line) => (inputs ? [] : ((ahead ? line.measured : line.setPoint) ?? []));
   const values = [...series.flatMap(drawnPoints), ...series.flatMap(beside), ...spread].flatMap(band);
@@ -24,35 +24,40 @@ function measure({ from, to, step, series, spread = [], limits, anomalies, ahead
   const [low, high] = [scale[0][0], scale[scale.length - 1][0]];
   const x = (/** @type {number} */ time) => +(Math.min(1, Math.max(0, (time - from) / (to - from))) * 100).toFixed(2);
   const y = (/** @type {number} */ value) => +(((high - value) / (high - low)) * 100).toFixed(2);
+  /** The line through a stretch's means reaches from its first value to its last. @type {(stretch: Step[]) => string} */
+  const means = (stretch) => {
+    const [start, end] = [stretch[0], stretch[stretch.length - 1]];
+    const inner = stretch.map((point) => `${x(middle(point))},${y(point.value)}`);
+    return `M${x(start.first)},${y(start.value)}L${inner.join("L")}H${x(end.time)}`;
+  };
+  /** Each extreme is drawn at its own time. @type {(stretch: Step[]) => string} */
+  const outline = (stretch) => {
+    const [start, end] = [stretch[0], stretch[stretch.length - 1]];
+    const lows = stretch.map((point) => `${x(point.minAt ?? middle(point))},${y(band(point)[0])}`);
+    const highs = stretch.map((point) => `${x(point.maxAt ?? middle(point))},${y(band(point)[1])}`).reverse();
+    return `M${x(start.first)},${y(start.value)}L${lows.join("L")}L${x(end.time)},${y(end.value)}L${highs.join("L")}Z`;
+  };
   const paths = (/** @type {DrawnLine} */ line) => {
-    const runs = stretches(line, step);
-    const edge = (/** @type {Summary[]} */ run, /** @type {number} */ side) =>
-      run.map((one) => `${x(one.time)},${y(band(one)[side])}`);
-    const middle = (/** @type {Summary[]} */ run) =>
-      `M${run.map((one) => `${x(one.time)},${y(one.value)}`).join("L")}h0`;
+    const all = stretches(line.points);
+    const [long, lone] = [all.filter((one) => one.length > 1), all.filter((one) => one.length === 1)];
     return {
-      band: runs.map((run) => `M${[...edge(run, 0), ...edge(run, 1).reverse()].join("L")}Z`).join(""),
-      line: runs
-        .filter((run) => run.length > 1)
-        .map(middle)
+      band: all.map(outline).join(""),
+      line: long.map(means).join(""),
+      dot: lone.map(means).join(""),
+      former: stretches(line.former ?? [])
+        .map(means)
         .join(""),
-      dot: runs
-        .filter((run) => run.length === 1)
-        .map(middle)
-        .join(""),
-      former: stretches({ points: line.former ?? [], gaps: [] }, step)
-        .map(middle)
-        .join(""),
-      [ahead ? "measured" : "set-point"]: stretches({ points: beside(line), gaps: [] }, step)
-        .map(middle)
-        .join(""),
+      [ahead ? "measured" : "set-point"]: stretches(beside(line)).map(means).join(""),
     };
   };
   const gaps = series.flatMap((line) => {
-    const width = usualSpacing(line, step);
-    return line.gaps.map((end) => `M${x(end)},0V100H${x(end - width)}V0Z`);
+    const width = Math.max(step, hop ?? usualSpacing(line.points));
+    return line.gaps.map((time) => {
+      const { from: start, to: end } = periods?.get(time) ?? { from: time - width, to: time };
+      return `M${x(end)},0V100H${x(start)}V0Z`;
+    });
   });
-  const all = paths({ points: spread, gaps: [] }).band;
+  const all = stretches(spread).map(outline).join("");
   return { scale, x, y, lines: series.map(paths), all, gaps: gaps.join("") };
 }
 
@@ -61,7 +66,7 @@ export function plot(chart, { cursor, choice }, attributes, isWide) {
   const shape = measured.get(chart) ?? measure(chart);
   measured.set(chart, shape);
   const { scale, x, y, lines, all, gaps } = shape;
-  const times = ticks(chart.from, chart.to, isWide ? 9 : 4.1);
+  const times = ticks(chart.from, chart.to, isWide ? 9 : 4.1, chart.isDaily);
   const across = (/** @type {number} */ value) => ({ x1: 0, x2: "100%", y1: `${y(value)}%`, y2: `${y(value)}%` });
   const drawing = svg(
     "svg",
@@ -106,24 +111,4 @@ export function plot(chart, { cursor, choice }, attributes, isWide) {
   // The longest label, unseen, keeps room for them all.
   const longest = scale.map(([, label]) => label).sort((a, b) => b.length - a.length)[0];
   return h("div", { class: "frame" }, h("span", { "aria-hidden": "true" }, longest), drawing);
-}
-
-/** @type {(line: Line, step: number) => number} */
-export function usualSpacing({ points, gaps }, step) {
-  const times = [...points.map(({ time }) => time), ...gaps].sort((a, b) => a - b);
-  const spacings = times.slice(1).map((time, nth) => time - times[nth]);
-  return Math.max(step, spacings.sort((a, b) => a - b)[spacings.length >> 1] ?? 0);
-}
-
-/** A line is not drawn across a missed quorum or a silence. @type {(line: Line, step: number) => Summary[][]} */
-function stretches(line, step) {
-  const longest = 4 * usualSpacing(line, step);
-  /** @type {Summary[][]} */
-  const runs = [];
-  line.points.forEach((point, nth) => {
-    const before = line.points[nth - 1]?.time ?? -Infinity;
-    if (point.time - before > longest || line.gaps.some((gap) => gap > before && gap < point.time)) runs.push([]);
-    runs[runs.length - 1].push(point);
-  });
-  return runs;
 }

@@ -51,7 +51,10 @@ export function rangePicker(context) {
   const onsubmit = (/** @type {SubmitEvent & { target: HTMLFormElement }} */ event) => {
     event.preventDefault();
     const times = [...new FormData(event.target).values()].map((text) => new Date(String(text)).getTime());
-    location.hash = addressOf(context, Math.min(...times), Math.max(...times));
+    const [start, end] = [Math.min(...times), Math.max(...times)];
+    // `addressOf` keeps a range's length, and so would move the start of one that ends after the present.
+    const { now } = context.pipeline;
+    location.hash = addressOf(context, start, start < now ? Math.min(end, now) : end);
   };
   /** @type {(name: string, time: number) => Element} */
   const field = (name, time) =>

@@ -1,141 +1,159 @@
-// A chart's figures: the large one, the table under the plot, and the same as CSV.
-/** @import { DrawnChart, DrawnLine } from "../app.js" */
-/** @import { Summary } from "../types.js" */
+// A chart's figures: the large one, and the table under the plot.
+/** @import { Child, DrawnChart, DrawnLine, Step } from "../app.js" */
 import { h } from "../dom.js";
-import { age, amount, clock, date, doubt, localIso, moment, number, place, symbol } from "../format.js";
-import { nearest } from "./gestures.js";
-import { drawnPoints, usualSpacing } from "./plot.js";
+import { age, clock, doubt, number, place, symbol } from "../format.js";
+import { drawnPoints } from "./plot.js";
+import { highest, lowest, pointAt } from "./steps.js";
+import { isoText, spanText } from "./times.js";
 
-/** The lines, and before them the spread of all keys. @type {(chart: DrawnChart) => [DrawnLine, string, string][]} */
-const rows = ({ series, spread, total }) => [
-  ...(spread
-    ? [/** @type {[DrawnLine, string, string]} */ ([{ points: spread, gaps: [] }, `all ${number(total)}`, "all"])]
-    : []),
-  ...series.map(
-    (line, nth) => /** @type {[DrawnLine, string, string]} */ ([line, place(line) || "all", `line-${nth}`]),
-  ),
-];
+/** Three figures of more characters leave no room for a name on a phone. */
+const LONGEST_FIGURE = 9;
+
+/** @typedef {{ line: DrawnLine, name: string, colour: string, isSpread?: boolean }} Row */
+
+/** The lines, and before them the spread of all keys. @type {(chart: DrawnChart) => Row[]} */
+export function rowsOf({ series, spread, total }) {
+  const lines = series.map((line, nth) => ({ line, name: place(line) || "all", colour: `line-${nth}` }));
+  if (!spread) return lines;
+  return [
+    { line: { points: spread, gaps: [] }, name: `all ${number(total)}`, colour: "all", isSpread: true },
+    ...lines,
+  ];
+}
+
+/** When a value with this timestamp was, or what it is for. @type {(chart: DrawnChart, timestamp: number, now: number) => string} */
+export function timeOfValue(chart, timestamp, now) {
+  const time = chart.position(timestamp);
+  if (chart.isDaily) return spanText(chart, time, time, "long");
+  return chart.ahead ? `for ${clock(time, now)}` : clock(time, now);
+}
 
 /** A lone line's latest value, which no range changes, with its own time. @type {(chart: DrawnChart, now: number) => Element | undefined} */
-export function headline({ series: [line, other], isDaily, ahead }, now) {
+export function headline(chart, now) {
+  const [line, other] = chart.series;
   if (other || !line?.latest) return;
   const { latest } = line;
-  const about = latest.timestamp + ahead;
-  const [trouble, time] = [doubt(latest, now), isDaily ? date(about) : clock(about, now)];
+  const trouble = doubt(latest, now);
+  const figure = latest.state ?? `${number(latest.value, chart.decimals)} ${symbol(latest.unit)}`.trim();
+  const time = timeOfValue(chart, latest.timestamp, now);
   return h(
     "p",
     { class: "headline" },
-    h("b", { class: trouble ? "figure doubtful" : "figure" }, latest.state ?? amount(latest.value, latest.unit)),
-    h("small", { class: trouble && "warn" }, trouble ?? (ahead ? `for ${time}` : time)),
+    h("b", { class: trouble ? "figure doubtful" : "figure" }, figure),
+    h("small", { class: trouble && "warn" }, trouble && chart.isDaily ? `${time}, ${trouble}` : (trouble ?? time)),
   );
 }
 
-/** The one of `points` that the cursor is at, or with no cursor the last. @type {(points: Summary[] | undefined, cursor: number | undefined, step: number) => Summary | undefined} */
-function pointAt(points = [], cursor, step) {
-  if (cursor === undefined) return points.at(-1);
-  const near = nearest(points, cursor);
-  return near && Math.abs(near.time - cursor) <= usualSpacing({ points, gaps: [] }, step) ? near : undefined;
-}
-
-/** @type {(columns: string[], rows: Element[]) => Element} */
-const table = (columns, rows) =>
-  h(
+/** @type {(time: string, unit: string, columns: string[], rows: Element[]) => Element} */
+function table(time, unit, columns, rows) {
+  const headings = columns.map((name) => h("th", { scope: "col" }, name));
+  const figures = rows.flatMap((row) =>
+    [...row.querySelectorAll("td")].map((cell) => cell.firstChild?.textContent ?? ""),
+  );
+  return h(
     "table",
-    { class: "readout" },
-    h(
-      "thead",
-      {},
-      h(
-        "tr",
-        {},
-        columns.map((name) => h("th", { scope: "col" }, name)),
-      ),
-    ),
+    { class: figures.some((text) => text.length > LONGEST_FIGURE) ? "readout long" : "readout" },
+    h("caption", {}, time),
+    h("thead", {}, h("tr", {}, h("td", {}, unit), headings)),
     h("tbody", {}, rows),
   );
+}
+
+/** The span of the `points` that are being read, or in a gap the cursor's time. @type {(chart: DrawnChart, points: Step[], cursor: number) => string} */
+function timeRead(chart, points, cursor) {
+  if (points.length === 0) return spanText(chart, cursor, cursor, "long");
+  const first = Math.min(...points.map((point) => point.first));
+  return spanText(chart, first, Math.max(...points.map((point) => point.time)), "long");
+}
 
 /** Each line's value, set point and output, at the cursor or else at its end. @type {typeof readout} */
 export function controllerReadout(chart, cursor, now) {
-  const row = (/** @type {[DrawnLine, string, string]} */ [line, name, colour]) => {
+  const read = (/** @type {Step[] | undefined} */ all) => (cursor === undefined ? all?.at(-1) : pointAt(all, cursor));
+  const row = (/** @type {Row} */ { line, name, colour }) => {
     const trouble = line.latest && doubt(line.latest, now);
-    const points = [line.measured, line.setPoint, line.points].map((all) => pointAt(all, cursor, chart.step));
     return h(
       "tr",
       { class: colour },
       h("th", { scope: "row" }, h("bdi", {}, name), trouble && h("small", { class: "warn" }, ` ${trouble}`)),
-      points.map((point) => h("td", {}, point ? number(point.value) : "—")),
+      [line.measured, line.setPoint, line.points].map(read).map((at) => h("td", {}, at ? number(at.value) : "—")),
     );
   };
   const unit = symbol(chart.series[0].unit);
-  const time = cursor === undefined ? "Last in this range" : moment(cursor);
-  return table([time, "Value", "Set point", unit ? `Output, ${unit}` : "Output"], rows(chart).map(row));
+  const outputs = chart.series.flatMap((line) => read(line.points) ?? []);
+  const time = cursor === undefined ? "Last in this range" : timeRead(chart, outputs, cursor);
+  return table(time, "", ["Value", "Set point", unit ? `Output, ${unit}` : "Output"], rowsOf(chart).map(row));
+}
+
+/** A point's extreme, with its own time, or with the point's span if that is not known. @type {(chart: DrawnChart, point: Step | undefined, side: "min" | "max") => Element} */
+function extreme(chart, point, side) {
+  if (!point) return h("td", {}, "—");
+  const at = side === "min" ? point.minAt : point.maxAt;
+  const time = spanText(chart, at ?? point.first, at ?? point.time, "short");
+  return h(
+    "td",
+    {},
+    h("span", {}, number(point[side], chart.decimals)),
+    h("time", { datetime: at !== undefined && isoText(chart, at) }, time),
+  );
+}
+
+/** @type {(points: Step[]) => number | undefined} */
+function meanOf(points) {
+  const count = points.reduce((sum, point) => sum + point.count, 0);
+  return count ? points.reduce((mean, point) => mean + point.value * (point.count / count), 0) : undefined;
+}
+
+/** What is said beside a line's name. @type {(chart: DrawnChart, line: DrawnLine, cursor: number | undefined, now: number) => Child} */
+function remarks(chart, line, cursor, now) {
+  const { latest } = line;
+  const [trouble, hasOthers] = [latest && doubt(latest, now), chart.series.length > 1];
+  const warning = trouble && hasOthers && h("small", { class: "warn" }, ` ${trouble}`);
+  if (cursor === undefined) {
+    if (!latest || trouble || !hasOthers) return warning;
+    const time = chart.position(latest.timestamp);
+    return h("small", {}, chart.isDaily ? ` on ${spanText(chart, time, time, "short")}` : age(latest, now));
+  }
+  const point = pointAt(drawnPoints(line), cursor);
+  const measured = pointAt(line.measured, cursor);
+  return [
+    warning,
+    point?.lower !== undefined && h("small", {}, ` bounds ${number(point.lower)} to ${number(point.upper ?? 0)}`),
+    measured && h("small", {}, ` measured ${number(measured.value)}`),
+    point && line.former?.includes(point) && h("small", {}, " before an edit"),
+  ];
 }
 
 /** With a cursor, each line's step there. Without, its latest value and its extremes. @type {(chart: DrawnChart, cursor: number | undefined, now: number) => Element} */
 export function readout(chart, cursor, now) {
-  const { series, step, isDaily, isLive } = chart;
-  const row = (/** @type {[DrawnLine, string, string]} */ [line, name, colour]) => {
-    const near = cursor === undefined ? undefined : nearest(drawnPoints(line), cursor);
-    const isFormer = near && line.former?.includes(near);
-    const spacing = usualSpacing(isFormer ? { points: line.former ?? [], gaps: [] } : line, step);
-    const at = near && Math.abs(near.time - (cursor ?? 0)) <= spacing ? [near] : [];
-    const points = cursor === undefined ? line.points : at;
-    const sum = (/** @type {boolean} */ isOfValues) =>
-      points.reduce((total, one) => total + one.count * (isOfValues ? one.value : 1), 0);
-    const mean = points.length ? sum(true) / sum(false) : undefined;
-    const latest = cursor === undefined ? line.latest : undefined;
-    const value = cursor === undefined && isLive ? latest?.value : mean;
-    const extremes = [Math.min(...points.map(({ min }) => min)), Math.max(...points.map(({ max }) => max))];
-    const trouble = line.latest && doubt(line.latest, now);
-    const [point] = at;
-    const measured = cursor !== undefined && pointAt(line.measured, cursor, step);
-    const bounds = point?.lower !== undefined && `bounds ${number(point.lower)} to ${number(point.upper ?? 0)}`;
+  const showsLatest = cursor === undefined && chart.isLive;
+  /** @type {(line: DrawnLine) => Step[]} */
+  const read = (line) => (cursor === undefined ? line.points : [pointAt(drawnPoints(line), cursor) ?? []].flat());
+  const row = (/** @type {Row} */ { line, name, colour }) => {
+    const points = read(line);
+    const latest = showsLatest ? line.latest : undefined;
+    const value = showsLatest ? latest?.value : meanOf(points);
+    const none = cursor === undefined ? "—" : "no value";
     return h(
       "tr",
       { class: colour },
+      h("th", { scope: "row" }, h("bdi", {}, name), remarks(chart, line, cursor, now)),
       h(
-        "th",
-        { scope: "row" },
-        h("bdi", {}, name),
-        trouble && series.length > 1 && h("small", { class: "warn" }, ` ${trouble}`),
-        latest && !trouble && !isDaily && series.length > 1 && h("small", {}, age(latest, now)),
-        bounds && h("small", {}, ` ${bounds}`),
-        measured && h("small", {}, ` measured ${number(measured.value)}`),
-        point && isFormer && h("small", {}, " before an edit"),
+        "td",
+        { class: latest && doubt(latest, now) && "doubtful" },
+        latest?.state ?? (value === undefined ? none : number(value, chart.decimals)),
       ),
-      h("td", { class: latest && trouble && "doubtful" }, latest?.state ?? (value === undefined ? "—" : number(value))),
-      extremes.map((extreme) => h("td", {}, points.length ? number(extreme) : "—")),
+      extreme(chart, lowest(points), "min"),
+      extreme(chart, highest(points), "max"),
     );
   };
-  const hasMeans = cursor === undefined || series.some((line) => line.points.some(({ count }) => count > 1));
-  const units = [...new Set(series.map(({ unit }) => symbol(unit)))].filter(Boolean).join(", ");
-  const columns = [
-    cursor === undefined ? `In this range${units && `, ${units}`}` : (isDaily ? date : moment)(cursor),
-    cursor === undefined && isLive ? "Latest" : hasMeans ? "Mean" : "Value",
-    "Min",
-    "Max",
-  ];
-  return table(columns, rows(chart).map(row));
-}
-
-/** A spreadsheet takes no name for a formula. @type {(text?: string | null) => string} */
-const quoted = (text) => `"${(text ?? "").replace(/^(?=\s*[=+\-@]|[\t\r])/, "'").replaceAll('"', '""')}"`;
-
-/** A row for each point that is drawn, but for those from before an edit. @type {(chart: DrawnChart, name: string) => void} */
-export function download(chart, name) {
-  const when = (/** @type {number} */ time) =>
-    chart.isDaily ? localIso(time).slice(0, 10) : new Date(time).toISOString();
-  const lines = rows(chart).flatMap(([{ nodeGroupId, nodeId, unit, points, measured, setPoint }, label, colour]) =>
-    points.map(({ time, value, min, max, lower, upper, count }) => {
-      const names = [nodeGroupId, colour === "all" ? `(${label})` : nodeId, unit].map(quoted);
-      const inputs = chart.inputs ? [measured, setPoint].map((all) => pointAt(all, time, chart.step)?.value) : [];
-      return [when(time), ...names, value, min, max, count, lower, upper, ...inputs].join(",");
-    }),
+  const rows = rowsOf(chart);
+  const allRead = rows.flatMap(({ line }) => read(line));
+  const hasMeans = cursor === undefined || allRead.some(({ count }) => count > 1);
+  const units = new Set(chart.series.map(({ unit, latest }) => symbol(unit ?? latest?.unit)));
+  return table(
+    cursor === undefined ? "In this range" : timeRead(chart, allRead, cursor),
+    [...units].filter(Boolean).join(", "),
+    [showsLatest ? "Latest" : hasMeans ? "Mean" : "Value", "Min", "Max"],
+    rows.map(row),
   );
-  const first = chart.ahead ? "forecastFor" : chart.isDaily ? "date" : "time";
-  const header = `${first},group,node,unit,mean,min,max,count,lower,upper${chart.inputs ? ",measured,setPoint" : ""}`;
-  // The byte order mark tells Excel that it is UTF-8.
-  const href = URL.createObjectURL(new Blob([`\ufeff${[header, ...lines].join("\r\n")}\r\n`], { type: "text/csv" }));
-  /** @type {HTMLElement} */ (h("a", { href, download: `${name}.csv` })).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

@@ -8,7 +8,7 @@ use axum::extract::State;
 use axum::http::HeaderMap;
 use schemars::JsonSchema;
 use serde::Serialize;
-use swale_crds::{Gives, ResourceSummary};
+use swale_crds::{Calendar, Gives, ResourceSummary};
 use swale_events::{Name, Timestamp};
 
 use super::failure::{Failure, blocking};
@@ -66,6 +66,10 @@ struct Resource {
     last_result: Option<Timestamp>,
     /// The milliseconds between its results, if that is a day or more.
     long_hop: Option<i64>,
+    /// The milliseconds between a key's results, if they come at fixed times.
+    hop: Option<i64>,
+    /// If its windows are whole days: what gives each result its dates.
+    calendar: Option<Calendar>,
     /// Of a Forecast: how many milliseconds after its timestamp a result's value is expected.
     ahead: Option<i64>,
     input_topics: Vec<String>,
@@ -107,7 +111,9 @@ impl Resource {
             gives: part.gives,
             quantities: part.quantities,
             limits: part.limits,
-            long_hop: part.long_hop,
+            long_hop: part.hop.filter(|millis| *millis >= 24 * 3_600_000),
+            hop: part.hop,
+            calendar: part.calendar,
             ahead: part.ahead,
             input_topics: part.inputs,
             topics: part.outputs,

@@ -19,7 +19,8 @@ use crate::chart_request::ChartRequest;
 use crate::key::Search;
 use crate::memory::Memory;
 
-const A_DAY: i64 = 24 * 3_600_000;
+const AN_HOUR: i64 = 3_600_000;
+const A_DAY: i64 = 24 * AN_HOUR;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -110,7 +111,7 @@ impl SeriesQuery {
         if from >= to {
             return Err(Failure::bad_request("`from` must come before `to`"));
         }
-        let step = (to - from).unsigned_abs().div_ceil(points.0 as u64) as i64;
+        let step = step_for(to - from, points.0);
         let keys = serde_json::from_str(keys.as_deref().unwrap_or("[]"))
             .map_err(|_| Failure::bad_request(r#"keys: write them as [["GROUP","NODE"],["GROUP",null]]"#))?;
         let labelled = (memory.inventories.nodes())
@@ -119,6 +120,13 @@ impl SeriesQuery {
             .collect();
         Ok(ChartRequest { subject, group, node, search, labelled, keys, has_spread: spread, from, to, step })
     }
+}
+
+/// A long step is whole hours or days, since a data folder can't divide its summaries of those between two steps.
+fn step_for(range: i64, points: usize) -> i64 {
+    let least = range.unsigned_abs().div_ceil(points as u64);
+    let unit = [A_DAY, AN_HOUR].map(i64::unsigned_abs).into_iter().find(|unit| least > *unit);
+    least.next_multiple_of(unit.unwrap_or(1)) as i64
 }
 
 fn subject(memory: &Memory, source: Option<Name>, quantity: Option<Name>) -> Result<Name, Failure> {

@@ -6,91 +6,14 @@
 
 use std::collections::VecDeque;
 
-use swale_events::{Bounds, Effect, Name, Summary, Timestamp};
+use swale_events::{Effect, Name, Timestamp};
 use swale_log::Series;
 
+use super::point::Point;
 use super::source::step_of;
 
 /// A series whose share is smaller keeps no older results.
 const MIN_SHARE_FOR_OLDER: usize = 16;
-
-/// A [`Summary`] or a gap, packed into 40 bytes instead of 64, so that more fit in memory.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Point {
-    pub(crate) time: Timestamp,
-    mean: f64,
-    /// Of readings, the least and the greatest. Of a result, which is one value, its error bounds or NaN.
-    range: (f64, f64),
-    /// 0 for a gap, which is a window that missed its quorum, or a value that was withdrawn.
-    count: u32,
-    /// Of a point that has the values of one moment.
-    revision: u16,
-    pub(crate) is_result: bool,
-}
-
-impl Point {
-    pub(crate) fn reading(time: Timestamp, value: f64) -> Self {
-        Self { time, mean: value, range: (value, value), count: 1, revision: 0, is_result: false }
-    }
-
-    pub(crate) fn result(time: Timestamp, value: f64, bounds: Option<Bounds>) -> Self {
-        let range = bounds.map_or((f64::NAN, f64::NAN), |bounds| (bounds.lower, bounds.upper));
-        Self { time, mean: value, range, count: 1, revision: 0, is_result: true }
-    }
-
-    pub(crate) fn gap(time: Timestamp) -> Self {
-        Self { count: 0, ..Self::result(time, 0.0, None) }
-    }
-
-    pub(super) fn is_gap(&self) -> bool {
-        self.count == 0
-    }
-
-    /// A result, to be summed up as readings are.
-    fn as_reading(&self) -> Self {
-        Self { range: (self.mean, self.mean), is_result: false, ..*self }
-    }
-
-    fn summary(&self) -> Summary {
-        let &Self { time, mean, range, count, is_result, .. } = self;
-        let (min, max) = range;
-        if is_result {
-            Summary::of(time, mean, (!min.is_nan()).then_some(range))
-        } else {
-            Summary { time, count, mean, min, max, lower: None, upper: None }
-        }
-    }
-
-    /// Both points are of readings.
-    fn absorb(&mut self, other: &Self) {
-        if self.is_gap() || other.is_gap() {
-            *self = Self { time: self.time.max(other.time), ..if other.is_gap() { *self } else { *other } };
-            return;
-        }
-        let Summary { time, count, mean, min, max, .. } = self.summary().merge(other.summary());
-        *self = Self { time, mean, range: (min, max), count, ..*self };
-    }
-
-    /// Whether it is known to have the `reading`.
-    fn has(&self, reading: &Self) -> bool {
-        let (min, max) = self.range;
-        !self.is_gap() && self.time == reading.time && [min, max].contains(&reading.mean)
-    }
-
-    /// Takes a later `point` of the same moment.
-    fn settle(&mut self, point: Self, effect: Effect) {
-        let is_stale = point.revision < self.revision && (self.is_result || effect.is_correction());
-        // A window's notice and its correction come by different topics, so the gap may come second.
-        if is_stale || point.is_gap() && !effect.is_withdrawal() {
-            return;
-        }
-        if self.is_result || point.revision > self.revision {
-            *self = point;
-        } else if effect == Effect::Adds || !self.has(&point) {
-            self.absorb(&point);
-        }
-    }
-}
 
 /// The corrections so far of a point that sums up several values.
 struct Mending {
@@ -228,7 +151,7 @@ impl Points {
         if !self.mending.as_deref().is_some_and(goes_on) {
             self.stop_mending();
         }
-        let nothing = Point { count: 0, ..correction };
+        let nothing = correction.emptied();
         let mending =
             self.mending.get_or_insert_with(|| Box::new(Mending { rest: known, corrected: nothing }));
         mending.rest.count -= 1;

@@ -7,7 +7,8 @@ use parking_lot::MappedMutexGuard;
 use swale_events::{Effect, Name, Timestamp};
 use swale_log::Series;
 
-use super::points::{Point, Points};
+use super::point::Point;
+use super::points::Points;
 use super::source::{Query, Source, Unreadable};
 use crate::eviction::cutoff;
 use crate::head::Head;
@@ -230,6 +231,27 @@ mod tests {
         let totals: Vec<_> = kept(&pool).map(|series| total(&series)).collect();
         assert_eq!((totals[0].min, totals[0].max), (123_456_700.25, 123_456_799.25));
         assert_eq!(totals[1], Summary::of(minute(0), 101_325.654_321, Some((101_325.123_456, 1e300))));
+    }
+
+    #[test]
+    fn extremes_keep_their_own_times_however_coarse_a_series_grows() {
+        assert_eq!(size_of::<Point>(), 56);
+        let time = |day: i64| Timestamp(day * 86_400_000 + 123);
+        for point_of in [Point::reading, |time, value| Point::result(time, value, None)] {
+            let mut pool = pool(16);
+            for day in 1..2_000 {
+                let value = if day == 77 {
+                    35.0
+                } else if day == 1_234 {
+                    3.0
+                } else {
+                    20.0
+                };
+                add(&mut pool, 0, point_of(time(day), value));
+            }
+            let all = total(&kept(&pool).next().unwrap());
+            assert_eq!((all.first, all.max_at, all.min_at), (time(1), Some(time(77)), Some(time(1_234))));
+        }
     }
 
     #[test]

@@ -279,6 +279,10 @@ impl super::Computation for Parameters {
         (is_aligned && self.emit == Emit::OnClose).then(|| Duration::from_seconds(self.window.seconds().1))
     }
 
+    fn summarize(&self, _: &Stage, summary: &mut crate::ResourceSummary) {
+        summary.calendar = self.hop().and_then(|_| crate::Calendar::of(&self.window.shape));
+    }
+
     fn flow(&self) -> Option<Flow> {
         let (quantity, groups) = (self.result_name().clone(), self.filter.groups.clone());
         Some(Flow {

@@ -32,7 +32,7 @@ use self::clock::ClockWatch;
 pub use self::plans::PlanSource;
 use self::plans::{Plans, log_deletions};
 use self::record::SiteRecord;
-pub use self::snapshot::snapshot;
+pub use self::snapshot::{planned_stages, snapshot};
 use self::supervisor::{Supervisor, refuse};
 use crate::simulator::{Greenhouse, simulated_past};
 use crate::{Invalid, site_alerts};

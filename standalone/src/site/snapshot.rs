@@ -37,6 +37,12 @@ pub fn snapshot(folder: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<(Stor
     Ok((store, gaps))
 }
 
+/// The stages of the folder's plan, with those that are paused.
+pub fn planned_stages(folder: &Path) -> Result<Vec<Stage>, DiskError> {
+    let SiteRecord { plan, .. } = Store::snapshot(folder)?.document(record::DOCUMENT)?;
+    Ok(plan.all_stages().cloned().collect())
+}
+
 /// The stages from which the wanted topics follow.
 fn needed(stages: &[Stage], is_wanted: impl Fn(&str) -> bool) -> Vec<&Stage> {
     let (mut needed, mut read) = (Vec::new(), BTreeSet::new());

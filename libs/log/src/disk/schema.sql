@@ -33,7 +33,7 @@ CREATE TABLE points (
     series INTEGER, start INTEGER, checkpoint INTEGER, data BLOB NOT NULL, PRIMARY KEY (series, start, checkpoint)
 ) WITHOUT ROWID;
 
--- The count, mean and extremes of an hour or of a day in UTC.
+-- The count, mean and extremes of an hour or of a day in UTC, with their times.
 CREATE TABLE summaries (
     series INTEGER, hours INTEGER, start INTEGER, data BLOB NOT NULL, PRIMARY KEY (series, hours, start)
 ) WITHOUT ROWID;

@@ -30,16 +30,21 @@ impl MongoDb {
                 "nodeGroupId": {"$first": "$nodeGroupId"},
                 "nodeId": {"$first": "$nodeId"},
                 "unit": {"$last": "$unit"},
+                "first": {"$min": "$timestamp"},
                 "time": {"$max": "$timestamp"},
                 "value": {"$avg": &value},
                 "min": {"$min": &value},
-                "max": {"$max": value},
+                "max": {"$max": &value},
+                // MongoDB compares documents field by field, so of equal values the earliest is the least.
+                "lowest": {"$min": {"rank": &value, "at": "$timestamp"}},
+                "highest": {"$min": {"rank": {"$multiply": [value, -1]}, "at": "$timestamp"}},
                 "lower": {"$min": "$bounds.lower"},
                 "upper": {"$max": "$bounds.upper"},
                 "count": {"$sum": 1},
             }},
             doc! {"$sort": {"nodeGroupId": 1, "nodeId": 1, "computation": 1, "time": 1}},
             doc! {"$limit": query.most_buckets as i64},
+            doc! {"$addFields": {"minAt": "$lowest.at", "maxAt": "$highest.at"}},
         ];
         Ok(self
             .collection

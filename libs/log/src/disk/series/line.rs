@@ -32,16 +32,24 @@ impl<'a> Line<'a> {
     }
 
     pub(super) fn in_steps(&self, times: &Range<Timestamp>, step: i64) -> Result<Vec<Summary>, DiskError> {
-        let mut steps = Vec::<Summary>::new();
+        let add = |steps: &mut Vec<Summary>, summary: Summary| match steps.last_mut() {
+            Some(last) if last.time.0 >= start_of(summary.time.0, step) => *last = last.merge(summary),
+            _ => steps.push(summary),
+        };
+        let mut steps = Vec::new();
         let width = [DAY, HOUR].into_iter().find(|width| *width <= step);
-        self.visit(times.start.0..times.end.0, width, &mut |summary| match steps
-            .last_mut()
-            .filter(|last| last.time.0 >= start_of(summary.time.0, step))
-        {
-            Some(last) => *last = last.merge(summary),
-            None => steps.push(summary),
-        })?;
-        Ok(steps)
+        self.visit(times.start.0..times.end.0, width, &mut |summary| add(&mut steps, summary))?;
+
+        // The oldest days may have nothing left but their own summaries.
+        let first = steps.first().map_or(times.end, |summary| summary.first);
+        let days_before = start_of(times.start.0 + DAY - 1, DAY)..start_of(first.0, DAY);
+        if width != Some(HOUR) || days_before.is_empty() {
+            return Ok(steps);
+        }
+        let days = self.stored.summaries(DAY, days_before, &self.changes)?;
+        let mut all = Vec::new();
+        days.into_values().chain(steps).for_each(|summary| add(&mut all, summary));
+        Ok(all)
     }
 
     /// Of a line of gaps: for each step, the last gap that none of the `results` has closed.

@@ -137,7 +137,8 @@ impl<'a> Stored<'a> {
         let mut summaries = BTreeMap::new();
         let mut rows = select.query(params![self.id, width / HOUR, starts.start, starts.end])?;
         while let Some(row) = rows.next()? {
-            summaries.insert(row.get(0)?, decode_summary(checked(row, 1)?)?);
+            let start = row.get(0)?;
+            summaries.insert(start, decode_summary(checked(row, 1)?, start)?);
         }
         let changed = changes.summaries.range((width, starts.start)..(width, starts.end.max(starts.start)));
         for (&(_, start), summary) in changed {
@@ -172,7 +173,7 @@ impl<'a> Stored<'a> {
         let mut points = Vec::new();
         while let Some(row) = rows.next()? {
             match row.get(0)? {
-                DELETED => deleted = Some(decode_summary(checked(row, 1)?)?),
+                DELETED => deleted = Some(decode_summary(checked(row, 1)?, start)?),
                 _ => points.extend(decode_points(checked(row, 1)?)?),
             }
         }

@@ -134,6 +134,26 @@ fn a_chart_has_the_settled_values_whatever_the_order_of_corrections_repeats_and_
 }
 
 #[test]
+fn extremes_keep_their_own_times_in_steps_of_any_length_and_after_their_readings_are_gone() {
+    let mut folder = Folder::new();
+    let check = |folder: &Folder| {
+        for step in [1, HOUR, DAY, 5 * DAY] {
+            let steps = folder.chart(READINGS, step).summaries;
+            let all = steps.into_iter().reduce(swale_events::Summary::merge).unwrap();
+            let times = [Some(all.first), all.max_at, all.min_at, Some(all.time)];
+            assert_eq!(times, [7, 700, 1_507, 2_996].map(|minute| Some(Timestamp(START + minute * MINUTE))));
+        }
+    };
+    folder.add(topics::MEASUREMENTS, (7..3_000).step_by(7).map(|minute| reading(minute, 20)));
+    folder.add(topics::MEASUREMENTS, [reading(1_507, 3), reading(99, 50)]);
+    folder.store();
+    folder.add(topics::MEASUREMENTS, [withdrawn(99, 1), revised(700, 35, 1)]);
+    check(&folder);
+    folder.delete("DELETE FROM points");
+    check(&folder);
+}
+
+#[test]
 fn readings_of_one_moment_stand_side_by_side_unless_one_with_its_own_timestamp_repeats_another() {
     let folder = Folder::new();
     let mut undated = reading(2, 5);
@@ -213,6 +233,16 @@ fn a_late_reading_does_not_pass_for_a_day_of_which_only_the_summary_is_left() {
     folder.delete("DELETE FROM points; DELETE FROM summaries WHERE hours = 1");
     folder.add(topics::MEASUREMENTS, [reading(5, 9)]);
     assert_eq!(folder.chart(READINGS, DAY).summaries[0].max, 23.0);
+}
+
+#[test]
+fn a_chart_in_steps_of_hours_goes_on_with_daily_summaries_where_the_hourly_ones_are_gone() {
+    let mut folder = Folder::new();
+    folder.add("f", (0..4).map(|day| revised(day * 1_440 + 5, day, 0)));
+    let end = START + 2 * DAY;
+    folder.delete(&format!("DELETE FROM points; DELETE FROM summaries WHERE hours = 1 AND start < {end}"));
+    let values = Vec::from_iter(folder.chart(RESULTS, 22 * HOUR).summaries.iter().map(|one| one.mean));
+    assert_eq!(values, [0.0, 1.0, 2.0, 3.0]);
 }
 
 #[test]
