@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value};
 use swale_events::Timestamp;
+use swale_events::in_plain_words;
 use swale_formats::{DecodeError, Decoder, Format};
 
 use crate::devices::Rights;
@@ -45,7 +46,7 @@ pub(crate) fn decoder(
     let query: Map<_, _> =
         query.filter(|(name, _)| name != "event").map(|(name, value)| (name, value.into())).collect();
     let mut decoder: Decoder = serde_json::from_value(Value::Object(query))
-        .map_err(|error| Answer::bad_request(format!("the query: {error}")))?;
+        .map_err(|error| Answer::bad_request(format!("the query: {}", in_plain_words(&error.to_string()))))?;
     let media_type = media_type.split(';').next().unwrap_or_default().trim().to_lowercase();
     let implied = match media_type.as_str() {
         "application/protobuf" | "application/x-protobuf" => Some(Format::Protobuf),

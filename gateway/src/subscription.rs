@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use swale_events::Name;
+use swale_events::in_plain_words;
 use swale_formats::{Decoder, MAX_OPTION_BYTES, Pick};
 
 use crate::settings::Groups;
@@ -51,7 +52,7 @@ impl TryFrom<Map<String, Value>> for Subscription {
         }
         let picks = fields.remove("readings").map(|list| picks(list, &fields)).transpose()?;
         let mut decoder: Decoder =
-            serde_json::from_value(fields.into()).map_err(|error| error.to_string())?;
+            serde_json::from_value(fields.into()).map_err(|error| in_plain_words(&error.to_string()))?;
         decoder.picks = picks.map(Into::into);
         let filter =
             PLACEHOLDERS.iter().fold(topic.clone(), |topic, placeholder| topic.replace(placeholder, "+"));
@@ -67,7 +68,8 @@ fn picks(list: Value, options: &Map<String, Value>) -> Result<Vec<Pick>, String>
     if let Some(option) = options.keys().find(is_unused) {
         return Err(format!("`{option}` means nothing beside `readings`; leave it out"));
     }
-    let picks: Vec<Pick> = serde_json::from_value(list).map_err(|error| format!("readings: {error}"))?;
+    let picks: Vec<Pick> = serde_json::from_value(list)
+        .map_err(|error| format!("readings: {}", in_plain_words(&error.to_string())))?;
     for (index, pick) in picks.iter().enumerate() {
         pick.check().map_err(|cause| format!("readings[{index}]: {cause}"))?;
     }

@@ -55,7 +55,7 @@ pub(super) fn sensors(answers: &Answers) -> Verdict {
     let is_recent = |problem: &&Value| problem["last"].as_i64() > Some(answers.now() - RECENT_MILLIS);
     let refusals =
         items(&answers.problems["problems"]).filter(|one| REFUSALS.contains(&text(&one["reason"])));
-    let refusals = Vec::from_iter(refusals.filter(is_recent));
+    let refusals = Vec::from_iter(refusals.filter(is_recent).filter(|problem| problem["state"] != "Cured"));
     if let Some(first) = refusals.first() {
         let senders = Vec::from_iter(refusals.iter().map(|problem| node_of(problem)).unique());
         let (senders, why) = (some_of(&senders, senders.len()), sentence(text(&first["message"])));

@@ -13,7 +13,7 @@ pub(super) fn of(reason: Reason, source: &str) -> &'static str {
     let kind = source.split('/').next().unwrap_or_default();
     match (reason, kind) {
         (Reason::Undecodable, "gateway") => {
-            "Have the device send what the message asks for. If Swale has mistaken the format, name it with ?format=, \
+            "Have the device send what the message asks for. If Swale has mistaken the format, name it in the URL, as in format=influx, \
              or in the MQTT subscription."
         }
         (Reason::Undecodable, _) => {

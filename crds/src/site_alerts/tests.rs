@@ -140,3 +140,16 @@ fn after_a_restart_an_alert_is_not_repeated_and_resolves_once_its_trouble_is_gon
     let [resolved] = site.run(600).try_into().unwrap();
     assert_eq!((resolved.state, resolved.id), (AlertState::Resolved, firing.id));
 }
+
+#[test]
+fn resources_that_only_wait_for_a_broken_one_are_named_in_its_alert_and_have_none_of_their_own() {
+    let mut site = Site::new();
+    site.set("Splitter/site", "QuantityMissing");
+    for resource in site.facts.resources.iter_mut().skip(2) {
+        let message = "spec.from: Splitter/site can't run; mend that first".into();
+        *resource = ResourceSummary::not_ready(&resource.id.parse().unwrap(), "SourceUnusable", message);
+    }
+    let [firing] = site.run(61).try_into().unwrap();
+    assert_eq!(firing.name, "Splitter/site");
+    assert_eq!(firing.affects, ["Threshold/frost", "Actuator/heater", "Threshold/other"]);
+}

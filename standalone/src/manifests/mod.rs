@@ -8,7 +8,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use swale_crds::{Kind, Planned, Problem, Resource, ResourceId, SitePlan, Stage};
+use swale_crds::{Kind, Planned, Resource, ResourceId, SitePlan, Stage};
 use swale_gateway::Settings;
 
 pub use self::files::ManifestFiles;
@@ -67,9 +67,9 @@ fn plan(found: &Found, topic_prefix: &str) -> Result<(Vec<Stage>, Vec<ResourceId
 /// run until its model is learned.
 pub fn load_for_learning(files: &ManifestFiles, target: &ResourceId) -> Result<Vec<Stage>, Invalid> {
     let found = read_all(files)?;
-    let (_, file) = found
-        .get(target)
-        .ok_or_else(|| Invalid(vec![format!("--for {target}: the manifests have no such resource")]))?;
+    if !found.contains_key(target) {
+        return Err(Invalid(vec![format!("--for {target}: the manifests have no such resource")]));
+    }
     let stripped = found
         .values()
         .map(|(one, _)| if one.id == *target { one.without_error_bounds() } else { one.clone() });
@@ -78,22 +78,28 @@ pub fn load_for_learning(files: &ManifestFiles, target: &ResourceId) -> Result<V
     let sources = swale_crds::sources(&resources, target);
     resources.retain(|one| one.id == *target || one.id.kind != target.kind || sources.contains(&one.id));
     let (mut needed, mut stages) = (vec![target.clone()], Vec::new());
-    for planned in swale_crds::plan(&resources, "").into_iter().rev() {
+    let plan = swale_crds::plan(&resources, "");
+    for planned in plan.iter().rev() {
         if needed.contains(&planned.id) {
-            let lines = |problems: Vec<Problem>| {
-                Invalid(
-                    problems
-                        .iter()
-                        .map(|problem| format!("{}: {target}: {problem}", file.display()))
-                        .collect(),
-                )
-            };
-            let stage = planned.outcome.map_err(lines)?;
+            let stage = planned.outcome.clone().map_err(|_| why_it_cannot_run(planned, &plan, &found))?;
             needed.extend(stage.inputs.iter().filter_map(|input| Some(input.upstream.as_ref()?.id.clone())));
             stages.insert(0, stage);
         }
     }
     Ok(stages)
+}
+
+/// Its own problems, and those of the resources that it waits for.
+fn why_it_cannot_run(stopped: &Planned, plan: &[Planned], found: &Found) -> Invalid {
+    let problems_of = |planned: &Planned| planned.outcome.as_ref().err().cloned().unwrap_or_default();
+    let awaited = Vec::from_iter(problems_of(stopped).into_iter().filter_map(|problem| problem.waits_for));
+    let mut invalid = Invalid::default();
+    for planned in plan.iter().filter(|one| one.id == stopped.id || awaited.contains(&one.id)) {
+        for problem in problems_of(planned).iter().filter(|problem| problem.waits_for.is_none()) {
+            invalid.add(&found[&planned.id].1, format!("{}: {problem}", planned.id));
+        }
+    }
+    invalid
 }
 
 fn read_all(files: &ManifestFiles) -> Result<Found, Invalid> {
