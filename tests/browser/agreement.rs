@@ -217,8 +217,8 @@ fn the_charts_on_kafka_agree_with_wide_output_before_and_after_a_restart() {
     let files = DataSite::new("browser-agreement-kafka", &RESOURCES);
     let mut site = Site::with_partitions(&brokers, "agreement", &RESOURCES, 1);
     site.pool_all("all");
-    let a_century = ["--history=876000h"];
-    let (_servers, (server, console)) = (site.start(), site.console(&a_century));
+    let hundred_days = ["--history=2400h"];
+    let (_servers, (server, console)) = (site.start(), site.console(&hundred_days));
     let (truth, browser) = (truth(&files), Browser::start(&files.folder));
     feed(&site.door(), &console, &truth);
     browser.open(&console.url);
@@ -227,7 +227,7 @@ fn the_charts_on_kafka_agree_with_wide_output_before_and_after_a_restart() {
     check_charts(&browser, &files.folder, ZONES_BEFORE, &truth);
 
     drop(server);
-    let _server = site.console_at(console.url.trim_start_matches("http://"), &a_century);
+    let _server = site.console_at(console.url.trim_start_matches("http://"), &hundred_days);
     console.wait_until_caught_up();
     check_charts(&browser, &files.folder, ZONES_AFTER, &truth);
     check_headline(&browser, &truth);

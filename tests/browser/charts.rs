@@ -71,14 +71,14 @@ fn the_hottest_of_many_sensors_is_drawn_its_peak_is_read_and_any_range_is_chosen
         browser.tap("a[href*='range=all']");
         reads(browser, ["26.5", "26.5", "35"]);
         browser.sees(".headline .figure", "26.5 °C");
-        for (key, shown) in [
-            ("\u{e013}", "1 Jun 2026, 12:0"),
-            ("\u{e011}", "1 Jun 2026, 00:0"),
-            ("\u{e010}", "2 Jun 2026, 00:00"),
-        ] {
+        for (key, shown) in [("\u{e011}", "1 Jun 2026, 00:0"), ("\u{e010}", "2 Jun 2026, 00:00")] {
             browser.type_into(".plot", key);
             browser.sees(".readout caption", shown);
         }
+        browser.type_into(".plot", "\u{e013}");
+        browser.sees(".readout caption", "–12:0");
+        assert_eq!(figures(browser, "=z")["max"][2], "2026-06-01T12:00:00+00:00");
+        browser.type_into(".plot", "\u{e00c}");
 
         browser.tap(".ranges summary");
         browser.evaluate("document.querySelectorAll('.ranges input').forEach((field, nth) => field.value = `2026-06-01T${['04', '20'][nth]}:00`)");
