@@ -405,7 +405,7 @@ export interface NextValue {
 export interface NodePage {
   /** Nodes that are heard, though one of their readings has stopped, is not good, or is distrusted. */
   faulty: number;
-  /** The unheard nodes first, then the silent ones, from the longest silent, then the others that are not well, and the rest in natural order. */
+  /** The unheard nodes first, then the silent ones, from the longest silent, then the faulty ones, then those with wrong times, and the rest in natural order. */
   nodes: NodeRow[];
   silent: number;
   total: number;
@@ -437,7 +437,7 @@ export interface NodeRow {
 }
 
 /** `Heard` is the only one that means well. `WrongTime` is for a node whose clock is wrong, or which sends only old readings. */
-export type NodeState = "Unheard" | "Silent" | "WrongTime" | "Distrusted" | "Faulty" | "Heard";
+export type NodeState = "Unheard" | "Silent" | "Distrusted" | "Faulty" | "WrongTime" | "Heard";
 
 /** The command that was written for an override. */
 export interface Override {

@@ -38,11 +38,13 @@ fn a_node_is_named_replaced_and_retired_and_its_settled_figures_equal_a_replay()
         rows(&nodes),
         json!([
             ["c", null, false, true],
-            ["stranger", null, true, false],
             ["a", "North bench", false, false],
-            ["b", null, false, false]
+            ["b", null, false, false],
+            ["stranger", null, true, false]
         ])
     );
+    let states = column(nodes["nodes"].as_array().unwrap(), "state");
+    assert_eq!(states, json!(["Unheard", "WrongTime", "WrongTime", "Heard"]), "a and b send old readings");
     assert_eq!(rows(&site.console.get("nodes?unlisted=true")), json!([["stranger", null, true, false]]));
     assert_eq!(site.console.get("nodes?search=north")["total"], 1);
 

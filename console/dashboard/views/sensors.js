@@ -34,7 +34,7 @@ export async function sensors(context) {
   /** @type {NodePage} */
   const { total, silent, faulty, wrongTime, unheard, unlisted, nodes } = await get("nodes", wanted);
 
-  const troubles = Object.entries({ unheard, silent, "with wrong times": wrongTime, faulty }).map(
+  const troubles = Object.entries({ unheard, silent, faulty, "with wrong times": wrongTime }).map(
     ([word, count]) => count && `${number(count)} ${word}`,
   );
   const counts = [`${counted(total, "sensor")}${group && ` in ${group}`}`, ...troubles];

@@ -77,7 +77,8 @@ impl Nodes {
             for reading in readings {
                 let spread = climate.spread_of(reading);
                 let is_trusted = findings.distrust(key, &reading.name).is_none();
-                if is_present && is_trusted && reading.stands(readings, deadline) {
+                let is_fresh = reading.behind(deadline).is_none();
+                if is_present && is_trusted && is_fresh && reading.stands(readings, deadline) {
                     spread.add(reading);
                 }
             }

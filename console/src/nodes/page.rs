@@ -23,9 +23,9 @@ pub(crate) struct Findings<'a> {
 pub(crate) enum NodeState {
     Unheard,
     Silent,
-    WrongTime,
     Distrusted,
     Faulty,
+    WrongTime,
     Heard,
 }
 
@@ -66,7 +66,7 @@ pub(crate) struct NodePage {
     unheard: usize,
     /// Nodes that are heard and that no Inventory lists, if the site has one.
     unlisted: usize,
-    /// The unheard nodes first, then the silent ones, from the longest silent, then the others that are not well, and the rest in natural order.
+    /// The unheard nodes first, then the silent ones, from the longest silent, then the faulty ones, then those with wrong times, and the rest in natural order.
     nodes: Vec<NodeRow>,
 }
 
@@ -115,12 +115,12 @@ impl Nodes {
             NodeState::Unheard
         } else if readings.iter().all(|one| is_silent(one) || is_found_silent(one)) {
             NodeState::Silent
-        } else if readings.iter().any(|one| one.behind(deadline).is_some()) {
-            NodeState::WrongTime
         } else if findings.distrusts.contains_key(key) {
             NodeState::Distrusted
         } else if alert.is_some() || readings.iter().any(is_bad) {
             NodeState::Faulty
+        } else if readings.iter().any(|one| one.behind(deadline).is_some()) {
+            NodeState::WrongTime
         } else {
             NodeState::Heard
         }
@@ -229,6 +229,16 @@ mod tests {
         (0..24).for_each(|hours| hear(&mut nodes, "logger", now - hours * HOUR - HOUR / 2, now));
         let expected = ["slow WrongTime", "unset WrongTime", "logger Heard"];
         assert_eq!(states(&nodes, &Findings::default(), now), expected);
+    }
+
+    /// `swale check` takes the names of the faulty nodes from their place in the list.
+    #[test]
+    fn a_wrong_time_neither_hides_a_fault_nor_comes_before_one() {
+        let (mut nodes, now) = (Nodes::of_readings(1), 9 * HOUR);
+        hear(&mut nodes, "a", 0, now);
+        hear(&mut nodes, "b", 0, now);
+        nodes.on_missing_value(&(Some("g".into()), Some("b".into())), "t", Timestamp(now + 1));
+        assert_eq!(states(&nodes, &Findings::default(), now + 1), ["b Faulty", "a WrongTime"]);
     }
 
     #[test]
