@@ -20,6 +20,7 @@ mod pool;
 mod postgresql;
 mod race;
 mod replay;
+mod report;
 mod site;
 mod statistics;
 mod sync;
@@ -64,6 +65,8 @@ enum Benchmark {
     Latency,
     /// `swale run` on CSV and JSON Lines against DuckDB, and the cost and memory of sliding windows
     Replay,
+    /// `swale report`: the time and memory for a week of 100 nodes that report each minute
+    Report,
     /// The cost of a reading for each statistic against Mean, and for a season against an hour
     Statistics,
     /// The cost of a reading in a SensorCheck, and in an AnomalyDetector with and without a period
@@ -125,6 +128,7 @@ fn main() {
             Benchmark::Gateway => gateway::throughput(figures),
             Benchmark::Latency => latency::run(figures),
             Benchmark::Replay => replay::run(race.other_build.as_deref(), figures),
+            Benchmark::Report => report::run(figures),
             Benchmark::Statistics => statistics::run(figures),
             Benchmark::Detectors => detectors::run(race.other_build.as_deref(), figures),
             Benchmark::Kinds => kinds::run(figures),

@@ -16,6 +16,7 @@ mod manifests;
 mod plan;
 mod print;
 mod progress;
+mod report;
 mod respond;
 mod run;
 mod runtime;
@@ -66,6 +67,8 @@ enum Command {
     Token(token::Command),
     /// Print a site's readings, as a file that --input reads back, or its results
     Export(export::Arguments),
+    /// Write a Report's page and workbook, from a site's data or from files
+    Report(Box<report::Arguments>),
     /// Copy a site's data, settings, manifests and secrets, even while it runs
     Backup(backup::Arguments),
     /// Make a backup this machine's site, and start it
@@ -120,6 +123,7 @@ fn main() -> ExitCode {
         Command::Set(arguments) => arguments.run(),
         Command::Token(command) => command.run(),
         Command::Export(arguments) => arguments.run(),
+        Command::Report(arguments) => arguments.run(),
         Command::Backup(arguments) => arguments.run(),
         Command::Restore(arguments) => arguments.run(),
         Command::Learn(arguments) => arguments.run(),

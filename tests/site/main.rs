@@ -26,6 +26,7 @@ mod stalls;
 mod totals;
 mod trial;
 mod webhook;
+mod workbook;
 
 use serde_json::Value;
 use swale_tests::{DataSite, reading};

@@ -58,6 +58,11 @@ pub(crate) fn of_files(recording: &Recording, outcome: &str) {
 
 pub(crate) fn of_replay(recording: &Recording, stages: &[Stage], counts: &[StageCounts], written: &Written) {
     of_files(recording, &format!("printed {} events", written.printed));
+    of_stages(recording, stages, counts, written);
+}
+
+/// What the stages took, and what they left out.
+pub(crate) fn of_stages(recording: &Recording, stages: &[Stage], counts: &[StageCounts], written: &Written) {
     let taken = columns::taken(recording, stages);
     columns::report(recording, &taken, counts);
     filters::report(recording, stages, &taken);

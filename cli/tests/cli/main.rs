@@ -14,6 +14,7 @@ mod live;
 mod live_faults;
 mod live_run;
 mod manifests;
+mod records;
 mod replay;
 mod reports;
 mod sensor_checks;
