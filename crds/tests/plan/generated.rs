@@ -78,7 +78,7 @@ fn an_outline_of_format_1_opens() {
     let parts =
         (1..=site().len()).map(|count| ResourceSummary::of(&outcome(&site()[..count], "farm.").unwrap()));
     let stored: PlanSummary = serde_json::from_str(include_str!("../fixtures/outline-v1.json")).unwrap();
-    // The release that wrote it told the console only the names of an Ingestion's quantities.
-    let parts = parts.map(|part| ResourceSummary { accepted: Vec::new(), ..part });
+    // The release that wrote it told the console only the names of an Ingestion's quantities, and no short hop.
+    let parts = parts.map(|part| ResourceSummary { accepted: Vec::new(), hop: None, ..part });
     assert_eq!(stored, PlanSummary::new(parts));
 }
