@@ -1,10 +1,10 @@
 //! A trial of a Threshold's own settings gives the alerts that the site gave.
 
-use std::cell::RefCell;
+use std::fs;
 
 use serde_json::{Value, json};
 use swale_events::Timestamp;
-use swale_tests::{Console, DataSite, eventually, reading};
+use swale_tests::{Console, DataSite, Process, eventually, reading};
 
 use crate::{DAY, HOUR, MINUTE, now};
 
@@ -32,13 +32,14 @@ fn trial(console: &Console, name: &str, request: &Value) -> (u16, Value) {
 /// Waits until the site has given just the alerts of a trial that has more than `before`, and says how many those are.
 #[track_caller]
 fn agreed(console: &Console, name: &str, range: &Value, before: u64) -> u64 {
-    let last = RefCell::new(Value::Null);
+    let mut last = Value::Null;
     eventually(&format!("{name} to agree with its trial"), || {
         let (_, outcome) = trial(console, name, range);
         let count = outcome["tried"]["count"].as_u64().filter(|count| *count > before);
         let lists = json!([outcome["given"]["first"], outcome["tried"]["first"], outcome["message"]]);
-        if last.replace(lists.clone()) != lists {
+        if last != lists {
             println!("{name}: {lists}");
+            last = lists;
         }
         count.filter(|_| outcome["given"] == outcome["tried"])
     })
@@ -100,4 +101,77 @@ fn unchanged_settings_give_the_alerts_that_the_site_gave_with_late_and_corrected
     assert_eq!(agreed(console, "set", &since, 0), 1);
     let lower = json!({"from": since["from"], "settings": {"condition": "t > sp + 10"}});
     assert_eq!(trial(console, "set", &lower).1["tried"]["count"], 2);
+}
+
+#[test]
+#[ignore = "needs the built programs: tests/run site"]
+fn in_a_replay_every_form_of_threshold_agrees_with_its_trial_wherever_the_range_begins() {
+    const START: i64 = 1_780_272_000_000;
+    let sources = [
+        ("Ingestion/site", "{quantities: [{name: t, unit: celsius}, {name: door}]}"),
+        ("Splitter/site", "{quantities: [t, door]}"),
+        (
+            "Schedule/heat",
+            "{groups: [g, h], default: 18, periods: [{from: '06:00', until: '20:00', value: 24, ramp: 30m}]}",
+        ),
+        ("Formula/higher", "{name: higher, inputs: {s: {from: Schedule/heat}}, expression: s + 1}"),
+        ("WindowedAverage/house", "{quantity: t, groupBy: Group, window: {size: 1h, hop: 10m}}"),
+        ("WindowedStatistic/day", "{quantity: t, statistic: Max, window: {size: 24h}}"),
+    ];
+    let rules = [
+        (
+            "Threshold/group",
+            "{quantity: t, above: 26, groupBy: Group, hysteresis: 3, where: {excludeNodes: [a]}}",
+        ),
+        ("Threshold/door", "{quantity: door, above: 0.5, for: 30m, hold: 6h}"),
+        ("Threshold/daily", "{from: WindowedStatistic/day, above: 28}"),
+        ("Threshold/schedule", "{from: Schedule/heat, above: 20, for: 1h}"),
+        (
+            "Threshold/set",
+            "{inputs: {t: {quantity: t}, s: {from: Schedule/heat}}, condition: t > s + 2, resolveWhen: t < s, for: 10m}",
+        ),
+        (
+            "Threshold/derived",
+            "{inputs: {t: {from: WindowedAverage/house}, s: {from: Formula/higher}}, condition: t > s}",
+        ),
+        (
+            "Threshold/held",
+            "{inputs: {t: {quantity: t, hold: 30m}, d: {quantity: door, hold: 6h}}, condition: t < 20 && d > 0.5, for: 15m}",
+        ),
+        (
+            "Threshold/other",
+            "{inputs: {t: {quantity: t}, d: {quantity: door, group: h, hold: 1h, otherwise: 0}}, condition: t > 25 && d < 0.5}",
+        ),
+        ("Threshold/rise", "{inputs: {t: {quantity: t}}, condition: t - previous(t) > 1.5}"),
+    ];
+    let site = DataSite::new("site-trial-replay", &[&sources[..], &rules].concat());
+    let (mut random, mut lines) = (fastrand::Rng::with_seed(1), String::new());
+    for minute in (0..3 * 24 * 60).step_by(10) {
+        for (second, (group, node)) in (0..).zip([("g", "a"), ("g", "b"), ("h", "c")]) {
+            let mut event = reading(
+                group,
+                node,
+                wave(minute) + random.f64(),
+                Some(START + minute * MINUTE + second * 1_000),
+            );
+            if random.u8(..10) == 0 {
+                event["measurements"] = json!([{"name": "door", "value": random.u8(..2)}]);
+            }
+            lines += &format!("{event}\n");
+        }
+    }
+    fs::write(site.folder.join("in.jsonl"), lines).unwrap();
+    let address = site.console.url.trim_start_matches("http://");
+    let mut command =
+        site.command(&format!("run site.yaml --input=in.jsonl --serve --console-listen={address}"));
+    let _replay = Process::start(&mut command, site.folder.join("replay.log"));
+    site.console.wait_until_caught_up();
+
+    for range in [json!({"from": START}), json!({"from": START + 34 * HOUR + 7, "to": START + 60 * HOUR})] {
+        for (id, _) in rules {
+            let (_, outcome) = trial(&site.console, &id["Threshold/".len()..], &range);
+            assert!(outcome["given"]["count"].as_u64() > Some(0), "{id}: {outcome}");
+            assert_eq!(outcome["tried"], outcome["given"], "{id}, {range}");
+        }
+    }
 }

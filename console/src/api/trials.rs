@@ -1,9 +1,5 @@
 //! Trying a Threshold's settings on the past.
 
-use std::sync::Arc;
-use std::thread;
-use std::time::Duration;
-
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -12,16 +8,11 @@ use serde::{Deserialize, Serialize};
 use swale_crds::threshold::{Running, ThresholdSettings};
 use swale_crds::{Problem, ResourceSummary};
 use swale_events::{Timestamp, Window};
-use swale_log::{LogError, Lookback};
-use tokio::sync::oneshot;
 
 use super::extract::{Body, Path};
 use super::failure::Failure;
 use crate::app_state::AppState;
-use crate::trial::{LIMITS, Refusal, Trial, TrialOutcome, Watchdog};
-
-/// A trial waits so long for its turn, since the one before may be one that its own asker has just given up.
-const WAIT_FOR_TURN: Duration = Duration::from_secs(2);
+use crate::trial::{LIMITS, Refusal, Trial, TrialOutcome};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ThresholdName {
@@ -70,30 +61,14 @@ pub(super) async fn run(
     Body(request): Body<TrialRequest>,
 ) -> Result<Json<TrialOutcome>, Failure> {
     let trial = prepare(&state, &name, &request)?;
-    let trials = &state.console.trials;
-    let replay = *trials.replay.get().ok_or_else(|| Failure::internal("this console has no engine"))?;
-    let Ok(turn) = tokio::time::timeout(WAIT_FOR_TURN, trials.turn.clone().lock_owned()).await else {
-        let message = "another trial is running, and they run one at a time; try again in a moment";
-        return Err(Failure::new(StatusCode::TOO_MANY_REQUESTS, message));
-    };
-    // The server drops this future when the asker's connection closes.
-    let cancel = state.stop.child_token();
-    let _cancel_on_drop = cancel.clone().drop_guard();
-    let (sender, receiver) = oneshot::channel();
-    // A thread can't raise its priority again, so none of a pool will do.
-    let work = move || {
-        let _turn = turn;
-        lower_priority();
-        let log = match lookback(&state) {
-            Ok(log) => log,
-            Err(error) => return drop(sender.send(Err(error.into()))),
-        };
-        drop(sender.send(trial.run(&*log, replay, &Watchdog::new(cancel))));
-    };
-    thread::Builder::new().name("trial".into()).spawn(work).map_err(Failure::unavailable)?;
-    receiver.await.map_err(Failure::internal)?.map(Json).map_err(|refusal| match refusal {
+    let outcome = state.console.trials.run(trial, state.log.clone(), &state.stop).await;
+    outcome.map(Json).map_err(|refusal| match refusal {
+        Refusal::TooManyRecords { .. } | Refusal::TooLarge(_) | Refusal::TooSlow => {
+            Failure::bad_request(refusal)
+        }
+        Refusal::Busy => Failure::new(StatusCode::TOO_MANY_REQUESTS, refusal),
         Refusal::Cancelled | Refusal::Unreadable(_) => Failure::unavailable(format!("{refusal}; try again")),
-        _ => Failure::bad_request(refusal),
+        Refusal::Failed(_) => Failure::internal(refusal),
     })
 }
 
@@ -112,21 +87,4 @@ fn prepare(state: &AppState, name: &str, request: &TrialRequest) -> Result<Trial
         return Err(Failure::bad_request("from: give Unix milliseconds before `to`, and before the present"));
     }
     Ok(Trial { summary, threshold, inventories: memory.inventories.clone(), range, now, limits: LIMITS })
-}
-
-fn lookback(state: &AppState) -> Result<Arc<dyn Lookback>, LogError> {
-    match (state.console.trials.kept.get(), &state.log) {
-        (Some(kept), _) => Ok(kept.clone()),
-        (None, Some(log)) => log.lookback(),
-        (None, None) => Err(LogError::Unusable("the recording was not kept".into())),
-    }
-}
-
-/// Only Linux gives a thread a priority of its own. It is not the lowest, since a trial holds a data folder's lock now
-/// and then, and the site would wait while it starved.
-fn lower_priority() {
-    #[cfg(target_os = "linux")]
-    if let Err(error) = rustix::process::nice(10) {
-        tracing::warn!(%error, "a trial runs at the site's own priority");
-    }
 }

@@ -2,15 +2,16 @@
 //!
 //! `inputs` says which records of each `topic` to read, and `values` settles them and puts them in order. The program's
 //! [`Replay`] judges them, so the console knows no stage. `episodes` sums up its alerts, and those that the site gave.
+//! `turns` runs one trial at a time.
 
 mod episodes;
 mod inputs;
 #[cfg(test)]
 mod tests;
 mod topic;
+mod turns;
 mod values;
 
-use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use schemars::JsonSchema;
@@ -20,11 +21,11 @@ use swale_crds::{Inventories, ResourceSummary, Stage};
 use swale_events::{Alert, Measurement, Name, Timestamp, Window};
 use swale_log::{LogError, Lookback};
 use swale_service::Stop;
-use tokio::sync::Mutex;
 
 use self::episodes::{Episodes, Tally};
 use self::inputs::Inputs;
 use self::topic::{RECORDS_A_CHECK, Topic, share};
+pub(crate) use self::turns::Trials;
 
 const MAX_TIME: Duration = Duration::from_secs(60);
 pub(crate) const LIMITS: Limits =
@@ -33,16 +34,6 @@ pub(crate) const LIMITS: Limits =
 /// Runs a rule over values, each with the number of its input, up to a time, and hands over its alerts.
 pub type Replay =
     fn(&Stage, &mut dyn Iterator<Item = (usize, Measurement)>, Timestamp, &mut dyn FnMut(&Alert));
-
-/// What the program has handed the console for trials.
-#[derive(Default)]
-pub(crate) struct Trials {
-    pub(crate) replay: OnceLock<Replay>,
-    /// What a recording has in place of a log.
-    pub(crate) kept: OnceLock<Arc<dyn Lookback>>,
-    /// Whoever holds it may run a trial.
-    pub(crate) turn: Arc<Mutex<()>>,
-}
 
 /// The most that one trial may take.
 #[derive(Clone, Copy)]
@@ -67,6 +58,10 @@ pub(crate) enum Refusal {
     TooLarge(usize),
     #[error("a trial may take {} s, and this one took longer; choose a shorter range", MAX_TIME.as_secs())]
     TooSlow,
+    #[error("another trial is running, and they run one at a time; try again in a moment")]
+    Busy,
+    #[error("the console can't run a trial: {0}")]
+    Failed(String),
     #[error("the trial was cancelled")]
     Cancelled,
     #[error("the past can't be read: {0}")]
@@ -74,13 +69,13 @@ pub(crate) enum Refusal {
 }
 
 /// Says when a trial must give up.
-pub(crate) struct Watchdog {
+struct Watchdog {
     cancel: Stop,
     deadline: Instant,
 }
 
 impl Watchdog {
-    pub(crate) fn new(cancel: Stop) -> Self {
+    fn new(cancel: Stop) -> Self {
         Self { cancel, deadline: Instant::now() + MAX_TIME }
     }
 
@@ -139,12 +134,7 @@ pub(crate) struct TrialOutcome {
 
 impl Trial {
     /// Blocks.
-    pub(crate) fn run(
-        &self,
-        log: &dyn Lookback,
-        replay: Replay,
-        watchdog: &Watchdog,
-    ) -> Result<TrialOutcome, Refusal> {
+    fn run(&self, log: &dyn Lookback, replay: Replay, watchdog: &Watchdog) -> Result<TrialOutcome, Refusal> {
         let (range, parameters) = (self.range, &self.threshold.parameters);
         let inputs = Inputs::open(log, (&self.summary, parameters), range, self.limits)?;
         let alerts = Topic::open(log, self.summary.outputs.first().map_or("", String::as_str))?;

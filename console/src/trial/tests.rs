@@ -1,6 +1,7 @@
 //! The bounds of a trial, with a log in memory and a stand-in for the engine. tests/site/trial.rs has the real ones.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
@@ -79,6 +80,10 @@ fn alert_of_each_value(
 }
 
 fn run(log: &Minutes, minutes: Range<i64>, limits: Limits, cancel: &Stop) -> Result<TrialOutcome, Refusal> {
+    trial(minutes, limits).run(log, alert_of_each_value, &Watchdog::new(cancel.clone()))
+}
+
+fn trial(minutes: Range<i64>, limits: Limits) -> Trial {
     let resource = |kind: &str, spec: Value| {
         let manifest =
             json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": "a"}, "spec": spec});
@@ -91,15 +96,14 @@ fn run(log: &Minutes, minutes: Range<i64>, limits: Limits, cancel: &Stop) -> Res
     ];
     let planned = swale_crds::plan(&resources, "").into_iter().find(|one| one.id == resources[2].id);
     let summary = ResourceSummary::of(&planned.unwrap().outcome.unwrap());
-    let trial = Trial {
+    Trial {
         threshold: *summary.threshold.clone().unwrap(),
         summary,
         inventories: Inventories::default(),
         range: Window { start: minute(minutes.start), end: minute(minutes.end) },
-        now: minute(log.kept.end),
+        now: minute(10_000),
         limits,
-    };
-    trial.run(log, alert_of_each_value, &Watchdog::new(cancel.clone()))
+    }
 }
 
 #[test]
@@ -122,6 +126,29 @@ fn a_cancelled_trial_reads_no_further() {
     cancel.cancel();
     assert!(matches!(run(&log, 0..5_000, LIMITS, &cancel), Err(Refusal::Cancelled)));
     assert!(log.records_read.into_inner() <= RECORDS_A_CHECK);
+}
+
+#[tokio::test]
+async fn a_second_trial_is_refused_until_the_asker_of_the_first_has_gone() {
+    // Reading all of these minutes would take hours.
+    let (trials, stop, endless) = (Trials::default(), Stop::new(), 10_i64.pow(10));
+    trials.replay.get_or_init(|| alert_of_each_value);
+    trials.kept.get_or_init(|| Arc::new(Minutes::new(0..endless)));
+    let short = || trials.run(trial(0..10, Limits { records: 100, ..LIMITS }), None, &stop);
+
+    tokio::select! {
+        biased;
+        _ = trials.run(trial(0..10, Limits { records: endless, ..LIMITS }), None, &stop) => panic!("it has ended"),
+        second = short() => assert!(matches!(second, Err(Refusal::Busy))),
+    }
+    // Had the first gone on, it would keep its turn for `MAX_TIME`.
+    for _ in 0..15 {
+        match short().await {
+            Err(Refusal::Busy) => {}
+            outcome => return assert_eq!(outcome.unwrap().tried.count, 10),
+        }
+    }
+    panic!("the first trial still has its turn");
 }
 
 #[test]

@@ -9,6 +9,7 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use swale_events::{Bounds, Effect, Measurement, Name, Quality, Timestamp, Window};
+use zstd::bulk::Compressor;
 
 const ROWS_A_RUN: usize = if cfg!(test) { 16 } else { 65_536 };
 /// The merge holds one block of each run uncompressed.
@@ -57,13 +58,13 @@ struct Block {
 }
 
 impl Block {
-    fn of(rows: &mut [Row]) -> Self {
+    fn of(rows: &mut [Row], compressor: &mut Compressor<'_>) -> Self {
         let mut before = 0;
         for row in rows.iter_mut() {
             row.due -= std::mem::replace(&mut before, row.due);
         }
         let bytes = postcard::to_stdvec(rows).expect("rows are numbers");
-        let mut compressed = zstd::bulk::compress(&bytes, 1).expect("any bytes can be compressed");
+        let mut compressed = compressor.compress(&bytes).expect("any bytes can be compressed");
         compressed.shrink_to_fit();
         Self { compressed, length: bytes.len() }
     }
@@ -110,7 +111,10 @@ impl Values {
 
     fn end_run(&mut self) {
         self.unsorted.sort_by_key(|row| row.due);
-        let run = Vec::from_iter(self.unsorted.chunks_mut(ROWS_A_BLOCK).map(Block::of));
+        let mut compressor = Compressor::new(1).expect("1 is a level");
+        let run = Vec::from_iter(
+            self.unsorted.chunks_mut(ROWS_A_BLOCK).map(|rows| Block::of(rows, &mut compressor)),
+        );
         self.bytes += run.iter().map(|block| block.compressed.len()).sum::<usize>();
         self.runs.push(run);
         self.unsorted.clear();

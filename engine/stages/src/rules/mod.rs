@@ -18,7 +18,7 @@ use self::seasonal::SeasonalEsd;
 use self::sensor_check::SensorCheck;
 use self::sequence::Sequence;
 use self::silence::Silence;
-use self::threshold::Threshold;
+pub(crate) use self::threshold::Threshold;
 use crate::kinds::Start;
 use crate::task::{Drive, Driver};
 
