@@ -58,6 +58,8 @@ export interface DrawnChart extends Chart {
   isDaily: boolean;
   limits: { value: number; label: string }[];
   anomalies: Alert[];
+  /** More to draw on it, and the levels that its scale must include for that. `x` and `y` give percentages. */
+  overlay?: { levels: number[]; draw: (x: (time: number) => number, y: (value: number) => number) => Child };
 }
 
 /** What a view is given. `query` is what follows the `?` in the address. */

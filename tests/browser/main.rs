@@ -16,6 +16,7 @@ mod month;
 mod pipeline;
 mod rejected;
 mod schedules;
+mod trial;
 
 use std::fs;
 use std::path::PathBuf;

@@ -51,7 +51,7 @@ export function load(context, subject) {
   return card;
 }
 
-/** @type {(context: Context, subject: Subject, options?: { isLarge?: boolean, title?: string }) => () => Element} */
+/** @type {(context: Context, subject: Subject, options?: { isLarge?: boolean, decorate?: (chart: DrawnChart) => DrawnChart, title?: string }) => () => Element} */
 export function chartCard(context, subject, options = {}) {
   const [card, { resources, now }] = [load(context, subject), context.pipeline];
   const name = subject.source ? nameOf(subject.source) : (subject.quantity ?? "");
@@ -79,7 +79,7 @@ export function chartCard(context, subject, options = {}) {
         chart && headline(chart, now),
       ),
       chart
-        ? body(context, card, chart, { subject, title, isLarge })
+        ? body(context, card, options.decorate?.(chart) ?? chart, { subject, title, isLarge })
         : h("p", { class: "empty" }, card.failure ?? "Loading…"),
       resource && caveats(resource).map((text) => h("p", { class: "warn small" }, text)),
       h("p", { class: "quiet small" }, description),

@@ -16,11 +16,11 @@ export const drawnPoints = ({ points, former }) =>
   former ? [...former, ...points].sort((a, b) => a.time - b.time) : points;
 
 /** @param {DrawnChart} chart */
-function measure({ from, to, step, hop, periods, series, spread = [], limits, anomalies, ahead, inputs }) {
+function measure({ from, to, step, hop, periods, series, spread = [], limits, anomalies, ahead, inputs, overlay }) {
   // A Controller's inputs have a plot of their own, since their unit is not the output's.
   const beside = (/** @type {DrawnLine} */ line) => (inputs ? [] : ((ahead ? line.measured : line.setPoint) ?? []));
   const values = [...series.flatMap(drawnPoints), ...series.flatMap(beside), ...spread].flatMap(band);
-  const scale = levels([...values, ...[...limits, ...anomalies].map(({ value }) => value)]);
+  const scale = levels([...values, ...(overlay?.levels ?? []), ...[...limits, ...anomalies].map(({ value }) => value)]);
   const [low, high] = [scale[0][0], scale[scale.length - 1][0]];
   const x = (/** @type {number} */ time) => +(Math.min(1, Math.max(0, (time - from) / (to - from))) * 100).toFixed(2);
   const y = (/** @type {number} */ value) => +(((high - value) / (high - low)) * 100).toFixed(2);
@@ -94,6 +94,7 @@ export function plot(chart, { cursor, choice }, attributes, isWide) {
       svg("line", { class: "limit", ...across(value) }),
       svg("text", { class: "limit", x: "50%", y: `${y(value)}%`, dy: -5 }, label),
     ]),
+    chart.overlay?.draw(x, y),
     chart.anomalies.map(({ timestamp, value, message }) =>
       svg(
         "circle",

@@ -5,6 +5,7 @@ import { rangePicker } from "../chart/range.js";
 import { h } from "../dom.js";
 import { nameOf, number, place } from "../format.js";
 import { here, searchField } from "./parts.js";
+import { trials } from "./trial.js";
 
 const MOST_CHOSEN = 8;
 
@@ -14,7 +15,8 @@ export async function chart(context) {
     (name) => context.query.get(name) || undefined,
   );
   const subject = { source, quantity, group, node };
-  const card = chartCard(context, { ...subject, ...(keys ? { keys } : { search }) }, { isLarge: true });
+  const { above, below, decorate } = await trials(context, subject);
+  const card = chartCard(context, { ...subject, ...(keys ? { keys } : { search }) }, { isLarge: true, decorate });
   const all = load(context, { ...subject, search });
   /** Each as JSON. @type {string[]} */
   const chosen = parseKeys(keys);
@@ -53,7 +55,9 @@ export async function chart(context) {
     return [
       h("div", { class: "heading" }, h("h1", {}, title), rangePicker(context)),
       (total > 1 || search || keys) && chooser,
+      above(),
       card(),
+      below(),
       (group || node) &&
         h(
           "p",
