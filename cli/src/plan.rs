@@ -71,13 +71,17 @@ fn list_inventories(inventories: &Inventories, out: &mut impl Write) -> io::Resu
 }
 
 fn row(stage: &Stage) -> Row<'_> {
-    let upstreams = stage.inputs.iter().filter_map(|input| Some(input.upstream.as_ref()?.group.clone()));
+    // A Report's pods read more than its stage does.
+    let more = stage.parameters.report().into_iter().flat_map(|report| &report.inputs);
+    let inputs =
+        Vec::from_iter(stage.inputs.iter().chain(more.filter(|input| !stage.inputs.contains(input))));
+    let upstreams = inputs.iter().filter_map(|input| Some(input.upstream.as_ref()?.group.clone()));
     let pool = stage.pool.as_ref().map(|name| swale_crds::pool_group(stage.topic_prefix(), name));
     Row {
         kind: stage.id.kind,
         name: &stage.id.name,
         microservice_id: &stage.microservice_id,
-        inputs: stage.input_topics(),
+        inputs: inputs.iter().map(|input| &input.topic).collect(),
         outputs: stage.output_topics(),
         groups: [stage.group.clone()].into_iter().chain(upstreams).chain(pool.clone()).collect(),
         state_topics: [&stage.state_topic],
@@ -90,7 +94,11 @@ fn row(stage: &Stage) -> Row<'_> {
 
 /// The stages whose first input `source` writes.
 fn readers<'a>(stages: &'a [Stage], source: Option<&ResourceId>) -> Vec<&'a Stage> {
-    stages.iter().filter(|stage| stage.inputs[0].upstream.as_ref().map(|up| &up.id) == source).collect()
+    let is_reader = |stage: &&Stage| {
+        let inputs = stage.parameters.report().map_or(&stage.inputs, |report| &report.inputs);
+        inputs[0].upstream.as_ref().map(|up| &up.id) == source
+    };
+    stages.iter().filter(is_reader).collect()
 }
 
 fn draw(stages: &[Stage], source: Option<&ResourceId>, indent: &str, out: &mut impl Write) -> io::Result<()> {

@@ -18,6 +18,7 @@ import { overview } from "./views/overview.js";
 import { empty } from "./views/parts.js";
 import { pipeline as graph } from "./views/pipeline.js";
 import { rejected } from "./views/rejected.js";
+import { reports } from "./views/reports.js";
 import { schedules } from "./views/schedules.js";
 import { sensors } from "./views/sensors.js";
 
@@ -29,6 +30,7 @@ const TABS = [
   ["Actuators", actuators],
   ["Schedules", schedules],
   ["Log", log],
+  ["Reports", reports],
   ["Pipeline", graph],
   ["Rejected", rejected],
 ];
@@ -175,8 +177,10 @@ function draw() {
     ours ? [title !== "Pipeline" && problemsBanner(ours.pipeline), drawView()] : placeholder(title, isStale);
   const content = isLocked || wantsToSignIn() ? signInForm(isLocked, forSigningIn) : page();
   document.title = `${title} · Swale`;
-  const hasSchedules = shown?.pipeline.resources.some(({ id }) => id.startsWith("Schedule/"));
-  const tabs = TABS.filter(([name]) => name !== "Schedules" || hasSchedules);
+  const has = (/** @type {string} */ kind) => shown?.pipeline.resources.some(({ id }) => id.startsWith(`${kind}/`));
+  const tabs = TABS.filter(
+    ([name]) => (name !== "Schedules" || has("Schedule")) && (name !== "Reports" || has("Report")),
+  );
   const header = h(
     "header",
     {},

@@ -393,6 +393,8 @@ export interface Line {
   unit?: string;
 }
 
+export type MailState = "Unwanted" | "Waiting" | "Sent";
+
 export interface NextValue {
   /** When it is there: after `timestamp`, if a ramp leads to it. */
   reachedAt: Timestamp;
@@ -455,6 +457,26 @@ export interface Override {
   /** An Actuator, or `override` for a person's command. */
   source: string;
   timestamp: Timestamp;
+}
+
+export interface PastReport {
+  /** In the Report's time zone. */
+  firstDay: string;
+  /** Null if it covers the whole period. Otherwise the records from before this time had been deleted. */
+  keptFrom: Timestamp | null;
+  /** Whether late readings came when it could no longer be revised. */
+  lacksLateReadings: boolean;
+  lastDay: string;
+  madeAt: Timestamp;
+  mail: MailState;
+  /** The recipients whom the mail server has refused, and who are given up. */
+  missed: string[];
+  /** The period in words. */
+  period: string;
+  /** How often late readings have changed it. */
+  revision: number;
+  /** In a sentence or two. */
+  summary: string;
 }
 
 export interface Pipeline {
@@ -554,6 +576,19 @@ export interface Report {
   nodeGroupId: string;
   receivedAt: Timestamp;
   state: string;
+}
+
+export interface ReportHistory {
+  name: string;
+  /** The last 62 of them, the latest first. */
+  periods: PastReport[];
+  /** How many periods have a stored report. */
+  total: number;
+}
+
+export interface Reports {
+  /** One for each Report. */
+  reports: ReportHistory[];
 }
 
 export interface Resource {

@@ -7,6 +7,7 @@ use swale_crds::SiteFacts;
 use swale_log::Lookback;
 use tokio::sync::watch;
 
+use crate::api::Shelf;
 use crate::memory::Memory;
 use crate::series::{Archive, InFolder, InMemory, Narrowing, Source};
 use crate::settings::Settings;
@@ -19,6 +20,8 @@ pub struct Console {
     /// How many milliseconds back it reads the log.
     pub(crate) history: i64,
     pub(crate) trials: Arc<Trials>,
+    /// Not in a replay.
+    pub(crate) reports: Arc<OnceLock<Shelf>>,
     /// Only where the site runs in this process.
     pub(crate) site_facts: Arc<OnceLock<watch::Receiver<SiteFacts>>>,
 }
@@ -30,6 +33,7 @@ impl Console {
             archive: Arc::new(Archive::new(&settings.secrets)),
             history: settings.history,
             trials: Arc::default(),
+            reports: Arc::default(),
             site_facts: Arc::default(),
         }
     }
@@ -43,6 +47,11 @@ impl Console {
     /// Gives it the past of a recording, which has no log.
     pub fn look_back_on(&self, kept: Arc<dyn Lookback>) {
         self.trials.kept.get_or_init(|| kept);
+    }
+
+    /// Lets it list the stored reports, and make others.
+    pub fn serve_reports(&self, environment: swale_reporter::Environment) {
+        self.reports.get_or_init(|| Shelf::new(swale_reporter::Library(environment)));
     }
 
     /// Lets it say how the data folder's disk is.

@@ -268,6 +268,19 @@ mod tests {
     }
 
     #[test]
+    fn a_reports_pod_has_its_mail_servers_secret_and_a_folder_to_write_in() {
+        let mut namespace = Namespace::with_average();
+        let email = json!({"to": ["a@b"], "serverFrom": {"name": "smtp"}});
+        let report = json!({"every": "Week", "inputs": [{"quantity": "temperature"}], "email": email});
+        namespace.add(swale_crds::Kind::Report, "week", report);
+        let volumes = &spec(&mut namespace, "week")["template"]["spec"]["volumes"];
+        assert_eq!(
+            (&volumes[1]["emptyDir"], &volumes[2]["secret"]["secretName"]),
+            (&json!({}), &json!("smtp"))
+        );
+    }
+
+    #[test]
     fn an_edit_changes_the_pods_that_it_concerns_and_no_selector() {
         let mut namespace = Namespace::with_average();
         let (splitter, average) = (spec(&mut namespace, "split"), spec(&mut namespace, "a"));

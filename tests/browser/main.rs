@@ -15,6 +15,7 @@ mod looks;
 mod month;
 mod pipeline;
 mod rejected;
+mod reports;
 mod schedules;
 mod trial;
 

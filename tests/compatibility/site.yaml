@@ -137,3 +137,8 @@ metadata: {name: former}
 spec:
   nodes:
     - {id: z, label: Old bench, silentAfter: 2h, devices: [{id: "0x01"}], retired: "2025-05-01"}
+---
+apiVersion: swale.dev/v1alpha1
+kind: Report
+metadata: {name: record}
+spec: {every: Month, inputs: [{quantity: t}, {from: Threshold/hot}]}

@@ -1,4 +1,7 @@
-"""An SMTP server on the port of its first argument, which prints each mail as JSON. The second is the password of `swale`."""
+"""An SMTP server on the port of its first argument, which prints each mail as JSON.
+
+The second is the password of `swale`, and the third the most bytes of a message.
+"""
 
 import email
 import email.policy
@@ -26,7 +29,11 @@ class Handler:
             "to": envelope.rcpt_tos,
             "headers": mail.keys(),
             "subject": mail["subject"],
-            "body": mail.get_content(),
+            "body": mail.get_body().get_content(),
+            "files": [
+                (file.get_filename(), len(file.get_payload(decode=True)))
+                for file in mail.iter_attachments()
+            ],
         }
         print(json.dumps(fields), flush=True)
         return "250 OK"
@@ -46,6 +53,7 @@ Controller(
     hostname="127.0.0.1",
     port=int(sys.argv[1]),
     server_hostname="mail",
+    data_size_limit=int(sys.argv[3]) if sys.argv[3:] else 1 << 25,
     ready_timeout=60,
     tls_context=tls,
     require_starttls=True,

@@ -101,6 +101,11 @@ impl Site {
             let events = [stage.input_topics(), stage.output_topics()].concat();
             topics.extend(events.iter().map(|topic| (topic.to_string(), TopicContent::Events)));
             topics.insert(stage.state_topic.to_string(), TopicContent::State);
+            if stage.parameters.report().is_some() {
+                topics.insert(self.topic(swale_events::topics::REPORTS_INDEX), TopicContent::State);
+                topics.insert(self.topic(swale_events::topics::REPORTS_PAGES), TopicContent::Events);
+                topics.insert(self.topic(swale_events::topics::REPORTS_WORKBOOKS), TopicContent::Events);
+            }
             self.stages.insert(stage.id.to_string(), stage);
         }
         let options = KafkaOptions { kafka_bootstrap_servers: self.servers.clone(), kafka_properties: None };

@@ -5,7 +5,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use swale_tests::{Console, DataSite, Gateway, Mosquitto, Server, Site, program};
+use swale_events::{Timestamp, topics};
+use swale_tests::{Console, DataSite, FakeClock, Gateway, Mosquitto, Server, Site, program};
 
 enum Place {
     OneMachine(DataSite),
@@ -80,6 +81,34 @@ impl Installation {
             }
             Place::OneMachine(_) => self.start(None),
         }
+    }
+
+    /// Starts a site that was first started so many days ago, took these readings, and has been off since.
+    pub(crate) fn start_after_outage(&mut self, days: i64, readings: &[Value]) {
+        match &mut self.place {
+            Place::Kafka(site) => {
+                for id in site.ids().iter().filter(|id| id.starts_with("Report/")) {
+                    site.set_start_time(id, Some(Timestamp::now() - days * 86_400_000));
+                }
+                let gateway = site.gateway();
+                gateway.wait_until_ready();
+                site.post(readings);
+            }
+            Place::OneMachine(site) => {
+                let clock = FakeClock::new("outage");
+                clock.set_ahead(-days * 86_400);
+                let _running = site.start_with(|command| clock.give_to(command));
+                site.gateway.post(readings);
+            }
+        }
+        self.start(None);
+    }
+
+    /// Does what retention would. Says whether it could, as it can on Kafka.
+    pub(crate) fn delete_readings(&self) -> bool {
+        let Place::Kafka(site) = &self.place else { return false };
+        site.delete_all_records(&site.topic(topics::MEASUREMENTS));
+        true
     }
 
     /// With SIGKILL.

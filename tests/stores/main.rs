@@ -16,6 +16,7 @@ mod prometheus;
 mod relay_model;
 mod relays;
 mod replay;
+mod reports;
 mod smtp;
 mod webhook;
 

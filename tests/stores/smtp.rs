@@ -21,19 +21,27 @@ pub(crate) struct Mail {
     pub(crate) to: Vec<String>,
     pub(crate) headers: Vec<String>,
     pub(crate) subject: String,
+    /// The HTML, if it has any.
     pub(crate) body: String,
+    /// Each attachment's name and size.
+    pub(crate) files: Vec<(String, usize)>,
 }
 
 impl Smtp {
     /// Gives the site the Secret `smtp`, which leads to it.
     pub(crate) fn start(site: &Installation) -> Self {
+        Self::start_as(site, "smtp", 10_000_000)
+    }
+
+    /// With a Secret of another name, and a limit on the size of a message.
+    pub(crate) fn start_as(site: &Installation, secret: &str, max_bytes: usize) -> Self {
         let port = free_port();
         let folder = scratch(&format!("smtp-{port}"));
         let [certificate, key] = self_signed("127.0.0.1");
         fs::write(folder.join("cert.pem"), &certificate).unwrap();
         fs::write(folder.join("key.pem"), key).unwrap();
         let mut python = Command::new(installed("python/bin/python"));
-        python.args(["-c", SERVER, &port.to_string(), PASSWORD]).current_dir(&folder);
+        python.args(["-c", SERVER, &port.to_string(), PASSWORD, &max_bytes.to_string()]).current_dir(&folder);
         let process = Process::start(&mut python, folder.join("log"));
         eventually("the SMTP server", || TcpStream::connect(("127.0.0.1", port)).ok());
         let keys = [
@@ -43,7 +51,7 @@ impl Smtp {
             ("password", PASSWORD),
             ("ca.crt", &certificate),
         ];
-        keys.iter().for_each(|(key, value)| drop(site.set_secret("smtp", key, value)));
+        keys.iter().for_each(|(key, value)| drop(site.set_secret(secret, key, value)));
         Self(process)
     }
 

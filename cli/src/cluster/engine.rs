@@ -9,6 +9,7 @@ use anyhow::Context;
 use swale_crds::{PoolPlan, Stage};
 use swale_log::SystemClock;
 use swale_log::kafka::{Kafka, KafkaTransactionalLog};
+use swale_reporter::Reporters;
 use swale_runtime::{Downtime, Environment, SinkOptions};
 use swale_service::Service;
 
@@ -20,7 +21,8 @@ pub(super) struct KafkaEngine {
 
 impl KafkaEngine {
     pub(super) fn run(self, stage: &Stage) -> anyhow::Result<()> {
-        Ok(swale_runtime::run(stage, self.environment(stage.topic_prefix(), &stage.group)?)?)
+        let (environment, mut reporters) = self.environment(stage.topic_prefix(), &stage.group)?;
+        Ok(swale_runtime::run_tended(stage, environment, |pool| reporters.tend(pool.led_stages()))?)
     }
 
     /// Follows the plan at `path`, and tells the operator how each member is doing.
@@ -29,7 +31,8 @@ impl KafkaEngine {
         let PoolPlan { name, topic_prefix, stages, .. } = read_plan(path)?;
         let mut stages = Some(stages);
         let service = self.service.clone();
-        let environment = self.environment(&topic_prefix, &swale_crds::pool_group(&topic_prefix, &name))?;
+        let (environment, mut reporters) =
+            self.environment(&topic_prefix, &swale_crds::pool_group(&topic_prefix, &name))?;
         let mut statuses = None;
         Ok(swale_runtime::run_pool(&topic_prefix, &name, environment, |pool| {
             let modified = modified(path);
@@ -44,6 +47,7 @@ impl KafkaEngine {
             if let Some(stages) = stages.take() {
                 pool.set_stages(stages);
             }
+            reporters.tend(pool.led_stages());
             let present = Some(pool.statuses());
             if present != statuses {
                 service.set_status(serde_json::json!(present).to_string());
@@ -52,14 +56,18 @@ impl KafkaEngine {
         })?)
     }
 
-    fn environment(self, topic_prefix: &str, group: &str) -> anyhow::Result<Environment> {
-        Ok(Environment {
-            log: Arc::new(KafkaTransactionalLog::new(&self.kafka, topic_prefix, group, &self.service)?),
+    fn environment(self, topic_prefix: &str, group: &str) -> anyhow::Result<(Environment, Reporters)> {
+        let log = Arc::new(KafkaTransactionalLog::new(&self.kafka, topic_prefix, group, &self.service)?);
+        let of_reports = swale_reporter::Environment { log: log.clone(), scratch: std::env::temp_dir() };
+        let reporters = Reporters::new(of_reports, self.sinks.secrets.clone());
+        let environment = Environment {
+            log,
             clock: Arc::new(SystemClock),
             stores: self.sinks.into_opener(),
             service: self.service,
             downtime: Downtime::default(),
-        })
+        };
+        Ok((environment, reporters))
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use swale_crds::Stage;
-use swale_log::kafka::{Kafka, KafkaLog, KafkaOptions};
+use swale_log::kafka::{Kafka, KafkaLog, KafkaOptions, KafkaTransactionalLog};
 use swale_runtime::SinkOptions;
 use swale_service::{Service, ServiceOptions};
 use swale_standalone::PlanSource;
@@ -155,6 +155,13 @@ impl Console {
             let (console, listeners) =
                 (self.flags.console(&self.secrets, false), self.flags.open(&self.tls).await?);
             let log = Arc::new(KafkaLog::new(&kafka, &self.topic_prefix)?);
+            // The group is that of the console's other readers, and is never joined.
+            let of_reports =
+                Arc::new(KafkaTransactionalLog::new(&kafka, &self.topic_prefix, "swale", &service)?);
+            console.serve_reports(swale_reporter::Environment {
+                log: of_reports,
+                scratch: std::env::temp_dir(),
+            });
             console.listen(log.clone(), &service)?;
             swale_console::serve(console, listeners, Some(log), service.stop).await;
             Ok(())

@@ -4,7 +4,7 @@ use std::io::{BufWriter, stdout};
 use std::time::Duration;
 use std::{process, thread};
 
-use swale_crds::{Kind, SitePlan};
+use swale_crds::{Kind, Parameters, SitePlan};
 use swale_events::Timestamp;
 use swale_service::{Service, Stop};
 use swale_standalone::{IDLE_SINK, PlanSource, TemporaryFolder, idle_sink, load_manifests, simulated_past};
@@ -73,6 +73,13 @@ impl Arguments {
         if self.simulate {
             let start = Timestamp::now() - simulated_past(&stages);
             stages.iter_mut().for_each(|stage| stage.start_time = Some(start));
+        }
+        for stage in stages.iter_mut().filter(|_| !self.sinks) {
+            if let Parameters::Report(report) = &mut stage.parameters
+                && report.email.take().is_some()
+            {
+                remark(format!("{}: it mails nothing without --sinks", stage.id));
+            }
         }
         let (idle, running): (Vec<_>, _) =
             stages.into_iter().partition(|stage| stage.id.kind == Kind::Sink && !self.sinks);

@@ -19,7 +19,7 @@ export function health({ id, ready, reason, lag, completeThrough, settling, inco
   const waiting = lag ? `, ${number(lag)} waiting` : "";
   if (completeThrough !== null && now - completeThrough > LONG_DELAY)
     return ["warn", `${span(now - completeThrough)} behind${waiting}`];
-  if (troubled.has(id)) return ["bad", id.startsWith("Sink/") ? "Undelivered" : "Health alert"];
+  if (troubled.has(id)) return ["bad", /^(Sink|Report)\//.test(id) ? "Undelivered" : "Health alert"];
   if (settling) return ["good", `Computing again, ${percent(settling.share)}`];
   return incompleteBefore === null ? ["good", "Running"] : ["warn", "Incomplete"];
 }

@@ -99,7 +99,11 @@ impl Health {
 
 /// Whether a health alert says that this resource is in trouble itself. A HealthCheck's alerts are about nodes.
 fn is_about(alert: &Alert, id: &str) -> bool {
-    if alert.source == Alert::SITE { alert.name == id } else { alert.source == id && id.starts_with("Sink/") }
+    if alert.source == Alert::SITE {
+        alert.name == id
+    } else {
+        alert.source == id && !id.starts_with("HealthCheck/")
+    }
 }
 
 impl BrokenSink {

@@ -13,6 +13,7 @@ mod health;
 mod metrics;
 mod nodes;
 mod pipeline;
+mod reports;
 mod responses;
 mod routes;
 mod safeguards;
@@ -21,4 +22,5 @@ mod series;
 mod trials;
 
 pub(crate) use failure::Failure;
+pub(crate) use reports::Shelf;
 pub(crate) use routes::router;

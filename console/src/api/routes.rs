@@ -6,8 +6,8 @@ use swale_openapi::{Operation, Route};
 
 use super::failure::MayFail;
 use super::{
-    activity, actuators, alerts, events, groups, health, metrics, nodes, pipeline, responses, safeguards,
-    schedules, series, trials,
+    activity, actuators, alerts, events, groups, health, metrics, nodes, pipeline, reports, responses,
+    safeguards, schedules, series, trials,
 };
 use crate::app_state::AppState;
 
@@ -118,6 +118,19 @@ fn routes() -> Vec<Route<AppState>> {
             .may_fail(StatusCode::CONFLICT, CANNOT_RUN)
             .may_fail(StatusCode::TOO_MANY_REQUESTS, "Another trial is running"),
             trials::run,
+        ),
+        Route::new(
+            get("/api/v1/reports", "listReports", "Each Report's latest stored reports"),
+            reports::list,
+        ),
+        Route::new(
+            get(
+                "/api/v1/reports/{name}",
+                "getReport",
+                "The page or the workbook of the period that holds a date",
+            )
+            .may_fail(StatusCode::NOT_FOUND, "There is no such Report, or nothing of that period"),
+            reports::get,
         ),
         Route::new(get("/api/v1/notices", "listNotices", "The latest notices"), events::notices),
         Route::new(

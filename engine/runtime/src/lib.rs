@@ -21,7 +21,7 @@ mod task;
 
 pub use environment::{Backup, Downtime, Environment};
 pub use error::Error;
-pub use pool::{Pool, run, run_pool};
+pub use pool::{Pool, run, run_pool, run_tended};
 pub use restore::Position;
 pub use sink_options::SinkOptions;
 pub use sink_writer::{OpenStore, SinkWriter};

@@ -50,23 +50,31 @@ pub struct Email {
     body: Template,
 }
 
+pub(crate) fn address(text: &str) -> Result<Address, Outage> {
+    text.parse().map_err(|why| Outage::new(format!("`{text}` is no address: {why}")))
+}
+
+/// The sender that the spec has `given`, or else the Secret's, or else `swale` at the first recipient's domain.
+pub(crate) fn sender(
+    given: Option<&str>,
+    to: &[String],
+    secret: impl Fn(&str) -> Option<String>,
+) -> Result<Address, Outage> {
+    let from = given
+        .map(String::from)
+        .or_else(|| secret("from"))
+        .or_else(|| secret("username").filter(|name| name.contains('@')));
+    let domain = to.first().and_then(|first| first.rsplit('@').next()).unwrap_or_default();
+    address(&from.unwrap_or_else(|| format!("swale@{domain}")))
+}
+
 impl Email {
     /// `secret` gives the value of a key of the server's Secret.
     pub fn open(letter: &Letter<'_>, secret: impl Fn(&str) -> Option<String>) -> Result<Self, Outage> {
-        let address = |text: &str| {
-            text.parse::<Address>().map_err(|why| Outage::new(format!("`{text}` is no address: {why}")))
-        };
-        let from = letter
-            .from
-            .map(String::from)
-            .or_else(|| secret("from"))
-            .or_else(|| secret("username").filter(|name| name.contains('@')));
         Ok(Self {
             sink: letter.sink.into(),
             server: Server::new(&secret)?,
-            from: address(&from.unwrap_or_else(|| {
-                format!("swale@{}", letter.to[0].rsplit('@').next().unwrap_or_default())
-            }))?,
+            from: sender(letter.from, letter.to, &secret)?,
             to: letter.to.iter().map(|one| address(one)).collect::<Result<_, _>>()?,
             subject: Template::new(letter.subject.unwrap_or(SUBJECT), Syntax::OneLine)
                 .map_err(Outage::new)?,

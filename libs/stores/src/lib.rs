@@ -14,6 +14,7 @@ mod influxdb;
 #[cfg_attr(not(feature = "mongodb"), path = "no_mongodb.rs")]
 mod mongodb;
 mod mqtt;
+mod parcel;
 mod postgresql;
 mod revisions;
 mod smtp;
@@ -30,6 +31,7 @@ pub use heartbeat::Heartbeat;
 pub use http::Login;
 pub use influxdb::InfluxDb;
 pub use mqtt::Mqtt;
+pub use parcel::{Attachment, Parcel, Receipt, post};
 pub use postgresql::PostgreSql;
 pub use webhook::Webhook;
 

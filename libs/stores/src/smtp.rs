@@ -1,10 +1,12 @@
 //! One SMTP server. It is spoken to step by step, since what a refusal means depends on the step.
 
+use std::time::Duration;
+
 use lettre::Address;
 use lettre::transport::smtp::Error;
 use lettre::transport::smtp::authentication::{Credentials, DEFAULT_MECHANISMS};
 use lettre::transport::smtp::client::{Certificate, SmtpConnection, TlsParameters};
-use lettre::transport::smtp::commands::{Data, Mail, Rcpt};
+use lettre::transport::smtp::commands::{Data, Ehlo, Mail, Rcpt};
 use lettre::transport::smtp::extension::{ClientId, MailParameter};
 
 use crate::{Outage, TIMEOUT};
@@ -22,6 +24,8 @@ pub(crate) struct Server {
     tls: Tls,
     parameters: TlsParameters,
     login: Option<Credentials>,
+    /// The longest wait for the answer to a message.
+    time_to_accept: Duration,
 }
 
 pub(crate) enum Delivery {
@@ -60,18 +64,40 @@ impl Server {
             address: (host, port.unwrap_or(usual_port)),
             tls,
             parameters: parameters.build_rustls().map_err(Outage::new)?,
+            time_to_accept: TIMEOUT,
             login: secret("username")
                 .map(|name| Credentials::new(name, secret("password").unwrap_or_default())),
         })
     }
 
-    fn connect(&self) -> Result<SmtpConnection, Error> {
+    pub(crate) fn with_time_to_accept(self, time_to_accept: Duration) -> Self {
+        Self { time_to_accept, ..self }
+    }
+
+    /// The most bytes that a message may have, if the server says. Some servers hang up on a larger one, which would
+    /// look like an outage.
+    pub(crate) fn size_limit(&self) -> Result<Option<usize>, Error> {
+        let mut connection = self.greet()?;
+        // The library keeps only the extensions that it knows.
+        let answer = connection.command(Ehlo::new(ClientId::default()))?;
+        drop(connection.quit());
+        let limit =
+            answer.message().find_map(|line| line.to_uppercase().strip_prefix("SIZE ")?.trim().parse().ok());
+        Ok(limit.filter(|bytes| *bytes > 0))
+    }
+
+    fn greet(&self) -> Result<SmtpConnection, Error> {
         let (name, implicit) =
             (ClientId::default(), Some(&self.parameters).filter(|_| self.tls == Tls::Implicit));
         let mut connection = SmtpConnection::connect(&self.address, Some(TIMEOUT), &name, implicit, None)?;
         if self.tls == Tls::Upgraded {
             connection.starttls(&self.parameters, &name)?;
         }
+        Ok(connection)
+    }
+
+    fn connect(&self) -> Result<SmtpConnection, Error> {
+        let mut connection = self.greet()?;
         if let Some(login) = &self.login {
             connection.auth(DEFAULT_MECHANISMS, login)?;
         }
@@ -94,6 +120,8 @@ impl Server {
         }
         if left_out.len() < to.len() {
             connection.command(Data)?;
+            // If this fails, the usual timeout stays.
+            drop(connection.set_timeout(Some(self.time_to_accept)));
             match connection.message(message) {
                 Err(why) if why.is_permanent() => return Ok(Delivery::Refused(why)),
                 Err(why) if why.is_transient() => return Ok(Delivery::PutOff(why)),

@@ -23,6 +23,7 @@ use swale_crds::{ResourceSummary, SiteFacts, SitePlan, Stage};
 use swale_events::Timestamp;
 use swale_log::disk::{DiskError, DiskLog, Retention, Store};
 use swale_log::{Clock, Log, SystemClock};
+use swale_reporter::Reporters;
 use swale_runtime::{Backup, Downtime, Environment, SinkOptions};
 use swale_service::{Service, Stop};
 use tokio::sync::watch;
@@ -63,6 +64,8 @@ pub enum SiteError {
 pub struct Site {
     supervisor: Supervisor,
     environment: Environment,
+    /// The folder of Secrets.
+    secrets: PathBuf,
 }
 
 fn load(mut store: Store) -> Result<Store, DiskError> {
@@ -120,6 +123,7 @@ impl Site {
         let watch = clock.clone();
         log.before_publishing(move |log| watch.lock().check(log, TIME_TO_READ));
 
+        let secrets = sink_options.secrets.clone();
         // The pool stops after the gateway, so that it can deal with all that was accepted.
         let mut of_pool = service.clone();
         of_pool.stop = Stop::new();
@@ -149,7 +153,7 @@ impl Site {
             statuses: Default::default(),
         };
         supervisor.report();
-        Ok(Self { supervisor, environment })
+        Ok(Self { supervisor, environment, secrets })
     }
 
     pub fn log(&self) -> &DiskLog {
@@ -170,11 +174,13 @@ impl Site {
         service: Service,
     ) -> Result<(), SiteError> {
         let (log, plan) = (Arc::new(self.log().clone()), self.plan());
-        let Self { mut supervisor, environment } = self;
+        let Self { mut supervisor, environment, secrets } = self;
         let (folder, facts) = (supervisor.folder.clone(), supervisor.facts.subscribe());
         let followed = swale_gateway::Followed::start(&*log)?;
         console.iter().try_for_each(|(console, _)| console.listen(log.clone(), &service))?;
         console.iter().for_each(|(console, _)| console.watch_site(facts.clone()));
+        let of_reports = swale_reporter::Environment { log: log.clone(), scratch: folder.clone() };
+        console.iter().for_each(|(console, _)| console.serve_reports(of_reports.clone()));
         if simulate {
             // A folder that is kept would get another past at each start.
             let past = if supervisor.plans.is_trial() { simulated_past(&plan.borrow().stages) } else { 0 };
@@ -184,7 +190,11 @@ impl Site {
         let stops_site = service.stop.clone().drop_guard();
         let pool = spawn_blocking(move || {
             let _stops_site = stops_site;
-            swale_runtime::run_pool("", "site", environment, |pool| supervisor.tend(pool))
+            let mut reporters = Reporters::new(of_reports, secrets);
+            swale_runtime::run_pool("", "site", environment, |pool| {
+                supervisor.tend(pool);
+                reporters.tend(pool.led_stages());
+            })
         });
         // Without systemd this does nothing.
         let _ = sd_notify::notify(&[NotifyState::Ready]);

@@ -31,13 +31,18 @@ const MAX_PAUSE: Duration = Duration::from_secs(10);
 /// Runs this process's share of one resource, until the service is stopped or the resource can't run. Threads that are
 /// waiting for the log may outlive the call, so end the process after it.
 pub fn run(stage: &Stage, environment: Environment) -> Result<(), Error> {
+    run_tended(stage, environment, |_| {})
+}
+
+/// As [`run`], and calls `tend` a few times a second.
+pub fn run_tended(stage: &Stage, environment: Environment, tend: impl FnMut(&mut Pool)) -> Result<(), Error> {
     let metrics = Arc::new(Metrics::new(&Families::new(&environment.service), Vec::new()));
     let first = stage.inputs[0].topic.clone();
     let Some(partitions) = wait_for_topics(&environment, &first, &topics_of(stage))? else { return Ok(()) };
     tracing::info!(resource = %stage.id, id = %stage.microservice_id, partitions, "started");
     let mut pool = Pool::new(environment, stage.group.clone(), first, partitions, None);
     pool.entries.push(Entry { resource: Resource::new(stage.clone(), metrics), obstacle: None });
-    pool.serve(|_| {})
+    pool.serve(tend)
 }
 
 /// As [`run`], for the resources that `tend` gives the pool. It is called a few times a second. A resource that can't run
@@ -139,6 +144,13 @@ impl Pool {
     /// Whether a stage that it is no longer to run may still be at work.
     pub fn is_changing(&self) -> bool {
         self.leaving.iter().any(|resource| resource.strong_count() > 0)
+    }
+
+    /// The stages whose task 0 this process has, and so no other.
+    pub fn led_stages(&self) -> impl Iterator<Item = &Stage> {
+        let stages =
+            self.entries.iter().filter(|entry| entry.obstacle.is_none()).map(|entry| &entry.resource.stage);
+        stages.filter(|stage| self.tasks_of(stage).any(|task| task == 0))
     }
 
     /// How each resource is doing in this process, by its ID.
