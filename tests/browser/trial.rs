@@ -28,6 +28,7 @@ fn a_moved_limit_shows_its_alerts_beside_those_given_and_its_yaml_gives_just_tho
     };
 
     run.open("chart?quantity=t");
+    browser.sees(".plot", "limit 28");
     browser.tap(".trials [data-key='Threshold/hot']");
     browser.sees(".trial .tried h3", "It would give 3 alerts");
     assert_eq!(browser.texts(".trial .tried li"), browser.texts(".trial .given li"));
@@ -36,6 +37,7 @@ fn a_moved_limit_shows_its_alerts_beside_those_given_and_its_yaml_gives_just_tho
     browser.sees(".trial [role=status]", "`soon` is not a duration");
     set("for", "5m");
     set("above", "29.5");
+    browser.sees(".trial mark", "29.5");
     browser.sees(".trial[aria-busy=false] .tried h3", "It would give 2 alerts");
     browser.sees(".trial .given h3", "It gave 3 alerts");
     browser.sees(".trial .tried li", &format!("{HOSTILE} / a1 Jun 01:55 to 02:00peak 30 °C"));
