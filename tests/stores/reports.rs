@@ -82,13 +82,16 @@ fn check(is_on_kafka: bool) {
     let short = &small_server.wait_for(2, "small", "Report small")[0];
     assert!(short.files.is_empty() && short.body.contains("no room for the report"), "{short:?}");
 
-    site.kill();
-    site.start(None);
+    // A restart on Kafka takes long, and the other Report has been through one since its mails.
+    if !is_on_kafka {
+        site.kill();
+        site.start(None);
+    }
     site.post(&[reading("g", "freezer", -18.0, Some(taken(90)))]);
     site.console.get_when("reports", is_sent(2, 1));
     let revised = &server.wait_for(1, "quality", "Revised report cold")[0];
     assert!(revised.body.contains("Revised (revision 1)") && revised.body.contains("freezer"));
-    assert_eq!(server.mails("quality", "").len(), 3);
+    assert_eq!([server.mails("quality", "").len(), small_server.mails("small", "").len()], [3, 3]);
 
     let page_of = |date: &str| {
         let (status, page) = fetch(&site.console, &format!("cold?date={date}"));

@@ -38,7 +38,7 @@ function history({ name, total, periods }, context) {
     h(
       "form",
       { class: "controls", onsubmit: (/** @type {Event} */ event) => event.preventDefault() },
-      h("label", {}, "The period with ", h("input", { type: "date", name: "date", required: true })),
+      h("label", {}, "Any date ", h("input", { type: "date", name: "date", required: true })),
       buttons("of that date", askFor),
     ),
     h("p", { class: note?.tone, role: "status" }, note?.text),
