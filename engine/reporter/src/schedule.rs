@@ -39,9 +39,10 @@ impl Schedule {
         (self.grace / 2).min(300_000)
     }
 
-    /// For how long a report may wait for its sources before that is a trouble.
+    /// For how long a report may wait for its sources before that is a trouble. It is five minutes at least, since
+    /// a quiet stage on Kafka tells of its progress only every ten seconds.
     pub(crate) fn patience_with_sources(self) -> i64 {
-        self.times(MAX_FIRST_WAIT)
+        self.times(MAX_FIRST_WAIT).max(300_000)
     }
 
     /// When the recipients that the server refuses are given up, if others have the report.

@@ -328,6 +328,18 @@ fn a_report_waits_for_a_source_that_has_stopped_and_says_so() {
 }
 
 #[test]
+fn with_a_short_grace_a_source_that_is_seconds_behind_is_no_alert() {
+    let mut site = Site::new("Day", &["q@x"]);
+    let swale_crds::Parameters::Report(report) = &mut site.stage.parameters else { panic!("no Report") };
+    report.grace = "1s".parse().unwrap();
+    (site.reporter, site.is_ingesting) = (None, false);
+    for second in [0, 10, 20] {
+        site.step(DAY + second * 1_000);
+    }
+    assert!(site.health_alerts().is_empty());
+}
+
+#[test]
 fn a_month_whose_first_day_is_deleted_says_that_it_is_incomplete() {
     let mut site = Site::new("Month", &["q@x"]);
     site.hourly(0..30 * DAY);
