@@ -1,11 +1,12 @@
 //! Swale, Kafka Streams, Flink and the ceiling take turns at the same records on the same broker.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
-use swale_tests::{Brokers, Site};
+use swale_tests::{Brokers, Site, scratch};
 
 use crate::contender::Contender::{
     self, Ceiling, Flink, OtherBuild, Plain, Processor, Swale, Tuned, Unpooled,
@@ -51,6 +52,17 @@ pub(crate) fn pipeline(options: &Options, figures: &mut Figures) {
     let mut track = Track::new(options, Workload::new(10_000, 100, options.readings), Reading::telemetry);
     track.pipeline = &PIPELINE;
     track.race(PIPELINE[0], 5, &[OtherBuild, Unpooled, Ceiling, Tuned, Processor, Flink], figures);
+}
+
+/// Whether a build knows the kind. A pool has one HealthCheck, so a race is fair only if both builds run it.
+fn has_health_checks(build: &Path) -> bool {
+    let file = scratch("other-build").join("site.yaml");
+    let manifests = "
+{apiVersion: swale.dev/v1alpha1, kind: Ingestion, metadata: {name: site}, spec: {quantities: [{name: t, unit: celsius}]}}
+---
+{apiVersion: swale.dev/v1alpha1, kind: HealthCheck, metadata: {name: site}, spec: {from: Ingestion/site}}";
+    std::fs::write(&file, manifests).unwrap();
+    Command::new(build).arg("plan").arg(file).output().unwrap().status.success()
 }
 
 pub(crate) fn stages(options: &Options, figures: &mut Figures) {
@@ -151,12 +163,13 @@ impl<'a> Track<'a> {
                 let mut site = self.site(minutes);
                 site.other_build = self.options.other_build.clone().filter(|_| *contender == OtherBuild);
                 site.redirect(id, &self.input);
-                if *contender == Swale && !self.pipeline.is_empty() {
-                    site.pool_all("bench");
-                }
-                // An earlier release may not know the stages that the plan adds by itself.
-                if *contender == OtherBuild && !self.pipeline.is_empty() {
-                    self.pipeline.iter().for_each(|id| site.move_to(id, Some("bench")));
+                if matches!(contender, Swale | OtherBuild) && !self.pipeline.is_empty() {
+                    if site.other_build.as_deref().is_none_or(has_health_checks) {
+                        site.pool_all("bench");
+                    } else {
+                        println!("The other build has no HealthCheck, so it runs one stage fewer.");
+                        self.pipeline.iter().for_each(|id| site.move_to(id, Some("bench")));
+                    }
                 }
                 runs.push(contender.run(&self.job(&site, id, minutes), self.workload.readings));
                 match contender {
