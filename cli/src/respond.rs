@@ -47,9 +47,9 @@ pub(crate) struct Override {
     device: String,
     /// What it should do: one of its Actuator's commands, in any letter case
     command: String,
-    /// Until automation resumes: up to 24h. 0s ends an override
-    #[arg(long = "for", value_name = "DURATION", default_value = "1h")]
-    length: Duration,
+    /// Until automation resumes: up to 24h. 0s ends an override. By default 1h, or the Actuator's maxOn if that is shorter and limits the command
+    #[arg(long = "for", value_name = "DURATION")]
+    length: Option<Duration>,
     #[command(flatten)]
     console: ConsoleAddress,
 }
@@ -164,12 +164,11 @@ impl Override {
         if group.is_empty() || device.is_empty() {
             return Err(Misuse("name a group and a device".into()).into());
         }
-        let sent =
-            console.request(|client| client.put_override(&group, &device, &command, &length.to_string()))?;
+        let sent = console.request(|client| client.put_override(&group, &device, &command, length))?;
         if sent["actuator"].is_null() {
             remark(format!("warning: no Actuator drives the {device} of {group}; check both names"));
         }
-        remark(if length == Duration::ZERO {
+        remark(if length == Some(Duration::ZERO) {
             "The override has ended.".into()
         } else {
             let command = sent["command"].as_str().unwrap_or_default();

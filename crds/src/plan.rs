@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use swale_events::topics;
 
 use crate::delay::Delay;
-use crate::kinds::{controller, error_model, health_check, ingestion, inventory, windowed};
+use crate::kinds::{controller, error_model, health_check, ingestion, inventory, schedule, windowed};
 use crate::problem::{Cause, Problems};
 use crate::stage::FORMAT_VERSION;
 use crate::{
@@ -205,9 +205,15 @@ impl Upstreams<'_> {
         self.resources.iter().map(|resource| &resource.id)
     }
 
-    /// Whether the resource is a Schedule, or reads one, directly or not.
-    pub(crate) fn follows_a_schedule(&self, id: &ResourceId) -> bool {
-        sources(self.resources, id).iter().chain([id]).any(|source| source.kind == Kind::Schedule)
+    /// The Schedules that the resource is or reads, directly or not.
+    pub(crate) fn schedules_behind(&self, id: &ResourceId) -> Vec<&schedule::Parameters> {
+        let sources = sources(self.resources, id);
+        let stages = self.running().filter(|stage| stage.id == *id || sources.contains(&stage.id));
+        let schedules = stages.filter_map(|stage| match &stage.parameters {
+            Parameters::Schedule(given) => Some(given),
+            _ => None,
+        });
+        schedules.collect()
     }
 
     /// A topic that people or devices write to, and no one stage.

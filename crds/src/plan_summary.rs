@@ -74,6 +74,9 @@ pub struct ResourceSummary {
     pub command_template: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub devices: Option<Devices>,
+    /// For how long its device may have the first of its `commands`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_on: Option<crate::Duration>,
     /// The `copyTo` of its commands, which gets overrides too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub copy_to: Option<String>,

@@ -58,7 +58,7 @@ impl ConsoleClient {
         group: &str,
         device: &str,
         command: &str,
-        length: &str,
+        length: Option<swale_crds::Duration>,
     ) -> Result<Value, ConsoleError> {
         let [group, device] = [group, device].map(|name| utf8_percent_encode(name, NON_ALPHANUMERIC));
         let body = json!({"command": command, "for": length});

@@ -179,6 +179,29 @@ fn a_relay_that_two_groups_share_stays_on_until_neither_calls_for_it() {
     relay.wait_until(true, || panic!("one group has switched the other's heater off"));
     site.gateway.post(&[reading("south", "a", 9.0, None)]);
     relay.wait_until(false, || {});
+
+    let (status, _, answer) =
+        site.console.ask("PUT", "actuators/nroth/heater/override", r#"{"command": "on"}"#).unwrap();
+    assert_eq!(status, 400);
+    assert!(answer.to_string().contains("such as `north`"), "{answer}");
+}
+
+#[test]
+#[ignore = "needs the built programs: tests/run stores"]
+fn an_override_without_a_length_switches_on_for_no_longer_than_max_on() {
+    let site = DataSite::new("override-max-on", &[FROST, ("Actuator/heater", &actuator("maxOn: 4m"))]);
+    let _server = site.start();
+    site.console.wait_until_caught_up();
+    for (request, minutes) in [
+        (json!({"command": "on"}), 4),
+        (json!({"command": "off"}), 60),
+        (json!({"command": "on", "for": "2h"}), 120),
+    ] {
+        let (_, _, sent) =
+            site.console.ask("PUT", "actuators/house/heater/override", &request.to_string()).unwrap();
+        let length = sent["expiresAt"].as_i64().unwrap() - sent["timestamp"].as_i64().unwrap();
+        assert_eq!(length, minutes * 60_000, "{request}");
+    }
 }
 
 fn a_relay_is_off_in_time_whichever_part_dies(is_on_kafka: bool) {

@@ -8,10 +8,11 @@ use swale_crds::ResourceSummary;
 use swale_events::{Command, Name, limits};
 use swale_log::Record;
 
-use super::device_states::{Device, devices};
-use super::extract::{Body, DEFAULT_LENGTH, Path, Writer, length_in_millis};
+use super::device_states::{Device, device_keys, devices};
+use super::extract::{Body, Path, Writer, length_in_millis};
 use super::failure::Failure;
 use crate::app_state::AppState;
+use crate::memory::Memory;
 
 /// The word of an override that ends the one before it.
 const RESUME: &str = "resume";
@@ -36,9 +37,8 @@ pub(super) struct OverrideRequest {
     /// One that the device's Actuator could send, in any letter case.
     #[schemars(length(min = 1, max = limits::NAME_BYTES))]
     command: String,
-    /// Up to 24h.
+    /// Up to 24h. By default 1h, and for the active command no longer than the Actuator's `maxOn`.
     #[serde(rename = "for")]
-    #[schemars(extend("default" = DEFAULT_LENGTH))]
     length: Option<String>,
 }
 
@@ -49,9 +49,8 @@ pub(super) struct NamedOverrideRequest {
     device: String,
     /// One that the device's Actuator could send, in any letter case. Ending an override needs none.
     command: Option<String>,
-    /// Up to 24h. 0s ends the override.
+    /// Up to 24h. 0s ends the override. By default 1h, and for the active command no longer than the Actuator's `maxOn`.
     #[serde(rename = "for")]
-    #[schemars(extend("default" = DEFAULT_LENGTH))]
     length: Option<String>,
 }
 
@@ -75,13 +74,14 @@ pub(super) async fn post_override(
     Body(request): Body<NamedOverrideRequest>,
 ) -> Result<Json<Override>, Failure> {
     let NamedOverrideRequest { node_group_id: group, device, command, length } = request;
-    let millis = length_in_millis(length.as_deref())?;
+    let path = DevicePath { group, device };
+    let millis = length_of(&state, &path, command.as_deref().unwrap_or_default(), length.as_deref())?;
     let word = match command {
         _ if millis == 0 => RESUME.into(),
         Some(word) => word,
         None => return Err(Failure::bad_request("command: say what the device should do")),
     };
-    write_override(&state, &writer, &DevicePath { group, device }, &word, millis).await
+    write_override(&state, &writer, &path, &word, millis).await
 }
 
 pub(super) async fn begin_override(
@@ -90,8 +90,45 @@ pub(super) async fn begin_override(
     Path(path): Path<DevicePath>,
     Body(request): Body<OverrideRequest>,
 ) -> Result<Json<Override>, Failure> {
-    let millis = length_in_millis(request.length.as_deref())?;
+    let millis = length_of(&state, &path, &request.command, request.length.as_deref())?;
     write_override(&state, &writer, &path, &request.command, millis).await
+}
+
+/// In milliseconds. Only a length that is `given` can exceed `maxOn`.
+fn length_of(state: &AppState, path: &DevicePath, word: &str, given: Option<&str>) -> Result<i64, Failure> {
+    let millis = length_in_millis(given)?;
+    let limit = max_on(&state.console.memory(), path, word).filter(|_| given.is_none());
+    Ok(limit.map_or(millis, |limit| limit.min(millis)))
+}
+
+/// In milliseconds. None unless `word` is the command that the device's Actuator limits.
+fn max_on(memory: &Memory, DevicePath { group, device }: &DevicePath, word: &str) -> Option<i64> {
+    let actuator = ResourceSummary::driver_of(&memory.parts, group, device)?;
+    let is_active = Some(&actuator.override_command(group, word).ok()?) == actuator.commands.first();
+    actuator.max_on.filter(|_| is_active).map(|length| length.millis())
+}
+
+/// A relay whose messages don't name the group would follow an override under a mistyped one, and then no override under
+/// the right name could end that.
+fn check_group(memory: &Memory, actuator: &ResourceSummary, group: &str) -> Result<(), Failure> {
+    let Some((devices, mqtt)) = actuator.devices.as_ref().and_then(|all| Some((all, all.mqtt.as_ref()?)))
+    else {
+        return Ok(());
+    };
+    if [Some(&mqtt.topic), mqtt.body.as_ref()].into_iter().flatten().any(|text| text.contains("nodeGroupId"))
+    {
+        return Ok(());
+    }
+    let keys = device_keys(memory).into_iter();
+    let known = Vec::from_iter(keys.filter(|key| key.1 == devices.name && devices.has(&key.0, &key.1)));
+    match known.first() {
+        Some((example, device)) if known.iter().all(|key| key.0 != group) => {
+            Err(Failure::bad_request(format!(
+                "no sensor of the group `{group}` has been heard; name a group that has a {device}, such as `{example}`"
+            )))
+        }
+        _ => Ok(()),
+    }
 }
 
 pub(super) async fn end_override(
@@ -122,6 +159,7 @@ async fn write_override(
         }
         let actuator = ResourceSummary::driver_of(&memory.parts, group, device);
         if let Some(actuator) = actuator.filter(|_| millis > 0) {
+            check_group(&memory, actuator, group)?;
             command.command = actuator.override_command(group, word).map_err(Failure::bad_request)?.into();
         }
         let topics = ResourceSummary::override_topics(&memory.parts, &memory.prefix, group, device);

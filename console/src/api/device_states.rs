@@ -87,7 +87,7 @@ pub(super) fn devices(memory: &Memory) -> Vec<Device> {
 }
 
 /// The group and the name of each device. A group is known if an Actuator names it, or if one of its nodes was heard.
-fn device_keys(memory: &Memory) -> BTreeSet<(Name, Name)> {
+pub(super) fn device_keys(memory: &Memory) -> BTreeSet<(Name, Name)> {
     let heard = memory.nodes.groups();
     let mut keys: BTreeSet<_> = memory.journal.devices.keys().cloned().collect();
     for devices in memory.parts.iter().filter_map(|part| part.devices.as_ref()) {

@@ -12,14 +12,16 @@ pub(super) use self::parameters::default_silence;
 pub use self::parameters::{Feed, Mode, Parameters};
 use super::device::Mqtt;
 use super::rule::Severity;
-use super::template;
 use super::threshold::Notify;
+use super::{schedule, template};
 use crate::input::{Source, route};
 use crate::plan::{Draft, OWN_TOPIC, Upstreams};
 use crate::problem::{Cause, Problems, check_text};
 use crate::{Duration, Filter, GroupBy, Identity, Kind, MicroserviceId, ResourceId, Runtime, Stage, schema};
 
 const DEFAULT_TTL: Duration = Duration::from_seconds(600);
+/// A shorter default would let commands lapse during a restart or a rebalance.
+const SHORTEST_DEFAULT_TTL: Duration = Duration::from_seconds(60);
 /// What the default `maxAge` allows beyond the windows' delay.
 pub(super) const AGE_MARGIN: Duration = Duration::from_seconds(60);
 /// For a device that has a `stateTopic`.
@@ -110,7 +112,7 @@ pub(crate) struct Spec {
     #[schemars(with = "Option<schema::Duration>")]
     min_interval: Option<String>,
     /// A command expires after this long, from 2s to 24h. While it holds, Swale renews it at half that time. By default
-    /// 10m.
+    /// 10m, or less for a device that is on for short times.
     #[schemars(with = "Option<schema::Duration>")]
     ttl: Option<String>,
     /// An alert about readings that are older than this moves no device. By default the source's delay plus 1m, or plus
@@ -204,13 +206,17 @@ impl super::Spec for Spec {
         };
         let rule = stage.parameters.computation().rule();
         let severity = stage.parameters.computation().needs_readings();
+        let mode = mode?;
+        let schedules = upstreams.schedules_behind(&id);
+        let active_ttl = active_ttl(&mode, &schedules, source.flow.is_lasting).filter(|_| self.ttl.is_none());
         let parameters = Parameters {
             from: self.from.clone(),
             device: self.device.clone(),
             group: self.group.clone(),
-            mode: mode?,
+            mode,
             min_interval,
             ttl,
+            active_ttl,
             max_age,
             group_by: flow.group_by,
             filter,
@@ -225,7 +231,7 @@ impl super::Spec for Spec {
             follows_silence: stage.parameters.is_about_silence(),
             hold: hold_of(stage),
             is_lasting: source.flow.is_lasting,
-            follows_schedule: upstreams.follows_a_schedule(&id),
+            follows_schedule: !schedules.is_empty(),
             step,
         };
         let own = [
@@ -264,6 +270,20 @@ impl super::Spec for Spec {
     fn sources(&self) -> Vec<&String> {
         vec![&self.from]
     }
+}
+
+/// If Swale stops, a device keeps its command until that expires. Where a cycle or a Schedule's period is to end the
+/// command, the expiry is a tenth of that time away, so that a short pulse doesn't become a long one.
+fn active_ttl(mode: &Mode, schedules: &[&schedule::Parameters], is_lasting: bool) -> Option<Duration> {
+    let cycle = match mode {
+        Mode::Cycled { cycle, .. } => Some(*cycle),
+        Mode::Switched { .. } | Mode::Proportional { .. } => None,
+    };
+    // A Schedule without periods is worked by hand. If no sensor has a say, a person's change is the pulse, of any length.
+    let by_hand = is_lasting.then_some(Duration::ZERO);
+    let periods = schedules.iter().filter_map(|schedule| schedule.shortest_period().or(by_hand));
+    let tenth = Duration::from_millis(periods.chain(cycle).min()?.millis() / 10);
+    Some(tenth.max(SHORTEST_DEFAULT_TTL)).filter(|ttl| *ttl < DEFAULT_TTL)
 }
 
 /// A condition has no outcome once any of its inputs is out of force, so its `hold` is their shortest.

@@ -25,6 +25,9 @@ pub struct Parameters {
     pub mode: Mode,
     pub min_interval: Duration,
     pub ttl: Duration,
+    /// Takes the place of `ttl` for the commands that don't rest the device.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) active_ttl: Option<Duration>,
     pub max_age: Duration,
     /// The source's.
     pub group_by: GroupBy,
@@ -146,6 +149,12 @@ impl Parameters {
         given.or(self.switch().map(|(_, resolved)| resolved)).unwrap_or_default()
     }
 
+    /// For how long `command` holds, unless it is renewed.
+    pub fn ttl_of(&self, command: &str) -> Duration {
+        let resting = self.switch().map_or(self.silence_command(), |(_, resolved)| resolved);
+        self.active_ttl.filter(|_| command != resting).unwrap_or(self.ttl)
+    }
+
     /// The groups that it names in full.
     pub fn named_groups(&self) -> impl Iterator<Item = &str> {
         Filter::in_full(&self.groups)
@@ -192,6 +201,7 @@ impl Computation for Parameters {
         summary.reads = [self.from.clone()].into();
         summary.device = Some(self.device.clone());
         summary.devices = Some(self.devices());
+        summary.max_on = self.max_on;
         summary.severity = Some(self.severity.max(Severity::Warning));
         summary.copy_to = stage.routes[0].get(1).map(ToString::to_string);
         if let Some((active, resolved)) = self.switch() {

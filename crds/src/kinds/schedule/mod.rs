@@ -191,6 +191,10 @@ impl Spec {
 }
 
 impl Parameters {
+    pub(super) fn shortest_period(&self) -> Option<Duration> {
+        self.periods.iter().map(Period::usual_length).min()
+    }
+
     /// The nearest value that a person may set.
     pub fn within_range(&self, value: f64) -> f64 {
         self.range.map_or(value, |Range { min, max }| value.clamp(min, max))

@@ -107,6 +107,21 @@ pub(super) enum Moment {
     Sunset(i64),
 }
 
+impl Period {
+    /// How long it lasts on a usual day. One between the clock and the sun, or from sunrise to sunset, counts as a day.
+    pub(super) fn usual_length(&self) -> Duration {
+        const DAY: i64 = 86_400_000;
+        let millis = match (self.from, self.end) {
+            (_, End::For(length)) => length.millis(),
+            (Moment::Clock(from), End::Until(Moment::Clock(until))) => i64::from(until - from) * 60_000,
+            (Moment::Sunrise(from), End::Until(Moment::Sunrise(until)))
+            | (Moment::Sunset(from), End::Until(Moment::Sunset(until))) => until - from,
+            _ => DAY,
+        };
+        Duration::from_millis(if millis > 0 { millis } else { millis + DAY })
+    }
+}
+
 impl PeriodSpec {
     pub(super) fn check(&self, at: &str, problems: &mut Problems) -> Option<Period> {
         problems.require(self.until.is_none() || self.length.is_none(), at, ONE_END);

@@ -37,7 +37,7 @@ impl Device {
 
     /// When its command expires, if no limit has cut that short.
     pub(super) fn expiry(&self, given: &Parameters) -> Option<Timestamp> {
-        Some(self.last_sent()? + given.ttl.millis())
+        Some(self.last_sent()? + given.ttl_of(self.command()?).millis())
     }
 
     /// Makes its command due again.
@@ -56,7 +56,7 @@ impl Device {
         context: &mut Context<'_>,
     ) -> Timestamp {
         let (out, watermark) = (&mut context.out, context.watermark.min(context.end));
-        let (now, ttl) = (out.now, given.ttl.millis());
+        let now = out.now;
         let what = [group, &given.device, &wanted.command].map(Name::from);
         let wait = if wanted.is_forced { 0 } else { given.min_interval.millis() };
         let changes_at = |sent: &Sent, safety: &Safety| {
@@ -73,7 +73,7 @@ impl Device {
             safety.sent_value = safety.target.as_ref().map(|(value, _)| *value);
         }
 
-        let limit = safety.limit(&sent.what[2], demand, given);
+        let (limit, ttl) = (safety.limit(&sent.what[2], demand, given), given.ttl_of(&sent.what[2]).millis());
         // A command is renewed half way to its expiry if it may then last longer, and at once if it may not last so long.
         let renews_at = |sent: &Sent, safety: &Safety| match safety.expires_at.unwrap_or(Timestamp::MIN) {
             expiry if sent.last == Timestamp::MIN || limit < expiry => Timestamp::MIN,

@@ -51,6 +51,19 @@ fn a_percentage_is_that_share_of_each_cycle() {
 }
 
 #[test]
+fn a_pulse_is_overrun_by_a_tenth_of_its_cycle_at_most_wherever_swale_stops() {
+    for (more, latest) in [("", 3 * MINUTE), ("ttl: 4m", 4 * MINUTE)] {
+        let mut site = site(more);
+        hold(&mut site, 20.0, 0..5);
+        site.until(5 * MINUTE);
+        let mut commands = site.take(&[topics::COMMANDS]);
+        commands.retain(|command| command["command"] == "on");
+        let expiry = commands.last().unwrap()["expiresAt"].as_i64().unwrap() - T0;
+        assert!((latest - MINUTE..=latest).contains(&expiry), "{more}: {expiry}");
+    }
+}
+
+#[test]
 fn a_pulse_ends_by_the_latest_percentage_and_a_cycle_has_only_one() {
     let mut site = site("");
     hold(&mut site, 0.0, 0..3);

@@ -164,11 +164,31 @@ fn behind_a_schedule_alone_a_device_is_never_silent_and_its_commands_still_expir
     assert_eq!(changes(&mut site, 23 * HOUR), ["0:00 12", "60:00 18", "120:00 12"]);
     site.until(DAY);
     let renewals = site.take(&[topics::COMMANDS]);
-    assert_eq!(renewals.len(), 12);
+    assert_eq!(renewals.len(), 20);
     let ttl = |command: &serde_json::Value| {
         command["expiresAt"].as_i64().unwrap() - command["timestamp"].as_i64().unwrap()
     };
-    assert!(renewals.iter().all(|command| ttl(command) == 10 * MINUTE));
+    // A tenth of the Schedule's period.
+    assert!(renewals.iter().all(|command| ttl(command) == 6 * MINUTE));
+}
+
+#[test]
+fn a_short_period_is_overrun_by_a_minute_at_most_wherever_swale_stops() {
+    let by_the_clock = ("Schedule/s", "{groups: [h], periods: [{from: '09:00', until: '09:04', value: 1}]}");
+    for resources in [[WATERING, UNLESS_RAIN, RELAY], [by_the_clock, ABOVE_ZERO, RELAY]] {
+        let mut site = WholeSite::new(&resources);
+        site.until(2 * HOUR);
+        let commands = site.take(&[topics::COMMANDS]);
+        let expiries = |word: &str| {
+            let of_word = commands.iter().filter(|command| command["command"] == word);
+            Vec::from_iter(
+                of_word.map(|command| (command["expiresAt"].as_i64().unwrap() - T0) / SECOND * SECOND),
+            )
+        };
+        assert_eq!(expiries("on").first(), Some(&(61 * MINUTE)));
+        assert!((64 * MINUTE..=65 * MINUTE).contains(expiries("on").last().unwrap()));
+        assert!(expiries("off").contains(&(74 * MINUTE)));
+    }
 }
 
 #[test]
