@@ -100,4 +100,9 @@ fn a_card_says_whether_its_device_is_as_commanded_held_or_in_its_fail_safe() {
     browser.sees(&card("north / heater", ".pill"), "Fail-safe");
     browser.sees(&card("north / heater", ".told"), "because its sensors are silent");
     browser.sees(&card("north / pump", ".told"), "by a limit such as maxOn");
+    let length = |name| {
+        let form = format!("document.querySelector({:?}).elements", card(name, "form"));
+        browser.evaluate(&format!("{form}.namedItem('length').value * {form}.unit.value"))
+    };
+    assert_eq!([length("north / pump"), length("north / heater")], [2, 3_600]);
 }

@@ -130,7 +130,10 @@ export function deviceCard(device, context) {
 }
 
 /** @type {(device: Device, key: string, context: Context) => Element} */
-function overriding({ nodeGroupId, device, commands, present }, key, context) {
+function overriding({ nodeGroupId, device, commands, present, maxOn }, key, context) {
+  // Only a length that a person has typed may exceed `maxOn`.
+  const usualSeconds = Math.min(3600, Math.ceil((maxOn ?? Infinity) / 1000));
+  const usualUnit = usualSeconds % 60 === 0 ? 60 : 1;
   /** @type {(what: string, fields: object) => Promise<void>} */
   const send = (what, fields) => act(context, key, what, "POST", "overrides", { nodeGroupId, device, ...fields });
   const onclick = (/** @type {{ target: HTMLButtonElement & { form: HTMLFormElement } }} */ { target }) => {
@@ -140,7 +143,8 @@ function overriding({ nodeGroupId, device, commands, present }, key, context) {
     if (target.form.reportValidity() && command) send(String(command), { command, for: `${Math.round(seconds)}s` });
   };
   const resume = () => send("the end of the override", { for: "0s" });
-  const unit = (/** @type {[string, number]} */ [name, value]) => h("option", { value, selected: value === 60 }, name);
+  const unit = (/** @type {[string, number]} */ [name, value]) =>
+    h("option", { value, selected: value === usualUnit }, name);
   // No button submits the form, or Enter in a field would send the first command.
   return h(
     "form",
@@ -152,7 +156,15 @@ function overriding({ nodeGroupId, device, commands, present }, key, context) {
         "label",
         {},
         "Hold for",
-        h("input", { name: "length", class: "short", type: "number", min: 1, step: "any", value: 60, required: true }),
+        h("input", {
+          name: "length",
+          class: "short",
+          type: "number",
+          min: 1,
+          step: "any",
+          value: usualSeconds / usualUnit,
+          required: true,
+        }),
       ),
       h(
         "select",

@@ -22,6 +22,8 @@ pub(super) struct Device {
     actuator: Option<String>,
     /// The commands that its Actuator gives.
     commands: Vec<String>,
+    /// Its Actuator's `maxOn`, in milliseconds.
+    max_on: Option<i64>,
     pub(super) state: DeviceState,
     /// Why automation keeps it in its fail-safe. A person's override comes before that.
     fail_safe: Option<FailSafe>,
@@ -158,6 +160,7 @@ impl Device {
         Self {
             actuator: actuator.map(|actuator| actuator.id.clone()),
             commands: actuator.map(|actuator| actuator.commands.clone()).unwrap_or_default(),
+            max_on: actuator.and_then(|actuator| actuator.max_on).map(|length| length.millis()),
             node_group_id: group,
             device: name,
             state,
