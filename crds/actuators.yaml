@@ -280,7 +280,7 @@ spec:
               ttl:
                 description: |-
                   A command expires after this long, from 2s to 24h. While it holds, Swale renews it at half that time. By default
-                  10m.
+                  10m, or less for a device that is on for short times.
                 maxLength: 32
                 nullable: true
                 type: string

@@ -225,6 +225,8 @@ export interface Device {
   device: string;
   /** Why automation keeps it in its fail-safe. A person's override comes before that. */
   failSafe: FailSafe | null;
+  /** Its Actuator's `maxOn`, in milliseconds. */
+  maxOn: number | null;
   nodeGroupId: string;
   /** The command that holds now. */
   present: Command | null;
