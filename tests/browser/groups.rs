@@ -65,7 +65,7 @@ fn a_house_has_its_things_together_is_silenced_ahead_of_work_and_the_log_says_wh
     go_to(browser, "log");
     let deeds = [
         "local set heating in house-2 to 16 until",
-        "local held vent in house-2 at open until",
+        "local held vent in house-2 at “open” until",
         "local silenced every rule in house-2 until",
         "local silenced every rule in house-2 from",
         "local acknowledged hot in house-2 / b.",

@@ -23,7 +23,7 @@ function deed(act, now) {
         ? `cancelled the silence of ${covered(act)} that was planned for ${clock(from, now)}`
         : `ended the silence of ${covered(act)}`;
     case "Overrode":
-      return `held ${device}${where} at ${command} ${times(act, now)}`;
+      return `held ${device}${where} at “${command}” ${times(act, now)}`;
     case "EndedOverride":
       return `gave ${device}${where} back to automation`;
     case "Set":

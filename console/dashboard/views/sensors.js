@@ -67,7 +67,7 @@ function remark(sensor) {
   const { behind, healthAlert, state, readings } = sensor;
   if (healthAlert && (state === "WrongTime" || readings.length === 0))
     return withoutPlace({ ...sensor, message: healthAlert });
-  if (behind) return `Its clock is behind by ${span(behind)}, or it is sending old readings.`;
+  if (behind) return `Its clock is behind by ${span(behind)}, or its latest readings are missing.`;
 }
 
 /** @type {(sensor: NodeRow, context: Context) => Child} */

@@ -21,6 +21,8 @@ use crate::head::Head;
 use crate::key::Key;
 
 const MAX_NODES: usize = 50_000;
+/// An upload that lacks so many readings at its end is out of date.
+const MISSED_READINGS: i64 = 3;
 
 pub(crate) struct Nodes {
     all: HashMap<Key, Vec<Reading>>,
@@ -52,6 +54,9 @@ struct Reading {
     pace: Pace,
     #[serde(skip)]
     clock: ClockLag,
+    /// The milliseconds from the timestamp before its own, or 0 if none is known.
+    #[serde(skip)]
+    spacing: i64,
     /// When it last came as one of its `missingValues`.
     #[serde(skip)]
     missing_at: Timestamp,
@@ -137,7 +142,12 @@ impl Reading {
     /// would be silent, or if its node's clock is behind.
     fn behind(&self, deadline: Deadline) -> Option<i64> {
         let lag = self.pace.heard() - self.timestamp;
-        self.clock.millis().or((lag > deadline.limit(&self.pace)).then_some(lag))
+        let mut limit = deadline.limit(&self.pace);
+        // A logger may go unheard for days, but each of its uploads ends near the present, unless its sensor has died.
+        if self.spacing > 0 && self.state.is_none() && deadline.silent_after.is_none() {
+            limit = limit.min(self.spacing.saturating_mul(MISSED_READINGS).max(Pace::FIRST_LIMIT));
+        }
+        self.clock.millis().or((lag > limit).then_some(lag))
     }
 
     fn is_missing(&self) -> bool {
@@ -196,6 +206,7 @@ impl Nodes {
             timestamp,
             pace: Pace::new(head.received_at, timestamp).expecting(interval),
             clock: ClockLag::default(),
+            spacing: 0,
             missing_at: Timestamp::MIN,
             is_lasting: false,
         };
@@ -208,10 +219,16 @@ impl Nodes {
                 if self.holds_readings {
                     earlier.clock.observe(head.received_at, timestamp);
                 }
+                let gap = (timestamp - earlier.timestamp).saturating_abs();
+                let is_nearest =
+                    earlier.timestamp < timestamp || earlier.spacing == 0 || gap < earlier.spacing;
+                if gap > 0 && is_nearest {
+                    earlier.spacing = gap;
+                }
                 if earlier.timestamp <= timestamp {
+                    let Reading { pace, spacing, missing_at, .. } = *earlier;
                     let clock = std::mem::take(&mut earlier.clock);
-                    *earlier =
-                        Reading { pace: earlier.pace, clock, missing_at: earlier.missing_at, ..reading };
+                    *earlier = Reading { pace, clock, spacing, missing_at, ..reading };
                 }
             }
             None if has_room => {

@@ -231,6 +231,17 @@ mod tests {
         assert_eq!(states(&nodes, &Findings::default(), now), expected);
     }
 
+    #[test]
+    fn a_node_whose_backlog_ends_long_ago_is_not_well_in_whichever_order_that_comes() {
+        let (mut nodes, now) = (Nodes::of_readings(1), 500_000 * HOUR);
+        (40..200).rev().for_each(|hours| hear(&mut nodes, "dead", now - hours * HOUR, now));
+        (40..200).for_each(|hours| hear(&mut nodes, "dead-too", now - hours * HOUR, now));
+        (2..200).rev().for_each(|hours| hear(&mut nodes, "hourly", now - hours * HOUR, now));
+        (1..9).rev().for_each(|days| hear(&mut nodes, "daily", now - days * 24 * HOUR, now));
+        let expected = ["dead WrongTime", "dead-too WrongTime", "daily Heard", "hourly Heard"];
+        assert_eq!(states(&nodes, &Findings::default(), now), expected);
+    }
+
     /// `swale check` takes the names of the faulty nodes from their place in the list.
     #[test]
     fn a_wrong_time_neither_hides_a_fault_nor_comes_before_one() {
