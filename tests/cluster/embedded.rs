@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
+use swale_events::Timestamp;
 use swale_tests::{CHART, Fleet, Release, resource, self_signed, trusting};
 
 use crate::{FIRST, apply_ingestion_and_splitter};
@@ -40,6 +41,7 @@ fn an_embedded_release_loses_nothing_through_edits_the_loss_of_its_pod_and_an_up
     release.helm("test");
     apply_ingestion_and_splitter(&release);
     release.apply(&hot(20.0));
+    release.apply(&resource("Report", "daily", json!({"every": "Day", "inputs": [{"quantity": "t"}]})));
     release.kubectl(WAIT_FOR_ALL);
     assert_eq!(
         release.each("deployments,statefulsets", ".metadata.name"),
@@ -52,6 +54,10 @@ fn an_embedded_release_loses_nothing_through_edits_the_loss_of_its_pod_and_an_up
         release.each(SITE_PODS, ".metadata.uid"),
     );
     console.get_when("alerts", |alerts| alerts["firingCount"] == 1);
+    release.wait_until("today's workbook", || {
+        let today = &Timestamp::now().to_string()[..10];
+        console.report(&format!("daily?date={today}&format=xlsx")).1.starts_with(b"PK")
+    });
     release.apply(&hot(1e9));
     release.status_when("threshold/hot", "Running");
     console.get_when("alerts", |alerts| alerts["firingCount"] == 0);

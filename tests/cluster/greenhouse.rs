@@ -58,6 +58,11 @@ fn the_greenhouse_runs_from_kubectl_apply() {
     let fan =
         json!({"from": "Threshold/scorching", "device": "fan", "onFiring": "run", "onResolved": "stop"});
     FIRST.apply(&resource("Actuator", "fan", fan));
+    FIRST.apply(&resource(
+        "Report",
+        "daily",
+        json!({"every": "Day", "inputs": [{"quantity": "temperature"}]}),
+    ));
     FIRST.kubectl("wait --for=condition=Ready --timeout=5m swale --all");
     FIRST.kubectl("rollout status deployment swale-gateway");
     let bus = FIRST.kafka();
@@ -102,6 +107,14 @@ fn a_recording_gives_its_averages_and_notices(bus: &KafkaForward) {
         }
         assert!(notices.iter().all(|notice| notice["reason"] == "QuorumNotMet"));
     }
+    the_console_makes_a_report_of(&recording[5]);
+}
+
+fn the_console_makes_a_report_of(reading: &Reading) {
+    let date = &Timestamp(reading.time).to_string()[..10];
+    let (status, page) = FIRST.console("read").report(&format!("daily?date={date}"));
+    let page = String::from_utf8(page).unwrap();
+    assert!(status == 200 && page.contains(&format!("pi-{}", reading.node)), "{status}: {page}");
 }
 
 fn post(recording: &[Reading]) {

@@ -1,3 +1,5 @@
+use std::io::Read;
+
 use serde_json::Value;
 use ureq::http::{HeaderMap, Request};
 
@@ -20,6 +22,15 @@ impl Console {
             .ok()?
             .into_parts();
         Some((head.status.as_u16(), head.headers, serde_json::from_reader(body.into_reader()).unwrap()))
+    }
+
+    /// The status and the body of a report. `path` follows `/api/v1/reports/`.
+    pub fn report(&self, path: &str) -> (u16, Vec<u8>) {
+        let request = http().get(format!("{}/api/v1/reports/{path}", self.url));
+        let answer = request.header("Authorization", format!("Bearer {}", self.token)).call().unwrap();
+        let (status, mut body) = (answer.status().as_u16(), Vec::new());
+        answer.into_body().into_reader().read_to_end(&mut body).unwrap();
+        (status, body)
     }
 
     #[track_caller]

@@ -1,10 +1,8 @@
 //! Reports by a real mail server, through outages of it and of Swale. `swale-reporter` tests the rules of time.
 
-use std::io::Read;
-
 use serde_json::Value;
 use swale_events::Timestamp;
-use swale_tests::{Console, eventually, free_port, http, reading};
+use swale_tests::{eventually, free_port, reading};
 
 use crate::installation::Installation;
 use crate::smtp::Smtp;
@@ -12,15 +10,6 @@ use crate::smtp::Smtp;
 const MINUTE: i64 = 60_000;
 const HOUR: i64 = 60 * MINUTE;
 const DAY: i64 = 24 * HOUR;
-
-/// The status, and the body.
-fn fetch(console: &Console, path: &str) -> (u16, Vec<u8>) {
-    let request = http().get(format!("{}/api/v1/reports/{path}", console.url));
-    let answer = request.header("Authorization", format!("Bearer {}", console.token)).call().unwrap();
-    let (status, mut body) = (answer.status().as_u16(), Vec::new());
-    answer.into_body().into_reader().read_to_end(&mut body).unwrap();
-    (status, body)
-}
 
 fn check(is_on_kafka: bool) {
     // A zone in which it is noon, so that no day ends during the test.
@@ -72,7 +61,7 @@ fn check(is_on_kafka: bool) {
     let date = list["reports"][0]["periods"][1]["firstDay"].as_str().unwrap();
     let mails = server.wait_for(2, "quality", "Report cold");
     let files = ["html", "xlsx"].map(|format| {
-        let (status, bytes) = fetch(&site.console, &format!("cold?date={date}&format={format}"));
+        let (status, bytes) = site.console.report(&format!("cold?date={date}&format={format}"));
         assert_eq!(status, 200);
         (format!("cold-{date}.{format}"), bytes.len())
     });
@@ -94,13 +83,13 @@ fn check(is_on_kafka: bool) {
     assert_eq!([server.mails("quality", "").len(), small_server.mails("small", "").len()], [3, 3]);
 
     let page_of = |date: &str| {
-        let (status, page) = fetch(&site.console, &format!("cold?date={date}"));
+        let (status, page) = site.console.report(&format!("cold?date={date}"));
         (status, String::from_utf8(page).unwrap())
     };
     let (status, never_stored) = page_of("2020-02-29");
     assert!(status == 200 && never_stored.contains("29 February 2020"), "{never_stored}");
     assert_eq!([page_of("8000-01-01").0, page_of("June").0], [404, 400]);
-    assert_eq!(fetch(&site.console, "none?date=2026-06-01").0, 404);
+    assert_eq!(site.console.report("none?date=2026-06-01").0, 404);
 
     if site.delete_readings() {
         eventually("the readings to be gone", || (page_of("2020-02-29").0 == 404).then_some(()));
