@@ -28,6 +28,8 @@ fn a_house_has_its_things_together_is_silenced_ahead_of_work_and_the_log_says_wh
     browser.sees(".chart h3", "t, windowed average");
 
     browser.tap(&format!("{HOUSE} a"));
+    // Overview has such a button too, in another place.
+    browser.sees(".silencing summary", "Silence this group");
     browser.tap("button[name=acknowledge]");
     browser.sees(".response", "Acknowledged by local");
     browser.tap(".silencing summary");
